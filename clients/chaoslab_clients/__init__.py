@@ -1,0 +1,1 @@
+"""What an app would ship: transports, safeguards and the life cycle around them."""

@@ -1,0 +1,1 @@
+"""The lab: scenarios, faults, the link, the gateway and the engines that run them."""

@@ -1,0 +1,1 @@
+"""History in; measures, verdicts, charts and pages out."""
