@@ -1,0 +1,93 @@
+"""A strategy is a transport plus safeguards."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Transport = Literal["sse", "long-poll", "websocket", "poll", "sync"]
+BackoffKind = Literal["full-jitter", "exponential", "fixed"]
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """Times are in seconds. The defaults have every safeguard on."""
+
+    transport: Transport = "sse"
+    idempotency_key: bool = True
+    retries: int | None = None  # of the submit; None keeps trying
+    request_timeout: float | None = None  # None is 10 s, or 60 s for a `sync` submit
+    backoff: BackoffKind = "full-jitter"
+    watchdog: float | None = 35.0
+    resume: bool = True
+    reconcile: bool = True
+    persist: bool = True
+    poll_interval: float = 5.0
+    fallback: Transport | None = None
+    fallback_after: float = 5.0  # silence on a new stream that counts as "does not get through"
+    browser_reconnect: bool = False  # on the web, leave reconnecting to EventSource
+
+    @property
+    def short_timeout(self) -> float:
+        """How long to wait for a request that the server does not hold open."""
+        return self.request_timeout or 10.0
+
+    @property
+    def submit_timeout(self) -> float:
+        return (self.request_timeout or 60.0) if self.transport == "sync" else self.short_timeout
+
+
+_NAIVE = Strategy(
+    idempotency_key=False,
+    backoff="fixed",
+    watchdog=None,
+    reconcile=False,
+    persist=False,
+    browser_reconnect=True,
+)
+
+BUILT_IN: dict[str, Strategy] = {
+    "default": Strategy(),
+    "long-poll": Strategy(transport="long-poll"),
+    "websocket": Strategy(transport="websocket"),
+    "poll": Strategy(transport="poll"),
+    "sync": Strategy(transport="sync"),
+    "adaptive": Strategy(fallback="long-poll"),
+    "as-advised": Strategy(watchdog=None, browser_reconnect=True),
+    "naive": _NAIVE,
+    "naive-poll": replace(_NAIVE, transport="poll", poll_interval=1.0, browser_reconnect=False),
+}
+
+
+def describe(strategy: Strategy) -> str:
+    """The transport, and how the strategy differs from having every safeguard on."""
+    names = {
+        "sse": "SSE",
+        "long-poll": "long polling",
+        "websocket": "WebSocket",
+        "poll": f"polling every {strategy.poll_interval:g} s",
+        "sync": "one request, held until the job ends",
+    }
+    safeguards = {
+        "idempotency key": strategy.idempotency_key,
+        "watchdog": strategy.watchdog is not None,
+        "resume": strategy.resume,
+        "reconcile": strategy.reconcile,
+        "persist": strategy.persist,
+    }
+    missing = [name for name, on in safeguards.items() if not on]
+    parts = [
+        names[strategy.transport],
+        f"no {', '.join(missing)}" if missing else "every safeguard on",
+    ]
+    if strategy.watchdog not in (None, Strategy.watchdog):
+        parts.append(f"watchdog after {strategy.watchdog:g} s")
+    if strategy.retries is not None:
+        parts.append(f"retries: {strategy.retries}")
+    if strategy.request_timeout is not None:
+        parts.append(f"requests time out after {strategy.request_timeout:g} s")
+    if strategy.backoff != "full-jitter":
+        parts.append(f"{strategy.backoff} backoff")
+    if strategy.fallback:
+        parts.append(f"falls back to {names[strategy.fallback]}")
+    if strategy.browser_reconnect and strategy.transport == "sse":
+        parts.append("on the web, EventSource does the reconnecting")
+    return "; ".join(parts)

@@ -1,0 +1,110 @@
+"""A history sorted by what it is about: jobs, operations, faults and the gateway."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from chaoslab_reports import history as h
+from chaoslab_reports.spans import Span, merge
+
+
+@dataclass
+class JobFacts:
+    id: str
+    progress: list[h.JobProgressed] = field(default_factory=list)
+    ended: h.JobEnded | None = None
+    forgotten: bool = False
+
+
+@dataclass
+class OperationFacts:
+    tap: h.Tapped
+    jobs: list[JobFacts] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    progress_shown: dict[tuple[str, float], float] = field(default_factory=dict)
+    ends_shown: list[h.EndShown] = field(default_factory=list)
+
+    def followed_job(self) -> JobFacts | None:
+        """The job that the person waits for: the one the device knew of, else the first to end."""
+        named = [shown.job for shown in self.ends_shown if shown.job] or self.accepted
+        candidates = [job for job in self.jobs if job.id in named] or self.jobs
+        return min(
+            candidates, key=lambda job: job.ended.at if job.ended else float("inf"), default=None
+        )
+
+
+@dataclass
+class FaultWindow:
+    """One fault on one device, or on all. A fault that does not last ends as it begins."""
+
+    began: h.FaultBegan
+    end: float
+    healed: bool
+
+
+class Facts:
+    def __init__(self, events: Sequence[h.Event]) -> None:
+        if not (events and isinstance(events[0], h.RunStarted)):
+            raise h.HistoryError("it does not begin with RunStarted")
+        if not isinstance(events[-1], h.RunEnded):
+            raise h.HistoryError("it was cut short: it does not end with RunEnded")
+        self.start: h.RunStarted = events[0]
+        self.end = events[-1].at
+        self.operations: dict[str, OperationFacts] = {}
+        self.windows: list[FaultWindow] = []
+        self.requests: list[h.RequestSeen] = []
+        self.connections: list[h.ConnectionOpened | h.ConnectionClosed] = []
+        self.traffic: list[h.Traffic] = []
+        self.lags: list[h.LabLagged] = []
+        self._jobs: dict[str, JobFacts] = {}
+        self._in_force: dict[tuple[int, int | None], FaultWindow] = {}
+        self._windows_on: dict[int | None, list[FaultWindow]] = defaultdict(list)
+        for event in events:
+            try:
+                self._add(event)
+            except KeyError as error:
+                raise h.HistoryError(f"{event} refers to {error}, which never began") from error
+
+    def windows_on(self, device: int) -> list[FaultWindow]:
+        return self._windows_on[None] + self._windows_on[device]
+
+    def under(self, device: int, matches: Callable[[h.FaultBegan], bool]) -> list[Span]:
+        """When a matching fault was in force on the device."""
+        return merge((w.began.at, w.end) for w in self.windows_on(device) if matches(w.began))
+
+    def _add(self, event: h.Event) -> None:
+        match event:
+            case h.RequestSeen():
+                self.requests.append(event)
+            case h.ConnectionOpened() | h.ConnectionClosed():
+                self.connections.append(event)
+            case h.Tapped():
+                self.operations.setdefault(event.operation, OperationFacts(event))
+            case h.Accepted():
+                self.operations[event.operation].accepted.append(event.job)
+            case h.ProgressShown():
+                shown = self.operations[event.operation].progress_shown
+                shown.setdefault((event.job, event.progress), event.at)
+            case h.EndShown():
+                self.operations[event.operation].ends_shown.append(event)
+            case h.JobCreated():
+                self._jobs[event.job] = JobFacts(event.job)
+                self.operations[event.operation].jobs.append(self._jobs[event.job])
+            case h.JobProgressed():
+                self._jobs[event.job].progress.append(event)
+            case h.JobEnded():
+                self._jobs[event.job].ended = event
+            case h.JobForgotten():
+                self._jobs[event.job].forgotten = True
+            case h.FaultBegan():
+                window = FaultWindow(event, self.end if event.lasts else event.at, not event.lasts)
+                self.windows.append(window)
+                self._windows_on[event.device].append(window)
+                self._in_force[event.fault, event.device] = window
+            case h.FaultEnded():
+                window = self._in_force.pop((event.fault, event.device))
+                window.end, window.healed = event.at, True
+            case h.Traffic():
+                self.traffic.append(event)
+            case h.LabLagged():
+                self.lags.append(event)

@@ -1,0 +1,209 @@
+"""The events of one run, and their stored form: gzipped JSON, one event a line.
+
+Times are seconds from the start of the run. Users keep these files, so a field that is added
+needs a default, and any other change needs a new FORMAT and a migration.
+"""
+
+import gzip
+import zlib
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from chaoslab_reports.expectations import DeviceKind, Expectation
+
+FORMAT = 1
+
+EndState = Literal["completed", "failed"]
+
+
+class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+    at: float
+
+
+class RunStarted(Event, frozen=True):
+    """The first event: all that is needed to judge and describe the run."""
+
+    format: int
+    scenario: str
+    strategy: str
+    engine: str
+    seed: int
+    duration: float
+    patience: float
+    devices: tuple[DeviceKind, ...]  # a device is its index here
+    capacity: int | None = None
+    faults: tuple[str, ...] = ()  # one line on each; a fault is its index here
+    expectations: tuple[Expectation, ...] = ()
+    description: str = ""
+    strategy_description: str = ""
+    assumptions: tuple[tuple[str, str], ...] = ()  # label and value
+
+
+class RunEnded(Event, frozen=True):
+    """The last event. A history without it was cut short, and is not judged."""
+
+
+class Tapped(Event, frozen=True):
+    """The first tap of an operation begins it; a later one is an impatient second tap."""
+
+    device: int
+    operation: str
+
+
+class Attempted(Event, frozen=True):
+    """A request or stream as the device saw it, recorded when it was over."""
+
+    operation: str
+    route: str  # "submit", "status", "events", "poll" or "socket"
+    started_at: float
+    result: str  # such as "202", "502", "timed out" or "connection reset"
+    ok: bool
+
+
+class Accepted(Event, frozen=True):
+    """The device learnt a job's ID."""
+
+    operation: str
+    job: str
+
+
+class ProgressShown(Event, frozen=True):
+    operation: str
+    job: str
+    progress: float
+
+
+class EndShown(Event, frozen=True):
+    """The screen showed an end; "error" is the app's own word that it gave up."""
+
+    operation: str
+    state: EndState | Literal["error"]
+    job: str | None = None
+
+
+class Traffic(Event, frozen=True):
+    """All that one device sent and received, with TCP/IP headers and retransmissions."""
+
+    device: int
+    bytes: int
+
+
+class ConnectionOpened(Event, frozen=True):
+    device: int
+
+
+class ConnectionClosed(Event, frozen=True):
+    device: int
+
+
+class RequestSeen(Event, frozen=True):
+    """A request reached the gateway."""
+
+    device: int
+    method: str
+    path: str
+    refused_with: int | None = None  # the status, if the gateway answered by itself
+
+
+class SubmitAnswered(Event, frozen=True):
+    """The gateway read the server's whole answer to a submit, whether or not the device did."""
+
+    operation: str
+    status: int
+    job: str | None = None
+
+
+class JobCreated(Event, frozen=True):
+    operation: str
+    job: str
+
+
+class JobProgressed(Event, frozen=True):
+    job: str
+    progress: float
+
+
+class JobEnded(Event, frozen=True):
+    job: str
+    state: EndState
+
+
+class JobForgotten(Event, frozen=True):
+    """The server came back without a job that it had accepted."""
+
+    job: str
+
+
+class FaultBegan(Event, frozen=True):
+    """A fault took hold. One that lasts is in force until FaultEnded, or the end of the run."""
+
+    fault: int
+    kind: str
+    device: int | None  # None is every device
+    enacted_by: str
+    lasts: bool = False
+    background: bool = False  # the app is not in the foreground
+    cuts_off: bool = False  # no answer from the server can reach the device
+
+
+class FaultEnded(Event, frozen=True):
+    fault: int
+    device: int | None
+
+
+class LabLagged(Event, frozen=True):
+    """A part of the lab fell so far behind the clock that the run's times cannot be trusted."""
+
+    part: str
+    seconds: float
+
+
+AnyEvent = (
+    RunStarted
+    | RunEnded
+    | Tapped
+    | Attempted
+    | Accepted
+    | ProgressShown
+    | EndShown
+    | Traffic
+    | ConnectionOpened
+    | ConnectionClosed
+    | RequestSeen
+    | SubmitAnswered
+    | JobCreated
+    | JobProgressed
+    | JobEnded
+    | JobForgotten
+    | FaultBegan
+    | FaultEnded
+    | LabLagged
+)
+
+
+class HistoryError(Exception):
+    """A history cannot be read or judged."""
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def encode(events: Iterable[Event]) -> bytes:
+    # No timestamp in the gzip header, so that one seed gives the same bytes.
+    return gzip.compress(msgspec.json.Encoder().encode_lines(events), compresslevel=6, mtime=0)
+
+
+def decode(stored: bytes) -> list[Event]:
+    try:
+        lines = gzip.decompress(stored)
+        found = msgspec.json.decode(lines.partition(b"\n")[0], type=_Header).format
+        if found > FORMAT:
+            raise HistoryError(
+                f"it has format {found}, and this chaoslab reads up to {FORMAT}; upgrade chaoslab"
+            )
+        return msgspec.json.Decoder(AnyEvent).decode_lines(lines)
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+        raise HistoryError(f"it is damaged ({error})") from error

@@ -1,0 +1,105 @@
+"""The metrics of a run.
+
+A time that never came is infinite here, so that it compares as later than any limit.
+None means that the metric does not apply.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+
+from chaoslab_reports.expectations import METRIC_UNITS, OUTCOME_METRICS, DeviceKind
+from chaoslab_reports.facts import Facts
+from chaoslab_reports.history import ConnectionOpened, RequestSeen
+from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.spans import Span, covers, intersect, length, merge
+
+Metrics = dict[str, float | None]
+
+NOTICE_PERCENTILES = {"notice_p50_s": 50, "notice_p99_s": 99}
+
+
+def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None = None) -> Metrics:
+    """Over all devices, or those of one kind."""
+    devices = {index for index, found in enumerate(facts.start.devices) if kind in (None, found)}
+    operations = [operation for operation in operations if operation.device in devices]
+    requests = [request for request in facts.requests if request.device in devices]
+    outcomes = Counter[str](operation.outcome for operation in operations)
+    notices = [operation.notice_s for operation in operations if operation.notice_s is not None]
+    changes = (
+        1 if isinstance(event, ConnectionOpened) else -1
+        for event in facts.connections
+        if event.device in devices
+    )
+    metrics: Metrics = {
+        "operations": len(operations),
+        **{metric: outcomes[outcome] for outcome, metric in OUTCOME_METRICS.items()},
+        "duplicate_jobs": sum(max(0, operation.jobs_created - 1) for operation in operations),
+        **{metric: percentile(notices, rank) for metric, rank in NOTICE_PERCENTILES.items()},
+        "progress_seen": _ratio(
+            sum(operation.progress_seen for operation in operations),
+            sum(operation.progress_made for operation in operations),
+        ),
+        "requests": len(requests),
+        "peak_rps": max(requests_per_second(requests).values(), default=0),
+        "peak_connections": max(accumulate(changes), default=0),
+        "storm_rate": _storm_rate(facts, operations, requests),
+        "overload_s": _overload(facts),
+        "recovery_s": _recovery(facts, operations),
+        "bytes": _ratio(
+            sum(traffic.bytes for traffic in facts.traffic if traffic.device in devices),
+            len(operations),
+        ),
+    }
+    return {name: metrics[name] for name in METRIC_UNITS}
+
+
+def percentile(values: Sequence[float], rank: int) -> float | None:
+    """By nearest rank, so that the answer is always a value that occurred."""
+    return sorted(values)[math.ceil(len(values) * rank / 100) - 1] if values else None
+
+
+def requests_per_second(requests: Iterable[RequestSeen]) -> Counter[int]:
+    return Counter(int(request.at) for request in requests)
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _overload(facts: Facts) -> int:
+    capacity = facts.start.capacity or math.inf
+    return sum(count > capacity for count in requests_per_second(facts.requests).values())
+
+
+def _storm_rate(
+    facts: Facts, operations: list[Operation], requests: list[RequestSeen]
+) -> float | None:
+    waiting: dict[int, list[Span]] = defaultdict(list)
+    for operation in operations:
+        until = facts.end if operation.shown_at is None else operation.shown_at
+        waiting[operation.device].append((operation.submitted_at, until))
+    exposed = {
+        device: intersect(merge(spans), facts.under(device, lambda fault: fault.lasts))
+        for device, spans in waiting.items()
+    }
+    sent = sum(covers(exposed.get(request.device, []), request.at) for request in requests)
+    return _ratio(sent, sum(length(spans) for spans in exposed.values()) / 60)
+
+
+def _recovery(facts: Facts, operations: list[Operation]) -> float | None:
+    if not facts.windows or not all(window.healed for window in facts.windows):
+        return None
+    healed_at = max(window.end for window in facts.windows)
+    delays = []
+    for operation in operations:
+        if operation.server_done_at is None or operation.server_done_at > healed_at:
+            continue
+        if operation.shown_at is None:
+            delays.append(math.inf)
+        elif operation.shown_at > healed_at:
+            delays.append(
+                math.inf if operation.outcome == "wrong" else operation.shown_at - healed_at
+            )
+    return percentile(delays, 99)

@@ -1,0 +1,121 @@
+"""How each operation ended, for the person who tapped."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from chaoslab_reports.expectations import DeviceKind
+from chaoslab_reports.facts import Facts, JobFacts, OperationFacts
+from chaoslab_reports.history import EndShown
+from chaoslab_reports.spans import Span, covers, time_outside
+
+Outcome = Literal["wrong", "missed", "shown", "refused", "lost", "undecided"]
+
+PROGRESS_FRESH_S = 2.0
+
+
+@dataclass(frozen=True)
+class Operation:
+    id: str
+    device: int
+    kind: DeviceKind
+    submitted_at: float
+    jobs_created: int
+    server_done_at: float | None
+    shown_at: float | None
+    outcome: Outcome
+    notice_s: float | None  # infinite if the true end was never shown; None if there is no end
+    progress_made: int
+    progress_seen: int
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.outcome in ("wrong", "missed", "lost") or self.jobs_created > 1
+
+
+def judge_operations(facts: Facts) -> list[Operation]:
+    """In order of device, then of tap."""
+    operations = [_judge(operation, facts) for operation in facts.operations.values()]
+    return sorted(operations, key=lambda operation: (operation.device, operation.submitted_at))
+
+
+def _judge(operation: OperationFacts, facts: Facts) -> Operation:
+    device = operation.tap.device
+    away = facts.under(device, lambda fault: fault.background)
+    job = operation.followed_job()
+    done_at = job.ended.at if job and job.ended else None
+    shown_at = operation.ends_shown[0].at if operation.ends_shown else None
+    outcome = _outcome(operation, job, facts)
+    if done_at is None:
+        notice = None
+    elif shown_at is None or outcome == "wrong":
+        notice = math.inf
+    else:
+        notice = time_outside(done_at, shown_at, away)
+    made, seen = _progress(operation, job, away, facts.end)
+    return Operation(
+        id=operation.tap.operation,
+        device=device,
+        kind=facts.start.devices[device],
+        submitted_at=operation.tap.at,
+        jobs_created=len(operation.jobs),
+        server_done_at=done_at,
+        shown_at=shown_at,
+        outcome=outcome,
+        notice_s=notice,
+        progress_made=made,
+        progress_seen=seen,
+    )
+
+
+def _outcome(operation: OperationFacts, job: JobFacts | None, facts: Facts) -> Outcome:
+    excused = facts.under(operation.tap.device, lambda fault: fault.background or fault.cuts_off)
+    shown = operation.ends_shown[0] if operation.ends_shown else None
+
+    def patience_ran_out(since: float) -> bool:
+        waited = time_outside(since, shown.at if shown else facts.end, excused)
+        return waited > facts.start.patience
+
+    if any(_contradicts(end, operation.jobs) for end in operation.ends_shown):
+        return "wrong"
+    if job is None:
+        if shown:
+            return "refused"
+        return "lost" if patience_ran_out(operation.tap.at) else "undecided"
+    if job.ended and patience_ran_out(job.ended.at):
+        return "missed"
+    if shown and any(_agrees(shown, made) for made in operation.jobs):
+        return "shown"
+    return "lost" if job.forgotten else "undecided"
+
+
+def _agrees(shown: EndShown, job: JobFacts) -> bool:
+    if job.ended is None:
+        return False
+    if shown.state == "error":
+        # To the person, an app that gave up has said "failed".
+        return job.ended.state == "failed"
+    return job.ended.state == shown.state and job.ended.at <= shown.at
+
+
+def _contradicts(shown: EndShown, jobs: list[JobFacts]) -> bool:
+    if not jobs:
+        return shown.state == "completed"
+    if shown.state == "error" and any(job.ended is None for job in jobs):
+        return False  # that job may yet fail, or was forgotten
+    return not any(_agrees(shown, job) for job in jobs)
+
+
+def _progress(
+    operation: OperationFacts, job: JobFacts | None, away: list[Span], run_end: float
+) -> tuple[int, int]:
+    """How many progress events could have been on the screen in time, and how many were."""
+    if job is None:
+        return 0, 0
+    due = [
+        event
+        for event in job.progress
+        if not covers(away, event.at) and event.at + PROGRESS_FRESH_S <= run_end
+    ]
+    delays = (operation.progress_shown.get((job.id, e.progress), math.inf) - e.at for e in due)
+    return len(due), sum(delay <= PROGRESS_FRESH_S for delay in delays)

@@ -1,0 +1,109 @@
+"""Whether a run met its expectations, or cannot tell."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from chaoslab_reports.expectations import COMPARISONS, OUTCOME_METRICS, Expectation
+from chaoslab_reports.facts import Facts
+from chaoslab_reports.measures import NOTICE_PERCENTILES, Metrics, percentile
+from chaoslab_reports.outcomes import Operation
+
+Verdict = Literal["pass", "fail", "inconclusive", "none"]
+
+# More time could only have added to these.
+_RISING = ("duplicate_jobs", "requests", "peak_rps", "peak_connections", "overload_s", "bytes")
+
+
+@dataclass(frozen=True)
+class Check:
+    expectation: Expectation
+    found: float | None
+    result: Literal["pass", "fail", "inconclusive"]
+    reason: str  # one sentence, fit for a log or a pull request
+
+
+def check(expectation: Expectation, metrics: Metrics, operations: list[Operation]) -> Check:
+    """`metrics` and `operations` are those of the devices that the expectation is about."""
+    found = metrics[expectation.metric]
+    if found is None or not operations:
+        reason = f"expected {expectation}, but the run gave nothing to measure it on"
+        return Check(expectation, found, "inconclusive", reason)
+    target = len(operations) if expectation.value == "all" else expectation.value
+    low, high = _bounds(expectation.metric, found, operations)
+    compare = COMPARISONS[expectation.comparison]
+    # Testing the target too covers "==", which can hold between two bounds where it does not.
+    answers = {compare(value, target) for value in (low, high, min(max(target, low), high))}
+    amount = "never" if found == math.inf else f"{round(found, 3):.10g}"
+    if expectation.metric in OUTCOME_METRICS.values():
+        amount += f" of {len(operations)}"
+    reason = f"expected {expectation}, found {amount}"
+    if len(answers) == 1:
+        return Check(expectation, found, "pass" if True in answers else "fail", reason)
+    undecided = f"{metrics['undecided']} undecided operations could still change that"
+    return Check(expectation, found, "inconclusive", f"{reason}; {undecided} (raise `duration`)")
+
+
+def _bounds(metric: str, found: float, operations: list[Operation]) -> tuple[float, float]:
+    """The least and the most that the metric could be once the undecided operations end."""
+    undecided = sum(operation.outcome == "undecided" for operation in operations)
+    if not undecided or metric in ("operations", "undecided", "storm_rate"):
+        return found, found
+    if metric in OUTCOME_METRICS.values():
+        return found, found + undecided
+    if metric in _RISING:
+        return found, math.inf
+    if metric in NOTICE_PERCENTILES:
+        rank = NOTICE_PERCENTILES[metric]
+        known = [
+            operation.notice_s
+            for operation in operations
+            if operation.notice_s is not None and operation.outcome != "undecided"
+        ]
+        low, high = (percentile(known + [bound] * undecided, rank) for bound in (0.0, math.inf))
+        assert low is not None
+        assert high is not None
+        return low, high
+    if metric == "progress_seen":
+        return 0.0, 1.0
+    return (0.0, math.inf) if found == math.inf else (found, found)
+
+
+def doubts(facts: Facts, operations: list[Operation]) -> list[str]:
+    """Reasons why the run did not test what its scenario says, whatever it measured."""
+    found = []
+    if facts.lags:
+        worst = max(facts.lags, key=lambda lag: lag.seconds)
+        found.append(
+            f"the lab fell behind its clock ({worst.part}, by {worst.seconds:.1f} s at "
+            f"{worst.at:.0f} s); use fewer devices or a quieter machine"
+        )
+    met = defaultdict[int, bool](bool)
+    for operation in operations:
+        until = facts.end if operation.shown_at is None else operation.shown_at
+        for window in facts.windows_on(operation.device):
+            met[window.began.fault] |= (
+                operation.submitted_at <= window.end and window.began.at < until
+            )
+    found += [
+        f"the fault '{fault}' met no unfinished operation"
+        for index, fault in enumerate(facts.start.faults)
+        if not met[index]
+    ]
+    return found
+
+
+def decide(
+    checks: list[Check], doubts: list[str], operations: list[Operation]
+) -> tuple[Verdict, list[str]]:
+    """The verdict and, unless all is well, the reasons for it."""
+    if doubts:
+        return "inconclusive", doubts
+    if failed := [check.reason for check in checks if check.result == "fail"]:
+        return "fail", failed
+    if not any(operation.jobs_created for operation in operations):
+        return "inconclusive", ["no job ran"]
+    if unsure := [check.reason for check in checks if check.result == "inconclusive"]:
+        return "inconclusive", unsure
+    return "pass" if checks else "none", []
