@@ -1,0 +1,46 @@
+"""The JSON that the server sends."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from quart import Response, current_app
+from werkzeug.exceptions import HTTPException
+
+from chaoslab_server.jobs import JobEvent
+
+encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def event_document(job_id: str, event: JobEvent) -> dict[str, object]:
+    """An event. A job's newest one is also its status document."""
+    return {"eventId": event.id, "id": job_id, "status": event.status, "progress": event.progress}
+
+
+def json_response(
+    document: Mapping[str, object], status: int = 200, *, location: str | None = None
+) -> Response:
+    headers = {"Cache-Control": "no-store"}
+    if location is not None:
+        headers["Location"] = location
+    return current_app.response_class(
+        encode(document), status, headers, content_type="application/json"
+    )
+
+
+def problem_response(error: HTTPException) -> Response:
+    """An RFC 9457 problem document, with the headers that the error calls for, such as Allow."""
+    status = HTTPStatus(error.code or 500)
+    document = {
+        "type": "about:blank",
+        "title": error.name,
+        "status": status.value,
+        "detail": error.description,
+    }
+    headers = dict(error.get_headers())
+    if "Allow" in headers:
+        # Werkzeug lists them in the order of a set, which differs from process to process.
+        headers["Allow"] = ", ".join(sorted(headers["Allow"].split(", ")))
+    return current_app.response_class(
+        encode(document), status.value, headers, content_type="application/problem+json"
+    )

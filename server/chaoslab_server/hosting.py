@@ -1,0 +1,121 @@
+"""Runs the app on Hypercorn. Every use of Hypercorn's internals is in this file.
+
+Its own `serve` will not do. It keeps a socket for the whole keep-alive time after the peer has
+closed it, cannot stop while a reader is stalled, and lets one connection's error end them all.
+"""
+
+import logging
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.events import Event, RawData
+from hypercorn.trio.lifespan import Lifespan
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ASGIFramework
+
+from chaoslab_server.app import create_app
+from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
+from chaoslab_server.store import Store
+
+logger = logging.getLogger(__name__)
+
+_BACKLOG = 4096
+# The WebSocket close frame with code 1009, "message too big".
+_TOO_BIG = RawData(b"\x88\x02\x03\xf1")
+
+
+def hypercorn_config() -> Config:
+    config = Config()
+    config.accesslog = None
+    config.errorlog = logger
+    config.include_date_header = False
+    config.include_server_header = False
+    config.backlog = _BACKLOG
+    # Longer than a gateway keeps its own, or it would reuse a connection just as we close it.
+    config.keep_alive_timeout = 120
+    config.keep_alive_max_requests = sys.maxsize
+    config.websocket_max_message_size = 4096
+    return config
+
+
+async def serve(
+    store: Store,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    settings: Settings = DEFAULT_SETTINGS,
+    task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve until cancelled. Reports its URL once it is listening; port 0 picks a free one."""
+    async with AsyncExitStack() as stack:
+        # Listen first, so that no job is resumed by a server that cannot start.
+        listeners = await trio.open_tcp_listeners(port, host=host, backlog=_BACKLOG)
+        for listener in listeners:
+            stack.push_async_exit(listener)
+        address, port = listeners[0].socket.getsockname()[:2]
+        async with hosted(create_app(store, settings)) as serve_connection:
+            task_status.started(f"http://{f'[{address}]' if ':' in address else address}:{port}")
+            await trio.serve_listeners(serve_connection, listeners)
+
+
+@asynccontextmanager
+async def hosted(app: ASGIFramework) -> AsyncIterator[Callable[[trio.abc.Stream], Awaitable[None]]]:
+    """Start `app`, and give a function that serves one connection and then closes it.
+
+    The stream needs a `socket` with `family`, `getpeername` and `getsockname`. Leaving the block
+    stops the jobs where they are.
+    """
+    wrapper, config, context = ASGIWrapper(app), hypercorn_config(), WorkerContext(None)
+
+    async def serve_connection(stream: trio.abc.Stream) -> None:
+        try:
+            await _Connection(wrapper, config, context, {}, stream).serve()
+        except* Exception as errors:
+            logger.warning("Dropped a connection: %r", errors)
+
+    lifespan = Lifespan(wrapper, config, {})
+    async with trio.open_nursery() as nursery:
+        await nursery.start(lifespan.handle_lifespan)
+        await lifespan.wait_for_startup()
+        yield serve_connection
+        nursery.cancel_scope.cancel()
+
+
+class _Connection(TCPServer):
+    """Lets go of everything as soon as either end is done, or the server is cancelled."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._over = trio.Event()
+
+    async def serve(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.run)
+            try:
+                await self._over.wait()
+            finally:
+                nursery.cancel_scope.cancel()
+                # Hypercorn shields its writes, so only closing the stream ends a stalled one.
+                await trio.aclose_forcefully(self.stream)
+
+    async def protocol_send(self, event: Event) -> None:
+        await super().protocol_send(event)
+        if event == _TOO_BIG:
+            # Having refused a message, Hypercorn would go on collecting it without limit.
+            self._over.set()
+
+    async def _read_data(self) -> None:
+        await super()._read_data()
+        self._over.set()
+
+    async def _close(self) -> None:
+        try:
+            await super()._close()
+        finally:
+            self._over.set()

@@ -1,0 +1,48 @@
+"""A job, its events, and the timetable that the demonstration job follows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["queued", "processing", "completed", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class JobEvent:
+    """One entry in a job's log. IDs count from 1, without gaps."""
+
+    id: int
+    status: Status
+    progress: float
+
+    @property
+    def is_end(self) -> bool:
+        return self.status in ("completed", "failed")
+
+
+QUEUED = JobEvent(1, "queued", 0)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: str
+    reference: str | None
+    duration: float
+    progress_events: int
+    fail: bool
+
+    def event_after(self, event: JobEvent) -> JobEvent:
+        event_id = event.id + 1
+        share = self._share_done(event_id)
+        if share < 1:
+            return JobEvent(event_id, "processing", round(share, 6))
+        if self.fail:
+            return JobEvent(event_id, "failed", event.progress)
+        return JobEvent(event_id, "completed", 1)
+
+    def seconds_until(self, event: JobEvent) -> float:
+        """How much work lies between the start of the job and `event`."""
+        return self.duration * self._share_done(event.id)
+
+    def _share_done(self, event_id: int) -> float:
+        # Events 1 and 2, queued and started, both come before any work.
+        return max(event_id - 2, 0) / (self.progress_events + 1)

@@ -1,0 +1,84 @@
+"""Sits between Hypercorn and Quart-Trio, so that every exchange ends cleanly."""
+
+from urllib.parse import urlsplit
+
+import trio
+from hypercorn.typing import (
+    ASGIReceiveCallable,
+    ASGIReceiveEvent,
+    ASGISendCallable,
+    ASGISendEvent,
+    Scope,
+)
+from quart_trio import QuartTrio
+
+# Closing a socket while the peer still sends resets it, which can destroy our last words unread.
+# This is how long the peer gets to finish.
+LINGER_SECONDS = 5
+
+
+class Middleware:
+    def __init__(self, app: QuartTrio) -> None:
+        self._app = app
+
+    async def __call__(
+        self, scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable
+    ) -> None:
+        if scope["type"] != "lifespan":
+            scope["path"] = _routable(scope["path"])
+            exchange = _Exchange(receive, send)
+            receive, send = exchange.receive, exchange.send
+        try:
+            await self._app(scope, receive, send)
+        except BaseExceptionGroup as group:
+            # Hypercorn logs a group and carries on, even if Ctrl-C is inside it.
+            if group.subgroup(KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+
+class _Exchange:
+    """One request and its response, or one WebSocket."""
+
+    def __init__(self, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
+        self._receive = receive
+        self._send = send
+        self._request_read = trio.Event()
+        self._finishing = False
+
+    async def receive(self) -> ASGIReceiveEvent:
+        message = await self._receive()
+        # No route reads these, and ten unread ones would keep Quart from noticing a disconnect.
+        while message["type"] == "websocket.receive":
+            message = await self._receive()
+        if message["type"] == "http.request" and not message.get("more_body"):
+            self._request_read.set()
+        elif message["type"] == "http.disconnect" and self._finishing:
+            # Hypercorn says this halfway through the last send. Quart would cancel that send, and
+            # the connection would then be neither closed nor timed out.
+            await trio.sleep_forever()
+        return message
+
+    async def send(self, message: ASGISendEvent) -> None:
+        # Cancelled inside the first send, Hypercorn tries to add a 500 and raises a protocol error.
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if message["type"] == "http.response.body" and not message.get("more_body"):
+            if not self._request_read.is_set():
+                with trio.move_on_after(LINGER_SECONDS):
+                    await self._request_read.wait()
+            self._finishing = True
+        await self._send(message)
+        if message["type"] == "websocket.close":
+            # Quart cancels this as soon as the peer answers the close.
+            await trio.sleep(LINGER_SECONDS)
+
+
+def _routable(target: str) -> str:
+    """The path in a request's target, or one with no route; Quart fails on a malformed URL."""
+    if target.startswith("/"):
+        return target
+    try:
+        path = urlsplit(target).path
+    except ValueError:
+        return "/"
+    return path if path.startswith("/") else "/"
