@@ -204,6 +204,6 @@ def decode(stored: bytes) -> list[Event]:
             raise HistoryError(
                 f"it has format {found}, and this chaoslab reads up to {FORMAT}; upgrade chaoslab"
             )
-        return msgspec.json.Decoder(AnyEvent).decode_lines(lines)
+        return list(msgspec.json.Decoder(AnyEvent).decode_lines(lines))
     except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
         raise HistoryError(f"it is damaged ({error})") from error

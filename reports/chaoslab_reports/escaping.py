@@ -1,0 +1,28 @@
+"""Users' text stays text, wherever it is written."""
+
+import re
+
+# Control characters steer terminals and are illegal in XML; the rest reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """On one line, and without anything that a terminal or an XML parser would act on."""
+    return _UNPRINTABLE.sub("\ufffd", re.sub("[\t\r\n\u2028\u2029]+", " ", text))
+
+
+def spreadsheet_cell(text: str) -> str:
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def markdown(text: str) -> str:
+    """For the middle of a line or a table cell."""
+    escaped = re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(text))
+    # GitHub finds mentions and bare links after it has undone backslashes.
+    return re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u200b", escaped)
+
+
+def markdown_block(text: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}sh\n{printable(text)}\n{fence}"

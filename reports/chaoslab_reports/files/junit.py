@@ -1,0 +1,53 @@
+"""junit.xml: a suite for each scenario, and a case for each run."""
+
+import io
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from chaoslab_reports.escaping import printable
+from chaoslab_reports.grid import Cell, Grid
+from chaoslab_reports.run import Run
+from chaoslab_reports.wording import interrupted
+
+
+def junit_xml(grid: Grid, unfinished: int) -> bytes:
+    document = JUnitXml("chaoslab")
+    for scenario, row in grid.rows.items():
+        cases = [_case(scenario, run) for cell in row for run in cell.runs]
+        document.add_testsuite(_suite(scenario, cases))
+    if unfinished:
+        case = TestCase("every planned run finished", "chaoslab")
+        case.result = [Error(interrupted(unfinished), "interrupted")]
+        document.add_testsuite(_suite("interrupted", [case]))
+    document.update_statistics()  # type: ignore[no-untyped-call]
+    content = io.BytesIO()
+    document.write(content, pretty=True)
+    return content.getvalue()
+
+
+def _suite(name: str, cases: list[TestCase]) -> TestSuite:
+    suite = TestSuite(printable(name))
+    suite.add_testcases(cases)
+    return suite
+
+
+def _case(scenario: str, run: Run) -> TestCase:
+    name = printable(f"{run.start.strategy}, seed {run.start.seed}")
+    case = TestCase(name, printable(scenario), round(run.wall_s, 3))
+    reasons = [printable(reason) for reason in run.reasons]
+    if run.verdict == "none":
+        case.result = [Skipped("nothing was expected")]
+    elif run.verdict != "pass":
+        # An error, not a skip: CI shows a suite with skips as green.
+        result = (
+            Failure("; ".join(reasons), "violated")
+            if run.verdict == "fail"
+            else Error(f"inconclusive: {'; '.join(reasons)}", "inconclusive")
+        )
+        result.text = "\n".join([*reasons, f"Replay: {printable(run.replay)}"])
+        case.result = [result]
+    cell = Cell(scenario, run.start.strategy, [run])
+    case.system_out = "\n".join(
+        [f"{cell.standing}: {', '.join(cell.findings())}", *(check.reason for check in run.checks)]
+    )
+    return case

@@ -1,0 +1,125 @@
+"""Runs arranged by scenario and strategy, and how each strategy stood up to each scenario."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+from chaoslab_reports.escaping import printable
+from chaoslab_reports.expectations import COMPARISONS, DeviceKind
+from chaoslab_reports.run import Run
+from chaoslab_reports.tally import Tally, is_harmed
+from chaoslab_reports.verdicts import Check, Verdict
+from chaoslab_reports.wording import counted
+
+Standing = Literal["held up", "went wrong", "unclear"]
+
+PROGRESS_COLLAPSED_BELOW = 0.25
+STORM_FROM = 30.0  # requests per waiting device per minute
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
+_HARM_METRICS = ("missed_terminal", "wrong_outcome", "refused", "lost", "duplicate_jobs")
+
+
+class Cell:
+    """One strategy in one scenario, over all seeds."""
+
+    def __init__(self, scenario: str, strategy: str, runs: list[Run]) -> None:
+        self.scenario, self.strategy, self.runs = scenario, strategy, runs
+        self.verdict = min((run.verdict for run in runs), key=_WORST_FIRST.index)
+        conclusive = [run for run in runs if run.verdict != "inconclusive"]
+        self.inconclusive = len(runs) - len(conclusive)
+        went_wrong = any(is_harmed(o) for run in conclusive for o in run.operations)
+        # Harm is claimed from conclusive runs alone, and its absence only if every run is one.
+        self.counted = conclusive if went_wrong else runs
+        self.tally = Tally(o for run in self.counted for o in run.operations)
+        unclear = self.inconclusive or self.tally.outcomes["undecided"]
+        self.standing: Standing = (
+            "went wrong" if went_wrong else "unclear" if unclear else "held up"
+        )
+
+    @cached_property
+    def by_kind(self) -> dict[DeviceKind, Tally]:
+        operations = [operation for run in self.counted for operation in run.operations]
+        kinds = sorted({operation.kind for operation in operations}, reverse=True)
+        return {kind: Tally(o for o in operations if o.kind == kind) for kind in kinds}
+
+    @property
+    def is_control(self) -> bool:
+        """Whether the scenario expects this strategy to go wrong."""
+        return any(_needs_harm(check, run) for run in self.runs for check in run.checks)
+
+    @property
+    def progress_collapsed(self) -> bool:
+        seen = self.tally.progress_seen
+        return self.standing != "unclear" and seen is not None and seen < PROGRESS_COLLAPSED_BELOW
+
+    @property
+    def stormed(self) -> bool:
+        """A high rate is a storm only while the requests cannot be answered."""
+        rates = self.per_seed("storm_rate")
+        cut_off = any(w.began.cuts_off for run in self.counted for w in run.fault_windows)
+        return self.standing != "unclear" and cut_off and bool(rates) and rates[0] >= STORM_FROM
+
+    @property
+    def requests_per_operation(self) -> float | None:
+        return sum(self.per_seed("requests")) / self.tally.size if self.tally.size else None
+
+    @property
+    def bytes_per_operation(self) -> float | None:
+        total = sum((run.metrics["bytes"] or 0) * len(run.operations) for run in self.counted)
+        return total / self.tally.size if total else None
+
+    def per_seed(self, metric: str) -> list[float]:
+        """Lowest first, for a metric that cannot be pooled."""
+        return sorted(v for run in self.counted if (v := run.metrics[metric]) is not None)
+
+    def findings(self, of: str = " of ") -> list[str]:
+        """The counts behind the standing, such as "3 of 500 duplicated"."""
+        tally = self.tally
+        counts = {**tally.harms, "undecided": tally.outcomes["undecided"]}
+        found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in counts.items() if count]
+        if not found:
+            found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]
+        if len(self.counted) < len(self.runs):
+            found.append(f"{counted(self.inconclusive, 'inconclusive seed')} left out")
+        return found
+
+
+class Grid:
+    """Scenarios and strategies keep the order of the runs."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.runs = runs
+        self.engines = list(dict.fromkeys(run.start.engine for run in runs))
+        grouped: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+        for run in runs:
+            engine = f" ({run.start.engine})" if len(self.engines) > 1 else ""
+            grouped[run.start.scenario + engine][run.start.strategy].append(run)
+        self.rows = {
+            scenario: [Cell(scenario, strategy, seeds) for strategy, seeds in row.items()]
+            for scenario, row in grouped.items()
+        }
+        self.cells = [cell for row in self.rows.values() for cell in row]
+        self.strategies = list(dict.fromkeys(run.start.strategy for run in runs))
+
+    def cell(self, scenario: str, strategy: str) -> Cell | None:
+        return next((cell for cell in self.rows[scenario] if cell.strategy == strategy), None)
+
+
+def run_name(run: Run) -> str:
+    return printable(f"{run.start.scenario} / {run.start.strategy}, seed {run.start.seed}")
+
+
+def _needs_harm(check: Check, run: Run) -> bool:
+    """Whether a run in which nothing went wrong would violate the expectation."""
+    expectation = check.expectation
+    if expectation.metric not in ("shown", *_HARM_METRICS):
+        return False
+    size = sum(expectation.kind in (None, operation.kind) for operation in run.operations)
+    target = size if expectation.value == "all" else expectation.value
+    holds = COMPARISONS[expectation.comparison]
+    if expectation.metric == "shown":
+        # Asking for more results than there are operations is a mistake, not a control.
+        return not holds(size, target) and (target < size or expectation.comparison == "<")
+    return not holds(0, target)

@@ -1,0 +1,52 @@
+"""The few figures on each cell that the terminal and summary.md both give."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from chaoslab_reports.grid import Cell
+from chaoslab_reports.run import Run
+from chaoslab_reports.wording import counted, listed, number, percent, seconds
+
+COLUMNS = ("Operations", "Notice p99", "Progress seen", "Requests per op", "Verdict")
+
+LEGEND = (
+    "ok: every result was shown and no job ran twice. BAD: not so. ?: too unclear to say. "
+    "Notice runs from a job's end to the screen. The verdict says only whether the scenario's "
+    "expectations held, so a control passes by going wrong."
+)
+
+_MARKS = {"held up": "ok", "went wrong": "BAD", "unclear": "?"}
+
+
+def overview_row(cell: Cell, separator: str) -> tuple[str, ...]:
+    return (
+        f"{_MARKS[cell.standing]:<3} {separator.join(cell.findings('/'))}",
+        seconds(cell.tally.notice(99)),
+        percent(cell.tally.progress_seen),
+        number(cell.requests_per_operation),
+        verdict_label(cell),
+    )
+
+
+def verdict_label(cell: Cell) -> str:
+    if cell.verdict == "pass":
+        return "pass (control)" if cell.is_control else "pass"
+    if cell.verdict == "none":
+        return "none"
+    label = "FAIL" if cell.verdict == "fail" else "inconclusive"
+    count = sum(run.verdict == cell.verdict for run in cell.runs)
+    return label if len(cell.runs) == 1 else f"{label} in {count} of {len(cell.runs)} seeds"
+
+
+def verdict_line(runs: Sequence[Run]) -> str:
+    if not runs:
+        return "No run finished."
+    counts = Counter[str](run.verdict for run in runs)
+    phrases = {
+        "fail": "violated an expectation",
+        "inconclusive": f"{'was' if counts['inconclusive'] == 1 else 'were'} inconclusive",
+        "pass": f"met {'its' if counts['pass'] == 1 else 'their'} expectations",
+        "none": "had no expectations",
+    }
+    parts = (f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name])
+    return f"Of {counted(len(runs), 'run')}, {listed(parts)}."

@@ -1,0 +1,30 @@
+"""Every file that is made from a set of runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from chaoslab_reports.files.junit import junit_xml
+from chaoslab_reports.files.operations import operations_csv
+from chaoslab_reports.files.results import results_json
+from chaoslab_reports.files.summary import summary_md
+from chaoslab_reports.grid import Grid
+from chaoslab_reports.history import Event
+from chaoslab_reports.run import Run
+
+
+def publish(
+    runs: Sequence[Run], history_of: Callable[[Run], Sequence[Event]], *, unfinished: int = 0
+) -> Iterator[tuple[str, bytes]]:
+    """Each file's relative POSIX path and content.
+
+    The data files come first, so that they are safe if drawing is interrupted. `unfinished`
+    counts the planned runs that are not among `runs`.
+    """
+    import html
+
+    grid = Grid(runs)
+    yield "operations.csv", operations_csv(runs)
+    yield "results.json", results_json(runs)
+    summary = summary_md(grid, unfinished)
+    yield "summary.md", summary
+    yield "junit.xml", junit_xml(grid, unfinished)
+    yield "report.html", f"<meta charset=utf-8><pre>{html.escape(summary.decode())}</pre>".encode()

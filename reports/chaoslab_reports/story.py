@@ -1,0 +1,124 @@
+"""One operation's story: what happened to it, how it ended and why."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from chaoslab_reports.escaping import printable
+from chaoslab_reports.facts import Facts, FaultWindow, OperationFacts
+from chaoslab_reports.grid import run_name
+from chaoslab_reports.history import Event, HistoryError
+from chaoslab_reports.outcomes import Operation, judge_operations
+from chaoslab_reports.run import Run
+from chaoslab_reports.steps import Step, steps_of
+from chaoslab_reports.wording import counted, listed
+
+FOLD_FROM = 3
+
+
+@dataclass(frozen=True)
+class Story:
+    operation: Operation
+    steps: list[Step]
+    faults: list[FaultWindow]  # those on its device
+    run_ended_at: float
+    why: str
+
+
+def tell(events: Sequence[Event], operation_id: str) -> Story:
+    """Raises HistoryError if the history has no such operation."""
+    facts = Facts(events)
+    if operation_id not in facts.operations:
+        raise HistoryError(f"it has no operation {operation_id!r}")
+    known = facts.operations[operation_id]
+    operation = next(o for o in judge_operations(facts) if o.id == operation_id)
+    why = _why(operation, known, facts)
+    if operation.jobs_created > 1:
+        why += f" The server made {operation.jobs_created} jobs for this one operation."
+    steps = list(_folded(steps_of(events, facts, known)))
+    return Story(operation, steps, facts.windows_on(operation.device), facts.end, why)
+
+
+def story_text(run: Run, story: Story) -> str:
+    """Plain text: print it without Rich's markup."""
+    operation = story.operation
+    lines = [
+        f"Operation {operation.id} on {operation.kind} device {operation.device}",
+        run_name(run),
+        "",
+        *(f"{step.at:9.3f} s  {step.actor:<8}{step.text}" for step in story.steps),
+        "",
+        *textwrap.wrap(f"Outcome: {outcome_label(operation)}. {story.why}", 80),
+    ]
+    if run.verdict == "inconclusive":
+        lines += textwrap.wrap(f"This run is inconclusive: {'; '.join(run.reasons)}.", 80)
+    if run.replay:
+        lines += ["", f"Replay: {run.replay}"]
+    return "\n".join(map(printable, lines))
+
+
+def outcome_label(operation: Operation) -> str:
+    if operation.jobs_created < 2:
+        return operation.outcome
+    return f"{operation.outcome}, with {counted(operation.jobs_created - 1, 'duplicate job')}"
+
+
+def _folded(steps: list[Step]) -> Iterator[Step]:
+    """Like steps fold together between turning points, never across one."""
+    for foldable, stretch in groupby(steps, key=lambda step: bool(step.likeness)):
+        if not foldable:
+            yield from stretch
+            continue
+        alike = defaultdict[str, list[Step]](list)
+        ordered = list(stretch)
+        for step in ordered:
+            alike[step.likeness].append(step)
+        for step in ordered:
+            group = alike[step.likeness]
+            if len(group) < FOLD_FROM:
+                yield step
+            elif step is group[0]:
+                text = f"{step.likeness} ({len(group):,} times, until {group[-1].at:.1f} s)"
+                spans = tuple(span for like in group for span in like.spans)
+                yield Step(step.actor, text, spans, step.bad, step.likeness)
+
+
+def _why(operation: Operation, known: OperationFacts, facts: Facts) -> str:
+    patience = f"{facts.start.patience:g} s of patience"
+    run_end = f"the run ended at {facts.end:.1f} s"
+    done_at, shown_at = operation.server_done_at, operation.shown_at
+    said = listed(
+        dict.fromkeys(
+            f"{'an error' if end.state == 'error' else repr(end.state)} at {end.at:.1f} s"
+            for end in known.ends_shown
+        )
+    ).replace("'", '"')
+    truth = listed(
+        f"job {job.id} {job.ended.state} at {job.ended.at:.1f} s"
+        if job.ended
+        else f"job {job.id} {'was forgotten' if job.forgotten else 'had not ended'}"
+        for job in known.jobs
+    )
+    match operation.outcome:
+        case "wrong":
+            return f"The screen showed {said}, but {truth or 'no job was made'}."
+        case "missed":
+            late = f"It came late, at {shown_at:.1f} s." if said else f"Still none when {run_end}."
+            return (
+                f"The job ended at {done_at:.1f} s, and {patience} ran out with no result. {late}"
+            )
+        case "shown":
+            return f"The screen showed {said}, and {truth}."
+        case "refused":
+            return f"No job was made, and the screen showed {said}."
+        case "lost" if known.jobs:
+            return "The server accepted the job and then forgot it."
+        case "lost":
+            return f"No job was made, and {patience} ran out with nothing shown."
+    if done_at is not None and not said:
+        return f"The job ended at {done_at:.1f} s, but {run_end}, before {patience} ran out."
+    if known.jobs:
+        return f"When {run_end}, {truth}."
+    return f"No job had been made when {run_end}, before {patience} ran out."

@@ -1,0 +1,61 @@
+"""The results in a terminal. Colour only repeats what the words say."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.segment import ControlType, Segment, Segments
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
+from chaoslab_reports.escaping import printable
+from chaoslab_reports.grid import Grid, run_name
+from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, verdict_line
+from chaoslab_reports.run import Run
+
+_STANDING_STYLES = {"held up": "green", "went wrong": "red", "unclear": "yellow"}
+_VERDICT_STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "", "none": "dim"}
+
+
+def terminal_table(runs: Sequence[Run]) -> RenderableType:
+    table: list[RenderableType]
+    table = [_table(Grid(runs)), Text(LEGEND, "dim"), Text()] if runs else []
+    return Group(*table, Text(verdict_line(runs), "bold"), *_problems(runs))
+
+
+def _table(grid: Grid) -> Table:
+    # Strategies go under their scenario: side by side, eight of them would not fit in 80 columns.
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column("Scenario\n  strategy", overflow="fold")
+    table.add_column(COLUMNS[0], overflow="fold")
+    for heading in COLUMNS[1:-1]:
+        table.add_column(heading.replace(" ", "\n", 1), justify="right", no_wrap=True)
+    table.add_column(COLUMNS[-1], overflow="fold", max_width=14)
+    for scenario, row in grid.rows.items():
+        table.add_row(Text(printable(scenario), "bold"))
+        for cell in row:
+            operations, *figures, verdict = overview_row(cell, "\n    ")
+            table.add_row(
+                Text(f"  {printable(cell.strategy)}"),
+                Text(operations, _STANDING_STYLES[cell.standing]),
+                *map(Text, figures),
+                Text(verdict, _VERDICT_STYLES[cell.verdict]),
+            )
+    return table
+
+
+def _problems(runs: Sequence[Run]) -> Iterator[RenderableType]:
+    for run in runs:
+        if run.verdict in ("fail", "inconclusive"):
+            yield Text()
+            yield Text(f"{run.verdict.upper()} {run_name(run)}", _VERDICT_STYLES[run.verdict])
+            yield from (Text(f"  {printable(reason)}") for reason in run.reasons)
+            if run.replay:
+                yield _unbroken(f"  {printable(run.replay)}")
+
+
+def _unbroken(line: str) -> Segments:
+    # Rich wraps or crops whatever has a width, and a cropped command would replay another run.
+    # A control segment has none, and one with a style is written to pipes too.
+    return Segments([Segment(line, Style(bold=True), [(ControlType.HOME,)]), Segment.line()])

@@ -1,0 +1,36 @@
+"""Operations pooled over seeds, so that no percentile or share is an average of others."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from chaoslab_reports.measures import percentile
+from chaoslab_reports.outcomes import Operation
+
+
+class Tally:
+    def __init__(self, operations: Iterable[Operation]) -> None:
+        pooled = list(operations)
+        self.size = len(pooled)
+        self.outcomes = Counter[str](operation.outcome for operation in pooled)
+        self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
+        self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
+        # An operation can be both missed and duplicated, and then counts once here.
+        self.harmed = sum(is_harmed(operation) for operation in pooled)
+        self.notices = sorted(o.notice_s for o in pooled if o.notice_s is not None)
+        made = sum(operation.progress_made for operation in pooled)
+        self.progress_seen = sum(o.progress_seen for o in pooled) / made if made else None
+
+    def notice(self, rank: int) -> float | None:
+        return percentile(self.notices, rank)
+
+    @property
+    def harms(self) -> dict[str, int]:
+        """Operations by what went wrong with them, the commonest first."""
+        counts = Counter({name: self.outcomes[name] for name in ("wrong", "missed", "lost")})
+        counts.update(duplicated=self.duplicated, refused=self.outcomes["refused"])
+        return {name: count for name, count in counts.most_common() if count}
+
+
+def is_harmed(operation: Operation) -> bool:
+    """A refusal is honest, but the person still did not get what they asked for."""
+    return operation.went_wrong or operation.outcome == "refused"

@@ -1,0 +1,60 @@
+"""Numbers and lists as people read them."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+NOT_APPLICABLE = "\N{EN DASH}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    names = list(items)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return NOT_APPLICABLE
+    if value == int(value) or value >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return NOT_APPLICABLE
+    if value == math.inf:
+        return "never"
+    if 0 < value < 0.005:
+        return "<0.01 s"
+    return f"{value:,.{2 if 0 < value < 0.995 else 1 if 0 < value < 9.95 else 0}f} s"
+
+
+def percent(share: float | None) -> str:
+    """Never rounds "some" to 0%, nor "nearly all" to 100%."""
+    if share is None:
+        return NOT_APPLICABLE
+    margin = min(share, 1 - share) * 100
+    decimals = 0 if margin <= 0 or margin >= 10 else max(1, -math.floor(math.log10(margin)))
+    return f"{share * 100:.{decimals}f}%"
+
+
+def kilobytes(size: float | None) -> str:
+    return NOT_APPLICABLE if size is None else f"{number(size / 1000)} kB"
+
+
+def between(ends: Sequence[str]) -> str:
+    """A range from the first to the last, or one value if they read alike."""
+    return ends[0] if ends[0] == ends[-1] else f"{ends[0]} to {ends[-1]}"
+
+
+def interrupted(unfinished: int) -> str:
+    return (
+        f"Interrupted: {counted(unfinished, 'planned run')} did not finish, "
+        "so these results are incomplete."
+    )
