@@ -1,8 +1,25 @@
-"""A scenario after it has been read and checked. Times are in seconds, shares from 0 to 1."""
+"""A scenario after it has been read and checked. Times are in seconds, shares from 0 to 1.
+
+A field's annotation says how the file's key is read. Building these classes directly checks nothing.
+"""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal
 
+from chaoslab.scenario import limits, values
+from chaoslab.scenario.quantities import read_share
+from chaoslab.scenario.times import Range as Range
+from chaoslab.scenario.values import (
+    DeviceCount,
+    Flag,
+    Interval,
+    IntervalOrOff,
+    Share,
+    TimeRange,
+    one_of,
+    or_off,
+    read_by,
+)
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.expectations import Expectation
 
@@ -18,67 +35,68 @@ FaultKind = Literal[
     "outage",
     "restart",
 ]
+DeviceMix = Literal["web", "mobile", "mixed"]
+Buffering = Literal["off", "nginx", "always"]
+Anchor = Literal["tap", "accepted"]
+Connections = Literal["silent", "reset", "kept"]
 
-
-class Range(NamedTuple):
-    """A value is drawn evenly from it. A single value has both ends alike."""
-
-    low: float
-    high: float
+_AT_ONCE = Range(0.0, 0.0)
+_FIVE_SECONDS = Range(5.0, 5.0)
 
 
 @dataclass(frozen=True)
 class Devices:
-    count: int = 100
-    kind: Literal["web", "mobile", "mixed"] = "mixed"
-    start: Range = Range(0.0, 0.0)
-    operations: int = 1
-    think: Range = Range(5.0, 5.0)
-    overlap: bool = False  # count `think` from the last tap, not from its job's planned end
-    tap_again_after: Range | None = None
+    count: DeviceCount = 100
+    kind: Annotated[DeviceMix, read_by(one_of(DeviceMix))] = "mixed"
+    start: TimeRange = _AT_ONCE
+    operations: Annotated[int, read_by(values.count(1, limits.OPERATIONS))] = 1
+    think: TimeRange = _FIVE_SECONDS
+    overlap: Flag = False  # count `think` from the last tap, not from its job's planned end
+    tap_again_after: Annotated[Range | None, read_by(or_off(values.time_range))] = None
 
 
 @dataclass(frozen=True)
 class Job:
-    duration: Range = Range(5.0, 5.0)
-    failure_rate: float = 0.0
-    progress_events: int = 10
+    duration: TimeRange = _FIVE_SECONDS
+    failure_rate: Share = 0.0
+    progress_events: Annotated[int, read_by(values.count(0, limits.PROGRESS_EVENTS))] = 10
 
 
 @dataclass(frozen=True)
 class Server:
-    heartbeat: float = 15.0
-    long_poll_hold: float = 15.0
+    heartbeat: Interval = 15.0
+    long_poll_hold: Interval = 15.0
 
 
 @dataclass(frozen=True)
 class Network:
-    rtt: float = 0.1
-    loss: float = 0.0
-    bandwidth: float | None = None  # bits a second, each way
-    nat_idle: float | None = None
-    tls: bool = True
+    rtt: Annotated[float, read_by(values.round_trip)] = 0.1
+    loss: Share = 0.0
+    # Bits a second, each way.
+    bandwidth: Annotated[float | None, read_by(or_off(values.bandwidth))] = None
+    nat_idle: IntervalOrOff = None
+    tls: Flag = True
 
 
 @dataclass(frozen=True)
 class Proxy:
-    buffering: Literal["off", "nginx", "always"] = "off"
-    websocket: bool = True
-    idle_timeout: float | None = None
-    capacity: int | None = None
+    buffering: Annotated[Buffering, read_by(one_of(Buffering))] = "off"
+    websocket: Flag = True
+    idle_timeout: IntervalOrOff = None
+    capacity: Annotated[int | None, read_by(or_off(values.count(1, limits.CAPACITY)))] = None
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: FaultKind
-    at: Range = Range(0.0, 0.0)
-    lasts: Range | None = None  # the file's `for`
-    share: float = 1.0
-    after: Literal["tap", "accepted"] | None = None
-    rtt: float | None = None
-    loss: float | None = None
-    bandwidth: float | None = None
-    connections: Literal["silent", "reset", "kept"] = "silent"
+    kind: Annotated[FaultKind, read_by(one_of(FaultKind))]
+    at: TimeRange = _AT_ONCE
+    lasts: Annotated[Range | None, read_by(values.time_range)] = None  # the file's `for`
+    share: Annotated[float, read_by(values.some_devices)] = 1.0
+    after: Annotated[Anchor | None, read_by(one_of(Anchor))] = None
+    rtt: Annotated[float | None, read_by(values.round_trip)] = None
+    loss: Annotated[float | None, read_by(read_share)] = None
+    bandwidth: Annotated[float | None, read_by(values.bandwidth)] = None
+    connections: Annotated[Connections, read_by(one_of(Connections))] = "silent"
 
 
 @dataclass(frozen=True)
@@ -87,18 +105,18 @@ class Expect:
 
     expectation: Expectation
     strategies: tuple[str, ...] = ()  # none means every one in the file's `compare`
-    engine: Engine | None = None
-    min_devices: int = 1
+    engine: Annotated[Engine | None, read_by(one_of(Engine))] = None
+    min_devices: DeviceCount = 1
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    duration: float
+    duration: Interval
     strategies: dict[str, Strategy]  # the built-in ones and the file's own
     compare: tuple[str, ...] = ("default", "long-poll", "websocket")
-    description: str = ""
-    patience: float = 60.0
+    description: Annotated[str, read_by(values.text)] = ""
+    patience: Interval = 60.0
     devices: Devices = field(default_factory=Devices)
     job: Job = field(default_factory=Job)
     server: Server = field(default_factory=Server)

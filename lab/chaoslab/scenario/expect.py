@@ -1,0 +1,59 @@
+"""Reads the [[expect]] tables."""
+
+from collections.abc import Collection
+
+from chaoslab.scenario import limits
+from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
+from chaoslab.scenario.model import Devices, Expect
+from chaoslab.scenario.schema import EXPECT
+from chaoslab.scenario.strategies import read_names
+from chaoslab.scenario.tables import numbered, place, read_table
+from chaoslab_reports.expectations import METRIC_UNITS, DeviceKind, Expectation
+
+
+def read_expect(
+    tables: object, known: Collection[str], compare: Collection[str] | None, devices: Devices
+) -> tuple[Expect, ...]:
+    """One for each metric of each table. `compare` is None if the file has no such key."""
+    found = []
+    for title, table in numbered(EXPECT, tables, limits.EXPECT_TABLES):
+        keys = read_table(EXPECT, table, title)
+        min_devices = keys.get("min_devices", Expect.min_devices)
+        with located(place("strategy", title)):
+            names = _read_compared(keys["strategy"], known, compare) if "strategy" in keys else ()
+        with located(place("kind", title)):
+            _check_kind(keys.get("kind"), devices, min_devices)
+        metrics = [key for key in keys if key in METRIC_UNITS]
+        if not metrics:
+            raise ScenarioError(
+                f'{title}: found no metric, expected at least one, such as shown = "all". '
+                f"The metrics are {listed(list(METRIC_UNITS), 'and')}"
+            )
+        for metric in metrics:
+            comparison, value = keys[metric]
+            expectation = Expectation(metric, comparison, value, keys.get("kind"))
+            found.append(Expect(expectation, names, keys.get("engine"), min_devices))
+    return tuple(found)
+
+
+def _read_compared(
+    value: object, known: Collection[str], compare: Collection[str] | None
+) -> tuple[str, ...]:
+    names = read_names(value, known)
+    for name in names:
+        if compare is not None and name not in compare:
+            compared = listed([show(other) for other in compare])
+            raise Unexpected(name, f"a strategy that is compared: {compared}. Add it to `compare`")
+    return names
+
+
+def _check_kind(kind: DeviceKind | None, devices: Devices, min_devices: int) -> None:
+    if kind and devices.kind not in (kind, "mixed"):
+        raise ScenarioError(
+            f'found "{kind}", but every device is "{devices.kind}". '
+            'Remove this key, or set kind = "mixed" in [devices]'
+        )
+    if kind == "mobile" and devices.kind == "mixed" and max(devices.count, min_devices) == 1:
+        raise ScenarioError(
+            'found "mobile", but the only device is "web". Raise `count` in [devices]'
+        )

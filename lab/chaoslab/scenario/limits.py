@@ -1,0 +1,24 @@
+"""The bounds of a scenario, far from real use, so that a slip is refused before anything runs."""
+
+FILE_BYTES = 1_000_000
+KEY_PARTS = 32  # of one dotted key
+NAME_LENGTH = 100
+DESCRIPTION_LENGTH = 10_000
+
+DEVICES = 100_000
+OPERATIONS = 1_000_000  # over all devices
+PROGRESS_EVENTS = 10_000
+FAULTS = 1_000
+FAULT_HITS = 10_000_000  # faults times the devices that each one hits
+STRATEGIES = 100
+EXPECT_TABLES = 1_000
+RETRIES = 1_000_000
+CAPACITY = 1_000_000
+METRIC_VALUE = 10**15
+
+LONGEST_TIME = 7 * 86_400.0
+LONGEST_RTT = 60.0
+SHORTEST_INTERVAL = 0.01  # a timer that repeats any faster leaves the run spinning
+
+LEAST_BANDWIDTH = 1e3
+MOST_BANDWIDTH = 1e12

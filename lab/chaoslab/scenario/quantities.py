@@ -1,0 +1,96 @@
+"""Reads and writes numbers, shares and bandwidths. What has two readings is refused."""
+
+import re
+from decimal import Decimal
+
+from chaoslab.scenario.mistakes import Unexpected
+
+NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
+
+_PERCENT = re.compile(rf"({NUMBER}) ?(?:%|percent)", re.IGNORECASE)
+_BANDWIDTH = re.compile(
+    rf"(?P<amount>{NUMBER}) ?(?P<prefix>[kmg]i?|kilo|mega|giga)?"
+    r"(?P<unit>bits?|bytes?|b)(?P<per> ?/ ?s(?:ec)?|ps| per second)?",
+    re.IGNORECASE | re.ASCII,
+)
+_LONGEST_TEXT = 100
+
+
+def short_text(value: object) -> str:
+    """With single plain spaces. Empty for anything that cannot be a quantity's text."""
+    return " ".join(value.split()) if isinstance(value, str) and len(value) <= _LONGEST_TEXT else ""
+
+
+def bare_number(value: object) -> Decimal | None:
+    """A finite number with no unit, quoted or not. Decimal keeps 1.0 apart from 1."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        # NaN fails this comparison too. Adding 0 turns -0.0 into 0.0.
+        return Decimal(str(value + 0)) if abs(value) < 10**30 else None
+    text = short_text(value)
+    return Decimal(text) if re.fullmatch(NUMBER, text) else None
+
+
+def notation_hint(value: object) -> str:
+    """A sentence to end a message with, for a number written in a way that no key takes."""
+    text, number = short_text(value), bare_number(value)
+    if re.match(r"[\u2212-] ?[0-9.]", text) or (number is not None and number < 0):
+        return ". It cannot be negative"
+    if re.search("[0-9],[0-9]", text):
+        return ". Write numbers without commas, as in 1.5 or 1500"
+    return ""
+
+
+def read_count(value: object, least: int, most: int) -> int:
+    number = bare_number(value)
+    # Where the comma marks decimals, "1.000" is a thousand.
+    if number is None or "." in short_text(value) or not least <= number <= most or number % 1:
+        raise Unexpected(value, f"a whole number from {least} to {most:,}" + notation_hint(value))
+    return int(number)
+
+
+def read_share(value: object) -> float:
+    """From 0 to 1."""
+    if (percent := _PERCENT.fullmatch(short_text(value))) and Decimal(percent[1]) <= 100:
+        return float(Decimal(percent[1]) / 100)
+    number = bare_number(value)
+    if number is None or not 0 <= number <= 100:
+        expected = 'a share from 0% to 100%, such as "30%" or 0.3'
+        raise Unexpected(value, expected + notation_hint(value))
+    if str(number) == "1":
+        raise Unexpected(value, '"1%" or "100%": a bare 1 could mean either')
+    if number > 1:
+        raise Unexpected(
+            value,
+            f'a percentage with its sign or a fraction up to 1.0: write "{number}%" or '
+            f"{(number / 100).normalize():f}",
+        )
+    return float(number)
+
+
+def read_bandwidth(value: object) -> float:
+    """In bits a second."""
+    match = _BANDWIDTH.fullmatch(short_text(value))
+    if not match or not (match["per"] or match["unit"].lower().startswith("bit")):
+        expected = 'a bandwidth with its unit, such as "1 Mbit/s", "500kbps" or "64 kB/s"'
+        raise Unexpected(value, expected + notation_hint(value))
+    amount, prefix, unit, per = match.groups("")
+    # Someone who writes "mb/s" or "KBPS" is not using case to tell bits from bytes.
+    if (unit == "B" and per.isupper()) or (unit == "b" and prefix in ("m", "g") and per != "ps"):
+        scale = prefix.capitalize().replace("K", "k")
+        either = f'"{amount} {scale}bit/s" or "{amount} {scale}B/s"'
+        raise Unexpected(value, f"{either}: it could mean bits or bytes")
+    power = "kmg".index(prefix[0].lower()) + 1 if prefix else 0
+    base = 1024 if prefix.lower().endswith("i") else 1000
+    bits = 8 if unit == "B" or unit.lower().startswith("byte") else 1
+    return float(Decimal(amount) * base**power * bits)
+
+
+def write_share(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def write_bandwidth(bits: float) -> str:
+    for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if bits >= size:
+            return f"{bits / size:g} {prefix}bit/s"
+    return f"{bits:g} bit/s"

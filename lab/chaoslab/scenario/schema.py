@@ -1,0 +1,84 @@
+"""Every table of a scenario file, with its keys and how each is read."""
+
+from functools import partial
+from typing import Annotated, Any, get_origin, get_type_hints
+
+from chaoslab.scenario import limits, values
+from chaoslab.scenario.mistakes import Unexpected
+from chaoslab.scenario.model import Devices, Expect, Fault, Job, Network, Proxy, Scenario, Server
+from chaoslab.scenario.quantities import read_count
+from chaoslab.scenario.spelling import find, suggestion
+from chaoslab.scenario.thresholds import read_threshold
+from chaoslab.scenario.values import Flag, Interval, one_of, or_off, read_by
+from chaoslab_clients.strategy import BackoffKind, Strategy, Transport
+from chaoslab_reports.expectations import METRIC_UNITS, DeviceKind
+
+TOP = "the top of the file"
+FAULT = "[[faults]]"
+STRATEGY = "[strategies.NAME]"
+EXPECT = "[[expect]]"
+
+SECTIONS: dict[str, type] = {
+    "devices": Devices,
+    "job": Job,
+    "server": Server,
+    "network": Network,
+    "proxy": Proxy,
+}
+
+
+def _keys(model: type) -> dict[str, Any]:
+    """The fields of a model that are annotated with a reader."""
+    hints = get_type_hints(model, include_extras=True)
+    return {
+        "for" if name == "lasts" else name: hint
+        for name, hint in hints.items()
+        if get_origin(hint) is Annotated
+    }
+
+
+def _retries(value: object) -> int | None:
+    if (on := values.switch(value)) is not None:
+        return None if on else 0
+    if isinstance(value, str) and find(value, ["forever"]):
+        return None
+    try:
+        return read_count(value, 0, limits.RETRIES)
+    except Unexpected:
+        expected = f'a whole number from 0 to {limits.RETRIES:,}, or "forever"'
+        raise Unexpected(value, expected + suggestion(value, ["forever"])) from None
+
+
+def _watchdog(value: object) -> float | None:
+    return Strategy.watchdog if values.switch(value) else values.interval(value)
+
+
+# A key of type Any is read later, because its meaning depends on other keys.
+KEYS: dict[str, dict[str, Any]] = {
+    TOP: _keys(Scenario)
+    | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect"), Any),
+    **{f"[{name}]": _keys(model) for name, model in SECTIONS.items()},
+    FAULT: _keys(Fault),
+    STRATEGY: {
+        "base": Any,
+        "transport": Annotated[Transport, read_by(one_of(Transport))],
+        "idempotency_key": Flag,
+        "retries": Annotated[int | None, read_by(_retries)],
+        "request_timeout": Interval,
+        "backoff": Annotated[BackoffKind, read_by(one_of(BackoffKind))],
+        "watchdog": Annotated[float | None, read_by(or_off(_watchdog))],
+        "resume": Flag,
+        "reconcile": Flag,
+        "persist": Flag,
+        "poll_interval": Interval,
+        "fallback": Annotated[Transport | None, read_by(or_off(one_of(Transport)))],
+        "fallback_after": Interval,
+        "browser_reconnect": Flag,
+    },
+    EXPECT: {
+        "strategy": Any,
+        "kind": Annotated[DeviceKind, read_by(one_of(DeviceKind))],
+        **_keys(Expect),
+        **{name: Annotated[Any, read_by(partial(read_threshold, name))] for name in METRIC_UNITS},
+    },
+}

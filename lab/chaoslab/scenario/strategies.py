@@ -1,0 +1,107 @@
+"""Reads a file's own strategies, and the keys that name strategies."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from chaoslab.scenario import limits, values
+from chaoslab.scenario.mistakes import ScenarioError, Unexpected, located, shorten, show
+from chaoslab.scenario.schema import STRATEGY
+from chaoslab.scenario.spelling import find, pick
+from chaoslab.scenario.tables import homes, place, read_table
+from chaoslab_clients.strategy import BUILT_IN, Strategy
+
+
+def read_strategies(tables: object) -> dict[str, Strategy]:
+    """The built-in strategies, then the file's own in the file's order."""
+    own = _read_tables(tables)
+    names = [*BUILT_IN, *own]
+    bases = {}
+    for name, keys in own.items():
+        with located(place("base", _title(name))):
+            bases[name] = pick(keys.pop("base", "default"), names)
+    strategies = dict(BUILT_IN)
+
+    def build(name: str, waiting: tuple[str, ...] = ()) -> Strategy:
+        if name in waiting:
+            circle = " -> ".join(map(show, (*waiting[waiting.index(name) :], name)))
+            raise ScenarioError(
+                f"{place('base', _title(name))}: the bases go round in a circle ({circle}). "
+                'Base one of them on a built-in strategy, such as "default"'
+            )
+        if name not in strategies:
+            strategies[name] = replace(build(bases[name], (*waiting, name)), **own[name])
+            with located(place("fallback", _title(name))):
+                _check_fallback(strategies[name], None if "fallback" in own[name] else bases[name])
+        return strategies[name]
+
+    return {name: build(name) for name in names}
+
+
+def read_names(value: object, known: Collection[str]) -> tuple[str, ...]:
+    """One strategy's name or a list of them, each in its usual spelling."""
+    typed = [value] if isinstance(value, str) else value
+    if not isinstance(typed, list) or not typed:
+        raise Unexpected(value, 'one or more strategies, such as ["default", "long-poll"]')
+    names: list[str] = []
+    for spelling in typed:
+        if isinstance(spelling, str) and "," in spelling and not find(spelling, known):
+            raise Unexpected(spelling, 'each name in its own quotes: ["default", "long-poll"]')
+        name = pick(spelling, known)
+        if name in names:
+            raise ScenarioError(f"found {show(name)} twice, expected each strategy once")
+        names.append(name)
+    return tuple(names)
+
+
+def _title(name: str) -> str:
+    return f"[strategies.{shorten(name)}]"
+
+
+def _read_tables(tables: object) -> dict[str, dict[str, Any]]:
+    with located("[strategies]"):
+        if not isinstance(tables, dict):
+            expected = f"tables that each start with a line {STRATEGY}, in single brackets"
+            raise Unexpected(tables, f"{expected}. To choose which strategies run, use `compare`")
+        if len(tables) > limits.STRATEGIES:
+            raise ScenarioError(f"found {len(tables):,}, expected at most {limits.STRATEGIES}")
+    own: dict[str, dict[str, Any]] = {}
+    for typed, table in tables.items():
+        if not isinstance(table, dict) and (elsewhere := homes(typed)):
+            stray = place(typed, "[strategies]")
+            raise ScenarioError(f"{stray}: this key does not belong here. It goes {elsewhere}")
+        with located(_title(typed)):
+            name = _read_name(typed, own)
+        own[name] = read_table(STRATEGY, table, _title(name))
+    return own
+
+
+def _read_name(typed: str, taken: Collection[str]) -> str:
+    name = values.text(typed, limits.NAME_LENGTH)
+    if not name or "\n" in name or "\t" in name:
+        raise Unexpected(typed, "a name of printable text, on one line")
+    if built_in := find(name, BUILT_IN):
+        raise ScenarioError(
+            f'"{built_in}" is built in and cannot be redefined. '
+            f'Choose another name, and give it base = "{built_in}"'
+        )
+    if other := find(name, taken):
+        raise ScenarioError(f"this is the same name as {show(other)}; rename one of them")
+    return name
+
+
+def _check_fallback(strategy: Strategy, inherited_from: str | None) -> None:
+    if strategy.fallback is None:
+        return
+    if strategy.transport not in ("sse", "websocket"):
+        problem = f'only "sse" and "websocket" can fall back, not "{strategy.transport}"'
+    elif strategy.fallback == strategy.transport:
+        problem = "that is already the transport"
+    elif strategy.fallback == "sync":
+        problem = "it cannot follow a job that has already been submitted"
+    else:
+        return
+    origin = f" (from the base {show(inherited_from)})" if inherited_from else ""
+    raise ScenarioError(
+        f'found "{strategy.fallback}"{origin}, but {problem}. Change it, or write fallback = false'
+    )

@@ -1,0 +1,64 @@
+"""Reads what is expected of a metric, such as 0, "all" or "<= 2s"."""
+
+import re
+from typing import Literal
+
+from chaoslab.scenario import limits
+from chaoslab.scenario.mistakes import Unexpected, listed, show
+from chaoslab.scenario.quantities import (
+    bare_number,
+    notation_hint,
+    read_count,
+    read_share,
+    short_text,
+)
+from chaoslab.scenario.times import read_time
+from chaoslab_reports.expectations import METRIC_UNITS, OUTCOME_METRICS, Comparison, Unit
+
+_SIGNS: dict[str, Comparison] = {
+    "=": "==",
+    "==": "==",
+    "<": "<",
+    "<=": "<=",
+    "≤": "<=",
+    ">": ">",
+    ">=": ">=",
+    "≥": ">=",
+}
+_SIGNED = re.compile(r"([<>=!≤≥]+) ?(.*)")
+
+
+def read_threshold(metric: str, value: object) -> tuple[Comparison, float | Literal["all"]]:
+    signed = _SIGNED.fullmatch(short_text(value))
+    sign, amount = signed.groups() if signed else ("=", value)
+    if sign not in _SIGNS:
+        raise Unexpected(value, "a comparison that starts with =, <, <=, > or >=")
+    if short_text(amount).lower() == "all":
+        if metric not in OUTCOME_METRICS.values():
+            outcomes = listed(list(OUTCOME_METRICS.values()), "and")
+            raise Unexpected(value, f'a number: "all" is only for {outcomes}')
+        return _SIGNS[sign], "all"
+    try:
+        return _SIGNS[sign], _read_amount(METRIC_UNITS[metric], amount)
+    except Unexpected as mistake:
+        # Quote the value as the file has it, sign included.
+        mistake.args = (str(mistake).replace(show(amount), show(value), 1),)
+        raise
+
+
+def _read_amount(unit: Unit, amount: object) -> float:
+    if unit == "share":
+        return read_share(amount)
+    if unit == "count":
+        try:
+            return read_count(amount, 0, limits.METRIC_VALUE)
+        except Unexpected:
+            expected = 'a whole number such as 0, or a comparison such as "> 0"'
+            raise Unexpected(amount, expected + notation_hint(amount)) from None
+    number = bare_number(amount)
+    if number is None and unit == "seconds":
+        return read_time(amount)
+    if number is None or number < 0:
+        expected = 'a number, or a comparison such as "<= 2.5"'
+        raise Unexpected(amount, expected + notation_hint(amount))
+    return float(number)
