@@ -60,7 +60,10 @@ def _syntax_error(text: str, message: str) -> str:
     reason, number = position.groups() if position else (message, None)
     lines = text.split("\n") if number else text.rstrip().split("\n")
     number = int(number or len(lines))
-    line = shorten(lines[number - 1].strip(" \t\r"))
+    line = lines[number - 1].strip(" \t\r")
+    if "\r" in line:
+        return f"line {number}: it ends in CR alone. Save the file with LF or CRLF line endings"
+    line = shorten(line)
     return f"line {number}: not valid TOML ({shorten(reason)}): `{line}`{_advice(line, reason)}"
 
 
@@ -71,8 +74,8 @@ def _advice(line: str, reason: str) -> str:
         return ". A key or a table can appear only once"
     if re.search("[\u2018-\u201f«»]", line):
         return '. Use straight quotes (") in place of curly ones'
-    if "\r" in line:
-        return ". Save the file with LF or CRLF line endings"
+    if line.startswith("```"):
+        return ". Remove the Markdown fence lines around the text"
     if not line.replace("\t", " ").isprintable():
         return ". Remove the invisible character, or type a plain space in its place"
     if unquoted := _UNQUOTED.fullmatch(line):

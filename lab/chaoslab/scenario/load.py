@@ -15,7 +15,7 @@ from chaoslab.scenario.mistakes import listed, located, printable
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.quantities import read_count
 from chaoslab.scenario.schema import SECTIONS, TOP
-from chaoslab.scenario.spelling import find, suggestion
+from chaoslab.scenario.spelling import find, nearest
 from chaoslab.scenario.strategies import read_names, read_strategies
 from chaoslab.scenario.tables import place, read_table
 from chaoslab.scenario.times import write_range, write_time
@@ -118,12 +118,15 @@ def _check_size(scenario: Scenario) -> None:
 def _not_found(path: Path) -> str:
     names = built_in_names()
     try:
-        beside = [file.name for file in path.parent.iterdir() if file.suffix == ".toml"]
+        beside = {file.stem: str(file) for file in path.parent.iterdir() if file.suffix == ".toml"}
     except PermissionError as error:
         return f"its folder cannot be read: {error.strerror}"
     except (OSError, ValueError):
-        beside = []
+        beside = {}
+    # By stem, or the shared ".toml" would make any two files look alike.
+    options = {name: name for name in names} | beside
+    near = nearest(path.stem, options)
+    hint = f'. Did you mean "{options[near]}"?' if near else ""
     if path.parent != Path():
-        return f"no such file{suggestion(path.name, beside) or suggestion(path.stem, names)}"
-    near = suggestion(path.name, [*names, *beside]) or suggestion(path.stem, names)
-    return f"no such file, and not a built-in scenario ({listed(names)}){near}"
+        return f"no such file{hint}"
+    return f"no such file, and not a built-in scenario ({listed(names)}){hint}"

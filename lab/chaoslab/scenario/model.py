@@ -1,6 +1,6 @@
 """A scenario after it has been read and checked. Times are in seconds, shares from 0 to 1.
 
-A field's annotation says how the file's key is read. Building these classes directly checks nothing.
+A field's annotation says how the file's key is read. Building a class directly checks nothing.
 """
 
 from dataclasses import dataclass, field

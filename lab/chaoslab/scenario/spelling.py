@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from chaoslab.scenario import limits
 from chaoslab.scenario.mistakes import Unexpected, listed, show
@@ -11,9 +12,10 @@ from chaoslab.scenario.mistakes import Unexpected, listed, show
 _SEPARATORS = re.compile(r"[\s_\u2010-\u2015-]+")
 
 
+@lru_cache(maxsize=1024)
 def fold(word: str) -> str:
-    """The same for spellings that differ only in case, or in `_`, `-` and space."""
-    return _SEPARATORS.sub("_", unicodedata.normalize("NFC", word.strip().casefold()))
+    """The same for spellings that differ only in case, in width, or in `_`, `-` and space."""
+    return _SEPARATORS.sub("_", unicodedata.normalize("NFKC", word).strip().casefold())
 
 
 def find(typed: str, known: Iterable[str]) -> str | None:

@@ -47,6 +47,8 @@ def read_names(value: object, known: Collection[str]) -> tuple[str, ...]:
     for spelling in typed:
         if isinstance(spelling, str) and "," in spelling and not find(spelling, known):
             raise Unexpected(spelling, 'each name in its own quotes: ["default", "long-poll"]')
+        if isinstance(spelling, str) and find(spelling, ["sse"]) and not find(spelling, known):
+            raise Unexpected(spelling, 'a strategy. The one that uses SSE is called "default"')
         name = pick(spelling, known)
         if name in names:
             raise ScenarioError(f"found {show(name)} twice, expected each strategy once")

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, create_model
 
 from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, shorten, show
-from chaoslab.scenario.schema import EXPECT, KEYS, STRATEGY, TOP
+from chaoslab.scenario.schema import EXPECT, FAULT, KEYS, STRATEGY, TOP
 from chaoslab.scenario.spelling import find, fold, nearest
 
 # Words that people reach for, too far from the key for a spelling match to find it.
@@ -18,6 +18,8 @@ _SYNONYMS = {
     "duration": "for",
     "lasts": "for",
     "start": "at",
+    "strategy": "compare",
+    "strategies": "strategy",
     "timeout": "request_timeout",
     "missed": "missed_terminal",
     "wrong": "wrong_outcome",
@@ -94,13 +96,16 @@ def _stray(key: str, value: object, header: str) -> str:
     known = KEYS[header]
     if header == STRATEGY and isinstance(value, dict):
         return 'found a table inside a strategy. Quote a name with a dot in it: [strategies."v1.2"]'
+    if header == FAULT and isinstance(value, dict):
+        return f"found a table inside a fault. Start each with {FAULT}, then kind = {show(key)}"
     synonym = _SYNONYMS.get(fold(key))
+    if (header, fold(key)) == (TOP, "strategy") and isinstance(value, dict):
+        synonym = "strategies"
     near = synonym if synonym in known else nearest(key, known)
     if elsewhere := homes(key):
-        # Beside an exact match elsewhere, only a likely word is worth offering.
-        likely = near and (near == synonym or (header, near) == (EXPECT, "strategy"))
-        moved = f"this key does not belong here. It goes {elsewhere}"
-        return f"{moved}. Or did you mean {show(near)}?" if likely else moved
+        if synonym in known:
+            return f"not a key here. Did you mean {show(synonym)}? Otherwise it goes {elsewhere}"
+        return f"this key does not belong here. It goes {elsewhere}"
     if near:
         return f"unknown key. Did you mean {show(near)}?"
     unknown = f"unknown key; expected {listed(list(known))}"

@@ -38,6 +38,9 @@ def read_threshold(metric: str, value: object) -> tuple[Comparison, float | Lite
             outcomes = listed(list(OUTCOME_METRICS.values()), "and")
             raise Unexpected(value, f'a number: "all" is only for {outcomes}')
         return _SIGNS[sign], "all"
+    if metric in OUTCOME_METRICS.values() and bare_number(amount) is None:
+        expected = 'a number of operations, "all", or a comparison such as "> 0"'
+        raise Unexpected(value, expected + notation_hint(amount))
     try:
         return _SIGNS[sign], _read_amount(METRIC_UNITS[metric], amount)
     except Unexpected as mistake:

@@ -97,7 +97,8 @@ def _ends(text: str) -> Range | None:
 def _not_a_time(value: object, expected: str) -> Unexpected:
     number = bare_number(value)
     if number is not None and number > 0:
-        return Unexpected(value, f'a time with its unit, such as "{number:f}s" or "{number:f}ms"')
+        amount = number if re.fullmatch(NUMBER, str(number)) else 30
+        return Unexpected(value, f'a time with its unit, such as "{amount}s" or "{amount}ms"')
     words = re.findall("[a-z]+", short_text(value).lower())
     unknown = next((word for word in words if word not in _UNITS), None)
     return Unexpected(value, expected + (notation_hint(value) or suggestion(unknown, _UNITS)))
