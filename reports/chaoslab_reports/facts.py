@@ -79,6 +79,8 @@ class Facts:
             case h.ConnectionOpened() | h.ConnectionClosed():
                 self.connections.append(event)
             case h.Tapped():
+                if event.device not in range(len(self.start.devices)):
+                    raise h.HistoryError(f"{event} is on a device that the run does not have")
                 self.operations.setdefault(event.operation, OperationFacts(event))
             case h.Accepted():
                 self.operations[event.operation].accepted.append(event.job)

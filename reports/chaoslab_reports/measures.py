@@ -25,6 +25,7 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
     devices = {index for index, found in enumerate(facts.start.devices) if kind in (None, found)}
     operations = [operation for operation in operations if operation.device in devices]
     requests = [request for request in facts.requests if request.device in devices]
+    traffic = [event.bytes for event in facts.traffic if event.device in devices]
     outcomes = Counter[str](operation.outcome for operation in operations)
     notices = [operation.notice_s for operation in operations if operation.notice_s is not None]
     changes = (
@@ -47,10 +48,7 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
         "storm_rate": _storm_rate(facts, operations, requests),
         "overload_s": _overload(facts),
         "recovery_s": _recovery(facts, operations),
-        "bytes": _ratio(
-            sum(traffic.bytes for traffic in facts.traffic if traffic.device in devices),
-            len(operations),
-        ),
+        "bytes": _ratio(sum(traffic), len(operations)) if traffic else None,
     }
     return {name: metrics[name] for name in METRIC_UNITS}
 

@@ -99,10 +99,12 @@ def _agrees(shown: EndShown, job: JobFacts) -> bool:
 
 
 def _contradicts(shown: EndShown, jobs: list[JobFacts]) -> bool:
+    # A job that the server forgot before its end did no more than one that was never made.
+    jobs = [job for job in jobs if job.ended or not job.forgotten]
     if not jobs:
         return shown.state == "completed"
     if shown.state == "error" and any(job.ended is None for job in jobs):
-        return False  # that job may yet fail, or was forgotten
+        return False  # that job may yet fail
     return not any(_agrees(shown, job) for job in jobs)
 
 

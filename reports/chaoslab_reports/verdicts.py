@@ -9,6 +9,7 @@ from chaoslab_reports.expectations import COMPARISONS, OUTCOME_METRICS, Expectat
 from chaoslab_reports.facts import Facts
 from chaoslab_reports.measures import NOTICE_PERCENTILES, Metrics, percentile
 from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.wording import counted
 
 Verdict = Literal["pass", "fail", "inconclusive", "none"]
 
@@ -35,14 +36,17 @@ def check(expectation: Expectation, metrics: Metrics, operations: list[Operation
     compare = COMPARISONS[expectation.comparison]
     # Testing the target too covers "==", which can hold between two bounds where it does not.
     answers = {compare(value, target) for value in (low, high, min(max(target, low), high))}
-    amount = "never" if found == math.inf else f"{round(found, 3):.10g}"
+    # Rounding must not turn a near miss into "expected <= 1, found 1".
+    rounded = found if round(found, 3) == target else round(found, 3)
+    amount = "never" if found == math.inf else f"{rounded:.10g}"
     if expectation.metric in OUTCOME_METRICS.values():
         amount += f" of {len(operations)}"
     reason = f"expected {expectation}, found {amount}"
     if len(answers) == 1:
         return Check(expectation, found, "pass" if True in answers else "fail", reason)
-    undecided = f"{metrics['undecided']} undecided operations could still change that"
-    return Check(expectation, found, "inconclusive", f"{reason}; {undecided} (raise `duration`)")
+    undecided = counted(int(metrics["undecided"] or 0), "undecided operation")
+    reason += f"; {undecided} could still change that (raise `duration`)"
+    return Check(expectation, found, "inconclusive", reason)
 
 
 def _bounds(metric: str, found: float, operations: list[Operation]) -> tuple[float, float]:
