@@ -1,89 +1,14 @@
-"""Runs arranged by scenario and strategy, and how each strategy stood up to each scenario."""
+"""Runs arranged by scenario and strategy."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cached_property
-from typing import Literal
 
+from chaoslab_reports.cell import Cell
 from chaoslab_reports.escaping import printable
-from chaoslab_reports.expectations import COMPARISONS, DeviceKind
 from chaoslab_reports.run import Run
-from chaoslab_reports.tally import Tally, is_harmed
-from chaoslab_reports.verdicts import Check, Verdict
-from chaoslab_reports.wording import counted
 
-Standing = Literal["held up", "went wrong", "unclear"]
-
+MOST_COLUMNS = 6
 PROGRESS_COLLAPSED_BELOW = 0.25
-STORM_FROM = 30.0  # requests per waiting device per minute
-
-_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
-_HARM_METRICS = ("missed_terminal", "wrong_outcome", "refused", "lost", "duplicate_jobs")
-
-
-class Cell:
-    """One strategy in one scenario, over all seeds."""
-
-    def __init__(self, scenario: str, strategy: str, runs: list[Run]) -> None:
-        self.scenario, self.strategy, self.runs = scenario, strategy, runs
-        self.verdict = min((run.verdict for run in runs), key=_WORST_FIRST.index)
-        conclusive = [run for run in runs if run.verdict != "inconclusive"]
-        self.inconclusive = len(runs) - len(conclusive)
-        went_wrong = any(is_harmed(o) for run in conclusive for o in run.operations)
-        # Harm is claimed from conclusive runs alone, and its absence only if every run is one.
-        self.counted = conclusive if went_wrong else runs
-        self.tally = Tally(o for run in self.counted for o in run.operations)
-        unclear = self.inconclusive or self.tally.outcomes["undecided"]
-        self.standing: Standing = (
-            "went wrong" if went_wrong else "unclear" if unclear else "held up"
-        )
-
-    @cached_property
-    def by_kind(self) -> dict[DeviceKind, Tally]:
-        operations = [operation for run in self.counted for operation in run.operations]
-        kinds = sorted({operation.kind for operation in operations}, reverse=True)
-        return {kind: Tally(o for o in operations if o.kind == kind) for kind in kinds}
-
-    @property
-    def is_control(self) -> bool:
-        """Whether the scenario expects this strategy to go wrong."""
-        return any(_needs_harm(check, run) for run in self.runs for check in run.checks)
-
-    @property
-    def progress_collapsed(self) -> bool:
-        seen = self.tally.progress_seen
-        return self.standing != "unclear" and seen is not None and seen < PROGRESS_COLLAPSED_BELOW
-
-    @property
-    def stormed(self) -> bool:
-        """A high rate is a storm only while the requests cannot be answered."""
-        rates = self.per_seed("storm_rate")
-        cut_off = any(w.began.cuts_off for run in self.counted for w in run.fault_windows)
-        return self.standing != "unclear" and cut_off and bool(rates) and rates[0] >= STORM_FROM
-
-    @property
-    def requests_per_operation(self) -> float | None:
-        return sum(self.per_seed("requests")) / self.tally.size if self.tally.size else None
-
-    @property
-    def bytes_per_operation(self) -> float | None:
-        total = sum((run.metrics["bytes"] or 0) * len(run.operations) for run in self.counted)
-        return total / self.tally.size if total else None
-
-    def per_seed(self, metric: str) -> list[float]:
-        """Lowest first, for a metric that cannot be pooled."""
-        return sorted(v for run in self.counted if (v := run.metrics[metric]) is not None)
-
-    def findings(self, of: str = " of ") -> list[str]:
-        """The counts behind the standing, such as "3 of 500 duplicated"."""
-        tally = self.tally
-        counts = {**tally.harms, "undecided": tally.outcomes["undecided"]}
-        found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in counts.items() if count]
-        if not found:
-            found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]
-        if len(self.counted) < len(self.runs):
-            found.append(f"{counted(self.inconclusive, 'inconclusive seed')} left out")
-        return found
 
 
 class Grid:
@@ -103,23 +28,36 @@ class Grid:
         self.cells = [cell for row in self.rows.values() for cell in row]
         self.strategies = list(dict.fromkeys(run.start.strategy for run in runs))
 
-    def cell(self, scenario: str, strategy: str) -> Cell | None:
-        return next((cell for cell in self.rows[scenario] if cell.strategy == strategy), None)
+        self.shared = self._shared()
+        widest = max((len(self._placed(scenario)) for scenario in self.rows), default=1)
+        self.columns = min(widest, MOST_COLUMNS)
+
+    def lines(self, scenario: str) -> list[list[Cell | None]]:
+        """A scenario's cells as they are laid out: shared strategies first, then its own."""
+        placed = self._placed(scenario)
+        placed += [None] * (-len(placed) % self.columns)
+        return [placed[at : at + self.columns] for at in range(0, len(placed), self.columns)]
+
+    def progress_collapsed(self, cell: Cell) -> bool:
+        """A fault that hides progress from every strategy alike is held against none of them."""
+        seen = cell.tally.progress_seen
+        if cell.standing == "unclear" or seen is None or seen >= PROGRESS_COLLAPSED_BELOW:
+            return False
+        best = max(peer.tally.progress_seen or 0 for peer in self.rows[cell.scenario])
+        return best >= 2 * PROGRESS_COLLAPSED_BELOW or not cell.runs[0].start.faults
+
+    def _shared(self) -> list[str]:
+        """The strategies that get a column. One that ran in a single scenario would waste it."""
+        scenarios = Counter(cell.strategy for cell in self.cells)
+        shared = [name for name in self.strategies if scenarios[name] > 1]
+        own = Counter(cell.scenario for cell in self.cells if scenarios[cell.strategy] == 1)
+        return shared if len(shared) + max(own.values(), default=0) <= MOST_COLUMNS else []
+
+    def _placed(self, scenario: str) -> list[Cell | None]:
+        cells = {cell.strategy: cell for cell in self.rows[scenario]}
+        shared = [cells.pop(name, None) for name in self.shared]
+        return [*shared, *cells.values()]
 
 
 def run_name(run: Run) -> str:
     return printable(f"{run.start.scenario} / {run.start.strategy}, seed {run.start.seed}")
-
-
-def _needs_harm(check: Check, run: Run) -> bool:
-    """Whether a run in which nothing went wrong would violate the expectation."""
-    expectation = check.expectation
-    if expectation.metric not in ("shown", *_HARM_METRICS):
-        return False
-    size = sum(expectation.kind in (None, operation.kind) for operation in run.operations)
-    target = size if expectation.value == "all" else expectation.value
-    holds = COMPARISONS[expectation.comparison]
-    if expectation.metric == "shown":
-        # Asking for more results than there are operations is a mistake, not a control.
-        return not holds(size, target) and (target < size or expectation.comparison == "<")
-    return not holds(0, target)

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from chaoslab_reports.grid import Cell
+from chaoslab_reports.cell import Cell
+from chaoslab_reports.grid import Grid
 from chaoslab_reports.run import Run
 from chaoslab_reports.wording import counted, listed, number, percent, seconds
 
@@ -50,3 +51,9 @@ def verdict_line(runs: Sequence[Run]) -> str:
     }
     parts = (f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name])
     return f"Of {counted(len(runs), 'run')}, {listed(parts)}."
+
+
+def provenance(grid: Grid) -> str:
+    seeds = sorted({run.start.seed for run in grid.runs})
+    which = f"seed {seeds[0]}" if len(seeds) == 1 else f"{len(seeds)} seeds, pooled"
+    return f"chaoslab, {listed(grid.engines)} engine, {which}." if seeds else ""

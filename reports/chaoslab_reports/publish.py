@@ -19,12 +19,18 @@ def publish(
     The data files come first, so that they are safe if drawing is interrupted. `unfinished`
     counts the planned runs that are not among `runs`.
     """
-    import html
-
     grid = Grid(runs)
     yield "operations.csv", operations_csv(runs)
     yield "results.json", results_json(runs)
-    summary = summary_md(grid, unfinished)
-    yield "summary.md", summary
+    yield "summary.md", summary_md(grid, unfinished)
     yield "junit.xml", junit_xml(grid, unfinished)
-    yield "report.html", f"<meta charset=utf-8><pre>{html.escape(summary.decode())}</pre>".encode()
+
+    # Matplotlib is slow to import, and most commands and worker processes never draw.
+    from chaoslab_reports.charts.gallery import Gallery
+    from chaoslab_reports.page.render import report_html
+
+    gallery = Gallery(grid, history_of, unfinished)
+    for name, chart in gallery.charts.items():
+        yield f"charts/{name}.png", chart.png
+        yield f"charts/{name}.svg", chart.svg
+    yield "report.html", report_html(grid, gallery, unfinished)

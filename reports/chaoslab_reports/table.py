@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
-from rich.segment import ControlType, Segment, Segments
-from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
@@ -19,6 +17,7 @@ _VERDICT_STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": ""
 
 
 def terminal_table(runs: Sequence[Run]) -> RenderableType:
+    """Print it with `crop=False`, or Rich cuts a long replay command short."""
     table: list[RenderableType]
     table = [_table(Grid(runs)), Text(LEGEND, "dim"), Text()] if runs else []
     return Group(*table, Text(verdict_line(runs), "bold"), *_problems(runs))
@@ -52,10 +51,4 @@ def _problems(runs: Sequence[Run]) -> Iterator[RenderableType]:
             yield Text(f"{run.verdict.upper()} {run_name(run)}", _VERDICT_STYLES[run.verdict])
             yield from (Text(f"  {printable(reason)}") for reason in run.reasons)
             if run.replay:
-                yield _unbroken(f"  {printable(run.replay)}")
-
-
-def _unbroken(line: str) -> Segments:
-    # Rich wraps or crops whatever has a width, and a cropped command would replay another run.
-    # A control segment has none, and one with a style is written to pipes too.
-    return Segments([Segment(line, Style(bold=True), [(ControlType.HOME,)]), Segment.line()])
+                yield Text(f"  {printable(run.replay)}", "bold", no_wrap=True, overflow="ignore")

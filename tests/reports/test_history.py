@@ -1,10 +1,10 @@
 import gzip
 
 import pytest
-from reports.made_up_histories import REMEDY, History
 
 from chaoslab_reports import history as h
 from chaoslab_reports.run import assess
+from reports.made_up_histories import REMEDY, History
 
 EVENTS = History(expectations=REMEDY).operations(progress_delay=1).fault("outage", 1, 2).events()
 

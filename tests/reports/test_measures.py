@@ -1,10 +1,10 @@
 import math
 
 import pytest
-from reports.made_up_histories import History
 
 from chaoslab_reports import history as h
 from chaoslab_reports.expectations import OUTCOME_METRICS
+from reports.made_up_histories import History
 
 
 def requests(*times, device=0):

@@ -1,9 +1,9 @@
 import math
 
 import pytest
-from reports.made_up_histories import History
 
 from chaoslab_reports import history as h
+from reports.made_up_histories import History
 
 
 def only(history: History):

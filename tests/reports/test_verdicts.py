@@ -1,8 +1,8 @@
 import pytest
-from reports.made_up_histories import CONTROL, REMEDY, History
 
 from chaoslab_reports import history as h
 from chaoslab_reports.expectations import Expectation
+from reports.made_up_histories import CONTROL, REMEDY, History
 
 
 def expecting(*expectation, **start):

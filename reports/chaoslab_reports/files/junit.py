@@ -4,8 +4,9 @@ import io
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
+from chaoslab_reports.cell import Cell
 from chaoslab_reports.escaping import printable
-from chaoslab_reports.grid import Cell, Grid
+from chaoslab_reports.grid import Grid
 from chaoslab_reports.run import Run
 from chaoslab_reports.wording import interrupted
 

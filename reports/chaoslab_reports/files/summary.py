@@ -1,5 +1,6 @@
 """summary.md: the results, short enough for a pull request."""
 
+from chaoslab_reports import findings
 from chaoslab_reports.escaping import markdown, markdown_block
 from chaoslab_reports.grid import Grid, run_name
 from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, verdict_line
@@ -11,6 +12,8 @@ def summary_md(grid: Grid, unfinished: int) -> bytes:
     if unfinished:
         blocks.append(f"**{interrupted(unfinished)}**")
     blocks.append(verdict_line(grid.runs))
+    if grid.cells:
+        blocks.append(f"Finding: {markdown(findings.headline(grid))}.")
     for verdict, heading in (("fail", "Violated"), ("inconclusive", "Inconclusive")):
         runs = [run for run in grid.runs if run.verdict == verdict]
         if runs:
@@ -21,7 +24,11 @@ def summary_md(grid: Grid, unfinished: int) -> bytes:
             if run.replay:
                 blocks.append(markdown_block(run.replay))
     if grid.cells:
-        blocks += ["### Scenario by strategy", _table(grid), LEGEND]
+        blocks += [
+            "### Scenario by strategy",
+            _table(grid),
+            f"{LEGEND} {findings.not_never(grid)}".strip(),
+        ]
     return ("\n\n".join(blocks) + "\n").encode()
 
 

@@ -1,0 +1,115 @@
+"""How one strategy stood up to one scenario."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+from chaoslab_reports.confidence import interval
+from chaoslab_reports.expectations import COMPARISONS, DeviceKind
+from chaoslab_reports.run import Run
+from chaoslab_reports.tally import Tally, is_harmed
+from chaoslab_reports.verdicts import Check, Verdict
+from chaoslab_reports.wording import between, counted
+
+Standing = Literal["held up", "went wrong", "unclear"]
+
+STORM_FROM = 30.0  # requests per waiting device per minute
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
+_HARM_METRICS = ("missed_terminal", "wrong_outcome", "refused", "lost", "duplicate_jobs")
+
+
+class Cell:
+    """One strategy in one scenario, over all seeds."""
+
+    def __init__(self, scenario: str, strategy: str, runs: list[Run]) -> None:
+        self.scenario, self.strategy, self.runs = scenario, strategy, runs
+        self.verdict = min((run.verdict for run in runs), key=_WORST_FIRST.index)
+        conclusive = [run for run in runs if run.verdict != "inconclusive"]
+        self.inconclusive = len(runs) - len(conclusive)
+        went_wrong = any(is_harmed(o) for run in conclusive for o in run.operations)
+        # Harm is claimed from conclusive runs alone, and its absence only if every run is one.
+        self.counted = conclusive if went_wrong else runs
+        self.tally = Tally(o for run in self.counted for o in run.operations)
+        unclear = self.inconclusive or self.tally.outcomes["undecided"]
+        self.standing: Standing = (
+            "went wrong" if went_wrong else "unclear" if unclear else "held up"
+        )
+
+    @cached_property
+    def by_kind(self) -> dict[DeviceKind, Tally]:
+        operations = [operation for run in self.counted for operation in run.operations]
+        kinds = sorted({operation.kind for operation in operations}, reverse=True)
+        return {kind: Tally(o for o in operations if o.kind == kind) for kind in kinds}
+
+    @property
+    def is_control(self) -> bool:
+        """Whether the scenario expects this strategy to go wrong."""
+        return any(_needs_harm(check, run) for run in self.runs for check in run.checks)
+
+    @property
+    def harmed_only_on(self) -> DeviceKind | None:
+        """Said only where the other kind's clean record is too long to be luck."""
+        harmed = [kind for kind, tally in self.by_kind.items() if tally.harmed]
+        return harmed[0] if len(harmed) == 1 and self.kinds_differ else None
+
+    @property
+    def kinds_differ(self) -> bool:
+        """Whether web and mobile were harmed at rates whose 95% intervals do not overlap."""
+        bounds = sorted(interval(tally.harmed, tally.size) for tally in self.by_kind.values())
+        return len(bounds) == 2 and bounds[0][1] < bounds[1][0]
+
+    @property
+    def was_cut_off(self) -> bool:
+        """Whether a fault kept the server from an app that was running."""
+        faults = (window.began for run in self.counted for window in run.fault_windows)
+        return any(fault.cuts_off and not fault.background for fault in faults)
+
+    @property
+    def stormed(self) -> bool:
+        """A high rate is a storm only while the requests cannot be answered."""
+        rates = self.per_seed("storm_rate")
+        high = bool(rates) and rates[0] >= STORM_FROM
+        return high and self.was_cut_off and self.standing != "unclear"
+
+    @property
+    def requests_per_operation(self) -> float | None:
+        return sum(self.per_seed("requests")) / self.tally.size if self.tally.size else None
+
+    @property
+    def bytes_per_operation(self) -> float | None:
+        total = sum((run.metrics["bytes"] or 0) * len(run.operations) for run in self.counted)
+        return total / self.tally.size if total else None
+
+    def per_seed(self, metric: str) -> list[float]:
+        """Lowest first, for a metric that cannot be pooled."""
+        return sorted(v for run in self.counted if (v := run.metrics[metric]) is not None)
+
+    def spread(self, metric: str, worded: Callable[[float | None], str]) -> str:
+        """The metric, or its range over the seeds."""
+        return between([worded(value) for value in self.per_seed(metric)] or [worded(None)])
+
+    def findings(self, of: str = " of ") -> list[str]:
+        """The counts behind the standing, such as "3 of 500 duplicated"."""
+        tally = self.tally
+        counts = {**tally.harms, "undecided": tally.outcomes["undecided"]}
+        found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in counts.items() if count]
+        if not found:
+            found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]
+        if len(self.counted) < len(self.runs):
+            found.append(f"{counted(self.inconclusive, 'inconclusive seed')} left out")
+        return found
+
+
+def _needs_harm(check: Check, run: Run) -> bool:
+    """Whether a run in which nothing went wrong would violate the expectation."""
+    expectation = check.expectation
+    if expectation.metric not in ("shown", *_HARM_METRICS):
+        return False
+    size = sum(expectation.kind in (None, operation.kind) for operation in run.operations)
+    target = size if expectation.value == "all" else expectation.value
+    holds = COMPARISONS[expectation.comparison]
+    if expectation.metric == "shown":
+        # Asking for more results than there are operations is a mistake, not a control.
+        return not holds(size, target) and (target < size or expectation.comparison == "<")
+    return not holds(0, target)

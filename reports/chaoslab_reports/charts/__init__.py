@@ -1,0 +1,1 @@
+"""Each chart answers one question, and its title is the answer."""

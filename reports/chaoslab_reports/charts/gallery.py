@@ -1,0 +1,63 @@
+"""All the charts of a report, each under a file name of its own."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from slugify import slugify
+
+from chaoslab_reports.charts.harms import harms_chart
+from chaoslab_reports.charts.notice import notice_chart
+from chaoslab_reports.charts.outcomes import outcomes_chart
+from chaoslab_reports.charts.pens import pens_for
+from chaoslab_reports.charts.requests import requests_chart
+from chaoslab_reports.charts.sheet import Chart, house_style
+from chaoslab_reports.charts.timeline import timeline_chart
+from chaoslab_reports.grid import Grid
+from chaoslab_reports.history import Event
+from chaoslab_reports.run import Run
+from chaoslab_reports.story import Story, tell
+
+
+class Gallery:
+    """A chart that would have nothing to show is left out."""
+
+    def __init__(
+        self, grid: Grid, history_of: Callable[[Run], Sequence[Event]], unfinished: int
+    ) -> None:
+        self.pens = pens_for(grid.strategies)
+        self.example = _example(grid, history_of)
+        self.charts: dict[str, Chart] = {}
+        with house_style():
+            self._add("outcomes", outcomes_chart(grid, unfinished) if grid.cells else None)
+            self._add("harms", harms_chart(grid, self.pens))
+            for slug, row in zip(_slugs(list(grid.rows)), grid.rows.values(), strict=True):
+                self._add(f"notice-{slug}", notice_chart(row, self.pens))
+                self._add(f"requests-{slug}", requests_chart(row, self.pens))
+            if self.example:
+                run, story = self.example
+                self._add("timeline", timeline_chart(run, story, self.pens[run.start.strategy]))
+
+    def of_kind(self, kind: str) -> list[Chart]:
+        return [chart for name, chart in self.charts.items() if name.split("-")[0] == kind]
+
+    def _add(self, name: str, chart: Chart | None) -> None:
+        if chart:
+            self.charts[name] = chart
+
+
+def _example(grid: Grid, history_of: Callable[[Run], Sequence[Event]]) -> tuple[Run, Story] | None:
+    """The first operation that went wrong, from a run that failed if there is one."""
+    for run in sorted(grid.runs, key=lambda run: run.verdict != "fail"):
+        for operation in run.operations:
+            if operation.went_wrong and run.verdict != "inconclusive":
+                return run, tell(history_of(run), operation.id)
+    return None
+
+
+def _slugs(names: list[str]) -> list[str]:
+    slugs: list[str] = []
+    for name in names:
+        stem = slugify(name, max_length=60) or "scenario"
+        numbered = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        slugs.append(next(slug for slug in numbered if slug not in slugs))
+    return slugs

@@ -1,0 +1,64 @@
+"""How often were results missed or jobs duplicated, and how sure is that?"""
+
+from collections import Counter
+
+from matplotlib.ticker import PercentFormatter
+
+from chaoslab_reports.charts.pens import Pen
+from chaoslab_reports.charts.rows import labelled_rows
+from chaoslab_reports.charts.sheet import INK, MUTED, Chart, Sheet
+from chaoslab_reports.confidence import bound, interval
+from chaoslab_reports.grid import Grid
+from chaoslab_reports.wording import counted, listed
+
+_MOST_ROWS = 30
+_NO_STRATEGY = Pen(MUTED, "solid", "|")
+_PHRASES = {
+    "missed": "results were missed",
+    "duplicated": "jobs ran twice",
+    "wrong": "the screen was wrong",
+    "lost": "operations were lost",
+    "refused": "operations were refused",
+}
+
+
+def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
+    cells = [cell for cell in grid.cells if cell.standing != "unclear"]
+    if not cells:
+        return None
+    rows = [
+        (f"{cell.strategy} in {cell.scenario}", harm, count, cell.tally.size, pens[cell.strategy])
+        for cell in cells
+        for harm, count in cell.tally.harms.items()
+    ]
+    kinds = Counter(row[1] for row in rows)
+    rows.sort(key=lambda row: -row[2] / row[3])
+    subtitle = "A case is one strategy in one scenario. Bars are 95% intervals."
+    if len(rows) > _MOST_ROWS:
+        subtitle += f" Only the {_MOST_ROWS} highest rates of {len(rows)} are drawn."
+    if len(cells) < len(grid.cells):
+        subtitle += f" Left out: {counted(len(grid.cells) - len(cells), 'unclear case')}."
+    clean = Counter(cell.tally.size for cell in cells if cell.standing == "held up")
+    rows[_MOST_ROWS:] = [
+        (f"{counted(count, 'case')} that held up", "harmed", 0, size, _NO_STRATEGY)
+        for size, count in sorted(clean.items())
+    ]
+    sheet = Sheet(_title(kinds, len(cells)), subtitle)
+    labels = [
+        (f"{who}: {count:,} of {size:,} {harm} ({bound(count, size)})", INK if count else MUTED)
+        for who, harm, count, size, _ in rows
+    ]
+    axes, heights = labelled_rows(sheet, labels)
+    for y, (_, _, count, size, pen) in zip(heights, rows, strict=True):
+        axes.plot(interval(count, size), (y, y), color=pen.colour, linewidth=2.5, alpha=0.55)
+        axes.plot(count / size, y, marker=pen.marker, color=pen.colour, clip_on=False)
+    axes.set(xlim=(0, min(1, axes.get_xlim()[1])), xlabel="Share of operations (%)")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return sheet.finish()
+
+
+def _title(kinds: Counter[str], cases: int) -> str:
+    if not kinds:
+        return f"No result was missed and no job ran twice in {counted(cases, 'case')}"
+    found = listed(f"{_PHRASES[harm]} in {count}" for harm, count in kinds.most_common())
+    return f"Of {counted(cases, 'case')}, {found}"

@@ -1,0 +1,26 @@
+"""A strategy's colour, line and marker, the same in every chart of a report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+# Okabe and Ito's colours for colour-blind readers, less yellow, then four of Paul Tol's.
+# The lengths share no factor, so strategies that repeat a colour differ in line and marker.
+_COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000"),
+    *("#882255", "#999933", "#332288", "#44aa99"),
+)
+_LINES = ("solid", "dashed", "dashdot", "dotted")
+_MARKERS = "os^DvPX"
+
+
+@dataclass(frozen=True)
+class Pen:
+    colour: str
+    line: str
+    marker: str
+
+
+def pens_for(strategies: Sequence[str]) -> dict[str, Pen]:
+    pens = map(Pen, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
+    return dict(zip(strategies, pens, strict=False))

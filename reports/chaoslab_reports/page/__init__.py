@@ -1,0 +1,1 @@
+"""report.html: one file, which needs no network and no script."""

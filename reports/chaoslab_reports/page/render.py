@@ -1,0 +1,44 @@
+"""Fills the page's template."""
+
+import base64
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from chaoslab_reports import findings, overview, wording
+from chaoslab_reports.charts.gallery import Gallery
+from chaoslab_reports.escaping import printable
+from chaoslab_reports.grid import Grid, run_name
+from chaoslab_reports.page import setting, tables
+from chaoslab_reports.tiles import LOOKS, tile
+
+
+def report_html(grid: Grid, gallery: Gallery, unfinished: int) -> bytes:
+    environment = Environment(
+        loader=PackageLoader("chaoslab_reports.page", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_as_text,
+    )
+    environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
+    page = environment.get_template("report.html").render(
+        grid=grid,
+        gallery=gallery,
+        unfinished=unfinished,
+        looks=LOOKS,
+        findings=findings,
+        overview=overview,
+        setting=setting,
+        tables=tables,
+        wording=wording,
+        run_name=run_name,
+        tile=tile,
+    )
+    return page.encode()
+
+
+def _as_text(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
