@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 _BACKLOG = 4096
 # The WebSocket close frame with code 1009, "message too big".
-_TOO_BIG = RawData(b"\x88\x02\x03\xf1")
+_TOO_BIG = b"\x88\x02\x03\xf1"
 
 
 def hypercorn_config() -> Config:
@@ -71,7 +71,15 @@ async def hosted(app: ASGIFramework) -> AsyncIterator[Callable[[trio.abc.Stream]
     The stream needs a `socket` with `family`, `getpeername` and `getsockname`. Leaving the block
     stops the jobs where they are.
     """
-    wrapper, config, context = ASGIWrapper(app), hypercorn_config(), WorkerContext(None)
+
+    async def interruptible(*arguments: Any) -> None:
+        try:
+            await app(*arguments)
+        except* KeyboardInterrupt:
+            # Ctrl-C lands in whichever task is running. Hypercorn would log it and carry on.
+            nursery.start_soon(_interrupt)
+
+    wrapper, config, context = ASGIWrapper(interruptible), hypercorn_config(), WorkerContext(None)
 
     async def serve_connection(stream: trio.abc.Stream) -> None:
         try:
@@ -81,10 +89,21 @@ async def hosted(app: ASGIFramework) -> AsyncIterator[Callable[[trio.abc.Stream]
 
     lifespan = Lifespan(wrapper, config, {})
     async with trio.open_nursery() as nursery:
-        await nursery.start(lifespan.handle_lifespan)
+        nursery.start_soon(_run_lifespan, lifespan)
         await lifespan.wait_for_startup()
         yield serve_connection
         nursery.cancel_scope.cancel()
+
+
+async def _run_lifespan(lifespan: Lifespan) -> None:
+    await lifespan.handle_lifespan()
+    if not lifespan.supported:
+        # Jobs run in there. Hypercorn would go on accepting ones that never start.
+        raise RuntimeError("The server can no longer run jobs; the log has the cause.")
+
+
+async def _interrupt() -> None:
+    raise KeyboardInterrupt
 
 
 class _Connection(TCPServer):
@@ -101,12 +120,25 @@ class _Connection(TCPServer):
                 await self._over.wait()
             finally:
                 nursery.cancel_scope.cancel()
-                # Hypercorn shields its writes, so only closing the stream ends a stalled one.
+                # Writes are shielded, so only closing the stream ends a stalled one.
                 await trio.aclose_forcefully(self.stream)
 
     async def protocol_send(self, event: Event) -> None:
-        await super().protocol_send(event)
-        if event == _TOO_BIG:
+        if not isinstance(event, RawData):
+            await super().protocol_send(event)
+        elif event.data:
+            await self._write(event.data)
+
+    async def _write(self, data: bytes) -> None:
+        async with self.send_lock:
+            try:
+                # Hypercorn's state is only sound if a write that has begun also ends.
+                with trio.CancelScope(shield=True):
+                    await self.stream.send_all(data)
+            except (trio.BrokenResourceError, trio.ClosedResourceError):
+                # The reader may never notice: it is paused while a pipelined request waits.
+                self._over.set()
+        if data == _TOO_BIG:
             # Having refused a message, Hypercorn would go on collecting it without limit.
             self._over.set()
 

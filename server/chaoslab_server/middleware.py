@@ -28,13 +28,7 @@ class Middleware:
             scope["path"] = _routable(scope["path"])
             exchange = _Exchange(receive, send)
             receive, send = exchange.receive, exchange.send
-        try:
-            await self._app(scope, receive, send)
-        except BaseExceptionGroup as group:
-            # Hypercorn logs a group and carries on, even if Ctrl-C is inside it.
-            if group.subgroup(KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise
+        await self._app(scope, receive, send)
 
 
 class _Exchange:
