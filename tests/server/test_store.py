@@ -1,0 +1,109 @@
+"""The file: what it keeps, and which files it refuses."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+import trio
+
+from chaoslab_server import Store, StoreError
+from server.wire import running
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def assert_refused_untouched(path, reason):
+    before = contents(path.parent)
+    with pytest.raises(StoreError, match=reason) as refusal:
+        Store(path)
+    assert str(path) in str(refusal.value)
+    assert contents(path.parent) == before
+
+
+async def test_jobs_and_keys_outlive_the_process_but_no_credential_is_kept(
+    tmp_path, autojump_clock
+):
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+    live.mkdir()
+    name = "jobs #1?%.db"
+    headers = {"Idempotency-Key": "k", "Authorization": "Bearer sesame"}
+    with closing(Store(live / name)) as store:
+        async with running(store) as client:
+            await client.start_job(duration=0)
+            await client.post({}, headers)
+            await trio.sleep(2)
+        shutil.copytree(live, crashed)
+    assert not any(b"sesame" in data for data in contents(crashed).values())
+    with closing(Store(crashed / name)) as store:
+        assert [job.id for job in store.unfinished_jobs()] == ["job2"]
+        async with running(store) as client:
+            end = (await client.post({}, headers, to="/jobs/sync")).json
+    assert (end["id"], end["status"]) == ("job2", "completed")
+
+
+def test_an_empty_file_becomes_a_store_of_format_1(tmp_path):
+    path = tmp_path / "jobs.db"
+    path.touch()
+    Store(path).close()
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        assert database.execute("PRAGMA application_id").fetchone() == (0x434C4142,)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    path = tmp_path / "jobs.db"
+    Store(path).close()
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    assert_refused_untouched(path, "has format 2")
+
+
+@pytest.mark.parametrize("text", ["x", "my notes\n", "my notes\n" * 1000])
+def test_a_file_that_is_no_database_is_refused(tmp_path, text):
+    path = tmp_path / "notes.txt"
+    path.write_text(text)
+    assert_refused_untouched(path, "is not a")
+
+
+def test_a_damaged_store_is_refused(tmp_path):
+    path = tmp_path / "jobs.db"
+    Store(path).close()
+    path.write_bytes(path.read_bytes()[:5000])
+    assert_refused_untouched(path, "is damaged")
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_another_programs_database_is_refused(tmp_path, journal):
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+    live.mkdir()
+    with closing(sqlite3.connect(live / "theirs.db")) as database:
+        database.executescript(
+            f"PRAGMA journal_mode = {journal}; PRAGMA user_version = 1; CREATE TABLE jobs (id)"
+        )
+        # Copied while open, so that there is a log which an ordinary open would replay.
+        shutil.copytree(live, crashed)
+    assert_refused_untouched(crashed / "theirs.db", "not a chaoslab job store")
+
+
+def test_a_folder_or_a_missing_folder_is_refused(tmp_path):
+    with pytest.raises(StoreError, match="is not a file"):
+        Store(tmp_path)
+    with pytest.raises(StoreError, match="Check that its folder exists"):
+        Store(tmp_path / "missing" / "jobs.db")
+
+
+def test_a_file_has_one_server_at_a_time(tmp_path):
+    path = tmp_path / "jobs.db"
+    program = "import sys, pathlib, chaoslab_server as s; s.Store(pathlib.Path(sys.argv[1]))"
+    for _ in ("new", "reopened"):
+        with closing(Store(path)):
+            with pytest.raises(StoreError, match="in use by another server"):
+                Store(path)
+            # After that refusal, too: closing a file can drop all of a process's locks on it.
+            other = subprocess.run([sys.executable, "-c", program, path], capture_output=True)
+            assert b"in use by another server" in other.stderr
