@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from chaoslab.errors import UsageError
+
 _LONGEST_QUOTE = 100
 
 
-class ScenarioError(Exception):
+class ScenarioError(UsageError):
     """Its text is the whole message: one line, safe to print on a terminal."""
 
     def __init__(self, message: str) -> None:

@@ -1,0 +1,42 @@
+"""An app, from launch until it is killed. The device calls it as an operating system would."""
+
+import msgspec
+import trio
+
+from chaoslab_clients.api import Submission
+from chaoslab_clients.http import HttpClient
+from chaoslab_clients.operation import Operation, Pending
+from chaoslab_clients.platform import Platform
+from chaoslab_clients.strategy import Strategy
+
+
+class App:
+    def __init__(self, platform: Platform, strategy: Strategy, nursery: trio.Nursery) -> None:
+        self._platform = platform
+        self._strategy = strategy
+        self._nursery = nursery
+        self._http = HttpClient(platform.network, browser=platform.browser)
+        self._operations: dict[str, Operation] = {}
+        for text in platform.storage.saved():
+            nursery.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
+
+    def tap(self, submission: Submission) -> None:
+        """A second tap on an operation that the app still knows reuses its key."""
+        self._operations = {name: o for name, o in self._operations.items() if not o.finished}
+        operation = self._operations.get(submission.operation) or self._add(
+            Pending.new(submission, self._strategy, self._platform)
+        )
+        self._nursery.start_soon(operation.tap)
+
+    def came_back(self) -> None:
+        """The app is in the foreground again, or the device has a network again."""
+        if not self._platform.browser:
+            # They may have died meanwhile. A page has no way to do this.
+            self._http.close_idle()
+        for operation in self._operations.values():
+            operation.came_back()
+
+    def _add(self, pending: Pending) -> Operation:
+        operation = Operation(self._platform, self._http, self._strategy, pending)
+        self._operations[pending.submission.operation] = operation
+        return operation

@@ -1,0 +1,58 @@
+"""One try at a request or a stream: its time limit, its log entry, and how it can fail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import h11
+import wsproto.utilities
+
+from chaoslab_clients.http import BodyTooLarge, Response
+from chaoslab_clients.platform import Platform, Timeout
+from chaoslab_clients.sse import EventTooLarge
+
+_WORTH_RETRYING = (408, 409, 425, 429)
+
+
+class Failure(Exception):
+    """`status` is None where there was no answer, or where the app cannot see it."""
+
+    def __init__(self, reason: str, status: int | None = None, retry_after: float = 0.0) -> None:
+        super().__init__(reason)
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def final(self) -> bool:
+        """The server has refused, and would refuse again."""
+        return self.status is not None and self.status < 500 and self.status not in _WORTH_RETRYING
+
+
+def require_success(response: Response) -> Response:
+    if 200 <= response.status < 300:
+        return response
+    seconds = response.headers.get("retry-after", "")
+    raise Failure(str(response.status), response.status, int(seconds) if seconds.isdecimal() else 0)
+
+
+@contextmanager
+def attempt(
+    platform: Platform, operation: str, route: str, limit: float | None
+) -> Iterator[Timeout]:
+    """Whatever goes wrong on the network inside it comes out as a Failure."""
+    entry = platform.log.begin(operation, route)
+    result = "abandoned"
+    try:
+        with platform.clock.timeout(limit) as timeout:
+            yield timeout
+        result = "ok"
+    except Failure as failure:
+        result = str(failure)
+        raise
+    except (h11.RemoteProtocolError, wsproto.utilities.RemoteProtocolError) as error:
+        result = "cut short"
+        raise Failure(result) from error
+    except (OSError, BodyTooLarge, EventTooLarge) as error:
+        result = str(error)
+        raise Failure(result) from error
+    finally:
+        entry.finish(result, ok=result in ("ok", "abandoned"))

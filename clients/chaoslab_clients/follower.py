@@ -1,0 +1,63 @@
+"""What an app knows of a job that it follows. It outlives connections, and transports share it."""
+
+from contextlib import AbstractContextManager
+
+from chaoslab_clients import api
+from chaoslab_clients.attempt import Failure, attempt, require_success
+from chaoslab_clients.backoff import Backoff
+from chaoslab_clients.http import HttpClient
+from chaoslab_clients.platform import EndState, Platform, Timeout
+from chaoslab_clients.strategy import Strategy
+
+
+class Follower:
+    def __init__(
+        self, platform: Platform, http: HttpClient, strategy: Strategy, operation: str, job: str
+    ) -> None:
+        self.platform = platform
+        self.http = http
+        self.strategy = strategy
+        self.operation = operation
+        self.job = job
+        self.transport = strategy.transport
+        self.backoff = Backoff(strategy.backoff, platform.random)
+        self.end: EndState | None = None
+        self.on_trial = strategy.fallback is not None  # no stream has got through yet
+        self._cursor = ""
+
+    @property
+    def cursor(self) -> str | None:
+        """Where to resume: "" is the start, and None means that the app does not say."""
+        return self._cursor if self.strategy.resume else None
+
+    def attempt(self, route: str, limit: float | None) -> AbstractContextManager[Timeout]:
+        return attempt(self.platform, self.operation, route, limit)
+
+    def attempt_stream(self, route: str) -> AbstractContextManager[Timeout]:
+        strategy = self.strategy
+        return self.attempt(route, strategy.fallback_after if self.on_trial else strategy.watchdog)
+
+    def heard(self, watchdog: Timeout) -> None:
+        """A stream has shown that it is alive."""
+        watchdog.restart(self.strategy.watchdog)
+        self.backoff.reset()
+        self.on_trial = False
+
+    def take(self, update: api.Update | None) -> None:
+        if update is None or self.end:
+            return
+        self._cursor = update.cursor
+        self.end = update.end
+        if not update.end:
+            self.platform.screen.progress(self.operation, self.job, update.progress)
+
+    async def ask_status(self) -> None:
+        with self.attempt("status", self.strategy.short_timeout):
+            response = require_success(await self.http.fetch(api.status(self.job)))
+            self.take(api.read_status(response))
+        self.backoff.reset()
+
+    async def pause_after(self, failure: Failure) -> None:
+        if failure.final:
+            raise failure
+        await self.platform.clock.sleep(self.backoff.next_delay(failure.retry_after))

@@ -1,0 +1,154 @@
+"""One operation, from the tap to its end on the screen: submit, follow, reconcile."""
+
+import uuid
+from dataclasses import dataclass
+
+import msgspec
+import trio
+
+from chaoslab_clients import api
+from chaoslab_clients.attempt import Failure, attempt, require_success
+from chaoslab_clients.backoff import Backoff
+from chaoslab_clients.follower import Follower
+from chaoslab_clients.http import HttpClient
+from chaoslab_clients.platform import EndState, Platform
+from chaoslab_clients.strategy import Strategy
+from chaoslab_clients.transports import FOLLOW
+
+
+@dataclass
+class Pending:
+    """All that an app must save to carry on after it has been killed."""
+
+    submission: api.Submission
+    key: str | None
+    job: str | None = None
+
+    @classmethod
+    def new(cls, submission: api.Submission, strategy: Strategy, platform: Platform) -> "Pending":
+        if not strategy.idempotency_key:
+            return cls(submission, None)
+        return cls(submission, str(uuid.UUID(int=platform.random.getrandbits(128), version=4)))
+
+
+class Operation:
+    """Each tap starts a flow of its own, and the first flow to learn the end shows it."""
+
+    def __init__(
+        self, platform: Platform, http: HttpClient, strategy: Strategy, pending: Pending
+    ) -> None:
+        self._platform = platform
+        self._http = http
+        self._strategy = strategy
+        self._pending = pending
+        self._id = pending.submission.operation
+        self._followed: set[str] = set()
+        self._flows: list[trio.CancelScope] = []
+        self._interruptible: list[trio.CancelScope] = []
+        self.finished = False
+
+    async def carry_on(self) -> None:
+        """After a relaunch."""
+        await self._flow(self._pending.job, came_back=True)
+
+    async def tap(self) -> None:
+        self._save()
+        await self._flow(None, came_back=False)
+
+    def came_back(self) -> None:
+        if self._strategy.reconcile:
+            while self._interruptible:
+                self._interruptible.pop().cancel()
+
+    async def _flow(self, job: str | None, *, came_back: bool) -> None:
+        if self.finished:
+            return
+        with trio.CancelScope() as flow:
+            self._flows.append(flow)
+            try:
+                job = job or await self._submit()
+                if job and job not in self._followed:
+                    self._followed.add(job)
+                    self._finish(job, await self._follow(job, came_back=came_back))
+            except Failure:
+                if self._flows == [flow] and not self.finished:
+                    self._platform.screen.error(self._id)
+                    self._forget()
+            finally:
+                self._flows.remove(flow)
+
+    async def _submit(self) -> str | None:
+        """The job to follow, or None if the submit has itself brought the end."""
+        # Sending it again early is safe only with a key, and must not use up counted retries.
+        restartable = self._pending.key is not None and self._strategy.retries is None
+        while True:
+            with trio.CancelScope() as scope:
+                if restartable:
+                    self._interruptible.append(scope)
+                return await self._submit_with_retries()
+
+    async def _submit_with_retries(self) -> str | None:
+        strategy, platform = self._strategy, self._platform
+        wait = strategy.transport == "sync"
+        request = api.submit(self._pending.submission, self._pending.key, wait=wait)
+        backoff = Backoff(strategy.backoff, platform.random)
+        retried = 0
+        while True:
+            try:
+                with attempt(platform, self._id, "submit", strategy.submit_timeout):
+                    response = require_success(await self._http.fetch(request))
+                break
+            except Failure as failure:
+                if failure.final or retried == strategy.retries:
+                    raise
+                retried += 1
+                await platform.clock.sleep(backoff.next_delay(failure.retry_after))
+        if wait:
+            update = api.read_status(response)
+            assert update.end is not None
+            self._finish(update.job, update.end)
+            return None
+        self._pending.job = api.read_job_id(response)
+        self._save()
+        platform.screen.accepted(self._id, self._pending.job)
+        return self._pending.job
+
+    async def _follow(self, job: str, *, came_back: bool) -> EndState:
+        follower = Follower(self._platform, self._http, self._strategy, self._id, job)
+        reconcile = came_back and self._strategy.reconcile
+        while follower.end is None:
+            with trio.CancelScope() as scope:
+                self._interruptible.append(scope)
+                follower.backoff.reset()
+                await self._keep_following(follower, reconcile=reconcile)
+            reconcile = True
+        return follower.end
+
+    async def _keep_following(self, follower: Follower, *, reconcile: bool) -> None:
+        while follower.end is None:
+            try:
+                if reconcile and follower.transport != "poll":
+                    await follower.ask_status()
+                    reconcile = False
+                else:
+                    await FOLLOW[follower.transport](follower)
+            except Failure as failure:
+                if follower.on_trial and self._strategy.fallback and not reconcile:
+                    follower.transport, follower.on_trial = self._strategy.fallback, False
+                else:
+                    await follower.pause_after(failure)
+
+    def _save(self) -> None:
+        if self._strategy.persist and not self.finished:
+            self._platform.storage.save(self._id, msgspec.json.encode(self._pending).decode())
+
+    def _finish(self, job: str, state: EndState) -> None:
+        if not self.finished:
+            self._platform.screen.end(self._id, job, state)
+            self._forget()
+
+    def _forget(self) -> None:
+        self.finished = True
+        self._platform.storage.remove(self._id)
+        for flow in self._flows:
+            flow.cancel()

@@ -1,0 +1,63 @@
+"""Server-sent events, through a browser's EventSource or a native app's own reader."""
+
+import math
+from contextlib import closing
+
+from chaoslab_clients import api
+from chaoslab_clients.attempt import Failure, require_success
+from chaoslab_clients.follower import Follower
+from chaoslab_clients.sse import SseParser
+
+EVENT_SOURCE_RETRY_S = 3.0
+
+
+class _SourceClosed(Failure):
+    """EventSource gives up on any answer but 200. The page is not told which it was."""
+
+
+async def follow(follower: Follower) -> None:
+    browser = follower.platform.browser
+    if browser and follower.strategy.browser_reconnect:
+        await _leave_it_to_event_source(follower)
+    else:
+        # A page cannot set headers on a new EventSource.
+        await _read_stream(follower, SseParser(), cursor_in_query=browser)
+
+
+async def _leave_it_to_event_source(follower: Follower) -> None:
+    delay, is_new = EVENT_SOURCE_RETRY_S, True
+    while not follower.end:
+        parser = SseParser()
+        try:
+            await _read_stream(follower, parser, cursor_in_query=is_new)
+        except Failure as failure:
+            if follower.on_trial:
+                raise
+            if isinstance(failure, _SourceClosed):
+                await follower.platform.clock.sleep(math.inf)
+            delay = delay if parser.retry_ms is None else parser.retry_ms / 1000
+            await follower.platform.clock.sleep(delay)
+        is_new = False
+
+
+async def _read_stream(follower: Follower, parser: SseParser, *, cursor_in_query: bool) -> None:
+    browser = follower.platform.browser
+    request = api.events(follower.job, follower.cursor, cursor_in_query=cursor_in_query)
+    with (
+        follower.attempt_stream("events") as watchdog,
+        closing(await follower.http.open(request)) as response,
+    ):
+        if response.head.status != 200:
+            if browser:
+                raise _SourceClosed(str(response.head.status))
+            require_success(response.head)
+        while not follower.end:
+            chunk = await response.read()
+            if not chunk:
+                raise Failure("stream ended")
+            events = parser.feed(chunk)
+            # A page cannot see comments, so only events keep its watchdog quiet.
+            if events or not browser:
+                follower.heard(watchdog)
+            for event in events:
+                follower.take(api.read_message(event.data))

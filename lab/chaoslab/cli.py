@@ -1,0 +1,180 @@
+"""The command line. Each command imports what it needs only when run, to keep `--help` quick."""
+
+import io
+import signal
+import sys
+import traceback
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chaoslab.errors import LabError, UsageError
+
+app = typer.Typer(
+    help="When the network misbehaves, does a long-running job run once, and does the person "
+    "who started it find out how it ended? Start with: chaoslab run",
+    epilog="Exit status: 0 all expectations hold; 1 one is violated; 2 bad usage or input, or a "
+    "missing tool; 3 inconclusive, interrupted, or the lab itself failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `chaoslab run` made.")]
+
+
+class EngineName(StrEnum):
+    sim = "sim"
+    live = "live"
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"chaoslab {version('chaoslab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    scenarios: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SCENARIO]...",
+            help="Built-in names or TOML files. None means the headline comparison.",
+        ),
+    ] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Run this in place of `compare`. Repeatable."),
+    ] = None,
+    engine: Annotated[
+        EngineName,
+        typer.Option(
+            case_sensitive=False,
+            help="sim: virtual time, Python alone. live: real sockets, Toxiproxy and Locust.",
+        ),
+    ] = EngineName.sim,
+    seed: Annotated[int, typer.Option(min=0, max=2**53, metavar="N", help="The first seed.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="COUNT", help="How many seeds to run.")
+    ] = 1,
+    devices: Annotated[
+        int | None, typer.Option(metavar="N", help="In place of each scenario's own count.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Where results go, replacing earlier ones there. Default: a new folder in runs/.",
+        ),
+    ] = None,
+) -> None:
+    """Run scenarios, print a table and write a report."""
+    from chaoslab.commands.run import run_scenarios
+    from chaoslab.selection import select_runs
+
+    specs = select_runs(
+        scenarios or [],
+        strategy or [],
+        engine=engine.value,
+        seeds=range(seed, seed + seeds),
+        devices=devices,
+    )
+    raise typer.Exit(run_scenarios(specs, out))
+
+
+@app.command("list")
+def list_built_in() -> None:
+    """List the built-in scenarios and strategies."""
+    from chaoslab.commands.listing import show_list
+
+    show_list()
+
+
+@app.command()
+def report(folder: Folder) -> None:
+    """Rebuild measures, charts and pages from stored runs."""
+    from chaoslab.commands.report import report_on
+    from chaoslab.run_folder import RunFolder
+
+    raise typer.Exit(report_on(RunFolder.open(folder)))
+
+
+@app.command()
+def explain(
+    folder: Folder,
+    operation: Annotated[
+        str | None,
+        typer.Argument(help="As in operations.csv, such as d12-1. Default: the first gone wrong."),
+    ] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
+    strategy: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Only its runs.")] = None,
+) -> None:
+    """Tell one operation's story, step by step."""
+    from chaoslab.commands.explain import explain_operation
+
+    explain_operation(folder, operation, scenario=scenario, strategy=strategy, seed=seed)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    db: Annotated[
+        Path, typer.Option(metavar="FILE", help="The SQLite file for jobs, keys and events.")
+    ] = Path("chaoslab.db"),
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Run the reference job API alone."""
+    from chaoslab.commands.serve import serve_until_stopped
+
+    serve_until_stopped(host, port, db)
+
+
+@app.command()
+def doctor(
+    install: Annotated[
+        bool, typer.Option("--install", help="Put Toxiproxy in the cache if it is missing.")
+    ] = False,
+) -> None:
+    """Say what each engine needs, and what is missing."""
+    from chaoslab.commands.doctor import examine
+
+    raise typer.Exit(examine(install=install))
+
+
+def main() -> None:
+    # CI cancels with SIGTERM, which deserves the same tidying up as Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (UsageError, OSError) as error:
+        print(f"chaoslab: {error}", file=sys.stderr)
+        sys.exit(2)
+    except LabError as error:
+        print(f"chaoslab: {error}", file=sys.stderr)
+        sys.exit(3)
+    except Exception:
+        # Python's own status would be 1, which means that an expectation was violated.
+        traceback.print_exc()
+        print("chaoslab: the lab itself failed. This is a bug.", file=sys.stderr)
+        sys.exit(3)

@@ -1,0 +1,38 @@
+"""`chaoslab explain`."""
+
+import sys
+from pathlib import Path
+
+from chaoslab.errors import UsageError
+from chaoslab.run_folder import RunFolder
+from chaoslab_reports.story import story_text, tell
+
+
+def explain_operation(
+    path: Path, wanted: str | None, *, scenario: str | None, strategy: str | None, seed: int | None
+) -> None:
+    folder = RunFolder.open(path)
+    runs = folder.assess()
+    for option, value in (("scenario", scenario), ("strategy", strategy), ("seed", seed)):
+        present = list(dict.fromkeys(getattr(run.start, option) for run in runs))
+        if value is not None and value not in present:
+            raise UsageError(f"--{option}: {path} has no such run of {value!r}; it has {present}.")
+        runs = [run for run in runs if value in (None, getattr(run.start, option))]
+    found = [(run, each) for run in runs for each in run.operations if wanted in (None, each.id)]
+    if not found:
+        raise UsageError(
+            f"{path} has no operation{f' {wanted!r}' if wanted else 's'}. "
+            "The `operation` column of operations.csv lists them."
+        )
+    # An ID recurs in every run. The one that went wrong is the one that people ask about.
+    run, operation = min(
+        found, key=lambda pair: (not pair[1].went_wrong, pair[0].verdict != "fail")
+    )
+    if wanted is None and not operation.went_wrong:
+        print("No operation went wrong, so this is the first one.\n")
+    elif wanted and len(found) > 1:
+        print(
+            f"{wanted} is in {len(found)} runs; choose with --scenario, --strategy and --seed.",
+            file=sys.stderr,
+        )
+    print(story_text(run, tell(folder.history_of(run), operation.id)))

@@ -1,0 +1,20 @@
+"""`chaoslab list`."""
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from chaoslab.scenario.load import built_in_names, load
+from chaoslab.selection import HEADLINE
+from chaoslab_clients.strategy import BUILT_IN, describe
+
+
+def show_list() -> None:
+    names = [*HEADLINE, *(name for name in built_in_names() if name not in HEADLINE)]
+    scenarios = Table(Column("Scenario", no_wrap=True), "Situation", box=None, pad_edge=False)
+    for name in names:
+        scenarios.add_row(name + (" *" if name in HEADLINE else ""), load(name).description)
+    strategies = Table(Column("Strategy", no_wrap=True), "What it does", box=None, pad_edge=False)
+    for name, strategy in BUILT_IN.items():
+        strategies.add_row(name, describe(strategy))
+    note = "* In the headline comparison, which `chaoslab run` makes by default.\n"
+    Console(highlight=False).print(scenarios, note, strategies)

@@ -1,0 +1,28 @@
+"""`chaoslab report`, which is also how `chaoslab run` ends."""
+
+import sys
+
+from rich.console import Console
+
+from chaoslab.errors import LabError
+from chaoslab.run_folder import REPORT, RunFolder
+from chaoslab_reports.publish import publish
+from chaoslab_reports.table import terminal_table
+
+
+def report_on(folder: RunFolder) -> int:
+    """The exit status."""
+    runs = folder.assess()
+    if not runs:
+        raise LabError(f"No run in {folder.path} finished, so there is nothing to report.")
+    print("Drawing the report...", file=sys.stderr)
+    for name, content in publish(runs, folder.history_of, unfinished=folder.unfinished):
+        folder.write(name, content)
+    Console().print(terminal_table(runs), crop=False)
+    if folder.unfinished:
+        print(f"Incomplete: {folder.unfinished} more runs were planned, and did not finish.")
+    print(f"Report: {folder.path / REPORT}")
+    verdicts = {run.verdict for run in runs}
+    if "fail" in verdicts:
+        return 1
+    return 3 if "inconclusive" in verdicts or folder.unfinished else 0

@@ -1,0 +1,1 @@
+"""A phone or a browser tab: the platform that an app runs on, and the person who holds it."""

@@ -1,0 +1,80 @@
+"""An app's time, which stops while the app is suspended."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import trio
+
+
+class _Timeout:
+    def __init__(self, clock: "AppClock") -> None:
+        self._clock = clock
+        self._due = math.inf  # in the app's time
+        self.scope = trio.CancelScope()
+
+    def restart(self, seconds: float | None) -> None:
+        self._due = math.inf if seconds is None else self._clock.now() + seconds
+        self.follow_clock()
+
+    def follow_clock(self) -> None:
+        self.scope.deadline = self._clock.deadline(self._due)
+
+
+class AppClock:
+    def __init__(self) -> None:
+        self._stopped_for = 0.0
+        self._stopped_at: float | None = None
+        self._timeouts: dict[_Timeout, None] = {}  # a set that keeps its order
+        self._waiting = trio.lowlevel.ParkingLot()
+
+    def now(self) -> float:
+        at = trio.current_time() if self._stopped_at is None else self._stopped_at
+        return at - self._stopped_for
+
+    def deadline(self, due: float) -> float:
+        """On Trio's clock."""
+        return due + self._stopped_for if self._stopped_at is None else math.inf
+
+    async def sleep(self, seconds: float) -> None:
+        with self._scope(seconds):
+            await trio.sleep_forever()
+        await self.running()
+
+    @contextmanager
+    def timeout(self, seconds: float | None) -> Iterator[_Timeout]:
+        with self._scope(seconds) as timeout:
+            yield timeout
+        if timeout.scope.cancelled_caught:
+            raise TimeoutError("timed out")
+
+    async def running(self) -> None:
+        """Whatever wakes the app's code waits here first."""
+        while self._stopped_at is not None:
+            await self._waiting.park()
+
+    def stop(self) -> None:
+        self._stopped_at = trio.current_time()
+        self._move_deadlines()
+
+    def start(self) -> None:
+        assert self._stopped_at is not None
+        self._stopped_for += trio.current_time() - self._stopped_at
+        self._stopped_at = None
+        self._move_deadlines()
+        self._waiting.unpark_all()
+
+    def _move_deadlines(self) -> None:
+        for timeout in self._timeouts:
+            timeout.follow_clock()
+
+    @contextmanager
+    def _scope(self, seconds: float | None) -> Iterator[_Timeout]:
+        timeout = _Timeout(self)
+        timeout.restart(seconds)
+        self._timeouts[timeout] = None
+        try:
+            with timeout.scope:
+                yield timeout
+        finally:
+            del self._timeouts[timeout]

@@ -1,0 +1,12 @@
+"""What a fault says of itself once it has taken hold."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Effect:
+    enacted_by: str
+    lasts: bool = True
+    heals_itself: bool = False  # without `for` it is over at once, not at the end of the run
+    background: bool = False
+    cuts_off: bool = False

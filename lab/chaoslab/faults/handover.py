@@ -1,0 +1,14 @@
+"""The device changes network: its connections fail, and the server is not told."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from chaoslab.device.device import Device
+from chaoslab.faults.effect import Effect
+from chaoslab.scenario.model import Fault
+
+
+@asynccontextmanager
+async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+    await device.route.abort_connections()
+    yield Effect(" and ".join(sorted({"link", device.route.enactor})), lasts=False)

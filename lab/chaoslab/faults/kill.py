@@ -1,0 +1,15 @@
+"""The app ends without warning, and starts again with only what it saved."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from chaoslab.device.device import Device
+from chaoslab.faults.effect import Effect
+from chaoslab.scenario.model import Fault
+
+
+@asynccontextmanager
+async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+    device.kill()
+    yield Effect("device", heals_itself=True, background=True)
+    device.allow_launch()

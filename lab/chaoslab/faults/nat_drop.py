@@ -1,0 +1,14 @@
+"""A NAT forgets the connections that are open. Neither end is told, and new ones work."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from chaoslab.device.device import Device
+from chaoslab.faults.effect import Effect
+from chaoslab.scenario.model import Fault
+
+
+@asynccontextmanager
+async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+    await device.route.silence_connections()
+    yield Effect(device.route.enactor, lasts=False)

@@ -1,0 +1,18 @@
+"""Another round trip, loss or bandwidth for a while."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from chaoslab.device.device import Device
+from chaoslab.faults.effect import Effect
+from chaoslab.scenario.model import Fault
+
+
+@asynccontextmanager
+async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+    given = {"rtt": fault.rtt, "loss": fault.loss, "bandwidth": fault.bandwidth}
+    changes = {name: value for name, value in given.items() if value is not None}
+    await device.route.change(changes)
+    parts = {"link" if name == "loss" else device.route.enactor for name in changes}
+    yield Effect(" and ".join(sorted(parts)), cuts_off=fault.loss == 1)
+    await device.route.change_back(changes)

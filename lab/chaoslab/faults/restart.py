@@ -1,0 +1,17 @@
+"""The server dies, and comes back with what it stored."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from chaoslab.faults.effect import Effect
+from chaoslab.scenario.model import Fault
+from chaoslab.site import Site
+
+
+@asynccontextmanager
+async def enact(fault: Fault, site: Site) -> AsyncIterator[Effect]:
+    site.gateway.begin_outage()
+    site.backend.crash()
+    yield Effect("server", heals_itself=True, cuts_off=True)
+    await site.backend.recover()
+    site.gateway.end_outage()

@@ -1,0 +1,22 @@
+"""The app goes to the background, where its code and timers stop."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from chaoslab.device.device import Device
+from chaoslab.faults.effect import Effect
+from chaoslab.scenario.model import Fault
+
+
+@asynccontextmanager
+async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+    device.suspend()
+    enacted_by = "device"
+    if fault.connections == "silent":
+        await device.route.silence_connections()
+        enacted_by += f" and {device.route.enactor}"
+    elif fault.connections == "reset":
+        device.route.link.reset_connections()
+        enacted_by += " and link"
+    yield Effect(enacted_by, background=True)
+    device.resume()

@@ -1,0 +1,4 @@
+"""The edge in front of the server. It buffers, times out, refuses, and witnesses every request."""
+
+# Names a submit's operation. The gateway strips it, so no server ever sees it.
+OPERATION_HEADER = "x-chaoslab-operation"

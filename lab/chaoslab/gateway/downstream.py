@@ -1,0 +1,163 @@
+"""One connection from a device to the gateway."""
+
+from http import HTTPStatus
+from typing import TYPE_CHECKING
+
+import h11
+
+from chaoslab.agenda import Timer
+from chaoslab.gateway import OPERATION_HEADER
+from chaoslab.gateway.buffering import bytes_to_gather, head_size
+from chaoslab.gateway.upstream import Upstream
+from chaoslab.sink import Sink
+
+if TYPE_CHECKING:
+    from chaoslab.gateway.gateway import Gateway
+
+KEEP_ALIVE_S = 75.0  # as nginx
+
+_TAG = OPERATION_HEADER.encode()
+
+
+class Downstream:
+    """The sink for what the device sends, and the listener to its upstream connection."""
+
+    def __init__(self, gateway: "Gateway", device: int, to_device: Sink) -> None:
+        self._gateway = gateway
+        self.device = device
+        self._to_device = to_device
+        self._http = h11.Connection(h11.SERVER)
+        self._upstream: Upstream | None = None
+        self._request: h11.Request | None = None
+        self._body = bytearray()
+        self._exchanging = self._tunnelling = self._closed = False
+        self._held: list[h11.Event] = []
+        self._held_bytes = 0
+        self._gather = 0.0
+        self._timer = Timer()
+        self._restart_timer()
+
+    def feed(self, data: bytes) -> None:
+        if self._closed:
+            return
+        if self._tunnelling and self._upstream:
+            self._upstream.server.feed(data)
+            self._restart_timer()
+        else:
+            self._http.receive_data(data)
+            self._read_requests()
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._timer.cancel()
+            self._drop_upstream()
+            self._to_device.close()
+            self._gateway.forget(self)
+
+    def reset(self, error: OSError) -> None:
+        self.close()
+
+    def cut(self, status: int) -> None:
+        """End the exchange in progress: with `status` if the device has had nothing of it yet."""
+        self._drop_upstream()
+        if self._exchanging and self._http.our_state is h11.SEND_RESPONSE:
+            self._answer(status)
+        elif self._exchanging:
+            self.close()
+
+    def response_began(self, head: h11.Response) -> None:
+        self._gather = bytes_to_gather(self._gateway.proxy, head)
+        self._hold(head, head_size(head))
+
+    def response_continued(self, data: bytes) -> None:
+        self._hold(h11.Data(data), len(data))
+
+    def response_ended(self) -> None:
+        self._held.append(h11.EndOfMessage())
+        self._pass_on()
+        self._exchanging = False
+        if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+            self._http.start_next_cycle()
+            self._restart_timer()
+            self._read_requests()
+        else:
+            self.close()
+
+    def upgraded(self, head: h11.InformationalResponse) -> None:
+        self._tunnelling = True
+        self._held.append(head)
+        self._pass_on()
+
+    def tunnelled(self, data: bytes) -> None:
+        if data:
+            self._to_device.feed(data)
+        self._restart_timer()
+
+    def upstream_ended(self) -> None:
+        self.cut(502)
+
+    def _read_requests(self) -> None:
+        while not (self._exchanging or self._closed):
+            try:
+                event = self._http.next_event()
+            except h11.RemoteProtocolError:
+                self.close()
+                return
+            if isinstance(event, h11.Request):
+                self._request, self._body = event, bytearray()
+            elif isinstance(event, h11.Data):
+                self._body += event.data
+            elif isinstance(event, h11.EndOfMessage) and self._request:
+                self._serve(self._request)
+            else:
+                return
+
+    def _serve(self, request: h11.Request) -> None:
+        self._exchanging = True
+        if refusal := self._gateway.admit(self.device, request):
+            self.cut(refusal)
+            return
+        operation = dict(request.headers).get(_TAG)
+        if operation:
+            headers = [pair for pair in request.headers.raw_items() if pair[0].lower() != _TAG]
+            request = h11.Request(method=request.method, target=request.target, headers=headers)
+        self._restart_timer()
+        if self._upstream is None:
+            self._upstream = Upstream(self._gateway.dial_server, self, self._gateway.recorder)
+        self._upstream.send(request, bytes(self._body), operation.decode() if operation else None)
+
+    def _answer(self, status: int) -> None:
+        reason = HTTPStatus(status).phrase.encode()
+        headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(reason)))]
+        if status == 503:
+            headers.append(("Retry-After", "1"))
+        head = h11.Response(status_code=status, reason=reason, headers=headers)
+        self._held = [head, h11.Data(reason)]
+        self.response_ended()
+
+    def _hold(self, event: h11.Event, size: int) -> None:
+        self._held.append(event)
+        self._held_bytes += size
+        if self._held_bytes >= self._gather:
+            self._pass_on()
+        self._restart_timer()
+
+    def _pass_on(self) -> None:
+        held, self._held, self._held_bytes = self._held, [], 0
+        self._to_device.feed(b"".join(self._http.send(event) or b"" for event in held))
+
+    def _drop_upstream(self) -> None:
+        upstream, self._upstream = self._upstream, None
+        if upstream:
+            upstream.abandon()
+
+    def _restart_timer(self) -> None:
+        self._timer.cancel()
+        agenda, idle_timeout = self._gateway.agenda, self._gateway.proxy.idle_timeout
+        if self._closed:
+            return
+        if not self._exchanging:
+            self._timer = agenda.after(KEEP_ALIVE_S, self.close)
+        elif idle_timeout:
+            self._timer = agenda.after(idle_timeout, lambda: self.cut(504))

@@ -1,0 +1,1 @@
+"""One device's network: packets are lost, and TCP turns that into delay. It does no I/O."""

@@ -1,0 +1,175 @@
+"""A TCP connection across the link: its handshakes, its keep-alives and its place in a NAT."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from chaoslab.agenda import Timer
+from chaoslab.link.end import End
+from chaoslab.link.path import HEADER_BYTES, Path
+from chaoslab.sink import Dial, Sink
+
+# Linux's schedules. After the last gap, that side gives up.
+SYN_GAPS_S = tuple(b - a for a, b in pairwise((0, 1, 2, 3, 4, 5, 7, 11, 19, 35, 67, 131)))
+SYN_ACK_GAPS_S = (1, 2, 4, 8, 16, 32)
+KEEP_ALIVE_PROBES = 9
+
+# A full TLS 1.3 handshake: one round trip, with the certificates on the way back.
+CLIENT_HELLO_BYTES = 517
+SERVER_HELLO_BYTES = 3500
+
+
+@dataclass(frozen=True)
+class TcpOptions:
+    tls: bool = False
+    nat_idle: float | None = None
+    keep_alive: float | None = None  # seconds between the device's TCP keep-alives
+
+
+class Connection:
+    def __init__(
+        self,
+        path: Path,
+        options: TcpOptions,
+        dial: Dial,
+        app: Sink,
+        on_open: Callable[[], None],
+        on_over: Callable[["Connection"], None],
+    ) -> None:
+        self._path = path
+        self._agenda = path.agenda
+        self._options = options
+        self._dial = dial
+        self._app = app
+        self._on_open = on_open
+        self._on_over = on_over
+        self.device = End(path, partial(self._carry, True), self._end_closed)
+        self.gateway = End(path, partial(self._carry, False), self._end_closed)
+        self.device.peer, self.gateway.peer = self.gateway, self.device
+        self.device.owner = app
+        self.gateway.before_data = self._accept
+        self._silent = self._relay_swallows = False
+        self._active_at = self._heard_at = self._agenda.now()
+        self._first_syn_at: float | None = None  # when the first SYN to arrive was sent
+        self._syn_timer = self._syn_ack_timer = self._keep_alive_timer = Timer()
+        self._send_syn(0)
+
+    @property
+    def established(self) -> bool:
+        return self.device.sender is not None
+
+    def silence(self) -> None:
+        """Nothing gets through from now on, and neither end is told."""
+        self._silent = True
+        # A relay that has this connection makes the black hole; the timers still run here.
+        self._relay_swallows = self.gateway.sender is not None
+
+    def _carry(
+        self,
+        up: bool,
+        payload: int,
+        trips: float,
+        arrive: Callable[[], None],
+        *,
+        relayed: bool = False,
+    ) -> None:
+        def cross_nat() -> None:
+            now = self._agenda.now()
+            if self.established and now - self._active_at > (self._options.nat_idle or math.inf):
+                self._silent, self._relay_swallows = True, False
+            if self._silent and not (relayed and self._relay_swallows):
+                return
+            if not self._silent:
+                self._active_at = now
+            if not up:
+                self._heard_at = now
+                self._path.device_bytes += payload + HEADER_BYTES
+            arrive()
+
+        self._path.carry(up, payload, trips, cross_nat, relayed=relayed)
+
+    def _send_syn(self, sent: int) -> None:
+        if sent == len(SYN_GAPS_S):
+            self.device.time_out()
+            return
+        self._carry(True, 0, 0.5, partial(self._syn_arrived, self._agenda.now()))
+        self._syn_timer = self._agenda.after(SYN_GAPS_S[sent], partial(self._send_syn, sent + 1))
+
+    def _syn_arrived(self, sent_at: float) -> None:
+        if self._first_syn_at is None:
+            self._first_syn_at = sent_at
+            self._repeat_syn_ack(0)
+        elif self.gateway.sender is None:
+            self._send_syn_ack()
+
+    def _repeat_syn_ack(self, sent: int) -> None:
+        if self.gateway.sender is not None or self.gateway.dead:
+            return
+        if sent == len(SYN_ACK_GAPS_S):
+            self._first_syn_at = None
+            return
+        self._send_syn_ack()
+        repeat = partial(self._repeat_syn_ack, sent + 1)
+        self._syn_ack_timer = self._agenda.after(SYN_ACK_GAPS_S[sent], repeat)
+
+    def _send_syn_ack(self) -> None:
+        assert self._first_syn_at is not None
+        self._carry(False, 0, 0.5, partial(self._syn_ack_arrived, self._first_syn_at))
+
+    def _syn_ack_arrived(self, syn_sent_at: float) -> None:
+        if self.device.dead:
+            self.device.send_reset()
+            return
+        self._carry(True, 0, 0.5, self._accept)
+        if self.established:
+            return
+        self._syn_timer.cancel()
+        self._active_at = self._agenda.now()
+        self.device.establish(self._agenda.now() - syn_sent_at, self._app)
+        if self._options.keep_alive:
+            self._keep_alive(self._options.keep_alive, 0)
+        if self._options.tls:
+            self.device.greet(CLIENT_HELLO_BYTES)
+            self.device.expect_greeting(SERVER_HELLO_BYTES, self._on_open)
+        else:
+            self._on_open()
+
+    def _accept(self) -> None:
+        if self.gateway.sender is not None or self.gateway.dead or self._first_syn_at is None:
+            return
+        self._syn_ack_timer.cancel()
+        self.gateway.establish(self._path.conditions.rtt, self._dial(self.gateway))
+        if self._options.tls:
+            answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
+            self.gateway.expect_greeting(CLIENT_HELLO_BYTES, answer)
+
+    def _keep_alive(self, interval: float, unanswered: int) -> None:
+        assert self.device.sender is not None
+        wait = self._heard_at + interval - self._agenda.now()
+        if wait > 1e-6:
+            unanswered = 0
+        elif unanswered == KEEP_ALIVE_PROBES:
+            self.device.time_out()
+            return
+        else:
+            wait = interval
+            if self.device.sender.idle:
+                self._carry(True, 0, 0.5, self._probe_arrived)
+                unanswered += 1
+        again = partial(self._keep_alive, interval, unanswered)
+        self._keep_alive_timer = self._agenda.after(wait, again)
+
+    def _probe_arrived(self) -> None:
+        if self.gateway.dead:
+            self.gateway.send_reset()
+        else:
+            self._carry(False, 0, 0.5, lambda: None)
+
+    def _end_closed(self) -> None:
+        if self.device.closed:
+            self._syn_timer.cancel()
+            self._keep_alive_timer.cancel()
+            if self.gateway.closed or not self.established:
+                self._on_over(self)

@@ -1,0 +1,76 @@
+"""The way from a device to the gateway, as faults see it. Each engine has its own kind."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from random import Random
+
+from chaoslab.agenda import Agenda
+from chaoslab.link.connection import TcpOptions
+from chaoslab.link.link import Link
+from chaoslab.link.path import Conditions, Path
+from chaoslab.scenario.model import Network
+from chaoslab.sink import Sink
+
+CHROME_KEEP_ALIVE_S = 45.0
+
+
+class Route(ABC):
+    """Faults may overlap, so each kind is counted or stacked here."""
+
+    relay: str | None = None  # the program that carries the bytes, if any
+
+    def __init__(self, agenda: Agenda, random: Random, network: Network, *, web: bool) -> None:
+        self._usual = Conditions(network.rtt, network.loss, network.bandwidth)
+        self._changes: list[dict[str, float]] = []
+        self._offline = self.losing_responses = 0
+        path = Path(agenda, random, self._usual, relayed=self.relay is not None)
+        options = TcpOptions(network.tls, network.nat_idle, CHROME_KEEP_ALIVE_S if web else None)
+        self.link = Link(path, options, self._dial)
+
+    @property
+    def enactor(self) -> str:
+        """The part that makes black holes, resets, latency and bandwidth on this route."""
+        return self.relay or "link"
+
+    async def change(self, changes: dict[str, float]) -> None:
+        self._changes.append(changes)
+        await self._apply_changes()
+
+    async def change_back(self, changes: dict[str, float]) -> None:
+        self._changes = [other for other in self._changes if other is not changes]
+        await self._apply_changes()
+
+    def set_offline(self, offline: bool) -> None:
+        self._offline += 1 if offline else -1
+        self.link.path.offline = self._offline > 0
+
+    async def set_losing_responses(self, losing: bool) -> None:
+        self.losing_responses += 1 if losing else -1
+        await self._update_relay()
+
+    async def silence_connections(self) -> None:
+        self.link.silence_connections()
+        await self._black_hole_relay()
+
+    async def abort_connections(self) -> None:
+        self.link.abort_connections()
+        await self._black_hole_relay()
+
+    async def _apply_changes(self) -> None:
+        conditions = self._usual
+        for changes in self._changes:
+            conditions = replace(conditions, **changes)
+        self.link.path.conditions = conditions
+        await self._update_relay()
+
+    @abstractmethod
+    def _dial(self, device: Sink) -> Sink:
+        """Open the far side of a connection whose handshake has got through."""
+
+    @abstractmethod
+    async def _update_relay(self) -> None:
+        """Bring the relay into line with the conditions, and with losing responses."""
+
+    @abstractmethod
+    async def _black_hole_relay(self) -> None:
+        """Silence what the relay carries now, and leave the way open for new connections."""

@@ -1,0 +1,80 @@
+"""What the engine and the devices' process say to each other, one JSON message a line."""
+
+import time
+
+import msgspec
+import trio
+
+from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.load import parse, with_devices
+from chaoslab_reports.history import AnyEvent
+
+
+class Order(msgspec.Struct):
+    """One run, and the gateway's port for each of its devices."""
+
+    name: str
+    source: str
+    strategy: str
+    seed: int
+    ports: list[int]
+
+    @classmethod
+    def of(cls, spec: RunSpec, ports: list[int]) -> "Order":
+        return cls(spec.scenario.name, spec.scenario.source, spec.strategy_name, spec.seed, ports)
+
+    def spec(self) -> RunSpec:
+        scenario = with_devices(parse(self.source, self.name), len(self.ports))
+        return RunSpec(scenario, self.strategy, "live", self.seed)
+
+
+class Setup(msgspec.Struct, tag=True):
+    toxiproxy_port: int
+    orders: list[Order]
+
+
+class Start(msgspec.Struct, tag=True):
+    """The devices are ready, and every run starts at this reading of the monotonic clock."""
+
+    epoch: float
+
+
+class Finished(msgspec.Struct, tag=True):
+    run: int
+    at: float
+    events: list[AnyEvent]
+
+
+Message = Setup | Start | Finished
+
+
+class RunClock:
+    """Seconds since the runs started. The monotonic clock is the same in every process."""
+
+    def __init__(self) -> None:
+        self.epoch = time.monotonic()
+
+    def __call__(self) -> float:
+        return time.monotonic() - self.epoch
+
+
+class Channel:
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+        self._unread = bytearray()
+        self._sending = trio.Lock()
+
+    async def send(self, message: Message) -> None:
+        async with self._sending:
+            await self._stream.send_all(msgspec.json.encode(message) + b"\n")
+
+    async def receive(self) -> Message:
+        """Raises BrokenResourceError once the other process has gone."""
+        while b"\n" not in self._unread:
+            data = await self._stream.receive_some(1 << 20)
+            if not data:
+                raise trio.BrokenResourceError
+            self._unread += data
+        line, _, self._unread = self._unread.partition(b"\n")
+        message: Message = msgspec.json.decode(line, type=Message)
+        return message

@@ -1,0 +1,96 @@
+"""A device's way to the gateway through Toxiproxy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+import trio
+
+from chaoslab.agenda import Agenda
+from chaoslab.link.route import Route
+from chaoslab.live.toxiproxy_api import Toxic, ToxiproxyApi
+from chaoslab.scenario.model import Network
+from chaoslab.sink import Sink
+
+_STREAMS = ("upstream", "downstream")
+# `reset_peer` swallows data and FINs alike until its timeout. The `timeout` toxic lets FINs by.
+_LONGER_THAN_ANY_RUN_MS = 30 * 24 * 3600 * 1000
+_BLACK_HOLE = {
+    f"black-hole-{stream}": Toxic("reset_peer", stream, {"timeout": _LONGER_THAN_ANY_RUN_MS})
+    for stream in _STREAMS
+}
+_LOSE_RESPONSES = "lose-responses"
+
+
+@dataclass
+class _Proxy:
+    name: str
+    port: int
+    toxics: dict[str, Toxic] = field(default_factory=dict)
+
+
+class ToxiproxyRoute(Route):
+    """A toxic hits new connections too, so after a black hole the device moves to a fresh proxy."""
+
+    relay = "Toxiproxy"
+
+    def __init__(
+        self,
+        agenda: Agenda,
+        random: Random,
+        network: Network,
+        api: ToxiproxyApi,
+        dial_port: Callable[[int, Sink], Sink],
+        *,
+        web: bool,
+    ) -> None:
+        super().__init__(agenda, random, network, web=web)
+        self._api = api
+        self._dial_port = dial_port
+        self._proxies: list[_Proxy] = []  # the first is in use
+        self._turn = trio.StrictFIFOLock()
+
+    async def prepare(self, name: str, gateway_port: int, spares: int) -> None:
+        """Spares are made before the run, so that a black hole takes hold quickly."""
+        for number in range(1 + spares):
+            proxy_name = f"{name}-{number}"
+            proxy = _Proxy(proxy_name, await self._api.create_proxy(proxy_name, gateway_port))
+            await self._set_toxics(proxy, self._wanted_toxics())
+            self._proxies.append(proxy)
+
+    def _dial(self, device: Sink) -> Sink:
+        return self._dial_port(self._proxies[0].port, device)
+
+    async def _update_relay(self) -> None:
+        async with self._turn:
+            await self._set_toxics(self._proxies[0], self._wanted_toxics())
+
+    async def _black_hole_relay(self) -> None:
+        old = self._proxies.pop(0)
+        async with self._turn:
+            kept = {name: toxic for name, toxic in old.toxics.items() if name != _LOSE_RESPONSES}
+            await self._set_toxics(old, kept | _BLACK_HOLE)
+        await self._update_relay()
+
+    def _wanted_toxics(self) -> dict[str, Toxic]:
+        conditions = self.link.path.conditions
+        rtt_ms = round(conditions.rtt * 1000)
+        toxics = {}
+        for stream, latency in zip(_STREAMS, (rtt_ms // 2, rtt_ms - rtt_ms // 2), strict=True):
+            toxics[f"latency-{stream}"] = Toxic("latency", stream, {"latency": latency})
+            if conditions.bandwidth:
+                kilobytes = max(1, round(conditions.bandwidth / 8000))
+                toxics[f"bandwidth-{stream}"] = Toxic("bandwidth", stream, {"rate": kilobytes})
+        if self.losing_responses:
+            toxics[_LOSE_RESPONSES] = Toxic("reset_peer", "downstream", {"timeout": 0})
+        return toxics
+
+    async def _set_toxics(self, proxy: _Proxy, wanted: dict[str, Toxic]) -> None:
+        for name in [name for name in proxy.toxics if name not in wanted]:
+            await self._api.remove_toxic(proxy.name, name)
+        for name, toxic in wanted.items():
+            if name not in proxy.toxics:
+                await self._api.add_toxic(proxy.name, name, toxic)
+            elif proxy.toxics[name] != toxic:
+                await self._api.update_toxic(proxy.name, name, toxic)
+        proxy.toxics = wanted

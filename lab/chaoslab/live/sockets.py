@@ -1,0 +1,61 @@
+"""Joins sinks to real sockets."""
+
+import socket
+import struct
+
+import trio
+
+from chaoslab.errors import LabError
+from chaoslab.live import LOOPBACK
+from chaoslab.sink import Dial, Inbox, Sink, connection_reset
+
+
+async def listen() -> tuple[trio.SocketListener, int]:
+    (listener,) = await trio.open_tcp_listeners(0, host=LOOPBACK)
+    return listener, listener.socket.getsockname()[1]
+
+
+def dial_port(nursery: trio.Nursery, port: int, incoming: Sink) -> Sink:
+    """What is written before the socket has connected waits for it."""
+    outgoing = Inbox()
+    nursery.start_soon(_connect, port, outgoing, incoming)
+    return outgoing
+
+
+async def answer(dial: Dial, stream: trio.SocketStream) -> None:
+    """Hand a connection that came in to whatever `dial` reaches."""
+    outgoing = Inbox()
+    await _pump(stream, outgoing, dial(outgoing))
+
+
+async def _connect(port: int, outgoing: Inbox, incoming: Sink) -> None:
+    try:
+        connection = trio.socket.socket()
+        await connection.connect((LOOPBACK, port))
+    except OSError as error:
+        # Passed on as a network fault, this would become a wrong result.
+        raise LabError(f"The lab could not connect to its own port {port}: {error}") from error
+    await _pump(trio.SocketStream(connection), outgoing, incoming)
+
+
+async def _pump(stream: trio.SocketStream, outgoing: Inbox, incoming: Sink) -> None:
+    async def write() -> None:
+        try:
+            while data := await outgoing.receive():
+                await stream.send_all(data)
+        except trio.BrokenResourceError:
+            return  # the reader is about to find out too
+        except OSError:
+            stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        nursery.cancel_scope.cancel()
+
+    async with stream, trio.open_nursery() as nursery:
+        nursery.start_soon(write)
+        try:
+            while data := await stream.receive_some():
+                incoming.feed(bytes(data))
+        except trio.BrokenResourceError:
+            incoming.reset(connection_reset())
+        else:
+            incoming.close()
+        nursery.cancel_scope.cancel()

@@ -1,0 +1,70 @@
+"""The one adapter over toxiproxy-python.
+
+Its `Toxiproxy` and `Proxy` classes list every proxy on each create, and cannot take a timeout or
+update a toxic, so this uses the `APIConsumer` under them.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import requests
+import trio
+from toxiproxy import Toxiproxy
+from toxiproxy.api import APIConsumer
+from toxiproxy.exceptions import InvalidToxic, NotFound, ProxyExists
+
+from chaoslab.errors import LabError
+from chaoslab.live import LOOPBACK
+
+# `no_proxy`, or HTTP_PROXY would be followed even for loopback.
+_OPTIONS = {"timeout": 10, "proxies": {"no_proxy": LOOPBACK}}
+
+
+class Toxic(NamedTuple):
+    type: str
+    stream: str
+    attributes: dict[str, int]
+
+
+class ToxiproxyApi:
+    """The library keeps its address in a global, so a process can have only one of these."""
+
+    def __init__(self, port: int) -> None:
+        Toxiproxy().update_api_consumer(LOOPBACK, port)
+        self._threads = trio.CapacityLimiter(2)
+
+    async def ping(self) -> None:
+        """It does not queue behind other calls, so its time is Toxiproxy's own."""
+        await trio.to_thread.run_sync(_call, APIConsumer.get, "/version", abandon_on_cancel=True)
+
+    async def create_proxy(self, name: str, upstream_port: int) -> int:
+        """The port that it listens on."""
+        proxy = {"name": name, "listen": f"{LOOPBACK}:0", "upstream": f"{LOOPBACK}:{upstream_port}"}
+        response = await self._send(APIConsumer.post, "/proxies", proxy)
+        return int(response.json()["listen"].rpartition(":")[2])
+
+    async def add_toxic(self, proxy: str, name: str, toxic: Toxic) -> None:
+        body = {"name": name, **toxic._asdict()}
+        await self._send(APIConsumer.post, f"/proxies/{proxy}/toxics", body)
+
+    async def update_toxic(self, proxy: str, name: str, toxic: Toxic) -> None:
+        body = {"attributes": toxic.attributes}
+        await self._send(APIConsumer.post, f"/proxies/{proxy}/toxics/{name}", body)
+
+    async def remove_toxic(self, proxy: str, name: str) -> None:
+        await self._send(APIConsumer.delete, f"/proxies/{proxy}/toxics/{name}", None)
+
+    async def _send(self, method: Callable[..., Any], path: str, body: object) -> requests.Response:
+        return await trio.to_thread.run_sync(
+            partial(_call, method, path, json=body), limiter=self._threads, abandon_on_cancel=True
+        )
+
+
+def _call(method: Callable[..., requests.Response], path: str, **body: object) -> requests.Response:
+    try:
+        response = method(path, **body, **_OPTIONS)
+        response.raise_for_status()
+    except (requests.RequestException, InvalidToxic, NotFound, ProxyExists) as error:
+        raise LabError(f"Toxiproxy failed on {path}: {error}") from error
+    return response

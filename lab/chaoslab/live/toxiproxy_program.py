@@ -1,0 +1,115 @@
+"""Finds `toxiproxy-server`, or installs the pinned version in the lab's cache."""
+
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+from chaoslab.errors import UsageError
+
+VERSION = "2.11.0"
+MODULE = "github.com/Shopify/toxiproxy/v2"
+RELEASE_URL = f"https://github.com/Shopify/toxiproxy/releases/download/v{VERSION}"
+INSTALL_HINT = "Run `chaoslab doctor --install`, or set TOXIPROXY_SERVER to the program."
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def cached_path() -> Path:
+    return platformdirs.user_cache_path("chaoslab") / f"toxiproxy-server-{VERSION}"
+
+
+def find() -> Path | None:
+    """From TOXIPROXY_SERVER, PATH or the cache, in that order."""
+    if named := os.environ.get("TOXIPROXY_SERVER"):
+        found = shutil.which(Path(named).expanduser())
+        if found is None:
+            raise UsageError(
+                f"TOXIPROXY_SERVER is {named!r}, which is not a program. Correct it, or unset it "
+                "and run `chaoslab doctor --install`."
+            )
+    else:
+        found = shutil.which("toxiproxy-server") or shutil.which(cached_path())
+    return Path(found).absolute() if found else None
+
+
+def require() -> Path:
+    program = find()
+    if program is None:
+        raise UsageError(f"The live engine needs toxiproxy-server. {INSTALL_HINT}")
+    version_of(program)
+    return program
+
+
+def version_of(program: Path) -> str:
+    try:
+        said = subprocess.run([program, "-version"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UsageError(f"{program} does not run: {error}") from error
+    if not said.startswith(b"toxiproxy-server version "):
+        raise UsageError(f"{program} is not toxiproxy-server 2.x. {INSTALL_HINT}")
+    return said.split()[-1].decode()
+
+
+def install(say: Callable[[str], None]) -> Path:
+    target = cached_path()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        program = None
+        if go := shutil.which("go"):
+            say(f"Building Toxiproxy {VERSION} with Go...")
+            try:
+                program = _build(go, Path(scratch))
+            except subprocess.CalledProcessError as error:
+                say(f"Go could not build it:\n{error.stderr.strip()}")
+        if program is None:
+            say(f"Downloading Toxiproxy {VERSION}...")
+            program = _download(Path(scratch))
+        version_of(program)
+        program.replace(target)
+    return target
+
+
+def _build(go: str, folder: Path) -> Path:
+    stamp = f"-ldflags=-X {MODULE}.Version={VERSION}"
+    subprocess.run(
+        [go, "install", stamp, f"{MODULE}/cmd/server@v{VERSION}"],
+        env=os.environ | {"GOBIN": str(folder), "CGO_ENABLED": "0"},
+        cwd=folder,
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    return folder / "server"
+
+
+def release_name() -> str:
+    machine = platform.machine().lower()
+    return f"toxiproxy-server-{platform.system().lower()}-{_ARCHITECTURES.get(machine, machine)}"
+
+
+def _download(folder: Path) -> Path:
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel("WARNING")
+    name = release_name()
+    try:
+        listing = requests.get(f"{RELEASE_URL}/checksums.txt", timeout=30)
+        listing.raise_for_status()
+        checksums = {file: digest for digest, file in map(str.split, listing.text.splitlines())}
+        if name not in checksums:
+            raise ValueError("the release has no such file")
+        pooch.retrieve(f"{RELEASE_URL}/{name}", f"sha256:{checksums[name]}", name, folder)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"Could not download {name}: {error}\nInstall Go and try again, or set "
+            "TOXIPROXY_SERVER to a copy of the program."
+        ) from error
+    (folder / name).chmod(0o755)
+    return folder / name

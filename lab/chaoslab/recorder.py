@@ -1,0 +1,25 @@
+"""Where the parts of the lab write what they observe in one run."""
+
+from collections.abc import Callable
+
+import trio
+
+from chaoslab_reports.history import Event
+
+
+class Recorder:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self.events: list[Event] = []
+        self.stopped = False
+
+    def now(self) -> float:
+        return round(self._clock(), 6)
+
+    async def sleep_until(self, at: float) -> None:
+        await trio.sleep(max(0.0, at - self._clock()))
+
+    def add(self, event: Event) -> None:
+        # Tearing a run down closes connections and cancels requests, and none of that is data.
+        if not self.stopped:
+            self.events.append(event)

@@ -1,0 +1,1 @@
+"""The `sim` engine: the real server and clients, on a virtual clock and in-memory streams."""

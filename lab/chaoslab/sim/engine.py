@@ -1,0 +1,50 @@
+"""One run on the virtual clock."""
+
+from functools import partial
+
+import trio
+
+from chaoslab.agenda import Agenda
+from chaoslab.device.script import DeviceScript
+from chaoslab.faults import play_site_fault
+from chaoslab.plan import make_plan, random_stream
+from chaoslab.recorder import Recorder
+from chaoslab.run_spec import RunSpec
+from chaoslab.sim.memory import MemoryRoute, wire_in_memory
+from chaoslab.sim.virtual_time import run_seeded
+from chaoslab.site import Site
+from chaoslab_reports.history import Event, RunEnded
+
+
+def simulate(spec: RunSpec) -> list[Event]:
+    return run_seeded(partial(_play, spec), spec.seed)
+
+
+async def _play(spec: RunSpec) -> list[Event]:
+    plan = make_plan(spec.scenario, spec.seed)
+    agenda, recorder = Agenda(trio.current_time), Recorder(trio.current_time)
+    site = Site(spec, agenda, recorder, wire_in_memory)
+    scripts = []
+    for planned in plan.devices:
+        route = MemoryRoute(
+            agenda,
+            random_stream(spec.seed, planned.index, "link"),
+            spec.scenario.network,
+            partial(site.gateway.accept, planned.index),
+            web=planned.kind == "web",
+        )
+        scripts.append(DeviceScript(spec, planned, route, recorder))
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(agenda.run)
+        nursery.start_soon(site.backend.run)
+        await site.backend.wait_until_up()
+        for fault in plan.site_faults:
+            nursery.start_soon(play_site_fault, fault, site, recorder)
+        for script in scripts:
+            nursery.start_soon(script.play)
+        await recorder.sleep_until(spec.scenario.duration)
+        for script in scripts:
+            script.device.record_end()
+        recorder.stopped = True
+        nursery.cancel_scope.cancel()
+    return [spec.first_event(), *recorder.events, RunEnded(spec.scenario.duration)]

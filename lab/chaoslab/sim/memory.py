@@ -1,0 +1,97 @@
+"""Connections with no socket under them."""
+
+import socket
+from functools import partial
+from random import Random
+from typing import cast
+
+import trio
+
+from chaoslab.agenda import Agenda
+from chaoslab.backend import Backend
+from chaoslab.link.route import Route
+from chaoslab.scenario.model import Network
+from chaoslab.sink import Dial, Inbox, Sink, connection_reset
+
+
+class _ServerStream:
+    """As much of a SocketStream, and of its socket, as Hypercorn uses."""
+
+    family = socket.AF_INET
+
+    def __init__(self, to_gateway: Sink) -> None:
+        self.socket = self
+        self.inbox = Inbox()
+        self._to_gateway = to_gateway
+
+    def getpeername(self) -> tuple[str, int]:
+        return "127.0.0.1", 0
+
+    getsockname = getpeername
+
+    async def send_all(self, data: bytes) -> None:
+        if self.inbox.ended:
+            raise trio.BrokenResourceError
+        self._to_gateway.feed(data)
+
+    async def receive_some(self, max_bytes: int) -> bytes:
+        return await self.inbox.receive()
+
+    def close(self) -> None:
+        self.inbox.close()
+        self._to_gateway.close()
+
+    async def aclose(self) -> None:
+        self.close()
+
+    send_eof = aclose
+
+
+def wire_in_memory(backend: Backend) -> Dial:
+    return partial(_dial_server, backend)
+
+
+def _dial_server(backend: Backend, to_gateway: Sink) -> Sink:
+    stream = _ServerStream(to_gateway)
+    backend.accept(cast(trio.SocketStream, stream))
+    return stream.inbox
+
+
+class MemoryRoute(Route):
+    """The link leads straight to the gateway, and so enacts every network fault itself."""
+
+    def __init__(
+        self, agenda: Agenda, random: Random, network: Network, gateway: Dial, *, web: bool
+    ) -> None:
+        super().__init__(agenda, random, network, web=web)
+        self.gateway = gateway
+
+    def _dial(self, device: Sink) -> Sink:
+        return _ResponseLoser(self, device).to_gateway
+
+    async def _update_relay(self) -> None:
+        pass
+
+    async def _black_hole_relay(self) -> None:
+        pass
+
+
+class _ResponseLoser:
+    def __init__(self, route: MemoryRoute, to_device: Sink) -> None:
+        self._route = route
+        self._to_device = to_device
+        self.to_gateway = route.gateway(self)
+
+    def close(self) -> None:
+        self._to_device.close()
+
+    def reset(self, error: OSError) -> None:
+        self._to_device.reset(error)
+
+    def feed(self, data: bytes) -> None:
+        if self._route.losing_responses:
+            self._to_device.reset(connection_reset())
+            # Later, because the gateway is in the middle of writing.
+            self._route.link.path.agenda.after(0, self.to_gateway.close)
+        else:
+            self._to_device.feed(data)

@@ -1,0 +1,71 @@
+"""Byte streams as callbacks, so that a hop costs no task and no wake-up.
+
+A connection is two sinks, one for each direction.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import trio
+
+
+class Sink(Protocol):
+    """After `close` or `reset`, a sink ignores whatever else it is given."""
+
+    def feed(self, data: bytes) -> None: ...
+
+    def close(self) -> None:
+        """The writer has finished with the connection, in both directions."""
+
+    def reset(self, error: OSError) -> None:
+        """The connection broke."""
+
+
+# Takes the sink for what comes back, and gives the sink for what is sent.
+Dial = Callable[[Sink], Sink]
+
+
+def connection_reset() -> OSError:
+    return ConnectionResetError("connection reset")
+
+
+class Inbox:
+    """A sink that one task reads."""
+
+    def __init__(self) -> None:
+        self._unread = bytearray()
+        self._error: OSError | None = None
+        self._reader = trio.lowlevel.ParkingLot()
+        self.ended = False
+
+    def feed(self, data: bytes) -> None:
+        if not self.ended:
+            self._unread += data
+            self._reader.unpark_all()
+
+    def close(self) -> None:
+        self.ended = True
+        self._reader.unpark_all()
+
+    def reset(self, error: OSError) -> None:
+        if not self.ended:
+            self._error = error
+            self.close()
+
+    @property
+    def readable(self) -> bool:
+        return self.ended or bool(self._unread)
+
+    async def wait_until_readable(self) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        while not self.readable:
+            await self._reader.park()
+
+    async def receive(self) -> bytes:
+        """All that has arrived, or b"" after a close. Bytes come before the error behind them."""
+        await self.wait_until_readable()
+        if not self._unread and self._error:
+            raise self._error
+        data = bytes(self._unread)
+        self._unread.clear()
+        return data
