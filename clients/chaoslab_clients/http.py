@@ -43,7 +43,7 @@ class _Connection:
         headers = {"Host": request.host, **request.headers}
         if request.body or request.method != "GET":
             headers["Content-Length"] = str(len(request.body))
-        encoded = [(name, value.encode()) for name, value in headers.items()]
+        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
         head = h11.Request(method=request.method, target=request.target, headers=encoded)
         events = (head, h11.Data(request.body), h11.EndOfMessage())
         self.answered = False

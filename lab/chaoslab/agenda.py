@@ -53,7 +53,7 @@ class Agenda:
                 action()
 
     async def run(self) -> None:
-        """Keep the agenda on Trio's clock, for ever."""
+        """Keep the agenda for ever, where the clock does not do so itself."""
         while True:
             with trio.move_on_after(max(0.0, self.next_due() - self.now())) as self._sleep:
                 await trio.sleep_forever()

@@ -48,7 +48,7 @@ def _relay(environment: Environment) -> None:
             for number in message["finished"]:
                 _finished[number].set()
         else:
-            events.request.fire(
+            events.request.fire(  # type: ignore[no-untyped-call]
                 request_type="HTTP",
                 name=message["name"],
                 response_time=message["milliseconds"],

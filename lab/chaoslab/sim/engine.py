@@ -20,9 +20,9 @@ def simulate(spec: RunSpec) -> list[Event]:
     return run_seeded(partial(_play, spec), spec.seed)
 
 
-async def _play(spec: RunSpec) -> list[Event]:
+async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
     plan = make_plan(spec.scenario, spec.seed)
-    agenda, recorder = Agenda(trio.current_time), Recorder(trio.current_time)
+    recorder = Recorder(agenda.now)
     site = Site(spec, agenda, recorder, wire_in_memory)
     scripts = []
     for planned in plan.devices:
@@ -35,7 +35,6 @@ async def _play(spec: RunSpec) -> list[Event]:
         )
         scripts.append(DeviceScript(spec, planned, route, recorder))
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(agenda.run)
         nursery.start_soon(site.backend.run)
         await site.backend.wait_until_up()
         for fault in plan.site_faults:

@@ -1,21 +1,53 @@
 """Trio on a virtual clock, with a seeded scheduler. The one place that uses Trio's internals."""
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import trio
 import trio._core._run as scheduler
-from trio.testing import MockClock
+
+from chaoslab.agenda import Agenda
 
 Result = TypeVar("Result")
 
 
-def run_seeded(main: Callable[[], Awaitable[Result]], seed: int) -> Result:
+class _VirtualClock(trio.abc.Clock):
+    """Time passes only when every task is waiting, and then in one jump.
+
+    The agenda runs inside the jump. Most packets wake no task, and so cost no turn of Trio's loop.
+    """
+
+    def __init__(self) -> None:
+        self._now = 0.0
+        self.agenda = Agenda(self.current_time)
+
+    def start_clock(self) -> None:
+        pass
+
+    def current_time(self) -> float:
+        return self._now
+
+    def deadline_to_sleep_time(self, deadline: float) -> float:
+        runnable = scheduler.GLOBAL_RUN_CONTEXT.runner.runq
+        while not runnable:
+            due = self.agenda.next_due()
+            if min(due, deadline) == math.inf:
+                return math.inf
+            self._now = max(self._now, min(due, deadline))
+            if deadline < due:
+                break
+            self.agenda.run_due()
+        return 0.0
+
+
+def run_seeded(main: Callable[[Agenda], Awaitable[Result]], seed: int) -> Result:
     """Trio shuffles each batch of tasks; seeded, it does so alike in every process."""
+    clock = _VirtualClock()
     was_deterministic = scheduler._ALLOW_DETERMINISTIC_SCHEDULING
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True  # type: ignore[misc]
     scheduler._r.seed(seed)
     try:
-        return trio.run(main, clock=MockClock(autojump_threshold=0))
+        return trio.run(main, clock.agenda, clock=clock)
     finally:
         scheduler._ALLOW_DETERMINISTIC_SCHEDULING = was_deterministic  # type: ignore[misc]

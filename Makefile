@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
+
+.PHONY: compare live test lint lock
+
+compare: .venv/installed
+	$(BIN)/chaoslab run
+
+live: .venv/installed
+	$(BIN)/chaoslab doctor --install
+	$(BIN)/chaoslab run $(LIVE_SCENARIOS) --engine live --devices 20
+
+# Without Toxiproxy the live tests skip, or fail where CI is set.
+test: .venv/installed-dev
+	-$(BIN)/chaoslab doctor --install
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+lock: .venv/installed-dev
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+		--no-header --no-annotate pyproject.toml --output-file constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"chaoslab needs Python 3.11 or newer. Name one: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+# Even an editable install copies the scenarios, so a change to one installs again.
+.venv/installed: pyproject.toml constraints.txt scenarios $(wildcard scenarios/*.toml) | $(BIN)/pip
+	@echo "Installing into .venv..."
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
