@@ -48,16 +48,12 @@ class Cell:
         return any(_needs_harm(check, run) for run in self.runs for check in run.checks)
 
     @property
-    def harmed_only_on(self) -> DeviceKind | None:
-        """Said only where the other kind's clean record is too long to be luck."""
-        harmed = [kind for kind, tally in self.by_kind.items() if tally.harmed]
-        return harmed[0] if len(harmed) == 1 and self.kinds_differ else None
-
-    @property
     def kinds_differ(self) -> bool:
-        """Whether web and mobile were harmed at rates whose 95% intervals do not overlap."""
-        bounds = sorted(interval(tally.harmed, tally.size) for tally in self.by_kind.values())
-        return len(bounds) == 2 and bounds[0][1] < bounds[1][0]
+        """Whether only one kind of device was harmed, or both at clearly different rates."""
+        if len(self.by_kind) < 2:
+            return False
+        low, high = sorted(interval(t.harmed, t.size) for t in self.by_kind.values())
+        return low[1] < high[0] or low[0] == 0 < high[0]
 
     @property
     def was_cut_off(self) -> bool:

@@ -38,12 +38,19 @@ class Grid:
         placed += [None] * (-len(placed) % self.columns)
         return [placed[at : at + self.columns] for at in range(0, len(placed), self.columns)]
 
+    def description(self, strategy: str) -> str:
+        """Empty if scenarios define the name differently, since then no one text is true."""
+        starts = (run.start for run in self.runs if run.start.strategy == strategy)
+        found = {start.strategy_description for start in starts}
+        return found.pop() if len(found) == 1 else ""
+
     def progress_collapsed(self, cell: Cell) -> bool:
         """A fault that hides progress from every strategy alike is held against none of them."""
         seen = cell.tally.progress_seen
         if cell.standing == "unclear" or seen is None or seen >= PROGRESS_COLLAPSED_BELOW:
             return False
-        best = max(peer.tally.progress_seen or 0 for peer in self.rows[cell.scenario])
+        peers = (peer for peer in self.rows[cell.scenario] if peer.standing != "unclear")
+        best = max(peer.tally.progress_seen or 0 for peer in peers)
         return best >= 2 * PROGRESS_COLLAPSED_BELOW or not cell.runs[0].start.faults
 
     def _shared(self) -> list[str]:

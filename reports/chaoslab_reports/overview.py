@@ -49,6 +49,9 @@ def verdict_line(runs: Sequence[Run]) -> str:
         "pass": f"met {'its' if counts['pass'] == 1 else 'their'} expectations",
         "none": "had no expectations",
     }
+    if len(counts) == 1:
+        who = "The run" if len(runs) == 1 else f"All {len(runs):,} runs"
+        return f"{who} {phrases[runs[0].verdict]}."
     parts = (f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name])
     return f"Of {counted(len(runs), 'run')}, {listed(parts)}."
 
@@ -56,4 +59,4 @@ def verdict_line(runs: Sequence[Run]) -> str:
 def provenance(grid: Grid) -> str:
     seeds = sorted({run.start.seed for run in grid.runs})
     which = f"seed {seeds[0]}" if len(seeds) == 1 else f"{len(seeds)} seeds, pooled"
-    return f"chaoslab, {listed(grid.engines)} engine, {which}." if seeds else ""
+    return f"Measured by chaoslab on the {listed(grid.engines)} engine, {which}." if seeds else ""

@@ -39,10 +39,16 @@ def steps_of(events: Sequence[h.Event], facts: Facts, operation: OperationFacts)
     return sorted((step for event in events for step in reader.read(event)), key=lambda s: s.at)
 
 
+def short(job: str) -> str:
+    """A long ID is given in full only where the job is made."""
+    return job if len(job) <= 12 else f"{job[:4]}..{job[-4:]}"
+
+
 class _Reader:
     def __init__(self, events: Sequence[h.Event], facts: Facts, operation: OperationFacts) -> None:
         self._facts, self._tap = facts, operation.tap
         self._jobs = [job.id for job in operation.jobs]
+        self._on_screen: set[tuple[str, float]] = set()
         self._siblings = [
             other
             for other in facts.operations.values()
@@ -73,13 +79,15 @@ class _Reader:
                 text = f"{like} (after {seconds(event.at - event.started_at)})"
                 yield Step("device", text, ((event.started_at, event.at),), not event.ok, like)
             case h.Accepted():
-                yield Step("device", f"learns of job {event.job}", now)
+                yield Step("device", f"learns of job {short(event.job)}", now)
             case h.RequestSeen() if self._is_ours(event):
                 answer = f" and answers {event.refused_with} itself" if event.refused_with else ""
-                text = f"sees {event.method} {event.path.partition('?')[0]}{answer}"
+                parts = event.path.partition("?")[0].split("/")
+                path = "/".join(short(part) if part in self._jobs else part for part in parts)
+                text = f"sees {event.method} {path}{answer}"
                 yield Step("gateway", text, now, bool(answer), text)
             case h.SubmitAnswered():
-                job = f", job {event.job}" if event.job else ""
+                job = f", job {short(event.job)}" if event.job else ""
                 text = f"reads the server's answer to a submit: {event.status}{job}"
                 yield Step("gateway", text, now, event.status >= 400, text)
             case h.JobCreated():
@@ -87,13 +95,14 @@ class _Reader:
                 text = f"makes job {event.job}{', a duplicate' if again else ''}"
                 yield Step("server", text, now, again, "makes a duplicate job" if again else "")
             case h.JobProgressed() if event.job in self._jobs:
-                text = f"job {event.job} makes progress"
+                text = f"job {short(event.job)} makes progress"
                 yield Step("server", text, now, likeness=text)
             case h.JobEnded() if event.job in self._jobs:
-                yield Step("server", f"job {event.job} ends: {event.state}", now)
+                yield Step("server", f"job {short(event.job)} ends: {event.state}", now)
             case h.JobForgotten() if event.job in self._jobs:
-                yield Step("server", f"has forgotten job {event.job}", now, True)
-            case h.ProgressShown():
+                yield Step("server", f"has forgotten job {short(event.job)}", now, True)
+            case h.ProgressShown() if (event.job, event.progress) not in self._on_screen:
+                self._on_screen.add((event.job, event.progress))
                 yield Step("screen", "shows progress", now, likeness="shows progress")
             case h.EndShown(state="error"):
                 yield Step("screen", "shows an error: the app gave up", now, True)

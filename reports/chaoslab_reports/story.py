@@ -12,7 +12,7 @@ from chaoslab_reports.grid import run_name
 from chaoslab_reports.history import Event, HistoryError
 from chaoslab_reports.outcomes import Operation, judge_operations
 from chaoslab_reports.run import Run
-from chaoslab_reports.steps import Step, steps_of
+from chaoslab_reports.steps import Step, short, steps_of
 from chaoslab_reports.wording import counted, listed
 
 FOLD_FROM = 3
@@ -90,15 +90,13 @@ def _why(operation: Operation, known: OperationFacts, facts: Facts) -> str:
     run_end = f"the run ended at {facts.end:.1f} s"
     done_at, shown_at = operation.server_done_at, operation.shown_at
     said = listed(
-        dict.fromkeys(
-            f"{'an error' if end.state == 'error' else repr(end.state)} at {end.at:.1f} s"
-            for end in known.ends_shown
-        )
-    ).replace("'", '"')
+        ("an error" if end.state == "error" else f'"{end.state}"') + f" at {end.at:.1f} s"
+        for end in known.ends_shown
+    )
     truth = listed(
-        f"job {job.id} {job.ended.state} at {job.ended.at:.1f} s"
+        f"job {short(job.id)} {job.ended.state} at {job.ended.at:.1f} s"
         if job.ended
-        else f"job {job.id} {'was forgotten' if job.forgotten else 'had not ended'}"
+        else f"job {short(job.id)} {'was forgotten' if job.forgotten else 'had not ended'}"
         for job in known.jobs
     )
     match operation.outcome:

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Group, RenderableType
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from chaoslab_reports.escaping import printable
+from chaoslab_reports.findings import headline, not_never
 from chaoslab_reports.grid import Grid, run_name
 from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, verdict_line
 from chaoslab_reports.run import Run
@@ -18,19 +20,23 @@ _VERDICT_STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": ""
 
 def terminal_table(runs: Sequence[Run]) -> RenderableType:
     """Print it with `crop=False`, or Rich cuts a long replay command short."""
-    table: list[RenderableType]
-    table = [_table(Grid(runs)), Text(LEGEND, "dim"), Text()] if runs else []
-    return Group(*table, Text(verdict_line(runs), "bold"), *_problems(runs))
+    verdicts = Text(verdict_line(runs), "bold")
+    if not runs:
+        return verdicts
+    grid = Grid(runs)
+    legend = Text(f"{LEGEND} {not_never(grid)}", "dim")
+    finding = Text(f"{printable(headline(grid))}.", "bold")
+    return Group(_table(grid), Text(), legend, Text(), finding, verdicts, *_problems(runs))
 
 
 def _table(grid: Grid) -> Table:
     # Strategies go under their scenario: side by side, eight of them would not fit in 80 columns.
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
     table.add_column("Scenario\n  strategy", overflow="fold")
     table.add_column(COLUMNS[0], overflow="fold")
     for heading in COLUMNS[1:-1]:
         table.add_column(heading.replace(" ", "\n", 1), justify="right", no_wrap=True)
-    table.add_column(COLUMNS[-1], overflow="fold", max_width=14)
+    table.add_column(f" {COLUMNS[-1]}", overflow="fold", max_width=15)
     for scenario, row in grid.rows.items():
         table.add_row(Text(printable(scenario), "bold"))
         for cell in row:
@@ -39,7 +45,7 @@ def _table(grid: Grid) -> Table:
                 Text(f"  {printable(cell.strategy)}"),
                 Text(operations, _STANDING_STYLES[cell.standing]),
                 *map(Text, figures),
-                Text(verdict, _VERDICT_STYLES[cell.verdict]),
+                Padding.indent(Text(verdict, _VERDICT_STYLES[cell.verdict]), 1),
             )
     return table
 

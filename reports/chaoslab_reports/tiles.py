@@ -5,9 +5,16 @@ from typing import Literal
 
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
-from chaoslab_reports.wording import number, percent, seconds
+from chaoslab_reports.wording import number, percent, requests, seconds
 
 Tone = Literal["good", "costly", "bad", "unclear"]
+
+GLOSSARY = (
+    "Missed: the job ended, but the screen did not say so in time. Duplicated: the job ran more "
+    "than once. Notice p99: from a job's end to the screen, for 99% of results. Recovery: the same "
+    "from the last fault's end. Requests are per operation, and requests/min per waiting device "
+    "during a fault."
+)
 
 
 @dataclass(frozen=True)
@@ -38,20 +45,30 @@ def tile(grid: Grid, cell: Cell) -> Tile:
     first, *notes = cell.findings()
     if cell.standing == "unclear":
         return Tile("unclear", "inconclusive" if cell.inconclusive else "unclear", [first, *notes])
-    prices = []
-    if cell.stormed:
-        prices.append(f"storm: {cell.spread('storm_rate', number)} requests a minute per device")
+    rate = f"{cell.spread('storm_rate', number)} requests/min"
+    prices = [f"storm: {rate}"] if cell.stormed else []
     if cell.standing == "went wrong":
         if cell.kinds_differ:
             notes += [f"{kind}: {t.harmed:,} of {t.size:,}" for kind, t in cell.by_kind.items()]
         return Tile("bad", first, notes + prices + ["as expected: a control"] * _as_planned(cell))
     if grid.progress_collapsed(cell):
         prices.append(f"{percent(cell.tally.progress_seen)} of progress seen")
+    notes += [f"notice p99 {seconds(cell.tally.notice(99))}", *_delays_by_kind(cell)]
     if cell.was_cut_off and cell.per_seed("recovery_s"):
         notes.append(f"recovery {cell.spread('recovery_s', seconds)}")
-    else:
-        notes.append(f"notice p99 {seconds(cell.tally.notice(99))}")
+    if not (cell.was_cut_off and cell.per_seed("storm_rate")):
+        notes.append(requests(cell.requests_per_operation))
+    elif not cell.stormed:
+        notes.append(rate)
     return Tile("costly" if prices else "good", first, prices + notes)
+
+
+def _delays_by_kind(cell: Cell) -> list[str]:
+    """Only for a wide gap, since a p99 rests on few results."""
+    times = {kind: tally.notice(99) or 0 for kind, tally in cell.by_kind.items()}
+    if max(times.values()) < max(3 * min(times.values()), min(times.values()) + 1):
+        return []
+    return [f"{kind}: {seconds(time)}" for kind, time in times.items()]
 
 
 def _as_planned(cell: Cell) -> bool:

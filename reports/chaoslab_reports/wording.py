@@ -20,7 +20,7 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return NOT_APPLICABLE
-    if value == int(value) or value >= 99.95:
+    if value == int(value) or value >= 9.95:
         return f"{value:,.0f}"
     return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
@@ -32,7 +32,7 @@ def seconds(value: float | None) -> str:
         return "never"
     if 0 < value < 0.005:
         return "<0.01 s"
-    return f"{value:,.{2 if 0 < value < 0.995 else 1 if 0 < value < 9.95 else 0}f} s"
+    return f"{value:,.{2 if 0 < value < 0.995 else 1 if 0 < value < 99.95 else 0}f} s"
 
 
 def percent(share: float | None) -> str:
@@ -42,6 +42,10 @@ def percent(share: float | None) -> str:
     margin = min(share, 1 - share) * 100
     decimals = 0 if margin <= 0 or margin >= 10 else max(1, -math.floor(math.log10(margin)))
     return f"{share * 100:.{decimals}f}%"
+
+
+def requests(mean: float | None) -> str:
+    return "1 request" if number(mean) == "1" else f"{number(mean)} requests"
 
 
 def kilobytes(size: float | None) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from matplotlib.ticker import PercentFormatter
 
+from chaoslab_reports.cell import Cell
 from chaoslab_reports.charts.pens import Pen
 from chaoslab_reports.charts.rows import labelled_rows
 from chaoslab_reports.charts.sheet import INK, MUTED, Chart, Sheet
@@ -27,7 +28,7 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
     if not cells:
         return None
     rows = [
-        (f"{cell.strategy} in {cell.scenario}", harm, count, cell.tally.size, pens[cell.strategy])
+        (_name(cell), harm, count, cell.tally.size, pens[cell.strategy])
         for cell in cells
         for harm, count in cell.tally.harms.items()
     ]
@@ -57,8 +58,16 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
     return sheet.finish()
 
 
+def _name(cell: Cell) -> str:
+    undecided = cell.tally.outcomes["undecided"]
+    return f"{cell.strategy} in {cell.scenario}" + f", with {undecided:,} undecided" * bool(
+        undecided
+    )
+
+
 def _title(kinds: Counter[str], cases: int) -> str:
     if not kinds:
         return f"No result was missed and no job ran twice in {counted(cases, 'case')}"
-    found = listed(f"{_PHRASES[harm]} in {count}" for harm, count in kinds.most_common())
-    return f"Of {counted(cases, 'case')}, {found}"
+    whole = counted(cases, "case")
+    found = (f"{_PHRASES[harm]} in {count} of {whole}" for harm, count in kinds.most_common())
+    return listed(found).capitalize()

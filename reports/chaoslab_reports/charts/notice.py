@@ -10,24 +10,24 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.charts.pens import Pen
 from chaoslab_reports.charts.sheet import MARGIN, Chart, Sheet, leading
-from chaoslab_reports.wording import listed, seconds
+from chaoslab_reports.wording import between, listed, seconds
 
 _SHORTEST_S = 0.01  # a logarithmic axis has no zero
 _MOST_POINTS = 500
-_TIE_SHARE, _TIE_S = 0.1, 0.05
+_TIE_SHARE, _TIE_LEAST_S, _TIE_MOST_S = 0.1, 0.05, 1.0
 
 
 def notice_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
     cells = [cell for cell in row if cell.tally.notices]
     if not cells:
         return None
-    subtitle = "Of the jobs that ended. A line that stops short of 100% has results never shown."
+    subtitle = "Of the jobs that ended. What a line lacks of 100% was never shown."
     if any(cell.was_cut_off for cell in cells):
         subtitle += " The wait includes the time for which the server was out of reach."
-    sheet = Sheet(f"In {row[0].scenario}, {notice_finding(cells)}", subtitle)
+    sheet = Sheet(f"{row[0].scenario}: {notice_finding(cells)}", subtitle)
     axes = sheet.axes(1.9)
     times = [max(t, _SHORTEST_S) for cell in cells for t in cell.tally.notices if t < math.inf]
-    left = 10 ** math.floor(math.log10(min(times, default=1) * 0.99))
+    left = max(_SHORTEST_S, 10 ** math.floor(math.log10(min(times, default=1) * 0.99)))
     right = max(max(times, default=60) * 2, left * 30)
     _label(axes, left, right)
     sheet.y += 0.52
@@ -51,16 +51,22 @@ def notice_finding(cells: list[Cell]) -> str:
     parts = []
     if timely:
         best = min(timely.values())
-        tied = [n for n, time in timely.items() if time - best <= max(_TIE_S, best * _TIE_SHARE)]
+        margin = min(max(_TIE_LEAST_S, best * _TIE_SHARE), _TIE_MOST_S)
+        tied = [name for name, time in timely.items() if time - best <= margin]
         within = f"99% of results within {seconds(max(timely[name] for name in tied))}"
         parts.append(f"{listed(tied, 4)} {'tie, with' if len(tied) > 1 else 'showed'} {within}")
-        slowest = max(timely, key=timely.__getitem__)
-        if slowest not in tied:
-            parts.append(f"{slowest} took {seconds(timely[slowest])}")
-    if silent := [cell.strategy for cell in clear if _never(cell)]:
-        every = all(_never(c) == len(c.tally.notices) for c in clear if c.strategy in silent)
-        parts.append(f"{listed(silent, 4)} {'showed none' if every else 'never showed some'}")
-    return "; ".join(parts) + ("" if timely else " of the results")
+        if slower := sorted(time for name, time in timely.items() if name not in tied):
+            who = [name for name in timely if name not in tied]
+            parts.append(f"{listed(who, 3)} took {between([seconds(time) for time in slower])}")
+    silent = [cell for cell in clear if _never(cell)]
+    if len(silent) > 2:
+        parts.append(f"{listed((cell.strategy for cell in silent), 4)} left results unshown")
+    else:
+        parts += [
+            f"{cell.strategy} left {_never(cell):,} of {len(cell.tally.notices):,} unshown"
+            for cell in silent
+        ]
+    return "; ".join(parts)
 
 
 def _never(cell: Cell) -> int:

@@ -7,10 +7,10 @@ from chaoslab_reports.cell import Cell
 from chaoslab_reports.charts.sheet import INK, MARGIN, MUTED, Chart, Sheet, leading, measure, wrap
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.overview import provenance
-from chaoslab_reports.tiles import LOOKS, tile
+from chaoslab_reports.tiles import GLOSSARY, LOOKS, tile
 from chaoslab_reports.wording import interrupted
 
-_LABEL, _COLUMN, _GAP, _PAD = 2.3, 1.95, 0.06, 0.09
+_LABEL, _COLUMN, _GAP, _PAD = 2.3, 2.0, 0.06, 0.08
 
 _Line = tuple[str, float, bool]  # text, size and whether it is bold
 
@@ -27,35 +27,23 @@ def outcomes_chart(grid: Grid, unfinished: int) -> Chart:
         _row(sheet, grid, scenario, column)
     sheet.y += 0.08
     _key(sheet, grid)
-    notes = (
-        "Missed: the job ended, but the screen did not say so in time. Duplicated: the job ran "
-        "more than once. Notice p99: the time from a job's end to the screen, for 99% of results. "
-        "Recovery: the same, from the fault's end.",
-        findings.not_never(grid),
-        findings.FORCED,
-        provenance(grid),
-    )
+    notes = (GLOSSARY, findings.not_never(grid), findings.FORCED, provenance(grid))
     sheet.paragraph(" ".join(filter(None, notes)), colour=MUTED, size=8.5)
     return sheet.finish()
 
 
 def _headings(sheet: Sheet, grid: Grid, column: float) -> None:
-    heights = [0.0]
-    for index, name in enumerate([*grid.shared, "also compared"][: grid.columns]):
-        if grid.shared:
-            shared = index < len(grid.shared)
-            lines = _lines(name, column, 11, shared) + (
-                _about(grid, name, column) if shared else []
-            )
-            x = MARGIN + _LABEL + index * column + _PAD
-            heights.append(_write(sheet, lines, x, sheet.y, INK if shared else MUTED))
-    sheet.y += max(heights) + _GAP
-
-
-def _about(grid: Grid, strategy: str, column: float) -> list[_Line]:
-    """Scenarios can define one name differently, and then no one description is true."""
-    found = {run.start.strategy_description for run in grid.runs if run.start.strategy == strategy}
-    return _lines(found.pop(), column, 8, most=4) if len(found) == 1 else []
+    headings = [
+        _lines(name, column, 11, True) + _lines(grid.description(name), column, 8, most=4)
+        for name in grid.shared
+    ]
+    if 0 < len(headings) < grid.columns:
+        headings.append(_lines("also compared", column, 11))
+    heights = [
+        _write(sheet, lines, MARGIN + _LABEL + index * column + _PAD, sheet.y, INK)
+        for index, lines in enumerate(headings)
+    ]
+    sheet.y += max(heights, default=0) + _GAP
 
 
 def _row(sheet: Sheet, grid: Grid, scenario: str, column: float) -> None:
@@ -80,8 +68,10 @@ def _row(sheet: Sheet, grid: Grid, scenario: str, column: float) -> None:
 def _tile_lines(grid: Grid, cell: Cell, column: float) -> list[_Line]:
     said = tile(grid, cell)
     name = [] if cell.strategy in grid.shared else _lines(cell.strategy, column, 10.5, True)
-    headline = _lines(f"{LOOKS[said.tone].mark} {said.headline}", column, 9, True)
-    return name + headline + [line for note in said.notes for line in _lines(note, column, 8.5)]
+    if name:
+        name += _lines(cell.runs[0].start.strategy_description, column, 8, most=2)
+    headline = _lines(f"{LOOKS[said.tone].mark} {said.headline}", column, 9.5, True)
+    return name + headline + [line for note in said.notes for line in _lines(note, column, 9.5)]
 
 
 def _key(sheet: Sheet, grid: Grid) -> None:

@@ -9,7 +9,7 @@ from chaoslab_reports.charts.faults import fault_key, shade_faults
 from chaoslab_reports.charts.pens import Pen
 from chaoslab_reports.charts.sheet import INK, Chart, Sheet
 from chaoslab_reports.run import Run
-from chaoslab_reports.wording import counted, listed
+from chaoslab_reports.wording import between, counted, listed
 
 _MOST_BARS = 900
 
@@ -27,7 +27,7 @@ def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
     top = max(map(_peak, runs))
     if capacity and capacity <= 3 * top:
         top = max(top, capacity)
-    sheet = Sheet(f"In {row[0].scenario}, {requests_finding(runs)}", _key(runs, step, top))
+    sheet = Sheet(f"{row[0].scenario}: {requests_finding(runs)}", _key(runs, step, top))
     for run in runs:
         doubt = " (inconclusive)" if run.verdict == "inconclusive" else ""
         figures = f"peak {_peak(run):,} a second, {sum(run.requests_per_second.values()):,} in all"
@@ -57,13 +57,15 @@ def requests_finding(runs: list[Run]) -> str:
     peaks = {run.start.strategy: _peak(run) for run in runs if run.verdict != "inconclusive"}
     if not peaks:
         return "the runs are inconclusive, so their load supports no claim"
-    high, low = max(peaks.values()), min(peaks.values())
-    busiest, quietest = ([name for name in peaks if peaks[name] == peak] for peak in (high, low))
-    rate = f"{counted(high, 'request')} a second"
-    if high == low and len(peaks) > 1:
-        return f"{listed(busiest, 4)} tie, with a peak of {rate}"
-    rest = f"; {listed(quietest, 4)} at {low:,}" if high != low else ""
-    return f"{listed(busiest, 4)} peaked at {rate}{rest}"
+    high = max(peaks.values())
+    busiest = [name for name in peaks if peaks[name] == high]
+    found = f"{listed(busiest, 4)} {'tie, peaking' if len(busiest) > 1 else 'peaked'} at "
+    found += f"{counted(high, 'request')} a second"
+    # The quietest is not singled out: it may be quiet only because it gave up.
+    if rest := sorted((peak, name) for name, peak in peaks.items() if peak < high):
+        who = rest[0][1] if len(rest) == 1 else "the others"
+        found += f", {who} at {between([f'{peak:,}' for peak, _ in rest])}"
+    return found
 
 
 def _peak(run: Run) -> int:

@@ -4,6 +4,7 @@ Names can be of any length, so text is wrapped by measure and pushes down what f
 """
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,12 +42,14 @@ def house_style() -> Iterator[None]:
         "font.family": [*_fonts(), "sans-serif"],
         "font.size": SIZE,
         "text.parse_math": False,
+        "text.hinting": "no_hinting",  # hinted text is wider than it measures
         "svg.fonttype": "none",  # the browser has fonts for scripts that matplotlib lacks
         "svg.hashsalt": "chaoslab",
         "axes.spines.top": False,
         "axes.spines.right": False,
         "grid.color": RULE,
         "axes.axisbelow": True,
+        "lines.solid_capstyle": "butt",  # or a bar would reach past its value
         **dict.fromkeys(("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), MUTED),
     }
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
@@ -55,7 +58,7 @@ def house_style() -> Iterator[None]:
 
 
 class Sheet:
-    def __init__(self, title: str, subtitle: str, width: float = 5.6, size: float = 11) -> None:
+    def __init__(self, title: str, subtitle: str, width: float = 5.2, size: float = 10.5) -> None:
         self.title, self.width = title, width
         self.figure = Figure()
         corner = ScaledTranslation(0, 1, BboxTransformTo(self.figure.bbox))
@@ -123,7 +126,7 @@ def leading(size: float = SIZE) -> float:
 def wrap(text: str, width: float, size: float = SIZE, bold: bool = False) -> list[str]:
     """Breaks at spaces, and inside a word only if that alone is too wide."""
     lines, line = [], ""
-    for character in printable(text):
+    for character in re.sub(r"(?<=\d) (?=s\b)", "\N{NO-BREAK SPACE}", printable(text)):
         line += character
         if len(line) > 1 and character != " " and measure(line, size, bold) > width:
             head, _, tail = line.rpartition(" ")

@@ -8,10 +8,11 @@ from markupsafe import Markup
 
 from chaoslab_reports import findings, overview, wording
 from chaoslab_reports.charts.gallery import Gallery
+from chaoslab_reports.costs import costs
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.grid import Grid, run_name
 from chaoslab_reports.page import setting, tables
-from chaoslab_reports.tiles import LOOKS, tile
+from chaoslab_reports.tiles import GLOSSARY, LOOKS, tile
 
 
 def report_html(grid: Grid, gallery: Gallery, unfinished: int) -> bytes:
@@ -29,6 +30,8 @@ def report_html(grid: Grid, gallery: Gallery, unfinished: int) -> bytes:
         gallery=gallery,
         unfinished=unfinished,
         looks=LOOKS,
+        glossary=GLOSSARY,
+        costs=costs,
         findings=findings,
         overview=overview,
         setting=setting,
