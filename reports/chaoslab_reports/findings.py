@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.confidence import bound
 from chaoslab_reports.grid import Grid
-from chaoslab_reports.wording import counted, listed
+from chaoslab_reports.wording import listed
 
 HELD_UP = "Held up means that every result was shown and no job ran twice."
 FORCED = "Faults are forced, so the results say what happens if, not how often."
@@ -38,7 +38,8 @@ def outcomes(grid: Grid) -> Iterator[str]:
     """Who held up where, leaving out no strategy."""
     clean, complete = _clean(grid)
     if complete:
-        yield f"{listed(complete, 12)} showed every result, and ran no job twice."
+        names = complete if len(complete) > 4 else (_introduced(grid, name) for name in complete)
+        yield f"{listed(names, 12)} showed every result, and ran no job twice."
     for strategy in grid.strategies:
         cells = [cell for cell in grid.cells if cell.strategy == strategy]
         wrong = [_harm(cell) for cell in cells if cell.standing == "went wrong"]
@@ -62,20 +63,18 @@ def outcomes(grid: Grid) -> Iterator[str]:
         yield f"No claim is made for {names}: a run was inconclusive, or left operations undecided."
 
 
-def introductions(grid: Grid) -> str:
-    """What the strategies in the headline are, where the runs agree on that."""
-    found = ((name, grid.description(name)) for name in _clean(grid)[1][:4])
-    return " ".join(f"{name}: {text.rstrip('.')}." for name, text in found if text)
-
-
 def not_never(grid: Grid) -> str:
     sizes = [cell.tally.size for cell in grid.cells if cell.standing == "held up"]
     if not sizes:
         return ""
-    return (
-        f'No harm in {counted(min(sizes), "operation")} is not "never": it '
-        f"allows a true rate of {bound(0, min(sizes))} (95% bound)."
-    )
+    least = min(sizes)
+    rate = f"the true rate of harm could be {bound(0, least)} (95% bound)"
+    return f'0 of {least:,} is not "never": {rate}.'
+
+
+def _introduced(grid: Grid, strategy: str) -> str:
+    description = grid.description(strategy)
+    return f"{strategy} ({description})" if description else strategy
 
 
 def _clean(grid: Grid) -> tuple[list[str], list[str]]:
