@@ -38,8 +38,8 @@ def outcomes(grid: Grid) -> Iterator[str]:
     """Who held up where, leaving out no strategy."""
     clean, complete = _clean(grid)
     if complete:
-        names = complete if len(complete) > 4 else (_introduced(grid, name) for name in complete)
-        yield f"{listed(names, 12)} showed every result, and ran no job twice."
+        leaders = complete if len(complete) > 4 else [_introduced(grid, name) for name in complete]
+        yield f"{listed(leaders, 12)} showed every result, and ran no job twice."
     for strategy in grid.strategies:
         cells = [cell for cell in grid.cells if cell.strategy == strategy]
         wrong = [_harm(cell) for cell in cells if cell.standing == "went wrong"]
