@@ -76,7 +76,7 @@ def describe(strategy: Strategy) -> str:
     missing = [name for name, on in safeguards.items() if not on]
     parts = [
         names[strategy.transport],
-        f"no {', '.join(missing)}" if missing else "every safeguard on",
+        ", ".join(f"no {name}" for name in missing) if missing else "every safeguard on",
     ]
     if strategy.watchdog not in (None, Strategy.watchdog):
         parts.append(f"watchdog after {strategy.watchdog:g} s")

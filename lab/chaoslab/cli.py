@@ -167,14 +167,20 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
-    except (UsageError, OSError) as error:
+    except SystemExit as leaving:
+        sys.exit(3 if leaving.code == 128 + signal.SIGINT else leaving.code)
+    except Exception as error:
+        sys.exit(_explain_failure(error))
+
+
+def _explain_failure(error: Exception) -> int:
+    """The exit status. Python's own would be 1, which means that an expectation was violated."""
+    if isinstance(error, UsageError | LabError):
         print(f"chaoslab: {error}", file=sys.stderr)
-        sys.exit(2)
-    except LabError as error:
-        print(f"chaoslab: {error}", file=sys.stderr)
-        sys.exit(3)
-    except Exception:
-        # Python's own status would be 1, which means that an expectation was violated.
-        traceback.print_exc()
-        print("chaoslab: the lab itself failed. This is a bug.", file=sys.stderr)
-        sys.exit(3)
+        return 2 if isinstance(error, UsageError) else 3
+    if isinstance(error, OSError) and error.filename:
+        print(f"chaoslab: {error.filename}: {error.strerror}", file=sys.stderr)
+        return 2
+    traceback.print_exception(error)
+    print("chaoslab: the lab itself failed.", file=sys.stderr)
+    return 3

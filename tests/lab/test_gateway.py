@@ -1,0 +1,116 @@
+from collections import Counter
+
+import pytest
+
+from chaoslab.gateway.gateway import Gateway
+from chaoslab.recorder import Recorder
+from chaoslab.scenario.model import Proxy
+from chaoslab_reports import history as h
+from lab_runs import one_device, play
+from link_bench import Bench, Tap
+
+GET = b"GET /jobs/1/events HTTP/1.1\r\nHost: a\r\n\r\n"
+SUBMIT = (
+    b"POST /jobs HTTP/1.1\r\nHost: a\r\nX-Chaoslab-Operation: d0-1\r\nContent-Length: 0\r\n\r\n"
+)
+STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n%s\r\n"
+EVENT = b"5\r\nhello\r\n"
+
+
+class Wired:
+    """A gateway between a device and a server that the test plays."""
+
+    def __init__(self, request, **proxy):
+        self.bench = Bench()
+        self.device, self.server = Tap(self.bench), Tap(self.bench)
+        self.recorder = Recorder(self.bench.agenda.now)
+        gateway = Gateway(Proxy(**proxy), self._dial, self.bench.agenda, self.recorder)
+        self.from_device = gateway.accept(0, self.device)
+        self.from_device.feed(request)
+
+    def _dial(self, from_server):
+        self.from_server = from_server
+        return self.server
+
+
+@pytest.mark.parametrize(
+    ("buffering", "header", "passes"),
+    [
+        ("off", b"", True),
+        ("nginx", b"", False),
+        ("nginx", b"X-Accel-Buffering: no\r\n", True),
+        ("always", b"X-Accel-Buffering: no\r\n", False),
+    ],
+)
+def test_buffering_holds_head_and_events_until_the_end(buffering, header, passes):
+    wired = Wired(GET, buffering=buffering)
+    wired.from_server.feed(STREAM % header + EVENT)
+    assert wired.device.data.endswith(EVENT) if passes else wired.device.data == b""
+    wired.from_server.feed(b"0\r\n\r\n")
+    assert wired.device.data.endswith(EVENT + b"0\r\n\r\n")
+
+
+@pytest.mark.parametrize(("buffering", "passes"), [("nginx", True), ("always", False)])
+def test_only_nginx_lets_go_at_4_kb(buffering, passes):
+    wired = Wired(GET, buffering=buffering)
+    wired.from_server.feed(STREAM % b"" + b"1000\r\n" + bytes(4096) + b"\r\n")
+    assert bool(wired.device.data) == passes
+
+
+def test_idle_timeout_gives_504_before_a_response_and_cuts_a_stream_after():
+    waiting = Wired(GET, idle_timeout=30)
+    waiting.bench.run(31)
+    assert (waiting.device.data[:12], waiting.device.fed_at) == (b"HTTP/1.1 504", 30)
+    streaming = Wired(GET, idle_timeout=30)
+    streaming.bench.run(20)
+    streaming.from_server.feed(STREAM % b"" + EVENT)
+    streaming.bench.run(60)
+    assert streaming.device.data.endswith(EVENT)
+    assert streaming.device.closed_at == streaming.server.closed_at == 50
+
+
+def test_a_server_that_goes_away_is_a_502():
+    wired = Wired(GET)
+    wired.from_server.close()
+    assert wired.device.data.startswith(b"HTTP/1.1 502")
+
+
+def test_a_submit_is_witnessed_after_its_device_has_gone_and_its_tag_is_stripped():
+    wired = Wired(SUBMIT)
+    assert wired.server.data == b"POST /jobs HTTP/1.1\r\nHost: a\r\nContent-Length: 0\r\n\r\n"
+    wired.from_device.close()
+    assert wired.server.closed_at is None
+    wired.from_server.feed(b'HTTP/1.1 202 \r\nContent-Length: 13\r\n\r\n{"jobId":"j"}')
+    assert wired.recorder.events[-1] == h.SubmitAnswered(0, "d0-1", 202, "j")
+    assert wired.server.closed_at == 0
+
+
+def test_an_idle_connection_is_closed_after_75_s():
+    assert one_device().times(h.ConnectionClosed) == [pytest.approx(20.25 + 75, abs=0.01)]
+
+
+@pytest.mark.parametrize("base", ["default", "long-poll", "websocket"])
+def test_heartbeats_outlast_an_idle_timeout_only_if_they_come_sooner(base):
+    for timeout, clean in (("20s", True), ("10s", False)):
+        rest = f'[proxy]\nidle_timeout = "{timeout}"'
+        played = one_device(rest, base=base, job="5m", duration="6m")
+        assert all(attempt.ok for attempt in played.of(h.Attempted)) == clean
+
+
+def test_a_storm_harms_the_requests_of_others():
+    text = """
+        duration = "40s"
+        [devices]
+        count = 30
+        start = "0s..20s"
+        [job]
+        duration = "30s"
+        [proxy]
+        capacity = 10
+    """
+    calm, storm = play(text, "default"), play(text, "naive-poll")
+    assert calm["overload_s"] == 0
+    assert storm["overload_s"] > 20
+    assert any(r.method == "POST" and r.refused_with == 503 for r in storm.of(h.RequestSeen))
+    served = Counter(int(r.at) for r in storm.of(h.RequestSeen) if r.refused_with is None)
+    assert max(served.values()) == 10

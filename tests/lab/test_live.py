@@ -1,0 +1,204 @@
+"""The live engine, with a real Toxiproxy and Locust. No assertion depends on a tight time."""
+
+import csv
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from chaoslab.run_folder import RunFolder
+from chaoslab_reports import history as h
+from lab_runs import CHAOSLAB, chaoslab, fault, needs_toxiproxy
+
+SHORT = """
+duration = "{duration}"
+patience = "10s"
+compare = {compare}
+[devices]
+count = 2
+[job]
+duration = "6s"
+[server]
+heartbeat = "1s"
+long_poll_hold = "1s"
+[strategies.sse]
+watchdog = "3s"
+[strategies.ws]
+base = "sse"
+transport = "websocket"
+[strategies.polls]
+base = "sse"
+transport = "long-poll"
+"""
+FAULTS = {
+    "network": fault("network", "3s", "10s", 'rtt = "2s"\nbandwidth = "1 Mbit/s"'),
+    "nat-drop": fault("nat-drop", "3s"),
+    "handover": fault("handover", "3s"),
+    "offline": fault("offline", "3s", "2s"),
+    "lost-response": fault("lost-response", "0s", "3s") + "[network]\nrtt = '600ms'",
+    "suspend": fault("suspend", "3s", "5s"),
+    "kill": fault("kill", "3s", "2s"),
+    "outage": fault("outage", "3s", "2s"),
+    "restart": fault("restart", "3s", "2s"),
+    "buffering": '[proxy]\nbuffering = "always"\nwebsocket = false',
+}
+
+
+def scenario(folder, name, rest="", duration="24s", compare='["sse"]'):
+    file = folder / f"{name}.toml"
+    file.write_text(SHORT.format(duration=duration, compare=compare) + rest)
+    return file
+
+
+@pytest.fixture(scope="module")
+def every_fault(tmp_path_factory):
+    needs_toxiproxy()
+    folder = tmp_path_factory.mktemp("live")
+    compare = '["sse", "ws", "polls", "naive"]'
+    files = [scenario(folder, name, rest, compare=compare) for name, rest in FAULTS.items()]
+    # Settings meant for other work must not reach the lab's own programs.
+    foreign = {"HTTP_PROXY": "http://127.0.0.1:1", "NO_PROXY": "", "LOCUST_RUN_TIME": "1s"}
+    for engine in ("sim", "live"):
+        done = chaoslab("run", *files, "--engine", engine, "--out", folder / engine, **foreign)
+        assert "Report:" in done.stdout, done.stderr
+    return folder
+
+
+def runs_in(path):
+    folder = RunFolder.open(path)
+    return {
+        (r.start.scenario, r.start.strategy): (r, folder.history_of(r)) for r in folder.assess()
+    }
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_both_engines_give_the_same_outcomes(every_fault, name):
+    def outcomes(engine):
+        return {
+            strategy: [(each.outcome, each.jobs_created > 1) for each in run.operations]
+            for (found, strategy), (run, _) in runs_in(every_fault / engine).items()
+            if found == name
+        }
+
+    assert outcomes("live") == outcomes("sim")
+    assert outcomes("live")["sse"] == [("shown", False)] * 2
+
+
+def test_toxiproxy_really_enacts_its_faults(every_fault):
+    runs = runs_in(every_fault / "live")
+    for name in ("nat-drop", "suspend"):
+        assert runs[name, "naive"][0].metrics["missed_terminal"] == 2
+    assert runs["lost-response", "naive"][0].metrics["duplicate_jobs"] > 0
+    assert runs["network", "sse"][0].metrics["notice_p50_s"] > 0.9
+    for name in ("network", "nat-drop", "lost-response"):
+        began = [event for event in runs[name, "sse"][1] if isinstance(event, h.FaultBegan)]
+        assert [event.enacted_by for event in began] == ["Toxiproxy"] * 2
+
+
+def test_locust_counts_every_request_that_the_devices_made(every_fault):
+    with (every_fault / "live" / "locust" / "stats.csv").open() as file:
+        total = next(row for row in csv.DictReader(file) if row["Name"] == "Aggregated")
+    attempts = [
+        event
+        for _, events in runs_in(every_fault / "live").values()
+        for event in events
+        if isinstance(event, h.Attempted)
+    ]
+    assert int(total["Request Count"]) == len(attempts)
+    assert int(total["Failure Count"]) == sum(not attempt.ok for attempt in attempts) > 0
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a live run, and gives the lab's process and its descendants once under way."""
+    needs_toxiproxy()
+    started = []
+
+    def start(*files):
+        command = [*CHAOSLAB, "run", *files, "--engine", "live", "--out", tmp_path / "out"]
+        lab = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        started.append(lab)
+        for _ in ("0%", "a tenth of the way"):
+            assert "runs on live" in lab.stderr.readline()
+        family = lab.children(recursive=True)
+        started.extend(family)
+        return lab, family
+
+    yield start
+    for process in started:
+        if process.is_running():
+            process.kill()
+
+
+def member(family, word):
+    (found,) = [
+        process
+        for process in family
+        if word in " ".join(process.cmdline()) and "tether" not in " ".join(process.cmdline())
+    ]
+    return found
+
+
+def wait_until(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.05)
+    return False
+
+
+def all_gone(family):
+    def gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return wait_until(lambda: all(map(gone, family)))
+
+
+@pytest.mark.parametrize("victim", ["toxiproxy-server", "--headless", "live.devices", "tether"])
+def test_a_crash_of_any_part_ends_the_run_and_leaves_no_process(start, tmp_path, victim):
+    lab, family = start(scenario(tmp_path, "long"))
+    (lab.children()[0] if victim == "tether" else member(family, victim)).kill()
+    _, said = lab.communicate(timeout=60)
+    assert lab.returncode == 3
+    assert "0 of 1 runs had finished" in said
+    assert "the lab itself failed" not in said
+    assert all_gone(family)
+
+
+def test_killing_the_lab_itself_leaves_no_process(start, tmp_path):
+    lab, family = start(scenario(tmp_path, "long"))
+    assert len(family) >= 3
+    lab.kill()
+    lab.communicate(timeout=60)
+    assert all_gone(family)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_what_had_finished(start, tmp_path, stop):
+    lab, family = start(scenario(tmp_path, "short", duration="2s"), scenario(tmp_path, "long"))
+    assert wait_until(lambda: RunFolder.open(tmp_path / "out").unfinished == 1)
+    lab.send_signal(stop)
+    _, said = lab.communicate(timeout=60)
+    assert lab.returncode == 3
+    assert "Traceback" not in said
+    assert list(runs_in(tmp_path / "out")) == [("short", "sse")]
+    assert (tmp_path / "out" / "report.html").exists()
+    assert all_gone(family)
+
+
+@pytest.mark.parametrize("part", ["toxiproxy-server", "live.devices", "the lab"])
+def test_a_lab_that_fell_behind_is_inconclusive(start, tmp_path, part):
+    expect = "[[expect]]\nduplicate_jobs = 0"
+    lab, family = start(scenario(tmp_path, "short", expect, duration="10s"))
+    stalled = lab if part == "the lab" else member(family, part)
+    stalled.suspend()
+    time.sleep(1.5)
+    stalled.resume()
+    table, _ = lab.communicate(timeout=60)
+    assert lab.returncode == 3
+    assert "fell behind its clock" in " ".join(table.split())

@@ -1,0 +1,87 @@
+"""Ways for tests to run the lab."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from chaoslab.live import toxiproxy_program
+from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.load import parse
+from chaoslab.sim.engine import simulate
+from chaoslab_reports.run import Run, assess
+
+CHAOSLAB = [sys.executable, "-m", "chaoslab"]
+
+
+@dataclass
+class Played:
+    run: Run
+    events: list
+
+    def __getitem__(self, metric):
+        return self.run.metrics[metric]
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def times(self, kind):
+        return [event.at for event in self.of(kind)]
+
+    @property
+    def outcomes(self):
+        return [operation.outcome for operation in self.run.operations]
+
+
+def play(text, strategy="default", seed=1):
+    events = simulate(RunSpec(parse(text, "test"), strategy, "sim", seed))
+    return Played(assess(events), events)
+
+
+def one_device(
+    rest="", *, kind="mobile", job="20s", duration="3m", base="default", own="", devices=""
+):
+    """A tap at 0 s, 100 ms round trips and a TLS handshake. `own` holds the strategy's keys."""
+    text = f"""
+        duration = "{duration}"
+        [devices]
+        count = 1
+        kind = "{kind}"
+        {devices}
+        [job]
+        duration = "{job}"
+        [strategies.tried]
+        base = "{base}"
+        {own}
+        {rest}
+    """
+    return play(text, "tried")
+
+
+def fault(kind, at, lasts=None, more=""):
+    return f'[[faults]]\nkind = "{kind}"\nat = "{at}"\n{more}\n' + (
+        f'for = "{lasts}"\n' if lasts else ""
+    )
+
+
+def chaoslab(*arguments, cwd=None, **env):
+    return subprocess.run(
+        [*CHAOSLAB, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=cwd,
+        env=os.environ | env,
+        timeout=170,
+    )
+
+
+def needs(found, what):
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
+def needs_toxiproxy():
+    return needs(toxiproxy_program.find(), "toxiproxy-server: run `chaoslab doctor --install`")
