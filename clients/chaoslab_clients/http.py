@@ -12,6 +12,8 @@ from chaoslab_clients.platform import Network, Socket
 BROWSER_CONNECTIONS = 6  # to one origin
 MAX_BODY_BYTES = 1 << 20
 
+_END = h11.EndOfMessage()
+
 
 class BodyTooLarge(ValueError):
     pass
@@ -45,7 +47,7 @@ class _Connection:
             headers["Content-Length"] = str(len(request.body))
         encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
         head = h11.Request(method=request.method, target=request.target, headers=encoded)
-        events = (head, h11.Data(request.body), h11.EndOfMessage())
+        events = (head, h11.Data(request.body), _END) if request.body else (head, _END)
         self.answered = False
         self.socket.send(b"".join(self.http.send(event) or b"" for event in events))
 

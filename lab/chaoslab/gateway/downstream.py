@@ -1,5 +1,6 @@
 """One connection from a device to the gateway."""
 
+from functools import cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import h11
 from chaoslab.agenda import Timer
 from chaoslab.gateway import OPERATION_HEADER
 from chaoslab.gateway.buffering import bytes_to_gather, head_size
-from chaoslab.gateway.upstream import Upstream
+from chaoslab.gateway.upstream import END_OF_MESSAGE, Upstream
 from chaoslab.sink import Sink
 
 if TYPE_CHECKING:
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 KEEP_ALIVE_S = 75.0  # as nginx
 
 _TAG = OPERATION_HEADER.encode()
+
+
+@cache
+def _refusal(status: int) -> h11.Response:
+    headers = [("Content-Length", "0"), *([("Retry-After", "1")] if status == 503 else [])]
+    return h11.Response(status_code=status, reason=HTTPStatus(status).phrase, headers=headers)
 
 
 class Downstream:
@@ -74,7 +81,7 @@ class Downstream:
         self._hold(h11.Data(data), len(data))
 
     def response_ended(self) -> None:
-        self._held.append(h11.EndOfMessage())
+        self._held.append(END_OF_MESSAGE)
         self._pass_on()
         self._exchanging = False
         if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
@@ -128,12 +135,7 @@ class Downstream:
         self._upstream.send(request, bytes(self._body), operation.decode() if operation else None)
 
     def _answer(self, status: int) -> None:
-        reason = HTTPStatus(status).phrase.encode()
-        headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(reason)))]
-        if status == 503:
-            headers.append(("Retry-After", "1"))
-        head = h11.Response(status_code=status, reason=reason, headers=headers)
-        self._held = [head, h11.Data(reason)]
+        self._held = [_refusal(status)]
         self.response_ended()
 
     def _hold(self, event: h11.Event, size: int) -> None:

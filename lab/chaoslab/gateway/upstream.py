@@ -9,6 +9,8 @@ from chaoslab.recorder import Recorder
 from chaoslab.sink import Dial
 from chaoslab_reports.history import SubmitAnswered
 
+END_OF_MESSAGE = h11.EndOfMessage()
+
 
 class Listener(Protocol):
     def response_began(self, head: h11.Response) -> None: ...
@@ -39,7 +41,7 @@ class Upstream:
 
     def send(self, head: h11.Request, body: bytes, operation: str | None) -> None:
         self._operation = operation
-        events = (head, h11.Data(body), h11.EndOfMessage())
+        events = (head, h11.Data(body), END_OF_MESSAGE) if body else (head, END_OF_MESSAGE)
         self.server.feed(b"".join(self._http.send(event) or b"" for event in events))
 
     def abandon(self) -> None:

@@ -59,6 +59,8 @@ def _estimate_cost(spec: RunSpec) -> float:
     per_device = scenario.devices.operations * (3 + per_event * scenario.job.progress_events)
     if strategy.transport == "poll" or strategy.backoff == "fixed":
         per_device += 0.3 * scenario.duration / strategy.poll_interval
+    elif any(fault.lasts for fault in scenario.faults):
+        per_device += 0.02 * scenario.duration
     return scenario.devices.count * per_device
 
 
