@@ -1,12 +1,15 @@
 """A link on a hand-wound clock, with no Trio and no sockets."""
 
 import math
+from functools import partial
 from random import Random
 
 from chaoslab.agenda import Agenda
 from chaoslab.link.connection import TcpOptions
 from chaoslab.link.link import Link
 from chaoslab.link.path import Conditions, Path
+
+PATIENCE_S = 125
 
 
 class Tap:
@@ -68,18 +71,76 @@ class Bench:
         self.path.conditions = Conditions(self.path.conditions.rtt, loss)
 
 
-def exchange_seconds(kind, rtt, loss, random):
-    """One trial of an exchange as the calibration files define it."""
-    bench = Bench(rtt, loss if kind == "fresh_request" else 0.0, random=random)
-    bench.answer(bytes(300))
-    if kind == "fresh_request":
-        bench.connect(bytes(400))
-    else:
+class Delayed:
+    """One direction of a relay that adds half a round trip."""
+
+    def __init__(self, bench, sink):
+        self._later = partial(bench.agenda.after, bench.path.conditions.rtt / 2)
+        self._sink = sink
+
+    def feed(self, data):
+        self._later(partial(self._sink.feed, data))
+
+    def close(self):
+        self._later(self._sink.close)
+
+    def reset(self, error):
+        self._later(partial(self._sink.reset, error))
+
+
+class BenchWithRelay(Bench):
+    def _dial(self, to_app):
+        self.to_app = Delayed(self, to_app)
+        return Delayed(self, self.server)
+
+
+def seconds_until(bench, tap, total):
+    began = bench.now
+    bench.run(PATIENCE_S, until=lambda: len(tap.data) >= total)
+    return bench.now - began if len(tap.data) >= total else math.inf
+
+
+def exchange_seconds(kind, rtt, loss, random, relayed=False):
+    """One trial of a case of the calibration files, or None if it never got to the start.
+
+    tools/measure_tcp/trials.py makes the same exchanges on real sockets.
+    """
+    make = BenchWithRelay if relayed else Bench
+    if kind in ("warm_request", "pushed_event"):
+        bench = make(rtt, random=random, relayed=relayed)
+        bench.answer(bytes(300))
         bench.connect().run(3).lose(loss)
         if kind == "warm_request":
             bench.to_server.feed(bytes(400))
         else:
             bench.to_app.feed(bytes(120))
-    began = bench.now
-    bench.run(300, until=lambda: bench.app.data)
-    return bench.now - began if bench.app.data else math.inf
+        return seconds_until(bench, bench.app, 1)
+
+    bench = make(rtt, loss, random=random, relayed=relayed, tls=kind != "fresh_request")
+    bench.answer(bytes(300))
+    bench.connect(bytes(400))
+    if kind == "abandoned_request":
+        if bench.run(10, until=lambda: bench.app.data).app.data:
+            return math.inf
+        bench.to_server.close()
+        seconds_until(bench, bench.server, 400)
+        return bench.server.fed_at or math.inf
+    first = seconds_until(bench, bench.app, 300)
+    if kind in ("fresh_request", "tls_request"):
+        return first
+    if first == math.inf:
+        return None
+
+    if kind == "large_response":
+        bench.run(3).answer(bytes(30_000))
+        bench.to_server.feed(bytes(200))
+        return seconds_until(bench, bench.app, 300 + 30_000)
+
+    assert kind == "last_event"
+    bench.answer(bytes(120))
+    bench.to_server.feed(bytes(200))
+    if seconds_until(bench, bench.server, 400 + 200) == math.inf:
+        return None
+    for _ in range(11):
+        bench.run(0.7).to_app.feed(bytes(120))
+    return seconds_until(bench, bench.app, 300 + 12 * 120)

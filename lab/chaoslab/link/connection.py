@@ -9,6 +9,7 @@ from itertools import pairwise
 from chaoslab.agenda import Timer
 from chaoslab.link.end import End
 from chaoslab.link.path import HEADER_BYTES, Path
+from chaoslab.link.sender import FIRST_WINDOW, Ack
 from chaoslab.sink import Dial, Sink
 
 # Linux's schedules. After the last gap, that side gives up.
@@ -26,6 +27,11 @@ class TcpOptions:
     tls: bool = False
     nat_idle: float | None = None
     keep_alive: float | None = None  # seconds between the device's TCP keep-alives
+
+
+def first_window(sent: list[float], ack: Ack) -> int:
+    """A handshake that needed two repeats starts with a window of one segment."""
+    return 1 if len(sent) > 2 and ack.echo > sent[0] else FIRST_WINDOW
 
 
 class Connection:
@@ -49,12 +55,15 @@ class Connection:
         self.gateway = End(path, partial(self._carry, False), self._end_closed)
         self.device.peer, self.gateway.peer = self.gateway, self.device
         self.device.owner = app
-        self.gateway.before_data = self._accept
+        self.gateway.accept = self._accept
         self._silent = self._relay_swallows = False
         self._active_at = self._heard_at = self._agenda.now()
         self._first_syn_at: float | None = None  # when the first SYN to arrive was sent
+        self._syns: list[float] = []  # when each was sent
+        self._syn_acks: list[float] = []
+        self._syn_ack_timeouts = 0
         self._syn_timer = self._syn_ack_timer = self._keep_alive_timer = Timer()
-        self._send_syn(0)
+        self._send_syn()
 
     @property
     def established(self) -> bool:
@@ -90,44 +99,49 @@ class Connection:
 
         self._path.carry(up, payload, trips, cross_nat, relayed=relayed)
 
-    def _send_syn(self, sent: int) -> None:
-        if sent == len(SYN_GAPS_S):
+    def _send_syn(self) -> None:
+        if len(self._syns) == len(SYN_GAPS_S):
             self.device.time_out()
             return
-        self._carry(True, 0, 0.5, partial(self._syn_arrived, self._agenda.now()))
-        self._syn_timer = self._agenda.after(SYN_GAPS_S[sent], partial(self._send_syn, sent + 1))
+        now = self._agenda.now()
+        self._carry(True, 0, 0.5, partial(self._syn_arrived, now))
+        self._syn_timer = self._agenda.after(SYN_GAPS_S[len(self._syns)], self._send_syn)
+        self._syns.append(now)
 
     def _syn_arrived(self, sent_at: float) -> None:
-        if self._first_syn_at is None:
-            self._first_syn_at = sent_at
-            self._repeat_syn_ack(0)
-        elif self.gateway.sender is None:
+        if self.gateway.sender is None and not self.gateway.dead:
+            if self._first_syn_at is None:
+                self._first_syn_at, self._syn_acks, self._syn_ack_timeouts = sent_at, [], 0
             self._send_syn_ack()
-
-    def _repeat_syn_ack(self, sent: int) -> None:
-        if self.gateway.sender is not None or self.gateway.dead:
-            return
-        if sent == len(SYN_ACK_GAPS_S):
-            self._first_syn_at = None
-            return
-        self._send_syn_ack()
-        repeat = partial(self._repeat_syn_ack, sent + 1)
-        self._syn_ack_timer = self._agenda.after(SYN_ACK_GAPS_S[sent], repeat)
 
     def _send_syn_ack(self) -> None:
         assert self._first_syn_at is not None
-        self._carry(False, 0, 0.5, partial(self._syn_ack_arrived, self._first_syn_at))
+        ack = Ack(0, (), False, self._agenda.now(), self._first_syn_at)
+        self._syn_acks.append(ack.sent_at)
+        self._carry(False, 0, 0.5, partial(self._syn_ack_arrived, ack))
+        # Answering a repeated SYN starts the wait again.
+        self._syn_ack_timer.cancel()
+        gap = SYN_ACK_GAPS_S[self._syn_ack_timeouts]
+        self._syn_ack_timer = self._agenda.after(gap, self._repeat_syn_ack)
 
-    def _syn_ack_arrived(self, syn_sent_at: float) -> None:
+    def _repeat_syn_ack(self) -> None:
+        self._syn_ack_timeouts += 1
+        if self.gateway.dead or self._syn_ack_timeouts == len(SYN_ACK_GAPS_S):
+            self._first_syn_at = None
+        else:
+            self._send_syn_ack()
+
+    def _syn_ack_arrived(self, ack: Ack) -> None:
         if self.device.dead:
             self.device.send_reset()
             return
-        self._carry(True, 0, 0.5, self._accept)
         if self.established:
+            self.device.send_ack()
             return
         self._syn_timer.cancel()
         self._active_at = self._agenda.now()
-        self.device.establish(self._agenda.now() - syn_sent_at, self._app)
+        self.device.establish(ack, first_window(self._syns, ack), self._app)
+        self.device.send_ack()
         if self._options.keep_alive:
             self._keep_alive(self._options.keep_alive, 0)
         if self._options.tls:
@@ -136,11 +150,12 @@ class Connection:
         else:
             self._on_open()
 
-    def _accept(self) -> None:
-        if self.gateway.sender is not None or self.gateway.dead or self._first_syn_at is None:
+    def _accept(self, ack: Ack) -> None:
+        if self.gateway.dead or self._first_syn_at is None:
             return
         self._syn_ack_timer.cancel()
-        self.gateway.establish(self._path.conditions.rtt, self._dial(self.gateway))
+        window = first_window(self._syn_acks, ack) if self._syn_ack_timeouts else FIRST_WINDOW
+        self.gateway.establish(ack, window, self._dial(self.gateway))
         if self._options.tls:
             answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
             self.gateway.expect_greeting(CLIENT_HELLO_BYTES, answer)

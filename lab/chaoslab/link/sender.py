@@ -1,41 +1,135 @@
-"""The sending half of TCP, by Linux's rules: what goes out when, and what goes out again."""
+"""The sending half of TCP, by Linux's rules: what goes out when, and what goes out again.
 
-from collections import deque
+Names in brackets are the kernel's functions, in net/ipv4/tcp_input.c and its neighbours.
+"""
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal
 
 from chaoslab.agenda import Agenda, Timer
 
 SEGMENT_BYTES = 1448
 MIN_MARGIN_S = 0.2
+PROBE_MARGIN_S = 0.002
 MAX_TIMEOUT_S = 120.0
 GIVE_UP_S = 924.6  # tcp_retries2 = 15
 GIVE_UP_AFTER_CLOSE_S = 102.2  # tcp_orphan_retries, 8 in effect
 FIRST_WINDOW = 10
 MAX_WINDOW = 256
 CUBIC_BETA = 0.7
+# Segments a round trip. Under loss, windows are so small that this outgrows the cubic curve.
+CUBIC_ALPHA = 3 * (1 - CUBIC_BETA) / (1 + CUBIC_BETA)
 
 
 @dataclass(slots=True)
 class Segment:
     start: int  # its offset in the stream
+    end: int  # a FIN counts as a byte
     data: bytes
     fin: bool
     turn: int = 0  # its place in the order of sending, when last sent
+    sent_at: float = 0.0
+    resent: bool = False
     held: bool = False  # the receiver has it, behind a gap
     lost: bool = False
 
-    @property
-    def end(self) -> int:
-        return self.start + len(self.data) + self.fin
 
+@dataclass(slots=True)
+class Ack:
+    """What every packet, with data or without, says of the stream that goes the other way."""
 
-class Ack(NamedTuple):
     received: int  # all before this offset has arrived
-    held: tuple[int, ...]  # the starts of segments that wait behind a gap
-    turn: int  # these two are of the packet that it answers
+    held: tuple[tuple[int, int], ...]  # the ranges that wait behind a gap (SACK)
+    duplicate: bool  # the packet that it answers had arrived before (D-SACK)
     sent_at: float
+    echo: float  # the `sent_at` of the latest packet to arrive in order
+
+
+class RoundTrip:
+    """The estimate behind the timeout [tcp_rtt_estimator]. It rises at once and falls slowly."""
+
+    def __init__(self, sample: float) -> None:
+        self.smoothed = sample
+        self._deviation = sample / 2
+        self._margin = self._round_margin = max(2 * sample, MIN_MARGIN_S)
+        self._round_ends = 0
+        self.timeout = min(sample + self._margin, MAX_TIMEOUT_S)
+
+    def add(self, sample: float, acked: int, sent: int) -> None:
+        error = sample - self.smoothed
+        self.smoothed += error / 8
+        change = abs(error) - self._deviation
+        self._deviation += change / (32 if error < 0 < change else 4)
+        if 4 * self._deviation > self._round_margin:
+            self._round_margin = 4 * self._deviation
+            self._margin = max(self._margin, self._round_margin)
+        if acked > self._round_ends:
+            self._margin -= (self._margin - self._round_margin) / 4
+            self._round_ends, self._round_margin = sent, MIN_MARGIN_S
+        self.timeout = min(self.smoothed + self._margin, MAX_TIMEOUT_S)
+
+    def back_off(self) -> None:
+        """It stays doubled until the next sample."""
+        self.timeout = min(2 * self.timeout, MAX_TIMEOUT_S)
+
+
+class Window:
+    """How many segments may be in flight."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.threshold = MAX_WINDOW
+        self._credit = 0.0
+        self._before = size, self.threshold
+        self._delivered = self.sent = 0  # since the last cut
+        self._most_used = self._round_ends = 0
+        self._filled = False
+
+    def note_use(self, outstanding: int, filled: bool, acked: int, sent: int) -> None:
+        """A window that is not being used does not grow [tcp_cwnd_validate]."""
+        busier = not self._filled and outstanding > self._most_used
+        if acked >= self._round_ends or filled or busier:
+            self._most_used, self._filled, self._round_ends = outstanding, filled, sent
+
+    def grow(self, delivered: int) -> None:
+        if self.size < self.threshold:
+            if self._filled or self.size < 2 * self._most_used:
+                self.size = min(self.size + delivered, self.threshold)
+        elif self._filled:
+            self._credit += CUBIC_ALPHA * delivered / self.size
+            if self._credit >= 1:
+                self.size, self._credit = min(self.size + 1, MAX_WINDOW), 0.0
+
+    def cut(self) -> None:
+        self._before = self.size, max(self.threshold, self.size * 3 // 4)
+        self.threshold = max(2, int(self.size * CUBIC_BETA))
+        self._credit = self._delivered = self.sent = 0
+
+    def undo_cut(self) -> None:
+        size, threshold = self._before
+        self.size, self.threshold = max(self.size, size), max(self.threshold, threshold)
+
+    def ease_down(self, delivered: int, in_flight: int, going_well: bool) -> None:
+        """While recovering, send in proportion to what arrives [tcp_cwnd_reduction]."""
+        self._delivered += delivered
+        if in_flight > self.threshold:
+            room = math.ceil(self._delivered * self.threshold / self._before[0]) - self.sent
+        else:
+            room = max(self._delivered - self.sent, delivered) + going_well
+            room = min(room, self.threshold - in_flight)
+        self.size = in_flight + max(room, 0 if self.sent else 1)
+
+    def rest(self, timeouts: float) -> None:
+        """An idle window halves with each timeout that passes [tcp_cwnd_restart]."""
+        if self.size > FIRST_WINDOW:
+            self.threshold = max(self.threshold, self.size * 3 // 4)
+            self.size = max(self.size >> int(timeouts), FIRST_WINDOW)
+
+
+# It is "recovering" from a loss that later packets showed up.
+State = Literal["open", "recovering", "timed out"]
 
 
 class Sender:
@@ -43,24 +137,27 @@ class Sender:
         self,
         agenda: Agenda,
         first_sample: float,
+        first_window: int,
         transmit: Callable[[Segment], None],
         give_up: Callable[[], None],
     ) -> None:
         self._agenda = agenda
         self._transmit = transmit
         self._give_up = give_up
-        self._srtt, self._rttvar = first_sample, first_sample / 2
+        self._round_trip = RoundTrip(first_sample)
+        self._window = Window(first_window)
         self._unsent = bytearray()
-        self._offset = 0
+        self._unacked: list[Segment] = []
+        self._acked = self.offset = self._turn = 0
         self._closing = self._fin_sent = False
-        self._unacked: deque[Segment] = deque()
-        self._turn = 0
-        self._window = float(FIRST_WINDOW)
-        self._threshold = float(MAX_WINDOW)
-        self._recovering_until = 0
+        self._state: State = "open"
+        self._recovered_at = 0  # the offset whose acknowledgement makes the state open again
+        self._first_resent_at = math.inf  # in this recovery
+        self._probed: int | None = None  # the offset at the last probe, until its outcome is known
+        self._probe_was_resent = False
         self._timer = Timer()
-        self._expiries = 0
-        self._progress_at = 0.0
+        self._timeouts = 0
+        self._progress_at = self._sent_at = agenda.now()
 
     @property
     def idle(self) -> bool:
@@ -79,88 +176,214 @@ class Sender:
         self._closing = False
 
     def flush(self) -> None:
-        """Send what the window has room for, lost segments first."""
-        if self.idle:
-            self._progress_at = self._agenda.now()
-        room = int(self._window) - sum(not (s.held or s.lost) for s in self._unacked)
-        for segment in self._unacked:
-            if segment.lost and room > 0:
-                self._send(segment)
-                room -= 1
-        while room > 0 and (self._unsent or (self._closing and not self._fin_sent)):
-            data = bytes(self._unsent[:SEGMENT_BYTES])
-            del self._unsent[:SEGMENT_BYTES]
-            self._fin_sent = self._closing and not self._unsent
-            segment = Segment(self._offset, data, self._fin_sent)
-            self._offset = segment.end
-            self._unacked.append(segment)
-            self._send(segment)
+        """Send as much of what is new as the window has room for."""
+        if not self._has_more():
+            return
+        now, window = self._agenda.now(), self._window
+        if not self._unacked:
+            self._progress_at = now
+            if now - self._sent_at > self._round_trip.timeout:
+                window.rest((now - self._sent_at) / self._round_trip.timeout)
+        room = at_first = window.size - self._in_flight()
+        while room > 0 and self._has_more():
+            self._send_new(now)
             room -= 1
-        if self._unacked and not self._timer.pending:
-            self._timer = self._agenda.after(self._next_timeout(), self._expire)
+        window.note_use(len(self._unacked), room <= 0, self._acked, self.offset)
+        if room < at_first and (self._state == "open" or not self._timer.pending):
+            self._set_timer(self._unacked[0].sent_at + self._round_trip.timeout - now)
 
-    def acknowledged(self, ack: Ack) -> None:
-        if self._advance(ack.received):
-            sample = self._agenda.now() - ack.sent_at
-            self._rttvar += (abs(self._srtt - sample) - self._rttvar) / 4
-            self._srtt += (sample - self._srtt) / 8
-        for segment in self._unacked:
-            if segment.start in ack.held:
-                segment.held, segment.lost = True, False
-            elif not (segment.held or segment.lost) and segment.turn < ack.turn:
-                segment.lost = True  # a packet sent after it has arrived (RACK)
-                if segment.start >= self._recovering_until:
-                    self._window = self._reduce_threshold()
+    def acknowledged(self, ack: Ack, least_sample: float) -> None:
+        """Take in what a packet from the other end says [tcp_ack]."""
+        if self._probed is not None and ack.received >= self._probed:
+            self._judge_probe(ack, self._probed)
+        if not self._unacked or ack.received < self._acked:
+            return
+        self._acked = ack.received
+        first = self._unacked[0]
+        if self._acked == first.end == self.offset and self._state == "open" and not first.resent:
+            # The usual case, kept quick: one segment was out, and it arrived.
+            self._unacked.clear()
+            self._timer.cancel()
+            sample = self._agenda.now() - first.sent_at
+            self._round_trip.add(max(sample, least_sample), self._acked, self.offset)
+            self._timeouts = 0
+            self._window.grow(1)
+            self.flush()
+            return
+        done = []
+        while self._unacked and self._unacked[0].end <= ack.received:
+            done.append(self._unacked.pop(0))
+        arrived = [segment for segment in done if not segment.held]
+        newly_held = self._mark_held(ack) if ack.held else []
+        if not (done or newly_held):
+            return
+        now = self._agenda.now()
+        if (since := self._sample_start(ack, done, newly_held)) is not None:
+            self._round_trip.add(max(now - since, least_sample), self._acked, self.offset)
+        if done:
+            self._timeouts, self._progress_at = 0, now
+        if ack.held or self._state != "open" or any(s.resent for s in arrived):
+            self._recover(ack, arrived + newly_held, bool(done))
+        else:
+            self._window.grow(len(arrived))
+        if not self._unacked:
+            self._timer.cancel()
+        elif done:
+            self._set_timer(self._round_trip.timeout)
+        if self._state != "open":
+            self._resend_lost()
         self.flush()
 
-    def acknowledged_by_data(self, received: int) -> None:
-        """Every segment from the other end also says how much it has received."""
-        if self._advance(received):
-            self.flush()
+    def _has_more(self) -> bool:
+        return bool(self._unsent) or (self._closing and not self._fin_sent)
 
-    def _advance(self, received: int) -> bool:
-        if not self._unacked or self._unacked[0].end > received:
-            return False
-        while self._unacked and self._unacked[0].end <= received:
-            self._unacked.popleft()
-            # As in Linux, a window that is not being used does not grow.
-            if self._unsent or self._unacked or self._window < 2:
-                self._window += 1 if self._window < self._threshold else 1 / self._window
-        self._window = min(self._window, MAX_WINDOW)
-        self._timer.cancel()
-        self._expiries = 0
-        self._progress_at = self._agenda.now()
-        return True
+    def _in_flight(self) -> int:
+        if self._state == "open":
+            return len(self._unacked)
+        return sum(not (segment.held or segment.lost) for segment in self._unacked)
 
-    def _reduce_threshold(self) -> float:
-        self._recovering_until = self._offset
-        self._threshold = max(2.0, self._window * CUBIC_BETA)
-        return self._threshold
+    def _mark_held(self, ack: Ack) -> list[Segment]:
+        newly_held = []
+        for segment in self._unacked:
+            if not segment.held and any(a <= segment.start < segment.end <= b for a, b in ack.held):
+                segment.held, segment.lost = True, False
+                newly_held.append(segment)
+        return newly_held
 
-    def _send(self, segment: Segment) -> None:
+    @staticmethod
+    def _sample_start(ack: Ack, done: list[Segment], newly_held: list[Segment]) -> float | None:
+        """[tcp_ack_update_rtt] Lost acknowledgements inflate samples: hence the long stalls."""
+        timed = newly_held if any(s.resent for s in done) else done + newly_held
+        for segment in timed:
+            if not segment.resent and (not segment.held or segment in newly_held):
+                return segment.sent_at
+        return ack.echo if done else None
+
+    def _recover(self, ack: Ack, arrived: list[Segment], advanced: bool) -> None:
+        """Find what is lost, and move between the states [tcp_fastretrans_alert]."""
+        window = self._window
+        needless = advanced and ack.echo < self._first_resent_at < math.inf
+        if self._state == "timed out" and (
+            needless or any(not s.resent and s.end <= self._recovered_at for s in arrived)
+        ):
+            # What was sent before the timeout did arrive, so the timeout is taken back (F-RTO).
+            window.undo_cut()
+            self._state = "open"
+            for segment in self._unacked:
+                segment.lost = False
+        elif self._state != "open" and self._acked >= self._recovered_at:
+            if needless:
+                window.undo_cut()
+            elif self._state == "recovering":
+                window.size = window.threshold
+            self._state = "open"
+        # A segment is lost once one sent after it has arrived (RACK).
+        latest = max(
+            (s.turn for s in arrived if not s.resent or s.held or ack.echo >= s.sent_at), default=0
+        )
+        lost = [s for s in self._unacked if s.turn < latest and not (s.held or s.lost)]
+        for segment in lost:
+            segment.lost = True
+        if self._state == "open":
+            if any(s.lost or s.held for s in self._unacked):
+                self._enter("recovering")
+        elif self._state == "timed out" and any(segment.resent for segment in lost):
+            self._enter("recovering")
+        if self._state == "recovering":
+            window.ease_down(len(arrived), self._in_flight(), advanced and not lost)
+        elif advanced:
+            window.grow(len(arrived))
+
+    def _enter(self, state: State) -> None:
+        if self._state == "open":
+            self._first_resent_at = math.inf
+        self._window.cut()
+        self._state, self._recovered_at, self._probed = state, self.offset, None
+
+    def _judge_probe(self, ack: Ack, probed: int) -> None:
+        """Only later data shows that a probe mended a loss [tcp_process_tlp_ack]."""
+        if ack.duplicate or not self._probe_was_resent:
+            self._probed = None
+        elif ack.received > probed:
+            self._probed = None
+            self._window.cut()
+            self._window.size = self._window.threshold
+
+    def _send_new(self, now: float) -> None:
+        data = bytes(self._unsent[:SEGMENT_BYTES])
+        del self._unsent[:SEGMENT_BYTES]
+        fin = self._fin_sent = self._closing and not self._unsent
+        segment = Segment(self.offset, self.offset + len(data) + fin, data, fin)
+        self.offset = segment.end
+        self._unacked.append(segment)
+        self._send(segment, now)
+
+    def _resend_lost(self) -> None:
+        room, index = self._window.size - self._in_flight(), 0
+        while room > 0 and index < len(self._unacked):
+            if self._unacked[index].lost:
+                self._resend(index)
+                room -= 1
+                if index == 0:
+                    self._set_timer(self._round_trip.timeout)
+            index += 1
+
+    def _resend(self, index: int) -> None:
+        """Small segments that follow it go in the same packet [tcp_retrans_try_collapse]."""
+        now, first = self._agenda.now(), self._unacked[index]
+        data, last = first.data, first
+        while index + 1 < len(self._unacked):
+            following = self._unacked[index + 1]
+            if following.held or len(data) + len(following.data) > SEGMENT_BYTES:
+                break
+            last = self._unacked.pop(index + 1)
+            data += last.data
+        self._unacked[index] = Segment(first.start, last.end, data, last.fin, resent=True)
+        self._first_resent_at = min(self._first_resent_at, now)
+        self._send(self._unacked[index], now)
+
+    def _send(self, segment: Segment, now: float) -> None:
         self._turn += 1
-        segment.turn, segment.lost = self._turn, False
+        segment.turn = self._turn
+        segment.sent_at = self._sent_at = now
+        self._window.sent += 1
         self._transmit(segment)
 
-    def _next_timeout(self) -> float:
-        timeout = self._srtt + max(4 * self._rttvar, MIN_MARGIN_S)
-        if self._expiries == 0:
-            return min(2 * self._srtt + MIN_MARGIN_S, timeout)
-        return min(timeout * 2.0 ** (self._expiries - 1), MAX_TIMEOUT_S)
+    def _set_timer(self, timeout_in: float) -> None:
+        """Only an open connection probes before it times out [tcp_schedule_loss_probe]."""
+        self._timer.cancel()
+        if self._state != "open":
+            self._timer = self._agenda.after(self._round_trip.timeout, self._time_out)
+            return
+        # The acknowledgement of a lone segment may be delayed.
+        margin = MIN_MARGIN_S if len(self._unacked) == 1 else PROBE_MARGIN_S
+        wait = 2 * self._round_trip.smoothed + margin
+        self._timer = self._agenda.after(
+            min(wait, timeout_in) if timeout_in > 0 else wait, self._probe
+        )
 
-    def _expire(self) -> None:
+    def _probe(self) -> None:
+        if self._probed is None:
+            self._probe_was_resent = not self._has_more()
+            if self._probe_was_resent:
+                self._resend(len(self._unacked) - 1)
+            else:
+                self._send_new(self._agenda.now())
+            self._probed = self.offset
+        self._timer = self._agenda.after(self._round_trip.timeout, self._time_out)
+
+    def _time_out(self) -> None:
         limit = GIVE_UP_AFTER_CLOSE_S if self._closing else GIVE_UP_S
         if self._agenda.now() - self._progress_at >= limit:
             self._give_up()
             return
-        self._expiries += 1
-        missing = [segment for segment in self._unacked if not segment.held]
-        if self._expiries == 1:
-            self._send(missing[-1])  # the tail-loss probe
-        else:
-            if self._expiries == 2:
-                self._reduce_threshold()
-            self._window = 1.0
-            for segment in missing:
-                segment.lost = True
-        self.flush()
+        if self._state == "open" or (self._state == "timed out" and not self._timeouts):
+            self._enter("timed out")
+        self._state, self._recovered_at = "timed out", self.offset
+        self._timeouts += 1
+        self._round_trip.back_off()
+        self._window.size = 1
+        for segment in self._unacked:
+            segment.lost = not segment.held
+        self._resend(0)
+        self._set_timer(self._round_trip.timeout)

@@ -1,0 +1,1 @@
+"""Measure this machine's TCP under packet loss, to calibrate the link against."""
