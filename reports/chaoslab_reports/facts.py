@@ -23,6 +23,7 @@ class OperationFacts:
     accepted: list[str] = field(default_factory=list)
     progress_shown: dict[tuple[str, float], float] = field(default_factory=dict)
     ends_shown: list[h.EndShown] = field(default_factory=list)
+    executions: int = 0  # where they were counted
 
     def followed_job(self) -> JobFacts | None:
         """The job that the person waits for: the one the device knew of, else the first to end."""
@@ -56,6 +57,7 @@ class Facts:
         self.connections: list[h.ConnectionOpened | h.ConnectionClosed] = []
         self.traffic: list[h.Traffic] = []
         self.lags: list[h.LabLagged] = []
+        self.doubts: list[str] = []
         self._jobs: dict[str, JobFacts] = {}
         self._in_force: dict[tuple[int, int | None], FaultWindow] = {}
         self._windows_on: dict[int | None, list[FaultWindow]] = defaultdict(list)
@@ -110,3 +112,7 @@ class Facts:
                 self.traffic.append(event)
             case h.LabLagged():
                 self.lags.append(event)
+            case h.ExecutionsCounted():
+                self.operations[event.operation].executions = event.count
+            case h.Doubted():
+                self.doubts.append(event.reason)

@@ -160,6 +160,19 @@ class LabLagged(Event, frozen=True):
     seconds: float
 
 
+class ExecutionsCounted(Event, frozen=True):
+    """Someone else's API said how often an operation's work really ran."""
+
+    operation: str
+    count: int
+
+
+class Doubted(Event, frozen=True):
+    """The lab could not establish something that the run's results rest on."""
+
+    reason: str
+
+
 AnyEvent = (
     RunStarted
     | RunEnded
@@ -180,6 +193,8 @@ AnyEvent = (
     | FaultBegan
     | FaultEnded
     | LabLagged
+    | ExecutionsCounted
+    | Doubted
 )
 
 

@@ -58,7 +58,7 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         device=device,
         kind=facts.start.devices[device],
         submitted_at=operation.tap.at,
-        jobs_created=len(operation.jobs),
+        jobs_created=max(len(operation.jobs), operation.executions),
         server_done_at=done_at,
         shown_at=shown_at,
         outcome=outcome,

@@ -76,7 +76,7 @@ def _bounds(metric: str, found: float, operations: list[Operation]) -> tuple[flo
 
 def doubts(facts: Facts, operations: list[Operation]) -> list[str]:
     """Reasons why the run did not test what its scenario says, whatever it measured."""
-    found = []
+    found = list(dict.fromkeys(facts.doubts))
     if facts.lags:
         worst = max(facts.lags, key=lambda lag: lag.seconds)
         found.append(
