@@ -1,14 +1,13 @@
-"""The requests of the reference job API, and what its answers mean."""
+"""What an app needs to know of a job API: how to ask, and what the answers mean."""
 
-import json
 from dataclasses import dataclass, field
-from typing import Any
-from urllib.parse import quote
+from typing import Any, Literal, Protocol
 
-from chaoslab_clients.http import Request, Response
+from chaoslab_clients.messages import Request, Response
 from chaoslab_clients.platform import EndState
+from chaoslab_clients.sse import ServerEvent
 
-HOST = "api.example"
+Route = Literal["submit", "status", "events", "poll", "socket"]
 
 
 @dataclass(frozen=True)
@@ -21,65 +20,54 @@ class Submission:
 
 
 @dataclass(frozen=True)
+class Job:
+    id: str
+    links: dict[str, str] = field(default_factory=dict)  # by route, where the API names them
+
+
+@dataclass(frozen=True)
 class Update:
     """News of a job. `cursor` is where to resume after it."""
 
-    job: str
-    cursor: str
-    progress: float
     end: EndState | None
+    cursor: str | None = None
+    progress: float | None = None
 
 
-def submit(submission: Submission, key: str | None, *, wait: bool) -> Request:
-    headers = {"Content-Type": "application/json", **submission.headers}
-    if key:
-        headers["Idempotency-Key"] = f'"{key}"'
-    body = json.dumps(submission.body, separators=(",", ":")).encode()
-    return Request("POST", "/jobs/sync" if wait else "/jobs", HOST, headers, body)
+@dataclass(frozen=True)
+class Subscription:
+    """How to open a WebSocket."""
+
+    request: Request
+    subprotocol: str | None = None
+    first_message: str | None = None
 
 
-def status(job: str) -> Request:
-    return _get(job, "", {})
+class JobApi(Protocol):
+    """A cursor of "" is the start, and None is an app that does not resume.
 
+    The `read_` methods raise Unreadable. Those for streams give None for a heartbeat.
+    """
 
-def events(job: str, cursor: str | None, *, cursor_in_query: bool) -> Request:
-    headers = {"Accept": "text/event-stream"}
-    if cursor and cursor_in_query:
-        return _get(job, f"/events?lastEventId={quote(cursor)}", headers)
-    return _get(job, "/events", headers | ({"Last-Event-ID": cursor} if cursor else {}))
+    def submit(self, submission: Submission, key: str | None, *, wait: bool) -> Request: ...
 
+    def status(self, job: Job) -> Request: ...
 
-def long_poll(job: str, cursor: str | None) -> Request:
-    return _get(job, "/poll" if cursor is None else f"/poll?after={quote(cursor or '0')}", {})
+    def events(self, job: Job, cursor: str | None, *, header_allowed: bool) -> Request: ...
 
+    def long_poll(self, job: Job, cursor: str | None) -> Request: ...
 
-def socket(job: str, cursor: str | None) -> Request:
-    return _get(job, f"/socket?after={quote(cursor)}" if cursor else "/socket", {})
+    def socket(self, job: Job, cursor: str | None) -> Subscription: ...
 
+    def is_answer(self, route: Route, status: int) -> bool:
+        """Whether a response with this status is to be read, or is a failure."""
 
-def read_job_id(response: Response) -> str:
-    return str(json.loads(response.body)["jobId"])
+    def read_job(self, response: Response) -> Job: ...
 
+    def read_status(self, response: Response) -> Update: ...
 
-def read_status(response: Response) -> Update:
-    return _update(json.loads(response.body))
+    def read_event(self, event: ServerEvent) -> Update | None: ...
 
+    def read_long_poll(self, response: Response) -> list[Update]: ...
 
-def read_long_poll(response: Response) -> list[Update]:
-    return [_update(event) for event in json.loads(response.body)["events"]]
-
-
-def read_message(text: str) -> Update | None:
-    """Of SSE or WebSocket. None is a heartbeat."""
-    message = json.loads(text)
-    return _update(message) if "status" in message else None
-
-
-def _get(job: str, route: str, headers: dict[str, str]) -> Request:
-    return Request("GET", f"/jobs/{quote(job)}{route}", HOST, headers)
-
-
-def _update(document: dict[str, Any]) -> Update:
-    state = document["status"]
-    end = state if state in ("completed", "failed") else None
-    return Update(document["id"], str(document["eventId"]), document["progress"], end)
+    def read_message(self, text: str) -> Update | None: ...

@@ -3,7 +3,7 @@
 import msgspec
 import trio
 
-from chaoslab_clients.api import Submission
+from chaoslab_clients.api import JobApi, Submission
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.operation import Operation, Pending
 from chaoslab_clients.platform import Platform
@@ -11,8 +11,11 @@ from chaoslab_clients.strategy import Strategy
 
 
 class App:
-    def __init__(self, platform: Platform, strategy: Strategy, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, platform: Platform, api: JobApi, strategy: Strategy, nursery: trio.Nursery
+    ) -> None:
         self._platform = platform
+        self._api = api
         self._strategy = strategy
         self._nursery = nursery
         self._http = HttpClient(platform.network, browser=platform.browser)
@@ -37,6 +40,6 @@ class App:
             operation.came_back()
 
     def _add(self, pending: Pending) -> Operation:
-        operation = Operation(self._platform, self._http, self._strategy, pending)
+        operation = Operation(self._platform, self._http, self._api, self._strategy, pending)
         self._operations[pending.submission.operation] = operation
         return operation

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import h11
 import wsproto.utilities
 
-from chaoslab_clients.http import BodyTooLarge, Response
+from chaoslab_clients.api import JobApi, Route
+from chaoslab_clients.messages import Response, Unreadable
 from chaoslab_clients.platform import Platform, Timeout
-from chaoslab_clients.sse import EventTooLarge
 
 _WORTH_RETRYING = (408, 409, 425, 429)
 
@@ -27,16 +27,20 @@ class Failure(Exception):
         return self.status is not None and self.status < 500 and self.status not in _WORTH_RETRYING
 
 
-def require_success(response: Response) -> Response:
-    if 200 <= response.status < 300:
+def require_answer(api: JobApi, route: Route, response: Response) -> Response:
+    if api.is_answer(route, response.status):
         return response
     seconds = response.headers.get("retry-after", "")
-    raise Failure(str(response.status), response.status, int(seconds) if seconds.isdecimal() else 0)
+    raise Failure(
+        str(response.status),
+        response.status,
+        int(seconds) if seconds.isdecimal() and len(seconds) < 9 else 0,
+    )
 
 
 @contextmanager
 def attempt(
-    platform: Platform, operation: str, route: str, limit: float | None
+    platform: Platform, operation: str, route: Route, limit: float | None
 ) -> Iterator[Timeout]:
     """Whatever goes wrong on the network inside it comes out as a Failure."""
     entry = platform.log.begin(operation, route)
@@ -51,7 +55,10 @@ def attempt(
     except (h11.RemoteProtocolError, wsproto.utilities.RemoteProtocolError) as error:
         result = "cut short"
         raise Failure(result) from error
-    except (OSError, BodyTooLarge, EventTooLarge) as error:
+    except Unreadable as error:
+        result = "unreadable answer"
+        raise Failure(result) from error
+    except OSError as error:
         result = str(error)
         raise Failure(result) from error
     finally:

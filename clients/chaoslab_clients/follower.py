@@ -2,8 +2,8 @@
 
 from contextlib import AbstractContextManager
 
-from chaoslab_clients import api
-from chaoslab_clients.attempt import Failure, attempt, require_success
+from chaoslab_clients.api import Job, JobApi, Route, Update
+from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.platform import EndState, Platform, Timeout
@@ -12,10 +12,17 @@ from chaoslab_clients.strategy import Strategy
 
 class Follower:
     def __init__(
-        self, platform: Platform, http: HttpClient, strategy: Strategy, operation: str, job: str
+        self,
+        platform: Platform,
+        http: HttpClient,
+        api: JobApi,
+        strategy: Strategy,
+        operation: str,
+        job: Job,
     ) -> None:
         self.platform = platform
         self.http = http
+        self.api = api
         self.strategy = strategy
         self.operation = operation
         self.job = job
@@ -30,10 +37,10 @@ class Follower:
         """Where to resume: "" is the start, and None means that the app does not say."""
         return self._cursor if self.strategy.resume else None
 
-    def attempt(self, route: str, limit: float | None) -> AbstractContextManager[Timeout]:
+    def attempt(self, route: Route, limit: float | None) -> AbstractContextManager[Timeout]:
         return attempt(self.platform, self.operation, route, limit)
 
-    def attempt_stream(self, route: str) -> AbstractContextManager[Timeout]:
+    def attempt_stream(self, route: Route) -> AbstractContextManager[Timeout]:
         strategy = self.strategy
         return self.attempt(route, strategy.fallback_after if self.on_trial else strategy.watchdog)
 
@@ -43,18 +50,18 @@ class Follower:
         self.backoff.reset()
         self.on_trial = False
 
-    def take(self, update: api.Update | None) -> None:
+    def take(self, update: Update | None) -> None:
         if update is None or self.end:
             return
-        self._cursor = update.cursor
+        self._cursor = update.cursor or self._cursor
         self.end = update.end
-        if not update.end:
-            self.platform.screen.progress(self.operation, self.job, update.progress)
+        if not update.end and update.progress is not None:
+            self.platform.screen.progress(self.operation, self.job.id, update.progress)
 
     async def ask_status(self) -> None:
         with self.attempt("status", self.strategy.short_timeout):
-            response = require_success(await self.http.fetch(api.status(self.job)))
-            self.take(api.read_status(response))
+            response = await self.http.fetch(self.api.status(self.job))
+            self.take(self.api.read_status(require_answer(self.api, "status", response)))
         self.backoff.reset()
 
     async def pause_after(self, failure: Failure) -> None:

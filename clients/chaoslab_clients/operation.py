@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import msgspec
 import trio
 
-from chaoslab_clients import api
-from chaoslab_clients.attempt import Failure, attempt, require_success
+from chaoslab_clients.api import Job, JobApi, Submission
+from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http import HttpClient
@@ -20,12 +20,12 @@ from chaoslab_clients.transports import FOLLOW
 class Pending:
     """All that an app must save to carry on after it has been killed."""
 
-    submission: api.Submission
+    submission: Submission
     key: str | None
-    job: str | None = None
+    job: Job | None = None
 
     @classmethod
-    def new(cls, submission: api.Submission, strategy: Strategy, platform: Platform) -> "Pending":
+    def new(cls, submission: Submission, strategy: Strategy, platform: Platform) -> "Pending":
         if not strategy.idempotency_key:
             return cls(submission, None)
         return cls(submission, str(uuid.UUID(int=platform.random.getrandbits(128), version=4)))
@@ -35,10 +35,16 @@ class Operation:
     """Each tap starts a flow of its own, and the first flow to learn the end shows it."""
 
     def __init__(
-        self, platform: Platform, http: HttpClient, strategy: Strategy, pending: Pending
+        self,
+        platform: Platform,
+        http: HttpClient,
+        api: JobApi,
+        strategy: Strategy,
+        pending: Pending,
     ) -> None:
         self._platform = platform
         self._http = http
+        self._api = api
         self._strategy = strategy
         self._pending = pending
         self._id = pending.submission.operation
@@ -60,15 +66,15 @@ class Operation:
             while self._interruptible:
                 self._interruptible.pop().cancel()
 
-    async def _flow(self, job: str | None, *, came_back: bool) -> None:
+    async def _flow(self, job: Job | None, *, came_back: bool) -> None:
         if self.finished:
             return
         with trio.CancelScope() as flow:
             self._flows.append(flow)
             try:
                 job = job or await self._submit()
-                if job and job not in self._followed:
-                    self._followed.add(job)
+                if job and job.id not in self._followed:
+                    self._followed.add(job.id)
                     self._finish(job, await self._follow(job, came_back=came_back))
             except Failure:
                 if self._flows == [flow] and not self.finished:
@@ -77,7 +83,7 @@ class Operation:
             finally:
                 self._flows.remove(flow)
 
-    async def _submit(self) -> str | None:
+    async def _submit(self) -> Job | None:
         """The job to follow, or None if the submit has itself brought the end."""
         # Sending it again early is safe only with a key, and must not use up counted retries.
         restartable = self._pending.key is not None and self._strategy.retries is None
@@ -87,16 +93,17 @@ class Operation:
                     self._interruptible.append(scope)
                 return await self._submit_with_retries()
 
-    async def _submit_with_retries(self) -> str | None:
-        strategy, platform = self._strategy, self._platform
+    async def _submit_with_retries(self) -> Job | None:
+        strategy, platform, api = self._strategy, self._platform, self._api
         wait = strategy.transport == "sync"
-        request = api.submit(self._pending.submission, self._pending.key, wait=wait)
         backoff = Backoff(strategy.backoff, platform.random)
         retried = 0
         while True:
             try:
                 with attempt(platform, self._id, "submit", strategy.submit_timeout):
-                    response = require_success(await self._http.fetch(request))
+                    request = api.submit(self._pending.submission, self._pending.key, wait=wait)
+                    response = require_answer(api, "submit", await self._http.fetch(request))
+                    job = api.read_job(response)
                 break
             except Failure as failure:
                 if failure.final or retried == strategy.retries:
@@ -106,15 +113,15 @@ class Operation:
         if wait:
             update = api.read_status(response)
             assert update.end is not None
-            self._finish(update.job, update.end)
+            self._finish(job, update.end)
             return None
-        self._pending.job = api.read_job_id(response)
+        self._pending.job = job
         self._save()
-        platform.screen.accepted(self._id, self._pending.job)
-        return self._pending.job
+        platform.screen.accepted(self._id, job.id)
+        return job
 
-    async def _follow(self, job: str, *, came_back: bool) -> EndState:
-        follower = Follower(self._platform, self._http, self._strategy, self._id, job)
+    async def _follow(self, job: Job, *, came_back: bool) -> EndState:
+        follower = Follower(self._platform, self._http, self._api, self._strategy, self._id, job)
         reconcile = came_back and self._strategy.reconcile
         while follower.end is None:
             with trio.CancelScope() as scope:
@@ -142,9 +149,9 @@ class Operation:
         if self._strategy.persist and not self.finished:
             self._platform.storage.save(self._id, msgspec.json.encode(self._pending).decode())
 
-    def _finish(self, job: str, state: EndState) -> None:
+    def _finish(self, job: Job, state: EndState) -> None:
         if not self.finished:
-            self._platform.screen.end(self._id, job, state)
+            self._platform.screen.end(self._id, job.id, state)
             self._forget()
 
     def _forget(self) -> None:

@@ -37,8 +37,8 @@ class Socket(Protocol):
 
 
 class Network(Protocol):
-    async def connect(self) -> Socket:
-        """A new connection to the API. Raises OSError."""
+    async def connect(self, origin: str) -> Socket:
+        """A new connection. Raises OSError."""
 
 
 class Storage(Protocol):

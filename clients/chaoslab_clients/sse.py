@@ -4,13 +4,9 @@ import codecs
 import re
 from dataclasses import dataclass
 
-MAX_EVENT_CHARACTERS = 1 << 20
+from chaoslab_clients.messages import MAX_BODY_BYTES, TooLarge
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
-
-
-class EventTooLarge(ValueError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -44,8 +40,8 @@ class SseParser:
         lines[0] = self._line + lines[0]
         self._line = lines.pop()
         events = [event for line in lines if (event := self._take_line(line))]
-        if len(self._line) + len(self._data) > MAX_EVENT_CHARACTERS:
-            raise EventTooLarge(f"an event is longer than {MAX_EVENT_CHARACTERS} characters")
+        if len(self._line) + len(self._data) > MAX_BODY_BYTES:
+            raise TooLarge("a line or an event is longer than 1 MiB")
         return events
 
     def _take_line(self, line: str) -> ServerEvent | None:

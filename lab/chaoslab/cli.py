@@ -26,6 +26,18 @@ app = typer.Typer(
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `chaoslab run` made.")]
 
+Seed = Annotated[int, typer.Option(min=0, max=2**53, metavar="N", help="Fixes all that is random.")]
+AllowRemote = Annotated[
+    bool, typer.Option("--allow-remote", help="Make real jobs on a target that is not loopback.")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="Where results go, replacing earlier ones there. Default: a new folder in runs/.",
+    ),
+]
+
 
 class EngineName(StrEnum):
     sim = "sim"
@@ -64,39 +76,48 @@ def run(
         typer.Option(metavar="NAME", help="Run this in place of `compare`. Repeatable."),
     ] = None,
     engine: Annotated[
-        EngineName,
+        EngineName | None,
         typer.Option(
             case_sensitive=False,
-            help="sim: virtual time, Python alone. live: real sockets, Toxiproxy and Locust.",
+            help="sim (the default): virtual time. live: real sockets, Toxiproxy and Locust.",
         ),
-    ] = EngineName.sim,
-    seed: Annotated[int, typer.Option(min=0, max=2**53, metavar="N", help="The first seed.")] = 1,
+    ] = None,
+    seed: Seed = 1,
     seeds: Annotated[
         int, typer.Option(min=1, max=1000, metavar="COUNT", help="How many seeds to run.")
     ] = 1,
     devices: Annotated[
         int | None, typer.Option(metavar="N", help="In place of each scenario's own count.")
     ] = None,
-    out: Annotated[
+    out: Out = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Run against the API that it describes. Implies live."),
+    ] = None,
+    allow_remote: AllowRemote = False,
+    baseline: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR",
-            help="Where results go, replacing earlier ones there. Default: a new folder in runs/.",
-        ),
+        typer.Option(metavar="DIR", help="Earlier results. Fail if these are clearly worse."),
     ] = None,
 ) -> None:
     """Run scenarios, print a table and write a report."""
     from chaoslab.commands.run import run_scenarios
     from chaoslab.selection import select_runs
 
+    if target and engine == EngineName.sim:
+        raise UsageError("--target needs real sockets, so it cannot go with --engine sim.")
     specs = select_runs(
         scenarios or [],
         strategy or [],
-        engine=engine.value,
+        engine="live" if target or engine == EngineName.live else "sim",
         seeds=range(seed, seed + seeds),
         devices=devices,
     )
-    raise typer.Exit(run_scenarios(specs, out))
+    if target:
+        from chaoslab.commands.aim import aim_at
+
+        specs = aim_at(target, specs, allow_remote=allow_remote)
+    raise typer.Exit(run_scenarios(specs, out, baseline))
 
 
 @app.command("list")
@@ -131,6 +152,70 @@ def explain(
     from chaoslab.commands.explain import explain_operation
 
     explain_operation(folder, operation, scenario=scenario, strategy=strategy, seed=seed)
+
+
+@app.command()
+def check(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A file that describes the API.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the probes as JSON.")] = False,
+    allow_remote: AllowRemote = False,
+) -> None:
+    """Probe your own job API: idempotency keys, status and event stream."""
+    from chaoslab.commands.check import check_target
+
+    raise typer.Exit(check_target(target, as_json=as_json, allow_remote=allow_remote))
+
+
+@app.command()
+def proxy(
+    scenario: Annotated[str, typer.Argument(help="A built-in name or a TOML file.")],
+    target: Annotated[str, typer.Option(metavar="FILE", help="A file that describes the API.")],
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For the app. 0 picks a free one.")
+    ] = 8080,
+    control_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For firing faults; always on loopback.")
+    ] = 0,
+    host: Annotated[str, typer.Option(help="The address for the app.")] = "127.0.0.1",
+    seed: Seed = 1,
+    out: Out = None,
+    allow_remote: AllowRemote = False,
+) -> None:
+    """Put a real browser, simulator or phone behind a scenario's network and faults."""
+    from chaoslab.commands.proxy import proxy_until_stopped
+
+    status = proxy_until_stopped(
+        scenario,
+        target,
+        host=host,
+        port=port,
+        control_port=control_port,
+        seed=seed,
+        out=out,
+        allow_remote=allow_remote,
+    )
+    raise typer.Exit(status)
+
+
+@app.command()
+def hunt(
+    strategy: Annotated[
+        str, typer.Option(metavar="NAME", help="The strategy to break.")
+    ] = "default",
+    scenario: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A scenario that defines the strategy, if not built in."),
+    ] = None,
+    schedules: Annotated[
+        int, typer.Option(min=1, max=1_000_000, metavar="COUNT", help="How many to draw.")
+    ] = 200,
+    seed: Seed = 1,
+    out: Out = None,
+) -> None:
+    """Draw random fault schedules until one harms an operation, then shrink it."""
+    from chaoslab.commands.hunt import hunt_for_harm
+
+    raise typer.Exit(hunt_for_harm(strategy, scenario, schedules=schedules, seed=seed, out=out))
 
 
 @app.command()

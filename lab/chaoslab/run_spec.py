@@ -1,11 +1,18 @@
 """One run to make: a scenario, a strategy, an engine and a seed."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from chaoslab.plan import device_kinds
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.model import Engine, Scenario
+from chaoslab.scenario.times import Range
+from chaoslab.target.api import TargetApi
+from chaoslab.target.load import remote_origins
+from chaoslab.target.model import Target
+from chaoslab_clients.api import JobApi
+from chaoslab_clients.reference_api import ReferenceApi
 from chaoslab_clients.strategy import Strategy, describe
 from chaoslab_reports.expectations import Expectation
 from chaoslab_reports.history import FORMAT, RunStarted
@@ -17,10 +24,21 @@ class RunSpec:
     strategy_name: str
     engine: Engine = "sim"
     seed: int = 1
+    target: Target | None = None  # in place of the reference server
+    salt: str = ""  # with a target: makes this run's keys new to it
+
+    @cached_property
+    def api(self) -> JobApi:
+        return TargetApi(self.target, self.salt) if self.target else ReferenceApi()
 
     @property
     def strategy(self) -> Strategy:
         return self.scenario.strategies[self.strategy_name]
+
+    def lasting(self, job_s: float) -> "RunSpec":
+        """With jobs planned to take that long, which is what spaces a device's operations."""
+        job = replace(self.scenario.job, duration=Range(job_s, job_s))
+        return replace(self, scenario=replace(self.scenario, job=job))
 
     def expectations(self) -> tuple[Expectation, ...]:
         scenario = self.scenario
@@ -36,7 +54,12 @@ class RunSpec:
         scenario = self.scenario
         words = ["chaoslab", "run", scenario.argument, "--strategy", self.strategy_name]
         words += ["--seed", str(self.seed), "--devices", str(scenario.devices.count)]
-        return shlex.join(words + (["--engine", self.engine] if self.engine != "sim" else []))
+        if self.target:
+            words += ["--target", self.target.argument]
+            words += ["--allow-remote"] if remote_origins(self.target) else []
+        elif self.engine != "sim":
+            words += ["--engine", self.engine]
+        return shlex.join(words)
 
     def first_event(self) -> RunStarted:
         scenario = self.scenario
@@ -49,11 +72,18 @@ class RunSpec:
             seed=self.seed,
             duration=scenario.duration,
             patience=scenario.patience,
+            patience_after_faults=scenario.patience_after_faults,
+            draws_shared_fault=scenario.draws_shared_fault,
+            on_target=self.target is not None,
             devices=device_kinds(scenario),
             capacity=scenario.proxy.capacity,
             faults=tuple(describe_fault(fault) for fault in scenario.faults),
             expectations=self.expectations(),
             description=scenario.description,
             strategy_description=describe(self.strategy),
-            assumptions=assumptions(scenario),
+            assumptions=tuple(
+                (label, text)
+                for label, text in assumptions(scenario)
+                if not (self.target and label in ("Jobs", "Server"))
+            ),
         )

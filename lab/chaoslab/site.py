@@ -1,20 +1,25 @@
 """The side of a run that devices share: the gateway, and the server behind it."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from chaoslab.agenda import Agenda
 from chaoslab.backend import Backend
+from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.plan import random_stream
+from chaoslab.gateway.witness import SubmitWitness
 from chaoslab.recorder import Recorder
-from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.model import Proxy
 from chaoslab.sink import Dial
+from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
 
 
+@dataclass(frozen=True)
 class Site:
-    def __init__(
-        self, spec: RunSpec, agenda: Agenda, recorder: Recorder, wire: Callable[[Backend], Dial]
-    ) -> None:
-        """`wire` gives the gateway its way to the server."""
-        self.backend = Backend(spec.scenario.server, recorder, random_stream(spec.seed, "server"))
-        self.gateway = Gateway(spec.scenario.proxy, wire(self.backend), agenda, recorder)
+    gateway: Gateway
+    backend: Backend | None  # None where the server is someone else's
+
+
+def reference_gateway(proxy: Proxy, dial: Dial, agenda: Agenda, recorder: Recorder) -> Gateway:
+    """In front of the reference server, which `dial` reaches."""
+    witness = SubmitWitness(ReferenceApi(), lambda request: ORIGIN, recorder)
+    return Gateway(proxy, Behind(lambda request, sink: dial(sink), witness), agenda, recorder)

@@ -3,11 +3,12 @@ from contextlib import closing
 import pytest
 import trio
 
-from chaoslab_clients.http import MAX_BODY_BYTES, BodyTooLarge, HttpClient, Request
+from chaoslab_clients.http import HttpClient
+from chaoslab_clients.messages import MAX_BODY_BYTES, Request, TooLarge
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
 STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n"
-POST = Request("POST", "/jobs", "host", body=b"{}")
+POST = Request("POST", "http://host", "/jobs", body=b"{}")
 
 
 class ScriptedSocket:
@@ -33,7 +34,7 @@ def client_of(*sockets, browser=False):
     waiting = list(sockets)
 
     class Network:
-        async def connect(self):
+        async def connect(self, origin):
             return waiting.pop(0)
 
     return HttpClient(Network(), browser=browser)
@@ -92,5 +93,5 @@ async def test_six_streams_stall_a_browsers_seventh_request(autojump_clock, brow
 
 async def test_a_body_that_never_ends_is_refused():
     socket = ScriptedSocket(b"HTTP/1.1 200 OK\r\n\r\n", bytes(MAX_BODY_BYTES), b"x")
-    with closing(await client_of(socket).open(POST)) as response, pytest.raises(BodyTooLarge):
+    with closing(await client_of(socket).open(POST)) as response, pytest.raises(TooLarge):
         await response.read_all()

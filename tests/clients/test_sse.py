@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chaoslab_clients.sse import MAX_EVENT_CHARACTERS, EventTooLarge, SseParser
+from chaoslab_clients.messages import MAX_BODY_BYTES, TooLarge
+from chaoslab_clients.sse import SseParser
 
 CASES = [
     (b"data: a\n\n", [("message", "a", "")]),
@@ -58,5 +59,5 @@ def test_retry_takes_only_ascii_digits():
 
 @pytest.mark.parametrize("piece", [b"x" * 4096, b"data: " + b"x" * 4096 + b"\n"])
 def test_an_event_that_never_ends_is_refused(piece):
-    with pytest.raises(EventTooLarge):
-        parse([piece] * (MAX_EVENT_CHARACTERS // 4096 + 1))
+    with pytest.raises(TooLarge):
+        parse([piece] * (MAX_BODY_BYTES // 4096 + 1))

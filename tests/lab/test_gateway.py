@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from chaoslab.gateway.gateway import Gateway
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.model import Proxy
+from chaoslab.site import reference_gateway
 from chaoslab_reports import history as h
 from lab_runs import one_device, play
 from link_bench import Bench, Tap
@@ -24,7 +24,7 @@ class Wired:
         self.bench = Bench()
         self.device, self.server = Tap(self.bench), Tap(self.bench)
         self.recorder = Recorder(self.bench.agenda.now)
-        gateway = Gateway(Proxy(**proxy), self._dial, self.bench.agenda, self.recorder)
+        gateway = reference_gateway(Proxy(**proxy), self._dial, self.bench.agenda, self.recorder)
         self.from_device = gateway.accept(0, self.device)
         self.from_device.feed(request)
 

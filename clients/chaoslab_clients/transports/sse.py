@@ -3,9 +3,9 @@
 import math
 from contextlib import closing
 
-from chaoslab_clients import api
-from chaoslab_clients.attempt import Failure, require_success
+from chaoslab_clients.attempt import Failure, require_answer
 from chaoslab_clients.follower import Follower
+from chaoslab_clients.messages import Unreadable
 from chaoslab_clients.sse import SseParser
 
 EVENT_SOURCE_RETRY_S = 3.0
@@ -21,7 +21,7 @@ async def follow(follower: Follower) -> None:
         await _leave_it_to_event_source(follower)
     else:
         # A page cannot set headers on a new EventSource.
-        await _read_stream(follower, SseParser(), cursor_in_query=browser)
+        await _read_stream(follower, SseParser(), header_allowed=not browser)
 
 
 async def _leave_it_to_event_source(follower: Follower) -> None:
@@ -29,7 +29,7 @@ async def _leave_it_to_event_source(follower: Follower) -> None:
     while not follower.end:
         parser = SseParser()
         try:
-            await _read_stream(follower, parser, cursor_in_query=is_new)
+            await _read_stream(follower, parser, header_allowed=not is_new)
         except Failure as failure:
             if follower.on_trial:
                 raise
@@ -40,9 +40,9 @@ async def _leave_it_to_event_source(follower: Follower) -> None:
         is_new = False
 
 
-async def _read_stream(follower: Follower, parser: SseParser, *, cursor_in_query: bool) -> None:
+async def _read_stream(follower: Follower, parser: SseParser, *, header_allowed: bool) -> None:
     browser = follower.platform.browser
-    request = api.events(follower.job, follower.cursor, cursor_in_query=cursor_in_query)
+    request = follower.api.events(follower.job, follower.cursor, header_allowed=header_allowed)
     with (
         follower.attempt_stream("events") as watchdog,
         closing(await follower.http.open(request)) as response,
@@ -50,7 +50,11 @@ async def _read_stream(follower: Follower, parser: SseParser, *, cursor_in_query
         if response.head.status != 200:
             if browser:
                 raise _SourceClosed(str(response.head.status))
-            require_success(response.head)
+            require_answer(follower.api, "events", response.head)
+        elif not response.head.headers.get("content-type", "").startswith("text/event-stream"):
+            if browser:
+                raise _SourceClosed("not an event stream")
+            raise Unreadable("the answer is not text/event-stream")
         while not follower.end:
             chunk = await response.read()
             if not chunk:
@@ -60,4 +64,4 @@ async def _read_stream(follower: Follower, parser: SseParser, *, cursor_in_query
             if events or not browser:
                 follower.heard(watchdog)
             for event in events:
-                follower.take(api.read_message(event.data))
+                follower.take(follower.api.read_event(event))

@@ -5,20 +5,27 @@ from contextlib import closing, suppress
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import LocalProtocolError
 
-from chaoslab_clients import api
 from chaoslab_clients.attempt import Failure
 from chaoslab_clients.follower import Follower
-from chaoslab_clients.http import MAX_BODY_BYTES, BodyTooLarge
+from chaoslab_clients.messages import MAX_BODY_BYTES, TooLarge
+from chaoslab_clients.platform import Socket
 
 
 async def follow(follower: Follower) -> None:
-    request = api.socket(follower.job, follower.cursor)
+    subscription = follower.api.socket(follower.job, follower.cursor)
+    request = subscription.request
+    handshake = events.Request(
+        request.host,
+        request.target,
+        extra_headers=request.header_pairs,
+        subprotocols=[subscription.subprotocol] if subscription.subprotocol else [],
+    )
     protocol = WSConnection(ConnectionType.CLIENT)
     with (
         follower.attempt_stream("socket") as watchdog,
-        closing(await follower.platform.network.connect()) as socket,
+        closing(await follower.platform.network.connect(request.origin)) as socket,
     ):
-        socket.send(protocol.send(events.Request(request.host, request.target)))
+        socket.send(protocol.send(handshake))
         text = ""
         while not follower.end:
             data = await socket.receive()
@@ -29,16 +36,22 @@ async def follow(follower: Follower) -> None:
                 if isinstance(event, events.TextMessage):
                     text += event.data
                     if len(text) > MAX_BODY_BYTES:
-                        raise BodyTooLarge(f"a message is longer than {MAX_BODY_BYTES} characters")
+                        raise TooLarge("a message is longer than 1 MiB")
                     if event.message_finished:
                         follower.heard(watchdog)
-                        follower.take(api.read_message(text))
+                        follower.take(follower.api.read_message(text))
                         text = ""
+                elif isinstance(event, events.AcceptConnection) and subscription.first_message:
+                    _send(socket, protocol, events.TextMessage(subscription.first_message))
                 elif isinstance(event, events.Ping):
-                    socket.send(protocol.send(event.response()))
+                    _send(socket, protocol, event.response())
                 elif isinstance(event, events.RejectConnection):
                     raise Failure(str(event.status_code))
                 elif isinstance(event, events.CloseConnection) and not follower.end:
                     raise Failure("socket closed")
-        with suppress(LocalProtocolError):
-            socket.send(protocol.send(events.CloseConnection(1000)))
+        _send(socket, protocol, events.CloseConnection(1000))
+
+
+def _send(socket: Socket, protocol: WSConnection, event: events.Event) -> None:
+    with suppress(LocalProtocolError):  # the other end has closed already
+        socket.send(protocol.send(event))

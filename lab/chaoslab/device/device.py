@@ -10,7 +10,7 @@ from chaoslab.device.process import AppProcess
 from chaoslab.device.sockets import AppNetwork
 from chaoslab.link.route import Route
 from chaoslab.recorder import Recorder
-from chaoslab_clients.api import Submission
+from chaoslab_clients.api import JobApi, Submission
 from chaoslab_clients.app import App
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.strategy import Strategy
@@ -31,6 +31,7 @@ class Device:
     def __init__(
         self,
         index: int,
+        api: JobApi,
         strategy: Strategy,
         route: Route,
         recorder: Recorder,
@@ -42,6 +43,7 @@ class Device:
         self.route = route
         self.first = {"tap": trio.Event(), "accepted": trio.Event()}
         self.ends_shown: set[str] = set()
+        self._api = api
         self._strategy = strategy
         self._recorder = recorder
         self._random = random
@@ -120,6 +122,6 @@ class Device:
             random=self._random,
             browser=self._web,
         )
-        app = App(platform, self._strategy, nursery)
+        app = App(platform, self._api, self._strategy, nursery)
         self._life = _Life(app, process, network, nursery.cancel_scope)
         self._changed.unpark_all()

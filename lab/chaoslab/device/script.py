@@ -24,7 +24,9 @@ class DeviceScript:
         self._recorder = recorder
         random = random_stream(spec.seed, planned.index, "app")
         web = planned.kind == "web"
-        self.device = Device(planned.index, spec.strategy, route, recorder, random, web=web)
+        self.device = Device(
+            planned.index, spec.api, spec.strategy, route, recorder, random, web=web
+        )
 
     async def play(self) -> None:
         """Until cancelled."""

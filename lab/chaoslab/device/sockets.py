@@ -57,7 +57,8 @@ class AppNetwork:
         self._clock = clock
         self._sockets: dict[LinkSocket, None] = {}  # a set that keeps its order
 
-    async def connect(self) -> LinkSocket:
+    async def connect(self, origin: str) -> LinkSocket:
+        """Every origin is behind the one gateway, which goes by the Host header."""
         await trio.lowlevel.checkpoint()
         await self._clock.running()
         socket = LinkSocket(self._link, self._clock, self._sockets)

@@ -10,6 +10,7 @@ from chaoslab.site import Site
 
 @asynccontextmanager
 async def enact(fault: Fault, site: Site) -> AsyncIterator[Effect]:
+    assert site.backend is not None, "a target cannot be restarted, and that is refused earlier"
     site.gateway.begin_outage()
     site.backend.crash()
     yield Effect("server", heals_itself=True, cuts_off=True)

@@ -40,7 +40,7 @@ class Downstream:
         self._exchanging = self._tunnelling = self._closed = False
         self._held: list[h11.Event] = []
         self._held_bytes = 0
-        self._gather = 0.0
+        self._gather = self._answered_at = 0.0
         self._timer = Timer()
         self._restart_timer()
 
@@ -83,7 +83,7 @@ class Downstream:
     def response_ended(self) -> None:
         self._held.append(END_OF_MESSAGE)
         self._pass_on()
-        self._exchanging = False
+        self._exchanging, self._answered_at = False, self._gateway.agenda.now()
         if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
             self._http.start_next_cycle()
             self._restart_timer()
@@ -125,14 +125,17 @@ class Downstream:
         if refusal := self._gateway.admit(self.device, request):
             self.cut(refusal)
             return
-        operation = dict(request.headers).get(_TAG)
-        if operation:
+        behind, body = self._gateway.behind, bytes(self._body)
+        watch = behind.witness(self.device, request, body)
+        if _TAG in dict(request.headers):
             headers = [pair for pair in request.headers.raw_items() if pair[0].lower() != _TAG]
             request = h11.Request(method=request.method, target=request.target, headers=headers)
         self._restart_timer()
+        if self._gateway.agenda.now() - self._answered_at > behind.reuse_within:
+            self._drop_upstream()
         if self._upstream is None:
-            self._upstream = Upstream(self._gateway.dial_server, self, self._gateway.recorder)
-        self._upstream.send(request, bytes(self._body), operation.decode() if operation else None)
+            self._upstream = Upstream(behind, request, self)
+        self._upstream.send(request, body, watch)
 
     def _answer(self, status: int) -> None:
         self._held = [_refusal(status)]

@@ -3,17 +3,18 @@
 import h11
 
 from chaoslab.agenda import Agenda
+from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.downstream import Downstream
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.model import Proxy
-from chaoslab.sink import Dial, Sink
+from chaoslab.sink import Sink
 from chaoslab_reports.history import ConnectionClosed, ConnectionOpened, RequestSeen
 
 
 class Gateway:
-    def __init__(self, proxy: Proxy, dial_server: Dial, agenda: Agenda, recorder: Recorder) -> None:
+    def __init__(self, proxy: Proxy, behind: Behind, agenda: Agenda, recorder: Recorder) -> None:
         self.proxy = proxy
-        self.dial_server = dial_server
+        self.behind = behind
         self.agenda = agenda
         self.recorder = recorder
         self._connections: dict[Downstream, None] = {}  # a set that keeps its order

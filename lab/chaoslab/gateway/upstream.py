@@ -1,13 +1,10 @@
 """One connection from the gateway to the server, which carries one exchange at a time."""
 
-import json
 from typing import Protocol
 
 import h11
 
-from chaoslab.recorder import Recorder
-from chaoslab.sink import Dial
-from chaoslab_reports.history import SubmitAnswered
+from chaoslab.gateway.behind import Behind, Watch
 
 END_OF_MESSAGE = h11.EndOfMessage()
 
@@ -29,29 +26,33 @@ class Listener(Protocol):
 class Upstream:
     """The sink for what the server sends."""
 
-    def __init__(self, dial: Dial, listener: Listener, recorder: Recorder) -> None:
+    def __init__(self, behind: Behind, first: h11.Request, listener: Listener) -> None:
         self._listener: Listener | None = listener
-        self._recorder = recorder
+        self._behind = behind
         self._http = h11.Connection(h11.CLIENT)
-        self._operation: str | None = None  # of the submit whose answer is awaited
-        self._status = 0
-        self._answer = bytearray()
+        self._watch: Watch | None = None
+        self._received = 0
         self._ended = False
-        self.server = dial(self)
+        self.server = behind.dial(first, self)
 
-    def send(self, head: h11.Request, body: bytes, operation: str | None) -> None:
-        self._operation = operation
+    def send(self, head: h11.Request, body: bytes, watch: Watch | None) -> None:
+        self._watch, self._received = watch, 0
         events = (head, h11.Data(body), END_OF_MESSAGE) if body else (head, END_OF_MESSAGE)
         self.server.feed(b"".join(self._http.send(event) or b"" for event in events))
 
     def abandon(self) -> None:
         """Nobody is listening now, but a submit's answer is still read to its end."""
         self._listener = None
-        if self._operation is None:
+        if not (self._watch and self._watch.outlives_device):
             self._end()
 
     def feed(self, data: bytes) -> None:
         if self._ended:
+            return
+        self._received += len(data)
+        if self._received > self._behind.most_bytes:
+            self._behind.on_too_large()
+            self._end()
             return
         if self._http.their_state is h11.SWITCHED_PROTOCOL:
             if self._listener:
@@ -76,12 +77,13 @@ class Upstream:
         """Whether there may be another event."""
         listener = self._listener
         if isinstance(event, h11.Response):
-            self._status = event.status_code
+            if self._watch:
+                self._watch.began(event)
             if listener:
                 listener.response_began(event)
         elif isinstance(event, h11.Data):
-            if self._operation:
-                self._answer += event.data
+            if self._watch:
+                self._watch.continued(bytes(event.data))
             if listener:
                 listener.response_continued(bytes(event.data))
         elif isinstance(event, h11.EndOfMessage):
@@ -95,12 +97,9 @@ class Upstream:
         return True
 
     def _finish_exchange(self) -> None:
-        if self._operation:
-            job = json.loads(self._answer) if self._status in (200, 202) else {}
-            job_id = job.get("jobId") or job.get("id")
-            at = self._recorder.now()
-            self._recorder.add(SubmitAnswered(at, self._operation, self._status, job_id))
-        self._operation, self._answer = None, bytearray()
+        watch, self._watch = self._watch, None
+        if watch:
+            watch.ended()
         reusable = self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
         if reusable:
             self._http.start_next_cycle()

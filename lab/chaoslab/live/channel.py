@@ -7,6 +7,7 @@ import trio
 
 from chaoslab.run_spec import RunSpec
 from chaoslab.scenario.load import parse, with_devices
+from chaoslab.target.load import parse_target
 from chaoslab_reports.history import AnyEvent
 
 
@@ -18,14 +19,31 @@ class Order(msgspec.Struct):
     strategy: str
     seed: int
     ports: list[int]
+    job_s: float
+    target: str | None  # the file's text; its variables come through the environment
+    salt: str
 
     @classmethod
     def of(cls, spec: RunSpec, ports: list[int]) -> "Order":
-        return cls(spec.scenario.name, spec.scenario.source, spec.strategy_name, spec.seed, ports)
+        scenario = spec.scenario
+        return cls(
+            name=scenario.name,
+            source=scenario.source,
+            strategy=spec.strategy_name,
+            seed=spec.seed,
+            ports=ports,
+            job_s=scenario.job.duration.high,
+            target=spec.target.source if spec.target else None,
+            salt=spec.salt,
+        )
 
     def spec(self) -> RunSpec:
         scenario = with_devices(parse(self.source, self.name), len(self.ports))
-        return RunSpec(scenario, self.strategy, "live", self.seed)
+        if self.target is None:
+            return RunSpec(scenario, self.strategy, "live", self.seed)
+        target = parse_target(self.target, "the target")
+        spec = RunSpec(scenario, self.strategy, "live", self.seed, target, self.salt)
+        return spec.lasting(self.job_s)
 
 
 class Setup(msgspec.Struct, tag=True):

@@ -12,9 +12,11 @@ from chaoslab.errors import LabError
 from chaoslab.live.channel import Channel, Finished, Order, RunClock, Setup, Start
 from chaoslab.live.lag import watch_lag
 from chaoslab.live.programs import run_locust, run_toxiproxy
-from chaoslab.live.site import LiveSite
+from chaoslab.live.site import ReferenceSite
+from chaoslab.live.target_site import TargetSite
 from chaoslab.run_spec import RunSpec
-from chaoslab_reports.history import Event, LabLagged, RunEnded, encode
+from chaoslab.target.truth import Pace
+from chaoslab_reports.history import encode
 
 _OVERDUE_S = 60
 
@@ -51,15 +53,27 @@ async def _run_all(
     show_progress: Callable[[float], None],
 ) -> None:
     clock, started = RunClock(), trio.Event()
-    sites = [LiveSite(spec, clock) for spec in specs]
+    pace = Pace()
+    sites = [
+        TargetSite(spec, clock, spec.target, pace) if spec.target else ReferenceSite(spec, clock)
+        for spec in specs
+    ]
     longest = max(spec.scenario.duration for spec in specs)
     users = sum(spec.scenario.devices.count for spec in specs)
 
+    watchdog = trio.CancelScope()
+
     async def tick() -> None:
-        while clock() < longest + _OVERDUE_S:
-            show_progress(min(1.0, max(0.0, clock() / longest)))
-            await trio.sleep(0.5)
-        raise LabError(f"The devices had not finished {_OVERDUE_S} s after the end of the runs.")
+        with watchdog:
+            while clock() < longest + _OVERDUE_S:
+                show_progress(min(1.0, max(0.0, clock() / longest)))
+                await trio.sleep(0.5)
+            raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
+        show_progress(1.0)
+
+    async def store(finished: Finished) -> None:
+        events = await sites[finished.run].finish(finished)
+        keep(finished.run, await trio.to_thread.run_sync(encode, events), finished.at)
 
     ours, theirs = socket.socketpair()
     with ours, theirs:
@@ -87,16 +101,6 @@ async def _run_all(
                 for _ in specs:
                     finished = await devices.receive()
                     assert isinstance(finished, Finished)
-                    site = sites[finished.run]
-                    site.stop()
-                    events = _merge(specs[finished.run], finished, site.recorder.events)
-                    stored = await trio.to_thread.run_sync(encode, events)
-                    keep(finished.run, stored, finished.at)
+                    load.start_soon(store, finished)
+                watchdog.cancel()
             background.cancel_scope.cancel()
-
-
-def _merge(spec: RunSpec, devices: Finished, at_site: list[Event]) -> list[Event]:
-    """The site records for a little longer, so that it has the cause of all that devices saw."""
-    in_time = [e for e in at_site if e.at <= devices.at or isinstance(e, LabLagged)]
-    events = sorted([*in_time, *devices.events], key=lambda event: event.at)
-    return [spec.first_event(), *events, RunEnded(devices.at)]

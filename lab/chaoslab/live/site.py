@@ -1,25 +1,28 @@
-"""One run's gateway and server, each on loopback ports of its own."""
+"""One run's gateway on loopback ports, and the server or the target behind it."""
 
+from abc import ABC, abstractmethod
 from functools import partial
 
 import trio
 
 from chaoslab.agenda import Agenda
+from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
-from chaoslab.live.channel import RunClock
+from chaoslab.live.channel import Finished, RunClock
 from chaoslab.live.sockets import answer, dial_port, listen
-from chaoslab.plan import make_plan
+from chaoslab.plan import make_plan, random_stream
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
-from chaoslab.site import Site
+from chaoslab.site import Site, reference_gateway
+from chaoslab_reports.history import Event, LabLagged, RunEnded
 
 
-class LiveSite:
+class LiveSite(ABC):
     def __init__(self, spec: RunSpec, clock: RunClock) -> None:
-        self._spec = spec
-        self._agenda = Agenda(clock)
-        self._scope = trio.CancelScope()
+        self.spec = spec
+        self.agenda = Agenda(clock)
         self.recorder = Recorder(clock)
+        self._scope = trio.CancelScope()
 
     async def run(
         self,
@@ -30,30 +33,44 @@ class LiveSite:
         """Reports a port for each device: that is how the gateway tells them apart."""
         with self._scope:
             async with trio.open_nursery() as nursery:
-                listener, port = await listen()
-                dial_server = partial(dial_port, nursery, port)
-                site = Site(self._spec, self._agenda, self.recorder, lambda _: dial_server)
-
-                async def accept_for_server() -> None:
-                    async with listener:
-                        while True:
-                            site.backend.accept(await listener.accept())
-
-                nursery.start_soon(self._agenda.run)
-                nursery.start_soon(site.backend.run)
-                nursery.start_soon(accept_for_server)
-                await site.backend.wait_until_up()
+                nursery.start_soon(self.agenda.run)
+                site = await self._build(nursery)
                 ports = []
-                for device in range(self._spec.scenario.devices.count):
+                for device in range(self.spec.scenario.devices.count):
                     entrance, port = await listen()
                     handler = partial(answer, partial(site.gateway.accept, device))
                     nursery.start_soon(trio.serve_listeners, handler, [entrance])
                     ports.append(port)
                 task_status.started(ports)
                 await started.wait()
-                for fault in make_plan(self._spec.scenario, self._spec.seed).site_faults:
+                for fault in make_plan(self.spec.scenario, self.spec.seed).site_faults:
                     nursery.start_soon(play_site_fault, fault, site, self.recorder)
 
-    def stop(self) -> None:
+    async def finish(self, devices: Finished) -> list[Event]:
+        """The history. The site stops after the devices, to have the cause of all they saw."""
         self.recorder.stopped = True
         self._scope.cancel()
+        own = [e for e in self.recorder.events if e.at <= devices.at or isinstance(e, LabLagged)]
+        events = sorted([*own, *devices.events], key=lambda event: event.at)
+        return [self.spec.first_event(), *events, RunEnded(devices.at)]
+
+    @abstractmethod
+    async def _build(self, nursery: trio.Nursery) -> Site: ...
+
+
+class ReferenceSite(LiveSite):
+    async def _build(self, nursery: trio.Nursery) -> Site:
+        scenario = self.spec.scenario
+        backend = Backend(scenario.server, self.recorder, random_stream(self.spec.seed, "server"))
+        listener, port = await listen()
+
+        async def accept() -> None:
+            async with listener:
+                while True:
+                    backend.accept(await listener.accept())
+
+        nursery.start_soon(backend.run)
+        nursery.start_soon(accept)
+        await backend.wait_until_up()
+        dial = partial(dial_port, nursery, port)
+        return Site(reference_gateway(scenario.proxy, dial, self.agenda, self.recorder), backend)

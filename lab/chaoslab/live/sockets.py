@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -15,11 +16,41 @@ async def listen() -> tuple[trio.SocketListener, int]:
     return listener, listener.socket.getsockname()[1]
 
 
-def dial_port(nursery: trio.Nursery, port: int, incoming: Sink) -> Sink:
+def dial_with(
+    nursery: trio.Nursery,
+    connect: Callable[[], Awaitable[trio.abc.Stream]],
+    incoming: Sink,
+    on_failure: Callable[[OSError], None],
+) -> Sink:
     """What is written before the socket has connected waits for it."""
     outgoing = Inbox()
-    nursery.start_soon(_connect, port, outgoing, incoming)
+
+    async def connect_and_pump() -> None:
+        try:
+            stream = await connect()
+        except OSError as error:
+            on_failure(error)
+            incoming.reset(error)
+        else:
+            await _pump(stream, outgoing, incoming)
+
+    nursery.start_soon(connect_and_pump)
     return outgoing
+
+
+def dial_port(nursery: trio.Nursery, port: int, incoming: Sink) -> Sink:
+    """To another part of the lab."""
+
+    async def connect() -> trio.SocketStream:
+        connection = trio.socket.socket()
+        await connection.connect((LOOPBACK, port))
+        return trio.SocketStream(connection)
+
+    def fail(error: OSError) -> None:
+        # Passed on as a network fault, this would become a wrong result.
+        raise LabError(f"The lab could not connect to its own port {port}: {error}") from error
+
+    return dial_with(nursery, connect, incoming, fail)
 
 
 async def answer(dial: Dial, stream: trio.SocketStream) -> None:
@@ -28,17 +59,7 @@ async def answer(dial: Dial, stream: trio.SocketStream) -> None:
     await _pump(stream, outgoing, dial(outgoing))
 
 
-async def _connect(port: int, outgoing: Inbox, incoming: Sink) -> None:
-    try:
-        connection = trio.socket.socket()
-        await connection.connect((LOOPBACK, port))
-    except OSError as error:
-        # Passed on as a network fault, this would become a wrong result.
-        raise LabError(f"The lab could not connect to its own port {port}: {error}") from error
-    await _pump(trio.SocketStream(connection), outgoing, incoming)
-
-
-async def _pump(stream: trio.SocketStream, outgoing: Inbox, incoming: Sink) -> None:
+async def _pump(stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink) -> None:
     async def write() -> None:
         try:
             while data := await outgoing.receive():
@@ -46,7 +67,8 @@ async def _pump(stream: trio.SocketStream, outgoing: Inbox, incoming: Sink) -> N
         except trio.BrokenResourceError:
             return  # the reader is about to find out too
         except OSError:
-            stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            if isinstance(stream, trio.SocketStream):
+                stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         nursery.cancel_scope.cancel()
 
     async with stream, trio.open_nursery() as nursery:

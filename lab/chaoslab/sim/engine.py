@@ -5,14 +5,15 @@ from functools import partial
 import trio
 
 from chaoslab.agenda import Agenda
+from chaoslab.backend import Backend
 from chaoslab.device.script import DeviceScript
 from chaoslab.faults import play_site_fault
 from chaoslab.plan import make_plan, random_stream
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
-from chaoslab.sim.memory import MemoryRoute, wire_in_memory
+from chaoslab.sim.memory import MemoryRoute, dial_in_memory
 from chaoslab.sim.virtual_time import run_seeded
-from chaoslab.site import Site
+from chaoslab.site import Site, reference_gateway
 from chaoslab_reports.history import Event, RunEnded
 
 
@@ -23,7 +24,9 @@ def simulate(spec: RunSpec) -> list[Event]:
 async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
     plan = make_plan(spec.scenario, spec.seed)
     recorder = Recorder(agenda.now)
-    site = Site(spec, agenda, recorder, wire_in_memory)
+    backend = Backend(spec.scenario.server, recorder, random_stream(spec.seed, "server"))
+    dial = partial(dial_in_memory, backend)
+    site = Site(reference_gateway(spec.scenario.proxy, dial, agenda, recorder), backend)
     scripts = []
     for planned in plan.devices:
         route = MemoryRoute(
@@ -35,8 +38,8 @@ async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
         )
         scripts.append(DeviceScript(spec, planned, route, recorder))
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(site.backend.run)
-        await site.backend.wait_until_up()
+        nursery.start_soon(backend.run)
+        await backend.wait_until_up()
         for fault in plan.site_faults:
             nursery.start_soon(play_site_fault, fault, site, recorder)
         for script in scripts:

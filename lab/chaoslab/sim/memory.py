@@ -1,7 +1,6 @@
 """Connections with no socket under them."""
 
 import socket
-from functools import partial
 from random import Random
 from typing import cast
 
@@ -47,11 +46,7 @@ class _ServerStream:
     send_eof = aclose
 
 
-def wire_in_memory(backend: Backend) -> Dial:
-    return partial(_dial_server, backend)
-
-
-def _dial_server(backend: Backend, to_gateway: Sink) -> Sink:
+def dial_in_memory(backend: Backend, to_gateway: Sink) -> Sink:
     stream = _ServerStream(to_gateway)
     backend.accept(cast(trio.SocketStream, stream))
     return stream.inbox

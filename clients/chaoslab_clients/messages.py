@@ -1,0 +1,83 @@
+"""HTTP requests and responses as values, and where a URL in a response may lead."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote, urljoin, urlsplit
+
+MAX_BODY_BYTES = 1 << 20
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_PLAIN_SCHEMES = {"ws": "http", "wss": "https"}
+
+
+class Unreadable(Exception):
+    """An answer that cannot be used. The text may quote it, so it stays out of histories."""
+
+
+class TooLarge(Unreadable):
+    pass
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    origin: str  # as `split_url` gives it
+    target: str
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    credentials: dict[str, str] = field(default_factory=dict)  # headers for this origin alone
+    redirect_origins: tuple[str, ...] = ()  # with none, a redirect is the answer
+    wants_body: bool = True
+
+    @property
+    def host(self) -> str:
+        return self.origin.partition("://")[2]
+
+    @property
+    def header_pairs(self) -> list[tuple[bytes, bytes]]:
+        """Without Host. A credential replaces a header of its name."""
+        pairs = (*self.headers.items(), *self.credentials.items())
+        return list({name.lower(): (name.encode(), text.encode()) for name, text in pairs}.values())
+
+
+@dataclass(frozen=True)
+class Response:
+    request: Request  # the last one, if there were redirects
+    status: int
+    headers: dict[str, str]  # names in lower case
+    body: bytes = b""
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """Its origin in one standard spelling, and its request target. Raises ValueError."""
+    parts = urlsplit(url)
+    scheme = _PLAIN_SCHEMES.get(parts.scheme, parts.scheme)
+    if scheme not in _DEFAULT_PORTS or not parts.hostname or "@" in parts.netloc:
+        raise ValueError("not a plain HTTP URL")
+    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+    port = "" if parts.port in (None, _DEFAULT_PORTS[scheme]) else f":{parts.port}"
+    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    origin = f"{scheme}://{host.encode('idna').decode()}{port}"
+    return origin, quote(target, safe="%/:?@!$&'()*+,;=[]")
+
+
+def resolve(link: str, request: Request, origins: Collection[str]) -> tuple[str, str]:
+    """Where a link in the answer to `request` leads, if that is one of `origins`."""
+    try:
+        origin, target = split_url(urljoin(request.origin + request.target, link))
+    except ValueError:
+        raise Unreadable("the answer has a link that is not a plain HTTP URL") from None
+    if origin not in origins:
+        raise Unreadable(f"the answer points to {origin}, which is not listed in `origins`")
+    return origin, target
+
+
+def redirected(head: Response) -> Request | None:
+    """The request that follows a redirect. A submit is never turned into a GET."""
+    request = head.request
+    statuses = (301, 302, 303, 307, 308) if request.method == "GET" else (307, 308)
+    if not (request.redirect_origins and head.status in statuses and "location" in head.headers):
+        return None
+    origin, target = resolve(head.headers["location"], request, request.redirect_origins)
+    credentials = request.credentials if origin == request.origin else {}
+    return replace(request, origin=origin, target=target, credentials=credentials)

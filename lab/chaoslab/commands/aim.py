@@ -1,0 +1,75 @@
+"""`chaoslab run --target`: all that is settled before the first device taps."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+import trio
+
+from chaoslab.errors import UsageError
+from chaoslab.live import toxiproxy_program
+from chaoslab.plan import make_plan
+from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.times import write_time
+from chaoslab.target.blind_spots import UNOBSERVED
+from chaoslab.target.load import load_target, require_permission
+from chaoslab.target.model import TABLES, Target
+from chaoslab.target.rehearsal import ROUTES, rehearse
+from chaoslab.target.session import TargetError, new_salt
+from chaoslab_clients.strategy import Transport
+
+
+def aim_at(path: str, specs: Sequence[RunSpec], *, allow_remote: bool) -> list[RunSpec]:
+    """The same runs, against the target."""
+    target = load_target(path)
+    for spec in specs:
+        _require_possible(spec, target)
+    # The target's jobs may be quicker than the scenario's, and leave room for more taps.
+    plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
+    jobs = 1 + sum(len(device.operations) for plan in plans for device in plan.devices)
+    would = f"make about {jobs:,} real jobs there, and one more for each duplicate"
+    require_permission(target, allow_remote=allow_remote, would=would)
+    toxiproxy_program.require()
+    limit = write_time(target.job_timeout)
+    print(f"Trying one job without faults first (for up to {limit})...", file=sys.stderr)
+    try:
+        took = trio.run(rehearse, target, {used for spec in specs for used in _transports(spec)})
+    except TargetError as error:
+        raise UsageError(f"{path}: {error}") from None
+    except BaseExceptionGroup as group:
+        raise (KeyboardInterrupt if group.subgroup(KeyboardInterrupt) else group) from None
+    print(f"It took {took:.1f} s.", file=sys.stderr)
+    if not target.executions:
+        print(f"Note: {UNOBSERVED}.", file=sys.stderr)
+    return [replace(spec.lasting(took), target=target, salt=new_salt()) for spec in specs]
+
+
+def _transports(spec: RunSpec) -> list[Transport]:
+    return [used for used in (spec.strategy.transport, spec.strategy.fallback) if used]
+
+
+def _require_possible(spec: RunSpec, target: Target) -> None:
+    scenario = spec.scenario
+    if any(fault.kind == "restart" for fault in scenario.faults):
+        raise UsageError(
+            f"{scenario.argument}: the `restart` fault needs the lab's own server, so it cannot "
+            "run against a target. An `outage` is the nearest that can."
+        )
+    for transport in _transports(spec):
+        if transport != "poll" and ROUTES.get(transport) not in target.routes:
+            lack = (
+                f"has no [{TABLES[ROUTES[transport]]}]"
+                if transport in ROUTES
+                else "cannot have one"
+            )
+            names = {
+                "events": "default",
+                "poll": "long-poll",
+                "socket": "websocket",
+                "status": "poll",
+            }
+            raise UsageError(
+                f"{scenario.argument}: the strategy {spec.strategy_name!r} needs a {transport} "
+                f"route, and {target.argument} {lack}. Choose among what it has: "
+                + " ".join(f"--strategy {names[route]}" for route in target.routes)
+            )

@@ -1,0 +1,31 @@
+"""What stands behind the gateway, and who watches the exchanges with it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import h11
+
+from chaoslab.sink import Sink
+
+
+class Watch(Protocol):
+    """Sees one response as the server sends it. `ended` never comes if that is cut short."""
+
+    outlives_device: bool  # the response is read to its end even after the device has gone
+
+    def began(self, head: h11.Response) -> None: ...
+
+    def continued(self, data: bytes) -> None: ...
+
+    def ended(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Behind:
+    dial: Callable[[h11.Request, Sink], Sink]  # given the connection's first request
+    witness: Callable[[int, h11.Request, bytes], Watch | None]  # given device, request and body
+    reuse_within: float = math.inf  # seconds for which an idle connection is safe to use again
+    most_bytes: float = math.inf  # of one response; the gateway cuts it there
+    on_too_large: Callable[[], None] = lambda: None

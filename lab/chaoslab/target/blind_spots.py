@@ -1,0 +1,39 @@
+"""What a run against a target cannot know, and what it may not store."""
+
+from msgspec.structs import replace
+
+from chaoslab.target.model import Target
+from chaoslab.target.redactor import Redactor
+from chaoslab_reports import history as h
+
+UNOBSERVED = (
+    "executions were not observed, so work that ran twice under one job ID is not counted; "
+    "an [executions] route would show it"
+)
+
+
+def blind_spots(target: Target, precision_s: float) -> tuple[tuple[str, str], ...]:
+    """Assumptions for the report."""
+    counted = "the job IDs that the gateway saw for each operation, lost responses included"
+    return (
+        ("Target", f"{target.argument}; it decides how long jobs take, and which fail"),
+        (
+            "Duplicates",
+            f"{counted}, or its count of executions if that is higher"
+            if target.executions
+            else f"{counted}; {UNOBSERVED}",
+        ),
+        (
+            "Not known",
+            "when progress was made, so there is no progress_seen; and exactly when each job "
+            f"ended, so times to notice may be up to {precision_s:.2f} s too short",
+        ),
+    )
+
+
+def redacted(event: h.Event, redact: Redactor) -> h.Event:
+    """Job IDs and paths are the only parts of a history that come from the target or its file."""
+    if isinstance(event, h.RequestSeen):
+        return replace(event, path=redact.excerpt(event.path))
+    job = getattr(event, "job", None)
+    return replace(event, job=redact.job_name(job)) if job else event

@@ -1,0 +1,84 @@
+"""A target file after it has been read and checked. Templates still have their placeholders."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from chaoslab.target.redactor import Redactor
+from chaoslab.target.selector import Selector, as_text
+from chaoslab.target.template import slots
+from chaoslab_clients.api import Route
+from chaoslab_clients.platform import EndState
+
+# The table of the file that describes each route that follows a job.
+TABLES: dict[Route, str] = {
+    "status": "status",
+    "events": "events",
+    "poll": "long_poll",
+    "socket": "websocket",
+}
+
+
+@dataclass(frozen=True)
+class Submit:
+    path: str
+    job_id: Selector
+    method: str = "POST"
+    headers: dict[str, str] = field(default_factory=dict)  # with the key's own, if it goes there
+    body: Any = None
+    other_body: Any = None  # a second valid body, of the same kind as the first
+    form: bool = False
+
+    @property
+    def has_key(self) -> bool:
+        return "key" in slots([self.path, self.headers, self.body])
+
+
+@dataclass(frozen=True)
+class Follow:
+    """A route that tells how a job is doing."""
+
+    state: Selector
+    succeeded: tuple[str, ...]  # as `as_text` writes them
+    failed: tuple[str, ...] = ()
+    path: str | None = None
+    url: Selector | None = None  # in place of `path`: where the submit's answer has it
+    query: str = ""  # added to `url`
+    headers: dict[str, str] = field(default_factory=dict)
+    cursor: Selector | None = None
+    first_cursor: str | None = None
+    names: tuple[str, ...] = ()  # of the SSE events that the app listens to; none is all
+    items: Selector | None = None  # the list of events in a long poll's answer
+    subprotocol: str | None = None
+    send: Any = None
+
+    @property
+    def has_cursor_slot(self) -> bool:
+        return "cursor" in slots([self.path, self.query, self.headers, self.send])
+
+    def end_of(self, state: object) -> EndState | None:
+        text = as_text(state)
+        return "completed" if text in self.succeeded else "failed" if text in self.failed else None
+
+
+@dataclass(frozen=True)
+class Executions:
+    path: str
+    count: Selector
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    origin: str
+    prefix: str  # the path of `base_url`
+    origins: tuple[str, ...]  # all that may be reached, `origin` first
+    submit: Submit
+    routes: dict[Route, Follow]  # "status" is always there
+    redact: Redactor
+    variables: dict[str, str] = field(default_factory=dict)  # by "$NAME"
+    headers: dict[str, str] = field(default_factory=dict)
+    executions: Executions | None = None
+    job_timeout: float = 120.0
+    answer_timeout: float = 10.0
+    accept: tuple[str, ...] = ()
+    source: str = ""  # the file's text
+    argument: str = ""  # how to name it on a command line

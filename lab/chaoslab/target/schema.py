@@ -1,0 +1,170 @@
+"""The tables of a target file, their keys, and how each value is read."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from chaoslab.scenario import values
+from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
+from chaoslab.scenario.schema import TOP
+from chaoslab.scenario.spelling import find, pick, suggestion
+from chaoslab.scenario.tables import place
+from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
+
+PROBES = (
+    "submit-accepted",
+    "key-replay",
+    "key-concurrent",
+    "key-mismatch",
+    "key-after-finish",
+    "status-terminal",
+    "events-live",
+    "events-resume",
+    "events-late",
+    "events-heartbeat",
+    "events-unknown-job",
+)
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OWN_HEADERS = (
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "upgrade",
+    "accept-encoding",
+)
+
+Reader = Callable[[object], Any]
+
+
+def _text(value: object) -> str:
+    # Never quoted back: it may be a secret that was typed straight into the file.
+    if not isinstance(value, str) or not value.strip().isprintable() or not value.strip():
+        raise ScenarioError("expected one line of text, in quotes")
+    return value.strip()
+
+
+def _path(value: object) -> str:
+    if "://" in _text(value).partition("?")[0]:
+        raise ScenarioError('expected a path such as "/jobs"; the host goes in `base_url`')
+    return "/" + _text(value).removeprefix("/")
+
+
+def _token(value: object) -> str:
+    if not _TOKEN.fullmatch(_text(value)):
+        raise Unexpected(value, "one word, without spaces or punctuation")
+    return _text(value)
+
+
+def _headers(table: object) -> dict[str, str]:
+    if not isinstance(table, dict):
+        raise ScenarioError('expected a table of names and values, such as { X-Team = "blue" }')
+    headers = {}
+    for name, value in table.items():
+        with located(show(name)):
+            if name.lower() in _OWN_HEADERS:
+                raise ScenarioError("the lab sets this header itself; remove it")
+            headers[_token(name)] = _text(
+                value if isinstance(value, str) else as_text(_data(value))
+            )
+    return headers
+
+
+def _data(value: object) -> Any:
+    """As JSON has it. TOML's dates become text."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
+    except ValueError:
+        raise ScenarioError("JSON has no nan or inf") from None
+
+
+def _form(value: object) -> Any:
+    if not isinstance(value, dict):
+        raise ScenarioError('expected a table of fields, such as { amount = "100" }')
+    return _data(value)
+
+
+def _each(read: Reader) -> Reader:
+    """One value does for a list of one."""
+    return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
+
+
+def _selector(*others: str) -> Reader:
+    return lambda value: Selector.read(value, *others)
+
+
+_states = _each(lambda value: as_text(_data(value)))
+_FOLLOW: dict[str, Reader] = {
+    "path": _path,
+    "url": _selector(HEADER),
+    "query": lambda value: _text(value).removeprefix("?"),
+    "headers": _headers,
+    "succeeded": _states,
+    "failed": _states,
+}
+_FIRST_CURSOR: dict[str, Reader] = {"first_cursor": lambda value: as_text(_data(value))}
+
+KEYS: dict[str, dict[str, Reader]] = {
+    "submit": {
+        "path": _path,
+        "method": lambda value: pick(value, ("POST", "PUT", "PATCH")),
+        "headers": _headers,
+        "body": _data,
+        "other_body": _data,
+        "form": _form,
+        "other_form": _form,
+        "job_id": _selector(HEADER),
+        "idempotency_key": values.flag,
+    },
+    "status": _FOLLOW | {"state": _selector(STATUS, HEADER)},
+    "events": _FOLLOW
+    | _FIRST_CURSOR
+    | {"state": _selector(EVENT_NAME), "cursor": _selector(EVENT_ID), "names": _each(_text)},
+    "long_poll": _FOLLOW
+    | _FIRST_CURSOR
+    | {"state": _selector(STATUS, HEADER), "cursor": _selector(HEADER), "items": _selector()},
+    "websocket": _FOLLOW
+    | _FIRST_CURSOR
+    | {"state": _selector(), "cursor": _selector(), "subprotocol": _token, "send": _data},
+    "executions": {"path": _path, "count": _selector(HEADER)},
+    "check": {"accept": _each(partial(pick, known=PROBES))},
+}
+_TOP_KEYS: dict[str, Reader] = {
+    "base_url": _text,
+    "origins": _each(_text),
+    "job_timeout": values.interval,
+    "answer_timeout": values.interval,
+    "headers": _headers,
+}
+
+
+def read_tables(document: dict[str, Any]) -> dict[str, Any]:
+    """The whole file with its keys in their usual spelling, and their values read."""
+    top = _read(document, _TOP_KEYS | dict.fromkeys(KEYS, lambda table: table), TOP)
+    return top | {name: _read(top[name], KEYS[name], f"[{name}]") for name in KEYS if name in top}
+
+
+def _read(table: object, readers: dict[str, Reader], title: str) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise ScenarioError(f"{title}: expected the line {title} once, with its keys below it")
+    read = {}
+    for spelling, value in table.items():
+        with located(place(spelling, title)):
+            key = find(spelling, readers)
+            if key is None:
+                raise ScenarioError(_stray(spelling, readers))
+            if key in read:
+                raise ScenarioError(f"`{key}` is there twice, in two spellings; keep one")
+            read[key] = readers[key](value)
+    return read
+
+
+def _stray(key: str, readers: dict[str, Reader]) -> str:
+    homes = [f"in [{name}]" for name, keys in KEYS.items() if find(key, keys)]
+    if find(key, _TOP_KEYS):
+        homes.append("at the top of the file, above the first [table]")
+    if homes:
+        return f"this key does not belong here. It goes {listed(homes)}"
+    return "unknown key" + (suggestion(key, readers) or f"; expected {listed(list(readers))}")

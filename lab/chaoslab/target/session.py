@@ -1,0 +1,124 @@
+"""Asks a target directly, with a time limit, and puts whatever goes wrong into one safe message."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import h11
+import trio
+
+from chaoslab.errors import UsageError
+from chaoslab.scenario.times import write_time
+from chaoslab.target.api import TargetApi
+from chaoslab.target.model import Target
+from chaoslab.target.network import DirectNetwork
+from chaoslab.target.selector import Answer
+from chaoslab_clients.api import Job, Route, Submission
+from chaoslab_clients.http import HttpClient
+from chaoslab_clients.messages import Request, Response, Unreadable
+from chaoslab_clients.platform import EndState
+
+POLL_S = 0.25
+
+Read = TypeVar("Read")
+
+_ADVICE = {
+    401: "Check the credentials in [headers].",
+    403: "Check the credentials in [headers].",
+    404: "Check `base_url` and the route's `path`.",
+    405: "Check the route's `path` and `method`.",
+}
+
+
+class TargetError(UsageError):
+    """Its text has been redacted. `status` is that of the answer, if there was one."""
+
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+def new_salt() -> str:
+    return secrets.token_hex(6)
+
+
+class Session:
+    def __init__(self, target: Target, salt: str | None = None) -> None:
+        self.target = target
+        self.api = TargetApi(target, salt or new_salt())
+        self.network = DirectNetwork(target)
+        self._http = HttpClient(self.network, browser=False)
+
+    def close(self) -> None:
+        self._http.close_idle()
+
+    async def fetch(self, request: Request) -> Response:
+        """Any status is an answer here. Raises TargetError if there is none."""
+        if request.method != "GET":
+            self._http.close_idle()  # on a reused connection, it could be sent twice
+        with self.explaining(request), trio.move_on_after(self.target.answer_timeout):
+            return await self._http.fetch(request)
+        limit = write_time(self.target.answer_timeout)
+        raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
+
+    async def submit(self, operation: str, key: str | None) -> Job:
+        response = await self.fetch(self.api.submit(Submission(operation, {}), key))
+        return self.read("submit", response, self.api.read_job)
+
+    async def ask_status(self, job: Job) -> EndState | None:
+        response = await self.fetch(self.api.status(job))
+        return self.read("status", response, self.api.read_status).end
+
+    async def wait_for_end(self, job: Job) -> EndState:
+        with trio.move_on_after(self.target.job_timeout):
+            while (end := await self.ask_status(job)) is None:  # noqa: ASYNC110
+                await trio.sleep(POLL_S)
+            return end
+        raise TargetError(self.never_ended())
+
+    def never_ended(self) -> str:
+        limit = write_time(self.target.job_timeout)
+        states = self.api.describe_states("status")
+        return f"a job had not ended after {limit} (`job_timeout`): {states}"
+
+    async def count_executions(self, operation: str) -> int:
+        assert self.target.executions is not None
+        selector = self.target.executions.count
+
+        def count(response: Response) -> int:
+            found = str(selector.select(Answer.of(response)))
+            if not (found.isdecimal() and len(found) < 10):
+                raise Unreadable(f"`count` in [executions] ({selector.text}) matched no number")
+            return int(found)
+
+        return self.read(None, await self.fetch(self.api.executions(operation)), count)
+
+    def read(
+        self, route: Route | None, response: Response, reader: Callable[[Response], Read]
+    ) -> Read:
+        status = response.status
+        try:
+            if self.api.is_answer(route, status) if route else status == 200:
+                return reader(response)
+            problem = f"it answered {status}. {_ADVICE.get(status, '')}".strip()
+        except Unreadable as error:
+            problem = f"{error}."
+        if response.body:
+            problem += f" The answer was: {self.target.redact.excerpt(response.body)}"
+        raise self.error(response.request, problem, status)
+
+    @contextmanager
+    def explaining(self, request: Request) -> Iterator[None]:
+        try:
+            yield
+        except h11.RemoteProtocolError:
+            raise self.error(request, "the answer was cut short, or is not HTTP/1.1") from None
+        except (OSError, Unreadable) as error:
+            raise self.error(request, str(error)) from None
+
+    def error(self, request: Request, problem: str, status: int | None = None) -> TargetError:
+        url = request.origin + request.target.partition("?")[0]
+        return TargetError(
+            self.target.redact.excerpt(f"{request.method} {url}: {problem}", 900), status
+        )
