@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from chaoslab.errors import UsageError
@@ -44,12 +45,19 @@ class Ledger:
             draft.write_bytes(content)
             draft.replace(path)
 
-    def remove_own_files(self) -> None:
-        for name in {entry.partition("  ")[2] for entry in self._entries}:
-            if self._owns(name):
-                (self._folder / name).unlink()
-        self._entries.clear()
-        self._file.unlink(missing_ok=True)
+    def remove(self, name: str) -> None:
+        """Only if it is the lab's own."""
+        if self._owns(name):
+            (self._folder / name).unlink()
+
+    def remove_own_files(self, spare: Collection[str] = ()) -> None:
+        for name in {_name(entry) for entry in self._entries}.difference(spare):
+            self.remove(name)
+        self._entries = {entry for entry in self._entries if _name(entry) in spare}
+        if self._entries:
+            self._file.write_text("\n".join([_HEADER, *sorted(self._entries), ""]), "utf-8")
+        else:
+            self._file.unlink(missing_ok=True)
 
     def _owns(self, name: str) -> bool:
         path = self._folder / name
@@ -65,6 +73,10 @@ class Ledger:
             f"{self._folder / name} is in the way: chaoslab did not write it, or it has been "
             "changed since. Move it, or use another folder."
         )
+
+
+def _name(entry: str) -> str:
+    return entry.partition("  ")[2]
 
 
 def _entry(name: str, content: bytes) -> str:

@@ -1,6 +1,7 @@
 """A folder of runs: the histories, the scenarios as run, and all that is made from them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -12,11 +13,14 @@ from chaoslab.errors import UsageError
 from chaoslab.ledger import Ledger
 from chaoslab.run_spec import RunSpec
 from chaoslab_reports import history
+from chaoslab_reports.baseline.comparison import Comparison, compare
 from chaoslab_reports.run import Run, assess
 
 FORMAT = 1
 MANIFEST = "runs.json"
 REPORT = "report.html"
+FOUND = "found.toml"  # from a hunt; replaying it into its own folder must not remove it
+BASELINE = "baseline"  # a copy of the runs that these are compared with: itself a folder of runs
 _PUBLISHED = (REPORT, "summary.md", "junit.xml", "operations.csv", "results.json")
 
 
@@ -30,24 +34,31 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class _Manifest(_Header):
+class _Manifest(_Header, omit_defaults=True):
     runs: list[_Entry]
+    baseline: str | None = None  # how a replay command names it
+
+
+@dataclass(frozen=True)
+class Baseline:
+    origin: Path
+    files: dict[str, bytes]
 
 
 class RunFolder:
-    def __init__(self, path: Path, entries: list[_Entry]) -> None:
+    def __init__(self, path: Path, entries: list[_Entry], baseline: str | None = None) -> None:
         self.path = path
+        self._baseline = baseline
         self._entries = entries
         self._ledger = Ledger(path)
         self._history_names: dict[int, str] = {}  # by the identity of a Run
 
     @classmethod
-    def create(cls, path: Path | None, specs: Sequence[RunSpec]) -> "RunFolder":
+    def create(
+        cls, path: Path | None, specs: Sequence[RunSpec], baseline: Baseline | None = None
+    ) -> "RunFolder":
         """Replaces the runs that the folder held. None is a new folder under `runs/`."""
-        path = path or _new_folder(Path("runs"))
-        if path.exists() and not path.is_dir():
-            raise UsageError(f"--out needs a folder, and {path} is a file.")
-        path.mkdir(parents=True, exist_ok=True)
+        path = out_folder(path)
         entries = [
             _Entry(
                 f"histories/{number:03}-{_slug(spec.scenario.name)}--{_slug(spec.strategy_name)}"
@@ -57,16 +68,20 @@ class RunFolder:
             for number, spec in enumerate(specs, 1)
         ]
         texts = {spec.scenario.name: spec.scenario.source for spec in specs}
-        sources: dict[str, str] = {}
+        sources: dict[str, bytes] = {}
         for name, text in texts.items():
             names = (f"scenarios/{_slug(name)}{f'-{n}' if n > 1 else ''}.toml" for n in count(1))
-            sources[next(name for name in names if name not in sources)] = text
+            sources[next(name for name in names if name not in sources)] = text.encode()
         folder = cls(path, entries)
+        if baseline:
+            sources |= {f"{BASELINE}/{name}": content for name, content in baseline.files.items()}
+            replaced = baseline.origin.resolve() == path.resolve()
+            folder._baseline = str(path / BASELINE if replaced else baseline.origin)
         for name in (MANIFEST, *_PUBLISHED, *sources, *(entry.history for entry in entries)):
             folder._ledger.require_writable(name)
-        folder._ledger.remove_own_files()
-        for name, text in sources.items():
-            folder.write(name, text.encode())
+        folder._ledger.remove_own_files(spare=[FOUND])
+        for name, content in sources.items():
+            folder.write(name, content)
         folder._write_manifest()
         return folder
 
@@ -82,7 +97,8 @@ class RunFolder:
                     f"{file} has format {found}, and this chaoslab reads up to {FORMAT}. "
                     "Upgrade chaoslab."
                 )
-            return cls(path, msgspec.json.decode(stored, type=_Manifest).runs)
+            manifest = msgspec.json.decode(stored, type=_Manifest)
+            return cls(path, manifest.runs, manifest.baseline)
         except msgspec.DecodeError as error:
             raise UsageError(f"{file} is damaged: {error}") from error
 
@@ -114,9 +130,36 @@ class RunFolder:
         """For a run that `assess` gave."""
         return history.decode((self.path / self._history_names[id(run)]).read_bytes())
 
+    def as_baseline(self) -> Baseline:
+        """The finished runs. They get new names, since a stored name could lead anywhere."""
+        files, entries = {}, []
+        for number, entry in enumerate(self._entries, 1):
+            if entry.wall_s is not None:
+                entries.append(_Entry(f"{number:03}.jsonl.gz", entry.replay, entry.wall_s))
+                files[entries[-1].history] = (self.path / entry.history).read_bytes()
+        return Baseline(self.path, files | {MANIFEST: _encode(_Manifest(FORMAT, entries))})
+
+    def compare(self, runs: Sequence[Run]) -> Comparison | None:
+        """With the folder's own copy of its baseline, if it has one."""
+        if self._baseline is None:
+            return None
+        return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._baseline)
+
     def _write_manifest(self) -> None:
-        manifest = msgspec.json.encode(_Manifest(FORMAT, self._entries))
-        self.write(MANIFEST, msgspec.json.format(manifest) + b"\n")
+        self.write(MANIFEST, _encode(_Manifest(FORMAT, self._entries, self._baseline)))
+
+
+def _encode(manifest: _Manifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+
+
+def out_folder(path: Path | None) -> Path:
+    """Makes the folder that `--out` names, or else a new one under `runs/`."""
+    path = path or _new_folder(Path("runs"))
+    if path.exists() and not path.is_dir():
+        raise UsageError(f"--out needs a folder, and {path} is a file.")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def _slug(text: str) -> str:

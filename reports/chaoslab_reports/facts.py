@@ -66,6 +66,7 @@ class Facts:
                 self._add(event)
             except KeyError as error:
                 raise h.HistoryError(f"{event} refers to {error}, which never began") from error
+        self.last_fault_end = max((window.end for window in self.windows), default=0.0)
 
     def windows_on(self, device: int) -> list[FaultWindow]:
         return self._windows_on[None] + self._windows_on[device]

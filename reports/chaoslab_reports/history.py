@@ -39,6 +39,9 @@ class RunStarted(Event, frozen=True):
     description: str = ""
     strategy_description: str = ""
     assumptions: tuple[tuple[str, str], ...] = ()  # label and value
+    patience_after_faults: bool = False  # it starts only when the last fault has healed
+    draws_shared_fault: bool = False  # the seed times a fault that hits every device at once
+    on_target: bool = False  # someone else's API stood in for the reference server
 
 
 class RunEnded(Event, frozen=True):

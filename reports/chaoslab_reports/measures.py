@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from chaoslab_reports.expectations import METRIC_UNITS, OUTCOME_METRICS, DeviceKind
 from chaoslab_reports.facts import Facts
@@ -18,6 +19,14 @@ from chaoslab_reports.spans import Span, covers, intersect, length, merge
 Metrics = dict[str, float | None]
 
 NOTICE_PERCENTILES = {"notice_p50_s": 50, "notice_p99_s": 99}
+
+
+class Load(NamedTuple):
+    """What one device asked of the gateway. "Under fault" is while it also waited for a result."""
+
+    requests: int
+    requests_under_fault: int
+    minutes_under_fault: float
 
 
 def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None = None) -> Metrics:
@@ -45,7 +54,7 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
         "requests": len(requests),
         "peak_rps": max(requests_per_second(requests).values(), default=0),
         "peak_connections": max(accumulate(changes), default=0),
-        "storm_rate": _storm_rate(facts, operations, requests),
+        "storm_rate": _storm_rate(facts, operations),
         "overload_s": _overload(facts),
         "recovery_s": _recovery(facts, operations),
         "bytes": _ratio(sum(traffic), len(operations)) if traffic else None,
@@ -71,19 +80,29 @@ def _overload(facts: Facts) -> int:
     return sum(count > capacity for count in requests_per_second(facts.requests).values())
 
 
-def _storm_rate(
-    facts: Facts, operations: list[Operation], requests: list[RequestSeen]
-) -> float | None:
+def loads(facts: Facts, operations: list[Operation]) -> dict[int, Load]:
+    """By device, for those that have one of the operations."""
     waiting: dict[int, list[Span]] = defaultdict(list)
     for operation in operations:
         until = facts.end if operation.shown_at is None else operation.shown_at
         waiting[operation.device].append((operation.submitted_at, until))
-    exposed = {
-        device: intersect(merge(spans), facts.under(device, lambda fault: fault.lasts))
-        for device, spans in waiting.items()
-    }
-    sent = sum(covers(exposed.get(request.device, []), request.at) for request in requests)
-    return _ratio(sent, sum(length(spans) for spans in exposed.values()) / 60)
+    sent: dict[int, list[float]] = defaultdict(list)
+    for request in facts.requests:
+        sent[request.device].append(request.at)
+    found = {}
+    for device, spans in waiting.items():
+        exposed = intersect(merge(spans), facts.under(device, lambda fault: fault.lasts))
+        under_fault = sum(covers(exposed, at) for at in sent[device])
+        found[device] = Load(len(sent[device]), under_fault, length(exposed) / 60)
+    return found
+
+
+def _storm_rate(facts: Facts, operations: list[Operation]) -> float | None:
+    each = loads(facts, operations).values()
+    return _ratio(
+        sum(load.requests_under_fault for load in each),
+        sum(load.minutes_under_fault for load in each),
+    )
 
 
 def _recovery(facts: Facts, operations: list[Operation]) -> float | None:

@@ -70,6 +70,8 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
 
 def _outcome(operation: OperationFacts, job: JobFacts | None, facts: Facts) -> Outcome:
     excused = facts.under(operation.tap.device, lambda fault: fault.background or fault.cuts_off)
+    if facts.start.patience_after_faults:
+        excused = [(0.0, facts.last_fault_end)]
     shown = operation.ends_shown[0] if operation.ends_shown else None
 
     def patience_ran_out(since: float) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.files.junit import junit_xml
 from chaoslab_reports.files.operations import operations_csv
 from chaoslab_reports.files.results import results_json
@@ -12,7 +13,11 @@ from chaoslab_reports.run import Run
 
 
 def publish(
-    runs: Sequence[Run], history_of: Callable[[Run], Sequence[Event]], *, unfinished: int = 0
+    runs: Sequence[Run],
+    history_of: Callable[[Run], Sequence[Event]],
+    *,
+    unfinished: int = 0,
+    comparison: Comparison | None = None,
 ) -> Iterator[tuple[str, bytes]]:
     """Each file's relative POSIX path and content.
 
@@ -21,9 +26,9 @@ def publish(
     """
     grid = Grid(runs)
     yield "operations.csv", operations_csv(runs)
-    yield "results.json", results_json(runs)
-    yield "summary.md", summary_md(grid, unfinished)
-    yield "junit.xml", junit_xml(grid, unfinished)
+    yield "results.json", results_json(runs, comparison)
+    yield "summary.md", summary_md(grid, unfinished, comparison)
+    yield "junit.xml", junit_xml(grid, unfinished, comparison)
 
     # Matplotlib is slow to import, and most commands and worker processes never draw.
     from chaoslab_reports.charts.gallery import Gallery
@@ -33,4 +38,4 @@ def publish(
     for name, chart in gallery.charts.items():
         yield f"charts/{name}.png", chart.png
         yield f"charts/{name}.svg", chart.svg
-    yield "report.html", report_html(grid, gallery, unfinished)
+    yield "report.html", report_html(grid, gallery, unfinished, comparison)

@@ -87,6 +87,8 @@ def _folded(steps: list[Step]) -> Iterator[Step]:
 
 def _why(operation: Operation, known: OperationFacts, facts: Facts) -> str:
     patience = f"{facts.start.patience:g} s of patience"
+    if facts.start.patience_after_faults and facts.windows:
+        patience += f" (not counted until the faults were over, at {facts.last_fault_end:.1f} s)"
     run_end = f"the run ended at {facts.end:.1f} s"
     done_at, shown_at = operation.server_done_at, operation.shown_at
     said = listed(

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.findings import headline, not_never
 from chaoslab_reports.grid import Grid, run_name
@@ -27,6 +28,23 @@ def terminal_table(runs: Sequence[Run]) -> RenderableType:
     legend = Text(f"{LEGEND} {not_never(grid)}", "dim")
     finding = Text(f"{printable(headline(grid))}.", "bold")
     return Group(_table(grid), Text(), legend, Text(), finding, verdicts, *_problems(runs))
+
+
+def terminal_comparison(comparison: Comparison) -> RenderableType:
+    """Print it with `crop=False` too."""
+    lines = [Text(), Text(printable(comparison.headline), "bold")]
+    for pair in comparison.noteworthy:
+        label, style = ("WORSE", "bold red") if pair.regressions else (pair.standing, "")
+        lines.append(Text(f"{label}: {printable(pair.name)}", style))
+        lines += [Text(f"  {printable(line)}") for line in pair.regressions]
+        lines += [Text(f"  {printable(line)}", "dim") for line in pair.remarks]
+        if pair.replay:
+            lines.append(_command(pair.replay))
+    return Group(*lines)
+
+
+def _command(command: str) -> Text:
+    return Text(f"  {printable(command)}", "bold", no_wrap=True, overflow="ignore")
 
 
 def _table(grid: Grid) -> Table:
@@ -57,4 +75,4 @@ def _problems(runs: Sequence[Run]) -> Iterator[RenderableType]:
             yield Text(f"{run.verdict.upper()} {run_name(run)}", _VERDICT_STYLES[run.verdict])
             yield from (Text(f"  {printable(reason)}") for reason in run.reasons)
             if run.replay:
-                yield Text(f"  {printable(run.replay)}", "bold", no_wrap=True, overflow="ignore")
+                yield _command(run.replay)

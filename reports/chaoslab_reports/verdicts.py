@@ -1,7 +1,6 @@
 """Whether a run met its expectations, or cannot tell."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,19 +82,24 @@ def doubts(facts: Facts, operations: list[Operation]) -> list[str]:
             f"the lab fell behind its clock ({worst.part}, by {worst.seconds:.1f} s at "
             f"{worst.at:.0f} s); use fewer devices or a quieter machine"
         )
-    met = defaultdict[int, bool](bool)
-    for operation in operations:
-        until = facts.end if operation.shown_at is None else operation.shown_at
-        for window in facts.windows_on(operation.device):
-            met[window.began.fault] |= (
-                operation.submitted_at <= window.end and window.began.at < until
-            )
+    met = faults_met(facts, operations)
     found += [
         f"the fault '{fault}' met no unfinished operation"
         for index, fault in enumerate(facts.start.faults)
-        if not met[index]
+        if index not in met
     ]
     return found
+
+
+def faults_met(facts: Facts, operations: list[Operation]) -> set[int]:
+    """Those that met an unfinished operation, by their index."""
+    return {
+        window.began.fault
+        for operation in operations
+        for window in facts.windows_on(operation.device)
+        if operation.submitted_at <= window.end
+        and window.began.at < (facts.end if operation.shown_at is None else operation.shown_at)
+    }
 
 
 def decide(

@@ -7,7 +7,7 @@ from rich.console import Console
 from chaoslab.errors import LabError
 from chaoslab.run_folder import REPORT, RunFolder
 from chaoslab_reports.publish import publish
-from chaoslab_reports.table import terminal_table
+from chaoslab_reports.table import terminal_comparison, terminal_table
 
 
 def report_on(folder: RunFolder) -> int:
@@ -16,13 +16,19 @@ def report_on(folder: RunFolder) -> int:
     if not runs:
         raise LabError(f"No run in {folder.path} finished, so there is nothing to report.")
     print("Drawing the report...", file=sys.stderr)
-    for name, content in publish(runs, folder.history_of, unfinished=folder.unfinished):
+    comparison = folder.compare(runs)
+    files = publish(runs, folder.history_of, unfinished=folder.unfinished, comparison=comparison)
+    for name, content in files:
         folder.write(name, content)
     Console().print(terminal_table(runs), crop=False)
+    if comparison:
+        Console().print(terminal_comparison(comparison), crop=False)
     if folder.unfinished:
         print(f"Incomplete: {folder.unfinished} more runs were planned, and did not finish.")
     print(f"Report: {folder.path / REPORT}")
     verdicts = {run.verdict for run in runs}
-    if "fail" in verdicts:
+    if "fail" in verdicts or (comparison and comparison.having("worse")):
         return 1
+    if comparison and comparison.pairs == comparison.having("not compared"):
+        return 3
     return 3 if "inconclusive" in verdicts or folder.unfinished else 0

@@ -1,26 +1,25 @@
 """`chaoslab run`."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
+from chaoslab.baseline import read_baseline
+from chaoslab.commands.progress import progress_bar
 from chaoslab.commands.report import report_on
 from chaoslab.errors import LabError, UsageError
 from chaoslab.run_folder import RunFolder
 from chaoslab.run_spec import RunSpec
 
 
-def run_scenarios(specs: Sequence[RunSpec], out: Path | None) -> int:
+def run_scenarios(specs: Sequence[RunSpec], out: Path | None, baseline: Path | None) -> int:
     """The exit status."""
     play = _live_engine(specs) if specs[0].engine == "live" else _sim_engine(specs)
-    folder = RunFolder.create(out, specs)
+    earlier = read_baseline(baseline, specs) if baseline else None
+    folder = RunFolder.create(out, specs, earlier)
     status = 0
     try:
-        with _progress_bar(f"{len(specs)} runs on {specs[0].engine}") as show_progress:
+        with progress_bar(f"{len(specs)} runs on {specs[0].engine}") as show_progress:
             play(folder, show_progress)
     except (KeyboardInterrupt, LabError) as error:
         finished = len(specs) - folder.unfinished
@@ -52,25 +51,3 @@ def _live_engine(specs: Sequence[RunSpec]) -> Play:
     return lambda folder, show_progress: engine.run_all(
         specs, toxiproxy, folder.keep, folder.write, show_progress
     )
-
-
-@contextmanager
-def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
-    console = Console(stderr=True)
-    columns = (title, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    tenths_logged = -1
-
-    def show(share: float) -> None:
-        nonlocal tenths_logged
-        progress.update(bar, completed=share)
-        # A log cannot redraw a bar, so it gets a line now and then.
-        if not console.is_terminal and int(share * 10) > tenths_logged:
-            tenths_logged = int(share * 10)
-            console.print(f"{title}: {share:.0%}")
-
-    with Progress(
-        *columns, console=console, refresh_per_second=4, disable=not console.is_terminal
-    ) as progress:
-        bar = progress.add_task(title, total=1.0)
-        show(0.0)
-        yield show

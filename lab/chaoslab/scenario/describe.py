@@ -40,6 +40,8 @@ def describe_fault(fault: Fault) -> str:
 def assumptions(scenario: Scenario) -> tuple[tuple[str, str], ...]:
     """What a run takes as given, each with its label."""
     patience = f"a person waits {write_time(scenario.patience)} for a result that exists"
+    if scenario.patience_after_faults:
+        patience += ", counted once the last fault has healed"
     return (
         ("Devices", _devices(scenario.devices)),
         ("Jobs", _jobs(scenario.job)),

@@ -117,6 +117,7 @@ class Scenario:
     compare: tuple[str, ...] = ("default", "long-poll", "websocket")
     description: Annotated[str, read_by(values.text)] = ""
     patience: Interval = 60.0
+    patience_after_faults: Flag = False  # it starts only when the last fault has healed
     devices: Devices = field(default_factory=Devices)
     job: Job = field(default_factory=Job)
     server: Server = field(default_factory=Server)
@@ -126,3 +127,9 @@ class Scenario:
     expect: tuple[Expect, ...] = ()
     source: str = ""  # the file's text
     argument: str = ""  # how to name it on a command line
+
+    @property
+    def draws_shared_fault(self) -> bool:
+        """Whether one draw of the seed times a fault for all the devices at once."""
+        shared = [fault for fault in self.faults if fault.kind in ("outage", "restart")]
+        return any(span and span.low < span.high for f in shared for span in (f.at, f.lasts))

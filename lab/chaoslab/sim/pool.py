@@ -6,13 +6,19 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
+from typing import TypeVar
 
 from chaoslab.errors import LabError
 from chaoslab.run_spec import RunSpec
 from chaoslab.sim.engine import simulate
 from chaoslab_reports.history import encode
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def run_all(
@@ -23,29 +29,57 @@ def run_all(
     """`keep` gets each run's index, history and wall time; `show_progress` the share done."""
     costs = [_estimate_cost(spec) for spec in specs]
     longest_first = sorted(range(len(specs)), key=lambda index: -costs[index])
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(
-        min(len(specs), _cores()), multiprocessing.get_context("spawn"), _start_worker
-    )
-    try:
-        # Workers inherit this, so Ctrl-C reaches only the process that tidies up.
-        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        try:
-            futures = {pool.submit(_run, specs[index]): index for index in longest_first}
-        finally:
-            signal.signal(signal.SIGINT, interrupt)
+    with worker_pool(len(specs)) as pool:
+        futures = {pool.submit(_run, specs[index]): index for index in longest_first}
         done = 0.0
         for future in as_completed(futures):
             index = futures.pop(future)
             keep(index, *future.result())
             done += costs[index]
             show_progress(done / sum(costs))
+
+
+class Pool:
+    def __init__(self, executor: ProcessPoolExecutor, size: int) -> None:
+        self._executor = executor
+        self._size = size
+        self._full_at = len(multiprocessing.active_children()) + size
+
+    def submit(self, work: Callable[[Item], Result], item: Item) -> Future[Result]:
+        if len(multiprocessing.active_children()) >= self._full_at:
+            return self._executor.submit(work, item)
+        # A new worker inherits this, so Ctrl-C reaches only the process that tidies up.
+        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            return self._executor.submit(work, item)
+        finally:
+            signal.signal(signal.SIGINT, interrupt)
+
+    def in_order(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Works only a little ahead, so that a reader who stops early has wasted little."""
+        ahead: deque[Future[Result]] = deque()
+        for item in items:
+            ahead.append(self.submit(work, item))
+            if len(ahead) > 4 * self._size:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+@contextmanager
+def worker_pool(most: int) -> Iterator[Pool]:
+    """A process for each core, up to `most`. None outlives the block."""
+    size = min(most, _cores())
+    others = set(multiprocessing.active_children())
+    executor = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        yield Pool(executor, size)
     except BrokenExecutor as error:
         raise LabError("A simulation process died. It may have run out of memory.") from error
     finally:
         for worker in set(multiprocessing.active_children()) - others:
             worker.kill()
-        pool.shutdown(cancel_futures=True)
+        executor.shutdown(cancel_futures=True)
 
 
 def _cores() -> int:

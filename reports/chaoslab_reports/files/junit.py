@@ -4,6 +4,7 @@ import io
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
+from chaoslab_reports.baseline.comparison import Comparison, Pair
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.grid import Grid
@@ -11,11 +12,13 @@ from chaoslab_reports.run import Run
 from chaoslab_reports.wording import interrupted
 
 
-def junit_xml(grid: Grid, unfinished: int) -> bytes:
+def junit_xml(grid: Grid, unfinished: int, comparison: Comparison | None = None) -> bytes:
     document = JUnitXml("chaoslab")
     for scenario, row in grid.rows.items():
         cases = [_case(scenario, run) for cell in row for run in cell.runs]
         document.add_testsuite(_suite(scenario, cases))
+    if comparison:
+        document.add_testsuite(_suite("baseline", [_compared(p) for p in comparison.pairs]))
     if unfinished:
         case = TestCase("every planned run finished", "chaoslab")
         case.result = [Error(interrupted(unfinished), "interrupted")]
@@ -30,6 +33,19 @@ def _suite(name: str, cases: list[TestCase]) -> TestSuite:
     suite = TestSuite(printable(name))
     suite.add_testcases(cases)
     return suite
+
+
+def _compared(pair: Pair) -> TestCase:
+    case = TestCase(printable(f"{pair.strategy}, against the baseline"), printable(pair.scenario))
+    lines = [printable(line) for line in pair.lines]
+    if pair.standing == "worse":
+        failure = Failure(printable("; ".join(pair.regressions)), "regression")
+        failure.text = "\n".join([*lines, f"Replay: {printable(pair.replay)}"])
+        case.result = [failure]
+    elif pair.standing != "no worse":
+        case.result = [Skipped(f"{pair.standing}: {'; '.join(lines)}")]
+    case.system_out = "\n".join([pair.standing, *lines])
+    return case
 
 
 def _case(scenario: str, run: Run) -> TestCase:

@@ -3,14 +3,16 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 
+from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.expectations import METRIC_UNITS
 from chaoslab_reports.run import Run
 
 FORMAT = 1
 
 
-def results_json(runs: Sequence[Run]) -> bytes:
+def results_json(runs: Sequence[Run], comparison: Comparison | None = None) -> bytes:
     entries = [
         {
             "scenario": run.start.scenario,
@@ -25,7 +27,10 @@ def results_json(runs: Sequence[Run]) -> bytes:
         }
         for run in runs
     ]
-    return f"{json.dumps({'format': FORMAT, 'runs': entries}, indent=2)}\n".encode()
+    document = {"format": FORMAT, "runs": entries}
+    if comparison:
+        document["baseline"] = asdict(comparison)
+    return f"{json.dumps(document, indent=2)}\n".encode()
 
 
 def _stored(metric: str, value: float | None) -> float | None:

@@ -1,17 +1,20 @@
 """summary.md: the results, short enough for a pull request."""
 
 from chaoslab_reports import findings
+from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import markdown, markdown_block
 from chaoslab_reports.grid import Grid, run_name
 from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, verdict_line
 from chaoslab_reports.wording import interrupted
 
 
-def summary_md(grid: Grid, unfinished: int) -> bytes:
+def summary_md(grid: Grid, unfinished: int, comparison: Comparison | None = None) -> bytes:
     blocks = ["## chaoslab results"]
     if unfinished:
         blocks.append(f"**{interrupted(unfinished)}**")
     blocks.append(verdict_line(grid.runs))
+    if comparison:
+        blocks.append(f"**{markdown(comparison.headline)}**")
     if grid.cells:
         blocks.append(f"Finding: {markdown(findings.headline(grid))}.")
     for verdict, heading in (("fail", "Violated"), ("inconclusive", "Inconclusive")):
@@ -23,6 +26,13 @@ def summary_md(grid: Grid, unfinished: int) -> bytes:
             blocks.append("\n".join(f"- {markdown(reason)}" for reason in run.reasons))
             if run.replay:
                 blocks.append(markdown_block(run.replay))
+    if comparison and comparison.noteworthy:
+        blocks.append("### Against the baseline")
+        for pair in comparison.noteworthy:
+            blocks.append(f"Runs of {markdown(pair.name)}, **{pair.standing}**:")
+            blocks.append("\n".join(f"- {markdown(line)}" for line in pair.lines))
+            if pair.replay:
+                blocks.append(markdown_block(pair.replay))
     if grid.cells:
         blocks += [
             "### Scenario by strategy",

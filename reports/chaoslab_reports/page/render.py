@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from chaoslab_reports import findings, overview, wording
+from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.charts.gallery import Gallery
 from chaoslab_reports.costs import costs
 from chaoslab_reports.escaping import printable
@@ -15,7 +16,9 @@ from chaoslab_reports.page import setting, tables
 from chaoslab_reports.tiles import GLOSSARY, LOOKS, tile
 
 
-def report_html(grid: Grid, gallery: Gallery, unfinished: int) -> bytes:
+def report_html(
+    grid: Grid, gallery: Gallery, unfinished: int, comparison: Comparison | None = None
+) -> bytes:
     environment = Environment(
         loader=PackageLoader("chaoslab_reports.page", "templates"),
         autoescape=True,
@@ -29,6 +32,7 @@ def report_html(grid: Grid, gallery: Gallery, unfinished: int) -> bytes:
         grid=grid,
         gallery=gallery,
         unfinished=unfinished,
+        comparison=comparison,
         looks=LOOKS,
         glossary=GLOSSARY,
         costs=costs,

@@ -1,0 +1,128 @@
+"""`chaoslab hunt`."""
+
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from chaoslab.commands.progress import progress_bar
+from chaoslab.errors import LabError, UsageError
+from chaoslab.hunt.draw import blank_schedule
+from chaoslab.hunt.search import Case, Search
+from chaoslab.hunt.trial import play
+from chaoslab.ledger import Ledger
+from chaoslab.run_folder import FOUND, out_folder
+from chaoslab.scenario.describe import describe_fault
+from chaoslab.scenario.load import find_strategy, load, parse
+from chaoslab.scenario.model import Scenario
+from chaoslab.scenario.spelling import suggestion
+from chaoslab.scenario.write import write_scenario
+from chaoslab.sim.pool import worker_pool
+from chaoslab_clients.strategy import BUILT_IN
+from chaoslab_reports.confidence import bound
+from chaoslab_reports.run import assess
+from chaoslab_reports.story import outcome_label, story_text, tell
+from chaoslab_reports.wording import counted, listed
+
+UNJUDGED = "unjudged.toml"
+
+
+def hunt_for_harm(
+    strategy: str, scenario: str | None, *, schedules: int, seed: int, out: Path | None
+) -> int:
+    """The exit status."""
+    search = Search(_blank_for(strategy, scenario), seed)
+    if out:
+        _clear(out, scenario)
+    try:
+        title = f"Trying {counted(schedules, 'schedule')}"
+        with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
+            search.run(pool, schedules, show_progress)
+            events = pool.submit(play, search.case.shrunk.schedule).result() if search.case else []
+    except KeyboardInterrupt:
+        raise LabError(f"Interrupted after {search.tried:,} of {schedules:,} schedules.") from None
+    if case := search.case:
+        assert case.shrunk.harmed
+        path = _keep(out, FOUND, _described(case, seed))
+        run = assess(events, replay=_replay(path))
+        print(_findings(case, path), end="\n\n")
+        print(story_text(run, tell(events, case.shrunk.harmed.id)))
+        return 1
+    if search.unjudged:
+        path = _keep(out, UNJUDGED, search.unjudged.schedule)
+        raise LabError(
+            f"Schedule {search.tried + 1:,} could not be judged: {search.unjudged.problem}\n"
+            f"Replay: {_replay(path)}"
+        )
+    if not search.met_a_fault:
+        raise LabError("Inconclusive: no fault met an unfinished operation. Raise --schedules.")
+    print(_survival(search))
+    return 0
+
+
+def _blank_for(typed: str, file: str | None) -> Scenario:
+    source = parse('duration = "1m"', "found") if file is None else load(file)
+    name = find_strategy(source, typed)
+    if name is None:
+        hint = suggestion(typed, source.strategies) or f". There are {list(source.strategies)}."
+        own = " For one of your own, name its file with --scenario." if file is None else ""
+        raise UsageError(f"--strategy: there is no strategy {typed!r}{hint}{own}")
+    if file is not None:
+        note = f"Hunting {name}, with the patience and [server] of {file} and nothing else of it."
+        if name in BUILT_IN and (others := [n for n in source.strategies if n not in BUILT_IN]):
+            note += f" That strategy is built in; the file defines {listed(others)}."
+        print(note, file=sys.stderr)
+    return blank_schedule(source, name)
+
+
+def _clear(out: Path, scenario: str | None) -> None:
+    """An earlier hunt's case must not be taken for this one's."""
+    ledger = Ledger(out_folder(out))
+    for name in (FOUND, UNJUDGED):
+        ledger.require_writable(name)
+        if scenario and Path(scenario).resolve() == (out / name).resolve():
+            raise UsageError(f"This hunt would replace {scenario}. Use another --out.")
+    for name in (FOUND, UNJUDGED):
+        ledger.remove(name)
+
+
+def _keep(out: Path | None, name: str, schedule: Scenario) -> Path:
+    folder = out_folder(out)
+    Ledger(folder).write(name, write_scenario(schedule).encode())
+    return folder / name
+
+
+def _replay(path: Path) -> str:
+    return shlex.join(["chaoslab", "run", f"./{path}" if str(path).startswith("-") else str(path)])
+
+
+def _described(case: Case, seed: int) -> Scenario:
+    assert case.shrunk.harmed
+    text = (
+        f"Shrunk from schedule {case.number} of a hunt with seed {seed}: "
+        f"an operation was {outcome_label(case.shrunk.harmed)}"
+    )
+    return replace(case.shrunk.schedule, description=text)
+
+
+def _findings(case: Case, path: Path) -> str:
+    schedule = case.shrunk.schedule
+    before, after = (
+        f"{counted(each.devices.count, 'device')} and {counted(len(each.faults), 'fault')}"
+        for each in (case.drawn.schedule, schedule)
+    )
+    size = f"It has {after}" if before == after else f"It shrank from {before} to {after}"
+    lines = [f"Schedule {case.number:,} harms {schedule.compare[0]}. {size}."]
+    lines += [f"  {describe_fault(fault)}" for fault in schedule.faults]
+    return "\n".join([*lines, f"Written to {path}"])
+
+
+def _survival(search: Search) -> str:
+    return (
+        f"{search.blank.compare[0]} survived {counted(search.tried, 'schedule')} (seed "
+        f"{search.seed}, {counted(search.operations, 'operation')}): "
+        "nothing was duplicated, missed, wrong or lost.\n"
+        f"A fault met an unfinished operation in {search.met_a_fault:,} of them. "
+        f"The share of such schedules that do harm could still be {bound(0, search.met_a_fault)} "
+        "(95% confidence)."
+    )

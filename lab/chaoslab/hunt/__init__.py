@@ -1,0 +1,1 @@
+"""Draws random fault schedules for one strategy, and shrinks one that does harm."""

@@ -1,0 +1,81 @@
+"""A scenario as the text of a file, with only the keys that differ from their defaults."""
+
+import json
+from dataclasses import MISSING, fields
+from itertools import groupby
+from typing import Any
+
+from chaoslab.scenario.model import Range, Scenario
+from chaoslab.scenario.schema import SECTIONS
+from chaoslab_clients.strategy import BUILT_IN
+
+_SHARES = ("share", "loss", "failure_rate")
+
+
+def write_scenario(scenario: Scenario) -> str:
+    """Of the scenario's own strategies, only those that it compares are written."""
+    changed = _changed(scenario)
+    top: dict[str, object] = {
+        key: changed[key]
+        for key in ("description", "duration", "compare", "patience", "patience_after_faults")
+        if key in changed
+    }
+    tables = [_table("", top)]
+    for name in SECTIONS:
+        if keys := _changed(getattr(scenario, name)):
+            tables.append(_table(f"[{name}]", keys))
+    tables += [_table("[[faults]]", _changed(fault)) for fault in scenario.faults]
+    for name in scenario.compare:
+        if name not in BUILT_IN:
+            keys = {"base": "default", **_changed(scenario.strategies[name])}
+            tables.append(_table(f"[strategies.{_value('name', name)}]", keys))
+    return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
+
+
+def _expect_tables(scenario: Scenario) -> list[str]:
+    tables: list[dict[str, object]] = []
+    for scope, group in groupby(
+        scenario.expect, lambda e: (e.strategies, e.expectation.kind, e.engine, e.min_devices)
+    ):
+        named = zip(("strategy", "kind", "engine", "min_devices"), scope, strict=True)
+        heading = {key: value for key, value in named if value not in ((), None, 1)}
+        tables.append(dict(heading))
+        for wanted in (expect.expectation for expect in group):
+            if wanted.metric in tables[-1]:
+                tables.append(dict(heading))
+            amount = wanted.value if wanted.value == "all" else _number(wanted.value)
+            if wanted.metric == "progress_seen":
+                amount = f"{_number(float(amount) * 100)}%"
+            if wanted.comparison != "==":
+                amount = f"{wanted.comparison} {amount}"
+            tables[-1][wanted.metric] = int(amount) if amount.isdecimal() else amount
+    return [_table("[[expect]]", keys) for keys in tables]
+
+
+def _changed(model: Any) -> dict[str, object]:
+    return {
+        "for" if field.name == "lasts" else field.name: getattr(model, field.name)
+        for field in fields(model)
+        if field.default is MISSING or getattr(model, field.name) != field.default
+    }
+
+
+def _table(header: str, keys: dict[str, object]) -> str:
+    return "\n".join([header, *(f"{key} = {_value(key, keys[key])}" for key in keys)]).lstrip()
+
+
+def _value(key: str, value: object) -> str:
+    if isinstance(value, Range):
+        value = "..".join(f"{_number(end)}s" for end in dict.fromkeys(value))
+    elif isinstance(value, float) and key in _SHARES:
+        value = f"{_number(value * 100)}%"
+    elif isinstance(value, float) and key == "bandwidth":
+        value = f"{_number(value / 1000)} kbit/s"
+    elif isinstance(value, float):
+        value = f"{_number(value)}s"
+    # TOML spells texts, whole numbers, switches and lists as JSON does.
+    return json.dumps(False if value is None else value, ensure_ascii=False)
+
+
+def _number(value: float) -> str:
+    return f"{value:.9f}".rstrip("0").rstrip(".")
