@@ -28,8 +28,10 @@ USUAL = (
     "short-rtt30-loss20",
     "short-rtt400-loss30",
     "short-rtt100-loss45",
+    "tls-rtt50-loss20",
     "tls-rtt100-loss10",
     "tls-rtt100-loss30",
+    "tls-rtt250-loss20",
 )
 MARKS_S = (0.15, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 30, 35, 60, 120)
 PERCENTILES = (25, 50, 75, 90, 95, 99)

@@ -19,8 +19,8 @@ GIVE_UP_AFTER_CLOSE_S = 102.2  # tcp_orphan_retries, 8 in effect
 FIRST_WINDOW = 10
 MAX_WINDOW = 256
 CUBIC_BETA = 0.7
-# Segments a round trip. Under loss, windows are so small that this outgrows the cubic curve.
-CUBIC_ALPHA = 3 * (1 - CUBIC_BETA) / (1 + CUBIC_BETA)
+CUBIC_C = 0.4
+CUBIC_ALPHA = 3 * (1 - CUBIC_BETA) / (1 + CUBIC_BETA)  # segments a round trip, to match Reno
 
 
 @dataclass(slots=True)
@@ -51,13 +51,15 @@ class RoundTrip:
     """The estimate behind the timeout [tcp_rtt_estimator]. It rises at once and falls slowly."""
 
     def __init__(self, sample: float) -> None:
-        self.smoothed = sample
+        self.smoothed = self.least = sample
         self._deviation = sample / 2
         self._margin = self._round_margin = max(2 * sample, MIN_MARGIN_S)
         self._round_ends = 0
         self.timeout = min(sample + self._margin, MAX_TIMEOUT_S)
 
     def add(self, sample: float, acked: int, sent: int) -> None:
+        if sample < self.least:
+            self.least = sample
         error = sample - self.smoothed
         self.smoothed += error / 8
         change = abs(error) - self._deviation
@@ -81,7 +83,10 @@ class Window:
     def __init__(self, size: int) -> None:
         self.size = size
         self.threshold = MAX_WINDOW
-        self._credit = 0.0
+        self._credit = 0  # segments delivered since it last grew
+        self._peak = self._curve_base = 0
+        self._curve_began: float | None = None
+        self._reno = 0.0
         self._before = size, self.threshold
         self._delivered = self.sent = 0  # since the last cut
         self._most_used = self._round_ends = 0
@@ -93,19 +98,39 @@ class Window:
         if acked >= self._round_ends or filled or busier:
             self._most_used, self._filled, self._round_ends = outstanding, filled, sent
 
-    def grow(self, delivered: int) -> None:
+    def grow(self, delivered: int, now: float, rtt: float) -> None:
         if self.size < self.threshold:
-            if self._filled or self.size < 2 * self._most_used:
-                self.size = min(self.size + delivered, self.threshold)
-        elif self._filled:
-            self._credit += CUBIC_ALPHA * delivered / self.size
-            if self._credit >= 1:
-                self.size, self._credit = min(self.size + 1, MAX_WINDOW), 0.0
+            if not (self._filled or self.size < 2 * self._most_used):
+                return
+            step = min(delivered, self.threshold - self.size)
+            self.size, delivered = self.size + step, delivered - step
+        elif not self._filled:
+            return
+        if delivered:
+            self._credit += delivered
+            if self._credit * self._cubic_rate(delivered, now, rtt) >= 1:
+                self.size, self._credit = min(self.size + 1, MAX_WINDOW), 0
+
+    def _cubic_rate(self, delivered: int, now: float, rtt: float) -> float:
+        """Segments to add for each one delivered [bictcp_update]."""
+        if self._curve_began is None:
+            self._curve_began, self._curve_base, self._reno = now, self.size, self.size
+        top = max(self._peak, self._curve_base)
+        past_top = now + rtt - self._curve_began - math.cbrt((top - self._curve_base) / CUBIC_C)
+        self._reno += CUBIC_ALPHA * delivered / self.size
+        target = max(int(top + CUBIC_C * past_top**3), int(self._reno))
+        # Linux's bounds: a half at most, and a twentieth at least while no peak is known.
+        return min(max((target - self.size) / self.size, 0.0 if self._peak else 0.05), 0.5)
 
     def cut(self) -> None:
         self._before = self.size, max(self.threshold, self.size * 3 // 4)
         self.threshold = max(2, int(self.size * CUBIC_BETA))
+        self._peak = int(self.size * (1 + CUBIC_BETA) / 2) if self.size < self._peak else self.size
+        self._curve_began = None
         self._credit = self._delivered = self.sent = 0
+
+    def collapse(self) -> None:
+        self.size, self._peak, self._curve_began = 1, 0, None
 
     def undo_cut(self) -> None:
         size, threshold = self._before
@@ -121,15 +146,17 @@ class Window:
             room = min(room, self.threshold - in_flight)
         self.size = in_flight + max(room, 0 if self.sent else 1)
 
-    def rest(self, timeouts: float) -> None:
-        """An idle window halves with each timeout that passes [tcp_cwnd_restart]."""
-        if self.size > FIRST_WINDOW:
+    def rest(self, idle: float, now: float, timeout: float) -> None:
+        """While idle, the curve stands still and each timeout halves it [tcp_cwnd_restart]."""
+        if self._curve_began is not None:
+            self._curve_began = min(self._curve_began + idle, now)
+        if self.size > FIRST_WINDOW and idle > timeout:
             self.threshold = max(self.threshold, self.size * 3 // 4)
-            self.size = max(self.size >> int(timeouts), FIRST_WINDOW)
+            self.size = max(self.size >> int(idle / timeout), FIRST_WINDOW)
 
 
-# It is "recovering" from a loss that later packets showed up.
-State = Literal["open", "recovering", "timed out"]
+# When later packets show up a gap, it is "doubting" until it takes that for a loss.
+State = Literal["open", "doubting", "recovering", "timed out"]
 
 
 class Sender:
@@ -151,6 +178,7 @@ class Sender:
         self._acked = self.offset = self._turn = 0
         self._closing = self._fin_sent = False
         self._state: State = "open"
+        self._latest = Segment(0, 0, b"", fin=False)  # the last sent of those known to have arrived
         self._recovered_at = 0  # the offset whose acknowledgement makes the state open again
         self._first_resent_at = math.inf  # in this recovery
         self._probed: int | None = None  # the offset at the last probe, until its outcome is known
@@ -182,8 +210,7 @@ class Sender:
         now, window = self._agenda.now(), self._window
         if not self._unacked:
             self._progress_at = now
-            if now - self._sent_at > self._round_trip.timeout:
-                window.rest((now - self._sent_at) / self._round_trip.timeout)
+            window.rest(now - self._sent_at, now, self._round_trip.timeout)
         room = at_first = window.size - self._in_flight()
         while room > 0 and self._has_more():
             self._send_new(now)
@@ -207,7 +234,7 @@ class Sender:
             sample = self._agenda.now() - first.sent_at
             self._round_trip.add(max(sample, least_sample), self._acked, self.offset)
             self._timeouts = 0
-            self._window.grow(1)
+            self._window.grow(1, self._agenda.now(), self._round_trip.least)
             self.flush()
             return
         done = []
@@ -225,10 +252,10 @@ class Sender:
         if ack.held or self._state != "open" or any(s.resent for s in arrived):
             self._recover(ack, arrived + newly_held, bool(done))
         else:
-            self._window.grow(len(arrived))
+            self._window.grow(len(arrived), now, self._round_trip.least)
         if not self._unacked:
             self._timer.cancel()
-        elif done:
+        elif done and self._state != "doubting":
             self._set_timer(self._round_trip.timeout)
         if self._state != "open":
             self._resend_lost()
@@ -260,7 +287,16 @@ class Sender:
         return ack.echo if done else None
 
     def _recover(self, ack: Ack, arrived: list[Segment], advanced: bool) -> None:
-        """Find what is lost, and move between the states [tcp_fastretrans_alert]."""
+        """Take in an acknowledgement that may bear on a loss [tcp_fastretrans_alert]."""
+        self._leave_if_over(ack, arrived, advanced)
+        found_loss = self._find_losses(ack, arrived)
+        delivered = len(arrived) + ack.duplicate  # a needless repeat has left the network too
+        if self._state == "recovering":
+            self._window.ease_down(delivered, self._in_flight(), advanced and not found_loss)
+        elif advanced:
+            self._window.grow(delivered, self._agenda.now(), self._round_trip.least)
+
+    def _leave_if_over(self, ack: Ack, arrived: list[Segment], advanced: bool) -> None:
         window = self._window
         needless = advanced and ack.echo < self._first_resent_at < math.inf
         if self._state == "timed out" and (
@@ -271,31 +307,52 @@ class Sender:
             self._state = "open"
             for segment in self._unacked:
                 segment.lost = False
+        elif self._state == "doubting":
+            self._state = "open"  # until the gap is found again
         elif self._state != "open" and self._acked >= self._recovered_at:
             if needless:
                 window.undo_cut()
             elif self._state == "recovering":
                 window.size = window.threshold
             self._state = "open"
-        # A segment is lost once one sent after it has arrived (RACK).
-        latest = max(
-            (s.turn for s in arrived if not s.resent or s.held or ack.echo >= s.sent_at), default=0
-        )
-        lost = [s for s in self._unacked if s.turn < latest and not (s.held or s.lost)]
+
+    def _find_losses(self, ack: Ack, arrived: list[Segment]) -> bool:
+        """A segment is lost once one sent after it has arrived (RACK)."""
+        for segment in arrived:
+            earlier_copy = segment.resent and not segment.held and ack.echo < segment.sent_at
+            if segment.turn > self._latest.turn and not earlier_copy:
+                self._latest = segment
+        lost = self._overtaken()
+        if self._state == "open" and lost:
+            # It may only have been reordered, unless three others have passed it.
+            wait = lost[0].sent_at - self._latest.sent_at + self._round_trip.least / 4
+            if wait > 0 and sum(segment.held for segment in self._unacked) < 3:
+                self._state, lost = "doubting", []
+                self._timer.cancel()
+                self._timer = self._agenda.after(wait, self._stop_doubting)
         for segment in lost:
             segment.lost = True
         if self._state == "open":
             if any(s.lost or s.held for s in self._unacked):
                 self._enter("recovering")
+                self._set_timer(self._round_trip.timeout)
         elif self._state == "timed out" and any(segment.resent for segment in lost):
             self._enter("recovering")
-        if self._state == "recovering":
-            window.ease_down(len(arrived), self._in_flight(), advanced and not lost)
-        elif advanced:
-            window.grow(len(arrived))
+        return bool(lost)
+
+    def _overtaken(self) -> list[Segment]:
+        return [s for s in self._unacked if s.turn < self._latest.turn and not (s.held or s.lost)]
+
+    def _stop_doubting(self) -> None:
+        for segment in self._overtaken():
+            segment.lost = True
+        self._enter("recovering")
+        self._window.ease_down(1, self._in_flight(), going_well=False)
+        self._set_timer(self._round_trip.timeout)
+        self._resend_lost()
 
     def _enter(self, state: State) -> None:
-        if self._state == "open":
+        if self._state in ("open", "doubting"):
             self._first_resent_at = math.inf
         self._window.cut()
         self._state, self._recovered_at, self._probed = state, self.offset, None
@@ -382,7 +439,7 @@ class Sender:
         self._state, self._recovered_at = "timed out", self.offset
         self._timeouts += 1
         self._round_trip.back_off()
-        self._window.size = 1
+        self._window.collapse()
         for segment in self._unacked:
             segment.lost = not segment.held
         self._resend(0)

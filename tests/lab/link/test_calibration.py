@@ -26,7 +26,8 @@ CASES = [
 @cache
 def modelled(name, case, relayed=False):
     rtt, loss, random = FILES[name]["rtt_ms"] / 1000, FILES[name]["loss"], Random(1)
-    trials = (exchange_seconds(case, rtt, loss, random, relayed) for _ in range(1500))
+    count = 1500 if loss >= 0.3 else 800  # more where the tails are tested
+    trials = (exchange_seconds(case, rtt, loss, random, relayed) for _ in range(count))
     return sorted(seconds for seconds in trials if seconds is not None)
 
 

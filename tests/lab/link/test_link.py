@@ -93,8 +93,8 @@ def test_a_lost_segment_blocks_those_behind_it():
     assert bench.run(0.1).app.data == b""
     bench.run(1, until=lambda: bench.app.data)
     assert bench.app.data == b"first second"
-    # The second showed up the loss, so no timer had to run out.
-    assert bench.now == near(1.16)
+    # The second showed up the loss, and reordering is allowed a quarter of a round trip.
+    assert bench.now == near(1 + 0.1 + 0.025 + 0.05)
 
 
 def test_one_probe_is_followed_by_timeouts_that_double():
