@@ -29,6 +29,7 @@ class App:
         operation = self._operations.get(submission.operation) or self._add(
             Pending.new(submission, self._strategy, self._platform)
         )
+        operation.save()  # before anything can come between the tap and its record
         self._nursery.start_soon(operation.tap)
 
     def came_back(self) -> None:

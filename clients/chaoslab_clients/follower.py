@@ -2,12 +2,16 @@
 
 from contextlib import AbstractContextManager
 
+import trio
+
 from chaoslab_clients.api import Job, JobApi, Route, Update
 from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff
-from chaoslab_clients.http import HttpClient
+from chaoslab_clients.http import BROWSER_CONNECTIONS, HttpClient
 from chaoslab_clients.platform import EndState, Platform, Timeout
 from chaoslab_clients.strategy import Strategy
+
+ASK_AGAIN_AFTER_S = 2.0
 
 
 class Follower:
@@ -68,3 +72,27 @@ class Follower:
         if failure.final:
             raise failure
         await self.platform.clock.sleep(self.backoff.next_delay(failure.retry_after))
+        if isinstance(failure.__cause__, TimeoutError) and self.transport != "websocket":
+            await self._shed_idle_connections()
+
+    async def _shed_idle_connections(self) -> None:
+        """What silenced one connection has likely killed the idle ones, and each costs a timeout.
+
+        A page cannot close them. It uses them up, with overlapping requests for the status.
+        """
+        if not self.platform.browser:
+            self.http.close_idle()
+        elif self.strategy.reconcile:
+
+            async def ask() -> None:
+                try:
+                    await self.ask_status()
+                except Failure as failure:
+                    if isinstance(failure.__cause__, TimeoutError):
+                        return
+                nursery.cancel_scope.cancel()
+
+            async with trio.open_nursery() as nursery:
+                for _ in range(BROWSER_CONNECTIONS):
+                    nursery.start_soon(ask)
+                    await self.platform.clock.sleep(ASK_AGAIN_AFTER_S)

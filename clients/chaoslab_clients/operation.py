@@ -58,7 +58,6 @@ class Operation:
         await self._flow(self._pending.job, came_back=True)
 
     async def tap(self) -> None:
-        self._save()
         await self._flow(None, came_back=False)
 
     def came_back(self) -> None:
@@ -116,7 +115,7 @@ class Operation:
             self._finish(job, update.end)
             return None
         self._pending.job = job
-        self._save()
+        self.save()
         platform.screen.accepted(self._id, job.id)
         return job
 
@@ -145,7 +144,7 @@ class Operation:
                 else:
                     await follower.pause_after(failure)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         if self._strategy.persist and not self.finished:
             self._platform.storage.save(self._id, msgspec.json.encode(self._pending).decode())
 

@@ -38,6 +38,9 @@ class Agenda:
             self._sleep.relative_deadline = delay
         return timer
 
+    def clear(self) -> None:
+        self._timers.clear()
+
     def next_due(self) -> float:
         while self._timers and not self._timers[0][2].pending:
             heapq.heappop(self._timers)

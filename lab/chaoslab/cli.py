@@ -253,7 +253,8 @@ def main() -> None:
     try:
         app()
     except SystemExit as leaving:
-        sys.exit(3 if leaving.code == 128 + signal.SIGINT else leaving.code)
+        cut_short = isinstance(leaving.__context__, BrokenPipeError | KeyboardInterrupt)
+        sys.exit(3 if cut_short or leaving.code == 128 + signal.SIGINT else leaving.code)
     except Exception as error:
         sys.exit(_explain_failure(error))
 

@@ -17,6 +17,11 @@ from chaoslab_clients.strategy import Strategy, describe
 from chaoslab_reports.expectations import Expectation
 from chaoslab_reports.history import FORMAT, RunStarted
 
+_AFTER_SUSPEND = (
+    "on coming back, a mobile app drops its idle connections; a page cannot, and may wait on a "
+    "dead one until its request times out"
+)
+
 
 @dataclass(frozen=True)
 class RunSpec:
@@ -63,6 +68,7 @@ class RunSpec:
 
     def first_event(self) -> RunStarted:
         scenario = self.scenario
+        suspends = any(fault.kind == "suspend" for fault in scenario.faults)
         return RunStarted(
             at=0.0,
             format=FORMAT,
@@ -85,5 +91,6 @@ class RunSpec:
                 (label, text)
                 for label, text in assumptions(scenario)
                 if not (self.target and label in ("Jobs", "Server"))
-            ),
+            )
+            + ((("Apps", _AFTER_SUSPEND),) if suspends else ()),
         )

@@ -1,6 +1,6 @@
 """The side of a run that devices share: the gateway, and the server behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from chaoslab.agenda import Agenda
 from chaoslab.backend import Backend
@@ -10,6 +10,7 @@ from chaoslab.gateway.witness import SubmitWitness
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.model import Proxy
 from chaoslab.sink import Dial
+from chaoslab.turns import Turns
 from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
 
 
@@ -17,6 +18,7 @@ from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
 class Site:
     gateway: Gateway
     backend: Backend | None  # None where the server is someone else's
+    turns: Turns = field(default_factory=Turns)
 
 
 def reference_gateway(proxy: Proxy, dial: Dial, agenda: Agenda, recorder: Recorder) -> Gateway:

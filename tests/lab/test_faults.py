@@ -152,3 +152,30 @@ def test_share_picks_that_many_victims():
 
 def test_a_fault_that_meets_nothing_makes_the_run_inconclusive():
     assert one_device(fault("nat-drop", "1m")).run.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("strategy", ["default", "long-poll", "websocket"])
+def test_of_two_faults_at_one_instant_the_later_in_the_file_wins_on_every_device(strategy):
+    both = "".join(fault("network", "1s", more=f'rtt = "{rtt}"') for rtt in ("2s", "200ms"))
+    played = play(f'duration = "1m"\n[devices]\ncount = 12\n{both}', strategy)
+    assert [o.notice_s for o in played.run.operations] == pytest.approx([0.1] * 12, abs=0.01)
+
+
+def test_a_slow_spell_ends_when_it_ends():
+    dip = fault("network", "1s", "2s", 'bandwidth = "1 kbit/s"')
+    text = 'duration = "2m"\ndevices.count = 1\njob.progress_events = 200\n'
+    played = play(f'{text}[network]\nbandwidth = "10 Mbit/s"\n{dip}')
+    assert played["notice_p50_s"] == pytest.approx(0.05, abs=0.01)
+
+
+def test_a_very_slow_link_still_delivers():
+    assert one_device('[network]\nbandwidth = "8 kbit/s"').outcomes == ["shown"]
+
+
+def test_a_tap_that_had_to_wait_puts_off_the_later_ones():
+    played = one_device(fault("suspend", "21s", "79s"), devices="operations = 3")
+    assert played.times(h.Tapped) == [0, 100, 125]
+
+
+def test_a_kill_at_the_instant_of_a_tap_finds_the_key_saved():
+    assert one_device(fault("kill", "0s", more='after = "tap"')).outcomes == ["shown"]

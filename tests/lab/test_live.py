@@ -33,13 +33,14 @@ base = "sse"
 transport = "long-poll"
 """
 FAULTS = {
-    "network": fault("network", "3s", "10s", 'rtt = "2s"\nbandwidth = "1 Mbit/s"'),
+    "network": fault("network", "3s", "10s", 'rtt = "2s"'),
     "nat-drop": fault("nat-drop", "3s"),
     "handover": fault("handover", "3s"),
     "offline": fault("offline", "3s", "2s"),
     "lost-response": fault("lost-response", "0s", "3s") + "[network]\nrtt = '600ms'",
     "suspend": fault("suspend", "3s", "5s"),
     "kill": fault("kill", "3s", "2s"),
+    "kill-at-the-tap": fault("kill", "0s", "1s"),
     "outage": fault("outage", "3s", "2s"),
     "restart": fault("restart", "3s", "2s"),
     "buffering": '[proxy]\nbuffering = "always"\nwebsocket = false',

@@ -99,3 +99,10 @@ def test_heavy_loss_charges_twice_without_a_key():
     run = assess(simulate(RunSpec(load("packet-loss"), "no-key")))
     assert run.metrics["duplicate_jobs"] > 0
     assert run.verdict == "pass"
+
+
+@pytest.mark.parametrize("strategy", ["default", "long-poll", "websocket", "poll"])
+def test_a_run_may_end_with_requests_on_their_way(strategy):
+    played = play('duration = "2s"\n[devices]\ncount = 60\nstart = "1s..1.99s"', strategy)
+    assert played["undecided"] == 60
+    assert 0 < len(played.of(h.JobCreated)) < 60

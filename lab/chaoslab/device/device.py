@@ -10,6 +10,7 @@ from chaoslab.device.process import AppProcess
 from chaoslab.device.sockets import AppNetwork
 from chaoslab.link.route import Route
 from chaoslab.recorder import Recorder
+from chaoslab.turns import Moment, Turns
 from chaoslab_clients.api import JobApi, Submission
 from chaoslab_clients.app import App
 from chaoslab_clients.platform import Platform
@@ -41,7 +42,8 @@ class Device:
     ) -> None:
         self.index = index
         self.route = route
-        self.first = {"tap": trio.Event(), "accepted": trio.Event()}
+        self.first = {"tap": Moment(recorder), "accepted": Moment(recorder)}
+        self.turns = Turns()
         self.ends_shown: set[str] = set()
         self._api = api
         self._strategy = strategy

@@ -9,10 +9,8 @@ from chaoslab.link.route import Route
 from chaoslab.plan import PlannedDevice, PlannedOperation, random_stream
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
+from chaoslab.turns import Step
 from chaoslab_clients.api import Submission
-
-# A fault planned for the moment of a tap is in force first, whatever the scheduler does.
-AFTER_FAULTS_S = 1e-6
 
 
 class DeviceScript:
@@ -34,18 +32,24 @@ class DeviceScript:
             nursery.start_soon(self.device.run)
             for fault in self._planned.faults:
                 nursery.start_soon(play_device_fault, fault, self.device, self._recorder)
+            delay = 0.0  # a tap that had to wait puts off the later ones, so they do not bunch
             for operation in self._planned.operations:
-                await self._recorder.sleep_until(operation.tap_at + AFTER_FAULTS_S)
-                await self.device.wait_for_foreground()
-                self.device.tap(self._submission(operation))
+                delay += await self._tap(operation, operation.tap_at + delay)
                 if operation.tap_again_after is not None:
-                    nursery.start_soon(self._tap_again, operation, operation.tap_again_after)
+                    again_at = operation.tap_at + delay + operation.tap_again_after
+                    nursery.start_soon(self._tap, operation, again_at)
 
-    async def _tap_again(self, operation: PlannedOperation, after: float) -> None:
-        await trio.sleep(after)
-        await self.device.wait_for_foreground()
-        if operation.id not in self.device.ends_shown:
-            self.device.tap(self._submission(operation))
+    async def _tap(self, operation: PlannedOperation, at: float) -> float:
+        """How long it had to wait for the app to be in the foreground."""
+        device, recorder = self.device, self._recorder
+        with device.turns.booked(at, Step.TAP, 0) as turn:
+            await device.turns.wait(turn, recorder)
+        ready_at = recorder.now()
+        await device.wait_for_foreground()
+        waited = round(recorder.now() - ready_at, 3)
+        if operation.id not in device.ends_shown:
+            device.tap(self._submission(operation))
+        return waited
 
     def _submission(self, operation: PlannedOperation) -> Submission:
         body = {

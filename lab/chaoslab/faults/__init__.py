@@ -1,9 +1,8 @@
 """The nine faults. A new one is a file here, a line in a table below, and a test."""
 
+import math
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-
-import trio
+from contextlib import AbstractAsyncContextManager, ExitStack
 
 from chaoslab.device.device import Device
 from chaoslab.faults import (
@@ -22,6 +21,7 @@ from chaoslab.plan import PlannedFault
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.model import Fault, FaultKind
 from chaoslab.site import Site
+from chaoslab.turns import Step, Turns
 from chaoslab_reports.history import FaultBegan, FaultEnded
 
 Enactment = AbstractAsyncContextManager[Effect]
@@ -43,40 +43,46 @@ ON_SITE: dict[FaultKind, Callable[[Fault, Site], Enactment]] = {
 
 async def play_device_fault(planned: PlannedFault, device: Device, recorder: Recorder) -> None:
     fault = planned.fault
-    if fault.after:
-        await device.first[fault.after].wait()
-        await trio.sleep(planned.at)
-    else:
-        await recorder.sleep_until(planned.at)
-    await _hold(planned, ON_DEVICE[fault.kind](fault, device), device.index, recorder)
+    since = await device.first[fault.after].wait() if fault.after else 0.0
+    enactment = ON_DEVICE[fault.kind](fault, device)
+    await hold(planned, since, enactment, device.index, device.turns, recorder)
 
 
 async def play_site_fault(planned: PlannedFault, site: Site, recorder: Recorder) -> None:
-    await recorder.sleep_until(planned.at)
-    await _hold(planned, ON_SITE[planned.fault.kind](planned.fault, site), None, recorder)
+    enactment = ON_SITE[planned.fault.kind](planned.fault, site)
+    await hold(planned, 0.0, enactment, None, site.turns, recorder)
 
 
-async def _hold(
-    planned: PlannedFault, enactment: Enactment, device: int | None, recorder: Recorder
+async def hold(
+    planned: PlannedFault,
+    since: float,
+    enactment: Enactment,
+    device: int | None,
+    turns: Turns,
+    recorder: Recorder,
 ) -> None:
     """The history has the times at which the fault really took hold and let go."""
-    due = recorder.now()
-    async with enactment as effect:
-        began = FaultBegan(
-            at=recorder.now(),
-            fault=planned.index,
-            kind=planned.fault.kind,
-            device=device,
-            enacted_by=effect.enacted_by,
-            lasts=effect.lasts,
-            background=effect.background,
-            cuts_off=effect.cuts_off,
-        )
-        recorder.add(began)
-        if not effect.lasts:
-            return
-        if planned.lasts is not None:
-            await recorder.sleep_until(due + planned.lasts)
-        elif not effect.heals_itself:
-            await trio.sleep_forever()
-    recorder.add(FaultEnded(recorder.now(), planned.index, device))
+    due = since + planned.at
+    with turns.booked(due, Step.FAULT_BEGINS, planned.index) as beginning, ExitStack() as ending:
+        await turns.wait(beginning, recorder)
+        async with enactment as effect:
+            began = FaultBegan(
+                at=recorder.now(),
+                fault=planned.index,
+                kind=planned.fault.kind,
+                device=device,
+                enacted_by=effect.enacted_by,
+                lasts=effect.lasts,
+                background=effect.background,
+                cuts_off=effect.cuts_off,
+            )
+            recorder.add(began)
+            if not effect.lasts:
+                return
+            lasts = planned.lasts
+            if lasts is None:
+                lasts = 0.0 if effect.heals_itself else math.inf
+            end = ending.enter_context(turns.booked(due + lasts, Step.FAULT_ENDS, planned.index))
+            turns.give_up(beginning)
+            await turns.wait(end, recorder)
+        recorder.add(FaultEnded(recorder.now(), planned.index, device))

@@ -13,6 +13,6 @@ async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
     given = {"rtt": fault.rtt, "loss": fault.loss, "bandwidth": fault.bandwidth}
     changes = {name: value for name, value in given.items() if value is not None}
     await device.route.change(changes)
-    parts = {"link" if name == "loss" else device.route.enactor for name in changes}
+    parts = {device.route.enactor if name == "rtt" else "link" for name in changes}
     yield Effect(" and ".join(sorted(parts)), cuts_off=fault.loss == 1)
     await device.route.change_back(changes)

@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from chaoslab.agenda import Timer
 from chaoslab.link.end import End
+from chaoslab.link.packets import Ack
 from chaoslab.link.path import HEADER_BYTES, Path
-from chaoslab.link.sender import FIRST_WINDOW, Ack
+from chaoslab.link.window import FIRST_WINDOW
 from chaoslab.sink import Dial, Sink
 
 # Linux's schedules. After the last gap, that side gives up.
@@ -97,7 +98,7 @@ class Connection:
                 self._path.device_bytes += payload + HEADER_BYTES
             arrive()
 
-        self._path.carry(up, payload, trips, cross_nat, relayed=relayed)
+        self._path.carry(up, payload, trips, cross_nat)
 
     def _send_syn(self) -> None:
         if len(self._syns) == len(SYN_GAPS_S):

@@ -8,8 +8,9 @@ from operator import attrgetter
 from typing import Protocol
 
 from chaoslab.agenda import Timer
+from chaoslab.link.packets import SEGMENT_BYTES, Ack, Segment
 from chaoslab.link.path import Path
-from chaoslab.link.sender import SEGMENT_BYTES, Ack, Segment, Sender
+from chaoslab.link.sender import Sender
 from chaoslab.sink import Sink, connection_reset
 
 # Writes this close together share a segment. On the wall clock, "at once" takes longer.
@@ -158,7 +159,8 @@ class End:
         if ack.sent_at - self._data_at < DELAYED_ACK_S:
             self._answering = True
         arrive = partial(self.peer._arrive, segment, ack, 1 - trips)
-        self._carry(len(segment.data), trips, arrive, relayed=relayed)
+        # A relay carries each byte once, so it cannot swallow one that is sent again.
+        self._carry(len(segment.data), trips, arrive, relayed=relayed and not segment.resent)
 
     def _ack_arrived(self, offset: int, ack: Ack) -> None:
         if self.sender is None:

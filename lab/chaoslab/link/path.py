@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 
 from chaoslab.agenda import Agenda
+from chaoslab.link.bottleneck import Bottleneck
 
 HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 
@@ -17,36 +19,44 @@ class Conditions:
 
 
 class Path:
-    """With `relayed`, something else (Toxiproxy) gives the stream's bytes their latency and
-    bandwidth, and the path adds only what that cannot: handshakes, and the waits after a loss.
+    """With `relayed`, something else (Toxiproxy) gives the stream's bytes their latency, and the
+    path adds only what that cannot: handshakes, the waits after a loss, and shared bandwidth.
     """
 
     def __init__(
         self, agenda: Agenda, random: Random, conditions: Conditions, *, relayed: bool = False
     ) -> None:
         self.agenda = agenda
-        self.conditions = conditions
         self.relayed = relayed
         self.offline = False
         self.device_bytes = 0
         self._random = random
-        self._free_at = {True: 0.0, False: 0.0}
+        self._bottlenecks = {True: Bottleneck(agenda), False: Bottleneck(agenda)}
+        self.conditions = conditions
 
-    def carry(
-        self, up: bool, payload: int, trips: float, arrive: Callable[[], None], *, relayed: bool
-    ) -> None:
-        """Lose the packet, or deliver it after `trips` round trips and its turn on the wire."""
+    @property
+    def conditions(self) -> Conditions:
+        return self._conditions
+
+    @conditions.setter
+    def conditions(self, conditions: Conditions) -> None:
+        self._conditions = conditions
+        for bottleneck in self._bottlenecks.values():
+            bottleneck.set_rate(conditions.bandwidth)
+
+    def carry(self, up: bool, payload: int, trips: float, arrive: Callable[[], None]) -> None:
+        """Lose the packet, or deliver it after its turn on the wire and `trips` round trips."""
         if self.offline:
             return
         size = payload + HEADER_BYTES
-        conditions = self.conditions
-        lost = self._random.random() < conditions.loss
-        delay = trips * conditions.rtt
-        if conditions.bandwidth and not relayed:
-            now = self.agenda.now()
-            self._free_at[up] = max(now, self._free_at[up]) + size * 8 / conditions.bandwidth
-            delay += self._free_at[up] - now
         if up:
             self.device_bytes += size
-        if not lost:
-            self.agenda.after(delay, arrive)
+        if self._conditions.bandwidth:
+            self._bottlenecks[up].send(size, partial(self._travel, trips, arrive))
+        else:
+            self._travel(trips, arrive)
+
+    def _travel(self, trips: float, arrive: Callable[[], None]) -> None:
+        conditions = self._conditions
+        if self._random.random() >= conditions.loss and not self.offline:
+            self.agenda.after(trips * conditions.rtt, arrive)

@@ -29,7 +29,7 @@ class Route(ABC):
 
     @property
     def enactor(self) -> str:
-        """The part that makes black holes, resets, latency and bandwidth on this route."""
+        """The part that makes black holes, resets and latency on this route."""
         return self.relay or "link"
 
     async def change(self, changes: dict[str, float]) -> None:

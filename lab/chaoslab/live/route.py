@@ -73,14 +73,11 @@ class ToxiproxyRoute(Route):
         await self._update_relay()
 
     def _wanted_toxics(self) -> dict[str, Toxic]:
-        conditions = self.link.path.conditions
-        rtt_ms = round(conditions.rtt * 1000)
+        # No `bandwidth` toxic: it limits each connection apart, in whole kB/s, without headers.
+        rtt_ms = round(self.link.path.conditions.rtt * 1000)
         toxics = {}
         for stream, latency in zip(_STREAMS, (rtt_ms // 2, rtt_ms - rtt_ms // 2), strict=True):
             toxics[f"latency-{stream}"] = Toxic("latency", stream, {"latency": latency})
-            if conditions.bandwidth:
-                kilobytes = max(1, round(conditions.bandwidth / 8000))
-                toxics[f"bandwidth-{stream}"] = Toxic("bandwidth", stream, {"rate": kilobytes})
         if self.losing_responses:
             toxics[_LOSE_RESPONSES] = Toxic("reset_peer", "downstream", {"timeout": 0})
         return toxics

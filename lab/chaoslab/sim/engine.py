@@ -49,4 +49,5 @@ async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
             script.device.record_end()
         recorder.stopped = True
         nursery.cancel_scope.cancel()
+    agenda.clear()  # or packets still on their way would arrive while Trio shuts down
     return [spec.first_event(), *recorder.events, RunEnded(spec.scenario.duration)]

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chaoslab.link.packets import SEGMENT_BYTES
 from chaoslab.link.path import HEADER_BYTES
-from chaoslab.link.sender import SEGMENT_BYTES
 from link_bench import Bench
 
 
@@ -147,7 +147,7 @@ def test_tls_costs_a_round_trip(tls, trips):
 
 
 def test_a_relayed_link_delays_only_handshakes_and_losses():
-    bench = Bench(tls=True, relayed=True, bandwidth=10e6)
+    bench = Bench(tls=True, relayed=True)
     bench.answer(bytes(5000))
     bench.connect(b"request").run(1)
     assert bench.opened_at == pytest.approx(0.2, abs=0.01)
