@@ -5,6 +5,7 @@ Names in brackets are the kernel's functions, in net/ipv4/tcp_input.c and its ne
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 from chaoslab.agenda import Agenda, Timer
 from chaoslab.link.packets import SEGMENT_BYTES, Ack, Segment
@@ -14,6 +15,9 @@ from chaoslab.link.window import Window
 PROBE_MARGIN_S = 0.002
 GIVE_UP_S = 924.6  # tcp_retries2 = 15
 GIVE_UP_AFTER_CLOSE_S = 102.2  # tcp_orphan_retries, 8 in effect
+
+# When later packets show up a gap, it is "doubting" until it takes that for a loss.
+State = Literal["open", "doubting", "recovering", "timed out"]
 
 
 class Sender:

@@ -1,7 +1,6 @@
 """How many segments may be in flight, by Linux's cubic."""
 
 import math
-from typing import Literal
 
 FIRST_WINDOW = 10
 MAX_WINDOW = 256
@@ -86,7 +85,3 @@ class Window:
         if self.size > FIRST_WINDOW and idle > timeout:
             self.threshold = max(self.threshold, self.size * 3 // 4)
             self.size = max(self.size >> int(idle / timeout), FIRST_WINDOW)
-
-
-# When later packets show up a gap, it is "doubting" until it takes that for a loss.
-State = Literal["open", "doubting", "recovering", "timed out"]
