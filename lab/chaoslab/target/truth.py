@@ -12,7 +12,7 @@ from chaoslab_reports import history as h
 
 MOST_REQUESTS_PER_S = 50
 # A stream may tell of an end a moment before the status route does.
-_STATUS_LAG_S = 2.0
+_STATUS_LAG_S = 1.0
 
 
 class Pace:

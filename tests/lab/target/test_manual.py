@@ -1,0 +1,16 @@
+import re
+from pathlib import Path
+
+from chaoslab.target.load import parse_target
+from chaoslab.target.schema import KEYS
+
+MANUAL = (Path(__file__).parents[3] / "docs" / "targets.md").read_text()
+
+
+def test_the_manual_names_every_key():
+    assert [key for keys in KEYS.values() for key in keys if f"`{key}`" not in MANUAL] == []
+
+
+def test_its_example_is_valid():
+    (example,) = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+    assert set(parse_target(example, "manual", {"API_TOKEN": "x"}).routes) == {"status", "events"}

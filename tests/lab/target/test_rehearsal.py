@@ -1,0 +1,66 @@
+"""A target that cannot work gets a clear message before any run."""
+
+import socket
+
+import pytest
+
+from chaoslab.target.load import parse_target
+from chaoslab.target.rehearsal import rehearse
+from chaoslab.target.session import Session, TargetError
+from shaped_api import EXAMPLES, TOKEN
+
+
+def example(name, environment, old="", new=""):
+    text = (EXAMPLES / f"{name}.toml").read_text()
+    assert old in text
+    return parse_target(text.replace(old, new), name, environment)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("stream-url", "Bearer $", "Token $", "answered 401. Check the credentials"),
+        ("stream-url", 'origins = ["${STREAM_URL}"]', "", "not listed in `origins`"),
+        ("stream-url", '["done"]', '["finished"]', '"done"; if one of those is an end'),
+        ("stream-url", '"urls.get"', '"urls.got"', "`url` in [status] (urls.got) matched no URL"),
+        ("polling-only", '"/tasks"', '"/bad/html/tasks"', "should be JSON, and is HTML"),
+        ("polling-only", '"/tasks"', '"/bad/endless/tasks"', "longer than 1 MiB"),
+        ("polling-only", '"/tasks"', '"/bad/elsewhere/tasks"', "not listed in `origins`"),
+        ("polling-only", '"/tasks"', '"/jobs"', "answered 404"),
+        ("polling-only", '"task_id"', '"id"', "`job_id` in [submit] (id) matched nothing"),
+        ("polling-only", '"task_status"', '"status"', "(status) matched nothing"),
+        ("polling-only", '"30s"', '"1s"', "after 1 s (`job_timeout`): `state` in [status]"),
+        (
+            "polling-only",
+            '[submit]\npath = "',
+            'answer_timeout = "1s"\n[submit]\npath = "/bad/silent',
+            "no whole answer within 1 s",
+        ),
+        ("query-cursor", "/responses/{job_id}?", "/bad/endless/{job_id}?", "longer than 1 MiB"),
+        ("query-cursor", "/responses/{job_id}?", "/bad/html/{job_id}?", "not text/event-stream"),
+        ("query-cursor", "/responses/{job_id}?", "/nowhere/{job_id}?", "answered 404"),
+        ("query-cursor", 'state = "type"', 'state = "kind"', "(kind) matched nothing"),
+        ("form-key", "length(entries)", "total", "(total) matched no number"),
+    ],
+)
+async def test_it_says_what_is_wrong(environment, name, old, new, said):
+    target = example(name, environment, old, new)
+    with pytest.raises(TargetError) as raised:
+        await rehearse(target, ["sse"] if "events" in target.routes else [])
+    assert said in str(raised.value)
+    assert TOKEN not in str(raised.value)
+    assert environment["API_URL"].removeprefix("http://") + "/" not in str(raised.value)
+
+
+async def test_a_target_that_is_down():
+    with socket.socket() as unlistened:
+        unlistened.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unlistened.getsockname()[1]}"
+        with pytest.raises(TargetError, match=r"cannot connect \(Connection refused\)"):
+            await rehearse(example("polling-only", {"API_URL": url}), [])
+
+
+async def test_a_redirect_within_the_origin_is_followed(environment):
+    session = Session(example("polling-only", environment, '"/tasks', '"/bad/moved/tasks'))
+    assert await session.ask_status(await session.submit("one", None)) is None
+    session.close()

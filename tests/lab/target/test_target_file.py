@@ -1,0 +1,173 @@
+import json
+from urllib.parse import parse_qs
+
+import pytest
+
+from chaoslab.errors import UsageError
+from chaoslab.target.api import TargetApi
+from chaoslab.target.load import load_target, parse_target, remote_origins
+from chaoslab_clients.api import Job, Submission
+from chaoslab_clients.messages import Request, Response, Unreadable, redirected
+
+SIMPLE = """\
+base_url = "http://127.0.0.1:3000"
+[headers]
+Authorization = "Bearer ${API_TOKEN}"
+[submit]
+path = "/exports"
+body = { report = "sales", reference = "{operation}" }
+job_id = "export.id"
+[status]
+path = "/exports/{job_id}"
+state = "export.phase"
+succeeded = ["ready"]
+failed = ["broken"]
+[events]
+path = "/exports/{job_id}/stream"
+state = "phase"
+"""
+SECRET = 'se"cret/0123456789+&'
+TAP = Submission("d0-1", {})
+
+
+def api(*changes, salt="salt"):
+    text = SIMPLE
+    for old, new in changes:
+        assert old in text
+        text = text.replace(old, new)
+    return TargetApi(parse_target(text, "api.toml", {"API_TOKEN": SECRET + "\n"}), salt)
+
+
+def test_the_simple_form():
+    request = api().submit(TAP, "key")
+    assert (request.method, request.origin) == ("POST", "http://127.0.0.1:3000")
+    assert json.loads(request.body) == {"report": "sales", "reference": "chaoslab-salt-d0-1"}
+    assert request.credentials["Authorization"] == f"Bearer {SECRET}"
+    assert request.credentials["Idempotency-Key"]
+    assert "Idempotency-Key" not in api().submit(TAP, None).credentials
+
+
+def test_a_key_repeats_within_a_run_and_never_between_runs():
+    def sent(key, salt):
+        return api(salt=salt).submit(TAP, key).credentials["Idempotency-Key"]
+
+    assert sent("a", "1") == sent("a", "1")
+    assert len({sent("a", "1"), sent("b", "1"), sent("a", "2")}) == 3
+
+
+def test_a_key_can_go_in_the_query_or_another_header():
+    in_query = api(('"/exports"', '"/exports?v=2&token={key}"'))
+    assert set(parse_qs(in_query.submit(TAP, "k").target.partition("?")[2])) == {"v", "token"}
+    assert in_query.submit(TAP, None).target == "/exports?v=2"
+    in_header = api(("job_id =", 'headers = { X-Request-Id = "{key}" }\njob_id ='))
+    assert set(in_header.submit(TAP, "k").credentials) == {"Authorization", "X-Request-Id"}
+
+
+def test_a_job_id_stays_text_in_a_url():
+    request = api(("3000", "3000/v1/")).status(Job("a/b c?d#e%&"))
+    assert request.target == "/v1/exports/a/b%20c%3Fd%23e%25%26"
+
+
+@pytest.mark.parametrize(("sent", "read"), [(0, "0"), (17, "17"), ("x", "x"), (2**70, str(2**70))])
+def test_ids_may_be_numbers(sent, read):
+    request = api().submit(TAP, None)
+    body = json.dumps({"export": {"id": sent}}).encode()
+    assert api().read_job(Response(request, 202, {}, body)).id == read
+
+
+@pytest.mark.parametrize("sent", [None, "", True, {}, [1], "a\r\nb"])
+def test_what_is_not_an_id_is_refused(sent):
+    body = json.dumps({"export": {"id": sent}}).encode()
+    with pytest.raises(Unreadable):
+        api().read_job(Response(api().submit(TAP, None), 202, {}, body))
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "http://127.0.0.1:3001/x",
+        "//other.invalid/x",
+        "https://127.0.0.1:3000/x",
+        "http://127.0.0.1:3000@other.invalid/",
+        "file:///x",
+    ],
+)
+def test_no_link_or_redirect_leads_off_the_listed_origins(link):
+    linked = api(('path = "/exports/{job_id}"', 'url = "header:Location"'))
+    request = linked.submit(TAP, None)
+    with pytest.raises(Unreadable):
+        linked.read_job(Response(request, 202, {"location": link}, b'{"export":{"id":1}}'))
+    with pytest.raises(Unreadable):
+        redirected(Response(request, 307, {"location": link}))
+
+
+def test_credentials_do_not_follow_a_redirect_to_another_listed_origin():
+    request = Request("GET", "http://a", "/", {}, b"", {"K": "v"}, ("http://a", "http://b"))
+    assert redirected(Response(request, 302, {"location": "/x"})).credentials == {"K": "v"}
+    assert redirected(Response(request, 302, {"location": "http://B:80/"})).credentials == {}
+
+
+@pytest.mark.parametrize(
+    ("host", "remote"),
+    [
+        ("localhost", False),
+        ("127.8.0.1", False),
+        ("[::1]", False),
+        ("127.0.0.1.example.invalid", True),
+        ("localhost.example.invalid", True),
+        ("192.0.2.1", True),
+    ],
+)
+def test_only_loopback_needs_no_permission(host, remote):
+    assert bool(remote_origins(api(("127.0.0.1", host)).target)) == remote
+
+
+def test_secrets_are_taken_out_however_a_server_echoes_them():
+    redact = api().target.redact
+    for echo in (SECRET, json.dumps(SECRET), "se%22cret%2F0123456789%2B%26", f"Bearer {SECRET}"):
+        assert "0123456789" not in redact.excerpt(f"bad: {echo}!")
+    assert "cret" not in redact.excerpt("x" * 290 + SECRET)
+    assert redact.job_name(f"1-{SECRET}") != redact.job_name(f"2-{SECRET}")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("succeeded", "suceeded", 'Did you mean "succeeded"'),
+        ("[events]", "[evnts]", 'Did you mean "events"'),
+        ('job_id = "export.id"', "", "needs `job_id`"),
+        ('"export.id"', '"$.export.id"', "Leave out the $."),
+        ("{job_id}/stream", "{id}/stream", "{id} means nothing here"),
+        ("/exports/{job_id}/stream", "/stream", "never says which job"),
+        ("/stream", "/stream?c={cursor}&x={key}", "{key} means nothing here"),
+        ("{operation}", "{operaton}", 'Did you mean "operation"'),
+        ('["broken"]', '["ready"]', "both `succeeded` and `failed`"),
+        ("API_TOKEN", "OTHER", "environment variable OTHER"),
+        ("http://", "", "expected a URL"),
+        ("http://", "http://me:hunter2@", "no query, user or password"),
+        ('"Bearer ${API_TOKEN}"', "Bearer hunter2", "line 3"),
+        ('"Bearer ${API_TOKEN}"', '"hunter2\\nX: y"', "one line of text"),
+        ('state = "phase"', 'job_timeout = "1m"', "at the top of the file"),
+        ('state = "phase"', '[check]\naccept = ["key-replya"]', 'Did you mean "key-replay"'),
+    ],
+)
+def test_a_mistake_gets_one_message_with_no_secret(old, new, said):
+    with pytest.raises(UsageError) as raised:
+        api((old, new))
+    assert str(raised.value).startswith("api.toml: ")
+    assert said in str(raised.value)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_file_as_people_save_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", SECRET)
+    typed = SIMPLE.replace("base_url", "Base-URL").replace('["ready"]', '"ready"')
+    typed = typed.replace('"/exports"', '"exports "').replace("3000", "3000/").replace("\n", "\r\n")
+    (tmp_path / "api.toml").write_bytes(typed.encode("utf-8-sig"))
+    read, clean = load_target(str(tmp_path / "api.toml")), api().target
+    assert (read.origin, read.prefix, read.submit, read.routes) == (
+        clean.origin,
+        clean.prefix,
+        clean.submit,
+        clean.routes,
+    )
