@@ -1,0 +1,155 @@
+"""The hunt finds what is there, and nothing else."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from chaoslab.commands.hunt import hunt_for_harm
+from chaoslab.errors import LabError, UsageError
+from chaoslab.hunt import trial
+from chaoslab.hunt.draw import blank_schedule, draw_schedule
+from chaoslab.hunt.shrink import shrink
+from chaoslab.scenario.load import built_in_names, load, parse
+from chaoslab.scenario.model import FaultKind
+from chaoslab.scenario.write import write_scenario
+from chaoslab.sim import pool
+from lab_runs import chaoslab, fault, play
+
+OWN = """
+duration = "1m"
+patience = "70s"
+server.heartbeat = "10s"
+network.loss = "90%"
+strategies.no-key.idempotency_key = false
+strategies.forgetful.persist = false
+strategies.'our "app"'.base = "forgetful"
+"""
+
+
+def hunt(strategy, out, scenario=None, schedules=200, seed=1):
+    return hunt_for_harm(
+        strategy, scenario and str(scenario), schedules=schedules, seed=seed, out=out
+    )
+
+
+def schedule(strategy, text):
+    written = parse(f'duration = "9m"\n{text}', "test")
+    blank = blank_schedule(written, strategy)
+    return replace(blank, devices=written.devices, job=written.job, faults=written.faults)
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "own.toml").write_text(OWN)
+    return tmp_path / "own.toml"
+
+
+@pytest.mark.parametrize("strategy", ["naive", "as-advised", "no-key", 'our "app"'])
+def test_a_missing_safeguard_is_found_and_shrunk_to_a_file_that_fails(strategy, own, tmp_path):
+    assert hunt(strategy, tmp_path, own) == 1
+    found = load(str(tmp_path / "found.toml"))
+    assert (found.devices.count, len(found.faults), found.compare) == (1, 1, (strategy,))
+    assert found.strategies[strategy] == load(str(own)).strategies[strategy]
+    assert (found.patience, found.server.heartbeat, found.network.loss) == (70, 10, 0)
+    assert play(found.source, strategy).run.verdict == "fail"
+    cured = write_scenario(replace(found, compare=("default",)))
+    assert play(cured).run.verdict == "pass"
+
+
+def test_default_survives_and_an_earlier_case_is_removed(tmp_path, capsys):
+    assert hunt("naive", tmp_path) == 1
+    assert hunt("default", tmp_path) == 0
+    assert not (tmp_path / "found.toml").exists()
+    said = capsys.readouterr().out
+    assert "survived 200 schedules" in said
+    assert 170 < int(re.search(r"operation in (\d+) of them", said)[1]) < 200
+
+
+def test_the_manuals_strategy_is_caught_and_the_printed_command_fails(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "hunt.md").read_text("utf-8")
+    (tmp_path / "ours.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    options = ("--scenario", "ours.toml", "--strategy", "our-app", "--seed", 7, "--out", "x")
+    done = chaoslab("hunt", *options, cwd=tmp_path)
+    assert (done.returncode, "0%" in done.stderr, "Outcome: " in done.stdout) == (1, True, True)
+    assert done.stdout.endswith("Replay: chaoslab run x/found.toml\n")
+    assert chaoslab("run", "x/found.toml", "--out", "x", cwd=tmp_path).returncode == 1
+    assert (tmp_path / "x" / "found.toml").exists()
+
+
+def test_the_cores_do_not_change_the_case(tmp_path, monkeypatch):
+    for cores in (1, 3):
+        monkeypatch.setattr(pool, "_cores", lambda cores=cores: cores)
+        assert hunt("as-advised", tmp_path / str(cores), seed=2) == 1
+    assert len({file.read_text() for file in tmp_path.glob("*/found.toml")}) == 1
+
+
+def test_bad_input_is_refused_and_no_file_of_the_users_is_lost(tmp_path):
+    with pytest.raises(UsageError, match='Did you mean "naive"'):
+        hunt("niave", tmp_path)
+    (tmp_path / "found.toml").write_text("mine")
+    with pytest.raises(UsageError, match="in the way"):
+        hunt("naive", tmp_path)
+    assert (tmp_path / "found.toml").read_text() == "mine"
+
+
+def test_a_hunt_in_which_no_fault_bit_is_no_pass(tmp_path):
+    blank = schedule("default", "")
+    tried = ((seed, trial.try_schedule(draw_schedule(blank, seed, 1))) for seed in range(200))
+    seed = next(seed for seed, each in tried if not each.met_a_fault)
+    with pytest.raises(LabError, match="no fault met"):
+        hunt("default", tmp_path, schedules=1, seed=seed)
+
+
+def test_schedules_cover_every_fault_and_all_heal():
+    blank = schedule("default", "")
+    drawn = [draw_schedule(blank, 1, number) for number in range(300)]
+    faults = [fault for each in drawn for fault in each.faults]
+    assert {each.devices.count for each in drawn} == {1, 2, 3}
+    assert {len(each.faults) for each in drawn} == {1, 2, 3, 4}
+    assert {fault.kind for fault in faults} == set(get_args(FaultKind))
+    assert {f.kind for f in faults if not f.lasts} == {"nat-drop", "handover", "kill", "restart"}
+    assert all(parse(write_scenario(each), "x").faults == each.faults for each in drawn)
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_a_written_scenario_reads_back_the_same(name):
+    scenario = load(name)
+    assert replace(parse(write_scenario(scenario), name), source=scenario.source) == scenario
+
+
+def test_shrinking_keeps_only_the_fault_that_matters():
+    faults = fault("offline", "1s", "2s") + fault("nat-drop", "9.37s") + fault("outage", "4s", "1s")
+    text = f'devices = {{count = 3, kind = "mobile"}}\njob.duration = "17s..23s"\n{faults}'
+    shrunk = shrink(trial.try_schedule(schedule("as-advised", text))).schedule
+    assert shrunk.devices.count == 1
+    assert [(each.kind, each.at) for each in shrunk.faults] == [("nat-drop", (1, 1))]
+
+
+def test_an_undecided_schedule_runs_longer_or_is_reported(monkeypatch):
+    monkeypatch.setattr(trial, "_time_needed", lambda _: 10.0)
+    longer, endless = (
+        trial.try_schedule(schedule("default", f'devices.count = 1\njob.duration = "{job}"'))
+        for job in ("30s", "5m")
+    )
+    assert (longer.schedule.duration, longer.problem) == (40, "")
+    assert "undecided" in endless.problem
+
+
+@pytest.mark.parametrize(("after_faults", "outcome"), [("false", "missed"), ("true", "shown")])
+def test_patience_can_wait_for_the_faults_to_heal(after_faults, outcome):
+    slow = fault("network", "1s", "2m", 'rtt = "50s"')
+    top = f'duration = "9m"\npatience = "20s"\npatience_after_faults = {after_faults}\n'
+    assert play(f"{top}devices.count = 1\n{slow}").outcomes == [outcome]
+
+
+@pytest.mark.parametrize("strategy", ["default", "long-poll"])
+@pytest.mark.parametrize("kind", ["web", "mobile"])
+def test_dead_idle_connections_do_not_cost_a_watchdog_each(strategy, kind):
+    devices = f'count = 1, kind = "{kind}", operations = 3, overlap = true, think = "0s"'
+    text = f'duration = "9m"\ndevices = {{{devices}, tap_again_after = "0s"}}\n'
+    for operations in ("1", "3"):
+        tried = text.replace("operations = 3", f"operations = {operations}")
+        assert set(play(tried + fault("nat-drop", "4.9s"), strategy).outcomes) == {"shown"}

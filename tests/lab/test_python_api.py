@@ -1,0 +1,80 @@
+"""The Python API, and the manual's examples of CI."""
+
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import trio
+
+import chaoslab
+from lab_runs import fault, needs
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "ci.md").read_text("utf-8")
+DROP = f'duration = "2m"\n{fault("nat-drop", "2s")}[[expect]]\nstrategy = "naive"\nshown = "all"'
+
+
+def test_the_manuals_examples_pass_and_leave_no_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "random.py").write_text("raise SystemExit('not the one that was meant')")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        exec(example, names)
+    plain, awaited = (test for name, test in names.items() if name.startswith("test_"))
+    with ThreadPoolExecutor() as threads:
+        elsewhere = threads.submit(plain)
+        trio.run(awaited)
+        elsewhere.result()
+    assert [file.name for file in tmp_path.iterdir()] == ["random.py"]
+
+
+async def test_a_failure_says_why_and_how_to_replay_and_no_check_is_no_pass(tmp_path):
+    (file := tmp_path / "drop.toml").write_text(DROP)
+    out = tmp_path / "out"
+    failed = chaoslab.run(file, strategy=["naive"], seed=4, seeds=2, devices=1, out=out)
+    assert (failed.verdict, bool(failed), failed.out) == ("fail", False, out)
+    with pytest.raises(AssertionError, match=r"found 0 of 1\n  Replay: chaoslab run .* --seed 5"):
+        failed.assert_passed()
+    with pytest.raises(ValueError, match="2 runs"):
+        _ = failed.metrics
+    unchecked = chaoslab.run(file, strategy="default", devices=1)
+    assert (unchecked.verdict, unchecked.metrics["shown"]) == ("none", 1)
+    with pytest.raises(AssertionError, match="Nothing was checked"):
+        unchecked.assert_passed()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "error", "message"),
+    [
+        ("nat-drip", {}, chaoslab.UsageError, '^nat-drip: .*"nat-drop"'),
+        ("calm", {"seeds": 0}, chaoslab.UsageError, "^Invalid value for '--seeds'"),
+        ("calm", {"baseline": "nowhere"}, chaoslab.UsageError, "^--baseline: nowhere"),
+        ("calm", {"target": "no.toml", "allow_remote": True}, chaoslab.UsageError, "no.toml"),
+        ("calm", {"device": 3}, TypeError, "'device'"),
+        ("calm", {"allow_remote": "false"}, TypeError, "True or False"),
+    ],
+)
+def test_bad_input_raises(scenario, options, error, message):
+    with pytest.raises(error, match=message):
+        chaoslab.run(scenario, **options)
+
+
+def test_a_crash_is_not_taken_for_a_result(monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "not a number")
+    with pytest.raises(chaoslab.LabError, match="PYTHONHASHSEED"):
+        chaoslab.run("calm")
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import chaoslab, sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"trio", "pydantic", "rich", "chaoslab_reports"} & set(loaded)
+
+
+def test_the_workflow_passes_actionlint():
+    program = needs(shutil.which("actionlint"), "actionlint")
+    subprocess.run([program, ROOT / "examples" / "github-actions.yml"], check=True)
