@@ -14,11 +14,15 @@ class Link:
         self._dial = dial
         self._connections: dict[Connection, None] = {}  # a set that keeps its order
 
-    def connect(self, app: Sink, on_open: Callable[[], None]) -> Sink:
-        """Write to the result after `on_open`. A failure to open reaches `app` as a reset."""
+    def connect(self, app: Sink, on_open: Callable[[], None], dial: Dial | None = None) -> Sink:
+        """Write to the result after `on_open`. A failure to open reaches `app` as a reset.
+
+        `dial` gives this one connection a far side of its own.
+        """
         if self.path.offline:
             raise ConnectionAbortedError("no network")
-        connection = Connection(self.path, self._options, self._dial, app, on_open, self._forget)
+        dial = dial or self._dial
+        connection = Connection(self.path, self._options, dial, app, on_open, self._forget)
         self._connections[connection] = None
         return connection.device
 

@@ -61,8 +61,11 @@ class MemoryRoute(Route):
         super().__init__(agenda, random, network, web=web)
         self.gateway = gateway
 
+    def dial_through(self, gateway: Dial, device: Sink) -> Sink:
+        return _ResponseLoser(self, gateway, device).to_gateway
+
     def _dial(self, device: Sink) -> Sink:
-        return _ResponseLoser(self, device).to_gateway
+        return self.dial_through(self.gateway, device)
 
     async def _update_relay(self) -> None:
         pass
@@ -72,10 +75,10 @@ class MemoryRoute(Route):
 
 
 class _ResponseLoser:
-    def __init__(self, route: MemoryRoute, to_device: Sink) -> None:
+    def __init__(self, route: MemoryRoute, gateway: Dial, to_device: Sink) -> None:
         self._route = route
         self._to_device = to_device
-        self.to_gateway = route.gateway(self)
+        self.to_gateway = gateway(self)
 
     def close(self) -> None:
         self._to_device.close()
