@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from chaoslab_reports import findings, overview, wording
@@ -19,32 +19,41 @@ from chaoslab_reports.tiles import GLOSSARY, LOOKS, tile
 def report_html(
     grid: Grid, gallery: Gallery, unfinished: int, comparison: Comparison | None = None
 ) -> bytes:
-    environment = Environment(
-        loader=PackageLoader("chaoslab_reports.page", "templates"),
+    page = (
+        environment()
+        .get_template("report.html")
+        .render(
+            grid=grid,
+            gallery=gallery,
+            unfinished=unfinished,
+            comparison=comparison,
+            looks=LOOKS,
+            glossary=GLOSSARY,
+            costs=costs,
+            findings=findings,
+            overview=overview,
+            setting=setting,
+            tables=tables,
+            wording=wording,
+            run_name=run_name,
+            tile=tile,
+        )
+    )
+    return page.encode()
+
+
+def environment(*packages: str) -> Environment:
+    """With the templates of `packages` too."""
+    made = Environment(
+        loader=ChoiceLoader([PackageLoader(name) for name in (*packages, "chaoslab_reports.page")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=_as_text,
     )
-    environment.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
-    page = environment.get_template("report.html").render(
-        grid=grid,
-        gallery=gallery,
-        unfinished=unfinished,
-        comparison=comparison,
-        looks=LOOKS,
-        glossary=GLOSSARY,
-        costs=costs,
-        findings=findings,
-        overview=overview,
-        setting=setting,
-        tables=tables,
-        wording=wording,
-        run_name=run_name,
-        tile=tile,
-    )
-    return page.encode()
+    made.filters["base64"] = lambda content: Markup(base64.b64encode(content).decode())
+    return made
 
 
 def _as_text(value: Any) -> Any:
