@@ -56,6 +56,10 @@ class Inbox:
     def readable(self) -> bool:
         return self.ended or bool(self._unread)
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unread)
+
     async def wait_until_readable(self) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
         while not self.readable:

@@ -1,21 +1,20 @@
 """How much of a response the gateway gathers before it passes any on."""
 
-import math
-
 import h11
 
 from chaoslab.scenario.model import Proxy
 
 NGINX_BUFFER_BYTES = 4096
 SMALL_BODY_BYTES = 16384
+MOST_HELD_BYTES = 8 << 20  # a larger download goes on in parts, so that memory is bounded
 
 
 def bytes_to_gather(proxy: Proxy, head: h11.Response) -> float:
     headers = dict(head.headers)
     if proxy.buffering == "always":
-        return math.inf
+        return MOST_HELD_BYTES
     if int(headers.get(b"content-length", SMALL_BODY_BYTES)) < SMALL_BODY_BYTES:
-        return math.inf  # its body follows at once, and should share a segment with its head
+        return MOST_HELD_BYTES  # its body follows at once, and should share a segment with its head
     if proxy.buffering == "nginx" and headers.get(b"x-accel-buffering", b"").lower() != b"no":
         return NGINX_BUFFER_BYTES
     return 0

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import h11
 
 from chaoslab.agenda import Timer
-from chaoslab.gateway import OPERATION_HEADER
+from chaoslab.gateway import MOST_HEAD_BYTES, OPERATION_HEADER
+from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.buffering import bytes_to_gather, head_size
 from chaoslab.gateway.upstream import END_OF_MESSAGE, Upstream
 from chaoslab.sink import Sink
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
     from chaoslab.gateway.gateway import Gateway
 
 KEEP_ALIVE_S = 75.0  # as nginx
+GATHERED_BODY_BYTES = 1 << 20  # a longer request is passed on as it comes
 
 _TAG = OPERATION_HEADER.encode()
+_CONTINUE = h11.InformationalResponse(status_code=100, reason="Continue", headers=[])
 
 
 @cache
@@ -29,15 +32,17 @@ def _refusal(status: int) -> h11.Response:
 class Downstream:
     """The sink for what the device sends, and the listener to its upstream connection."""
 
-    def __init__(self, gateway: "Gateway", device: int, to_device: Sink) -> None:
+    def __init__(self, gateway: "Gateway", device: int, to_device: Sink, behind: Behind) -> None:
         self._gateway = gateway
+        self._behind = behind
         self.device = device
         self._to_device = to_device
-        self._http = h11.Connection(h11.SERVER)
+        self._http = h11.Connection(h11.SERVER, MOST_HEAD_BYTES)
         self._upstream: Upstream | None = None
         self._request: h11.Request | None = None
         self._body = bytearray()
         self._exchanging = self._tunnelling = self._closed = False
+        self._uploading = self._reading = False
         self._held: list[h11.Event] = []
         self._held_bytes = 0
         self._gather = self._answered_at = 0.0
@@ -84,12 +89,12 @@ class Downstream:
         self._held.append(END_OF_MESSAGE)
         self._pass_on()
         self._exchanging, self._answered_at = False, self._gateway.agenda.now()
-        if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
-            self._http.start_next_cycle()
+        if self._uploading:
+            # The rest is read and dropped: closing now could reset the answer on its way.
+            self._drop_upstream()
             self._restart_timer()
-            self._read_requests()
         else:
-            self.close()
+            self._await_next_request()
 
     def upgraded(self, head: h11.InformationalResponse) -> None:
         self._tunnelling = True
@@ -104,38 +109,75 @@ class Downstream:
     def upstream_ended(self) -> None:
         self.cut(502)
 
-    def _read_requests(self) -> None:
-        while not (self._exchanging or self._closed):
-            try:
-                event = self._http.next_event()
-            except h11.RemoteProtocolError:
-                self.close()
-                return
-            if isinstance(event, h11.Request):
-                self._request, self._body = event, bytearray()
-            elif isinstance(event, h11.Data):
-                self._body += event.data
-            elif isinstance(event, h11.EndOfMessage) and self._request:
-                self._serve(self._request)
-            else:
-                return
+    def _await_next_request(self) -> None:
+        if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+            self._http.start_next_cycle()
+            self._restart_timer()
+            self._read_requests()
+        else:
+            self.close()
 
-    def _serve(self, request: h11.Request) -> None:
+    def _read_requests(self) -> None:
+        if self._reading:
+            return  # or a run of refused requests would be a run of nested calls
+        self._reading = True
+        try:
+            while not self._closed and (self._uploading or not self._exchanging):
+                if not self._take(self._http.next_event()):
+                    break
+        except h11.RemoteProtocolError:
+            self.close()
+        self._reading = False
+
+    def _take(self, event: object) -> bool:
+        """Whether there may be another event."""
+        if isinstance(event, h11.Request):
+            self._request, self._body = event, bytearray()
+        elif not (self._request and isinstance(event, h11.Data | h11.EndOfMessage)):
+            if self._http.they_are_waiting_for_100_continue:
+                self._to_device.feed(self._http.send(_CONTINUE))
+            if self._http.their_state is h11.SEND_BODY:
+                self._restart_timer()
+            return False
+        elif self._uploading:
+            self._uploading = isinstance(event, h11.Data)
+            if self._upstream:
+                self._upstream.send(event if self._uploading else END_OF_MESSAGE)
+            elif not self._uploading:
+                self._await_next_request()
+        elif isinstance(event, h11.Data):
+            self._body += event.data
+            if len(self._body) > GATHERED_BODY_BYTES:
+                self._uploading = True
+                self._serve(self._request)
+        else:
+            self._serve(self._request)
+        return True
+
+    def _serve(self, received: h11.Request) -> None:
         self._exchanging = True
+        behind, body = self._behind, bytes(self._body)
+        request = behind.translator.request(received) if behind.translator else received
+        if isinstance(request, int):
+            self.cut(request)
+            return
         if refusal := self._gateway.admit(self.device, request):
             self.cut(refusal)
             return
-        behind, body = self._gateway.behind, bytes(self._body)
         watch = behind.witness(self.device, request, body)
         if _TAG in dict(request.headers):
             headers = [pair for pair in request.headers.raw_items() if pair[0].lower() != _TAG]
             request = h11.Request(method=request.method, target=request.target, headers=headers)
         self._restart_timer()
-        if self._gateway.agenda.now() - self._answered_at > behind.reuse_within:
+        stale = self._gateway.agenda.now() - self._answered_at > behind.reuse_within
+        if self._upstream and (stale or not self._upstream.idle):
             self._drop_upstream()
         if self._upstream is None:
-            self._upstream = Upstream(behind, request, self)
-        self._upstream.send(request, body, watch)
+            listener = behind.translator.responses(self) if behind.translator else self
+            self._upstream = Upstream(behind, request, listener)
+        events: list[h11.Event] = [request, h11.Data(body)] if body else [request]
+        self._upstream.begin(watch)
+        self._upstream.send(*events, *(() if self._uploading else (END_OF_MESSAGE,)))
 
     def _answer(self, status: int) -> None:
         self._held = [_refusal(status)]

@@ -21,8 +21,8 @@ class Gateway:
         self._outages = 0
         self._second = self._requests_this_second = 0
 
-    def accept(self, device: int, to_device: Sink) -> Sink:
-        connection = Downstream(self, device, to_device)
+    def accept(self, device: int, to_device: Sink, behind: Behind | None = None) -> Sink:
+        connection = Downstream(self, device, to_device, behind or self.behind)
         self._connections[connection] = None
         self.recorder.add(ConnectionOpened(self.recorder.now(), device))
         return connection

@@ -1,26 +1,11 @@
 """One connection from the gateway to the server, which carries one exchange at a time."""
 
-from typing import Protocol
-
 import h11
 
-from chaoslab.gateway.behind import Behind, Watch
+from chaoslab.gateway import MOST_HEAD_BYTES
+from chaoslab.gateway.behind import Behind, Listener, Watch
 
 END_OF_MESSAGE = h11.EndOfMessage()
-
-
-class Listener(Protocol):
-    def response_began(self, head: h11.Response) -> None: ...
-
-    def response_continued(self, data: bytes) -> None: ...
-
-    def response_ended(self) -> None: ...
-
-    def upgraded(self, head: h11.InformationalResponse) -> None: ...
-
-    def tunnelled(self, data: bytes) -> None: ...
-
-    def upstream_ended(self) -> None: ...
 
 
 class Upstream:
@@ -29,21 +14,27 @@ class Upstream:
     def __init__(self, behind: Behind, first: h11.Request, listener: Listener) -> None:
         self._listener: Listener | None = listener
         self._behind = behind
-        self._http = h11.Connection(h11.CLIENT)
+        self._http = h11.Connection(h11.CLIENT, MOST_HEAD_BYTES)
         self._watch: Watch | None = None
         self._received = 0
         self._ended = False
         self.server = behind.dial(first, self)
 
-    def send(self, head: h11.Request, body: bytes, watch: Watch | None) -> None:
+    @property
+    def idle(self) -> bool:
+        return self._http.our_state is h11.IDLE
+
+    def begin(self, watch: Watch | None) -> None:
         self._watch, self._received = watch, 0
-        events = (head, h11.Data(body), END_OF_MESSAGE) if body else (head, END_OF_MESSAGE)
+
+    def send(self, *events: h11.Event) -> None:
         self.server.feed(b"".join(self._http.send(event) or b"" for event in events))
 
     def abandon(self) -> None:
         """Nobody is listening now, but a submit's answer is still read to its end."""
         self._listener = None
-        if not (self._watch and self._watch.outlives_device):
+        whole = self._http.our_state is not h11.SEND_BODY
+        if not (whole and self._watch and self._watch.outlives_device):
             self._end()
 
     def feed(self, data: bytes) -> None:

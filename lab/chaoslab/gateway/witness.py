@@ -13,7 +13,7 @@ from chaoslab_clients.messages import Request, Response, Unreadable
 from chaoslab_reports.history import SubmitAnswered
 
 # These say that nothing was done. After any other error, a job may have been made.
-_NOTHING_DONE = (307, 308, *range(400, 500), 503)
+NOTHING_DONE = (307, 308, *range(400, 500), 503)
 
 
 class SubmitWitness:
@@ -45,7 +45,7 @@ class SubmitWitness:
                 job = self._api.read_job(response)
             except Unreadable:
                 job = None
-        self.unexplained -= job is not None or response.status in _NOTHING_DONE
+        self.unexplained -= job is not None or response.status in NOTHING_DONE
         at = self._recorder.now()
         self._recorder.add(SubmitAnswered(at, operation, response.status, job.id if job else None))
         if job:

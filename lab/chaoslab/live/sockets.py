@@ -3,12 +3,23 @@
 import socket
 import struct
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Protocol
 
 import trio
 
 from chaoslab.errors import LabError
 from chaoslab.live import LOOPBACK
 from chaoslab.sink import Dial, Inbox, Sink, connection_reset
+
+
+class Meter(Protocol):
+    """A sink never refuses bytes, so this is how a fast writer is made to wait."""
+
+    async def wait_for_room(self) -> None:
+        """Before each read from the socket."""
+
+    def written(self, data: bytes) -> None: ...
 
 
 async def listen() -> tuple[trio.SocketListener, int]:
@@ -21,7 +32,8 @@ def dial_with(
     connect: Callable[[], Awaitable[trio.abc.Stream]],
     incoming: Sink,
     on_failure: Callable[[OSError], None],
-) -> Sink:
+    meter: Meter | None = None,
+) -> Inbox:
     """What is written before the socket has connected waits for it."""
     outgoing = Inbox()
 
@@ -32,7 +44,7 @@ def dial_with(
             on_failure(error)
             incoming.reset(error)
         else:
-            await _pump(stream, outgoing, incoming)
+            await pump(stream, outgoing, incoming, meter)
 
     nursery.start_soon(connect_and_pump)
     return outgoing
@@ -56,19 +68,24 @@ def dial_port(nursery: trio.Nursery, port: int, incoming: Sink) -> Sink:
 async def answer(dial: Dial, stream: trio.SocketStream) -> None:
     """Hand a connection that came in to whatever `dial` reaches."""
     outgoing = Inbox()
-    await _pump(stream, outgoing, dial(outgoing))
+    await pump(stream, outgoing, dial(outgoing))
 
 
-async def _pump(stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink) -> None:
+async def pump(
+    stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink, meter: Meter | None = None
+) -> None:
     async def write() -> None:
         try:
             while data := await outgoing.receive():
                 await stream.send_all(data)
+                if meter:
+                    meter.written(data)
         except trio.BrokenResourceError:
             return  # the reader is about to find out too
         except OSError:
             if isinstance(stream, trio.SocketStream):
-                stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                with suppress(OSError):  # macOS refuses this once the other end has gone
+                    stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         nursery.cancel_scope.cancel()
 
     async with stream, trio.open_nursery() as nursery:
@@ -76,6 +93,8 @@ async def _pump(stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink) -> Non
         try:
             while data := await stream.receive_some():
                 incoming.feed(bytes(data))
+                if meter:
+                    await meter.wait_for_room()
         except trio.BrokenResourceError:
             incoming.reset(connection_reset())
         else:
