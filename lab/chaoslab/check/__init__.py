@@ -1,0 +1,1 @@
+"""Probes of someone else's job API, each with a verdict and its evidence."""

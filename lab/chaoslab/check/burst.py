@@ -1,0 +1,55 @@
+"""Sends one submit many times, as nearly at once as can be."""
+
+from contextlib import suppress
+
+import h11
+import trio
+
+from chaoslab.check.caller import Caller, Reply
+from chaoslab.target.network import DirectNetwork, DirectSocket
+from chaoslab_clients.http import HttpClient
+from chaoslab_clients.messages import Request, Response, Unreadable
+
+AT_ONCE = 20
+# A server with a short backlog cannot accept the last until it has answered the first.
+_CONNECTING_S = 0.5
+
+
+class _StartingLine(DirectNetwork):
+    """No request leaves until all have connected: handshakes would spread them past a race."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller.target)
+        self._waiting = 0
+        self._go = trio.Event()
+
+    async def connect(self, origin: str) -> DirectSocket:
+        socket = await super().connect(origin)
+        self._waiting += 1
+        if self._waiting < AT_ONCE:
+            # Shielded, so that the socket always reaches someone who will close it.
+            with trio.move_on_after(_CONNECTING_S, shield=True):
+                await self._go.wait()
+        self._go.set()
+        return socket
+
+
+async def burst(caller: Caller, request: Request, operation: str) -> list[Reply]:
+    """Requests that got no answer are left out."""
+    line, responses = _StartingLine(caller), list[Response]()
+
+    async def send() -> None:
+        http = HttpClient(line, browser=False)
+        try:
+            with (
+                suppress(OSError, Unreadable, h11.RemoteProtocolError),
+                trio.move_on_after(caller.target.answer_timeout),
+            ):
+                responses.append(await http.fetch(request))
+        finally:
+            http.close_idle()
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(AT_ONCE):
+            nursery.start_soon(send)
+    return [caller.reply(operation, response, 0.0) for response in responses]

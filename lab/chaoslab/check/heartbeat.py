@@ -1,0 +1,48 @@
+"""events-heartbeat."""
+
+from itertools import pairwise
+
+from chaoslab.check.caller import Caller
+from chaoslab.check.finding import Finding, blocked_by
+from chaoslab.check.subscriber import Subscriber
+from chaoslab.check.transcript import transcript
+from chaoslab.check.watch import Watch
+
+SILENCE_S = 30.0  # the shortest idle timeout among the usual proxies
+_BEAT = (
+    "Send a heartbeat at least every 15 s: proxies close a silent stream, and an app cannot tell "
+    "it from a dead one. Make it an event, since a page cannot see comments."
+)
+
+
+def judge_heartbeat(
+    caller: Caller, watch: Watch, streams: list[Subscriber], limit: float, *, held: bool
+) -> Finding:
+    """`held`: events-live found that what the server writes does not get through."""
+    stream = max(streams, key=lambda each: _longest_silence(watch, each))
+    silence, start = _longest_silence(watch, stream)
+    if silence >= limit:
+        if held:
+            return blocked_by("events-live", "a heartbeat would be held back like the events")
+        summary = (
+            f"The stream was silent for {silence:.1f} s while its job ran, "
+            f"from {start - stream.began:.1f} s."
+        )
+        return Finding("fail", summary, transcript(caller, stream), _BEAT)
+    watched = max(0.0, _until(watch, stream) - stream.began)
+    if watched < limit:
+        summary = f"The job ran for {watched:.1f} s, too short to show a silence of {limit:g} s."
+        fix = f"To try it, use a `body` whose job is quiet for more than {limit:g} s."
+        return Finding("warn", summary, fix=fix)
+    return Finding("pass", f"The longest silence in {watched:.0f} s was {silence:.1f} s.")
+
+
+def _until(watch: Watch, stream: Subscriber) -> float:
+    return min(watch.running_at, watch.stream_ended_at, stream.stopped_at)
+
+
+def _longest_silence(watch: Watch, stream: Subscriber) -> tuple[float, float]:
+    """Its length and its start. A close counts as a sound, since the app then reconnects."""
+    until = max(stream.began, _until(watch, stream))
+    sounds = sorted(at for at in (stream.head_at, *stream.sounds, *stream.closed_at) if at < until)
+    return max((to - start, start) for start, to in pairwise([stream.began, *sounds, until]))

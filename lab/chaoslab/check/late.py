@@ -1,0 +1,31 @@
+"""events-late."""
+
+from chaoslab.check.caller import BUSY, Caller, sentence
+from chaoslab.check.finding import Finding, blocked_by
+from chaoslab.check.live import misread, unheard_end
+from chaoslab.check.subscriber import Subscriber
+from chaoslab.check.transcript import transcript
+
+_NOTE = "after the job had ended"
+_TELL = (
+    "When someone subscribes, send the stored events or the current state first. A job can end "
+    "before its stream is opened, and while a device is away."
+)
+
+
+def judge_late(caller: Caller, late: Subscriber, *, told: bool, watched: bool) -> Finding:
+    """`told`: an earlier subscriber heard the end. `watched`: one was there when it happened."""
+    if late.end:
+        return Finding("pass", "A subscriber who came after the end was told the end.")
+    if late.problem:
+        return Finding("unknown", sentence(late.problem))
+    if late.refusal and late.refusal.status in (401, *BUSY):
+        return Finding("unknown", "The stream was refused.", transcript(caller, late, _NOTE))
+    if watched and not told:
+        return blocked_by("events-live", "no subscriber at all heard of the end")
+    if ignored := unheard_end(caller, late, _NOTE):
+        return ignored
+    if late.news and not told:
+        return misread(caller, late)
+    summary = "A subscriber who came after the end was never told the end."
+    return Finding("fail", summary, transcript(caller, late, _NOTE), _TELL)

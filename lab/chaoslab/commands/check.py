@@ -1,0 +1,31 @@
+"""`chaoslab check`."""
+
+import sys
+
+import trio
+
+from chaoslab.check import output
+from chaoslab.check.finding import exit_status
+from chaoslab.check.probes import MOST_JOBS, USUAL_JOBS, run_probes
+from chaoslab.errors import UsageError
+from chaoslab.scenario.times import write_time
+from chaoslab.target.blind_spots import UNOBSERVED
+from chaoslab.target.load import load_target, require_permission
+from chaoslab.target.session import TargetError
+
+
+def check_target(target: str, *, as_json: bool, allow_remote: bool) -> int:
+    described = load_target(target)
+    would = f"make {USUAL_JOBS} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
+    require_permission(described, allow_remote=allow_remote, would=would)
+    limit = write_time(described.job_timeout)
+    print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
+    try:
+        probes = trio.run(run_probes, described)
+    except TargetError as error:
+        raise UsageError(f"{target}: {error}") from None
+    observed = described.executions is not None
+    print(output.as_json(probes, executions=observed) if as_json else output.as_text(probes))
+    if not observed:
+        print(f"Note: {UNOBSERVED}.", file=sys.stderr if as_json else sys.stdout)
+    return exit_status(probes)
