@@ -29,7 +29,7 @@ def describe_fault(fault: Fault) -> str:
         words.append("until the end")
     if fault.share < 1:
         words.append(f"on {write_share(fault.share)} of devices")
-    details = _conditions(fault.rtt, fault.loss, fault.bandwidth)
+    details = describe_conditions(fault.rtt, fault.loss, fault.bandwidth)
     if fault.kind == "suspend":
         details.append(f"connections {fault.connections}")
     if fault.kind in BACK_AT_ONCE and not fault.lasts:
@@ -78,7 +78,9 @@ def _jobs(job: Job) -> str:
     return f"each takes {write_range(job.duration)}, with {progress}; {failing} fail"
 
 
-def _conditions(rtt: float | None, loss: float | None, bandwidth: float | None) -> list[str]:
+def describe_conditions(
+    rtt: float | None, loss: float | None, bandwidth: float | None
+) -> list[str]:
     parts = []
     if rtt is not None:
         parts.append(f"{write_time(rtt)} round trip")
@@ -90,7 +92,7 @@ def _conditions(rtt: float | None, loss: float | None, bandwidth: float | None) 
 
 
 def _network(network: Network) -> str:
-    parts = _conditions(network.rtt, network.loss, network.bandwidth)
+    parts = describe_conditions(network.rtt, network.loss, network.bandwidth)
     if network.bandwidth is None:
         parts.append("no bandwidth limit")
     if network.nat_idle:
