@@ -40,6 +40,9 @@ class Upstream:
     def feed(self, data: bytes) -> None:
         if self._ended:
             return
+        if self.idle:
+            self._end()  # such as a 408 on a connection that was only being kept
+            return
         self._received += len(data)
         if self._received > self._behind.most_bytes:
             self._behind.on_too_large()
