@@ -19,6 +19,7 @@ from chaoslab_reports.run import Run, assess
 FORMAT = 1
 MANIFEST = "runs.json"
 REPORT = "report.html"
+PROXY_HISTORY = "proxy-history.json"  # in place of the manifest, from `chaoslab proxy`
 FOUND = "found.toml"  # from a hunt; replaying it into its own folder must not remove it
 BASELINE = "baseline"  # a copy of the runs that these are compared with: itself a folder of runs
 _PUBLISHED = (REPORT, "summary.md", "junit.xml", "operations.csv", "results.json")
@@ -88,6 +89,10 @@ class RunFolder:
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         file = path / MANIFEST
+        if not file.is_file() and (path / PROXY_HISTORY).is_file():
+            raise UsageError(
+                f"{path} is from `chaoslab proxy`, and holds no runs. See its {REPORT}."
+            )
         if not file.is_file():
             raise UsageError(f"{path} is not a folder of runs: it has no {MANIFEST}.")
         try:
