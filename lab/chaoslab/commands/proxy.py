@@ -1,0 +1,106 @@
+"""`chaoslab proxy`."""
+
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import trio
+
+from chaoslab.errors import UsageError
+from chaoslab.live import LOOPBACK
+from chaoslab.proxy import folder
+from chaoslab.proxy.control import NO_RESTART
+from chaoslab.proxy.director import BY_HAND
+from chaoslab.proxy.keyboard import HELP, single_keys
+from chaoslab.proxy.run import Entrances, new_history, run_proxy
+from chaoslab.run_folder import out_folder
+from chaoslab.scenario.describe import describe_fault
+from chaoslab.scenario.load import load
+from chaoslab.scenario.mistakes import printable
+from chaoslab.scenario.model import Scenario
+from chaoslab.target.load import is_loopback, load_target, require_permission
+from chaoslab.target.model import Target
+
+
+def proxy_until_stopped(
+    scenario: str,
+    target: str,
+    *,
+    host: str,
+    port: int,
+    control_port: int,
+    seed: int,
+    out: Path | None,
+    allow_remote: bool,
+) -> int:
+    """The exit status."""
+    setting, api = load(scenario), load_target(target)
+    if any(fault.kind == "restart" for fault in setting.faults):
+        raise UsageError(f"{setting.argument}: {NO_RESTART}.")
+    would = "pass on all that the app sends, and so make a real job there for each submit"
+    require_permission(api, allow_remote=allow_remote, would=would)
+    history = new_history(setting, api, seed)
+    with ExitStack() as stack:
+        app = _listen(stack, host, port, "--port", api)
+        control = _listen(stack, LOOPBACK, control_port, "--control-port", api)
+        path = out_folder(out)
+        folder.require_writable(path)
+        entrances = Entrances(app, control, stack.enter_context(single_keys()))
+        announce = partial(_announce, setting, api, entrances)
+        try:
+            trio.run(run_proxy, setting, api, history, entrances, announce)
+        except Exception:
+            history.doubts.append("the proxy itself failed, so this is only what it saw until then")
+            raise
+        finally:
+            # An impatient second Ctrl-C must not cost what was seen.
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+            folder.keep(path, history)
+    return folder.report_on_proxy(path)
+
+
+def _listen(
+    stack: ExitStack, host: str, port: int, option: str, target: Target
+) -> list[trio.SocketListener]:
+    try:
+        listeners = trio.run(partial(trio.open_tcp_listeners, port, host=host))
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        reason = os.strerror(number) if number > 0 else "that address is not known"
+        raise UsageError(
+            f"Cannot listen on {printable(host)} port {port}: {reason}. "
+            f"`{option} 0` picks a free port."
+        ) from None
+    for listener in listeners:
+        stack.enter_context(listener.socket)
+    url = urlsplit(target.origin)
+    if is_loopback(url.hostname or "") and (url.port or 80) == listeners[0].socket.getsockname()[1]:
+        raise UsageError(f"{option} is the target's own port; choose another.")
+    return listeners
+
+
+def _url(listeners: list[trio.SocketListener]) -> str:
+    host, port = listeners[0].socket.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _announce(scenario: Scenario, target: Target, entrances: Entrances) -> None:
+    print(f"Proxy:   {_url(entrances.app)}")
+    print(f"Control: {_url(entrances.control)}", flush=True)
+    lines = [f"Target:  {target.redact(target.origin)}, behind the scenario {scenario.name}"]
+    if not is_loopback(entrances.app[0].socket.getsockname()[0]):
+        lines.append("Anyone who can reach this port can reach the target through it.")
+    for fault in scenario.faults:
+        yours = " (skipped: you will be told when to do it)" if fault.kind in BY_HAND else ""
+        lines.append(f"Fault:   {describe_fault(fault)}{yours}")
+    if any(fault.after is None for fault in scenario.faults):
+        lines.append("Times count from the app's first request. All that connects is one device.")
+    lines += (
+        HELP if entrances.keyboard else ["Ctrl-C, or a POST to the control URL's /stop, ends it."]
+    )
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)

@@ -1,0 +1,101 @@
+"""Finds the target file's routes, keys and job IDs in requests that a real app made."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+import h11
+
+from chaoslab.target.model import Target
+from chaoslab.target.template import fill, slots
+from chaoslab_clients.api import Route
+
+
+@dataclass(frozen=True)
+class Asked:
+    method: str
+    path: str  # decoded
+    query: dict[str, str]
+    headers: dict[str, str]
+
+    @classmethod
+    def of(cls, head: h11.Request) -> "Asked":
+        path, _, query = head.target.decode("latin-1").partition("?")
+        headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        return cls(head.method.decode(), unquote(path), dict(parse_qsl(query)), headers)
+
+
+class Recogniser:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def is_submit(self, asked: Asked) -> bool:
+        submit = self._target.submit
+        return asked.method == submit.method and self._in_path(submit.path, asked) is not None
+
+    def follows(self, asked: Asked) -> Iterator[tuple[Route, str | None]]:
+        """Each route with a `path` that this could be, and the job that it would then name."""
+        routes = self._target.routes.items() if asked.method == "GET" else ()
+        for route, follow in routes:
+            if follow.path and self._in_path(follow.path, asked) is not None:
+                yield route, self._find("job_id", follow.path, follow.headers, asked)
+
+    def key(self, asked: Asked, body: bytes) -> str | None:
+        submit = self._target.submit
+        key = self._find("key", submit.path, submit.headers, asked)
+        if key is None and submit.form:
+            fields = dict(parse_qsl(body.decode(errors="replace")))
+            key = self._in_data("key", dict(_form_fields(submit.body or {})), fields)
+        elif key is None:
+            key = self._in_data("key", submit.body, as_json(body))
+        return (key or asked.headers.get("idempotency-key", "")).strip('"') or None
+
+    def _find(self, slot: str, path: str, headers: dict[str, str], asked: Asked) -> str | None:
+        query = dict(parse_qsl(path.partition("?")[2]))
+        lowered = {name.lower(): value for name, value in headers.items()}
+        return (
+            (self._in_path(path, asked) or {}).get(slot)
+            or self._in_data(slot, query, asked.query)
+            or self._in_data(slot, lowered, asked.headers)
+        )
+
+    def _in_path(self, template: str, asked: Asked) -> dict[str, str] | None:
+        path = unquote(self._target.prefix + template.partition("?")[0])
+        return self._match(path.rstrip("/"), asked.path.rstrip("/"), "[^/]+")
+
+    def _in_data(self, slot: str, template: Any, data: Any) -> str | None:
+        if slot not in slots(template):
+            return None
+        if isinstance(template, str):
+            scalar = isinstance(data, str | int)
+            return (self._match(template, str(data), ".+") or {}).get(slot) if scalar else None
+        pairs: list[tuple[Any, Any]] = []
+        if isinstance(template, dict) and isinstance(data, dict):
+            pairs = [(part, data.get(name)) for name, part in template.items()]
+        elif isinstance(template, list) and isinstance(data, list):
+            pairs = list(zip(template, data, strict=False))
+        return next(filter(None, (self._in_data(slot, *pair) for pair in pairs)), None)
+
+    def _match(self, template: str, text: str, value: str) -> dict[str, str] | None:
+        pieces = re.split(r"\{(\w+)\}", fill(template, self._target.variables))
+        names = pieces[1::2]
+        groups = ["(.+)" if name == "job_id" else f"({value})" for name in names]
+        pattern = "".join(re.escape(a) + b for a, b in zip(pieces[::2], [*groups, ""], strict=True))
+        found = re.fullmatch(pattern, text)
+        return dict(zip(names, found.groups(), strict=True)) if found else None
+
+
+def as_json(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _form_fields(table: dict[str, Any], outer: str = "") -> Iterator[tuple[str, Any]]:
+    for inner, part in table.items():
+        name = f"{outer}[{inner}]" if outer else inner
+        yield from _form_fields(part, name) if isinstance(part, dict) else [(name, part)]

@@ -1,0 +1,58 @@
+"""How hard did the app try, and when?"""
+
+import math
+
+from matplotlib.ticker import MaxNLocator
+
+from chaoslab_reports.charts.faults import fault_key, shade_faults
+from chaoslab_reports.charts.sheet import Chart, Sheet, house_style
+from chaoslab_reports.facts import FaultWindow
+from chaoslab_reports.history import FaultBegan
+from chaoslab_reports.proxy.findings import Findings
+from chaoslab_reports.proxy.load import per_second
+from chaoslab_reports.wording import counted, number
+
+_MOST_BARS = 300
+_BLUE = "#0072b2"
+
+
+def requests_chart(found: Findings) -> Chart:
+    history = found.history
+    duration = max(1.0, history.until)
+    step = math.ceil(duration / _MOST_BARS)
+    bars = [0] * (int(duration) // step + 1)
+    for second, count in per_second(history).items():
+        index = min(second // step, len(bars) - 1)
+        bars[index] = max(bars[index], count)
+    windows = [
+        FaultWindow(
+            FaultBegan(fault.at, index, fault.kind, None, "", fault.lasts),
+            history.until if fault.ended_at is None else fault.ended_at,
+            fault.ended_at is not None,
+        )
+        for index, fault in enumerate(history.faults)
+    ]
+    notes = ["All that the app sent, whether or not it crossed the link.", fault_key(windows)]
+    if step > 1:
+        notes.append(f"Each bar is the busiest second of {step}.")
+    unit, unit_s = ("min", 60) if duration > 600 else ("s", 1)
+    with house_style():
+        sheet = Sheet(_finding(found), " ".join(filter(None, notes)))
+        axes = sheet.axes(1.5)
+        edges = [index * step / unit_s for index in range(len(bars) + 1)]
+        # Not solid, or a storm would hide the fault that caused it.
+        axes.fill_between(edges, [*bars, 0], step="post", color=_BLUE, alpha=0.7, linewidth=0.4)
+        shade_faults(axes, windows, unit_s)
+        axes.set(xlim=(0, duration / unit_s), ylim=(0, max(1, *bars) * 1.15), ylabel="req/s")
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.set_xlabel(f"Time since the proxy started ({unit})")
+        sheet.y += 0.4
+        return sheet.finish()
+
+
+def _finding(found: Findings) -> str:
+    during, outside = found.during_faults.per_minute, found.outside_faults.per_minute
+    if during is None:
+        return f"The app peaked at {counted(found.peak_rps, 'request')} a second"
+    rest = "" if outside is None else f", and {number(outside)} outside them"
+    return f"The app sent {number(during)} requests a minute during faults{rest}"
