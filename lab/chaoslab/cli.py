@@ -132,8 +132,12 @@ def list_built_in() -> None:
 def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
     from chaoslab.commands.report import report_on
-    from chaoslab.run_folder import RunFolder
+    from chaoslab.run_folder import PROXY_HISTORY, RunFolder
 
+    if (folder / PROXY_HISTORY).is_file():
+        from chaoslab.proxy.folder import report_on_proxy
+
+        raise typer.Exit(report_on_proxy(folder))
     raise typer.Exit(report_on(RunFolder.open(folder)))
 
 
