@@ -38,6 +38,7 @@ class Shot:
     at: float
     lasts: float | None
     fired_by: str
+    dated: float | None = None  # as the request that set it off, which waits for it
     record: h.Fault | None = None  # once it has taken hold
     settled: trio.Event = field(default_factory=trio.Event)
     over: trio.Event = field(default_factory=trio.Event)
@@ -66,11 +67,12 @@ class Director:
         """Its time counts from the next time that its anchor is reached."""
         self._armed.append(shot)
 
-    def reach(self, anchor: Anchor | None) -> None:
+    def reach(self, anchor: Anchor | None, at: float) -> None:
         """None is any request."""
         last_at: dict[float, Shot] = {}
         for shot in [shot for shot in self._armed if shot.fault.after == anchor]:
             self._armed.remove(shot)
+            shot.dated = None if shot.at else at
             self.fire(shot, last_at.get(shot.at))
             last_at[shot.at] = shot
 
@@ -107,8 +109,9 @@ class Director:
         fault, journal = shot.fault, self._journal
         name = ", ".join([fault.kind, *describe_conditions(fault.rtt, fault.loss, fault.bandwidth)])
         async with self._enactment(fault) as effect:
+            at = journal.now() if shot.dated is None else shot.dated
             shot.record = record = h.Fault(
-                journal.now(), fault.kind, name, shot.fired_by, effect.lasts, effect.cuts_off
+                at, fault.kind, name, shot.fired_by, effect.lasts, effect.cuts_off
             )
             journal.history.faults.append(record)
             long = f" for {write_time(shot.lasts)}" if shot.lasts else " until it is healed"

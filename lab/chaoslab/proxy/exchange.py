@@ -46,9 +46,9 @@ class Exchange:
             record.job = known.index if known else None
         record.path = journal.path(asked)
         journal.history.requests.append(record)
-        observers.director.reach(None)
+        observers.director.reach(None, record.at)
         if record.route == "submit":
-            observers.director.reach("tap")
+            observers.director.reach("tap", record.at)
 
     def sent(self, data: bytes) -> None:
         if self._body:
@@ -112,7 +112,7 @@ class Exchange:
         record = self.record
         if self._known and record.status == record.target_status and record.accepted_at is None:
             record.accepted_at = self._journal.now()
-            self._observers.director.reach("accepted")
+            self._observers.director.reach("accepted", record.accepted_at)
 
 
 class _SubmitWatch:

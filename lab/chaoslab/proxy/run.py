@@ -74,7 +74,7 @@ async def run_proxy(
         closing(Session(target)) as session,
     ):
         async with trio.open_nursery() as nursery:
-            way = _build(scenario, session, journal, lambda: trio.current_time() - began, nursery)
+            way = build_way(scenario, session, journal, lambda: trio.current_time() - began, nursery)
             director = way.observers.director
             control = Control(
                 director, journal, random_stream(history.seed, "control"), stopped.set
@@ -111,7 +111,7 @@ async def run_proxy(
             await display.draw()
 
 
-def _build(
+def build_way(
     scenario: Scenario,
     session: Session,
     journal: Journal,

@@ -22,6 +22,8 @@ class Findings:
         self.submits = [submit for each in self.operations for submit in each.submits]
         self.results = [result_of(job, history) for job in history.jobs]
         self.outcomes = Counter(result.outcome for result in self.results)
+        told = {submit.job for submit in self.submits if submit.accepted_at is not None}
+        self.orphans = {job for job in range(len(history.jobs)) if job not in told}
         self.confirmed = sum(each.confirmed for each in self.operations)
         self.suspected = sum(each.suspected for each in self.operations)
         self.submit_retries = len(self.submits) - len(self.operations)
@@ -79,8 +81,13 @@ class Findings:
                 "peak_rps": self.peak_rps,
             },
             "jobs": [
-                {"id": job.name, "state": job.state, **vars(result)}
-                for job, result in zip(history.jobs, self.results, strict=True)
+                {
+                    "id": job.name,
+                    "state": job.state,
+                    "id_reached_app": index not in self.orphans,
+                    **vars(self.results[index]),
+                }
+                for index, job in enumerate(history.jobs)
             ],
             "faults": [
                 {"kind": f.kind, "at": f.at, "ended_at": f.ended_at, "fired_by": f.fired_by}

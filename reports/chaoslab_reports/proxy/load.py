@@ -47,9 +47,11 @@ def follow_retries(history: History) -> int:
             continue
         before = last.get((request.job, request.route))
         last[request.job, request.route] = request
-        had_end = any(fetch.at <= request.at for fetch in history.jobs[request.job].fetches)
-        if before and before.over_at is not None and not had_end:
-            count += _failed(before) and before.over_at <= request.at + _OVERLAP_S
+        if before and before.over_at is not None and before.over_at <= request.at + _OVERLAP_S:
+            fetches = history.jobs[request.job].fetches
+            # To close a stream that has brought the end is no failure.
+            had_end = any(before.at <= fetch.at <= before.over_at for fetch in fetches)
+            count += _failed(before) and not had_end
     return count
 
 

@@ -11,9 +11,8 @@ _MOST_ROWS = 200
 
 def report_html(found: Findings) -> bytes:
     history = found.history
-    told = {submit.job for submit in found.submits if submit.accepted_at is not None}
     jobs = [
-        (job, result, index in told)
+        (job, result, index not in found.orphans)
         for index, (job, result) in enumerate(zip(history.jobs, found.results, strict=True))
     ]
     # Trouble first, so that it is never among the rows that are left out.

@@ -60,6 +60,11 @@ def summary(found: Findings) -> list[tuple[str, str]]:
     results = [
         f"{found.outcomes[o]:,} {words}" for o, words in OUTCOMES.items() if found.outcomes[o]
     ]
+    orphans = (
+        f"; for {counted(len(found.orphans), 'job')}, the answer with its ID was lost"
+        if found.orphans
+        else ""
+    )
     storm = (
         f"during faults, {rate(found.during_faults)}; outside them, {rate(found.outside_faults)}"
     )
@@ -72,7 +77,7 @@ def summary(found: Findings) -> list[tuple[str, str]]:
             f"in {seconds(history.until)}",
         ),
         ("Duplicates", f"{found.confirmed:,} confirmed, {found.suspected:,} suspected"),
-        ("Results", ", ".join(results) or "none"),
+        ("Results", (", ".join(results) or "none") + orphans),
         (
             "Retries",
             f"{found.submit_retries:,} of submits, {found.follow_retries:,} in following jobs",
