@@ -138,6 +138,8 @@ class EventProbes:
         found["events-resume"] = (
             blocked_by("events-live", "no events came")
             if not (working or whole.news)
-            else judge_resume(caller, whole, self._during, self._after, late=bool(late.end))
+            else judge_resume(
+                caller, whole, self._during, self._after, late=bool(late.end), watched=watched
+            )
         )
         return found

@@ -17,7 +17,7 @@ async def with_count(caller: Caller, finding: Finding, operation: str, watch: Wa
         return finding
 
     def unknown(reason: str, fix: str) -> Finding:
-        summary = f"{finding.summary} But its executions could not be counted: {reason}"
+        summary = f"There was one job ID, but its executions could not be counted: {reason}"
         return Finding("unknown", summary, fix=fix)
 
     if not watch.has_ended:

@@ -28,9 +28,15 @@ class Return:
 
 
 def judge_resume(
-    caller: Caller, whole: Subscriber, during: Return | None, after: Return | None, *, late: bool
+    caller: Caller,
+    whole: Subscriber,
+    during: Return | None,
+    after: Return | None,
+    *,
+    late: bool,
+    watched: bool,
 ) -> Finding:
-    """`during` and `after` the job. `late` is whether a late subscriber is told the end."""
+    """`late`: a late subscriber is told the end. `watched`: `whole` was there as the job ran."""
     cursor = caller.target.routes["events"].cursor
     if cursor and cursor.text != EVENT_ID and whole.news and not any(e.cursor for e in whole.news):
         summary = f"`cursor` in [events] ({cursor.text}) matched nothing."
@@ -45,6 +51,9 @@ def judge_resume(
         return next((finding for finding in found if finding.verdict == "fail"), found[0])
     if len(trackable(whole.news)) > 1 and not late:
         return blocked_by("events-late", "it came back after the end, and was told nothing")
+    if late and watched and whole.news == [whole.end]:
+        summary = "The end is the only event, so there is nothing to resume, or to lose."
+        return Finding("warn", summary, fix="If other jobs report progress, use such a `body`.")
     summary = "Not tried: the stream had no event before the end to resume from."
     fix = f'{LONGER_JOB}, or add "events-resume" to `accept` in [check].'
     return Finding("unknown", summary, fix=fix)

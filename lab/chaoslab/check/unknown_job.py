@@ -40,6 +40,7 @@ def made_up(job: Job) -> Job:
 
     def swap(text: str, old: str, new: str) -> str:
         found = list(re.finditer(rf"(?<![^\W_]){re.escape(old)}(?![^\W_])", text))
+        found = [each for each in found if "?" not in text[: each.start()]] or found
         return text[: found[-1].start()] + new + text[found[-1].end() :] if found else text
 
     def swap_in_link(link: str) -> str:
