@@ -1,0 +1,122 @@
+"""No false alarms: servers that are right, each in its own way."""
+
+import itertools
+import json
+import time
+from uuid import uuid4
+
+import pytest
+
+from lab.check.checking import SHORT, check_varied, side_by_side
+
+EVENTS = '[events]\npath = "/v2/feeds/{job_id}"\nstate = "stage"'
+
+
+def snapshot(job):
+    return f"event: state\ndata: {json.dumps({'stage': job.stage, 'so_far': len(job.events)})}\n\n"
+
+
+def numbered_snapshot(job):
+    return f"id: {len(job.events)}\n{snapshot(job)}"
+
+
+def busy_now_and_then():
+    requests = itertools.count(1)
+    return lambda handler: next(requests) % 7 == 0 and handler.answer(429)
+
+
+def adds_a_slash(handler):
+    return handler.path == "/v2/tasks" and handler.answer(307, Location="/v2/tasks/")
+
+
+RIGHT = {
+    "plain": {},
+    "numeric IDs, 200 and 400": {"job_id": int, "created": 200, "mismatch": 400, "unknown": 400},
+    "IDs with slashes, 201 and 409": {
+        "job_id": lambda number: f"projects/p1/operations/op-{number}",
+        "created": 201,
+        "replayed": 200,
+        "mismatch": 409,
+        "unknown": 403,
+    },
+    "CR and 410": {"line_end": "\r", "unknown": 410},
+    "CRLF and 204": {"line_end": "\r\n", "unknown": 204},
+    "409 while in flight": {"in_flight_s": 0.6},
+    "states as event names": {
+        "name": lambda event: event["stage"],
+        "data": lambda event: f"step {event['n']}",
+        "edits": {EVENTS: '[events]\npath = "/v2/feeds/{job_id}"'},
+    },
+    "comment heartbeats": {"heartbeat": lambda: ": still here\n\n"},
+    "event heartbeats with IDs": {"heartbeat": lambda: f"id: {uuid4()}\nevent: ping\ndata: 1\n\n"},
+    "heartbeats of any name": {"heartbeat": lambda: f"event: lub-dub\ndata: {time.time()}\n\n"},
+    "opaque event IDs": {"event_id": lambda number: f"{number * 7919 % 101:x}-Zz="},
+    "the time of sending in each event": {"data": lambda e: json.dumps(e | {"sent": time.time()})},
+    "a cursor in the query": {
+        "intercept": lambda handler: handler.headers["Last-Event-ID"] and handler.answer(400),
+        "edits": {EVENTS: EVENTS.replace("{job_id}", "{job_id}?from={cursor}") + '\ncursor = "n"'},
+    },
+    "links in the answer": {
+        "edits": {
+            'job_id = "task.ref"\n': "",
+            'path = "/v2/tasks/{job_id}"': 'url = "header:Location"',
+            'path = "/v2/feeds/{job_id}"': 'url = "task.feed"',
+        }
+    },
+    "open after the end": {"stays_open": True},
+    "closed every three events": {"closes_after": 3},
+    "gzip that is flushed": {"gzip": True},
+    "a snapshot, then from now": {"opening": snapshot, "replays": "after-cursor"},
+    "a snapshot with an ID": {"opening": numbered_snapshot, "replays": "after-cursor"},
+    "a greeting": {"opening": lambda job: "retry: 500\n\nevent: connected\ndata: ok\n\n"},
+    "from now": {"replays": "after-cursor"},
+    "jobs that fail": {"last": "crashed"},
+    "one worker": {"one_worker": True},
+    "one event before the end": {"steps": 1},
+    "hundreds of events": {"steps": 300},
+    "a rate limit": {"intercept": busy_now_and_then()},
+    "a redirected submit": {"intercept": adds_a_slash},
+    "a second body": {"edits": {', label = "{operation}" }': " }\nother_body = { size = 4 }"}},
+}
+UNUSUAL = {
+    "a snapshot for a replay": (
+        {"opening": snapshot, "replays": "never"},
+        {"events-resume": "warn"},
+    ),
+    "a snapshot, and no IDs": (
+        {"opening": snapshot, "replays": "never", "event_id": lambda number: None},
+        {"events-resume": "warn"},
+    ),
+    "very short jobs": ({"seconds": 0.0}, {"events-live": "unknown"}),
+    "only an end event": ({"steps": 0}, {"events-resume": "warn"}),
+    "only heartbeats and an end": (
+        {"steps": 0, "event_id": lambda _: None, "heartbeat": lambda: "event: z\ndata: z\n\n"},
+        {"events-resume": "unknown"},
+    ),
+    "412 for a mismatch": ({"mismatch": 412}, {"key-mismatch": "warn"}),
+    "500 for an unknown job": ({"unknown": 500}, {"events-unknown-job": "warn"}),
+    "one subscriber at a time": ({"newest_only": True}, {"events-live": "warn"}),
+}
+
+
+@pytest.fixture(scope="module")
+def checked():
+    cases = RIGHT | {name: habits for name, (habits, _) in UNUSUAL.items()}
+    with side_by_side(check_varied, cases) as result:
+        yield result
+
+
+@pytest.mark.parametrize("name", RIGHT)
+def test_a_right_server_passes_with_three_jobs(checked, name):
+    result = checked(name)
+    assert result.unusual == SHORT, result
+    assert (result.status, result.jobs) == (0, 3)
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_an_unusual_server_neither_fails_nor_passes_untried(checked, name):
+    assert checked(name).unusual == SHORT | UNUSUAL[name][1], checked(name)
+
+
+def test_short_jobs_make_a_short_check(checked):
+    assert checked("one worker").took < 15
