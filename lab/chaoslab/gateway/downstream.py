@@ -132,7 +132,7 @@ class Downstream:
     def _take(self, event: object) -> bool:
         """Whether there may be another event."""
         if isinstance(event, h11.Request):
-            self._request, self._body = event, bytearray()
+            self._request = event
         elif not (self._request and isinstance(event, h11.Data | h11.EndOfMessage)):
             if self._http.they_are_waiting_for_100_continue:
                 self._to_device.feed(self._http.send(_CONTINUE))
@@ -157,6 +157,7 @@ class Downstream:
     def _serve(self, received: h11.Request) -> None:
         self._exchanging = True
         behind, body = self._behind, bytes(self._body)
+        self._body.clear()
         request = behind.translator.request(received) if behind.translator else received
         if isinstance(request, int):
             self.cut(request)

@@ -62,7 +62,11 @@ async def run_proxy(
 ) -> None:
     began = trio.current_time()
     display, stopped = Display(), trio.Event()
-    journal = Journal(history, target.redact, lambda: trio.current_time() - began, display.show)
+
+    def clock() -> float:
+        return trio.current_time() - began
+
+    journal = Journal(history, target.redact, clock, display.show)
     lags = Recorder(journal.now)
 
     async def obey_signals() -> None:
@@ -74,7 +78,7 @@ async def run_proxy(
         closing(Session(target)) as session,
     ):
         async with trio.open_nursery() as nursery:
-            way = build_way(scenario, session, journal, lambda: trio.current_time() - began, nursery)
+            way = build_way(scenario, session, journal, clock, nursery)
             director = way.observers.director
             control = Control(
                 director, journal, random_stream(history.seed, "control"), stopped.set

@@ -61,7 +61,7 @@ def summary(found: Findings) -> list[tuple[str, str]]:
         f"{found.outcomes[o]:,} {words}" for o, words in OUTCOMES.items() if found.outcomes[o]
     ]
     orphans = (
-        f"; for {counted(len(found.orphans), 'job')}, the answer with its ID was lost"
+        f"; for {counted(len(found.orphans), 'job')}, the ID did not reach the app"
         if found.orphans
         else ""
     )

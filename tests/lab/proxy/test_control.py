@@ -76,7 +76,10 @@ def test_the_scenarios_faults_wait_for_their_anchors(start):
     accepted = fault("offline", "0s", more='after = "accepted"')
     proxy = start(
         scenario(
-            fault("nat-drop", "0s") + fault("kill", "0s") + accepted + fault("handover", "59s")
+            fault("network", "0s", more='rtt = "3ms"')
+            + fault("kill", "0s")
+            + accepted
+            + fault("handover", "59s")
         )
     )
 
@@ -85,7 +88,7 @@ def test_the_scenarios_faults_wait_for_their_anchors(start):
 
     assert fired() == []
     proxy.ask("GET", "/a")
-    assert fired() == ["nat-drop"]
+    assert fired() == ["network"]
     proxy.submit()
     with pytest.raises(ConnectionResetError):
         proxy.ask("GET", "/a")
