@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
 
-.PHONY: compare live test lint lock
+.PHONY: compare live test soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -11,10 +11,14 @@ live: .venv/installed
 	$(BIN)/chaoslab doctor --install
 	$(BIN)/chaoslab run $(LIVE_SCENARIOS) --engine live --devices 20
 
-# Without Toxiproxy the live tests skip, or fail where CI is set.
+# A test whose outside program is missing skips, or fails where CI is set.
 test: .venv/installed-dev
 	-$(BIN)/chaoslab doctor --install
+	-npm ci --silent --no-audit --no-fund --prefix examples/express
 	$(BIN)/pytest
+
+soak: .venv/installed
+	$(BIN)/chaoslab hunt --strategy default --schedules 10000
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -78,11 +78,12 @@ class Follower:
     async def _shed_idle_connections(self) -> None:
         """What silenced one connection has likely killed the idle ones, and each costs a timeout.
 
-        A page cannot close them. It uses them up, with overlapping requests for the status.
+        A page cannot close them, but knows that it has some if its requests have overlapped. It
+        uses them up with requests for the status.
         """
         if not self.platform.browser:
             self.http.close_idle()
-        elif self.strategy.reconcile:
+        elif self.strategy.reconcile and self.http.has_idle:
 
             async def ask() -> None:
                 try:

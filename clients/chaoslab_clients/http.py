@@ -39,6 +39,10 @@ class HttpClient:
             request = following
         raise Unreadable(f"it redirects more than {MOST_REDIRECTS} times")
 
+    @property
+    def has_idle(self) -> bool:
+        return any(pool.idle for pool in self._pools.values())
+
     def close_idle(self) -> None:
         for pool in self._pools.values():
             while pool.idle:

@@ -116,7 +116,7 @@ def run(
     if target:
         from chaoslab.commands.aim import aim_at
 
-        specs = aim_at(target, specs, allow_remote=allow_remote)
+        specs = aim_at(target, specs, baseline, allow_remote=allow_remote)
     raise typer.Exit(run_scenarios(specs, out, baseline))
 
 

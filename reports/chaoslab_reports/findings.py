@@ -1,6 +1,6 @@
 """What the runs say, in plain sentences. A cell that is unclear supports none of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from chaoslab_reports.cell import Cell
@@ -21,6 +21,10 @@ def headline(grid: Grid) -> str:
     where = "in " + next(iter(grid.rows))
     if len(grid.rows) > 1:
         where = "in both scenarios" if len(grid.rows) == 2 else f"in all {len(grid.rows)} scenarios"
+    if complete and (unlucky := _unlucky(grid)):
+        verb = "is" if len(unlucky) == 1 else "are"
+        close = f"{listed(unlucky, 5)} {verb} within chance of that"
+        return f"{listed(complete, 5)} held up {where}; {close}"
     if len(complete) > 1:
         return f"{listed(complete, 5)} tie on outcomes: each held up {where}"
     if complete:
@@ -51,6 +55,12 @@ def outcomes(grid: Grid) -> Iterator[str]:
             yield f"{strategy} went wrong in {listed(wrong, 5)}.{rest}"
         elif held and strategy not in clean:
             yield f"{strategy} held up in {listed(held, 5)}."
+    for cell in grid.cells:
+        if peers := grid.within_chance_of(cell):
+            yield (
+                f"In {cell.scenario}, {cell.findings()[0]} with {cell.strategy} is within chance "
+                f"of none with {listed(peers, 5)}, so it does not rank them."
+            )
     partial = [
         f"{name} in {listed((c.scenario for c in grid.cells if c.strategy == name), 4)}"
         for name in clean
@@ -70,6 +80,17 @@ def not_never(grid: Grid) -> str:
     least = min(sizes)
     rate = f"the true rate of harm could be {bound(0, least)} (95% bound)"
     return f'0 of {least:,} is not "never": {rate}.'
+
+
+def _unlucky(grid: Grid) -> list[str]:
+    """The strategies that ran everywhere, and went wrong only by what may be chance."""
+    excused = Counter(
+        cell.strategy
+        for cell in grid.cells
+        if cell.standing == "held up" or grid.within_chance_of(cell)
+    )
+    clean, _ = _clean(grid)
+    return [name for name in excused if excused[name] == len(grid.rows) and name not in clean]
 
 
 def _introduced(grid: Grid, strategy: str) -> str:

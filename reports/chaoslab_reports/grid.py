@@ -1,5 +1,6 @@
 """Runs arranged by scenario and strategy."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -9,6 +10,8 @@ from chaoslab_reports.run import Run
 
 MOST_COLUMNS = 6
 PROGRESS_COLLAPSED_BELOW = 0.25
+RARE_UP_TO = 0.01
+CHANCE_FROM = 0.05
 
 
 class Grid:
@@ -52,6 +55,19 @@ class Grid:
         peers = (peer for peer in self.rows[cell.scenario] if peer.standing != "unclear")
         best = max(peer.tally.progress_seen or 0 for peer in peers)
         return best >= 2 * PROGRESS_COLLAPSED_BELOW or not cell.runs[0].start.faults
+
+    def within_chance_of(self, cell: Cell) -> list[str]:
+        """The strategies that held up beside a cell whose few missed results may be bad luck."""
+        missed, size = cell.tally.outcomes["missed"], cell.tally.size
+        if cell.is_control or not 0 < missed == cell.tally.harmed <= RARE_UP_TO * size:
+            return []
+        # Fisher's exact test: how likely it is that all the misses fall on this side.
+        return [
+            peer.strategy
+            for peer in self.rows[cell.scenario]
+            if peer.standing == "held up"
+            and math.comb(size, missed) / math.comb(size + peer.tally.size, missed) >= CHANCE_FROM
+        ]
 
     def _shared(self) -> list[str]:
         """The strategies that get a column. One that ran in a single scenario would waste it."""

@@ -14,7 +14,7 @@ from chaoslab_reports.expectations import METRIC_UNITS, OUTCOME_METRICS, DeviceK
 from chaoslab_reports.facts import Facts
 from chaoslab_reports.history import ConnectionOpened, RequestSeen
 from chaoslab_reports.outcomes import Operation
-from chaoslab_reports.spans import Span, covers, intersect, length, merge
+from chaoslab_reports.spans import Span, covers, intersect, length, merge, subtract
 
 Metrics = dict[str, float | None]
 
@@ -92,6 +92,8 @@ def loads(facts: Facts, operations: list[Operation]) -> dict[int, Load]:
     found = {}
     for device, spans in waiting.items():
         exposed = intersect(merge(spans), facts.under(device, lambda fault: fault.lasts))
+        # An app that is not running cannot storm, and its time would only water the rate down.
+        exposed = subtract(exposed, facts.under(device, lambda fault: fault.background))
         under_fault = sum(covers(exposed, at) for at in sent[device])
         found[device] = Load(len(sent[device]), under_fault, length(exposed) / 60)
     return found
@@ -99,18 +101,25 @@ def loads(facts: Facts, operations: list[Operation]) -> dict[int, Load]:
 
 def _storm_rate(facts: Facts, operations: list[Operation]) -> float | None:
     each = loads(facts, operations).values()
-    return _ratio(
+    rate = _ratio(
         sum(load.requests_under_fault for load in each),
         sum(load.minutes_under_fault for load in each),
     )
+    only_away = any(
+        window.began.background and window.end > window.began.at
+        for operation in operations
+        for window in facts.windows_on(operation.device)
+    )
+    return 0.0 if rate is None and only_away else rate
 
 
 def _recovery(facts: Facts, operations: list[Operation]) -> float | None:
     if not facts.windows or not all(window.healed for window in facts.windows):
         return None
-    healed_at = max(window.end for window in facts.windows)
     delays = []
     for operation in operations:
+        # Each device's own last fault, or the few that healed last would speak for all.
+        healed_at = max((w.end for w in facts.windows_on(operation.device)), default=-math.inf)
         if operation.server_done_at is None or operation.server_done_at > healed_at:
             continue
         if operation.shown_at is None:

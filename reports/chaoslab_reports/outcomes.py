@@ -50,6 +50,8 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         notice = None
     elif shown_at is None or outcome == "wrong":
         notice = math.inf
+    elif shown_at < done_at:
+        notice = None  # it gave up before the job failed, and so noticed nothing
     else:
         notice = time_outside(done_at, shown_at, away)
     made, seen = _progress(operation, job, away, facts.end)

@@ -1,5 +1,6 @@
 """Arithmetic on stretches of time."""
 
+import math
 from collections.abc import Iterable
 
 Span = tuple[float, float]
@@ -19,6 +20,12 @@ def merge(spans: Iterable[Span]) -> list[Span]:
 def intersect(first: list[Span], second: list[Span]) -> list[Span]:
     pairs = ((max(a, c), min(b, d)) for a, b in first for c, d in second)
     return [(start, end) for start, end in pairs if start < end]
+
+
+def subtract(spans: list[Span], gaps: list[Span]) -> list[Span]:
+    """`gaps` must be merged."""
+    edges = [-math.inf, *(edge for gap in gaps for edge in gap), math.inf]
+    return intersect(spans, list(zip(edges[::2], edges[1::2], strict=True)))
 
 
 def length(spans: Iterable[Span]) -> float:

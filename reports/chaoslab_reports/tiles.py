@@ -50,6 +50,8 @@ def tile(grid: Grid, cell: Cell) -> Tile:
     if cell.standing == "went wrong":
         if cell.kinds_differ:
             notes += [f"{kind}: {t.harmed:,} of {t.size:,}" for kind, t in cell.by_kind.items()]
+        if grid.within_chance_of(cell):
+            notes.append("within chance of none")
         return Tile("bad", first, notes + prices + ["as expected: a control"] * _as_planned(cell))
     if grid.progress_collapsed(cell):
         prices.append(f"{percent(cell.tally.progress_seen)} of progress seen")

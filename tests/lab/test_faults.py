@@ -179,3 +179,13 @@ def test_a_tap_that_had_to_wait_puts_off_the_later_ones():
 
 def test_a_kill_at_the_instant_of_a_tap_finds_the_key_saved():
     assert one_device(fault("kill", "0s", more='after = "tap"')).outcomes == ["shown"]
+
+
+def test_a_later_suspension_hides_neither_a_storm_nor_a_slow_recovery():
+    text = 'duration = "15m"\ndevices.count = 10\njob.duration = "{}"\n' + fault(
+        "outage", "5s", "1m"
+    )
+    away = fault("suspend", "2m", "10m", 'share = "10%"')
+    assert play(text.format("5m") + away, "naive-poll")["storm_rate"] == pytest.approx(60, abs=1)
+    assert play(text.format("9s") + away)["recovery_s"] > 5
+    assert one_device(fault("suspend", "5s", "1m"))["storm_rate"] == 0

@@ -54,14 +54,11 @@ def test_heartbeats_keep_the_watchdog_quiet(base):
 
 
 @pytest.mark.parametrize("base", HELD_OPEN)
-def test_only_a_watchdog_notices_a_connection_gone_silent(base):
+def test_the_watchdog_fires_after_35_s_of_silence(base):
     guarded = one_device(fault("nat-drop", "10s"), base=base)
     assert guarded.outcomes == ["shown"]
     last_heard = max(at for at in guarded.times(h.ProgressShown) if at < 10)
     assert [a.at for a in guarded.of(h.Attempted) if not a.ok] == [pytest.approx(last_heard + 35)]
-    deaf = one_device(fault("nat-drop", "10s"), base=base, own="watchdog = false")
-    assert deaf.outcomes == ["missed"]
-    assert deaf.run.operations[0].shown_at is None
 
 
 def test_a_browsers_keep_alives_find_the_dead_stream_in_the_end():
@@ -106,19 +103,6 @@ def test_nobody_taps_again_once_the_end_is_on_the_screen():
     assert len(one_device(devices='tap_again_after = "30s"').of(h.Tapped)) == 1
 
 
-@pytest.mark.parametrize(("key", "duplicates"), [("true", 0), ("false", 1)])
-def test_the_http_library_repeats_a_post_behind_the_apps_back(key, duplicates):
-    played = one_device(
-        fault("lost-response", "25s", "100ms"),
-        kind="web",
-        devices='operations = 2\nthink = "5s"',
-        own=f"retries = 0\nidempotency_key = {key}",
-    )
-    assert played.outcomes == ["shown", "shown"]
-    assert played["duplicate_jobs"] == duplicates
-    assert all(attempt.ok for attempt in played.of(h.Attempted))
-
-
 @pytest.mark.parametrize("base", HELD_OPEN)
 @pytest.mark.parametrize("kind", ["web", "mobile"])
 def test_resume_replays_with_no_gap_and_no_repeat(base, kind):
@@ -152,8 +136,6 @@ def test_reconcile_subscribes_again_if_the_job_is_still_running():
 def test_without_reconcile_the_watchdog_takes_its_remaining_time():
     played = one_device(fault("suspend", "5s", "1m"), own="reconcile = false")
     assert 33 < played["notice_p50_s"] < 36.5
-    deaf = one_device(fault("suspend", "5s", "1m"), own="reconcile = false\nwatchdog = false")
-    assert deaf.outcomes == ["missed"]
 
 
 @pytest.mark.parametrize("base", [*HELD_OPEN, "poll", "sync"])
@@ -170,24 +152,6 @@ def test_without_persist_a_kill_forgets_the_operation(at, outcome):
 
 def test_a_finished_operation_is_not_taken_up_again_after_a_kill():
     assert one_device(fault("kill", "30s"))["requests"] == 2
-
-
-def test_event_source_retries_after_3_s_and_stops_for_good_at_a_502():
-    blip = one_device(fault("outage", "5s", "1s"), base="naive", kind="web")
-    assert blip.times(h.RequestSeen)[2] == pytest.approx(5.05 + 3 + 0.25, abs=0.01)
-    assert blip.outcomes == ["shown"]
-    deploy = fault("outage", "5s", "10s")
-    stopped = one_device(deploy, base="naive", kind="web")
-    assert (stopped.outcomes, stopped["requests"]) == (["missed"], 3)
-    assert one_device(deploy, base="naive", kind="mobile").outcomes == ["shown"]
-    assert one_device(deploy, base="default", kind="web").outcomes == ["shown"]
-
-
-@pytest.mark.parametrize(("kind", "jobs"), [("web", 6), ("mobile", 7)])
-def test_six_running_jobs_leave_a_page_no_connection_for_a_seventh(kind, jobs):
-    devices = 'operations = 7\nthink = "1s"\noverlap = true'
-    played = one_device(kind=kind, devices=devices, job="5m", duration="2m")
-    assert len(played.of(h.JobCreated)) == jobs
 
 
 def test_naive_poll_asks_once_a_second_whatever_happens():

@@ -160,3 +160,15 @@ def test_a_share_is_never_rounded_to_none_or_all():
     assert [percent(share) for share in (0, 0.00004, 0.99996, 1)] == [
         *("0%", "0.004%", "99.996%", "100%")
     ]
+
+
+@pytest.mark.parametrize(
+    ("harm", "count", "chance"),
+    [({"shown": None}, 2, True), ({"shown": None}, 5, False), ({"jobs": 2}, 1, False)],
+)
+def test_a_few_missed_results_do_not_rank_strategies(harm, count, chance):
+    unlucky = History(strategy="a").operations(500 - count).operations(count, **harm)
+    grid = grid_of(unlucky, History(strategy="b").operations(500))
+    assert findings.headline(grid).endswith("; a is within chance of that") == chance
+    assert ("within chance of none" in tile(grid, grid.cells[0]).notes) == chance
+    assert any("does not rank them" in said for said in findings.outcomes(grid)) == chance

@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import trio
 
+from chaoslab.baseline import read_baseline
 from chaoslab.errors import UsageError
 from chaoslab.live import toxiproxy_program
 from chaoslab.plan import make_plan
@@ -19,7 +21,9 @@ from chaoslab.target.session import TargetError, new_salt
 from chaoslab_clients.strategy import Transport
 
 
-def aim_at(path: str, specs: Sequence[RunSpec], *, allow_remote: bool) -> list[RunSpec]:
+def aim_at(
+    path: str, specs: Sequence[RunSpec], baseline: Path | None, *, allow_remote: bool
+) -> list[RunSpec]:
     """The same runs, against the target."""
     target = load_target(path)
     for spec in specs:
@@ -29,7 +33,10 @@ def aim_at(path: str, specs: Sequence[RunSpec], *, allow_remote: bool) -> list[R
     jobs = 1 + sum(len(device.operations) for plan in plans for device in plan.devices)
     would = f"make about {jobs:,} real jobs there, and one more for each duplicate"
     require_permission(target, allow_remote=allow_remote, would=would)
+    # The rehearsal makes a real job, so whatever can be refused is refused first.
     toxiproxy_program.require()
+    if baseline:
+        read_baseline(baseline, [replace(spec, target=target) for spec in specs])
     limit = write_time(target.job_timeout)
     print(f"Trying one job without faults first (for up to {limit})...", file=sys.stderr)
     try:

@@ -191,6 +191,7 @@ def test_the_command_runs_and_stores_no_secret(environment, tmp_path):
         (["restart.toml"], {}, "`restart` fault needs the lab's own server"),
         (["calm"], {}, "has no [events]. Choose among what it has: --strategy poll"),
         (["calm", "--strategy", "sync"], {}, "needs a sync route"),
+        (["calm", "--strategy", "poll", "--baseline", "gone"], {}, "--baseline: gone is not"),
         (["calm", "--engine", "sim"], {}, "cannot go with --engine sim"),
         (["calm", "--strategy", "poll"], {"API_URL": ""}, "environment variable API_URL"),
         (
