@@ -211,6 +211,9 @@ async def bad(how, rest):
         while True:
             yield "data: " + "x" * 65536
 
+    if how == "reluctant":
+        seen["reluctant"] = asked = seen.get("reluctant", 0) + 1
+        return ("", [404, 429][asked - 1]) if asked < 3 else {"task_status": "SUCCESS"}
     if how == "silent":
         await trio.sleep_forever()
     return {

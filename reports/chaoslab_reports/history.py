@@ -42,6 +42,7 @@ class RunStarted(Event, frozen=True):
     patience_after_faults: bool = False  # it starts only when the last fault has healed
     draws_shared_fault: bool = False  # the seed times a fault that hits every device at once
     on_target: bool = False  # someone else's API stood in for the reference server
+    end_precision_s: float = 0.0  # the most by which the end of a job may be timed too late
 
 
 class RunEnded(Event, frozen=True):

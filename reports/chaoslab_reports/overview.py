@@ -56,6 +56,13 @@ def verdict_line(runs: Sequence[Run]) -> str:
     return f"Of {counted(len(runs), 'run')}, {listed(parts)}."
 
 
+def timing_doubt(grid: Grid) -> str:
+    most = max((run.start.end_precision_s for run in grid.runs), default=0.0)
+    if not most:
+        return ""
+    return f"The target's jobs were polled, so times to notice may be {most:.2f} s too short."
+
+
 def provenance(grid: Grid) -> str:
     seeds = sorted({run.start.seed for run in grid.runs})
     which = f"seed {seeds[0]}" if len(seeds) == 1 else f"{len(seeds)} seeds, pooled"

@@ -39,6 +39,7 @@ def assess(events: Sequence[Event], *, wall_s: float = 0.0, replay: str = "") ->
             expectation,
             measure(facts, operations, expectation.kind) if expectation.kind else metrics,
             [operation for operation in operations if expectation.kind in (None, operation.kind)],
+            facts.start.end_precision_s,
         )
         for expectation in facts.start.expectations
     ]

@@ -12,7 +12,7 @@ from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.findings import headline, not_never
 from chaoslab_reports.grid import Grid, run_name
-from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, verdict_line
+from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, timing_doubt, verdict_line
 from chaoslab_reports.run import Run
 
 _STANDING_STYLES = {"held up": "green", "went wrong": "red", "unclear": "yellow"}
@@ -25,7 +25,7 @@ def terminal_table(runs: Sequence[Run]) -> RenderableType:
     if not runs:
         return verdicts
     grid = Grid(runs)
-    legend = Text(f"{LEGEND} {not_never(grid)}", "dim")
+    legend = Text(f"{LEGEND} {not_never(grid)} {timing_doubt(grid)}".strip(), "dim")
     finding = Text(f"{printable(headline(grid))}.", "bold")
     return Group(_table(grid), Text(), legend, Text(), finding, verdicts, *_problems(runs))
 

@@ -24,7 +24,9 @@ class Check:
     reason: str  # one sentence, fit for a log or a pull request
 
 
-def check(expectation: Expectation, metrics: Metrics, operations: list[Operation]) -> Check:
+def check(
+    expectation: Expectation, metrics: Metrics, operations: list[Operation], end_precision_s: float
+) -> Check:
     """`metrics` and `operations` are those of the devices that the expectation is about."""
     found = metrics[expectation.metric]
     if found is None or not operations:
@@ -32,6 +34,8 @@ def check(expectation: Expectation, metrics: Metrics, operations: list[Operation
         return Check(expectation, found, "inconclusive", reason)
     target = len(operations) if expectation.value == "all" else expectation.value
     low, high = _bounds(expectation.metric, found, operations)
+    doubt = end_precision_s if expectation.metric in NOTICE_PERCENTILES else 0.0
+    high += doubt
     compare = COMPARISONS[expectation.comparison]
     # Testing the target too covers "==", which can hold between two bounds where it does not.
     answers = {compare(value, target) for value in (low, high, min(max(target, low), high))}
@@ -43,6 +47,9 @@ def check(expectation: Expectation, metrics: Metrics, operations: list[Operation
     reason = f"expected {expectation}, found {amount}"
     if len(answers) == 1:
         return Check(expectation, found, "pass" if True in answers else "fail", reason)
+    if not metrics["undecided"]:
+        reason += f", which may be {doubt:g} s too short (fewer --devices are timed more closely)"
+        return Check(expectation, found, "inconclusive", reason)
     undecided = counted(int(metrics["undecided"] or 0), "undecided operation")
     reason += f"; {undecided} could still change that (raise `duration`)"
     return Check(expectation, found, "inconclusive", reason)

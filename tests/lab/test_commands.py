@@ -185,5 +185,9 @@ def test_serve_keeps_jobs_across_a_stop(tmp_path):
                     jobs.append(json.load(response)["jobId"])
             finally:
                 server.send_signal(stop)
+                try:
+                    server.wait(30)
+                finally:
+                    server.kill()
         assert server.returncode == 0
     assert jobs[0] == jobs[1]

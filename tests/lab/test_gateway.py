@@ -114,3 +114,11 @@ def test_a_storm_harms_the_requests_of_others():
     assert any(r.method == "POST" and r.refused_with == 503 for r in storm.of(h.RequestSeen))
     served = Counter(int(r.at) for r in storm.of(h.RequestSeen) if r.refused_with is None)
     assert max(served.values()) == 10
+
+
+def test_an_http_1_0_answer_that_ends_with_its_connection_is_passed_on():
+    wired = Wired(GET)
+    wired.from_server.feed(b"HTTP/1.0 200 OK\r\n\r\nhello")
+    wired.from_server.close()
+    assert wired.device.data.startswith(b"HTTP/1.1 200 OK\r\n")
+    assert wired.device.data.endswith(EVENT + b"0\r\n\r\n")

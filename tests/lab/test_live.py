@@ -122,7 +122,7 @@ def start(tmp_path):
         lab = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         started.append(lab)
         for _ in ("0%", "a tenth of the way"):
-            assert "runs on live" in lab.stderr.readline()
+            assert " on live" in lab.stderr.readline()
         family = lab.children(recursive=True)
         started.extend(family)
         return lab, family

@@ -1,4 +1,4 @@
-"""Talks to the target for the probes: waits when told to, and words each exchange safely."""
+"""Talks to the target for the probes, and words each exchange safely."""
 
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -7,12 +7,9 @@ import trio
 
 from chaoslab.check.finding import Finding
 from chaoslab.target.model import Target
-from chaoslab.target.session import POLL_S, Session, TargetError
+from chaoslab.target.session import BUSY, Session, TargetError
 from chaoslab_clients.api import Job, Submission
 from chaoslab_clients.messages import Request, Response
-
-BUSY = (429, 502, 503, 504)
-NOT_THERE_YET_S = 2.0  # a replica may not know of a new job at once
 
 
 @dataclass(frozen=True)
@@ -34,17 +31,6 @@ class Caller(Session):
         # For what should come at once. A server may look at its database only now and then.
         self.patience = target.answer_timeout / 2
         self.jobs: dict[str, set[str]] = {}  # the IDs that were given, by operation
-
-    async def ask(self, request: Request) -> Response:
-        """Twenty submits at once may trip a rate limit, which is no flaw."""
-        deadline = trio.current_time() + self.target.answer_timeout
-        while True:
-            response = await self.fetch(request)
-            # After any other error, a submit may have made a job.
-            again = response.status in (BUSY if request.method == "GET" else (429,))
-            if not again or trio.current_time() + retry_after(response) > deadline:
-                return response
-            await trio.sleep(retry_after(response))
 
     def submission(self, operation: str, key: str, *, other: bool = False) -> Request:
         sent = key if self.target.submit.has_key else None
@@ -87,11 +73,6 @@ class Caller(Session):
             return self.line(reply.response, note)
         request = self.request_line(reply.response.request, note)
         return f"{request} -> {reply.status}, job {self.name(reply.job)}"
-
-
-def retry_after(response: Response) -> float:
-    said = response.headers.get("retry-after", "")
-    return max(POLL_S, float(said)) if said.isdecimal() else 2 * POLL_S
 
 
 def sentence(error: TargetError) -> str:

@@ -3,10 +3,11 @@
 from collections import Counter
 
 from chaoslab.check.burst import AT_ONCE, burst
-from chaoslab.check.caller import BUSY, Caller, Reply
+from chaoslab.check.caller import Caller, Reply
 from chaoslab.check.finding import Finding
 from chaoslab.check.replay import IN_FLIGHT, settle
 from chaoslab.check.watch import Watch
+from chaoslab.target.session import BUSY
 
 _ATOMIC = (
     "Claim the key and make the job in one step, such as an insert under a unique index, and not "

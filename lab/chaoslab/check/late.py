@@ -1,10 +1,11 @@
 """events-late."""
 
-from chaoslab.check.caller import BUSY, Caller, sentence
+from chaoslab.check.caller import Caller, sentence
 from chaoslab.check.finding import Finding, blocked_by
 from chaoslab.check.live import misread, unheard_end
 from chaoslab.check.subscriber import Subscriber
 from chaoslab.check.transcript import transcript
+from chaoslab.target.session import BUSY
 
 _NOTE = "after the job had ended"
 _TELL = (

@@ -90,8 +90,6 @@ async def _is_up(caller: Caller) -> bool:
 
 
 def _cause(group: BaseExceptionGroup[BaseException]) -> BaseException:
-    if group.subgroup(KeyboardInterrupt):
-        return KeyboardInterrupt()
     error: BaseException = group
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

@@ -4,10 +4,11 @@ import json
 
 import trio
 
-from chaoslab.check.caller import Caller, Reply, retry_after
+from chaoslab.check.caller import Caller, Reply
 from chaoslab.check.finding import Finding
 from chaoslab.check.watch import Watch
 from chaoslab.target.schema import PROBES
+from chaoslab.target.session import retry_after
 
 KEY_PROBES = tuple(probe for probe in PROBES if probe.startswith("key-"))
 IN_FLIGHT = (409, 423, 425)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from chaoslab.check.caller import BUSY, Caller, sentence
+from chaoslab.check.caller import Caller, sentence
 from chaoslab.check.catch_up import compare, numbered, trackable
 from chaoslab.check.finding import Finding, blocked_by
 from chaoslab.check.heard import Heard
@@ -10,6 +10,7 @@ from chaoslab.check.live import LONGER_JOB
 from chaoslab.check.subscriber import Subscriber
 from chaoslab.check.transcript import quote, transcript
 from chaoslab.target.selector import EVENT_ID
+from chaoslab.target.session import BUSY
 
 _REPLAY = (
     "Store each job's events with IDs, and on a reconnection send just those after Last-Event-ID "

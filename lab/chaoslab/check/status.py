@@ -35,7 +35,9 @@ async def probe_status(caller: Caller, watch: Watch) -> Finding:
         exchange = [caller.line(watch.last), caller.line(response, "a moment later")]
         return Finding("fail", problem, exchange, _KEEP)
     ended = "succeeded" if watch.end == "completed" else "failed"
-    return Finding("pass", f"The job {ended} after about {watch.took:.1f} s, and stayed so.")
+    return Finding(
+        "pass", f"The job {ended} {watch.took:.1f} s after it was accepted, and stayed so."
+    )
 
 
 def _never_ended(caller: Caller, watch: Watch) -> Finding:

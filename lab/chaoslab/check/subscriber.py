@@ -8,9 +8,9 @@ from dataclasses import replace
 import h11
 import trio
 
-from chaoslab.check.caller import BUSY, Caller, retry_after
+from chaoslab.check.caller import Caller
 from chaoslab.check.heard import Heard
-from chaoslab.target.session import POLL_S, TargetError
+from chaoslab.target.session import BUSY, POLL_S, TargetError, retry_after
 from chaoslab_clients.api import Job
 from chaoslab_clients.connection import OpenResponse
 from chaoslab_clients.http import HttpClient

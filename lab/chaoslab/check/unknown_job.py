@@ -5,10 +5,11 @@ from urllib.parse import quote
 
 import trio
 
-from chaoslab.check.caller import BUSY, Caller, sentence
+from chaoslab.check.caller import Caller, sentence
 from chaoslab.check.finding import Finding
 from chaoslab.check.subscriber import Subscriber
 from chaoslab.check.transcript import transcript
+from chaoslab.target.session import BUSY
 from chaoslab_clients.api import Job
 from chaoslab_clients.messages import split_url
 

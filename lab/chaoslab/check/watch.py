@@ -5,9 +5,9 @@ import re
 
 import trio
 
-from chaoslab.check.caller import BUSY, NOT_THERE_YET_S, Caller
+from chaoslab.check.caller import Caller
 from chaoslab.target.selector import Answer, as_text
-from chaoslab.target.session import TargetError
+from chaoslab.target.session import BUSY, NOT_THERE_YET_S, TargetError
 from chaoslab_clients.api import Job
 from chaoslab_clients.messages import Response
 from chaoslab_clients.platform import EndState

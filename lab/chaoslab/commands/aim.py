@@ -3,12 +3,12 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-
-import trio
 
 from chaoslab.baseline import read_baseline
 from chaoslab.errors import UsageError
+from chaoslab.interruptible import run_interruptibly
 from chaoslab.live import toxiproxy_program
 from chaoslab.plan import make_plan
 from chaoslab.run_spec import RunSpec
@@ -37,14 +37,13 @@ def aim_at(
     toxiproxy_program.require()
     if baseline:
         read_baseline(baseline, [replace(spec, target=target) for spec in specs])
+    transports = {used for spec in specs for used in _transports(spec)}
     limit = write_time(target.job_timeout)
     print(f"Trying one job without faults first (for up to {limit})...", file=sys.stderr)
     try:
-        took = trio.run(rehearse, target, {used for spec in specs for used in _transports(spec)})
+        took = run_interruptibly(partial(rehearse, target, transports))
     except TargetError as error:
         raise UsageError(f"{path}: {error}") from None
-    except BaseExceptionGroup as group:
-        raise (KeyboardInterrupt if group.subgroup(KeyboardInterrupt) else group) from None
     print(f"It took {took:.1f} s.", file=sys.stderr)
     if not target.executions:
         print(f"Note: {UNOBSERVED}.", file=sys.stderr)

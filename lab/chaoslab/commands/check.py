@@ -1,13 +1,13 @@
 """`chaoslab check`."""
 
 import sys
-
-import trio
+from functools import partial
 
 from chaoslab.check import output
 from chaoslab.check.finding import exit_status
 from chaoslab.check.probes import MOST_JOBS, USUAL_JOBS, run_probes
 from chaoslab.errors import UsageError
+from chaoslab.interruptible import run_interruptibly
 from chaoslab.scenario.times import write_time
 from chaoslab.target.blind_spots import UNOBSERVED
 from chaoslab.target.load import load_target, require_permission
@@ -21,7 +21,7 @@ def check_target(target: str, *, as_json: bool, allow_remote: bool) -> int:
     limit = write_time(described.job_timeout)
     print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
     try:
-        probes = trio.run(run_probes, described)
+        probes = run_interruptibly(partial(run_probes, described))
     except TargetError as error:
         raise UsageError(f"{target}: {error}") from None
     observed = described.executions is not None

@@ -10,6 +10,7 @@ from chaoslab.commands.report import report_on
 from chaoslab.errors import LabError, UsageError
 from chaoslab.run_folder import RunFolder
 from chaoslab.run_spec import RunSpec
+from chaoslab_reports.wording import counted
 
 
 def run_scenarios(specs: Sequence[RunSpec], out: Path | None, baseline: Path | None) -> int:
@@ -19,7 +20,7 @@ def run_scenarios(specs: Sequence[RunSpec], out: Path | None, baseline: Path | N
     folder = RunFolder.create(out, specs, earlier)
     status = 0
     try:
-        with progress_bar(f"{len(specs)} runs on {specs[0].engine}") as show_progress:
+        with progress_bar(f"{counted(len(specs), 'run')} on {specs[0].engine}") as show_progress:
             play(folder, show_progress)
     except (KeyboardInterrupt, LabError) as error:
         finished = len(specs) - folder.unfinished

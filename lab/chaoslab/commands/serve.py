@@ -1,17 +1,23 @@
 """`chaoslab serve`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 import trio
 
 from chaoslab.errors import UsageError
+from chaoslab.interruptible import run_interruptibly
 from chaoslab_server import Store, StoreError, serve
 
 
 def serve_until_stopped(host: str, port: int, database: Path) -> None:
-    async def main(store: Store) -> None:
+    try:
+        store = Store(database)
+    except StoreError as error:
+        raise UsageError(str(error)) from None
+
+    async def main() -> None:
         async with trio.open_nursery() as nursery:
             try:
                 url = await nursery.start(partial(serve, store, host=host, port=port))
@@ -19,10 +25,5 @@ def serve_until_stopped(host: str, port: int, database: Path) -> None:
                 raise UsageError(f"Cannot listen on {host} port {port}: {error}") from error
             print(f"Serving {url}/jobs from {database}. Ctrl-C stops it.", flush=True)
 
-    try:
-        with closing(Store(database)) as store:
-            trio.run(main, store)
-    except* KeyboardInterrupt:
-        pass
-    except* (StoreError, UsageError) as group:
-        raise UsageError(str(group.exceptions[0])) from None
+    with closing(store), suppress(KeyboardInterrupt):
+        run_interruptibly(main)

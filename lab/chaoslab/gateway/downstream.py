@@ -79,6 +79,10 @@ class Downstream:
             self.close()
 
     def response_began(self, head: h11.Response) -> None:
+        if head.http_version != b"1.1":
+            head = h11.Response(
+                status_code=head.status_code, headers=head.headers, reason=head.reason
+            )
         self._gather = bytes_to_gather(self._gateway.proxy, head)
         self._hold(head, head_size(head))
 
@@ -98,7 +102,9 @@ class Downstream:
 
     def upgraded(self, head: h11.InformationalResponse) -> None:
         self._tunnelling = True
-        self._held.append(head)
+        self._held.append(
+            h11.InformationalResponse(status_code=101, headers=head.headers, reason=head.reason)
+        )
         self._pass_on()
 
     def tunnelled(self, data: bytes) -> None:

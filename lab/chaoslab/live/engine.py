@@ -4,11 +4,13 @@ import gc
 import socket
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from chaoslab.errors import LabError
+from chaoslab.interruptible import run_interruptibly
 from chaoslab.live.channel import Channel, Finished, Order, RunClock, Setup, Start
 from chaoslab.live.lag import watch_lag
 from chaoslab.live.programs import run_locust, run_toxiproxy
@@ -31,18 +33,12 @@ def run_all(
     """`keep` gets each run's index, history and wall time; `keep_file` Locust's statistics."""
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
         try:
-            trio.run(_run_all, specs, toxiproxy, Path(scratch), keep, show_progress)
-        except BaseExceptionGroup as group:
-            raise _first_cause(group) from None
+            run_interruptibly(
+                partial(_run_all, specs, toxiproxy, Path(scratch), keep, show_progress)
+            )
         finally:
             for file in sorted(Path(scratch).glob("locust_*.csv")):
                 keep_file(f"locust/{file.name.removeprefix('locust_')}", file.read_bytes())
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = (error.subgroup((KeyboardInterrupt, LabError)) or error).exceptions[0]
-    return error
 
 
 async def _run_all(

@@ -60,8 +60,11 @@ class TargetSite(LiveSite):
         with closing(self._session):
             found = await self._truth.conclude(events, end.at, self.spec.scenario.network.rtt / 2)
         assert isinstance(start, RunStarted)
-        unknown = blind_spots(self._target, self._truth.precision_s)
-        start = replace(start, assumptions=start.assumptions + unknown)
+        start = replace(
+            start,
+            assumptions=start.assumptions + blind_spots(self._target),
+            end_precision_s=round(self._truth.precision_s, 3),
+        )
         events = sorted([*events, *found], key=lambda event: event.at)
         return [start, *(redacted(event, self._target.redact) for event in events), end]
 

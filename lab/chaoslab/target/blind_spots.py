@@ -12,7 +12,7 @@ UNOBSERVED = (
 )
 
 
-def blind_spots(target: Target, precision_s: float) -> tuple[tuple[str, str], ...]:
+def blind_spots(target: Target) -> tuple[tuple[str, str], ...]:
     """Assumptions for the report."""
     counted = "the job IDs that the gateway saw for each operation, lost responses included"
     return (
@@ -25,8 +25,7 @@ def blind_spots(target: Target, precision_s: float) -> tuple[tuple[str, str], ..
         ),
         (
             "Not known",
-            "when progress was made, so there is no progress_seen; and exactly when each job "
-            f"ended, so times to notice may be up to {precision_s:.2f} s too short",
+            "when progress was made, so there is no progress_seen; nor exactly when jobs ended",
         ),
     )
 

@@ -118,7 +118,8 @@ def _redactor(every_header: list[dict[str, str]], variables: dict[str, str]) -> 
         fill(value, variables): f"[{name}]"
         for headers in every_header
         for name, value in headers.items()
-        if all(slot.startswith("$") for slot in slots(value))
+        # A version such as "1" hides nothing, and taking it out would garble IDs and addresses.
+        if all(slot.startswith("$") for slot in slots(value)) and len(value) > 3
     }
     for name, value in variables.items():
         parts = [value]

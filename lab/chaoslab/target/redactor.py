@@ -1,10 +1,8 @@
 """Keeps header values and environment variables out of everything that the lab shows or stores."""
 
 import hashlib
-import html
-import json
 import re
-from urllib.parse import quote, quote_plus
+from html.entities import html5
 
 from chaoslab.scenario.mistakes import printable
 
@@ -15,23 +13,18 @@ class Redactor:
     """`secrets` gives the text to show for each. A server may echo one escaped, or in part."""
 
     def __init__(self, secrets: dict[str, str]) -> None:
-        self._shown = {
-            spelling: shown
-            for secret, shown in secrets.items()
+        shown = {
+            part: name
+            for secret, name in secrets.items()
             for part in (secret, *(w for w in re.split(r"[\s;,=]+", secret) if len(w) >= 8))
-            for spelling in _spellings(part)
-            if spelling
+            if part
         }
-        patterns = (
-            re.escape(text)
-            if len(text) >= _STANDS_ALONE_BELOW
-            else rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"
-            for text in sorted(self._shown, key=len, reverse=True)
-        )
-        self._pattern = re.compile("|".join(patterns) or "(?!)")
+        parts = sorted(shown, key=len, reverse=True)
+        self._names = [shown[part] for part in parts]
+        self._pattern = re.compile("|".join(f"({_pattern(part)})" for part in parts) or "(?!)")
 
     def __call__(self, text: str) -> str:
-        return self._pattern.sub(lambda found: self._shown[found[0]], text)
+        return self._pattern.sub(lambda found: self._names[(found.lastindex or 1) - 1], text)
 
     def excerpt(self, content: bytes | str, most: int = 300) -> str:
         """One safe line. It is cut after redaction, so that half a secret cannot be left."""
@@ -46,7 +39,21 @@ class Redactor:
         return name if name == job else f"{name}#{digest}"
 
 
-def _spellings(text: str) -> list[str]:
-    in_json = json.dumps(text)[1:-1]
-    quoted = (quote(text, safe=""), quote(text, safe="/:"), quote_plus(text))
-    return [text, in_json, in_json.replace("/", "\\/"), html.escape(text), *quoted]
+def _pattern(secret: str) -> str:
+    pattern = "".join(map(_any_escape, secret))
+    return pattern if len(secret) >= _STANDS_ALONE_BELOW else rf"(?<![^\W_]){pattern}(?![^\W_])"
+
+
+def _any_escape(char: str) -> str:
+    """Each library escapes its own set of characters, for JSON, URLs or HTML."""
+    if char.isascii() and char.isalnum():
+        return char
+    units = char.encode("utf-16-be").hex(" ", 2).split()
+    escapes = [
+        "".join(rf"\\u{unit}" for unit in units),
+        "".join(f"%{byte:02x}" for byte in char.encode()),
+        f"&#0*{ord(char)};|&#x0*{ord(char):x};",
+        *(f"&{name}" for name, meant in html5.items() if meant == char and name.endswith(";")),
+        *([r"\+"] if char == " " else []),
+    ]
+    return rf"(?:(?i:{'|'.join(escapes)})|\\?{re.escape(char)})"

@@ -10,7 +10,7 @@ from chaoslab.device.clock import AppClock
 from chaoslab.device.process import AppProcess
 from chaoslab.recorder import Recorder
 from chaoslab.target.model import TABLES, Target
-from chaoslab.target.session import POLL_S, Session, TargetError
+from chaoslab.target.session import BUSY, NOT_THERE_YET_S, POLL_S, Session, TargetError
 from chaoslab_clients.api import Job, Route
 from chaoslab_clients.attempt import Failure
 from chaoslab_clients.follower import Follower
@@ -74,19 +74,21 @@ async def _follow(session: Session, transport: Transport, job: Job) -> None:
     http = HttpClient(session.network, browser=False)
     strategy = Strategy(transport, watchdog=None)
     follower = Follower(platform, http, session.api, strategy, "rehearsal", job)
+    known_by = trio.current_time() + NOT_THERE_YET_S
     try:
         while not follower.end:
             try:
                 await FOLLOW[transport](follower)
             except Failure as failure:
+                passing = (*BUSY, 404) if trio.current_time() < known_by else BUSY
                 if isinstance(failure.__cause__, Unreadable):
                     problem = str(failure.__cause__)
-                elif str(failure).isdecimal():
+                elif str(failure).isdecimal() and int(str(failure)) not in passing:
                     problem = f"it answered {failure}. Check its `path`, and the credentials"
                 elif isinstance(failure.__cause__, ConnectionRefusedError):
                     problem = str(failure)
                 else:
-                    await trio.sleep(POLL_S)
+                    await trio.sleep(max(POLL_S, failure.retry_after))
                     continue
                 text = f"[{TABLES[ROUTES[transport]]}] does not work: {problem}"
                 raise TargetError(session.target.redact.excerpt(text)) from None

@@ -42,7 +42,7 @@ Reader = Callable[[object], Any]
 def _text(value: object) -> str:
     # Never quoted back: it may be a secret that was typed straight into the file.
     if not isinstance(value, str) or not value.strip().isprintable() or not value.strip():
-        raise ScenarioError("expected one line of text, in quotes")
+        raise ScenarioError("expected one line of text in quotes, with no tab or no-break space")
     return value.strip()
 
 

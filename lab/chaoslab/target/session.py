@@ -20,6 +20,8 @@ from chaoslab_clients.messages import Request, Response, Unreadable
 from chaoslab_clients.platform import EndState
 
 POLL_S = 0.25
+BUSY = (429, 502, 503, 504)
+NOT_THERE_YET_S = 2.0  # a replica may not know of a new job at once
 
 Read = TypeVar("Read")
 
@@ -43,6 +45,11 @@ def new_salt() -> str:
     return secrets.token_hex(6)
 
 
+def retry_after(response: Response) -> float:
+    said = response.headers.get("retry-after", "")
+    return max(POLL_S, float(said)) if said.isdecimal() else 2 * POLL_S
+
+
 class Session:
     def __init__(self, target: Target, salt: str | None = None) -> None:
         self.target = target
@@ -62,19 +69,37 @@ class Session:
         limit = write_time(self.target.answer_timeout)
         raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
 
+    async def ask(self, request: Request) -> Response:
+        """Waits when told to: the lab's own questions may trip a rate limit, which is no flaw."""
+        deadline = trio.current_time() + self.target.answer_timeout
+        while True:
+            response = await self.fetch(request)
+            # After any other error, a submit may have made a job.
+            again = response.status in (BUSY if request.method == "GET" else (429,))
+            if not again or trio.current_time() + retry_after(response) > deadline:
+                return response
+            await trio.sleep(retry_after(response))
+
     async def submit(self, operation: str, key: str | None) -> Job:
-        response = await self.fetch(self.api.submit(Submission(operation, {}), key))
+        response = await self.ask(self.api.submit(Submission(operation, {}), key))
         return self.read("submit", response, self.api.read_job)
 
     async def ask_status(self, job: Job) -> EndState | None:
-        response = await self.fetch(self.api.status(job))
+        response = await self.ask(self.api.status(job))
         return self.read("status", response, self.api.read_status).end
 
     async def wait_for_end(self, job: Job) -> EndState:
+        """Of a job that has just been made."""
+        known_by = trio.current_time() + NOT_THERE_YET_S
         with trio.move_on_after(self.target.job_timeout):
-            while (end := await self.ask_status(job)) is None:  # noqa: ASYNC110
+            while True:
+                try:
+                    if end := await self.ask_status(job):
+                        return end
+                except TargetError as error:
+                    if error.status != 404 or trio.current_time() > known_by:
+                        raise
                 await trio.sleep(POLL_S)
-            return end
         raise TargetError(self.never_ended())
 
     def never_ended(self) -> str:
@@ -92,7 +117,7 @@ class Session:
                 raise Unreadable(f"`count` in [executions] ({selector.text}) matched no number")
             return int(found)
 
-        return self.read(None, await self.fetch(self.api.executions(operation)), count)
+        return self.read(None, await self.ask(self.api.executions(operation)), count)
 
     def read(
         self, route: Route | None, response: Response, reader: Callable[[Response], Read]

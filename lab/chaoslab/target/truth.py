@@ -1,5 +1,6 @@
 """What became of a target's jobs, from its status route, asked outside the faults."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,8 +12,6 @@ from chaoslab_clients.api import Job
 from chaoslab_reports import history as h
 
 MOST_REQUESTS_PER_S = 50
-# A stream may tell of an end a moment before the status route does.
-_STATUS_LAG_S = 1.0
 
 
 class Pace:
@@ -45,6 +44,8 @@ class Truth:
         self._recorder = recorder
         self._pace = pace
         self._nursery = nursery
+        # A stream may tell of an end some time before the status route does.
+        self._status_lag = session.target.answer_timeout
         self._jobs: dict[str, _Watched] = {}
         self._doubts: list[str] = []
         self.precision_s = 0.0  # the most by which a job's end may be timed too late
@@ -74,7 +75,10 @@ class Truth:
         async with trio.open_nursery() as nursery:
             for watched in jobs:
                 if watched.ended is None:
-                    nursery.start_soon(self._ask, watched)
+                    told = shown.get(watched.job.id)
+                    nursery.start_soon(
+                        self._watch, watched, told.at + self._status_lag if told else 0.0
+                    )
             for operation in dict.fromkeys(operations) if self._session.target.executions else ():
                 nursery.start_soon(self._count, operation, end, events)
         for watched in jobs:
@@ -90,7 +94,7 @@ class Truth:
         if watched.ended:
             at = watched.ended.at
             # A device that was told of the end before the lab asked dates it more closely.
-            if shown and shown.at >= watched.running_at - _STATUS_LAG_S:
+            if shown and shown.at >= watched.running_at - self._status_lag:
                 at = max(watched.created_at, min(at, shown.at - trip))
             if at > end:
                 return None
@@ -104,10 +108,12 @@ class Truth:
             self.doubt(self._session.never_ended())
         return None
 
-    async def _watch(self, watched: _Watched) -> None:
+    async def _watch(self, watched: _Watched, until: float = math.inf) -> None:
+        """It asks at least once."""
         while True:
+            overdue = self._recorder.now() > until
             await self._ask(watched)
-            if watched.ended:
+            if watched.ended or overdue:
                 return
             await trio.sleep(POLL_S)
 

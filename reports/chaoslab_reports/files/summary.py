@@ -4,7 +4,7 @@ from chaoslab_reports import findings
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import markdown, markdown_block
 from chaoslab_reports.grid import Grid, run_name
-from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, verdict_line
+from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, timing_doubt, verdict_line
 from chaoslab_reports.wording import interrupted
 
 
@@ -37,7 +37,7 @@ def summary_md(grid: Grid, unfinished: int, comparison: Comparison | None = None
         blocks += [
             "### Scenario by strategy",
             _table(grid),
-            f"{LEGEND} {findings.not_never(grid)}".strip(),
+            f"{LEGEND} {findings.not_never(grid)} {timing_doubt(grid)}".strip(),
         ]
     return ("\n\n".join(blocks) + "\n").encode()
 

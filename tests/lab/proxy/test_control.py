@@ -90,6 +90,7 @@ def test_the_scenarios_faults_wait_for_their_anchors(start):
     proxy.ask("GET", "/a")
     assert fired() == ["network"]
     proxy.submit()
+    until(lambda: "offline" in fired())
     with pytest.raises(ConnectionResetError):
         proxy.ask("GET", "/a")
     proxy.process.send_signal(signal.SIGTERM)

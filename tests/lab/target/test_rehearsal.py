@@ -64,3 +64,8 @@ async def test_a_redirect_within_the_origin_is_followed(environment):
     session = Session(example("polling-only", environment, '"/tasks', '"/bad/moved/tasks'))
     assert await session.ask_status(await session.submit("one", None)) is None
     session.close()
+
+
+async def test_a_status_route_that_is_not_there_yet_and_then_busy_is_no_mistake(environment):
+    target = example("polling-only", environment, "/tasks/{job_id}", "/bad/reluctant/{job_id}")
+    assert await rehearse(target, []) >= 0.75

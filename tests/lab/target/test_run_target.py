@@ -64,7 +64,13 @@ RUNS = {
     "keyless": ("operation-location", ("", ""), "keyless", LOST),
     "no keys": ("polling-only", ("", ""), "status", LOST),
     "ran twice": ("form-key", ("/ledger?", "/ledger?times=2&"), "status", DROP),
-    "lying stream": ("stream-url", ('["done"]', '["output"]'), "sse", ""),
+    "slow status": ("stream-url", ('["done"]', '["output"]'), "sse", ""),
+    "lying stream": (
+        "stream-url",
+        ('["done"]\nfailed = ["error"]', '["error"]\nfailed = ["done"]'),
+        "sse",
+        "",
+    ),
     "never ends": ("polling-only", ('["SUCCESS"]', '["DONE"]'), "status", DROP),
     "same id": ("stream-url", ('job_id = "id"', "job_id = \"'same'\""), "sse", DROP),
     "no id": ("polling-only", ('"/tasks"', '"/bad/html/tasks"'), "status", ""),
@@ -140,7 +146,8 @@ def test_work_that_ran_twice_under_one_id_is_counted_where_it_can_be(histories):
     assert "executions were not observed" in str(histories["deaf"][0].assumptions)
 
 
-def test_an_end_shown_long_before_the_status_route_has_it_is_wrong(histories):
+def test_the_status_route_may_lag_a_stream_but_not_contradict_it(histories):
+    assert outcomes(histories["slow status"]) == [("shown", 1)] * 2
     assert [outcome for outcome, _ in outcomes(histories["lying stream"])] == ["wrong"] * 2
 
 

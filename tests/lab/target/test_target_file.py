@@ -124,10 +124,22 @@ def test_only_loopback_needs_no_permission(host, remote):
 
 def test_secrets_are_taken_out_however_a_server_echoes_them():
     redact = api().target.redact
-    for echo in (SECRET, json.dumps(SECRET), "se%22cret%2F0123456789%2B%26", f"Bearer {SECRET}"):
+    escaped = (
+        json.dumps(SECRET),
+        "se%22cret%2F0123456789%2B%26",
+        "se%22cret%2f0123456789%2b%26",
+        r"se\u0022cret\/0123456789\u002B\u0026",
+        "se&quot;cret&#x2F;0123456789&#43;&amp;",
+    )
+    for echo in (SECRET, f"Bearer {SECRET}", *escaped):
         assert "0123456789" not in redact.excerpt(f"bad: {echo}!")
     assert "cret" not in redact.excerpt("x" * 290 + SECRET)
     assert redact.job_name(f"1-{SECRET}") != redact.job_name(f"2-{SECRET}")
+
+
+def test_a_version_header_garbles_nothing():
+    redact = api(("[submit]", 'X-Api-Version = "1"\n[submit]')).target.redact
+    assert (redact("127.0.0.1 after 1.8 s"), redact.job_name("1")) == ("127.0.0.1 after 1.8 s", "1")
 
 
 @pytest.mark.parametrize(

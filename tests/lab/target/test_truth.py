@@ -1,0 +1,67 @@
+"""Dating a target's jobs, on the virtual clock."""
+
+from types import SimpleNamespace
+
+import pytest
+import trio
+
+from chaoslab.recorder import Recorder
+from chaoslab.target.truth import Pace, Truth
+from chaoslab_clients.api import Job
+from chaoslab_reports import history as h
+from chaoslab_reports.expectations import Expectation
+from chaoslab_reports.run import assess
+
+
+async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
+    """A 20 s run in which every job's status turns at one time, and every screen at another."""
+
+    async def ask_status(job):
+        return "completed" if trio.current_time() >= status_ends_at else None
+
+    target = SimpleNamespace(answer_timeout=10, job_timeout=120, executions=None)
+    api = SimpleNamespace(describe_states=str)
+    session = SimpleNamespace(target=target, api=api, ask_status=ask_status)
+    recorder, names = Recorder(trio.current_time), [str(number) for number in range(jobs)]
+    async with trio.open_nursery() as nursery:
+        truth = Truth(session, recorder, Pace(), nursery)
+        for name in names:
+            recorder.add(h.Tapped(0, 0, name))
+            truth.job_seen(name, Job(name))
+        await trio.sleep(20)
+        nursery.cancel_scope.cancel()
+    seen = recorder.events + [h.EndShown(shown_at, name, "completed", name) for name in names]
+    seen += await truth.conclude(seen, 20, 0.05)
+    start = h.RunStarted(
+        0,
+        1,
+        "s",
+        "a",
+        "live",
+        1,
+        20,
+        60,
+        ("web",),
+        expectations=expect,
+        end_precision_s=truth.precision_s,
+    )
+    return assess([start, *sorted(seen, key=lambda event: event.at), h.RunEnded(20)])
+
+
+@pytest.mark.parametrize(
+    ("status_ends_at", "shown_at", "outcome"),
+    [(5, 5.05, "shown"), (12, 5, "shown"), (25, 19, "shown"), (18, 5, "wrong"), (99, 19, "wrong")],
+)
+async def test_the_status_route_may_lag_by_the_answer_timeout(
+    autojump_clock, status_ends_at, shown_at, outcome
+):
+    run = await judged(status_ends_at, shown_at)
+    assert [operation.outcome for operation in run.operations] == [outcome]
+
+
+@pytest.mark.parametrize(("jobs", "verdict"), [(1, "fail"), (600, "inconclusive")])
+async def test_a_slow_stream_never_passes_because_the_lab_asked_too_seldom(
+    autojump_clock, jobs, verdict
+):
+    run = await judged(5, 8, jobs=jobs, expect=(Expectation("notice_p50_s", "<=", 2),))
+    assert run.verdict == verdict
