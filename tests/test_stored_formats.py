@@ -1,5 +1,6 @@
 """What users stored must open whole in every later release. Add to stored/, and never edit it."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -20,6 +21,13 @@ def test_runs_of_format_1(tmp_path):
         "drop,naive,1,0,web,d0-1,0.000,2,6.550,,missed",
         "drop,naive,1,1,mobile,d1-1,0.000,2,6.550,,missed",
     ]
+
+
+def test_a_proxys_history_of_format_1(tmp_path):
+    folder = shutil.copytree(STORED / "proxy-format-1", tmp_path / "proxy")
+    assert chaoslab("report", folder).returncode == 3
+    metrics = json.loads((folder / "proxy.json").read_text())["metrics"]
+    assert (metrics["jobs"], metrics["suspected_duplicate_jobs"]) == (3, 2)
 
 
 def test_a_database_of_format_1(tmp_path):

@@ -164,7 +164,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the probes as JSON.")] = False,
     allow_remote: AllowRemote = False,
 ) -> None:
-    """Probe your own job API: idempotency keys, status and event stream."""
+    """Probe your own job API: its keys, status and event stream."""
     from chaoslab.commands.check import check_target
 
     raise typer.Exit(check_target(target, as_json=as_json, allow_remote=allow_remote))
@@ -185,7 +185,7 @@ def proxy(
     out: Out = None,
     allow_remote: AllowRemote = False,
 ) -> None:
-    """Put a real browser, simulator or phone behind a scenario's network and faults."""
+    """Put a real browser, simulator or phone behind the faults."""
     from chaoslab.commands.proxy import proxy_until_stopped
 
     status = proxy_until_stopped(
@@ -216,7 +216,7 @@ def hunt(
     seed: Seed = 1,
     out: Out = None,
 ) -> None:
-    """Draw random fault schedules until one harms an operation, then shrink it."""
+    """Search random faults for one that does harm, and shrink it."""
     from chaoslab.commands.hunt import hunt_for_harm
 
     raise typer.Exit(hunt_for_harm(strategy, scenario, schedules=schedules, seed=seed, out=out))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
-from chaoslab_reports.confidence import interval
+from chaoslab_reports.confidence import interval, may_be_chance
 from chaoslab_reports.expectations import COMPARISONS, DeviceKind
 from chaoslab_reports.run import Run
 from chaoslab_reports.tally import Tally, is_harmed
@@ -14,6 +14,7 @@ from chaoslab_reports.wording import between, counted
 Standing = Literal["held up", "went wrong", "unclear"]
 
 STORM_FROM = 30.0  # requests per waiting device per minute
+STORM_LASTS_S = 15.0  # any backoff is quick at first
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
 _HARM_METRICS = ("missed_terminal", "wrong_outcome", "refused", "lost", "duplicate_jobs")
@@ -49,11 +50,13 @@ class Cell:
 
     @property
     def kinds_differ(self) -> bool:
-        """Whether only one kind of device was harmed, or both at clearly different rates."""
+        """Whether the two kinds of device were harmed at clearly different rates."""
         if len(self.by_kind) < 2:
             return False
-        low, high = sorted(interval(t.harmed, t.size) for t in self.by_kind.values())
-        return low[1] < high[0] or low[0] == 0 < high[0]
+        less, more = sorted(self.by_kind.values(), key=lambda tally: tally.harmed / tally.size)
+        if not less.harmed:
+            return not may_be_chance(more.harmed, more.size, less.size)
+        return interval(less.harmed, less.size)[1] < interval(more.harmed, more.size)[0]
 
     @property
     def was_cut_off(self) -> bool:
@@ -63,10 +66,12 @@ class Cell:
 
     @property
     def stormed(self) -> bool:
-        """A high rate is a storm only while the requests cannot be answered."""
+        """A high rate is a storm only if it goes on, while the requests cannot be answered."""
         rates = self.per_seed("storm_rate")
         high = bool(rates) and rates[0] >= STORM_FROM
-        return high and self.was_cut_off and self.standing != "unclear"
+        waits = (load.minutes_under_fault for run in self.counted for load in run.loads.values())
+        sustained = max(waits, default=0.0) * 60 >= STORM_LASTS_S
+        return high and sustained and self.was_cut_off and self.standing != "unclear"
 
     @property
     def requests_per_operation(self) -> float | None:

@@ -22,3 +22,8 @@ def bound(count: int, sample: int) -> str:
     if not count:
         return f"up to {percent(high)}"
     return f"at least {percent(low)}" if count == sample else f"{percent(low)} to {percent(high)}"
+
+
+def may_be_chance(count: int, sample: int, unharmed_sample: int) -> bool:
+    """Whether `count` in one sample and none in another is no clear difference (Fisher, 5%)."""
+    return math.comb(sample, count) / math.comb(sample + unharmed_sample, count) >= 0.05

@@ -110,6 +110,6 @@ def _clean(grid: Grid) -> tuple[list[str], list[str]]:
 def _harm(cell: Cell) -> str:
     notes = cell.findings()
     harmed = [kind for kind, tally in cell.by_kind.items() if tally.harmed]
-    if len(harmed) < len(cell.by_kind):
+    if len(harmed) == 1 and cell.kinds_differ:
         notes.append(f"only on {harmed[0]}")
     return f"{cell.scenario} ({', '.join(notes)})"

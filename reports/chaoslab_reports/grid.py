@@ -1,17 +1,16 @@
 """Runs arranged by scenario and strategy."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from chaoslab_reports.cell import Cell
+from chaoslab_reports.confidence import may_be_chance
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.run import Run
 
 MOST_COLUMNS = 6
 PROGRESS_COLLAPSED_BELOW = 0.25
 RARE_UP_TO = 0.01
-CHANCE_FROM = 0.05
 
 
 class Grid:
@@ -61,12 +60,10 @@ class Grid:
         missed, size = cell.tally.outcomes["missed"], cell.tally.size
         if cell.is_control or not 0 < missed == cell.tally.harmed <= RARE_UP_TO * size:
             return []
-        # Fisher's exact test: how likely it is that all the misses fall on this side.
         return [
             peer.strategy
             for peer in self.rows[cell.scenario]
-            if peer.standing == "held up"
-            and math.comb(size, missed) / math.comb(size + peer.tally.size, missed) >= CHANCE_FROM
+            if peer.standing == "held up" and may_be_chance(missed, size, peer.tally.size)
         ]
 
     def _shared(self) -> list[str]:

@@ -142,6 +142,13 @@ def test_a_storm_is_a_cost():
     assert any(sentence.endswith("60 with a, against 6 with b.") for sentence in costs(grid))
 
 
+def test_a_moment_of_quick_retries_is_no_storm():
+    history = History().operations(shown=23).fault("o", 20, 22, cuts_off=True)
+    grid = grid_of(history.add(*(h.RequestSeen(at, 0, "GET", "/") for at in (20, 20.5, 21))))
+    assert grid.runs[0].metrics["storm_rate"] == 90
+    assert tile(grid, grid.cells[0]).tone == "good"
+
+
 def test_chart_titles_call_a_tie_a_tie():
     grid = grid_of(good("a"), good("b", shown=11.04), good("c", shown=30), bad("d"))
     assert notice_finding(grid.cells) == (
@@ -172,3 +179,10 @@ def test_a_few_missed_results_do_not_rank_strategies(harm, count, chance):
     assert findings.headline(grid).endswith("; a is within chance of that") == chance
     assert ("within chance of none" in tile(grid, grid.cells[0]).notes) == chance
     assert any("does not rank them" in said for said in findings.outcomes(grid)) == chance
+
+
+def test_one_harmed_device_says_nothing_about_its_kind():
+    history = History(devices=("web",) * 5 + ("mobile",) * 5).operations(jobs=2).operations(9)
+    grid = grid_of(history)
+    assert tile(grid, grid.cells[0]).notes == []
+    assert "only on" not in " ".join(findings.outcomes(grid))
