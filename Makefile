@@ -24,6 +24,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy tools/measure_tcp
 	$(BIN)/lint-imports --no-cache
 
 lock: .venv/installed-dev

@@ -28,19 +28,22 @@ def json_response(
     )
 
 
+def problem_document(status: int, detail: str | None) -> str:
+    """By RFC 9457."""
+    title = HTTPStatus(status).phrase
+    return encode({"type": "about:blank", "title": title, "status": status, "detail": detail})
+
+
 def problem_response(error: HTTPException) -> Response:
-    """An RFC 9457 problem document, with the headers that the error calls for, such as Allow."""
-    status = HTTPStatus(error.code or 500)
-    document = {
-        "type": "about:blank",
-        "title": error.name,
-        "status": status.value,
-        "detail": error.description,
-    }
+    """With the headers that the error calls for, such as Allow."""
+    status = error.code or 500
     headers = dict(error.get_headers())
     if "Allow" in headers:
         # Werkzeug lists them in the order of a set, which differs from process to process.
         headers["Allow"] = ", ".join(sorted(headers["Allow"].split(", ")))
     return current_app.response_class(
-        encode(document), status.value, headers, content_type="application/problem+json"
+        problem_document(status, error.description),
+        status,
+        headers,
+        content_type="application/problem+json",
     )

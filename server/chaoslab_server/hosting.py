@@ -5,6 +5,7 @@ closed it, cannot stop while a reader is stalled, and lets one connection's erro
 """
 
 import logging
+import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -20,6 +21,7 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
 
 from chaoslab_server.app import create_app
+from chaoslab_server.documents import problem_document
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store import Store
 
@@ -28,6 +30,10 @@ logger = logging.getLogger(__name__)
 _BACKLOG = 4096
 # The WebSocket close frame with code 1009, "message too big".
 _TOO_BIG = b"\x88\x02\x03\xf1"
+# What Hypercorn answers, without asking the app, to a request that it cannot parse.
+_BARE_REFUSAL = re.compile(
+    rb"HTTP/1\.1 (4\d\d) \r\ncontent-length: 0\r\nconnection: close\r\n\r\n", re.IGNORECASE
+)
 
 
 def hypercorn_config() -> Config:
@@ -102,6 +108,13 @@ async def _run_lifespan(lifespan: Lifespan) -> None:
         raise RuntimeError("The server can no longer run jobs; the log has the cause.")
 
 
+def _explained_refusal(status: int) -> bytes:
+    detail = "The request's head is too large, or is not valid HTTP or a valid WebSocket handshake."
+    body = problem_document(status, detail)
+    head = f"content-type: application/problem+json\r\ncontent-length: {len(body)}"
+    return f"HTTP/1.1 {status} \r\n{head}\r\nconnection: close\r\n\r\n{body}".encode()
+
+
 async def _interrupt() -> None:
     raise KeyboardInterrupt
 
@@ -126,6 +139,9 @@ class _Connection(TCPServer):
     async def protocol_send(self, event: Event) -> None:
         if not isinstance(event, RawData):
             await super().protocol_send(event)
+        elif refusal := _BARE_REFUSAL.fullmatch(event.data):
+            await self._write(_explained_refusal(int(refusal[1])))
+            self._over.set()  # after a bad handshake, Hypercorn would leave it open for ever
         elif event.data:
             await self._write(event.data)
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import trio
 
@@ -117,8 +119,20 @@ async def test_the_host_does_not_matter(client, host, autojump_clock):
     assert (await client.get(f"http://elsewhere{job}", {"Host": host})).status == 200
 
 
-async def test_bytes_that_are_not_http_get_400(client, autojump_clock):
-    assert (await client.raw(b"hello\r\n\r\n")).startswith(b"HTTP/1.1 400")
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"hello\r\n\r\n", 400),
+        (b"GET / HTTP/1.1\r\nHost: s\r\nCookie: " + b"x" * 20_000, 431),
+        (b"GET / HTTP/1.1\r\nHost: s\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n", 400),
+    ],
+    ids=["not HTTP", "huge head", "half a handshake"],
+)
+async def test_what_cannot_be_parsed_gets_a_problem_too(client, sent, status, autojump_clock):
+    head, _, body = (await client.raw(sent)).partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 %d" % status)
+    assert b"application/problem+json\r\ncontent-length: %d" % len(body) in head
+    assert json.loads(body)["status"] == status
 
 
 async def test_an_error_inside_hypercorn_costs_only_its_connection(client, caplog, autojump_clock):
