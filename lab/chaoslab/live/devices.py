@@ -16,7 +16,7 @@ import trio
 from chaoslab.agenda import Agenda
 from chaoslab.device.script import DeviceScript
 from chaoslab.live.channel import Channel, Finished, Order, RunClock, Setup, Start
-from chaoslab.live.lag import watch_lag
+from chaoslab.live.lag import DEVICE_TURNS, watch_loop, watch_program
 from chaoslab.live.route import ToxiproxyRoute
 from chaoslab.live.sockets import dial_port
 from chaoslab.live.toxiproxy_api import ToxiproxyApi
@@ -110,8 +110,8 @@ async def _main(engine: Channel) -> None:
     await engine.send(Start(clock.epoch))
     recorders = [run.recorder for run in runs]
     async with trio.open_nursery() as background:
-        background.start_soon(watch_lag, "the devices' process", recorders)
-        background.start_soon(watch_lag, "Toxiproxy", recorders, api.ping)
+        background.start_soon(watch_loop, "the devices' process", recorders, DEVICE_TURNS)
+        background.start_soon(watch_program, "Toxiproxy", recorders, api.ping)
         async with trio.open_nursery() as writing:
             writing.start_soon(_write_to_locust, to_locust)
             async with trio.open_nursery() as playing:

@@ -12,7 +12,7 @@ import trio
 from chaoslab.errors import LabError
 from chaoslab.interruptible import run_interruptibly
 from chaoslab.live.channel import Channel, Finished, Order, RunClock, Setup, Start
-from chaoslab.live.lag import watch_lag
+from chaoslab.live.lag import SITE_TURNS, watch_loop
 from chaoslab.live.programs import run_locust, run_toxiproxy
 from chaoslab.live.site import ReferenceSite
 from chaoslab.live.target_site import TargetSite
@@ -93,7 +93,7 @@ async def _run_all(
                 started.set()
                 background.start_soon(tick)
                 recorders = [site.recorder for site in sites]
-                background.start_soon(watch_lag, "the gateway and server", recorders)
+                background.start_soon(watch_loop, "the gateway and server", recorders, SITE_TURNS)
                 for _ in specs:
                     finished = await devices.receive()
                     assert isinstance(finished, Finished)

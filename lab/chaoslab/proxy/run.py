@@ -10,7 +10,7 @@ import trio
 from chaoslab.agenda import Agenda
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.live.lag import watch_lag
+from chaoslab.live.lag import DEVICE_TURNS, watch_loop
 from chaoslab.plan import make_plan, random_stream
 from chaoslab.proxy.control import Control
 from chaoslab.proxy.director import BY_HAND, Director, Shot
@@ -88,7 +88,7 @@ async def run_proxy(
                 await Passage(way, stream).carry()
 
             nursery.start_soon(obey_signals)
-            nursery.start_soon(watch_lag, "proxy", [lags])
+            nursery.start_soon(watch_loop, "proxy", [lags], DEVICE_TURNS)
             nursery.start_soon(trio.serve_listeners, control.serve, entrances.control)
             nursery.start_soon(
                 display.run, lambda: _footer(journal.so_far(), director, entrances.keyboard)
