@@ -1,0 +1,80 @@
+"""The command line. Each command imports what it needs only when run, to keep `--help` quick."""
+
+import io
+import signal
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from chaoslab.cli import about, hunt, run, serve, stored, targets
+from chaoslab.errors import LabError, UsageError
+
+app = typer.Typer(
+    help="When the network misbehaves, does a long-running job run once, and does the person "
+    "who started it find out how it ended? Start with: chaoslab run",
+    epilog="Exit status: 0 all expectations hold; 1 one is violated; 2 bad usage or input, or a "
+    "missing tool; 3 inconclusive, interrupted, or the lab itself failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+app.command()(run.run)
+app.command("list")(about.list_built_in)
+app.command()(stored.report)
+app.command()(stored.explain)
+app.command()(targets.check)
+app.command()(targets.proxy)
+app.command()(hunt.hunt)
+app.command()(serve.serve)
+app.command()(about.doctor)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"chaoslab {version('chaoslab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # CI cancels with SIGTERM, which deserves the same tidying up as Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except SystemExit as leaving:
+        cut_short = isinstance(leaving.__context__, BrokenPipeError | KeyboardInterrupt)
+        sys.exit(3 if cut_short or leaving.code == 128 + signal.SIGINT else leaving.code)
+    except Exception as error:
+        sys.exit(_explain_failure(error))
+
+
+def _explain_failure(error: Exception) -> int:
+    """The exit status. Python's own would be 1, which means that an expectation was violated."""
+    if isinstance(error, UsageError | LabError):
+        print(f"chaoslab: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 3
+    if isinstance(error, OSError) and error.filename:
+        print(f"chaoslab: {error.filename}: {error.strerror}", file=sys.stderr)
+        return 2
+    traceback.print_exception(error)
+    print("chaoslab: the lab itself failed.", file=sys.stderr)
+    return 3

@@ -1,0 +1,72 @@
+"""The options of `chaoslab run`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chaoslab.cli.options import AllowRemote, Out, Seed
+from chaoslab.errors import UsageError
+
+
+class EngineName(StrEnum):
+    sim = "sim"
+    live = "live"
+
+
+def run(
+    scenarios: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SCENARIO]...",
+            help="Built-in names or TOML files. None means the headline comparison.",
+        ),
+    ] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Run this in place of `compare`. Repeatable."),
+    ] = None,
+    engine: Annotated[
+        EngineName | None,
+        typer.Option(
+            case_sensitive=False,
+            help="sim (the default): virtual time. live: real sockets, Toxiproxy and Locust.",
+        ),
+    ] = None,
+    seed: Seed = 1,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="COUNT", help="How many seeds to run.")
+    ] = 1,
+    devices: Annotated[
+        int | None, typer.Option(metavar="N", help="In place of each scenario's own count.")
+    ] = None,
+    out: Out = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Run against the API that it describes. Implies live."),
+    ] = None,
+    allow_remote: AllowRemote = False,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Earlier results. Fail if these are clearly worse."),
+    ] = None,
+) -> None:
+    """Run scenarios, print a table and write a report."""
+    from chaoslab.commands.run import run_scenarios
+    from chaoslab.selection import select_runs
+
+    if target and engine == EngineName.sim:
+        raise UsageError("--target needs real sockets, so it cannot go with --engine sim.")
+    specs = select_runs(
+        scenarios or [],
+        strategy or [],
+        engine="live" if target or engine == EngineName.live else "sim",
+        seeds=range(seed, seed + seeds),
+        devices=devices,
+    )
+    if target:
+        from chaoslab.commands.aim import aim_at
+
+        specs = aim_at(target, specs, baseline, allow_remote=allow_remote)
+    raise typer.Exit(run_scenarios(specs, out, baseline))

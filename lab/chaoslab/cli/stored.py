@@ -1,0 +1,35 @@
+"""The options of the commands that read a folder of runs."""
+
+from typing import Annotated
+
+import typer
+
+from chaoslab.cli.options import Folder
+
+
+def report(folder: Folder) -> None:
+    """Rebuild measures, charts and pages from stored runs."""
+    from chaoslab.commands.report import report_on
+    from chaoslab.run_folder import PROXY_HISTORY, RunFolder
+
+    if (folder / PROXY_HISTORY).is_file():
+        from chaoslab.proxy.folder import report_on_proxy
+
+        raise typer.Exit(report_on_proxy(folder))
+    raise typer.Exit(report_on(RunFolder.open(folder)))
+
+
+def explain(
+    folder: Folder,
+    operation: Annotated[
+        str | None,
+        typer.Argument(help="As in operations.csv, such as d12-1. Default: the first gone wrong."),
+    ] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
+    strategy: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Only its runs.")] = None,
+) -> None:
+    """Tell one operation's story, step by step."""
+    from chaoslab.commands.explain import explain_operation
+
+    explain_operation(folder, operation, scenario=scenario, strategy=strategy, seed=seed)
