@@ -5,6 +5,7 @@ from chaoslab_server.database import StoreError
 from chaoslab_server.hosting import hosted, hypercorn_config, serve
 from chaoslab_server.jobs import Job, JobEvent, Status
 from chaoslab_server.settings import Settings
+from chaoslab_server.signatures import sign_webhook
 from chaoslab_server.store import Store
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "hosted",
     "hypercorn_config",
     "serve",
+    "sign_webhook",
 ]

@@ -1,9 +1,11 @@
-"""Puts the routes, the runner and the error handlers together as an ASGI app."""
+"""Puts the routes, the workers and the error handlers together as an ASGI app."""
 
+import contextvars
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from hypercorn.typing import ASGIFramework
 from quart import Response
@@ -12,16 +14,24 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
 from werkzeug.routing import MapAdapter, WebsocketMismatch
 
+from chaoslab_server.access import Access, Account, authorization_header
+from chaoslab_server.bridge import Bridge, Fulfil
 from chaoslab_server.documents import problem_response
+from chaoslab_server.event_log import EventLog
+from chaoslab_server.intake import Intake
 from chaoslab_server.middleware import Middleware
-from chaoslab_server.routes import Routes
-from chaoslab_server.runner import Runner
+from chaoslab_server.pool import Pool
+from chaoslab_server.routes.jobs import JobRoutes
+from chaoslab_server.routes.messages import MessageRoutes
+from chaoslab_server.routes.owners import OwnerRoutes
+from chaoslab_server.routes.webhooks import WebhookRoutes
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store import Store
+from chaoslab_server.sweep import sweep_periodically
 
 
 def unguessable_id() -> str:
-    """Knowing a job's ID is what lets a caller read it: EventSource cannot send credentials."""
+    """Knowing a token, or the ID of a job with no owner, is what lets a caller read the job."""
     return secrets.token_hex(16)
 
 
@@ -31,8 +41,14 @@ def create_app(
     *,
     now: Callable[[], float] = time.time,
     new_id: Callable[[], str] = unguessable_id,
+    fulfil: Fulfil | None = None,
+    account: Account = authorization_header,
 ) -> ASGIFramework:
-    """The API. Jobs run inside its lifespan, which begins by resuming the unfinished ones."""
+    """The API. Jobs run inside its lifespan, which begins by resuming the unfinished ones.
+
+    `fulfil` is the slow work that a provider's end callback calls for. `account` names the
+    caller from a request's headers, or gives None for nobody.
+    """
     app = _App(__name__, static_folder=None)
     app.url_map.merge_slashes = False
     app.config.update(
@@ -43,18 +59,33 @@ def create_app(
         # Do not wait for jobs at shutdown; the next start resumes them.
         BACKGROUND_TASK_SHUTDOWN_TIMEOUT=None,
     )
-    runner = Runner(store)
-    Routes(app, store, runner, settings, now, new_id).register()
+
+    def spawn(task: Callable[[], Awaitable[None]]) -> None:
+        # An empty context, or the task would keep the request that made it in memory.
+        contextvars.Context().run(app.nursery.start_soon, task)
+
+    log = EventLog(store, now)
+    access = Access(store, account)
+    pool = Pool(store, log, settings, now, spawn)
+    bridge = Bridge(store, log, settings, fulfil, spawn)
+    intake = Intake(store, settings, now, new_id, workers=pool, provider=bridge)
+    JobRoutes(store, log, settings, access, intake).register(app)
+    OwnerRoutes(store, access, intake).register(app)
+    MessageRoutes(store, log, settings, access).register(app)
+    WebhookRoutes(store, settings, now, bridge).register(app)
 
     @app.before_serving
     async def resume_jobs() -> None:
         for job in store.unfinished_jobs():
-            runner.start(app.nursery, job)
+            intake.hand_over(job)
+        spawn(partial(sweep_periodically, store, settings, now))
 
     @app.errorhandler(HTTPException)
     async def refuse(error: HTTPException) -> Response:
         if isinstance(error, WebsocketMismatch):
-            error = BadRequest("/jobs/{id}/socket takes only WebSockets, and no other route does.")
+            error = BadRequest(
+                "/jobs/{id}/socket and /channel take only WebSockets, and no other route does."
+            )
         return problem_response(error)
 
     @app.errorhandler(sqlite3.OperationalError)

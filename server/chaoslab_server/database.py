@@ -1,41 +1,18 @@
-"""The SQLite file: its format, and making sure that it is ours and ours alone."""
+"""The SQLite file: making sure that it is ours, ours alone, and of a format that we read."""
 
+import logging
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-APPLICATION_ID = int.from_bytes(b"CLAB")
-FORMAT_VERSION = 1
+import trio
 
-_SCHEMA = (
-    """CREATE TABLE jobs (
-        id TEXT NOT NULL UNIQUE,
-        reference TEXT,
-        duration REAL NOT NULL,
-        progress_events INTEGER NOT NULL,
-        fail INTEGER NOT NULL,
-        ended INTEGER NOT NULL DEFAULT 0
-    )""",
-    "CREATE INDEX unfinished_jobs ON jobs (ended) WHERE ended = 0",
-    """CREATE TABLE events (
-        job_id TEXT NOT NULL,
-        id INTEGER NOT NULL,
-        status TEXT NOT NULL,
-        progress REAL NOT NULL,
-        PRIMARY KEY (job_id, id)
-    ) WITHOUT ROWID""",
-    """CREATE TABLE keys (
-        credential_hash TEXT NOT NULL,
-        value TEXT NOT NULL,
-        body_hash TEXT NOT NULL,
-        job_id TEXT NOT NULL,
-        expires_at REAL NOT NULL,
-        PRIMARY KEY (credential_hash, value)
-    ) WITHOUT ROWID""",
-    "CREATE INDEX keys_by_expiry ON keys (expires_at)",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+from chaoslab_server.schema import APPLICATION_ID, FORMAT_VERSION, migrate
+
+logger = logging.getLogger(__name__)
+
+_WRITE_RETRY_SECONDS = 1
 
 
 class StoreError(Exception):
@@ -43,10 +20,10 @@ class StoreError(Exception):
 
 
 def open_database(path: Path | None) -> sqlite3.Connection:
-    """Open or create the database, and keep it locked until it is closed."""
+    """Open, create or migrate the database, and keep it locked until it is closed."""
     if path is None:
         database = sqlite3.connect(":memory:")
-        _create_tables(database)
+        migrate(database, 0)
         return database
     try:
         return _open_file(path)
@@ -54,49 +31,75 @@ def open_database(path: Path | None) -> sqlite3.Connection:
         raise StoreError(_explain(path, error)) from error
 
 
+async def keep_trying(write: Callable[[], None]) -> None:
+    """For writes that no caller can be asked to repeat: a full disk delays jobs, and ends none."""
+    while True:
+        try:
+            return write()
+        except sqlite3.OperationalError as error:
+            logger.error("Cannot write to the job store yet: %s", error)
+            await trio.sleep(_WRITE_RETRY_SECONDS)
+
+
 def _open_file(path: Path) -> sqlite3.Connection:
-    uri = path.absolute().as_uri()
     if path.exists() and not path.is_file():
         raise StoreError(f"{path} is not a file. Name a database file; it is made if missing.")
     if path.exists() and path.stat().st_size > 0:
-        # Even reading may replay a journal into a stranger's file, unless it is opened immutable.
-        with closing(sqlite3.connect(f"{uri}?mode=ro&immutable=1", uri=True)) as untouched:
-            _check_format(untouched, path)
+        _check_without_writing(path)
 
-    database = sqlite3.connect(uri, uri=True, timeout=0)
+    database = sqlite3.connect(path.absolute().as_uri(), uri=True, timeout=0)
     try:
         # The system drops this lock when the process dies, so a crash leaves none behind.
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
-        with database:
-            database.execute("BEGIN EXCLUSIVE")
-            if database.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
-                _create_tables(database)
-        _check_format(database, path)
-        # Only now, so that the format marks are in the main file, where the first check looks.
-        database.execute("PRAGMA journal_mode = WAL")
         # A 202 is a promise, and has to outlast a power cut.
         database.execute("PRAGMA synchronous = FULL")
+        with database:
+            database.execute("BEGIN EXCLUSIVE")
+            is_new = database.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+            version = 0 if is_new else _check_format(database, path)
+            if version < FORMAT_VERSION:
+                migrate(database, version)
+        # In this order, so that the format marks are in the main file, where any release looks.
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA wal_checkpoint")
     except BaseException:
         database.close()
         raise
     return database
 
 
-def _create_tables(database: sqlite3.Connection) -> None:
-    for statement in _SCHEMA:
-        database.execute(statement)
+def _check_without_writing(path: Path) -> None:
+    uri = path.absolute().as_uri()
+    # Even reading may replay a journal into a stranger's file, unless it is opened immutable.
+    with closing(sqlite3.connect(f"{uri}?mode=ro&immutable=1", uri=True)) as main_file:
+        # A crash in mid-checkpoint leaves the file shorter than its header says, until the log is
+        # replayed. This has SQLite read the header all the same.
+        main_file.execute("PRAGMA writable_schema = ON")
+        _check_format(main_file, path)
+
+    # A newer server that crashed may have left its version in the write-ahead log alone.
+    log, log_index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
+    if log.exists():
+        had_index = log_index.exists()
+        try:
+            with closing(sqlite3.connect(f"{uri}?mode=ro", uri=True, timeout=0)) as with_log:
+                _check_format(with_log, path)
+        finally:
+            if not had_index:
+                log_index.unlink(missing_ok=True)  # a reader makes it, and cannot remove it
 
 
-def _check_format(database: sqlite3.Connection, path: Path) -> None:
+def _check_format(database: sqlite3.Connection, path: Path) -> int:
     (application_id,) = database.execute("PRAGMA application_id").fetchone()
-    (version,) = database.execute("PRAGMA user_version").fetchone()
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
     if application_id != APPLICATION_ID:
         raise StoreError(f"{path} is not a chaoslab job store. Name another file.")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise StoreError(
-            f"{path} has format {version}, and this chaoslab reads format {FORMAT_VERSION}. "
+            f"{path} has format {version}, and this chaoslab reads formats 1 to {FORMAT_VERSION}. "
             "Upgrade chaoslab, or name another file."
         )
+    return version
 
 
 def _explain(path: Path, error: sqlite3.Error | OSError) -> str:

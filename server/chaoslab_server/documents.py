@@ -7,7 +7,7 @@ from http import HTTPStatus
 from quart import Response, current_app
 from werkzeug.exceptions import HTTPException
 
-from chaoslab_server.jobs import JobEvent
+from chaoslab_server.jobs import Job, JobEvent
 
 encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -15,6 +15,21 @@ encode = json.JSONEncoder(separators=(",", ":")).encode
 def event_document(job_id: str, event: JobEvent) -> dict[str, object]:
     """An event. A job's newest one is also its status document."""
     return {"eventId": event.id, "id": job_id, "status": event.status, "progress": event.progress}
+
+
+def token_document(job: Job) -> dict[str, object]:
+    """What to add to an answer that only the job's owner gets."""
+    return {} if job.token is None else {"token": job.token}
+
+
+def accepted_response(job: Job) -> Response:
+    return json_response({"jobId": job.id} | token_document(job), 202, location=f"/jobs/{job.id}")
+
+
+def empty_response(status: int, headers: dict[str, str]) -> Response:
+    response = current_app.response_class(b"", status, headers)
+    del response.headers["Content-Length"]
+    return response
 
 
 def json_response(

@@ -20,14 +20,19 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
 
+from chaoslab_server.access import Account, authorization_header
 from chaoslab_server.app import create_app
+from chaoslab_server.bridge import Fulfil
 from chaoslab_server.documents import problem_document
+from chaoslab_server.middleware import takes_messages
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store import Store
 
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 4096
+# Room for the longest `data` with every character escaped, which takes up to twelve.
+_MAX_CHANNEL_MESSAGE = 32 * 1024
 # The WebSocket close frame with code 1009, "message too big".
 _TOO_BIG = b"\x88\x02\x03\xf1"
 # What Hypercorn answers, without asking the app, to a request that it cannot parse.
@@ -56,6 +61,8 @@ async def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     settings: Settings = DEFAULT_SETTINGS,
+    fulfil: Fulfil | None = None,
+    account: Account = authorization_header,
     task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve until cancelled. Reports its URL once it is listening; port 0 picks a free one."""
@@ -65,7 +72,8 @@ async def serve(
         for listener in listeners:
             stack.push_async_exit(listener)
         address, port = listeners[0].socket.getsockname()[:2]
-        async with hosted(create_app(store, settings)) as serve_connection:
+        app = create_app(store, settings, fulfil=fulfil, account=account)
+        async with hosted(app) as serve_connection:
             task_status.started(f"http://{f'[{address}]' if ':' in address else address}:{port}")
             await trio.serve_listeners(serve_connection, listeners)
 
@@ -78,9 +86,12 @@ async def hosted(app: ASGIFramework) -> AsyncIterator[Callable[[trio.abc.Stream]
     stops the jobs where they are.
     """
 
-    async def interruptible(*arguments: Any) -> None:
+    async def interruptible(scope: Any, receive: Any, send: Any) -> None:
+        if takes_messages(scope):
+            # Hypercorn's setting is one limit for every route.
+            send.__self__.buffer.max_length = _MAX_CHANNEL_MESSAGE
         try:
-            await app(*arguments)
+            await app(scope, receive, send)
         except* KeyboardInterrupt:
             # Ctrl-C lands in whichever task is running. Hypercorn would log it and carry on.
             nursery.start_soon(_interrupt)

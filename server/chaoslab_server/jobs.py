@@ -1,9 +1,10 @@
 """A job, its events, and the timetable that the demonstration job follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["queued", "processing", "completed", "failed"]
+Poison = Literal["crash", "hang"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class JobEvent:
 
 
 QUEUED = JobEvent(1, "queued", 0)
+STARTED = JobEvent(2, "processing", 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,16 @@ class Job:
     duration: float
     progress_events: int
     fail: bool
+    poison: Poison | None = None
+    fail_attempts: int = 0
+    # An external job takes no worker: a provider does the work, and reports by webhook.
+    external: bool = False
+    provider_id: str | None = None
+    # A hash of the account's name. A job has both an owner and a token, or neither.
+    owner: str | None = None
+    token: str | None = field(default=None, repr=False)
+    # The dead letter that this job tries again.
+    retry_of: str | None = None
 
     def event_after(self, event: JobEvent) -> JobEvent:
         event_id = event.id + 1

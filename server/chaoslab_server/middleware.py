@@ -1,5 +1,6 @@
 """Sits between Hypercorn and Quart-Trio, so that every exchange ends cleanly."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 import trio
@@ -16,6 +17,19 @@ from quart_trio import QuartTrio
 # This is how long the peer gets to finish.
 LINGER_SECONDS = 5
 
+_ANSWERED = "chaoslab.answered"
+
+
+def when_answered(scope: Any) -> trio.Event:
+    """Set once the response to the request of `scope` has been sent, or never can be."""
+    answered = scope[_ANSWERED] = trio.Event()
+    return answered
+
+
+def takes_messages(scope: Scope) -> bool:
+    """Whether this is the one kind of WebSocket whose incoming messages are read."""
+    return scope["type"] == "websocket" and scope["path"].endswith("/channel")
+
 
 class Middleware:
     def __init__(self, app: QuartTrio) -> None:
@@ -26,15 +40,20 @@ class Middleware:
     ) -> None:
         if scope["type"] != "lifespan":
             scope["path"] = _routable(scope["path"])
-            exchange = _Exchange(receive, send)
+            exchange = _Exchange(receive, send, takes_messages(scope))
             receive, send = exchange.receive, exchange.send
-        await self._app(scope, receive, send)
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            if isinstance(answered := scope.get(_ANSWERED), trio.Event):
+                answered.set()
 
 
 class _Exchange:
     """One request and its response, or one WebSocket."""
 
-    def __init__(self, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
+    def __init__(self, receive: ASGIReceiveCallable, send: ASGISendCallable, two_way: bool) -> None:
+        self._two_way = two_way
         self._receive = receive
         self._send = send
         self._request_read = trio.Event()
@@ -42,8 +61,8 @@ class _Exchange:
 
     async def receive(self) -> ASGIReceiveEvent:
         message = await self._receive()
-        # No route reads these, and ten unread ones would keep Quart from noticing a disconnect.
-        while message["type"] == "websocket.receive":
+        # Ten unread messages would keep Quart from noticing a disconnect.
+        while message["type"] == "websocket.receive" and not self._two_way:
             message = await self._receive()
         if message["type"] == "http.request" and not message.get("more_body"):
             self._request_read.set()

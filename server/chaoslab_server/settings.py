@@ -1,6 +1,10 @@
 """What can be tuned."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+
+from chaoslab_server.signatures import check_secret
+
+MAX_RETRY_DELAY = 60
 
 
 @dataclass(frozen=True)
@@ -14,11 +18,31 @@ class Settings:
     max_body_bytes: int = 64 * 1024
     # The most events read from the log at once, and so the most that one reader holds in memory.
     batch_size: int = 256
+    # How long a job's history outlasts its end, and a webhook its arrival.
+    event_lifetime: float = 7 * 86400
+    concurrency: int = 10_000
+    attempts: int = 3
+    # None is the job's own duration, and a minute more.
+    attempt_timeout: float | None = None
+    retry_delay: float = 1
+    # For one job, from all senders together.
+    max_messages: int = 10_000
+    webhook_secret: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        numbers = asdict(self)
+        if (secret := numbers.pop("webhook_secret")) is not None:
+            check_secret(secret)
+        if self.attempt_timeout is None:
+            del numbers["attempt_timeout"]
+        for name, value in numbers.items():
             if not value > 0:
                 raise ValueError(f"{name} must be greater than 0, not {value!r}")
+
+    def delay_after(self, failures: int) -> float:
+        """Doubles up to the cap. A first delay beyond the cap stays as it is."""
+        doubled = self.retry_delay * 2.0 ** min(failures - 1, 64)
+        return max(self.retry_delay, min(doubled, MAX_RETRY_DELAY))
 
 
 DEFAULT_SETTINGS = Settings()

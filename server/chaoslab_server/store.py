@@ -1,4 +1,4 @@
-"""Jobs, their event logs and idempotency keys, in SQLite.
+"""Jobs, their event logs and idempotency keys, in SQLite. The other tables hang off the store.
 
 Nothing here is async. That is what makes each method atomic: no other task runs in the middle of
 one, and no cancellation lands there.
@@ -6,16 +6,24 @@ one, and no cancellation lands there.
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from chaoslab_server.database import open_database
 from chaoslab_server.jobs import QUEUED, Job, JobEvent
+from chaoslab_server.tables.expiry import Expiry
+from chaoslab_server.tables.failures import Failure, Failures
+from chaoslab_server.tables.inbox import Inbox
+from chaoslab_server.tables.messages import Messages
 
 logger = logging.getLogger(__name__)
 
-_JOBS = "SELECT id, reference, duration, progress_events, fail FROM jobs"
+_COLUMNS = [field.name for field in fields(Job)]
+_row_of = attrgetter(*_COLUMNS)
+_ADD_JOB = f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' for _ in _COLUMNS)})"
+_JOBS = f"SELECT {', '.join(_COLUMNS)} FROM jobs"
 _EVENTS = "SELECT id, status, progress FROM events WHERE job_id = ?"
 
 
@@ -33,24 +41,56 @@ class Key:
 class Store:
     """What outlives the server: in the file at `path`, or in memory for None.
 
-    `on_event` is called after each event is committed, before any subscriber hears of it.
+    `on_event` is called after each event is committed, before any subscriber hears of it, and
+    `on_message` after each message is, before its sender does.
     """
 
     def __init__(
-        self, path: Path | None, on_event: Callable[[Job, JobEvent], None] | None = None
+        self,
+        path: Path | None,
+        on_event: Callable[[Job, JobEvent], None] | None = None,
+        on_message: Callable[[Job, str], None] | None = None,
     ) -> None:
         self._database = open_database(path)
         self._on_event = on_event
+        self.failures = Failures(self._database)
+        self.inbox = Inbox(self._database)
+        self.messages = Messages(self._database, on_message)
+        self.expiry = Expiry(self._database)
 
     def close(self) -> None:
         self._database.close()
 
     def job(self, job_id: str) -> Job | None:
-        row = self._database.execute(f"{_JOBS} WHERE id = ?", (job_id,)).fetchone()
-        return None if row is None else _job(row)
+        return self._job_where("id = ?", job_id)
+
+    def job_of_provider(self, provider_id: str) -> Job | None:
+        return self._job_where("provider_id = ?", provider_id)
+
+    def retry_of(self, job_id: str) -> Job | None:
+        return self._job_where("retry_of = ?", job_id)
 
     def unfinished_jobs(self) -> list[Job]:
         rows = self._database.execute(f"{_JOBS} WHERE ended = 0 ORDER BY rowid")
+        return [_job(row) for row in rows]
+
+    def jobs_with_reference(self, owner: str, reference: str, *, limit: int) -> list[Job]:
+        """Newest first."""
+        rows = self._database.execute(
+            f"{_JOBS} WHERE owner = ? AND reference = ? ORDER BY rowid DESC LIMIT ?",
+            (owner, reference, limit),
+        )
+        return [_job(row) for row in rows]
+
+    def dead_letters(self, owner: str, *, after: str | None, limit: int) -> list[Job]:
+        """In the order in which they died, from the one after the job `after`."""
+        rows = self._database.execute(
+            f"{_JOBS.replace('owner', 'jobs.owner')} JOIN dead_letters ON job_id = id"
+            " WHERE dead_letters.owner = ?"
+            " AND position > coalesce((SELECT position FROM dead_letters WHERE job_id = ?), 0)"
+            " ORDER BY position LIMIT ?",
+            (owner, after, limit),
+        )
         return [_job(row) for row in rows]
 
     def newest_event(self, job_id: str) -> JobEvent:
@@ -72,29 +112,40 @@ class Store:
         ).fetchone()
         return None if row is None else Key(*row)
 
-    def add_job(self, job: Job, key: Key | None, *, now: float) -> None:
-        """Commit the job, its key and its first event together."""
+    def add_job(self, job: Job, key: Key | None) -> None:
+        """Commit the job, its key, its first event and its claim on early callbacks together."""
         with self._database:
-            self._database.execute(
-                "INSERT INTO jobs (id, reference, duration, progress_events, fail)"
-                " VALUES (?, ?, ?, ?, ?)",
-                (job.id, job.reference, job.duration, job.progress_events, job.fail),
-            )
+            self._database.execute(_ADD_JOB, _row_of(job))
             if key is not None:
-                self._database.execute("DELETE FROM keys WHERE expires_at <= ?", (now,))
+                # It replaces only an expired key, which the sweep has not come to yet.
                 self._database.execute(
-                    "INSERT INTO keys VALUES (?, ?, ?, ?, ?)",
+                    "INSERT OR REPLACE INTO keys VALUES (?, ?, ?, ?, ?)",
                     (key.credential_hash, key.value, key.body_hash, key.job_id, key.expires_at),
                 )
+            if job.provider_id is not None:
+                self.inbox.claim_for(job)
             self._insert_event(job, QUEUED)
         self._report(job, QUEUED)
 
-    def add_event(self, job: Job, event: JobEvent) -> None:
+    def add_event(
+        self, job: Job, event: JobEvent, *, now: float, last_failure: Failure | None = None
+    ) -> None:
+        """With `last_failure`, the job becomes a dead letter in the same commit."""
         with self._database:
             self._insert_event(job, event)
             if event.is_end:
-                self._database.execute("UPDATE jobs SET ended = 1 WHERE id = ?", (job.id,))
+                self._database.execute(
+                    "UPDATE jobs SET ended = 1, ended_at = ? WHERE id = ?", (now, job.id)
+                )
+                if job.external:
+                    self.inbox.close_for(job)
+            if last_failure is not None:
+                self.failures.give_up_on(job, last_failure)
         self._report(job, event)
+
+    def _job_where(self, condition: str, value: str) -> Job | None:
+        row = self._database.execute(f"{_JOBS} WHERE {condition}", (value,)).fetchone()
+        return None if row is None else _job(row)
 
     def _insert_event(self, job: Job, event: JobEvent) -> None:
         self._database.execute(
@@ -113,5 +164,15 @@ class Store:
 
 
 def _job(row: tuple[Any, ...]) -> Job:
-    job_id, reference, duration, progress_events, fail = row
-    return Job(job_id, reference, duration, progress_events, bool(fail))
+    job_id, reference, duration, events, fail, poison, fail_attempts, external, *rest = row
+    return Job(
+        job_id,
+        reference,
+        duration,
+        events,
+        bool(fail),
+        poison,
+        fail_attempts,
+        bool(external),
+        *rest,
+    )

@@ -2,8 +2,8 @@
 
 import trio
 
+from chaoslab_server.event_log import EventLog
 from chaoslab_server.jobs import JobEvent
-from chaoslab_server.runner import Runner
 from chaoslab_server.store import Store
 
 
@@ -14,12 +14,12 @@ class Subscription:
     """
 
     def __init__(
-        self, store: Store, runner: Runner, job_id: str, after: int | None, batch_size: int
+        self, store: Store, log: EventLog, job_id: str, after: int | None, batch_size: int
     ) -> None:
         self.job_id = job_id
         self.ended = False
         self._store = store
-        self._runner = runner
+        self._log = log
         self._batch_size = batch_size
         newest = store.newest_event(job_id)
         furthest = newest.id - 1 if newest.is_end else newest.id
@@ -30,7 +30,7 @@ class Subscription:
         events = self._unread()
         if not events and wait > 0:
             with trio.move_on_after(wait):
-                await self._runner.wait_for_event(self.job_id)
+                await self._log.wait_for_event(self.job_id)
             events = self._unread()
         if events:
             self._cursor = events[-1].id

@@ -5,7 +5,7 @@ import gc
 import pytest
 import trio
 
-from chaoslab_server.runner import Runner
+from chaoslab_server.event_log import EventLog
 from server.wire import Http, running, sse_ids, task_count
 
 
@@ -41,9 +41,9 @@ async def test_vanished_readers_leave_nothing_behind(client, store, autojump_clo
             nursery.start_soon(client.post, {"duration": 100}, key, "/jobs/sync")
     assert await task_count() == before
     await trio.sleep(100)
-    runners = [thing for thing in gc.get_objects() if type(thing) is Runner]
-    ours = [runner for runner in runners if runner._store is store]
-    assert [(runner._next_event, runner._end) for runner in ours] == [({}, {})]
+    logs = [thing for thing in gc.get_objects() if type(thing) is EventLog]
+    ours = [log for log in logs if log._store is store]
+    assert [(log._next_event, log._end) for log in ours] == [({}, {})]
 
 
 async def test_a_reader_who_vanishes_behind_a_pipelined_request_is_let_go(client, autojump_clock):

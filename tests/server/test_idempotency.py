@@ -62,7 +62,7 @@ async def test_a_key_lasts_24_hours_from_its_first_use(client, autojump_clock):
 async def test_a_key_belongs_to_one_credential(client, autojump_clock):
     callers = [{}, {"Authorization": "Bearer ann"}, {"Authorization": "Bearer bo"}]
     ids = [(await client.post({}, KEY | caller)).json["jobId"] for caller in callers * 2]
-    assert ids == ["job1", "job2", "job3"] * 2
+    assert ids == ["job1", "job2", "job4"] * 2  # an owned job draws a second ID, for its token
 
 
 @pytest.mark.parametrize(

@@ -46,12 +46,12 @@ async def test_jobs_and_keys_outlive_the_process_but_no_credential_is_kept(
     assert (end["id"], end["status"]) == ("job2", "completed")
 
 
-def test_an_empty_file_becomes_a_store_of_format_1(tmp_path):
+def test_an_empty_file_becomes_a_store_of_format_2(tmp_path):
     path = tmp_path / "jobs.db"
     path.touch()
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
         assert database.execute("PRAGMA application_id").fetchone() == (0x434C4142,)
 
 
@@ -59,8 +59,8 @@ def test_a_newer_format_is_refused(tmp_path):
     path = tmp_path / "jobs.db"
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    assert_refused_untouched(path, "has format 2")
+        database.execute("PRAGMA user_version = 3")
+    assert_refused_untouched(path, "has format 3")
 
 
 @pytest.mark.parametrize("text", ["x", "my notes\n", "my notes\n" * 1000])

@@ -1,0 +1,90 @@
+"""Makes jobs, once, and hands them over. Nothing here awaits, so a race makes one job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from werkzeug.exceptions import Forbidden, UnprocessableEntity
+
+from chaoslab_server.inputs import JobOptions, Submission, digest
+from chaoslab_server.jobs import Job
+from chaoslab_server.settings import Settings
+from chaoslab_server.store import Key, Store
+from chaoslab_server.workers import Workers
+
+# Callers with no account share their keys under this.
+_NOBODY = digest("")
+
+
+@dataclass(frozen=True)
+class Intake:
+    store: Store
+    settings: Settings
+    now: Callable[[], float]
+    new_id: Callable[[], str]
+    workers: Workers
+    provider: Workers
+
+    def submit(self, submission: Submission, owner: str | None) -> Job:
+        """The key's job, or a new one."""
+        now = self.now()
+        credential, value = owner or _NOBODY, submission.key
+        if value is not None and (known := self.store.key(credential, value, now=now)):
+            if known.body_hash != submission.body_hash:
+                raise UnprocessableEntity(
+                    "This Idempotency-Key was used with another body. "
+                    "Send the same body to retry, or a new key for a new job."
+                )
+            job = self.store.job(known.job_id)
+            assert job is not None, "a job is never deleted"
+            return job
+
+        job = self._new_job(submission.options, owner)
+        key = None
+        if value is not None:
+            expires_at = now + self.settings.key_lifetime
+            key = Key(credential, value, submission.body_hash, job.id, expires_at)
+        self.store.add_job(job, key)
+        self.hand_over(job)
+        return job
+
+    def retry(self, dead: Job) -> Job:
+        """The one job that tries a dead letter again."""
+        job = self.store.retry_of(dead.id)
+        if job is None:
+            job = replace(dead, id=self.new_id(), token=self._token(dead.owner), retry_of=dead.id)
+            self.store.add_job(job, None)
+            self.hand_over(job)
+        return job
+
+    def hand_over(self, job: Job) -> None:
+        (self.provider if job.external else self.workers).take(job)
+
+    def _new_job(self, options: JobOptions, owner: str | None) -> Job:
+        external = bool(options.external or options.provider_id)
+        if external and self.settings.webhook_secret is None:
+            raise Forbidden(
+                "An external job ends by webhook, and this server has no webhook secret. "
+                "Start it with CHAOSLAB_WEBHOOK_SECRET set, or leave out external and providerId."
+            )
+        if options.provider_id and self.store.job_of_provider(options.provider_id):
+            # Not 409, which clients of an Idempotency-Key take to mean "try again".
+            raise UnprocessableEntity(
+                "Another job has this providerId. To get that job, send its Idempotency-Key "
+                "again or look it up by its reference."
+            )
+        return Job(
+            self.new_id(),
+            reference=options.reference,
+            duration=options.duration,
+            progress_events=options.progress_events,
+            fail=options.fail,
+            poison=options.poison,
+            fail_attempts=options.fail_attempts,
+            external=external,
+            provider_id=options.provider_id,
+            owner=owner,
+            token=self._token(owner),
+        )
+
+    def _token(self, owner: str | None) -> str | None:
+        return None if owner is None else self.new_id()

@@ -1,0 +1,75 @@
+"""A provider's callbacks: verify, store, acknowledge, and only then bridge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+from quart import Quart, Response, request
+from werkzeug.exceptions import BadRequest, Forbidden
+
+from chaoslab_server.bridge import Bridge
+from chaoslab_server.documents import empty_response
+from chaoslab_server.inputs import Strict, read_body, read_model, read_object
+from chaoslab_server.jobs import Job
+from chaoslab_server.middleware import when_answered
+from chaoslab_server.settings import Settings
+from chaoslab_server.signatures import verify_webhook
+from chaoslab_server.store import Store
+from chaoslab_server.tables.inbox import Callback
+
+_EXAMPLE = '{"type": "job.updated", "data": {"jobId": "...", "status": "completed"}}'
+
+
+class _Update(Strict):
+    job_id: str | None = Field(default=None, min_length=1, max_length=255, alias="jobId")
+    provider_id: str | None = Field(default=None, min_length=1, max_length=255, alias="providerId")
+    status: Literal["processing", "completed", "failed"]
+    progress: float | None = Field(default=None, ge=0, le=1)
+
+
+class _Payload(Strict):
+    data: _Update
+
+
+@dataclass(frozen=True)
+class WebhookRoutes:
+    store: Store
+    settings: Settings
+    now: Callable[[], float]
+    bridge: Bridge
+
+    def register(self, app: Quart) -> None:
+        app.post("/webhooks")(self.receive)
+
+    async def receive(self) -> Response:
+        if (secret := self.settings.webhook_secret) is None:
+            raise Forbidden(
+                "This server has no webhook secret, so it takes no webhooks. "
+                "Start it with CHAOSLAB_WEBHOOK_SECRET set."
+            )
+        body = await read_body()
+        webhook_id = verify_webhook(secret, request.headers, body, self.now())
+        document = read_object(body, _EXAMPLE)
+        if document.get("type") == "job.updated":
+            self._keep(webhook_id, read_model(_Payload, document).data)
+        return empty_response(204, {})
+
+    def _keep(self, webhook_id: str, update: _Update) -> None:
+        if update.job_id is None and update.provider_id is None:
+            raise BadRequest("data must name its job by jobId or providerId, and has neither.")
+        callback = Callback(webhook_id, update.status, round(update.progress or 0, 6))
+        job = self._job_for(update)
+        if job is None:
+            self.store.inbox.add(callback, now=self.now(), for_provider=update.provider_id)
+        elif job.external and not self.store.newest_event(job.id).is_end:
+            self.store.inbox.add(callback, now=self.now(), for_job=job.id)
+            self.bridge.take_after(when_answered(request.scope), job)
+        else:
+            self.store.inbox.add(callback, now=self.now())
+
+    def _job_for(self, update: _Update) -> Job | None:
+        job = None if update.job_id is None else self.store.job(update.job_id)
+        if job is None and update.provider_id is not None:
+            return self.store.job_of_provider(update.provider_id)
+        return job

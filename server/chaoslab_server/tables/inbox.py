@@ -1,0 +1,60 @@
+"""A provider's callbacks, from their acknowledgement until they are bridged to a job's log."""
+
+import sqlite3
+from dataclasses import dataclass
+
+from chaoslab_server.jobs import Job, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Callback:
+    webhook_id: str
+    status: Status
+    progress: float
+
+
+class Inbox:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def add(
+        self,
+        callback: Callback,
+        *,
+        now: float,
+        for_job: str | None = None,
+        for_provider: str | None = None,
+    ) -> None:
+        """Commit a callback, unless its webhook ID has been seen."""
+        row = (callback.webhook_id, now, callback.status, callback.progress, for_job, for_provider)
+        with self._database:
+            self._database.execute(
+                "INSERT INTO webhooks (id, received_at, status, progress, for_job, for_provider)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
+                row,
+            )
+
+    def next_for(self, job: Job) -> Callback | None:
+        """The earliest that has yet to be bridged."""
+        row = self._database.execute(
+            "SELECT id, status, progress FROM webhooks WHERE for_job = ? ORDER BY position LIMIT 1",
+            (job.id,),
+        ).fetchone()
+        return None if row is None else Callback(*row)
+
+    def mark_bridged(self, callback: Callback) -> None:
+        with self._database:
+            self._database.execute(
+                "UPDATE webhooks SET for_job = NULL WHERE id = ?", (callback.webhook_id,)
+            )
+
+    def claim_for(self, job: Job) -> None:
+        """Part of the transaction that makes the job: callbacks that came first are now its own."""
+        self._database.execute(
+            "UPDATE webhooks SET for_job = ?, for_provider = NULL WHERE for_provider = ?",
+            (job.id, job.provider_id),
+        )
+
+    def close_for(self, job: Job) -> None:
+        """Part of the transaction that ends the job: no callback can change it any more."""
+        self._database.execute("UPDATE webhooks SET for_job = NULL WHERE for_job = ?", (job.id,))
