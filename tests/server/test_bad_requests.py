@@ -29,6 +29,11 @@ BAD_BODIES = {
     "count too high": b'{"progressEvents": 10001}',
     "fail as a number": b'{"fail": 1}',
     "reference as a number": b'{"reference": 1}',
+    "unknown poison": b'{"poison": "arsenic"}',
+    "too many failing attempts": b'{"failAttempts": 99999999999999999999}',
+    "external as text": b'{"external": "yes"}',
+    "empty providerId": b'{"providerId": ""}',
+    "providerId on a job that is not external": b'{"providerId": "p", "external": false}',
 }
 
 

@@ -1,6 +1,7 @@
 """Submitting, the event log, the status route and the synchronous route."""
 
 import sqlite3
+from contextlib import closing
 
 import pytest
 import trio
@@ -164,6 +165,14 @@ async def test_no_route_uses_a_thread_or_leaves_a_task(client, monkeypatch, auto
     assert [(await client.get(target)).status for target in targets] == [200, 200, 200, 204, 404]
     assert (await client.request("OPTIONS", job)).status == 200
     assert await task_count() == before
+
+
+async def test_a_large_body_is_taken_but_not_stored(tmp_path, autojump_clock):
+    with closing(Store(tmp_path / "jobs.db")) as store:
+        async with running(store, max_body_bytes=21_000_000) as client:
+            reply = await client.post({"attachment": "x" * 20_000_000}, {"Idempotency-Key": "k"})
+        assert reply.status == 202
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 1_000_000
 
 
 @pytest.mark.parametrize("value", [0, -1, float("nan")])

@@ -5,12 +5,15 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import trio
 
-from chaoslab_server import Store, StoreError
+from chaoslab_server import Store, StoreError, schema
 from server.wire import running
+
+FORMAT_1 = (Path(__file__).parents[1] / "stored" / "database-format-1.sql").read_text()
 
 
 def contents(folder):
@@ -61,6 +64,51 @@ def test_a_newer_format_is_refused(tmp_path):
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 3")
     assert_refused_untouched(path, "has format 3")
+
+
+def test_a_newer_format_that_a_crash_left_in_the_log_is_refused(tmp_path):
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+    live.mkdir()
+    with closing(Store(live / "jobs.db")) as store:
+        store._database.execute("PRAGMA user_version = 3")
+        shutil.copytree(live, crashed)
+    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 2
+    assert_refused_untouched(crashed / "jobs.db", "has format 3")
+
+
+async def test_a_crash_in_mid_checkpoint_loses_nothing(tmp_path, autojump_clock):
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+    live.mkdir()
+    with closing(Store(live / "jobs.db")) as store:
+        async with running(store) as client:
+            await client.start_job(reference="x" * 50_000)
+        shutil.copytree(live, crashed)
+    # A checkpoint writes the first page first, and its header counts pages that are yet to come.
+    with (crashed / "jobs.db").open("r+b") as file:
+        file.write((live / "jobs.db").read_bytes()[:4096])
+    with closing(Store(crashed / "jobs.db")) as store:
+        assert len(store.job("job1").reference) == 50_000
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_a_migration_happens_whole_or_not_at_all(tmp_path, monkeypatch, journal):
+    def dump():
+        with closing(sqlite3.connect(path)) as database:
+            return [*database.iterdump(), *database.execute("PRAGMA user_version")]
+
+    path = tmp_path / "jobs.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(f"{FORMAT_1} PRAGMA journal_mode = {journal};")
+    before = dump()
+    first, second = schema._FORMATS
+    monkeypatch.setattr(schema, "_FORMATS", (first, (*second, "a last step that fails")))
+    with pytest.raises(StoreError):
+        Store(path)
+    assert dump() == before
+    monkeypatch.undo()
+    with closing(Store(path)):
+        # In the main file already, where an older release looks before it touches anything.
+        assert int.from_bytes(path.read_bytes()[60:64]) == 2
 
 
 @pytest.mark.parametrize("text", ["x", "my notes\n", "my notes\n" * 1000])

@@ -2,15 +2,9 @@ import json
 
 import pytest
 import trio
-from wsproto.events import AcceptConnection, BytesMessage, RejectData, TextMessage
+from wsproto.events import BytesMessage, RejectData, TextMessage
 
 from server.wire import Reply, task_count
-
-
-async def accepted(client, target):
-    socket = await client.socket(target)
-    assert isinstance(await socket.next(), AcceptConnection)
-    return socket
 
 
 async def read_to_close(socket):
@@ -23,7 +17,7 @@ async def read_to_close(socket):
 async def test_a_socket_carries_events_and_heartbeats_then_closes(client, autojump_clock):
     job = await client.start_job(duration=70, progressEvents=0)
     await trio.sleep(1)
-    socket = await accepted(client, f"{job}/socket?after=2")
+    socket = await client.accepted(f"{job}/socket?after=2")
     messages, close = await read_to_close(socket)
     assert messages == [
         *((at, {"heartbeat": True}) for at in (1, 16, 31, 46, 61)),
@@ -42,12 +36,12 @@ async def test_a_late_subscriber_gets_the_rest_and_always_the_end(
 ):
     job = await client.start_job()
     await trio.sleep(10)
-    messages, _ = await read_to_close(await accepted(client, f"{job}/socket{query}"))
+    messages, _ = await read_to_close(await client.accepted(f"{job}/socket{query}"))
     assert [message["eventId"] for _, message in messages] == list(range(first, 14))
 
 
 async def test_a_peer_that_ignores_the_close_is_dropped(client, autojump_clock):
-    socket = await accepted(client, f"{await client.start_job(duration=0)}/socket")
+    socket = await client.accepted(f"{await client.start_job(duration=0)}/socket")
     await read_to_close(socket)
     assert (await socket.stream.receive_some(), trio.current_time()) == (b"", 5)
 
@@ -69,7 +63,7 @@ async def test_a_bad_handshake_gets_a_problem(client, target, status, autojump_c
 async def test_what_the_client_sends_is_dropped_and_its_leaving_noticed(client, autojump_clock):
     job = await client.start_job(duration=100, progressEvents=0)
     before = await task_count()
-    socket = await accepted(client, f"{job}/socket?after=2")
+    socket = await client.accepted(f"{job}/socket?after=2")
     for _ in range(50):
         await socket.send(TextMessage("hello"))
         await socket.send(BytesMessage(b""))
@@ -80,7 +74,7 @@ async def test_what_the_client_sends_is_dropped_and_its_leaving_noticed(client, 
 
 
 async def test_an_oversized_message_ends_the_connection(client, autojump_clock):
-    socket = await accepted(client, f"{await client.start_job(duration=100)}/socket")
+    socket = await client.accepted(f"{await client.start_job(duration=100)}/socket")
     await socket.send(TextMessage("x" * 5000, message_finished=False))
     _, close = await read_to_close(socket)
     assert (close.code, await socket.stream.receive_some(), trio.current_time()) == (1009, b"", 0)

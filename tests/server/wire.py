@@ -13,11 +13,14 @@ import h11
 import trio
 import trio.testing
 import wsproto
-from wsproto.events import Event, Request
+from wsproto.events import AcceptConnection, Event, Request, TextMessage
 
-from chaoslab_server import Settings, Store, create_app, hosted
+from chaoslab_server import Settings, Store, create_app, hosted, sign_webhook
 
 Headers = Mapping[str, str]
+
+SECRET = "whsec_" + "dGVzdHMg" * 4
+ANN, BO = {"Authorization": "Bearer ann"}, {"Authorization": "Bearer bo"}
 
 
 @dataclass
@@ -95,6 +98,12 @@ class Socket:
             self._protocol.receive_data(await self.stream.receive_some() or None)
         return event
 
+    async def say(self, document: object) -> None:
+        await self.send(TextMessage(json.dumps(document)))
+
+    async def hear(self) -> Any:
+        return json.loads((await self.next()).data)
+
 
 class Client:
     """Uses a new connection for each call."""
@@ -126,10 +135,30 @@ class Client:
         assert (await http.head()).status == 200
         return http
 
-    async def socket(self, target: str) -> Socket:
+    async def socket(self, target: str, headers: Headers | None = None) -> Socket:
         websocket = Socket(await self.connect())
-        await websocket.send(Request(host="server", target=target))
+        extra = [(name.encode(), value.encode()) for name, value in (headers or {}).items()]
+        await websocket.send(Request(host="server", target=target, extra_headers=extra))
         return websocket
+
+    async def accepted(self, target: str) -> Socket:
+        websocket = await self.socket(target)
+        assert isinstance(await websocket.next(), AcceptConnection)
+        return websocket
+
+    async def call_back(self, webhook_id: str, at: float | None = None, **data: object) -> Reply:
+        """As a provider would."""
+        body = json.dumps({"type": "job.updated", "data": data}).encode()
+        timestamp = int(trio.current_time() if at is None else at)
+        headers = sign_webhook(SECRET, webhook_id, timestamp, body)
+        return await self.request("POST", "/webhooks", body, headers)
+
+    async def tell(self, job: str, sender: str, *seqs: int) -> Reply:
+        messages = [{"seq": seq, "data": f"{sender}{seq}"} for seq in seqs]
+        return await self.post({"sender": sender, "messages": messages}, to=f"{job}/messages")
+
+    async def told(self, job: str) -> list[str]:
+        return [each["data"] for each in (await self.get(f"{job}/messages")).json["messages"]]
 
     async def raw(self, request: bytes) -> bytes:
         """Send bytes, and read until the server closes."""
@@ -138,7 +167,7 @@ class Client:
             return b"".join([data async for data in stream])
 
 
-class _ServerEnd(trio.abc.HalfCloseableStream):
+class ServerEnd(trio.abc.HalfCloseableStream):
     socket = SimpleNamespace(
         family=socket.AF_INET,
         getpeername=lambda: ("127.0.0.1", 2),
@@ -168,16 +197,19 @@ class _ServerEnd(trio.abc.HalfCloseableStream):
 async def running(store: Store, **settings: Any) -> AsyncIterator[Client]:
     """The server on Trio's clock. Leaving the block is a crash: every task is cancelled."""
     ids = count(1)
-    app = create_app(
-        store, Settings(**settings), now=trio.current_time, new_id=lambda: f"job{next(ids)}"
-    )
+    hooks = {name: settings.pop(name) for name in ("fulfil", "account") if name in settings}
+
+    def new_id() -> str:
+        return next(name for number in ids if store.job(name := f"job{number}") is None)
+
+    app = create_app(store, Settings(**settings), now=trio.current_time, new_id=new_id, **hooks)
     async with hosted(app) as serve_connection, trio.open_nursery() as nursery:
 
         async def connect() -> trio.abc.Stream:
             # Nothing is buffered on the way down, so a client that does not read stalls the server.
             send_down, receive_down = trio.testing.lockstep_stream_one_way_pair()
             send_up, receive_up = trio.testing.memory_stream_one_way_pair()
-            server_end = _ServerEnd(trio.StapledStream(send_down, receive_up))
+            server_end = ServerEnd(trio.StapledStream(send_down, receive_up))
             nursery.start_soon(serve_connection, server_end)
             return trio.StapledStream(send_up, receive_down)
 
