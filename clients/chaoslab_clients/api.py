@@ -1,13 +1,15 @@
 """What an app needs to know of a job API: how to ask, and what the answers mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from chaoslab_clients.messages import Request, Response
 from chaoslab_clients.platform import EndState
 from chaoslab_clients.sse import ServerEvent
 
 Route = Literal["submit", "status", "events", "poll", "socket"]
+AnyRoute = Route | Literal["lookup", "messages"]
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,15 @@ class Submission:
     operation: str
     body: dict[str, Any]
     headers: dict[str, str] = field(default_factory=dict)
+    upload_bytes: int = 0  # a file that goes with it, which a saved submission only points to
+    two_way: bool = False  # the person writes to the job, and every event of the job matters
 
 
 @dataclass(frozen=True)
 class Job:
     id: str
     links: dict[str, str] = field(default_factory=dict)  # by route, where the API names them
+    token: str | None = None  # opens a stream where a page can send no credential
 
 
 @dataclass(frozen=True)
@@ -71,3 +76,26 @@ class JobApi(Protocol):
     def read_long_poll(self, response: Response) -> list[Update]: ...
 
     def read_message(self, text: str) -> Update | None: ...
+
+
+@runtime_checkable
+class LookupApi(Protocol):
+    """An API that finds a job by the app's own reference for it."""
+
+    def lookup(self, submission: Submission) -> Request: ...
+
+    def read_lookup(self, response: Response) -> Job | None: ...
+
+
+@runtime_checkable
+class MessageApi(Protocol):
+    """An API that takes numbered messages for a job. `sender` is the resume token."""
+
+    def channel(self, job: Job, sender: str | None, cursor: str | None) -> Subscription: ...
+
+    def channel_message(self, number: int, data: str) -> str: ...
+
+    def post_messages(self, job: Job, sender: str, first: int, data: Sequence[str]) -> Request: ...
+
+    def read_received(self, text: str | bytes) -> int | None:
+        """How many of the sender's messages the server has, if the text says so."""

@@ -5,7 +5,8 @@ import trio
 
 from chaoslab_clients.api import JobApi, Submission
 from chaoslab_clients.http import HttpClient
-from chaoslab_clients.operation import Operation, Pending
+from chaoslab_clients.operation import Operation
+from chaoslab_clients.pending import Pending
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.strategy import Strategy
 
@@ -32,6 +33,14 @@ class App:
         operation.save()  # before anything can come between the tap and its record
         self._nursery.start_soon(operation.tap)
 
+    def send(self, operation: str, data: str) -> bool:
+        """Whether the app has that operation open, to take the person's message."""
+        known = self._operations.get(operation)
+        if known is None or known.finished or known.outbox is None:
+            return False
+        known.outbox.add(data)
+        return True
+
     def came_back(self) -> None:
         """The app is in the foreground again, or the device has a network again."""
         if not self._platform.browser:
@@ -43,4 +52,6 @@ class App:
     def _add(self, pending: Pending) -> Operation:
         operation = Operation(self._platform, self._http, self._api, self._strategy, pending)
         self._operations[pending.submission.operation] = operation
+        if operation.outbox:
+            self._nursery.start_soon(operation.outbox.post_messages)
         return operation

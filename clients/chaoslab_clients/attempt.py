@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import h11
 import wsproto.utilities
 
-from chaoslab_clients.api import JobApi, Route
+from chaoslab_clients.api import AnyRoute, JobApi, Route
 from chaoslab_clients.messages import Response, Unreadable
 from chaoslab_clients.platform import Platform, Timeout
 
@@ -40,7 +40,7 @@ def require_answer(api: JobApi, route: Route, response: Response) -> Response:
 
 @contextmanager
 def attempt(
-    platform: Platform, operation: str, route: Route, limit: float | None
+    platform: Platform, operation: str, route: AnyRoute, limit: float | None
 ) -> Iterator[Timeout]:
     """Whatever goes wrong on the network inside it comes out as a Failure."""
     entry = platform.log.begin(operation, route)

@@ -8,8 +8,9 @@ from chaoslab_clients.api import Job, JobApi, Route, Update
 from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff
 from chaoslab_clients.http import BROWSER_CONNECTIONS, HttpClient
+from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.platform import EndState, Platform, Timeout
-from chaoslab_clients.strategy import Strategy
+from chaoslab_clients.strategy import Strategy, Transport
 
 ASK_AGAIN_AFTER_S = 2.0
 
@@ -23,6 +24,7 @@ class Follower:
         strategy: Strategy,
         operation: str,
         job: Job,
+        outbox: Outbox | None = None,
     ) -> None:
         self.platform = platform
         self.http = http
@@ -30,16 +32,23 @@ class Follower:
         self.strategy = strategy
         self.operation = operation
         self.job = job
-        self.transport = strategy.transport
+        self.outbox = outbox
+        # A held submit has no job to follow, unless a look-up has found one.
+        self.transport: Transport = "poll" if strategy.transport == "sync" else strategy.transport
         self.backoff = Backoff(strategy.backoff, platform.random)
         self.end: EndState | None = None
         self.on_trial = strategy.fallback is not None  # no stream has got through yet
-        self._cursor = ""
+        self._cursor = outbox.conversation.cursor if outbox else ""
 
     @property
     def cursor(self) -> str | None:
         """Where to resume: "" is the start, and None means that the app does not say."""
         return self._cursor if self.strategy.resume else None
+
+    @property
+    def needs_every_event(self) -> bool:
+        """Then the status will not do: it would jump over the events before it."""
+        return self.outbox is not None and self.transport not in ("poll", "on-return")
 
     def attempt(self, route: Route, limit: float | None) -> AbstractContextManager[Timeout]:
         return attempt(self.platform, self.operation, route, limit)
@@ -57,6 +66,10 @@ class Follower:
     def take(self, update: Update | None) -> None:
         if update is None or self.end:
             return
+        if self.outbox and update.cursor:
+            if update.cursor == self._cursor and not update.end:
+                return  # the status again, and no new message
+            self.outbox.note_cursor(update.cursor)
         self._cursor = update.cursor or self._cursor
         self.end = update.end
         if not update.end and update.progress is not None:
@@ -65,7 +78,8 @@ class Follower:
     async def ask_status(self) -> None:
         with self.attempt("status", self.strategy.short_timeout):
             response = await self.http.fetch(self.api.status(self.job))
-            self.take(self.api.read_status(require_answer(self.api, "status", response)))
+            update = self.api.read_status(require_answer(self.api, "status", response))
+            self.take(None if self.needs_every_event else update)
         self.backoff.reset()
 
     async def pause_after(self, failure: Failure) -> None:

@@ -1,34 +1,18 @@
 """One operation, from the tap to its end on the screen: submit, follow, reconcile."""
 
-import uuid
-from dataclasses import dataclass
-
 import msgspec
 import trio
 
-from chaoslab_clients.api import Job, JobApi, Submission
+from chaoslab_clients.api import Job, JobApi, LookupApi
 from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http import HttpClient
+from chaoslab_clients.outbox import Outbox
+from chaoslab_clients.pending import Pending, new_key
 from chaoslab_clients.platform import EndState, Platform
 from chaoslab_clients.strategy import Strategy
 from chaoslab_clients.transports import FOLLOW
-
-
-@dataclass
-class Pending:
-    """All that an app must save to carry on after it has been killed."""
-
-    submission: Submission
-    key: str | None
-    job: Job | None = None
-
-    @classmethod
-    def new(cls, submission: Submission, strategy: Strategy, platform: Platform) -> "Pending":
-        if not strategy.idempotency_key:
-            return cls(submission, None)
-        return cls(submission, str(uuid.UUID(int=platform.random.getrandbits(128), version=4)))
 
 
 class Operation:
@@ -51,7 +35,10 @@ class Operation:
         self._followed: set[str] = set()
         self._flows: list[trio.CancelScope] = []
         self._interruptible: list[trio.CancelScope] = []
-        self.finished = False
+        self.finished = pending.finished
+        self.outbox = None
+        if pending.conversation:
+            self.outbox = Outbox(platform, http, api, strategy, pending, self.save)
 
     async def carry_on(self) -> None:
         """After a relaunch."""
@@ -99,8 +86,10 @@ class Operation:
         retried = 0
         while True:
             try:
+                if job := await self._look_up():
+                    return self._accept(job)
                 with attempt(platform, self._id, "submit", strategy.submit_timeout):
-                    request = api.submit(self._pending.submission, self._pending.key, wait=wait)
+                    request = api.submit(self._pending.submission, self._key(), wait=wait)
                     response = require_answer(api, "submit", await self._http.fetch(request))
                     job = api.read_job(response)
                 break
@@ -112,15 +101,39 @@ class Operation:
         if wait:
             update = api.read_status(response)
             assert update.end is not None
+            self._pending.job = job
             self._finish(job, update.end)
             return None
+        return self._accept(job)
+
+    def _key(self) -> str | None:
+        strategy = self._strategy
+        if strategy.idempotency_key and strategy.key_scope == "request":
+            return new_key(self._platform.random)
+        return self._pending.key
+
+    async def _look_up(self) -> Job | None:
+        """An old key may have expired, and sending it again would then make a second job."""
+        api, after = self._api, self._strategy.lookup_after
+        age = self._platform.clock.wall_time() - self._pending.tapped_at
+        if after is None or age < after or not isinstance(api, LookupApi):
+            return None
+        with attempt(self._platform, self._id, "lookup", self._strategy.short_timeout):
+            response = await self._http.fetch(api.lookup(self._pending.submission))
+            return api.read_lookup(require_answer(api, "status", response))
+
+    def _accept(self, job: Job) -> Job:
         self._pending.job = job
         self.save()
-        platform.screen.accepted(self._id, job.id)
+        self._platform.screen.accepted(self._id, job.id)
+        if self.outbox:
+            self.outbox.wake()
         return job
 
     async def _follow(self, job: Job, *, came_back: bool) -> EndState:
-        follower = Follower(self._platform, self._http, self._api, self._strategy, self._id, job)
+        follower = Follower(
+            self._platform, self._http, self._api, self._strategy, self._id, job, self.outbox
+        )
         reconcile = came_back and self._strategy.reconcile
         while follower.end is None:
             with trio.CancelScope() as scope:
@@ -133,19 +146,24 @@ class Operation:
     async def _keep_following(self, follower: Follower, *, reconcile: bool) -> None:
         while follower.end is None:
             try:
-                if reconcile and follower.transport != "poll":
+                if reconcile and follower.transport != "poll" and not follower.needs_every_event:
                     await follower.ask_status()
                     reconcile = False
                 else:
+                    reconcile = False
                     await FOLLOW[follower.transport](follower)
             except Failure as failure:
                 if follower.on_trial and self._strategy.fallback and not reconcile:
                     follower.transport, follower.on_trial = self._strategy.fallback, False
+                    if self.outbox:
+                        self.outbox.go_by(follower.transport)
                 else:
                     await follower.pause_after(failure)
 
     def save(self) -> None:
-        if self._strategy.persist and not self.finished:
+        if self._pending.done_with:
+            self._platform.storage.remove(self._id)
+        elif self._strategy.persist:
             self._platform.storage.save(self._id, msgspec.json.encode(self._pending).decode())
 
     def _finish(self, job: Job, state: EndState) -> None:
@@ -154,7 +172,9 @@ class Operation:
             self._forget()
 
     def _forget(self) -> None:
-        self.finished = True
-        self._platform.storage.remove(self._id)
+        self.finished = self._pending.finished = True
+        self.save()
+        if self.outbox:
+            self.outbox.wake()
         for flow in self._flows:
             flow.cancel()

@@ -17,6 +17,9 @@ class Clock(Protocol):
 
     def now(self) -> float: ...
 
+    def wall_time(self) -> float:
+        """Unlike `now`, it goes on while the app is suspended."""
+
     async def sleep(self, seconds: float) -> None: ...
 
     def timeout(self, seconds: float | None) -> AbstractContextManager[Timeout]:

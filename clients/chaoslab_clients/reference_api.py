@@ -1,8 +1,9 @@
 """The requests of the reference job API, and what its answers mean."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from chaoslab_clients.api import Job, Route, Submission, Subscription, Update
 from chaoslab_clients.messages import Request, Response
@@ -10,38 +11,69 @@ from chaoslab_clients.sse import ServerEvent
 
 ORIGIN = "https://api.example"
 
+_JSON = {"Content-Type": "application/json"}
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class ReferenceApi:
+    """Streams are opened with the job's token, since a page cannot give them an Authorization."""
+
+    def __init__(self, authorization: str | None = None) -> None:
+        self._account = {"Authorization": authorization} if authorization else {}
+
     def submit(self, submission: Submission, key: str | None, *, wait: bool) -> Request:
-        headers = {"Content-Type": "application/json", **submission.headers}
+        headers = _JSON | self._account | submission.headers
         if key:
             headers["Idempotency-Key"] = f'"{key}"'
-        body = json.dumps(submission.body, separators=(",", ":")).encode()
+        upload = {"upload": "x" * submission.upload_bytes} if submission.upload_bytes else {}
+        body = _encode(submission.body | upload).encode()
         return Request("POST", ORIGIN, "/jobs/sync" if wait else "/jobs", headers, body)
 
+    def lookup(self, submission: Submission) -> Request:
+        query = urlencode({"reference": submission.body["reference"]})
+        return Request("GET", ORIGIN, f"/jobs?{query}", self._account)
+
     def status(self, job: Job) -> Request:
-        return _get(job, "", {})
+        return _get(job, "", self._account)
 
     def events(self, job: Job, cursor: str | None, *, header_allowed: bool) -> Request:
         headers = {"Accept": "text/event-stream"}
-        if cursor and not header_allowed:
-            return _get(job, f"/events?lastEventId={quote(cursor)}", headers)
-        return _get(job, "/events", headers | ({"Last-Event-ID": cursor} if cursor else {}))
+        if cursor and header_allowed:
+            headers["Last-Event-ID"], cursor = cursor, None
+        return _get(job, "/events", headers, token=job.token, lastEventId=cursor)
 
     def long_poll(self, job: Job, cursor: str | None) -> Request:
-        return _get(job, "/poll" if cursor is None else f"/poll?after={quote(cursor or '0')}", {})
+        return _get(job, "/poll", self._account, after="0" if cursor == "" else cursor)
 
     def socket(self, job: Job, cursor: str | None) -> Subscription:
-        return Subscription(
-            _get(job, f"/socket?after={quote(cursor)}" if cursor else "/socket", {})
+        return Subscription(_get(job, "/socket", {}, token=job.token, after=cursor))
+
+    def channel(self, job: Job, sender: str | None, cursor: str | None) -> Subscription:
+        after = "0" if cursor == "" else cursor
+        return Subscription(_get(job, "/channel", {}, token=job.token, resume=sender, after=after))
+
+    def channel_message(self, number: int, data: str) -> str:
+        return _encode({"seq": number, "data": data})
+
+    def post_messages(self, job: Job, sender: str, first: int, data: Sequence[str]) -> Request:
+        messages = [{"seq": number, "data": each} for number, each in enumerate(data, first)]
+        body = _encode({"sender": sender, "messages": messages}).encode()
+        return Request(
+            "POST", ORIGIN, f"/jobs/{quote(job.id)}/messages", _JSON | self._account, body
         )
 
     def is_answer(self, route: Route, status: int) -> bool:
         return status in (200, 202)
 
     def read_job(self, response: Response) -> Job:
-        document = json.loads(response.body)
-        return Job(document.get("jobId") or document["id"])
+        return _job(json.loads(response.body))
+
+    def read_lookup(self, response: Response) -> Job | None:
+        return next(map(_job, json.loads(response.body)["jobs"]), None)
+
+    def read_received(self, text: str | bytes) -> int | None:
+        received: int | None = json.loads(text).get("received")
+        return received
 
     def read_status(self, response: Response) -> Update:
         return _update(json.loads(response.body))
@@ -57,8 +89,13 @@ class ReferenceApi:
         return _update(message) if "status" in message else None
 
 
-def _get(job: Job, route: str, headers: dict[str, str]) -> Request:
-    return Request("GET", ORIGIN, f"/jobs/{quote(job.id)}{route}", headers)
+def _get(job: Job, route: str, headers: dict[str, str], **parameters: str | None) -> Request:
+    query = urlencode({name: value for name, value in parameters.items() if value})
+    return Request("GET", ORIGIN, f"/jobs/{quote(job.id)}{route}{query and '?'}{query}", headers)
+
+
+def _job(document: dict[str, Any]) -> Job:
+    return Job(document.get("jobId") or document["id"], token=document.get("token"))
 
 
 def _update(document: dict[str, Any]) -> Update:

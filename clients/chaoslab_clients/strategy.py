@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Transport = Literal["sse", "long-poll", "websocket", "poll", "sync"]
+Transport = Literal["sse", "long-poll", "websocket", "poll", "sync", "on-return"]
+KeyScope = Literal["operation", "request"]
 BackoffKind = Literal["full-jitter", "exponential", "fixed"]
 
 
@@ -13,6 +14,8 @@ class Strategy:
 
     transport: Transport = "sse"
     idempotency_key: bool = True
+    key_scope: KeyScope = "operation"
+    lookup_after: float | None = 3600.0  # a submit this old first asks whether it made a job
     retries: int | None = None  # of the submit; None keeps trying
     request_timeout: float | None = None  # None is 10 s, or 60 s for a `sync` submit
     backoff: BackoffKind = "full-jitter"
@@ -37,6 +40,7 @@ class Strategy:
 
 _NAIVE = Strategy(
     idempotency_key=False,
+    lookup_after=None,
     backoff="fixed",
     watchdog=None,
     reconcile=False,
@@ -51,7 +55,7 @@ BUILT_IN: dict[str, Strategy] = {
     "poll": Strategy(transport="poll"),
     "sync": Strategy(transport="sync"),
     "adaptive": Strategy(fallback="long-poll"),
-    "as-advised": Strategy(watchdog=None, browser_reconnect=True),
+    "as-advised": Strategy(watchdog=None, lookup_after=None, browser_reconnect=True),
     "naive": _NAIVE,
     "naive-poll": replace(_NAIVE, transport="poll", poll_interval=1.0, browser_reconnect=False),
 }
@@ -65,6 +69,7 @@ def describe(strategy: Strategy) -> str:
         "websocket": "WebSocket",
         "poll": f"polling every {strategy.poll_interval:g} s",
         "sync": "one request, held until the job ends",
+        "on-return": "no subscription, and one GET on coming back",
     }
     safeguards = {
         "idempotency key": strategy.idempotency_key,
@@ -72,6 +77,7 @@ def describe(strategy: Strategy) -> str:
         "resume": strategy.resume,
         "reconcile": strategy.reconcile,
         "persist": strategy.persist,
+        "look-up": strategy.lookup_after is not None,
     }
     missing = [name for name, on in safeguards.items() if not on]
     parts = [
@@ -80,6 +86,10 @@ def describe(strategy: Strategy) -> str:
     ]
     if strategy.watchdog not in (None, Strategy.watchdog):
         parts.append(f"watchdog after {strategy.watchdog:g} s")
+    if strategy.idempotency_key and strategy.key_scope == "request":
+        parts.append("a new key for each request")
+    if strategy.lookup_after not in (None, Strategy.lookup_after):
+        parts.append(f"look-up after {strategy.lookup_after:g} s")
     if strategy.retries is not None:
         parts.append(f"retries: {strategy.retries}")
     if strategy.request_timeout is not None:

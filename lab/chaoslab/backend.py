@@ -1,24 +1,38 @@
 """The reference server of one run, observed, and able to crash."""
 
+import math
+import sys
 from collections.abc import Callable
-from random import Random
 
 import trio
 
+from chaoslab.flaws.streams import with_stream_flaws
+from chaoslab.flaws.webhooks import FlawedWebhooks
+from chaoslab.plan import random_stream
+from chaoslab.provider import Provider
 from chaoslab.recorder import Recorder
-from chaoslab.scenario.model import Server
-from chaoslab_reports.history import JobCreated, JobEnded, JobForgotten, JobProgressed
+from chaoslab.run_spec import RunSpec
+from chaoslab.sink import Dial
+from chaoslab_reports.history import (
+    JobCreated,
+    JobEnded,
+    JobForgotten,
+    JobProgressed,
+    MessageStored,
+)
 from chaoslab_server import Job, JobEvent, Settings, Store, create_app, hosted
 
 
 class Backend:
     """Restarts may overlap, so crashes are counted."""
 
-    def __init__(self, server: Server, recorder: Recorder, random: Random) -> None:
-        self._settings = Settings(heartbeat=server.heartbeat, long_poll_hold=server.long_poll_hold)
+    def __init__(self, spec: RunSpec, recorder: Recorder) -> None:
+        self._flaws = spec.server_flaws
         self._recorder = recorder
-        self._random = random
-        self._store = Store(None, on_event=self._observe)
+        self._random = random_stream(spec.seed, "server")
+        self._provider = Provider(spec.scenario.provider, recorder, spec.seed)
+        self._settings = _settings(spec, self._provider.secret)
+        self._store = self._new_store()
         self._unfinished: dict[str, None] = {}  # a set that keeps its order
         self._serve: Callable[[trio.SocketStream], None] | None = None
         self._streams: dict[trio.SocketStream, None] = {}
@@ -26,13 +40,19 @@ class Backend:
         self._crashes = 0
         self._changed = trio.lowlevel.ParkingLot()
 
-    async def run(self) -> None:
+    async def run(self, dial: Dial) -> None:
+        """`dial` leads to this server, and is how the provider reaches it."""
         try:
-            while True:
-                while self._crashes:
-                    await self._changed.park()
-                with trio.CancelScope() as self._life:
-                    await self._live()
+            async with trio.open_nursery() as nursery:
+                await nursery.start(self._provider.run, dial)
+                while True:
+                    while self._crashes:
+                        await self._changed.park()
+                    with trio.CancelScope() as self._life:
+                        await self._live()
+                    if "memory-only" in self._flaws:
+                        self._store.close()
+                        self._store = self._new_store()
         finally:
             self._store.close()
 
@@ -64,8 +84,17 @@ class Backend:
             self._recorder.add(JobForgotten(self._recorder.now(), job))
 
     async def _live(self) -> None:
-        app = create_app(self._store, self._settings, now=self._recorder.now, new_id=self._new_id)
+        webhooks = FlawedWebhooks(self._flaws, self._provider, self._store)
+        app = create_app(
+            self._store,
+            self._settings,
+            now=self._recorder.now,
+            new_id=self._new_id,
+            fulfil=webhooks.fulfil,
+        )
+        app = with_stream_flaws(webhooks.around(app), self._flaws)
         async with hosted(app) as serve_connection, trio.open_nursery() as nursery:
+            webhooks.nursery = nursery
 
             async def serve(stream: trio.SocketStream) -> None:
                 try:
@@ -85,6 +114,9 @@ class Backend:
             finally:
                 self._serve = None
 
+    def _new_store(self) -> Store:
+        return Store(None, on_event=self._observe, on_message=self._observe_message)
+
     def _new_id(self) -> str:
         return f"{self._random.getrandbits(96):024x}"
 
@@ -93,9 +125,34 @@ class Backend:
         if event.status == "queued":
             assert job.reference is not None, "devices send their operation as the reference"
             self._unfinished[job.id] = None
-            self._recorder.add(JobCreated(at, job.reference, job.id))
+            self._recorder.add(JobCreated(at, job.reference, job.id, job.duration))
+            if job.external:
+                self._provider.take(job)
         elif event.status != "processing":
             del self._unfinished[job.id]
-            self._recorder.add(JobEnded(at, job.id, event.status))
-        elif event.progress:
+            # Of an external job the provider has the truth, and the server only what it was told.
+            if not job.external:
+                self._recorder.add(JobEnded(at, job.id, event.status))
+        elif event.progress and not job.external:
             self._recorder.add(JobProgressed(at, job.id, event.progress))
+
+    def _observe_message(self, job: Job, data: str) -> None:
+        assert job.reference is not None
+        self._recorder.add(MessageStored(self._recorder.now(), job.reference, int(data.split()[0])))
+
+
+def _settings(spec: RunSpec, webhook_secret: str) -> Settings:
+    """Limits that the scenario does not speak of are lifted, so that they cannot bend a run."""
+    server, flaws = spec.scenario.server, spec.server_flaws
+    return Settings(
+        heartbeat=server.heartbeat,
+        long_poll_hold=server.long_poll_hold,
+        key_lifetime=server.key_lifetime,
+        concurrency=server.concurrency or sys.maxsize,
+        attempts=sys.maxsize if "endless-attempts" in flaws else server.attempts,
+        attempt_timeout=math.inf if "no-attempt-timeout" in flaws else server.attempt_timeout,
+        max_body_bytes=Settings.max_body_bytes + (spec.scenario.job.upload or 0),
+        body_timeout=spec.scenario.duration if spec.scenario.job.upload else Settings.body_timeout,
+        max_messages=sys.maxsize,
+        webhook_secret=webhook_secret,
+    )

@@ -1,5 +1,6 @@
 """Who taps when, and which fault hits whom. It depends on the scenario and the seed alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
@@ -14,6 +15,7 @@ class PlannedOperation:
     tap_again_after: float | None
     job_duration: float
     job_fails: bool
+    poisoned: bool
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,13 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
     return Plan(devices, site_faults)
 
 
+def message_times(operation: PlannedOperation, every: float, seed: int) -> Iterator[float]:
+    """From the tap, for as long as the job should take. A person keeps no steady beat."""
+    random, at = random_stream(seed, operation.id, "messages"), 0.0
+    while (at := round(at + every * random.uniform(0.5, 1.5), 3)) < operation.job_duration:
+        yield at
+
+
 def _draw(span: Range, random: Random) -> float:
     return round(random.uniform(span.low, span.high), 3)
 
@@ -77,7 +86,8 @@ def _time_fault(index: int, fault: Fault, random: Random) -> PlannedFault:
 
 def _operations(scenario: Scenario, seed: int, device: int) -> list[PlannedOperation]:
     devices, job = scenario.devices, scenario.job
-    taps, again, jobs = (random_stream(seed, device, use) for use in ("taps", "again", "jobs"))
+    uses = ("taps", "again", "jobs", "poison")
+    taps, again, jobs, poison = (random_stream(seed, device, use) for use in uses)
     operations: list[PlannedOperation] = []
     at = _draw(devices.start, taps)
     while len(operations) < devices.operations and at < scenario.duration:
@@ -87,6 +97,7 @@ def _operations(scenario: Scenario, seed: int, device: int) -> list[PlannedOpera
             tap_again_after=devices.tap_again_after and _draw(devices.tap_again_after, again),
             job_duration=_draw(job.duration, jobs),
             job_fails=jobs.random() < job.failure_rate,
+            poisoned=poison.random() < job.poison_rate,
         )
         operations.append(operation)
         # From the job's planned end and not from the screen, so that strategies tap alike.

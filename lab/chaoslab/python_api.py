@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     seed: int | None
     seeds: int | None
     devices: int | None
+    point: str | Sequence[str] | None
     target: Name | None
     allow_remote: bool
     baseline: Name | None

@@ -68,7 +68,7 @@ class RunFolder:
             )
             for number, spec in enumerate(specs, 1)
         ]
-        texts = {spec.scenario.name: spec.scenario.source for spec in specs}
+        texts = {spec.scenario.file_name: spec.scenario.source for spec in specs}
         sources: dict[str, bytes] = {}
         for name, text in texts.items():
             names = (f"scenarios/{_slug(name)}{f'-{n}' if n > 1 else ''}.toml" for n in count(1))

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from chaoslab.plan import device_kinds
-from chaoslab.scenario.describe import assumptions, describe_fault
-from chaoslab.scenario.model import Engine, Scenario
+from chaoslab.scenario.describe import FLAWS, assumptions, describe_fault
+from chaoslab.scenario.model import Engine, Flaw, Scenario
 from chaoslab.scenario.times import Range
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import remote_origins
@@ -15,7 +15,7 @@ from chaoslab_clients.api import JobApi
 from chaoslab_clients.reference_api import ReferenceApi
 from chaoslab_clients.strategy import Strategy, describe
 from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.history import FORMAT, RunStarted
+from chaoslab_reports.history import FORMAT, RunStarted, SafeguardTrial
 
 _AFTER_SUSPEND = (
     "on coming back, a mobile app drops its idle connections; a page cannot, and may wait on a "
@@ -31,10 +31,20 @@ class RunSpec:
     seed: int = 1
     target: Target | None = None  # in place of the reference server
     salt: str = ""  # with a target: makes this run's keys new to it
+    trial: SafeguardTrial | None = None
+
+    def api_of(self, device: int) -> JobApi:
+        """On the reference server, each device has an account of its own."""
+        return self.target_api if self.target else ReferenceApi(f"Bearer device-{device}")
 
     @cached_property
-    def api(self) -> JobApi:
-        return TargetApi(self.target, self.salt) if self.target else ReferenceApi()
+    def target_api(self) -> TargetApi:
+        assert self.target is not None
+        return TargetApi(self.target, self.salt)
+
+    @property
+    def server_flaws(self) -> tuple[Flaw, ...]:
+        return self.scenario.server_flaws.get(self.strategy_name, ())
 
     @property
     def strategy(self) -> Strategy:
@@ -58,6 +68,8 @@ class RunSpec:
     def replay_command(self) -> str:
         scenario = self.scenario
         words = ["chaoslab", "run", scenario.argument, "--strategy", self.strategy_name]
+        for swept in scenario.point.keys if scenario.point else ():
+            words += ["--point", f"{swept.key}={swept.label}"]
         words += ["--seed", str(self.seed), "--devices", str(scenario.devices.count)]
         if self.target:
             words += ["--target", self.target.argument]
@@ -86,7 +98,12 @@ class RunSpec:
             faults=tuple(describe_fault(fault) for fault in scenario.faults),
             expectations=self.expectations(),
             description=scenario.description,
-            strategy_description=describe(self.strategy),
+            strategy_description="; ".join(
+                [describe(self.strategy), *(f"the server {FLAWS[f]}" for f in self.server_flaws)]
+            ),
+            two_way=scenario.messages.every is not None,
+            point=scenario.point,
+            trial=self.trial,
             assumptions=tuple(
                 (label, text)
                 for label, text in assumptions(scenario)

@@ -11,6 +11,7 @@ from chaoslab_reports.spans import Span, merge
 @dataclass
 class JobFacts:
     id: str
+    due_at: float | None = None
     progress: list[h.JobProgressed] = field(default_factory=list)
     ended: h.JobEnded | None = None
     forgotten: bool = False
@@ -21,7 +22,9 @@ class OperationFacts:
     tap: h.Tapped
     jobs: list[JobFacts] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
-    progress_shown: dict[tuple[str, float], float] = field(default_factory=dict)
+    progress_shown: list[h.ProgressShown] = field(default_factory=list)
+    messages_sent: list[h.MessageSent] = field(default_factory=list)
+    messages_stored: list[h.MessageStored] = field(default_factory=list)
     ends_shown: list[h.EndShown] = field(default_factory=list)
     executions: int = 0  # where they were counted
 
@@ -88,12 +91,16 @@ class Facts:
             case h.Accepted():
                 self.operations[event.operation].accepted.append(event.job)
             case h.ProgressShown():
-                shown = self.operations[event.operation].progress_shown
-                shown.setdefault((event.job, event.progress), event.at)
+                self.operations[event.operation].progress_shown.append(event)
+            case h.MessageSent():
+                self.operations[event.operation].messages_sent.append(event)
+            case h.MessageStored():
+                self.operations[event.operation].messages_stored.append(event)
             case h.EndShown():
                 self.operations[event.operation].ends_shown.append(event)
             case h.JobCreated():
-                self._jobs[event.job] = JobFacts(event.job)
+                due_at = None if event.planned_s is None else event.at + event.planned_s
+                self._jobs[event.job] = JobFacts(event.job, due_at)
                 self.operations[event.operation].jobs.append(self._jobs[event.job])
             case h.JobProgressed():
                 self._jobs[event.job].progress.append(event)

@@ -22,6 +22,28 @@ class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     at: float
 
 
+class SweptKey(msgspec.Struct, frozen=True):
+    key: str  # such as "network.loss"
+    label: str  # the value as the file has it
+    value: float | None  # None if it is no amount: a word, a switch, or a key that is off
+    unit: Literal["seconds", "share", "bits/s", "bytes", "number"]
+
+
+class SweepPoint(msgspec.Struct, frozen=True):
+    """A run's place in a scenario that varies one or two of its keys."""
+
+    sweep: str  # the scenario's name without the point
+    keys: tuple[SweptKey, ...]
+    metrics: tuple[str, ...]  # those to chart
+
+
+class SafeguardTrial(msgspec.Struct, frozen=True):
+    """A run's place in the grid of transports and safeguards."""
+
+    transport: str
+    without: str | None  # None is every safeguard on
+
+
 class RunStarted(Event, frozen=True):
     """The first event: all that is needed to judge and describe the run."""
 
@@ -43,6 +65,9 @@ class RunStarted(Event, frozen=True):
     draws_shared_fault: bool = False  # the seed times a fault that hits every device at once
     on_target: bool = False  # someone else's API stood in for the reference server
     end_precision_s: float = 0.0  # the most by which the end of a job may be timed too late
+    two_way: bool = False  # the person sends messages, and each progress event is one too
+    point: SweepPoint | None = None
+    trial: SafeguardTrial | None = None
 
 
 class RunEnded(Event, frozen=True):
@@ -60,7 +85,7 @@ class Attempted(Event, frozen=True):
     """A request or stream as the device saw it, recorded when it was over."""
 
     operation: str
-    route: str  # "submit", "status", "events", "poll" or "socket"
+    route: str  # "submit", "status", "events", "poll", "socket", "lookup" or "messages"
     started_at: float
     result: str  # such as "202", "502", "timed out" or "connection reset"
     ok: bool
@@ -92,6 +117,7 @@ class Traffic(Event, frozen=True):
 
     device: int
     bytes: int
+    radio_joules: float | None = None  # by a model, from when each packet came and went
 
 
 class ConnectionOpened(Event, frozen=True):
@@ -119,9 +145,31 @@ class SubmitAnswered(Event, frozen=True):
     job: str | None = None
 
 
+class MessageSent(Event, frozen=True):
+    """The person sent a message to the job. An operation's messages count from 1."""
+
+    operation: str
+    number: int
+
+
+class MessageStored(Event, frozen=True):
+    operation: str
+    number: int
+
+
+class WebhookDelivered(Event, frozen=True):
+    """One try by the provider, or by a forger, recorded when it was over."""
+
+    job: str
+    says: str  # the job's status
+    result: str  # such as "204" or "timed out"
+    forged: bool = False
+
+
 class JobCreated(Event, frozen=True):
     operation: str
     job: str
+    planned_s: float | None = None  # how long it should take, where the lab knows
 
 
 class JobProgressed(Event, frozen=True):
@@ -165,7 +213,7 @@ class LabLagged(Event, frozen=True):
 
 
 class ExecutionsCounted(Event, frozen=True):
-    """Someone else's API said how often an operation's work really ran."""
+    """How often an operation's work has really run, which one job ID can hide."""
 
     operation: str
     count: int
@@ -190,6 +238,9 @@ AnyEvent = (
     | ConnectionClosed
     | RequestSeen
     | SubmitAnswered
+    | MessageSent
+    | MessageStored
+    | WebhookDelivered
     | JobCreated
     | JobProgressed
     | JobEnded

@@ -6,7 +6,7 @@ None means that the metric does not apply.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,10 +15,9 @@ from chaoslab_reports.facts import Facts
 from chaoslab_reports.history import ConnectionOpened, RequestSeen
 from chaoslab_reports.outcomes import Operation
 from chaoslab_reports.spans import Span, covers, intersect, length, merge, subtract
+from chaoslab_reports.times import PERCENTILES, percentile, sample_of
 
 Metrics = dict[str, float | None]
-
-NOTICE_PERCENTILES = {"notice_p50_s": 50, "notice_p99_s": 99}
 
 
 class Load(NamedTuple):
@@ -34,37 +33,50 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
     devices = {index for index, found in enumerate(facts.start.devices) if kind in (None, found)}
     operations = [operation for operation in operations if operation.device in devices]
     requests = [request for request in facts.requests if request.device in devices]
-    traffic = [event.bytes for event in facts.traffic if event.device in devices]
+    traffic = [event for event in facts.traffic if event.device in devices]
+    joules = [event.radio_joules for event in traffic if event.radio_joules is not None]
     outcomes = Counter[str](operation.outcome for operation in operations)
-    notices = [operation.notice_s for operation in operations if operation.notice_s is not None]
-    changes = (
+    changes = [
         1 if isinstance(event, ConnectionOpened) else -1
         for event in facts.connections
         if event.device in devices
-    )
+    ]
     metrics: Metrics = {
         "operations": len(operations),
         **{metric: outcomes[outcome] for outcome, metric in OUTCOME_METRICS.items()},
         "duplicate_jobs": sum(max(0, operation.jobs_created - 1) for operation in operations),
-        **{metric: percentile(notices, rank) for metric, rank in NOTICE_PERCENTILES.items()},
+        "overdue_jobs": sum(operation.overdue for operation in operations),
+        **{
+            metric: percentile(sample_of(times, operations), rank)
+            for metric, (times, rank) in PERCENTILES.items()
+        },
         "progress_seen": _ratio(
             sum(operation.progress_seen for operation in operations),
             sum(operation.progress_made for operation in operations),
         ),
         "requests": len(requests),
+        "connections": changes.count(1),
         "peak_rps": max(requests_per_second(requests).values(), default=0),
         "peak_connections": max(accumulate(changes), default=0),
         "storm_rate": _storm_rate(facts, operations),
         "overload_s": _overload(facts),
         "recovery_s": _recovery(facts, operations),
-        "bytes": _ratio(sum(traffic), len(operations)) if traffic else None,
+        "bytes": _ratio(sum(e.bytes for e in traffic), len(operations)) if traffic else None,
+        "radio_joules": _ratio(sum(joules), len(operations)) if joules else None,
+        **_messages(operations, two_way=facts.start.two_way),
     }
     return {name: metrics[name] for name in METRIC_UNITS}
 
 
-def percentile(values: Sequence[float], rank: int) -> float | None:
-    """By nearest rank, so that the answer is always a value that occurred."""
-    return sorted(values)[math.ceil(len(values) * rank / 100) - 1] if values else None
+def _messages(operations: list[Operation], *, two_way: bool) -> Metrics:
+    ways = [way for operation in operations for way in (operation.up, operation.down)]
+    counts = {
+        "messages": sum(way.sent for way in ways),
+        "messages_lost": sum(way.lost for way in ways),
+        "messages_repeated": sum(way.repeated for way in ways),
+        "messages_reordered": sum(way.reordered for way in ways),
+    }
+    return {name: count if two_way else None for name, count in counts.items()}
 
 
 def requests_per_second(requests: Iterable[RequestSeen]) -> Counter[int]:

@@ -1,9 +1,11 @@
 """How each operation ended, for the person who tapped."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from chaoslab_reports.delivery import Delivery, judge_delivery
 from chaoslab_reports.expectations import DeviceKind
 from chaoslab_reports.facts import Facts, JobFacts, OperationFacts
 from chaoslab_reports.history import EndShown
@@ -27,10 +29,19 @@ class Operation:
     notice_s: float | None  # infinite if the true end was never shown; None if there is no end
     progress_made: int
     progress_seen: int
+    wait_s: float  # in the foreground, from the tap to the true end; infinite if never shown
+    overdue: bool  # undecided, because its job is still not over long after it was due
+    up: Delivery  # the person's messages, in a two-way run
+    down: Delivery  # the job's
+
+    @property
+    def garbled(self) -> bool:
+        return any(way.lost or way.repeated or way.reordered for way in (self.up, self.down))
 
     @property
     def went_wrong(self) -> bool:
-        return self.outcome in ("wrong", "missed", "lost") or self.jobs_created > 1
+        harmed = self.jobs_created > 1 or self.overdue or self.garbled
+        return harmed or self.outcome in ("wrong", "missed", "lost")
 
 
 def judge_operations(facts: Facts) -> list[Operation]:
@@ -45,7 +56,14 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
     job = operation.followed_job()
     done_at = job.ended.at if job and job.ended else None
     shown_at = operation.ends_shown[0].at if operation.ends_shown else None
-    outcome = _outcome(operation, job, facts)
+    excused = facts.under(device, lambda fault: fault.background or fault.cuts_off)
+    if facts.start.patience_after_faults:
+        excused = [(0.0, facts.last_fault_end)]
+
+    def out_of_patience(since: float, until: float = facts.end) -> bool:
+        return time_outside(since, until, excused) > facts.start.patience
+
+    outcome = _outcome(operation, job, facts.end, out_of_patience)
     if done_at is None:
         notice = None
     elif shown_at is None or outcome == "wrong":
@@ -55,6 +73,13 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
     else:
         notice = time_outside(done_at, shown_at, away)
     made, seen = _progress(operation, job, away, facts.end)
+    wait = math.inf
+    if shown_at is not None and outcome in ("shown", "missed"):
+        wait = time_outside(operation.tap.at, shown_at, away)
+    due_at = job.due_at if job and not job.ended and outcome == "undecided" else None
+    up = down = Delivery()
+    if facts.start.two_way:
+        up, down = _deliveries(operation, job, away, out_of_patience)
     return Operation(
         id=operation.tap.operation,
         device=device,
@@ -67,18 +92,23 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         notice_s=notice,
         progress_made=made,
         progress_seen=seen,
+        wait_s=wait,
+        overdue=due_at is not None and out_of_patience(due_at),
+        up=up,
+        down=down,
     )
 
 
-def _outcome(operation: OperationFacts, job: JobFacts | None, facts: Facts) -> Outcome:
-    excused = facts.under(operation.tap.device, lambda fault: fault.background or fault.cuts_off)
-    if facts.start.patience_after_faults:
-        excused = [(0.0, facts.last_fault_end)]
+def _outcome(
+    operation: OperationFacts,
+    job: JobFacts | None,
+    run_end: float,
+    out_of_patience: Callable[[float, float], bool],
+) -> Outcome:
     shown = operation.ends_shown[0] if operation.ends_shown else None
 
     def patience_ran_out(since: float) -> bool:
-        waited = time_outside(since, shown.at if shown else facts.end, excused)
-        return waited > facts.start.patience
+        return out_of_patience(since, shown.at if shown else run_end)
 
     if any(_contradicts(end, operation.jobs) for end in operation.ends_shown):
         return "wrong"
@@ -123,5 +153,28 @@ def _progress(
         for event in job.progress
         if not covers(away, event.at) and event.at + PROGRESS_FRESH_S <= run_end
     ]
-    delays = (operation.progress_shown.get((job.id, e.progress), math.inf) - e.at for e in due)
+    first = {e.progress: e.at for e in reversed(operation.progress_shown) if e.job == job.id}
+    delays = (first.get(event.progress, math.inf) - event.at for event in due)
     return len(due), sum(delay <= PROGRESS_FRESH_S for delay in delays)
+
+
+def _deliveries(
+    operation: OperationFacts,
+    job: JobFacts | None,
+    away: list[Span],
+    out_of_patience: Callable[[float], bool],
+) -> tuple[Delivery, Delivery]:
+    up = judge_delivery(
+        ((event.number, event.at) for event in operation.messages_sent),
+        ((event.number, event.at) for event in operation.messages_stored),
+        away,
+        out_of_patience,
+    )
+    down = judge_delivery(
+        ((event.progress, event.at) for event in (job.progress if job else ())),
+        ((e.progress, e.at) for e in operation.progress_shown if job and e.job == job.id),
+        away,
+        # The end is the job's last word, so nothing more is on its way once that is shown.
+        lambda made_at: bool(operation.ends_shown) or out_of_patience(made_at),
+    )
+    return up, down

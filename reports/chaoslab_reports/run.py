@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from chaoslab_reports.expectations import DeviceKind
 from chaoslab_reports.facts import Facts, FaultWindow
-from chaoslab_reports.history import Event, RunStarted
+from chaoslab_reports.history import Event, RunStarted, Traffic
 from chaoslab_reports.measures import Load, Metrics, loads, measure, requests_per_second
 from chaoslab_reports.outcomes import Operation, judge_operations
 from chaoslab_reports.verdicts import Check, Verdict, check, decide, doubts
@@ -24,6 +24,7 @@ class Run:
     metrics_by_kind: dict[DeviceKind, Metrics]  # the kinds that the run has
     requests_per_second: dict[int, int]  # seconds without a request are left out
     loads: dict[int, Load]  # by device
+    traffic: dict[int, Traffic]  # by device
     fault_windows: list[FaultWindow]
     checks: list[Check]
     verdict: Verdict
@@ -55,6 +56,7 @@ def assess(events: Sequence[Event], *, wall_s: float = 0.0, replay: str = "") ->
         metrics_by_kind={kind: measure(facts, operations, kind) for kind in kinds},
         requests_per_second=dict(requests_per_second(facts.requests)),
         loads=loads(facts, operations),
+        traffic={event.device: event for event in facts.traffic},
         fault_windows=facts.windows,
         checks=checks,
         verdict=verdict,

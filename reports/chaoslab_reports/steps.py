@@ -17,6 +17,8 @@ _ROUTES = {
     "events": "event stream",
     "poll": "long poll",
     "socket": "WebSocket",
+    "lookup": "look-up by reference",
+    "messages": "POST of messages",
 }
 
 
@@ -90,6 +92,19 @@ class _Reader:
                 job = f", job {short(event.job)}" if event.job else ""
                 text = f"reads the server's answer to a submit: {event.status}{job}"
                 yield Step("gateway", text, now, event.status >= 400, text)
+            case h.MessageSent():
+                like = "sends a message"
+                yield Step("person", f"sends message {event.number}", now, likeness=like)
+            case h.MessageStored():
+                like = "stores a message"
+                yield Step("server", f"stores message {event.number}", now, likeness=like)
+            case h.WebhookDelivered() if event.job in self._jobs:
+                kind = "a forged webhook" if event.forged else "a webhook"
+                text = f'gets {kind} that says "{event.says}": {event.result}'
+                bad = event.result.startswith("2") == event.forged
+                yield Step("server", text, now, bad, text if event.says == "processing" else "")
+            case h.ExecutionsCounted() if event.count > len(self._jobs):
+                yield Step("server", f"has done the work {event.count} times", now, True)
             case h.JobCreated():
                 again = event.job != self._jobs[0]
                 text = f"makes job {event.job}{', a duplicate' if again else ''}"

@@ -35,8 +35,18 @@ def tell(events: Sequence[Event], operation_id: str) -> Story:
     known = facts.operations[operation_id]
     operation = next(o for o in judge_operations(facts) if o.id == operation_id)
     why = _why(operation, known, facts)
-    if operation.jobs_created > 1:
+    if operation.jobs_created > len(known.jobs):
+        why += f" The work of this one operation was done {operation.jobs_created} times."
+    elif operation.jobs_created > 1:
         why += f" The server made {operation.jobs_created} jobs for this one operation."
+    if operation.overdue:
+        why += " The job was overdue by more than the person's patience."
+    for whose, way in (("person's", operation.up), ("job's", operation.down)):
+        if way.lost or way.repeated or way.reordered:
+            why += (
+                f" Of the {whose} {counted(way.sent, 'message')}: {way.lost} lost, "
+                f"{way.repeated} repeated, {way.reordered} out of order."
+            )
     steps = list(_folded(steps_of(events, facts, known)))
     return Story(operation, steps, facts.windows_on(operation.device), facts.end, why)
 

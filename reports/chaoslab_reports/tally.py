@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from chaoslab_reports.measures import percentile
 from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.times import percentile
 
 
 class Tally:
@@ -14,6 +14,8 @@ class Tally:
         self.outcomes = Counter[str](operation.outcome for operation in pooled)
         self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
         self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
+        self.overdue = sum(operation.overdue for operation in pooled)
+        self.garbled = sum(operation.garbled for operation in pooled)
         # An operation can be both missed and duplicated, and then counts once here.
         self.harmed = sum(is_harmed(operation) for operation in pooled)
         self.notices = sorted(o.notice_s for o in pooled if o.notice_s is not None)
@@ -28,6 +30,7 @@ class Tally:
         """Operations by what went wrong with them, the commonest first."""
         counts = Counter({name: self.outcomes[name] for name in ("wrong", "missed", "lost")})
         counts.update(duplicated=self.duplicated, refused=self.outcomes["refused"])
+        counts.update(overdue=self.overdue, garbled=self.garbled)
         return {name: count for name, count in counts.most_common() if count}
 
 

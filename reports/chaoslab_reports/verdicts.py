@@ -6,14 +6,19 @@ from typing import Literal
 
 from chaoslab_reports.expectations import COMPARISONS, OUTCOME_METRICS, Expectation
 from chaoslab_reports.facts import Facts
-from chaoslab_reports.measures import NOTICE_PERCENTILES, Metrics, percentile
+from chaoslab_reports.measures import Metrics
 from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.times import PERCENTILES, percentile, times_of
 from chaoslab_reports.wording import counted
 
 Verdict = Literal["pass", "fail", "inconclusive", "none"]
 
 # More time could only have added to these.
-_RISING = ("duplicate_jobs", "requests", "peak_rps", "peak_connections", "overload_s", "bytes")
+_RISING = (
+    *("duplicate_jobs", "requests", "connections", "peak_rps", "peak_connections", "overload_s"),
+    *("bytes", "radio_joules"),
+)
+_MESSAGE_HARMS = ("messages_lost", "messages_repeated", "messages_reordered")
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ def check(
         return Check(expectation, found, "inconclusive", reason)
     target = len(operations) if expectation.value == "all" else expectation.value
     low, high = _bounds(expectation.metric, found, operations)
-    doubt = end_precision_s if expectation.metric in NOTICE_PERCENTILES else 0.0
+    doubt = end_precision_s if expectation.metric.startswith("notice_") else 0.0
     high += doubt
     compare = COMPARISONS[expectation.comparison]
     # Testing the target too covers "==", which can hold between two bounds where it does not.
@@ -47,10 +52,12 @@ def check(
     reason = f"expected {expectation}, found {amount}"
     if len(answers) == 1:
         return Check(expectation, found, "pass" if True in answers else "fail", reason)
-    if not metrics["undecided"]:
+    if not metrics["undecided"] and doubt:
         reason += f", which may be {doubt:g} s too short (fewer --devices are timed more closely)"
         return Check(expectation, found, "inconclusive", reason)
     undecided = counted(int(metrics["undecided"] or 0), "undecided operation")
+    if not metrics["undecided"]:
+        undecided = "messages that were still on their way"
     reason += f"; {undecided} could still change that (raise `duration`)"
     return Check(expectation, found, "inconclusive", reason)
 
@@ -58,23 +65,24 @@ def check(
 def _bounds(metric: str, found: float, operations: list[Operation]) -> tuple[float, float]:
     """The least and the most that the metric could be once the undecided operations end."""
     undecided = sum(operation.outcome == "undecided" for operation in operations)
+    awaited = sum(operation.up.awaited + operation.down.awaited for operation in operations)
+    if metric in PERCENTILES:
+        times, rank = PERCENTILES[metric]
+        known, unknown = times_of(times, operations)
+        low, high = (percentile(known + [bound] * unknown, rank) for bound in (0.0, math.inf))
+        assert low is not None
+        assert high is not None
+        return low, high
+    if metric in (*_MESSAGE_HARMS, "messages"):
+        return found, math.inf if undecided else found + awaited * (metric != "messages")
+    if metric == "overdue_jobs":
+        return found, undecided
     if not undecided or metric in ("operations", "undecided", "storm_rate"):
         return found, found
     if metric in OUTCOME_METRICS.values():
         return found, found + undecided
     if metric in _RISING:
         return found, math.inf
-    if metric in NOTICE_PERCENTILES:
-        rank = NOTICE_PERCENTILES[metric]
-        known = [
-            operation.notice_s
-            for operation in operations
-            if operation.notice_s is not None and operation.outcome != "undecided"
-        ]
-        low, high = (percentile(known + [bound] * undecided, rank) for bound in (0.0, math.inf))
-        assert low is not None
-        assert high is not None
-        return low, high
     if metric == "progress_seen":
         return 0.0, 1.0
     return (0.0, math.inf) if found == math.inf else (found, found)

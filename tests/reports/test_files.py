@@ -57,7 +57,7 @@ def test_results_json():
     assert document == {"format": 1, "runs": [entry]}
     assert (metrics["notice_p50_s"], metrics["notice_p99_s"]) == (0.1, None)
     assert repr(metrics["shown"]) == "2"
-    assert "radio_joules" not in metrics
+    assert metrics["radio_joules"] is None
 
 
 def test_junit_shows_only_a_pass_as_a_pass():

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.strategy import Transport
-from chaoslab_clients.transports import long_poll, poll, sse, websocket
+from chaoslab_clients.transports import long_poll, on_return, poll, sse, websocket
 
 # `sync` is not here: its submit is all that there is to it.
 FOLLOW: dict[Transport, Callable[[Follower], Awaitable[None]]] = {
@@ -12,4 +12,5 @@ FOLLOW: dict[Transport, Callable[[Follower], Awaitable[None]]] = {
     "long-poll": long_poll.follow,
     "websocket": websocket.follow,
     "poll": poll.follow,
+    "on-return": on_return.follow,
 }

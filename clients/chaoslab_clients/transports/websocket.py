@@ -1,6 +1,6 @@
 """WebSocket. As with the standard API, the app never sees why a handshake was refused."""
 
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import LocalProtocolError
@@ -12,7 +12,8 @@ from chaoslab_clients.platform import Socket
 
 
 async def follow(follower: Follower) -> None:
-    subscription = follower.api.socket(follower.job, follower.cursor)
+    outbox, job, cursor = follower.outbox, follower.job, follower.cursor
+    subscription = outbox.channel(job, cursor) if outbox else follower.api.socket(job, cursor)
     request = subscription.request
     handshake = events.Request(
         request.host,
@@ -24,6 +25,9 @@ async def follow(follower: Follower) -> None:
     with (
         follower.attempt_stream("socket") as watchdog,
         closing(await follower.platform.network.connect(request.origin)) as socket,
+        outbox.writing_to(lambda text: _send(socket, protocol, events.TextMessage(text)))
+        if outbox
+        else nullcontext(),
     ):
         socket.send(protocol.send(handshake))
         text = ""
@@ -39,7 +43,8 @@ async def follow(follower: Follower) -> None:
                         raise TooLarge("a message is longer than 1 MiB")
                     if event.message_finished:
                         follower.heard(watchdog)
-                        follower.take(follower.api.read_message(text))
+                        if not (outbox and outbox.take_receipt(text)):
+                            follower.take(follower.api.read_message(text))
                         text = ""
                 elif isinstance(event, events.AcceptConnection) and subscription.first_message:
                     _send(socket, protocol, events.TextMessage(subscription.first_message))

@@ -41,6 +41,10 @@ def run(
     devices: Annotated[
         int | None, typer.Option(metavar="N", help="In place of each scenario's own count.")
     ] = None,
+    point: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Only this part of a sweep. One for each key."),
+    ] = None,
     out: Out = None,
     target: Annotated[
         str | None,
@@ -64,6 +68,7 @@ def run(
         engine="live" if target or engine == EngineName.live else "sim",
         seeds=range(seed, seed + seeds),
         devices=devices,
+        points=point or [],
     )
     if target:
         from chaoslab.commands.aim import aim_at

@@ -61,8 +61,20 @@ def _require_possible(spec: RunSpec, target: Target) -> None:
             f"{scenario.argument}: the `restart` fault needs the lab's own server, so it cannot "
             "run against a target. An `outage` is the nearest that can."
         )
+    own_server = {
+        "`upload` in [job]": scenario.job.upload,
+        "`poison_rate` in [job]": scenario.job.poison_rate,
+        'run_by = "provider"': scenario.job.run_by == "provider",
+        "[messages]": scenario.messages.every,
+        f"`server_flaws` of {spec.strategy_name!r}": spec.server_flaws,
+    }
+    for what in (what for what, used in own_server.items() if used):
+        raise UsageError(
+            f"{scenario.argument}: {what} needs the lab's own server, so it cannot run against a "
+            "target."
+        )
     for transport in _transports(spec):
-        if transport != "poll" and ROUTES.get(transport) not in target.routes:
+        if transport not in ("poll", "on-return") and ROUTES.get(transport) not in target.routes:
             lack = (
                 f"has no [{TABLES[ROUTES[transport]]}]"
                 if transport in ROUTES

@@ -13,6 +13,8 @@ def explain_operation(
 ) -> None:
     folder = RunFolder.open(path)
     runs = folder.assess()
+    if in_sweep := [run for run in runs if run.start.point and run.start.point.sweep == scenario]:
+        runs, scenario = in_sweep, None
     for option, value in (("scenario", scenario), ("strategy", strategy), ("seed", seed)):
         present = list(dict.fromkeys(getattr(run.start, option) for run in runs))
         if value is not None and value not in present:

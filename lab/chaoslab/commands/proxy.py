@@ -39,6 +39,8 @@ def proxy_until_stopped(
 ) -> int:
     """The exit status."""
     setting, api = load(scenario), load_target(target)
+    if setting.points:
+        raise UsageError(f"{scenario}: a proxy plays one scenario, and this one has a [sweep].")
     if any(fault.kind == "restart" for fault in setting.faults):
         raise UsageError(f"{setting.argument}: {NO_RESTART}.")
     would = "pass on all that the app sends, and so make a real job there for each submit"

@@ -32,6 +32,9 @@ class AppClock:
         at = trio.current_time() if self._stopped_at is None else self._stopped_at
         return at - self._stopped_for
 
+    def wall_time(self) -> float:
+        return trio.current_time()
+
     def deadline(self, due: float) -> float:
         """On Trio's clock."""
         return due + self._stopped_for if self._stopped_at is None else math.inf

@@ -15,7 +15,7 @@ from chaoslab_clients.api import JobApi, Submission
 from chaoslab_clients.app import App
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.strategy import Strategy
-from chaoslab_reports.history import Tapped, Traffic
+from chaoslab_reports.history import MessageSent, Tapped, Traffic
 
 
 @dataclass
@@ -75,6 +75,14 @@ class Device:
         self._life.app.tap(submission)
         self.first["tap"].set()
 
+    def send(self, operation: str, number: int, size: int) -> bool:
+        """Whether the person could write: only to an app that is in front of them."""
+        data = f"{number} ".ljust(size, "x")
+        if self._suspensions or not (self._life and self._life.app.send(operation, data)):
+            return False
+        self._recorder.add(MessageSent(self._recorder.now(), operation, number))
+        return True
+
     def suspend(self) -> None:
         self._suspensions += 1
         if self._suspensions == 1:
@@ -107,8 +115,9 @@ class Device:
     def record_end(self) -> None:
         if self._life:
             self._life.process.cut_off("still waiting")
-        traffic = Traffic(self._recorder.now(), self.index, self.route.link.path.device_bytes)
-        self._recorder.add(traffic)
+        meter = self.route.link.path.meter
+        joules = round(meter.joules(), 6)
+        self._recorder.add(Traffic(self._recorder.now(), self.index, meter.bytes, joules))
 
     def _launch(self, nursery: trio.Nursery) -> None:
         process = AppProcess(

@@ -6,7 +6,7 @@ from chaoslab.device.device import Device
 from chaoslab.faults import play_device_fault
 from chaoslab.gateway import OPERATION_HEADER
 from chaoslab.link.route import Route
-from chaoslab.plan import PlannedDevice, PlannedOperation, random_stream
+from chaoslab.plan import PlannedDevice, PlannedOperation, message_times, random_stream
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
 from chaoslab.turns import Step
@@ -20,10 +20,17 @@ class DeviceScript:
         self._spec = spec
         self._planned = planned
         self._recorder = recorder
+        route.link.path.meter.radio = spec.scenario.radio
         random = random_stream(spec.seed, planned.index, "app")
         web = planned.kind == "web"
         self.device = Device(
-            planned.index, spec.api, spec.strategy, route, recorder, random, web=web
+            planned.index,
+            spec.api_of(planned.index),
+            spec.strategy,
+            route,
+            recorder,
+            random,
+            web=web,
         )
 
     async def play(self) -> None:
@@ -35,6 +42,8 @@ class DeviceScript:
             delay = 0.0  # a tap that had to wait puts off the later ones, so they do not bunch
             for operation in self._planned.operations:
                 delay += await self._tap(operation, operation.tap_at + delay)
+                if every := self._spec.scenario.messages.every:
+                    nursery.start_soon(self._write, operation, operation.tap_at + delay, every)
                 if operation.tap_again_after is not None:
                     again_at = operation.tap_at + delay + operation.tap_again_after
                     nursery.start_soon(self._tap, operation, again_at)
@@ -51,11 +60,28 @@ class DeviceScript:
             device.tap(self._submission(operation))
         return waited
 
+    async def _write(self, operation: PlannedOperation, tapped_at: float, every: float) -> None:
+        sent = 0
+        for after in message_times(operation, every, self._spec.seed):
+            await self._recorder.sleep_until(tapped_at + after)
+            sent += self.device.send(operation.id, sent + 1, self._spec.scenario.messages.size)
+
     def _submission(self, operation: PlannedOperation) -> Submission:
+        job = self._spec.scenario.job
         body = {
             "reference": operation.id,
             "duration": operation.job_duration,
             "fail": operation.job_fails,
-            "progressEvents": self._spec.scenario.job.progress_events,
+            "progressEvents": job.events_in(operation.job_duration),
         }
-        return Submission(operation.id, body, {OPERATION_HEADER: operation.id})
+        if operation.poisoned:
+            body["poison"] = job.poison
+        if job.run_by == "provider":
+            body["external"] = True
+        return Submission(
+            operation.id,
+            body,
+            {OPERATION_HEADER: operation.id},
+            upload_bytes=job.upload or 0,
+            two_way=self._spec.scenario.messages.every is not None,
+        )

@@ -23,7 +23,7 @@ from chaoslab_reports.expectations import Expectation
 
 _NO_HARM = tuple(
     Expect(Expectation(metric, "==", 0))
-    for metric in ("duplicate_jobs", "missed_terminal", "wrong_outcome", "lost")
+    for metric in ("duplicate_jobs", "missed_terminal", "wrong_outcome", "lost", "overdue_jobs")
 )
 # On the usual link, a submit and the subscription after it are over within this time.
 _SUBMIT_S = 0.7
@@ -39,6 +39,9 @@ def blank_schedule(source: Scenario, strategy: str) -> Scenario:
         patience=source.patience,
         patience_after_faults=True,
         server=source.server,
+        server_flaws={strategy: source.server_flaws[strategy]}
+        if strategy in source.server_flaws
+        else {},
         expect=_NO_HARM,
     )
 

@@ -95,7 +95,7 @@ class Connection:
                 self._active_at = now
             if not up:
                 self._heard_at = now
-                self._path.device_bytes += payload + HEADER_BYTES
+                self._path.meter.count(payload + HEADER_BYTES, up=False)
             arrive()
 
         self._path.carry(up, payload, trips, cross_nat)

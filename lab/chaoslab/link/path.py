@@ -7,6 +7,7 @@ from random import Random
 
 from chaoslab.agenda import Agenda
 from chaoslab.link.bottleneck import Bottleneck
+from chaoslab.link.meter import Meter
 
 HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 
@@ -29,7 +30,7 @@ class Path:
         self.agenda = agenda
         self.relayed = relayed
         self.offline = False
-        self.device_bytes = 0
+        self.meter = Meter(agenda.now)
         self._random = random
         self._bottlenecks = {True: Bottleneck(agenda), False: Bottleneck(agenda)}
         self.conditions = conditions
@@ -49,14 +50,14 @@ class Path:
         if self.offline:
             return
         size = payload + HEADER_BYTES
-        if up:
-            self.device_bytes += size
         if self._conditions.bandwidth:
-            self._bottlenecks[up].send(size, partial(self._travel, trips, arrive))
+            self._bottlenecks[up].send(size, partial(self._travel, up, size, trips, arrive))
         else:
-            self._travel(trips, arrive)
+            self._travel(up, size, trips, arrive)
 
-    def _travel(self, trips: float, arrive: Callable[[], None]) -> None:
+    def _travel(self, up: bool, size: int, trips: float, arrive: Callable[[], None]) -> None:
+        if up:
+            self.meter.count(size, up=True)
         conditions = self._conditions
         if self._random.random() >= conditions.loss and not self.offline:
             self.agenda.after(trips * conditions.rtt, arrive)

@@ -15,6 +15,7 @@ class Order(msgspec.Struct):
     """One run, and the gateway's port for each of its devices."""
 
     name: str
+    file_name: str
     source: str
     strategy: str
     seed: int
@@ -28,6 +29,7 @@ class Order(msgspec.Struct):
         scenario = spec.scenario
         return cls(
             name=scenario.name,
+            file_name=scenario.file_name,
             source=scenario.source,
             strategy=spec.strategy_name,
             seed=spec.seed,
@@ -38,7 +40,9 @@ class Order(msgspec.Struct):
         )
 
     def spec(self) -> RunSpec:
-        scenario = with_devices(parse(self.source, self.name), len(self.ports))
+        whole = parse(self.source, self.file_name)
+        named = next(each for each in (whole, *whole.points) if each.name == self.name)
+        scenario = with_devices(named, len(self.ports))
         if self.target is None:
             return RunSpec(scenario, self.strategy, "live", self.seed)
         target = parse_target(self.target, "the target")

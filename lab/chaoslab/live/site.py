@@ -10,7 +10,7 @@ from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
 from chaoslab.live.channel import Finished, RunClock
 from chaoslab.live.sockets import answer, dial_port, listen
-from chaoslab.plan import make_plan, random_stream
+from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
 from chaoslab.site import Site, reference_gateway
@@ -61,7 +61,7 @@ class LiveSite(ABC):
 class ReferenceSite(LiveSite):
     async def _build(self, nursery: trio.Nursery) -> Site:
         scenario = self.spec.scenario
-        backend = Backend(scenario.server, self.recorder, random_stream(self.spec.seed, "server"))
+        backend = Backend(self.spec, self.recorder)
         listener, port = await listen()
 
         async def accept() -> None:
@@ -69,8 +69,8 @@ class ReferenceSite(LiveSite):
                 while True:
                     backend.accept(await listener.accept())
 
-        nursery.start_soon(backend.run)
+        dial = partial(dial_port, nursery, port)
+        nursery.start_soon(backend.run, dial)
         nursery.start_soon(accept)
         await backend.wait_until_up()
-        dial = partial(dial_port, nursery, port)
         return Site(reference_gateway(scenario.proxy, dial, self.agenda, self.recorder), backend)

@@ -37,7 +37,9 @@ class TargetSite(LiveSite):
 
     async def _build(self, nursery: trio.Nursery) -> Site:
         self._truth = truth = Truth(self._session, self.recorder, self._pace, nursery)
-        self._witness = SubmitWitness(self.spec.api, self._origin_of, self.recorder, truth.job_seen)
+        self._witness = SubmitWitness(
+            self.spec.target_api, self._origin_of, self.recorder, truth.job_seen
+        )
 
         def dial(request: h11.Request, incoming: Sink) -> Sink:
             connect = partial(open_stream, self._target, self._origin_of(request))

@@ -2,8 +2,19 @@
 
 from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
 from chaoslab.scenario.mistakes import listed
-from chaoslab.scenario.model import Devices, Fault, Job, Network, Proxy, Scenario, Server
-from chaoslab.scenario.quantities import write_bandwidth, write_share
+from chaoslab.scenario.model import (
+    Devices,
+    Fault,
+    Flaw,
+    Job,
+    Network,
+    Provider,
+    Proxy,
+    Radio,
+    Scenario,
+    Server,
+)
+from chaoslab.scenario.quantities import write_bandwidth, write_power, write_share, write_size
 from chaoslab.scenario.times import write_range, write_time
 
 _ANCHORS = {"tap": "the first tap", "accepted": "the first job is accepted"}
@@ -11,6 +22,18 @@ _BUFFERING = {
     "off": "passes responses on as they come",
     "nginx": "buffers responses unless X-Accel-Buffering says not to",
     "always": "holds every response until it ends",
+}
+
+FLAWS: dict[Flaw, str] = {
+    "memory-only": "keeps jobs, keys and events in memory only",
+    "no-accel-header": "does not send X-Accel-Buffering: no",
+    "compressed-stream": "compresses event streams without flushing",
+    "endless-attempts": "tries a job again for ever",
+    "no-attempt-timeout": "lets an attempt run for ever",
+    "webhook-to-streams-only": "drops a webhook unless a stream is open for its job",
+    "webhook-work-before-ack": "does a webhook's work before it acknowledges",
+    "webhook-work-per-delivery": "does a webhook's work at every delivery",
+    "webhook-unverified": "checks no webhook's signature",
 }
 
 
@@ -42,13 +65,21 @@ def assumptions(scenario: Scenario) -> tuple[tuple[str, str], ...]:
     patience = f"a person waits {write_time(scenario.patience)} for a result that exists"
     if scenario.patience_after_faults:
         patience += ", counted once the last fault has healed"
+    extras = []
+    if every := scenario.messages.every:
+        size = write_size(scenario.messages.size)
+        extras.append(("Messages", f"the person sends {size} about every {write_time(every)}"))
+    if scenario.job.run_by == "provider":
+        extras.append(("Provider", _provider(scenario.provider)))
     return (
         ("Devices", _devices(scenario.devices)),
         ("Jobs", _jobs(scenario.job)),
+        *extras,
         ("Network", _network(scenario.network)),
         ("Proxy", _proxy(scenario.proxy)),
         ("Server", _server(scenario.server)),
         ("Patience", patience),
+        ("Radio", _radio(scenario.radio)),
     )
 
 
@@ -75,7 +106,33 @@ def _devices(devices: Devices) -> str:
 def _jobs(job: Job) -> str:
     failing = write_share(job.failure_rate) if job.failure_rate else "none"
     progress = _counted(job.progress_events, "progress event")
-    return f"each takes {write_range(job.duration)}, with {progress}; {failing} fail"
+    if job.progress_every:
+        progress = f"an event every {write_time(job.progress_every)}"
+    parts = [f"each takes {write_range(job.duration)}, with {progress}", f"{failing} fail"]
+    if job.poison_rate:
+        parts.append(f"{write_share(job.poison_rate)} {job.poison} at every attempt")
+    if job.upload:
+        parts.append(f"a submit carries {write_size(job.upload)}")
+    return "; ".join(parts)
+
+
+def _provider(provider: Provider) -> str:
+    return (
+        f"does the jobs, and sends each webhook {write_range(provider.delay)} after its event; "
+        f"waits {write_time(provider.timeout)} for the answer; "
+        f"repeats {write_share(provider.repeat_rate)} of them; "
+        f"{write_share(provider.forgery_rate)} of jobs get a forged result; "
+        f"an end takes the server {write_time(provider.work)} of work"
+    )
+
+
+def _radio(radio: Radio) -> str:
+    return (
+        f"energy is a model, not a measurement: {write_time(radio.wake)} to wake at "
+        f"{write_power(radio.wake_power)}; transfer at {write_power(radio.transfer_power)}, plus "
+        f"{write_power(radio.up_power)} per Mbit/s up and {write_power(radio.down_power)} down; "
+        f"then up for {write_time(radio.tail)} at {write_power(radio.tail_power)}"
+    )
 
 
 def describe_conditions(
@@ -113,7 +170,14 @@ def _proxy(proxy: Proxy) -> str:
 
 
 def _server(server: Server) -> str:
-    return (
-        f"a heartbeat every {write_time(server.heartbeat)}; "
-        f"long polls held for up to {write_time(server.long_poll_hold)}"
-    )
+    parts = [
+        f"a heartbeat every {write_time(server.heartbeat)}",
+        f"long polls held for up to {write_time(server.long_poll_hold)}",
+        f"keys kept for {write_time(server.key_lifetime)}",
+    ]
+    if server.concurrency:
+        parts.append(_counted(server.concurrency, "worker"))
+    if server.concurrency or server.attempt_timeout or server.attempts != Server.attempts:
+        limit = f" of {write_time(server.attempt_timeout)}" if server.attempt_timeout else ""
+        parts.append(f"up to {_counted(server.attempts, 'attempt')}{limit} at a job")
+    return "; ".join(parts)

@@ -1,6 +1,6 @@
 """Reads the [[expect]] tables."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from chaoslab.scenario import limits
 from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
@@ -12,28 +12,40 @@ from chaoslab_reports.expectations import METRIC_UNITS, DeviceKind, Expectation
 
 
 def read_expect(
-    tables: object, known: Collection[str], compare: Collection[str] | None, devices: Devices
-) -> tuple[Expect, ...]:
-    """One for each metric of each table. `compare` is None if the file has no such key."""
+    tables: object,
+    known: Collection[str],
+    compare: Collection[str] | None,
+    devices: Devices,
+    is_within: Callable[[object], bool],
+) -> tuple[tuple[Expect, ...], list[str]]:
+    """One for each metric of each table that applies; and the strategies that any table names.
+
+    `compare` is None if the file has no such key. `is_within` judges a table's `where`.
+    """
     found = []
+    named: list[str] = []
     for title, table in numbered(EXPECT, tables, limits.EXPECT_TABLES):
         keys = read_table(EXPECT, table, title)
         min_devices = keys.get("min_devices", Expect.min_devices)
         with located(place("strategy", title)):
             names = _read_compared(keys["strategy"], known, compare) if "strategy" in keys else ()
+        named += names
+        with located(place("where", title)):
+            if "where" in keys and not is_within(keys["where"]):
+                continue
         with located(place("kind", title)):
             _check_kind(keys.get("kind"), devices, min_devices)
         metrics = [key for key in keys if key in METRIC_UNITS]
         if not metrics:
             raise ScenarioError(
                 f'{title}: found no metric, expected at least one, such as shown = "all". '
-                f"The metrics are {listed(list(METRIC_UNITS), 'and')}"
+                "docs/scenarios.md lists the metrics"
             )
         for metric in metrics:
             comparison, value = keys[metric]
             expectation = Expectation(metric, comparison, value, keys.get("kind"))
             found.append(Expect(expectation, names, keys.get("engine"), min_devices))
-    return tuple(found)
+    return tuple(found), named
 
 
 def _read_compared(

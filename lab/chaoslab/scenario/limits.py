@@ -14,6 +14,13 @@ STRATEGIES = 100
 EXPECT_TABLES = 1_000
 RETRIES = 1_000_000
 CAPACITY = 1_000_000
+ATTEMPTS = 100
+MESSAGES = 10_000  # from the person, in one operation
+MESSAGE_BYTES = 2_000
+UPLOAD_BYTES = 100_000_000
+UPLOAD_BYTES_IN_ALL = 2_000_000_000  # the link holds an upload in memory
+SWEPT_KEYS = 2
+SWEEP_POINTS = 400
 METRIC_VALUE = 10**15
 
 LONGEST_TIME = 7 * 86_400.0
@@ -22,3 +29,4 @@ SHORTEST_INTERVAL = 0.01  # a timer that repeats any faster leaves the run spinn
 
 LEAST_BANDWIDTH = 1e3
 MOST_BANDWIDTH = 1e12
+MOST_POWER = 20.0

@@ -1,12 +1,15 @@
 """Finds a scenario, and reads and checks the whole of it before anything runs."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from chaoslab.scenario import limits
+from chaoslab.scenario.coherence import check_jobs, check_size
 from chaoslab.scenario.document import read_text, read_toml
 from chaoslab.scenario.expect import read_expect
 from chaoslab.scenario.faults import read_faults
@@ -17,9 +20,11 @@ from chaoslab.scenario.quantities import read_count
 from chaoslab.scenario.schema import SECTIONS, TOP
 from chaoslab.scenario.spelling import find, nearest
 from chaoslab.scenario.strategies import read_names, read_strategies
+from chaoslab.scenario.sweep import Sweep, read_sweep
 from chaoslab.scenario.tables import place, read_table
 from chaoslab.scenario.times import write_range, write_time
 from chaoslab_clients.strategy import BUILT_IN
+from chaoslab_reports.history import SweepPoint
 
 _PACKAGE = "chaoslab_scenarios"
 
@@ -40,24 +45,33 @@ def load(name_or_path: str) -> Scenario:
         if not os.path.lexists(name_or_path):
             raise ScenarioError(_not_found(path))
         text = read_text(path)
-    return replace(parse(text, printable(path.stem), name_or_path), argument=name_or_path)
+    scenario = parse(text, printable(path.stem), name_or_path)
+    return _with_each_point(scenario, lambda each: replace(each, argument=name_or_path))
 
 
 def parse(text: str, name: str, origin: str | None = None) -> Scenario:
     """`origin` names the file in messages."""
     with located(origin or name):
-        scenario = _assemble(read_table(TOP, read_toml(text)), name)
-        with located(place("count", "[devices]")):
-            _check_size(scenario)
-    return replace(scenario, source=text, argument=name)
+        top = read_table(TOP, read_toml(text))
+        if "sweep" in top:
+            scenario = _assemble_sweep(read_sweep(top.pop("sweep"), top), top, name)
+        else:
+            scenario = _assemble(top, name, partial(Sweep().is_within, ()))
+    return _with_each_point(scenario, lambda each: replace(each, source=text, argument=name))
 
 
 def with_devices(scenario: Scenario, count: int) -> Scenario:
+    def resized(each: Scenario) -> Scenario:
+        if each.point and any(swept.key == "devices.count" for swept in each.point.keys):
+            return each
+        each = replace(
+            each, devices=replace(each.devices, count=read_count(count, 1, limits.DEVICES))
+        )
+        check_size(each)
+        return each
+
     with located(f"{scenario.argument or scenario.name}: --devices"):
-        devices = replace(scenario.devices, count=read_count(count, 1, limits.DEVICES))
-        scenario = replace(scenario, devices=devices)
-        _check_size(scenario)
-    return scenario
+        return _with_each_point(scenario, resized)
 
 
 def find_strategy(scenario: Scenario, typed: str) -> str | None:
@@ -65,18 +79,33 @@ def find_strategy(scenario: Scenario, typed: str) -> str | None:
     return find(typed, scenario.strategies)
 
 
-def _assemble(top: dict[str, Any], name: str) -> Scenario:
+def _with_each_point(scenario: Scenario, change: Callable[[Scenario], Scenario]) -> Scenario:
+    return replace(change(scenario), points=tuple(map(change, scenario.points)))
+
+
+def _assemble_sweep(sweep: Sweep, top: dict[str, Any], name: str) -> Scenario:
+    points = []
+    for point in sweep.points():
+        keys = sweep.keys_at(point)
+        place_in_sweep = ",".join(f"{swept.key}={swept.label}" for swept in keys)
+        with located(f"with {place_in_sweep}"):
+            file = sweep.file_at(point, top)
+            scenario = _assemble(file, f"{name}[{place_in_sweep}]", partial(sweep.is_within, point))
+        points.append(replace(scenario, point=SweepPoint(name, keys, sweep.metrics)))
+    return replace(points[0], name=name, point=None, points=tuple(points))
+
+
+def _assemble(top: dict[str, Any], name: str, is_within: Callable[[object], bool]) -> Scenario:
     sections = {
         key: model(**read_table(f"[{key}]", top.pop(key, {}))) for key, model in SECTIONS.items()
     }
     devices = sections["devices"]
-    strategies = read_strategies(top.pop("strategies", {}))
+    strategies, server_flaws = read_strategies(top.pop("strategies", {}))
     with located(place("compare", TOP)):
         compare = read_names(top.pop("compare"), strategies) if "compare" in top else None
-    expect = read_expect(top.pop("expect", []), strategies, compare, devices)
+    expect, named = read_expect(top.pop("expect", []), strategies, compare, devices, is_within)
     if compare is None:
         own = [name for name in strategies if name not in BUILT_IN]
-        named = [name for each in expect for name in each.strategies]
         compare = tuple(dict.fromkeys((*Scenario.compare, *own, *named)))
     if "duration" not in top:
         raise ScenarioError(
@@ -89,30 +118,20 @@ def _assemble(top: dict[str, Any], name: str) -> Scenario:
             f"before the run ends at {write_time(top['duration'])}. Lower it, or raise `duration`"
         )
     faults = read_faults(top.pop("faults", []), top["duration"], devices)
-    return Scenario(
+    scenario = Scenario(
         name,
         strategies=strategies,
         compare=compare,
         faults=faults,
         expect=expect,
+        server_flaws=server_flaws,
         **sections,
         **top,
     )
-
-
-def _check_size(scenario: Scenario) -> None:
-    count, each = scenario.devices.count, scenario.devices.operations
-    if count * each > limits.OPERATIONS:
-        raise ScenarioError(
-            f"found {count:,} devices with {each:,} `operations` each, "
-            f"expected at most {limits.OPERATIONS:,} operations in all"
-        )
-    hits = sum(max(1, round(fault.share * count)) for fault in scenario.faults)
-    if hits > limits.FAULT_HITS:
-        raise ScenarioError(
-            f"found {count:,} devices, which the faults would hit {hits:,} times, "
-            f"expected at most {limits.FAULT_HITS:,} hits in all"
-        )
+    check_jobs(scenario)
+    with located(place("count", "[devices]")):
+        check_size(scenario)
+    return scenario
 
 
 def _not_found(path: Path) -> str:

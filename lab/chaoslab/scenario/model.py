@@ -14,7 +14,9 @@ from chaoslab.scenario.values import (
     Flag,
     Interval,
     IntervalOrOff,
+    Power,
     Share,
+    Time,
     TimeRange,
     one_of,
     or_off,
@@ -22,6 +24,7 @@ from chaoslab.scenario.values import (
 )
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.expectations import Expectation
+from chaoslab_reports.history import SweepPoint
 
 Engine = Literal["sim", "live"]
 FaultKind = Literal[
@@ -39,6 +42,19 @@ DeviceMix = Literal["web", "mobile", "mixed"]
 Buffering = Literal["off", "nginx", "always"]
 Anchor = Literal["tap", "accepted"]
 Connections = Literal["silent", "reset", "kept"]
+Poison = Literal["crash", "hang"]
+Runner = Literal["pool", "provider"]
+Flaw = Literal[
+    "memory-only",
+    "no-accel-header",
+    "compressed-stream",
+    "endless-attempts",
+    "no-attempt-timeout",
+    "webhook-to-streams-only",
+    "webhook-work-before-ack",
+    "webhook-work-per-delivery",
+    "webhook-unverified",
+]
 
 _AT_ONCE = Range(0.0, 0.0)
 _FIVE_SECONDS = Range(5.0, 5.0)
@@ -60,12 +76,59 @@ class Job:
     duration: TimeRange = _FIVE_SECONDS
     failure_rate: Share = 0.0
     progress_events: Annotated[int, read_by(values.count(0, limits.PROGRESS_EVENTS))] = 10
+    progress_every: IntervalOrOff = None  # in place of `progress_events`
+    upload: Annotated[int | None, read_by(or_off(values.size(limits.UPLOAD_BYTES)))] = None
+    poison_rate: Share = 0.0
+    poison: Annotated[Poison, read_by(one_of(Poison))] = "crash"
+    run_by: Annotated[Runner, read_by(one_of(Runner))] = "pool"
+
+    def events_in(self, duration: float) -> int:
+        """How many progress events a job of that length has."""
+        if self.progress_every is None:
+            return self.progress_events
+        return max(0, round(duration / self.progress_every) - 1)
+
+
+@dataclass(frozen=True)
+class Messages:
+    """What the person sends to a running job."""
+
+    every: IntervalOrOff = None
+    size: Annotated[int, read_by(values.size(limits.MESSAGE_BYTES))] = 100
 
 
 @dataclass(frozen=True)
 class Server:
     heartbeat: Interval = 15.0
     long_poll_hold: Interval = 15.0
+    key_lifetime: Interval = 86400.0
+    concurrency: Annotated[int | None, read_by(or_off(values.count(1, limits.OPERATIONS)))] = None
+    attempts: Annotated[int, read_by(values.count(1, limits.ATTEMPTS))] = 3
+    attempt_timeout: Annotated[float | None, read_by(values.interval_or_auto)] = None
+
+
+@dataclass(frozen=True)
+class Provider:
+    """An outside service that does the jobs, and reports on them by webhook."""
+
+    delay: TimeRange = _AT_ONCE  # drawn for each webhook, so that a wide range reorders them
+    timeout: Interval = 15.0
+    repeat_rate: Share = 0.0
+    forgery_rate: Share = 0.0
+    work: Time = 0.0  # what the server has to do about a job's end
+
+
+@dataclass(frozen=True)
+class Radio:
+    """An LTE radio, by the figures in `lte.conf` of AT&T's ARO. Powers are in watts."""
+
+    wake: Time = 0.26
+    wake_power: Power = 1.21
+    transfer_power: Power = 1.2
+    up_power: Power = 0.438  # on top, for each Mbit/s
+    down_power: Power = 0.052
+    tail: Time = 10.0
+    tail_power: Power = 1.06
 
 
 @dataclass(frozen=True)
@@ -120,13 +183,24 @@ class Scenario:
     patience_after_faults: Flag = False  # it starts only when the last fault has healed
     devices: Devices = field(default_factory=Devices)
     job: Job = field(default_factory=Job)
+    messages: Messages = field(default_factory=Messages)
     server: Server = field(default_factory=Server)
+    provider: Provider = field(default_factory=Provider)
     network: Network = field(default_factory=Network)
     proxy: Proxy = field(default_factory=Proxy)
+    radio: Radio = field(default_factory=Radio)
     faults: tuple[Fault, ...] = ()
+    server_flaws: dict[str, tuple[Flaw, ...]] = field(default_factory=dict)  # by strategy
     expect: tuple[Expect, ...] = ()
     source: str = ""  # the file's text
     argument: str = ""  # how to name it on a command line
+    points: tuple["Scenario", ...] = ()  # of a sweep: these are run, and not the scenario itself
+    point: SweepPoint | None = None  # where this is one of them
+
+    @property
+    def file_name(self) -> str:
+        """The name without the point."""
+        return self.point.sweep if self.point else self.name
 
     @property
     def draws_shared_fault(self) -> bool:

@@ -1,4 +1,4 @@
-"""Reads and writes numbers, shares and bandwidths. What has two readings is refused."""
+"""Reads and writes numbers, shares, sizes and rates. What has two readings is refused."""
 
 import re
 from decimal import Decimal
@@ -13,6 +13,8 @@ _BANDWIDTH = re.compile(
     r"(?P<unit>bits?|bytes?|b)(?P<per> ?/ ?s(?:ec)?|ps| per second)?",
     re.IGNORECASE | re.ASCII,
 )
+_SIZE = re.compile(rf"({NUMBER}) ?([kmg]i?|kilo|mega|giga)?(bytes?|b)", re.IGNORECASE | re.ASCII)
+_POWER = re.compile(rf"({NUMBER}) ?(m|milli)?(?:[Ww]|watts?)")
 _LONGEST_TEXT = 100
 
 
@@ -79,10 +81,29 @@ def read_bandwidth(value: object) -> float:
         scale = prefix.capitalize().replace("K", "k")
         either = f'"{amount} {scale}bit/s" or "{amount} {scale}B/s"'
         raise Unexpected(value, f"{either}: it could mean bits or bytes")
-    power = "kmg".index(prefix[0].lower()) + 1 if prefix else 0
-    base = 1024 if prefix.lower().endswith("i") else 1000
     bits = 8 if unit == "B" or unit.lower().startswith("byte") else 1
-    return float(Decimal(amount) * base**power * bits)
+    return float(Decimal(amount) * _scale(prefix) * bits)
+
+
+def read_size(value: object) -> int:
+    """In bytes. Nobody gives a size in bits, so case does not matter."""
+    if not (match := _SIZE.fullmatch(short_text(value))):
+        expected = 'a size with its unit, such as "100 B", "64 kB" or "20 MB"'
+        raise Unexpected(value, expected + notation_hint(value))
+    return round(Decimal(match[1]) * _scale(match[2] or ""))
+
+
+def read_power(value: object) -> float:
+    """In watts."""
+    if not (match := _POWER.fullmatch(short_text(value))):
+        expected = 'a power with its unit, such as "1.2 W" or "438 mW"'
+        raise Unexpected(value, expected + notation_hint(value))
+    return float(Decimal(match[1]) / (1000 if match[2] else 1))
+
+
+def _scale(prefix: str) -> int:
+    base = 1024 if prefix.lower().endswith("i") else 1000
+    return int(base ** ("kmg".index(prefix[0].lower()) + 1)) if prefix else 1
 
 
 def write_share(share: float) -> str:
@@ -90,7 +111,19 @@ def write_share(share: float) -> str:
 
 
 def write_bandwidth(bits: float) -> str:
+    return _with_prefix(bits, "bit/s")
+
+
+def write_size(size: float) -> str:
+    return _with_prefix(size, "B")
+
+
+def write_power(watts: float) -> str:
+    return f"{watts:g} W"
+
+
+def _with_prefix(amount: float, unit: str) -> str:
     for size, prefix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if bits >= size:
-            return f"{bits / size:g} {prefix}bit/s"
-    return f"{bits:g} bit/s"
+        if amount >= size:
+            return f"{amount / size:g} {prefix}{unit}"
+    return f"{amount:g} {unit}"

@@ -1,16 +1,31 @@
 """Every table of a scenario file, with its keys and how each is read."""
 
 from functools import partial
-from typing import Annotated, Any, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
+
+from pydantic import PlainValidator
 
 from chaoslab.scenario import limits, values
 from chaoslab.scenario.mistakes import Unexpected
-from chaoslab.scenario.model import Devices, Expect, Fault, Job, Network, Proxy, Scenario, Server
+from chaoslab.scenario.model import (
+    Devices,
+    Expect,
+    Fault,
+    Flaw,
+    Job,
+    Messages,
+    Network,
+    Provider,
+    Proxy,
+    Radio,
+    Scenario,
+    Server,
+)
 from chaoslab.scenario.quantities import read_count
 from chaoslab.scenario.spelling import find, suggestion
 from chaoslab.scenario.thresholds import read_threshold
 from chaoslab.scenario.values import Flag, Interval, one_of, or_off, read_by
-from chaoslab_clients.strategy import BackoffKind, Strategy, Transport
+from chaoslab_clients.strategy import BackoffKind, KeyScope, Strategy, Transport
 from chaoslab_reports.expectations import METRIC_UNITS, DeviceKind
 
 TOP = "the top of the file"
@@ -18,12 +33,19 @@ FAULT = "[[faults]]"
 STRATEGY = "[strategies.NAME]"
 EXPECT = "[[expect]]"
 
+# Keys by their unit. Any other amount is a time, a power or a count.
+SHARES = ("share", "loss", "failure_rate", "poison_rate", "repeat_rate", "forgery_rate")
+SIZES = ("upload", "size")
+
 SECTIONS: dict[str, type] = {
     "devices": Devices,
     "job": Job,
+    "messages": Messages,
     "server": Server,
+    "provider": Provider,
     "network": Network,
     "proxy": Proxy,
+    "radio": Radio,
 }
 
 
@@ -49,24 +71,26 @@ def _retries(value: object) -> int | None:
         raise Unexpected(value, expected + suggestion(value, ["forever"])) from None
 
 
-def _watchdog(value: object) -> float | None:
-    return Strategy.watchdog if values.switch(value) else values.interval(value)
+def _time_or_switch(usual: float | None) -> PlainValidator:
+    return read_by(or_off(lambda value: usual if values.switch(value) else values.interval(value)))
 
 
 # A key of type Any is read later, because its meaning depends on other keys.
 KEYS: dict[str, dict[str, Any]] = {
     TOP: _keys(Scenario)
-    | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect"), Any),
+    | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect", "sweep"), Any),
     **{f"[{name}]": _keys(model) for name, model in SECTIONS.items()},
     FAULT: _keys(Fault),
     STRATEGY: {
         "base": Any,
         "transport": Annotated[Transport, read_by(one_of(Transport))],
         "idempotency_key": Flag,
+        "key_scope": Annotated[KeyScope, read_by(one_of(KeyScope))],
+        "lookup_after": Annotated[float | None, _time_or_switch(Strategy.lookup_after)],
         "retries": Annotated[int | None, read_by(_retries)],
         "request_timeout": Interval,
         "backoff": Annotated[BackoffKind, read_by(one_of(BackoffKind))],
-        "watchdog": Annotated[float | None, read_by(or_off(_watchdog))],
+        "watchdog": Annotated[float | None, _time_or_switch(Strategy.watchdog)],
         "resume": Flag,
         "reconcile": Flag,
         "persist": Flag,
@@ -74,9 +98,11 @@ KEYS: dict[str, dict[str, Any]] = {
         "fallback": Annotated[Transport | None, read_by(or_off(one_of(Transport)))],
         "fallback_after": Interval,
         "browser_reconnect": Flag,
+        "server_flaws": Annotated[tuple[Flaw, ...], read_by(values.some_of(get_args(Flaw)))],
     },
     EXPECT: {
         "strategy": Any,
+        "where": Any,
         "kind": Annotated[DeviceKind, read_by(one_of(DeviceKind))],
         **_keys(Expect),
         **{name: Annotated[Any, read_by(partial(read_threshold, name))] for name in METRIC_UNITS},

@@ -6,14 +6,15 @@ from typing import Any
 
 from chaoslab.scenario import limits, values
 from chaoslab.scenario.mistakes import ScenarioError, Unexpected, located, shorten, show
+from chaoslab.scenario.model import Flaw
 from chaoslab.scenario.schema import STRATEGY
 from chaoslab.scenario.spelling import find, pick
 from chaoslab.scenario.tables import homes, place, read_table
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 
 
-def read_strategies(tables: object) -> dict[str, Strategy]:
-    """The built-in strategies, then the file's own in the file's order."""
+def read_strategies(tables: object) -> tuple[dict[str, Strategy], dict[str, tuple[Flaw, ...]]]:
+    """The built-in strategies, then the file's own in its order; and the flaws of their servers."""
     own = _read_tables(tables)
     names = [*BUILT_IN, *own]
     bases = {}
@@ -21,6 +22,7 @@ def read_strategies(tables: object) -> dict[str, Strategy]:
         with located(place("base", _title(name))):
             bases[name] = pick(keys.pop("base", "default"), names)
     strategies = dict(BUILT_IN)
+    server_flaws: dict[str, tuple[Flaw, ...]] = {}
 
     def build(name: str, waiting: tuple[str, ...] = ()) -> Strategy:
         if name in waiting:
@@ -30,12 +32,15 @@ def read_strategies(tables: object) -> dict[str, Strategy]:
                 'Base one of them on a built-in strategy, such as "default"'
             )
         if name not in strategies:
-            strategies[name] = replace(build(bases[name], (*waiting, name)), **own[name])
+            base = build(bases[name], (*waiting, name))
+            if flaws := own[name].pop("server_flaws", server_flaws.get(bases[name])):
+                server_flaws[name] = flaws
+            strategies[name] = replace(base, **own[name])
             with located(place("fallback", _title(name))):
                 _check_fallback(strategies[name], None if "fallback" in own[name] else bases[name])
         return strategies[name]
 
-    return {name: build(name) for name in names}
+    return {name: build(name) for name in names}, server_flaws
 
 
 def read_names(value: object, known: Collection[str]) -> tuple[str, ...]:
@@ -101,6 +106,8 @@ def _check_fallback(strategy: Strategy, inherited_from: str | None) -> None:
         problem = "that is already the transport"
     elif strategy.fallback == "sync":
         problem = "it cannot follow a job that has already been submitted"
+    elif strategy.fallback == "on-return":
+        problem = "it would leave a person who is waiting with no news"
     else:
         return
     origin = f" (from the base {show(inherited_from)})" if inherited_from else ""

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError, create_model
 
 from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, shorten, show
-from chaoslab.scenario.schema import EXPECT, FAULT, KEYS, STRATEGY, TOP
+from chaoslab.scenario.schema import FAULT, KEYS, STRATEGY, TOP
 from chaoslab.scenario.spelling import find, fold, nearest
 
 # Words that people reach for, too far from the key for a spelling match to find it.
@@ -28,7 +28,6 @@ _SYNONYMS = {
 _NOT_KEYS = {
     (TOP, "name"): "a scenario takes its name from its file; remove this key",
     (TOP, "seed"): "the seed is given on the command line, with --seed",
-    (EXPECT, "radio_joules"): "this metric is not measured yet, so nothing can be expected of it",
 }
 
 

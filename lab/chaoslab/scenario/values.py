@@ -1,14 +1,23 @@
 """The kinds of value that keys take, each with its bounds. A reader raises `Unexpected`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, get_args
 
 from pydantic import PlainValidator
 
 from chaoslab.scenario import limits
 from chaoslab.scenario.mistakes import Unexpected, show
-from chaoslab.scenario.quantities import read_bandwidth, read_count, read_share, write_bandwidth
+from chaoslab.scenario.quantities import (
+    read_bandwidth,
+    read_count,
+    read_power,
+    read_share,
+    read_size,
+    write_bandwidth,
+    write_power,
+    write_size,
+)
 from chaoslab.scenario.spelling import fold, pick
 from chaoslab.scenario.times import Range, read_range, read_time, write_time
 
@@ -37,6 +46,22 @@ def flag(value: object) -> bool:
 
 def interval(value: object) -> float:
     return _within(value, read_time(value), limits.SHORTEST_INTERVAL, limits.LONGEST_TIME)
+
+
+def interval_or_auto(value: object) -> float | None:
+    return None if isinstance(value, str) and fold(value) == "auto" else interval(value)
+
+
+def time(value: object) -> float:
+    return _within(value, read_time(value), 0, limits.LONGEST_TIME)
+
+
+def power(value: object) -> float:
+    return _within(value, read_power(value), 0, limits.MOST_POWER, write_power)
+
+
+def size(most: int) -> Callable[[object], int]:
+    return lambda value: int(_within(value, read_size(value), 1, most, write_size))
 
 
 def round_trip(value: object) -> float:
@@ -79,6 +104,13 @@ def one_of(literal: object) -> Callable[[object], str]:
     return lambda value: "off" if "off" in words and switch(value) is False else pick(value, words)
 
 
+def some_of(words: Sequence[str]) -> Callable[[object], tuple[str, ...]]:
+    """One of the words, or a list of them."""
+    return lambda value: tuple(
+        dict.fromkeys(pick(each, words) for each in (value if isinstance(value, list) else [value]))
+    )
+
+
 def or_off(read: Callable[[object], object]) -> Callable[[object], object]:
     """Also takes `false`, which gives None."""
 
@@ -117,6 +149,8 @@ def _within(
 Flag = Annotated[bool, read_by(flag)]
 Interval = Annotated[float, read_by(interval)]
 IntervalOrOff = Annotated[float | None, read_by(or_off(interval))]
+Time = Annotated[float, read_by(time)]
+Power = Annotated[float, read_by(power)]
 Share = Annotated[float, read_by(read_share)]
 TimeRange = Annotated[Range, read_by(time_range)]
 DeviceCount = Annotated[int, read_by(count(1, limits.DEVICES))]

@@ -6,10 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from chaoslab.scenario.model import Range, Scenario
-from chaoslab.scenario.schema import SECTIONS
+from chaoslab.scenario.schema import SECTIONS, SHARES, SIZES
 from chaoslab_clients.strategy import BUILT_IN
-
-_SHARES = ("share", "loss", "failure_rate")
 
 
 def write_scenario(scenario: Scenario) -> str:
@@ -28,6 +26,8 @@ def write_scenario(scenario: Scenario) -> str:
     for name in scenario.compare:
         if name not in BUILT_IN:
             keys = {"base": "default", **_changed(scenario.strategies[name])}
+            if name in scenario.server_flaws:
+                keys["server_flaws"] = scenario.server_flaws[name]
             tables.append(_table(f"[strategies.{_value('name', name)}]", keys))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
 
@@ -67,8 +67,12 @@ def _table(header: str, keys: dict[str, object]) -> str:
 def _value(key: str, value: object) -> str:
     if isinstance(value, Range):
         value = "..".join(f"{_number(end)}s" for end in dict.fromkeys(value))
-    elif isinstance(value, float) and key in _SHARES:
+    elif isinstance(value, float) and key in SHARES:
         value = f"{_number(value * 100)}%"
+    elif isinstance(value, int) and key in SIZES:
+        value = f"{value} B"
+    elif isinstance(value, float) and key.endswith("_power"):
+        value = f"{_number(value)} W"
     elif isinstance(value, float) and key == "bandwidth":
         value = f"{_number(value / 1000)} kbit/s"
     elif isinstance(value, float):

@@ -24,7 +24,7 @@ def simulate(spec: RunSpec) -> list[Event]:
 async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
     plan = make_plan(spec.scenario, spec.seed)
     recorder = Recorder(agenda.now)
-    backend = Backend(spec.scenario.server, recorder, random_stream(spec.seed, "server"))
+    backend = Backend(spec, recorder)
     dial = partial(dial_in_memory, backend)
     site = Site(reference_gateway(spec.scenario.proxy, dial, agenda, recorder), backend)
     scripts = []
@@ -38,7 +38,7 @@ async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
         )
         scripts.append(DeviceScript(spec, planned, route, recorder))
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(backend.run)
+        nursery.start_soon(backend.run, dial)
         await backend.wait_until_up()
         for fault in plan.site_faults:
             nursery.start_soon(play_site_fault, fault, site, recorder)

@@ -90,7 +90,11 @@ def _estimate_cost(spec: RunSpec) -> float:
     """Roughly in requests. It only orders the runs and moves the progress bar."""
     scenario, strategy = spec.scenario, spec.strategy
     per_event = 1.0 if strategy.transport == "long-poll" else 0.3
-    per_device = scenario.devices.operations * (3 + per_event * scenario.job.progress_events)
+    job, every = scenario.job, scenario.messages.every
+    per_job = 3 + per_event * job.events_in(job.duration.high) + (job.upload or 0) / 30_000
+    per_device = scenario.devices.operations * (
+        per_job + (job.duration.high / every if every else 0)
+    )
     if strategy.transport == "poll" or strategy.backoff == "fixed":
         per_device += 0.3 * scenario.duration / strategy.poll_interval
     elif any(fault.lasts for fault in scenario.faults):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from chaoslab_reports.baseline.samples import Sample
-from chaoslab_reports.measures import percentile
 from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.times import percentile
 from chaoslab_reports.wording import number, percent, seconds
 
 Part = tuple[float, float]  # an amount, and what it is out of
@@ -100,6 +100,7 @@ YARDSTICKS: tuple[Yardstick, ...] = (
     Harm("results not shown", lambda operation: operation.outcome != "shown"),
     Harm("wrong results", lambda operation: operation.outcome == "wrong"),
     Harm("duplicate jobs", lambda operation: max(0, operation.jobs_created - 1)),
+    Harm("operations with garbled messages", lambda operation: operation.garbled),
     Notice(
         "time to notice",
         lambda sample: (sum(_notices(sample)), len(_notices(sample))),

@@ -20,6 +20,8 @@ _PHRASES = {
     "wrong": "the screen was wrong",
     "lost": "operations were lost",
     "refused": "operations were refused",
+    "overdue": "jobs were overdue",
+    "garbled": "messages were garbled",
 }
 
 

@@ -45,6 +45,8 @@ def test_assumptions() -> None:
         "connection idle for 1 min 30 s; no TLS handshake",
         "Proxy": "holds every response until it ends; refuses WebSocket; serves 1 request a "
         "second, and the rest get 503",
-        "Server": "a heartbeat every 15 s; long polls held for up to 15 s",
+        "Server": "a heartbeat every 15 s; long polls held for up to 15 s; keys kept for 1 day",
         "Patience": "a person waits 1 min for a result that exists",
+        "Radio": "energy is a model, not a measurement: 260 ms to wake at 1.21 W; transfer at "
+        "1.2 W, plus 0.438 W per Mbit/s up and 0.052 W down; then up for 10 s at 1.06 W",
     }

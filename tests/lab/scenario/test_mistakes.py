@@ -73,7 +73,6 @@ MISTAKES = [
     ('expect.shown = ">= 90%"', "a number of operations"),
     ('expect.lost = "!= 0"', "starts with =, <, <=, > or >="),
     ('expect.progress_seen = "> 90"', 'found "> 90"'),
-    ("expect.radio_joules = 1", "not measured yet"),
     ("patience = 30s # short", 'Put the value in quotes: patience = "30s"'),
     ("patience = \u201c30s\u201d", "straight quotes"),
     ('patience =\xa0"30s"', "invisible character"),

@@ -107,7 +107,11 @@ def test_strategy_values(base: str, line: str, change: dict[str, object]) -> Non
 
 
 def test_every_field_of_a_strategy_is_a_key() -> None:
-    assert KEYS[STRATEGY].keys() == {"base", *(field.name for field in fields(Strategy))}
+    assert KEYS[STRATEGY].keys() == {
+        "base",
+        "server_flaws",
+        *(field.name for field in fields(Strategy)),
+    }
 
 
 def test_each_metric_gives_one_expectation() -> None:

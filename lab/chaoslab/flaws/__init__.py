@@ -1,0 +1,1 @@
+"""Mistakes that real servers make, laid around the reference server for a control to run on."""

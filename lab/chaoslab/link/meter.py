@@ -1,0 +1,43 @@
+"""A device's traffic, and the energy that a model of its radio would spend on it."""
+
+import math
+from collections.abc import Callable
+
+from chaoslab.scenario.model import Radio
+
+TRANSFER_S = 0.1  # a packet keeps the radio at transfer power this long, and the tail follows
+
+
+class Meter:
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.radio = Radio()
+        self._now = now
+        self._bytes = {True: 0, False: 0}  # up, and down
+        self._last_at = -math.inf
+        self._wakes = 0
+        self._transfer_s = self._tail_s = 0.0
+
+    @property
+    def bytes(self) -> int:
+        return sum(self._bytes.values())
+
+    def count(self, size: int, *, up: bool) -> None:
+        """Each packet pays for a whole tail, and the next one takes back what it cuts short."""
+        self._bytes[up] += size
+        now = self._now()
+        if (gap := now - self._last_at) > 0:
+            self._last_at, tail = now, self.radio.tail
+            self._wakes += gap > TRANSFER_S + tail
+            self._transfer_s += min(gap, TRANSFER_S)
+            self._tail_s += min(max(gap - TRANSFER_S, 0.0), tail)
+
+    def joules(self) -> float:
+        radio = self.radio
+        # A watt for each Mbit/s is a joule for each Mbit.
+        per_megabit = self._bytes[True] * radio.up_power + self._bytes[False] * radio.down_power
+        return (
+            self._wakes * radio.wake * radio.wake_power
+            + self._transfer_s * radio.transfer_power
+            + self._tail_s * radio.tail_power
+            + per_megabit * 8 / 1e6
+        )

@@ -1,0 +1,58 @@
+"""Checks the keys of a scenario that bear on each other."""
+
+from chaoslab.scenario import limits
+from chaoslab.scenario.mistakes import ScenarioError, show
+from chaoslab.scenario.model import Job, Provider, Scenario
+from chaoslab.scenario.quantities import write_size
+from chaoslab.scenario.tables import place
+from chaoslab.scenario.times import write_time
+
+
+def check_jobs(scenario: Scenario) -> None:
+    """A key that could have no effect is refused, or the run would pass without testing it."""
+    job, longest = scenario.job, scenario.job.duration.high
+    if job.progress_every and job.progress_events != Job.progress_events:
+        raise _mistake("progress_every", "[job]", "`progress_events` is set too; keep one of them")
+    for key, table, every, most in (
+        ("progress_every", "[job]", job.progress_every, limits.PROGRESS_EVENTS),
+        ("every", "[messages]", scenario.messages.every, limits.MESSAGES),
+    ):
+        if every and longest / every > most:
+            found = f"found {write_time(every)} in a job of {write_time(longest)}"
+            raise _mistake(key, table, f"{found}, expected at most {most:,} in one job")
+    if job.run_by == "provider":
+        if job.poison_rate:
+            problem = 'a provider\'s jobs take no worker. Remove it, or set run_by = "pool"'
+            raise _mistake("poison_rate", "[job]", problem)
+        return
+    needs_provider = 'it needs run_by = "provider" in [job]'
+    if scenario.provider != Provider():
+        raise ScenarioError(f"[provider]: {needs_provider}")
+    for name, flaws in scenario.server_flaws.items():
+        for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
+            problem = f"found {show(flaw)}, but {needs_provider}"
+            raise _mistake("server_flaws", f"[strategies.{name}]", problem)
+
+
+def check_size(scenario: Scenario) -> None:
+    count, each = scenario.devices.count, scenario.devices.operations
+    if count * each > limits.OPERATIONS:
+        raise ScenarioError(
+            f"found {count:,} devices with {each:,} `operations` each, "
+            f"expected at most {limits.OPERATIONS:,} operations in all"
+        )
+    hits = sum(max(1, round(fault.share * count)) for fault in scenario.faults)
+    if hits > limits.FAULT_HITS:
+        raise ScenarioError(
+            f"found {count:,} devices, which the faults would hit {hits:,} times, "
+            f"expected at most {limits.FAULT_HITS:,} hits in all"
+        )
+    if (upload := scenario.job.upload) and count * upload > limits.UPLOAD_BYTES_IN_ALL:
+        raise ScenarioError(
+            f"found {count:,} devices with an `upload` of {write_size(upload)} each, "
+            f"expected at most {write_size(limits.UPLOAD_BYTES_IN_ALL)} in all"
+        )
+
+
+def _mistake(key: str, table: str, problem: str) -> ScenarioError:
+    return ScenarioError(f"{place(key, table)}: {problem}")

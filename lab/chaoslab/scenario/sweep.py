@@ -1,0 +1,167 @@
+"""Reads [sweep]: the keys that a scenario varies, and the points that their values make."""
+
+import math
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from chaoslab.scenario import limits, values
+from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
+from chaoslab.scenario.schema import FAULT, KEYS, SECTIONS, SHARES, SIZES, STRATEGY
+from chaoslab.scenario.spelling import find, suggestion
+from chaoslab.scenario.tables import place, read_table
+from chaoslab.scenario.times import Range
+from chaoslab_reports.expectations import METRIC_UNITS
+from chaoslab_reports.history import SweptKey
+
+SWEEP = "[sweep]"
+USUAL_METRICS = ("shown", "wait_p99_s", "requests")
+
+_EXAMPLE = 'network.loss = ["0%", "10%", "30%"]'
+_SECTION_KEYS = [f"{name}.{key}" for name in SECTIONS for key in KEYS[f"[{name}]"]]
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str  # such as "network.loss"
+    header: str  # of the table that holds the key
+    path: tuple[str | int, ...]  # to that table, from the top of the file
+    key: str
+    typed: tuple[object, ...] = ()
+
+    def read(self, value: object) -> object:
+        return read_table(self.header, {self.key: value})[self.key]
+
+    def labelled(self, typed: object) -> SweptKey:
+        label = " ".join(typed.split()) if isinstance(typed, str) else show(typed)
+        value = self.read(typed)
+        if isinstance(value, Range):
+            value = value.low if value.low == value.high else None
+        amount = value if isinstance(value, int | float) and not isinstance(value, bool) else None
+        if self.key in SHARES:
+            return SweptKey(self.name, label, amount, "share")
+        if self.key in SIZES:
+            return SweptKey(self.name, label, amount, "bytes")
+        if self.key == "bandwidth":
+            return SweptKey(self.name, label, amount, "bits/s")
+        is_time = any(isinstance(self.read(each), float | Range) for each in self.typed)
+        is_time &= not self.key.endswith("_power")
+        return SweptKey(self.name, label, amount, "seconds" if is_time else "number")
+
+
+Point = tuple[object, ...]  # a value for each axis, as typed
+
+
+@dataclass(frozen=True)
+class Sweep:
+    axes: tuple[Axis, ...] = ()
+    metrics: tuple[str, ...] = USUAL_METRICS
+
+    def points(self) -> Iterator[Point]:
+        return product(*(axis.typed for axis in self.axes))
+
+    def keys_at(self, point: Point) -> tuple[SweptKey, ...]:
+        return tuple(axis.labelled(typed) for axis, typed in zip(self.axes, point, strict=True))
+
+    def file_at(self, point: Point, top: dict[str, Any]) -> dict[str, Any]:
+        """The top of the file, as if it had been written with the point's values."""
+        top = deepcopy(top)
+        for axis, typed in zip(self.axes, point, strict=True):
+            table: Any = top
+            for part in axis.path:
+                table = table.setdefault(part, {}) if isinstance(part, str) else table[part]
+            if isinstance(table, dict):  # or else its own reader will say what is wrong
+                table[find(axis.key, table) or axis.key] = typed
+        return top
+
+    def is_within(self, point: Point, where: object) -> bool:
+        """Whether an [[expect]] table's `where` takes the point in."""
+        if not self.axes:
+            raise ScenarioError(f"it picks points of a {SWEEP}, and the file has none")
+        if not isinstance(where, dict) or not where:
+            raise Unexpected(
+                where, f"swept keys with their values: {{ {self.axes[0].name} = ... }}"
+            )
+        axes = {axis.name: (axis, typed) for axis, typed in zip(self.axes, point, strict=True)}
+        within = True
+        for spelling, wanted in _dotted(where):
+            if (name := find(spelling, axes)) is None:
+                raise Unexpected(spelling, f"a swept key: {listed(list(axes))}")
+            axis, here = axes[name]
+            for value in (chosen := wanted if isinstance(wanted, list) else [wanted]) or [wanted]:
+                if axis.read(value) not in map(axis.read, axis.typed):
+                    raise Unexpected(value, f"one of {listed([show(each) for each in axis.typed])}")
+            within &= axis.read(here) in map(axis.read, chosen)
+        return within
+
+
+def read_sweep(table: object, top: dict[str, Any]) -> Sweep:
+    if not isinstance(table, dict):
+        with located(SWEEP):
+            raise Unexpected(table, f"a table: the line {SWEEP} once, then such as {_EXAMPLE}")
+    axes: dict[str, Axis] = {}
+    metrics: tuple[str, ...] = USUAL_METRICS
+    for spelling, value in _dotted(table):
+        with located(place(spelling, SWEEP)):
+            if find(spelling, ["metrics"]):
+                metrics = values.some_of(list(METRIC_UNITS))(value) or metrics
+                continue
+            axis = _with_values(_find_axis(spelling, top), value)
+            if axes.setdefault(axis.name, axis) is not axis:
+                raise ScenarioError("this key is swept twice; keep one of them")
+    with located(SWEEP):
+        if not 1 <= len(axes) <= limits.SWEPT_KEYS:
+            raise ScenarioError(f"found {len(axes)} keys, expected one or two, such as {_EXAMPLE}")
+        if (size := math.prod(len(axis.typed) for axis in axes.values())) > limits.SWEEP_POINTS:
+            raise ScenarioError(f"found {size:,} points, expected at most {limits.SWEEP_POINTS}")
+    return Sweep(tuple(axes.values()), metrics)
+
+
+def _dotted(table: dict[str, object], above: str = "") -> Iterator[tuple[str, object]]:
+    """TOML makes tables of job.duration, and one key of "job.duration". Both mean the same."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{above}{key}.")
+        else:
+            yield above + key, value
+
+
+def _find_axis(spelling: str, top: dict[str, Any]) -> Axis:
+    if name := find(spelling, _SECTION_KEYS):
+        section, key = name.split(".")
+        return Axis(name, f"[{section}]", (section,), key)
+    holder, _, typed_key = spelling.rpartition(".")
+    for name, header, path in _own_tables(top):
+        if find(holder, [name]) and (own_key := find(typed_key, KEYS[header])):
+            return Axis(f"{name}.{own_key}", header, path, own_key)
+    meant = [name for name in _SECTION_KEYS if find(spelling, name.split(".")[1:])]
+    hint = f". Did you mean {listed([show(name) for name in meant])}?" if meant else ""
+    raise ScenarioError(
+        "expected a key with its table, such as network.loss, faults.1.for (the file's first "
+        f"fault) or strategies.NAME.watchdog{hint or suggestion(spelling, _SECTION_KEYS)}"
+    )
+
+
+def _own_tables(top: dict[str, Any]) -> Iterator[tuple[str, str, tuple[str | int, ...]]]:
+    faults, strategies = top.get("faults"), top.get("strategies")
+    if isinstance(faults, dict):
+        yield "faults.1", FAULT, ("faults",)
+    for index in range(len(faults) if isinstance(faults, list) else 0):
+        yield f"faults.{index + 1}", FAULT, ("faults", index)
+    for name in strategies if isinstance(strategies, dict) else ():
+        yield f"strategies.{name}", STRATEGY, ("strategies", name)
+
+
+def _with_values(axis: Axis, typed: object) -> Axis:
+    if not isinstance(typed, list) or not 2 <= len(typed) <= limits.SWEEP_POINTS:
+        raise Unexpected(typed, f"a list of 2 to {limits.SWEEP_POINTS} values, as in {_EXAMPLE}")
+    seen = []
+    for value in typed:
+        if isinstance(value, list | dict):
+            raise Unexpected(value, "single values in the list")
+        if (read := axis.read(value)) in seen:
+            raise ScenarioError(f"found {show(value)} twice, expected each value once")
+        seen.append(read)
+    return Axis(axis.name, axis.header, axis.path, axis.key, tuple(typed))
