@@ -75,10 +75,14 @@ class Pool:
         # A failed attempt's work is void. One that a restart cut short goes on from its last event.
         void = previous is not None and previous.newest_event == newest.id
         reason = await self._attempt(job, attempt, newest, 0 if void else job.seconds_until(newest))
-        if reason is None:
-            return
-
         newest = self._store.newest_event(job.id)
+        # The log decides. An end that subscribers have seen stands, whatever the work did next.
+        if newest.is_end:
+            return
+        if reason is None:
+            logger.error("Attempt %d of job %s returned without an end event", attempt, job.id)
+            reason = "crash"
+
         failure = Failure(attempt, reason, self._now(), newest.id)
         if attempt < self._settings.attempts:
             await keep_trying(partial(self._store.failures.add, job, failure))
