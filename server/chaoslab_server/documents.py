@@ -52,7 +52,8 @@ def problem_document(status: int, detail: str | None) -> str:
 def problem_response(error: HTTPException) -> Response:
     """With the headers that the error calls for, such as Allow."""
     status = error.code or 500
-    headers = dict(error.get_headers())
+    # A cache may keep a 404 unasked, and a stranger's would then hide a job from its owner.
+    headers = dict(error.get_headers()) | {"Cache-Control": "no-store"}
     if "Allow" in headers:
         # Werkzeug lists them in the order of a set, which differs from process to process.
         headers["Allow"] = ", ".join(sorted(headers["Allow"].split(", ")))

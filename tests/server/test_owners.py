@@ -83,3 +83,27 @@ async def test_an_account_keeps_its_jobs_and_keys_when_its_token_rotates(store, 
         statuses = [(await client.get("/jobs/job1", who)).status for who in (new, other, expired)]
         assert statuses == [200, 404, 401]
         assert (await client.get("/jobs/nope", expired)).status == 401
+
+
+async def test_no_cache_may_give_a_strangers_refusal_to_the_owner(client, autojump_clock):
+    await client.post({}, ANN)
+    refusal = await client.get("/jobs/job1")
+    assert (refusal.status, refusal.headers.get("cache-control")) == (404, "no-store")
+
+
+@pytest.mark.parametrize("route", ["/jobs", "/jobs/sync"])
+@pytest.mark.parametrize("stranger", [BO, {}])
+@pytest.mark.parametrize("amount", [1, 2], ids=["same body", "another body"])
+async def test_anothers_key_is_as_good_as_new(client, route, stranger, amount, autojump_clock):
+    await client.post({"amount": 1}, ANN | KEY)
+    reply = await client.post({"amount": amount}, stranger | KEY, to=route)
+    assert reply.headers["location"] == "/jobs/job3"
+
+
+async def test_a_dead_letters_retry_has_the_same_owner_and_a_new_token(client, autojump_clock):
+    await client.post({"poison": "crash"}, ANN, to="/jobs/sync")
+    assert (await client.post({}, ANN, to="/dead-letters/job1/retry")).json["jobId"] == "job3"
+    for query, headers, status in [("", ANN, 200), ("", BO, 404), ("?token=job2", {}, 404)]:
+        assert (await client.get(f"/jobs/job3{query}", headers)).status == status
+    refusals = [await client.post({}, BO, to=f"/dead-letters/{job}/retry") for job in ("job1", "x")]
+    assert refusals[0] == refusals[1]
