@@ -1,6 +1,7 @@
 """Messages from clients, by POST and over the two-way WebSocket."""
 
 import json
+from random import Random
 
 import pytest
 import trio
@@ -128,6 +129,38 @@ async def test_an_old_socket_does_not_disturb_the_new_one(client, autojump_clock
     assert await send(new, 4) == 4
     assert (await client.tell(job, "a", 4, 5)).json == {"received": 5}
     assert await client.told(job) == ["a1", "a2", "a3", "a4", "a5"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_both_directions_arrive_once_and_in_order_across_cuts(store, seed, autojump_clock):
+    random, event_ids, total = Random(seed), [], 200
+
+    async def use_and_abandon(client):
+        """Sends ahead of the answers, and leaves some of them unread."""
+        socket = await client.accepted(f"{job}/channel?resume=a&after={len(event_ids)}")
+        received = (await socket.hear())["received"]
+        for seq in range(received + 1, min(received + random.randint(1, 12), total) + 1):
+            await socket.say({"seq": seq, "data": f"a{seq}"})
+        with trio.move_on_after(random.uniform(0.1, 3)):
+            for _ in range(random.randint(0, 12)):
+                if "eventId" in (message := await socket.hear()):
+                    event_ids.append(message["eventId"])
+        if random.random() < 0.5:
+            await socket.stream.aclose()  # otherwise the server is not told, as in a handover
+        return received
+
+    async with running(store) as client:
+        job = await client.start_job(duration=30, progressEvents=97)
+    received = 0
+    while received < total or len(event_ids) < 100:
+        async with running(store) as client:
+            for _ in range(5):
+                received = await use_and_abandon(client)
+                # The end is sent again on every connection, whatever the cursor.
+                del event_ids[100:]
+    assert event_ids == list(range(1, 101))
+    stored = store.messages.read("job1", after=0, limit=999)
+    assert [message.data for message in stored] == [f"a{seq}" for seq in range(1, total + 1)]
 
 
 async def test_the_longest_data_fits_however_it_is_escaped(client, autojump_clock):

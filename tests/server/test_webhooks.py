@@ -1,5 +1,7 @@
 """Which callbacks are taken, and what they do to a job."""
 
+import base64
+import hmac
 import json
 import time
 from datetime import UTC, datetime
@@ -161,6 +163,26 @@ async def test_signatures_agree_with_the_reference_library(client, log, autojump
     headers["Webhook-Signature"] = f"{old} v1a,abc {new}"
     assert (await client.request("POST", "/webhooks", DONE, headers)).status == 204
     assert await events(log) == [("completed", 1)]
+
+
+def test_a_signature_is_as_the_specification_builds_it():
+    mac = hmac.digest(base64.b64decode(SECRET.removeprefix("whsec_")), b"a.300." + DONE, "sha256")
+    signature = sign_webhook(SECRET, "a", 300, DONE)["webhook-signature"]
+    assert signature == f"v1,{base64.b64encode(mac).decode()}"
+
+
+async def test_a_callback_that_cannot_be_stored_is_not_acknowledged(
+    client, store, log, caplog, autojump_clock
+):
+    await client.start_job(external=True)
+    await trio.sleep(1)
+    store._database.execute("PRAGMA query_only = ON")
+    assert (await client.call_back("a", jobId="job1", status="completed")).is_problem(503)
+    store._database.execute("PRAGMA query_only = OFF")
+    assert await events(log) == []
+    assert (await client.call_back("a", jobId="job1", status="completed")).status == 204
+    assert await events(log) == [("completed", 1)]
+    caplog.clear()
 
 
 @pytest.mark.parametrize(
