@@ -6,8 +6,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+import trio
+
 from chaoslab_server import Store
+from chaoslab_server.schema import FORMAT_VERSION
 from lab_runs import chaoslab
+from server.wire import ANN, BO, SECRET, running, sse_ids
 
 STORED = Path(__file__).parent / "stored"
 
@@ -40,3 +45,90 @@ def test_a_database_of_format_1(tmp_path):
         assert [each.reference for each in store.unfinished_jobs()] == ["running"]
         assert store.key(credential, "done", now=0).job_id == job
         assert [event.progress for event in store.events(job, after=0, limit=9)] == [0, 0, 0.5, 1]
+
+
+def restored(folder, version):
+    with closing(sqlite3.connect(folder / "jobs.db")) as database:
+        database.executescript((STORED / f"database-format-{version}.sql").read_text())
+    return folder / "jobs.db"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_opening_a_database_keeps_every_value_and_gives_todays_tables(tmp_path, version):
+    def read(path, queries):
+        with closing(sqlite3.connect(path)) as database:
+            return [database.execute(query).fetchall() for query in queries]
+
+    path = restored(tmp_path, version)
+    [tables] = read(
+        path,
+        [
+            "SELECT t.name, group_concat(c.name) FROM sqlite_master t, pragma_table_info(t.name) c"
+            " WHERE t.type = 'table' GROUP BY t.name"
+        ],
+    )
+    values = [f"SELECT {columns} FROM {table}" for table, columns in tables]
+    before = read(path, values)
+    assert all(before), "a sample has rows in every table"
+    Store(path).close()
+    assert read(path, values) == before
+
+    Store(tmp_path / "new.db").close()
+    layout = ["SELECT name, sql FROM sqlite_master ORDER BY name", "PRAGMA user_version"]
+    assert read(path, layout) == read(tmp_path / "new.db", layout)
+
+
+async def test_a_server_carries_on_from_format_1(tmp_path, autojump_clock):
+    body = {"reference": "running", "duration": 600000, "progressEvents": 1}
+    with closing(Store(restored(tmp_path, 1))) as store:
+        async with running(store, heartbeat=86400) as client:
+            job = (await client.post(body, {"Idempotency-Key": "running"})).headers["location"]
+            assert job == "/jobs/f7699de948ce2131f6aa1ca8c01b217d"
+            stream = await client.get(f"{job}/events", {"Last-Event-ID": "2"})
+            assert sse_ids(stream.body) == [3, 4]
+            assert (await client.get(job)).json["status"] == "completed"
+
+            # Format 1 has no time of ending, so this job's week began with the migration.
+            done = "/jobs/d16d66b38232a0062e8e2f83ab47dbf1/events"
+            assert sse_ids((await client.get(done)).body) == [1, 2, 3, 4]
+            await trio.sleep(86400)
+            assert sse_ids((await client.get(done)).body) == [4]
+
+
+async def test_a_server_carries_on_from_format_2(tmp_path, autojump_clock):
+    async def statuses(reference):
+        jobs = (await client.get(f"/jobs?reference={reference}", ANN)).json["jobs"]
+        return [job["status"] for job in jobs]
+
+    with closing(Store(restored(tmp_path, 2))) as store:
+        async with running(store, webhook_secret=SECRET, attempts=2) as client:
+            body = {"reference": "done", "duration": 0, "progressEvents": 1}
+            replay = await client.post(body, ANN | {"Idempotency-Key": "done"})
+            assert replay.json == {"jobId": "job1", "token": "job2"}
+            assert (await client.get("/jobs/job1", BO)).status == 404
+            messages = (await client.get("/jobs/job1/messages?token=job2")).json["messages"]
+            assert [message["data"] for message in messages] == ["first", "second"]
+
+            await client.post({"reference": "late", "providerId": "q"}, ANN)
+            await trio.sleep(1000)
+            assert await statuses("running") == await statuses("external") == ["completed"]
+            assert await statuses("late") == ["failed"]
+            letters = (await client.get("/dead-letters", ANN)).json["deadLetters"]
+            assert [(each["id"], each["attempts"], each["retriedAs"]) for each in letters] == [
+                ("job3", 2, "job9"),
+                ("job9", 2, None),
+            ]
+
+
+def test_serve_refuses_a_newer_database_and_leaves_it_alone(tmp_path):
+    path, newer = restored(tmp_path, FORMAT_VERSION), FORMAT_VERSION + 1
+    with closing(sqlite3.connect(path)) as database:
+        database.execute(f"PRAGMA user_version = {newer}")
+    before = path.read_bytes()
+    refusal = chaoslab("serve", "--port", 0, "--db", path)
+    assert refusal.returncode == 2
+    assert (
+        f"has format {newer}, and this chaoslab reads formats 1 to {FORMAT_VERSION}. "
+        "Upgrade chaoslab"
+    ) in " ".join(refusal.stderr.split())
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)

@@ -1,6 +1,7 @@
 """The file: what it keeps, and which files it refuses."""
 
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -109,6 +110,28 @@ def test_a_migration_happens_whole_or_not_at_all(tmp_path, monkeypatch, journal)
     with closing(Store(path)):
         # In the main file already, where an older release looks before it touches anything.
         assert int.from_bytes(path.read_bytes()[60:64]) == 2
+
+
+def test_a_migration_that_is_killed_is_done_again(tmp_path):
+    path = tmp_path / "jobs.db"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(f"{FORMAT_1} PRAGMA journal_mode = WAL;")
+    program = """if True:
+        import pathlib, signal, sys
+        from chaoslab_server import Store, database, schema
+
+        def migrate_and_die(connection, version):
+            connection.execute("PRAGMA cache_size = 1")  # so that unfinished work reaches the disk
+            schema.migrate(connection, version)
+            signal.raise_signal(signal.SIGKILL)
+
+        database.migrate = migrate_and_die
+        Store(pathlib.Path(sys.argv[1]))
+    """
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGKILL
+    assert path.with_name("jobs.db-wal").stat().st_size > 0
+    with closing(Store(path)) as store:
+        assert [job.reference for job in store.unfinished_jobs()] == ["running"]
 
 
 @pytest.mark.parametrize("text", ["x", "my notes\n", "my notes\n" * 1000])
