@@ -8,7 +8,7 @@ from chaoslab_reports.wording import percent
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def interval(count: int, sample: int) -> tuple[float, float]:
+def interval(count: float, sample: float) -> tuple[float, float]:
     """Wilson's two-sided 95% interval, which stays useful at 0 and at all."""
     if not sample:
         return 0.0, 1.0

@@ -39,6 +39,15 @@ class Operation:
         return any(way.lost or way.repeated or way.reordered for way in (self.up, self.down))
 
     @property
+    def is_open(self) -> bool:
+        """Whether the run ended too soon to tell how it would end."""
+        return self.outcome == "undecided"
+
+    @property
+    def awaits_messages(self) -> bool:
+        return bool(self.up.awaited or self.down.awaited)
+
+    @property
     def went_wrong(self) -> bool:
         harmed = self.jobs_created > 1 or self.overdue or self.garbled
         return harmed or self.outcome in ("wrong", "missed", "lost")

@@ -1,11 +1,12 @@
 """One run, measured and judged: what tables, charts and pages are made from."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chaoslab_reports.expectations import DeviceKind
 from chaoslab_reports.facts import Facts, FaultWindow
-from chaoslab_reports.history import Event, RunStarted, Traffic
+from chaoslab_reports.history import ConnectionOpened, Event, RunStarted, Traffic
 from chaoslab_reports.measures import Load, Metrics, loads, measure, requests_per_second
 from chaoslab_reports.outcomes import Operation, judge_operations
 from chaoslab_reports.verdicts import Check, Verdict, check, decide, doubts
@@ -25,6 +26,7 @@ class Run:
     requests_per_second: dict[int, int]  # seconds without a request are left out
     loads: dict[int, Load]  # by device
     traffic: dict[int, Traffic]  # by device
+    connections: dict[int, int]  # how many each device opened
     fault_windows: list[FaultWindow]
     checks: list[Check]
     verdict: Verdict
@@ -57,6 +59,7 @@ def assess(events: Sequence[Event], *, wall_s: float = 0.0, replay: str = "") ->
         requests_per_second=dict(requests_per_second(facts.requests)),
         loads=loads(facts, operations),
         traffic={event.device: event for event in facts.traffic},
+        connections=Counter(e.device for e in facts.connections if isinstance(e, ConnectionOpened)),
         fault_windows=facts.windows,
         checks=checks,
         verdict=verdict,

@@ -1,0 +1,145 @@
+"""A metric over the seeds of one strategy in one scenario, with its 95% interval.
+
+Totals are given per operation, and counts as shares, so that runs of any size compare:
+
+- an outcome or `overdue_jobs`: the share of operations;
+- `duplicate_jobs`, `messages_repeated`: the share of operations with at least one;
+- `messages_lost`, `messages_reordered`: the share of messages;
+- `requests`, `connections`, `messages`, `bytes`, `radio_joules`: the mean per operation;
+- `operations`, the peaks, `overload_s`, `recovery_s`: the mean over the seeds.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from chaoslab_reports.confidence import interval
+from chaoslab_reports.expectations import OUTCOME_METRICS
+from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.run import Run
+from chaoslab_reports.sampling import Part, effective_size, order_bounds, ratio_reach
+from chaoslab_reports.times import PERCENTILES, percentile, sample_of, times_of
+
+
+class Estimate(NamedTuple):
+    """An infinite `value` is "never". An infinite `high` is no upper bound."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def has_band(self) -> bool:
+        """False where the sample says nothing of the spread, as with a peak from one seed."""
+        return self.low > 0 or self.high < math.inf
+
+    def is_below(self, other: "Estimate") -> bool:
+        """Whether the two intervals leave a gap, with this one the lower."""
+        return self.high < other.low
+
+
+class _Device(NamedTuple):
+    run: Run
+    number: int
+    operations: list[Operation]
+
+
+def _has_outcome(outcome: str) -> Callable[[Operation], bool]:
+    return lambda operation: operation.outcome == outcome
+
+
+_OF_OPERATIONS: dict[str, Callable[[Operation], bool]] = {
+    **{metric: _has_outcome(outcome) for outcome, metric in OUTCOME_METRICS.items()},
+    "overdue_jobs": lambda o: o.overdue,
+    "duplicate_jobs": lambda o: o.jobs_created > 1,
+    "messages_repeated": lambda o: bool(o.up.repeated or o.down.repeated),
+}
+_OF_EVENTS: dict[str, Callable[[Operation], Part]] = {
+    "progress_seen": lambda o: (o.progress_seen, o.progress_made),
+    "messages_lost": lambda o: (o.up.lost + o.down.lost, o.up.sent + o.down.sent),
+    "messages_reordered": lambda o: (o.up.reordered + o.down.reordered, o.up.sent + o.down.sent),
+}
+_PER_OPERATION: dict[str, Callable[[_Device], float]] = {
+    "requests": lambda d: d.run.loads[d.number].requests if d.operations else 0,
+    "connections": lambda d: d.run.connections.get(d.number, 0),
+    "messages": lambda d: sum(o.up.sent + o.down.sent for o in d.operations),
+    "bytes": lambda d: t.bytes if (t := d.run.traffic.get(d.number)) else 0,
+    "radio_joules": lambda d: (t.radio_joules or 0) if (t := d.run.traffic.get(d.number)) else 0,
+}
+
+SHARES = (*_OF_OPERATIONS, *_OF_EVENTS)
+OVER_SEEDS = ("operations", "peak_rps", "peak_connections", "overload_s", "recovery_s")
+
+
+def estimate(metric: str, runs: Sequence[Run]) -> Estimate | None:
+    """None if the runs gave nothing to measure. Leaving out inconclusive runs is up to you."""
+    runs = [run for run in runs if run.metrics[metric] is not None]
+    if metric in OVER_SEEDS:
+        return _mean([(run.metrics[metric] or 0, 1) for run in runs])
+    devices = [device for run in runs for device in _devices(run)]
+    if metric in _OF_OPERATIONS:
+        return _share_of_operations(metric, [o for run in runs for o in run.operations])
+    if metric in _OF_EVENTS:
+        return _share_of_events(metric, devices)
+    if metric in PERCENTILES:
+        return _percentile(*PERCENTILES[metric], devices)
+    if metric == "storm_rate":
+        loads = (load for run in runs for load in run.loads.values())
+        parts = [(load.requests_under_fault, load.minutes_under_fault) for load in loads]
+        # A run has a rate without such minutes only if its apps were away throughout.
+        return _mean([part for part in parts if part[1]] or [(0, 1)] * bool(runs))
+    return _mean([(_PER_OPERATION[metric](device), len(device.operations)) for device in devices])
+
+
+def _devices(run: Run) -> list[_Device]:
+    operations = defaultdict[int, list[Operation]](list)
+    for operation in run.operations:
+        operations[operation.device].append(operation)
+    return [_Device(run, number, operations[number]) for number in range(len(run.start.devices))]
+
+
+def _share_of_operations(metric: str, operations: list[Operation]) -> Estimate | None:
+    if not operations:
+        return None
+    counts, size = _OF_OPERATIONS[metric], len(operations)
+    count = sum(map(counts, operations))
+    could = count if metric == "undecided" else sum(counts(o) or o.is_open for o in operations)
+    return Estimate(count / size, interval(count, size)[0], interval(could, size)[1])
+
+
+def _share_of_events(metric: str, devices: list[_Device]) -> Estimate | None:
+    each = ([_OF_EVENTS[metric](o) for o in device.operations] for device in devices)
+    parts: list[Part] = [(sum(p[0] for p in own), sum(p[1] for p in own)) for own in each]
+    count, whole = (sum(column) for column in zip((0, 0), *parts, strict=True))
+    if not whole:
+        return None
+    awaited = 0
+    if metric != "progress_seen":
+        awaited = sum(o.up.awaited + o.down.awaited for d in devices for o in d.operations)
+    size, share, most = effective_size(parts), count / whole, (count + awaited) / whole
+    return Estimate(share, interval(share * size, size)[0], interval(most * size, size)[1])
+
+
+def _percentile(kind: str, rank: int, devices: list[_Device]) -> Estimate | None:
+    samples = [sample_of(kind, device.operations) for device in devices]
+    value = percentile([time for sample in samples for time in sample], rank)
+    if value is None:
+        return None
+    beyond: list[Part] = [(sum(time > value for time in each), len(each)) for each in samples]
+    known, unknown = times_of(kind, (o for device in devices for o in device.operations))
+    size = round(effective_size(beyond))
+    # What was still awaited may take no time, or for ever.
+    low = order_bounds(sorted(known + [0.0] * unknown), rank, size)[0]
+    high = order_bounds(sorted(known + [math.inf] * unknown), rank, size)[1]
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def _mean(parts: list[Part]) -> Estimate | None:
+    if not (whole := sum(size for _, size in parts)):
+        return None
+    value = sum(amount for amount, _ in parts) / whole
+    if value == math.inf:
+        return Estimate(value, 0.0, value)
+    reach = ratio_reach(parts)
+    return Estimate(value, max(0.0, value - reach), value + reach)
