@@ -1,0 +1,73 @@
+"""How much to simulate. It counts work and never reads a clock, so every machine sizes alike."""
+
+import math
+
+from chaoslab.errors import UsageError
+from chaoslab.scenario.model import Scenario
+
+# Work is counted in requests. One core simulates about 600 a second.
+BUDGET = 9_000
+MOST_UNASKED = 3.5 * BUDGET
+MOST_ASKED = 40 * BUDGET  # with --devices
+FEWEST_DEVICES = 8  # under six, even a median has no 95% interval
+MOST_DEVICES = 400
+ENOUGH_DEVICES = 20  # a job full of messages is shortened to make room for these
+SHORTEST_STAND_IN_S = 20.0
+
+_SETUP, _EVENT, _SOCKET_MESSAGE, _POST, _RECONNECT = 6.0, 0.2, 0.45, 1.4, 4.0
+
+
+def device_count(scenario: Scenario, asked: int | None) -> int:
+    work = work_per_device(scenario)
+    if asked is not None:
+        if asked * work > MOST_ASKED:
+            raise UsageError(
+                f"--devices: found {asked:,}, expected at most {int(MOST_ASKED / work):,} for this "
+                "workload. More would take over 10 minutes of CPU time."
+            )
+        return asked
+    if FEWEST_DEVICES * work > MOST_UNASKED:
+        raise UsageError(
+            f"--job: even {FEWEST_DEVICES} devices would take about a minute of CPU time or more "
+            "on this workload. Try a shorter --job, fewer --messages or --waits no; or allow a "
+            f"longer run with --devices {FEWEST_DEVICES}."
+        )
+    return max(FEWEST_DEVICES, min(MOST_DEVICES, int(BUDGET / work)))
+
+
+def has_room(scenario: Scenario) -> bool:
+    return ENOUGH_DEVICES * work_per_device(scenario) <= BUDGET
+
+
+def work_per_device(scenario: Scenario) -> float:
+    """Over all the strategies compared."""
+    lossy = 1 + 2 * scenario.network.loss
+    return lossy * sum(_work(scenario, name) for name in scenario.compare)
+
+
+def _work(scenario: Scenario, name: str) -> float:
+    strategy, length = scenario.strategies[name], sum(scenario.job.duration) / 2
+    if any(fault.kind in ("suspend", "kill") for fault in scenario.faults):
+        return 2.5 * _SETUP  # an app that is away does nothing, however long the job
+    transport = strategy.transport
+    if strategy.fallback and scenario.proxy.buffering == "always":
+        transport = strategy.fallback
+    # Requests go one at a time, and each takes all that has queued up.
+    turns = length / max(scenario.network.rtt, 0.001)
+    down = scenario.job.events_in(length)
+    up = length / (scenario.messages.every or math.inf)
+    work = _SETUP + down * _EVENT
+    work += (
+        up * _SOCKET_MESSAGE if transport == "websocket" else up * _EVENT + min(up, turns) * _POST
+    )
+    if transport == "sync":
+        return work
+    if transport == "poll":
+        return work + length / strategy.poll_interval
+    beats, idle = length / scenario.server.heartbeat, scenario.proxy.idle_timeout
+    work += min(down, turns) + beats if transport == "long-poll" else beats * _EVENT
+    if idle and idle <= scenario.server.heartbeat:
+        work += length / idle * _RECONNECT
+    elif transport == "sse" and scenario.proxy.buffering == "always":
+        work += length / (strategy.watchdog or math.inf) * _RECONNECT
+    return work

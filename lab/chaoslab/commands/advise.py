@@ -1,0 +1,93 @@
+"""`chaoslab advise`."""
+
+import shlex
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from chaoslab.advise import keep, sentences, table
+from chaoslab.advise.advice import Advice, candidates, usual_advice
+from chaoslab.advise.draft import Draft, draft_scenario
+from chaoslab.advise.measures import measures_for
+from chaoslab.advise.verdict import judge
+from chaoslab.advise.workload import Typed, Workload, read_workload
+from chaoslab.commands.progress import progress_bar
+from chaoslab.errors import LabError
+from chaoslab.run_folder import REPORT, RunFolder, out_folder
+from chaoslab.scenario.load import parse
+from chaoslab.selection import select_runs
+from chaoslab.sim.pool import run_all
+from chaoslab_reports.publish import publish
+from chaoslab_reports.run import Run
+from chaoslab_reports.wording import counted
+
+
+def advise_on(
+    typed: Typed, *, devices: int | None, seed: int, save: Path | None, out: Path | None
+) -> int:
+    """The exit status."""
+    workload = read_workload(typed)
+    advice = usual_advice(workload)
+    compare, left_out = candidates(workload, advice)
+    draft = draft_scenario(workload, compare, devices=devices, seed=seed)
+    text = keep.file_text(draft, typed.command())
+    parse(text, "the scenario for this workload")  # so that no file is left that cannot run
+    if out:
+        out_folder(out)  # --save may name a file in it
+    path = keep.save_as(save, text) if save else None
+    out = out_folder(out)
+    path = path or keep.save_in(out, text)
+    file = f"./{path}" if str(path).startswith("-") else str(path)
+    specs = select_runs([file], [], engine="sim", seeds=[seed], devices=None)
+    folder = RunFolder.create(out, specs)
+
+    _say(sentences.workload_lines(workload, draft))
+    _say(sentences.advice_lines(advice, left_out))
+    replay = shlex.join(["chaoslab", "run", file, *(["--seed", str(seed)] if seed != 1 else [])])
+    try:
+        with progress_bar(f"Simulating {counted(len(specs), 'candidate')}") as show_progress:
+            run_all(specs, folder.keep, show_progress)
+    except KeyboardInterrupt:
+        raise LabError(f"Interrupted. The scenario is kept: {replay}") from None
+    runs = folder.assess()
+    status = _show_results(workload, advice, draft, runs)
+    print("Drawing the report...", file=sys.stderr)
+    for name, content in publish(runs, folder.history_of):
+        folder.write(name, content)
+    print(f"Scenario: {path}\nThe same numbers again: {replay}\nReport: {folder.path / REPORT}")
+    return status
+
+
+def _show_results(workload: Workload, advice: Advice, draft: Draft, played: Sequence[Run]) -> int:
+    runs = {run.start.strategy: run for run in played}
+    measures = measures_for(workload)
+    figures = {
+        name: {measure: found for measure in measures if (found := measure.of(run))}
+        for name, run in runs.items()
+    }
+    measures = [m for m in measures if any(m in own for own in figures.values())]
+    sample = counted(draft.scenario.devices.count, "simulated device")
+    stand_in = ", on the shortened jobs" if draft.shortened else ""
+    print(f"Measured on {sample} for each candidate, with one operation each{stand_in}:")
+    print("\n".join(table.table_lines(measures, figures, runs)), end="\n\n")
+    _say([table.legend(measures)])
+    if unsound := [run for run in played if run.verdict == "inconclusive"]:
+        reasons = (f"  {run.start.strategy}: {'; '.join(run.reasons)}." for run in unsound)
+        _say(["The measurement cannot tell, because a run was inconclusive.", *reasons])
+        return 3
+    verdict = judge(advice.strategy, figures)
+    _say(sentences.verdict_lines(verdict))
+    premise = sentences.premise_lines(advice, runs[advice.strategy])
+    _say([*premise, *sentences.caution_lines(verdict, runs), sentences.RULE])
+    return 0
+
+
+def _say(lines: Iterable[str]) -> None:
+    """As one paragraph."""
+    width = min(100, shutil.get_terminal_size((100, 24)).columns)
+    for line in lines:
+        indent = "    " if line.startswith(" ") else ""
+        print(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
+    print(flush=True)
