@@ -1,7 +1,8 @@
 """A folder of runs: the histories, the scenarios as run, and all that is made from them."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -15,6 +16,7 @@ from chaoslab.run_spec import RunSpec
 from chaoslab_reports import history
 from chaoslab_reports.baseline.comparison import Comparison, compare
 from chaoslab_reports.run import Run, assess
+from chaoslab_reports.safeguards.catalog import FRAGMENT
 
 FORMAT = 1
 MANIFEST = "runs.json"
@@ -29,6 +31,8 @@ class _Entry(msgspec.Struct):
     history: str
     replay: str
     wall_s: float | None = None  # None until the run has finished
+    # The scenario's file, as `replay` names it, if the folder holds the only copy.
+    own_scenario: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class _Header(msgspec.Struct):
@@ -58,27 +62,29 @@ class RunFolder:
     def create(
         cls, path: Path | None, specs: Sequence[RunSpec], baseline: Baseline | None = None
     ) -> "RunFolder":
-        """Replaces the runs that the folder held. None is a new folder under `runs/`."""
+        """Replaces the runs that the folder held. None is a new folder under `runs/`.
+
+        A scenario with no `argument` is replayed from the folder's copy of it.
+        """
         path = out_folder(path)
-        entries = [
-            _Entry(
-                f"histories/{number:03}-{_slug(spec.scenario.name)}--{_slug(spec.strategy_name)}"
-                f"--seed-{spec.seed}.jsonl.gz",
-                spec.replay_command(),
-            )
-            for number, spec in enumerate(specs, 1)
-        ]
         texts = {spec.scenario.file_name: spec.scenario.source for spec in specs}
         sources: dict[str, bytes] = {}
+        files: dict[str, str] = {}
         for name, text in texts.items():
             names = (f"scenarios/{_slug(name)}{f'-{n}' if n > 1 else ''}.toml" for n in count(1))
-            sources[next(name for name in names if name not in sources)] = text.encode()
+            files[name] = next(name for name in names if name not in sources)
+            sources[files[name]] = text.encode()
+        entries = [
+            _entry(number, spec, files[spec.scenario.file_name])
+            for number, spec in enumerate(specs, 1)
+        ]
         folder = cls(path, entries)
         if baseline:
             sources |= {f"{BASELINE}/{name}": content for name, content in baseline.files.items()}
             replaced = baseline.origin.resolve() == path.resolve()
             folder._baseline = str(path / BASELINE if replaced else baseline.origin)
-        for name in (MANIFEST, *_PUBLISHED, *sources, *(entry.history for entry in entries)):
+        published = (*_PUBLISHED, FRAGMENT) if any(spec.trial for spec in specs) else _PUBLISHED
+        for name in (MANIFEST, *published, *sources, *(entry.history for entry in entries)):
             folder._ledger.require_writable(name)
         folder._ledger.remove_own_files(spare=[FOUND])
         for name, content in sources.items():
@@ -125,7 +131,7 @@ class RunFolder:
             if entry.wall_s is not None:
                 try:
                     events = history.decode((self.path / entry.history).read_bytes())
-                    runs.append(assess(events, wall_s=entry.wall_s, replay=entry.replay))
+                    runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
                 except history.HistoryError as error:
                     raise UsageError(f"Cannot use {self.path / entry.history}: {error}") from error
                 self._history_names[id(runs[-1])] = entry.history
@@ -140,7 +146,7 @@ class RunFolder:
         files, entries = {}, []
         for number, entry in enumerate(self._entries, 1):
             if entry.wall_s is not None:
-                entries.append(_Entry(f"{number:03}.jsonl.gz", entry.replay, entry.wall_s))
+                entries.append(_Entry(f"{number:03}.jsonl.gz", self._replay(entry), entry.wall_s))
                 files[entries[-1].history] = (self.path / entry.history).read_bytes()
         return Baseline(self.path, files | {MANIFEST: _encode(_Manifest(FORMAT, entries))})
 
@@ -150,8 +156,27 @@ class RunFolder:
             return None
         return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._baseline)
 
+    def _replay(self, entry: _Entry) -> str:
+        """By where the folder is now, so that the command still works after a move."""
+        if entry.own_scenario is msgspec.UNSET:
+            return entry.replay
+        file = str(self.path / entry.own_scenario)
+        word = shlex.quote(f"./{file}" if file.startswith("-") else file)
+        return entry.replay.replace(entry.own_scenario, word, 1)
+
     def _write_manifest(self) -> None:
         self.write(MANIFEST, _encode(_Manifest(FORMAT, self._entries, self._baseline)))
+
+
+def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:
+    stored = (
+        f"histories/{number:03}-{_slug(spec.scenario.name)}--{_slug(spec.strategy_name)}"
+        f"--seed-{spec.seed}.jsonl.gz"
+    )
+    if spec.scenario.argument:
+        return _Entry(stored, spec.replay_command())
+    spec = replace(spec, scenario=replace(spec.scenario, argument=scenario_file))
+    return _Entry(stored, spec.replay_command(), own_scenario=scenario_file)
 
 
 def _encode(manifest: _Manifest) -> bytes:

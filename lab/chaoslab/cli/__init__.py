@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli import about, advise, hunt, run, serve, stored, targets
+from chaoslab.cli import about, advise, hunt, run, safeguards, serve, stored, targets
 from chaoslab.errors import LabError, UsageError
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ app.command()(stored.explain)
 app.command()(targets.check)
 app.command()(targets.proxy)
 app.command()(hunt.hunt)
+app.command()(safeguards.safeguards)
 app.command()(advise.advise)
 app.command()(serve.serve)
 app.command()(about.doctor)

@@ -4,9 +4,11 @@ import sys
 
 from rich.console import Console
 
+from chaoslab.commands.safeguards import report_on_safeguards
 from chaoslab.errors import LabError
 from chaoslab.run_folder import REPORT, RunFolder
 from chaoslab_reports.publish import publish
+from chaoslab_reports.safeguards.grid import is_safeguard_grid
 from chaoslab_reports.table import terminal_comparison, terminal_table
 
 
@@ -16,6 +18,8 @@ def report_on(folder: RunFolder) -> int:
     if not runs:
         raise LabError(f"No run in {folder.path} finished, so there is nothing to report.")
     print("Drawing the report...", file=sys.stderr)
+    if is_safeguard_grid(runs):
+        return report_on_safeguards(folder, runs)
     comparison = folder.compare(runs)
     files = publish(runs, folder.history_of, unfinished=folder.unfinished, comparison=comparison)
     for name, content in files:

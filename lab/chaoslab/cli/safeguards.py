@@ -1,0 +1,32 @@
+"""The options of `chaoslab safeguards`."""
+
+from typing import Annotated
+
+import typer
+
+from chaoslab.cli.options import Out, Seed
+
+
+def safeguards(
+    transport: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Only this: sse, long-poll, websocket, poll or sync. Repeatable."
+        ),
+    ] = None,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Only this kind of fault, such as nat-drop. Repeatable."),
+    ] = None,
+    devices: Annotated[
+        int, typer.Option(metavar="N", help="In each run. More show rarer harm, and take longer.")
+    ] = 16,
+    seed: Seed = 1,
+    out: Out = None,
+) -> None:
+    """Show which safeguard each transport needs, and its costs."""
+    from chaoslab.commands.run import run_scenarios
+    from chaoslab.safeguards.runs import select_trials
+
+    specs = select_trials(transport or [], fault or [], devices=devices, seed=seed)
+    raise typer.Exit(run_scenarios(specs, out, baseline=None))

@@ -1,0 +1,1 @@
+"""Which safeguard does each transport need? From marked runs to a grid, charts and a page."""
