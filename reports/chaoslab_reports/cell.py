@@ -35,7 +35,7 @@ class Cell:
         # Harm is claimed from conclusive runs alone, and its absence only if every run is one.
         self.counted = conclusive if went_wrong else runs
         self.tally = Tally(o for run in self.counted for o in run.operations)
-        unclear = self.inconclusive or self.tally.outcomes["undecided"]
+        unclear = self.inconclusive or self.tally.undecided or self.tally.awaiting
         self.standing: Standing = (
             "went wrong" if went_wrong else "unclear" if unclear else "held up"
         )
@@ -82,8 +82,26 @@ class Cell:
 
     @property
     def bytes_per_operation(self) -> float | None:
-        total = sum((run.metrics["bytes"] or 0) * len(run.operations) for run in self.counted)
-        return total / self.tally.size if total else None
+        return self._pooled_mean("bytes")
+
+    @property
+    def joules_per_operation(self) -> float | None:
+        return self._pooled_mean("radio_joules")
+
+    @property
+    def connections_per_operation(self) -> float | None:
+        total = sum(self.per_seed("connections"))
+        return total / self.tally.size if total and self.tally.size else None
+
+    @property
+    def least_sample(self) -> int:
+        """The fewest operations that the standing rests on."""
+        return self.tally.size
+
+    def _pooled_mean(self, metric: str) -> float | None:
+        runs = [run for run in self.counted if run.metrics[metric] is not None]
+        total = sum((run.metrics[metric] or 0) * len(run.operations) for run in runs)
+        return total / sum(len(run.operations) for run in runs) if total else None
 
     def per_seed(self, metric: str) -> list[float]:
         """Lowest first, for a metric that cannot be pooled."""
@@ -96,7 +114,7 @@ class Cell:
     def findings(self, of: str = " of ") -> list[str]:
         """The counts behind the standing, such as "3 of 500 duplicated"."""
         tally = self.tally
-        counts = {**tally.harms, "undecided": tally.outcomes["undecided"]}
+        counts = {**tally.harms, "undecided": tally.undecided, "awaiting messages": tally.awaiting}
         found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in counts.items() if count]
         if not found:
             found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]

@@ -5,23 +5,42 @@ To go wrong cheaply is no merit, so only cells that held up are compared.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
-from chaoslab_reports.wording import kilobytes, listed, number, percent, requests, seconds
+from chaoslab_reports.wording import (
+    NOT_APPLICABLE,
+    joules,
+    kilobytes,
+    listed,
+    number,
+    percent,
+    requests,
+    seconds,
+)
 
 SLOW_FROM_S = 5.0
 
 _Worded = Callable[[Cell], str]
 
+_MORE_PRICES: dict[str, _Worded] = {
+    "the median wait from tap to result was": lambda cell: seconds(cell.tally.time("wait", 50)),
+    "connections per operation came to": lambda cell: number(cell.connections_per_operation),
+    "modelled radio energy per operation was": lambda cell: joules(cell.joules_per_operation),
+}
+
 
 def costs(grid: Grid) -> Iterator[str]:
-    rows = [[cell for cell in row if cell.standing == "held up"] for row in grid.rows.values()]
+    rows = [[cell for cell in row if cell.standing == "held up"] for row in grid.plain.values()]
     rows = [row for row in rows if row]
     if not rows:
         return
     plain = min(rows, key=lambda row: bool(row[0].runs[0].start.faults))
     yield f"In {plain[0].scenario}, an operation took {_each(plain, _price)}."
+    for what, worded in _MORE_PRICES.items():
+        if known := [cell for cell in plain if NOT_APPLICABLE not in worded(cell)]:
+            yield f"In {plain[0].scenario}, {what} {_each(known, worded)}."
     # Under an outage the notice is mostly the outage itself; recovery is what differs.
     slowest = max((row for row in rows if not row[0].was_cut_off), key=_worst_notice, default=[])
     if _worst_notice(slowest) >= SLOW_FROM_S:
@@ -32,6 +51,9 @@ def costs(grid: Grid) -> Iterator[str]:
 
 
 def _side_effects(grid: Grid, row: list[Cell]) -> Iterator[str]:
+    for way, end in (("send", "the server"), ("receive", "the screen")):
+        if timed := [cell for cell in row if cell.tally.time(way, 99) is not None]:
+            yield f"99% of messages reached {end} within {_each(timed, partial(_delay, way))}"
     if blind := [cell for cell in row if grid.progress_collapsed(cell)]:
         shares = _contrast(blind, row, lambda cell: percent(cell.tally.progress_seen))
         yield f"live progress collapsed: the share seen in time was {shares}"
@@ -57,6 +79,10 @@ def _each(cells: Iterable[Cell], worded: _Worded) -> str:
 def _contrast(cells: list[Cell], row: list[Cell], worded: _Worded) -> str:
     others = _each((cell for cell in row if cell not in cells), worded)
     return _each(cells, worded) + (f", against {others}" if others else "")
+
+
+def _delay(way: str, cell: Cell) -> str:
+    return seconds(cell.tally.time(way, 99))
 
 
 def _worst_notice(row: list[Cell]) -> float:

@@ -8,8 +8,16 @@ from chaoslab_reports.confidence import bound
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.wording import listed
 
-HELD_UP = "Held up means that every result was shown and no job ran twice."
 FORCED = "Faults are forced, so the results say what happens if, not how often."
+# Beyond this many strategies, those that ran in one scenario are told of together.
+_MOST_STRATEGIES = 12
+
+
+def held_up(grid: Grid) -> str:
+    terms = ["every result was shown", "no job ran twice"]
+    if any(run.start.two_way for run in grid.runs):
+        terms.append("no message was lost, repeated or out of order")
+    return f"Held up means that {listed(terms)}{', at every point of a sweep' * bool(grid.sweeps)}."
 
 
 def headline(grid: Grid) -> str:
@@ -21,6 +29,10 @@ def headline(grid: Grid) -> str:
     where = "in " + next(iter(grid.rows))
     if len(grid.rows) > 1:
         where = "in both scenarios" if len(grid.rows) == 2 else f"in all {len(grid.rows)} scenarios"
+    elif grid.sweeps:
+        (sweep,) = grid.sweeps.values()
+        if all(len(cell.points) == len(sweep.points) for cell in sweep.cells):
+            where = f"at all {len(sweep.points):,} points of {sweep.name}"
     if complete and (unlucky := _unlucky(grid)):
         verb = "is" if len(unlucky) == 1 else "are"
         close = f"{listed(unlucky, 5)} {verb} within chance of that"
@@ -29,12 +41,16 @@ def headline(grid: Grid) -> str:
         return f"{listed(complete, 5)} tie on outcomes: each held up {where}"
     if complete:
         return f"{complete[0]} held up {where}"
+    if len(grid.strategies) > _MOST_STRATEGIES and (record := _record(grid)):
+        return record
     if clean:
         return f"{listed(clean, 5)} held up wherever tried; none is known to hold up {where}"
     harmed = {cell.strategy for cell in grid.cells if cell.standing == "went wrong"}
     if len(harmed) < len(grid.strategies):
         return f"No strategy is known to hold up {where}"
     who = grid.strategies[0] if len(harmed) == 1 else "Every strategy"
+    if len(grid.rows) == 1 and grid.sweeps:
+        return f"{who} went wrong at some point of {next(iter(grid.rows))}"
     return f"{who} went wrong {where if len(grid.rows) == 1 else 'in at least one scenario'}"
 
 
@@ -44,9 +60,10 @@ def outcomes(grid: Grid) -> Iterator[str]:
     if complete:
         leaders = complete if len(complete) > 4 else [_introduced(grid, name) for name in complete]
         yield f"{listed(leaders, 12)} showed every result, and ran no job twice."
-    for strategy in grid.strategies:
+    local = _local(grid)
+    for strategy in (name for name in grid.strategies if name not in local):
         cells = [cell for cell in grid.cells if cell.strategy == strategy]
-        wrong = [_harm(cell) for cell in cells if cell.standing == "went wrong"]
+        wrong = [_harm(cell, cell.scenario) for cell in cells if cell.standing == "went wrong"]
         held = [cell.scenario for cell in cells if cell.standing == "held up"]
         if wrong:
             others = len(held) > 3 and len(held) + len(wrong) == len(grid.rows)
@@ -55,6 +72,13 @@ def outcomes(grid: Grid) -> Iterator[str]:
             yield f"{strategy} went wrong in {listed(wrong, 5)}.{rest}"
         elif held and strategy not in clean:
             yield f"{strategy} held up in {listed(held, 5)}."
+    for scenario, row in grid.rows.items():
+        own = [cell for cell in row if cell.strategy in local]
+        held = [cell.strategy for cell in own if cell.standing == "held up"]
+        wrong = [_harm(cell, cell.strategy) for cell in own if cell.standing == "went wrong"]
+        told = ((held, "held up"), (wrong, "went wrong"))
+        if parts := [f"{listed(names, 9)} {standing}" for names, standing in told if names]:
+            yield f"In {scenario}, {'; '.join(parts)}."
     for cell in grid.cells:
         if peers := grid.within_chance_of(cell):
             yield (
@@ -64,7 +88,7 @@ def outcomes(grid: Grid) -> Iterator[str]:
     partial = [
         f"{name} in {listed((c.scenario for c in grid.cells if c.strategy == name), 4)}"
         for name in clean
-        if name not in complete
+        if name not in complete and name not in local
     ]
     if partial:
         yield f"Held up, but not run in every scenario: {'; '.join(partial)}."
@@ -74,12 +98,25 @@ def outcomes(grid: Grid) -> Iterator[str]:
 
 
 def not_never(grid: Grid) -> str:
-    sizes = [cell.tally.size for cell in grid.cells if cell.standing == "held up"]
+    sizes = [cell.least_sample for cell in grid.cells if cell.standing == "held up"]
     if not sizes:
         return ""
     least = min(sizes)
     rate = f"the true rate of harm could be {bound(0, least)} (95% bound)"
     return f'0 of {least:,} is not "never": {rate}.'
+
+
+def _local(grid: Grid) -> set[str]:
+    if len(grid.strategies) <= _MOST_STRATEGIES or len(grid.rows) == 1:
+        return set()
+    return {name for name, runs in Counter(c.strategy for c in grid.cells).items() if runs == 1}
+
+
+def _record(grid: Grid) -> str:
+    """Of the strategy that was tried most: one that held up in its only scenario is no news."""
+    name, tried = Counter(cell.strategy for cell in grid.cells).most_common(1)[0]
+    held = sum(cell.standing == "held up" for cell in grid.cells if cell.strategy == name)
+    return f"{name} held up in {held} of the {tried} scenarios that it ran in" * (tried > 1)
 
 
 def _unlucky(grid: Grid) -> list[str]:
@@ -107,9 +144,9 @@ def _clean(grid: Grid) -> tuple[list[str], list[str]]:
     return clean, [name for name in clean if len(standings[name]) == len(grid.rows)]
 
 
-def _harm(cell: Cell) -> str:
+def _harm(cell: Cell, name: str) -> str:
     notes = cell.findings()
     harmed = [kind for kind, tally in cell.by_kind.items() if tally.harmed]
     if len(harmed) == 1 and cell.kinds_differ:
         notes.append(f"only on {harmed[0]}")
-    return f"{cell.scenario} ({', '.join(notes)})"
+    return f"{name} ({', '.join(notes)})"

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.run import Run
+from chaoslab_reports.sweeps.sweep import SweptCell
 from chaoslab_reports.wording import counted, listed, number, percent, seconds
 
 COLUMNS = ("Operations", "Notice p99", "Progress seen", "Requests per op", "Verdict")
 
 LEGEND = (
-    "ok: every result was shown and no job ran twice. BAD: not so. ?: too unclear to say. "
-    "Notice runs from a job's end to the screen. The verdict says only whether the scenario's "
-    "expectations held, so a control passes by going wrong."
+    "ok: every result was shown, no job ran twice and no message was garbled. BAD: not so. "
+    "?: too unclear to say. Notice runs from a job's end to the screen. The verdict says only "
+    "whether the scenario's expectations held, so a control passes by going wrong."
 )
 
 _MARKS = {"held up": "ok", "went wrong": "BAD", "unclear": "?"}
@@ -21,12 +22,16 @@ _MARKS = {"held up": "ok", "went wrong": "BAD", "unclear": "?"}
 
 def overview_row(cell: Cell, separator: str) -> tuple[str, ...]:
     return (
-        f"{_MARKS[cell.standing]:<3} {separator.join(cell.findings('/'))}",
+        standing_label(cell, separator),
         seconds(cell.tally.notice(99)),
         percent(cell.tally.progress_seen),
         number(cell.requests_per_operation),
         verdict_label(cell),
     )
+
+
+def standing_label(cell: Cell, separator: str) -> str:
+    return f"{_MARKS[cell.standing]:<3} {separator.join(cell.findings('/'))}"
 
 
 def verdict_label(cell: Cell) -> str:
@@ -36,7 +41,8 @@ def verdict_label(cell: Cell) -> str:
         return "none"
     label = "FAIL" if cell.verdict == "fail" else "inconclusive"
     count = sum(run.verdict == cell.verdict for run in cell.runs)
-    return label if len(cell.runs) == 1 else f"{label} in {count} of {len(cell.runs)} seeds"
+    whole = counted(len(cell.runs), "run" if isinstance(cell, SweptCell) else "seed")
+    return label if len(cell.runs) == 1 else f"{label} in {count:,} of {whole}"
 
 
 def verdict_line(runs: Sequence[Run]) -> str:

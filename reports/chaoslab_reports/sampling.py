@@ -11,6 +11,7 @@ from statistics import NormalDist
 Part = tuple[float, float]  # one device's or seed's amount, and what that is out of
 
 _TAIL = 0.025
+P99_BOUNDED_FROM = math.ceil(math.log(_TAIL, 0.99))  # independent times
 _FIRST_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447)
 
 

@@ -70,9 +70,9 @@ def story_text(run: Run, story: Story) -> str:
 
 
 def outcome_label(operation: Operation) -> str:
-    if operation.jobs_created < 2:
-        return operation.outcome
-    return f"{operation.outcome}, with {counted(operation.jobs_created - 1, 'duplicate job')}"
+    harms = [counted(operation.jobs_created - 1, "duplicate job")] * (operation.jobs_created > 1)
+    harms += ["an overdue job"] * operation.overdue + ["garbled messages"] * operation.garbled
+    return f"{operation.outcome}, with {listed(harms)}" if harms else operation.outcome
 
 
 def _folded(steps: list[Step]) -> Iterator[Step]:

@@ -1,6 +1,7 @@
 """The results in a terminal. Colour only repeats what the words say."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -8,12 +9,25 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from chaoslab_reports import messages
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.findings import headline, not_never
-from chaoslab_reports.grid import Grid, run_name
-from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, timing_doubt, verdict_line
+from chaoslab_reports.grid import Grid
+from chaoslab_reports.overview import (
+    COLUMNS,
+    LEGEND,
+    overview_row,
+    standing_label,
+    timing_doubt,
+    verdict_label,
+    verdict_line,
+)
+from chaoslab_reports.problems import problems
 from chaoslab_reports.run import Run
+from chaoslab_reports.sweeps import digest
+from chaoslab_reports.sweeps.finding import finding
+from chaoslab_reports.sweeps.sweep import Sweep
 
 _STANDING_STYLES = {"held up": "green", "went wrong": "red", "unclear": "yellow"}
 _VERDICT_STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "", "none": "dim"}
@@ -26,8 +40,12 @@ def terminal_table(runs: Sequence[Run]) -> RenderableType:
         return verdicts
     grid = Grid(runs)
     legend = Text(f"{LEGEND} {not_never(grid)} {timing_doubt(grid)}".strip(), "dim")
-    finding = Text(f"{printable(headline(grid))}.", "bold")
-    return Group(_table(grid), Text(), legend, Text(), finding, verdicts, *_problems(runs))
+    blocks: list[RenderableType] = [_table(grid)] if grid.plain else []
+    if messages.two_way_rows(grid):
+        blocks.append(_messages(grid))
+    blocks += [*map(_sweep, grid.sweeps.values()), legend]
+    spaced = (part for block in blocks for part in (block, Text()))
+    return Group(*spaced, Text(f"{printable(headline(grid))}.", "bold"), verdicts, *_problems(grid))
 
 
 def terminal_comparison(comparison: Comparison) -> RenderableType:
@@ -55,7 +73,7 @@ def _table(grid: Grid) -> Table:
     for heading in COLUMNS[1:-1]:
         table.add_column(heading.replace(" ", "\n", 1), justify="right", no_wrap=True)
     table.add_column(f" {COLUMNS[-1]}", overflow="fold", max_width=15)
-    for scenario, row in grid.rows.items():
+    for scenario, row in grid.plain.items():
         table.add_row(Text(printable(scenario), "bold"))
         for cell in row:
             operations, *figures, verdict = overview_row(cell, "\n    ")
@@ -68,11 +86,46 @@ def _table(grid: Grid) -> Table:
     return table
 
 
-def _problems(runs: Sequence[Run]) -> Iterator[RenderableType]:
-    for run in runs:
-        if run.verdict in ("fail", "inconclusive"):
-            yield Text()
-            yield Text(f"{run.verdict.upper()} {run_name(run)}", _VERDICT_STYLES[run.verdict])
-            yield from (Text(f"  {printable(reason)}") for reason in run.reasons)
-            if run.replay:
-                yield _command(run.replay)
+def _messages(grid: Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
+    table.add_column("Two-way scenario\n  strategy", overflow="fold")
+    kept = [not heading.endswith("p50") for heading in messages.COLUMNS]
+    for heading in compress(messages.COLUMNS, kept):
+        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", no_wrap=True)
+    for scenario, row in messages.two_way_rows(grid).items():
+        table.add_row(Text(printable(scenario), "bold"))
+        for cell in row:
+            figures = compress(messages.figures(cell), kept)
+            table.add_row(Text(f"  {printable(cell.strategy)}"), *map(Text, figures))
+    return table
+
+
+def _sweep(sweep: Sweep) -> RenderableType:
+    standings = Table.grid(padding=(0, 2))
+    for _ in range(3):
+        standings.add_column(overflow="fold")
+    for cell in sweep.cells:
+        standings.add_row(
+            Text(printable(cell.strategy)),
+            Text(standing_label(cell, "\n    "), _STANDING_STYLES[cell.standing]),
+            Text(f"verdict: {verdict_label(cell)}", _VERDICT_STYLES[cell.verdict]),
+        )
+    lines: list[RenderableType] = [standings]
+    for metric in sweep.readings:
+        spans = "; ".join(f"{name} {span}" for name, span in digest.ranges(sweep, metric).items())
+        lines.append(Text(f"{printable(finding(sweep, metric))}."))
+        lines.append(Padding.indent(Text(printable(spans), "dim"), 2))
+    if unmeasured := digest.unmeasured(sweep):
+        lines.append(Text(unmeasured))
+    title = Text.assemble((printable(sweep.name), "bold"), f": {printable(digest.extent(sweep))}")
+    return Group(title, Padding.indent(Group(*lines), 2))
+
+
+def _problems(grid: Grid) -> Iterator[RenderableType]:
+    for problem in problems(grid):
+        run = problem.run
+        yield Text()
+        yield Text(f"{run.verdict.upper()} {problem.name}", _VERDICT_STYLES[run.verdict])
+        yield from (Text(f"  {printable(line)}") for line in problem.lines)
+        if run.replay:
+            yield _command(run.replay)

@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterable
 
 from chaoslab_reports.outcomes import Operation
-from chaoslab_reports.times import percentile
+from chaoslab_reports.times import percentile, sample_of
 
 
 class Tally:
     def __init__(self, operations: Iterable[Operation]) -> None:
-        pooled = list(operations)
+        self._pooled = pooled = list(operations)
         self.size = len(pooled)
         self.outcomes = Counter[str](operation.outcome for operation in pooled)
         self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
         self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
         self.overdue = sum(operation.overdue for operation in pooled)
         self.garbled = sum(operation.garbled for operation in pooled)
+        self.undecided = self.outcomes["undecided"] - self.overdue  # which is a harm in itself
+        self.awaiting = sum(o.awaits_messages and not o.is_open for o in pooled)
         # An operation can be both missed and duplicated, and then counts once here.
         self.harmed = sum(is_harmed(operation) for operation in pooled)
         self.notices = sorted(o.notice_s for o in pooled if o.notice_s is not None)
@@ -24,6 +26,9 @@ class Tally:
 
     def notice(self, rank: int) -> float | None:
         return percentile(self.notices, rank)
+
+    def time(self, kind: str, rank: int) -> float | None:
+        return percentile(sample_of(kind, self._pooled), rank)
 
     @property
     def harms(self) -> dict[str, int]:

@@ -5,7 +5,8 @@ from typing import Literal
 
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
-from chaoslab_reports.wording import number, percent, requests, seconds
+from chaoslab_reports.sweeps.sweep import SweptCell
+from chaoslab_reports.wording import counted, number, percent, requests, seconds
 
 Tone = Literal["good", "costly", "bad", "unclear"]
 
@@ -15,6 +16,10 @@ GLOSSARY = (
     "from the last fault's end. Requests are per operation, and requests/min per waiting device "
     "during a fault."
 )
+_RARER_HARMS = {
+    "overdue": "Overdue: the job was still not over, long after it was due.",
+    "garbled": "Garbled: a message was lost, repeated or out of order.",
+}
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,17 @@ class Tile:
     notes: list[str]
 
 
+def glossary(grid: Grid) -> str:
+    seen = {harm for cell in grid.cells for harm in cell.tally.harms}
+    return " ".join([GLOSSARY, *(text for harm, text in _RARER_HARMS.items() if harm in seen)])
+
+
 def tile(grid: Grid, cell: Cell) -> Tile:
     first, *notes = cell.findings()
     if cell.standing == "unclear":
         return Tile("unclear", "inconclusive" if cell.inconclusive else "unclear", [first, *notes])
+    if isinstance(cell, SweptCell):
+        return _swept_tile(grid, cell)
     rate = f"{cell.spread('storm_rate', number)} requests/min"
     prices = [f"storm: {rate}"] if cell.stormed else []
     if cell.standing == "went wrong":
@@ -56,6 +68,9 @@ def tile(grid: Grid, cell: Cell) -> Tile:
     if grid.progress_collapsed(cell):
         prices.append(f"{percent(cell.tally.progress_seen)} of progress seen")
     notes += [f"notice p99 {seconds(cell.tally.notice(99))}", *_delays_by_kind(cell)]
+    for way in ("send", "receive"):
+        if (delay := cell.tally.time(way, 99)) is not None:
+            notes.append(f"{way} p99 {seconds(delay)}")
     if cell.was_cut_off and cell.per_seed("recovery_s"):
         notes.append(f"recovery {cell.spread('recovery_s', seconds)}")
     if not (cell.was_cut_off and cell.per_seed("storm_rate")):
@@ -63,6 +78,20 @@ def tile(grid: Grid, cell: Cell) -> Tile:
     elif not cell.stormed:
         notes.append(rate)
     return Tile("costly" if prices else "good", first, prices + notes)
+
+
+def _swept_tile(grid: Grid, cell: SweptCell) -> Tile:
+    first, *notes = cell.findings()
+    if cell.standing == "went wrong":
+        wrong = (point for point in cell.points if point.standing == "went wrong")
+        planned = cell.verdict == "pass" and all(map(_as_planned, wrong))
+        return Tile("bad", first, notes + ["as expected: a control"] * planned)
+    counts = {
+        "storm": sum(point.stormed for point in cell.points),
+        "progress collapsed": sum(map(grid.progress_collapsed, cell.points)),
+    }
+    prices = [f"{name} at {counted(count, 'point')}" for name, count in counts.items() if count]
+    return Tile("costly" if prices else "good", first, prices)
 
 
 def _delays_by_kind(cell: Cell) -> list[str]:

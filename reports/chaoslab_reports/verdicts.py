@@ -34,7 +34,8 @@ def check(
 ) -> Check:
     """`metrics` and `operations` are those of the devices that the expectation is about."""
     found = metrics[expectation.metric]
-    if found is None or not operations:
+    no_messages = expectation.metric in _MESSAGE_HARMS and not metrics["messages"]
+    if found is None or not operations or no_messages:
         reason = f"expected {expectation}, but the run gave nothing to measure it on"
         return Check(expectation, found, "inconclusive", reason)
     target = len(operations) if expectation.value == "all" else expectation.value

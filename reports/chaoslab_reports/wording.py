@@ -25,6 +25,11 @@ def number(value: float | None) -> str:
     return f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
+def figure(value: float) -> str:
+    """With a digit more than `number`, to tell the ends of a narrow interval apart."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return NOT_APPLICABLE
@@ -50,6 +55,10 @@ def requests(mean: float | None) -> str:
 
 def kilobytes(size: float | None) -> str:
     return NOT_APPLICABLE if size is None else f"{number(size / 1000)} kB"
+
+
+def joules(energy: float | None) -> str:
+    return NOT_APPLICABLE if energy is None else f"{figure(energy)} J"
 
 
 def between(ends: Sequence[str]) -> str:

@@ -84,7 +84,10 @@ def test_a_control_is_known_by_its_expectations(expectation, control):
 def test_an_unclear_cell_is_named_and_supports_no_claim():
     grid = grid_of(good("a"), good("b", shown=50).add(LAG))
     assert list(findings.outcomes(grid))[-1].startswith("No claim is made for b in tunnel")
-    assert list(costs(grid)) == ["In tunnel, an operation took 1 request (5 kB) with a."]
+    assert list(costs(grid)) == [
+        "In tunnel, an operation took 1 request (5 kB) with a.",
+        "In tunnel, the median wait from tap to result was 11.0 s with a.",
+    ]
     assert notice_finding(grid.cells) == "a showed 99% of results within 1.0 s"
     assert requests_finding(list(grid.runs)) == "a peaked at 10 requests a second"
 

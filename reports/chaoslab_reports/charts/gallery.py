@@ -11,11 +11,13 @@ from chaoslab_reports.charts.outcomes import outcomes_chart
 from chaoslab_reports.charts.pens import pens_for
 from chaoslab_reports.charts.requests import requests_chart
 from chaoslab_reports.charts.sheet import Chart, house_style
+from chaoslab_reports.charts.sweep import sweep_chart
 from chaoslab_reports.charts.timeline import timeline_chart
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.history import Event
 from chaoslab_reports.run import Run
 from chaoslab_reports.story import Story, tell
+from chaoslab_reports.sweeps.sweep import Sweep
 
 
 class Gallery:
@@ -24,21 +26,31 @@ class Gallery:
     def __init__(
         self, grid: Grid, history_of: Callable[[Run], Sequence[Event]], unfinished: int
     ) -> None:
-        self.pens = pens_for(grid.strategies)
+        rows = ([cell.strategy for cell in row] for row in grid.rows.values())
+        self.pens = pens_for(grid.strategies, rows)
         self.example = _example(grid, history_of)
         self.charts: dict[str, Chart] = {}
+        self.of_sweep: dict[str, list[Chart]] = {}
         with house_style():
             self._add("outcomes", outcomes_chart(grid, unfinished) if grid.cells else None)
             self._add("harms", harms_chart(grid, self.pens))
-            for slug, row in zip(_slugs(list(grid.rows)), grid.rows.values(), strict=True):
+            for slug, row in zip(_slugs(list(grid.plain)), grid.plain.values(), strict=True):
                 self._add(f"notice-{slug}", notice_chart(row, self.pens))
                 self._add(f"requests-{slug}", requests_chart(row, self.pens))
+            self._add_sweeps(list(grid.sweeps.values()))
             if self.example:
                 run, story = self.example
                 self._add("timeline", timeline_chart(run, story, self.pens[run.start.strategy]))
 
     def of_kind(self, kind: str) -> list[Chart]:
         return [chart for name, chart in self.charts.items() if name.split("-")[0] == kind]
+
+    def _add_sweeps(self, sweeps: list[Sweep]) -> None:
+        for slug, sweep in zip(_slugs([each.stem for each in sweeps]), sweeps, strict=True):
+            charts = {metric: sweep_chart(sweep, metric, self.pens) for metric in sweep.readings}
+            self.of_sweep[sweep.name] = list(charts.values())
+            for metric, chart in charts.items():
+                self._add(f"sweep-{slug}-{metric.replace('_', '-')}", chart)
 
     def _add(self, name: str, chart: Chart | None) -> None:
         if chart:

@@ -26,7 +26,7 @@ _PHRASES = {
 
 
 def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
-    cells = [cell for cell in grid.cells if cell.standing != "unclear"]
+    cells = [cell for cell in grid.plain_cells if cell.standing != "unclear"]
     if not cells:
         return None
     rows = [
@@ -39,8 +39,10 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
     subtitle = "A case is one strategy in one scenario. Bars are 95% intervals."
     if len(rows) > _MOST_ROWS:
         subtitle += f" Only the {_MOST_ROWS} highest rates of {len(rows)} are drawn."
-    if len(cells) < len(grid.cells):
-        subtitle += f" Left out: {counted(len(grid.cells) - len(cells), 'unclear case')}."
+    if len(cells) < len(grid.plain_cells):
+        subtitle += f" Left out: {counted(len(grid.plain_cells) - len(cells), 'unclear case')}."
+    if grid.sweeps:
+        subtitle += " Sweeps have charts of their own."
     clean = Counter(cell.tally.size for cell in cells if cell.standing == "held up")
     rows[_MOST_ROWS:] = [
         (f"{counted(count, 'case')} that held up", "harmed", 0, size, _NO_STRATEGY)
@@ -61,7 +63,7 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
 
 
 def _name(cell: Cell) -> str:
-    undecided = cell.tally.outcomes["undecided"]
+    undecided = cell.tally.undecided
     return f"{cell.strategy} in {cell.scenario}" + f", with {undecided:,} undecided" * bool(
         undecided
     )

@@ -7,7 +7,7 @@ from chaoslab_reports.cell import Cell
 from chaoslab_reports.charts.sheet import INK, MARGIN, MUTED, Chart, Sheet, leading, measure, wrap
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.overview import provenance
-from chaoslab_reports.tiles import GLOSSARY, LOOKS, tile
+from chaoslab_reports.tiles import LOOKS, glossary, tile
 from chaoslab_reports.wording import interrupted
 
 _LABEL, _COLUMN, _GAP, _PAD = 2.3, 2.0, 0.06, 0.08
@@ -18,7 +18,9 @@ _Line = tuple[str, float, bool]  # text, size and whether it is bold
 def outcomes_chart(grid: Grid, unfinished: int) -> Chart:
     column = max(_COLUMN, 5.0 / grid.columns)
     width = 2 * MARGIN + _LABEL + column * grid.columns
-    subtitle = f"Did each job run once, and did the person see how it ended? {findings.HELD_UP}"
+    subtitle = (
+        f"Did each job run once, and did the person see how it ended? {findings.held_up(grid)}"
+    )
     sheet = Sheet(findings.headline(grid), subtitle, width, size=15)
     if unfinished:
         sheet.paragraph(interrupted(unfinished), size=10, bold=True, colour=LOOKS["bad"].fill)
@@ -27,7 +29,7 @@ def outcomes_chart(grid: Grid, unfinished: int) -> Chart:
         _row(sheet, grid, scenario, column)
     sheet.y += 0.08
     _key(sheet, grid)
-    notes = (GLOSSARY, findings.not_never(grid), findings.FORCED, provenance(grid))
+    notes = (glossary(grid), findings.not_never(grid), findings.FORCED, provenance(grid))
     sheet.paragraph(" ".join(filter(None, notes)), colour=MUTED, size=8.5)
     return sheet.finish()
 

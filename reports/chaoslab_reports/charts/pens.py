@@ -1,6 +1,6 @@
 """A strategy's colour, line and marker, the same in every chart of a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -21,6 +21,12 @@ class Pen:
     marker: str
 
 
-def pens_for(strategies: Sequence[str]) -> dict[str, Pen]:
-    pens = map(Pen, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
-    return dict(zip(strategies, pens, strict=False))
+def pens_for(strategies: Sequence[str], together: Iterable[Sequence[str]] = ()) -> dict[str, Pen]:
+    """Once the colours run out, strategies that are drawn `together` still get different ones."""
+    supply = map(Pen, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
+    groups, pens = list(together), dict[str, Pen]()
+    for name in strategies:
+        peers = (peer for group in groups if name in group for peer in group)
+        taken = {pens[peer].colour for peer in peers if peer in pens}
+        pens[name] = next(p for p in supply if p.colour not in taken or len(taken) == len(_COLOURS))
+    return pens

@@ -33,6 +33,7 @@ class Chart:
     title: str
     png: bytes
     svg: bytes
+    width: float  # in inches
 
 
 @contextmanager
@@ -116,7 +117,7 @@ class Sheet:
         # Fewer dots for a very tall sheet, which would otherwise take hundreds of megabytes.
         self.figure.savefig(png, format="png", dpi=min(150, 9000 / total))
         self.figure.savefig(svg, format="svg", metadata={"Date": None})
-        return Chart(printable(self.title), png.getvalue(), svg.getvalue())
+        return Chart(printable(self.title), png.getvalue(), svg.getvalue(), width)
 
 
 def leading(size: float = SIZE) -> float:

@@ -14,7 +14,7 @@ from chaoslab_reports.wording import interrupted
 
 def junit_xml(grid: Grid, unfinished: int, comparison: Comparison | None = None) -> bytes:
     document = JUnitXml("chaoslab")
-    for scenario, row in grid.rows.items():
+    for scenario, row in grid.unfolded.items():
         cases = [_case(scenario, run) for cell in row for run in cell.runs]
         document.add_testsuite(_suite(scenario, cases))
     if comparison:

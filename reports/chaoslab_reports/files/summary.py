@@ -1,10 +1,25 @@
 """summary.md: the results, short enough for a pull request."""
 
-from chaoslab_reports import findings
+from collections.abc import Iterable, Sequence
+
+from chaoslab_reports import findings, messages
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import markdown, markdown_block
-from chaoslab_reports.grid import Grid, run_name
-from chaoslab_reports.overview import COLUMNS, LEGEND, overview_row, timing_doubt, verdict_line
+from chaoslab_reports.grid import Grid
+from chaoslab_reports.overview import (
+    COLUMNS,
+    LEGEND,
+    overview_row,
+    standing_label,
+    timing_doubt,
+    verdict_label,
+    verdict_line,
+)
+from chaoslab_reports.problems import problems
+from chaoslab_reports.sweeps import digest
+from chaoslab_reports.sweeps.finding import finding
+from chaoslab_reports.sweeps.quantities import heading
+from chaoslab_reports.sweeps.sweep import Sweep
 from chaoslab_reports.wording import interrupted
 
 
@@ -17,15 +32,15 @@ def summary_md(grid: Grid, unfinished: int, comparison: Comparison | None = None
         blocks.append(f"**{markdown(comparison.headline)}**")
     if grid.cells:
         blocks.append(f"Finding: {markdown(findings.headline(grid))}.")
-    for verdict, heading in (("fail", "Violated"), ("inconclusive", "Inconclusive")):
-        runs = [run for run in grid.runs if run.verdict == verdict]
-        if runs:
-            blocks.append(f"### {heading}")
-        for run in runs:
-            blocks.append(f"Run {markdown(run_name(run))}:")
-            blocks.append("\n".join(f"- {markdown(reason)}" for reason in run.reasons))
-            if run.replay:
-                blocks.append(markdown_block(run.replay))
+    for verdict, title in (("fail", "Violated"), ("inconclusive", "Inconclusive")):
+        found = [problem for problem in problems(grid) if problem.run.verdict == verdict]
+        if found:
+            blocks.append(f"### {title}")
+        for problem in found:
+            blocks.append(f"Run {markdown(problem.name)}:")
+            blocks.append("\n".join(f"- {markdown(line)}" for line in problem.lines))
+            if problem.run.replay:
+                blocks.append(markdown_block(problem.run.replay))
     if comparison and comparison.noteworthy:
         blocks.append("### Against the baseline")
         for pair in comparison.noteworthy:
@@ -33,22 +48,49 @@ def summary_md(grid: Grid, unfinished: int, comparison: Comparison | None = None
             blocks.append("\n".join(f"- {markdown(line)}" for line in pair.lines))
             if pair.replay:
                 blocks.append(markdown_block(pair.replay))
+    if grid.plain:
+        blocks += ["### Scenario by strategy", _overview(grid)]
+    if rows := messages.two_way_rows(grid):
+        cells = (cell for row in rows.values() for cell in row)
+        figures = ((cell.scenario, cell.strategy, *messages.figures(cell)) for cell in cells)
+        headings = ("Scenario", "Strategy", *messages.COLUMNS)
+        blocks += ["### Messages", _table(headings, figures, messages.COLUMNS), messages.LEGEND]
+    for sweep in grid.sweeps.values():
+        blocks += _sweep(sweep)
     if grid.cells:
-        blocks += [
-            "### Scenario by strategy",
-            _table(grid),
-            f"{LEGEND} {findings.not_never(grid)} {timing_doubt(grid)}".strip(),
-        ]
+        blocks.append(f"{LEGEND} {findings.not_never(grid)} {timing_doubt(grid)}".strip())
     return ("\n\n".join(blocks) + "\n").encode()
 
 
-def _table(grid: Grid) -> str:
-    rows = [
-        ["Scenario", "Strategy", *COLUMNS],
-        ["---", "---", "---", "--:", "--:", "--:", "---"],
-        *(
-            [markdown(text) for text in (cell.scenario, cell.strategy, *overview_row(cell, ", "))]
-            for cell in grid.cells
-        ),
+def _overview(grid: Grid) -> str:
+    rows = ((cell.scenario, cell.strategy, *overview_row(cell, ", ")) for cell in grid.plain_cells)
+    return _table(("Scenario", "Strategy", *COLUMNS), rows, COLUMNS[1:-1])
+
+
+def _sweep(sweep: Sweep) -> list[str]:
+    said = [*digest.standings(sweep), *(f"{finding(sweep, metric)}." for metric in sweep.readings)]
+    names = [heading(metric) for metric in sweep.readings]
+    ranges = [digest.ranges(sweep, metric) for metric in sweep.readings]
+    rows = (
+        (c.strategy, standing_label(c, ", "), *(r[c.strategy] for r in ranges), verdict_label(c))
+        for c in sweep.cells
+    )
+    replay = sweep.cells[0].runs[0].replay
+    return [
+        f"### Sweep: {markdown(sweep.name)}",
+        markdown(f"{digest.extent(sweep)}. {digest.unmeasured(sweep)}".strip()),
+        "\n".join(f"- {markdown(sentence)}" for sentence in said),
+        _table(("Strategy", "Operations", *names, "Verdict"), rows, names),
+        "Figures are the least and the greatest over the points. report.html has the charts, and "
+        f"each point with its intervals and command{', such as:' if replay else '.'}",
+        *([markdown_block(replay)] if replay else []),
     ]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str]) -> str:
+    lines = [
+        headings,
+        ["--:" if name in right else "---" for name in headings],
+        *([markdown(text) for text in row] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

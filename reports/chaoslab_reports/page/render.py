@@ -6,14 +6,16 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from chaoslab_reports import findings, overview, wording
+from chaoslab_reports import findings, messages, overview, wording
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.charts.gallery import Gallery
 from chaoslab_reports.costs import costs
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.grid import Grid, run_name
 from chaoslab_reports.page import setting, tables
-from chaoslab_reports.tiles import GLOSSARY, LOOKS, tile
+from chaoslab_reports.problems import problems
+from chaoslab_reports.sweeps import digest, quantities
+from chaoslab_reports.tiles import LOOKS, glossary, tile
 
 
 def report_html(
@@ -28,7 +30,11 @@ def report_html(
             unfinished=unfinished,
             comparison=comparison,
             looks=LOOKS,
-            glossary=GLOSSARY,
+            glossary=glossary(grid),
+            problems=problems(grid),
+            digest=digest,
+            quantities=quantities,
+            messages=messages,
             costs=costs,
             findings=findings,
             overview=overview,

@@ -4,21 +4,48 @@ from collections import Counter, defaultdict
 
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
+from chaoslab_reports.sweeps.sweep import Sweep
 from chaoslab_reports.wording import listed
+
+_VARIES = "varies with the sweep; at the first point: "
+
+
+def stated(grid: Grid, scenario: str) -> list[tuple[str, list[str]]]:
+    """Each label with its values, the timed faults first."""
+    if scenario in grid.sweeps:
+        return _stated_throughout(grid.sweeps[scenario])
+    return list(_stated(grid.rows[scenario]).items())
+
+
+def _stated(row: list[Cell]) -> dict[str, list[str]]:
+    found = {"Timed faults": faults(row) or ["none"]}
+    for label, value in assumptions(row):
+        found.setdefault(label, []).append(value)
+    return found
+
+
+def _stated_throughout(sweep: Sweep) -> list[tuple[str, list[str]]]:
+    each = [_stated(list(row.values())) for row in sweep.points.values()]
+    found = []
+    for label in dict.fromkeys(label for point in each for label in point):
+        first, *rest = values = each[0].get(label, ["none"])
+        varies = any(point.get(label) != values for point in each)
+        found.append((label, [_VARIES * varies + first, *rest]))
+    return found
 
 
 def assumptions(row: list[Cell]) -> list[tuple[str, str]]:
     """The scenario's own, and those that every history states, unless it has said them."""
     start = row[0].runs[0].start
     kinds = Counter(start.devices)
-    stated = list(dict.fromkeys(pair for cell in row for pair in cell.runs[0].start.assumptions))
+    given = list(dict.fromkeys(pair for cell in row for pair in cell.runs[0].start.assumptions))
     always = {
         "Devices": listed(f"{count:,} {kind}" for kind, count in sorted(kinds.items())) or "none",
         "Duration": f"{start.duration:,g} s",
         "Patience": f"{start.patience:,g} s",
     }
-    labels = {label.lower() for label, _ in stated}
-    return [pair for pair in always.items() if pair[0].lower() not in labels] + stated
+    labels = {label.lower() for label, _ in given}
+    return [pair for pair in always.items() if pair[0].lower() not in labels] + given
 
 
 def faults(row: list[Cell]) -> list[str]:
@@ -38,7 +65,8 @@ def descriptions(grid: Grid, strategy: str) -> list[str]:
     scenarios = defaultdict[str, list[str]](list)
     for cell in grid.cells:
         if cell.strategy == strategy:
-            scenarios[cell.runs[0].start.strategy_description].append(cell.scenario)
+            first, *others = dict.fromkeys(run.start.strategy_description for run in cell.runs)
+            scenarios[_VARIES * bool(others) + first].append(cell.scenario)
     if len(scenarios) == 1:
         return list(scenarios)
     return [f"In {listed(where)}: {text}" for text, where in scenarios.items()]

@@ -1,30 +1,49 @@
-"""The page's tables of figures: a row for each cell, and for web and mobile where they differ."""
+"""The page's tables of figures: a row for each cell, and for web and mobile where they differ.
 
-from collections.abc import Iterator
+A column that no run has anything for is left out.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.confidence import bound
 from chaoslab_reports.expectations import METRIC_UNITS
+from chaoslab_reports.grid import Grid
 from chaoslab_reports.measures import Metrics
 from chaoslab_reports.run import Run
 from chaoslab_reports.tally import Tally
-from chaoslab_reports.wording import NOT_APPLICABLE, kilobytes, number, percent, seconds
+from chaoslab_reports.wording import NOT_APPLICABLE, joules, kilobytes, number, percent, seconds
 
-COUNT_HEADINGS = ("Shown", "Missed", "Duplicated", "Wrong, lost or refused", "Undecided")
-COST_HEADINGS = (
-    "Notice p50",
-    "Notice p99",
-    "Progress seen",
-    "Requests per operation",
-    "Data per operation",
-    "Peak requests a second",
-    "Peak connections",
-    "Storm rate",
-    "Overload",
-    "Recovery",
-)
-METRICS = tuple(METRIC_UNITS)
+_COUNTS: dict[str, Callable[[Tally], int]] = {
+    "Shown": lambda tally: tally.outcomes["shown"],
+    "Missed": lambda tally: tally.outcomes["missed"],
+    "Duplicated": lambda tally: tally.duplicated,
+    "Wrong, lost or refused": lambda t: sum(t.outcomes[o] for o in ("wrong", "lost", "refused")),
+    "Garbled": lambda tally: tally.garbled,
+    "Overdue": lambda tally: tally.overdue,
+    "Undecided": lambda tally: tally.undecided,
+}
+_COSTS: dict[str, Callable[[Cell], str]] = {
+    "Wait p50": lambda cell: seconds(cell.tally.time("wait", 50)),
+    "Wait p99": lambda cell: seconds(cell.tally.time("wait", 99)),
+    "Notice p50": lambda cell: seconds(cell.tally.notice(50)),
+    "Notice p99": lambda cell: seconds(cell.tally.notice(99)),
+    "Progress seen": lambda cell: percent(cell.tally.progress_seen),
+    "Requests per operation": lambda cell: number(cell.requests_per_operation),
+    "Connections per operation": lambda cell: number(cell.connections_per_operation),
+    "Data per operation": lambda cell: kilobytes(cell.bytes_per_operation),
+    "Energy per operation (model)": lambda cell: joules(cell.joules_per_operation),
+    "Peak requests a second": lambda cell: cell.spread("peak_rps", number),
+    "Peak connections": lambda cell: cell.spread("peak_connections", number),
+    "Storm rate": lambda cell: cell.spread("storm_rate", number),
+    "Overload": lambda cell: (
+        cell.spread("overload_s", lambda time: f"{number(time)} s")
+        if cell.runs[0].start.capacity
+        else NOT_APPLICABLE
+    ),
+    "Recovery": lambda cell: cell.spread("recovery_s", seconds),
+}
 
 
 @dataclass(frozen=True)
@@ -34,52 +53,58 @@ class Count:
     alarming: bool
 
 
-def counts(cell: Cell) -> Iterator[tuple[str, list[Count]]]:
+def count_headings(grid: Grid) -> list[str]:
+    applies = {
+        "Garbled": any(cell.runs[0].start.two_way for cell in grid.plain_cells),
+        "Overdue": any(cell.tally.overdue for cell in grid.plain_cells),
+    }
+    return [heading for heading in _COUNTS if applies.get(heading, True)]
+
+
+def counts(cell: Cell, headings: list[str]) -> Iterator[tuple[str, list[Count]]]:
     """Rows, each with the kind of device that it is limited to, if any."""
-    yield "", _counts(cell, cell.tally)
+    yield "", [_count(cell, cell.tally, heading) for heading in headings]
     if cell.kinds_differ:
-        yield from ((kind, _counts(cell, tally)) for kind, tally in cell.by_kind.items())
+        for kind, tally in cell.by_kind.items():
+            yield kind, [_count(cell, tally, heading) for heading in headings]
 
 
-def costs(cell: Cell) -> tuple[str, ...]:
-    capacity = cell.runs[0].start.capacity
-    return (
-        seconds(cell.tally.notice(50)),
-        seconds(cell.tally.notice(99)),
-        percent(cell.tally.progress_seen),
-        number(cell.requests_per_operation),
-        kilobytes(cell.bytes_per_operation),
-        cell.spread("peak_rps", number),
-        cell.spread("peak_connections", number),
-        cell.spread("storm_rate", number),
-        cell.spread("overload_s", lambda time: f"{number(time)} s") if capacity else NOT_APPLICABLE,
-        cell.spread("recovery_s", seconds),
-    )
+def cost_headings(grid: Grid) -> list[str]:
+    cells = grid.plain_cells
+    return [name for name, cost in _COSTS.items() if any(cost(c) != NOT_APPLICABLE for c in cells)]
 
 
-def metrics(run: Run) -> Iterator[tuple[str, list[str]]]:
-    yield "all", _metrics(run.metrics)
+def costs(cell: Cell, headings: list[str]) -> list[str]:
+    return [_COSTS[heading](cell) for heading in headings]
+
+
+def metric_headings(grid: Grid) -> dict[str, str]:
+    runs = [run for cell in grid.plain_cells for run in cell.runs]
+    names = (name for name in METRIC_UNITS if any(run.metrics[name] is not None for run in runs))
+    return {name: f"{name} (model)" if name == "radio_joules" else name for name in names}
+
+
+def metrics(run: Run, names: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
+    yield "all", _metrics(run.metrics, names)
     if len(run.metrics_by_kind) > 1:
-        yield from ((kind, _metrics(found)) for kind, found in run.metrics_by_kind.items())
+        yield from ((kind, _metrics(found, names)) for kind, found in run.metrics_by_kind.items())
 
 
-def _metrics(found: Metrics) -> list[str]:
+def _metrics(found: Metrics, names: dict[str, str]) -> list[str]:
     words = {"count": number, "number": number, "seconds": seconds, "share": percent}
-    return [words[unit](found[name]) for name, unit in METRIC_UNITS.items()]
+    return [words[METRIC_UNITS[name]](found[name]) for name in names]
 
 
-def _counts(cell: Cell, tally: Tally) -> list[Count]:
-    outcomes = tally.outcomes
-    others = outcomes["wrong"] + outcomes["lost"] + outcomes["refused"]
+def _count(cell: Cell, tally: Tally, heading: str) -> Count:
+    count = _COUNTS[heading](tally)
+    if heading == "Undecided":
+        return Count(f"{count:,}", "", count > 0)
+    if heading == "Garbled" and not cell.runs[0].start.two_way:
+        return Count(NOT_APPLICABLE, "", False)
     # Undecided operations could still fall either way, so a bound would promise too much.
-    bounded = cell.standing != "unclear" and not outcomes["undecided"]
-
-    def counted(count: int, alarming: bool) -> Count:
-        text = f"{count:,} of {tally.size:,}"
-        return Count(text, bound(count, tally.size) if bounded else "", alarming and count > 0)
-
-    return [
-        counted(outcomes["shown"], False),
-        *(counted(count, True) for count in (outcomes["missed"], tally.duplicated, others)),
-        Count(f"{outcomes['undecided']:,}", "", outcomes["undecided"] > 0),
-    ]
+    open_ones = tally.undecided if heading == "Overdue" else tally.outcomes["undecided"]
+    bounded = cell.standing != "unclear" and not open_ones
+    text = f"{count:,} of {tally.size:,}"
+    return Count(
+        text, bound(count, tally.size) if bounded else "", heading != "Shown" and count > 0
+    )
