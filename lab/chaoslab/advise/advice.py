@@ -45,8 +45,8 @@ def usual_advice(workload: Workload) -> Advice:
     is_plain = not workload.message_every and not workload.progress and workload.steps == 1
     if is_plain and workload.job.high + workload.link.rtt < FAST_S:
         rule = (
-            f"stay synchronous when p99 is under about {write_time(FAST_S)} "
-            "(read here as the longest job plus one round trip)"
+            f"stay synchronous when p99 is under about {write_time(FAST_S)} on a bad mobile link "
+            "(read here as the longest job plus one round trip of this network)"
         )
         return Advice("sync", "one request, held until the job ends", rule, remarks)
     by_post = ", with the app's messages by POST" if workload.up_every else ""

@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 
 from chaoslab.advise import sizing
 from chaoslab.advise.advice import STRATEGIES
+from chaoslab.advise.faults import (
+    BACK_AFTER_S,
+    STAYS_S,
+    absence,
+    absence_note,
+    network_fault_notes,
+    with_network_faults,
+)
 from chaoslab.advise.workload import Workload
-from chaoslab.plan import make_plan
-from chaoslab.scenario.model import Devices, Fault, FaultKind, Job, Messages, Range, Scenario
+from chaoslab.scenario.model import Devices, Job, Messages, Range, Scenario
 from chaoslab.scenario.times import write_range, write_time
-from chaoslab_reports.wording import percent
 
 # Time for a slow submit, and then for patience to run out, so that every operation is decided.
 _AFTER_THE_JOB_S = 180.0
-_STAYS_S = 2.0
-_BACK_AFTER_S = 60.0
 _SPREAD = 0.1
 NO_MESSAGE_UP_S = 7 * 86_400.0
 
@@ -45,19 +49,26 @@ def draft_scenario(
     if job != full:
         notes = [
             f"To keep the run short, jobs of {write_range(job)} with the same message rate stand "
-            f"in for yours. Harms and costs are for those, and not for {write_range(workload.job)}."
+            f"in for yours. Harms and costs are for those, not for {write_range(workload.job)}. "
+            "What happens once, such as a handshake or a fallback, weighs more in them."
         ]
     count = sizing.device_count(scenario, devices)
     scenario = replace(scenario, devices=replace(scenario.devices, count=count))
     if workload.waits:
-        scenario = _with_network_faults(scenario, workload, seed)
-        notes += _fault_notes(scenario, workload)
+        scenario = with_network_faults(scenario, workload, seed)
+        notes += network_fault_notes(scenario, workload, seed)
     else:
-        notes.append(_absence_note(scenario.faults[0]))
+        notes.append(absence_note(scenario.faults[0]))
     if events := scenario.job.progress_events * (not scenario.job.progress_every):
         notes.append(f"Progress events in each job: {events}.")
     if workload.proxy.buffering == "nginx":
         notes.append("The server sends X-Accel-Buffering: no, and does not compress its streams.")
+    beat = scenario.server.heartbeat
+    if (idle := workload.proxy.idle_timeout) and idle <= beat:
+        notes.append(
+            f"Heartbeats and long polls wait {write_time(beat)}, so the proxy cuts quiet streams. "
+            "To try shorter ones, set `heartbeat` and `long_poll_hold` under [server] in the file."
+        )
     return Draft(scenario, tuple(notes), shortened=job != full)
 
 
@@ -66,8 +77,8 @@ def _scaled(job: Range, factor: float) -> Range:
 
 
 def _scenario(workload: Workload, compare: tuple[str, ...], job: Range) -> Scenario:
-    faults = () if workload.waits else (_absence(workload, job),)
-    away = _STAYS_S + _BACK_AFTER_S if faults else 0
+    faults = () if workload.waits else (absence(workload, job),)
+    away = STAYS_S + BACK_AFTER_S if faults else 0
     # Only a two-way run follows each message, so one whose person never writes measures "down".
     up_every = workload.up_every or (NO_MESSAGE_UP_S if workload.down_every else None)
     return Scenario(
@@ -94,57 +105,3 @@ def _job(workload: Workload, job: Range) -> Job:
         return Job(job, progress_events=0)
     # Nobody reads a progress bar that moves more than once a second.
     return Job(job, progress_events=min(Job.progress_events, int(sum(job) / 2)))
-
-
-def _absence(workload: Workload, job: Range) -> Fault:
-    # It must leave before even a short job ends, or there would be nothing to come back for.
-    stays, away = min(_STAYS_S, round(job.low / 4, 3)), job.high + _BACK_AFTER_S
-    kind: FaultKind = "suspend" if workload.app == "mobile" else "kill"
-    return Fault(kind, Range(stays, stays), Range(away, away), after="accepted")
-
-
-def _absence_note(fault: Fault) -> str:
-    assert fault.lasts
-    leaves = "The app is suspended" if fault.kind == "suspend" else "The tab is closed"
-    return (
-        f"{leaves} {write_range(fault.at)} after its job is accepted, and is back "
-        f"{write_range(fault.lasts)} later, when the job is over. If it came back sooner, "
-        "on-return would not learn the end until its next return."
-    )
-
-
-def _with_network_faults(scenario: Scenario, workload: Workload, seed: int) -> Scenario:
-    """Each hits the share of devices that would meet it during a job, at its assumed rate."""
-    longest, count = scenario.job.duration.high, scenario.devices.count
-    faults = []
-    for kind, gap in workload.preset.mean_gaps.items():
-        share = round(1 - math.exp(-longest / gap), 4)
-        if round(share * count):
-            faults.append(Fault(kind, Range(0.0, longest), share=share, after="tap"))
-    while True:
-        scenario = replace(scenario, faults=tuple(faults))
-        met = {
-            hit.index
-            for device in make_plan(scenario, seed).devices
-            for hit in device.faults
-            if hit.at < device.operations[0].job_duration
-        }
-        if len(met) == len(faults):
-            return scenario
-        # One that met no job would make every run inconclusive.
-        faults = [fault for index, fault in enumerate(faults) if index in met]
-
-
-def _fault_notes(scenario: Scenario, workload: Workload) -> list[str]:
-    count = scenario.devices.count
-    hit = {fault.kind: fault.share for fault in scenario.faults}
-    return [
-        f"A {kind} about every {write_time(gap)}: "
-        + (
-            f"{percent(hit[kind])} of devices get one, "
-            f"here {round(hit[kind] * count):,} of {count:,}."
-            if kind in hit
-            else "too rare to meet a job in this sample, so it is not tested."
-        )
-        for kind, gap in workload.preset.mean_gaps.items()
-    ]

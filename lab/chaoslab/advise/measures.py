@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from chaoslab.advise.workload import Workload
@@ -10,11 +10,13 @@ from chaoslab_reports.confidence import interval
 from chaoslab_reports.estimates import Estimate, estimate
 from chaoslab_reports.run import Run
 from chaoslab_reports.tally import Tally
+from chaoslab_reports.times import PERCENTILES, sample_of
 from chaoslab_reports.wording import kilobytes, number, percent, seconds
 
 HARMED = "harmed"
 MARGIN = 0.1  # of the larger figure
 LEAST_TIME_S = 0.1
+_MESSAGE_TAILS = ("send_p99_s", "receive_p99_s")
 _SHORT_JOB_S = 10.0  # in a longer one, the job's own spread hides what the pattern adds to the wait
 
 
@@ -36,6 +38,8 @@ class Measure:
     more_is_better: bool = False
 
     def of(self, run: Run) -> Estimate | None:
+        if self.metric in _MESSAGE_TAILS:
+            return _tail(self.metric, run)
         if self.metric != HARMED:
             return estimate(self.metric, [run])
         tally = Tally(run.operations)
@@ -79,6 +83,16 @@ def measures_for(workload: Workload) -> list[Measure]:
     if workload.preset.cellular:  # the model is of an LTE radio
         measures.append(Measure("radio_joules", "energy (model)", Rank.COST, _joules))
     return measures
+
+
+def _tail(metric: str, run: Run) -> Estimate | None:
+    """One stalled device can hold over 1% of the messages, so the bound must stand without it."""
+    if (found := estimate(metric, [run])) is None:
+        return None
+    kind = PERCENTILES[metric][0]
+    by_worst = sorted(run.operations, key=lambda each: max(sample_of(kind, [each]), default=0.0))
+    rest = estimate(metric, [replace(run, operations=by_worst[:-1])])
+    return found._replace(low=min(found.low, rest.low if rest else 0.0))
 
 
 def _times(kind: str, label: str) -> list[Measure]:

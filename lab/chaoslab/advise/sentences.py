@@ -1,5 +1,6 @@
 """What `advise` says, before the runs and after."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from chaoslab.advise.advice import FAST_S, Advice
@@ -67,12 +68,14 @@ def caution_lines(verdict: Verdict, runs: Mapping[str, Run]) -> Iterator[str]:
         )
 
 
-def premise_lines(advice: Advice, run: Run) -> Iterator[str]:
+def premise_lines(verdict: Verdict, run: Run) -> Iterator[str]:
     """The rule for staying synchronous names a figure that only the run can give."""
-    if advice.strategy == "sync" and (p99 := run.metrics["wait_p99_s"]) and p99 >= FAST_S:
+    if verdict.pick == "sync" and (p99 := run.metrics["wait_p99_s"]) and p99 >= FAST_S:
+        default = next(rival for rival in verdict.rivals if rival.name == "default")
         yield (
-            f"The p99 wait with sync was {seconds(p99)}, and the rule asks for under "
-            f"{write_time(FAST_S)}. By that figure, the advice would not stay synchronous."
+            f"With handshakes and retransmissions, the p99 wait of sync was {seconds(p99)}. Held "
+            f"strictly to its {write_time(FAST_S)}, the advice would pick default instead, which "
+            f"was {default.standing} here."
         )
 
 
@@ -80,10 +83,9 @@ def _headline(verdict: Verdict) -> str:
     pick = verdict.pick
     if verdict.agreement == "differs":
         if better := verdict.having("better"):
-            wins = [f"{rival.name} beats {pick} on {_labels(rival)}" for rival in better]
-            return f"The measurement differs from the advice: {'; '.join(wins)}."
-        trades = [f"{r.name} is ahead on {_labels(r)}" for r in verdict.having("a trade-off")]
-        return f"The measurement differs from the advice in part: {'; '.join(trades)}."
+            return f"The measurement differs from the advice: {pick} loses to {_leads(better)}."
+        leads = _leads(verdict.having("a trade-off"))
+        return f"The measurement differs from the advice in part: {pick} is behind {leads}."
     level = listed(rival.name for rival in verdict.having("level"))
     if verdict.agreement == "agrees":
         ties = f" It is level with {level}." if level else ""
@@ -91,8 +93,11 @@ def _headline(verdict: Verdict) -> str:
     return f"The measurement cannot tell {pick} apart from {level}."
 
 
-def _labels(rival: Rival) -> str:
-    return listed(each.measure.label for each in rival.deciding_gains)
+def _leads(rivals: Sequence[Rival]) -> str:
+    alike = defaultdict[str, list[str]](list)
+    for rival in rivals:
+        alike[listed(each.measure.label for each in rival.deciding_gains)].append(rival.name)
+    return "; ".join(f"{listed(names)} on {labels}" for labels, names in alike.items())
 
 
 def _against(rival: Rival, pick: str) -> str:

@@ -17,6 +17,7 @@ from chaoslab.scenario.times import read_time
 from chaoslab_reports.expectations import DeviceKind
 
 LONGEST_JOB = 86_400.0
+LONGEST_WAIT = 43_200.0
 MOST_MESSAGES = 50  # a second
 MOST_LOSS = 0.45  # the link was measured against real TCP up to here
 LONGEST_RTT = 2.0
@@ -111,6 +112,8 @@ def read_workload(typed: Typed) -> Workload:
 def _check(workload: Workload, typed: Typed) -> None:
     """An option that could have no effect is refused, or it would seem to have been tested."""
     every = workload.message_every
+    if workload.waits and workload.job.high > LONGEST_WAIT:
+        raise UsageError("--job: expected at most 12 h while a person waits. Add --waits no.")
     if typed.direction is not None and not every:
         raise UsageError("--direction: it needs a rate. Add one, such as --messages 2/s.")
     if not workload.waits and (every or workload.progress):

@@ -79,7 +79,7 @@ def _show_results(workload: Workload, advice: Advice, draft: Draft, played: Sequ
         return 3
     verdict = judge(advice.strategy, figures)
     _say(sentences.verdict_lines(verdict))
-    premise = sentences.premise_lines(advice, runs[advice.strategy])
+    premise = sentences.premise_lines(verdict, runs[advice.strategy])
     _say([*premise, *sentences.caution_lines(verdict, runs), sentences.RULE])
     return 0
 
