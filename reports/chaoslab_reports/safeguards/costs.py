@@ -29,6 +29,7 @@ class Costs:
         # Only faults that every transport has a sound run of, or the means would not compare.
         rows = [b.all_on for b in grid.blocks if all(run and is_sound(run) for run in b.all_on)]
         self.faults = len(rows)
+        self._jobs = dict(grid.runs[0].start.assumptions).get("Jobs")
         self.by_metric = {
             metric: [
                 Cost(_mean([calm], metric), _mean([row[column] for row in rows], metric))
@@ -39,11 +40,12 @@ class Costs:
 
     @property
     def caption(self) -> str:
+        jobs = f"Jobs: {self._jobs}. " if self._jobs else ""
         return (
             "Per operation, with every safeguard on: calm, then the mean over "
-            f"{counted(self.faults, 'fault')}. Energy is a model of an LTE radio: no phone was "
-            "measured. Costs run on after the result, while idle and dead connections close. "
-            "A sync app shows no progress."
+            f"{counted(self.faults, 'fault')}. {jobs}Energy is a model of an LTE radio: no "
+            "phone was measured. Costs run on after the result, while idle and dead connections "
+            "close. A sync app shows no progress."
         )
 
     def rows(self) -> dict[str, list[str]]:

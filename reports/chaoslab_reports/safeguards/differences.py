@@ -3,6 +3,7 @@
 The two runs meet the same plan, so each operation is compared with its own twin.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
@@ -16,6 +17,7 @@ Measure = Literal["time", "requests", "bytes"]
 
 # Stricter than the usual 5%, since a grid makes hundreds of comparisons.
 CHANCE = 0.01
+FEWEST = math.ceil(math.log2(2 / CHANCE))  # operations, for even a unanimous change to be clear
 LEAST_S = 1.0
 LEAST_SHARE = 0.2  # of the requests or bytes with every safeguard on
 

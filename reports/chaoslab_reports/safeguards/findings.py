@@ -24,7 +24,7 @@ def headline(grid: SafeguardGrid) -> str:
         for takers in sorted(by_takers, key=len, reverse=True)
     ]
     found = "; ".join(clauses) or "no safeguard was shown to be needed"
-    scope = f"under {counted(len(grid.blocks), 'fault')}"
+    scope = f"across {counted(len(grid.blocks), 'fault')}"
     return f"{'So far, ' if grid.unfinished else ''}{scope}, {found}".capitalize()
 
 
@@ -35,7 +35,7 @@ def findings(grid: SafeguardGrid) -> dict[str, str]:
 
 def cost_headline(costs: Costs) -> str:
     clauses = []
-    for metric, unit in (("requests", "requests"), ("radio_joules", "J of modelled radio energy")):
+    for metric, unit in (("requests", ""), ("radio_joules", " J")):
         calm = zip(costs.by_metric[metric], costs.transports, strict=True)
         known = sorted((cost.calm, name) for cost, name in calm if cost.calm is not None)
         if not known:
@@ -45,8 +45,11 @@ def cost_headline(costs: Costs) -> str:
             text: listed(name for value, name in known if amount(value) == text)
             for text in (amount(known[0][0]), amount(known[-1][0]))
         }
-        clauses.append(" to ".join(f"{text} ({who})" for text, who in ends.items()) + f" {unit}")
-    return f"With no fault, an operation takes {', and '.join(clauses)}"
+        clauses.append(" to ".join(f"{text}{unit} ({who})" for text, who in ends.items()))
+    requests, energy = clauses
+    return (
+        f"With no fault, requests per operation are {requests}; modelled radio energy is {energy}"
+    )
 
 
 def _who(grid: SafeguardGrid, names: Sequence[str], verb: str) -> str:

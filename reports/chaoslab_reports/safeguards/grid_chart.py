@@ -1,5 +1,7 @@
 """Which safeguard does each transport need? The answer, then the fault-by-fault evidence."""
 
+import re
+
 from matplotlib.patches import Rectangle
 
 from chaoslab_reports.charts.sheet import ALARM, MARGIN, MUTED, Chart, Sheet, leading, wrap
@@ -50,7 +52,7 @@ def _block(sheet: Sheet, name: str, description: str, rows: Rows, column: float)
     )
     for heading, labels in rows.items():
         sheet.write([heading], MARGIN + _FAULT, sheet.y + _PAD)
-        texts = [wrap(label.text, column - _GAP - 2 * _PAD, 8.5) for label in labels]
+        texts = [wrap(_tied(label.text), column - _GAP - 2 * _PAD, 8.5) for label in labels]
         height = max(map(len, texts)) * leading(8.5) + 2 * _PAD
         for index, (label, lines) in enumerate(zip(labels, texts, strict=True)):
             x, (fill, ink) = _LEFT + index * column, COLOURS[label.tone]
@@ -59,3 +61,8 @@ def _block(sheet: Sheet, name: str, description: str, rows: Rows, column: float)
             sheet.write(lines, x + _PAD, sheet.y + _PAD, size=8.5, colour=ink)
         sheet.y += height + _GAP
     sheet.y = max(sheet.y, bottom) + 0.1
+
+
+def _tied(text: str) -> str:
+    """A count stays on one line with its word."""
+    return re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", text)

@@ -1,5 +1,6 @@
 """What each cell says, in the terminal, the chart, the page and the Markdown alike."""
 
+import math
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
@@ -8,9 +9,10 @@ from chaoslab_reports.run import Run
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS, applies
 from chaoslab_reports.safeguards.effect import Answer, Effect, is_sound
 from chaoslab_reports.safeguards.grid import Block, SafeguardGrid
+from chaoslab_reports.sampling import ratio_reach
 from chaoslab_reports.tally import Tally
 from chaoslab_reports.tiles import LOOKS
-from chaoslab_reports.wording import listed, number
+from chaoslab_reports.wording import listed
 
 Tone = Literal["needed", "saves", "unclear", "held", "plain", "absent"]
 
@@ -71,7 +73,11 @@ def _all_on(run: Run | None) -> Label:
         return Label("unclear", "inconclusive", run)
     if harms(run):
         return Label("unclear", f"went wrong: {harms(run)}", run)
-    return Label("held", f"ok, {number(fmean(each.wait_s for each in run.operations))} s", run)
+    waits = [operation.wait_s for operation in run.operations]
+    # Without its interval, a few unlucky devices on a lossy link would seem to rank the transports.
+    reach = ratio_reach([(wait, 1) for wait in waits])
+    margin = f"\N{PLUS-MINUS SIGN}{math.ceil(reach)}" if math.isfinite(reach) else ""
+    return Label("held", f"ok, {fmean(waits):.0f}{margin} s", run)
 
 
 def _without(effect: Effect) -> Label:
@@ -104,8 +110,9 @@ def _summary(grid: SafeguardGrid, safeguard: str, transport: str) -> Label:
     doubt = f"; {len(unclear)} unclear" if unclear else ""
     effects = [effect for _, effect in grid.across_faults(safeguard, transport)]
     changes = [difference for effect in effects for difference in effect.differences]
-    if saved := sorted({each.measure for each in changes if each.change > 0}, reverse=True):
-        return Label("saves", f"saves {listed(saved)}{doubt}")
-    if spent := sorted({each.measure for each in changes}, reverse=True):
-        return Label("plain", f"costs {listed(spent)}{doubt}")
-    return Label("plain", f"no difference{doubt}")
+    saved = sorted({each.measure for each in changes if each.change > 0}, reverse=True)
+    spent = sorted({each.measure for each in changes if each.change < 0}, reverse=True)
+    words = [
+        f"{verb} {listed(what)}" for verb, what in (("saves", saved), ("costs", spent)) if what
+    ]
+    return Label("saves" if saved else "plain", f"{', '.join(words) or 'no difference'}{doubt}")

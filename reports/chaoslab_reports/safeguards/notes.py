@@ -2,7 +2,7 @@
 
 from chaoslab_reports.confidence import bound
 from chaoslab_reports.safeguards.catalog import FAULT_KINDS, TRANSPORTS
-from chaoslab_reports.safeguards.differences import LEAST_S, LEAST_SHARE
+from chaoslab_reports.safeguards.differences import FEWEST, LEAST_S, LEAST_SHARE
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.wording import counted, percent
 
@@ -18,7 +18,8 @@ def legend(grid: SafeguardGrid) -> list[str]:
         "inconclusive": "inconclusive: a run missed its fault, or ended too soon to tell.",
     }
     return [
-        "ok: nobody was harmed; the time is the mean from tap to result, in the foreground.",
+        "ok: nobody was harmed. The time is the mean from tap to result, in the foreground, with "
+        "its 95% interval.",
         f"needed: harm without it and none with it, in operations out of {grid.devices:,}. "
         "Duplicated: the job ran twice or more. Missed: its end was not shown in time. Wrong: the "
         "app said that it failed, and it did not. Refused: no job, and the app said so.",
@@ -32,7 +33,9 @@ def legend(grid: SafeguardGrid) -> list[str]:
 
 
 def limits(grid: SafeguardGrid) -> list[str]:
+    blind = f"With fewer than {FEWEST} devices, no change in time or load can show, however large."
     return [
+        *([blind] if grid.devices < FEWEST else []),
         f"Each cell has {counted(grid.devices, 'operation')}, so one with no harm could hide a "
         f"rate of {bound(0, grid.devices)} (95% bound).",
         "Faults are forced and timed to bite: the counts say what happens if, and not how often.",

@@ -1,0 +1,128 @@
+"""`chaoslab safeguards`: its scenarios, and the command as a user meets it."""
+
+import html
+import re
+import shlex
+from dataclasses import replace
+from typing import get_args
+
+import pytest
+
+from chaoslab.errors import UsageError
+from chaoslab.run_folder import RunFolder
+from chaoslab.safeguards.runs import SWITCHED_OFF, select_trials
+from chaoslab.safeguards.situations import SITUATIONS
+from chaoslab.scenario.model import FaultKind
+from chaoslab.sim.engine import simulate
+from chaoslab_clients.strategy import Strategy
+from chaoslab_reports import history
+from chaoslab_reports.run import assess
+from chaoslab_reports.safeguards.catalog import FAULT_KINDS, SAFEGUARDS, TRANSPORTS, applies
+from lab_runs import chaoslab
+
+
+def all_on(transport):
+    specs = select_trials([transport], [], devices=2, seed=1)
+    return [spec for spec in specs if spec.trial.without is None and spec.scenario.faults]
+
+
+def test_every_kind_of_fault_is_in_the_grid():
+    assert {situation.kind for situation in SITUATIONS} == set(get_args(FaultKind))
+    assert len(get_args(FaultKind)) == FAULT_KINDS
+
+
+def test_each_run_differs_from_all_on_in_one_switch():
+    assert list(SWITCHED_OFF) == list(SAFEGUARDS)
+    for spec in select_trials([], ["kill"], devices=1, seed=1):
+        full = vars(Strategy(transport=spec.trial.transport))
+        changed = [key for key, value in vars(spec.strategy).items() if value != full[key]]
+        assert changed == list(SWITCHED_OFF.get(spec.trial.without, ()))
+
+
+def test_each_fault_meets_every_operation_at_the_moment_that_it_is_named_for():
+    for spec in all_on("sse"):
+        events = simulate(spec)
+        run = assess(events)
+        assert run.verdict == "none"
+        accepted = {e.operation: e.at for e in events if isinstance(e, history.Accepted)}
+        for operation in run.operations:
+            (window,) = (w for w in run.fault_windows if w.began.device in (None, operation.device))
+            began, done = window.began.at, operation.server_done_at
+            assert {
+                "submit": began < accepted[operation.id] and operation.submitted_at <= window.end,
+                "wait": accepted[operation.id] < began <= window.end < done,
+                "end": accepted[operation.id] < began < done < window.end,
+            }[spec.scenario.name.rpartition("-")[2]], spec.scenario.name
+
+
+@pytest.mark.parametrize("transport", [t for t in TRANSPORTS if not applies("watchdog", t)])
+def test_a_switch_that_does_not_apply_changes_no_event(transport):
+    assert [name for name in SAFEGUARDS if not applies(name, transport)] == ["watchdog", "resume"]
+    for spec in all_on(transport):
+        off = {spec.strategy_name: replace(spec.strategy, watchdog=None, resume=False)}
+        twin = replace(spec, scenario=replace(spec.scenario, strategies=off))
+        assert simulate(twin)[1:] == simulate(spec)[1:]
+
+
+@pytest.mark.parametrize(
+    ("transports", "faults", "devices", "said"),
+    [
+        (["websockets"], [], 1, '--transport: .*Did you mean "websocket"'),
+        ([], ["flood"], 1, "--fault: found 'flood', expected one of network, nat-drop"),
+        ([], [], 0, "--devices"),
+    ],
+)
+def test_a_mistake_names_its_option(transports, faults, devices, said):
+    with pytest.raises(UsageError, match=said):
+        select_trials(transports, faults, devices=devices, seed=1)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """The folder is moved after the run, to a name that a shell would split."""
+    home = tmp_path_factory.mktemp("safeguards")
+    options = "--transport SSE --transport sync --fault nat_drop --devices 4 --seed 3 --out first"
+    done = chaoslab("safeguards", *options.split(), cwd=home)
+    assert done.returncode == 0, done.stderr
+    return done, (home / "first").rename(home / "my grid")
+
+
+def test_it_tells_the_transports_apart(made):
+    done, out = made
+    text = (out / "safeguards.md").read_text()
+    wait = text[text.index("| nat-drop-wait") :]
+    assert "| no key | no difference | **needed: 4 duplicated** |" in wait
+    assert "| no watchdog | **needed: 4 missed** | does not apply |" in wait
+    assert "--devices 4 --seed 3 --transport sse --transport sync --fault nat-drop\n" in text
+    assert "With fewer than 8 devices, no change in time or load can show" in text
+    assert "sse needs the watchdog" in " ".join(done.stdout.split())
+    assert done.stdout.endswith("Report: first/report.html\n")
+
+
+def test_report_rebuilds_the_grid_with_replay_commands_that_work(made):
+    done, out = made
+    charts = [f"charts/safeguard{end}.{kind}" for end in ("s", "-costs") for kind in ("png", "svg")]
+    before = {name: (out / name).read_bytes() for name in ("safeguards.md", *charts)}
+    for name in before:
+        (out / name).unlink()
+    again = chaoslab("report", out.name, cwd=out.parent)
+    assert again.stdout == done.stdout.replace("first/", "my grid/")
+    assert {name: (out / name).read_bytes() for name in before} == before
+
+    page = (out / "report.html").read_text()
+    commands = [html.unescape(found) for found in re.findall("<pre>(chaoslab run .*?)<", page)]
+    folder = RunFolder.open(out)
+    runs = folder.assess()
+    assert len(set(commands)) == len(runs)
+    assert set(re.findall('href="#(.*--.*?)"', page)) == set(re.findall('id="(.*--.*?)"', page))
+    (command,) = (each for each in commands if "wait" in each and "sse-no-watchdog" in each)
+    assert chaoslab(*shlex.split(command)[1:], "--out", "again", cwd=out.parent).returncode == 0
+    (replayed,) = (out.parent / "again" / "histories").iterdir()
+    (original,) = (out / "histories").glob("*wait--sse-no-watchdog*")
+    assert history.decode(replayed.read_bytes())[1:] == history.decode(original.read_bytes())[1:]
+
+
+def test_explain_tells_a_cell_s_story(made):
+    _, out = made
+    told = chaoslab("explain", out, "--scenario", "nat-drop-wait", "--strategy", "sync-no-key")
+    assert told.stdout.count("makes job") == 2
