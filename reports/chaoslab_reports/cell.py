@@ -68,13 +68,17 @@ class Cell:
         return any(fault.cuts_off and not fault.background for fault in faults)
 
     @property
+    def waited_cut_off(self) -> bool:
+        """Whether that went on for long enough that a rate per minute means something."""
+        waits = (load.minutes_under_fault for run in self.counted for load in run.loads.values())
+        return self.was_cut_off and max(waits, default=0.0) * 60 >= STORM_LASTS_S
+
+    @property
     def stormed(self) -> bool:
         """A high rate is a storm only if it goes on, while the requests cannot be answered."""
         rates = self.per_seed("storm_rate")
         high = bool(rates) and rates[0] >= STORM_FROM
-        waits = (load.minutes_under_fault for run in self.counted for load in run.loads.values())
-        sustained = max(waits, default=0.0) * 60 >= STORM_LASTS_S
-        return high and sustained and self.was_cut_off and self.standing != "unclear"
+        return high and self.waited_cut_off and self.standing != "unclear"
 
     @property
     def requests_per_operation(self) -> float | None:

@@ -36,7 +36,7 @@ def costs(grid: Grid) -> Iterator[str]:
     rows = [row for row in rows if row]
     if not rows:
         return
-    plain = min(rows, key=lambda row: bool(row[0].runs[0].start.faults))
+    plain = min(rows, key=partial(_trouble, grid))
     yield f"In {plain[0].scenario}, an operation took {_each(plain, _price)}."
     for what, worded in _MORE_PRICES.items():
         if known := [cell for cell in plain if NOT_APPLICABLE not in worded(cell)]:
@@ -48,6 +48,13 @@ def costs(grid: Grid) -> Iterator[str]:
         yield f"In {slowest[0].scenario}, 99% of results reached the screen within {times}."
     for row in rows:
         yield from (f"In {row[0].scenario}, {effect}." for effect in _side_effects(grid, row))
+
+
+def _trouble(grid: Grid, row: list[Cell]) -> tuple[bool, bool]:
+    """Least for the scenario whose prices are nearest to those of an ordinary day."""
+    peers = grid.rows[row[0].scenario]
+    hurt = any(cell.standing != "held up" or grid.progress_collapsed(cell) for cell in peers)
+    return bool(row[0].runs[0].start.faults), hurt
 
 
 def _side_effects(grid: Grid, row: list[Cell]) -> Iterator[str]:

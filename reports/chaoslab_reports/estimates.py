@@ -127,7 +127,11 @@ def _percentile(kind: str, rank: int, devices: list[_Device]) -> Estimate | None
     if value is None:
         return None
     beyond: list[Part] = [(sum(time > value for time in each), len(each)) for each in samples]
-    known, unknown = times_of(kind, (o for device in devices for o in device.operations))
+    operations = [operation for device in devices for operation in device.operations]
+    known, unknown = times_of(kind, operations)
+    if kind == "wait":
+        overdue = sum(operation.overdue for operation in operations)
+        known, unknown = known + [math.inf] * overdue, unknown - overdue
     size = round(effective_size(beyond))
     # What was still awaited may take no time, or for ever.
     low = order_bounds(sorted(known + [0.0] * unknown), rank, size)[0]

@@ -115,8 +115,11 @@ def _local(grid: Grid) -> set[str]:
 def _record(grid: Grid) -> str:
     """Of the strategy that was tried most: one that held up in its only scenario is no news."""
     name, tried = Counter(cell.strategy for cell in grid.cells).most_common(1)[0]
-    held = sum(cell.standing == "held up" for cell in grid.cells if cell.strategy == name)
-    return f"{name} held up in {held} of the {tried} scenarios that it ran in" * (tried > 1)
+    standings = Counter(cell.standing for cell in grid.cells if cell.strategy == name)
+    record = f"{name} held up in {standings['held up']} of the {tried} scenarios that it ran in"
+    if standings["unclear"]:
+        record += f", and is unclear in {standings['unclear']}"
+    return record if tried > 1 else ""
 
 
 def _unlucky(grid: Grid) -> list[str]:

@@ -17,7 +17,11 @@ _COUNTS = ("messages", "messages_lost", "messages_repeated", "messages_reordered
 
 
 def two_way_rows(grid: Grid) -> dict[str, list[Cell]]:
-    return {name: row for name, row in grid.plain.items() if row[0].runs[0].start.two_way}
+    return two_way(grid.plain)
+
+
+def two_way(rows: dict[str, list[Cell]]) -> dict[str, list[Cell]]:
+    return {name: row for name, row in rows.items() if row[0].runs[0].start.two_way}
 
 
 def figures(cell: Cell) -> tuple[str, ...]:

@@ -40,8 +40,8 @@ class Operation:
 
     @property
     def is_open(self) -> bool:
-        """Whether the run ended too soon to tell how it would end."""
-        return self.outcome == "undecided"
+        """Whether the run ended too soon to tell. An overdue job has had its time."""
+        return self.outcome == "undecided" and not self.overdue
 
     @property
     def awaits_messages(self) -> bool:

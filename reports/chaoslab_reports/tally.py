@@ -16,7 +16,7 @@ class Tally:
         self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
         self.overdue = sum(operation.overdue for operation in pooled)
         self.garbled = sum(operation.garbled for operation in pooled)
-        self.undecided = self.outcomes["undecided"] - self.overdue  # which is a harm in itself
+        self.undecided = sum(operation.is_open for operation in pooled)
         self.awaiting = sum(o.awaits_messages and not o.is_open for o in pooled)
         # An operation can be both missed and duplicated, and then counts once here.
         self.harmed = sum(is_harmed(operation) for operation in pooled)

@@ -73,7 +73,7 @@ def tile(grid: Grid, cell: Cell) -> Tile:
             notes.append(f"{way} p99 {seconds(delay)}")
     if cell.was_cut_off and cell.per_seed("recovery_s"):
         notes.append(f"recovery {cell.spread('recovery_s', seconds)}")
-    if not (cell.was_cut_off and cell.per_seed("storm_rate")):
+    if not (cell.waited_cut_off and cell.per_seed("storm_rate")):
         notes.append(requests(cell.requests_per_operation))
     elif not cell.stormed:
         notes.append(rate)

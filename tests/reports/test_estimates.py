@@ -40,6 +40,13 @@ def test_undecided_operations_could_count_either_way():
     assert estimate("wait_p50_s", [run]) == (11, 0, math.inf)
 
 
+def test_an_overdue_job_counts_as_never_shown():
+    history = History().operations(20, jobs=0, shown=None)
+    run = history.add(*(h.JobCreated(0, f"d{n}-1", f"j{n}", 5) for n in range(20))).run()
+    assert estimate("shown", [run]) == (0, *interval(0, 20))
+    assert estimate("wait_p50_s", [run]).low == math.inf
+
+
 def test_three_jobs_are_one_duplicated_operation():
     assert estimate("duplicate_jobs", [History().operations(jobs=3).operations().run()])[0] == 0.5
 

@@ -49,6 +49,13 @@ def test_a_title_claims_what_the_bands_support(waits, expected):
 
 def test_a_wide_gap_between_open_ended_bands_is_neither_a_lead_nor_a_tie():
     assert said(line(("wait_p99_s",), a=[1, 1], b=[50, 50])) == "open-ended bands give no ranking"
+    assert said(line(("wait_p99_s",), a=[1, 50])) == "open-ended bands give no trend for a"
+
+
+def test_a_gap_too_small_to_matter_is_no_lead_however_certain():
+    waits = {"a": 10, "b": 10.1}
+    histories = [point([length(s)], name, [waits[name]] * 9) for s in (1, 2) for name in waits]
+    assert said(histories) == "both tie within the bands or 2% throughout"
 
 
 def test_peaks_of_one_seed_are_not_ranked():
@@ -57,6 +64,12 @@ def test_peaks_of_one_seed_are_not_ranked():
 
 def test_of_a_share_shown_the_highest_leads():
     assert said(line(("shown",), a=[1, 1], b=[NEVER, NEVER])) == "a is highest throughout"
+
+
+def test_a_tie_of_shares_does_not_hide_harm():
+    histories = line(("shown",), a=[1, 1], b=[1, 1])
+    histories[-1].operations(shown=None)
+    assert said(histories) == "both tie within the bands throughout, though b went wrong"
 
 
 def test_a_leader_that_went_wrong_is_given_away():

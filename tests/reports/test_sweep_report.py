@@ -125,6 +125,12 @@ def test_strategies_of_one_scenario_never_share_a_colour():
     assert len({pens[name].colour for name in ("s0", "s11", "s22")}) == 3
 
 
+def test_a_two_way_sweep_gives_its_messages_whatever_it_charts(lines):
+    points = (point([length(s)], "a", [1], two_way=True) for s in (1, 2))
+    assert "Out of order" in Page(published(*points)).text
+    assert "Out of order" not in Page(lines).text
+
+
 def test_messages_and_energy_are_given_only_where_there_are_some():
     chat = History(h.MessageSent(1, "d0-1", 1), h.Traffic(300, 0, 0, 12.5), two_way=True)
     files, plain = published(chat.operations()), published(History().operations())

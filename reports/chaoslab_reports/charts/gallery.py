@@ -1,5 +1,6 @@
 """All the charts of a report, each under a file name of its own."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
 
@@ -27,7 +28,9 @@ class Gallery:
         self, grid: Grid, history_of: Callable[[Run], Sequence[Event]], unfinished: int
     ) -> None:
         rows = ([cell.strategy for cell in row] for row in grid.rows.values())
-        self.pens = pens_for(grid.strategies, rows)
+        # The first colours are the easiest to tell apart, so they go to those drawn most often.
+        by_use = Counter(cell.strategy for cell in grid.cells).most_common()
+        self.pens = pens_for([name for name, _ in by_use], rows)
         self.example = _example(grid, history_of)
         self.charts: dict[str, Chart] = {}
         self.of_sweep: dict[str, list[Chart]] = {}

@@ -69,8 +69,8 @@ def counts(cell: Cell, headings: list[str]) -> Iterator[tuple[str, list[Count]]]
             yield kind, [_count(cell, tally, heading) for heading in headings]
 
 
-def cost_headings(grid: Grid) -> list[str]:
-    cells = grid.plain_cells
+def cost_headings(rows: dict[str, list[Cell]]) -> list[str]:
+    cells = [cell for row in rows.values() for cell in row]
     return [name for name, cost in _COSTS.items() if any(cost(c) != NOT_APPLICABLE for c in cells)]
 
 

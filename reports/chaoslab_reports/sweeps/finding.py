@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from itertools import combinations
 
-from chaoslab_reports.estimates import OVER_SEEDS, Estimate
+from chaoslab_reports.estimates import OVER_SEEDS, SHARES, Estimate
 from chaoslab_reports.sweeps.places import where
 from chaoslab_reports.sweeps.quantities import HIGHER_IS_BETTER, heading, worded
 from chaoslab_reports.sweeps.sweep import Point, Readings, Sweep
@@ -12,6 +12,8 @@ from chaoslab_reports.wording import counted, listed
 
 _MOST_LEADS = 3
 _BY_CHANCE = 0.01  # of the points
+# Without loss the sim gives bands of no width, and a few bytes would make a lead.
+_LEAST_GAP = 0.02
 
 _Rankable = dict[Point, dict[str, Estimate]]
 
@@ -42,10 +44,9 @@ def finding(sweep: Sweep, metric: str) -> str:
 
 
 def _ranking(sweep: Sweep, metric: str, clear: _Rankable) -> list[str]:
-    higher = metric in HIGHER_IS_BETTER
-    fewest = {point: _leaders(row, higher) for point, row in clear.items()}
+    fewest = {point: _leaders(row, metric) for point, row in clear.items()}
     leads = {
-        leaders: [point for point, row in clear.items() if _are_ahead(leaders, row, higher)]
+        leaders: [point for point, row in clear.items() if _are_ahead(leaders, row, metric)]
         for leaders in dict.fromkeys(filter(None, fewest.values()))
     }
     # Among hundreds of points, a few gaps open by chance alone.
@@ -61,20 +62,31 @@ def _ranking(sweep: Sweep, metric: str, clear: _Rankable) -> list[str]:
     complete = len(told) == len(leads) and len(clear) == len(sweep.points)
     if level and (complete or not parts):
         place = "elsewhere" if parts else where(sweep, level)
-        parts.append(_no_lead([clear[point] for point in level], higher, place))
+        parts.append(_no_lead([clear[point] for point in level], metric, place))
+        # Harm is known from one case, long before the bands of its share part.
+        rows = [sweep.readings[metric][point] for point in level]
+        harmed = [name for name in names if any(row[name].went_wrong for row in rows)]
+        if metric in SHARES and harmed:
+            parts[-1] += f", though {listed(harmed, 3)} went wrong"
     return parts
 
 
-def _leaders(row: dict[str, Estimate], higher: bool) -> tuple[str, ...]:
+def _leaders(row: dict[str, Estimate], metric: str) -> tuple[str, ...]:
     """The fewest strategies that a gap sets ahead of all the others."""
-    order = sorted(row, key=lambda name: row[name].value, reverse=higher)
+    order = sorted(row, key=lambda name: row[name].value, reverse=metric in HIGHER_IS_BETTER)
     groups = (tuple(name for name in row if name in order[:cut]) for cut in range(1, len(order)))
-    return next((group for group in groups if _are_ahead(group, row, higher)), ())
+    return next((group for group in groups if _are_ahead(group, row, metric)), ())
 
 
-def _are_ahead(leaders: tuple[str, ...], row: dict[str, Estimate], higher: bool) -> bool:
+def _are_ahead(leaders: tuple[str, ...], row: dict[str, Estimate], metric: str) -> bool:
     pairs = ((row[leader], row[name]) for leader in leaders for name in row if name not in leaders)
-    return all(other.is_below(own) if higher else own.is_below(other) for own, other in pairs)
+    order = -1 if metric in HIGHER_IS_BETTER else 1
+    return all(_is_gap(*pair[::order], metric=metric) for pair in pairs)
+
+
+def _is_gap(lower: Estimate, higher: Estimate, *, metric: str) -> bool:
+    matters = metric in SHARES or higher.value > lower.value * (1 + _LEAST_GAP)
+    return matters and lower.is_below(higher)
 
 
 def _lead(
@@ -97,18 +109,22 @@ def _lead(
     return said
 
 
-def _no_lead(rows: list[dict[str, Estimate]], higher: bool, place: str) -> str:
-    if any(a.is_below(b) for row in rows for a in row.values() for b in row.values()):
-        return f"none is clearly {'highest' if higher else 'lowest'} {place}"
+def _no_lead(rows: list[dict[str, Estimate]], metric: str, place: str) -> str:
+    pairs = [(a, b) for row in rows for a in row.values() for b in row.values()]
+    if any(_is_gap(a, b, metric=metric) for a, b in pairs):
+        return f"none is clearly {'highest' if metric in HIGHER_IS_BETTER else 'lowest'} {place}"
     # Bands without an end meet whatever the truth is, which is no evidence of a tie.
     if any(found.low < found.high == math.inf for row in rows for found in row.values()):
         return f"open-ended bands give no ranking {place}".removesuffix(" throughout")
-    return f"{'both' if len(rows[0]) == 2 else 'all'} tie within the bands {place}"
+    margin = f" or {_LEAST_GAP:.0%}" * any(a.is_below(b) for a, b in pairs)
+    return f"{'both' if len(rows[0]) == 2 else 'all'} tie within the bands{margin} {place}"
 
 
 def _course(sweep: Sweep, metric: str, name: str, clear: _Rankable) -> str:
     found = {point: row[name] for point, row in clear.items()}
     pairs = [(a, b) for a in found for b in found if found[a].is_below(found[b])]
+    if not pairs and any(each.low < each.high == math.inf for each in found.values()):
+        return f"open-ended bands give no trend for {name}"
     if not pairs:
         return f"{name} shows no change beyond its bands"
     ends = min(pairs, key=lambda pair: (found[pair[0]].value, -found[pair[1]].value))

@@ -57,7 +57,7 @@ class SweptCell(Cell):
             counts.append(("unclear", unclear))
         whole = counted(len(self.points), "point")
         found = [f"{name} at {count:,}{of}{whole}" for name, count in counts]
-        return found or [f"all shown at {whole}"]
+        return found or [f"all shown at {len(self.points):,}{of}{whole}"]
 
 
 class Sweep:
@@ -84,6 +84,10 @@ class Sweep:
         self.asked = [metric for metric in places[0].metrics if metric in METRIC_UNITS]
         readings = {metric: self._read(metric) for metric in self.asked}
         self.readings = {metric: each for metric, each in readings.items() if any(each.values())}
+
+    @property
+    def rows(self) -> dict[str, list[Cell]]:
+        return {self.place(point): list(row.values()) for point, row in self.points.items()}
 
     def indices(self, point: Point) -> list[int]:
         return [axis.labels.index(label) for axis, label in zip(self.axes, point, strict=True)]
@@ -118,7 +122,7 @@ def _reading(metric: str, cell: Cell) -> Reading | None:
     # These intervals already reach as far as undecided operations could move them.
     allowed_for = metric in (*SHARES, *PERCENTILES) and metric != "progress_seen"
     cut_short = any(
-        (operation.is_open and not operation.overdue) or operation.awaits_messages
+        operation.is_open or operation.awaits_messages
         for run in cell.runs
         for operation in run.operations
     )
