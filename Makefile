@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
 
-.PHONY: compare live test soak lint lock
+.PHONY: compare findings live test soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
+
+findings: .venv/installed
+	$(BIN)/python -m tools.findings
 
 live: .venv/installed
 	$(BIN)/chaoslab doctor --install
@@ -17,14 +20,15 @@ test: .venv/installed-dev
 	-npm ci --silent --no-audit --no-fund --prefix examples/express
 	$(BIN)/pytest
 
-soak: .venv/installed
+soak: .venv/installed-dev
+	CHAOSLAB_KILLS=100 $(BIN)/pytest tests/server/test_kill.py
 	$(BIN)/chaoslab hunt --strategy default --schedules 10000
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy tools/measure_tcp
+	$(BIN)/mypy tools
 	$(BIN)/lint-imports --no-cache
 
 lock: .venv/installed-dev

@@ -100,7 +100,7 @@ class Provider:
         webhook_id, now = f"msg_{job.id}_forged", int(self.now())
         body = _payload(job, "completed", 1)
         headers = {
-            "unsigned": {},
+            "unsigned": {"webhook-id": webhook_id, "webhook-timestamp": str(now)},
             "wrong key": sign_webhook(_new_secret(random), webhook_id, now, body),
             "tampered": self.sign(webhook_id, _payload(job, "processing", 0.5)),
             "stale": sign_webhook(self.secret, webhook_id, now - STALE_BY_S, body),

@@ -114,7 +114,7 @@ def faults_met(facts: Facts, operations: list[Operation]) -> set[int]:
         for operation in operations
         for window in facts.windows_on(operation.device)
         if operation.submitted_at <= window.end
-        and window.began.at < (facts.end if operation.shown_at is None else operation.shown_at)
+        and window.began.at <= (facts.end if operation.shown_at is None else operation.shown_at)
     }
 
 

@@ -189,3 +189,8 @@ def test_a_later_suspension_hides_neither_a_storm_nor_a_slow_recovery():
     assert play(text.format("5m") + away, "naive-poll")["storm_rate"] == pytest.approx(60, abs=1)
     assert play(text.format("9s") + away)["recovery_s"] > 5
     assert one_device(fault("suspend", "5s", "1m"))["storm_rate"] == 0
+
+
+def test_a_fault_that_makes_the_app_give_up_at_once_has_met_its_operation():
+    played = one_device(fault("handover", "5s"), base="sync", own="retries = 0")
+    assert (played.outcomes, played.run.verdict) == (["wrong"], "none")

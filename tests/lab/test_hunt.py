@@ -116,8 +116,11 @@ def test_schedules_cover_every_fault_and_all_heal():
 
 @pytest.mark.parametrize("name", built_in_names())
 def test_a_written_scenario_reads_back_the_same(name):
-    scenario = load(name)
-    assert replace(parse(write_scenario(scenario), name), source=scenario.source) == scenario
+    whole = load(name)
+    for scenario in whole.points or [whole]:
+        written = parse(write_scenario(scenario), name)
+        alike = {"name": scenario.name, "source": scenario.source, "point": scenario.point}
+        assert replace(written, **alike) == scenario
 
 
 def test_shrinking_keeps_only_the_fault_that_matters():

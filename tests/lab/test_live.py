@@ -44,6 +44,7 @@ FAULTS = {
     "outage": fault("outage", "3s", "2s"),
     "restart": fault("restart", "3s", "2s"),
     "buffering": '[proxy]\nbuffering = "always"\nwebsocket = false',
+    "two-way": fault("handover", "3s") + '[messages]\nevery = "500ms"',
 }
 
 
@@ -85,6 +86,29 @@ def test_both_engines_give_the_same_outcomes(every_fault, name):
 
     assert outcomes("live") == outcomes("sim")
     assert outcomes("live")["sse"] == [("shown", False)] * 2
+
+
+def test_messages_cross_a_handover_on_real_sockets(every_fault):
+    for strategy in ("sse", "ws", "polls"):
+        run = runs_in(every_fault / "live")["two-way", strategy][0]
+        assert run.metrics["messages"] > 30
+        assert not any(operation.garbled for operation in run.operations)
+
+
+def test_a_provider_reaches_the_server_on_real_sockets(tmp_path):
+    needs_toxiproxy()
+    (tmp_path / "hooks.toml").write_text("""
+        duration = "8s"
+        compare = ["default", "unverified"]
+        devices.count = 2
+        job = { duration = "3s", run_by = "provider" }
+        provider.forgery_rate = "100%"
+        strategies.unverified.server_flaws = "webhook-unverified"
+    """)
+    chaoslab("run", tmp_path / "hooks.toml", "--engine", "live", "--out", tmp_path / "out")
+    runs = runs_in(tmp_path / "out")
+    assert runs["hooks", "default"][0].metrics["shown"] == 2
+    assert runs["hooks", "unverified"][0].metrics["wrong_outcome"] == 2
 
 
 def test_toxiproxy_really_enacts_its_faults(every_fault):

@@ -3,7 +3,7 @@
 import pytest
 
 from chaoslab.run_spec import RunSpec
-from chaoslab.scenario.load import built_in_names, load, with_devices
+from chaoslab.scenario.load import load
 from chaoslab.sim.engine import simulate
 from chaoslab_reports import history as h
 from chaoslab_reports.run import assess
@@ -85,14 +85,6 @@ def test_the_safeguards_hold_under_all_nine_faults_at_once(strategy):
     played = play(EVERYTHING, strategy)
     assert (played["wrong_outcome"], played["duplicate_jobs"]) == (0, 0)
     assert len(played.of(h.EndShown)) == played["operations"] == 36
-
-
-@pytest.mark.parametrize("name", built_in_names())
-def test_built_in_scenarios_meet_their_expectations(name):
-    scenario = with_devices(load(name), 20 if load(name).duration < 600 else 8)
-    for strategy in scenario.compare:
-        run = assess(simulate(RunSpec(scenario, strategy)))
-        assert run.verdict in ("pass", "none"), (strategy, run.reasons)
 
 
 def test_heavy_loss_charges_twice_without_a_key():

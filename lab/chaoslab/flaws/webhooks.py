@@ -69,7 +69,7 @@ class FlawedWebhooks:
     async def _handle(self, app: ASGIFramework, scope: Any, body: bytes) -> int:
         flaws, provider = self._flaws, self._provider
         headers = Headers([(name.decode(), value.decode()) for name, value in scope["headers"]])
-        webhook_id = headers.get("webhook-id", "unsigned")
+        webhook_id = headers["webhook-id"]
         if "webhook-unverified" not in flaws:
             try:
                 verify_webhook(provider.secret, headers, body, provider.now())

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 KEEP_ALIVE_S = 75.0  # as nginx
 GATHERED_BODY_BYTES = 1 << 20  # a longer request is passed on as it comes
+UPLOAD_STEP_BYTES = 1 << 16  # and not packet by packet, each of which would wake the server
 
 _TAG = OPERATION_HEADER.encode()
 _CONTINUE = h11.InformationalResponse(status_code=100, reason="Continue", headers=[])
@@ -147,10 +148,9 @@ class Downstream:
             return False
         elif self._uploading:
             self._uploading = isinstance(event, h11.Data)
-            if self._upstream:
-                self._upstream.send(event if self._uploading else END_OF_MESSAGE)
-            elif not self._uploading:
-                self._await_next_request()
+            self._body += event.data if isinstance(event, h11.Data) else b""
+            if len(self._body) >= UPLOAD_STEP_BYTES or not self._uploading:
+                self._pass_upload_on()
         elif isinstance(event, h11.Data):
             self._body += event.data
             if len(self._body) > GATHERED_BODY_BYTES:
@@ -159,6 +159,13 @@ class Downstream:
         else:
             self._serve(self._request)
         return True
+
+    def _pass_upload_on(self) -> None:
+        part, self._body = h11.Data(bytes(self._body)), bytearray()
+        if self._upstream:
+            self._upstream.send(part, *(() if self._uploading else (END_OF_MESSAGE,)))
+        elif not self._uploading:
+            self._await_next_request()
 
     def _serve(self, received: h11.Request) -> None:
         self._exchanging = True

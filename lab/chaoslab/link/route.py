@@ -53,8 +53,9 @@ class Route(ABC):
         await self._black_hole_relay()
 
     async def abort_connections(self) -> None:
-        self.link.abort_connections()
+        # The app hears of it last, so that it cannot react before the fault is on record.
         await self._black_hole_relay()
+        self.link.abort_connections()
 
     async def _apply_changes(self) -> None:
         conditions = self._usual

@@ -1,0 +1,36 @@
+"""Every built-in scenario meets its expectations, with as few devices as will show them."""
+
+import pytest
+
+from chaoslab.scenario.load import built_in_names, load
+from chaoslab.selection import select_runs
+from chaoslab.sim.engine import simulate
+from chaoslab_reports.run import assess
+
+DEVICES = {
+    "battery": 1,
+    "chatty": 2,
+    "fast-sync": 12,
+    "handover": 5,
+    "hold-ceiling": 50,
+    "polling-storm": 8,
+    "thundering-herd": 300,
+    "upload-suspend": 2,
+}
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_a_built_in_scenario_meets_its_expectations(name):
+    specs = select_runs([name], [], engine="sim", seeds=[1], devices=DEVICES.get(name, 20))
+    runs = [assess(simulate(spec)) for spec in specs]
+    unmet = [(r.start.scenario, r.start.strategy, r.reasons) for r in runs if r.reasons]
+    assert unmet == []
+    assert "pass" in {run.verdict for run in runs}
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_every_compared_strategy_has_an_expectation(name):
+    scenario = load(name)
+    for point in scenario.points or [scenario]:
+        covered = {each for expect in point.expect for each in expect.strategies or point.compare}
+        assert covered >= set(point.compare), point.name

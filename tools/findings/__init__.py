@@ -1,0 +1,1 @@
+"""Rebuilds docs/findings.md and its charts from real runs: `make findings`."""
