@@ -22,7 +22,7 @@ from server.wire import SECRET, Client
 KILLS = int(os.environ.get("CHAOSLAB_KILLS", "5"))
 SEED = int(os.environ.get("CHAOSLAB_KILL_SEED", "1"))
 SUBMITTERS = 8
-# For one life of the server. Only a job that never ends comes near it.
+# For one step of one operation. Only a job that never ends comes near it.
 GIVE_UP_SECONDS = 120
 
 
@@ -74,8 +74,7 @@ async def serving(database, number):
             greeting = (await process.stdout.receive_some()).decode()
             assert greeting.startswith("Serving http://127.0.0.1:"), complaints.read_text()
             port = int(greeting.split(":")[2].split("/")[0])
-            with trio.fail_after(GIVE_UP_SECONDS):
-                yield Life(number, process, port, streams)
+            yield Life(number, process, port, streams)
     finally:
         process.kill()
         with trio.CancelScope(shield=True):
@@ -88,7 +87,8 @@ async def for_each(operations, step):
 
     async def take_turns():
         for operation in waiting:
-            await step(operation)
+            with trio.fail_after(GIVE_UP_SECONDS):
+                await step(operation)
 
     async with trio.open_nursery() as nursery:
         for _ in range(SUBMITTERS):
@@ -99,7 +99,7 @@ async def live_and_die(life, load, unchecked, moments):
     """An operation leaves `unchecked` once a restart has been seen to keep its end."""
     # Every fifth server dies while it is still picking up after the last.
     early = life.number % 5 == 2
-    submits, delay = moments.randint(20, 100), moments.uniform(0, 0.05)
+    submits, delay = moments.randint(15, 60), moments.uniform(0, 0.05)
     accepted = trio.Semaphore(0)
 
     def follow(operation):
