@@ -47,7 +47,7 @@ class Follower:
 
     @property
     def needs_every_event(self) -> bool:
-        """Then the status will not do: it would jump over the events before it."""
+        """Then the status only tests the connection: taking it would jump over events."""
         return self.outbox is not None and self.transport not in ("poll", "on-return")
 
     def attempt(self, route: Route, limit: float | None) -> AbstractContextManager[Timeout]:
@@ -86,7 +86,8 @@ class Follower:
         if failure.final:
             raise failure
         await self.platform.clock.sleep(self.backoff.next_delay(failure.retry_after))
-        if isinstance(failure.__cause__, TimeoutError) and self.transport != "websocket":
+        uses_pool = self.transport != "websocket" or (self.outbox and not self.platform.browser)
+        if isinstance(failure.__cause__, TimeoutError) and uses_pool:
             await self._shed_idle_connections()
 
     async def _shed_idle_connections(self) -> None:

@@ -146,11 +146,10 @@ class Operation:
     async def _keep_following(self, follower: Follower, *, reconcile: bool) -> None:
         while follower.end is None:
             try:
-                if reconcile and follower.transport != "poll" and not follower.needs_every_event:
+                if reconcile and follower.transport != "poll":
                     await follower.ask_status()
                     reconcile = False
                 else:
-                    reconcile = False
                     await FOLLOW[follower.transport](follower)
             except Failure as failure:
                 if follower.on_trial and self._strategy.fallback and not reconcile:

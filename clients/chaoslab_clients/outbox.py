@@ -15,7 +15,7 @@ from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.pending import Pending, new_sender
-from chaoslab_clients.platform import Platform
+from chaoslab_clients.platform import Platform, Timeout
 from chaoslab_clients.strategy import Strategy, Transport
 
 BATCH_BYTES = 60_000  # under the server's limit for a body
@@ -46,6 +46,7 @@ class Outbox:
         self._write: Callable[[str], None] | None = None
         self._written: int | None = None  # the last number on this socket; None until it is open
         self._has_connected = False
+        self._receipt_due: Timeout | None = None
 
     def add(self, data: str) -> None:
         self.conversation.waiting.append(data)
@@ -72,12 +73,14 @@ class Outbox:
 
     @contextmanager
     def writing_to(self, write: Callable[[str], None]) -> Iterator[None]:
+        """Raises TimeoutError when a receipt is as late as a POST's answer would be."""
         self._write, self._written = write, None
         try:
-            yield
+            with self._platform.clock.timeout(None) as self._receipt_due:
+                yield
         finally:
             if self._write is write:
-                self._write = self._written = None
+                self._write = self._written = self._receipt_due = None
 
     def take_receipt(self, text: str) -> bool:
         """Whether the socket's message was a receipt. The first one opens the way."""
@@ -89,6 +92,7 @@ class Outbox:
             self._written, self._has_connected = received, True
             self._flush()
             self._save()
+        self._await_receipt()
         return True
 
     async def post_messages(self) -> None:
@@ -133,6 +137,13 @@ class Outbox:
             self._write(self._api.channel_message(self._written, data))
         if not self._strategy.resume:
             conversation.waiting.clear()
+        elif not in_flight:
+            self._await_receipt()
+
+    def _await_receipt(self) -> None:
+        if self._receipt_due and self._strategy.watchdog is not None:
+            limit = self._strategy.short_timeout if self.conversation.waiting else None
+            self._receipt_due.restart(limit)
 
     def _acknowledge(self, received: int) -> None:
         conversation = self.conversation

@@ -87,3 +87,15 @@ def test_the_last_messages_outlive_the_end_and_a_kill():
     faults = fault("lost-response", "19s", "3s") + fault("kill", "19.5s", "5s")
     played = chat(faults, base="default", every="100ms")
     assert (played.outcomes, harms(played)) == (["shown"] * 2, {})
+
+
+@pytest.mark.parametrize("base", ["websocket", "default"])
+def test_an_unanswered_message_is_sent_again_after_one_request_timeout(base):
+    played = chat(fault("nat-drop", "5s"), base=base)
+    mobile = played.run.operations[1]
+    assert 10 < max(mobile.up.delays) < 12
+
+
+def test_a_page_that_comes_back_does_not_wait_out_the_watchdog_on_a_dead_connection():
+    played = chat(fault("suspend", "5s", "3s"), base="default", devices=1)
+    assert played["receive_p99_s"] < 20
