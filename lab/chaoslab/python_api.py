@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     point: str | Sequence[str] | None
     target: Name | None
     allow_remote: bool
+    nginx: bool
     baseline: Name | None
     out: Name | None  # without it, no file is kept
 
@@ -75,11 +76,11 @@ def _command(scenarios: Sequence[Name], options: Options, folder: Path) -> list[
     # -P keeps the caller's files, such as a random.py in the working folder, off the import path.
     words = [sys.executable, "-P", "-m", "chaoslab", "run"]
     for name, value in {**options, "out": folder}.items():
-        if name == "allow_remote":
+        if name in ("allow_remote", "nginx"):
             # "false" from an environment variable must not count as consent.
             if value is not None and not isinstance(value, bool):
-                raise TypeError(f"allow_remote must be True or False, not {value!r}.")
-            words += ["--allow-remote"] if value else []
+                raise TypeError(f"{name} must be True or False, not {value!r}.")
+            words += [f"--{name.replace('_', '-')}"] if value else []
         elif value is not None:
             values = value if isinstance(value, list | tuple) else [value]
             words += [

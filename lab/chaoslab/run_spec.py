@@ -21,6 +21,7 @@ _AFTER_SUSPEND = (
     "on coming back, a mobile app drops its idle connections; a page cannot, and may wait on a "
     "dead one until its request times out"
 )
+_REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades, not the model"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class RunSpec:
     target: Target | None = None  # in place of the reference server
     salt: str = ""  # with a target: makes this run's keys new to it
     trial: SafeguardTrial | None = None
+    nginx: str = ""  # the version of the real nginx that stands in for the gateway's model of it
 
     def api_of(self, device: int) -> JobApi:
         """On the reference server, each device has an account of its own."""
@@ -76,6 +78,7 @@ class RunSpec:
             words += ["--allow-remote"] if remote_origins(self.target) else []
         elif self.engine != "sim":
             words += ["--engine", self.engine]
+        words += ["--nginx"] if self.nginx else []
         return shlex.join(words)
 
     def first_event(self) -> RunStarted:
@@ -109,5 +112,6 @@ class RunSpec:
                 for label, text in assumptions(scenario)
                 if not (self.target and label in ("Jobs", "Server"))
             )
-            + ((("Apps", _AFTER_SUSPEND),) if suspends else ()),
+            + ((("Apps", _AFTER_SUSPEND),) if suspends else ())
+            + ((("Real nginx", _REAL_NGINX.format(self.nginx)),) if self.nginx else ()),
         )

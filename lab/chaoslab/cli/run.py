@@ -51,6 +51,10 @@ def run(
         typer.Option(metavar="FILE", help="Run against the API that it describes. Implies live."),
     ] = None,
     allow_remote: AllowRemote = False,
+    nginx: Annotated[
+        bool,
+        typer.Option("--nginx", help='Use real nginx for buffering = "nginx". Implies live.'),
+    ] = False,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Earlier results. Fail if these are clearly worse."),
@@ -62,10 +66,14 @@ def run(
 
     if target and engine == EngineName.sim:
         raise UsageError("--target needs real sockets, so it cannot go with --engine sim.")
+    if nginx and engine == EngineName.sim:
+        raise UsageError("--nginx needs real sockets, so it cannot go with --engine sim.")
+    if nginx and target:
+        raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
     specs = select_runs(
         scenarios or [],
         strategy or [],
-        engine="live" if target or engine == EngineName.live else "sim",
+        engine="live" if target or nginx or engine == EngineName.live else "sim",
         seeds=range(seed, seed + seeds),
         devices=devices,
         points=point or [],
@@ -74,4 +82,8 @@ def run(
         from chaoslab.commands.aim import aim_at
 
         specs = aim_at(target, specs, baseline, allow_remote=allow_remote)
+    if nginx:
+        from chaoslab.live.nginx_program import with_real_nginx
+
+        specs = with_real_nginx(specs)
     raise typer.Exit(run_scenarios(specs, out, baseline))

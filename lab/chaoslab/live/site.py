@@ -9,6 +9,7 @@ from chaoslab.agenda import Agenda
 from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
 from chaoslab.live.channel import Finished, RunClock
+from chaoslab.live.nginx import left_to_gateway, run_nginx
 from chaoslab.live.sockets import answer, dial_port, listen
 from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
@@ -73,4 +74,8 @@ class ReferenceSite(LiveSite):
         nursery.start_soon(backend.run, dial)
         nursery.start_soon(accept)
         await backend.wait_until_up()
-        return Site(reference_gateway(scenario.proxy, dial, self.agenda, self.recorder), backend)
+        proxy = scenario.proxy
+        if self.spec.nginx:
+            nginx_port = await nursery.start(run_nginx, proxy, port, scenario.devices.count)
+            proxy, dial = left_to_gateway(proxy), partial(dial_port, nursery, nginx_port)
+        return Site(reference_gateway(proxy, dial, self.agenda, self.recorder), backend)
