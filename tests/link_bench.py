@@ -67,8 +67,8 @@ class Bench:
                 break
         return self
 
-    def lose(self, loss):
-        self.path.conditions = Conditions(self.path.conditions.rtt, loss)
+    def lose(self, loss, burst=None):
+        self.path.conditions = Conditions(self.path.conditions.rtt, loss, loss_burst=burst)
 
 
 class Delayed:

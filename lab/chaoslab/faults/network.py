@@ -5,12 +5,13 @@ from contextlib import asynccontextmanager
 
 from chaoslab.device.device import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.scenario.faults import NETWORK_KEYS
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
 async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
-    given = {"rtt": fault.rtt, "loss": fault.loss, "bandwidth": fault.bandwidth}
+    given = {name: getattr(fault, name) for name in NETWORK_KEYS}
     changes = {name: value for name, value in given.items() if value is not None}
     await device.route.change(changes)
     parts = {device.route.enactor if name == "rtt" else "link" for name in changes}

@@ -8,6 +8,7 @@ from random import Random
 from chaoslab.agenda import Agenda
 from chaoslab.link.bottleneck import Bottleneck
 from chaoslab.link.meter import Meter
+from chaoslab.link.spells import Spells
 
 HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 
@@ -17,6 +18,7 @@ class Conditions:
     rtt: float
     loss: float = 0.0
     bandwidth: float | None = None  # bits a second, each way
+    loss_burst: float | None = None  # the mean length of a bad spell; None is independent loss
 
 
 class Path:
@@ -33,6 +35,8 @@ class Path:
         self.meter = Meter(agenda.now)
         self._random = random
         self._bottlenecks = {True: Bottleneck(agenda), False: Bottleneck(agenda)}
+        self._spells: Spells | None = None
+        self._conditions = Conditions(conditions.rtt)
         self.conditions = conditions
 
     @property
@@ -41,6 +45,9 @@ class Path:
 
     @conditions.setter
     def conditions(self, conditions: Conditions) -> None:
+        loss, burst = conditions.loss, conditions.loss_burst
+        if (loss, burst) != (self._conditions.loss, self._conditions.loss_burst):
+            self._spells = Spells(self._random, loss, burst) if burst and 0 < loss < 1 else None
         self._conditions = conditions
         for bottleneck in self._bottlenecks.values():
             bottleneck.set_rate(conditions.bandwidth)
@@ -59,5 +66,17 @@ class Path:
         if up:
             self.meter.count(size, up=True)
         conditions = self._conditions
-        if self._random.random() >= conditions.loss and not self.offline:
-            self.agenda.after(trips * conditions.rtt, arrive)
+        if self._spells is None:
+            if self._random.random() >= conditions.loss and not self.offline:
+                self.agenda.after(trips * conditions.rtt, arrive)
+        elif not self.offline:
+            # The radio is at the device: a packet meets it first going up, and last coming down.
+            # That is also the one place where a relayed packet is at its true time.
+            if not up:
+                self.agenda.after(trips * conditions.rtt, partial(self._land, self._spells, arrive))
+            elif not self._spells.is_bad(self.agenda.now()):
+                self.agenda.after(trips * conditions.rtt, arrive)
+
+    def _land(self, spells: Spells, arrive: Callable[[], None]) -> None:
+        if not spells.is_bad(self.agenda.now()):
+            arrive()

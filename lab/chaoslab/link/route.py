@@ -20,7 +20,7 @@ class Route(ABC):
     relay: str | None = None  # the program that carries the bytes, if any
 
     def __init__(self, agenda: Agenda, random: Random, network: Network, *, web: bool) -> None:
-        self._usual = Conditions(network.rtt, network.loss, network.bandwidth)
+        self._usual = Conditions(network.rtt, network.loss, network.bandwidth, network.loss_burst)
         self._changes: list[dict[str, float]] = []
         self._offline = self.losing_responses = 0
         path = Path(agenda, random, self._usual, relayed=self.relay is not None)

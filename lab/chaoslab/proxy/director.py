@@ -107,7 +107,7 @@ class Director:
 
     async def _hold(self, shot: Shot) -> None:
         fault, journal = shot.fault, self._journal
-        name = ", ".join([fault.kind, *describe_conditions(fault.rtt, fault.loss, fault.bandwidth)])
+        name = ", ".join([fault.kind, *describe_conditions(fault)])
         async with self._enactment(fault) as effect:
             at = journal.now() if shot.dated is None else shot.dated
             shot.record = record = h.Fault(

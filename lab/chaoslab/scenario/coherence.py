@@ -2,7 +2,7 @@
 
 from chaoslab.scenario import limits
 from chaoslab.scenario.mistakes import ScenarioError, show
-from chaoslab.scenario.model import Job, Provider, Scenario
+from chaoslab.scenario.model import Fault, Job, Network, Provider, Scenario
 from chaoslab.scenario.quantities import write_size
 from chaoslab.scenario.tables import place
 from chaoslab.scenario.times import write_time
@@ -32,6 +32,24 @@ def check_jobs(scenario: Scenario) -> None:
         for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
             problem = f"found {show(flaw)}, but {needs_provider}"
             raise _mistake("server_flaws", f"[strategies.{name}]", problem)
+
+
+def check_bursts(scenario: Scenario) -> None:
+    """A sweep may pass through no loss, so one point at which the key has an effect is enough."""
+    idle: dict[str, bool] = {}
+    for each in scenario.points or (scenario,):
+        tables: dict[str, Network | Fault] = {"[network]": each.network}
+        tables |= {f"[[faults]] number {n}": fault for n, fault in enumerate(each.faults, 1)}
+        # A table without `loss` takes it from another, and [network] lends its bursts to faults.
+        any_loss = any(0 < (table.loss or 0) < 1 for table in tables.values())
+        for title, table in tables.items():
+            if table.loss_burst:
+                own = table.loss if isinstance(table, Fault) else None
+                acts = any_loss if own is None else 0 < own < 1
+                idle[title] = idle.get(title, True) and not acts
+    for title in (title for title in idle if idle[title]):
+        problem = "it shapes packet loss, and needs a `loss` above 0% and under 100%"
+        raise _mistake("loss_burst", title, f"{problem}. Set that, or remove this key")
 
 
 def check_size(scenario: Scenario) -> None:

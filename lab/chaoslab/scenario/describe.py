@@ -52,7 +52,7 @@ def describe_fault(fault: Fault) -> str:
         words.append("until the end")
     if fault.share < 1:
         words.append(f"on {write_share(fault.share)} of devices")
-    details = describe_conditions(fault.rtt, fault.loss, fault.bandwidth)
+    details = describe_conditions(fault)
     if fault.kind == "suspend":
         details.append(f"connections {fault.connections}")
     if fault.kind in BACK_AT_ONCE and not fault.lasts:
@@ -135,21 +135,23 @@ def _radio(radio: Radio) -> str:
     )
 
 
-def describe_conditions(
-    rtt: float | None, loss: float | None, bandwidth: float | None
-) -> list[str]:
+def describe_conditions(given: Network | Fault) -> list[str]:
+    rtt, loss, bandwidth = given.rtt, given.loss, given.bandwidth
     parts = []
     if rtt is not None:
         parts.append(f"{write_time(rtt)} round trip")
     if loss is not None:
         parts.append(f"{write_share(loss)} packet loss each way" if loss else "no packet loss")
+    if given.loss_burst is not None:
+        bursts = f"in bursts of {write_time(given.loss_burst)} on average"
+        parts.append(bursts if loss else f"any loss comes {bursts}")
     if bandwidth is not None:
         parts.append(f"{write_bandwidth(bandwidth)} each way")
     return parts
 
 
 def _network(network: Network) -> str:
-    parts = describe_conditions(network.rtt, network.loss, network.bandwidth)
+    parts = describe_conditions(network)
     if network.bandwidth is None:
         parts.append("no bandwidth limit")
     if network.nat_idle:

@@ -14,8 +14,8 @@ INSTANT = ("nat-drop", "handover")
 BACK_AT_ONCE = ("kill", "restart")  # without `for`; the other kinds then last to the end
 SHARED = {"outage": "gateway", "restart": "server"}
 
-_NETWORK_KEYS = ("rtt", "loss", "bandwidth")
-_OWNERS = {**dict.fromkeys(_NETWORK_KEYS, "network"), "connections": "suspend"}
+NETWORK_KEYS = ("rtt", "loss", "loss_burst", "bandwidth")
+_OWNERS = {**dict.fromkeys(NETWORK_KEYS, "network"), "connections": "suspend"}
 
 
 def read_faults(tables: object, duration: float, devices: Devices) -> tuple[Fault, ...]:
@@ -40,8 +40,8 @@ def _check_keys(keys: dict[str, Any], title: str) -> None:
     for key, owner in _OWNERS.items():
         if key in keys and kind != owner:
             raise mistake(key, f'only a "{owner}" fault takes this key, and this one is "{kind}"')
-    if kind == "network" and keys.keys().isdisjoint(_NETWORK_KEYS):
-        raise mistake("kind", f'a "network" fault needs at least one of {listed(_NETWORK_KEYS)}')
+    if kind == "network" and keys.keys().isdisjoint(NETWORK_KEYS):
+        raise mistake("kind", f'a "network" fault needs at least one of {listed(NETWORK_KEYS)}')
     if kind in INSTANT and "for" in keys:
         raise mistake(
             "for", f'"{kind}" is instant; remove this key, or use "offline" for a fault that lasts'

@@ -139,6 +139,7 @@ class Network:
     bandwidth: Annotated[float | None, read_by(or_off(values.bandwidth))] = None
     nat_idle: IntervalOrOff = None
     tls: Flag = True
+    loss_burst: IntervalOrOff = None  # the mean length of a spell in which every packet is lost
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,7 @@ class Fault:
     loss: Annotated[float | None, read_by(read_share)] = None
     bandwidth: Annotated[float | None, read_by(values.bandwidth)] = None
     connections: Annotated[Connections, read_by(one_of(Connections))] = "silent"
+    loss_burst: Annotated[float | None, read_by(values.interval)] = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ _SYNONYMS = {
     "latency": "rtt",
     "delay": "rtt",
     "packet_loss": "loss",
+    "burst": "loss_burst",
+    "burst_loss": "loss_burst",
     "duration": "for",
     "lasts": "for",
     "start": "at",

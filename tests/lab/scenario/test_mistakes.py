@@ -44,7 +44,7 @@ MISTAKES = [
     ('faults = { kind = "kill", share = 0 }', "above 0%"),
     ('faults = { kind = "handover", for = "1s" }', "is instant"),
     ('faults = { kind = "offline", for = 0 }', "expected a longer time"),
-    ('faults = { kind = "network" }', "at least one of rtt, loss or bandwidth"),
+    ('faults = { kind = "network" }', "at least one of rtt, loss, loss_burst or bandwidth"),
     ('faults = { kind = "offline", loss = 0 }', 'only a "network" fault'),
     ('faults = { kind = "kill", connections = "silent" }', 'only a "suspend" fault'),
     ('faults = { kind = "outage", share = "50%" }', "the one gateway"),
