@@ -69,6 +69,35 @@ def test_idle_timeout_gives_504_before_a_response_and_cuts_a_stream_after():
     assert streaming.device.closed_at == streaming.server.closed_at == 50
 
 
+def test_nginx_lets_only_full_buffers_go():
+    wired = Wired(GET, buffering="nginx")
+    for _ in range(2):
+        wired.from_server.feed((b"" if wired.device.data else STREAM % b"") + b"1388\r\n")
+        wired.from_server.feed(b"x" * 5000 + b"\r\n")
+    head = len(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")
+    assert wired.device.data.count(b"x") == 2 * 4096 - head
+
+
+@pytest.mark.parametrize(("buffering", "status"), [("nginx", b"200"), ("always", b"504")])
+def test_a_timeout_discards_what_was_held(buffering, status):
+    wired = Wired(GET, buffering=buffering, idle_timeout=30)
+    wired.from_server.feed(STREAM % b"" + EVENT)
+    wired.bench.run(31)
+    assert wired.device.data.startswith(b"HTTP/1.1 " + status)
+    assert b"hello" not in wired.device.data
+    assert wired.device.closed_at == (30 if buffering == "nginx" else None)
+
+
+def test_nginx_takes_the_death_of_a_server_for_the_end_of_its_stream():
+    wired = Wired(GET, buffering="nginx")
+    wired.from_server.feed(STREAM % b"" + EVENT)
+    wired.from_server.close()
+    assert wired.device.data.endswith(EVENT + b"0\r\n\r\n")
+    wired.from_device.feed(GET)
+    wired.from_server.close()
+    assert b"HTTP/1.1 502" in wired.device.data
+
+
 def test_a_server_that_goes_away_is_a_502():
     wired = Wired(GET)
     wired.from_server.close()

@@ -20,5 +20,15 @@ def bytes_to_gather(proxy: Proxy, head: h11.Response) -> float:
     return 0
 
 
+def ends_with_connection(proxy: Proxy, head: h11.Response) -> bool:
+    """nginx asks in HTTP/1.0, which has no chunks, so it takes a server's death for the end."""
+    return proxy.buffering == "nginx" and b"content-length" not in dict(head.headers)
+
+
 def head_size(head: h11.Response) -> int:
-    return sum(len(name) + len(value) + len(b": \r\n") for name, value in head.headers)
+    """As it would be in answer to HTTP/1.0, since it takes up part of nginx's first buffer."""
+    size = len(head.reason) + len(b"HTTP/1.1 200 \r\nConnection: close\r\n\r\n")
+    for name, value in head.headers:
+        if name not in (b"transfer-encoding", b"connection"):
+            size += len(name) + len(value) + len(b": \r\n")
+    return size

@@ -9,7 +9,12 @@ import h11
 from chaoslab.agenda import Timer
 from chaoslab.gateway import MOST_HEAD_BYTES, OPERATION_HEADER
 from chaoslab.gateway.behind import Behind
-from chaoslab.gateway.buffering import bytes_to_gather, head_size
+from chaoslab.gateway.buffering import (
+    NGINX_BUFFER_BYTES,
+    bytes_to_gather,
+    ends_with_connection,
+    head_size,
+)
 from chaoslab.gateway.upstream import END_OF_MESSAGE, Upstream
 from chaoslab.sink import Sink
 
@@ -43,7 +48,7 @@ class Downstream:
         self._request: h11.Request | None = None
         self._body = bytearray()
         self._exchanging = self._tunnelling = self._closed = False
-        self._uploading = self._reading = False
+        self._uploading = self._reading = self._ends_with_upstream = False
         self._held: list[h11.Event] = []
         self._held_bytes = 0
         self._gather = self._answered_at = 0.0
@@ -85,14 +90,21 @@ class Downstream:
                 status_code=head.status_code, headers=head.headers, reason=head.reason
             )
         self._gather = bytes_to_gather(self._gateway.proxy, head)
+        self._ends_with_upstream = ends_with_connection(self._gateway.proxy, head)
         self._hold(head, head_size(head))
 
     def response_continued(self, data: bytes) -> None:
+        over = (self._held_bytes + len(data)) % NGINX_BUFFER_BYTES
+        if self._gather == NGINX_BUFFER_BYTES and 0 < over < len(data):
+            # Only full buffers go, even if that stops in the middle of an event.
+            self._hold(h11.Data(data[:-over]), len(data) - over)
+            data = data[-over:]
         self._hold(h11.Data(data), len(data))
 
     def response_ended(self) -> None:
         self._held.append(END_OF_MESSAGE)
         self._pass_on()
+        self._ends_with_upstream = False
         self._exchanging, self._answered_at = False, self._gateway.agenda.now()
         if self._uploading:
             # The rest is read and dropped: closing now could reset the answer on its way.
@@ -114,7 +126,19 @@ class Downstream:
         self._restart_timer()
 
     def upstream_ended(self) -> None:
-        self.cut(502)
+        if self._ends_with_upstream:
+            self._drop_upstream()
+            self.response_ended()
+        else:
+            self.cut(502)
+
+    def _time_out(self) -> None:
+        if self._gateway.proxy.buffering == "nginx" and self._held:
+            # With a head in hand it is too late for a 504. nginx sends that, and drops the rest.
+            self._held = [event for event in self._held if isinstance(event, h11.Response)]
+            if self._held:
+                self._pass_on()
+        self.cut(504)
 
     def _await_next_request(self) -> None:
         if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
@@ -221,4 +245,4 @@ class Downstream:
         if not self._exchanging:
             self._timer = agenda.after(KEEP_ALIVE_S, self.close)
         elif idle_timeout:
-            self._timer = agenda.after(idle_timeout, lambda: self.cut(504))
+            self._timer = agenda.after(idle_timeout, self._time_out)
