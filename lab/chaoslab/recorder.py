@@ -8,9 +8,14 @@ from chaoslab_reports.history import Event
 
 
 class Recorder:
-    def __init__(self, clock: Callable[[], float]) -> None:
+    """Events gather in `events`, unless there is a `keep` to take them."""
+
+    def __init__(
+        self, clock: Callable[[], float], keep: Callable[[Event], None] | None = None
+    ) -> None:
         self._clock = clock
         self.events: list[Event] = []
+        self._keep = keep or self.events.append
         self.stopped = False
 
     def now(self) -> float:
@@ -22,4 +27,4 @@ class Recorder:
     def add(self, event: Event) -> None:
         # Tearing a run down closes connections and cancels requests, and none of that is data.
         if not self.stopped:
-            self.events.append(event)
+            self._keep(event)

@@ -130,8 +130,9 @@ class RunFolder:
         for entry in self._entries:
             if entry.wall_s is not None:
                 try:
-                    events = history.decode((self.path / entry.history).read_bytes())
-                    runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
+                    with (self.path / entry.history).open("rb") as file:
+                        events = history.read(file)
+                        runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
                 except history.HistoryError as error:
                     raise UsageError(f"Cannot use {self.path / entry.history}: {error}") from error
                 self._history_names[id(runs[-1])] = entry.history

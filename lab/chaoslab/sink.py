@@ -41,7 +41,8 @@ class Inbox:
     def feed(self, data: bytes) -> None:
         if not self.ended:
             self._unread += data
-            self._reader.unpark_all()
+            if self._reader:
+                self._reader.unpark_all()
 
     def close(self) -> None:
         self.ended = True

@@ -1,7 +1,7 @@
 """A history sorted by what it is about: jobs, operations, faults and the gateway."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from chaoslab_reports import history as h
@@ -47,13 +47,13 @@ class FaultWindow:
 
 
 class Facts:
-    def __init__(self, events: Sequence[h.Event]) -> None:
-        if not (events and isinstance(events[0], h.RunStarted)):
+    def __init__(self, events: Iterable[h.Event]) -> None:
+        """It reads the events once, and keeps only those that a measure needs."""
+        events = iter(events)
+        event = next(events, None)
+        if not isinstance(event, h.RunStarted):
             raise h.HistoryError("it does not begin with RunStarted")
-        if not isinstance(events[-1], h.RunEnded):
-            raise h.HistoryError("it was cut short: it does not end with RunEnded")
-        self.start: h.RunStarted = events[0]
-        self.end = events[-1].at
+        self.start: h.RunStarted = event
         self.operations: dict[str, OperationFacts] = {}
         self.windows: list[FaultWindow] = []
         self.requests: list[h.RequestSeen] = []
@@ -69,6 +69,12 @@ class Facts:
                 self._add(event)
             except KeyError as error:
                 raise h.HistoryError(f"{event} refers to {error}, which never began") from error
+        if not isinstance(event, h.RunEnded):
+            raise h.HistoryError("it was cut short: it does not end with RunEnded")
+        self.end = event.at
+        for window in self.windows:
+            if not window.healed:
+                window.end = self.end
         self.last_fault_end = max((window.end for window in self.windows), default=0.0)
 
     def windows_on(self, device: int) -> list[FaultWindow]:
@@ -109,7 +115,7 @@ class Facts:
             case h.JobForgotten():
                 self._jobs[event.job].forgotten = True
             case h.FaultBegan():
-                window = FaultWindow(event, self.end if event.lasts else event.at, not event.lasts)
+                window = FaultWindow(event, event.at, not event.lasts)
                 self.windows.append(window)
                 self._windows_on[event.device].append(window)
                 self._in_force[event.fault, event.device] = window

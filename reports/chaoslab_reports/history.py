@@ -5,9 +5,10 @@ needs a default, and any other change needs a new FORMAT and a migration.
 """
 
 import gzip
+import io
 import zlib
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import IO, Literal
 
 import msgspec
 
@@ -15,10 +16,14 @@ from chaoslab_reports.expectations import DeviceKind, Expectation
 
 FORMAT = 1
 
+_BATCH_EVENTS = 1_000
+_BATCH_BYTES = 1 << 18
+
 EndState = Literal["completed", "failed"]
 
 
-class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+# An event is in no cycle, so the garbage collector need not walk the millions of a large run.
+class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
     at: float
 
 
@@ -261,19 +266,55 @@ class _Header(msgspec.Struct):
     format: int
 
 
+class Writer:
+    """Stores events as they come, holding only a batch. No reader accepts it until `finish`."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._batch: list[Event] = []
+        self._encoder = msgspec.json.Encoder()
+        # A gzip header with no timestamp or name, so that one seed gives the same bytes.
+        self._gzip = zlib.compressobj(6, wbits=16 + zlib.MAX_WBITS)
+
+    def add(self, event: Event) -> None:
+        self._batch.append(event)
+        if len(self._batch) >= _BATCH_EVENTS:
+            self._write_batch()
+
+    def finish(self) -> None:
+        self._write_batch()
+        self._file.write(self._gzip.flush())
+
+    def _write_batch(self) -> None:
+        self._file.write(self._gzip.compress(self._encoder.encode_lines(self._batch)))
+        self._batch.clear()
+
+
+def read(file: IO[bytes]) -> Iterator[Event]:
+    """Holds only a batch, so damage may come to light as late as after the last event."""
+    decoder = msgspec.json.Decoder(AnyEvent)
+    try:
+        with gzip.open(file) as unpacked:
+            lines = unpacked.readline()
+            if (found := msgspec.json.decode(lines, type=_Header).format) > FORMAT:
+                raise HistoryError(
+                    f"it has format {found}, and this chaoslab reads up to {FORMAT}; "
+                    "upgrade chaoslab"
+                )
+            while lines:
+                yield from decoder.decode_lines(lines)
+                lines = unpacked.read(_BATCH_BYTES) + unpacked.readline()
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+        raise HistoryError(f"it is damaged ({error})") from error
+
+
 def encode(events: Iterable[Event]) -> bytes:
-    # No timestamp in the gzip header, so that one seed gives the same bytes.
-    return gzip.compress(msgspec.json.Encoder().encode_lines(events), compresslevel=6, mtime=0)
+    writer = Writer(stored := io.BytesIO())
+    for event in events:
+        writer.add(event)
+    writer.finish()
+    return stored.getvalue()
 
 
 def decode(stored: bytes) -> list[Event]:
-    try:
-        lines = gzip.decompress(stored)
-        found = msgspec.json.decode(lines.partition(b"\n")[0], type=_Header).format
-        if found > FORMAT:
-            raise HistoryError(
-                f"it has format {found}, and this chaoslab reads up to {FORMAT}; upgrade chaoslab"
-            )
-        return list(msgspec.json.Decoder(AnyEvent).decode_lines(lines))
-    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
-        raise HistoryError(f"it is damaged ({error})") from error
+    return list(read(io.BytesIO(stored)))

@@ -1,7 +1,7 @@
 """One run, measured and judged: what tables, charts and pages are made from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from chaoslab_reports.expectations import DeviceKind
@@ -33,7 +33,7 @@ class Run:
     reasons: list[str]  # why it failed or is inconclusive
 
 
-def assess(events: Sequence[Event], *, wall_s: float = 0.0, replay: str = "") -> Run:
+def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") -> Run:
     facts = Facts(events)
     operations = judge_operations(facts)
     metrics = measure(facts, operations)

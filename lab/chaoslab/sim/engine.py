@@ -1,6 +1,8 @@
 """One run on the virtual clock."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import IO
 
 import trio
 
@@ -14,16 +16,56 @@ from chaoslab.run_spec import RunSpec
 from chaoslab.sim.memory import MemoryRoute, dial_in_memory
 from chaoslab.sim.virtual_time import run_seeded
 from chaoslab.site import Site, reference_gateway
-from chaoslab_reports.history import Event, RunEnded
+from chaoslab_reports.history import Event, RunEnded, Writer
 
 
 def simulate(spec: RunSpec) -> list[Event]:
-    return run_seeded(partial(_play, spec), spec.seed)
+    events: list[Event] = []
+    _simulate(spec, events.append)
+    return events
 
 
-async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
+def simulate_into(file: IO[bytes], spec: RunSpec) -> None:
+    """Writes the history in its stored form while the run goes on."""
+    writer = Writer(file)
+    _simulate(spec, writer.add)
+    writer.finish()
+
+
+def _simulate(spec: RunSpec, keep: Callable[[Event], None]) -> None:
+    keep(spec.first_event())
+    if failure := run_seeded(partial(_play_while_kept, spec, keep), spec.seed):
+        raise failure
+    keep(RunEnded(spec.scenario.duration))
+
+
+async def _play_while_kept(
+    spec: RunSpec, keep: Callable[[Event], None], agenda: Agenda
+) -> OSError | None:
+    """A failed write ends the run.
+
+    Raised where it happens, the server or an app would take it for a broken connection and carry
+    on, and the history would look whole.
+    """
+    failure: OSError | None = None
+
+    def keep_or_stop(event: Event) -> None:
+        nonlocal failure
+        try:
+            keep(event)
+        except OSError as error:
+            failure, recorder.stopped = error, True
+            scope.cancel()
+
+    recorder = Recorder(agenda.now, keep_or_stop)
+    with trio.CancelScope() as scope:
+        await _play(spec, recorder, agenda)
+    agenda.clear()  # or packets still on their way would arrive while Trio shuts down
+    return failure
+
+
+async def _play(spec: RunSpec, recorder: Recorder, agenda: Agenda) -> None:
     plan = make_plan(spec.scenario, spec.seed)
-    recorder = Recorder(agenda.now)
     backend = Backend(spec, recorder)
     dial = partial(dial_in_memory, backend)
     site = Site(reference_gateway(spec.scenario.proxy, dial, agenda, recorder), backend)
@@ -49,5 +91,3 @@ async def _play(spec: RunSpec, agenda: Agenda) -> list[Event]:
             script.device.record_end()
         recorder.stopped = True
         nursery.cancel_scope.cancel()
-    agenda.clear()  # or packets still on their way would arrive while Trio shuts down
-    return [spec.first_event(), *recorder.events, RunEnded(spec.scenario.duration)]

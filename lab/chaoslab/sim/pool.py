@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections import deque
@@ -14,8 +15,7 @@ from typing import TypeVar
 
 from chaoslab.errors import LabError
 from chaoslab.run_spec import RunSpec
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.history import encode
+from chaoslab.sim.engine import simulate_into
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -102,9 +102,13 @@ def _estimate_cost(spec: RunSpec) -> float:
     return scenario.devices.count * per_device
 
 
-def _start_worker() -> None:
+def tune_collector() -> None:
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
+
+
+def _start_worker() -> None:
+    tune_collector()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
@@ -116,8 +120,16 @@ def _exit_with_parent() -> None:
 
 
 def _run(spec: RunSpec) -> tuple[bytes, float]:
+    gc.collect()  # what the last run left; after a worker's final run it would be wasted
     began = time.perf_counter()
-    stored = encode(simulate(spec))
-    wall_s = time.perf_counter() - began
-    gc.collect()
-    return stored, wall_s
+    try:
+        # It has no name, so however the process ends, no half of a history is left behind.
+        with tempfile.TemporaryFile() as file:
+            simulate_into(file, spec)
+            file.seek(0)
+            return file.read(), time.perf_counter() - began
+    except OSError as error:
+        raise LabError(
+            f"Cannot write a history to the temporary folder: {error}. "
+            "Make room there, or name another in TMPDIR."
+        ) from error

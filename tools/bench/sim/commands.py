@@ -1,0 +1,107 @@
+"""Whole commands, with every process that they start."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import psutil  # type: ignore[import-untyped]
+
+from chaoslab.run_folder import RunFolder
+
+from .figure import Figure
+from .runs import require_all_shown
+
+CHAOSLAB = [sys.executable, "-m", "chaoslab"]
+MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
+# Every device has its stream open at the same time.
+SCALE = """
+duration = "3m"
+compare = ["default"]
+devices = { start = "0s..10s" }
+job = { duration = "2m" }
+"""
+
+
+class Cost(NamedTuple):
+    cpu_s: float
+    peak_bytes: int
+
+
+def scale() -> Iterator[Figure]:
+    # The small runs go on both sides of the large one, in case the machine's speed drifts.
+    costs = [_run(devices) for devices in (1, 1_000, 10_000, 1_000, 1)]
+    ones, thousands, large = costs[::4], costs[1::2], costs[2]
+    fixed, small = (median(cost.cpu_s for cost in pair) for pair in (ones, thousands))
+    # Starting up and drawing cost the same at any size, which flatters the plain ratio.
+    growth = (large.cpu_s - fixed) / (small - fixed)
+    yield Figure(
+        "chaoslab run with its report, 10,000 devices against 1,000",
+        f"{large.cpu_s:.1f} CPU s",
+        f"{small:.1f} CPU s for 1,000 devices, and {fixed:.1f} for one",
+        f"{large.cpu_s / small:.1f} times, or {growth:.1f} beyond the cost of one device",
+        "at most 12 times",
+        large.cpu_s / small <= 12,
+    )
+    yield Figure(
+        "peak memory of that command, over all its processes",
+        f"{large.peak_bytes / 1e9:.2f} GB",
+        f"{max(cost.peak_bytes for cost in thousands) / 1e9:.2f} GB for 1,000 devices",
+        f"{large.peak_bytes / 1e9:.2f} GB",
+        "at most 1.5 GB",
+        large.peak_bytes <= 1.5e9,
+    )
+
+
+def help_text() -> Iterator[Figure]:
+    rounds = [
+        (*_times([*CHAOSLAB, "--help"]), *_times([sys.executable, "-c", "pass"])) for _ in range(15)
+    ]
+    ours, our_wall, python, python_wall = map(median, zip(*rounds, strict=True))
+    yield Figure(
+        "chaoslab --help",
+        f"{ours:.3f} CPU s, and {our_wall:.3f} s on the wall clock",
+        f"{python:.3f} CPU s, and {python_wall:.3f} s, for Python to start and do nothing",
+        f"{ours:.2f} CPU s",
+        "under 0.3 s",
+        ours < 0.3,
+    )
+
+
+def _times(command: list[str]) -> tuple[float, float]:
+    """CPU seconds, and seconds on the wall clock."""
+    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    after, wall_s = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - began
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall_s
+
+
+def _run(devices: int) -> Cost:
+    with tempfile.TemporaryDirectory() as scratch:
+        file, out, log = (Path(scratch, name) for name in ("scale.toml", "out", "log"))
+        file.write_text(SCALE)
+        command = [*CHAOSLAB, "run", str(file), "--devices", str(devices), "--out", str(out)]
+        with log.open("wb") as said, subprocess.Popen(command, stdout=said, stderr=said) as process:
+            tree, peak = psutil.Process(process.pid), 0
+            while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+                peak = max(peak, _resident_bytes(tree))
+                time.sleep(0.1)
+        _, status, usage = ended  # which counts the workers too
+        if status:
+            raise SystemExit(f"The benchmark's run failed:\n{log.read_text()}")
+        require_all_shown(*RunFolder.open(out).assess())
+    return Cost(usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * MAXRSS_BYTES))
+
+
+def _resident_bytes(tree: psutil.Process) -> int:
+    with suppress(psutil.NoSuchProcess):
+        return sum(each.memory_info().rss for each in [tree, *tree.children(recursive=True)])
+    return 0

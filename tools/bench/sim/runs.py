@@ -1,0 +1,94 @@
+"""Single runs, timed inside a worker process like those of `chaoslab run`."""
+
+import gc
+import tempfile
+import time
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.load import parse
+from chaoslab.sim.engine import simulate_into
+from chaoslab.sim.pool import Pool, worker_pool
+from chaoslab_reports import history
+from chaoslab_reports.run import Run, assess
+
+from .figure import Figure
+
+ROUNDS = 5
+
+HOUR = """
+duration = "1h"
+devices = { count = 100, start = "0s..10s", operations = 30, think = "1s" }
+job = { duration = "2m" }
+"""
+KILLED = """
+duration = "{minutes}m"
+devices = {{ count = 100, start = "0s..10s" }}
+job = {{ duration = "2m" }}
+faults = [{{ kind = "kill", at = "30s", for = "{asleep}m" }}]
+"""
+
+
+class Timed(NamedTuple):
+    cpu_s: float
+    events: list[history.Event]
+    run: Run
+
+
+def timed(pool: Pool, spec: RunSpec) -> Timed:
+    cpu_s, stored = pool.submit(_time_run, spec).result()
+    events = history.decode(stored)
+    run = assess(events)
+    require_all_shown(run)
+    return Timed(cpu_s, events, run)
+
+
+def require_all_shown(run: Run) -> None:
+    """A run in which devices fail may do less work, and so look fast."""
+    outcomes = {operation.outcome for operation in run.operations}
+    if outcomes - {"undecided"} != {"shown"}:
+        raise SystemExit(f"The benchmark's run went wrong: its outcomes are {sorted(outcomes)}.")
+
+
+def hour() -> Iterator[Figure]:
+    with worker_pool(1) as pool:
+        cpu_s, _, run = timed(pool, RunSpec(parse(HOUR, "hour"), "default"))
+    speed = run.simulated_s / cpu_s
+    yield Figure(
+        "100 default devices, each following 2-minute jobs for an hour",
+        f"{cpu_s:.1f} CPU s for {len(run.operations):,} jobs",
+        f"{run.simulated_s:,.0f} s of real time",
+        f"{speed:.0f} times real time",
+        "at least 100",
+        speed >= 100,
+    )
+
+
+def asleep() -> Iterator[Figure]:
+    specs = [
+        RunSpec(parse(KILLED.format(asleep=minutes, minutes=minutes + 2), "killed"), "default")
+        for minutes in (360, 6)
+    ]
+    with worker_pool(1) as pool:
+        rounds = [[timed(pool, spec).cpu_s for spec in specs] for _ in range(ROUNDS)]
+    hours, minutes = map(median, zip(*rounds, strict=True))
+    yield Figure(
+        "100 devices, six hours with the app killed",
+        f"{hours:.2f} CPU s",
+        f"{minutes:.2f} CPU s for six minutes",
+        f"{hours - minutes:+.2f} s",
+        "under 1 s more",
+        hours - minutes < 1,
+    )
+
+
+def _time_run(spec: RunSpec) -> tuple[float, bytes]:
+    with tempfile.TemporaryFile() as file:
+        began = time.process_time()
+        simulate_into(file, spec)
+        gc.collect()
+        cpu_s = time.process_time() - began
+        file.seek(0)
+        return cpu_s, file.read()
