@@ -32,6 +32,9 @@ class Options(TypedDict, total=False):
     target: Name | None
     allow_remote: bool
     nginx: bool
+    workers: int | None
+    listen: str | int | None
+    web: str | int | None
     baseline: Name | None
     out: Name | None  # without it, no file is kept
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli import about, advise, hunt, run, safeguards, serve, stored, targets
+from chaoslab.cli import about, advise, hunt, run, safeguards, serve, stored, targets, worker
 from chaoslab.errors import LabError, UsageError
 
 app = typer.Typer(
@@ -33,6 +33,7 @@ app.command()(hunt.hunt)
 app.command()(safeguards.safeguards)
 app.command()(advise.advise)
 app.command()(serve.serve)
+app.command()(worker.worker)
 app.command()(about.doctor)
 
 

@@ -55,6 +55,23 @@ def run(
         bool,
         typer.Option("--nginx", help='Use real nginx for buffering = "nginx". Implies live.'),
     ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=1000,
+            metavar="COUNT",
+            help="Split the devices over this many of `chaoslab worker`. Implies live.",
+        ),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Where workers join. Default: 127.0.0.1:5557."),
+    ] = None,
+    web: Annotated[
+        str | None,
+        typer.Option(metavar="[HOST:]PORT", help="Show Locust's web page there. Implies live."),
+    ] = None,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Earlier results. Fail if these are clearly worse."),
@@ -62,22 +79,24 @@ def run(
 ) -> None:
     """Run scenarios, print a table and write a report."""
     from chaoslab.commands.run import run_scenarios
+    from chaoslab.commands.spread import read_layout
     from chaoslab.selection import select_runs
 
-    if target and engine == EngineName.sim:
-        raise UsageError("--target needs real sockets, so it cannot go with --engine sim.")
-    if nginx and engine == EngineName.sim:
-        raise UsageError("--nginx needs real sockets, so it cannot go with --engine sim.")
+    given = {"--target": target, "--nginx": nginx, "--workers": workers, "--web": web}
+    live_only = [option for option, value in given.items() if value]
+    if live_only and engine == EngineName.sim:
+        raise UsageError(f"{live_only[0]} needs real sockets, so it cannot go with --engine sim.")
     if nginx and target:
         raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
     specs = select_runs(
         scenarios or [],
         strategy or [],
-        engine="live" if target or nginx or engine == EngineName.live else "sim",
+        engine="live" if live_only or engine == EngineName.live else "sim",
         seeds=range(seed, seed + seeds),
         devices=devices,
         points=point or [],
     )
+    layout = read_layout(specs, workers or 0, listen, web)
     if target:
         from chaoslab.commands.aim import aim_at
 
@@ -86,4 +105,4 @@ def run(
         from chaoslab.live.nginx_program import with_real_nginx
 
         specs = with_real_nginx(specs)
-    raise typer.Exit(run_scenarios(specs, out, baseline))
+    raise typer.Exit(run_scenarios(specs, out, baseline, layout))

@@ -1,6 +1,4 @@
-"""What the engine and the devices' process say to each other, one JSON message a line."""
-
-import time
+"""What the engine and a devices' process say to each other, one JSON message a line."""
 
 import msgspec
 import trio
@@ -19,9 +17,9 @@ class Order(msgspec.Struct):
     source: str
     strategy: str
     seed: int
-    ports: list[int]
+    ports: list[int]  # unused on a worker, whose devices all come in by the door
     job_s: float
-    target: str | None  # the file's text; its variables come through the environment
+    target: str | None  # the file's text; its variables come from each host's own environment
     salt: str
 
     @classmethod
@@ -50,34 +48,46 @@ class Order(msgspec.Struct):
         return spec.lasting(self.job_s)
 
 
+class Spawned(msgspec.Struct, tag=True):
+    """Locust has given this process that many users."""
+
+    users: int
+
+
 class Setup(msgspec.Struct, tag=True):
-    toxiproxy_port: int
     orders: list[Order]
+    shares: list[list[int]]  # for each run, the devices that live in this process
+
+
+class Ready(msgspec.Struct, tag=True):
+    pass
 
 
 class Start(msgspec.Struct, tag=True):
-    """The devices are ready, and every run starts at this reading of the monotonic clock."""
+    """Every run starts at this reading of the master's monotonic clock."""
 
     epoch: float
+
+
+class TimeAsked(msgspec.Struct, tag=True):
+    """Also a worker's sign of life."""
+
+    at: float
+
+
+class TimeTold(msgspec.Struct, tag=True):
+    asked_at: float
+    at: float
 
 
 class Finished(msgspec.Struct, tag=True):
     run: int
     at: float
     events: list[AnyEvent]
+    lags: dict[str, float] = {}  # the worst so far, by part
 
 
-Message = Setup | Start | Finished
-
-
-class RunClock:
-    """Seconds since the runs started. The monotonic clock is the same in every process."""
-
-    def __init__(self) -> None:
-        self.epoch = time.monotonic()
-
-    def __call__(self) -> float:
-        return time.monotonic() - self.epoch
+Message = Spawned | Setup | Ready | Start | TimeAsked | TimeTold | Finished
 
 
 class Channel:
@@ -92,7 +102,8 @@ class Channel:
 
     async def receive(self) -> Message:
         """Raises BrokenResourceError once the other process has gone."""
-        while b"\n" not in self._unread:
+        data: bytes | bytearray = self._unread
+        while b"\n" not in data:
             data = await self._stream.receive_some(1 << 20)
             if not data:
                 raise trio.BrokenResourceError

@@ -2,8 +2,10 @@
 
 import gc
 import socket
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -11,92 +13,159 @@ import trio
 
 from chaoslab.errors import LabError
 from chaoslab.interruptible import run_interruptibly
-from chaoslab.live.channel import Channel, Finished, Order, RunClock, Setup, Start
-from chaoslab.live.lag import SITE_TURNS, watch_loop
-from chaoslab.live.programs import run_locust, run_toxiproxy
+from chaoslab.live import LOOPBACK
+from chaoslab.live.berth import Berth
+from chaoslab.live.channel import Finished, Order
+from chaoslab.live.clock import RunClock
+from chaoslab.live.door import Door
+from chaoslab.live.hosts import Hosts, WorkerLost
+from chaoslab.live.lag import SITE_TURNS, watch_loop, write_lags
+from chaoslab.live.layout import JOIN_WITHIN_S, Address, Layout, free_port
+from chaoslab.live.programs import leading_options, run_locust, run_toxiproxy
 from chaoslab.live.site import ReferenceSite
 from chaoslab.live.target_site import TargetSite
 from chaoslab.run_spec import RunSpec
 from chaoslab.target.truth import Pace
-from chaoslab_reports.history import encode
+from chaoslab_reports.history import Doubted, RunEnded, encode
 
 _OVERDUE_S = 60
+_LAST_STATISTICS_S = 15
 
 
 def run_all(
     specs: Sequence[RunSpec],
-    toxiproxy: Path,
+    toxiproxy: Path | None,
     keep: Callable[[int, bytes, float], None],
     keep_file: Callable[[str, bytes], None],
     show_progress: Callable[[float], None],
+    layout: Layout | None = None,
 ) -> None:
-    """`keep` gets each run's index, history and wall time; `keep_file` Locust's statistics."""
+    """`keep` gets each run's index, history and wall time; `keep_file` the lab's statistics.
+
+    With workers there is no `toxiproxy`, since each has its own.
+    """
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        engine = _Engine(specs, layout or Layout(), Path(scratch), keep, show_progress)
         try:
-            run_interruptibly(
-                partial(_run_all, specs, toxiproxy, Path(scratch), keep, show_progress)
-            )
+            run_interruptibly(partial(engine.run, toxiproxy))
+        except WorkerLost as loss:
+            engine.give_up(f"{loss}, so its devices' history is missing and nothing was measured")
         finally:
+            engine.closing.close()
             for file in sorted(Path(scratch).glob("locust_*.csv")):
                 keep_file(f"locust/{file.name.removeprefix('locust_')}", file.read_bytes())
+        if engine.lags and not engine.gave_up:
+            keep_file("lag.csv", write_lags(engine.lags))
+            part = max(engine.lags, key=engine.lags.__getitem__)
+            _say(f"The lab's own lag was at most {engine.lags[part]:.3f} s ({part}).")
 
 
-async def _run_all(
-    specs: Sequence[RunSpec],
-    toxiproxy: Path,
-    scratch: Path,
-    keep: Callable[[int, bytes, float], None],
-    show_progress: Callable[[float], None],
-) -> None:
-    clock, started = RunClock(), trio.Event()
-    pace = Pace()
-    sites = [
-        TargetSite(spec, clock, spec.target, pace) if spec.target else ReferenceSite(spec, clock)
-        for spec in specs
-    ]
-    longest = max(spec.scenario.duration for spec in specs)
-    users = sum(spec.scenario.devices.count for spec in specs)
+def _say(news: str) -> None:
+    print(news, file=sys.stderr, flush=True)
 
-    watchdog = trio.CancelScope()
 
-    async def tick() -> None:
-        with watchdog:
-            while clock() < longest + _OVERDUE_S:
-                show_progress(min(1.0, max(0.0, clock() / longest)))
-                await trio.sleep(0.5)
-            raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
-        show_progress(1.0)
+class _Engine:
+    def __init__(
+        self,
+        specs: Sequence[RunSpec],
+        layout: Layout,
+        scratch: Path,
+        keep: Callable[[int, bytes, float], None],
+        show_progress: Callable[[float], None],
+    ) -> None:
+        self.lags: dict[str, float] = {}
+        self.gave_up = False
+        self.closing = ExitStack()
+        self._layout = layout
+        self._scratch = scratch
+        self._keep = keep
+        self._show_progress = show_progress
+        self._clock, pace = RunClock(), Pace()
+        self._started = trio.Event()
+        self._sites = [
+            TargetSite(spec, self._clock, spec.target, pace)
+            if spec.target
+            else ReferenceSite(spec, self._clock)
+            for spec in specs
+        ]
+        self._unfinished = dict(enumerate(specs))
+        self._users = sum(spec.scenario.devices.count for spec in specs)
 
-    async def store(finished: Finished) -> None:
-        events = await sites[finished.run].finish(finished)
-        keep(finished.run, await trio.to_thread.run_sync(encode, events), finished.at)
-
-    ours, theirs = socket.socketpair()
-    with ours, theirs:
+    async def run(self, toxiproxy: Path | None) -> None:
         async with trio.open_nursery() as background:
-            toxiproxy_port = await background.start(run_toxiproxy, toxiproxy, scratch)
             orders = [
-                Order.of(spec, await background.start(site.run, started))
-                for spec, site in zip(specs, sites, strict=True)
+                Order.of(
+                    site.spec, await background.start(site.run, self._started, bool(toxiproxy))
+                )
+                for site in self._sites
             ]
-            devices = Channel(trio.SocketStream(trio.socket.from_stdlib_socket(ours)))
-            async with trio.open_nursery() as load:
-                load.start_soon(run_locust, users, theirs.fileno(), scratch)
-                gc.freeze()
-                with trio.move_on_after(_OVERDUE_S + users / 10) as setting_up:
-                    await devices.send(Setup(toxiproxy_port, orders))
-                    start = await devices.receive()
-                if setting_up.cancelled_caught:
-                    raise LabError("Locust did not get its devices ready in time.")
-                assert isinstance(start, Start)
-                clock.epoch = start.epoch
-                started.set()
-                background.start_soon(tick)
-                recorders = [site.recorder for site in sites]
-                background.start_soon(watch_loop, "the gateway and server", recorders, SITE_TURNS)
-                for _ in specs:
-                    finished = await devices.receive()
-                    assert isinstance(finished, Finished)
-                    load.start_soon(store, finished)
-                watchdog.cancel()
+            hosts = Hosts(self._layout.workers or 1, orders, background)
+            async with trio.open_nursery() as locust:
+                if toxiproxy:
+                    port = await background.start(run_toxiproxy, toxiproxy, self._scratch)
+                    locust.start_soon(self._run_here, hosts, Address(LOOPBACK, port))
+                else:
+                    await self._gather_workers(hosts, background, locust)
+                await self._play(hosts)
+                # A worker may die with its histories returned, and Locust would wait for it.
+                locust.cancel_scope.relative_deadline = _LAST_STATISTICS_S
             background.cancel_scope.cancel()
+
+    def give_up(self, reason: str) -> None:
+        """The other devices' part of a history would give plausible and wrong figures."""
+        self.gave_up = True
+        at = round(max(0.0, self._clock()), 6) if self._started.is_set() else 0.0
+        for index, spec in self._unfinished.items():
+            self._keep(index, encode([spec.first_event(), Doubted(at, reason), RunEnded(at)]), at)
+
+    async def _run_here(self, hosts: Hosts, toxiproxy: Address) -> None:
+        ours, theirs = socket.socketpair()
+        # Held open here too, so that a death is told by Locust's status and log.
+        self.closing.enter_context(theirs)
+        hosts.add("", trio.SocketStream(trio.socket.from_stdlib_socket(ours)))
+        options = leading_options(self._users, self._layout.web)
+        await run_locust(options, self._scratch, Berth(theirs.fileno(), toxiproxy))
+
+    async def _gather_workers(
+        self, hosts: Hosts, background: trio.Nursery, locust: trio.Nursery
+    ) -> None:
+        layout, port = self._layout, free_port()
+        await background.start(Door(layout, self._sites, hosts, port, _say).run)
+        options = leading_options(self._users, layout.web)
+        options += ["--master", "--expect-workers", str(layout.workers)]
+        options += ["--master-bind-host", LOOPBACK, "--master-bind-port", str(port)]
+        locust.start_soon(run_locust, options, self._scratch)
+        with trio.move_on_after(JOIN_WITHIN_S):
+            return await hosts.all_joined.wait()
+        raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {JOIN_WITHIN_S} s.")
+
+    async def _play(self, hosts: Hosts) -> None:
+        gc.freeze()
+        with trio.move_on_after(_OVERDUE_S + self._users / 10) as setting_up:
+            await hosts.all_joined.wait()
+            self._clock.start(await hosts.start())
+        if setting_up.cancelled_caught:
+            raise LabError("Locust did not get its devices ready in time.")
+        self._started.set()
+        recorders = [site.recorder for site in self._sites]
+        async with trio.open_nursery() as storing, trio.open_nursery() as watching:
+            watching.start_soon(self._tick)
+            part = "the gateway and server"
+            watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
+            for _ in self._sites:
+                storing.start_soon(self._store, await hosts.next_finished())
+            watching.cancel_scope.cancel()
+        self.lags |= hosts.lags
+        self._show_progress(1.0)
+
+    async def _tick(self) -> None:
+        longest = max(site.spec.scenario.duration for site in self._sites)
+        while self._clock() < longest + _OVERDUE_S:
+            self._show_progress(min(1.0, max(0.0, self._clock() / longest)))
+            await trio.sleep(0.5)
+        raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
+
+    async def _store(self, finished: Finished) -> None:
+        events = await self._sites[finished.run].finish(finished)
+        self._keep(finished.run, await trio.to_thread.run_sync(encode, events), finished.at)
+        del self._unfinished[finished.run]

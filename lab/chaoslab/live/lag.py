@@ -1,5 +1,7 @@
 """Notices when a part of the lab falls behind the clock, which would pass for network delay."""
 
+import csv
+import io
 from collections.abc import Awaitable, Callable, Iterable
 
 import trio
@@ -15,27 +17,43 @@ SITE_TURNS = 40
 DEVICE_TURNS = 12
 
 
-async def watch_loop(part: str, recorders: Iterable[Recorder], turns: int) -> None:
+async def watch_loop(
+    part: str, recorders: Iterable[Recorder], turns: int, worst: dict[str, float] | None = None
+) -> None:
     """Under load no single turn is slow, but a request waits for every one of its turns."""
     while True:
         due = trio.current_time() + _PERIOD_S
         await trio.sleep_until(due)
         for _ in range(turns):
             await trio.lowlevel.checkpoint()
-        _note(part, recorders, trio.current_time() - due)
+        _note(part, recorders, trio.current_time() - due, worst)
 
 
 async def watch_program(
-    part: str, recorders: Iterable[Recorder], ping: Callable[[], Awaitable[None]]
+    part: str,
+    recorders: Iterable[Recorder],
+    ping: Callable[[], Awaitable[None]],
+    worst: dict[str, float],
 ) -> None:
     while True:
         await trio.sleep(_PERIOD_S)
         asked_at = trio.current_time()
         await ping()
-        _note(part, recorders, trio.current_time() - asked_at)
+        _note(part, recorders, trio.current_time() - asked_at, worst)
 
 
-def _note(part: str, recorders: Iterable[Recorder], behind: float) -> None:
+def write_lags(worst: dict[str, float]) -> bytes:
+    text = io.StringIO()
+    rows = [(part, f"{seconds:.3f}") for part, seconds in worst.items()]
+    csv.writer(text).writerows([("part", "worst_lag_s"), *rows])
+    return text.getvalue().encode()
+
+
+def _note(
+    part: str, recorders: Iterable[Recorder], behind: float, worst: dict[str, float] | None
+) -> None:
+    if worst is not None:
+        worst[part] = max(worst.get(part, 0.0), behind)
     if behind > TOLERATED_S:
         for recorder in recorders:
             recorder.add(LabLagged(recorder.now(), part, round(behind, 3)))

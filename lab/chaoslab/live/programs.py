@@ -3,17 +3,19 @@
 import os
 import resource
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 import trio
 
 from chaoslab.errors import LabError, UsageError
 from chaoslab.live import LOOPBACK
+from chaoslab.live.berth import BERTH_VARIABLE, Berth
+from chaoslab.live.layout import TOKEN_VARIABLE, Address, free_port
 from chaoslab.live.toxiproxy_api import ToxiproxyApi
 
 _STARTUP_S = 30
@@ -21,12 +23,16 @@ _FILES_PER_DEVICE = 8  # in the gateway's process: a listener, and three sockets
 
 
 def allow_open_files(devices: int) -> None:
+    """Raises the limit, for this process and those that it starts, or says that it cannot."""
     needed = 256 + _FILES_PER_DEVICE * devices
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 8 * needed if hard == resource.RLIM_INFINITY else hard
-    if soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    if soft == resource.RLIM_INFINITY:
+        return
+    # macOS calls its hard limit infinite, and then refuses more than it likes.
+    for wanted in (needed, 8 * needed) if hard == resource.RLIM_INFINITY else (hard,):
+        if soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     if (allowed := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < needed:
         raise UsageError(
             f"{devices} live devices need about {needed} open files, and the limit is {allowed}. "
@@ -38,11 +44,10 @@ async def run_toxiproxy(
     program: Path, folder: Path, *, task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED
 ) -> None:
     """Until cancelled. Reports the port of its API once that answers."""
-    with socket.create_server((LOOPBACK, 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    port = free_port()
 
     async def report_when_up() -> None:
-        api = ToxiproxyApi(port)
+        api = ToxiproxyApi(Address(LOOPBACK, port))
         with trio.move_on_after(_STARTUP_S):
             while True:
                 with suppress(LabError):
@@ -59,12 +64,23 @@ async def run_toxiproxy(
         raise LabError("toxiproxy-server stopped in the middle of the run.")
 
 
-async def run_locust(users: int, engine_fd: int, folder: Path) -> None:
-    """Until the devices have finished. Its statistics are `locust_*.csv` in `folder`."""
-    command = [sys.executable, "-m", "locust", "--headless", "--only-summary", "--csv", "locust"]
+async def run_locust(
+    options: Sequence[str], folder: Path, berth: Berth | None = None, **env: str
+) -> None:
+    """Until the devices have finished. With a `berth`, they live in a process beside it."""
+    command = [sys.executable, "-m", "locust", "--only-summary", "--loglevel", "ERROR", *options]
     command += ["--locustfile", str(Path(__file__).with_name("locustfile.py"))]
-    command += ["--users", str(users), "--spawn-rate", str(users), "--loglevel", "ERROR"]
-    await _run("Locust", command, folder, {"CHAOSLAB_ENGINE_FD": str(engine_fd)}, [engine_fd])
+    if berth:
+        env |= {BERTH_VARIABLE: msgspec.json.encode(berth).decode()}
+    await _run("Locust", command, folder, env, [berth.engine_fd] if berth else [])
+
+
+def leading_options(users: int, web: Address | None) -> list[str]:
+    """For the Locust that starts the users. Its statistics are `locust_*.csv` in its folder."""
+    options = ["--csv", "locust", "--users", str(users), "--spawn-rate", str(users)]
+    if web is None:
+        return [*options, "--headless"]
+    return [*options, "--autostart", "--web-host", web.host, "--web-port", str(web.port)]
 
 
 async def _run(
@@ -72,7 +88,11 @@ async def _run(
 ) -> None:
     log = folder / f"{name}.log"
     # Locust takes options from LOCUST_ variables, which the user may have set for other work.
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("LOCUST_")}
+    inherited = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith("LOCUST_") and key != TOKEN_VARIABLE
+    }
     with log.open("wb") as output, trio.CancelScope(shield=True):
         process = await trio.lowlevel.open_process(
             [sys.executable, "-m", "chaoslab.live.tether", *command],

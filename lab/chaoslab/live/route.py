@@ -8,6 +8,7 @@ import trio
 
 from chaoslab.agenda import Agenda
 from chaoslab.link.route import Route
+from chaoslab.live.layout import Address
 from chaoslab.live.toxiproxy_api import Toxic, ToxiproxyApi
 from chaoslab.scenario.model import Network
 from chaoslab.sink import Sink
@@ -50,11 +51,11 @@ class ToxiproxyRoute(Route):
         self._proxies: list[_Proxy] = []  # the first is in use
         self._turn = trio.StrictFIFOLock()
 
-    async def prepare(self, name: str, gateway_port: int, spares: int) -> None:
+    async def prepare(self, name: str, gateway: Address, spares: int) -> None:
         """Spares are made before the run, so that a black hole takes hold quickly."""
         for number in range(1 + spares):
             proxy_name = f"{name}-{number}"
-            proxy = _Proxy(proxy_name, await self._api.create_proxy(proxy_name, gateway_port))
+            proxy = _Proxy(proxy_name, await self._api.create_proxy(proxy_name, gateway))
             await self._set_toxics(proxy, self._wanted_toxics())
             self._proxies.append(proxy)
 

@@ -8,7 +8,8 @@ import trio
 from chaoslab.agenda import Agenda
 from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
-from chaoslab.live.channel import Finished, RunClock
+from chaoslab.live.channel import Finished
+from chaoslab.live.clock import RunClock
 from chaoslab.live.nginx import left_to_gateway, run_nginx
 from chaoslab.live.sockets import answer, dial_port, listen
 from chaoslab.plan import make_plan
@@ -28,24 +29,35 @@ class LiveSite(ABC):
     async def run(
         self,
         started: trio.Event,
+        own_ports: bool = True,
         *,
         task_status: trio.TaskStatus[list[int]] = trio.TASK_STATUS_IGNORED,
     ) -> None:
-        """Reports a port for each device: that is how the gateway tells them apart."""
+        """Reports a port for each device: that is how the gateway tells them apart.
+
+        Without `own_ports` they are all 0, and connections come through `accept`.
+        """
         with self._scope:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self.agenda.run)
                 site = await self._build(nursery)
-                ports = []
-                for device in range(self.spec.scenario.devices.count):
-                    entrance, port = await listen()
+                self._gateway, self._nursery = site.gateway, nursery
+                ports = [0] * self.spec.scenario.devices.count
+                for device in range(len(ports)) if own_ports else ():
+                    entrance, ports[device] = await listen()
                     handler = partial(answer, partial(site.gateway.accept, device))
                     nursery.start_soon(trio.serve_listeners, handler, [entrance])
-                    ports.append(port)
                 task_status.started(ports)
                 await started.wait()
                 for fault in make_plan(self.spec.scenario, self.spec.seed).site_faults:
                     nursery.start_soon(play_site_fault, fault, site, self.recorder)
+
+    def accept(self, device: int, stream: trio.SocketStream, already_read: bytes) -> None:
+        if self.recorder.stopped:
+            stream.socket.close()
+        else:
+            dial = partial(self._gateway.accept, device)
+            self._nursery.start_soon(answer, dial, stream, already_read)
 
     async def finish(self, devices: Finished) -> list[Event]:
         """The history. The site stops after the devices, to have the cause of all they saw."""

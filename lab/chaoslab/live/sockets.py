@@ -50,12 +50,12 @@ def dial_with(
     return outgoing
 
 
-def dial_port(nursery: trio.Nursery, port: int, incoming: Sink) -> Sink:
+def dial_port(nursery: trio.Nursery, port: int, incoming: Sink, host: str = LOOPBACK) -> Sink:
     """To another part of the lab."""
 
     async def connect() -> trio.SocketStream:
         connection = trio.socket.socket()
-        await connection.connect((LOOPBACK, port))
+        await connection.connect((host, port))
         return trio.SocketStream(connection)
 
     def fail(error: OSError) -> None:
@@ -65,10 +65,13 @@ def dial_port(nursery: trio.Nursery, port: int, incoming: Sink) -> Sink:
     return dial_with(nursery, connect, incoming, fail)
 
 
-async def answer(dial: Dial, stream: trio.SocketStream) -> None:
+async def answer(dial: Dial, stream: trio.SocketStream, already_read: bytes = b"") -> None:
     """Hand a connection that came in to whatever `dial` reaches."""
     outgoing = Inbox()
-    await pump(stream, outgoing, dial(outgoing))
+    incoming = dial(outgoing)
+    if already_read:
+        incoming.feed(already_read)
+    await pump(stream, outgoing, incoming)
 
 
 async def pump(
@@ -100,3 +103,12 @@ async def pump(
         else:
             incoming.close()
         nursery.cancel_scope.cancel()
+
+
+async def splice(one: trio.SocketStream, other: trio.SocketStream, for_other: bytes = b"") -> None:
+    """Until both have closed."""
+    to_one, to_other = Inbox(), Inbox()
+    to_other.feed(for_other)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(pump, one, to_one, to_other)
+        nursery.start_soon(pump, other, to_other, to_one)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.witness import SubmitWitness
-from chaoslab.live.channel import Finished, RunClock
+from chaoslab.live.channel import Finished
+from chaoslab.live.clock import RunClock
 from chaoslab.live.site import LiveSite
 from chaoslab.live.sockets import dial_with
 from chaoslab.run_spec import RunSpec

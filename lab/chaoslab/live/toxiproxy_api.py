@@ -15,10 +15,7 @@ from toxiproxy.api import APIConsumer
 from toxiproxy.exceptions import InvalidToxic, NotFound, ProxyExists
 
 from chaoslab.errors import LabError
-from chaoslab.live import LOOPBACK
-
-# `no_proxy`, or HTTP_PROXY would be followed even for loopback.
-_OPTIONS = {"timeout": 10, "proxies": {"no_proxy": LOOPBACK}}
+from chaoslab.live.layout import Address
 
 
 class Toxic(NamedTuple):
@@ -30,19 +27,25 @@ class Toxic(NamedTuple):
 class ToxiproxyApi:
     """The library keeps its address in a global, so a process can have only one of these."""
 
-    def __init__(self, port: int) -> None:
-        Toxiproxy().update_api_consumer(LOOPBACK, port)
+    def __init__(self, address: Address) -> None:
+        Toxiproxy().update_api_consumer(*address)
+        self.host = address.host
         self._threads = trio.CapacityLimiter(2)
 
     async def ping(self) -> None:
         """It does not queue behind other calls, so its time is Toxiproxy's own."""
         await trio.to_thread.run_sync(_call, APIConsumer.get, "/version", abandon_on_cancel=True)
 
-    async def create_proxy(self, name: str, upstream_port: int) -> int:
+    async def create_proxy(self, name: str, upstream: Address) -> int:
         """The port that it listens on."""
-        proxy = {"name": name, "listen": f"{LOOPBACK}:0", "upstream": f"{LOOPBACK}:{upstream_port}"}
+        proxy = {"name": name, "listen": f"{self.host}:0", "upstream": str(upstream)}
         response = await self._send(APIConsumer.post, "/proxies", proxy)
         return int(response.json()["listen"].rpartition(":")[2])
+
+    async def remove_proxies(self, prefix: str) -> None:
+        for name in (await self._send(APIConsumer.get, "/proxies", None)).json():
+            if name.startswith(prefix):
+                await self._send(APIConsumer.delete, f"/proxies/{name}", None)
 
     async def add_toxic(self, proxy: str, name: str, toxic: Toxic) -> None:
         body = {"name": name, **toxic._asdict()}
@@ -63,7 +66,8 @@ class ToxiproxyApi:
 
 def _call(method: Callable[..., requests.Response], path: str, **body: object) -> requests.Response:
     try:
-        response = method(path, **body, **_OPTIONS)
+        # `no_proxy`, or HTTP_PROXY would be followed even for loopback.
+        response = method(path, **body, timeout=10, proxies={"no_proxy": APIConsumer.host})
         response.raise_for_status()
     except (requests.RequestException, InvalidToxic, NotFound, ProxyExists) as error:
         raise LabError(f"Toxiproxy failed on {path}: {error}") from error

@@ -1,0 +1,51 @@
+"""`chaoslab run --workers` and `--web`: all that is settled before anything listens."""
+
+import socket
+import sys
+from collections.abc import Sequence
+
+from chaoslab.errors import UsageError
+from chaoslab.live.layout import (
+    MASTER_PORT,
+    TOKEN_VARIABLE,
+    WEB_PORT,
+    Layout,
+    read_address,
+    read_token,
+    require_free,
+)
+from chaoslab.run_spec import RunSpec
+from chaoslab_reports.wording import counted
+
+
+def read_layout(
+    specs: Sequence[RunSpec], workers: int, listen: str | None, web: str | None
+) -> Layout:
+    page = None if web is None else read_address(web, WEB_PORT, "--web")
+    if page:
+        require_free(page, "--web")
+    if not workers:
+        if listen is not None:
+            raise UsageError("--listen is where workers join, so it needs --workers.")
+        return Layout(web=page)
+    devices = sum(spec.scenario.devices.count for spec in specs)
+    if workers > devices:
+        raise UsageError(f"{workers} workers cannot share {counted(devices, 'device')}. Use fewer.")
+    door = Layout().listen if listen is None else read_address(listen, MASTER_PORT, "--listen")
+    if page and page.port == door.port:
+        raise UsageError(f"--web and --listen cannot both have port {door.port}.")
+    require_free(door, "--listen")
+    return Layout(workers, door, read_token(), page)
+
+
+def announce(layout: Layout) -> None:
+    if layout.web:
+        print(f"Locust's page will be at http://{layout.web}", file=sys.stderr)
+    if layout.workers:
+        host, port = layout.listen
+        host = socket.gethostname() if host == "0.0.0.0" else host
+        print(
+            f"Waiting for {counted(layout.workers, 'worker')}. With the same {TOKEN_VARIABLE}, "
+            f"run on each:\n  chaoslab worker {host}:{port}",
+            file=sys.stderr,
+        )

@@ -1,0 +1,28 @@
+"""`chaoslab worker`."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from chaoslab.errors import UsageError
+from chaoslab.interruptible import run_interruptibly
+from chaoslab.live import toxiproxy_program
+from chaoslab.live.layout import MASTER_PORT, TOXIPROXY_PORT, read_address, read_token
+
+
+def join(master: str, toxiproxy: str | None) -> None:
+    if sys.platform == "win32":
+        raise UsageError("A worker needs Linux, macOS or WSL.")
+    from chaoslab.live.worker import work
+
+    address, token = read_address(master, MASTER_PORT, "MASTER"), read_token()
+    relay = (
+        read_address(toxiproxy, TOXIPROXY_PORT, "--toxiproxy")
+        if toxiproxy
+        else toxiproxy_program.require()
+    )
+    say = partial(print, file=sys.stderr, flush=True)
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        run_interruptibly(partial(work, address, token, relay, Path(scratch), say))
+    say("Finished. The results are with the master.")

@@ -1,0 +1,17 @@
+"""What a devices' process is told about the host that it runs on."""
+
+import msgspec
+
+from chaoslab.live.layout import Address
+
+BERTH_VARIABLE = "CHAOSLAB_BERTH"
+
+
+class Berth(msgspec.Struct, frozen=True):
+    engine_fd: int
+    toxiproxy: Address
+    # The rest is for a worker.
+    door: Address | None = None
+    ticket: str = ""  # opens the door to its connections
+    name: str = ""
+    prefix: str = ""  # of its proxies' names, since workers may share a Toxiproxy

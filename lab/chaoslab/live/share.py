@@ -1,0 +1,102 @@
+"""The devices of one run that live in this process."""
+
+from collections.abc import Callable
+from functools import partial
+
+import trio
+
+from chaoslab.agenda import Agenda
+from chaoslab.device.script import DeviceScript
+from chaoslab.live import LOOPBACK
+from chaoslab.live.berth import Berth
+from chaoslab.live.channel import Finished, Order
+from chaoslab.live.clock import RunClock
+from chaoslab.live.layout import Address
+from chaoslab.live.route import ToxiproxyRoute
+from chaoslab.live.sockets import dial_port
+from chaoslab.live.toxiproxy_api import ToxiproxyApi
+from chaoslab.plan import make_plan, random_stream
+from chaoslab.recorder import Recorder
+from chaoslab.sink import Sink
+from chaoslab_reports.history import Attempted, Doubted, Event
+
+# A request's name, its milliseconds, and its error if it failed.
+Request = tuple[str, float, str | None]
+
+
+class _ReportingRecorder(Recorder):
+    def __init__(self, clock: RunClock, report: Callable[[Attempted], None]) -> None:
+        super().__init__(clock)
+        self._report = report
+
+    def add(self, event: Event) -> None:
+        super().add(event)
+        if isinstance(event, Attempted) and not self.stopped:
+            self._report(event)
+
+
+class Share:
+    def __init__(
+        self,
+        run: int,
+        order: Order,
+        devices: list[int],
+        berth: Berth,
+        clock: RunClock,
+        tell_locust: Callable[[Request], None],
+    ) -> None:
+        self.devices = devices
+        self.recorder = _ReportingRecorder(clock, self._report)
+        self._run = run
+        self._order = order
+        self._berth = berth
+        self._clock = clock
+        self._tell_locust = tell_locust
+        self._spec = order.spec()
+        self._agenda = Agenda(clock)
+        self._scripts: list[DeviceScript] = []
+        self._nursery: trio.Nursery
+
+    async def prepare(self, api: ToxiproxyApi) -> None:
+        spec, berth = self._spec, self._berth
+        plan = make_plan(spec.scenario, spec.seed)
+        for index in self.devices:
+            planned, random = plan.devices[index], random_stream(spec.seed, index, "link")
+            dial, web = partial(self._dial, index), planned.kind == "web"
+            route = ToxiproxyRoute(self._agenda, random, spec.scenario.network, api, dial, web=web)
+            gateway = berth.door or Address(LOOPBACK, self._order.ports[index])
+            name = f"{berth.prefix}run{self._run}-device{index}"
+            await route.prepare(name, gateway, spares=len(planned.faults))
+            self._scripts.append(DeviceScript(spec, planned, route, self.recorder))
+
+    async def play(self) -> Finished:
+        recorder = self.recorder
+        await recorder.sleep_until(0)
+        async with trio.open_nursery() as self._nursery:
+            self._nursery.start_soon(self._agenda.run)
+            for script in self._scripts:
+                self._nursery.start_soon(script.play)
+            await recorder.sleep_until(self._spec.scenario.duration)
+            for script in self._scripts:
+                script.device.record_end()
+            # Let a lag that has only just ended be noted first.
+            await trio.lowlevel.checkpoint()
+            for doubt in self._clock.doubts():
+                recorder.add(Doubted(recorder.now(), f"{self._berth.name} {doubt}"))
+            recorder.stopped, ended_at = True, recorder.now()
+            self._nursery.cancel_scope.cancel()
+        return Finished(self._run, ended_at, recorder.events)  # type: ignore[arg-type]
+
+    def _dial(self, index: int, port: int, device: Sink) -> Sink:
+        berth = self._berth
+        connection = dial_port(self._nursery, port, device, berth.toxiproxy.host)
+        if berth.door:
+            # Beyond the link, so these bytes are not counted as the device's.
+            connection.feed(f"{berth.ticket} device {self._run} {index}\n".encode())
+        return connection
+
+    def _report(self, event: Attempted) -> None:
+        error, target = None if event.ok else event.result, self._spec.target
+        name = f"{event.route} in {self._order.name}/{self._order.strategy}"
+        error = target.redact(error) if error and target else error  # Locust's page shows it
+        self._tell_locust((name, (event.at - event.started_at) * 1000, error))

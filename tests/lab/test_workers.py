@@ -1,0 +1,220 @@
+"""A master and its workers as separate processes, each in a folder of its own."""
+
+import csv
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+from chaoslab.live.layout import TOKEN_VARIABLE, free_port
+from chaoslab.run_folder import RunFolder
+from chaoslab_reports import history as h
+from lab_runs import CHAOSLAB, chaoslab, fault, needs, needs_toxiproxy
+from shaped_api import shaped_api
+
+TOKEN = "a-token-for-the-tests"
+SCENARIO = """
+duration = "{duration}"
+compare = ["careful", "naive"]
+patience = "3s"
+devices.count = 5
+job.duration = "3s"
+server.heartbeat = "500ms"
+strategies.careful.watchdog = "1.5s"
+[[expect]]
+strategy = "careful"
+duplicate_jobs = 0
+"""
+
+
+@contextmanager
+def processes(folder):
+    started = []
+
+    def start(*words, before=(), **env):
+        own = folder / f"host-{len(started)}"
+        own.mkdir()
+        process = psutil.Popen(
+            [*before, *CHAOSLAB, *map(str, words)],
+            cwd=own,
+            env=os.environ | {TOKEN_VARIABLE: TOKEN, "TMPDIR": str(own)} | env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        started.append(process)
+        return process
+
+    try:
+        yield start
+    finally:
+        for process in started:
+            with suppress(psutil.NoSuchProcess):
+                for each in (*process.children(), process):
+                    each.kill()
+            process.communicate()
+
+
+def wait_until_under_way(master):
+    said = ""
+    while said.count(" on live: ") < 2:  # the first is 0%
+        line = master.stderr.readline()
+        assert line, said
+        said += line
+
+
+def listening(*parents):
+    family = [each for parent in parents for each in (parent, *parent.children(recursive=True))]
+    sockets = [found for each in family for found in each.net_connections()]
+    return [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+
+
+def runs_in(path):
+    folder = RunFolder.open(path)
+    return {run.start.strategy: (run, folder.history_of(run)) for run in folder.assess()}
+
+
+@pytest.fixture(scope="module")
+def spread(tmp_path_factory):
+    """One run over two workers, one of which is three days ahead."""
+    needs_toxiproxy()
+    skewed = [needs(shutil.which("faketime"), "faketime"), "-f", "+3d"]
+    both_clocks = {"FAKETIME_DONT_FAKE_MONOTONIC": "0"}
+    folder, port, web = tmp_path_factory.mktemp("spread"), free_port(), free_port()
+    file = folder / "drop.toml"
+    file.write_text(SCENARIO.format(duration="9s") + fault("nat-drop", "2s"))
+    reading = subprocess.check_output(
+        [*skewed, sys.executable, "-c", "import time; print(time.monotonic())"],
+        env=os.environ | both_clocks,
+    )
+    seen = {"out": folder / "out", "file": file, "skew": float(reading) - time.monotonic()}
+    with processes(folder) as start:
+        workers = [start("worker", port)]  # before its master
+        master = start(
+            "run", file, "--workers", 2, "--listen", port, "--web", web, "--out", seen["out"]
+        )
+        stranger = start("worker", port, **{TOKEN_VARIABLE: "some-other-long-token"})
+        seen["stranger"] = stranger.communicate(timeout=60)[1], stranger.returncode
+        workers.append(start("worker", f"localhost:{port}", before=skewed, **both_clocks))
+        wait_until_under_way(master)
+        seen["listening"] = listening(master, *workers)
+        with requests.Session() as session:
+            session.trust_env = False
+            page = f"http://127.0.0.1:{web}"
+            seen["page"] = session.get(f"{page}/stats/requests", timeout=30).json()
+            seen["stop"] = session.post(f"{page}/stop", timeout=30).status_code
+        seen["said"] = master.communicate(timeout=90)[1]
+        seen["workers"] = [(each.communicate(timeout=60)[1], each.returncode) for each in workers]
+    return seen
+
+
+def test_workers_split_the_devices_and_return_every_history(spread, tmp_path):
+    for said, status in spread["workers"]:
+        assert status == 0, said
+        assert "for up to 5 devices" in said
+    chaoslab("run", spread["file"], "--out", tmp_path)
+    for strategy, outcome in (("careful", "shown"), ("naive", "missed")):
+        run, events = runs_in(spread["out"])[strategy]
+        assert sorted(e.device for e in events if isinstance(e, h.Traffic)) == list(range(5))
+        simulated = runs_in(tmp_path)[strategy][0]
+        assert [each.outcome for each in simulated.operations] == [outcome] * 5
+        assert [(each.outcome, each.jobs_created) for each in run.operations] == [(outcome, 1)] * 5
+
+
+def test_a_clock_that_is_days_out_does_not_bend_the_times(spread):
+    assert spread["skew"] > 86_400
+    _, events = runs_in(spread["out"])["careful"]
+    assert not [event for event in events if isinstance(event, h.Doubted)]
+    # By turns on a worker's clock and the master's. An error either way would upset the order.
+    steps = (h.Tapped, h.JobCreated, h.Accepted)
+    for operation in (f"d{device}-1" for device in range(5)):
+        own = [e for e in events if isinstance(e, steps) and e.operation == operation]
+        assert tuple(map(type, own)) == steps
+    assert events[-1].at >= 9
+
+
+def test_locusts_master_counts_every_workers_requests(spread):
+    with (spread["out"] / "locust" / "stats.csv").open() as file:
+        total = next(row for row in csv.DictReader(file) if row["Name"] == "Aggregated")
+    events = [event for _, events in runs_in(spread["out"]).values() for event in events]
+    assert int(total["Request Count"]) == sum(isinstance(e, h.Attempted) for e in events)
+
+
+def test_the_lag_of_every_part_is_reported(spread):
+    assert "The lab's own lag was at most" in spread["said"]
+    with (spread["out"] / "lag.csv").open() as file:
+        parts = sorted(row["part"].partition(" (")[0] for row in csv.DictReader(file))
+    assert parts == [
+        *(
+            f"{part} of worker {n}"
+            for part in ("Toxiproxy", "the devices' process")
+            for n in (1, 2)
+        ),
+        "the gateway and server",
+    ]
+
+
+def test_the_web_page_shows_the_workers_and_cannot_stop_the_run(spread):
+    assert [worker["user_count"] for worker in spread["page"]["workers"]] == [5, 5]
+    assert spread["stop"] == 403
+
+
+def test_nothing_listens_beyond_loopback_by_default(spread):
+    assert {address.ip for address in spread["listening"]} == {"127.0.0.1"}
+
+
+def test_a_worker_with_another_token_is_refused(spread):
+    said, status = spread["stranger"]
+    assert status == 2
+    assert TOKEN_VARIABLE in said
+
+
+def test_a_worker_that_dies_makes_the_run_inconclusive(tmp_path):
+    needs_toxiproxy()
+    file, port = tmp_path / "long.toml", free_port()
+    file.write_text(SCENARIO.format(duration="20s"))
+    with processes(tmp_path) as start:
+        master = start("run", file, "--workers", 2, "--listen", port, "--out", tmp_path / "out")
+        victim, survivor = start("worker", port), start("worker", port)
+        wait_until_under_way(master)
+        victim.kill()
+        table, _ = master.communicate(timeout=60)
+        said = survivor.communicate(timeout=60)[1]
+    assert (master.returncode, survivor.returncode) == (3, 3)
+    assert "died, or lost its connection" in " ".join(table.split())
+    assert "The master ended the run early" in said
+    runs = json.loads((tmp_path / "out" / "results.json").read_text())["runs"]
+    assert [(run["verdict"], run["metrics"]["operations"]) for run in runs] == [
+        ("inconclusive", 0)
+    ] * 2
+
+
+def test_a_targets_secrets_are_handed_to_nobody(tmp_path):
+    needs_toxiproxy()
+    file, port, out = tmp_path / "short.toml", free_port(), tmp_path / "out"
+    file.write_text('duration = "2s"\ncompare = ["default"]\ndevices.count = 1')
+    target = Path(__file__).parents[2] / "examples" / "targets" / "stream-url.toml"
+    with shaped_api() as variables, processes(tmp_path) as start:
+        options = ("--target", target, "--workers", 1, "--listen", port, "--out", out)
+        master = start("run", file, *options, **variables)
+        unprepared = start("worker", port)
+        said = unprepared.communicate(timeout=60)[1]
+        assert unprepared.returncode == 2
+        assert "needs API_TOKEN, API_URL, STREAM_URL" in said
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as browser:
+            browser.sendall(b"GET /predictions HTTP/1.1\r\n\r\n")
+            assert browser.recv(1) == b""
+        start("worker", port, **variables)  # the place is still free
+        said += "".join(master.communicate(timeout=60))
+    assert runs_in(out)["default"][0].operations[0].jobs_created == 1
+    stored = b"".join(path.read_bytes() for path in out.rglob("*.*"))
+    assert variables["API_TOKEN"] not in said + stored.decode(errors="replace")
