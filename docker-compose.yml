@@ -1,0 +1,67 @@
+# worker ── toxiproxy ── master (the gateway) ── nginx ── server. See docs/scale.md.
+name: chaoslab
+
+x-service: &service
+  build: .
+  init: true
+  working_dir: /lab
+  ulimits:
+    nofile: 65536
+
+x-token: &token
+  CHAOSLAB_JOIN_TOKEN: ${CHAOSLAB_JOIN_TOKEN:?set it to a secret, as from openssl rand -hex 16}
+
+x-health: &health
+  interval: 1s
+  retries: 60
+
+services:
+  server:
+    <<: *service
+    command: chaoslab serve --host 0.0.0.0 --port 8000 --db jobs.db
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, --silent, --noproxy, "*", "http://server:8000/"]
+
+  nginx:
+    <<: *service
+    command: nginx -e stderr -p . -c docker/nginx.conf
+    volumes:
+      - ./docker:/lab/docker:ro
+    depends_on:
+      server: { condition: service_healthy }
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, --silent, --noproxy, "*", "http://nginx:8080/"]
+
+  toxiproxy:
+    <<: *service
+    command: toxiproxy-server -host 0.0.0.0 -port 8474
+    environment:
+      LOG_LEVEL: error
+    healthcheck:
+      <<: *health
+      test: [CMD, curl, --silent, --fail, --noproxy, "*", "http://toxiproxy:8474/version"]
+
+  master:
+    <<: *service
+    command: >-
+      chaoslab run ${SCENARIO:-docker/scenario.toml} --target docker/target.toml --allow-remote
+      --workers ${WORKERS:-2} --listen 0.0.0.0:5557 --web 0.0.0.0:8089 --out runs/compose
+    environment: *token
+    ports:
+      - 127.0.0.1:8089:8089
+    volumes:
+      - ./docker:/lab/docker:ro
+      - ./runs:/lab/runs
+    depends_on:
+      nginx: { condition: service_healthy }
+
+  worker:
+    <<: *service
+    command: chaoslab worker master:5557 --toxiproxy toxiproxy:8474
+    environment: *token
+    deploy:
+      replicas: ${WORKERS:-2}
+    depends_on:
+      toxiproxy: { condition: service_healthy }
