@@ -23,5 +23,7 @@ class Backoff:
         ceiling, self._ceiling = self._ceiling, min(self._ceiling * 2, CAP_S)
         if self._kind == "exponential":
             return ceiling
+        if self._kind == "mean-of-jitter":
+            return retry_after + ceiling / 2
         # Jitter comes on top of Retry-After, or all who were told the same would return together.
         return retry_after + self._random.uniform(0, ceiling)

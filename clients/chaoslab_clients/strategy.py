@@ -5,7 +5,7 @@ from typing import Literal
 
 Transport = Literal["sse", "long-poll", "websocket", "poll", "sync", "on-return"]
 KeyScope = Literal["operation", "request"]
-BackoffKind = Literal["full-jitter", "exponential", "fixed"]
+BackoffKind = Literal["full-jitter", "mean-of-jitter", "exponential", "fixed"]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From what was asked for to the list of runs."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Sequence
 
 from chaoslab.errors import UsageError
@@ -8,6 +9,7 @@ from chaoslab.run_spec import RunSpec
 from chaoslab.scenario.load import find_strategy, load, with_devices
 from chaoslab.scenario.model import Engine, Scenario
 from chaoslab.scenario.spelling import fold
+from chaoslab_reports.history import SweptKey
 
 HEADLINE = ("calm", "packet-loss", "nat-drop", "app-suspend", "buffering-proxy", "polling-storm")
 
@@ -32,37 +34,51 @@ def select_runs(
             hint = f"Did you mean {nearest[0]!r}?" if nearest else f"There are {known}."
             raise UsageError(f"--strategy: there is no strategy {typed!r}. {hint}")
     scenarios = [point for scenario in scenarios for point in scenario.points or [scenario]]
-    for typed in points:
-        scenarios = _at_point(scenarios, typed)
+    scenarios = _at_points(scenarios, points)
     specs = []
     for scenario in scenarios:
         asked = [find_strategy(scenario, typed) for typed in strategy_names]
         names = dict.fromkeys(filter(None, asked)) if asked else scenario.compare
         specs += [RunSpec(scenario, name, engine, seed) for name in names for seed in seeds]
+    for spec in specs:
+        _require_possible(spec)
     return specs
 
 
-def _at_point(scenarios: list[Scenario], typed: str) -> list[Scenario]:
-    """Those that do not sweep the key stay as they are."""
-    known = {
-        _squeezed(f"{swept.key}={swept.label}"): f"{swept.key}={swept.label}"
-        for scenario in scenarios
-        for swept in (scenario.point.keys if scenario.point else ())
-    }
-    if _squeezed(typed) not in known:
-        choices = f"Choose among: {', '.join(known.values())}" if known else "None has a [sweep]"
-        raise UsageError(f"--point: the scenarios have no point {typed!r}. {choices}.")
-    key, _, label = known[_squeezed(typed)].partition("=")
+def _at_points(scenarios: list[Scenario], typed: Sequence[str]) -> list[Scenario]:
+    """Several values for one key add up. A scenario that does not sweep the key stays."""
+    known = {f"{s.key}={s.label}": s for each in scenarios for s in _swept_keys(each)}
+    wanted = defaultdict[str, set[str]](set)
+    for text in typed:
+        alike = [name for name in known if _squeezed(name) == _squeezed(text)]
+        if not (found := [text] if text in known else alike):
+            choices = f"Choose among: {', '.join(known)}" if known else "None has a [sweep]"
+            raise UsageError(f"--point: the scenarios have no point {text!r}. {choices}.")
+        for swept in (known[name] for name in found):
+            wanted[swept.key].add(swept.label)
     return [
         scenario
         for scenario in scenarios
-        if not scenario.point
-        or all(swept.label == label for swept in scenario.point.keys if swept.key == key)
+        if all(s.label in wanted[s.key] for s in _swept_keys(scenario) if s.key in wanted)
     ]
 
 
-def _squeezed(text: str) -> str:
-    return fold(text).replace("_", "")
+def _swept_keys(scenario: Scenario) -> tuple[SweptKey, ...]:
+    return scenario.point.keys if scenario.point else ()
+
+
+def _squeezed(text: str) -> tuple[str, str]:
+    """A dash in a value is kept, since "2-5s" is not "25s"."""
+    key, _, value = text.partition("=")
+    return fold(key), "".join(value.casefold().split())
+
+
+def _require_possible(spec: RunSpec) -> None:
+    if spec.scenario.messages.every and spec.strategy.transport == "sync":
+        raise UsageError(
+            f"{spec.scenario.argument}: the strategy {spec.strategy_name!r} learns its job's ID "
+            "only at the end, so it cannot send the job [messages]. Leave it out."
+        )
 
 
 def _load_all(names: Sequence[str]) -> list[Scenario]:

@@ -94,7 +94,7 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         device=device,
         kind=facts.start.devices[device],
         submitted_at=operation.tap.at,
-        jobs_created=max(len(operation.jobs), operation.executions),
+        jobs_created=max(_jobs_that_count(operation), operation.executions),
         server_done_at=done_at,
         shown_at=shown_at,
         outcome=outcome,
@@ -106,6 +106,12 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         up=up,
         down=down,
     )
+
+
+def _jobs_that_count(operation: OperationFacts) -> int:
+    """A job that replaces one which the server forgot unfinished is no duplicate."""
+    kept = sum(job.ended is not None or not job.forgotten for job in operation.jobs)
+    return kept or min(len(operation.jobs), 1)
 
 
 def _outcome(

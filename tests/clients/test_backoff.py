@@ -32,3 +32,7 @@ def test_reset_starts_again():
     backoff.next_delay()
     backoff.reset()
     assert backoff.next_delay() == 1
+
+
+def test_the_mean_of_jitter_keeps_its_pace_and_obeys_retry_after():
+    assert delays("mean-of-jitter", retry_after=1) == [1.5, 2, 3, 5, 8.5, 8.5, 8.5]

@@ -194,3 +194,9 @@ def test_a_later_suspension_hides_neither_a_storm_nor_a_slow_recovery():
 def test_a_fault_that_makes_the_app_give_up_at_once_has_met_its_operation():
     played = one_device(fault("handover", "5s"), base="sync", own="retries = 0")
     assert (played.outcomes, played.run.verdict) == (["wrong"], "none")
+
+
+def test_a_job_that_replaces_a_forgotten_one_is_no_duplicate():
+    played = one_device(fault("restart", "3s"), base="sync", own='server_flaws = "memory-only"')
+    assert len(played.of(h.JobCreated)) == 2
+    assert (played.outcomes, played["duplicate_jobs"]) == (["shown"], 0)

@@ -67,10 +67,14 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
         hint = suggestion(typed, source.strategies) or f". There are {list(source.strategies)}."
         own = " For one of your own, name its file with --scenario." if file is None else ""
         raise UsageError(f"--strategy: there is no strategy {typed!r}{hint}{own}")
-    if any(flaw.startswith("webhook-") for flaw in source.server_flaws.get(name, ())):
-        raise UsageError(f"A hunt plays no provider, so it cannot try the webhook flaws of {name}.")
+    if beyond := [flaw for flaw in source.server_flaws.get(name, ()) if flaw != "memory-only"]:
+        raise UsageError(
+            f"A hunt has no provider, proxy or bad job, so it cannot try {listed(beyond, 'and')}."
+        )
     if file is not None:
         note = f"Hunting {name}, with the patience and [server] of {file} and nothing else of it."
+        if source.messages.every:
+            note += " No messages are sent."
         if name in BUILT_IN and (others := [n for n in source.strategies if n not in BUILT_IN]):
             note += f" That strategy is built in; the file defines {listed(others)}."
         print(note, file=sys.stderr)

@@ -1,18 +1,17 @@
 """Checks the keys of a scenario that bear on each other."""
 
+from collections.abc import Iterator, Sequence
+
 from chaoslab.scenario import limits
 from chaoslab.scenario.mistakes import ScenarioError, show
-from chaoslab.scenario.model import Fault, Job, Network, Provider, Scenario
+from chaoslab.scenario.model import Fault, Job, Messages, Network, Provider, Scenario, Server
 from chaoslab.scenario.quantities import write_size
 from chaoslab.scenario.tables import place
 from chaoslab.scenario.times import write_time
 
 
 def check_jobs(scenario: Scenario) -> None:
-    """A key that could have no effect is refused, or the run would pass without testing it."""
     job, longest = scenario.job, scenario.job.duration.high
-    if job.progress_every and job.progress_events != Job.progress_events:
-        raise _mistake("progress_every", "[job]", "`progress_events` is set too; keep one of them")
     for key, table, every, most in (
         ("progress_every", "[job]", job.progress_every, limits.PROGRESS_EVENTS),
         ("every", "[messages]", scenario.messages.every, limits.MESSAGES),
@@ -20,18 +19,46 @@ def check_jobs(scenario: Scenario) -> None:
         if every and longest / every > most:
             found = f"found {write_time(every)} in a job of {write_time(longest)}"
             raise _mistake(key, table, f"{found}, expected at most {most:,} in one job")
-    if job.run_by == "provider":
-        if job.poison_rate:
-            problem = 'a provider\'s jobs take no worker. Remove it, or set run_by = "pool"'
-            raise _mistake("poison_rate", "[job]", problem)
-        return
-    needs_provider = 'it needs run_by = "provider" in [job]'
-    if scenario.provider != Provider():
-        raise ScenarioError(f"[provider]: {needs_provider}")
+    for key, table, used in (
+        ("poison_rate", "[job]", job.poison_rate),
+        ("every", "[messages]", scenario.messages.every),
+    ):
+        if used and job.run_by == "provider":
+            problem = 'a provider\'s jobs take no worker and no messages. Set run_by = "pool"'
+            raise _mistake(key, table, problem)
+
+
+def check_keys_matter(points: Sequence[Scenario]) -> None:
+    """A key with no effect at any point is refused, or the run would pass without testing it."""
+    set_keys = [
+        (at, matters, why) for p in points for at, is_set, matters, why in _needs(p) if is_set
+    ]
+    used = {at for at, matters, _ in set_keys if matters}
+    for at, _, why in set_keys:
+        if at not in used:
+            raise ScenarioError(f"{at}: {why}")
+
+
+def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
+    """Each key that needs another: its place, whether it is set, whether it matters, and why."""
+    job, messages, server = scenario.job, scenario.messages, scenario.server
+    external = job.run_by == "provider"
+    provider, pool = (f'it needs run_by = "{who}" in [job]' for who in ("provider", "pool"))
+    counted = job.progress_events != Job.progress_events
+    both = "`progress_every` is set too; keep one of them"
+    yield place("progress_events", "[job]"), counted, not job.progress_every, both
+    hangs = job.poison != Job.poison
+    yield place("poison", "[job]"), hangs, job.poison_rate > 0, "it needs a `poison_rate`"
+    sized = messages.size != Messages.size
+    yield place("size", "[messages]"), sized, messages.every is not None, "it needs `every`"
+    yield "[provider]", scenario.provider != Provider(), external, provider
+    for key in ("concurrency", "attempts", "attempt_timeout"):
+        is_set = getattr(server, key) != getattr(Server, key)
+        yield place(key, "[server]"), is_set, not external, pool
     for name, flaws in scenario.server_flaws.items():
         for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
-            problem = f"found {show(flaw)}, but {needs_provider}"
-            raise _mistake("server_flaws", f"[strategies.{name}]", problem)
+            where = f"{show(flaw)} in [strategies.{name}]"
+            yield where, True, external, provider
 
 
 def check_bursts(scenario: Scenario) -> None:

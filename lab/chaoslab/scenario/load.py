@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from chaoslab.scenario import limits
-from chaoslab.scenario.coherence import check_bursts, check_jobs, check_size
+from chaoslab.scenario.coherence import check_bursts, check_jobs, check_keys_matter, check_size
 from chaoslab.scenario.document import read_text, read_toml
 from chaoslab.scenario.expect import read_expect
 from chaoslab.scenario.faults import read_faults
@@ -57,6 +57,7 @@ def parse(text: str, name: str, origin: str | None = None) -> Scenario:
             scenario = _assemble_sweep(read_sweep(top.pop("sweep"), top), top, name)
         else:
             scenario = _assemble(top, name, partial(Sweep().is_within, ()))
+        check_keys_matter(scenario.points or [scenario])
         check_bursts(scenario)
     return _with_each_point(scenario, lambda each: replace(each, source=text, argument=name))
 

@@ -58,6 +58,29 @@ def test_a_point_is_spelled_loosely_and_an_unknown_one_is_named(file):
         select(file, "network.loss=5%")
 
 
+def test_points_that_look_alike_stay_apart_and_values_of_one_key_add_up(tmp_path):
+    file = tmp_path / "alike.toml"
+    file.write_text('duration = "1m"\ncompare = "poll"\nsweep.job.duration = ["2-5s", "25s", "4s"]')
+
+    def chosen(*values):
+        specs = select(file, *(f"job.duration={value}" for value in values))
+        return [tuple(spec.scenario.job.duration) for spec in specs]
+
+    assert chosen("2-5s") == chosen("2 - 5 S") == [(2, 5)]
+    assert chosen("4s", "25s") == [(25, 25), (4, 4)]
+
+
+def test_a_key_needs_to_matter_at_one_point_only():
+    text = 'duration = "1m"\njob.poison = "hang"\nsweep.job.poison_rate = [0, 0.1]'
+    assert len(parse(text, "grid").points) == 2
+
+
+def test_a_held_request_cannot_carry_messages(tmp_path):
+    (tmp_path / "held.toml").write_text('duration = "1m"\ncompare = "sync"\nmessages.every = "1s"')
+    with pytest.raises(UsageError, match="cannot send the job"):
+        select(tmp_path / "held.toml")
+
+
 def test_the_live_engine_gets_the_same_point(file):
     spec = select(file, devices=2)[-2]
     assert Order.of(spec, [1, 2]).spec().first_event().point == spec.scenario.point
@@ -113,6 +136,10 @@ def test_devices_leaves_a_swept_count_alone(tmp_path):
         ("provider.work = '1s'", 'needs run_by = "provider"'),
         ("strategies.a.server_flaws = 'webhook-unverified'", 'needs run_by = "provider"'),
         ("job = { run_by = 'provider', poison_rate = 0.1 }", "take no worker"),
+        ("job.run_by = 'provider'\nmessages.every = '1s'", "no messages"),
+        ("job.run_by = 'provider'\nserver.concurrency = 2", 'needs run_by = "pool"'),
+        ("job.poison = 'hang'", "needs a `poison_rate`"),
+        ("messages.size = '1 kB'", "needs `every`"),
         ("radio.tail_power = 1", "a power with its unit"),
     ],
 )
