@@ -1,0 +1,1 @@
+"""Runs the headline scenarios on `sim` and on `live`, and compares the results."""

@@ -1,0 +1,1 @@
+"""Compares the gateway with real nginx, on the wire and in whole runs."""
