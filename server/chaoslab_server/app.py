@@ -21,6 +21,7 @@ from chaoslab_server.event_log import EventLog
 from chaoslab_server.intake import Intake
 from chaoslab_server.middleware import Middleware
 from chaoslab_server.pool import Pool
+from chaoslab_server.routes.demo import DemoRoutes
 from chaoslab_server.routes.jobs import JobRoutes
 from chaoslab_server.routes.messages import MessageRoutes
 from chaoslab_server.routes.owners import OwnerRoutes
@@ -73,6 +74,7 @@ def create_app(
     OwnerRoutes(store, access, intake).register(app)
     MessageRoutes(store, log, settings, access).register(app)
     WebhookRoutes(store, settings, now, bridge).register(app)
+    DemoRoutes().register(app)
 
     @app.before_serving
     async def resume_jobs() -> None:

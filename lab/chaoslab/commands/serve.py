@@ -50,7 +50,8 @@ def serve_until_stopped(host: str, port: int, database: Path, settings: Settings
                 )
             except OSError as error:
                 raise UsageError(f"Cannot listen on {host} port {port}: {error}") from error
-            print(f"Serving {url}/jobs from {database}. Ctrl-C stops it.", flush=True)
+            greeting = f"Serving {url}/jobs from {database}. Ctrl-C stops it."
+            print(f"{greeting}\nTry it in a browser: {url}/demo", flush=True)
 
     with closing(store), suppress(KeyboardInterrupt):
         run_interruptibly(main)

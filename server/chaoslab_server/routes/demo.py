@@ -1,0 +1,38 @@
+"""The demonstration page, and the JavaScript client that it uses."""
+
+from importlib.resources import files
+
+from quart import Quart, Response, current_app
+from werkzeug.exceptions import NotFound
+
+_TYPES = {
+    "index.html": "text/html",
+    "page.css": "text/css",
+    "page.js": "text/javascript",
+    "job-client.js": "text/javascript",
+}
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+class DemoRoutes:
+    def register(self, app: Quart) -> None:
+        app.get("/demo", strict_slashes=False)(self.demo_page)
+        app.get("/demo/<name>")(self.demo_file)
+
+    async def demo_page(self) -> Response:
+        return await self.demo_file("index.html")
+
+    async def demo_file(self, name: str) -> Response:
+        if name not in _TYPES:
+            raise NotFound("The demonstration page has no such file. It is at /demo.")
+        content = (files("chaoslab_server") / "demo" / name).read_bytes()
+        return current_app.response_class(content, 200, _HEADERS, mimetype=_TYPES[name])

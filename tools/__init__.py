@@ -1,0 +1,1 @@
+"""Programs for developing chaoslab. They are not in the wheel."""

@@ -1,0 +1,1 @@
+"""Real Chromium and real react-native-sse against the simulated web and mobile devices."""
