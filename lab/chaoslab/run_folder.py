@@ -15,6 +15,7 @@ from chaoslab.ledger import Ledger
 from chaoslab.run_spec import RunSpec
 from chaoslab_reports import history
 from chaoslab_reports.baseline.comparison import Comparison, compare
+from chaoslab_reports.history_file import HistoryFile
 from chaoslab_reports.run import Run, assess
 from chaoslab_reports.safeguards.catalog import FRAGMENT
 
@@ -130,9 +131,8 @@ class RunFolder:
         for entry in self._entries:
             if entry.wall_s is not None:
                 try:
-                    with (self.path / entry.history).open("rb") as file:
-                        events = history.read(file)
-                        runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
+                    events = HistoryFile(self.path / entry.history)
+                    runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
                 except history.HistoryError as error:
                     raise UsageError(f"Cannot use {self.path / entry.history}: {error}") from error
                 self._history_names[id(runs[-1])] = entry.history
@@ -140,7 +140,7 @@ class RunFolder:
 
     def history_of(self, run: Run) -> Sequence[history.Event]:
         """For a run that `assess` gave."""
-        return history.decode((self.path / self._history_names[id(run)]).read_bytes())
+        return HistoryFile(self.path / self._history_names[id(run)])
 
     def as_baseline(self) -> Baseline:
         """The finished runs. They get new names, since a stored name could lead anywhere."""

@@ -1,8 +1,11 @@
 """A history sorted by what it is about: jobs, operations, faults and the gateway."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from chaoslab_reports import history as h
 from chaoslab_reports.spans import Span, merge
@@ -97,7 +100,11 @@ class Facts:
             case h.Accepted():
                 self.operations[event.operation].accepted.append(event.job)
             case h.ProgressShown():
-                self.operations[event.operation].progress_shown.append(event)
+                # Progress is most of a history, so its events share their strings.
+                known = self.operations[event.operation]
+                known.progress_shown.append(
+                    replace(event, operation=known.tap.operation, job=sys.intern(event.job))
+                )
             case h.MessageSent():
                 self.operations[event.operation].messages_sent.append(event)
             case h.MessageStored():
@@ -109,7 +116,8 @@ class Facts:
                 self._jobs[event.job] = JobFacts(event.job, due_at)
                 self.operations[event.operation].jobs.append(self._jobs[event.job])
             case h.JobProgressed():
-                self._jobs[event.job].progress.append(event)
+                job = self._jobs[event.job]
+                job.progress.append(replace(event, job=job.id))
             case h.JobEnded():
                 self._jobs[event.job].ended = event
             case h.JobForgotten():

@@ -2,14 +2,14 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.facts import Facts, FaultWindow, OperationFacts
 from chaoslab_reports.grid import run_name
-from chaoslab_reports.history import Event, HistoryError
+from chaoslab_reports.history import Event, HistoryError, JobCreated, JobProgressed
 from chaoslab_reports.outcomes import Operation, judge_operations
 from chaoslab_reports.run import Run
 from chaoslab_reports.steps import Step, short, steps_of
@@ -27,9 +27,10 @@ class Story:
     why: str
 
 
-def tell(events: Sequence[Event], operation_id: str) -> Story:
+def tell(history: Iterable[Event], operation_id: str) -> Story:
     """Raises HistoryError if the history has no such operation."""
-    facts = Facts(events)
+    events: list[Event] = []
+    facts = Facts(_noting(history, operation_id, events))
     if operation_id not in facts.operations:
         raise HistoryError(f"it has no operation {operation_id!r}")
     known = facts.operations[operation_id]
@@ -73,6 +74,18 @@ def outcome_label(operation: Operation) -> str:
     harms = [counted(operation.jobs_created - 1, "duplicate job")] * (operation.jobs_created > 1)
     harms += ["an overdue job"] * operation.overdue + ["garbled messages"] * operation.garbled
     return f"{operation.outcome}, with {listed(harms)}" if harms else operation.outcome
+
+
+def _noting(history: Iterable[Event], operation: str, noted: list[Event]) -> Iterator[Event]:
+    """Passes every event on, and notes those that may bear on the operation."""
+    jobs = set[str]()
+    for event in history:
+        ours = getattr(event, "operation", operation) == operation
+        if ours and isinstance(event, JobCreated):
+            jobs.add(event.job)
+        if ours and not (isinstance(event, JobProgressed) and event.job not in jobs):
+            noted.append(event)
+        yield event
 
 
 def _folded(steps: list[Step]) -> Iterator[Step]:

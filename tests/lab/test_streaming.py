@@ -9,6 +9,9 @@ from chaoslab.run_spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.sim.engine import simulate, simulate_into
 from chaoslab_reports import history as h
+from chaoslab_reports.history_file import HistoryFile
+from chaoslab_reports.run import assess
+from chaoslab_reports.story import tell
 
 SCENARIO = """
 duration = "30s"
@@ -69,3 +72,12 @@ def test_reading_gives_events_before_the_whole_file_is_read():
     events = h.read(file := io.BytesIO(stored))
     assert [next(events), next(events)] == EVENTS[:2]
     assert file.tell() < len(stored)
+
+
+def test_one_pass_over_a_file_is_enough_for_the_measures_and_for_a_story(tmp_path):
+    events = simulate(SPEC)
+    (path := tmp_path / "history").write_bytes(h.encode(events))
+    stored = HistoryFile(path)
+    assert assess(iter(stored)) == assess(events)
+    assert tell(iter(stored), "d3-1") == tell(events, "d3-1")
+    assert (len(stored), stored[-1]) == (len(events), events[-1])
