@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
 
-.PHONY: compare findings live test soak lint lock
+.PHONY: compare findings live validate bench programs test soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -14,14 +14,24 @@ live: .venv/installed
 	$(BIN)/chaoslab doctor --install
 	$(BIN)/chaoslab run $(LIVE_SCENARIOS) --engine live --devices 20
 
-# A test whose outside program is missing skips, or fails where CI is set.
-test: .venv/installed-dev
+validate: programs
+	$(BIN)/python -m tools.validate
+
+bench: programs
+	$(BIN)/python -m tools.bench.sim
+	$(BIN)/python -m tools.bench.live
+
+programs: .venv/installed-dev
 	-$(BIN)/chaoslab doctor --install
 	-npm ci --silent --no-audit --no-fund --prefix examples/express
+	-npm ci --silent --no-audit --no-fund --prefix tools/validate/clients
+
+# A test whose outside program is missing skips, or fails where CI is set.
+test: programs
 	$(BIN)/pytest
 
 soak: .venv/installed-dev
-	CHAOSLAB_KILLS=100 $(BIN)/pytest tests/server/test_kill.py
+	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py
 	$(BIN)/chaoslab hunt --strategy default --schedules 10000
 
 lint: .venv/installed-dev

@@ -69,7 +69,7 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
         raise UsageError(f"--strategy: there is no strategy {typed!r}{hint}{own}")
     if beyond := [flaw for flaw in source.server_flaws.get(name, ()) if flaw != "memory-only"]:
         raise UsageError(
-            f"A hunt has no provider, proxy or bad job, so it cannot try {listed(beyond, 'and')}."
+            f"A hunt has no provider, proxy or bad job, so it cannot try {listed(beyond)}."
         )
     if file is not None:
         note = f"Hunting {name}, with the patience and [server] of {file} and nothing else of it."

@@ -1,0 +1,1 @@
+"""Checks the model against the real things: `make validate`."""
