@@ -4,7 +4,6 @@ Locust writes to standard input how many users it has started here. Back on stan
 the requests, for Locust's statistics, and the count of devices that have finished.
 """
 
-import gc
 import math
 import os
 import sys
@@ -28,7 +27,7 @@ from chaoslab.live.channel import (
     TimeTold,
 )
 from chaoslab.live.clock import RunClock, WorkerClock
-from chaoslab.live.lag import DEVICE_TURNS, watch_loop, watch_program
+from chaoslab.live.lag import DEVICE_TURNS, calm_the_collector, watch_loop, watch_program
 from chaoslab.live.share import Request, Share
 from chaoslab.live.toxiproxy_api import ToxiproxyApi
 
@@ -90,7 +89,7 @@ class _Devices:
         ]
         for share in shares:
             await share.prepare(api)
-        gc.freeze()
+        calm_the_collector()
         await self._send(Ready())
         start = await self._mail.receive()
         assert isinstance(start, Start)

@@ -1,6 +1,5 @@
 """All the runs at once on the wall clock. This process holds their gateways and servers."""
 
-import gc
 import socket
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from chaoslab.live.channel import Finished, Order
 from chaoslab.live.clock import RunClock
 from chaoslab.live.door import Door
 from chaoslab.live.hosts import Hosts, WorkerLost
-from chaoslab.live.lag import SITE_TURNS, watch_loop, write_lags
+from chaoslab.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
 from chaoslab.live.layout import JOIN_WITHIN_S, Address, Layout, free_port
 from chaoslab.live.programs import leading_options, run_locust, run_toxiproxy
 from chaoslab.live.site import ReferenceSite
@@ -140,7 +139,7 @@ class _Engine:
         raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {JOIN_WITHIN_S} s.")
 
     async def _play(self, hosts: Hosts) -> None:
-        gc.freeze()
+        calm_the_collector()
         with trio.move_on_after(_OVERDUE_S + self._users / 10) as setting_up:
             await hosts.all_joined.wait()
             self._clock.start(await hosts.start())

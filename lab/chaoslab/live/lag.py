@@ -1,6 +1,7 @@
 """Notices when a part of the lab falls behind the clock, which would pass for network delay."""
 
 import csv
+import gc
 import io
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -15,6 +16,12 @@ _PERIOD_S = 0.1
 # About how many turns of Trio's loop one request on a new connection takes in each process.
 SITE_TURNS = 40
 DEVICE_TURNS = 12
+
+
+def calm_the_collector() -> None:
+    """Once set up. A full collection over thousands of devices would stop the loop."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 async def watch_loop(

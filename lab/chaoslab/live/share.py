@@ -5,7 +5,6 @@ from functools import partial
 
 import trio
 
-from chaoslab.agenda import Agenda
 from chaoslab.device.script import DeviceScript
 from chaoslab.live import LOOPBACK
 from chaoslab.live.berth import Berth
@@ -13,7 +12,7 @@ from chaoslab.live.channel import Finished, Order
 from chaoslab.live.clock import RunClock
 from chaoslab.live.layout import Address
 from chaoslab.live.route import ToxiproxyRoute
-from chaoslab.live.sockets import dial_port
+from chaoslab.live.switchboard import Switchboard
 from chaoslab.live.toxiproxy_api import ToxiproxyApi
 from chaoslab.plan import make_plan, random_stream
 from chaoslab.recorder import Recorder
@@ -53,9 +52,8 @@ class Share:
         self._clock = clock
         self._tell_locust = tell_locust
         self._spec = order.spec()
-        self._agenda = Agenda(clock)
+        self._agenda = Switchboard(clock)
         self._scripts: list[DeviceScript] = []
-        self._nursery: trio.Nursery
 
     async def prepare(self, api: ToxiproxyApi) -> None:
         spec, berth = self._spec, self._berth
@@ -72,10 +70,10 @@ class Share:
     async def play(self) -> Finished:
         recorder = self.recorder
         await recorder.sleep_until(0)
-        async with trio.open_nursery() as self._nursery:
-            self._nursery.start_soon(self._agenda.run)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._agenda.run)
             for script in self._scripts:
-                self._nursery.start_soon(script.play)
+                nursery.start_soon(script.play)
             await recorder.sleep_until(self._spec.scenario.duration)
             for script in self._scripts:
                 script.device.record_end()
@@ -84,12 +82,12 @@ class Share:
             for doubt in self._clock.doubts():
                 recorder.add(Doubted(recorder.now(), f"{self._berth.name} {doubt}"))
             recorder.stopped, ended_at = True, recorder.now()
-            self._nursery.cancel_scope.cancel()
+            nursery.cancel_scope.cancel()
         return Finished(self._run, ended_at, recorder.events)  # type: ignore[arg-type]
 
     def _dial(self, index: int, port: int, device: Sink) -> Sink:
         berth = self._berth
-        connection = dial_port(self._nursery, port, device, berth.toxiproxy.host)
+        connection = self._agenda.dial(port, device, berth.toxiproxy.host)
         if berth.door:
             # Beyond the link, so these bytes are not counted as the device's.
             connection.feed(f"{berth.ticket} device {self._run} {index}\n".encode())

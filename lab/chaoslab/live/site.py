@@ -1,17 +1,18 @@
 """One run's gateway on loopback ports, and the server or the target behind it."""
 
+import socket
 from abc import ABC, abstractmethod
 from functools import partial
 
 import trio
 
-from chaoslab.agenda import Agenda
 from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
 from chaoslab.live.channel import Finished
 from chaoslab.live.clock import RunClock
 from chaoslab.live.nginx import left_to_gateway, run_nginx
-from chaoslab.live.sockets import answer, dial_port, listen
+from chaoslab.live.sockets import listen
+from chaoslab.live.switchboard import Switchboard
 from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
@@ -22,7 +23,7 @@ from chaoslab_reports.history import Event, LabLagged, RunEnded
 class LiveSite(ABC):
     def __init__(self, spec: RunSpec, clock: RunClock) -> None:
         self.spec = spec
-        self.agenda = Agenda(clock)
+        self.agenda = Switchboard(clock)
         self.recorder = Recorder(clock)
         self._scope = trio.CancelScope()
 
@@ -41,23 +42,21 @@ class LiveSite(ABC):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self.agenda.run)
                 site = await self._build(nursery)
-                self._gateway, self._nursery = site.gateway, nursery
-                ports = [0] * self.spec.scenario.devices.count
-                for device in range(len(ports)) if own_ports else ():
-                    entrance, ports[device] = await listen()
-                    handler = partial(answer, partial(site.gateway.accept, device))
-                    nursery.start_soon(trio.serve_listeners, handler, [entrance])
+                self._gateway = site.gateway
+                ports = [
+                    self.agenda.listen(partial(site.gateway.accept, device)) if own_ports else 0
+                    for device in range(self.spec.scenario.devices.count)
+                ]
+                faults = make_plan(self.spec.scenario, self.spec.seed).site_faults
                 task_status.started(ports)
                 await started.wait()
-                for fault in make_plan(self.spec.scenario, self.spec.seed).site_faults:
+                for fault in faults:
                     nursery.start_soon(play_site_fault, fault, site, self.recorder)
 
     def accept(self, device: int, stream: trio.SocketStream, already_read: bytes) -> None:
-        if self.recorder.stopped:
-            stream.socket.close()
-        else:
-            dial = partial(self._gateway.accept, device)
-            self._nursery.start_soon(answer, dial, stream, already_read)
+        trio.lowlevel.notify_closing(stream.socket)
+        connection = socket.socket(fileno=stream.socket.detach())
+        self.agenda.answer(connection, partial(self._gateway.accept, device), already_read)
 
     async def finish(self, devices: Finished) -> list[Event]:
         """The history. The site stops after the devices, to have the cause of all they saw."""
@@ -82,12 +81,12 @@ class ReferenceSite(LiveSite):
                 while True:
                     backend.accept(await listener.accept())
 
-        dial = partial(dial_port, nursery, port)
+        dial = partial(self.agenda.dial, port)
         nursery.start_soon(backend.run, dial)
         nursery.start_soon(accept)
         await backend.wait_until_up()
         proxy = scenario.proxy
         if self.spec.nginx:
             nginx_port = await nursery.start(run_nginx, proxy, port, scenario.devices.count)
-            proxy, dial = left_to_gateway(proxy), partial(dial_port, nursery, nginx_port)
+            proxy, dial = left_to_gateway(proxy), partial(self.agenda.dial, nginx_port)
         return Site(reference_gateway(proxy, dial, self.agenda, self.recorder), backend)

@@ -8,9 +8,8 @@ from typing import Protocol
 
 import trio
 
-from chaoslab.errors import LabError
 from chaoslab.live import LOOPBACK
-from chaoslab.sink import Dial, Inbox, Sink, connection_reset
+from chaoslab.sink import Inbox, Sink, connection_reset
 
 
 class Meter(Protocol):
@@ -48,30 +47,6 @@ def dial_with(
 
     nursery.start_soon(connect_and_pump)
     return outgoing
-
-
-def dial_port(nursery: trio.Nursery, port: int, incoming: Sink, host: str = LOOPBACK) -> Sink:
-    """To another part of the lab."""
-
-    async def connect() -> trio.SocketStream:
-        connection = trio.socket.socket()
-        await connection.connect((host, port))
-        return trio.SocketStream(connection)
-
-    def fail(error: OSError) -> None:
-        # Passed on as a network fault, this would become a wrong result.
-        raise LabError(f"The lab could not connect to its own port {port}: {error}") from error
-
-    return dial_with(nursery, connect, incoming, fail)
-
-
-async def answer(dial: Dial, stream: trio.SocketStream, already_read: bytes = b"") -> None:
-    """Hand a connection that came in to whatever `dial` reaches."""
-    outgoing = Inbox()
-    incoming = dial(outgoing)
-    if already_read:
-        incoming.feed(already_read)
-    await pump(stream, outgoing, incoming)
 
 
 async def pump(

@@ -17,6 +17,8 @@ from toxiproxy.exceptions import InvalidToxic, NotFound, ProxyExists
 from chaoslab.errors import LabError
 from chaoslab.live.layout import Address
 
+_ANSWER_S = 10
+
 
 class Toxic(NamedTuple):
     type: str
@@ -30,11 +32,25 @@ class ToxiproxyApi:
     def __init__(self, address: Address) -> None:
         Toxiproxy().update_api_consumer(*address)
         self.host = address.host
+        self._address = address
+        self._pinged: trio.SocketStream | None = None
         self._threads = trio.CapacityLimiter(2)
 
     async def ping(self) -> None:
-        """It does not queue behind other calls, so its time is Toxiproxy's own."""
-        await trio.to_thread.run_sync(_call, APIConsumer.get, "/version", abandon_on_cancel=True)
+        """On its own connection, so its time is Toxiproxy's. The library costs far more CPU."""
+        try:
+            with trio.fail_after(_ANSWER_S):
+                self._pinged = self._pinged or await trio.open_tcp_stream(*self._address)
+                await self._pinged.send_all(b"GET /version HTTP/1.1\r\nHost: toxiproxy\r\n\r\n")
+                answer = b""
+                while not answer.partition(b"\r\n\r\n")[2]:  # it writes both at once
+                    if not (data := await self._pinged.receive_some()):
+                        raise ConnectionResetError("it closed the connection")
+                    answer += data
+        except (OSError, trio.BrokenResourceError, trio.TooSlowError) as error:
+            self._pinged = None
+            why = str(error) or "no answer"
+            raise LabError(f"Toxiproxy at {self._address} failed on /version: {why}") from error
 
     async def create_proxy(self, name: str, upstream: Address) -> int:
         """The port that it listens on."""
@@ -67,7 +83,7 @@ class ToxiproxyApi:
 def _call(method: Callable[..., requests.Response], path: str, **body: object) -> requests.Response:
     try:
         # `no_proxy`, or HTTP_PROXY would be followed even for loopback.
-        response = method(path, **body, timeout=10, proxies={"no_proxy": APIConsumer.host})
+        response = method(path, **body, timeout=_ANSWER_S, proxies={"no_proxy": APIConsumer.host})
         response.raise_for_status()
     except (requests.RequestException, InvalidToxic, NotFound, ProxyExists) as error:
         raise LabError(f"Toxiproxy failed on {path}: {error}") from error

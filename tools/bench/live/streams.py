@@ -1,0 +1,36 @@
+"""How many devices hold a stream through Toxiproxy at once, in `calm`."""
+
+import re
+from dataclasses import dataclass
+from itertools import accumulate
+
+from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.load import load, parse, with_devices
+from chaoslab_reports.history import Attempted
+from chaoslab_reports.run import assess
+from tools.bench.live.played import play
+
+DURATION_S = 45  # `calm` has no job that ends after 40 s
+
+
+@dataclass(frozen=True)
+class Streams:
+    devices: int
+    open_at_once: int
+    shown: int
+    lag_s: float
+    lagging_part: str
+    verdict: str
+
+
+def in_calm(devices: int) -> Streams:
+    text = re.sub(
+        r"(?m)^duration = .*", f'duration = "{DURATION_S}s"', load("calm").source, count=1
+    )
+    played = play(RunSpec(with_devices(parse(text, "calm"), devices), "default", "live"))
+    streams = [e for e in played.events if isinstance(e, Attempted) and e.route == "events"]
+    edges = sorted(edge for e in streams if e.ok for edge in ((e.started_at, 1), (e.at, -1)))
+    run, part = assess(played.events), max(played.lags, key=played.lags.__getitem__)
+    most = max(accumulate(step for _, step in edges), default=0)
+    shown = int(run.metrics["shown"] or 0)
+    return Streams(devices, most, shown, played.lags[part], part, run.verdict)
