@@ -7,7 +7,7 @@ from chaoslab.scenario.model import Fault, Scenario
 from chaoslab.scenario.times import Range
 from chaoslab.selection import HEADLINE
 
-_DEVICES, _DEVICES_UNDER_LOSS, _DEVICES_SHORT = 20, 100, 6
+_DEVICES, _DEVICES_UNDER_LOSS, _DEVICES_SHORT = 10, 60, 6
 _LONGEST_S, _OUTAGE_S, _SPREAD_S = 220.0, 90.0, 4.0
 
 
@@ -27,7 +27,9 @@ def short_cuts() -> list[Scenario]:
 
 
 def _cut(whole: Scenario) -> Scenario:
-    scenario = with_devices(whole, _DEVICES)
+    # Enough for the controls, unless they need hundreds.
+    wanted = (e.min_devices for e in whole.expect if e.min_devices < _DEVICES_UNDER_LOSS)
+    scenario = with_devices(whole, max(_DEVICES, *wanted))
     if whole.network.loss:
         # Chance needs a larger sample. Its taps are spread out, after the rush of the others.
         devices = replace(whole.devices, count=_DEVICES_UNDER_LOSS, start=Range(40.0, 130.0))

@@ -80,7 +80,9 @@ def _seconds(run: Run) -> str:
 def _limits(comparisons: Sequence[Comparison]) -> list[str]:
     limits = [
         "Both engines run the same link, gateway, clients and server. So this checks the virtual "
-        "clock, the in-memory wire and Toxiproxy's part, and cannot show a fault that they share."
+        "clock, the in-memory wire and Toxiproxy's part, and cannot show a fault that they share.",
+        "`sim` charges nothing for CPU. So `live` is later by the time that the lab and the server "
+        "take, and a client that asks again after each answer makes slightly fewer requests.",
     ]
     if late := [delay for each in comparisons for delay in fault_delays(each.pair)]:
         limits.append(
