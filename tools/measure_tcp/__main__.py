@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .network import Network
+from .relay import lag_at
 from .trials import SCRIPTS, Trial
 
 USUAL = (
@@ -76,12 +77,11 @@ async def measure(chosen: Setting, trials: int) -> dict[str, object]:
     for result in await asyncio.gather(*running):
         for case, seconds in result.items():
             cases[case].append(seconds)
-    lags = sorted(network.lags) or [0.0]
     return {
         "kernel": f"Linux {platform.release().partition('-')[0]}",
         "rtt_ms": chosen.rtt_ms,
         "loss": chosen.loss,
-        "relay_lag_p99_ms": round(lags[len(lags) * 99 // 100] * 1000, 1),
+        "relay_lag_p99_ms": round(lag_at(99, network.relay.lags) * 1000, 1),
         **{case: summarize(seconds) for case, seconds in sorted(cases.items())},
     }
 

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
 
-from .network import CLIENT, SERVER, Network, new_socket
+from .hosts import new_socket
+from .network import CLIENT, SERVER, Network
 
 PATIENCE_S = 125.0  # for the way to the start of a case, and again for the case itself
 IDLE_S = 3.0

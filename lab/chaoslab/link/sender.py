@@ -9,12 +9,18 @@ from typing import Literal
 
 from chaoslab.agenda import Agenda, Timer
 from chaoslab.link.packets import SEGMENT_BYTES, Ack, Segment
-from chaoslab.link.round_trip import MIN_MARGIN_S, RoundTrip
+from chaoslab.link.round_trip import MAX_TIMEOUT_S, MIN_MARGIN_S, RoundTrip
 from chaoslab.link.window import Window
 
+
+def give_up_after(retries: int) -> float:
+    """Not a count, but the time that they take from the least timeout [tcp_model_timeout]."""
+    return round(sum(min(MIN_MARGIN_S * 2.0**n, MAX_TIMEOUT_S) for n in range(retries + 1)), 3)
+
+
 PROBE_MARGIN_S = 0.002
-GIVE_UP_S = 924.6  # tcp_retries2 = 15
-GIVE_UP_AFTER_CLOSE_S = 102.2  # tcp_orphan_retries, 8 in effect
+GIVE_UP_S = give_up_after(15)  # tcp_retries2
+GIVE_UP_AFTER_CLOSE_S = give_up_after(8)  # tcp_orphan_retries, as it is in effect
 
 # When later packets show up a gap, it is "doubting" until it takes that for a loss.
 State = Literal["open", "doubting", "recovering", "timed out"]

@@ -1,0 +1,1 @@
+"""The link model against Linux, with packets that nftables really drops."""

@@ -1,0 +1,81 @@
+"""The trials over the link model, on the virtual clock."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from random import Random
+from typing import Any, cast
+from unittest.mock import patch
+
+import trio
+
+from chaoslab.agenda import Agenda
+from chaoslab.device.clock import AppClock
+from chaoslab.device.sockets import AppNetwork
+from chaoslab.link import sender
+from chaoslab.link.connection import TcpOptions
+from chaoslab.link.link import Link
+from chaoslab.link.path import Conditions, Path
+from chaoslab.sim.memory import dial_in_memory
+from chaoslab.sim.virtual_time import run_seeded
+from chaoslab_clients.platform import Socket
+
+from .play import Serve, play, server
+from .rows import KEEP_ALIVE_S, RETRIES, RTT_S, Measured, Plan, Row
+from .trial import Jobs, Trial
+
+
+class ModelTrial(Trial):
+    def __init__(
+        self, jobs: Jobs, serve: Serve, nursery: trio.Nursery, agenda: Agenda, row: Row
+    ) -> None:
+        super().__init__(jobs)
+        self._serve, self._nursery = serve, nursery
+        self._path = Path(agenda, Random(), Conditions(RTT_S, row.loss, loss_burst=row.burst))
+        self._links: list[tuple[Link, AppNetwork]] = []
+
+    async def connect(self, origin: str) -> Socket:
+        options = TcpOptions(keep_alive=KEEP_ALIVE_S if self.keeps_alive else None)
+        link = Link(self._path, options, partial(dial_in_memory, cast(Any, self)))
+        network = AppNetwork(link, AppClock())
+        self._links.append((link, network))
+        return await network.connect(origin)
+
+    def accept(self, stream: trio.SocketStream) -> None:
+        """As much of a Backend as `dial_in_memory` uses."""
+
+        async def serve() -> None:
+            await self._serve(stream)
+            self.server_let_go.set()
+
+        self._nursery.start_soon(serve)
+
+    async def silence(self, seconds: float | None = None) -> None:
+        if seconds is None:
+            for link, _ in self._links:
+                link.silence_connections()
+        else:
+            self._path.offline = True
+            self._path.agenda.after(seconds, partial(setattr, self._path, "offline", False))
+
+    def close(self) -> None:
+        for link, _ in self._links:
+            link.reset_connections()
+
+
+def measure(plan: Plan) -> Measured:
+    async def main(agenda: Agenda) -> Measured:
+        jobs = Jobs()
+        async with server(jobs) as serve, trio.open_nursery() as nursery:
+            new_trial = partial(ModelTrial, jobs, serve, nursery, agenda)
+            seconds = await play(
+                replace(plan, rows=plan.modelled), new_trial, times=plan.model_trials
+            )
+            nursery.cancel_scope.cancel()
+        agenda.clear()
+        return Measured(seconds)
+
+    # With no gateway between, each connection that dies would be a warning.
+    logging.getLogger("chaoslab_server.hosting").setLevel(logging.ERROR)
+    with patch.object(sender, "GIVE_UP_S", sender.give_up_after(RETRIES)):
+        return run_seeded(main, 1)
