@@ -39,8 +39,8 @@ in points. Before it is taken, times may differ by {TIMER_SHARE:.1%}, the coarse
 timers. Linux's may be a further
 {first.stretch - TIMER_SHARE:.1%} and {kernel.lag * 1000:.0f} ms longer, for the lag of the relay \
 and the event loop in this run. A row agrees if chance
-explains its gap (Kolmogorov-Smirnov), so a smaller error than the one allowed could go unseen. A trial is
-"unfinished" after {first.row.patience:g} s, or later where the case needs it.
+explains its gap (Kolmogorov-Smirnov), so a smaller error than the one allowed could go unseen.
+A trial is "unfinished" after {first.row.patience:g} s, or later where the case needs it.
 
 | Case | Loss | Trials | Median, s | 90th percentile, s | Over {SLOW_S:g} s \
 | Gap (allowed) | Verdict |
@@ -56,6 +56,7 @@ A model that is wrong on purpose must be rejected:
 Limits:
 
 - The model's timers are exact, and Linux rounds its own up.{_lateness(findings)}
+{_streams(findings)}\
 - The model lets writes made at one instant share a packet, so the server's socket is corked to \
 match. Bare
   Hypercorn sends a response's head and body apart, which gives loss two chances.
@@ -93,6 +94,17 @@ def _time(seconds: float) -> str:
 
 def _gap(each: Comparison) -> str:
     return f"{each.gap * 100:.1f} ({each.allowed * 100:.1f})"
+
+
+def _streams(findings: Findings) -> str:
+    limit = 3 * RTT_S
+    return "".join(
+        f"- On a stream at {each.row.conditions} loss the model is a little slow, in repeated runs "
+        f"and for a reason not found.\n  It had {share_within(each.model, limit):.0%} of ends "
+        f"shown within {limit:g} s here, and Linux {share_within(each.kernel, limit):.0%}.\n"
+        for each in findings.rows
+        if each.row.case == "event" and each.row.limit
+    )
 
 
 def _lateness(findings: Findings) -> str:

@@ -57,7 +57,7 @@ _SHORT_LARGE = Row("large_response", 80, 0.3, patience=6.0)
 FULL = Plan(
     (
         *(
-            Row(case, 400, loss, burst)
+            Row(case, 400, loss, burst, limit=(case, loss, burst) == ("event", 0.3, None))
             for case in EXCHANGES
             for loss, burst in ((0.1, None), (0.3, None), (0.3, 0.5))
         ),
