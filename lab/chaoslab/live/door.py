@@ -17,6 +17,7 @@ from chaoslab.live.joining import JOIN, Terms, offer, own_version, read_line
 from chaoslab.live.layout import Layout
 from chaoslab.live.site import LiveSite
 from chaoslab.live.sockets import splice
+from chaoslab.live.wire import accept_all, open_listener
 
 _GREETING_S = 60  # a device's greeting is as slow as its scenario's network
 
@@ -47,23 +48,17 @@ class Door:
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         address = self._layout.listen
         try:
-            listeners = await trio.open_tcp_listeners(address.port, host=address.host)
+            listener = open_listener(address)
         except OSError as error:
             raise LabError(f"Cannot listen on {address}: {error}") from error
-
-        async def accept(listener: trio.SocketListener) -> None:
-            async with listener:
+        with listener:
+            async with trio.open_nursery() as nursery:
+                task_status.started()
                 while True:
-                    try:
-                        nursery.start_soon(self._greet, await listener.accept())
-                    except OSError as error:
-                        # To wait for a free file, as servers do, would pass for network delay.
-                        raise LabError(f"The master cannot take a connection: {error}") from error
-
-        async with trio.open_nursery() as nursery:
-            for listener in listeners:
-                nursery.start_soon(accept, listener)
-            task_status.started()
+                    await trio.lowlevel.wait_readable(listener)
+                    for connection in accept_all(listener):
+                        stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
+                        nursery.start_soon(self._greet, stream)
 
     async def _greet(self, stream: trio.SocketStream) -> None:
         handed_on = False

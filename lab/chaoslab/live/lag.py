@@ -21,7 +21,7 @@ DEVICE_TURNS = 12
 def calm_the_collector() -> None:
     """Once set up. A full collection over thousands of devices would stop the loop."""
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(10_000, 2, 100)
 
 
 async def watch_loop(

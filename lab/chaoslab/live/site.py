@@ -11,11 +11,11 @@ from chaoslab.faults import play_site_fault
 from chaoslab.live.channel import Finished
 from chaoslab.live.clock import RunClock
 from chaoslab.live.nginx import left_to_gateway, run_nginx
-from chaoslab.live.sockets import listen
 from chaoslab.live.switchboard import Switchboard
 from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
+from chaoslab.sim.memory import dial_in_memory
 from chaoslab.site import Site, reference_gateway
 from chaoslab_reports.history import Event, LabLagged, RunEnded
 
@@ -74,16 +74,10 @@ class ReferenceSite(LiveSite):
     async def _build(self, nursery: trio.Nursery) -> Site:
         scenario = self.spec.scenario
         backend = Backend(self.spec, self.recorder)
-        listener, port = await listen()
-
-        async def accept() -> None:
-            async with listener:
-                while True:
-                    backend.accept(await listener.accept())
-
+        # Real sockets, which the switchboard reads and writes for the server.
+        port = self.agenda.listen(partial(dial_in_memory, backend))
         dial = partial(self.agenda.dial, port)
         nursery.start_soon(backend.run, dial)
-        nursery.start_soon(accept)
         await backend.wait_until_up()
         proxy = scenario.proxy
         if self.spec.nginx:

@@ -12,13 +12,11 @@ from functools import partial
 import trio
 
 from chaoslab.agenda import Agenda
-from chaoslab.errors import LabError
 from chaoslab.live import LOOPBACK
-from chaoslab.live.wire import READ, Wire, unreachable
+from chaoslab.live.wire import READ, Wire, accept_all, open_listener, unreachable
 from chaoslab.sink import Dial, Inbox, Sink
 
 _ROUNDS = 8  # a packet crosses a relayed link in a chain of actions with no delay
-_BACKLOG = 0xFFFF  # the system cuts it to its own limit
 
 
 class Switchboard(Agenda):
@@ -61,8 +59,7 @@ class Switchboard(Agenda):
 
     def listen(self, dial: Dial) -> int:
         """A port on loopback, whose connections go to whatever `dial` reaches."""
-        listener = socket.create_server((LOOPBACK, 0), backlog=_BACKLOG)
-        listener.setblocking(False)
+        listener = open_listener((LOOPBACK, 0))
         self._selector.register(listener, READ, partial(self._accept, listener, dial))
         return int(listener.getsockname()[1])
 
@@ -96,12 +93,5 @@ class Switchboard(Agenda):
         self._unflushed.clear()
 
     def _accept(self, listener: socket.socket, dial: Dial, events: int) -> None:
-        while True:
-            try:
-                connection, _ = listener.accept()
-            except (BlockingIOError, ConnectionAbortedError):
-                return
-            except OSError as error:
-                # To wait for a free file, as servers do, would pass for network delay.
-                raise LabError(f"The lab cannot take a connection: {error}") from error
+        for connection in accept_all(listener):
             self.answer(connection, dial)

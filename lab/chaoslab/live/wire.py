@@ -4,7 +4,7 @@ import os
 import selectors
 import socket
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from chaoslab.errors import LabError
@@ -12,6 +12,25 @@ from chaoslab.sink import Sink, connection_reset
 
 READ, WRITE = selectors.EVENT_READ, selectors.EVENT_WRITE
 _READ_BYTES = 1 << 16
+_BACKLOG = 0xFFFF  # the system cuts it to its own limit
+
+
+def open_listener(address: tuple[str, int]) -> socket.socket:
+    listener = socket.create_server(address, backlog=_BACKLOG)
+    listener.setblocking(False)
+    return listener
+
+
+def accept_all(listener: socket.socket) -> Iterator[socket.socket]:
+    """One for each turn of a busy loop would leave a queue that no watch on lag can see."""
+    while True:
+        try:
+            yield listener.accept()[0]
+        except (BlockingIOError, ConnectionAbortedError):
+            return
+        except OSError as error:
+            # To wait for a free file, as servers do, would pass for network delay.
+            raise LabError(f"The lab cannot take a connection: {error}") from error
 
 
 def unreachable(port: int, number: int) -> LabError:
