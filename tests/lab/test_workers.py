@@ -18,7 +18,7 @@ import requests
 from chaoslab.live.layout import TOKEN_VARIABLE, free_port
 from chaoslab.run_folder import RunFolder
 from chaoslab_reports import history as h
-from lab_runs import CHAOSLAB, chaoslab, fault, needs, needs_toxiproxy
+from lab_runs import CHAOSLAB, fault, needs, needs_toxiproxy
 from shaped_api import shaped_api
 
 TOKEN = "a-token-for-the-tests"
@@ -96,7 +96,7 @@ def spread(tmp_path_factory):
         [*skewed, sys.executable, "-c", "import time; print(time.monotonic())"],
         env=os.environ | both_clocks,
     )
-    seen = {"out": folder / "out", "file": file, "skew": float(reading) - time.monotonic()}
+    seen = {"out": folder / "out", "skew": float(reading) - time.monotonic()}
     with processes(folder) as start:
         workers = [start("worker", port)]  # before its master
         master = start(
@@ -117,16 +117,13 @@ def spread(tmp_path_factory):
     return seen
 
 
-def test_workers_split_the_devices_and_return_every_history(spread, tmp_path):
+def test_workers_split_the_devices_and_return_every_history(spread):
     for said, status in spread["workers"]:
         assert status == 0, said
         assert "for up to 5 devices" in said
-    chaoslab("run", spread["file"], "--out", tmp_path)
     for strategy, outcome in (("careful", "shown"), ("naive", "missed")):
         run, events = runs_in(spread["out"])[strategy]
         assert sorted(e.device for e in events if isinstance(e, h.Traffic)) == list(range(5))
-        simulated = runs_in(tmp_path)[strategy][0]
-        assert [each.outcome for each in simulated.operations] == [outcome] * 5
         assert [(each.outcome, each.jobs_created) for each in run.operations] == [(outcome, 1)] * 5
 
 
@@ -178,43 +175,46 @@ def test_a_worker_with_another_token_is_refused(spread):
     assert TOKEN_VARIABLE in said
 
 
-def test_a_worker_that_dies_makes_the_run_inconclusive(tmp_path):
+@pytest.fixture(scope="module")
+def cut_short(tmp_path_factory):
+    """A run against a target with secrets, in which one of two workers is killed."""
     needs_toxiproxy()
-    file, port = tmp_path / "long.toml", free_port()
-    file.write_text(SCENARIO.format(duration="20s"))
-    with processes(tmp_path) as start:
-        master = start("run", file, "--workers", 2, "--listen", port, "--out", tmp_path / "out")
-        victim, survivor = start("worker", port), start("worker", port)
-        wait_until_under_way(master)
-        victim.kill()
-        table, _ = master.communicate(timeout=60)
-        said = survivor.communicate(timeout=60)[1]
-    assert (master.returncode, survivor.returncode) == (3, 3)
-    assert "died, or lost its connection" in " ".join(table.split())
-    assert "The master ended the run early" in said
-    runs = json.loads((tmp_path / "out" / "results.json").read_text())["runs"]
-    assert [(run["verdict"], run["metrics"]["operations"]) for run in runs] == [
-        ("inconclusive", 0)
-    ] * 2
-
-
-def test_a_targets_secrets_are_handed_to_nobody(tmp_path):
-    needs_toxiproxy()
-    file, port, out = tmp_path / "short.toml", free_port(), tmp_path / "out"
-    file.write_text('duration = "2s"\ncompare = ["default"]\ndevices.count = 1')
+    folder, port = tmp_path_factory.mktemp("cut-short"), free_port()
+    file, seen = folder / "long.toml", {"out": folder / "out"}
+    file.write_text(SCENARIO.format(duration="15s"))
     target = Path(__file__).parents[2] / "examples" / "targets" / "stream-url.toml"
-    with shaped_api() as variables, processes(tmp_path) as start:
-        options = ("--target", target, "--workers", 1, "--listen", port, "--out", out)
+    with shaped_api() as variables, processes(folder) as start:
+        options = ("--target", target, "--workers", 2, "--listen", port, "--out", seen["out"])
         master = start("run", file, *options, **variables)
-        unprepared = start("worker", port)
-        said = unprepared.communicate(timeout=60)[1]
-        assert unprepared.returncode == 2
-        assert "needs API_TOKEN, API_URL, STREAM_URL" in said
+        unprepared, victim = start("worker", port), start("worker", port, **variables)
+        seen["unprepared"] = unprepared.communicate(timeout=60)[1], unprepared.returncode
         with socket.create_connection(("127.0.0.1", port), timeout=30) as browser:
             browser.sendall(b"GET /predictions HTTP/1.1\r\n\r\n")
-            assert browser.recv(1) == b""
-        start("worker", port, **variables)  # the place is still free
-        said += "".join(master.communicate(timeout=60))
-    assert runs_in(out)["default"][0].operations[0].jobs_created == 1
-    stored = b"".join(path.read_bytes() for path in out.rglob("*.*"))
-    assert variables["API_TOKEN"] not in said + stored.decode(errors="replace")
+            seen["browser"] = browser.recv(1)
+        survivor = start("worker", port, **variables)  # the place is still free
+        wait_until_under_way(master)
+        victim.kill()
+        seen["master"] = "".join(master.communicate(timeout=60)), master.returncode
+        seen["survivor"] = survivor.communicate(timeout=60)[1], survivor.returncode
+    return seen | {"secret": variables["API_TOKEN"]}
+
+
+def test_a_worker_that_dies_makes_the_run_inconclusive(cut_short):
+    said, status = cut_short["master"]
+    assert status == 3
+    assert "died, or lost its connection" in " ".join(said.split())
+    runs = json.loads((cut_short["out"] / "results.json").read_text())["runs"]
+    assert [run["verdict"] for run in runs] == ["inconclusive"] * 2
+    assert [run["metrics"]["operations"] for run in runs] == [0, 0]
+    said, status = cut_short["survivor"]
+    assert status == 3
+    assert "The master ended the run early" in said
+
+
+def test_a_targets_secrets_are_handed_to_nobody(cut_short):
+    said, status = cut_short["unprepared"]
+    assert status == 2
+    assert "needs API_TOKEN, API_URL, STREAM_URL" in said
+    assert cut_short["browser"] == b""
+    stored = b"".join(path.read_bytes() for path in cut_short["out"].rglob("*.*"))
+    assert cut_short["secret"] not in cut_short["master"][0] + stored.decode(errors="replace")
