@@ -23,7 +23,7 @@ from .play import LOSSLESS, play, server
 from .rows import KEEP_ALIVE_S, RETRIES, RTT_S, Measured, Plan, Row
 from .sockets import DeviceSocket, GatheringStream
 from .trial import Jobs, Trial
-from .workers import CannotRun, die_with_parent
+from .workers import CannotRun, die_with
 
 TICK_S = 0.02
 WAKES = 3  # of the event loop in one exchange: to send, to serve and to read
@@ -56,10 +56,10 @@ class KernelTrial(Trial):
 
 
 def measure(plan: Plan) -> Measured:
-    rows = (*plan.rows, LOSSLESS)
+    rows, parent = (*plan.rows, LOSSLESS), os.getppid()
     try:
         hosts.become_own_root()
-        die_with_parent()  # again, since a change of user forgets it
+        die_with(parent)  # again, since a change of user forgets it
         server_wire = _enter_host(rows, on_device=False)
         namespaces = [_this_namespace()]
         listener = hosts.new_socket()
@@ -75,7 +75,7 @@ def measure(plan: Plan) -> Measured:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     ours, theirs = multiprocessing.Pipe()
-    arguments = client_wire, server_wire, rows, theirs
+    arguments = client_wire, server_wire, rows, theirs, os.getpid()
     multiprocessing.get_context("fork").Process(target=_carry, args=arguments, daemon=True).start()
     theirs.close()
     gc.disable()  # its pauses would count as the network's
@@ -104,8 +104,10 @@ def _this_namespace() -> str:
     return f"/proc/{os.getpid()}/fd/{os.open('/proc/thread-self/ns/net', os.O_RDONLY)}"
 
 
-def _carry(client_wire: int, server_wire: int, rows: Sequence[Row], parent: Connection) -> None:
-    die_with_parent()
+def _carry(
+    client_wire: int, server_wire: int, rows: Sequence[Row], parent: Connection, pid: int
+) -> None:
+    die_with(pid)
     radio.carry(client_wire, server_wire, rows, parent)
 
 

@@ -7,12 +7,12 @@ import sys
 
 from . import kernel, model
 from .rows import Measured
-from .workers import CannotRun, die_with_parent
+from .workers import CannotRun, die_with
 
 
 def main() -> None:
-    die_with_parent()
-    side, plan = sys.argv[1], pickle.loads(bytes.fromhex(sys.argv[2]))
+    die_with(int(sys.argv[2]))
+    side, plan = sys.argv[1], pickle.loads(bytes.fromhex(sys.argv[3]))
     result: Measured | CannotRun
     if side == "model":
         os.nice(19)  # only the kernel's side is on the wall clock

@@ -28,8 +28,10 @@ class CannotRun(Exception):
     """This machine does not allow the check."""
 
 
-def die_with_parent() -> None:
+def die_with(parent: int) -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)  # it had died already
 
 
 def missing_packages() -> list[str]:
@@ -49,7 +51,8 @@ def measure_both(plan: Plan) -> tuple[Measured, Measured]:
 
 @contextmanager
 def _worker(side: str, plan: Plan) -> Iterator[subprocess.Popen[bytes]]:
-    command = [sys.executable, "-m", f"{__package__}.worker", side, pickle.dumps(plan).hex()]
+    command = [sys.executable, "-m", f"{__package__}.worker", side, str(os.getpid())]
+    command.append(pickle.dumps(plan).hex())
     environment = os.environ | {"PATH": _PATH}
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, cwd=_ROOT, env=environment, process_group=0
