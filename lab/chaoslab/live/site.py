@@ -16,6 +16,7 @@ from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
 from chaoslab.sim.memory import dial_in_memory
+from chaoslab.sink import Sink
 from chaoslab.site import Site, reference_gateway
 from chaoslab_reports.history import Event, LabLagged, RunEnded
 
@@ -70,12 +71,28 @@ class LiveSite(ABC):
     async def _build(self, nursery: trio.Nursery) -> Site: ...
 
 
+class _ToServer:
+    """Hypercorn expects no OSError from a stream, and takes a reset as it takes a close."""
+
+    def __init__(self, backend: Backend, back: Sink) -> None:
+        self._server = dial_in_memory(backend, back)
+
+    def feed(self, data: bytes) -> None:
+        self._server.feed(data)
+
+    def close(self) -> None:
+        self._server.close()
+
+    def reset(self, error: OSError) -> None:
+        self._server.close()
+
+
 class ReferenceSite(LiveSite):
     async def _build(self, nursery: trio.Nursery) -> Site:
         scenario = self.spec.scenario
         backend = Backend(self.spec, self.recorder)
         # Real sockets, which the switchboard reads and writes for the server.
-        port = self.agenda.listen(partial(dial_in_memory, backend))
+        port = self.agenda.listen(partial(_ToServer, backend))
         dial = partial(self.agenda.dial, port)
         nursery.start_soon(backend.run, dial)
         await backend.wait_until_up()

@@ -20,7 +20,10 @@ def show_generator(seconds: float) -> None:
     print("live: requests per CPU second of the load generator, over FastHttpUser")
     for label, (name, rate) in rates.items():
         print(f"  {label}  {rate.per_cpu_s:,.0f} ({name}; {rate.requests:,} requests)")
-    print(f"  target    at least {TARGET_RATIO}; it is {ratio:.2f}: {_word(ratio >= TARGET_RATIO)}")
+    word = _word(ratio >= TARGET_RATIO)
+    if not all(rate.kept_pace for _, rate in rates.values()):
+        word = "UNKNOWN, since the machine was too busy to keep the pace"
+    print(f"  target    at least {TARGET_RATIO}; it is {ratio:.2f}: {word}")
 
 
 def show_streams(devices: int) -> None:

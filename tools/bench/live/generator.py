@@ -23,6 +23,12 @@ WARM_UP_S = 3
 class Rate:
     requests: int
     cpu_s: float
+    wall_s: float
+
+    @property
+    def kept_pace(self) -> bool:
+        """A starved process does more in each wake-up, which flatters it."""
+        return self.requests >= 0.95 * self.wall_s * USERS / INTERVAL_S
 
     @property
     def per_cpu_s(self) -> float:
@@ -39,7 +45,7 @@ def of_the_lab(seconds: float) -> Rate:
     played = play(RunSpec(parse(text, "polling"), "polling", "live"))
     (began, before), *_, (ended, after) = (s for s in played.generator_cpu if s[0] >= WARM_UP_S)
     answered = (event for event in played.events if isinstance(event, Attempted) and event.ok)
-    return Rate(sum(began <= event.at < ended for event in answered), after - before)
+    return Rate(sum(began <= event.at < ended for event in answered), after - before, ended - began)
 
 
 def of_fast_http_user(seconds: float) -> Rate:
@@ -61,4 +67,5 @@ def _swarm(url: str, seconds: float, folder: Path) -> Rate:
     env = {key: value for key, value in os.environ.items() if not key.startswith("LOCUST_")}
     env["WORKLOAD"] = json.dumps([INTERVAL_S, WARM_UP_S, seconds])
     subprocess.run(command, cwd=folder, env=env, capture_output=True, timeout=seconds + 120)
-    return Rate(*json.loads((folder / "rate.json").read_text()))
+    requests, cpu_s = json.loads((folder / "rate.json").read_text())
+    return Rate(requests, cpu_s, seconds)
