@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
+# Tests that only compute. They run beside the others, which mostly wait, and give way to them.
+COMPUTING := tests/reports tests/lab/link tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
+	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way)
 
-.PHONY: compare findings live validate bench programs test soak lint lock
+.PHONY: compare findings live validate bench programs test test-computing test-waiting soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -28,7 +31,13 @@ programs: .venv/installed-dev
 
 # A test whose outside program is missing skips, or fails where CI is set.
 test: programs
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --keep-going test-computing test-waiting
+
+test-computing:
+	nice -n 19 $(BIN)/pytest --quiet $(COMPUTING)
+
+test-waiting:
+	$(BIN)/pytest --quiet $(COMPUTING:%=--ignore=%)
 
 soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py
