@@ -21,8 +21,8 @@ validate: programs
 	$(BIN)/python -m tools.validate
 
 bench: programs
-	$(BIN)/python -m tools.bench.sim
 	$(BIN)/python -m tools.bench.live
+	$(BIN)/python -m tools.bench.sim
 
 programs: .venv/installed-dev
 	-$(BIN)/chaoslab doctor --install
