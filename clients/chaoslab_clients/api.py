@@ -97,5 +97,5 @@ class MessageApi(Protocol):
 
     def post_messages(self, job: Job, sender: str, first: int, data: Sequence[str]) -> Request: ...
 
-    def read_received(self, text: str | bytes) -> int | None:
+    def read_received(self, text: str) -> int | None:
         """How many of the sender's messages the server has, if the text says so."""

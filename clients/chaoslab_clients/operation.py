@@ -35,10 +35,13 @@ class Operation:
         self._followed: set[str] = set()
         self._flows: list[trio.CancelScope] = []
         self._interruptible: list[trio.CancelScope] = []
-        self.finished = pending.finished
         self.outbox = None
         if pending.conversation:
             self.outbox = Outbox(platform, http, api, strategy, pending, self.save)
+
+    @property
+    def finished(self) -> bool:
+        return self._pending.finished
 
     async def carry_on(self) -> None:
         """After a relaunch."""
@@ -101,7 +104,6 @@ class Operation:
         if wait:
             update = api.read_status(response)
             assert update.end is not None
-            self._pending.job = job
             self._finish(job, update.end)
             return None
         return self._accept(job)
@@ -171,7 +173,7 @@ class Operation:
             self._forget()
 
     def _forget(self) -> None:
-        self.finished = self._pending.finished = True
+        self._pending.finished = True
         self.save()
         if self.outbox:
             self.outbox.wake()

@@ -71,7 +71,7 @@ class ReferenceApi:
     def read_lookup(self, response: Response) -> Job | None:
         return next(map(_job, json.loads(response.body)["jobs"]), None)
 
-    def read_received(self, text: str | bytes) -> int | None:
+    def read_received(self, text: str) -> int | None:
         received: int | None = json.loads(text).get("received")
         return received
 

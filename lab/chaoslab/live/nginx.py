@@ -9,7 +9,7 @@ import trio
 
 from chaoslab.errors import LabError
 from chaoslab.live import LOOPBACK, nginx_program
-from chaoslab.live.programs import _run
+from chaoslab.live.programs import run_tethered
 from chaoslab.scenario.model import Proxy
 
 _STARTUP_S = 30
@@ -103,7 +103,7 @@ async def run_nginx(
         async with trio.open_nursery() as nursery:
             nursery.start_soon(report_when_up)
             command = [str(nginx_program.require()), "-p", folder, "-c", "nginx.conf"]
-            await _run("nginx", command, Path(folder), {})
+            await run_tethered("nginx", command, Path(folder), {})
             raise LabError("nginx stopped in the middle of the run.")
 
 

@@ -60,7 +60,7 @@ async def run_toxiproxy(
     async with trio.open_nursery() as nursery:
         nursery.start_soon(report_when_up)
         command = [str(program), "-host", LOOPBACK, "-port", str(port)]
-        await _run("toxiproxy-server", command, folder, {"LOG_LEVEL": "error"})
+        await run_tethered("toxiproxy-server", command, folder, {"LOG_LEVEL": "error"})
         raise LabError("toxiproxy-server stopped in the middle of the run.")
 
 
@@ -72,7 +72,7 @@ async def run_locust(
     command += ["--locustfile", str(Path(__file__).with_name("locustfile.py"))]
     if berth:
         env |= {BERTH_VARIABLE: msgspec.json.encode(berth).decode()}
-    await _run("Locust", command, folder, env, [berth.engine_fd] if berth else [])
+    await run_tethered("Locust", command, folder, env, [berth.engine_fd] if berth else [])
 
 
 def leading_options(users: int, web: Address | None) -> list[str]:
@@ -83,7 +83,7 @@ def leading_options(users: int, web: Address | None) -> list[str]:
     return [*options, "--autostart", "--web-host", web.host, "--web-port", str(web.port)]
 
 
-async def _run(
+async def run_tethered(
     name: str, command: list[str], folder: Path, env: dict[str, str], fds: Sequence[int] = ()
 ) -> None:
     log = folder / f"{name}.log"
