@@ -11,7 +11,7 @@ import msgspec
 from slugify import slugify
 
 from chaoslab.errors import UsageError
-from chaoslab.ledger import Ledger
+from chaoslab.manifest import Manifest
 from chaoslab.run_spec import RunSpec
 from chaoslab_reports import history
 from chaoslab_reports.baseline.comparison import Comparison, compare
@@ -56,7 +56,7 @@ class RunFolder:
         self.path = path
         self._baseline = baseline
         self._entries = entries
-        self._ledger = Ledger(path)
+        self._manifest = Manifest(path)
         self._history_names: dict[int, str] = {}  # by the identity of a Run
 
     @classmethod
@@ -86,8 +86,8 @@ class RunFolder:
             folder._baseline = str(path / BASELINE if replaced else baseline.origin)
         published = (*_PUBLISHED, FRAGMENT) if any(spec.trial for spec in specs) else _PUBLISHED
         for name in (MANIFEST, *published, *sources, *(entry.history for entry in entries)):
-            folder._ledger.require_writable(name)
-        folder._ledger.remove_own_files(spare=[FOUND])
+            folder._manifest.require_writable(name)
+        folder._manifest.remove_own_files(spare=[FOUND])
         for name, content in sources.items():
             folder.write(name, content)
         folder._write_manifest()
@@ -119,7 +119,7 @@ class RunFolder:
         return sum(entry.wall_s is None for entry in self._entries)
 
     def write(self, name: str, content: bytes) -> None:
-        self._ledger.write(name, content)
+        self._manifest.write(name, content)
 
     def keep(self, index: int, encoded_history: bytes, wall_s: float) -> None:
         self.write(self._entries[index].history, encoded_history)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from chaoslab.agenda import Agenda
-from chaoslab.backend import Backend
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.witness import SubmitWitness
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.model import Proxy
+from chaoslab.server import ObservedServer
 from chaoslab.sink import Dial
 from chaoslab.turns import Turns
 from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
@@ -17,7 +17,7 @@ from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
 @dataclass(frozen=True)
 class Site:
     gateway: Gateway
-    backend: Backend | None  # None where the server is someone else's
+    server: ObservedServer | None  # None where the server is someone else's
     turns: Turns = field(default_factory=Turns)
 
 

@@ -73,6 +73,8 @@ class RunStarted(Event, frozen=True):
     two_way: bool = False  # the person sends messages, and each progress event is one too
     point: SweepPoint | None = None
     trial: SafeguardTrial | None = None
+    backend: str = "pool"  # what ran the jobs
+    steps: int = 0  # in each job; 0 where no ledger was kept of them
 
 
 class RunEnded(Event, frozen=True):
@@ -193,6 +195,22 @@ class JobForgotten(Event, frozen=True):
     job: str
 
 
+class StepBegan(Event, frozen=True):
+    """From the ledger: one attempt at a step, or at the compensation that `undoes` one."""
+
+    job: str
+    step: str
+    effect: bool  # it changed the outside world, whatever the worker went on to learn
+    undoes: str | None = None
+
+
+class StepEnded(Event, frozen=True):
+    """From the ledger: the worker saw an attempt out, well or badly. A killed one never says."""
+
+    job: str
+    step: str
+
+
 class FaultBegan(Event, frozen=True):
     """A fault took hold. One that lasts is in force until FaultEnded, or the end of the run."""
 
@@ -203,6 +221,7 @@ class FaultBegan(Event, frozen=True):
     lasts: bool = False
     background: bool = False  # the app is not in the foreground
     cuts_off: bool = False  # no answer from the server can reach the device
+    kills_worker: bool = False  # the steps under way are cut short
 
 
 class FaultEnded(Event, frozen=True):
@@ -250,6 +269,8 @@ AnyEvent = (
     | JobProgressed
     | JobEnded
     | JobForgotten
+    | StepBegan
+    | StepEnded
     | FaultBegan
     | FaultEnded
     | LabLagged

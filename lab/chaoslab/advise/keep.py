@@ -1,6 +1,6 @@
 """The scenario file for the user to keep.
 
-It is written outside the ledger, so that no later run replaces or removes it.
+It is written outside the manifest, so that no later run replaces or removes it.
 """
 
 import textwrap

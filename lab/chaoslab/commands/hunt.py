@@ -10,7 +10,7 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.hunt.draw import blank_schedule
 from chaoslab.hunt.search import Case, Search
 from chaoslab.hunt.trial import play
-from chaoslab.ledger import Ledger
+from chaoslab.manifest import Manifest
 from chaoslab.run_folder import FOUND, out_folder
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import find_strategy, load, parse
@@ -83,18 +83,18 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
 
 def _clear(out: Path, scenario: str | None) -> None:
     """An earlier hunt's case must not be taken for this one's."""
-    ledger = Ledger(out_folder(out))
+    manifest = Manifest(out_folder(out))
     for name in (FOUND, UNJUDGED):
-        ledger.require_writable(name)
+        manifest.require_writable(name)
         if scenario and Path(scenario).resolve() == (out / name).resolve():
             raise UsageError(f"This hunt would replace {scenario}. Use another --out.")
     for name in (FOUND, UNJUDGED):
-        ledger.remove(name)
+        manifest.remove(name)
 
 
 def _keep(out: Path | None, name: str, schedule: Scenario) -> Path:
     folder = out_folder(out)
-    Ledger(folder).write(name, write_scenario(schedule).encode())
+    Manifest(folder).write(name, write_scenario(schedule).encode())
     return folder / name
 
 

@@ -10,9 +10,9 @@ from chaoslab.site import Site
 
 @asynccontextmanager
 async def enact(fault: Fault, site: Site) -> AsyncIterator[Effect]:
-    assert site.backend is not None, "a target cannot be restarted, and that is refused earlier"
+    assert site.server is not None, "a target cannot be restarted, and that is refused earlier"
     site.gateway.begin_outage()
-    site.backend.crash()
+    site.server.crash()
     yield Effect("server", heals_itself=True, cuts_off=True)
-    await site.backend.recover()
+    await site.server.recover()
     site.gateway.end_outage()

@@ -6,7 +6,6 @@ from functools import partial
 
 import trio
 
-from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
 from chaoslab.live.channel import Finished
 from chaoslab.live.clock import RunClock
@@ -15,6 +14,7 @@ from chaoslab.live.switchboard import Switchboard
 from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
+from chaoslab.server import ObservedServer
 from chaoslab.sim.memory import dial_in_memory
 from chaoslab.sink import Sink
 from chaoslab.site import Site, reference_gateway
@@ -74,8 +74,8 @@ class LiveSite(ABC):
 class _ToServer:
     """Hypercorn expects no OSError from a stream, and takes a reset as it takes a close."""
 
-    def __init__(self, backend: Backend, back: Sink) -> None:
-        self._server = dial_in_memory(backend, back)
+    def __init__(self, server: ObservedServer, back: Sink) -> None:
+        self._server = dial_in_memory(server, back)
 
     def feed(self, data: bytes) -> None:
         self._server.feed(data)
@@ -90,14 +90,14 @@ class _ToServer:
 class ReferenceSite(LiveSite):
     async def _build(self, nursery: trio.Nursery) -> Site:
         scenario = self.spec.scenario
-        backend = Backend(self.spec, self.recorder)
+        server = ObservedServer(self.spec, self.recorder)
         # Real sockets, which the switchboard reads and writes for the server.
-        port = self.agenda.listen(partial(_ToServer, backend))
+        port = self.agenda.listen(partial(_ToServer, server))
         dial = partial(self.agenda.dial, port)
-        nursery.start_soon(backend.run, dial)
-        await backend.wait_until_up()
+        nursery.start_soon(server.run, dial)
+        await server.wait_until_up()
         proxy = scenario.proxy
         if self.spec.nginx:
             nginx_port = await nursery.start(run_nginx, proxy, port, scenario.devices.count)
             proxy, dial = left_to_gateway(proxy), partial(self.agenda.dial, nginx_port)
-        return Site(reference_gateway(proxy, dial, self.agenda, self.recorder), backend)
+        return Site(reference_gateway(proxy, dial, self.agenda, self.recorder), server)

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from chaoslab.errors import UsageError
-from chaoslab.ledger import Ledger
+from chaoslab.manifest import Manifest
 from chaoslab.run_folder import FOUND, PROXY_HISTORY, REPORT
 from chaoslab.scenario.mistakes import printable
 from chaoslab_reports.history import HistoryError
@@ -18,16 +18,16 @@ _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 def require_writable(path: Path) -> None:
-    ledger = Ledger(path)
+    manifest = Manifest(path)
     for name in (PROXY_HISTORY, RESULT, REPORT):
-        ledger.require_writable(name)
+        manifest.require_writable(name)
 
 
 def keep(path: Path, history: h.History) -> None:
     """In place of the results that the folder held."""
-    ledger = Ledger(path)
-    ledger.remove_own_files(spare=[FOUND])
-    ledger.write(PROXY_HISTORY, h.encode(history))
+    manifest = Manifest(path)
+    manifest.remove_own_files(spare=[FOUND])
+    manifest.write(PROXY_HISTORY, h.encode(history))
 
 
 def report_on_proxy(path: Path) -> int:
@@ -39,9 +39,9 @@ def report_on_proxy(path: Path) -> int:
     # Matplotlib is slow to load, and nothing needs it until now.
     from chaoslab_reports.proxy.page import report_html
 
-    ledger = Ledger(path)
-    ledger.write(RESULT, json.dumps(found.as_data(), indent=2).encode() + b"\n")
-    ledger.write(REPORT, report_html(found))
+    manifest = Manifest(path)
+    manifest.write(RESULT, json.dumps(found.as_data(), indent=2).encode() + b"\n")
+    manifest.write(REPORT, report_html(found))
     print(f"\n{sentences.headline(found)}. Verdict: {found.verdict}.")
     for label, text in (*sentences.summary(found), *sentences.caveats(found)):
         print(f"  {label:<11} {printable(text)}")

@@ -7,12 +7,12 @@ from typing import IO
 import trio
 
 from chaoslab.agenda import Agenda
-from chaoslab.backend import Backend
 from chaoslab.device.script import DeviceScript
 from chaoslab.faults import play_site_fault
 from chaoslab.plan import make_plan, random_stream
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
+from chaoslab.server import ObservedServer
 from chaoslab.sim.memory import MemoryRoute, dial_in_memory
 from chaoslab.sim.virtual_time import run_seeded
 from chaoslab.site import Site, reference_gateway
@@ -66,9 +66,9 @@ async def _play_while_kept(
 
 async def _play(spec: RunSpec, recorder: Recorder, agenda: Agenda) -> None:
     plan = make_plan(spec.scenario, spec.seed)
-    backend = Backend(spec, recorder)
-    dial = partial(dial_in_memory, backend)
-    site = Site(reference_gateway(spec.scenario.proxy, dial, agenda, recorder), backend)
+    server = ObservedServer(spec, recorder)
+    dial = partial(dial_in_memory, server)
+    site = Site(reference_gateway(spec.scenario.proxy, dial, agenda, recorder), server)
     scripts = []
     for planned in plan.devices:
         route = MemoryRoute(
@@ -80,8 +80,8 @@ async def _play(spec: RunSpec, recorder: Recorder, agenda: Agenda) -> None:
         )
         scripts.append(DeviceScript(spec, planned, route, recorder))
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(backend.run, dial)
-        await backend.wait_until_up()
+        nursery.start_soon(server.run, dial)
+        await server.wait_until_up()
         for fault in plan.site_faults:
             nursery.start_soon(play_site_fault, fault, site, recorder)
         for script in scripts:

@@ -7,9 +7,9 @@ from typing import cast
 import trio
 
 from chaoslab.agenda import Agenda
-from chaoslab.backend import Backend
 from chaoslab.link.route import Route
 from chaoslab.scenario.model import Network
+from chaoslab.server import ObservedServer
 from chaoslab.sink import Dial, Inbox, Sink, connection_reset
 
 
@@ -46,9 +46,9 @@ class _ServerStream:
     send_eof = aclose
 
 
-def dial_in_memory(backend: Backend, to_gateway: Sink) -> Sink:
+def dial_in_memory(server: ObservedServer, to_gateway: Sink) -> Sink:
     stream = _ServerStream(to_gateway)
-    backend.accept(cast(trio.SocketStream, stream))
+    server.accept(cast(trio.SocketStream, stream))
     return stream.inbox
 
 

@@ -8,12 +8,12 @@ from functools import partial
 import trio
 
 from chaoslab.agenda import Agenda
-from chaoslab.backend import Backend
 from chaoslab.faults import play_site_fault
 from chaoslab.live import LOOPBACK
 from chaoslab.live.sockets import listen
 from chaoslab.plan import make_plan, random_stream
 from chaoslab.recorder import Recorder
+from chaoslab.server import ObservedServer
 from chaoslab.sim.memory import MemoryRoute, dial_in_memory
 from chaoslab.site import Site, reference_gateway
 from chaoslab_reports.history import Event, RunEnded
@@ -44,10 +44,10 @@ class _Stage:
         self._loading: list[trio.CancelScope] = []
         self._agenda = agenda = Agenda(self._now)
         self._recorder = recorder = Recorder(self._now)
-        self._backend = Backend(spec, recorder)
-        self._dial = partial(dial_in_memory, self._backend)
+        self._server = ObservedServer(spec, recorder)
+        self._dial = partial(dial_in_memory, self._server)
         gateway = reference_gateway(spec.scenario.proxy, self._dial, agenda, recorder)
-        self._site = Site(gateway, self._backend)
+        self._site = Site(gateway, self._server)
         route = MemoryRoute(
             agenda,
             random_stream(spec.seed, 0, "link"),
@@ -63,9 +63,9 @@ class _Stage:
 
     async def stand_by(self, listener: trio.SocketListener, task_status: trio.TaskStatus) -> None:
         async with trio.open_nursery() as self._nursery:
-            self._nursery.start_soon(self._backend.run, self._dial)
+            self._nursery.start_soon(self._server.run, self._dial)
             self._nursery.start_soon(trio.serve_listeners, self._answer, [listener])
-            await self._backend.wait_until_up()
+            await self._server.wait_until_up()
             task_status.started()
 
     async def play(self, after: float) -> None:

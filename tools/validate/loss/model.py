@@ -42,7 +42,7 @@ class ModelTrial(Trial):
         return await network.connect(origin)
 
     def accept(self, stream: trio.SocketStream) -> None:
-        """As much of a Backend as `dial_in_memory` uses."""
+        """As much of an ObservedServer as `dial_in_memory` uses."""
 
         async def serve() -> None:
             await self._serve(stream)

@@ -11,7 +11,7 @@ NAME = "written-by-chaoslab.txt"
 _HEADER = "# chaoslab replaces a file here only if it is listed below with its present SHA-256."
 
 
-class Ledger:
+class Manifest:
     """A file that has been edited since the lab wrote it counts as someone else's."""
 
     def __init__(self, folder: Path) -> None:
@@ -37,8 +37,8 @@ class Ledger:
         path = self._folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         if (entry := _entry(name, content)) not in self._entries:
-            with self._file.open("a", encoding="utf-8") as ledger:
-                ledger.write(f"{entry}\n" if ledger.tell() else f"{_HEADER}\n{entry}\n")
+            with self._file.open("a", encoding="utf-8") as manifest:
+                manifest.write(f"{entry}\n" if manifest.tell() else f"{_HEADER}\n{entry}\n")
             self._entries.add(entry)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
             draft = Path(scratch) / "draft"

@@ -23,7 +23,7 @@ from chaoslab_reports.history import (
 from chaoslab_server import Job, JobEvent, Settings, Store, create_app, hosted
 
 
-class Backend:
+class ObservedServer:
     """Restarts may overlap, so crashes are counted."""
 
     def __init__(self, spec: RunSpec, recorder: Recorder) -> None:
