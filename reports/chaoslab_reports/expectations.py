@@ -43,6 +43,9 @@ METRIC_UNITS: dict[str, Unit] = {
     "send_p99_s": "seconds",
     "receive_p50_s": "seconds",
     "receive_p99_s": "seconds",
+    "steps_repeated": "count",
+    "compensations_missed": "count",
+    "takeover_s": "seconds",
 }
 
 # The metric that counts each outcome. Only these can be compared with "all".

@@ -64,6 +64,7 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
         "bytes": _ratio(sum(e.bytes for e in traffic), len(operations)) if traffic else None,
         "radio_joules": _ratio(sum(joules), len(operations)) if joules else None,
         **_messages(operations, two_way=facts.start.two_way),
+        **dict.fromkeys(("steps_repeated", "compensations_missed", "takeover_s")),
     }
     return {name: metrics[name] for name in METRIC_UNITS}
 
