@@ -19,7 +19,7 @@ STORM_LASTS_S = 15.0  # any backoff is quick at first
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
 _HARM_METRICS = (
     *("missed_terminal", "wrong_outcome", "refused", "lost", "duplicate_jobs", "overdue_jobs"),
-    *("messages_lost", "messages_repeated", "messages_reordered"),
+    *("messages_lost", "messages_repeated", "messages_reordered", "compensations_missed"),
 )
 
 

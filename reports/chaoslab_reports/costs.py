@@ -73,6 +73,12 @@ def _side_effects(grid: Grid, row: list[Cell]) -> Iterator[str]:
     if recovered := [cell for cell in row if cell.was_cut_off and cell.per_seed("recovery_s")]:
         times = _each(recovered, lambda cell: cell.spread("recovery_s", seconds))
         yield f"recovery after the last fault took {times}"
+    if repeating := [cell for cell in row if any(cell.per_seed("steps_repeated"))]:
+        counts = _contrast(repeating, row, lambda c: number(sum(c.per_seed("steps_repeated"))))
+        yield f"repeated steps came to {counts}"
+    if cut := [cell for cell in row if cell.per_seed("takeover_s")]:
+        times = _each(cut, lambda cell: cell.spread("takeover_s", seconds))
+        yield f"the time to take over from a killed worker was {times}"
 
 
 def _each(cells: Iterable[Cell], worded: _Worded) -> str:

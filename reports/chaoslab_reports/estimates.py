@@ -3,10 +3,11 @@
 Totals are given per operation, and counts as shares, so that runs of any size compare:
 
 - an outcome or `overdue_jobs`: the share of operations;
-- `duplicate_jobs`, `messages_repeated`: the share of operations with at least one;
+- `duplicate_jobs`, `messages_repeated`, `steps_repeated`, `compensations_missed`: the share of
+  operations with at least one;
 - `messages_lost`, `messages_reordered`: the share of messages;
 - `requests`, `connections`, `messages`, `bytes`, `radio_joules`: the mean per operation;
-- `operations`, the peaks, `overload_s`, `recovery_s`: the mean over the seeds.
+- `operations`, the peaks, `overload_s`, `recovery_s`, `takeover_s`: the mean over the seeds.
 """
 
 import math
@@ -15,7 +16,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from chaoslab_reports.confidence import interval
-from chaoslab_reports.expectations import OUTCOME_METRICS
+from chaoslab_reports.expectations import OUTCOME_METRICS, STEP_COUNTS
 from chaoslab_reports.outcomes import Operation
 from chaoslab_reports.run import Run
 from chaoslab_reports.sampling import Part, effective_size, order_bounds, ratio_reach
@@ -54,6 +55,8 @@ _OF_OPERATIONS: dict[str, Callable[[Operation], bool]] = {
     "overdue_jobs": lambda o: o.overdue,
     "duplicate_jobs": lambda o: o.jobs_created > 1,
     "messages_repeated": lambda o: bool(o.up.repeated or o.down.repeated),
+    "steps_repeated": lambda o: bool(o.work.repeats),
+    "compensations_missed": lambda o: o.uncompensated,
 }
 _OF_EVENTS: dict[str, Callable[[Operation], Part]] = {
     "progress_seen": lambda o: (o.progress_seen, o.progress_made),
@@ -69,7 +72,14 @@ _PER_OPERATION: dict[str, Callable[[_Device], float]] = {
 }
 
 SHARES = (*_OF_OPERATIONS, *_OF_EVENTS)
-OVER_SEEDS = ("operations", "peak_rps", "peak_connections", "overload_s", "recovery_s")
+OVER_SEEDS = (
+    "operations",
+    "peak_rps",
+    "peak_connections",
+    "overload_s",
+    "recovery_s",
+    "takeover_s",
+)
 
 
 def estimate(metric: str, runs: Sequence[Run]) -> Estimate | None:
@@ -104,7 +114,10 @@ def _share_of_operations(metric: str, operations: list[Operation]) -> Estimate |
         return None
     counts, size = _OF_OPERATIONS[metric], len(operations)
     count = sum(map(counts, operations))
-    could = count if metric == "undecided" else sum(counts(o) or o.is_open for o in operations)
+    of_steps = metric in STEP_COUNTS
+    could = sum(counts(o) or o.is_open or (of_steps and o.work.unfinished) for o in operations)
+    if metric == "undecided":
+        could = count
     return Estimate(count / size, interval(count, size)[0], interval(could, size)[1])
 
 

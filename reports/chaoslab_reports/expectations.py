@@ -58,6 +58,9 @@ OUTCOME_METRICS = {
     "undecided": "undecided",
 }
 
+# A job that has not ended can still add to these.
+STEP_COUNTS = ("steps_repeated", "compensations_missed")
+
 COMPARISONS: dict[Comparison, Callable[[float, float], bool]] = {
     "==": operator.eq,
     "<": operator.lt,

@@ -18,6 +18,7 @@ class JobFacts:
     progress: list[h.JobProgressed] = field(default_factory=list)
     ended: h.JobEnded | None = None
     forgotten: bool = False
+    ledger: list[h.StepBegan | h.StepEnded] = field(default_factory=list)
 
 
 @dataclass
@@ -78,6 +79,7 @@ class Facts:
         for window in self.windows:
             if not window.healed:
                 window.end = self.end
+        self.kills = [window for window in self.windows if window.began.kills_worker]
         self.last_fault_end = max((window.end for window in self.windows), default=0.0)
 
     def windows_on(self, device: int) -> list[FaultWindow]:
@@ -122,6 +124,8 @@ class Facts:
                 self._jobs[event.job].ended = event
             case h.JobForgotten():
                 self._jobs[event.job].forgotten = True
+            case h.StepBegan() | h.StepEnded():
+                self._jobs[event.job].ledger.append(event)
             case h.FaultBegan():
                 window = FaultWindow(event, event.at, not event.lasts)
                 self.windows.append(window)

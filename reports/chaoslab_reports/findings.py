@@ -17,7 +17,11 @@ def held_up(grid: Grid) -> str:
     terms = ["every result was shown", "no job ran twice"]
     if any(run.start.two_way for run in grid.runs):
         terms.append("no message was lost, repeated or out of order")
-    return f"Held up means that {listed(terms)}{', at every point of a sweep' * bool(grid.sweeps)}."
+    if grid.compensates:
+        terms.append("no compensation was missed")
+    said = f"Held up means that {listed(terms)}{', at every point of a sweep' * bool(grid.sweeps)}."
+    repeats = any(run.metrics["steps_repeated"] for run in grid.runs)
+    return said + " A step that took effect again is counted apart, not as a second job." * repeats
 
 
 def headline(grid: Grid) -> str:

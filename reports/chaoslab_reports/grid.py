@@ -23,6 +23,7 @@ class Grid:
     def __init__(self, runs: Sequence[Run]) -> None:
         self.runs = runs
         self.engines = list(dict.fromkeys(run.start.engine for run in runs))
+        self.compensates = any(run.start.steps > 1 for run in runs)
         grouped: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
         for run in runs:
             grouped[run.start.scenario + self._engine(run)][run.start.strategy].append(run)

@@ -64,7 +64,7 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
         "bytes": _ratio(sum(e.bytes for e in traffic), len(operations)) if traffic else None,
         "radio_joules": _ratio(sum(joules), len(operations)) if joules else None,
         **_messages(operations, two_way=facts.start.two_way),
-        **dict.fromkeys(("steps_repeated", "compensations_missed", "takeover_s")),
+        **_steps(operations, facts.start.steps),
     }
     return {name: metrics[name] for name in METRIC_UNITS}
 
@@ -78,6 +78,15 @@ def _messages(operations: list[Operation], *, two_way: bool) -> Metrics:
         "messages_reordered": sum(way.reordered for way in ways),
     }
     return {name: count if two_way else None for name, count in counts.items()}
+
+
+def _steps(operations: list[Operation], steps: int) -> Metrics:
+    works = [operation.work for operation in operations]
+    return {
+        "steps_repeated": sum(len(work.repeats) for work in works) if steps else None,
+        "compensations_missed": sum(w.compensations_missed for w in works) if steps > 1 else None,
+        "takeover_s": max((cut.takeover_s for work in works for cut in work.cuts), default=None),
+    }
 
 
 def requests_per_second(requests: Iterable[RequestSeen]) -> Counter[int]:

@@ -9,6 +9,7 @@ from chaoslab_reports.delivery import Delivery, judge_delivery
 from chaoslab_reports.expectations import DeviceKind
 from chaoslab_reports.facts import Facts, JobFacts, OperationFacts
 from chaoslab_reports.history import EndShown
+from chaoslab_reports.ledger import Work, judge_work
 from chaoslab_reports.spans import Span, covers, time_outside
 
 Outcome = Literal["wrong", "missed", "shown", "refused", "lost", "undecided"]
@@ -33,10 +34,15 @@ class Operation:
     overdue: bool  # undecided, because its job is still not over long after it was due
     up: Delivery  # the person's messages, in a two-way run
     down: Delivery  # the job's
+    work: Work  # its jobs' steps, where a ledger was kept
 
     @property
     def garbled(self) -> bool:
         return any(way.lost or way.repeated or way.reordered for way in (self.up, self.down))
+
+    @property
+    def uncompensated(self) -> bool:
+        return self.work.compensations_missed > 0
 
     @property
     def is_open(self) -> bool:
@@ -49,7 +55,7 @@ class Operation:
 
     @property
     def went_wrong(self) -> bool:
-        harmed = self.jobs_created > 1 or self.overdue or self.garbled
+        harmed = self.jobs_created > 1 or self.overdue or self.garbled or self.uncompensated
         return harmed or self.outcome in ("wrong", "missed", "lost")
 
 
@@ -105,6 +111,7 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         overdue=due_at is not None and out_of_patience(due_at),
         up=up,
         down=down,
+        work=judge_work(operation.jobs, facts),
     )
 
 

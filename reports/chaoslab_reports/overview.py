@@ -11,13 +11,17 @@ from chaoslab_reports.wording import counted, listed, number, percent, seconds
 
 COLUMNS = ("Operations", "Notice p99", "Progress seen", "Requests per op", "Verdict")
 
-LEGEND = (
-    "ok: every result was shown, no job ran twice and no message was garbled. BAD: not so. "
-    "?: too unclear to say. Notice runs from a job's end to the screen. The verdict says only "
-    "whether the scenario's expectations held, so a control passes by going wrong."
-)
-
 _MARKS = {"held up": "ok", "went wrong": "BAD", "unclear": "?"}
+
+
+def legend(grid: Grid) -> str:
+    terms = ["every result was shown", "no job ran twice", "no message was garbled"]
+    terms += ["no compensation was missed"] * grid.compensates
+    return (
+        f"ok: {listed(terms)}. BAD: not so. ?: too unclear to say. Notice runs from a job's end "
+        "to the screen. The verdict says only whether the scenario's expectations held, so a "
+        "control passes by going wrong."
+    )
 
 
 def overview_row(cell: Cell, separator: str) -> tuple[str, ...]:

@@ -6,10 +6,11 @@ from typing import Literal
 
 from chaoslab_reports import history as h
 from chaoslab_reports.facts import Facts, OperationFacts
+from chaoslab_reports.ledger import Cut, Work
 from chaoslab_reports.spans import Span
 from chaoslab_reports.wording import seconds
 
-Actor = Literal["person", "device", "gateway", "server", "fault", "screen"]
+Actor = Literal["person", "device", "gateway", "server", "worker", "fault", "screen"]
 
 _ROUTES = {
     "submit": "submit",
@@ -35,10 +36,13 @@ class Step:
         return self.spans[0][1]
 
 
-def steps_of(events: Sequence[h.Event], facts: Facts, operation: OperationFacts) -> list[Step]:
+def steps_of(
+    events: Sequence[h.Event], facts: Facts, operation: OperationFacts, work: Work
+) -> list[Step]:
     """In time order."""
-    reader = _Reader(events, facts, operation)
-    return sorted((step for event in events for step in reader.read(event)), key=lambda s: s.at)
+    reader = _Reader(events, facts, operation, work)
+    steps = [step for event in events for step in reader.read(event)]
+    return sorted([*steps, *map(reader.cut, work.cuts)], key=lambda step: step.at)
 
 
 def short(job: str) -> str:
@@ -47,8 +51,10 @@ def short(job: str) -> str:
 
 
 class _Reader:
-    def __init__(self, events: Sequence[h.Event], facts: Facts, operation: OperationFacts) -> None:
-        self._facts, self._tap = facts, operation.tap
+    def __init__(
+        self, events: Sequence[h.Event], facts: Facts, operation: OperationFacts, work: Work
+    ) -> None:
+        self._facts, self._tap, self._work = facts, operation.tap, work
         self._jobs = [job.id for job in operation.jobs]
         self._on_screen: set[tuple[str, float]] = set()
         self._siblings = [
@@ -112,6 +118,8 @@ class _Reader:
             case h.JobProgressed() if event.job in self._jobs:
                 text = f"job {short(event.job)} makes progress"
                 yield Step("server", text, now, likeness=text)
+            case h.StepBegan() if event.job in self._jobs:
+                yield self._attempt(event)
             case h.JobEnded() if event.job in self._jobs:
                 yield Step("server", f"job {short(event.job)} ends: {event.state}", now)
             case h.JobForgotten() if event.job in self._jobs:
@@ -128,6 +136,24 @@ class _Reader:
                 yield Step("fault", f"{event.kind} {verb} (enacted by {event.enacted_by})", now)
             case h.FaultEnded() if began := self._faults.get((event.fault, event.device)):
                 yield Step("fault", f"{began.kind} ends", now)
+
+    def cut(self, cut: Cut) -> Step:
+        span = (cut.attempt.at, max(cut.attempt.at, cut.kill.at))
+        return Step(
+            "worker", f"is killed in the middle of {self._name(cut.attempt)}", (span,), True
+        )
+
+    def _attempt(self, attempt: h.StepBegan) -> Step:
+        now, name = ((attempt.at, attempt.at),), self._name(attempt)
+        if not attempt.effect:
+            text = f"tries {name}, with no effect"
+            return Step("worker", text, now, True, text)
+        again = any(attempt is repeat for repeat in self._work.repeats)
+        return Step("worker", f"begins {name}, which takes effect{' again' * again}", now)
+
+    def _name(self, attempt: h.StepBegan) -> str:
+        name = f'"{attempt.step}"' + f' (to undo "{attempt.undoes}")' * bool(attempt.undoes)
+        return name + f" of job {short(attempt.job)}" * (len(self._jobs) > 1)
 
     def _is_ours(self, request: h.RequestSeen) -> bool:
         """The gateway knows a request's device, but not its operation."""

@@ -1,5 +1,6 @@
 """One operation's story: what happened to it, how it ended and why."""
 
+import math
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,11 +10,19 @@ from itertools import groupby
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.facts import Facts, FaultWindow, OperationFacts
 from chaoslab_reports.grid import run_name
-from chaoslab_reports.history import Event, HistoryError, JobCreated, JobProgressed
+from chaoslab_reports.history import (
+    Event,
+    HistoryError,
+    JobCreated,
+    JobProgressed,
+    StepBegan,
+    StepEnded,
+)
+from chaoslab_reports.ledger import Work
 from chaoslab_reports.outcomes import Operation, judge_operations
 from chaoslab_reports.run import Run
 from chaoslab_reports.steps import Step, short, steps_of
-from chaoslab_reports.wording import counted, listed
+from chaoslab_reports.wording import counted, listed, seconds
 
 FOLD_FROM = 3
 
@@ -48,7 +57,8 @@ def tell(history: Iterable[Event], operation_id: str) -> Story:
                 f" Of the {whose} {counted(way.sent, 'message')}: {way.lost} lost, "
                 f"{way.repeated} repeated, {way.reordered} out of order."
             )
-    steps = list(_folded(steps_of(events, facts, known)))
+    why = " ".join([why, *_of_work(operation.work)])
+    steps = list(_folded(steps_of(events, facts, known, operation.work)))
     return Story(operation, steps, facts.windows_on(operation.device), facts.end, why)
 
 
@@ -73,6 +83,8 @@ def story_text(run: Run, story: Story) -> str:
 def outcome_label(operation: Operation) -> str:
     harms = [counted(operation.jobs_created - 1, "duplicate job")] * (operation.jobs_created > 1)
     harms += ["an overdue job"] * operation.overdue + ["garbled messages"] * operation.garbled
+    if operation.uncompensated:
+        harms.append(counted(operation.work.compensations_missed, "missed compensation"))
     return f"{operation.outcome}, with {listed(harms)}" if harms else operation.outcome
 
 
@@ -83,7 +95,9 @@ def _noting(history: Iterable[Event], operation: str, noted: list[Event]) -> Ite
         ours = getattr(event, "operation", operation) == operation
         if ours and isinstance(event, JobCreated):
             jobs.add(event.job)
-        if ours and not (isinstance(event, JobProgressed) and event.job not in jobs):
+        if isinstance(event, JobProgressed | StepBegan | StepEnded):
+            ours = event.job in jobs
+        if ours:
             noted.append(event)
         yield event
 
@@ -106,6 +120,24 @@ def _folded(steps: list[Step]) -> Iterator[Step]:
                 text = f"{step.likeness} ({len(group):,} times, until {group[-1].at:.1f} s)"
                 spans = tuple(span for like in group for span in like.spans)
                 yield Step(step.actor, text, spans, step.bad, step.likeness)
+
+
+def _of_work(work: Work) -> Iterator[str]:
+    def named(steps: Iterable[str]) -> str:
+        return listed(f'"{step}"' for step in dict.fromkeys(steps))
+
+    if work.left_done:
+        yield f"Nothing undid the last effect of {named(work.left_done)}."
+    if work.left_undone:
+        yield f"The job completed with {named(work.left_undone)} undone."
+    if work.repeats:
+        yield f"The ledger has more than one effect of {named(a.step for a in work.repeats)}."
+    if work.cuts:
+        worst = max(work.cuts, key=lambda cut: cut.takeover_s)
+        fate = f"{seconds(worst.takeover_s)} passed before the job went on or ended"
+        if worst.takeover_s == math.inf:
+            fate = "nothing had taken it over when the run ended"
+        yield f'The worker was killed in "{worst.attempt.step}", and {fate}.'
 
 
 def _why(operation: Operation, known: OperationFacts, facts: Facts) -> str:

@@ -1,7 +1,6 @@
 """The results in a terminal. Colour only repeats what the words say."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -9,14 +8,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from chaoslab_reports import messages
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.findings import headline, not_never
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.overview import (
     COLUMNS,
-    LEGEND,
+    legend,
     overview_row,
     standing_label,
     timing_doubt,
@@ -25,6 +23,7 @@ from chaoslab_reports.overview import (
 )
 from chaoslab_reports.problems import problems
 from chaoslab_reports.run import Run
+from chaoslab_reports.side_tables import SIDE_TABLES, Rows, SideTable, row_label
 from chaoslab_reports.sweeps import digest
 from chaoslab_reports.sweeps.finding import finding
 from chaoslab_reports.sweeps.sweep import Sweep
@@ -39,11 +38,10 @@ def terminal_table(runs: Sequence[Run]) -> RenderableType:
     if not runs:
         return verdicts
     grid = Grid(runs)
-    legend = Text(f"{LEGEND} {not_never(grid)} {timing_doubt(grid)}".strip(), "dim")
+    key = Text(f"{legend(grid)} {not_never(grid)} {timing_doubt(grid)}".strip(), "dim")
     blocks: list[RenderableType] = [_table(grid)] if grid.plain else []
-    if messages.two_way_rows(grid):
-        blocks.append(_messages(grid))
-    blocks += [*map(_sweep, grid.sweeps.values()), legend]
+    blocks += [_side(side, rows) for side in SIDE_TABLES if (rows := side.rows(grid.plain))]
+    blocks += [*map(_sweep, grid.sweeps.values()), key]
     spaced = (part for block in blocks for part in (block, Text()))
     return Group(*spaced, Text(f"{printable(headline(grid))}.", "bold"), verdicts, *_problems(grid))
 
@@ -86,17 +84,17 @@ def _table(grid: Grid) -> Table:
     return table
 
 
-def _messages(grid: Grid) -> Table:
+def _side(side: SideTable, rows: Rows, subject: str = "") -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column("Two-way scenario\n  strategy", overflow="fold")
-    kept = [not heading.endswith("p50") for heading in messages.COLUMNS]
-    for heading in compress(messages.COLUMNS, kept):
+    table.add_column(f"{subject or side.subject}\n  strategy", overflow="fold")
+    kept = [heading for heading in side.columns if not heading.endswith("p50")]
+    for heading in kept:
         table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", no_wrap=True)
-    for scenario, row in messages.two_way_rows(grid).items():
+    for scenario, row in rows.items():
         table.add_row(Text(printable(scenario), "bold"))
         for cell in row:
-            figures = compress(messages.figures(cell), kept)
-            table.add_row(Text(f"  {printable(cell.strategy)}"), *map(Text, figures))
+            figures = (Text(printable(side.columns[heading](cell))) for heading in kept)
+            table.add_row(Text(f"  {printable(row_label(cell))}"), *figures)
     return table
 
 
@@ -117,6 +115,9 @@ def _sweep(sweep: Sweep) -> RenderableType:
         lines.append(Padding.indent(Text(printable(spans), "dim"), 2))
     if unmeasured := digest.unmeasured(sweep):
         lines.append(Text(unmeasured))
+    for side in SIDE_TABLES:
+        if rows := side.brief_rows(sweep):
+            lines += [Text(), _side(side, rows, "Point")]
     title = Text.assemble((printable(sweep.name), "bold"), f": {printable(digest.extent(sweep))}")
     return Group(title, Padding.indent(Group(*lines), 2))
 

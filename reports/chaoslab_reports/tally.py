@@ -16,6 +16,7 @@ class Tally:
         self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
         self.overdue = sum(operation.overdue for operation in pooled)
         self.garbled = sum(operation.garbled for operation in pooled)
+        self.uncompensated = sum(operation.uncompensated for operation in pooled)
         self.undecided = sum(operation.is_open for operation in pooled)
         self.awaiting = sum(o.awaits_messages and not o.is_open for o in pooled)
         # An operation can be both missed and duplicated, and then counts once here.
@@ -35,7 +36,7 @@ class Tally:
         """Operations by what went wrong with them, the commonest first."""
         counts = Counter({name: self.outcomes[name] for name in ("wrong", "missed", "lost")})
         counts.update(duplicated=self.duplicated, refused=self.outcomes["refused"])
-        counts.update(overdue=self.overdue, garbled=self.garbled)
+        counts.update(overdue=self.overdue, garbled=self.garbled, uncompensated=self.uncompensated)
         return {name: count for name, count in counts.most_common() if count}
 
 

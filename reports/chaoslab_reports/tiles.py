@@ -19,6 +19,7 @@ GLOSSARY = (
 _RARER_HARMS = {
     "overdue": "Overdue: the job was still not over, long after it was due.",
     "garbled": "Garbled: a message was lost, repeated or out of order.",
+    "uncompensated": "Uncompensated: a step was left in effect, or undone, against the job's end.",
 }
 
 
@@ -64,6 +65,7 @@ def tile(grid: Grid, cell: Cell) -> Tile:
             notes += [f"{kind}: {t.harmed:,} of {t.size:,}" for kind, t in cell.by_kind.items()]
         if grid.within_chance_of(cell):
             notes.append("within chance of none")
+        notes += _step_notes(cell)
         return Tile("bad", first, notes + prices + ["as expected: a control"] * _as_planned(cell))
     if grid.progress_collapsed(cell):
         prices.append(f"{percent(cell.tally.progress_seen)} of progress seen")
@@ -71,6 +73,7 @@ def tile(grid: Grid, cell: Cell) -> Tile:
     for way in ("send", "receive"):
         if (delay := cell.tally.time(way, 99)) is not None:
             notes.append(f"{way} p99 {seconds(delay)}")
+    notes += _step_notes(cell)
     if cell.was_cut_off and cell.per_seed("recovery_s"):
         notes.append(f"recovery {cell.spread('recovery_s', seconds)}")
     if not (cell.waited_cut_off and cell.per_seed("storm_rate")):
@@ -91,7 +94,17 @@ def _swept_tile(grid: Grid, cell: SweptCell) -> Tile:
         "progress collapsed": sum(map(grid.progress_collapsed, cell.points)),
     }
     prices = [f"{name} at {counted(count, 'point')}" for name, count in counts.items() if count]
-    return Tile("costly" if prices else "good", first, prices)
+    repeats = sum(any(point.per_seed("steps_repeated")) for point in cell.points)
+    notes = [f"steps repeated at {counted(repeats, 'point')}"] if repeats else []
+    return Tile("costly" if prices else "good", first, prices + notes)
+
+
+def _step_notes(cell: Cell) -> list[str]:
+    repeated = int(sum(cell.per_seed("steps_repeated")))
+    notes = [f"{counted(repeated, 'step')} repeated"] if repeated else []
+    if cell.per_seed("takeover_s"):
+        notes.append(f"takeover {cell.spread('takeover_s', seconds)}")
+    return notes
 
 
 def _delays_by_kind(cell: Cell) -> list[str]:

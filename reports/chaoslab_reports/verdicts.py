@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from chaoslab_reports.expectations import COMPARISONS, OUTCOME_METRICS, Expectation
+from chaoslab_reports.expectations import COMPARISONS, OUTCOME_METRICS, STEP_COUNTS, Expectation
 from chaoslab_reports.facts import Facts
 from chaoslab_reports.measures import Metrics
 from chaoslab_reports.outcomes import Operation
@@ -35,7 +35,8 @@ def check(
     """`metrics` and `operations` are those of the devices that the expectation is about."""
     found = metrics[expectation.metric]
     no_messages = expectation.metric in _MESSAGE_HARMS and not metrics["messages"]
-    if found is None or not operations or no_messages:
+    no_steps = expectation.metric in STEP_COUNTS and not any(o.work.attempts for o in operations)
+    if found is None or not operations or no_messages or no_steps:
         reason = f"expected {expectation}, but the run gave nothing to measure it on"
         return Check(expectation, found, "inconclusive", reason)
     target = len(operations) if expectation.value == "all" else expectation.value
@@ -57,7 +58,10 @@ def check(
         reason += f", which may be {doubt:g} s too short (fewer --devices are timed more closely)"
         return Check(expectation, found, "inconclusive", reason)
     undecided = counted(int(metrics["undecided"] or 0), "undecided operation")
-    if not metrics["undecided"]:
+    unfinished = any(operation.work.unfinished for operation in operations)
+    if unfinished and expectation.metric in (*STEP_COUNTS, "takeover_s"):
+        undecided = "jobs that had not ended"
+    elif not metrics["undecided"]:
         undecided = "messages that were still on their way"
     reason += f"; {undecided} could still change that (raise `duration`)"
     return Check(expectation, found, "inconclusive", reason)
@@ -76,6 +80,11 @@ def _bounds(metric: str, found: float, operations: list[Operation]) -> tuple[flo
         return low, high
     if metric in (*_MESSAGE_HARMS, "messages"):
         return found, math.inf if undecided else found + awaited * (metric != "messages")
+    if metric in STEP_COUNTS:
+        # A job can run on after its operation is decided, as a duplicate does.
+        return found, math.inf if undecided or any(o.work.unfinished for o in operations) else found
+    if metric == "takeover_s":
+        return max(cut.least_s for operation in operations for cut in operation.work.cuts), found
     if metric == "overdue_jobs":
         return found, undecided
     if not undecided or metric in ("operations", "undecided", "storm_rate"):
@@ -99,11 +108,13 @@ def doubts(facts: Facts, operations: list[Operation]) -> list[str]:
             f"{worst.at:.0f} s); use fewer devices or a quieter machine"
         )
     met = faults_met(facts, operations)
-    found += [
-        f"the fault '{fault}' met no unfinished operation"
-        for index, fault in enumerate(facts.start.faults)
-        if index not in met
-    ]
+    crashes = {kill.began.fault for kill in facts.kills if kill.began.kind == "worker-crash"}
+    idle = crashes - {cut.kill.fault for operation in operations for cut in operation.work.cuts}
+    for index, fault in enumerate(facts.start.faults):
+        if index not in met:
+            found.append(f"the fault '{fault}' met no unfinished operation")
+        elif index in idle:
+            found.append(f"the fault '{fault}' cut no step short")
     return found
 
 

@@ -8,6 +8,7 @@ from chaoslab_reports.run import Run, assess
 
 REMEDY = (Expectation("shown", "==", "all"), Expectation("duplicate_jobs", "==", 0))
 CONTROL = (Expectation("missed_terminal", ">", 0),)
+UNDOES = {"release": "reserve", "refund": "charge", "recall": "ship"}
 
 
 class History:
@@ -67,6 +68,16 @@ class History:
         if until is not None and until <= self._end:
             self.add(h.FaultEnded(until, index, device))
         return self
+
+    def step(
+        self, name: str, at: float, *, job: str = "j0", effect: bool = True, ends: bool = True
+    ) -> Self:
+        """One attempt, which takes half a second if the worker sees it out."""
+        self.add(h.StepBegan(at, job, name, effect, UNDOES.get(name)))
+        return self.add(h.StepEnded(at + 0.5, job, name)) if ends else self
+
+    def crash(self, at: float, down: float = 2) -> Self:
+        return self.fault("worker-crash", at, at + down, kills_worker=True)
 
     def events(self) -> list[h.Event]:
         start = {

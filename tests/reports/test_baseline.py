@@ -93,6 +93,7 @@ def test_another_mix_of_devices_is_no_regression():
         ({"scenario": "other"}, "no finished run"),
         ({"engine": "live"}, "on live, not on sim"),
         ({"on_target": True}, "a target"),
+        ({"backend": "bullmq"}, "on bullmq, not pool"),
         ({"faults": ("one that never came",)}, "inconclusive: seed 1 of the baseline"),
         ({"capacity": 5}, "capacity"),
         ({"seed": 2, "draws_shared_fault": True}, "the baseline has seed 2"),

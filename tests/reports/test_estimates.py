@@ -21,7 +21,10 @@ def waiting(waits, **start):
 
 @pytest.mark.parametrize("metric", METRIC_UNITS)
 def test_every_metric_has_a_name_and_lies_within_its_interval(metric):
-    history = History(two_way=True).operations(5, progress_delay=1).operations(2, shown=None)
+    history = (
+        History(two_way=True, steps=3).operations(5, progress_delay=1).operations(2, shown=None)
+    )
+    history.step("charge", 1, ends=False).crash(2).step("charge", 6)
     history.add(h.MessageSent(2, "d0-1", 1), h.Traffic(300, 6, 10, 3.5))
     found = estimate(metric, [history.fault("outage", 5, 10.5).run()] * 2)
     assert found.low <= found.value <= found.high

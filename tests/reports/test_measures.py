@@ -39,7 +39,7 @@ def test_what_does_not_apply_is_none():
         *("notice_p50_s", "notice_p99_s", "progress_seen", "storm_rate", "recovery_s", "bytes"),
         *("wait_p50_s", "wait_p99_s", "radio_joules", "send_p50_s", "send_p99_s"),
         *("receive_p50_s", "receive_p99_s", "messages", "messages_lost", "messages_repeated"),
-        "messages_reordered",
+        *("messages_reordered", "steps_repeated", "compensations_missed", "takeover_s"),
     }
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from chaoslab_reports.baseline.chance import Stratum, chance_of_worse, least_chance
 from chaoslab_reports.baseline.partners import cell_of, find_partners, inconclusive_remark
 from chaoslab_reports.baseline.samples import Sample, samples_of
-from chaoslab_reports.baseline.yardsticks import YARDSTICKS, Yardstick
+from chaoslab_reports.baseline.yardsticks import Yardstick, yardsticks_for
 from chaoslab_reports.history import RunStarted
 from chaoslab_reports.run import Run
 from chaoslab_reports.wording import listed
@@ -65,9 +65,9 @@ def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> Compar
     for run in runs:
         cells[cell_of(run.start)].append(run)
     earlier = dict.fromkeys(cell_of(run.start) for run in baseline)
-    # Bonferroni's share for each test. It holds however much the tests depend on each other.
-    limit = FALSE_ALARMS / (len(YARDSTICKS) * max(1, len(cells.keys() & earlier.keys())))
-    pairs = [_pair(cell, baseline, limit, folder) for cell in cells.values()]
+    # Bonferroni's share for each pair. It holds however much the tests depend on each other.
+    share = FALSE_ALARMS / max(1, len(cells.keys() & earlier.keys()))
+    pairs = [_pair(cell, baseline, share, folder) for cell in cells.values()]
     pairs += [
         Pair(*cell, "not compared", remarks=["only the baseline has it"])
         for cell in earlier
@@ -76,7 +76,7 @@ def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> Compar
     return Comparison(folder, pairs)
 
 
-def _pair(runs: list[Run], baseline: Sequence[Run], limit: float, folder: str) -> Pair:
+def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -> Pair:
     cell = cell_of(runs[0].start)
     remarks = inconclusive_remark("these runs", runs)
     usable = [run for run in runs if run.verdict != "inconclusive"]
@@ -97,7 +97,9 @@ def _pair(runs: list[Run], baseline: Sequence[Run], limit: float, folder: str) -
         )
     remarks += _changes(old, new)
     regressions = []
-    for yardstick in YARDSTICKS:
+    yardsticks = yardsticks_for(old, new)
+    limit = share / len(yardsticks)
+    for yardstick in yardsticks:
         if change := yardstick.change(before, after):
             if chance_of_worse([_stratum(yardstick, group) for group in groups]) <= limit:
                 regressions.append(change)
@@ -135,6 +137,7 @@ def _changes(old: RunStarted, new: RunStarted) -> list[str]:
             **dict(start.assumptions),
             "duration": start.duration,
             "faults": start.faults,
+            "steps": start.steps,
             "strategy": start.strategy_description,
         }
         for start in (old, new)

@@ -28,6 +28,8 @@ def find_partners(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Part
     if old.on_target != new.on_target:
         server = "a target" if old.on_target else "the reference server"
         return Partners(remarks=[f"only the baseline ran it against {server}"])
+    if old.backend != new.backend:
+        return Partners(remarks=[f"the baseline ran its jobs on {old.backend}, not {new.backend}"])
     if len(old.devices) != len(new.devices) and (old.capacity or new.capacity):
         counts = f"{len(old.devices):,} devices, not {len(new.devices):,}"
         return Partners(remarks=[f"devices share the gateway's capacity, and it had {counts}"])

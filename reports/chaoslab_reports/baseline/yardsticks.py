@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from chaoslab_reports.baseline.samples import Sample
+from chaoslab_reports.history import RunStarted
 from chaoslab_reports.outcomes import Operation
 from chaoslab_reports.times import percentile
 from chaoslab_reports.wording import number, percent, seconds
@@ -96,7 +97,7 @@ def _progress_unseen(sample: Sample) -> Part:
 
 Yardstick = Harm | Cost
 
-YARDSTICKS: tuple[Yardstick, ...] = (
+_ALWAYS: tuple[Yardstick, ...] = (
     Harm("results not shown", lambda operation: operation.outcome != "shown"),
     Harm("wrong results", lambda operation: operation.outcome == "wrong"),
     Harm("duplicate jobs", lambda operation: max(0, operation.jobs_created - 1)),
@@ -126,3 +127,11 @@ YARDSTICKS: tuple[Yardstick, ...] = (
         lambda rate: f"{number(rate)} a minute",
     ),
 )
+_REPEATS = Harm("repeated steps", lambda operation: len(operation.work.repeats))
+_COMPENSATIONS = Harm("missed compensations", lambda operation: operation.work.compensations_missed)
+
+
+def yardsticks_for(old: RunStarted, new: RunStarted) -> list[Yardstick]:
+    """A side that could not have counted something has no zero to be held to."""
+    steps = min(old.steps, new.steps)
+    return [*_ALWAYS, *[_REPEATS] * (steps > 0), *[_COMPENSATIONS] * (steps > 1)]

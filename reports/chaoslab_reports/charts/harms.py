@@ -22,6 +22,7 @@ _PHRASES = {
     "refused": "operations were refused",
     "overdue": "jobs were overdue",
     "garbled": "messages were garbled",
+    "uncompensated": "compensations were missed",
 }
 
 

@@ -139,6 +139,7 @@ def _key(sweep: Sweep, ruler: Ruler) -> str:
         f"Darker is {darker}, on one {'log ' * ruler.is_log}scale for all strategies.": True,
         "Under each value is its interval.": any(each.estimate.has_band for each in readings),
         f"{LOOKS['bad'].mark}: the strategy went wrong there.": any(e.went_wrong for e in readings),
+        f"{NOT_APPLICABLE}: no value.": len(readings) < len(sweep.points) * len(sweep.strategies),
         "? on grey: inconclusive.": any(each.inconclusive for each in readings),
         '"Never" is not by the end of the run.': any(
             e.estimate.value == math.inf for e in readings

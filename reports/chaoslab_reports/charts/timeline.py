@@ -20,7 +20,7 @@ def timeline_chart(run: Run, story: Story, pen: Pen) -> Chart:
     steps = story.steps
     subtitle = f"{story.why} {fault_key(faults)}"
     if len(steps) > _MOST_ROWS:
-        subtitle += f" {len(steps) - _MOST_ROWS} of {len(steps)} steps are left out."
+        subtitle += f" {len(steps) - _MOST_ROWS} of {len(steps)} events are left out."
         # Turning points first, then failures, and of equals the earliest.
         ranked = sorted(
             range(len(steps)), key=lambda i: (bool(steps[i].likeness), not steps[i].bad)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from chaoslab_reports import findings, messages
+from chaoslab_reports import findings
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import markdown, markdown_block
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.overview import (
     COLUMNS,
-    LEGEND,
+    legend,
     overview_row,
     standing_label,
     timing_doubt,
@@ -16,6 +16,7 @@ from chaoslab_reports.overview import (
     verdict_line,
 )
 from chaoslab_reports.problems import problems
+from chaoslab_reports.side_tables import SIDE_TABLES, Rows, SideTable, row_label
 from chaoslab_reports.sweeps import digest
 from chaoslab_reports.sweeps.finding import finding
 from chaoslab_reports.sweeps.quantities import heading
@@ -50,21 +51,31 @@ def summary_md(grid: Grid, unfinished: int, comparison: Comparison | None = None
                 blocks.append(markdown_block(pair.replay))
     if grid.plain:
         blocks += ["### Scenario by strategy", _overview(grid)]
-    if rows := messages.two_way_rows(grid):
-        cells = (cell for row in rows.values() for cell in row)
-        figures = ((cell.scenario, cell.strategy, *messages.figures(cell)) for cell in cells)
-        headings = ("Scenario", "Strategy", *messages.COLUMNS)
-        blocks += ["### Messages", _table(headings, figures, messages.COLUMNS), messages.LEGEND]
+    for side in SIDE_TABLES:
+        if rows := side.rows(grid.plain):
+            blocks += [f"### {side.name}", *_side(side, rows, "Scenario")]
     for sweep in grid.sweeps.values():
         blocks += _sweep(sweep)
+        for side in SIDE_TABLES:
+            if rows := side.brief_rows(sweep):
+                blocks += _side(side, rows, "Point")
     if grid.cells:
-        blocks.append(f"{LEGEND} {findings.not_never(grid)} {timing_doubt(grid)}".strip())
+        blocks.append(f"{legend(grid)} {findings.not_never(grid)} {timing_doubt(grid)}".strip())
     return ("\n\n".join(blocks) + "\n").encode()
 
 
 def _overview(grid: Grid) -> str:
     rows = ((cell.scenario, cell.strategy, *overview_row(cell, ", ")) for cell in grid.plain_cells)
     return _table(("Scenario", "Strategy", *COLUMNS), rows, COLUMNS[1:-1])
+
+
+def _side(side: SideTable, rows: Rows, subject: str) -> list[str]:
+    lines = (
+        (name, row_label(cell), *side.figures(cell).values())
+        for name, row in rows.items()
+        for cell in row
+    )
+    return [_table((subject, "Strategy", *side.columns), lines, list(side.columns)), side.legend]
 
 
 def _sweep(sweep: Sweep) -> list[str]:

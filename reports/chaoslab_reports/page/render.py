@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from chaoslab_reports import findings, messages, overview, wording
+from chaoslab_reports import findings, overview, wording
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.charts.gallery import Gallery
 from chaoslab_reports.costs import costs
@@ -14,6 +14,7 @@ from chaoslab_reports.escaping import printable
 from chaoslab_reports.grid import Grid, run_name
 from chaoslab_reports.page import setting, tables
 from chaoslab_reports.problems import problems
+from chaoslab_reports.side_tables import SIDE_TABLES
 from chaoslab_reports.sweeps import digest, quantities
 from chaoslab_reports.tiles import LOOKS, glossary, tile
 
@@ -34,7 +35,7 @@ def report_html(
             problems=problems(grid),
             digest=digest,
             quantities=quantities,
-            messages=messages,
+            side_tables=SIDE_TABLES,
             costs=costs,
             findings=findings,
             overview=overview,

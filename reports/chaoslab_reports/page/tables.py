@@ -21,6 +21,7 @@ _COUNTS: dict[str, Callable[[Tally], int]] = {
     "Duplicated": lambda tally: tally.duplicated,
     "Wrong, lost or refused": lambda t: sum(t.outcomes[o] for o in ("wrong", "lost", "refused")),
     "Garbled": lambda tally: tally.garbled,
+    "Uncompensated": lambda tally: tally.uncompensated,
     "Overdue": lambda tally: tally.overdue,
     "Undecided": lambda tally: tally.undecided,
 }
@@ -54,11 +55,9 @@ class Count:
 
 
 def count_headings(grid: Grid) -> list[str]:
-    applies = {
-        "Garbled": any(cell.runs[0].start.two_way for cell in grid.plain_cells),
-        "Overdue": any(cell.tally.overdue for cell in grid.plain_cells),
-    }
-    return [heading for heading in _COUNTS if applies.get(heading, True)]
+    cells = grid.plain_cells
+    headings = (name for name in _COUNTS if any(_applies(name, cell) for cell in cells))
+    return [name for name in headings if name != "Overdue" or any(c.tally.overdue for c in cells)]
 
 
 def counts(cell: Cell, headings: list[str]) -> Iterator[tuple[str, list[Count]]]:
@@ -95,11 +94,16 @@ def _metrics(found: Metrics, names: dict[str, str]) -> list[str]:
     return [words[METRIC_UNITS[name]](found[name]) for name in names]
 
 
+def _applies(heading: str, cell: Cell) -> bool:
+    start = cell.runs[0].start
+    return {"Garbled": start.two_way, "Uncompensated": start.steps > 1}.get(heading, True)
+
+
 def _count(cell: Cell, tally: Tally, heading: str) -> Count:
     count = _COUNTS[heading](tally)
     if heading == "Undecided":
         return Count(f"{count:,}", "", count > 0)
-    if heading == "Garbled" and not cell.runs[0].start.two_way:
+    if not _applies(heading, cell):
         return Count(NOT_APPLICABLE, "", False)
     # Undecided operations could still fall either way, so a bound would promise too much.
     open_ones = tally.undecided if heading == "Overdue" else tally.outcomes["undecided"]

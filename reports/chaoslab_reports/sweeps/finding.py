@@ -38,8 +38,11 @@ def finding(sweep: Sweep, metric: str) -> str:
     else:
         parts = _ranking(sweep, metric, clear)
     parts += _nevers(sweep, readings, names)
-    if left := len(readings) - len(clear):
+    empty = [point for point, row in readings.items() if not row]
+    if left := len(readings) - len(clear) - len(empty):
         parts.append(f"{counted(left, 'point')} cannot be compared")
+    if empty:
+        parts.append(f"there is no value {where(sweep, empty)}")
     return f"{heading(metric)}: {'; '.join(parts)}"
 
 
@@ -126,7 +129,10 @@ def _course(sweep: Sweep, metric: str, name: str, clear: _Rankable) -> str:
     if not pairs and any(each.low < each.high == math.inf for each in found.values()):
         return f"open-ended bands give no trend for {name}"
     if not pairs:
-        return f"{name} shows no change beyond its bands"
+        # As with a tie, one case of harm is known long before the bands of its share part.
+        wrong = [point for point in clear if sweep.readings[metric][point][name].went_wrong]
+        though = f", though it went wrong {where(sweep, wrong)}" if wrong else ""
+        return f"{name} shows no change beyond its bands{though * (metric in SHARES)}"
     ends = min(pairs, key=lambda pair: (found[pair[0]].value, -found[pair[1]].value))
     low, high = (f"{worded(metric, found[end].value)} at {sweep.place(end)}" for end in ends)
     return f"{name} goes from {low} to {high}"

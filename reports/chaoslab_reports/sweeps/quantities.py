@@ -37,6 +37,9 @@ NAMES = {
     "messages_lost": "share of messages lost",
     "messages_repeated": "share of operations with a repeated message",
     "messages_reordered": "share of messages out of order",
+    "steps_repeated": "share of operations with a repeated step",
+    "compensations_missed": "share of operations with a missed compensation",
+    "takeover_s": "time to take over from a killed worker",
     **{
         metric: f"{'median' if rank == 50 else '99th percentile of the'} {_TIMES[kind]}"
         for metric, (kind, rank) in PERCENTILES.items()
