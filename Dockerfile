@@ -14,5 +14,5 @@ COPY lab /source/lab
 COPY reports /source/reports
 COPY scenarios /source/scenarios
 COPY server /source/server
-RUN pip install --no-cache-dir --constraint /source/constraints.txt /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[bullmq,temporal]"
 WORKDIR /lab

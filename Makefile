@@ -5,13 +5,16 @@ LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm
 COMPUTING := tests/reports tests/lab/link tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
 	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way)
 
-.PHONY: compare findings live validate bench programs test test-computing test-waiting soak lint lock
+.PHONY: compare findings backends live validate bench programs test test-computing test-waiting soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
 
 findings: .venv/installed
 	$(BIN)/python -m tools.findings
+
+backends: .venv/installed-dev
+	$(BIN)/python -m tools.backends
 
 live: .venv/installed
 	$(BIN)/chaoslab doctor --install
@@ -52,7 +55,7 @@ lint: .venv/installed-dev
 
 lock: .venv/installed-dev
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
 $(BIN)/pip:
@@ -67,5 +70,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,bullmq,temporal]'
 	@touch $@

@@ -65,3 +65,52 @@ services:
       replicas: ${WORKERS:-2}
     depends_on:
       toxiproxy: { condition: service_healthy }
+
+  # The same API on another back end: `docker compose up bullmq-server`. See docs/backends.md.
+  bullmq-server:
+    <<: *service
+    profiles: [bullmq]
+    command: >-
+      chaoslab serve --host 0.0.0.0 --port 8001 --db data/jobs.db --ledger data/ledger.jsonl
+      --workers bullmq --redis redis://redis:6379
+    ports:
+      - 127.0.0.1:8001:8001
+    volumes:
+      - bullmq-server:/lab/data
+    depends_on: [redis]
+
+  redis:
+    image: redis:7
+    profiles: [bullmq]
+    working_dir: /data
+    command: redis-server --appendonly yes --appendfsync always
+    volumes:
+      - redis:/data
+
+  temporal-server:
+    <<: *service
+    profiles: [temporal]
+    command: >-
+      chaoslab serve --host 0.0.0.0 --port 8002 --db data/jobs.db --ledger data/ledger.jsonl
+      --workers temporal --temporal temporal:7233
+    ports:
+      - 127.0.0.1:8002:8002
+    volumes:
+      - temporal-server:/lab/data
+    depends_on: [temporal]
+
+  temporal:
+    image: temporalio/temporal:1.7.0
+    profiles: [temporal]
+    user: root # who owns a new volume
+    working_dir: /data
+    entrypoint: temporal
+    command: server start-dev --headless --ip 0.0.0.0 --db-filename temporal.db
+    volumes:
+      - temporal:/data
+
+volumes:
+  bullmq-server:
+  redis:
+  temporal-server:
+  temporal:

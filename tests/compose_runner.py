@@ -18,11 +18,15 @@ def start(name, service, folder):
     """A folder stands for the container's working folder, and links for its volumes."""
     folder.mkdir()
     for volume in service.get("volumes", []):
+        if volume["target"] == service["working_dir"]:
+            continue
         Path(volume["source"]).mkdir(exist_ok=True)
         inside = Path(volume["target"]).relative_to(service["working_dir"])
-        (folder / inside).symlink_to(volume["source"])
+        (folder / inside).symlink_to(Path(volume["source"]).absolute())
     env = {"PATH": os.environ["PATH"], "HOME": str(Path.home())} | service.get("environment", {})
-    process = subprocess.Popen(service["command"], cwd=folder, env=env)
+    process = subprocess.Popen(
+        [*(service.get("entrypoint") or []), *service["command"]], cwd=folder, env=env
+    )
     if check := service.get("healthcheck"):
         for _ in range(10 * check["retries"]):
             if subprocess.run(check["test"][1:], capture_output=True).returncode == 0:
@@ -30,6 +34,13 @@ def start(name, service, folder):
             time.sleep(0.1)
         sys.exit(f"{name} never became healthy")
     return process
+
+
+def run_one_job(services):
+    [port] = [port["target"] for each in services.values() for port in each.get("ports", [])]
+    patiently = ["--retry", "60", "--retry-connrefused", "--retry-delay", "1", "--max-time", "90"]
+    job = [f"127.0.0.1:{port}/jobs/sync", "-d", '{"duration": 0, "multiStep": true}']
+    return subprocess.check_output(["curl", "-s", "--noproxy", "*", *patiently, *job])
 
 
 def main(services, scratch):
@@ -45,6 +56,9 @@ def main(services, scratch):
         ]
         for name in TopologicalSorter(needs).static_order()
     }
+    if "master" not in services:
+        (scratch / "ended.json").write_bytes(run_one_job(services))
+        return
     ended = {name: [each.wait(120) for each in started[name]] for name in ("master", "worker")}
     proxies = subprocess.check_output(["curl", "-s", "--noproxy", "*", "toxiproxy:8474/proxies"])
     (scratch / "ended.json").write_text(json.dumps(ended | {"proxies": json.loads(proxies)}))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from backend_needs import OUTSIDE, needs_backend
 from chaoslab.live import nginx_program, toxiproxy_program
 from lab_runs import needs, needs_toxiproxy
 
@@ -63,21 +64,17 @@ def test_the_dockerfile_copies_what_exists_and_pins_the_labs_toxiproxy():
     assert f"{toxiproxy_program.MODULE}/cmd/server@v{toxiproxy_program.VERSION}" in text
 
 
-def test_its_commands_run_a_scenario_and_leave_the_report_in_the_mounted_folder(config, tmp_path):
-    programs = tmp_path / "bin"
-    programs.mkdir()
-    (programs / "toxiproxy-server").symlink_to(needs_toxiproxy())
-    (programs / "nginx").symlink_to(needs(nginx_program.find(), "nginx"))
-    folders = [programs, Path(sys.executable).parent, os.environ["PATH"], "/usr/sbin"]
+def run_services(services, folder, *first_on_path):
+    folders = [*first_on_path, Path(sys.executable).parent, os.environ["PATH"], "/usr/sbin"]
     path = os.pathsep.join(map(str, folders))
     for program in ("unshare", "ip", "curl"):
         needs(shutil.which(program, path=path), program)
     needs(subprocess.run([*APART, "true"]).returncode == 0, "private namespaces")
-    (tmp_path / "config.json").write_text(config().stdout)
-    runner = [sys.executable, ROOT / "tests" / "compose_runner.py", "config.json", tmp_path]
+    (folder / "config.json").write_text(json.dumps({"services": services}))
+    runner = [sys.executable, ROOT / "tests" / "compose_runner.py", "config.json", folder]
     done = subprocess.run(
         [*APART, *runner],
-        cwd=tmp_path,
+        cwd=folder,
         env=os.environ | {"PATH": path},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -85,6 +82,25 @@ def test_its_commands_run_a_scenario_and_leave_the_report_in_the_mounted_folder(
         timeout=170,
     )
     assert done.returncode == 0, done.stdout
+    return done
+
+
+@pytest.mark.parametrize("backend", OUTSIDE)
+def test_a_profiles_commands_run_a_job_on_its_back_end(config, backend, tmp_path):
+    services = json.loads(config(COMPOSE_PROFILES=needs_backend(backend)).stdout)["services"]
+    services = {name: each for name, each in services.items() if "profiles" in each}
+    done = run_services(services, tmp_path)
+    assert json.loads((tmp_path / "ended.json").read_text())["status"] == "completed"
+    assert f"is on {backend}" in done.stdout
+    assert [port["host_ip"] for port in services[f"{backend}-server"]["ports"]] == ["127.0.0.1"]
+
+
+def test_its_commands_run_a_scenario_and_leave_the_report_in_the_mounted_folder(config, tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    (programs / "toxiproxy-server").symlink_to(needs_toxiproxy())
+    (programs / "nginx").symlink_to(needs(nginx_program.find(), "nginx"))
+    done = run_services(json.loads(config().stdout)["services"], tmp_path, programs)
     ended, out = json.loads((tmp_path / "ended.json").read_text()), tmp_path / "runs" / "compose"
     assert (ended["worker"], ended["proxies"]) == ([0, 0], {}), done.stdout
     assert ended["master"] == [0] or "fell behind its clock" in " ".join(done.stdout.split())

@@ -132,3 +132,18 @@ def test_serve_refuses_a_newer_database_and_leaves_it_alone(tmp_path):
         "Upgrade chaoslab"
     ) in " ".join(refusal.stderr.split())
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+async def test_a_server_carries_on_from_format_3(tmp_path, autojump_clock):
+    effects = []
+
+    def ledger(step, what):
+        if what == "effect" and step.name != "work":
+            effects.append(step.name)
+
+    with closing(Store(restored(tmp_path, 3))) as store:
+        [waiting] = store.outbox(after=0, limit=9).values()
+        assert (waiting.backend, waiting.fail_step) == ("bullmq", "charge")
+        async with running(store, backend="bullmq", worker_secret=SECRET, ledger=ledger):
+            await trio.sleep(100)
+    assert sorted(effects) == ["charge", "release", "ship"]

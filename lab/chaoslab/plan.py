@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-from chaoslab.scenario.model import Fault, Range, Scenario
+from chaoslab.scenario.model import SHARED, Fault, Range, Scenario
 from chaoslab_reports.expectations import DeviceKind
 
 
@@ -58,7 +58,7 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
     ]
     site_faults = []
     for index, fault in enumerate(scenario.faults):
-        if fault.kind in ("outage", "restart"):
+        if fault.kind in SHARED:
             site_faults.append(_time_fault(index, fault, random_stream(seed, "fault", index)))
             continue
         count = max(1, round(fault.share * len(devices)))

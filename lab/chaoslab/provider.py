@@ -3,7 +3,6 @@
 A forger works beside it. Both reach the server directly, and not through the devices' gateway.
 """
 
-import base64
 import json
 from collections import Counter
 from contextlib import closing
@@ -22,6 +21,7 @@ from chaoslab_clients.reference_api import ORIGIN
 from chaoslab_reports.history import ExecutionsCounted, JobEnded, JobProgressed, WebhookDelivered
 from chaoslab_server import Job, JobEvent, sign_webhook
 from chaoslab_server.jobs import STARTED
+from chaoslab_server.signatures import new_secret
 
 # The schedule that Standard Webhooks suggests.
 RETRY_AFTER_S = (5, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400)
@@ -141,7 +141,7 @@ class _Socket:
 
 
 def _new_secret(random: Random) -> str:
-    return "whsec_" + base64.b64encode(random.randbytes(32)).decode()
+    return new_secret(random.randbytes(32))
 
 
 def _payload(job: Job, status: str, progress: float) -> bytes:

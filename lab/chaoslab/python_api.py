@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     target: Name | None
     allow_remote: bool
     nginx: bool
+    backend: Literal["pool", "bullmq", "temporal"] | None
     workers: int | None
     listen: str | int | None
     web: str | int | None

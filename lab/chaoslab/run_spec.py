@@ -34,6 +34,7 @@ class RunSpec:
     salt: str = ""  # with a target: makes this run's keys new to it
     trial: SafeguardTrial | None = None
     nginx: str = ""  # the version of the real nginx that stands in for the gateway's model of it
+    moved: bool = False  # to another back end than the scenario's file names
 
     def api_of(self, device: int) -> JobApi:
         """On the reference server, each device has an account of its own."""
@@ -79,6 +80,7 @@ class RunSpec:
         elif self.engine != "sim":
             words += ["--engine", self.engine]
         words += ["--nginx"] if self.nginx else []
+        words += ["--backend", scenario.server.workers] if self.moved else []
         return shlex.join(words)
 
     def first_event(self) -> RunStarted:
@@ -107,6 +109,8 @@ class RunSpec:
             two_way=scenario.messages.every is not None,
             point=scenario.point,
             trial=self.trial,
+            backend=scenario.server.workers,
+            steps=scenario.job.steps if scenario.keeps_ledger else 0,
             assumptions=tuple(
                 (label, text)
                 for label, text in assumptions(scenario)

@@ -2,10 +2,12 @@
 
 import math
 import sys
+import time
 from collections.abc import Callable
 
 import trio
 
+from chaoslab.flaws.steps import recipes_with
 from chaoslab.flaws.streams import with_stream_flaws
 from chaoslab.flaws.webhooks import FlawedWebhooks
 from chaoslab.plan import random_stream
@@ -14,13 +16,19 @@ from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
 from chaoslab.sink import Dial
 from chaoslab_reports.history import (
+    Event,
     JobCreated,
     JobEnded,
     JobForgotten,
     JobProgressed,
     MessageStored,
+    StepBegan,
+    StepEnded,
 )
 from chaoslab_server import Job, JobEvent, Settings, Store, create_app, hosted
+from chaoslab_server.ledger import Happening, no_ledger
+from chaoslab_server.recipe import Step
+from chaoslab_server.signatures import new_secret
 
 
 class ObservedServer:
@@ -31,8 +39,11 @@ class ObservedServer:
         self._recorder = recorder
         self._random = random_stream(spec.seed, "server")
         self._provider = Provider(spec.scenario.provider, recorder, spec.seed)
-        self._settings = _settings(spec, self._provider.secret)
+        self._keeps_ledger = spec.scenario.keeps_ledger
+        self.worker_secret = None if spec.scenario.server.workers == "pool" else new_secret()
+        self._settings = _settings(spec, self._provider.secret, self.worker_secret)
         self._store = self._new_store()
+        self.queue_name = self._store.queue_name()
         self._unfinished: dict[str, None] = {}  # a set that keeps its order
         self._serve: Callable[[trio.SocketStream], None] | None = None
         self._streams: dict[trio.SocketStream, None] = {}
@@ -85,12 +96,22 @@ class ObservedServer:
 
     async def _live(self) -> None:
         webhooks = FlawedWebhooks(self._flaws, self._provider, self._store)
+        life = self._life
+
+        def ledger(step: Step, what: Happening) -> None:
+            if not life.cancel_called:  # a dead process has no last word
+                at = self._recorder.now()
+                self._recorder.add(step_event(at, step.job, step.name, what, step.undoes))
+
         app = create_app(
             self._store,
             self._settings,
-            now=self._recorder.now,
+            # A worker in another process signs by the wall clock.
+            now=time.time if self.worker_secret else self._recorder.now,
             new_id=self._new_id,
             fulfil=webhooks.fulfil,
+            ledger=ledger if self._keeps_ledger else no_ledger,
+            recipe_for=recipes_with(self._flaws),
         )
         app = with_stream_flaws(webhooks.around(app), self._flaws)
         async with hosted(app) as serve_connection, trio.open_nursery() as nursery:
@@ -141,7 +162,13 @@ class ObservedServer:
         self._recorder.add(MessageStored(self._recorder.now(), job.reference, int(data.split()[0])))
 
 
-def _settings(spec: RunSpec, webhook_secret: str) -> Settings:
+def step_event(at: float, job: str, step: str, what: Happening, undoes: str | None) -> Event:
+    if what == "over":
+        return StepEnded(at, job, step)
+    return StepBegan(at, job, step, what == "effect", undoes)
+
+
+def _settings(spec: RunSpec, webhook_secret: str, worker_secret: str | None) -> Settings:
     """Limits that the scenario does not speak of are lifted, so that they cannot bend a run."""
     server, flaws = spec.scenario.server, spec.server_flaws
     return Settings(
@@ -155,4 +182,6 @@ def _settings(spec: RunSpec, webhook_secret: str) -> Settings:
         body_timeout=spec.scenario.duration if spec.scenario.job.upload else Settings.body_timeout,
         max_messages=sys.maxsize,
         webhook_secret=webhook_secret,
+        backend=server.workers,
+        worker_secret=worker_secret,
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from chaoslab.agenda import Agenda
+from chaoslab.backends.worker import ObservedWorker
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.witness import SubmitWitness
@@ -18,6 +19,7 @@ from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
 class Site:
     gateway: Gateway
     server: ObservedServer | None  # None where the server is someone else's
+    worker: ObservedWorker | None = None  # None where the server's own pool runs the jobs
     turns: Turns = field(default_factory=Turns)
 
 

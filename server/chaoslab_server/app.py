@@ -16,19 +16,26 @@ from werkzeug.routing import MapAdapter, WebsocketMismatch
 
 from chaoslab_server.access import Access, Account, authorization_header
 from chaoslab_server.bridge import Bridge, Fulfil
+from chaoslab_server.database import StoreError
 from chaoslab_server.documents import problem_response
 from chaoslab_server.event_log import EventLog
 from chaoslab_server.intake import Intake
+from chaoslab_server.jobs import Backend
+from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.middleware import Middleware
+from chaoslab_server.outbox import Outbox
 from chaoslab_server.pool import Pool
+from chaoslab_server.recipe import RecipeFor, recipe_for
 from chaoslab_server.routes.demo import DemoRoutes
 from chaoslab_server.routes.jobs import JobRoutes
 from chaoslab_server.routes.messages import MessageRoutes
+from chaoslab_server.routes.outbox import OutboxRoutes
 from chaoslab_server.routes.owners import OwnerRoutes
 from chaoslab_server.routes.webhooks import WebhookRoutes
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store import Store
 from chaoslab_server.sweep import sweep_periodically
+from chaoslab_server.workers import Workers
 
 
 def unguessable_id() -> str:
@@ -44,12 +51,16 @@ def create_app(
     new_id: Callable[[], str] = unguessable_id,
     fulfil: Fulfil | None = None,
     account: Account = authorization_header,
+    ledger: Ledger = no_ledger,
+    recipe_for: RecipeFor = recipe_for,
 ) -> ASGIFramework:
     """The API. Jobs run inside its lifespan, which begins by resuming the unfinished ones.
 
     `fulfil` is the slow work that a provider's end callback calls for. `account` names the
-    caller from a request's headers, or gives None for nobody.
+    caller from a request's headers, or gives None for nobody. `ledger` gets the side effects of
+    the pool's jobs, and `recipe_for` turns a job into steps.
     """
+    _require_backend_of_unfinished_jobs(store, settings.backend)
     app = _App(__name__, static_folder=None)
     app.url_map.merge_slashes = False
     app.config.update(
@@ -67,13 +78,18 @@ def create_app(
 
     log = EventLog(store, now)
     access = Access(store, account)
-    pool = Pool(store, log, settings, now, spawn)
+    # The pool is always there, to finish the jobs that it had before a change of back end.
+    pool = Pool(store, log, settings, now, spawn, recipe_for, ledger)
+    backends: dict[Backend, Workers] = {"pool": pool}
+    if settings.worker_secret is not None:
+        backends[settings.backend] = outbox = Outbox(store, settings, recipe_for)
+        OutboxRoutes(outbox, settings.worker_secret, now).register(app)
     bridge = Bridge(store, log, settings, fulfil, spawn)
-    intake = Intake(store, settings, now, new_id, workers=pool, provider=bridge)
+    intake = Intake(store, settings, now, new_id, backends, provider=bridge)
     JobRoutes(store, log, settings, access, intake).register(app)
     OwnerRoutes(store, access, intake).register(app)
     MessageRoutes(store, log, settings, access).register(app)
-    WebhookRoutes(store, settings, now, bridge).register(app)
+    WebhookRoutes(store, settings, now, bridge, log).register(app)
     DemoRoutes().register(app)
 
     @app.before_serving
@@ -96,6 +112,16 @@ def create_app(
         return problem_response(ServiceUnavailable("The job store failed.", retry_after=5))
 
     return Middleware(app)
+
+
+def _require_backend_of_unfinished_jobs(store: Store, backend: Backend) -> None:
+    for job in store.outbox(after=0, limit=1).values():
+        if job.backend != backend:
+            raise StoreError(
+                f"The database has unfinished jobs on {job.backend}, such as {job.id}, and "
+                f"{backend} would start them a second time. Serve it with --workers {job.backend} "
+                "until they have ended, or name another file."
+            )
 
 
 class _App(QuartTrio):

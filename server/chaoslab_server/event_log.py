@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import trio
 
-from chaoslab_server.jobs import Job, JobEvent
+from chaoslab_server.jobs import QUEUED, STARTED, Job, JobEvent
+from chaoslab_server.recipe import Setback
 from chaoslab_server.store import Store
 from chaoslab_server.tables.failures import Failure
 
@@ -28,6 +29,27 @@ class EventLog:
         _wake(self._next_event, job.id)
         if event.is_end:
             _wake(self._end, job.id)
+
+    def advance(self, job: Job, progress: float) -> None:
+        """A worker may say a thing twice or late, so only news is logged. So it is with `end`."""
+        newest = self._store.newest_event(job.id)
+        if newest == QUEUED:
+            self.append(job, newest := STARTED)
+        if not newest.is_end and progress > newest.progress:
+            self.append(job, JobEvent(newest.id + 1, "processing", progress))
+
+    def end(self, job: Job, setback: Setback | None) -> None:
+        """Any setback but a refusal makes the job a dead letter."""
+        self.advance(job, 0)
+        newest = self._store.newest_event(job.id)
+        if newest.is_end:
+            return
+        end, failure = JobEvent(newest.id + 1, "completed", 1), None
+        if setback is not None:
+            end = JobEvent(end.id, "failed", newest.progress)
+            if setback.cause != "refused":
+                failure = Failure(setback.attempts, setback.cause, self._now(), newest.id)
+        self.append(job, end, failure)
 
     async def wait_for_event(self, job_id: str) -> None:
         """Wait for the next event of a job that has not ended."""

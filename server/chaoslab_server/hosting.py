@@ -24,6 +24,7 @@ from chaoslab_server.access import Account, authorization_header
 from chaoslab_server.app import create_app
 from chaoslab_server.bridge import Fulfil
 from chaoslab_server.documents import problem_document
+from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.middleware import takes_messages
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store import Store
@@ -63,6 +64,7 @@ async def serve(
     settings: Settings = DEFAULT_SETTINGS,
     fulfil: Fulfil | None = None,
     account: Account = authorization_header,
+    ledger: Ledger = no_ledger,
     task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve until cancelled. Reports its URL once it is listening; port 0 picks a free one."""
@@ -72,7 +74,7 @@ async def serve(
         for listener in listeners:
             stack.push_async_exit(listener)
         address, port = listeners[0].socket.getsockname()[:2]
-        app = create_app(store, settings, fulfil=fulfil, account=account)
+        app = create_app(store, settings, fulfil=fulfil, account=account, ledger=ledger)
         async with hosted(app) as serve_connection:
             task_status.started(f"http://{f'[{address}]' if ':' in address else address}:{port}")
             await trio.serve_listeners(serve_connection, listeners)

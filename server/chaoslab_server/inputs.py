@@ -13,7 +13,7 @@ from quart import request
 from werkzeug.datastructures import Headers
 from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
-from chaoslab_server.jobs import Poison
+from chaoslab_server.jobs import Poison, StepName
 
 MAX_DURATION = 7 * 86400
 MAX_PROGRESS_EVENTS = 10_000
@@ -44,6 +44,8 @@ class JobOptions(Strict):
     fail_attempts: int = Field(default=0, ge=0, le=MAX_FAIL_ATTEMPTS, alias="failAttempts")
     external: bool | None = None
     provider_id: str | None = Field(default=None, min_length=1, max_length=255, alias="providerId")
+    multi_step: bool = Field(default=False, alias="multiStep")
+    fail_step: StepName | None = Field(default=None, alias="failStep")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,10 @@ def read_submission(headers: Headers, body: bytes) -> Submission:
     options = read_model(JobOptions, document)
     if options.external is False and options.provider_id is not None:
         raise BadRequest('providerId makes a job external. Send it or "external": false, not both.')
+    if options.multi_step and (options.external or options.provider_id):
+        raise BadRequest("A provider does an external job its own way. Leave out multiStep.")
+    if options.fail_step and not options.multi_step:
+        raise BadRequest('failStep names one of many steps. Send "multiStep": true with it.')
     return Submission(options, _read_key(headers), digest(canonical))
 
 

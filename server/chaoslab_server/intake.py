@@ -1,12 +1,12 @@
 """Makes jobs, once, and hands them over. Nothing here awaits, so a race makes one job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from werkzeug.exceptions import Forbidden, UnprocessableEntity
 
 from chaoslab_server.inputs import JobOptions, Submission, digest
-from chaoslab_server.jobs import Job
+from chaoslab_server.jobs import Backend, Job
 from chaoslab_server.settings import Settings
 from chaoslab_server.store import Key, Store
 from chaoslab_server.workers import Workers
@@ -21,7 +21,7 @@ class Intake:
     settings: Settings
     now: Callable[[], float]
     new_id: Callable[[], str]
-    workers: Workers
+    backends: Mapping[Backend, Workers]
     provider: Workers
 
     def submit(self, submission: Submission, owner: str | None) -> Job:
@@ -51,13 +51,19 @@ class Intake:
         """The one job that tries a dead letter again."""
         job = self.store.retry_of(dead.id)
         if job is None:
-            job = replace(dead, id=self.new_id(), token=self._token(dead.owner), retry_of=dead.id)
+            job = replace(
+                dead,
+                id=self.new_id(),
+                token=self._token(dead.owner),
+                retry_of=dead.id,
+                backend=self.settings.backend,
+            )
             self.store.add_job(job, None)
             self.hand_over(job)
         return job
 
     def hand_over(self, job: Job) -> None:
-        (self.provider if job.external else self.workers).take(job)
+        (self.provider if job.external else self.backends[job.backend]).take(job)
 
     def _new_job(self, options: JobOptions, owner: str | None) -> Job:
         external = bool(options.external or options.provider_id)
@@ -84,6 +90,9 @@ class Intake:
             provider_id=options.provider_id,
             owner=owner,
             token=self._token(owner),
+            multi_step=options.multi_step,
+            fail_step=options.fail_step,
+            backend="pool" if external else self.settings.backend,
         )
 
     def _token(self, owner: str | None) -> str | None:

@@ -5,6 +5,8 @@ from typing import Literal
 
 Status = Literal["queued", "processing", "completed", "failed"]
 Poison = Literal["crash", "hang"]
+StepName = Literal["reserve", "charge", "ship"]
+Backend = Literal["pool", "bullmq", "temporal"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,11 @@ class Job:
     token: str | None = field(default=None, repr=False)
     # The dead letter that this job tries again.
     retry_of: str | None = None
+    multi_step: bool = False
+    # Where `fail`, `poison` and `fail_attempts` strike. None is the last step.
+    fail_step: StepName | None = None
+    # Fixed at acceptance, so that no second back end can start the job too.
+    backend: Backend = "pool"
 
     def event_after(self, event: JobEvent) -> JobEvent:
         event_id = event.id + 1

@@ -90,7 +90,24 @@ _FORMAT_2 = (
     )""",
 )
 
-_FORMATS = (_FORMAT_1, _FORMAT_2)
+_FORMAT_3 = (
+    "ALTER TABLE jobs ADD COLUMN multi_step INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE jobs ADD COLUMN fail_step TEXT",
+    "ALTER TABLE jobs ADD COLUMN backend TEXT NOT NULL DEFAULT 'pool'",
+    # The last three columns are the setback, if there has been one.
+    """CREATE TABLE checkpoints (
+        job_id TEXT PRIMARY KEY,
+        done INTEGER NOT NULL,
+        position INTEGER,
+        cause TEXT,
+        attempts INTEGER
+    ) WITHOUT ROWID""",
+    # Servers that share a Redis or a Temporal must not take each other's jobs.
+    "CREATE TABLE queue (name TEXT NOT NULL)",
+    "INSERT INTO queue VALUES ('chaoslab-' || lower(hex(randomblob(8))))",
+)
+
+_FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 FORMAT_VERSION = len(_FORMATS)
 
 

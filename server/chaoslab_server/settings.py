@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 
+from chaoslab_server.jobs import Backend
 from chaoslab_server.signatures import check_secret
 
 MAX_RETRY_DELAY = 60
@@ -22,17 +23,23 @@ class Settings:
     event_lifetime: float = 7 * 86400
     concurrency: int = 10_000
     attempts: int = 3
-    # None is the job's own duration, and a minute more.
+    # None is the step's own duration, and a minute more.
     attempt_timeout: float | None = None
     retry_delay: float = 1
     # For one job, from all senders together.
     max_messages: int = 10_000
     webhook_secret: str | None = field(default=None, repr=False)
+    # What runs new jobs. Any but the pool signs with a secret that no provider has.
+    backend: Backend = "pool"
+    worker_secret: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         numbers = asdict(self)
-        if (secret := numbers.pop("webhook_secret")) is not None:
-            check_secret(secret)
+        for name in ("webhook_secret", "worker_secret"):
+            if (secret := numbers.pop(name)) is not None:
+                check_secret(secret)
+        if (numbers.pop("backend") == "pool") != (self.worker_secret is None):
+            raise ValueError("worker_secret must be set with a backend other than the pool, alone")
         if self.attempt_timeout is None:
             del numbers["attempt_timeout"]
         for name, value in numbers.items():

@@ -6,6 +6,7 @@ The library signs. Its own `verify` reads the wall clock, so the comparing is do
 import base64
 import hmac
 import re
+import secrets
 from datetime import UTC, datetime, timedelta
 
 from standardwebhooks import Webhook
@@ -19,6 +20,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECRET = re.compile(r"whsec_((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2,3})?)={0,2}")
 _ID = re.compile(r"[!-~]{1,255}")
 _TIMESTAMP = re.compile(r"-?[0-9]{1,18}")
+
+
+def new_secret(key: bytes | None = None) -> str:
+    return "whsec_" + base64.b64encode(key or secrets.token_bytes(32)).decode()
 
 
 def check_secret(secret: str) -> None:

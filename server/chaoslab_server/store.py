@@ -13,6 +13,7 @@ from typing import Any
 
 from chaoslab_server.database import open_database
 from chaoslab_server.jobs import QUEUED, Job, JobEvent
+from chaoslab_server.tables.checkpoints import Checkpoints
 from chaoslab_server.tables.expiry import Expiry
 from chaoslab_server.tables.failures import Failure, Failures
 from chaoslab_server.tables.inbox import Inbox
@@ -24,6 +25,7 @@ _COLUMNS = [field.name for field in fields(Job)]
 _row_of = attrgetter(*_COLUMNS)
 _ADD_JOB = f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' for _ in _COLUMNS)})"
 _JOBS = f"SELECT {', '.join(_COLUMNS)} FROM jobs"
+_FLAGS = [column for column, field in enumerate(fields(Job)) if field.type is bool]
 _EVENTS = "SELECT id, status, progress FROM events WHERE job_id = ?"
 
 
@@ -54,6 +56,7 @@ class Store:
         self._database = open_database(path)
         self._on_event = on_event
         self.failures = Failures(self._database)
+        self.checkpoints = Checkpoints(self._database)
         self.inbox = Inbox(self._database)
         self.messages = Messages(self._database, on_message)
         self.expiry = Expiry(self._database)
@@ -73,6 +76,19 @@ class Store:
     def unfinished_jobs(self) -> list[Job]:
         rows = self._database.execute(f"{_JOBS} WHERE ended = 0 ORDER BY rowid")
         return [_job(row) for row in rows]
+
+    def outbox(self, *, after: int, limit: int) -> dict[int, Job]:
+        """Unfinished jobs that are not the pool's, by their position in order of acceptance."""
+        rows = self._database.execute(
+            f"SELECT rowid, {', '.join(_COLUMNS)} FROM jobs"
+            " WHERE ended = 0 AND backend != 'pool' AND rowid > ? ORDER BY rowid LIMIT ?",
+            (after, limit),
+        )
+        return {row[0]: _job(row[1:]) for row in rows}
+
+    def queue_name(self) -> str:
+        """This database's own queue in a back end."""
+        return str(self._database.execute("SELECT name FROM queue").fetchone()[0])
 
     def jobs_with_reference(self, owner: str, reference: str, *, limit: int) -> list[Job]:
         """Newest first."""
@@ -139,6 +155,8 @@ class Store:
                 )
                 if job.external:
                     self.inbox.close_for(job)
+                if job.multi_step:
+                    self.checkpoints.close_for(job)
             if last_failure is not None:
                 self.failures.give_up_on(job, last_failure)
         self._report(job, event)
@@ -164,15 +182,7 @@ class Store:
 
 
 def _job(row: tuple[Any, ...]) -> Job:
-    job_id, reference, duration, events, fail, poison, fail_attempts, external, *rest = row
-    return Job(
-        job_id,
-        reference,
-        duration,
-        events,
-        bool(fail),
-        poison,
-        fail_attempts,
-        bool(external),
-        *rest,
-    )
+    values = list(row)
+    for column in _FLAGS:
+        values[column] = bool(values[column])
+    return Job(*values)

@@ -1,35 +1,54 @@
-"""One attempt at the demonstration job, which only waits. A product's own work goes here."""
+"""One attempt at one step of the demonstration job. A product's own work goes here.
 
+The pool runs it on Trio and the other back ends on asyncio, so it waits only through `Bench`.
+"""
+
+import math
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-import trio
+from chaoslab_server.ledger import Ledger
+from chaoslab_server.recipe import Step
 
-from chaoslab_server.jobs import Job, JobEvent
+
+class Refused(Exception):
+    """An answer, such as a declined card, and so not worth another attempt."""
 
 
 class RequestedCrash(Exception):
     """The job's body asked for it."""
 
 
-async def work(
-    job: Job,
-    attempt: int,
-    newest: JobEvent,
-    seconds_done: float,
-    report: Callable[[JobEvent], Awaitable[None]],
-) -> None:
-    """Report each event after `newest` when it is due, so work done again passes in silence."""
+@dataclass(frozen=True)
+class Bench:
+    """What a worker lends to the work."""
+
+    now: Callable[[], float]
+    sleep_until: Callable[[float], Awaitable[None]]
+    report: Callable[[float], Awaitable[None]]  # progress; one that is no news is dropped
+    ledger: Ledger
+
+
+async def work(step: Step, attempt: int, bench: Bench, seconds_done: float = 0) -> None:
+    """Like a call to another service, it takes effect first, and the answer takes the time."""
     # Every deadline counts from one instant, so lateness does not add up.
-    started = trio.current_time() - seconds_done
-    crashes = job.poison == "crash" or attempt <= job.fail_attempts
-    goes_wrong = crashes or job.poison == "hang"
-    event = newest
-    while not event.is_end:
-        event = job.event_after(event)
-        if goes_wrong and (event.is_end or event.progress > 0.5):
-            await trio.sleep_until(started + job.duration / 2)
-            if crashes:
-                raise RequestedCrash
-            await trio.sleep_forever()
-        await trio.sleep_until(started + job.seconds_until(event))
-        await report(event)
+    started = bench.now() - seconds_done
+    crashes = step.poison == "crash" or attempt <= step.fail_attempts
+    goes_wrong = crashes or step.poison == "hang"
+    halfway = round((step.position + 0.5) / step.parts, 6)
+    bench.ledger(step, "no-effect" if goes_wrong or step.refused else "effect")
+    try:
+        for seconds, progress in step.timetable():
+            if goes_wrong and progress > halfway:
+                break
+            await bench.sleep_until(started + seconds)
+            await bench.report(progress)
+        await bench.sleep_until(started + step.seconds / (2 if goes_wrong else 1))
+        if crashes:
+            raise RequestedCrash
+        if goes_wrong:
+            await bench.sleep_until(math.inf)
+        if step.refused:
+            raise Refused
+    finally:
+        bench.ledger(step, "over")

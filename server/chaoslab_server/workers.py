@@ -1,4 +1,4 @@
-"""The seam between accepting a job and doing it."""
+"""The seam between accepting a job and doing it: `Pool`, `Outbox` and `Bridge` stand behind it."""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol

@@ -125,7 +125,7 @@ def test_the_pick_and_what_is_left_out(options, pick, left_out):
 
 
 def test_the_workflow_engine_is_said_not_to_be_measured():
-    assert "not measured" in usual_advice(workload(steps="4")).remarks[0]
+    assert "findings.md#bullmq-or-temporal" in usual_advice(workload(steps="4")).remarks[0]
     assert not usual_advice(workload()).remarks
 
 

@@ -22,6 +22,8 @@ DEVICES = {
 @pytest.mark.parametrize("name", built_in_names())
 def test_a_built_in_scenario_meets_its_expectations(name):
     specs = select_runs([name], [], engine="sim", seeds=[1], devices=DEVICES.get(name, 20))
+    # tests/backends has the points that need real programs.
+    specs = [spec for spec in specs if spec.scenario.server.workers == "pool"]
     runs = [assess(simulate(spec)) for spec in specs]
     unmet = [(r.start.scenario, r.start.strategy, r.reasons) for r in runs if r.reasons]
     assert unmet == []

@@ -109,7 +109,7 @@ def test_schedules_cover_every_fault_and_all_heal():
     faults = [fault for each in drawn for fault in each.faults]
     assert {each.devices.count for each in drawn} == {1, 2, 3}
     assert {len(each.faults) for each in drawn} == {1, 2, 3, 4}
-    assert {fault.kind for fault in faults} == set(get_args(FaultKind))
+    assert {fault.kind for fault in faults} == set(get_args(FaultKind)) - {"worker-crash"}
     assert {f.kind for f in faults if not f.lasts} == {"nat-drop", "handover", "kill", "restart"}
     assert all(parse(write_scenario(each), "x").faults == each.faults for each in drawn)
 

@@ -8,7 +8,6 @@ import pytest
 import trio
 
 from chaoslab_server import Settings
-from chaoslab_server.work import work
 from server.wire import ANN, BO, running, sse_events
 
 
@@ -145,42 +144,9 @@ async def test_a_full_disk_uses_no_attempt_up(store, log, caplog, monkeypatch, a
 
 
 async def test_a_bug_in_the_work_costs_only_its_job(client, caplog, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.jobs.Job.event_after", lambda *_: 1 / 0)
+    monkeypatch.setattr("chaoslab_server.recipe.Step.timetable", lambda *_: 1 / 0)
     assert (await client.post({}, to="/jobs/sync")).json["status"] == "failed"
     assert "ZeroDivisionError" in caplog.text
-    caplog.clear()
-
-
-@pytest.mark.parametrize("afterwards", ["crash", "hang"])
-async def test_work_that_goes_wrong_after_its_end_leaves_the_end_alone(
-    store, log, afterwards, caplog, monkeypatch, autojump_clock
-):
-    async def with_bad_clean_up(*arguments):
-        await work(*arguments)
-        if afterwards == "crash":
-            raise OSError
-        await trio.sleep_forever()
-
-    monkeypatch.setattr("chaoslab_server.pool.work", with_bad_clean_up)
-    async with running(store) as client:
-        await client.post({}, ANN)
-        await trio.sleep(1000)
-        assert (await client.get("/dead-letters", ANN)).json["deadLetters"] == []
-    assert ends(log) == [(5, "job1", "completed")]
-    caplog.clear()
-
-
-async def test_work_that_returns_without_an_end_has_crashed(
-    client, log, caplog, monkeypatch, autojump_clock
-):
-    async def forgetful(*_):
-        await trio.sleep(1)
-
-    monkeypatch.setattr("chaoslab_server.pool.work", forgetful)
-    await client.post({}, ANN)
-    await trio.sleep(1000)
-    assert ends(log) == [(3 * 1 + 3, "job1", "failed")]
-    assert "without an end event" in caplog.text
     caplog.clear()
 
 

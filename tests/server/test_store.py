@@ -50,12 +50,12 @@ async def test_jobs_and_keys_outlive_the_process_but_no_credential_is_kept(
     assert (end["id"], end["status"]) == ("job2", "completed")
 
 
-def test_an_empty_file_becomes_a_store_of_format_2(tmp_path):
+def test_an_empty_file_becomes_a_store_of_format_3(tmp_path):
     path = tmp_path / "jobs.db"
     path.touch()
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        assert database.execute("PRAGMA user_version").fetchone() == (3,)
         assert database.execute("PRAGMA application_id").fetchone() == (0x434C4142,)
 
 
@@ -63,18 +63,18 @@ def test_a_newer_format_is_refused(tmp_path):
     path = tmp_path / "jobs.db"
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
-    assert_refused_untouched(path, "has format 3")
+        database.execute("PRAGMA user_version = 4")
+    assert_refused_untouched(path, "has format 4")
 
 
 def test_a_newer_format_that_a_crash_left_in_the_log_is_refused(tmp_path):
     live, crashed = tmp_path / "live", tmp_path / "crashed"
     live.mkdir()
     with closing(Store(live / "jobs.db")) as store:
-        store._database.execute("PRAGMA user_version = 3")
+        store._database.execute("PRAGMA user_version = 4")
         shutil.copytree(live, crashed)
-    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 2
-    assert_refused_untouched(crashed / "jobs.db", "has format 3")
+    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 3
+    assert_refused_untouched(crashed / "jobs.db", "has format 4")
 
 
 async def test_a_crash_in_mid_checkpoint_loses_nothing(tmp_path, autojump_clock):
@@ -101,15 +101,15 @@ def test_a_migration_happens_whole_or_not_at_all(tmp_path, monkeypatch, journal)
     with closing(sqlite3.connect(path)) as database:
         database.executescript(f"{FORMAT_1} PRAGMA journal_mode = {journal};")
     before = dump()
-    first, second = schema._FORMATS
-    monkeypatch.setattr(schema, "_FORMATS", (first, (*second, "a last step that fails")))
+    *earlier, last = schema._FORMATS
+    monkeypatch.setattr(schema, "_FORMATS", (*earlier, (*last, "a last step that fails")))
     with pytest.raises(StoreError):
         Store(path)
     assert dump() == before
     monkeypatch.undo()
     with closing(Store(path)):
         # In the main file already, where an older release looks before it touches anything.
-        assert int.from_bytes(path.read_bytes()[60:64]) == 2
+        assert int.from_bytes(path.read_bytes()[60:64]) == 3
 
 
 def test_a_migration_that_is_killed_is_done_again(tmp_path):

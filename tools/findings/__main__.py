@@ -11,12 +11,14 @@ from chaoslab.run_folder import RunFolder
 from chaoslab.scenario.load import built_in_names
 from chaoslab.selection import HEADLINE
 from chaoslab_reports import wording
+from tools.backends.section import FINDINGS, section_of
 
-from .figures import Figures
+from .figures import Figures, provided
 
 DOCS = Path("docs")
 RUNS = Path("runs/findings")
-CLAIMS = [name for name in built_in_names() if name not in (*HEADLINE, "polling-storm-short")]
+LIVE_ONLY = ("polling-storm-short", "worker-crash")
+CLAIMS = [name for name in built_in_names() if name not in (*HEADLINE, *LIVE_ONLY)]
 COMMANDS = {"headline": ["run"], "claims": ["run", *CLAIMS], "safeguards": ["safeguards"]}
 
 
@@ -43,21 +45,15 @@ def main() -> None:
     page = environment.get_template("findings.md.jinja").render(
         run=Figures(runs),
         chart=chart,
-        provided=_provided,
+        provided=provided,
+        backends=section_of(FINDINGS.read_text("utf-8")),
         safeguards=(RUNS / "safeguards" / "safeguards.md").read_text("utf-8"),
     )
     (DOCS / "findings").mkdir(exist_ok=True)
     for name, source in charts.items():
         shutil.copyfile(source, DOCS / "findings" / name)
-    (DOCS / "findings.md").write_text(page, "utf-8")
-    print(f"Wrote {DOCS / 'findings.md'}")
-
-
-def _provided(condition: bool, verdict: str) -> str:
-    """For a verdict that compares runs, which no single run's expectations can guard."""
-    if not condition:
-        sys.exit(f"The runs no longer support this, so rewrite the template: {verdict}")
-    return verdict
+    FINDINGS.write_text(page, "utf-8")
+    print(f"Wrote {FINDINGS}")
 
 
 main()

@@ -1,10 +1,18 @@
 """How the page's template asks for a figure."""
 
+import sys
 from collections.abc import Sequence
 
 from chaoslab_reports.estimates import Estimate, estimate
 from chaoslab_reports.expectations import DeviceKind
 from chaoslab_reports.run import Run
+
+
+def provided(condition: bool, verdict: str) -> str:
+    """For a verdict that compares runs, which no single run's expectations can guard."""
+    if not condition:
+        sys.exit(f"The runs no longer support this, so rewrite the template: {verdict}")
+    return verdict
 
 
 class Measured:

@@ -11,6 +11,10 @@ STRATEGIES = {**BUILT_IN, ON_RETURN: Strategy(transport="on-return")}
 FAST_S = 1.0
 FREQUENT_S = 1.0  # between messages; the advice itself gives no figure
 
+BACKENDS = (
+    "in docs/findings.md#bullmq-or-temporal, and by `chaoslab run worker-crash --engine live`."
+)
+
 _CANDIDATES = ("default", "long-poll", "websocket", "poll", "sync", "adaptive")
 
 
@@ -28,11 +32,13 @@ def usual_advice(workload: Workload) -> Advice:
     if workload.steps > 1:
         remarks += (
             f"For {workload.steps:,} steps it also picks a workflow engine, such as Temporal, "
-            "behind the same API. That part is not measured: the lab runs the job as one step, "
-            "and tests the client pattern only.",
+            "behind the same API. The runs below test the client pattern only. The pool, BullMQ "
+            f"and Temporal are compared {BACKENDS}",
         )
     if not workload.waits:
         pattern = "a queue behind the same API; the app never subscribes, and asks when it is back"
+        if not remarks:
+            remarks = (f"The queue here is the server's own. It is held against BullMQ {BACKENDS}",)
         return Advice(ON_RETURN, pattern, "use a queue when nobody waits", remarks)
     if workload.up_every and workload.up_every <= FREQUENT_S:
         rule = (

@@ -1,9 +1,17 @@
 """Options that several commands take."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+class BackendName(StrEnum):
+    pool = "pool"
+    bullmq = "bullmq"
+    temporal = "temporal"
+
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `chaoslab run` made.")]
 

@@ -6,13 +6,21 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import AllowRemote, Out, Seed
+from chaoslab.cli.options import AllowRemote, BackendName, Out, Seed
 from chaoslab.errors import UsageError
 
 
 class EngineName(StrEnum):
     sim = "sim"
     live = "live"
+
+
+def _count_of_workers(typed: str) -> int:
+    if typed.casefold() in list(BackendName):
+        raise typer.BadParameter(f"here it counts load generators. Use --backend {typed}.")
+    if not 1 <= (count := int(typed)) <= 1000:
+        raise typer.BadParameter(f"{count} is not from 1 to 1000.")
+    return count
 
 
 def run(
@@ -55,13 +63,19 @@ def run(
         bool,
         typer.Option("--nginx", help='Use real nginx for buffering = "nginx". Implies live.'),
     ] = False,
+    backend: Annotated[
+        BackendName | None,
+        typer.Option(
+            case_sensitive=False,
+            help="What runs the jobs, in place of the scenario's. All but pool imply live.",
+        ),
+    ] = None,
     workers: Annotated[
         int | None,
         typer.Option(
-            min=1,
-            max=1000,
             metavar="COUNT",
             help="Split the devices over this many of `chaoslab worker`. Implies live.",
+            parser=_count_of_workers,
         ),
     ] = None,
     listen: Annotated[
@@ -78,16 +92,20 @@ def run(
     ] = None,
 ) -> None:
     """Run scenarios, print a table and write a report."""
+    from chaoslab.backends.choice import moved_to, require_backends
     from chaoslab.commands.run import run_scenarios
     from chaoslab.commands.spread import read_layout
     from chaoslab.selection import select_runs
 
     given = {"--target": target, "--nginx": nginx, "--workers": workers, "--web": web}
+    given[f"--backend {backend}"] = backend not in (None, BackendName.pool)
     live_only = [option for option, value in given.items() if value]
     if live_only and engine == EngineName.sim:
         raise UsageError(f"{live_only[0]} needs real sockets, so it cannot go with --engine sim.")
     if nginx and target:
         raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
+    if backend and target:
+        raise UsageError("--backend runs the jobs of the lab's own server, not of a --target.")
     specs = select_runs(
         scenarios or [],
         strategy or [],
@@ -96,6 +114,10 @@ def run(
         devices=devices,
         points=point or [],
     )
+    if backend:
+        specs = [moved_to(backend.value, spec) for spec in specs]
+    if not target:
+        require_backends(specs)
     layout = read_layout(specs, workers or 0, listen, web)
     if target:
         from chaoslab.commands.aim import aim_at

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from chaoslab.cli.options import BackendName
+
 
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
@@ -13,18 +15,48 @@ def serve(
     ] = Path("chaoslab.db"),
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     concurrency: Annotated[
-        int, typer.Option(min=1, max=1_000_000, help="Jobs that run at once. The rest wait.")
-    ] = 10_000,
+        int | None,
+        typer.Option(
+            min=1,
+            max=1_000_000,
+            help="Jobs that run at once. The rest wait.",
+            show_default="10,000 in the pool, else 100",
+        ),
+    ] = None,
     attempts: Annotated[
-        int, typer.Option(min=1, max=100, help="Tries before a job becomes a dead letter.")
+        int, typer.Option(min=1, max=100, help="Tries at a step before its job is a dead letter.")
     ] = 3,
     attempt_timeout: Annotated[
         float | None,
         typer.Option(
             metavar="SECONDS",
             help="How long one attempt may take.",
-            show_default="the job's duration plus 60",
+            show_default="the step's duration plus 60",
         ),
+    ] = None,
+    workers: Annotated[
+        BackendName, typer.Option(case_sensitive=False, help="The back end that runs the jobs.")
+    ] = BackendName.pool,
+    redis: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="For bullmq. Or CHAOSLAB_REDIS_URL, to hide a password."),
+    ] = None,
+    temporal: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="For temporal: its front end.")
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For temporal.", show_default="default")
+    ] = None,
+    worker_timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="For bullmq and temporal: when a silent worker's steps go to another.",
+            show_default="10",
+        ),
+    ] = None,
+    ledger: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append each step's side effect to it.")
     ] = None,
 ) -> None:
     """Run the reference job API alone.
@@ -32,5 +64,8 @@ def serve(
     To take webhooks, put their secret in the environment variable CHAOSLAB_WEBHOOK_SECRET.
     """
     from chaoslab.commands.serve import serve_until_stopped, settings_from
+    from chaoslab.commands.serve_backend import read_backend
 
-    serve_until_stopped(host, port, db, settings_from(concurrency, attempts, attempt_timeout))
+    worker = read_backend(workers.value, redis, temporal, namespace, worker_timeout, concurrency)
+    settings = settings_from(concurrency, attempts, attempt_timeout, worker)
+    serve_until_stopped(host, port, db, settings, worker, ledger)

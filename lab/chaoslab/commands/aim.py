@@ -12,6 +12,7 @@ from chaoslab.interruptible import run_interruptibly
 from chaoslab.live import toxiproxy_program
 from chaoslab.plan import make_plan
 from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.model import OWN_SERVER_ONLY
 from chaoslab.scenario.times import write_time
 from chaoslab.target.blind_spots import UNOBSERVED
 from chaoslab.target.load import load_target, require_permission
@@ -56,15 +57,17 @@ def _transports(spec: RunSpec) -> list[Transport]:
 
 def _require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
-    if any(fault.kind == "restart" for fault in scenario.faults):
+    for kind in (fault.kind for fault in scenario.faults if fault.kind in OWN_SERVER_ONLY):
         raise UsageError(
-            f"{scenario.argument}: the `restart` fault needs the lab's own server, so it cannot "
+            f"{scenario.argument}: the `{kind}` fault needs the lab's own server, so it cannot "
             "run against a target. An `outage` is the nearest that can."
         )
     own_server = {
         "`upload` in [job]": scenario.job.upload,
         "`poison_rate` in [job]": scenario.job.poison_rate,
         'run_by = "provider"': scenario.job.run_by == "provider",
+        "`steps` in [job]": scenario.job.steps > 1,
+        "`workers` in [server]": scenario.server.workers != "pool",
         "[messages]": scenario.messages.every,
         f"`server_flaws` of {spec.strategy_name!r}": spec.server_flaws,
     }

@@ -4,11 +4,12 @@ import platform
 import sys
 from importlib.metadata import PackageNotFoundError, version
 
+from chaoslab.backends.needs import NEEDS, find_program, lacking
 from chaoslab.live import toxiproxy_program
 
 
 def examine(*, install: bool) -> int:
-    """The exit status: 2 if anything is missing."""
+    """The exit status: 2 if anything is missing that is not optional."""
     program = toxiproxy_program.find()
     if program is None and install:
         program = toxiproxy_program.install(lambda news: print(news, file=sys.stderr))
@@ -23,4 +24,9 @@ def examine(*, install: bool) -> int:
     except PackageNotFoundError:
         missing = True
         print("live  MISSING  Locust. Install chaoslab again, with its dependencies.")
+    for backend in NEEDS:
+        if absent := lacking(backend, private=True):
+            print(f"live  optional {backend}: {' '.join(absent)}")
+        else:
+            print(f"live  ok       {backend}: {find_program(backend)}")
     return 2 if missing else 0

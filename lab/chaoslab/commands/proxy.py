@@ -13,7 +13,7 @@ import trio
 from chaoslab.errors import UsageError
 from chaoslab.live import LOOPBACK
 from chaoslab.proxy import folder
-from chaoslab.proxy.control import NO_RESTART
+from chaoslab.proxy.control import NOT_OURS
 from chaoslab.proxy.director import BY_HAND
 from chaoslab.proxy.keyboard import HELP, single_keys
 from chaoslab.proxy.run import Entrances, new_history, run_proxy
@@ -21,7 +21,7 @@ from chaoslab.run_folder import out_folder
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import load
 from chaoslab.scenario.mistakes import printable
-from chaoslab.scenario.model import Scenario
+from chaoslab.scenario.model import OWN_SERVER_ONLY, Scenario
 from chaoslab.target.load import is_loopback, load_target, require_permission
 from chaoslab.target.model import Target
 
@@ -41,8 +41,8 @@ def proxy_until_stopped(
     setting, api = load(scenario), load_target(target)
     if setting.points:
         raise UsageError(f"{scenario}: a proxy plays one scenario, and this one has a [sweep].")
-    if any(fault.kind == "restart" for fault in setting.faults):
-        raise UsageError(f"{setting.argument}: {NO_RESTART}.")
+    for kind in (fault.kind for fault in setting.faults if fault.kind in OWN_SERVER_ONLY):
+        raise UsageError(f"{setting.argument}: {NOT_OURS.format(kind)}.")
     would = "pass on all that the app sends, and so make a real job there for each submit"
     require_permission(api, allow_remote=allow_remote, would=would)
     history = new_history(setting, api, seed)

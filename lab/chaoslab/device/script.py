@@ -76,6 +76,8 @@ class DeviceScript:
         }
         if operation.poisoned:
             body["poison"] = job.poison
+        if job.steps > 1:
+            body |= {"multiStep": True, "failStep": job.fail_step}
         if job.run_by == "provider":
             body["external"] = True
         return Submission(

@@ -1,4 +1,4 @@
-"""The nine faults. A new one is a file here, a line in a table below, and a test."""
+"""The faults. A new one is a file here, a line in a table below, and a test."""
 
 import math
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from chaoslab.faults import (
     outage,
     restart,
     suspend,
+    worker_crash,
 )
 from chaoslab.faults.effect import Effect
 from chaoslab.plan import PlannedFault
@@ -38,6 +39,7 @@ ON_DEVICE: dict[FaultKind, Callable[[Fault, Device], Enactment]] = {
 ON_SITE: dict[FaultKind, Callable[[Fault, Site], Enactment]] = {
     "outage": outage.enact,
     "restart": restart.enact,
+    "worker-crash": worker_crash.enact,
 }
 
 
@@ -75,6 +77,7 @@ async def hold(
                 lasts=effect.lasts,
                 background=effect.background,
                 cuts_off=effect.cuts_off,
+                kills_worker=effect.kills_worker,
             )
             recorder.add(began)
             if not effect.lasts:

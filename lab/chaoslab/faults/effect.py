@@ -10,3 +10,4 @@ class Effect:
     heals_itself: bool = False  # without `for` it is over at once, not at the end of the run
     background: bool = False
     cuts_off: bool = False
+    kills_worker: bool = False

@@ -13,6 +13,6 @@ async def enact(fault: Fault, site: Site) -> AsyncIterator[Effect]:
     assert site.server is not None, "a target cannot be restarted, and that is refused earlier"
     site.gateway.begin_outage()
     site.server.crash()
-    yield Effect("server", heals_itself=True, cuts_off=True)
+    yield Effect("server", heals_itself=True, cuts_off=True, kills_worker=site.worker is None)
     await site.server.recover()
     site.gateway.end_outage()

@@ -6,8 +6,9 @@ from random import Random
 from typing import get_args
 
 from chaoslab.plan import random_stream
-from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT, SHARED
+from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
 from chaoslab.scenario.model import (
+    SHARED,
     Anchor,
     Connections,
     DeviceMix,
@@ -25,6 +26,8 @@ _NO_HARM = tuple(
     Expect(Expectation(metric, "==", 0))
     for metric in ("duplicate_jobs", "missed_terminal", "wrong_outcome", "lost", "overdue_jobs")
 )
+# On the pool, a worker's crash is a restart.
+_KINDS = tuple(kind for kind in get_args(FaultKind) if kind != "worker-crash")
 # On the usual link, a submit and the subscription after it are over within this time.
 _SUBMIT_S = 0.7
 
@@ -78,7 +81,7 @@ def _devices(random: Random) -> Devices:
 
 
 def _fault(random: Random, devices: Devices, job_s: float) -> Fault:
-    kind: FaultKind = random.choice(get_args(FaultKind))
+    kind: FaultKind = random.choice(_KINDS)
     after, at = _moment(random, job_s)
     if kind in SHARED:
         fault = Fault(kind, _exactly(round(at + random.uniform(*devices.start), 2)))

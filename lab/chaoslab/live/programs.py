@@ -114,5 +114,9 @@ async def run_tethered(
             assert process.stdin is not None
             await process.stdin.aclose()
     if status:
-        said = "\n".join(log.read_text("utf-8", errors="replace").splitlines()[-40:])
-        raise LabError(f"{name} died in the middle of the run (status {status}).\n{said}".strip())
+        raise death_of(name, status, log)
+
+
+def death_of(name: str, status: int, log: Path) -> LabError:
+    said = "\n".join(log.read_text("utf-8", errors="replace").splitlines()[-40:])
+    return LabError(f"{name} died in the middle of the run (status {status}).\n{said}".strip())

@@ -6,7 +6,9 @@ from functools import partial
 
 import trio
 
+from chaoslab.backends.worker import ObservedWorker
 from chaoslab.faults import play_site_fault
+from chaoslab.live import LOOPBACK
 from chaoslab.live.channel import Finished
 from chaoslab.live.clock import RunClock
 from chaoslab.live.nginx import left_to_gateway, run_nginx
@@ -43,7 +45,7 @@ class LiveSite(ABC):
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self.agenda.run)
                 site = await self._build(nursery)
-                self._gateway = site.gateway
+                self._gateway, self._worker = site.gateway, site.worker
                 ports = [
                     self.agenda.listen(partial(site.gateway.accept, device)) if own_ports else 0
                     for device in range(self.spec.scenario.devices.count)
@@ -61,6 +63,8 @@ class LiveSite(ABC):
 
     async def finish(self, devices: Finished) -> list[Event]:
         """The history. The site stops after the devices, to have the cause of all they saw."""
+        if self._worker is not None:
+            self._worker.record_ledger()
         self.recorder.stopped = True
         self._scope.cancel()
         own = [e for e in self.recorder.events if e.at <= devices.at or isinstance(e, LabLagged)]
@@ -96,8 +100,12 @@ class ReferenceSite(LiveSite):
         dial = partial(self.agenda.dial, port)
         nursery.start_soon(server.run, dial)
         await server.wait_until_up()
+        worker = None
+        if scenario.server.workers != "pool":
+            worker = ObservedWorker(self.spec, self.recorder)
+            await nursery.start(worker.run, server, f"http://{LOOPBACK}:{port}")
         proxy = scenario.proxy
         if self.spec.nginx:
             nginx_port = await nursery.start(run_nginx, proxy, port, scenario.devices.count)
             proxy, dial = left_to_gateway(proxy), partial(self.agenda.dial, nginx_port)
-        return Site(reference_gateway(proxy, dial, self.agenda, self.recorder), server)
+        return Site(reference_gateway(proxy, dial, self.agenda, self.recorder), server, worker)

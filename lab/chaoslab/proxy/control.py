@@ -15,11 +15,11 @@ from chaoslab.proxy.director import BY_HAND, Director, Shot
 from chaoslab.proxy.journal import Journal
 from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.mistakes import ScenarioError
-from chaoslab.scenario.model import Devices
+from chaoslab.scenario.model import OWN_SERVER_ONLY, Devices
 from chaoslab.target.load import is_loopback
 from chaoslab_reports.proxy.findings import Findings
 
-NO_RESTART = "`restart` needs the lab's own server; an `outage` is the nearest that a proxy can do"
+NOT_OURS = "`{}` needs the lab's own server; an `outage` is the nearest that a proxy can do"
 
 _MOST_BODY_BYTES = 1 << 16
 _READ_WITHIN_S = 10.0
@@ -91,8 +91,8 @@ class Control:
         if not isinstance(table, dict):
             raise ScenarioError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
         (fault,) = read_faults([table], math.inf, Devices())
-        if fault.kind == "restart":
-            raise ScenarioError(NO_RESTART)
+        if fault.kind in OWN_SERVER_ONLY:
+            raise ScenarioError(NOT_OURS.format(fault.kind))
         if fault.kind in BY_HAND:
             raise ScenarioError(f"a proxy cannot do `{fault.kind}`: {BY_HAND[fault.kind]} yourself")
         if fault.share < 1:

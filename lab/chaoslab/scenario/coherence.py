@@ -22,6 +22,9 @@ def check_jobs(scenario: Scenario) -> None:
     for key, table, used in (
         ("poison_rate", "[job]", job.poison_rate),
         ("every", "[messages]", scenario.messages.every),
+        ("steps", "[job]", job.steps > 1),
+        ("workers", "[server]", scenario.server.workers != "pool"),
+        ("kind", "[[faults]]", any(fault.kind == "worker-crash" for fault in scenario.faults)),
     ):
         if used and job.run_by == "provider":
             problem = 'a provider\'s jobs take no worker and no messages. Set run_by = "pool"'
@@ -49,6 +52,11 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
     yield place("progress_events", "[job]"), counted, not job.progress_every, both
     hangs = job.poison != Job.poison
     yield place("poison", "[job]"), hangs, job.poison_rate > 0, "it needs a `poison_rate`"
+    placed, fails = job.fail_step != Job.fail_step, job.failure_rate + job.poison_rate > 0
+    why = "it needs steps = 3, and a `failure_rate` or a `poison_rate`"
+    yield place("fail_step", "[job]"), placed, job.steps > 1 and fails, why
+    timed, why = server.worker_timeout != Server.worker_timeout, "it needs other `workers`"
+    yield place("worker_timeout", "[server]"), timed, server.workers != "pool", why
     sized = messages.size != Messages.size
     yield place("size", "[messages]"), sized, messages.every is not None, "it needs `every`"
     yield "[provider]", scenario.provider != Provider(), external, provider
@@ -59,6 +67,8 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
         for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
             where = f"{show(flaw)} in [strategies.{name}]"
             yield where, True, external, provider
+        where, why = f'"no-compensation" in [strategies.{name}]', "it needs steps = 3 in [job]"
+        yield where, "no-compensation" in flaws, job.steps > 1, why
 
 
 def check_bursts(scenario: Scenario) -> None:

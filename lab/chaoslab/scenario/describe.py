@@ -30,6 +30,7 @@ FLAWS: dict[Flaw, str] = {
     "compressed-stream": "compresses event streams without flushing",
     "endless-attempts": "tries a job again for ever",
     "no-attempt-timeout": "lets an attempt run for ever",
+    "no-compensation": "undoes no step of a job that fails",
     "webhook-to-streams-only": "drops a webhook unless a stream is open for its job",
     "webhook-work-before-ack": "does a webhook's work before it acknowledges",
     "webhook-work-per-delivery": "does a webhook's work at every delivery",
@@ -111,6 +112,8 @@ def _jobs(job: Job) -> str:
     parts = [f"each takes {write_range(job.duration)}, with {progress}", f"{failing} fail"]
     if job.poison_rate:
         parts.append(f"{write_share(job.poison_rate)} {job.poison} at every attempt")
+    if job.steps > 1:
+        parts.append(f"the steps are reserve, charge and ship, and a job fails at {job.fail_step}")
     if job.upload:
         parts.append(f"a submit carries {write_size(job.upload)}")
     return "; ".join(parts)
@@ -177,6 +180,9 @@ def _server(server: Server) -> str:
         f"long polls held for up to {write_time(server.long_poll_hold)}",
         f"keys kept for {write_time(server.key_lifetime)}",
     ]
+    if server.workers != "pool":
+        silence = write_time(server.worker_timeout)
+        parts.append(f"jobs run on {server.workers}, which gives up a worker silent for {silence}")
     if server.concurrency:
         parts.append(_counted(server.concurrency, "worker"))
     if server.concurrency or server.attempt_timeout or server.attempts != Server.attempts:

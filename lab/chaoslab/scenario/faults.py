@@ -4,15 +4,14 @@ from typing import Any, get_args
 
 from chaoslab.scenario import limits
 from chaoslab.scenario.mistakes import ScenarioError, listed, show
-from chaoslab.scenario.model import Devices, Fault, FaultKind
+from chaoslab.scenario.model import SHARED, Devices, Fault, FaultKind
 from chaoslab.scenario.quantities import write_share
 from chaoslab.scenario.schema import FAULT
 from chaoslab.scenario.tables import numbered, place, read_table
 from chaoslab.scenario.times import write_range, write_time
 
 INSTANT = ("nat-drop", "handover")
-BACK_AT_ONCE = ("kill", "restart")  # without `for`; the other kinds then last to the end
-SHARED = {"outage": "gateway", "restart": "server"}
+BACK_AT_ONCE = ("kill", "restart", "worker-crash")  # without `for`; others then last to the end
 
 NETWORK_KEYS = ("rtt", "loss", "loss_burst", "bandwidth")
 _OWNERS = {**dict.fromkeys(NETWORK_KEYS, "network"), "connections": "suspend"}

@@ -37,19 +37,26 @@ FaultKind = Literal[
     "kill",
     "outage",
     "restart",
+    "worker-crash",
 ]
+# The kinds that hit every device at once, each with the part that they hit.
+SHARED = {"outage": "gateway", "restart": "server", "worker-crash": "worker"}
+OWN_SERVER_ONLY = ("restart", "worker-crash")
 DeviceMix = Literal["web", "mobile", "mixed"]
 Buffering = Literal["off", "nginx", "always"]
 Anchor = Literal["tap", "accepted"]
 Connections = Literal["silent", "reset", "kept"]
 Poison = Literal["crash", "hang"]
 Runner = Literal["pool", "provider"]
+Backend = Literal["pool", "bullmq", "temporal"]
+StepName = Literal["reserve", "charge", "ship"]
 Flaw = Literal[
     "memory-only",
     "no-accel-header",
     "compressed-stream",
     "endless-attempts",
     "no-attempt-timeout",
+    "no-compensation",
     "webhook-to-streams-only",
     "webhook-work-before-ack",
     "webhook-work-per-delivery",
@@ -81,6 +88,8 @@ class Job:
     poison_rate: Share = 0.0
     poison: Annotated[Poison, read_by(one_of(Poison))] = "crash"
     run_by: Annotated[Runner, read_by(one_of(Runner))] = "pool"
+    steps: Annotated[int, read_by(values.steps)] = 1
+    fail_step: Annotated[StepName, read_by(one_of(StepName))] = "ship"
 
     def events_in(self, duration: float) -> int:
         """How many progress events a job of that length has."""
@@ -105,6 +114,8 @@ class Server:
     concurrency: Annotated[int | None, read_by(or_off(values.count(1, limits.OPERATIONS)))] = None
     attempts: Annotated[int, read_by(values.count(1, limits.ATTEMPTS))] = 3
     attempt_timeout: Annotated[float | None, read_by(values.interval_or_auto)] = None
+    workers: Annotated[Backend, read_by(one_of(Backend))] = "pool"
+    worker_timeout: Annotated[float, read_by(values.worker_timeout)] = 10.0
 
 
 @dataclass(frozen=True)
@@ -205,7 +216,13 @@ class Scenario:
         return self.point.sweep if self.point else self.name
 
     @property
+    def keeps_ledger(self) -> bool:
+        """Only where steps are the subject, since it lengthens the history."""
+        crashes = any(fault.kind == "worker-crash" for fault in self.faults)
+        return crashes or self.job.steps > 1 or self.server.workers != "pool"
+
+    @property
     def draws_shared_fault(self) -> bool:
         """Whether one draw of the seed times a fault for all the devices at once."""
-        shared = [fault for fault in self.faults if fault.kind in ("outage", "restart")]
+        shared = [fault for fault in self.faults if fault.kind in SHARED]
         return any(span and span.low < span.high for f in shared for span in (f.at, f.lasts))

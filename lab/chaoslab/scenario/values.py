@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Annotated, get_args
 
 from pydantic import PlainValidator
@@ -66,6 +67,17 @@ def size(most: int) -> Callable[[object], int]:
 
 def round_trip(value: object) -> float:
     return _within(value, read_time(value), 0, limits.LONGEST_RTT)
+
+
+def worker_timeout(value: object) -> float:
+    return _within(value, read_time(value), *limits.WORKER_TIMEOUT)
+
+
+def steps(value: object) -> int:
+    with suppress(Unexpected):
+        if (number := read_count(value, 1, 3)) != 2:
+            return number
+    raise Unexpected(value, "1, or 3 for reserve, charge and ship")
 
 
 def time_range(value: object) -> Range:

@@ -1,18 +1,24 @@
-"""A provider's callbacks: verify, store, acknowledge, and only then bridge."""
+"""Callbacks are verified, stored and acknowledged. A provider's are bridged only after that.
+
+Providers and workers have a secret each, and neither can speak for the other's jobs.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
 from pydantic import Field
 from quart import Quart, Response, request
-from werkzeug.exceptions import BadRequest, Forbidden
+from werkzeug.exceptions import BadRequest, Forbidden, Unauthorized
 
 from chaoslab_server.bridge import Bridge
 from chaoslab_server.documents import empty_response
+from chaoslab_server.event_log import EventLog
 from chaoslab_server.inputs import Strict, read_body, read_model, read_object
 from chaoslab_server.jobs import Job
 from chaoslab_server.middleware import when_answered
+from chaoslab_server.recipe import Setback
 from chaoslab_server.settings import Settings
 from chaoslab_server.signatures import verify_webhook
 from chaoslab_server.store import Store
@@ -32,28 +38,62 @@ class _Payload(Strict):
     data: _Update
 
 
+class WorkerUpdate(msgspec.Struct, rename="camel"):
+    job_id: str
+    status: Literal["processing", "completed", "failed"]
+    progress: float = 0
+    setback: Setback | None = None  # of a job that failed
+
+
+class WorkerPayload(msgspec.Struct, tag="job.updated"):
+    data: WorkerUpdate
+
+
 @dataclass(frozen=True)
 class WebhookRoutes:
     store: Store
     settings: Settings
     now: Callable[[], float]
     bridge: Bridge
+    log: EventLog
 
     def register(self, app: Quart) -> None:
         app.post("/webhooks")(self.receive)
 
     async def receive(self) -> Response:
+        body = await read_body()
+        if self._is_from_worker(body):
+            self._apply(msgspec.json.decode(body, type=WorkerPayload).data)
+            return empty_response(204, {})
         if (secret := self.settings.webhook_secret) is None:
             raise Forbidden(
                 "This server has no webhook secret, so it takes no webhooks. "
                 "Start it with CHAOSLAB_WEBHOOK_SECRET set."
             )
-        body = await read_body()
         webhook_id = verify_webhook(secret, request.headers, body, self.now())
         document = read_object(body, _EXAMPLE)
         if document.get("type") == "job.updated":
             self._keep(webhook_id, read_model(_Payload, document).data)
         return empty_response(204, {})
+
+    def _is_from_worker(self, body: bytes) -> bool:
+        if (secret := self.settings.worker_secret) is None:
+            return False
+        try:
+            verify_webhook(secret, request.headers, body, self.now())
+        except (BadRequest, Unauthorized):
+            return False
+        return True
+
+    def _apply(self, update: WorkerUpdate) -> None:
+        """Straight to the log: no slow work hangs on it, and a repeat is no news."""
+        job = self.store.job(update.job_id)
+        if job is None or job.backend == "pool":
+            return
+        if update.status == "processing":
+            self.log.advance(job, update.progress)
+        else:
+            self.log.end(job, update.setback)
 
     def _keep(self, webhook_id: str, update: _Update) -> None:
         if update.job_id is None and update.provider_id is None:

@@ -1,0 +1,54 @@
+"""A worker process. `process.py` starts it."""
+
+import asyncio
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
+
+import aiohttp
+import msgspec
+
+from chaoslab_server.backends.attempts import Attempts
+from chaoslab_server.backends.caller import Caller
+from chaoslab_server.backends.process import READY, WorkerConfig
+from chaoslab_server.backends.relay import Queue, relay
+from chaoslab_server.ledger import LedgerFile, no_ledger
+
+
+async def _main(config: WorkerConfig) -> None:
+    async with aiohttp.ClientSession(config.server) as session:
+        caller = Caller(session, config.secret)
+        ledger = LedgerFile(Path(config.ledger)) if config.ledger else no_ledger
+        queue = await _connect(config, Attempts(caller, ledger), caller)
+        sys.stdout.buffer.write(READY)
+        sys.stdout.buffer.flush()
+        # Either one's end is the process's, so that half a worker never lingers.
+        halves = [asyncio.create_task(queue.work()), asyncio.create_task(relay(caller, queue))]
+        ended, _ = await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
+        logging.error("Cannot go on.", exc_info=ended.pop().exception())
+        os._exit(1)
+
+
+async def _connect(config: WorkerConfig, attempts: Attempts, caller: Caller) -> Queue:
+    # Each is an optional extra.
+    if config.backend == "bullmq":
+        from chaoslab_server.backends.bullmq_queue import BullQueue
+
+        return await BullQueue.connect(config, attempts, caller)
+    from chaoslab_server.backends.temporal_queue import TemporalQueue
+
+    return await TemporalQueue.connect(config, attempts, caller)
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="worker: %(message)s")
+    given = msgspec.json.decode(sys.stdin.buffer.readline(), type=WorkerConfig)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    asyncio.run(_main(given))

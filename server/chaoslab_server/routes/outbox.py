@@ -1,0 +1,34 @@
+"""Where a back end's relay asks for jobs. It signs the request as it does a webhook."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+from pydantic import Field
+from quart import Quart, Response, request
+
+from chaoslab_server.documents import json_response
+from chaoslab_server.inputs import Strict, read_body, read_model, read_object
+from chaoslab_server.outbox import Outbox
+from chaoslab_server.signatures import verify_webhook
+
+
+class _Question(Strict):
+    after: int = Field(ge=0, lt=2**63)
+
+
+@dataclass(frozen=True)
+class OutboxRoutes:
+    outbox: Outbox
+    worker_secret: str
+    now: Callable[[], float]
+
+    def register(self, app: Quart) -> None:
+        app.post("/outbox")(self.offer)
+
+    async def offer(self) -> Response:
+        body = await read_body()
+        verify_webhook(self.worker_secret, request.headers, body, self.now())
+        after = read_model(_Question, read_object(body, '{"after": 0}')).after
+        page = await self.outbox.page(after)
+        recipes = [asdict(recipe) for recipe in page.values()]
+        return json_response({"recipes": recipes, "next": max(page, default=after)})

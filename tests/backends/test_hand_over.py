@@ -1,0 +1,104 @@
+"""Between the database and a real Redis or Temporal, when one of them is down or has forgotten."""
+
+import shutil
+
+import psutil
+import pytest
+import redis
+import trio
+from tools.backends.stack import stack_of, until
+
+from backends.driving import attempts, begun, end, quick, submit, without_repeats
+
+
+async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_path):
+    async with stack_of(outside, tmp_path, *quick(outside), started=False) as stack:
+        await stack.start_server()
+        early = await submit(stack, duration=0)
+        await until(lambda: "Cannot reach" in stack.said)
+        assert (await stack.ask(f"/jobs/{early}"))["status"] == "queued"
+        await stack.start_backend()
+        assert await end(stack, early) == "completed"
+
+        running = await submit(stack, duration=3, multiStep=True)
+        await begun(stack, running, "charge")
+        await stack.kill_backend()
+        meanwhile = await submit(stack, duration=0)
+        await stack.start_backend()
+        assert [await end(stack, job) for job in (running, meanwhile)] == ["completed"] * 2
+        assert stack.private.address not in stack.said or outside == "temporal", "its password"
+    assert attempts(stack, early) == attempts(stack, meanwhile) == ["work"]
+    assert without_repeats(attempts(stack, running)) == ["reserve", "charge", "ship"]
+
+
+async def test_a_job_offered_again_is_not_started_again_unless_it_was_forgotten(outside, tmp_path):
+    def copy_database(source, to):
+        to.mkdir(exist_ok=True)
+        for name in ("chaoslab.db", "chaoslab.db-wal"):
+            shutil.copy(source / name, to)
+
+    async with stack_of(outside, tmp_path, *quick(outside), started=False) as stack:
+        await stack.start_server()
+        good = await submit(stack, duration=0)
+        bad = await submit(stack, duration=0, multiStep=True, fail=True, failStep="charge")
+        copy_database(tmp_path, tmp_path / "backup")
+        await stack.start_backend()
+        once = [["work"], ["reserve", "(charge)", "release"]]
+        for forgets, expected in ((None, once), (False, once), (True, [a * 2 for a in once])):
+            if forgets is not None:
+                # The server comes back with both jobs still in its outbox.
+                await stack.kill_server()
+                copy_database(tmp_path / "backup", tmp_path)
+                if forgets:
+                    await stack.kill_backend()
+                    shutil.rmtree(stack.backend_folder)
+                    stack.backend_folder.mkdir()
+                    await stack.start_backend()
+                await stack.start_server()
+            assert [await end(stack, job) for job in (good, bad)] == ["completed", "failed"]
+            assert [attempts(stack, job) for job in (good, bad)] == expected
+
+
+async def test_servers_that_share_a_back_end_keep_to_their_own_jobs(outside, tmp_path):
+    async with (
+        stack_of(outside, tmp_path / "one") as one,
+        stack_of(outside, tmp_path / "other", started=False) as other,
+    ):
+        other.private = one.private
+        await other.start_server()
+        await other.wait_for_worker()
+        jobs = [(stack, await submit(stack, duration=0.2)) for stack in (one, other) * 5]
+        assert {await end(stack, job) for stack, job in jobs} == {"completed"}
+        assert [attempts(stack, job) for stack, job in jobs] == [["work"]] * len(jobs)
+
+
+async def test_a_step_whose_worker_dies_in_its_last_attempt_is_undone_too(outside, tmp_path):
+    async with stack_of(outside, tmp_path, "--attempts", "1", *quick(outside)) as stack:
+        job = await submit(stack, duration=4.5, multiStep=True)
+        await begun(stack, job, "reserve")
+        await stack.kill_worker()
+        assert await end(stack, job) == "failed"
+        [letter] = (await stack.ask("/dead-letters"))["deadLetters"]
+    assert (letter["reason"], attempts(stack, job)) == ("crash", ["reserve", "release"])
+
+
+@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
+async def test_the_worker_goes_with_a_server_that_is_killed(outside, tmp_path):
+    async with stack_of(outside, tmp_path) as stack:
+        worker = psutil.Process(stack.worker_ids[-1])
+        await stack.kill_server()
+        await until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
+async def test_an_idle_worker_does_not_take_silence_for_an_outage(outside, tmp_path):
+    async with stack_of(outside, tmp_path) as stack:
+        with redis.Redis.from_url(stack.private.address) as client:
+
+            def waiting():
+                return [each["id"] for each in client.client_list() if each["cmd"] == "bzpopmin"]
+
+            await until(waiting)
+            before = waiting()
+            await trio.sleep(6)
+            assert waiting() == before

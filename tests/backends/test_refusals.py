@@ -1,0 +1,99 @@
+"""What cannot run is refused before anything starts, with the reason and the remedy."""
+
+import pytest
+
+from backend_needs import OUTSIDE
+from chaoslab.backends.choice import moved_to, require_backends
+from chaoslab.commands.serve_backend import REDIS_VARIABLE, read_backend
+from chaoslab.errors import UsageError
+from chaoslab.scenario.load import ScenarioError, parse
+from chaoslab.selection import select_runs
+from lab_runs import chaoslab
+
+
+def refusal(*words, **options):
+    done = chaoslab(*words, **options)
+    assert done.returncode == 2, done
+    return " ".join(done.stderr.split())
+
+
+def test_sim_is_refused_with_what_live_needs(tmp_path):
+    said = refusal("run", "worker-crash", cwd=tmp_path)
+    assert "--engine live" in said
+    assert "apt-get install redis-server" in said
+    assert "--backend temporal" in refusal("run", "calm", "--workers", "temporal", cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", OUTSIDE)
+def test_a_missing_program_or_package_names_its_install_command(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("chaoslab.backends.needs.find_spec", lambda module: None)
+    [spec] = select_runs(["multi-step"], ["default"], engine="live", seeds=[1], devices=None)
+    with pytest.raises(UsageError, match=rf"pip install 'chaoslab\[{name}\]'.*not on PATH: inst"):
+        require_backends([moved_to(name, spec)])
+
+
+@pytest.mark.parametrize(
+    ("scenario", "seeds", "devices", "reason"),
+    [
+        ("webhook-result", 1, 5, "a provider does these jobs"),
+        ("worker-crash", 1, 5, "--point server.workers=bullmq"),
+        ("multi-step", 1, 101, "Set `concurrency`"),
+        ("multi-step", 7, 5, "14 runs"),
+    ],
+)
+def test_runs_that_would_mislead_or_swamp_the_machine(scenario, seeds, devices, reason):
+    specs = select_runs([scenario], [], engine="live", seeds=range(seeds), devices=devices)
+    with pytest.raises(UsageError, match=reason):
+        require_backends([moved_to("bullmq", spec) for spec in specs])
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("job.steps = 2", "1, or 3"),
+        ('job.fail_step = "charge"', "needs steps = 3"),
+        ('server.workers = "temporl"', 'Did you mean "temporal"'),
+        ('server.worker_timeout = "5s"', "needs other `workers`"),
+        ('job = { steps = 3, run_by = "provider" }', "take no worker"),
+        ('strategies.x.server_flaws = "no-compensation"', "needs steps = 3"),
+        ('faults = { kind = "worker-crash", share = "50%" }', "the one worker"),
+    ],
+)
+def test_a_key_that_cannot_take_effect(line, reason):
+    with pytest.raises(ScenarioError, match=reason):
+        parse(f'duration = "1m"\n{line}', "trial")
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"backend": "pool", "redis": "redis://127.0.0.1"}, "no effect"),
+        ({"backend": "bullmq", "temporal": "127.0.0.1"}, "no effect"),
+        ({"backend": "bullmq"}, "needs --redis"),
+        ({"backend": "temporal"}, "needs --temporal"),
+        ({"backend": "temporal", "temporal": "http://127.0.0.1:7233"}, "HOST:PORT"),
+        ({"backend": "bullmq", "redis": "http://:sesame@127.0.0.1"}, "not a Redis URL"),
+        ({"backend": "bullmq", "redis": "redis://:sesame@"}, "not a Redis URL"),
+        ({"backend": "bullmq", "redis": "redis://:sesame@127.0.0.1/jobs"}, "not a Redis URL"),
+        ({"backend": "bullmq", "redis": "6379"}, "not a Redis URL"),
+        ({"backend": "bullmq", "timeout": float("nan")}, "from 1 to 3600"),
+        ({"backend": "bullmq", "concurrency": 1001}, "at most 1,000"),
+    ],
+)
+def test_options_of_serve(given, reason, monkeypatch):
+    monkeypatch.delenv(REDIS_VARIABLE, raising=False)
+    unset = dict.fromkeys(("redis", "temporal", "namespace", "timeout", "concurrency"))
+    with pytest.raises(UsageError, match=reason) as refused:
+        read_backend(**unset | given)
+    assert "sesame" not in str(refused.value)
+
+
+def test_a_ledger_never_goes_into_another_file(tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("\nmine")
+    for name in ("notes.txt", "chaoslab.db"):
+        assert "holds something else" in refusal(
+            "serve", "--port", 0, "--ledger", name, cwd=tmp_path
+        )
+    assert notes.read_text() == "\nmine"

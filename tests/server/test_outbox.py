@@ -1,0 +1,88 @@
+"""The server's side of the hand-over, and who may speak for which job."""
+
+import json
+
+import pytest
+import trio
+
+from chaoslab_server import Settings, StoreError, create_app, sign_webhook
+from chaoslab_server.signatures import new_secret
+from server.wire import SECRET, running
+
+WORKER = new_secret(b"w" * 32)
+ON_BULLMQ = {"backend": "bullmq", "worker_secret": WORKER, "webhook_secret": SECRET}
+
+
+async def signed(client, route, document, secret=WORKER):
+    body = json.dumps(document).encode()
+    headers = sign_webhook(secret, "msg", int(trio.current_time()), body)
+    return await client.request("POST", route, body, headers)
+
+
+async def offered(client, after=0):
+    page = (await signed(client, "/outbox", {"after": after})).json
+    return [recipe["job"] for recipe in page["recipes"]], page["next"]
+
+
+async def report(client, job, status, secret=WORKER, **more):
+    data = {"jobId": job, "status": status, **more}
+    return await signed(client, "/webhooks", {"type": "job.updated", "data": data}, secret)
+
+
+async def test_a_job_is_on_offer_from_its_202_to_its_end(store, monkeypatch, autojump_clock):
+    monkeypatch.setattr("chaoslab_server.outbox.PAGE_SIZE", 2)
+    async with running(store, **ON_BULLMQ) as client:
+        for body in ({}, {"external": True}, {}, {}):
+            await client.post(body)
+    async with running(store, **ON_BULLMQ) as client:
+        assert await offered(client) == (["job1", "job3"], 3)
+        assert await offered(client, 3) == (["job4"], 4)
+        assert await offered(client, 4) == ([], 4)
+        await report(client, "job1", "processing", progress=0.5)
+        await report(client, "job3", "completed")
+        assert await offered(client) == (["job1", "job4"], 4)
+
+
+async def test_a_report_that_is_repeated_or_late_is_no_news(store, log, autojump_clock):
+    async with running(store, **ON_BULLMQ) as client:
+        await client.post({})
+        for progress in (0.5, 0.5, 0.25, 0):
+            await report(client, "job1", "processing", progress=progress)
+        await report(client, "job1", "completed")
+        await report(client, "job1", "processing", progress=0.75)
+        setback = {"position": 0, "cause": "crash", "attempts": 1}
+        assert (await report(client, "job1", "failed", setback=setback)).status == 204
+    assert [(each.event.id, each.event.progress) for each in log] == [
+        (1, 0),
+        (2, 0),
+        (3, 0.5),
+        (4, 1),
+    ]
+    assert not store.failures.is_dead_letter("job1")
+
+
+async def test_a_provider_and_a_worker_cannot_speak_for_each_other(store, autojump_clock):
+    async with running(store, **ON_BULLMQ) as client:
+        await client.post({})
+        await client.post({"external": True})
+        await report(client, "job1", "completed", SECRET)
+        await report(client, "job2", "completed", WORKER)
+        assert (await report(client, "job1", "completed", new_secret())).is_problem(401)
+        assert (await signed(client, "/outbox", {"after": 0}, SECRET)).is_problem(401)
+        assert (await client.post({"after": 0}, to="/outbox")).is_problem(400)
+        await trio.sleep(60)
+    assert [job.id for job in store.unfinished_jobs()] == ["job1", "job2"]
+
+
+async def test_a_job_stays_with_the_back_end_that_accepted_it(store, autojump_clock):
+    async with running(store) as client:
+        await client.post({})
+        assert (await signed(client, "/outbox", {"after": 0})).is_problem(404)
+    async with running(store, **ON_BULLMQ) as client:
+        await client.post({})
+        assert (await offered(client))[0] == ["job2"]
+        await trio.sleep(60)
+    assert [job.id for job in store.unfinished_jobs()] == ["job2"]
+    for other in (Settings(), Settings(backend="temporal", worker_secret=WORKER)):
+        with pytest.raises(StoreError, match="--workers bullmq"):
+            create_app(store, other)

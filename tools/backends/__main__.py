@@ -1,0 +1,121 @@
+"""Runs the trials, prints their section of docs/findings.md and puts it there."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
+
+import jinja2
+import trio
+
+from chaoslab.backends.needs import NEEDS, lacking
+from chaoslab_reports import wording
+from chaoslab_server.backends.process import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT
+from chaoslab_server.jobs import Backend
+from tools.findings.figures import provided
+
+from . import crash, pace
+from .crash import Crash, crash_trial
+from .section import FINDINGS, with_section
+from .stack import Stack, stack_of
+
+BACKENDS: tuple[Backend, ...] = get_args(Backend)
+SHAPES = (1, 3)
+ROUNDS = 3
+PACE_S = 5
+MOST_SPREAD = 1.5
+SHORT_TIMEOUT_S = 2
+
+
+@dataclass
+class Row:
+    crashes: list[Crash] = field(default_factory=list)
+    hurried: list[Crash] = field(default_factory=list)  # with the short timeout
+    paces: list[float] = field(default_factory=list)
+
+    @property
+    def pace(self) -> float:
+        return statistics.median(self.paces)
+
+
+async def measure(folder: Path) -> dict[tuple[int, Backend], Row]:
+    rows = defaultdict[tuple[int, Backend], Row](Row)
+
+    async def crash_often(stack: Stack, *, hurried: bool) -> None:
+        for steps in SHAPES:
+            row = rows[steps, stack.backend]
+            for number in range(ROUNDS):
+                trial = await crash_trial(stack, steps, f"{steps}-{number}")
+                if trial.run.reasons:
+                    sys.exit(f"A trial on {stack.backend} was unsound: {trial.run.reasons}")
+                (row.hurried if hurried else row.crashes).append(trial)
+
+    async with AsyncExitStack() as exits:
+
+        async def started(backend: Backend, name: str, *options: str) -> Stack:
+            options += ("--concurrency", str(DEFAULT_CONCURRENCY))
+            return await exits.enter_async_context(stack_of(backend, folder / name, *options))
+
+        stacks = [await started(backend, backend) for backend in BACKENDS]
+        print("Counting jobs a second...", file=sys.stderr)
+        # In turns, so that a change in the machine's speed meets all alike. Round 0 warms up.
+        for number in range(ROUNDS + 1):
+            for steps, stack in ((steps, stack) for steps in SHAPES for stack in stacks):
+                found = await pace.jobs_per_second(stack, steps, PACE_S if number else 1)
+                rows[steps, stack.backend].paces += [found] if number else []
+        for (steps, backend), row in rows.items():
+            if max(row.paces) > MOST_SPREAD * min(row.paces):
+                sys.exit(f"Too unsteady to report: {steps} steps on {backend} gave {row.paces}.")
+        print("Killing workers...", file=sys.stderr)
+        async with trio.open_nursery() as nursery:
+            for stack in stacks:
+                nursery.start_soon(lambda each: crash_often(each, hurried=False), stack)
+        short = ("--worker-timeout", str(SHORT_TIMEOUT_S))
+        stacks = [await started(backend, f"{backend}-hurried", *short) for backend in NEEDS]
+        async with trio.open_nursery() as nursery:
+            for stack in stacks:
+                nursery.start_soon(lambda each: crash_often(each, hurried=True), stack)
+    return dict(rows)
+
+
+def _said_by(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def main() -> None:
+    if missing := [each for backend in NEEDS for each in lacking(backend, private=True)]:
+        sys.exit("\n".join(missing))
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        rows = trio.run(measure, Path(scratch))
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters |= {"number": wording.number, "ends": lambda row: row[:1] + row[1:][-1:]}
+    section = environment.get_template("section.md.jinja").render(
+        rows=rows,
+        provided=provided,
+        trial=crash,
+        rounds=ROUNDS,
+        callers=pace.CALLERS,
+        pace_s=PACE_S,
+        timeouts=(DEFAULT_TIMEOUT, SHORT_TIMEOUT_S),
+        places=DEFAULT_CONCURRENCY,
+        cores=os.cpu_count(),
+        version=version,
+        redis=_said_by("redis-server", "--version").split("v=")[1].split()[0],
+        temporal=_said_by("temporal", "--version").split("Server ")[1].split(",")[0],
+    )
+    print(section)
+    FINDINGS.write_text(with_section(FINDINGS.read_text("utf-8"), section), "utf-8")
+
+
+main()
