@@ -5,7 +5,8 @@ LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm
 COMPUTING := tests/reports tests/lab/link tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
 	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way)
 
-.PHONY: compare findings backends live validate bench programs test test-computing test-waiting soak lint lock
+.PHONY: compare findings backends live validate bench programs test test-computing test-waiting \
+	test-hand-over test-backends soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -35,12 +36,20 @@ programs: .venv/installed-dev
 # A test whose outside program is missing skips, or fails where CI is set.
 test: programs
 	$(MAKE) --jobs=2 --keep-going test-computing test-waiting
+	$(MAKE) --jobs=2 --keep-going test-hand-over test-backends
 
 test-computing:
 	nice -n 19 $(BIN)/pytest --quiet $(COMPUTING)
 
 test-waiting:
-	$(BIN)/pytest --quiet $(COMPUTING:%=--ignore=%)
+	$(BIN)/pytest --quiet $(COMPUTING:%=--ignore=%) --ignore=tests/backends
+
+# These two come after, since a Temporal that is starting would make the live tests lag.
+test-hand-over:
+	$(BIN)/pytest --quiet tests/backends/test_hand_over.py
+
+test-backends:
+	$(BIN)/pytest --quiet tests/backends --ignore=tests/backends/test_hand_over.py
 
 soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py

@@ -26,6 +26,10 @@ class Outbox:
     def take(self, job: Job) -> None:
         self._added.unpark_all()
 
+    def has_ended(self, job_id: str) -> bool:
+        """Not so for a job that the database never had, whose compensation may yet be due."""
+        return self._store.job(job_id) is not None and self._store.newest_event(job_id).is_end
+
     async def page(self, after: int) -> dict[int, Recipe]:
         """By position. It waits a moment if there is none yet."""
         with trio.move_on_after(HOLD_SECONDS):

@@ -41,8 +41,9 @@ async def work(step: Step, attempt: int, bench: Bench, seconds_done: float = 0) 
         for seconds, progress in step.timetable():
             if goes_wrong and progress > halfway:
                 break
-            await bench.sleep_until(started + seconds)
-            await bench.report(progress)
+            if seconds >= seconds_done:
+                await bench.sleep_until(started + seconds)
+                await bench.report(progress)
         await bench.sleep_until(started + step.seconds / (2 if goes_wrong else 1))
         if crashes:
             raise RequestedCrash

@@ -2,7 +2,7 @@
 
 import json
 import re
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import trio
 from tools.backends.stack import GIVE_UP_S, until
@@ -37,8 +37,11 @@ def attempts(stack, job):
     ]
 
 
-def without_repeats(steps):
-    return [step for step, _ in groupby(steps)]
+def course(stack, job):
+    """Its steps, with those that a kill made it repeat given once."""
+    marks = [entry.what for entry in stack.ledger.entries() if entry.job == job]
+    assert ("over", "over") not in pairwise(marks), "two attempts ran side by side"
+    return [step for step, _ in groupby(attempts(stack, job))]
 
 
 async def begun(stack, job, step):

@@ -6,7 +6,7 @@ import pytest
 import trio
 from tools.backends.stack import stack_of
 
-from backends.driving import attempts, begun, end, events, quick, submit, without_repeats
+from backends.driving import attempts, begun, course, end, events, quick, submit
 
 MANY = {"multiStep": True}
 FORWARD = ["reserve", "charge", "ship"]
@@ -139,5 +139,7 @@ async def test_a_server_killed_after_each_202_loses_no_job_and_starts_none_twice
             await stack.start_server()
         assert {await end(stack, job) for job in jobs} == {"completed"}
     # A second start would go back to the first step, or run beside the first start.
-    assert [without_repeats(attempts(stack, job)) for job in jobs] == [FORWARD] * len(jobs)
-    assert max(len(attempts(stack, job)) for job in jobs[-4:]) <= len(FORWARD) + 1
+    assert [course(stack, job) for job in jobs] == [FORWARD] * len(jobs)
+    for number, job in enumerate(jobs):
+        kills = 3 - number // 4
+        assert len(attempts(stack, job)) <= len(FORWARD) + kills

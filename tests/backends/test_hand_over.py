@@ -1,6 +1,7 @@
 """Between the database and a real Redis or Temporal, when one of them is down or has forgotten."""
 
 import shutil
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -8,7 +9,7 @@ import redis
 import trio
 from tools.backends.stack import stack_of, until
 
-from backends.driving import attempts, begun, end, quick, submit, without_repeats
+from backends.driving import attempts, begun, course, end, quick, submit
 
 
 async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_path):
@@ -26,9 +27,9 @@ async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_p
         meanwhile = await submit(stack, duration=0)
         await stack.start_backend()
         assert [await end(stack, job) for job in (running, meanwhile)] == ["completed"] * 2
-        assert stack.private.address not in stack.said or outside == "temporal", "its password"
+        assert stack.private._password not in stack.said
     assert attempts(stack, early) == attempts(stack, meanwhile) == ["work"]
-    assert without_repeats(attempts(stack, running)) == ["reserve", "charge", "ship"]
+    assert course(stack, running) == ["reserve", "charge", "ship"]
 
 
 async def test_a_job_offered_again_is_not_started_again_unless_it_was_forgotten(outside, tmp_path):
@@ -57,6 +58,52 @@ async def test_a_job_offered_again_is_not_started_again_unless_it_was_forgotten(
                 await stack.start_server()
             assert [await end(stack, job) for job in (good, bad)] == ["completed", "failed"]
             assert [attempts(stack, job) for job in (good, bad)] == expected
+
+
+async def test_a_back_end_wiped_under_a_live_worker_leaves_no_charge_standing(outside, tmp_path):
+    async with stack_of(outside, tmp_path, *quick(outside)) as stack:
+        job = await submit(stack, duration=4.5, multiStep=True, fail=True, failStep="charge")
+        await begun(stack, job, "release")
+        await stack.kill_backend()
+        shutil.rmtree(stack.backend_folder)
+        stack.backend_folder.mkdir()
+        await stack.start_backend()
+        assert await end(stack, job) == "failed"
+        assert "Traceback" not in stack.said
+    assert attempts(stack, job) == ["reserve", "(charge)", "release"] * 2
+
+
+@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
+async def test_a_run_that_loses_its_lock_stops(outside, tmp_path):
+    async with stack_of(outside, tmp_path, *quick(outside)) as stack:
+        job = await submit(stack, duration=4)
+        await begun(stack, job, "work")
+        with redis.Redis.from_url(stack.private.address) as client:
+            assert client.delete(*client.keys("*:lock")) == 1
+        assert await end(stack, job) == "completed"
+        ledger = stack.ledger.entries()
+    # Only the second run may end the job, and so by then both are over.
+    assert sorted(entry.what for entry in ledger) == ["effect", "effect", "over", "over"]
+
+
+@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
+async def test_a_redis_back_from_a_snapshot_runs_no_ended_job_again(outside, tmp_path):
+    async with stack_of(outside, tmp_path, *quick(outside)) as stack:
+        job = await submit(stack, duration=1.5, multiStep=True)
+        await begun(stack, job, "reserve")
+        shutil.copytree(stack.backend_folder, tmp_path / "snapshot")
+        assert await end(stack, job) == "completed"
+        await stack.kill_backend()
+        shutil.copytree(tmp_path / "snapshot", stack.backend_folder, dirs_exist_ok=True)
+        await stack.start_backend()
+        with redis.Redis.from_url(stack.private.address) as client:
+
+            def has_finished_there():
+                with suppress(redis.RedisError):
+                    return any(client.hget(key, "finishedOn") for key in client.keys(f"*:{job}"))
+
+            await until(has_finished_there)
+    assert attempts(stack, job) == ["reserve", "charge", "ship"]
 
 
 async def test_servers_that_share_a_back_end_keep_to_their_own_jobs(outside, tmp_path):

@@ -77,6 +77,7 @@ def test_a_key_that_cannot_take_effect(line, reason):
         ({"backend": "bullmq", "redis": "http://:sesame@127.0.0.1"}, "not a Redis URL"),
         ({"backend": "bullmq", "redis": "redis://:sesame@"}, "not a Redis URL"),
         ({"backend": "bullmq", "redis": "redis://:sesame@127.0.0.1/jobs"}, "not a Redis URL"),
+        ({"backend": "bullmq", "redis": "redis://127.0.0.1?timeout=3"}, "not a Redis URL"),
         ({"backend": "bullmq", "redis": "6379"}, "not a Redis URL"),
         ({"backend": "bullmq", "timeout": float("nan")}, "from 1 to 3600"),
         ({"backend": "bullmq", "concurrency": 1001}, "at most 1,000"),

@@ -41,6 +41,8 @@ async def test_a_job_is_on_offer_from_its_202_to_its_end(store, monkeypatch, aut
         await report(client, "job1", "processing", progress=0.5)
         await report(client, "job3", "completed")
         assert await offered(client) == (["job1", "job4"], 4)
+        for job, ended in (("job1", False), ("job3", True), ("unknown", False)):
+            assert (await signed(client, "/outbox/ended", {"job": job})).json == {"ended": ended}
 
 
 async def test_a_report_that_is_repeated_or_late_is_no_news(store, log, autojump_clock):

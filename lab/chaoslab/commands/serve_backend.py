@@ -54,7 +54,7 @@ def read_backend(
 
 def _redis_url(typed: str | None) -> str:
     """No message quotes it, since it may hold a password."""
-    from redis.asyncio.connection import parse_url
+    from redis.asyncio.connection import ConnectionPool, parse_url
 
     expected = f"--redis, or {REDIS_VARIABLE}, with a URL such as redis://127.0.0.1:6379/0"
     if not (url := (typed or os.environ.get(REDIS_VARIABLE, "")).strip()):
@@ -62,7 +62,9 @@ def _redis_url(typed: str | None) -> str:
     url = url if "://" in url else f"redis://{url}"
     try:
         parts = parse_url(url)
-    except ValueError:
+        # This checks the options, and does not connect.
+        ConnectionPool.from_url(url).make_connection()  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError):
         parts = {}
     # The library would take no host for localhost, and a stray path for database 0.
     stray_path = urlsplit(url).path.strip("/") if "host" in parts and "db" not in parts else ""

@@ -13,7 +13,7 @@ import msgspec
 from chaoslab_server.backends.attempts import Attempts
 from chaoslab_server.backends.caller import Caller
 from chaoslab_server.backends.process import READY, WorkerConfig
-from chaoslab_server.backends.relay import Queue, relay
+from chaoslab_server.backends.relay import Queue, Relay
 from chaoslab_server.ledger import LedgerFile, no_ledger
 
 
@@ -25,7 +25,7 @@ async def _main(config: WorkerConfig) -> None:
         sys.stdout.buffer.write(READY)
         sys.stdout.buffer.flush()
         # Either one's end is the process's, so that half a worker never lingers.
-        halves = [asyncio.create_task(queue.work()), asyncio.create_task(relay(caller, queue))]
+        halves = [asyncio.create_task(half) for half in (queue.work(), Relay(caller, queue).run())]
         ended, _ = await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
         logging.error("Cannot go on.", exc_info=ended.pop().exception())
         os._exit(1)

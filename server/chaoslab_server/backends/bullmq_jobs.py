@@ -5,13 +5,14 @@
 BullMQ retries each and carries a failure up the flow. Timeouts and compensation are ours.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import bullmq
 import msgspec
 
 from chaoslab_server.backends.attempts import Attempts
+from chaoslab_server.backends.bullmq_lease import Lease
 from chaoslab_server.backends.caller import Caller
 from chaoslab_server.recipe import ENDLESS_ATTEMPTS, Recipe, Setback, Step
 from chaoslab_server.settings import DEFAULT_SETTINGS
@@ -45,19 +46,34 @@ class Processor:
     queue: bullmq.Queue
     attempts: Attempts
     caller: Caller
+    lock_seconds: float
+    _leases: dict[str, Lease] = field(default_factory=dict, init=False)
 
     async def process(self, job: bullmq.Job, token: str) -> bool:
+        if job.id in self._leases:
+            self._leases[job.id].superseded = True
+        lease = self._leases[job.id] = Lease(job, self.lock_seconds)
+        try:
+            await lease.hold_for(self._run(job, lease))
+        finally:
+            if self._leases.get(job.id) is lease:
+                del self._leases[job.id]
+        return True
+
+    async def _run(self, job: bullmq.Job, lease: Lease) -> None:
+        # A Redis that comes back from a snapshot brings back jobs that have since ended.
+        if await self.caller.has_ended(job.data["given"]["job"]):
+            return
         if "setback" not in job.data:
             setback = await (self._first_setback(job) if job.name == "finish" else self._try(job))
-            await job.updateData(job.data | {"setback": msgspec.to_builtins(setback)})
+            await lease.save(setback=msgspec.to_builtins(setback))
         setback = _setback_of(job)
         if setback and job.name == "finish":
-            await self._compensate(job, setback)
+            await self._compensate(job, setback, lease)
         if job.name != "step":
             await self.caller.report_end(job.id, setback)
         if setback:
             raise bullmq.UnrecoverableError(setback.cause)
-        return True
 
     async def _try(self, job: bullmq.Job) -> Setback | None:
         """Raises if BullMQ is to try again."""
@@ -81,12 +97,12 @@ class Processor:
         # It failed, and nothing says where, so any step may have taken effect.
         return Setback(steps[-1].position, "crash", 1)
 
-    async def _compensate(self, finish: bullmq.Job, setback: Setback) -> None:
+    async def _compensate(self, finish: bullmq.Job, setback: Setback, lease: Lease) -> None:
         steps = msgspec.convert(finish.data["given"], Recipe).compensations(setback)
         for done in range(finish.data.get("undone", 0), len(steps)):
             if cause := await self.attempts.make(steps[done], finish.attemptsStarted):
                 raise RuntimeError(cause)
-            await finish.updateData(finish.data | {"undone": done + 1})
+            await lease.save(undone=done + 1)
 
 
 def _id_of(step: Step) -> str:

@@ -30,7 +30,7 @@ class BullQueue:
         self._url = f"{place}?{_READ_TIMEOUT}&{query}"
         self._queue = bullmq.Queue(config.queue, {"connection": self._url})
         self._flows = bullmq.FlowProducer({"connection": self._url})
-        self._processor = Processor(self._queue, attempts, caller)
+        self._processor = Processor(self._queue, attempts, caller, config.timeout)
 
     @classmethod
     async def connect(cls, config: WorkerConfig, attempts: Attempts, caller: Caller) -> Self:
@@ -39,8 +39,8 @@ class BullQueue:
             info = await until_it_works("reach Redis", client.info)
         if not info.get("aof_enabled"):
             logger.warning(
-                "Redis has appendonly off. A job that it forgets in a crash is handed over again, "
-                "and starts from its first step."
+                "Redis has appendonly off. If it crashes, unfinished jobs are not lost, but can "
+                "repeat steps that they had finished."
             )
         return cls(config, attempts, caller)
 
@@ -62,6 +62,7 @@ class BullQueue:
             "autorun": False,
             "concurrency": self._config.concurrency,
             "lockDuration": lock_ms,
+            "lockRenewTime": 0,  # `Lease` renews it
             # It takes two checks to find a dead worker's jobs, and they should add little.
             "stalledInterval": lock_ms // 10,
             # Past this limit a job fails unseen by its processor, and so uncompensated.

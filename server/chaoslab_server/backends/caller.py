@@ -27,9 +27,20 @@ class Caller:
         self._session = session
         self._secret = secret
         self._unsent: dict[str, tuple[deque[float], asyncio.Task[None]]] = {}  # progress, by job
+        self._unfinished: set[str] = set()  # as far as the server has said
 
     async def outbox(self, after: int) -> Page:
-        return msgspec.json.decode(await self._post("/outbox", {"after": after}), type=Page)
+        page = msgspec.json.decode(await self._post("/outbox", {"after": after}), type=Page)
+        self._unfinished.update(recipe.job for recipe in page.recipes)
+        return page
+
+    async def has_ended(self, job: str) -> bool:
+        """It asks only about a job that it has not seen in the outbox."""
+        if job in self._unfinished:
+            return False
+        ask = partial(self._post, "/outbox/ended", {"job": job})
+        answer = await until_it_works("ask the server", ask)
+        return msgspec.json.decode(answer, type=dict[str, bool])["ended"]
 
     async def report_progress(self, job: str, progress: float) -> None:
         """Returns at once, so that a server that is down or slow costs no attempt its time."""
@@ -42,6 +53,7 @@ class Caller:
         if job in self._unsent:
             await asyncio.shield(self._unsent[job][1])
         await self._report(WorkerUpdate(job, "failed" if setback else "completed", setback=setback))
+        self._unfinished.discard(job)
 
     async def _send_progress(self, job: str) -> None:
         waiting = self._unsent[job][0]

@@ -1,18 +1,18 @@
 """Carries jobs from the server's outbox into a back end, at least once."""
 
 import asyncio
-import time
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, Protocol
 
-from chaoslab_server.backends.caller import Caller
-from chaoslab_server.backends.retrying import complain
+from chaoslab_server.backends.caller import Caller, Page
+from chaoslab_server.backends.retrying import until_it_works
 from chaoslab_server.outbox import PAGE_SIZE
 from chaoslab_server.recipe import Recipe, Setback
 
 # Every unfinished job is offered again this often, in case the back end has lost one.
 _RECHECK_SECONDS = 15
 _PAGE_SECONDS = 30
-_PAUSE_SECONDS = 0.5
 
 Standing = Literal["under way", "completed", "failed"]
 
@@ -27,32 +27,48 @@ class Queue(Protocol):
         """Run jobs for ever. None may finish there before the server has stored its end."""
 
 
-async def relay(caller: Caller, queue: Queue) -> None:
-    after, recheck_at = 0, None
-    while True:
+@dataclass(frozen=True)
+class Relay:
+    caller: Caller
+    queue: Queue
+    _offering: set[str] = field(default_factory=set, init=False)
+
+    async def run(self) -> None:
+        # Apart, so that going over a long backlog holds up no new job.
+        await asyncio.gather(self._follow(), self._recheck())
+
+    async def _follow(self) -> None:
+        after = 0
+        while True:
+            after = (await self._carry(after)).next
+
+    async def _recheck(self) -> None:
+        while True:
+            await asyncio.sleep(_RECHECK_SECONDS)
+            page = await self._carry(0)
+            while len(page.recipes) == PAGE_SIZE:
+                page = await self._carry(page.next)
+
+    async def _carry(self, after: int) -> Page:
+        return await until_it_works("hand jobs over", partial(self._offer_page, after))
+
+    async def _offer_page(self, after: int) -> Page:
+        async with asyncio.timeout(_PAGE_SECONDS):
+            page = await self.caller.outbox(after)
+            offers = await asyncio.gather(*map(self._offer, page.recipes), return_exceptions=True)
+        for error in filter(None, offers):
+            raise error
+        return page
+
+    async def _offer(self, recipe: Recipe) -> None:
+        if recipe.job in self._offering:
+            return
+        self._offering.add(recipe.job)
         try:
-            async with asyncio.timeout(_PAGE_SECONDS):
-                page = await caller.outbox(after)
-                async with asyncio.TaskGroup() as offers:
-                    for recipe in page.recipes:
-                        offers.create_task(_hand_over(recipe, caller, queue))
-        except Exception as error:
-            cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-            complain("Cannot hand jobs over yet, and will keep trying", cause)
-            after, recheck_at = 0, None
-            await asyncio.sleep(_PAUSE_SECONDS)
-            continue
-        after = page.next
-        # Only once caught up, or a long backlog would keep its newest jobs out.
-        if len(page.recipes) < PAGE_SIZE:
-            recheck_at = recheck_at or time.monotonic() + _RECHECK_SECONDS
-            if time.monotonic() >= recheck_at:
-                after, recheck_at = 0, None
-
-
-async def _hand_over(recipe: Recipe, caller: Caller, queue: Queue) -> None:
-    standing = await queue.offer(recipe)
-    if standing != "under way":
-        # Mostly no news. But an operator may have ended it there, and its person still waits.
-        setback = Setback(0, "crash", 1) if standing == "failed" else None
-        await caller.report_end(recipe.job, setback)
+            standing = await self.queue.offer(recipe)
+        finally:
+            self._offering.remove(recipe.job)
+        if standing != "under way":
+            # Mostly no news. But an operator may have ended it there, and its person still waits.
+            setback = Setback(0, "crash", 1) if standing == "failed" else None
+            await self.caller.report_end(recipe.job, setback)

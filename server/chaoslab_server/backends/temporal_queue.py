@@ -84,6 +84,8 @@ class TemporalQueue:
         beating = asyncio.create_task(self._heartbeat())
         try:
             cause = await self.attempts.make(step, attempt)
+        except asyncio.CancelledError:
+            cause = "crash"  # Temporal has given this attempt up, which needs no traceback
         finally:
             beating.cancel()
         if cause:

@@ -7,13 +7,17 @@ from pydantic import Field
 from quart import Quart, Response, request
 
 from chaoslab_server.documents import json_response
-from chaoslab_server.inputs import Strict, read_body, read_model, read_object
+from chaoslab_server.inputs import Model, Strict, read_body, read_model, read_object
 from chaoslab_server.outbox import Outbox
 from chaoslab_server.signatures import verify_webhook
 
 
-class _Question(Strict):
+class _Cursor(Strict):
     after: int = Field(ge=0, lt=2**63)
+
+
+class _Named(Strict):
+    job: str
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,18 @@ class OutboxRoutes:
 
     def register(self, app: Quart) -> None:
         app.post("/outbox")(self.offer)
+        app.post("/outbox/ended")(self.ended)
 
     async def offer(self) -> Response:
-        body = await read_body()
-        verify_webhook(self.worker_secret, request.headers, body, self.now())
-        after = read_model(_Question, read_object(body, '{"after": 0}')).after
+        after = (await self._read(_Cursor)).after
         page = await self.outbox.page(after)
         recipes = [asdict(recipe) for recipe in page.values()]
         return json_response({"recipes": recipes, "next": max(page, default=after)})
+
+    async def ended(self) -> Response:
+        return json_response({"ended": self.outbox.has_ended((await self._read(_Named)).job)})
+
+    async def _read(self, model: type[Model]) -> Model:
+        body = await read_body()
+        verify_webhook(self.worker_secret, request.headers, body, self.now())
+        return read_model(model, read_object(body, '{"after": 0}'))
