@@ -149,3 +149,11 @@ async def test_an_idle_worker_does_not_take_silence_for_an_outage(outside, tmp_p
             before = waiting()
             await trio.sleep(6)
             assert waiting() == before
+
+
+async def test_many_attempts_that_time_out_do_not_stop_the_worker(outside, tmp_path):
+    options = ["--attempts", "2", "--attempt-timeout", "1.5"]
+    async with stack_of(outside, tmp_path, *options) as stack:
+        jobs = [await submit(stack, duration=0, poison="hang") for _ in range(100)]
+        assert {await end(stack, job) for job in jobs} == {"failed"}
+        assert len(stack.said) < 5000

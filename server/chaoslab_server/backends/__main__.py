@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from pathlib import Path
+from typing import BinaryIO
 
 import aiohttp
 import msgspec
@@ -17,13 +18,13 @@ from chaoslab_server.backends.relay import Queue, Relay
 from chaoslab_server.ledger import LedgerFile, no_ledger
 
 
-async def _main(config: WorkerConfig) -> None:
+async def _main(config: WorkerConfig, ready: BinaryIO) -> None:
     async with aiohttp.ClientSession(config.server) as session:
         caller = Caller(session, config.secret)
         ledger = LedgerFile(Path(config.ledger)) if config.ledger else no_ledger
         queue = await _connect(config, Attempts(caller, ledger), caller)
-        sys.stdout.buffer.write(READY)
-        sys.stdout.buffer.flush()
+        with ready:
+            ready.write(READY)
         # Either one's end is the process's, so that half a worker never lingers.
         halves = [asyncio.create_task(half) for half in (queue.work(), Relay(caller, queue).run())]
         ended, _ = await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
@@ -51,4 +52,7 @@ if __name__ == "__main__":
     logging.basicConfig(format="worker: %(message)s")
     given = msgspec.json.decode(sys.stdin.buffer.readline(), type=WorkerConfig)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    asyncio.run(_main(given))
+    # Temporal logs to standard output, and would freeze once a pipe that nobody reads was full.
+    to_parent = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    asyncio.run(_main(given, to_parent))

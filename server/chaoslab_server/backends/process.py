@@ -65,7 +65,7 @@ async def worker_process(
 async def became_ready(process: trio.Process) -> bool:
     """Waits until the worker has reached its back end, or has died."""
     assert process.stdout is not None
-    return await process.stdout.receive_some() == READY
+    return b"".join([part async for part in process.stdout]) == READY
 
 
 async def keep_worker_running(config: WorkerConfig) -> None:

@@ -14,6 +14,7 @@ from temporalio.exceptions import (
     ApplicationErrorCategory,
     WorkflowAlreadyStartedError,
 )
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
@@ -38,8 +39,13 @@ class TemporalQueue:
 
     @classmethod
     async def connect(cls, config: WorkerConfig, attempts: Attempts, caller: Caller) -> Self:
+        # It would warn at length of every attempt that times out.
+        runtime = Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter="ERROR")))
+
         async def reach() -> Client:
-            client = await Client.connect(config.address, namespace=config.namespace)
+            client = await Client.connect(
+                config.address, namespace=config.namespace, runtime=runtime
+            )
             asked = DescribeNamespaceRequest(namespace=config.namespace)
             await client.workflow_service.describe_namespace(asked)
             return client
