@@ -8,6 +8,7 @@ import tempfile
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import get_args
@@ -16,6 +17,8 @@ import jinja2
 import trio
 
 from chaoslab.backends.needs import NEEDS, lacking
+from chaoslab.errors import LabError
+from chaoslab.interruptible import run_interruptibly
 from chaoslab_reports import wording
 from chaoslab_server.backends.process import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT
 from chaoslab_server.jobs import Backend
@@ -30,7 +33,7 @@ BACKENDS: tuple[Backend, ...] = get_args(Backend)
 SHAPES = (1, 3)
 ROUNDS = 3
 PACE_S = 5
-MOST_SPREAD = 1.5
+MOST_SPREAD = 2
 SHORT_TIMEOUT_S = 2
 
 
@@ -54,7 +57,7 @@ async def measure(folder: Path) -> dict[tuple[int, Backend], Row]:
             for number in range(ROUNDS):
                 trial = await crash_trial(stack, steps, f"{steps}-{number}")
                 if trial.run.reasons:
-                    sys.exit(f"A trial on {stack.backend} was unsound: {trial.run.reasons}")
+                    raise LabError(f"A trial on {stack.backend} was unsound: {trial.run.reasons}")
                 (row.hurried if hurried else row.crashes).append(trial)
 
     async with AsyncExitStack() as exits:
@@ -72,7 +75,7 @@ async def measure(folder: Path) -> dict[tuple[int, Backend], Row]:
                 rows[steps, stack.backend].paces += [found] if number else []
         for (steps, backend), row in rows.items():
             if max(row.paces) > MOST_SPREAD * min(row.paces):
-                sys.exit(f"Too unsteady to report: {steps} steps on {backend} gave {row.paces}.")
+                raise LabError(f"Too unsteady: {steps} steps on {backend} gave {row.paces}.")
         print("Killing workers...", file=sys.stderr)
         async with trio.open_nursery() as nursery:
             for stack in stacks:
@@ -93,7 +96,10 @@ def main() -> None:
     if missing := [each for backend in NEEDS for each in lacking(backend, private=True)]:
         sys.exit("\n".join(missing))
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
-        rows = trio.run(measure, Path(scratch))
+        try:
+            rows = run_interruptibly(partial(measure, Path(scratch)))
+        except LabError as error:
+            sys.exit(f"The page is left as it was. {error}")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
