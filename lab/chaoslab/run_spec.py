@@ -1,6 +1,7 @@
 """One run to make: a scenario, a strategy, an engine and a seed."""
 
 import shlex
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -109,7 +110,8 @@ class RunSpec:
             two_way=scenario.messages.every is not None,
             point=scenario.point,
             trial=self.trial,
-            backend=scenario.server.workers,
+            # A default is left out of the file by identity, which pickling loses.
+            backend=sys.intern(scenario.server.workers),
             steps=scenario.job.steps if scenario.keeps_ledger else 0,
             assumptions=tuple(
                 (label, text)
