@@ -32,16 +32,13 @@ class EventLog:
 
     def advance(self, job: Job, progress: float) -> None:
         """A worker may say a thing twice or late, so only news is logged. So it is with `end`."""
-        newest = self._store.newest_event(job.id)
-        if newest == QUEUED:
-            self.append(job, newest := STARTED)
+        newest = self._newest_once_started(job)
         if not newest.is_end and progress > newest.progress:
             self.append(job, JobEvent(newest.id + 1, "processing", progress))
 
     def end(self, job: Job, setback: Setback | None) -> None:
         """Any setback but a refusal makes the job a dead letter."""
-        self.advance(job, 0)
-        newest = self._store.newest_event(job.id)
+        newest = self._newest_once_started(job)
         if newest.is_end:
             return
         end, failure = JobEvent(newest.id + 1, "completed", 1), None
@@ -50,6 +47,12 @@ class EventLog:
             if setback.cause != "refused":
                 failure = Failure(setback.attempts, setback.cause, self._now(), newest.id)
         self.append(job, end, failure)
+
+    def _newest_once_started(self, job: Job) -> JobEvent:
+        newest = self._store.newest_event(job.id)
+        if newest == QUEUED:
+            self.append(job, newest := STARTED)
+        return newest
 
     async def wait_for_event(self, job_id: str) -> None:
         """Wait for the next event of a job that has not ended."""

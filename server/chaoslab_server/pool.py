@@ -1,6 +1,5 @@
 """The embedded back end: a queue, and for each step bounded attempts and a timeout."""
 
-import logging
 import math
 import sqlite3
 from collections import deque
@@ -18,10 +17,8 @@ from chaoslab_server.recipe import Cause, RecipeFor, Step
 from chaoslab_server.settings import Settings
 from chaoslab_server.store import Store
 from chaoslab_server.tables.failures import Failure
-from chaoslab_server.work import Bench, Refused, RequestedCrash, work
+from chaoslab_server.work import Bench, try_work
 from chaoslab_server.workers import Spawn
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -90,16 +87,8 @@ class Pool:
         with trio.move_on_after(step.timeout) as limit:
             report = partial(self._report, job, limit)
             bench = Bench(trio.current_time, trio.sleep_until, report, self.ledger)
-            try:
-                await work(step, attempt, bench, 0 if void else job.seconds_until(newest))
-            except Refused:
-                return "refused"
-            except RequestedCrash:
-                return "crash"
-            except Exception:
-                logger.exception("Attempt %d of job %s crashed", attempt, job.id)
-                return "crash"
-        return "timeout" if limit.cancelled_caught else None
+            return await try_work(step, attempt, bench, 0 if void else job.seconds_until(newest))
+        return "timeout"
 
     async def _report(self, job: Job, limit: trio.CancelScope, progress: float) -> None:
         try:

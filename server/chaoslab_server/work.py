@@ -3,12 +3,15 @@
 The pool runs it on Trio and the other back ends on asyncio, so it waits only through `Bench`.
 """
 
+import logging
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from chaoslab_server.ledger import Ledger
-from chaoslab_server.recipe import Step
+from chaoslab_server.recipe import Cause, Step
+
+logger = logging.getLogger(__name__)
 
 
 class Refused(Exception):
@@ -29,7 +32,21 @@ class Bench:
     ledger: Ledger
 
 
-async def work(step: Step, attempt: int, bench: Bench, seconds_done: float = 0) -> None:
+async def try_work(step: Step, attempt: int, bench: Bench, seconds_done: float = 0) -> Cause | None:
+    """Why it failed, if it did. The timeout is the caller's, since each loop has its own."""
+    try:
+        await work(step, attempt, bench, seconds_done)
+    except Refused:
+        return "refused"
+    except RequestedCrash:
+        return "crash"
+    except Exception:
+        logger.exception("Attempt %d of job %s crashed", attempt, step.job)
+        return "crash"
+    return None
+
+
+async def work(step: Step, attempt: int, bench: Bench, seconds_done: float) -> None:
     """Like a call to another service, it takes effect first, and the answer takes the time."""
     # Every deadline counts from one instant, so lateness does not add up.
     started = bench.now() - seconds_done

@@ -1,16 +1,13 @@
 """Runs the work on asyncio, under its step's timeout."""
 
 import asyncio
-import logging
 from dataclasses import dataclass
 from functools import partial
 
 from chaoslab_server.backends.caller import Caller
 from chaoslab_server.ledger import Ledger
 from chaoslab_server.recipe import Cause, Step
-from chaoslab_server.work import Bench, Refused, RequestedCrash, work
-
-logger = logging.getLogger(__name__)
+from chaoslab_server.work import Bench, try_work
 
 
 @dataclass(frozen=True)
@@ -25,14 +22,6 @@ class Attempts:
         bench = Bench(now, lambda due: asyncio.sleep(due - now()), report, self.ledger)
         try:
             async with asyncio.timeout(step.timeout):
-                await work(step, attempt, bench)
-        except Refused:
-            return "refused"
+                return await try_work(step, attempt, bench)
         except TimeoutError:
             return "timeout"
-        except RequestedCrash:
-            return "crash"
-        except Exception:
-            logger.exception("Attempt %d of job %s crashed", attempt, step.job)
-            return "crash"
-        return None

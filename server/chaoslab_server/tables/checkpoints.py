@@ -27,6 +27,8 @@ class Checkpoints:
         self._database = database
 
     def of(self, job: Job) -> Checkpoint:
+        if not job.multi_step:
+            return Checkpoint()
         row = self._database.execute(
             "SELECT done, position, cause, attempts FROM checkpoints WHERE job_id = ?", (job.id,)
         ).fetchone()
