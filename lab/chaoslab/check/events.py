@@ -9,14 +9,13 @@ from chaoslab.check.heard import Heard
 from chaoslab.check.heartbeat import judge_heartbeat
 from chaoslab.check.late import judge_late
 from chaoslab.check.live import judge_live, saw_it_run
+from chaoslab.check.names import EVENT_PROBES
 from chaoslab.check.resume import Return, judge_resume
 from chaoslab.check.subscriber import Subscriber
 from chaoslab.check.transcript import is_compressed, transcript
 from chaoslab.check.unknown_job import probe_unknown_job
 from chaoslab.check.watch import Watch
-from chaoslab.target.schema import PROBES
 
-EVENT_PROBES = tuple(probe for probe in PROBES if probe.startswith("events-"))
 _HEAD_S = 0.25
 _LOOK_S = 0.01
 

@@ -7,7 +7,8 @@ from chaoslab.check.concurrent import probe_concurrent
 from chaoslab.check.executions import with_count
 from chaoslab.check.finding import Finding, blocked_by
 from chaoslab.check.mismatch import probe_mismatch, why_untriable
-from chaoslab.check.replay import KEY_PROBES, probe_after_finish, probe_replay
+from chaoslab.check.names import KEY_PROBES
+from chaoslab.check.replay import probe_after_finish, probe_replay
 from chaoslab.check.watch import Watch
 from chaoslab.target.session import TargetError
 

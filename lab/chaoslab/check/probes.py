@@ -7,15 +7,15 @@ import trio
 
 from chaoslab.check.burst import AT_ONCE
 from chaoslab.check.caller import Caller, attempt
-from chaoslab.check.events import EVENT_PROBES, EventProbes
+from chaoslab.check.events import EventProbes
 from chaoslab.check.finding import Finding, Probe, blocked_by
 from chaoslab.check.heartbeat import SILENCE_S
 from chaoslab.check.keys import KeyProbes
+from chaoslab.check.names import EVENT_PROBES, PROBES
 from chaoslab.check.status import probe_status
 from chaoslab.check.submit import ANSWER_FIRST, probe_submit
 from chaoslab.check.watch import Watch
 from chaoslab.target.model import Target
-from chaoslab.target.schema import PROBES
 from chaoslab.target.session import TargetError
 from chaoslab_clients.api import Job
 

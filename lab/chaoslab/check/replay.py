@@ -6,11 +6,10 @@ import trio
 
 from chaoslab.check.caller import Caller, Reply
 from chaoslab.check.finding import Finding
+from chaoslab.check.names import KEY_PROBES
 from chaoslab.check.watch import Watch
-from chaoslab.target.schema import PROBES
 from chaoslab.target.session import retry_after
 
-KEY_PROBES = tuple(probe for probe in PROBES if probe.startswith("key-"))
 IN_FLIGHT = (409, 423, 425)
 _REMEMBER = (
     "Store each idempotency key with its job, and answer a repeated key with that job. If the API "

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from chaoslab.check.names import PROBES
 from chaoslab.scenario import values
 from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
 from chaoslab.scenario.schema import TOP
@@ -13,19 +14,6 @@ from chaoslab.scenario.spelling import find, pick, suggestion
 from chaoslab.scenario.tables import place
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 
-PROBES = (
-    "submit-accepted",
-    "key-replay",
-    "key-concurrent",
-    "key-mismatch",
-    "key-after-finish",
-    "status-terminal",
-    "events-live",
-    "events-resume",
-    "events-late",
-    "events-heartbeat",
-    "events-unknown-job",
-)
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = (
     "host",
