@@ -7,7 +7,7 @@ import h11
 import wsproto.utilities
 
 from chaoslab_clients.api import AnyRoute, JobApi, Route
-from chaoslab_clients.messages import Response, Unreadable
+from chaoslab_clients.messages import Response, Unreadable, retry_after
 from chaoslab_clients.platform import Platform, Timeout
 
 _WORTH_RETRYING = (408, 409, 425, 429)
@@ -30,12 +30,7 @@ class Failure(Exception):
 def require_answer(api: JobApi, route: Route, response: Response) -> Response:
     if api.is_answer(route, response.status):
         return response
-    seconds = response.headers.get("retry-after", "")
-    raise Failure(
-        str(response.status),
-        response.status,
-        int(seconds) if seconds.isdecimal() and len(seconds) < 9 else 0,
-    )
+    raise Failure(str(response.status), response.status, retry_after(response))
 
 
 @contextmanager

@@ -1,16 +1,15 @@
 """One HTTP/1.1 connection, and a response that is still arriving on it."""
 
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import h11
 
-from chaoslab_clients.messages import MAX_BODY_BYTES, Request, Response, TooLarge, Unreadable
+from chaoslab_clients.coding import decoder_for
+from chaoslab_clients.messages import MAX_BODY_BYTES, Request, Response, TooLarge
 from chaoslab_clients.platform import Socket
 
 _END = h11.EndOfMessage()
-_INFLATE_STEP_BYTES = 1 << 16
 
 
 class Connection:
@@ -65,20 +64,17 @@ class OpenResponse:
         self.head = head
         self.close = close
         self._connection = connection
-        gzipped = head.headers.get("content-encoding", "").lower() == "gzip"
-        self._inflater = zlib.decompressobj(wbits=31) if gzipped else None
+        self._decoder = decoder_for(head)
+        self._parts: Iterator[bytes] = iter(())
 
     async def read(self) -> bytes:
-        """The next part of the body, or b"" at its end."""
-        if self._inflater is None:
-            return await self._read_raw()
-        raw = self._inflater.unconsumed_tail
-        try:
-            while not (part := self._inflater.decompress(raw, _INFLATE_STEP_BYTES)):
-                if self._inflater.eof or not (raw := await self._read_raw()):
-                    break
-        except zlib.error:
-            raise Unreadable("the answer says that it is gzip, and is not") from None
+        """The next part of the body, or b"" at its end. Raises Unreadable."""
+        while not (part := next(self._parts, b"")):
+            event = await self._connection.next_event()
+            if not isinstance(event, h11.Data):
+                self._decoder.finish()
+                break
+            self._parts = self._decoder.parts(bytes(event.data))
         return part
 
     async def read_all(self) -> Response:
@@ -88,7 +84,3 @@ class OpenResponse:
             if len(body) > MAX_BODY_BYTES:
                 raise TooLarge("the answer is longer than 1 MiB")
         return replace(self.head, body=bytes(body))
-
-    async def _read_raw(self) -> bytes:
-        event = await self._connection.next_event()
-        return bytes(event.data) if isinstance(event, h11.Data) else b""

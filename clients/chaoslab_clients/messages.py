@@ -1,11 +1,16 @@
-"""HTTP requests and responses as values, and where a URL in a response may lead."""
+"""HTTP requests and responses as values, what their headers say, and where their URLs may lead."""
 
+import re
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from urllib.parse import quote, urljoin, urlsplit
 
 MAX_BODY_BYTES = 1 << 20
 
+_LONGEST_WAIT_S = 1e8  # three years: as good as never, and still a time that a clock can hold
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _PLAIN_SCHEMES = {"ws": "http", "wss": "https"}
 
@@ -46,6 +51,37 @@ class Response:
     status: int
     headers: dict[str, str]  # names in lower case
     body: bytes = b""
+
+
+def media_type(content_type: str) -> str:
+    """The value of a `Content-Type`, in lower case and without its parameters."""
+    return content_type.partition(";")[0].strip().lower()
+
+
+def is_event_stream(head: Response) -> bool:
+    return media_type(head.headers.get("content-type", "")) == "text/event-stream"
+
+
+def retry_after(response: Response) -> float:
+    """The seconds that `Retry-After` asks for, or 0 if it is absent or unreadable.
+
+    A date counts from the response's own `Date`, since the server's clock may not be ours.
+    """
+    said = response.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", said):  # rate limiters send fractions, too
+        return min(float(said), _LONGEST_WAIT_S)
+    if (until := _read_date(said)) is None:
+        return 0.0
+    now = _read_date(response.headers.get("date", ""))
+    return min(max(0.0, until - (time.time() if now is None else now)), _LONGEST_WAIT_S)
+
+
+def _read_date(text: str) -> float | None:
+    try:
+        date = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
 
 
 def split_url(url: str) -> tuple[str, str]:

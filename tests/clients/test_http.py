@@ -1,10 +1,11 @@
+import gzip
 from contextlib import closing
 
 import pytest
 import trio
 
 from chaoslab_clients.http import HttpClient
-from chaoslab_clients.messages import MAX_BODY_BYTES, Request, TooLarge
+from chaoslab_clients.messages import MAX_BODY_BYTES, Request, TooLarge, Unreadable
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
 STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n"
@@ -95,3 +96,12 @@ async def test_a_body_that_never_ends_is_refused():
     socket = ScriptedSocket(b"HTTP/1.1 200 OK\r\n\r\n", bytes(MAX_BODY_BYTES), b"x")
     with closing(await client_of(socket).open(POST)) as response, pytest.raises(TooLarge):
         await response.read_all()
+
+
+async def test_a_gzip_body_is_read_to_its_last_member_and_must_be_whole():
+    head = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n"
+    first, second = gzip.compress(b"one, "), gzip.compress(b"two")
+    whole, cut = ScriptedSocket(head, first, second, b""), ScriptedSocket(head, first[:-4], b"")
+    assert (await client_of(whole).fetch(POST)).body == b"one, two"
+    with pytest.raises(Unreadable):
+        await client_of(cut).fetch(POST)

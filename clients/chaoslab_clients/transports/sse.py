@@ -5,7 +5,7 @@ from contextlib import closing
 
 from chaoslab_clients.attempt import Failure, require_answer
 from chaoslab_clients.follower import Follower
-from chaoslab_clients.messages import Unreadable
+from chaoslab_clients.messages import Unreadable, is_event_stream
 from chaoslab_clients.sse import SseParser
 
 EVENT_SOURCE_RETRY_S = 3.0
@@ -51,7 +51,7 @@ async def _read_stream(follower: Follower, parser: SseParser, *, header_allowed:
             if browser:
                 raise _SourceClosed(str(response.head.status))
             require_answer(follower.api, "events", response.head)
-        elif not response.head.headers.get("content-type", "").startswith("text/event-stream"):
+        elif not is_event_stream(response.head):
             if browser:
                 raise _SourceClosed("not an event stream")
             raise Unreadable("the answer is not text/event-stream")

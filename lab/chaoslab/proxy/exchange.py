@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import h11
 
-from chaoslab.proxy.coding import WholeBody
+from chaoslab.proxy.coding import decoder_of
 from chaoslab.proxy.director import Director
 from chaoslab.proxy.jobs import Jobs, Known
 from chaoslab.proxy.journal import Journal
@@ -12,6 +12,7 @@ from chaoslab.proxy.news import News, routes_of
 from chaoslab.proxy.recognise import Asked, Recogniser
 from chaoslab.proxy.submit_body import SubmitBody
 from chaoslab.target.api import TargetApi
+from chaoslab_clients.coding import WholeBody
 from chaoslab_clients.connection import head_of
 from chaoslab_clients.messages import Request, Unreadable
 from chaoslab_reports.proxy import history as h
@@ -122,7 +123,7 @@ class _SubmitWatch:
         self._exchange = exchange
 
     def began(self, head: h11.Response) -> None:
-        self._head, self._body = head, WholeBody(head)
+        self._head, self._body = head, WholeBody(decoder_of(head))
 
     def continued(self, data: bytes) -> None:
         self._body.add(data)

@@ -8,11 +8,12 @@ from urllib.parse import parse_qsl, unquote
 
 import h11
 
-from chaoslab.proxy.coding import Decoder, WholeBody
+from chaoslab.proxy.coding import decoder_of
 from chaoslab.proxy.jobs import Jobs, Known
 from chaoslab.proxy.recognise import Asked, Recogniser
 from chaoslab.target.api import TargetApi
 from chaoslab_clients.api import Route, Update
+from chaoslab_clients.coding import WholeBody
 from chaoslab_clients.connection import head_of
 from chaoslab_clients.messages import Request, Unreadable, split_url
 from chaoslab_clients.sse import SseParser
@@ -51,7 +52,7 @@ class News:
         self._find_routes()
         if head:
             self._response = head_of(Request(asked.method, jobs.target.origin, "/"), head)
-            self._decoder, self._body = Decoder(head), WholeBody(head)
+            self._decoder, self._body = decoder_of(head), WholeBody(decoder_of(head))
             self._read_response(b"", by_head=True)
 
     def continued(self, data: bytes) -> None:

@@ -8,7 +8,8 @@ import h11
 from chaoslab.gateway.behind import Listener
 from chaoslab.proxy import heads
 from chaoslab.proxy.addresses import Addresses
-from chaoslab.proxy.coding import GZIP_WBITS, Decoder
+from chaoslab.proxy.coding import decoder_of
+from chaoslab_clients.coding import GZIP_WBITS
 from chaoslab_clients.messages import Unreadable
 
 # A text of stated length is held to restate that length, so a longer one passes untouched.
@@ -71,7 +72,7 @@ def _may_hold_urls(head: h11.Response) -> bool:
         and b"openxml" not in kind  # an office document, which is a zip file
         and not headers.get(b"content-disposition", b"").lower().startswith(b"attachment")
         and int(headers.get(b"content-length", 0)) <= MOST_REWRITTEN_BYTES
-        and Decoder(head).understood
+        and decoder_of(head).understood
     )
 
 
@@ -82,7 +83,7 @@ class _Body:
         self._head = head
         self._addresses = addresses
         self._listener = listener
-        self._decoder = Decoder(head)
+        self._decoder = decoder_of(head)
         self._deflater = zlib.compressobj(wbits=GZIP_WBITS) if self._decoder.gzipped else None
         self._held = bytearray() if b"content-length" in dict(head.headers) else None
         self._broken = False
@@ -99,6 +100,11 @@ class _Body:
 
     def finish(self) -> None:
         if self._broken:
+            return
+        try:
+            self._decoder.finish()
+        except Unreadable:  # compressed again, a body that was cut short would look whole
+            self._listener.upstream_ended()
             return
         self._pass_on(self._addresses.in_stream(b"", last=True), zlib.Z_FINISH)
         if self._held is not None:

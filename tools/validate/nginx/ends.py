@@ -1,10 +1,12 @@
 """The scripted server and the device at the two ends of a proxy. Neither does any I/O."""
 
-import zlib
 from random import Random
 from typing import Literal, NamedTuple
 
 import h11
+
+from chaoslab.proxy.coding import decoder_of
+from chaoslab_clients.coding import Decoder
 
 # A number is that many bytes of body. "die" closes the connection without ending the response.
 Action = int | Literal["head", "end", "die", "silence"]
@@ -70,7 +72,7 @@ class Server:
 class Device:
     def __init__(self, *, upgrade: bool) -> None:
         self._http = h11.Connection(h11.CLIENT)
-        self._gzip: zlib._Decompress | None = None
+        self._decoder = Decoder("")
         self.request = self._http.send(request(upgrade=upgrade))
         self.request += self._http.send(h11.EndOfMessage())
         self.seen = Seen()
@@ -94,13 +96,13 @@ class Device:
         """Whether there may be another event."""
         if isinstance(event, h11.Response | h11.InformationalResponse):
             self.seen = Seen(event.status_code)
-            if (b"content-encoding", b"gzip") in list(event.headers):
-                self._gzip = zlib.decompressobj(wbits=31)
-            if event.status_code == 101:
+            if isinstance(event, h11.Response):
+                self._decoder = decoder_of(event)
+            elif event.status_code == 101:
                 self._count(self._http.trailing_data[0])
         elif isinstance(event, h11.Data):
             if self.seen.status == 200:  # the words of an error page are not an outcome
-                self._count(self._gzip.decompress(event.data) if self._gzip else bytes(event.data))
+                self._count(b"".join(self._decoder.parts(bytes(event.data))))
         elif isinstance(event, h11.EndOfMessage):
             self.seen = self.seen._replace(state="ended")
         else:
