@@ -24,7 +24,7 @@ from chaoslab.live.programs import leading_options, run_locust, run_toxiproxy
 from chaoslab.live.site import ReferenceSite
 from chaoslab.live.target_site import TargetSite
 from chaoslab.run_spec import RunSpec
-from chaoslab.target.truth import Pace
+from chaoslab.target.pace import Pace
 from chaoslab_reports.history import Doubted, RunEnded, encode
 
 _OVERDUE_S = 60

@@ -20,8 +20,9 @@ from chaoslab.site import Site
 from chaoslab.target.blind_spots import blind_spots, redacted
 from chaoslab.target.model import Target
 from chaoslab.target.network import open_stream
+from chaoslab.target.pace import Pace
 from chaoslab.target.session import Session
-from chaoslab.target.truth import Pace, Truth
+from chaoslab.target.truth import Truth
 from chaoslab_reports.history import Event, RunStarted
 
 # Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
@@ -33,11 +34,10 @@ class TargetSite(LiveSite):
     def __init__(self, spec: RunSpec, clock: RunClock, target: Target, pace: Pace) -> None:
         super().__init__(spec, clock)
         self._target = target
-        self._pace = pace
-        self._session = Session(target, spec.salt)
+        self._session = Session(target, spec.salt, pace)
 
     async def _build(self, nursery: trio.Nursery) -> Site:
-        self._truth = truth = Truth(self._session, self.recorder, self._pace, nursery)
+        self._truth = truth = Truth(self._session, self.recorder, nursery)
         self._witness = SubmitWitness(
             self.spec.target_api, self._origin_of, self.recorder, truth.job_seen
         )

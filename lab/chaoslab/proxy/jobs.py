@@ -7,7 +7,6 @@ import trio
 from chaoslab.proxy.journal import Journal
 from chaoslab.scenario.times import write_time
 from chaoslab.target.session import POLL_S, Session, TargetError
-from chaoslab.target.truth import Pace
 from chaoslab_clients.api import Job
 from chaoslab_reports.history import EndState
 from chaoslab_reports.proxy import history as h
@@ -30,7 +29,6 @@ class Jobs:
         self._session = session
         self._journal = journal
         self._nursery = nursery
-        self._pace = Pace()
 
     def add(self, job: Job) -> Known:
         if job.id not in self.by_id:
@@ -74,10 +72,9 @@ class Jobs:
 
     async def _ask(self, known: Known) -> None:
         journal, record = self._journal, known.record
-        await self._pace.wait()
-        asked_at, problem = journal.now(), ""
+        age, problem = 0.0, ""
         try:
-            state = await self._session.ask_status(known.job)
+            state, age = await self._session.poll(known.job)
         except TargetError as error:
             state, problem = None, _without_the_body(error)
         if record.state is not None:
@@ -86,7 +83,7 @@ class Jobs:
             record.state, record.ended_at = state, journal.now()
             journal.say("job", f"job {record.name} has {state} on the target")
         elif not problem:
-            record.running_at = asked_at
+            record.running_at = asked_at = journal.now() - age
             if asked_at - record.created_at > self.target.job_timeout:
                 problem = (
                     f"it had not ended after {write_time(self.target.job_timeout)} "

@@ -1,13 +1,20 @@
 """A target as the clients see it: its requests, and what its answers mean. It does no I/O."""
 
+import hashlib
+import re
+import uuid
+from collections.abc import Iterator
+
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.requests import TargetRequests
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, STATUS, Answer, Selector, as_text
-from chaoslab_clients.api import Job, Route, Update
-from chaoslab_clients.messages import Response, Unreadable, resolve
+from chaoslab_clients.api import Job, Route, Submission, Update
+from chaoslab_clients.messages import MAX_BODY_BYTES, Request, Response, Unreadable, resolve
 from chaoslab_clients.sse import ServerEvent
 
 _STATES_KEPT = 8
+# Keys and operations' names, as `TargetRequests` writes them.
+_OWN_NAMES = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|chaoslab-[0-9a-z-]+")
 
 
 class TargetApi(TargetRequests):
@@ -39,6 +46,20 @@ class TargetApi(TargetRequests):
                     )
                 links[str(route)] = "".join(resolve(link, response.request, self.target.origins))
         return Job(_clean(as_text(job), "the job's ID"), links)
+
+    def echoes(self, job: Job, operation: str, key: str | None) -> bool:
+        """Whether the ID comes from what was sent, and so would be the same for a second job."""
+        return self.is_echo(job, self.submit(Submission(operation, {}), key))
+
+    def is_echo(self, job: Job, submit: Request) -> bool:
+        """The same, given the submit. Hashes of the key, or of the operation's name, count too."""
+        sent = b" ".join(
+            [submit.target.encode(), *(v for _, v in submit.header_pairs), submit.body]
+        )
+        fixed = " ".join([self.target.source, *self.target.variables.values()])
+        found = _OWN_NAMES.findall(sent[:MAX_BODY_BYTES].decode(errors="replace"))
+        plain = _squeezed(job.id)
+        return any(form in plain for name in found if name not in fixed for form in _forms(name))
 
     def read_status(self, response: Response) -> Update:
         follow, answer = self.target.routes["status"], Answer.of(response)
@@ -95,6 +116,21 @@ class TargetApi(TargetRequests):
             f"`state` in [{table}] ({follow.state.text}) was {', '.join(seen)}; if one of those "
             "is an end, add it to `succeeded` or `failed`"
         )
+
+
+def _squeezed(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.lower())
+
+
+def _forms(name: str) -> Iterator[str]:
+    """How a name usually looks inside an ID that is made from it."""
+    yield _squeezed(name)
+    spaces = (uuid.NAMESPACE_DNS, uuid.NAMESPACE_URL, uuid.NAMESPACE_OID)
+    yield from (uuid.uuid5(space, name).hex for space in spaces)
+    for algorithm in ("md5", "sha1", "sha256"):
+        yield hashlib.new(algorithm, name.encode(), usedforsecurity=False).hexdigest()[:8]
+    if not name.startswith("chaoslab-"):
+        yield name[:8]
 
 
 def _cursor(value: object) -> str | None:

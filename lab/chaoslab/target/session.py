@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import h11
 import trio
@@ -13,6 +13,7 @@ from chaoslab.scenario.times import write_time
 from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
 from chaoslab.target.network import DirectNetwork
+from chaoslab.target.pace import Pace
 from chaoslab.target.selector import Answer
 from chaoslab_clients.api import Job, Route, Submission
 from chaoslab_clients.http import HttpClient
@@ -41,6 +42,11 @@ class TargetError(UsageError):
         self.status = status
 
 
+class Status(NamedTuple):
+    end: EndState | None
+    age: float  # it was true at most this many seconds ago
+
+
 def new_salt() -> str:
     return secrets.token_hex(6)
 
@@ -51,8 +57,11 @@ def retry_after(response: Response) -> float:
 
 
 class Session:
-    def __init__(self, target: Target, salt: str | None = None) -> None:
+    """The lab's own client of a target. Sessions that run together share a `pace`."""
+
+    def __init__(self, target: Target, salt: str | None = None, pace: Pace | None = None) -> None:
         self.target = target
+        self.pace = pace or Pace()
         self.api = TargetApi(target, salt or new_salt())
         self.network = DirectNetwork(target)
         self._http = HttpClient(self.network, browser=False)
@@ -70,23 +79,44 @@ class Session:
         raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
 
     async def ask(self, request: Request) -> Response:
-        """Waits when told to: the lab's own questions may trip a rate limit, which is no flaw."""
-        deadline = trio.current_time() + self.target.answer_timeout
+        """Waits its turn, and when told to: the lab's questions may trip a limit, which is no flaw.
+
+        A rate limit is waited out for up to `job_timeout`, and a busy server for `answer_timeout`.
+        """
+        return (await self._ask_in_turn(request))[0]
+
+    async def _ask_in_turn(self, request: Request) -> tuple[Response, float]:
+        """The answer, and when the question that got it was sent."""
+        began, target = trio.current_time(), self.target
         while True:
+            if self.pace.held_for > target.job_timeout:
+                wait, limit = write_time(round(self.pace.held_for)), write_time(target.job_timeout)
+                problem = f"it asks for a pause of {wait}, longer than {limit} (`job_timeout`)"
+                raise self.error(request, problem, 429)
+            await self.pace.wait()
+            sent_at = trio.current_time()
             response = await self.fetch(request)
+            told, pause = response.status == 429, retry_after(response)
+            if told or (response.status == 503 and "retry-after" in response.headers):
+                self.pace.limited(pause)
             # After any other error, a submit may have made a job.
-            again = response.status in (BUSY if request.method == "GET" else (429,))
-            if not again or trio.current_time() + retry_after(response) > deadline:
-                return response
-            await trio.sleep(retry_after(response))
+            again = told or (response.status in BUSY and request.method == "GET")
+            patience = target.job_timeout if told else target.answer_timeout
+            if not again or trio.current_time() + pause > began + patience:
+                return response, sent_at
+            await trio.sleep(pause)
 
     async def submit(self, operation: str, key: str | None) -> Job:
         response = await self.ask(self.api.submit(Submission(operation, {}), key))
         return self.read("submit", response, self.api.read_job)
 
     async def ask_status(self, job: Job) -> EndState | None:
-        response = await self.ask(self.api.status(job))
-        return self.read("status", response, self.api.read_status).end
+        return (await self.poll(job)).end
+
+    async def poll(self, job: Job) -> Status:
+        response, sent_at = await self._ask_in_turn(self.api.status(job))
+        end = self.read("status", response, self.api.read_status).end
+        return Status(end, trio.current_time() - sent_at)
 
     async def wait_for_end(self, job: Job) -> EndState:
         """Of a job that has just been made."""

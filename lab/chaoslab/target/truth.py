@@ -11,20 +11,6 @@ from chaoslab.target.session import POLL_S, Session, TargetError
 from chaoslab_clients.api import Job
 from chaoslab_reports import history as h
 
-MOST_REQUESTS_PER_S = 50
-
-
-class Pace:
-    """Shared by all the runs, so that the lab's own questions are a bounded load on the target."""
-
-    def __init__(self) -> None:
-        self._free_at = 0.0
-
-    async def wait(self) -> None:
-        turn = max(self._free_at, trio.current_time())
-        self._free_at = turn + 1 / MOST_REQUESTS_PER_S
-        await trio.sleep_until(turn)
-
 
 @dataclass
 class _Watched:
@@ -37,12 +23,9 @@ class _Watched:
 
 
 class Truth:
-    def __init__(
-        self, session: Session, recorder: Recorder, pace: Pace, nursery: trio.Nursery
-    ) -> None:
+    def __init__(self, session: Session, recorder: Recorder, nursery: trio.Nursery) -> None:
         self._session = session
         self._recorder = recorder
-        self._pace = pace
         self._nursery = nursery
         # A stream may tell of an end some time before the status route does.
         self._status_lag = session.target.answer_timeout
@@ -118,20 +101,18 @@ class Truth:
             await trio.sleep(POLL_S)
 
     async def _ask(self, watched: _Watched) -> None:
-        await self._pace.wait()
-        asked_at = self._recorder.now()
         try:
-            state, watched.problem = await self._session.ask_status(watched.job), None
+            state, age = await self._session.poll(watched.job)
+            watched.problem = None
         except TargetError as problem:
             watched.problem = problem
             return
         if state:
             watched.ended = h.JobEnded(self._recorder.now(), watched.job.id, state)
         else:
-            watched.running_at = asked_at
+            watched.running_at = self._recorder.now() - age
 
     async def _count(self, operation: str, end: float, events: list[h.Event]) -> None:
-        await self._pace.wait()
         try:
             count = await self._session.count_executions(operation)
         except TargetError as problem:

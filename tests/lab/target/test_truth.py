@@ -6,7 +6,8 @@ import pytest
 import trio
 
 from chaoslab.recorder import Recorder
-from chaoslab.target.truth import Pace, Truth
+from chaoslab.target.pace import Pace
+from chaoslab.target.truth import Truth
 from chaoslab_clients.api import Job
 from chaoslab_reports import history as h
 from chaoslab_reports.expectations import Expectation
@@ -16,15 +17,18 @@ from chaoslab_reports.run import assess
 async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
     """A 20 s run in which every job's status turns at one time, and every screen at another."""
 
-    async def ask_status(job):
-        return "completed" if trio.current_time() >= status_ends_at else None
+    pace = Pace()
+
+    async def poll(job):
+        await pace.wait()
+        return "completed" if trio.current_time() >= status_ends_at else None, 0.0
 
     target = SimpleNamespace(answer_timeout=10, job_timeout=120, executions=None)
     api = SimpleNamespace(describe_states=str)
-    session = SimpleNamespace(target=target, api=api, ask_status=ask_status)
+    session = SimpleNamespace(target=target, api=api, poll=poll)
     recorder, names = Recorder(trio.current_time), [str(number) for number in range(jobs)]
     async with trio.open_nursery() as nursery:
-        truth = Truth(session, recorder, Pace(), nursery)
+        truth = Truth(session, recorder, nursery)
         for name in names:
             recorder.add(h.Tapped(0, 0, name))
             truth.job_seen(name, Job(name))
