@@ -23,6 +23,7 @@ from chaoslab_server.intake import Intake
 from chaoslab_server.jobs import Backend
 from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.middleware import Middleware
+from chaoslab_server.origins import Origins
 from chaoslab_server.outbox import Outbox
 from chaoslab_server.pool import Pool
 from chaoslab_server.recipe import RecipeFor, recipe_for
@@ -53,12 +54,14 @@ def create_app(
     account: Account = authorization_header,
     ledger: Ledger = no_ledger,
     recipe_for: RecipeFor = recipe_for,
+    loopback_only: bool = False,
 ) -> ASGIFramework:
     """The API. Jobs run inside its lifespan, which begins by resuming the unfinished ones.
 
     `fulfil` is the slow work that a provider's end callback calls for. `account` names the
     caller from a request's headers, or gives None for nobody. `ledger` gets the side effects of
-    the pool's jobs, and `recipe_for` turns a job into steps.
+    the pool's jobs, and `recipe_for` turns a job into steps. `loopback_only` says that the app
+    listens on no other address.
     """
     _require_backend_of_unfinished_jobs(store, settings.backend)
     app = _App(__name__, static_folder=None)
@@ -76,6 +79,7 @@ def create_app(
         # An empty context, or the task would keep the request that made it in memory.
         contextvars.Context().run(app.nursery.start_soon, task)
 
+    Origins(settings.allowed_origins, loopback_only=loopback_only).register(app)
     log = EventLog(store, now)
     access = Access(store, account)
     # The pool is always there, to finish the jobs that it had before a change of back end.

@@ -26,6 +26,7 @@ from chaoslab_server.bridge import Fulfil
 from chaoslab_server.documents import problem_document
 from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.middleware import takes_messages
+from chaoslab_server.origins import is_loopback
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store import Store
 
@@ -74,7 +75,10 @@ async def serve(
         for listener in listeners:
             stack.push_async_exit(listener)
         address, port = listeners[0].socket.getsockname()[:2]
-        app = create_app(store, settings, fulfil=fulfil, account=account, ledger=ledger)
+        local = all(is_loopback(listener.socket.getsockname()[0]) for listener in listeners)
+        app = create_app(
+            store, settings, fulfil=fulfil, account=account, ledger=ledger, loopback_only=local
+        )
         async with hosted(app) as serve_connection:
             task_status.started(f"http://{f'[{address}]' if ':' in address else address}:{port}")
             await trio.serve_listeners(serve_connection, listeners)

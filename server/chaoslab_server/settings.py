@@ -1,8 +1,10 @@
 """What can be tuned."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from chaoslab_server.jobs import Backend
+from chaoslab_server.origins import read_origin
 from chaoslab_server.signatures import check_secret
 
 MAX_RETRY_DELAY = 60
@@ -32,9 +34,13 @@ class Settings:
     # What runs new jobs. Any but the pool signs with a secret that no provider has.
     backend: Backend = "pool"
     worker_secret: str | None = field(default=None, repr=False)
+    # Those whose pages may use the API, besides the server's own.
+    allowed_origins: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         numbers = asdict(self)
+        for origin in numbers.pop("allowed_origins"):
+            read_origin(origin)
         for name in ("webhook_secret", "worker_secret"):
             if (secret := numbers.pop(name)) is not None:
                 check_secret(secret)

@@ -197,9 +197,8 @@ class ServerEnd(trio.abc.HalfCloseableStream):
 async def running(store: Store, **settings: Any) -> AsyncIterator[Client]:
     """The server on Trio's clock. Leaving the block is a crash: every task is cancelled."""
     ids = count(1)
-    hooks = {
-        name: settings.pop(name) for name in ("fulfil", "account", "ledger") if name in settings
-    }
+    of_app = ("fulfil", "account", "ledger", "loopback_only")
+    hooks = {name: settings.pop(name) for name in of_app if name in settings}
 
     def new_id() -> str:
         return next(name for number in ids if store.job(name := f"job{number}") is None)

@@ -14,6 +14,13 @@ def serve(
         Path, typer.Option(metavar="FILE", help="The SQLite file for jobs, keys and events.")
     ] = Path("chaoslab.db"),
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ORIGIN",
+            help="Let its pages use the API, as in http://localhost:3000. Repeat it for more.",
+        ),
+    ] = None,
     concurrency: Annotated[
         int | None,
         typer.Option(
@@ -67,5 +74,5 @@ def serve(
     from chaoslab.commands.serve_backend import read_backend
 
     worker = read_backend(workers.value, redis, temporal, namespace, worker_timeout, concurrency)
-    settings = settings_from(concurrency, attempts, attempt_timeout, worker)
+    settings = settings_from(concurrency, attempts, attempt_timeout, worker, allow_origin or [])
     serve_until_stopped(host, port, db, settings, worker, ledger)

@@ -13,6 +13,7 @@ from chaoslab.interruptible import run_interruptibly
 from chaoslab_server import Settings, Store, StoreError, serve
 from chaoslab_server.backends.process import WorkerConfig, keep_worker_running
 from chaoslab_server.ledger import Ledger, LedgerFile, no_ledger
+from chaoslab_server.origins import read_origin
 
 # Not an option, since any user of the machine can read a command line.
 SECRET_VARIABLE = "CHAOSLAB_WEBHOOK_SECRET"
@@ -24,6 +25,7 @@ def settings_from(
     attempts: int,
     attempt_timeout: float | None,
     worker: WorkerConfig | None,
+    origins: list[str],
 ) -> Settings:
     if attempt_timeout is not None and not 0 < attempt_timeout <= MAX_ATTEMPT_TIMEOUT:
         raise UsageError(
@@ -31,7 +33,12 @@ def settings_from(
             f"(30 days), not {attempt_timeout:g}."
         )
     try:
+        origins = [read_origin(origin) for origin in origins]
+    except ValueError as error:
+        raise UsageError(f"--allow-origin: {error}.") from None
+    try:
         return Settings(
+            allowed_origins=origins,
             concurrency=concurrency or Settings.concurrency,
             attempts=attempts,
             attempt_timeout=attempt_timeout,
