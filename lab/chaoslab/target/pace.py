@@ -1,7 +1,5 @@
 """The rate limiter for the lab's own questions to a target."""
 
-import math
-
 import trio
 
 MOST_REQUESTS_PER_S = 50
@@ -17,7 +15,7 @@ class Pace:
     def __init__(self) -> None:
         self.was_limited = False
         self._gap = 1 / MOST_REQUESTS_PER_S
-        self._free_at = self._held_until = -math.inf
+        self._free_at = self._held_until = 0.0
         self._queue = trio.StrictFIFOLock()
 
     @property
@@ -28,8 +26,10 @@ class Pace:
     async def wait(self) -> None:
         """For this question's turn."""
         async with self._queue:
-            while (due := max(self._free_at, self._held_until)) > trio.current_time():
-                await trio.sleep_until(due)
+            while True:
+                await trio.sleep_until(max(self._free_at, self._held_until))
+                if not self.held_for:  # or a refusal came meanwhile
+                    break
             self._free_at = trio.current_time() + self._gap
             if self.was_limited:
                 self._gap = max(_LEAST_GAP_S, self._gap * _EASING)

@@ -15,6 +15,7 @@ from chaoslab.target.model import Target
 from chaoslab.target.network import DirectNetwork
 from chaoslab.target.pace import Pace
 from chaoslab.target.selector import Answer
+from chaoslab_clients import messages
 from chaoslab_clients.api import Job, Route, Submission
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.messages import Request, Response, Unreadable
@@ -52,8 +53,8 @@ def new_salt() -> str:
 
 
 def retry_after(response: Response) -> float:
-    said = response.headers.get("retry-after", "")
-    return max(POLL_S, float(said)) if said.isdecimal() else 2 * POLL_S
+    """The pause that the answer asks for, and a short one if it does not say."""
+    return max(POLL_S, messages.retry_after(response) or 2 * POLL_S)
 
 
 class Session:
