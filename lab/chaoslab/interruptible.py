@@ -1,7 +1,9 @@
-"""Runs Trio for a command, so that Ctrl-C always stops it and errors come out plain."""
+"""Ctrl-C and SIGTERM always stop a command, and never in the middle of what must be whole."""
 
 import signal
-from collections.abc import Awaitable, Callable
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import trio
@@ -9,6 +11,25 @@ import trio
 from chaoslab.errors import LabError, UsageError
 
 Result = TypeVar("Result")
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Puts SIGINT and SIGTERM off until the end of the block, which should be brief."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # handlers run in the main thread alone
+        return
+    arrived: list[int] = []
+    handlers = [signal.signal(stop, lambda number, _: arrived.append(number)) for stop in _STOPS]
+    try:
+        yield
+    finally:
+        for stop, handler in zip(_STOPS, handlers, strict=True):
+            signal.signal(stop, handler)
+        if arrived:
+            signal.raise_signal(arrived[0])
 
 
 def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
@@ -18,7 +39,7 @@ def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
     """
 
     async def run() -> Result:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with trio.open_signal_receiver(*_STOPS) as signals:
 
             async def cancel_on_signal() -> None:
                 await anext(signals)

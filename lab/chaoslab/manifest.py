@@ -1,78 +1,122 @@
 """Writes into a folder that may hold other people's files, and never harms one of those."""
 
 import hashlib
-import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from chaoslab.errors import UsageError
+from chaoslab.errors import UsageError, writing
 
 NAME = "written-by-chaoslab.txt"
 _HEADER = "# chaoslab replaces a file here only if it is listed below with its present SHA-256."
+_SCRATCH = ".chaoslab-writing"  # always this one, so that what a kill leaves is used up later
 
 
 class Manifest:
-    """A file that has been edited since the lab wrote it counts as someone else's."""
+    """The list of the files that the lab wrote in a folder, with their checksums.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._file = folder / NAME
-        self._entries: set[str] = set()
-        if self._file.exists():
-            header, *entries = self._file.read_text("utf-8", errors="replace").splitlines() or [""]
-            if header != _HEADER:
-                raise self._refusal(NAME)
-            self._entries = set(entries)
+    A file that has been edited since the lab wrote it counts as someone else's.
+    """
+
+    def __init__(self, folder: Path, name: str = NAME) -> None:
+        self.folder = folder
+        self._file = folder / name
+        text = self._file.read_text("utf-8", errors="replace") if self._file.exists() else ""
+        # A full disk or a kill may have cut it short anywhere, even in its first line.
+        if not f"{_HEADER}\n".startswith(text[: len(_HEADER) + 1]):
+            raise self._refusal(name)
+        self._entries = {line for line in text.split("\n")[1:] if _name(line)}
+        self._ends_a_line = text.endswith("\n")
+
+    @property
+    def names(self) -> set[str]:
+        """Some may have been edited or removed since."""
+        return {_name(entry) for entry in self._entries}
+
+    def owns(self, name: str) -> bool:
+        path = self.folder / name
+        return (
+            path.is_file()
+            and not path.is_symlink()
+            and self._is_inside(path)
+            and _entry(name, path.read_bytes()) in self._entries
+        )
 
     def require_writable(self, name: str) -> None:
-        path = self._folder / name
-        if (path.is_symlink() or path.exists()) and not self._owns(name):
+        path = self.folder / name
+        if (path.is_symlink() or path.exists()) and not self.owns(name):
             raise self._refusal(name)
-        if path.parent.exists() and not path.parent.is_dir():
+        if not self._is_inside(path.parent) or (path.parent.exists() and not path.parent.is_dir()):
             raise self._refusal(str(Path(name).parent))
 
     def write(self, name: str, content: bytes) -> None:
         """Whole or not at all, whenever it is interrupted."""
         self.require_writable(name)
-        path = self._folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if (entry := _entry(name, content)) not in self._entries:
-            with self._file.open("a", encoding="utf-8") as manifest:
-                manifest.write(f"{entry}\n" if manifest.tell() else f"{_HEADER}\n{entry}\n")
-            self._entries.add(entry)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
-            draft = Path(scratch) / "draft"
-            draft.write_bytes(content)
-            draft.replace(path)
+        with writing(self.folder / name):
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if (entry := _entry(name, content)) not in self._entries:
+                self._append(entry)
+            self._replace(self.folder / name, content)
 
     def remove(self, name: str) -> None:
-        """Only if it is the lab's own."""
-        if self._owns(name):
-            (self._folder / name).unlink()
+        """Only if it is the lab's own. A folder that this leaves empty goes too."""
+        if self.owns(name):
+            (self.folder / name).unlink()
+        for parent in Path(name).parents[:-1]:
+            if self._is_inside(self.folder / parent):
+                with suppress(OSError):
+                    (self.folder / parent).rmdir()
 
     def remove_own_files(self, spare: Collection[str] = ()) -> None:
-        for name in {_name(entry) for entry in self._entries}.difference(spare):
+        for name in self.names.difference(spare):
             self.remove(name)
-        self._entries = {entry for entry in self._entries if _name(entry) in spare}
-        if self._entries:
-            self._file.write_text("\n".join([_HEADER, *sorted(self._entries), ""]), "utf-8")
+        (self.folder / _SCRATCH).unlink(missing_ok=True)
+        if spared := self.entries_of(spare):
+            self.rewrite(spared)
         else:
             self._file.unlink(missing_ok=True)
+            self._entries, self._ends_a_line = set(), False
 
-    def _owns(self, name: str) -> bool:
-        path = self._folder / name
-        return (
-            path.is_file()
-            and not path.is_symlink()
-            and path.resolve().is_relative_to(self._folder.resolve())
-            and _entry(name, path.read_bytes()) in self._entries
-        )
+    def entries_of(self, names: Iterable[str]) -> set[str]:
+        wanted = set(names)
+        return {entry for entry in self._entries if _name(entry) in wanted}
+
+    def rewrite(self, entries: set[str]) -> None:
+        """Lists just these, in one step."""
+        with writing(self._file):
+            self._replace(self._file, "\n".join([_HEADER, *sorted(entries), ""]).encode())
+        self._entries, self._ends_a_line = entries, True
+
+    def _append(self, entry: str) -> None:
+        if not self._ends_a_line:
+            self.rewrite(self._entries)
+        self._ends_a_line = False
+        with self._file.open("ab") as file:
+            file.write(f"{entry}\n".encode())
+        self._entries.add(entry)
+        self._ends_a_line = True
+
+    def _replace(self, path: Path, content: bytes) -> None:
+        scratch = self.folder / _SCRATCH
+        scratch.unlink(missing_ok=True)
+        try:
+            scratch.write_bytes(content)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    def _is_inside(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self.folder.resolve())
 
     def _refusal(self, name: str) -> UsageError:
-        return UsageError(
-            f"{self._folder / name} is in the way: chaoslab did not write it, or it has been "
-            "changed since. Move it, or use another folder."
-        )
+        return in_the_way(self.folder / name)
+
+
+def in_the_way(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is in the way: chaoslab did not write it, or it has been changed since. "
+        "Move it, or use another folder."
+    )
 
 
 def _name(entry: str) -> str:

@@ -1,9 +1,8 @@
 """A folder of runs: the histories, the scenarios as run, and all that is made from them."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 
@@ -11,13 +10,15 @@ import msgspec
 from slugify import slugify
 
 from chaoslab.errors import UsageError
-from chaoslab.manifest import Manifest
+from chaoslab.interruptible import uninterrupted
+from chaoslab.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
 from chaoslab.run_spec import RunSpec
 from chaoslab_reports import history
 from chaoslab_reports.baseline.comparison import Comparison, compare
 from chaoslab_reports.history_file import HistoryFile
 from chaoslab_reports.run import Run, assess
 from chaoslab_reports.safeguards.catalog import FRAGMENT
+from chaoslab_reports.wording import counted
 
 FORMAT = 1
 MANIFEST = "runs.json"
@@ -52,22 +53,29 @@ class Baseline:
 
 
 class RunFolder:
-    def __init__(self, path: Path, entries: list[_Entry], baseline: str | None = None) -> None:
-        self.path = path
+    """Runs that are being stored, from `create`, or that were stored earlier, from `open`."""
+
+    def __init__(
+        self,
+        path: Path,
+        entries: list[_Entry],
+        baseline: str | None = None,
+        staging: Staging | None = None,
+    ) -> None:
+        self._home = path  # where the runs are, or will be once they are published
         self._baseline = baseline
         self._entries = entries
-        self._manifest = Manifest(path)
+        self._staging = staging
         self._history_names: dict[int, str] = {}  # by the identity of a Run
 
     @classmethod
     def create(
-        cls, path: Path | None, specs: Sequence[RunSpec], baseline: Baseline | None = None
+        cls, out: OutFolder, specs: Sequence[RunSpec], baseline: Baseline | None = None
     ) -> "RunFolder":
-        """Replaces the runs that the folder held. None is a new folder under `runs/`.
+        """The runs that the folder holds stand until `publish` puts these in their place.
 
         A scenario with no `argument` is replayed from the folder's copy of it.
         """
-        path = out_folder(path)
         texts = {spec.scenario.file_name: spec.scenario.source for spec in specs}
         sources: dict[str, bytes] = {}
         files: dict[str, str] = {}
@@ -79,22 +87,28 @@ class RunFolder:
             _entry(number, spec, files[spec.scenario.file_name])
             for number, spec in enumerate(specs, 1)
         ]
-        folder = cls(path, entries)
+        origin = None
         if baseline:
             sources |= {f"{BASELINE}/{name}": content for name, content in baseline.files.items()}
-            replaced = baseline.origin.resolve() == path.resolve()
-            folder._baseline = str(path / BASELINE if replaced else baseline.origin)
+            replaced = (out.path.resolve(), out.path.resolve() / UNFINISHED)
+            gone = baseline.origin.resolve() in replaced
+            origin = str(out.path / BASELINE if gone else baseline.origin)
         published = (*_PUBLISHED, FRAGMENT) if any(spec.trial for spec in specs) else _PUBLISHED
-        for name in (MANIFEST, *published, *sources, *(entry.history for entry in entries)):
-            folder._manifest.require_writable(name)
-        folder._manifest.remove_own_files(spare=[FOUND])
-        for name, content in sources.items():
-            folder.write(name, content)
-        folder._write_manifest()
+        planned = (MANIFEST, *published, *sources, *(entry.history for entry in entries))
+        staging = out.stage(planned, spare=[FOUND])
+        folder = cls(out.path, entries, origin, staging)
+        try:
+            for name, content in sources.items():
+                folder.write(name, content)
+            folder._write_manifest()
+        except BaseException:
+            staging.discard()
+            raise
         return folder
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
+        recover(path)
         file = path / MANIFEST
         if not file.is_file() and (path / PROXY_HISTORY).is_file():
             raise UsageError(
@@ -115,16 +129,56 @@ class RunFolder:
             raise UsageError(f"{file} is damaged: {error}") from error
 
     @property
+    def path(self) -> Path:
+        """Where the files are now."""
+        return self._staging.path if self._staging else self._home
+
+    @property
+    def finished(self) -> int:
+        return len(self._entries) - self.unfinished
+
+    @property
     def unfinished(self) -> int:
         return sum(entry.wall_s is None for entry in self._entries)
 
     def write(self, name: str, content: bytes) -> None:
-        self._manifest.write(name, content)
+        assert self._staging, "a stored folder changes only through `publish`"
+        self._staging.write(name, content)
 
     def keep(self, index: int, encoded_history: bytes, wall_s: float) -> None:
-        self.write(self._entries[index].history, encoded_history)
-        self._entries[index].wall_s = round(wall_s, 3)
-        self._write_manifest()
+        entry = self._entries[index]
+        with uninterrupted():
+            self.write(entry.history, encoded_history)
+            entry.wall_s = round(wall_s, 3)
+            try:
+                self._write_manifest()
+            except BaseException:
+                entry.wall_s = None
+                raise
+
+    def publish(self, files: Iterable[tuple[str, bytes]]) -> None:
+        """Stores the report's files. With those, new runs are whole and replace the earlier."""
+        if self._staging is None:
+            with claim(self.path) as out:
+                if RunFolder.open(self.path)._entries != self._entries:
+                    raise UsageError(f"Another command has just changed {self.path}. Try again.")
+                out.update(files)
+            return
+        for name, content in files:
+            self.write(name, content)
+        if self._home != self.path and not self.unfinished:
+            self._staging.commit()
+
+    def set_aside(self) -> str:
+        """For a command that was cut short: these runs will replace nothing. Says what is kept."""
+        assert self._staging
+        earlier = f" The earlier results in {self._home} stand." if self._home != self.path else ""
+        self._home = self.path
+        if not self.finished:
+            self._staging.discard()
+            return f"No run had finished.{earlier}"
+        runs = f"{self.finished} of {counted(len(self._entries), 'run')}"
+        return f"What had finished, {runs}, is kept in {self.path}.{earlier}"
 
     def assess(self) -> list[Run]:
         runs = []
@@ -161,7 +215,7 @@ class RunFolder:
         """By where the folder is now, so that the command still works after a move."""
         if entry.own_scenario is msgspec.UNSET:
             return entry.replay
-        file = str(self.path / entry.own_scenario)
+        file = str(self._home / entry.own_scenario)
         word = shlex.quote(f"./{file}" if file.startswith("-") else file)
         return entry.replay.replace(entry.own_scenario, word, 1)
 
@@ -184,27 +238,5 @@ def _encode(manifest: _Manifest) -> bytes:
     return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
 
 
-def out_folder(path: Path | None) -> Path:
-    """Makes the folder that `--out` names, or else a new one under `runs/`."""
-    path = path or _new_folder(Path("runs"))
-    if path.exists() and not path.is_dir():
-        raise UsageError(f"--out needs a folder, and {path} is a file.")
-    path.mkdir(parents=True, exist_ok=True)
-    return path
-
-
 def _slug(text: str) -> str:
     return slugify(text, max_length=60) or "unnamed"
-
-
-def _new_folder(parent: Path) -> Path:
-    parent.mkdir(exist_ok=True)
-    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-    for number in count(1):
-        path = parent / (stamp if number == 1 else f"{stamp}_{number}")
-        try:
-            path.mkdir()
-        except FileExistsError:
-            continue
-        return path
-    raise AssertionError

@@ -8,7 +8,8 @@ from itertools import count
 from pathlib import Path
 
 from chaoslab.advise.draft import NO_MESSAGE_UP_S, Draft
-from chaoslab.errors import UsageError
+from chaoslab.errors import UsageError, writing
+from chaoslab.interruptible import uninterrupted
 from chaoslab.scenario.write import write_scenario
 
 _ONE_WAY = (
@@ -43,9 +44,14 @@ def save_in(folder: Path, text: str) -> Path:
 
 def _holds(path: Path, text: str) -> bool:
     """Makes the file if it is not there."""
-    try:
-        with path.open("xb") as file:
-            file.write(text.encode())
-    except FileExistsError:
-        return path.is_file() and path.read_bytes() == text.encode()
+    with writing(path), uninterrupted():
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            return path.is_file() and path.read_bytes() == text.encode()
+        try:
+            path.write_bytes(text.encode())
+        except OSError:
+            path.unlink()  # half a file would be in the way of the next try
+            raise
     return True

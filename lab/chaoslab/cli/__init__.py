@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from chaoslab.cli import about, advise, hunt, run, safeguards, serve, stored, targets, worker
-from chaoslab.errors import LabError, UsageError
+from chaoslab.errors import NO_ROOM, LabError, UsageError
 
 app = typer.Typer(
     help="When the network misbehaves, does a long-running job run once, and does the person "
@@ -75,6 +75,10 @@ def _explain_failure(error: Exception) -> int:
     if isinstance(error, UsageError | LabError):
         print(f"chaoslab: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 3
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        where = error.filename or "the output or a temporary file"
+        print(f"chaoslab: Cannot write {where}: {error.strerror}. Make room.", file=sys.stderr)
+        return 3
     if isinstance(error, OSError) and error.filename:
         print(f"chaoslab: {error.filename}: {error.strerror}", file=sys.stderr)
         return 2

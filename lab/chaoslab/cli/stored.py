@@ -10,8 +10,10 @@ from chaoslab.cli.options import Folder
 def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
     from chaoslab.commands.report import report_on
+    from chaoslab.out_folder import recover
     from chaoslab.run_folder import PROXY_HISTORY, RunFolder
 
+    recover(folder)
     if (folder / PROXY_HISTORY).is_file():
         from chaoslab.proxy.folder import report_on_proxy
 

@@ -14,8 +14,10 @@ from chaoslab.advise.measures import measures_for
 from chaoslab.advise.verdict import judge
 from chaoslab.advise.workload import Typed, Workload, read_workload
 from chaoslab.commands.progress import progress_bar
-from chaoslab.errors import LabError
-from chaoslab.run_folder import REPORT, RunFolder, out_folder
+from chaoslab.commands.run import stop_short
+from chaoslab.errors import LabError, UsageError
+from chaoslab.out_folder import claim
+from chaoslab.run_folder import REPORT, RunFolder
 from chaoslab.scenario.load import parse
 from chaoslab.selection import select_runs
 from chaoslab.sim.pool import run_all
@@ -34,28 +36,27 @@ def advise_on(
     draft = draft_scenario(workload, compare, devices=devices, seed=seed)
     text = keep.file_text(draft, typed.command())
     parse(text, "the scenario for this workload")  # so that no file is left that cannot run
-    if out:
-        out_folder(out)  # --save may name a file in it
-    path = keep.save_as(save, text) if save else None
-    out = out_folder(out)
-    path = path or keep.save_in(out, text)
-    file = f"./{path}" if str(path).startswith("-") else str(path)
-    specs = select_runs([file], [], engine="sim", seeds=[seed], devices=None)
-    folder = RunFolder.create(out, specs)
+    if save and not out:
+        keep.save_as(save, text)  # if that is refused, no new folder is left behind
+    with claim(out) as claimed:
+        path = keep.save_as(save, text) if save else keep.save_in(claimed.path, text)
+        file = f"./{path}" if str(path).startswith("-") else str(path)
+        specs = select_runs([file], [], engine="sim", seeds=[seed], devices=None)
+        folder = RunFolder.create(claimed, specs)
 
-    _say(sentences.workload_lines(workload, draft))
-    _say(sentences.advice_lines(advice, left_out))
-    replay = shlex.join(["chaoslab", "run", file, *(["--seed", str(seed)] if seed != 1 else [])])
-    try:
-        with progress_bar(f"Simulating {counted(len(specs), 'candidate')}") as show_progress:
-            run_all(specs, folder.keep, show_progress)
-    except KeyboardInterrupt:
-        raise LabError(f"Interrupted. The scenario is kept: {replay}") from None
-    runs = folder.assess()
-    status = _show_results(workload, advice, draft, runs)
-    print("Drawing the report...", file=sys.stderr)
-    for name, content in publish(runs, folder.history_of):
-        folder.write(name, content)
+        _say(sentences.workload_lines(workload, draft))
+        _say(sentences.advice_lines(advice, left_out))
+        replay = shlex.join(["chaoslab", "run", file, *(["--seed", str(seed)] * (seed != 1))])
+        try:
+            with progress_bar(f"Simulating {counted(len(specs), 'candidate')}") as show_progress:
+                run_all(specs, folder.keep, show_progress)
+            runs = folder.assess()
+            status = _show_results(workload, advice, draft, runs)
+            print("Drawing the report...", file=sys.stderr)
+            folder.publish(publish(runs, folder.history_of))
+        except (KeyboardInterrupt, LabError, UsageError) as error:
+            print(f"The scenario is kept: {replay}")
+            return stop_short(folder, error)
     print(f"Scenario: {path}\nThe same numbers again: {replay}\nReport: {folder.path / REPORT}")
     return status
 

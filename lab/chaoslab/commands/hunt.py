@@ -2,6 +2,8 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,8 +12,8 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.hunt.draw import blank_schedule
 from chaoslab.hunt.search import Case, Search
 from chaoslab.hunt.trial import play
-from chaoslab.manifest import Manifest
-from chaoslab.run_folder import FOUND, out_folder
+from chaoslab.out_folder import OutFolder, claim
+from chaoslab.run_folder import FOUND
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import find_strategy, load, parse
 from chaoslab.scenario.model import Scenario
@@ -20,11 +22,14 @@ from chaoslab.scenario.write import write_scenario
 from chaoslab.sim.pool import worker_pool
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.confidence import bound
+from chaoslab_reports.history import Event
 from chaoslab_reports.run import assess
 from chaoslab_reports.story import outcome_label, story_text, tell
 from chaoslab_reports.wording import counted, listed
 
 UNJUDGED = "unjudged.toml"
+UNFINISHED = "unfinished.toml"  # a harmful schedule, from a hunt that was cut short
+_FILES = (FOUND, UNJUDGED, UNFINISHED)
 
 
 def hunt_for_harm(
@@ -32,28 +37,38 @@ def hunt_for_harm(
 ) -> int:
     """The exit status."""
     search = Search(_blank_for(strategy, scenario), seed)
-    if out:
-        _clear(out, scenario)
-    try:
-        title = f"Trying {counted(schedules, 'schedule')}"
-        with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
-            search.run(pool, schedules, show_progress)
-            events = pool.submit(play, search.case.shrunk.schedule).result() if search.case else []
-    except KeyboardInterrupt:
-        raise LabError(f"Interrupted after {search.tried:,} of {schedules:,} schedules.") from None
+    with claim(out) if out else nullcontext() as claimed:
+        if claimed:
+            _require_writable(claimed, scenario)
+        try:
+            title = f"Trying {counted(schedules, 'schedule')}"
+            with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
+                search.run(pool, schedules, show_progress)
+                case = search.case
+                events = pool.submit(play, case.shrunk.schedule).result() if case else []
+        except (KeyboardInterrupt, LabError) as error:
+            raise _cut_short(search, schedules, claimed, error) from None
+        return _conclude(search, events, claimed)
+
+
+def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) -> int:
+    """The exit status. An earlier hunt's case goes, since it could be taken for this one's."""
     if case := search.case:
         assert case.shrunk.harmed
-        path = _keep(out, FOUND, _described(case, seed))
+        print(_findings(case))
+        path = _keep(out, FOUND, _described(case, search.seed), replaces=_FILES)
+        print(f"Written to {path}", end="\n\n")
         run = assess(events, replay=_replay(path))
-        print(_findings(case, path), end="\n\n")
         print(story_text(run, tell(events, case.shrunk.harmed.id)))
         return 1
     if search.unjudged:
-        path = _keep(out, UNJUDGED, search.unjudged.schedule)
+        path = _keep(out, UNJUDGED, search.unjudged.schedule, replaces=_FILES)
         raise LabError(
             f"Schedule {search.tried + 1:,} could not be judged: {search.unjudged.problem}\n"
             f"Replay: {_replay(path)}"
         )
+    if out:
+        out.update([], remove=_FILES)
     if not search.met_a_fault:
         raise LabError("Inconclusive: no fault met an unfinished operation. Raise --schedules.")
     print(_survival(search))
@@ -83,21 +98,33 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
     return blank_schedule(source, name)
 
 
-def _clear(out: Path, scenario: str | None) -> None:
-    """An earlier hunt's case must not be taken for this one's."""
-    manifest = Manifest(out_folder(out))
-    for name in (FOUND, UNJUDGED):
-        manifest.require_writable(name)
-        if scenario and Path(scenario).resolve() == (out / name).resolve():
-            raise UsageError(f"This hunt would replace {scenario}. Use another --out.")
-    for name in (FOUND, UNJUDGED):
-        manifest.remove(name)
+def _require_writable(out: OutFolder, scenario: str | None) -> None:
+    out.require_writable(_FILES)
+    if scenario and Path(scenario).resolve() in [(out.path / name).resolve() for name in _FILES]:
+        raise UsageError(f"This hunt would replace {scenario}. Use another --out.")
 
 
-def _keep(out: Path | None, name: str, schedule: Scenario) -> Path:
-    folder = out_folder(out)
-    Manifest(folder).write(name, write_scenario(schedule).encode())
-    return folder / name
+def _cut_short(
+    search: Search, schedules: int, out: OutFolder | None, error: BaseException
+) -> LabError:
+    """Keeps any harm that was found, beside an earlier hunt's case and not in its place."""
+    said = f"{str(error) or 'Interrupted.'} {search.tried:,} of {schedules:,} schedules were tried."
+    if trial := search.case.shrunk if search.case else search.harmful:
+        assert trial.harmed
+        path = _keep(out, UNFINISHED, trial.schedule)
+        said += (
+            f" Harm was found: an operation was {outcome_label(trial.harmed)}. "
+            f"Replay: {_replay(path)}"
+        )
+    return LabError(said)
+
+
+def _keep(
+    out: OutFolder | None, name: str, schedule: Scenario, replaces: Sequence[str] = ()
+) -> Path:
+    with nullcontext(out) if out else claim(None) as folder:
+        folder.update([(name, write_scenario(schedule).encode())], remove=replaces)
+    return folder.path / name
 
 
 def _replay(path: Path) -> str:
@@ -113,7 +140,7 @@ def _described(case: Case, seed: int) -> Scenario:
     return replace(case.shrunk.schedule, description=text)
 
 
-def _findings(case: Case, path: Path) -> str:
+def _findings(case: Case) -> str:
     schedule = case.shrunk.schedule
     before, after = (
         f"{counted(each.devices.count, 'device')} and {counted(len(each.faults), 'fault')}"
@@ -122,7 +149,7 @@ def _findings(case: Case, path: Path) -> str:
     size = f"It has {after}" if before == after else f"It shrank from {before} to {after}"
     lines = [f"Schedule {case.number:,} harms {schedule.compare[0]}. {size}."]
     lines += [f"  {describe_fault(fault)}" for fault in schedule.faults]
-    return "\n".join([*lines, f"Written to {path}"])
+    return "\n".join(lines)
 
 
 def _survival(search: Search) -> str:

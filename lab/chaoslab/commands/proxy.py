@@ -12,12 +12,12 @@ import trio
 
 from chaoslab.errors import UsageError
 from chaoslab.live import LOOPBACK
+from chaoslab.out_folder import out_folder
 from chaoslab.proxy import folder
 from chaoslab.proxy.control import NOT_OURS
 from chaoslab.proxy.director import BY_HAND
 from chaoslab.proxy.keyboard import HELP, single_keys
 from chaoslab.proxy.run import Entrances, new_history, run_proxy
-from chaoslab.run_folder import out_folder
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import load
 from chaoslab.scenario.mistakes import printable

@@ -22,8 +22,7 @@ def report_on(folder: RunFolder) -> int:
         return report_on_safeguards(folder, runs)
     comparison = folder.compare(runs)
     files = publish(runs, folder.history_of, unfinished=folder.unfinished, comparison=comparison)
-    for name, content in files:
-        folder.write(name, content)
+    folder.publish(files)
     Console().print(terminal_table(runs), crop=False)
     if comparison:
         Console().print(terminal_comparison(comparison), crop=False)

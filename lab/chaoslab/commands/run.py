@@ -4,14 +4,18 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rich.console import Console
+
 from chaoslab.baseline import read_baseline
 from chaoslab.commands.progress import progress_bar
 from chaoslab.commands.report import report_on
 from chaoslab.commands.spread import announce
 from chaoslab.errors import LabError, UsageError
 from chaoslab.live.layout import Layout
+from chaoslab.out_folder import claim
 from chaoslab.run_folder import RunFolder
 from chaoslab.run_spec import RunSpec
+from chaoslab_reports.table import terminal_table
 from chaoslab_reports.wording import counted
 
 
@@ -23,19 +27,33 @@ def run_scenarios(
         _live_engine(specs, layout or Layout()) if specs[0].engine == "live" else _sim_engine(specs)
     )
     earlier = read_baseline(baseline, specs) if baseline else None
-    folder = RunFolder.create(out, specs, earlier)
-    status = 0
-    try:
-        with progress_bar(f"{counted(len(specs), 'run')} on {specs[0].engine}") as show_progress:
-            play(folder, show_progress)
-    except (KeyboardInterrupt, LabError) as error:
-        finished = len(specs) - folder.unfinished
-        print(f"chaoslab: {str(error) or 'Interrupted.'}", file=sys.stderr)
-        print(f"{finished} of {len(specs)} runs had finished, and are kept.", file=sys.stderr)
-        if not finished:
-            return 3
-        status = 3
-    return max(status, report_on(folder))
+    with claim(out) as claimed:
+        folder = RunFolder.create(claimed, specs, earlier)
+        status = 0
+        try:
+            title = f"{counted(len(specs), 'run')} on {specs[0].engine}"
+            with progress_bar(title) as show_progress:
+                play(folder, show_progress)
+        except (KeyboardInterrupt, LabError, UsageError) as error:
+            status = stop_short(folder, error)
+            if not folder.finished:
+                return status
+        try:
+            return max(status, report_on(folder))
+        except (KeyboardInterrupt, LabError, UsageError) as error:
+            status = status or stop_short(folder, error)
+        # No report could be written, which must not hide a failure.
+        if failed := [run for run in folder.assess() if run.verdict == "fail"]:
+            Console().print(terminal_table(failed), crop=False)
+        return status
+
+
+def stop_short(folder: RunFolder, error: BaseException) -> int:
+    """Says why the command stopped and what is kept. The exit status."""
+    reason = str(error) or "Interrupted."
+    between = "\n" if "\n" in reason else " "
+    print(f"chaoslab: {reason}{between}{folder.set_aside()}", file=sys.stderr)
+    return 2 if isinstance(error, UsageError) else 3
 
 
 Play = Callable[[RunFolder, Callable[[float], None]], None]

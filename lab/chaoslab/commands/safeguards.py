@@ -14,8 +14,7 @@ from chaoslab_reports.safeguards.terminal import terminal_report
 def report_on_safeguards(folder: RunFolder, runs: Sequence[Run]) -> int:
     """The exit status. Nothing is expected of these runs, so harm is a finding and no failure."""
     grid = SafeguardGrid(runs, folder.unfinished)
-    for name, content in publish(grid):
-        folder.write(name, content)
+    folder.publish(publish(grid))
     Console().print(terminal_report(grid))
     print(f"Report: {folder.path / REPORT}")
     return 3 if grid.inconclusive or folder.unfinished else 0

@@ -25,6 +25,7 @@ class Search:
     tried: int = 0
     met_a_fault: int = 0  # schedules in which a fault met an unfinished operation
     operations: int = 0
+    harmful: Trial | None = None  # the latest, as it was drawn
     case: Case | None = None
     unjudged: Trial | None = None  # the schedule after the last that was tried
 
@@ -35,6 +36,7 @@ class Search:
                 self.unjudged = trial
                 return
             if trial.harmed:
+                self.harmful = trial
                 case = Case(self.tried + 1, trial, pool.submit(shrink, trial).result())
                 if case.shrunk.fails_on_replay:
                     self.case = case

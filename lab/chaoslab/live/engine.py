@@ -49,11 +49,12 @@ def run_all(
             run_interruptibly(partial(engine.run, toxiproxy))
         except WorkerLost as loss:
             engine.give_up(f"{loss}, so its devices' history is missing and nothing was measured")
+            raise LabError(f"{loss}.") from None
         finally:
             engine.closing.close()
             for file in sorted(Path(scratch).glob("locust_*.csv")):
                 keep_file(f"locust/{file.name.removeprefix('locust_')}", file.read_bytes())
-        if engine.lags and not engine.gave_up:
+        if engine.lags:
             keep_file("lag.csv", write_lags(engine.lags))
             part = max(engine.lags, key=engine.lags.__getitem__)
             _say(f"The lab's own lag was at most {engine.lags[part]:.3f} s ({part}).")
@@ -73,7 +74,6 @@ class _Engine:
         show_progress: Callable[[float], None],
     ) -> None:
         self.lags: dict[str, float] = {}
-        self.gave_up = False
         self.closing = ExitStack()
         self._layout = layout
         self._scratch = scratch
@@ -112,7 +112,6 @@ class _Engine:
 
     def give_up(self, reason: str) -> None:
         """The other devices' part of a history would give plausible and wrong figures."""
-        self.gave_up = True
         at = round(max(0.0, self._clock()), 6) if self._started.is_set() else 0.0
         for index, spec in self._unfinished.items():
             self._keep(index, encode([spec.first_event(), Doubted(at, reason), RunEnded(at)]), at)
