@@ -14,7 +14,8 @@ import msgspec
 
 from chaoslab_reports.expectations import DeviceKind, Expectation
 
-FORMAT = 1
+# Format 1 is format 2 without the effects of faults, or a target's submits as they went out.
+FORMAT = 2
 
 _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 1 << 18
@@ -229,6 +230,21 @@ class FaultEnded(Event, frozen=True):
     device: int | None
 
 
+class Exposed(Event, frozen=True):
+    """An operation's packet crossed a link that the fault had changed, or a dead connection."""
+
+    fault: int
+    operation: str
+
+
+class AnswerDiscarded(Event, frozen=True):
+    """The fault threw away an answer that the app was waiting for."""
+
+    fault: int
+    operation: str
+    route: str  # as in Attempted
+
+
 class LabLagged(Event, frozen=True):
     """A part of the lab fell so far behind the clock that the run's times cannot be trusted."""
 
@@ -273,6 +289,8 @@ AnyEvent = (
     | StepEnded
     | FaultBegan
     | FaultEnded
+    | Exposed
+    | AnswerDiscarded
     | LabLagged
     | ExecutionsCounted
     | Doubted

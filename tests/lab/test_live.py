@@ -117,7 +117,7 @@ def test_toxiproxy_really_enacts_its_faults(every_fault):
         assert runs[name, "naive"][0].metrics["missed_terminal"] == 2
     assert runs["lost-response", "naive"][0].metrics["duplicate_jobs"] > 0
     assert runs["network", "sse"][0].metrics["notice_p50_s"] > 0.9
-    for name in ("network", "nat-drop", "lost-response"):
+    for name in ("network", "nat-drop"):
         began = [event for event in runs[name, "sse"][1] if isinstance(event, h.FaultBegan)]
         assert [event.enacted_by for event in began] == ["Toxiproxy"] * 2
 

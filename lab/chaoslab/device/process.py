@@ -1,24 +1,33 @@
 """One life of an app: its storage, screen and network log, all of which a kill takes away."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Literal
 
+from chaoslab.link.impact import Exchange
 from chaoslab.recorder import Recorder
 from chaoslab_reports.history import Accepted, Attempted, EndShown, EndState, ProgressShown
+
+# What the running task of an app is asking for. Its sockets read this, so the app need not tell.
+CURRENT_EXCHANGE = ContextVar[Exchange | None]("exchange", default=None)
 
 
 class _LogEntry:
     def __init__(self, process: "AppProcess", operation: str, route: str) -> None:
         self._process = process
-        self._operation = operation
-        self._route = route
+        self.operation = operation
+        self.route = route
         self._started_at = process.recorder.now()
+
+    @property
+    def is_open(self) -> bool:
+        return self._process.open_entries.get(self, False)
 
     def finish(self, result: str, *, ok: bool) -> None:
         process = self._process
         if process.open_entries.pop(self, False):
             at = process.recorder.now()
-            event = Attempted(at, self._operation, self._route, self._started_at, result, ok)
+            event = Attempted(at, self.operation, self.route, self._started_at, result, ok)
             process.recorder.add(event)
 
 
@@ -56,6 +65,7 @@ class AppProcess:
     def begin(self, operation: str, route: str) -> _LogEntry:
         entry = _LogEntry(self, operation, route)
         self.open_entries[entry] = self._alive
+        CURRENT_EXCHANGE.set(entry)
         return entry
 
     def accepted(self, operation: str, job: str) -> None:

@@ -3,6 +3,8 @@
 import trio
 
 from chaoslab.device.clock import AppClock
+from chaoslab.device.process import CURRENT_EXCHANGE
+from chaoslab.link.impact import Usage
 from chaoslab.link.link import Link
 from chaoslab.sink import Inbox
 
@@ -21,7 +23,8 @@ class LinkSocket:
     def __init__(self, link: Link, clock: AppClock, registry: dict["LinkSocket", None]) -> None:
         self._clock = clock
         self._incoming = _Incoming()
-        self._outgoing = link.connect(self._incoming, self._incoming.settled.set)
+        self._usage = Usage(CURRENT_EXCHANGE.get())
+        self._outgoing = link.connect(self._incoming, self._incoming.settled.set, usage=self._usage)
         self._registry = registry
         registry[self] = None
 
@@ -37,6 +40,7 @@ class LinkSocket:
         return self._incoming.readable
 
     def send(self, data: bytes) -> None:
+        self._usage.carry(CURRENT_EXCHANGE.get())
         self._outgoing.feed(data)
 
     async def receive(self) -> bytes:

@@ -18,16 +18,17 @@ from chaoslab.faults import (
     worker_crash,
 )
 from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Exchange, Impact
 from chaoslab.plan import PlannedFault
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.model import Fault, FaultKind
 from chaoslab.site import Site
 from chaoslab.turns import Step, Turns
-from chaoslab_reports.history import FaultBegan, FaultEnded
+from chaoslab_reports.history import AnswerDiscarded, Exposed, FaultBegan, FaultEnded
 
 Enactment = AbstractAsyncContextManager[Effect]
 
-ON_DEVICE: dict[FaultKind, Callable[[Fault, Device], Enactment]] = {
+ON_DEVICE: dict[FaultKind, Callable[[Fault, Device, Impact], Enactment]] = {
     "network": network.enact,
     "nat-drop": nat_drop.enact,
     "handover": handover.enact,
@@ -46,19 +47,30 @@ ON_SITE: dict[FaultKind, Callable[[Fault, Site], Enactment]] = {
 async def play_device_fault(planned: PlannedFault, device: Device, recorder: Recorder) -> None:
     fault = planned.fault
     since = await device.first[fault.after].wait() if fault.after else 0.0
-    enactment = ON_DEVICE[fault.kind](fault, device)
-    await hold(planned, since, enactment, device.index, device.turns, recorder)
+
+    def exposed(exchange: Exchange) -> None:
+        recorder.add(Exposed(recorder.now(), planned.index, exchange.operation))
+
+    def discarded(exchange: Exchange | None) -> None:
+        if exchange:
+            at = recorder.now()
+            recorder.add(AnswerDiscarded(at, planned.index, exchange.operation, exchange.route))
+
+    impact = Impact(exposed, discarded)
+    enactment = ON_DEVICE[fault.kind](fault, device, impact)
+    await hold(planned, since, enactment, impact, device.index, device.turns, recorder)
 
 
 async def play_site_fault(planned: PlannedFault, site: Site, recorder: Recorder) -> None:
     enactment = ON_SITE[planned.fault.kind](planned.fault, site)
-    await hold(planned, 0.0, enactment, None, site.turns, recorder)
+    await hold(planned, 0.0, enactment, Impact(), None, site.turns, recorder)
 
 
 async def hold(
     planned: PlannedFault,
     since: float,
     enactment: Enactment,
+    impact: Impact,
     device: int | None,
     turns: Turns,
     recorder: Recorder,
@@ -87,5 +99,6 @@ async def hold(
                 lasts = 0.0 if effect.heals_itself else math.inf
             end = ending.enter_context(turns.booked(due + lasts, Step.FAULT_ENDS, planned.index))
             turns.give_up(beginning)
-            await turns.wait(end, recorder)
+            with impact.lasting:
+                await turns.wait(end, recorder)
         recorder.add(FaultEnded(recorder.now(), planned.index, device))

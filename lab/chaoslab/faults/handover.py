@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 
 from chaoslab.device.device import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
     await device.route.abort_connections()
     yield Effect(" and ".join(sorted({"link", device.route.enactor})), lasts=False)

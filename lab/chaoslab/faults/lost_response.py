@@ -5,11 +5,16 @@ from contextlib import asynccontextmanager
 
 from chaoslab.device.device import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
-    await device.route.set_losing_responses(True)
-    yield Effect(device.route.enactor, cuts_off=True)
-    await device.route.set_losing_responses(False)
+async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+    # Never left to Toxiproxy, which would not say whether it had discarded anything.
+    losing = device.route.link.path.losing_responses
+    if fault.answers:
+        impact.most_discarded = fault.answers
+    losing.append(impact)
+    yield Effect("link", cuts_off=True)
+    losing.remove(impact)

@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 
 from chaoslab.device.device import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
-    await device.route.silence_connections()
+async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+    await device.route.silence_connections(impact)
     yield Effect(device.route.enactor, lasts=False)

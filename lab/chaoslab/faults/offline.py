@@ -5,11 +5,12 @@ from contextlib import asynccontextmanager
 
 from chaoslab.device.device import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
     # Never left to Toxiproxy: its stall ends at once, where TCP waits for its next timeout.
     device.route.set_offline(True)
     yield Effect("link", cuts_off=True)

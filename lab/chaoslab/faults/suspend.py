@@ -5,15 +5,16 @@ from contextlib import asynccontextmanager
 
 from chaoslab.device.device import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device) -> AsyncIterator[Effect]:
+async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
     device.suspend()
     enacted_by = "device"
     if fault.connections == "silent":
-        await device.route.silence_connections()
+        await device.route.silence_connections(impact)
         enacted_by += f" and {device.route.enactor}"
     elif fault.connections == "reset":
         device.route.link.reset_connections()

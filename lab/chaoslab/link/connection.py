@@ -8,10 +8,11 @@ from itertools import pairwise
 
 from chaoslab.agenda import Timer
 from chaoslab.link.end import End
+from chaoslab.link.impact import Usage
 from chaoslab.link.packets import Ack
 from chaoslab.link.path import HEADER_BYTES, Path
 from chaoslab.link.window import FIRST_WINDOW
-from chaoslab.sink import Dial, Sink
+from chaoslab.sink import Dial, Sink, connection_reset
 
 # Linux's schedules. After the last gap, that side gives up.
 SYN_GAPS_S = tuple(b - a for a, b in pairwise((0, 1, 2, 3, 4, 5, 7, 11, 19, 35, 67, 131)))
@@ -35,6 +36,36 @@ def first_window(sent: list[float], ack: Ack) -> int:
     return 1 if len(sent) > 2 and ack.echo > sent[0] else FIRST_WINDOW
 
 
+class _ResponseLoser:
+    """Passes on what the gateway sends, or resets the connection while responses are being lost."""
+
+    def __init__(self, path: Path, usage: Usage, dial: Dial, to_device: Sink) -> None:
+        self._path = path
+        self._usage = usage
+        self._to_device = to_device
+        self._lost = False
+        self.to_gateway = dial(self)
+
+    def close(self) -> None:
+        self._to_device.close()
+
+    def reset(self, error: OSError) -> None:
+        self._to_device.reset(error)
+
+    def feed(self, data: bytes) -> None:
+        faults = self._path.losing_responses
+        if not faults or all(impact.is_spent for impact in faults):
+            self._to_device.feed(data)
+        elif not self._lost:
+            self._lost = True
+            for impact in faults:
+                if not impact.is_spent:
+                    impact.discard(self._usage.exchange)
+            self._to_device.reset(connection_reset())
+            # Later, because the gateway is in the middle of writing.
+            self._path.agenda.after(0, self.to_gateway.close)
+
+
 class Connection:
     def __init__(
         self,
@@ -44,7 +75,9 @@ class Connection:
         app: Sink,
         on_open: Callable[[], None],
         on_over: Callable[["Connection"], None],
+        usage: Usage,
     ) -> None:
+        self.usage = usage
         self._path = path
         self._agenda = path.agenda
         self._options = options
@@ -98,6 +131,8 @@ class Connection:
                 self._path.meter.count(payload + HEADER_BYTES, up=False)
             arrive()
 
+        for impact in self._path.changed_by:
+            impact.touch(self.usage.exchange)
         self._path.carry(up, payload, trips, cross_nat)
 
     def _send_syn(self) -> None:
@@ -156,7 +191,8 @@ class Connection:
             return
         self._syn_ack_timer.cancel()
         window = first_window(self._syn_acks, ack) if self._syn_ack_timeouts else FIRST_WINDOW
-        self.gateway.establish(ack, window, self._dial(self.gateway))
+        loser = _ResponseLoser(self._path, self.usage, self._dial, self.gateway)
+        self.gateway.establish(ack, window, loser.to_gateway)
         if self._options.tls:
             answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
             self.gateway.expect_greeting(CLIENT_HELLO_BYTES, answer)

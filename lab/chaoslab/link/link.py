@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from chaoslab.link.connection import Connection, TcpOptions
+from chaoslab.link.impact import Impact, Usage
 from chaoslab.link.path import Path
 from chaoslab.sink import Dial, Sink, connection_reset
 
@@ -14,7 +15,13 @@ class Link:
         self._dial = dial
         self._connections: dict[Connection, None] = {}  # a set that keeps its order
 
-    def connect(self, app: Sink, on_open: Callable[[], None], dial: Dial | None = None) -> Sink:
+    def connect(
+        self,
+        app: Sink,
+        on_open: Callable[[], None],
+        dial: Dial | None = None,
+        usage: Usage | None = None,
+    ) -> Sink:
         """Write to the result after `on_open`. A failure to open reaches `app` as a reset.
 
         `dial` gives this one connection a far side of its own.
@@ -22,15 +29,19 @@ class Link:
         if self.path.offline:
             raise ConnectionAbortedError("no network")
         dial = dial or self._dial
-        connection = Connection(self.path, self._options, dial, app, on_open, self._forget)
+        connection = Connection(
+            self.path, self._options, dial, app, on_open, self._forget, usage or Usage()
+        )
         self._connections[connection] = None
         return connection.device
 
-    def silence_connections(self) -> None:
+    def silence_connections(self, impact: Impact | None = None) -> None:
         for connection in self._connections:
             # A SYN that is sent again makes a new entry in the NAT, so it survives.
             if connection.established:
                 connection.silence()
+                if impact:
+                    connection.usage.killed_by.append(impact)
 
     def abort_connections(self) -> None:
         """They fail on the device, whose old address is gone: the other end hears nothing."""

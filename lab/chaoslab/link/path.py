@@ -7,6 +7,7 @@ from random import Random
 
 from chaoslab.agenda import Agenda
 from chaoslab.link.bottleneck import Bottleneck
+from chaoslab.link.impact import Impact
 from chaoslab.link.meter import Meter
 from chaoslab.link.spells import Spells
 
@@ -32,6 +33,8 @@ class Path:
         self.agenda = agenda
         self.relayed = relayed
         self.offline = False
+        self.changed_by: list[Impact] = []  # the faults that set the conditions now
+        self.losing_responses: list[Impact] = []
         self.meter = Meter(agenda.now)
         self._random = random
         self._bottlenecks = {True: Bottleneck(agenda), False: Bottleneck(agenda)}

@@ -6,6 +6,7 @@ from random import Random
 
 from chaoslab.agenda import Agenda
 from chaoslab.link.connection import TcpOptions
+from chaoslab.link.impact import Impact
 from chaoslab.link.link import Link
 from chaoslab.link.path import Conditions, Path
 from chaoslab.scenario.model import Network
@@ -22,14 +23,14 @@ class Route(ABC):
     def __init__(self, agenda: Agenda, random: Random, network: Network, *, web: bool) -> None:
         self._usual = Conditions(network.rtt, network.loss, network.bandwidth, network.loss_burst)
         self._changes: list[dict[str, float]] = []
-        self._offline = self.losing_responses = 0
+        self._offline = 0
         path = Path(agenda, random, self._usual, relayed=self.relay is not None)
         options = TcpOptions(network.tls, network.nat_idle, CHROME_KEEP_ALIVE_S if web else None)
         self.link = Link(path, options, self._dial)
 
     @property
     def enactor(self) -> str:
-        """The part that makes black holes, resets and latency on this route."""
+        """The part that makes black holes and latency on this route."""
         return self.relay or "link"
 
     async def change(self, changes: dict[str, float]) -> None:
@@ -44,12 +45,8 @@ class Route(ABC):
         self._offline += 1 if offline else -1
         self.link.path.offline = self._offline > 0
 
-    async def set_losing_responses(self, losing: bool) -> None:
-        self.losing_responses += 1 if losing else -1
-        await self._update_relay()
-
-    async def silence_connections(self) -> None:
-        self.link.silence_connections()
+    async def silence_connections(self, impact: Impact) -> None:
+        self.link.silence_connections(impact)
         await self._black_hole_relay()
 
     async def abort_connections(self) -> None:
@@ -70,7 +67,7 @@ class Route(ABC):
 
     @abstractmethod
     async def _update_relay(self) -> None:
-        """Bring the relay into line with the conditions, and with losing responses."""
+        """Bring the relay into line with the conditions."""
 
     @abstractmethod
     async def _black_hole_relay(self) -> None:

@@ -20,7 +20,6 @@ _BLACK_HOLE = {
     f"black-hole-{stream}": Toxic("reset_peer", stream, {"timeout": _LONGER_THAN_ANY_RUN_MS})
     for stream in _STREAMS
 }
-_LOSE_RESPONSES = "lose-responses"
 
 
 @dataclass
@@ -69,8 +68,7 @@ class ToxiproxyRoute(Route):
     async def _black_hole_relay(self) -> None:
         old = self._proxies.pop(0)
         async with self._turn:
-            kept = {name: toxic for name, toxic in old.toxics.items() if name != _LOSE_RESPONSES}
-            await self._set_toxics(old, kept | _BLACK_HOLE)
+            await self._set_toxics(old, old.toxics | _BLACK_HOLE)
         await self._update_relay()
 
     def _wanted_toxics(self) -> dict[str, Toxic]:
@@ -79,8 +77,6 @@ class ToxiproxyRoute(Route):
         toxics = {}
         for stream, latency in zip(_STREAMS, (rtt_ms // 2, rtt_ms - rtt_ms // 2), strict=True):
             toxics[f"latency-{stream}"] = Toxic("latency", stream, {"latency": latency})
-        if self.losing_responses:
-            toxics[_LOSE_RESPONSES] = Toxic("reset_peer", "downstream", {"timeout": 0})
         return toxics
 
     async def _set_toxics(self, proxy: _Proxy, wanted: dict[str, Toxic]) -> None:

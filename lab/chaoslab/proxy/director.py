@@ -8,6 +8,7 @@ import trio
 
 from chaoslab.device.device import Device
 from chaoslab.faults import ON_DEVICE, ON_SITE, Enactment
+from chaoslab.link.impact import Impact
 from chaoslab.link.route import Route
 from chaoslab.proxy.journal import Journal
 from chaoslab.scenario.describe import describe_conditions, describe_fault
@@ -15,6 +16,7 @@ from chaoslab.scenario.model import Anchor, Fault, FaultKind
 from chaoslab.scenario.times import write_time
 from chaoslab.site import Site
 from chaoslab_reports.proxy import history as h
+from chaoslab_reports.wording import counted
 
 BY_HAND: dict[FaultKind, str] = {
     "suspend": "put the app in the background",
@@ -42,7 +44,7 @@ class Shot:
     record: h.Fault | None = None  # once it has taken hold
     settled: trio.Event = field(default_factory=trio.Event)
     over: trio.Event = field(default_factory=trio.Event)
-    scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    impact: Impact = field(default_factory=Impact)
 
 
 class Director:
@@ -88,7 +90,7 @@ class Director:
 
     async def heal(self, shots: list[Shot]) -> None:
         for shot in shots:
-            shot.scope.cancel()
+            shot.impact.lasting.cancel()
         for shot in shots:
             await shot.over.wait()
 
@@ -108,24 +110,26 @@ class Director:
     async def _hold(self, shot: Shot) -> None:
         fault, journal = shot.fault, self._journal
         name = ", ".join([fault.kind, *describe_conditions(fault)])
-        async with self._enactment(fault) as effect:
+        async with self._enactment(fault, shot.impact) as effect:
             at = journal.now() if shot.dated is None else shot.dated
             shot.record = record = h.Fault(
                 at, fault.kind, name, shot.fired_by, effect.lasts, effect.cuts_off
             )
             journal.history.faults.append(record)
             long = f" for {write_time(shot.lasts)}" if shot.lasts else " until it is healed"
+            if fault.answers and not shot.lasts:
+                long = f" until it has lost {counted(fault.answers, 'answer')}"
             journal.say("fault", f"{name}{long * effect.lasts} ({shot.fired_by})")
             shot.settled.set()
             if not effect.lasts:
                 return
             # Only the wait is cancelled: an enactment undoes itself on a normal exit.
-            with shot.scope:
+            with shot.impact.lasting:
                 await trio.sleep(math.inf if shot.lasts is None else shot.lasts)
         record.ended_at = journal.now()
         journal.say("fault", f"{fault.kind} is over")
 
-    def _enactment(self, fault: Fault) -> Enactment:
+    def _enactment(self, fault: Fault, impact: Impact) -> Enactment:
         if fault.kind in ON_SITE:
             return ON_SITE[fault.kind](fault, self._site)
-        return ON_DEVICE[fault.kind](fault, self._device)
+        return ON_DEVICE[fault.kind](fault, self._device, impact)

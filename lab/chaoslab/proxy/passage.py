@@ -55,9 +55,8 @@ class Passage:
     async def carry(self) -> None:
         route = self._way.route
         from_link = Hooks(self._to_app.feed, self._closed_by_link, self._reset_by_link)
-        dial = partial(route.dial_through, self._accept)
         try:
-            self._link: Sink = route.link.connect(from_link, self._opened, dial)
+            self._link: Sink = route.link.connect(from_link, self._opened, self._accept)
         except ConnectionAbortedError as offline:
             with trio.move_on_after(_HEAR_OUT_S), suppress(trio.BrokenResourceError):
                 self._tap.sent(bytes(await self._stream.receive_some()))

@@ -49,7 +49,11 @@ def describe_fault(fault: Fault) -> str:
         words.append(f"right after {_ANCHORS[fault.after]}")
     if fault.lasts:
         words.append(f"for {write_range(fault.lasts)}")
-    elif fault.kind not in (*INSTANT, *BACK_AT_ONCE):
+    if fault.answers:
+        words.append(
+            f"{'or ' * bool(fault.lasts)}until it has lost {_counted(fault.answers, 'answer')}"
+        )
+    elif not fault.lasts and fault.kind not in (*INSTANT, *BACK_AT_ONCE):
         words.append("until the end")
     if fault.share < 1:
         words.append(f"on {write_share(fault.share)} of devices")

@@ -14,7 +14,11 @@ INSTANT = ("nat-drop", "handover")
 BACK_AT_ONCE = ("kill", "restart", "worker-crash")  # without `for`; others then last to the end
 
 NETWORK_KEYS = ("rtt", "loss", "loss_burst", "bandwidth")
-_OWNERS = {**dict.fromkeys(NETWORK_KEYS, "network"), "connections": "suspend"}
+_OWNERS = {
+    **dict.fromkeys(NETWORK_KEYS, "network"),
+    "connections": "suspend",
+    "answers": "lost-response",
+}
 
 
 def read_faults(tables: object, duration: float, devices: Devices) -> tuple[Fault, ...]:

@@ -173,6 +173,7 @@ class Fault:
     bandwidth: Annotated[float | None, read_by(values.bandwidth)] = None
     connections: Annotated[Connections, read_by(one_of(Connections))] = "silent"
     loss_burst: Annotated[float | None, read_by(values.interval)] = None
+    answers: Annotated[int | None, read_by(values.count(1, limits.RETRIES))] = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from chaoslab.agenda import Agenda
 from chaoslab.link.route import Route
 from chaoslab.scenario.model import Network
 from chaoslab.server import ObservedServer
-from chaoslab.sink import Dial, Inbox, Sink, connection_reset
+from chaoslab.sink import Dial, Inbox, Sink
 
 
 class _ServerStream:
@@ -61,35 +61,11 @@ class MemoryRoute(Route):
         super().__init__(agenda, random, network, web=web)
         self.gateway = gateway
 
-    def dial_through(self, gateway: Dial, device: Sink) -> Sink:
-        return _ResponseLoser(self, gateway, device).to_gateway
-
     def _dial(self, device: Sink) -> Sink:
-        return self.dial_through(self.gateway, device)
+        return self.gateway(device)
 
     async def _update_relay(self) -> None:
         pass
 
     async def _black_hole_relay(self) -> None:
         pass
-
-
-class _ResponseLoser:
-    def __init__(self, route: MemoryRoute, gateway: Dial, to_device: Sink) -> None:
-        self._route = route
-        self._to_device = to_device
-        self.to_gateway = gateway(self)
-
-    def close(self) -> None:
-        self._to_device.close()
-
-    def reset(self, error: OSError) -> None:
-        self._to_device.reset(error)
-
-    def feed(self, data: bytes) -> None:
-        if self._route.losing_responses:
-            self._to_device.reset(connection_reset())
-            # Later, because the gateway is in the middle of writing.
-            self._route.link.path.agenda.after(0, self.to_gateway.close)
-        else:
-            self._to_device.feed(data)

@@ -1,0 +1,65 @@
+"""How a fault on the link learns which operations it has really touched."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import trio
+
+
+class Exchange(Protocol):
+    """One request or stream of an app."""
+
+    operation: str
+    route: str
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the app is still waiting for it."""
+
+
+class Impact:
+    """The effects of one fault on one device. Each is passed on as it happens."""
+
+    def __init__(
+        self,
+        on_exposed: Callable[[Exchange], None] = lambda exchange: None,
+        on_discarded: Callable[[Exchange | None], None] = lambda exchange: None,
+    ) -> None:
+        self._on_exposed = on_exposed
+        self._on_discarded = on_discarded
+        self._exposed: set[str] = set()
+        self.discarded = 0
+        self.most_discarded = math.inf
+        self.lasting = trio.CancelScope()  # cancelled once it has discarded that many
+
+    def touch(self, exchange: Exchange | None) -> None:
+        if exchange and exchange.operation not in self._exposed and exchange.is_open:
+            self._exposed.add(exchange.operation)
+            self._on_exposed(exchange)
+
+    def discard(self, exchange: Exchange | None) -> None:
+        """None is an exchange of a real app, which the lab cannot see into."""
+        if exchange is None or exchange.is_open:
+            self.discarded += 1
+            self._on_discarded(exchange)
+            if self.is_spent:
+                self.lasting.cancel()
+
+    @property
+    def is_spent(self) -> bool:
+        return self.discarded >= self.most_discarded
+
+
+class Usage:
+    """What one connection is used for now, and the faults that have killed it."""
+
+    def __init__(self, exchange: Exchange | None = None) -> None:
+        self.exchange = exchange
+        self.killed_by: list[Impact] = []
+
+    def carry(self, exchange: Exchange | None) -> None:
+        if exchange and exchange.is_open:
+            self.exchange = exchange
+            for impact in self.killed_by:
+                impact.touch(exchange)
