@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,11 +12,13 @@ from urllib.parse import urlsplit
 from chaoslab.errors import UsageError
 from chaoslab.scenario.document import read_text, read_toml
 from chaoslab.scenario.mistakes import ScenarioError, listed, located
-from chaoslab.target.model import Target
+from chaoslab.target import credentials
+from chaoslab.target.model import Follow, Submit, Target
 from chaoslab.target.redactor import Redactor
 from chaoslab.target.routes import read_executions, read_routes, read_submit
 from chaoslab.target.schema import read_tables
-from chaoslab.target.template import fill, slots
+from chaoslab.target.template import fill, fill_data, slots
+from chaoslab_clients.api import Route
 from chaoslab_clients.messages import split_url
 
 
@@ -34,24 +37,23 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
         submit, routes = read_submit(tables), read_routes(tables)
         variables = _read_variables(document, environment)
         with located("`base_url`"):
-            origin, prefix = _split(fill(tables["base_url"], variables))
+            origin, prefix = _split(tables["base_url"], variables)
         with located("`origins`"):
-            others = [_split(fill(other, variables))[0] for other in tables.get("origins", ())]
+            others = [_split(other, variables)[0] for other in tables.get("origins", ())]
             origins = tuple(dict.fromkeys([origin, *others]))
             if len({each.partition("://")[2] for each in origins}) < len(origins):
                 raise ScenarioError("one host is there with both http and https; keep one")
-        headers = tables.get("headers", {})
-        every_header = [headers, submit.headers, *(route.headers for route in routes.values())]
+        executions = read_executions(tables)
         return Target(
             origin=origin,
             prefix=prefix.rstrip("/"),
             origins=origins,
             submit=submit,
             routes=routes,
-            redact=_redactor(every_header, variables),
+            redact=_redactor(tables, submit, routes, variables),
             variables=variables,
-            headers=headers,
-            executions=read_executions(tables),
+            headers=tables.get("headers", {}),
+            executions=executions,
             accept=tables.get("check", {}).get("accept", ()),
             source=text,
             argument=argument,
@@ -85,8 +87,8 @@ def _read_without_quoting(text: str) -> dict[str, Any]:
         return read_toml(text)
     except ScenarioError as mistake:
         # The line that is not valid TOML may hold a secret.
-        said = re.sub(r": `.*`", "", str(mistake))
-        raise ScenarioError(re.sub(r"(in quotes): .*", r"\1", said)) from None
+        said = re.sub(r"(`\. Put the value in quotes): .*", r"\1", str(mistake))
+        raise ScenarioError(re.sub(r": `.*`", "", said)) from None
 
 
 def _read_variables(document: dict[str, Any], environment: Mapping[str, str]) -> dict[str, str]:
@@ -94,6 +96,8 @@ def _read_variables(document: dict[str, Any], environment: Mapping[str, str]) ->
     variables = {name: environment.get(name[1:], "").strip() for name in names}
     # CI gives an empty string for a secret that it does not have.
     if unset := [name[1:] for name, value in variables.items() if not value]:
+        if any(map(credentials.looks_random, unset)):
+            raise ScenarioError("${...} takes the name of an environment variable, not its value")
         raise ScenarioError(f"set the environment variable {listed(unset, 'and')}: it has no value")
     for name, value in variables.items():
         if not value.isprintable():
@@ -101,29 +105,43 @@ def _read_variables(document: dict[str, Any], environment: Mapping[str, str]) ->
     return variables
 
 
-def _split(url: str) -> tuple[str, str]:
-    try:
-        origin, target = split_url(url)
-    except ValueError:
-        target = "?"
-    if "?" in target:
+def _split(template: str, variables: dict[str, str]) -> tuple[str, str]:
+    """No message quotes more than a typed host and port: the rest may be a secret."""
+    url = fill(template, variables)
+    if not re.match(r"(https?|wss?)://", url, re.IGNORECASE):
+        host = re.fullmatch(r"([\w.-]+|\[[\w:]+\])(:\d+)?(/.*)?", template)
+        scheme = "http" if host and is_loopback(host[1].strip("[]")) else "https"
+        fix = f', as in "{scheme}://{host[1]}{host[2] or ""}"' if host else ""
+        raise ScenarioError(f"expected a URL that starts with http:// or https://{fix}")
+    if "?" in url or "@" in url.split("/")[2]:
         raise ScenarioError(
-            'expected a URL such as "https://api.example.com/v1", with no query, user or password'
+            "expected a URL with no query, user or password. A query goes in each route's "
+            "`path`, and credentials in [headers]"
         )
-    return origin, target
+    with suppress(ValueError):
+        if not re.search(r"[\s#]", url):
+            return split_url(url)
+    raise ScenarioError(
+        'expected a URL such as "https://api.example.com:8443/v1": a host, any port up to 65535, '
+        "and no space or #"
+    )
 
 
-def _redactor(every_header: list[dict[str, str]], variables: dict[str, str]) -> Redactor:
-    secrets = {
-        fill(value, variables): f"[{name}]"
-        for headers in every_header
-        for name, value in headers.items()
-        # A version such as "1" hides nothing, and taking it out would garble IDs and addresses.
-        if all(slot.startswith("$") for slot in slots(value)) and len(value) > 3
-    }
-    for name, value in variables.items():
-        parts = [value]
-        if url := re.fullmatch(r"\w+://([^/:]+)(:\d+)?(/.*)?", value):
-            parts += [url[1], url[1].lower(), url[1] + (url[2] or ""), (url[3] or "").strip("/")]
-        secrets |= dict.fromkeys(parts, f"${{{name[1:]}}}")
-    return Redactor(secrets)
+def _redactor(
+    tables: dict[str, Any], submit: Submit, routes: dict[Route, Follow], variables: dict[str, str]
+) -> Redactor:
+    follows = routes.values()
+    urls = [tables["base_url"], submit.path, tables.get("executions", {}).get("path", "")]
+    urls += [follow.path or f"?{follow.query}" for follow in follows]
+    typed = [secret for url in urls for secret in credentials.in_url(fill(url, variables))]
+    bodies = [submit.body, submit.other_body, *(follow.send for follow in follows)]
+    typed += credentials.in_data(fill_data(bodies, variables))
+    # A browser cannot set a WebSocket's headers, so some APIs take a token as its subprotocol.
+    protocols = (follow.subprotocol or "" for follow in follows)
+    typed += [(p, "[subprotocol]") for p in protocols if credentials.names_a_secret(p)]
+    for headers in (tables.get("headers", {}), submit.headers, *(f.headers for f in follows)):
+        for name, value in headers.items():
+            typed += credentials.in_header(name, fill(value, variables))
+    states = {state for follow in follows for state in (*follow.succeeded, *follow.failed)}
+    secrets = {secret: name for secret, name in typed if secret not in states}
+    return Redactor(secrets | dict(credentials.in_variables(variables)))

@@ -4,11 +4,17 @@ import os
 import select
 import ssl
 from functools import cache
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import trio
 
 from chaoslab.target.model import Target
+
+# OpenSSL's X509_V_ERR codes.
+_UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
+_OTHER_HOST = (62, 64)
+_NOT_STRICT = range(78, 95)
 
 
 @cache
@@ -46,12 +52,31 @@ def _cause(error: BaseException) -> str:
     ):
         error = deeper
     if isinstance(error, ssl.SSLCertVerificationError):
-        return "its certificate is not valid for it; SSL_CERT_FILE can name your own authority"
+        return _certificate_problem(error)
     if isinstance(error, ssl.SSLError):
+        if error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            return "it does not answer in TLS; its URL may need http:// in place of https://"
         return error.reason or "no reason given"
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno) if error.errno > 0 else "its name is not known"
     return "the connection closed"
+
+
+def _certificate_problem(error: ssl.SSLCertVerificationError) -> str:
+    if error.verify_code in _OTHER_HOST:  # OpenSSL's own words would name the host
+        return "its certificate is for another host name or address"
+    problem = f"its certificate was refused: {error.verify_message}"
+    if error.verify_code in _NOT_STRICT and _tls().verify_flags & ssl.VERIFY_X509_STRICT:
+        return (
+            f"{problem}. Python 3.13 and newer hold every certificate in the chain to RFC 5280; "
+            "issue that one again with the extension put right, or use Python 3.12"
+        )
+    if error.verify_code not in _UNKNOWN_AUTHORITY:
+        return problem
+    if not (named := os.environ.get("SSL_CERT_FILE")):
+        return f"{problem}; SSL_CERT_FILE can name your own authority"
+    found = "does not hold its authority in PEM form" if Path(named).is_file() else "names no file"
+    return f"{problem}; SSL_CERT_FILE {found}"
 
 
 class DirectSocket:

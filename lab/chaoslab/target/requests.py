@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from chaoslab.target.model import Follow, Target
 from chaoslab.target.selector import STATUS, as_text
-from chaoslab.target.template import Values, add_query, fill_data, fill_path, slots
+from chaoslab.target.template import PLACEHOLDERS, Values, add_query, fill_data, fill_path, slots
 from chaoslab_clients.api import Job, Route, Submission, Subscription
 from chaoslab_clients.messages import Request, split_url
 
@@ -94,7 +94,8 @@ class TargetRequests:
         origin, path = split_url(url)
         shared = self.target.headers if origin == self.target.origin else {}
         headers = {"User-Agent": "chaoslab", "Accept": "application/json", **plain}
-        credentials = fill_data(shared | own, values)
+        # One of [headers] is left out of the requests that have no value for its placeholder.
+        credentials = fill_data(shared | own, {**dict.fromkeys(PLACEHOLDERS), **values})
         return Request(method, origin, path, headers, body, credentials, self.target.origins)
 
     def _url(self, path: str, values: Values) -> str:

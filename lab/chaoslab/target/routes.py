@@ -3,7 +3,6 @@
 from typing import Any
 
 from chaoslab.scenario.mistakes import ScenarioError, listed, located, show
-from chaoslab.scenario.spelling import suggestion
 from chaoslab.target.model import TABLES, Executions, Follow, Submit
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, Selector
 from chaoslab.target.template import slots
@@ -23,14 +22,14 @@ def read_submit(tables: Table) -> Submit:
             if {"body", "other_body"} & table.keys():
                 raise ScenarioError("use `body` and `other_body`, or `form` and `other_form`")
             table |= {"body": table.pop("form", None), "other_body": table.pop("other_form", None)}
-        _check_slots([table["path"], table.get("headers")], ("operation", "key"))
-        _check_near_misses([table.get("body"), table.get("other_body")], ("operation", "key"))
-        placed = "key" in slots([table["path"], table.get("headers"), table.get("body")])
+        keyed = {name: text for name, text in tables.get("headers", {}).items() if "{key}" in text}
+        table["headers"] = keyed | table.get("headers", {})
+        placed = "key" in slots([table["path"], table["headers"], table.get("body")])
         wanted = table.pop("idempotency_key", True)
         if placed and not wanted:
             raise ScenarioError("it has {key}, and also `idempotency_key = false`; remove one")
         if wanted and not placed:
-            table["headers"] = {"Idempotency-Key": "{key}", **table.get("headers", {})}
+            table["headers"] = {"Idempotency-Key": "{key}", **table["headers"]}
     return Submit(**table, form=form)
 
 
@@ -55,8 +54,7 @@ def read_executions(tables: Table) -> Executions | None:
     table = tables["executions"]
     with located("[executions]"):
         _require(table, "path", "count")
-        _check_slots(table["path"], ("operation",))
-        submit = tables["submit"]
+        submit = [tables["submit"], tables.get("headers")]
         if not all("operation" in slots(part) for part in (table["path"], submit)):
             raise ScenarioError(
                 "its path and [submit] both need {operation}, to name what is counted"
@@ -75,9 +73,6 @@ def _follow(table: Table, route: Route) -> Follow:
     follow = Follow(**table)
     if both := [show(state) for state in follow.succeeded if state in follow.failed]:
         raise ScenarioError(f"{listed(both, 'and')} is in both `succeeded` and `failed`")
-    known = ("job_id",) if route == "status" else ("job_id", "cursor")
-    _check_slots([follow.path, follow.query, follow.headers], known)
-    _check_near_misses(follow.send, known)
     if follow.path and "job_id" not in slots([follow.path, follow.headers, follow.send]):
         # It would take any job's end for this job's.
         raise ScenarioError("it never says which job: put {job_id} in its `path`")
@@ -98,17 +93,3 @@ def _table(tables: Table, name: str) -> Table:
 def _require(table: Table, *keys: str) -> None:
     if missing := [f"`{key}`" for key in keys if not table.get(key)]:
         raise ScenarioError(f"it needs {listed(missing, 'and')}")
-
-
-def _check_slots(template: object, known: tuple[str, ...]) -> None:
-    for name in slots(template):
-        if name not in known and not name.startswith("$"):
-            there = listed([f"{{{word}}}" for word in known])
-            raise ScenarioError(f"{{{name}}} means nothing here; expected {there}")
-
-
-def _check_near_misses(template: object, known: tuple[str, ...]) -> None:
-    """Braces in a body may be text, so only what looks like a slip is refused."""
-    for name in slots(template):
-        if name not in known and not name.startswith("$") and (hint := suggestion(name, known)):
-            raise ScenarioError(f"{{{name}}} is not a placeholder{hint}")

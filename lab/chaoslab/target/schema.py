@@ -8,11 +8,12 @@ from typing import Any
 
 from chaoslab.check.names import PROBES
 from chaoslab.scenario import values
-from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
+from chaoslab.scenario.mistakes import ScenarioError, listed, located, show
 from chaoslab.scenario.schema import TOP
 from chaoslab.scenario.spelling import find, pick, suggestion
 from chaoslab.scenario.tables import place
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
+from chaoslab.target.template import PLACEHOLDERS, check_slots
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = (
@@ -42,7 +43,7 @@ def _path(value: object) -> str:
 
 def _token(value: object) -> str:
     if not _TOKEN.fullmatch(_text(value)):
-        raise Unexpected(value, "one word, without spaces or punctuation")
+        raise ScenarioError("expected one word, without spaces or punctuation")
     return _text(value)
 
 
@@ -51,7 +52,8 @@ def _headers(table: object) -> dict[str, str]:
         raise ScenarioError('expected a table of names and values, such as { X-Team = "blue" }')
     headers = {}
     for name, value in table.items():
-        with located(show(name)):
+        # A whole header may have been pasted where its name belongs.
+        with located(show(re.sub(r"(?s)([:=\s]).+", r"\1...", name))):
             if name.lower() in _OWN_HEADERS:
                 raise ScenarioError("the lab sets this header itself; remove it")
             headers[_token(name)] = _text(
@@ -83,10 +85,19 @@ def _selector(*others: str) -> Reader:
     return lambda value: Selector.read(value, *others)
 
 
+def _link(value: object) -> Selector:
+    if isinstance(value, str) and re.match(r"\s*(\w+://|/)|[^\[]*\?", value):
+        raise ScenarioError(
+            "found a URL, expected a selector for one in the submit's answer, such as "
+            '"links.self" or "header:Location". A fixed URL goes in `path`'
+        )
+    return Selector.read(value, HEADER)
+
+
 _states = _each(lambda value: as_text(_data(value)))
 _FOLLOW: dict[str, Reader] = {
     "path": _path,
-    "url": _selector(HEADER),
+    "url": _link,
     "query": lambda value: _text(value).removeprefix("?"),
     "headers": _headers,
     "succeeded": _states,
@@ -126,6 +137,14 @@ _TOP_KEYS: dict[str, Reader] = {
     "answer_timeout": values.interval,
     "headers": _headers,
 }
+_BODIES = ("body", "other_body", "form", "other_form", "send")
+_TEMPLATES = ("base_url", "origins", "path", "query", "headers", *_BODIES)
+_PLACEHOLDERS_IN = {
+    "[submit]": ("operation", "key"),
+    "[status]": ("job_id",),
+    "[executions]": ("operation",),
+    **dict.fromkeys(("[events]", "[long_poll]", "[websocket]"), ("job_id", "cursor")),
+}
 
 
 def read_tables(document: dict[str, Any]) -> dict[str, Any]:
@@ -146,7 +165,15 @@ def _read(table: object, readers: dict[str, Reader], title: str) -> dict[str, An
             if key in read:
                 raise ScenarioError(f"`{key}` is there twice, in two spellings; keep one")
             read[key] = readers[key](value)
+            if key not in KEYS:
+                check_slots(value, _slots_of(key, title), in_body=key in _BODIES)
     return read
+
+
+def _slots_of(key: str, title: str) -> tuple[str, ...]:
+    if key not in _TEMPLATES:
+        return ()
+    return (*_PLACEHOLDERS_IN.get(title, PLACEHOLDERS if key == "headers" else ()), "$")
 
 
 def _stray(key: str, readers: dict[str, Reader]) -> str:

@@ -1,12 +1,21 @@
 """Fills `{placeholders}` and `${VARIABLES}`, escaping each value for where it goes."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from chaoslab.scenario.mistakes import ScenarioError, listed
+from chaoslab.scenario.spelling import find, suggestion
+
+PLACEHOLDERS = ("operation", "key", "job_id", "cursor")
+
 # The name of a variable keeps its `$`, so that one mapping holds both kinds.
-_SLOT = re.compile(r"(\$?)\{(\w+)\}")
+_SLOT = re.compile(r"(\$?)(?<!\\)\{(\w+)\}")
+_SLOT_OR_ESCAPE = re.compile(_SLOT.pattern + r"|\\(?=\{[\w. -]+\})")
+# All that may have been meant for one, such as {job-id}, { key } or ${TOKEN:-none}.
+_MEANT_AS_SLOT = re.compile(r"\$\{[^{}]*\}|(?<!\\)\{ *[^\W\d][\w.-]* *\}")
+_GRAPHQL = re.compile(r"""(^|")\s*(\{\s*\w+\s*[({]|(query|mutation|subscription)\b[^"]*\{)""")
 
 Values = Mapping[str, str | None]  # None leaves out the field or query parameter that has it
 
@@ -20,14 +29,50 @@ def slots(template: object) -> Iterator[str]:
             yield from slots(part)
 
 
+def between_slots(template: str) -> list[str]:
+    """The text around its placeholders, which is sent as it was typed."""
+    return re.split(rf"\{{(?:{'|'.join(PLACEHOLDERS)})\}}", template)
+
+
+def check_slots(template: object, known: Sequence[str], *, in_body: bool = False) -> None:
+    """Refuses what would be sent with its braces still on. `known` has "$" if variables work."""
+    if isinstance(template, dict):
+        check_slots(list(template), ())
+        template = list(template.values())
+    if isinstance(template, list):
+        for part in template:
+            check_slots(part, known, in_body=in_body)
+    elif isinstance(template, str):
+        for found in _MEANT_AS_SLOT.finditer(template):
+            typed, word = found[0], found[0].strip("${ }")
+            name = "$" if typed.startswith("$") else word
+            if name in known and _SLOT.fullmatch(typed):
+                continue
+            hint = "" if name == "$" else suggestion(word, known)
+            # GraphQL and Mustache have braces of their own.
+            is_code = _GRAPHQL.search(template) or f"{{{typed}}}" in template
+            if not (in_body and is_code and name != "$" and not find(word, PLACEHOLDERS)) or hint:
+                raise ScenarioError(_unknown(typed, known, in_body=in_body) + hint)
+
+
+def _unknown(typed: str, known: Sequence[str], *, in_body: bool) -> str:
+    # A secret may have been typed between the braces.
+    name = typed if re.fullmatch(r"[$A-Za-z_{}. -]{1,24}", typed) else "a word in braces"
+    there = listed(["${VARIABLE}" if word == "$" else f"{{{word}}}" for word in known])
+    escape = ". To send braces as text, write '\\{name}' in single quotes" * in_body
+    return f"{name} means nothing here; expected {there or 'no placeholder'}{escape}"
+
+
 def fill(template: str, values: Values, escape: Callable[[str], str] = str) -> str:
-    """Braces around any other word are text, as in GraphQL."""
+    """Braces around any other word are text, as are those after a backslash."""
 
     def value(slot: re.Match[str]) -> str:
+        if slot[0] == "\\":
+            return ""
         name = slot[1] + slot[2]
         return escape(values[name] or "") if name in values else slot[0]
 
-    return _SLOT.sub(value, template)
+    return _SLOT_OR_ESCAPE.sub(value, template)
 
 
 def fill_data(template: Any, values: Values) -> Any:

@@ -63,6 +63,28 @@ def test_a_key_can_go_in_the_query_or_another_header():
     assert set(in_header.submit(TAP, "k").credentials) == {"Authorization", "X-Request-Id"}
 
 
+def test_a_shared_header_goes_only_where_its_placeholder_has_a_value():
+    traced = api(("[submit]", 'X-Trace = "t-{operation}"\nX-Once = "{key}"\n[submit]'))
+    sent = traced.submit(TAP, "k").credentials
+    assert set(sent) == {"Authorization", "X-Trace", "X-Once"}
+    assert sent["X-Trace"] == "t-chaoslab-salt-d0-1"
+    assert set(traced.status(Job("1")).credentials) == {"Authorization"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "sent"),
+    [
+        ("mutation { start {id} }", None),
+        ("{ viewer {name} }", None),
+        ("Dear {{name}}, [0-9]{4}", None),
+        (r"Dear \{name} of \{operation}", "Dear {name} of {operation}"),
+    ],
+)
+def test_a_body_can_have_braces_of_its_own(typed, sent):
+    request = api(('"sales"', f"'{typed}'")).submit(TAP, None)
+    assert json.loads(request.body)["report"] == (sent or typed)
+
+
 def test_a_job_id_stays_text_in_a_url():
     request = api(("3000", "3000/v1/")).status(Job("a/b c?d#e%&"))
     assert request.target == "/v1/exports/a/b%20c%3Fd%23e%25%26"
@@ -155,7 +177,23 @@ def test_a_version_header_garbles_nothing():
         ("{operation}", "{operaton}", 'Did you mean "operation"'),
         ('["broken"]', '["ready"]', "both `succeeded` and `failed`"),
         ("API_TOKEN", "OTHER", "environment variable OTHER"),
-        ("http://", "", "expected a URL"),
+        ("http://127.0.0.1", "localhost", 'http:// or https://, as in "http://localhost:3000"'),
+        ("http://", "me:hunter2@", "starts with http:// or https://"),
+        ("3000", "300000", "any port up to 65535"),
+        ("3000", "3000/{tenant}", "{tenant} means nothing here; expected ${VARIABLE}"),
+        ("Bearer ${API_TOKEN}", "user-{device}", "{device} means nothing here"),
+        ("Bearer ${API_TOKEN}", "Bearer {hunter2}", "a word in braces means nothing"),
+        ("API_TOKEN", "API_TOKEN:-hunter2", "a word in braces means nothing"),
+        ("API_TOKEN", "hunter2hunter2HUNTER2", "name of an environment variable"),
+        ('"sales"', '"user-{device}"', "{device} means nothing here"),
+        ('"sales"', """'{"user": "{device}"}'""", "{device} means nothing here"),
+        ('"sales"', '"{job_id}"', "{job_id} means nothing here"),
+        ("report =", '"{operation}" =', "expected no placeholder"),
+        ("/stream", "/{job-id}", 'Did you mean "job_id"'),
+        ('"export.phase"', "\"jobs[?id=='{job_id}'].phase\"", "expected no placeholder"),
+        ('path = "/exports/{job_id}"', 'url = "/e?token=hunter2"', "A fixed URL goes in `path`"),
+        ("Authorization =", '"Authorization: hunter2" =', "expected one word"),
+        ('"Bearer ${API_TOKEN}"', "a`hunter2", "Put the value in quotes"),
         ("http://", "http://me:hunter2@", "no query, user or password"),
         ('"Bearer ${API_TOKEN}"', "Bearer hunter2", "line 3"),
         ('"Bearer ${API_TOKEN}"', '"hunter2\\nX: y"', "one line of text"),
