@@ -19,7 +19,7 @@ from chaoslab_reports.confidence import interval
 from chaoslab_reports.expectations import OUTCOME_METRICS, STEP_COUNTS
 from chaoslab_reports.outcomes import Operation
 from chaoslab_reports.run import Run
-from chaoslab_reports.sampling import Part, effective_size, order_bounds, ratio_reach
+from chaoslab_reports.sampling import Part, effective_sizes, order_bounds, ratio_reach
 from chaoslab_reports.times import PERCENTILES, percentile, sample_of, times_of
 
 
@@ -89,7 +89,7 @@ def estimate(metric: str, runs: Sequence[Run]) -> Estimate | None:
         return _mean([(run.metrics[metric] or 0, 1) for run in runs])
     devices = [device for run in runs for device in _devices(run)]
     if metric in _OF_OPERATIONS:
-        return _share_of_operations(metric, [o for run in runs for o in run.operations])
+        return _share_of_operations(metric, devices)
     if metric in _OF_EVENTS:
         return _share_of_events(metric, devices)
     if metric in PERCENTILES:
@@ -109,29 +109,32 @@ def _devices(run: Run) -> list[_Device]:
     return [_Device(run, number, operations[number]) for number in range(len(run.start.devices))]
 
 
-def _share_of_operations(metric: str, operations: list[Operation]) -> Estimate | None:
-    if not operations:
-        return None
-    counts, size = _OF_OPERATIONS[metric], len(operations)
-    count = sum(map(counts, operations))
-    of_steps = metric in STEP_COUNTS
-    could = sum(counts(o) or o.is_open or (of_steps and o.work.unfinished) for o in operations)
-    if metric == "undecided":
-        could = count
-    return Estimate(count / size, interval(count, size)[0], interval(could, size)[1])
+def _share_of_operations(metric: str, devices: list[_Device]) -> Estimate | None:
+    counts, of_steps = _OF_OPERATIONS[metric], metric in STEP_COUNTS
+    others = (o for device in devices for o in device.operations if not counts(o))
+    could = sum(o.is_open or (of_steps and o.work.unfinished) for o in others)
+    parts = [(sum(map(counts, d.operations)), len(d.operations)) for d in devices]
+    return _share(parts, 0 if metric == "undecided" else could)
 
 
 def _share_of_events(metric: str, devices: list[_Device]) -> Estimate | None:
     each = ([_OF_EVENTS[metric](o) for o in device.operations] for device in devices)
     parts: list[Part] = [(sum(p[0] for p in own), sum(p[1] for p in own)) for own in each]
-    count, whole = (sum(column) for column in zip((0, 0), *parts, strict=True))
-    if not whole:
-        return None
     awaited = 0
     if metric != "progress_seen":
         awaited = sum(o.up.awaited + o.down.awaited for d in devices for o in d.operations)
-    size, share, most = effective_size(parts), count / whole, (count + awaited) / whole
-    return Estimate(share, interval(share * size, size)[0], interval(most * size, size)[1])
+    return _share(parts, awaited)
+
+
+def _share(parts: Sequence[Part], undecided: int) -> Estimate | None:
+    """`undecided` more may yet count, so the upper bound counts them."""
+    count, whole = (sum(column) for column in zip((0, 0), *parts, strict=True))
+    if not whole:
+        return None
+    below, above = effective_sizes(parts)
+    low = interval(min(below, count * below / whole), below)[0]
+    high = interval(min(above, (count + undecided) * above / whole), above)[1]
+    return Estimate(count / whole, low, high)
 
 
 def _percentile(kind: str, rank: int, devices: list[_Device]) -> Estimate | None:
@@ -139,16 +142,25 @@ def _percentile(kind: str, rank: int, devices: list[_Device]) -> Estimate | None
     value = percentile([time for sample in samples for time in sample], rank)
     if value is None:
         return None
-    beyond: list[Part] = [(sum(time > value for time in each), len(each)) for each in samples]
     operations = [operation for device in devices for operation in device.operations]
     known, unknown = times_of(kind, operations)
     if kind == "wait":
         overdue = sum(operation.overdue for operation in operations)
         known, unknown = known + [math.inf] * overdue, unknown - overdue
-    size = round(effective_size(beyond))
+
+    def size_at(time: float, side: int) -> int:
+        beyond: list[Part] = [(sum(each > time for each in own), len(own)) for own in samples]
+        return round(effective_sizes(beyond)[side])
+
+    def bound(times: list[float], side: int) -> float:
+        """Devices can be alike at the percentile and unalike at its bound, so both are asked."""
+        size = size_at(value, side)
+        first = order_bounds(times, rank, size)[side]
+        return order_bounds(times, rank, min(size, size_at(first, side)))[side]
+
     # What was still awaited may take no time, or for ever.
-    low = order_bounds(sorted(known + [0.0] * unknown), rank, size)[0]
-    high = order_bounds(sorted(known + [math.inf] * unknown), rank, size)[1]
+    low = bound(sorted(known + [0.0] * unknown), 0)
+    high = bound(sorted(known + [math.inf] * unknown), 1)
     return Estimate(value, min(low, value), max(high, value))
 
 

@@ -1,4 +1,4 @@
-"""How far a mean or a percentile may be from the truth, at 95%, two-sided.
+"""How far a mean, a share or a percentile may be from the truth, at 95%, two-sided.
 
 A device's operations and messages share its link, so the device is what is sampled.
 """
@@ -11,7 +11,8 @@ from statistics import NormalDist
 Part = tuple[float, float]  # one device's or seed's amount, and what that is out of
 
 _TAIL = 0.025
-P99_BOUNDED_FROM = math.ceil(math.log(_TAIL, 0.99))  # independent times
+_Z = NormalDist().inv_cdf(1 - _TAIL)
+P99_BOUNDED_FROM = math.ceil(math.log(_TAIL, 0.99))  # devices
 _FIRST_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447)
 
 
@@ -23,15 +24,31 @@ def ratio_reach(parts: Sequence[Part]) -> float:
     return _student(count - 1) * math.sqrt(_variance(parts) * count / (count - 1))
 
 
-def effective_size(parts: Sequence[Part]) -> float:
-    """How many independent trials would pin the pooled share down as well as these do."""
-    parts = [part for part in parts if part[1]]
+def effective_sizes(parts: Sequence[Part]) -> tuple[float, float]:
+    """How many independent trials the pooled share is worth: for its lower bound, and its upper.
+
+    The spread among a few devices misses the kind of device that was not drawn. So, as in
+    Wilson's interval, a bound is tested with the spread that there would be if it were the truth:
+    that of these devices, mixed with enough at 0% or at 100% to move the share there. With one
+    trial to a device, both sizes are the count of devices.
+    """
     whole = sum(size for _, size in parts)
     share = sum(count for count, _ in parts) / whole
-    if share in (0, 1) or len(parts) == 1:
-        return len(parts)  # nothing shows that a device's trials are independent
-    variance = _variance(parts)
-    return min(whole, share * (1 - share) / variance) if variance else whole
+    devices = whole**2 / sum(size**2 for _, size in parts)  # Kish's: fewer, if a few weigh most
+    spread, slack = _variance(parts) * devices, _Z**2 / devices
+
+    def size_toward(room: float) -> float:
+        """`room` is the distance from the share to that end."""
+        if not 0 < room < 1:
+            return devices
+        # It solves reach² = slack * (spread + reach * room) * (1 - reach / room).
+        half = slack * (room - spread / room) / 2
+        reach = (half + math.sqrt(half**2 + (1 + slack) * slack * spread)) / (1 + slack)
+        bound = room - reach
+        # Rounded, so that a size which is a whole number comes out as one.
+        return round(min(whole, max(1, _Z**2 * bound * (1 - bound) / reach**2)), 9)
+
+    return size_toward(share), size_toward(1 - share)
 
 
 def order_bounds(ordered: Sequence[float], rank: int, size: int) -> tuple[float, float]:
@@ -70,7 +87,7 @@ def _student(freedom: int) -> float:
     if freedom <= len(_FIRST_T):
         return _FIRST_T[freedom - 1]
     # Cornish and Fisher's series, which is right to three digits from here on.
-    z = NormalDist().inv_cdf(1 - _TAIL)
+    z = _Z
     terms = (
         (z**3 + z) / 4,
         (5 * z**5 + 16 * z**3 + 3 * z) / 96,

@@ -53,7 +53,7 @@ def _subtitle(sweep: Sweep, metric: str) -> str:
     ]
     found = (each.estimate for row in sweep.readings[metric].values() for each in row.values())
     if metric.endswith("_p99_s") and any(e.value < e.high == math.inf for e in found):
-        notes.append(f"An upper bound takes {P99_BOUNDED_FROM} independent results.")
+        notes.append(f"An upper bound takes about {P99_BOUNDED_FROM} devices.")
     if metric == "radio_joules":
         notes.append("Energy is a model of a radio, not a measurement.")
     return " ".join(notes)
