@@ -1,5 +1,6 @@
 """One HTTP/1.1 connection, and a response that is still arriving on it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from chaoslab_clients.messages import MAX_BODY_BYTES, Request, Response, TooLarg
 from chaoslab_clients.platform import Socket
 
 _END = h11.EndOfMessage()
+# Several lines with one of these names are one list. Of any other name, the last line counts.
+_LISTS = re.compile(r"(cdn-)?cache-control|vary|access-control-.*")
 
 
 class Connection:
@@ -54,6 +57,10 @@ class Connection:
 
 def head_of(request: Request, head: h11.Response) -> Response:
     headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+    if len(headers) < len(head.headers):
+        for name in filter(_LISTS.fullmatch, headers):
+            lines = (value for other, value in head.headers if other == name.encode())
+            headers[name] = b", ".join(lines).decode("latin-1")
     return Response(request, head.status_code, headers)
 
 

@@ -90,22 +90,30 @@ class Session:
         """The answer, and when the question that got it was sent."""
         began, target = trio.current_time(), self.target
         while True:
-            if self.pace.held_for > target.job_timeout:
-                wait, limit = write_time(round(self.pace.held_for)), write_time(target.job_timeout)
-                problem = f"it asks for a pause of {wait}, longer than {limit} (`job_timeout`)"
-                raise self.error(request, problem, 429)
-            await self.pace.wait()
+            await self.wait_turn(request)
             sent_at = trio.current_time()
             response = await self.fetch(request)
             told, pause = response.status == 429, retry_after(response)
-            if told or (response.status == 503 and "retry-after" in response.headers):
-                self.pace.limited(pause)
+            self.heed(response)
             # After any other error, a submit may have made a job.
             again = told or (response.status in BUSY and request.method == "GET")
             patience = target.job_timeout if told else target.answer_timeout
             if not again or trio.current_time() + pause > began + patience:
                 return response, sent_at
             await trio.sleep(pause)
+
+    async def wait_turn(self, request: Request) -> None:
+        """Raises TargetError if the target has asked for a longer pause than a job may take."""
+        if self.pace.held_for > self.target.job_timeout:
+            wait, limit = write_time(round(self.pace.held_for)), write_time(self.target.job_timeout)
+            problem = f"it asks for a pause of {wait}, longer than {limit} (`job_timeout`)"
+            raise self.error(request, problem, 429)
+        await self.pace.wait()
+
+    def heed(self, response: Response) -> None:
+        """Slows all of the lab's questions, if the answer asks for that."""
+        if response.status == 429 or (response.status == 503 and "retry-after" in response.headers):
+            self.pace.limited(retry_after(response))
 
     async def submit(self, operation: str, key: str | None) -> Job:
         response = await self.ask(self.api.submit(Submission(operation, {}), key))
