@@ -1,7 +1,5 @@
 """The embedded back end: a queue, and for each step bounded attempts and a timeout."""
 
-import math
-import sqlite3
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +15,7 @@ from chaoslab_server.recipe import Cause, RecipeFor, Step
 from chaoslab_server.settings import Settings
 from chaoslab_server.store import Store
 from chaoslab_server.tables.failures import Failure
-from chaoslab_server.work import Bench, try_work
+from chaoslab_server.work import AttemptClock, Bench, try_work
 from chaoslab_server.workers import Spawn
 
 
@@ -84,17 +82,11 @@ class Pool:
         # A failed attempt's work is void. A one-step job that a restart cut short goes on from
         # its last event.
         void = job.multi_step or (previous is not None and previous.newest_event == newest.id)
-        with trio.move_on_after(step.timeout) as limit:
-            report = partial(self._report, job, limit)
-            bench = Bench(trio.current_time, trio.sleep_until, report, self.ledger)
+        bench = Bench(trio.current_time, trio.sleep_until, partial(self._report, job), self.ledger)
+        with trio.CancelScope() as limit:
+            bench = AttemptClock(bench, step.timeout, partial(setattr, limit, "deadline")).start()
             return await try_work(step, attempt, bench, 0 if void else job.seconds_until(newest))
         return "timeout"
 
-    async def _report(self, job: Job, limit: trio.CancelScope, progress: float) -> None:
-        try:
-            self.log.advance(job, progress)
-        except sqlite3.OperationalError:
-            # A full disk is not the job's fault, so the attempt's clock stops meanwhile.
-            left, limit.deadline = limit.deadline - trio.current_time(), math.inf
-            await keep_trying(partial(self.log.advance, job, progress))
-            limit.deadline = trio.current_time() + left
+    async def _report(self, job: Job, progress: float) -> None:
+        await keep_trying(partial(self.log.advance, job, progress))

@@ -11,7 +11,7 @@ from chaoslab_server.settings import Settings
 GRACE_SECONDS = 60
 # The nearest to "for ever" that every back end can store.
 ENDLESS_ATTEMPTS = 2**31 - 1
-_ENDLESS_SECONDS = 100 * 365 * 86400.0
+ENDLESS_SECONDS = 100 * 365 * 86400.0
 
 UNDONE_BY: dict[StepName, str] = {"reserve": "release", "charge": "refund", "ship": "recall"}
 
@@ -75,7 +75,7 @@ def recipe_for(job: Job, settings: Settings) -> Recipe:
     names = list(UNDONE_BY) if job.multi_step else ["work"]
     seconds = job.duration / len(names)
     attempts = min(settings.attempts, ENDLESS_ATTEMPTS)
-    timeout = min(settings.attempt_timeout or seconds + GRACE_SECONDS, _ENDLESS_SECONDS)
+    timeout = min(settings.attempt_timeout or seconds + GRACE_SECONDS, ENDLESS_SECONDS)
     steps = [
         Step(job.id, name, seconds, attempts, timeout, None, at, len(names), job.progress_events)
         for at, name in enumerate(names)

@@ -5,7 +5,8 @@ The pool runs it on Trio and the other back ends on asyncio, so it waits only th
 
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from chaoslab_server.ledger import Ledger
@@ -30,6 +31,46 @@ class Bench:
     sleep_until: Callable[[float], Awaitable[None]]
     report: Callable[[float], Awaitable[None]]  # progress; one that is no news is dropped
     ledger: Ledger
+
+
+class AttemptClock:
+    """An attempt's timeout, which counts its own time alone.
+
+    It stops while the worker stores a report, and while a busy worker is late in waking the work.
+    `move_deadline` moves the timeout of the worker's own event loop.
+    """
+
+    def __init__(
+        self, bench: Bench, timeout: float, move_deadline: Callable[[float], None]
+    ) -> None:
+        self._bench = bench
+        self._deadline = bench.now() + timeout
+        self._move_deadline = move_deadline
+
+    def start(self) -> Bench:
+        """The bench to lend to the work."""
+        self._move_deadline(self._deadline)
+        return Bench(self._bench.now, self._sleep_until, self._report, self._bench.ledger)
+
+    async def _sleep_until(self, due: float) -> None:
+        with self._stopped_from(max(due, self._bench.now())):
+            await self._bench.sleep_until(due)
+
+    async def _report(self, progress: float) -> None:
+        with self._stopped_from(self._bench.now()):
+            await self._bench.report(progress)
+
+    @contextmanager
+    def _stopped_from(self, time: float) -> Iterator[None]:
+        if time >= self._deadline:  # the work's own time runs out first
+            yield
+            return
+        self._move_deadline(math.inf)
+        try:
+            yield
+        finally:
+            self._deadline += max(self._bench.now() - time, 0)
+            self._move_deadline(self._deadline)
 
 
 async def try_work(step: Step, attempt: int, bench: Bench, seconds_done: float = 0) -> Cause | None:

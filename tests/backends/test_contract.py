@@ -128,13 +128,17 @@ async def test_a_killed_workers_steps_are_taken_up_and_no_finished_one_again(bac
 
 
 async def test_a_server_killed_after_each_202_loses_no_job_and_starts_none_twice(backend, tmp_path):
+    """Nor does it use an attempt up: each step has only one."""
     jobs = []
-    async with stack_of(backend, tmp_path, "--attempts", "9", *quick(backend)) as stack:
+    async with stack_of(backend, tmp_path, "--attempts", "1", *quick(backend)) as stack:
         # Before the relay can have seen the last job, as it does, and once the job runs.
-        for delay in (0, 0.02, 0.4):
+        for delay in (0, 0.02, None):
             await stack.wait_for_worker()
             jobs += [await submit(stack, duration=0.9, **MANY) for _ in range(4)]
-            await trio.sleep(delay)
+            if delay is None:
+                await begun(stack, jobs[-1], "reserve")
+            else:
+                await trio.sleep(delay)
             await stack.kill_server()
             await stack.start_server()
         assert {await end(stack, job) for job in jobs} == {"completed"}

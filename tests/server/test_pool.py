@@ -3,11 +3,12 @@
 import math
 import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 import trio
 
-from chaoslab_server import Settings
+from chaoslab_server import Settings, Store
 from server.wire import ANN, BO, running, sse_events
 
 
@@ -141,6 +142,21 @@ async def test_a_full_disk_uses_no_attempt_up(store, log, caplog, monkeypatch, a
         await trio.sleep(10)
     assert log[-1].event.status == "completed"
     caplog.clear()
+
+
+@pytest.mark.parametrize("events", [0, 100], ids=["woken late", "slow to report"])
+async def test_a_busy_server_makes_jobs_late_and_fails_only_one_that_hangs(events, autojump_clock):
+    with closing(Store(None, lambda *_: autojump_clock.jump(1))) as store:  # a slow disk
+        async with running(store, attempts=1, attempt_timeout=3) as client:
+            async with trio.open_nursery() as nursery:
+                for poison in [None] * 10 + ["hang"]:
+                    body = {"duration": 2, "progressEvents": events, "poison": poison}
+                    nursery.start_soon(client.post, body | {"reference": "r"}, ANN)
+            await trio.sleep(2000)
+            jobs = (await client.get("/jobs?reference=r", ANN)).json["jobs"]
+            [letter] = (await client.get("/dead-letters", ANN)).json["deadLetters"]
+        assert sorted(job["status"] for job in jobs) == ["completed"] * 10 + ["failed"]
+        assert (store.job(letter["id"]).poison, letter["reason"]) == ("hang", "timeout")
 
 
 async def test_a_bug_in_the_work_costs_only_its_job(client, caplog, monkeypatch, autojump_clock):

@@ -22,7 +22,7 @@ async def _main(config: WorkerConfig, ready: BinaryIO) -> None:
     async with aiohttp.ClientSession(config.server) as session:
         caller = Caller(session, config.secret)
         ledger = LedgerFile(Path(config.ledger)) if config.ledger else no_ledger
-        queue = await _connect(config, Attempts(caller, ledger), caller)
+        queue = await _connect(config, Attempts(caller, ledger, config.server_started), caller)
         with ready:
             ready.write(READY)
         # Either one's end is the process's, so that half a worker never lingers.

@@ -5,13 +5,14 @@
 BullMQ retries each and carries a failure up the flow. Timeouts and compensation are ours.
 """
 
+import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import bullmq
 import msgspec
 
-from chaoslab_server.backends.attempts import Attempts
+from chaoslab_server.backends.attempts import Attempts, Tally
 from chaoslab_server.backends.bullmq_lease import Lease
 from chaoslab_server.backends.caller import Caller
 from chaoslab_server.recipe import ENDLESS_ATTEMPTS, Recipe, Setback, Step
@@ -65,7 +66,8 @@ class Processor:
         if await self.caller.has_ended(job.data["given"]["job"]):
             return
         if "setback" not in job.data:
-            setback = await (self._first_setback(job) if job.name == "finish" else self._try(job))
+            finish = job.name == "finish"
+            setback = await (self._first_setback(job) if finish else self._try(job, lease))
             await lease.save(setback=msgspec.to_builtins(setback))
         setback = _setback_of(job)
         if setback and job.name == "finish":
@@ -75,14 +77,18 @@ class Processor:
         if setback:
             raise bullmq.UnrecoverableError(setback.cause)
 
-    async def _try(self, job: bullmq.Job) -> Setback | None:
+    async def _try(self, job: bullmq.Job, lease: Lease) -> Setback | None:
         """Raises if BullMQ is to try again."""
-        step, attempt = msgspec.convert(job.data["given"], Step), job.attemptsStarted
-        if attempt > step.attempts:  # its worker died in the last one
-            return Setback(step.position, "crash", step.attempts)
+        step, attempt = msgspec.convert(job.data["given"], Step), 1
+        if job.attemptsStarted > 1:
+            attempt = self.attempts.number_after(_tally_of(job))
+            if attempt > step.attempts:  # its worker died in the last one
+                return Setback(step.position, "crash", step.attempts)
+            await lease.save(tally=asdict(Tally(attempt, time.time())))
         if (cause := await self.attempts.make(step, attempt)) is None:
             return None
         if cause != "refused" and attempt < step.attempts:
+            await lease.save(tally=asdict(Tally(attempt)))
             raise RuntimeError(cause)
         return Setback(step.position, cause, attempt)
 
@@ -107,6 +113,13 @@ class Processor:
 
 def _id_of(step: Step) -> str:
     return f"{step.job}-{step.name}"
+
+
+def _tally_of(job: bullmq.Job) -> Tally:
+    if "tally" in job.data:
+        return Tally(**job.data["tally"])
+    # A first attempt saves none, which spares most jobs a write. It began after the job was added.
+    return Tally(job.attemptsMade + 1, job.timestamp / 1000)
 
 
 def _setback_of(job: bullmq.Job) -> Setback | None:

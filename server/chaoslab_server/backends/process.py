@@ -3,6 +3,7 @@
 import logging
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import IO, Literal
@@ -34,6 +35,8 @@ class WorkerConfig(msgspec.Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT  # of silence, after which a worker's steps go to another
     namespace: str = "default"  # Temporal's
     ledger: str | None = None
+    # In seconds since 1970. An attempt that began before then was cut short by a restart.
+    server_started: float = 0
 
 
 @asynccontextmanager
@@ -69,6 +72,8 @@ async def became_ready(process: trio.Process) -> bool:
 
 
 async def keep_worker_running(config: WorkerConfig) -> None:
+    """For one life of the server."""
+    config = msgspec.structs.replace(config, server_started=time.time())
     while True:
         async with worker_process(config) as process:
             if await became_ready(process):

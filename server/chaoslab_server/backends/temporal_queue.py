@@ -1,6 +1,7 @@
 """Temporal: the connection, the worker with its activities, and starting a job once."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Self
@@ -18,13 +19,13 @@ from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from chaoslab_server.backends.attempts import Attempts
+from chaoslab_server.backends.attempts import Attempts, Tally
 from chaoslab_server.backends.caller import Caller
 from chaoslab_server.backends.process import WorkerConfig
 from chaoslab_server.backends.relay import Standing
 from chaoslab_server.backends.retrying import until_it_works
 from chaoslab_server.backends.temporal_workflow import Assignment, JobWorkflow
-from chaoslab_server.recipe import Recipe, Setback, Step
+from chaoslab_server.recipe import Cause, Recipe, Setback, Step
 
 # Temporal's own limit on a silent worker's hold on a workflow, which is only ever shortened.
 _WORKFLOW_TASK_SECONDS = 10
@@ -86,27 +87,51 @@ class TemporalQueue:
 
     @activity.defn
     async def step(self, step: Step) -> None:
-        attempt = activity.info().attempt
-        beating = asyncio.create_task(self._heartbeat())
+        info, tally = activity.info(), Tally(1, time.time())
+        if info.attempt > 1:
+            tally = Tally(self.attempts.number_after(_last_tally(info)), time.time())
+            if tally.attempt > step.attempts:  # its worker died in the last one
+                raise _failure("crash", step.attempts, step)
+            # This one waits until Temporal has it, so that work which kills its worker is counted.
+            handle = self.client.get_async_activity_handle(task_token=info.task_token)
+            await handle.heartbeat(tally)
+        beating = asyncio.create_task(self._heartbeat(tally))
         try:
-            cause = await self.attempts.make(step, attempt)
+            cause = await self.attempts.make(step, tally.attempt)
         except asyncio.CancelledError:
             cause = "crash"  # Temporal has given this attempt up, which needs no traceback
         finally:
             beating.cancel()
         if cause:
-            quietly = ApplicationErrorCategory.BENIGN  # a crash that is a bug has been logged
-            raise ApplicationError(cause, attempt, type=cause, category=quietly)
+            activity.heartbeat(Tally(tally.attempt))  # it is sent with the failure
+            raise _failure(cause, tally.attempt, step)
 
     @activity.defn
     async def report_end(self, job: str, setback: Setback | None) -> None:
         await self.caller.report_end(job, setback)
 
-    async def _heartbeat(self) -> None:
+    async def _heartbeat(self, tally: Tally) -> None:
         while True:
             await asyncio.sleep(self.config.timeout / 4)
-            activity.heartbeat()
+            activity.heartbeat(tally)
 
     @property
     def _task_timeout(self) -> timedelta:
         return timedelta(seconds=min(self.config.timeout, _WORKFLOW_TASK_SECONDS))
+
+
+def _last_tally(info: activity.Info) -> Tally:
+    if info.heartbeat_details:
+        return Tally(**info.heartbeat_details[0])
+    # A first attempt that ended before its first heartbeat. It began after it was scheduled.
+    return Tally(1, info.scheduled_time.timestamp())
+
+
+def _failure(cause: Cause, attempt: int, step: Step) -> ApplicationError:
+    return ApplicationError(
+        cause,
+        attempt,
+        type=cause,
+        non_retryable=cause == "refused" or attempt >= step.attempts,
+        category=ApplicationErrorCategory.BENIGN,  # a crash that is a bug has been logged
+    )

@@ -1,6 +1,8 @@
 """A job in Temporal's idiom: a workflow with an activity for each step, as a saga.
 
-Temporal keeps its place, retries each activity and times it out.
+Temporal keeps its place, and retries each activity until that says it has had its attempts. The
+activity also times itself, since Temporal's clock and count would charge it for a busy worker and
+for a restart.
 """
 
 from dataclasses import dataclass
@@ -8,10 +10,10 @@ from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
+from temporalio.exceptions import ActivityError, ApplicationError
 
 with workflow.unsafe.imports_passed_through():
-    from chaoslab_server.recipe import Recipe, Setback, Step
+    from chaoslab_server.recipe import ENDLESS_SECONDS, Recipe, Setback, Step
     from chaoslab_server.settings import DEFAULT_SETTINGS, MAX_RETRY_DELAY
 
 
@@ -45,14 +47,11 @@ async def _execute(step: Step, assignment: Assignment) -> None:
         "step",
         step,
         activity_id=step.name,
-        # Rounded down to nothing, it would count as missing.
-        start_to_close_timeout=timedelta(seconds=max(step.timeout, 0.001)),
+        start_to_close_timeout=timedelta(seconds=ENDLESS_SECONDS),
         heartbeat_timeout=timedelta(seconds=assignment.heartbeat_timeout),
         retry_policy=RetryPolicy(
             initial_interval=timedelta(seconds=DEFAULT_SETTINGS.retry_delay),
             maximum_interval=timedelta(seconds=MAX_RETRY_DELAY),
-            maximum_attempts=step.attempts,
-            non_retryable_error_types=["refused"],
         ),
     )
 
@@ -61,6 +60,6 @@ def _setback(step: Step, error: ActivityError) -> Setback:
     match error.cause:
         case ApplicationError(type="refused", details=[attempt]):
             return Setback(step.position, "refused", attempt)
-        case ApplicationError(type="timeout") | TimeoutError(type=TimeoutType.START_TO_CLOSE):
+        case ApplicationError(type="timeout"):
             return Setback(step.position, "timeout", step.attempts)
     return Setback(step.position, "crash", step.attempts)
