@@ -15,10 +15,11 @@ x-health: &health
   interval: 1s
   retries: 60
 
+# Each server is open only to this network or to the host's loopback, so it asks for no credential.
 services:
   server:
     <<: *service
-    command: chaoslab serve --host 0.0.0.0 --port 8000 --db jobs.db
+    command: chaoslab serve --host 0.0.0.0 --port 8000 --db jobs.db --allow-anonymous
     healthcheck:
       <<: *health
       test: [CMD, curl, --silent, --noproxy, "*", "http://server:8000/"]
@@ -72,7 +73,7 @@ services:
     profiles: [bullmq]
     command: >-
       chaoslab serve --host 0.0.0.0 --port 8001 --db data/jobs.db --ledger data/ledger.jsonl
-      --workers bullmq --redis redis://redis:6379
+      --workers bullmq --redis redis://redis:6379 --allow-anonymous
     ports:
       - 127.0.0.1:8001:8001
     volumes:
@@ -92,7 +93,7 @@ services:
     profiles: [temporal]
     command: >-
       chaoslab serve --host 0.0.0.0 --port 8002 --db data/jobs.db --ledger data/ledger.jsonl
-      --workers temporal --temporal temporal:7233
+      --workers temporal --temporal temporal:7233 --allow-anonymous
     ports:
       - 127.0.0.1:8002:8002
     volumes:

@@ -12,7 +12,7 @@ import trio
 from chaoslab_server import Store
 from chaoslab_server.schema import FORMAT_VERSION
 from lab_runs import chaoslab
-from server.wire import ANN, BO, SECRET, running, sse_ids
+from server.wire import ANN, BO, OPERATOR, SECRET, running, sse_ids
 
 STORED = Path(__file__).parent / "stored"
 
@@ -109,7 +109,7 @@ async def test_a_server_carries_on_from_format_2(tmp_path, autojump_clock):
             messages = (await client.get("/jobs/job1/messages?token=job2")).json["messages"]
             assert [message["data"] for message in messages] == ["first", "second"]
 
-            await client.post({"reference": "late", "providerId": "q"}, ANN)
+            await client.post({"reference": "late", "providerId": "q"}, ANN | OPERATOR)
             await trio.sleep(1000)
             assert await statuses("running") == await statuses("external") == ["completed"]
             assert await statuses("late") == ["failed"]
@@ -147,3 +147,29 @@ async def test_a_server_carries_on_from_format_3(tmp_path, autojump_clock):
         async with running(store, backend="bullmq", worker_secret=SECRET, ledger=ledger):
             await trio.sleep(100)
     assert sorted(effects) == ["charge", "release", "ship"]
+
+
+async def test_an_external_job_from_format_3_gets_a_whole_timeout(tmp_path, autojump_clock):
+    with closing(sqlite3.connect(path := restored(tmp_path, 3))) as database, database:
+        database.execute("UPDATE jobs SET external = 1, backend = 'pool' WHERE id = 'job7'")
+    await trio.sleep(5000)
+    with closing(Store(path)) as store:
+        async with running(store, backend="bullmq", worker_secret=SECRET, provider_timeout=99):
+            await trio.sleep(98)
+            assert not store.newest_event("job7").is_end
+            await trio.sleep(2)
+            assert store.failures.is_dead_letter("job7")
+
+
+async def test_a_server_carries_on_from_format_4(tmp_path, autojump_clock):
+    with closing(Store(restored(tmp_path, 4))) as store:
+        async with running(store, provider_timeout=500) as client:
+            key = {"Idempotency-Key": "1b4e28ba-2fa1-41d2-883f-0016d3cca427"}
+            assert (await client.post({"duration": 0}, ANN | key)).json["jobId"] == "job1"
+            assert (await client.post({"duration": 0}, BO | key)).status == 422
+            late = (await client.post({}, ANN, to="/dead-letters/job3/retry")).json["jobId"]
+            await trio.sleep(599)
+            ends = [store.newest_event(job).status for job in (late, "job5", "job2")]
+            assert ends == ["completed", "processing", "completed"]
+            await trio.sleep(2)
+            assert store.failures.is_dead_letter("job5")

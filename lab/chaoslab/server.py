@@ -114,7 +114,7 @@ class ObservedServer:
             recipe_for=recipes_with(self._flaws),
         )
         app = with_stream_flaws(webhooks.around(app), self._flaws)
-        async with hosted(app) as serve_connection, trio.open_nursery() as nursery:
+        async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:
             webhooks.nursery = nursery
 
             async def serve(stream: trio.SocketStream) -> None:
@@ -182,6 +182,8 @@ def _settings(spec: RunSpec, webhook_secret: str, worker_secret: str | None) -> 
         body_timeout=spec.scenario.duration if spec.scenario.job.upload else Settings.body_timeout,
         max_messages=sys.maxsize,
         webhook_secret=webhook_secret,
+        provider_timeout=math.inf,
+        allow_anonymous=True,
         backend=server.workers,
         worker_secret=worker_secret,
     )

@@ -1,5 +1,6 @@
 """The reference job API: Quart-Trio on Hypercorn, over one stored event log per job."""
 
+from chaoslab_server.accounts import jwt_subject
 from chaoslab_server.app import create_app
 from chaoslab_server.database import StoreError
 from chaoslab_server.hosting import hosted, hypercorn_config, serve
@@ -18,6 +19,7 @@ __all__ = [
     "create_app",
     "hosted",
     "hypercorn_config",
+    "jwt_subject",
     "serve",
     "sign_webhook",
 ]

@@ -1,6 +1,7 @@
 """Puts the routes, the workers and the error handlers together as an ASGI app."""
 
 import contextvars
+import math
 import secrets
 import sqlite3
 import time
@@ -14,7 +15,8 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
 from werkzeug.routing import MapAdapter, WebsocketMismatch
 
-from chaoslab_server.access import Access, Account, authorization_header
+from chaoslab_server.access import Access
+from chaoslab_server.accounts import Account, authorization_header
 from chaoslab_server.bridge import Bridge, Fulfil
 from chaoslab_server.database import StoreError
 from chaoslab_server.documents import problem_response
@@ -81,7 +83,7 @@ def create_app(
 
     Origins(settings.allowed_origins, loopback_only=loopback_only).register(app)
     log = EventLog(store, now)
-    access = Access(store, account)
+    access = Access(store, settings, account)
     # The pool is always there, to finish the jobs that it had before a change of back end.
     pool = Pool(store, log, settings, now, spawn, recipe_for, ledger)
     backends: dict[Backend, Workers] = {"pool": pool}
@@ -101,6 +103,8 @@ def create_app(
         for job in store.unfinished_jobs():
             intake.hand_over(job)
         spawn(partial(sweep_periodically, store, settings, now))
+        if settings.provider_timeout < math.inf:
+            spawn(partial(bridge.time_out_silent_jobs, now))
 
     @app.errorhandler(HTTPException)
     async def refuse(error: HTTPException) -> Response:

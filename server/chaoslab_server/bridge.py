@@ -1,4 +1,4 @@
-"""Turns a provider's stored callbacks into events in external jobs' logs."""
+"""Turns a provider's stored callbacks into events in external jobs' logs, and its silence too."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -9,6 +9,7 @@ import trio
 from chaoslab_server.database import keep_trying
 from chaoslab_server.event_log import EventLog
 from chaoslab_server.jobs import QUEUED, STARTED, Job, JobEvent
+from chaoslab_server.recipe import Setback
 from chaoslab_server.settings import Settings
 from chaoslab_server.store import Store
 from chaoslab_server.tables.inbox import Callback
@@ -20,6 +21,8 @@ Fulfil = Callable[[Job, JobEvent], Awaitable[None]]
 
 # A provider that does not read its acknowledgement holds its own callback up no longer than this.
 _ANSWER_SECONDS = 5
+# Silence is measured on the wall clock, which can jump while we sleep.
+_LOOK_SECONDS = 3600
 
 
 class Bridge:
@@ -45,6 +48,26 @@ class Bridge:
             await self._catch_up(job)
 
         self._spawn(wait_and_catch_up)
+
+    async def time_out_silent_jobs(self, now: Callable[[], float]) -> None:
+        """For as long as the server runs. The provider may yet act, so each is a dead letter."""
+        inbox, timeout = self._store.inbox, self._settings.provider_timeout
+        await keep_trying(partial(inbox.start_clocks, now()))
+
+        def end_one_or_say_how_long() -> float:
+            if (silent := inbox.longest_silent()) is None:
+                return timeout
+            job_id, since = silent
+            if (left := since + timeout - now()) > 0:
+                return left
+            job = self._store.job(job_id)
+            assert job is not None, "a job is never deleted"
+            self._log.end(job, Setback(0, "timeout", 1))
+            return 0
+
+        while True:
+            seconds = await keep_trying(end_one_or_say_how_long)
+            await trio.sleep(min(seconds, _LOOK_SECONDS))
 
     async def _catch_up(self, job: Job) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()

@@ -1,10 +1,13 @@
 """The SQLite file: making sure that it is ours, ours alone, and of a format that we read."""
 
 import logging
+import os
 import sqlite3
+import stat
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import trio
 
@@ -13,6 +16,9 @@ from chaoslab_server.schema import APPLICATION_ID, FORMAT_VERSION, migrate
 logger = logging.getLogger(__name__)
 
 _WRITE_RETRY_SECONDS = 1
+_SIDE_FILES = ("-wal", "-shm", "-journal")
+
+Result = TypeVar("Result")
 
 
 class StoreError(Exception):
@@ -31,7 +37,7 @@ def open_database(path: Path | None) -> sqlite3.Connection:
         raise StoreError(_explain(path, error)) from error
 
 
-async def keep_trying(write: Callable[[], None]) -> None:
+async def keep_trying(write: Callable[[], Result]) -> Result:
     """For writes that no caller can be asked to repeat: a full disk delays jobs, and ends none."""
     while True:
         try:
@@ -46,6 +52,7 @@ def _open_file(path: Path) -> sqlite3.Connection:
         raise StoreError(f"{path} is not a file. Name a database file; it is made if missing.")
     if path.exists() and path.stat().st_size > 0:
         _check_without_writing(path)
+    _make_private(path)
 
     database = sqlite3.connect(path.absolute().as_uri(), uri=True, timeout=0)
     try:
@@ -66,6 +73,25 @@ def _open_file(path: Path) -> sqlite3.Connection:
         database.close()
         raise
     return database
+
+
+def _make_private(path: Path) -> None:
+    """It holds tokens. SQLite gives the side files that it makes the mode of the main one."""
+    main_file = Path(os.path.realpath(path))
+    # Only a new file is opened: closing one drops every lock that this process has on it.
+    with suppress(FileExistsError):
+        main_file.touch(0o600, exist_ok=False)
+    for file in (main_file, *(Path(f"{main_file}{suffix}") for suffix in _SIDE_FILES)):
+        try:
+            if (mode := stat.S_IMODE(file.stat().st_mode)) & 0o077:
+                file.chmod(mode & 0o700)
+        except FileNotFoundError:
+            continue
+        except PermissionError as error:
+            raise StoreError(
+                f"{file} holds tokens, other users can open it, and its mode cannot be changed: "
+                f"{error.strerror}. Serve it as its owner, or name another file."
+            ) from error
 
 
 def _check_without_writing(path: Path) -> None:

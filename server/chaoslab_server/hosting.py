@@ -6,9 +6,12 @@ closed it, cannot stop while a reader is stalled, and lets one connection's erro
 
 import logging
 import re
+import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import trio
@@ -20,7 +23,7 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
 
-from chaoslab_server.access import Account, authorization_header
+from chaoslab_server.accounts import Account, authorization_header
 from chaoslab_server.app import create_app
 from chaoslab_server.bridge import Fulfil
 from chaoslab_server.documents import problem_document
@@ -32,7 +35,13 @@ from chaoslab_server.store import Store
 
 logger = logging.getLogger(__name__)
 
+# How long a reader may take nothing of what is waiting for it. nginx allows as long.
+SEND_TIMEOUT = 60
+
 _BACKLOG = 4096
+_CONNECTION = "chaoslab.connection"
+# A large answer is written in pieces, so that a reader who is only slow has time for each.
+_PIECE_BYTES = 16 * 1024
 # Room for the longest `data` with every character escaped, which takes up to twelve.
 _MAX_CHANNEL_MESSAGE = 32 * 1024
 # The WebSocket close frame with code 1009, "message too big".
@@ -74,28 +83,40 @@ async def serve(
         listeners = await trio.open_tcp_listeners(port, host=host, backlog=_BACKLOG)
         for listener in listeners:
             stack.push_async_exit(listener)
+            # Our writes do not wait until the kernel's buffer is full, which heartbeats take days
+            # to fill. Where it can, the kernel drops a peer that takes none of that buffer.
+            if hasattr(socket, "TCP_USER_TIMEOUT"):
+                listener.socket.setsockopt(
+                    socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(SEND_TIMEOUT * 1000)
+                )
         address, port = listeners[0].socket.getsockname()[:2]
         local = all(is_loopback(listener.socket.getsockname()[0]) for listener in listeners)
+        if settings.allow_anonymous is None and not local:
+            settings = replace(settings, allow_anonymous=False)
         app = create_app(
             store, settings, fulfil=fulfil, account=account, ledger=ledger, loopback_only=local
         )
-        async with hosted(app) as serve_connection:
+        async with hosted(app, SEND_TIMEOUT) as serve_connection:
             task_status.started(f"http://{f'[{address}]' if ':' in address else address}:{port}")
             await trio.serve_listeners(serve_connection, listeners)
 
 
 @asynccontextmanager
-async def hosted(app: ASGIFramework) -> AsyncIterator[Callable[[trio.abc.Stream], Awaitable[None]]]:
+async def hosted(
+    app: ASGIFramework, send_timeout: float = SEND_TIMEOUT
+) -> AsyncIterator[Callable[[trio.abc.Stream], Awaitable[None]]]:
     """Start `app`, and give a function that serves one connection and then closes it.
 
     The stream needs a `socket` with `family`, `getpeername` and `getsockname`. Leaving the block
-    stops the jobs where they are.
+    stops the jobs where they are. A reader that stalls for `send_timeout` seconds is dropped.
     """
 
     async def interruptible(scope: Any, receive: Any, send: Any) -> None:
         if takes_messages(scope):
             # Hypercorn's setting is one limit for every route.
             send.__self__.buffer.max_length = _MAX_CHANNEL_MESSAGE
+        if scope.get("http_version") == "2":
+            send = partial(_send_on_http2, scope["state"][_CONNECTION], send)
         try:
             await app(scope, receive, send)
         except* KeyboardInterrupt:
@@ -106,7 +127,7 @@ async def hosted(app: ASGIFramework) -> AsyncIterator[Callable[[trio.abc.Stream]
 
     async def serve_connection(stream: trio.abc.Stream) -> None:
         try:
-            await _Connection(wrapper, config, context, {}, stream).serve()
+            await _Connection(send_timeout, wrapper, config, context, {}, stream).serve()
         except* Exception as errors:
             logger.warning("Dropped a connection: %r", errors)
 
@@ -132,6 +153,15 @@ def _explained_refusal(status: int) -> bytes:
     return f"HTTP/1.1 {status} \r\n{head}\r\nconnection: close\r\n\r\n{body}".encode()
 
 
+async def _send_on_http2(connection: "_Connection", send: Any, message: Any) -> None:
+    """There a reader can stall by granting no window, and no write to the socket ever waits."""
+    with trio.move_on_after(connection.send_timeout):
+        await send(message)
+        return
+    connection.drop()
+    await trio.sleep_forever()
+
+
 async def _interrupt() -> None:
     raise KeyboardInterrupt
 
@@ -139,9 +169,14 @@ async def _interrupt() -> None:
 class _Connection(TCPServer):
     """Lets go of everything as soon as either end is done, or the server is cancelled."""
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, send_timeout: float, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.state[_CONNECTION] = self  # Hypercorn copies this into each request's scope
+        self.send_timeout = send_timeout
         self._over = trio.Event()
+
+    def drop(self) -> None:
+        self._over.set()
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -165,9 +200,14 @@ class _Connection(TCPServer):
     async def _write(self, data: bytes) -> None:
         async with self.send_lock:
             try:
-                # Hypercorn's state is only sound if a write that has begun also ends.
-                with trio.CancelScope(shield=True):
-                    await self.stream.send_all(data)
+                for start in range(0, len(data), _PIECE_BYTES):
+                    # Hypercorn's state is only sound if a write that has begun also ends.
+                    with trio.move_on_after(self.send_timeout, shield=True) as limit:
+                        await self.stream.send_all(data[start : start + _PIECE_BYTES])
+                    if limit.cancelled_caught:
+                        # At once, so that nothing can follow the piece that was cut short.
+                        await trio.aclose_forcefully(self.stream)
+                        raise trio.BrokenResourceError
             except (trio.BrokenResourceError, trio.ClosedResourceError):
                 # The reader may never notice: it is paused while a pipelined request waits.
                 self._over.set()

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from werkzeug.exceptions import Forbidden, UnprocessableEntity
 
+from chaoslab_server.access import Submitter
 from chaoslab_server.inputs import JobOptions, Submission, digest
 from chaoslab_server.jobs import Backend, Job
+from chaoslab_server.randomness import looks_random
 from chaoslab_server.settings import Settings
 from chaoslab_server.store import Key, Store
 from chaoslab_server.workers import Workers
@@ -24,10 +26,10 @@ class Intake:
     backends: Mapping[Backend, Workers]
     provider: Workers
 
-    def submit(self, submission: Submission, owner: str | None) -> Job:
+    def submit(self, submission: Submission, submitter: Submitter) -> Job:
         """The key's job, or a new one."""
         now = self.now()
-        credential, value = owner or _NOBODY, submission.key
+        credential, value = submitter.owner or _NOBODY, submission.key
         if value is not None and (known := self.store.key(credential, value, now=now)):
             if known.body_hash != submission.body_hash:
                 raise UnprocessableEntity(
@@ -37,12 +39,14 @@ class Intake:
             job = self.store.job(known.job_id)
             assert job is not None, "a job is never deleted"
             return job
+        if value is not None:
+            self._refuse_key_of_earlier_credential(value, submitter, now)
 
-        job = self._new_job(submission.options, owner)
+        job = self._new_job(submission.options, submitter)
         key = None
         if value is not None:
             expires_at = now + self.settings.key_lifetime
-            key = Key(credential, value, submission.body_hash, job.id, expires_at)
+            key = Key(credential, value, submission.body_hash, job.id, expires_at, submitter.stable)
         self.store.add_job(job, key)
         self.hand_over(job)
         return job
@@ -56,7 +60,7 @@ class Intake:
                 id=self.new_id(),
                 token=self._token(dead.owner),
                 retry_of=dead.id,
-                backend=self.settings.backend,
+                backend="pool" if dead.external else self.settings.backend,
             )
             self.store.add_job(job, None)
             self.hand_over(job)
@@ -65,12 +69,30 @@ class Intake:
     def hand_over(self, job: Job) -> None:
         (self.provider if job.external else self.backends[job.backend]).take(job)
 
-    def _new_job(self, options: JobOptions, owner: str | None) -> Job:
+    def _refuse_key_of_earlier_credential(self, key: str, submitter: Submitter, now: float) -> None:
+        """Two callers never draw one random key, so this is a retry. Any two may pick "1"."""
+        in_use = self.store.key_may_be_ones_own(key, stable=submitter.stable, now=now)
+        if in_use and looks_random(key):
+            # Not the job itself: a key is no secret, and this may be one who has read it in a log.
+            raise UnprocessableEntity(
+                "This Idempotency-Key already made a job, under another Authorization, so no "
+                "second one was made. To get that job, send the key with the Authorization that "
+                "you sent first. A new key would do the work again."
+            )
+
+    def _new_job(self, options: JobOptions, submitter: Submitter) -> Job:
         external = bool(options.external or options.provider_id)
         if external and self.settings.webhook_secret is None:
             raise Forbidden(
                 "An external job ends by webhook, and this server has no webhook secret. "
                 "Start it with CHAOSLAB_WEBHOOK_SECRET set, or leave out external and providerId."
+            )
+        # A callback names no caller, so whoever may set this may take anyone's callbacks.
+        if options.provider_id and not submitter.trusted:
+            raise Forbidden(
+                "providerId needs the header Operator-Token, with the server's "
+                'CHAOSLAB_OPERATOR_TOKEN. Without it, send "external": true, and have the '
+                "provider name the job by its jobId."
             )
         if options.provider_id and self.store.job_of_provider(options.provider_id):
             # Not 409, which clients of an Idempotency-Key take to mean "try again".
@@ -88,8 +110,8 @@ class Intake:
             fail_attempts=options.fail_attempts,
             external=external,
             provider_id=options.provider_id,
-            owner=owner,
-            token=self._token(owner),
+            owner=submitter.owner,
+            token=self._token(submitter.owner),
             multi_step=options.multi_step,
             fail_step=options.fail_step,
             backend="pool" if external else self.settings.backend,

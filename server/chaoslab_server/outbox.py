@@ -30,6 +30,10 @@ class Outbox:
         """Not so for a job that the database never had, whose compensation may yet be due."""
         return self._store.job(job_id) is not None and self._store.newest_event(job_id).is_end
 
+    def position(self, after: int, job_id: str | None) -> int:
+        """Where a relay is. If its last job is not there, it knew another database."""
+        return after if job_id in (None, self._store.id_at(after)) else 0
+
     async def page(self, after: int) -> dict[int, Recipe]:
         """By position. It waits a moment if there is none yet."""
         with trio.move_on_after(HOLD_SECONDS):

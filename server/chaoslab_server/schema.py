@@ -107,7 +107,16 @@ _FORMAT_3 = (
     "INSERT INTO queue VALUES ('chaoslab-' || lower(hex(randomblob(8))))",
 )
 
-_FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+_FORMAT_4 = (
+    # 1 if the key's owner is an account, which outlasts a change of credential.
+    "ALTER TABLE keys ADD COLUMN stable INTEGER NOT NULL DEFAULT 0",
+    "CREATE INDEX keys_by_value ON keys (value, stable, expires_at)",
+    # When an external job began, or last had a callback.
+    "ALTER TABLE jobs ADD COLUMN heard_at REAL",
+    "CREATE INDEX jobs_by_silence ON jobs (heard_at) WHERE external = 1 AND ended = 0",
+)
+
+_FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
 FORMAT_VERSION = len(_FORMATS)
 
 

@@ -1,5 +1,6 @@
 """What can be tuned."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
@@ -8,6 +9,14 @@ from chaoslab_server.origins import read_origin
 from chaoslab_server.signatures import check_secret
 
 MAX_RETRY_DELAY = 60
+
+
+def check_operator_token(token: str) -> None:
+    """Raises ValueError, with a message that never quotes the token."""
+    if not re.fullmatch(r"[!-~]{24,}", token):
+        raise ValueError(
+            "An operator token must be 24 or more visible ASCII characters, and this one is not"
+        )
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,12 @@ class Settings:
     # For one job, from all senders together.
     max_messages: int = 10_000
     webhook_secret: str | None = field(default=None, repr=False)
+    # How long an external job may go without a callback. Standard Webhooks retries for 76 hours.
+    provider_timeout: float = 4 * 86400
+    # A request that has it as its Operator-Token may set a providerId.
+    operator_token: str | None = field(default=None, repr=False)
+    # Whether a caller with no account may start jobs. None is only one on this machine.
+    allow_anonymous: bool | None = None
     # What runs new jobs. Any but the pool signs with a secret that no provider has.
     backend: Backend = "pool"
     worker_secret: str | None = field(default=None, repr=False)
@@ -41,6 +56,9 @@ class Settings:
         numbers = asdict(self)
         for origin in numbers.pop("allowed_origins"):
             read_origin(origin)
+        del numbers["allow_anonymous"]
+        if (token := numbers.pop("operator_token")) is not None:
+            check_operator_token(token)
         for name in ("webhook_secret", "worker_secret"):
             if (secret := numbers.pop(name)) is not None:
                 check_secret(secret)

@@ -26,6 +26,7 @@ _row_of = attrgetter(*_COLUMNS)
 _ADD_JOB = f"INSERT INTO jobs ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' for _ in _COLUMNS)})"
 _JOBS = f"SELECT {', '.join(_COLUMNS)} FROM jobs"
 _FLAGS = [column for column, field in enumerate(fields(Job)) if field.type is bool]
+_OWNED = (("jobs", "owner"), ("dead_letters", "owner"), ("keys", "credential_hash"))
 _EVENTS = "SELECT id, status, progress FROM events WHERE job_id = ?"
 
 
@@ -38,6 +39,11 @@ class Key:
     body_hash: str
     job_id: str
     expires_at: float
+    # Whether its owner is an account, which outlasts a change of credential.
+    stable: bool = False
+
+
+_row_of_key = attrgetter(*(field.name for field in fields(Key)))
 
 
 class Store:
@@ -86,6 +92,11 @@ class Store:
         )
         return {row[0]: _job(row[1:]) for row in rows}
 
+    def id_at(self, position: int) -> str | None:
+        """Of the job that has this position in the outbox, or had it."""
+        row = self._database.execute("SELECT id FROM jobs WHERE rowid = ?", (position,)).fetchone()
+        return None if row is None else str(row[0])
+
     def queue_name(self) -> str:
         """This database's own queue in a back end."""
         return str(self._database.execute("SELECT name FROM queue").fetchone()[0])
@@ -122,21 +133,43 @@ class Store:
 
     def key(self, credential_hash: str, value: str, *, now: float) -> Key | None:
         row = self._database.execute(
-            "SELECT credential_hash, value, body_hash, job_id, expires_at FROM keys"
+            "SELECT credential_hash, value, body_hash, job_id, expires_at, stable FROM keys"
             " WHERE credential_hash = ? AND value = ? AND expires_at > ?",
             (credential_hash, value, now),
         ).fetchone()
         return None if row is None else Key(*row)
 
+    def key_may_be_ones_own(self, value: str, *, stable: bool, now: float) -> bool:
+        """Whether an owner has the key who could be the caller, under another credential.
+
+        Only two stable accounts are known to be different callers.
+        """
+        rows = self._database.execute(
+            "SELECT 1 FROM keys WHERE value = ? AND stable <= ? AND expires_at > ? LIMIT 1",
+            (value, not stable, now),
+        )
+        return rows.fetchone() is not None
+
+    def rename_owner(self, old: str, new: str) -> None:
+        """Where both have one key, that of `new` stands."""
+        if not self._database.execute("SELECT 1 FROM jobs WHERE owner = ?", (old,)).fetchone():
+            return
+        with self._database:
+            for table, column in _OWNED:
+                self._database.execute(
+                    f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", (new, old)
+                )
+
     def add_job(self, job: Job, key: Key | None) -> None:
         """Commit the job, its key, its first event and its claim on early callbacks together."""
         with self._database:
+            if job.external and job.retry_of is not None:
+                self.inbox.pass_on(job)
             self._database.execute(_ADD_JOB, _row_of(job))
             if key is not None:
                 # It replaces only an expired key, which the sweep has not come to yet.
                 self._database.execute(
-                    "INSERT OR REPLACE INTO keys VALUES (?, ?, ?, ?, ?)",
-                    (key.credential_hash, key.value, key.body_hash, key.job_id, key.expires_at),
+                    "INSERT OR REPLACE INTO keys VALUES (?, ?, ?, ?, ?, ?)", _row_of_key(key)
                 )
             if job.provider_id is not None:
                 self.inbox.claim_for(job)
@@ -157,6 +190,8 @@ class Store:
                     self.inbox.close_for(job)
                 if job.multi_step:
                     self.checkpoints.close_for(job)
+            elif job.external:
+                self.inbox.hear_of(job.id, now)
             if last_failure is not None:
                 self.failures.give_up_on(job, last_failure)
         self._report(job, event)

@@ -9,7 +9,7 @@ from random import Random
 import h11
 import trio
 
-from server.wire import ANN, BO, Client, sse_events
+from server.wire import ANN, BO, OPERATOR, Client, sse_events
 
 CUT_OFF = (OSError, trio.BrokenResourceError, h11.RemoteProtocolError)
 
@@ -66,7 +66,7 @@ class Load:
         if operation.kind == "external":
             await self._call_back(client, operation, "processing")  # before its job is known
         key = {"Idempotency-Key": operation.name}
-        reply = await client.post(operation.body, operation.caller | key)
+        reply = await client.post(operation.body, operation.caller | OPERATOR | key)
         assert reply.status == 202, operation
         assert operation.accepted in (None, reply.json), operation
         self.figures["keys replayed"] += operation.accepted is not None

@@ -2,6 +2,7 @@
 
 import gc
 
+import h2.connection
 import pytest
 import trio
 
@@ -69,6 +70,53 @@ async def test_a_stalled_reader_holds_one_batch_and_delays_nobody(store, autojum
     assert [event_id for batch in batches for event_id in batch] == list(range(1, 501))
     # The write it stalled on, and then full batches: nothing was queued for it in the meantime.
     assert [len(batch) for batch in batches[:-1]] == [2] + [10] * 49
+
+
+@pytest.mark.parametrize("route", ["", "/events", "/poll?after=0", "/socket", "/channel"])
+@pytest.mark.parametrize("reads", [0, 1], ids=["nothing", "the head"])
+async def test_a_stalled_reader_is_dropped_and_its_job_goes_on(
+    client, route, reads, autojump_clock
+):
+    job = await client.start_job(duration=1000)
+    before = await task_count()
+    if route in ("/socket", "/channel"):
+        stream = (await client.socket(job + route)).stream
+    else:
+        await Http(stream := await client.connect()).send("GET", job + route)
+    if reads:
+        await stream.receive_some()
+    await trio.sleep(59)
+    assert await task_count() > before
+    await trio.sleep(2)
+    assert await task_count() == before
+    await trio.sleep(1000)
+    assert (await client.get(job)).json["status"] == "completed"
+
+
+async def test_a_reader_who_grants_no_http2_window_is_dropped(client, autojump_clock):
+    job = await client.start_job(duration=0, progressEvents=1000)
+    await client.get(f"{job}/events")
+    before = await task_count()
+    peer = h2.connection.H2Connection()
+    peer.initiate_connection()
+    head = {":method": "GET", ":path": f"{job}/events", ":scheme": "http", ":authority": "s"}
+    peer.send_headers(1, list(head.items()), end_stream=True)
+    stream = await client.connect()
+    await stream.send_all(peer.data_to_send())
+    with trio.fail_after(61):
+        assert b"completed" not in b"".join([data async for data in stream])
+    assert await task_count() == before
+
+
+async def test_a_reader_who_is_only_slow_gets_everything(client, autojump_clock):
+    job = await client.start_job(duration=0, progressEvents=1000)
+    await trio.sleep(1)
+    stream, received = await client.connect(), b""
+    await Http(stream).send("GET", f"{job}/events", headers={"Connection": "close"})
+    while data := await stream.receive_some(4096):
+        received += data
+        await trio.sleep(10)
+    assert received.count(b"eventId") == 1003
 
 
 async def test_an_idle_connection_is_let_go_as_soon_as_the_peer_closes_it(client, autojump_clock):

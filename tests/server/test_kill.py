@@ -17,7 +17,7 @@ import pytest
 import trio
 
 from server.kill_load import CUT_OFF, Load
-from server.wire import SECRET, Client
+from server.wire import OPERATOR_TOKEN, SECRET, Client
 
 KILLS = int(os.environ.get("CHAOSLAB_KILLS", "5"))
 SEED = int(os.environ.get("CHAOSLAB_KILL_SEED", "1"))
@@ -67,7 +67,8 @@ async def serving(database, number):
             [*command, "--db", database],
             stdout=subprocess.PIPE,
             stderr=stderr,
-            env=os.environ | {"CHAOSLAB_WEBHOOK_SECRET": SECRET},
+            env=os.environ
+            | {"CHAOSLAB_WEBHOOK_SECRET": SECRET, "CHAOSLAB_OPERATOR_TOKEN": OPERATOR_TOKEN},
         )
     try:
         async with process.stdout, AsyncExitStack() as streams:

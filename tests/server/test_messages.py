@@ -217,7 +217,7 @@ async def test_a_flood_is_read_no_faster_than_it_is_answered(client, monkeypatch
     socket = await channel(client, job)
     for seq in range(1, 2001):
         await socket.say({"seq": seq, "data": "x" * 1000})
-    await trio.sleep(100)
+    await trio.sleep(50)
     assert len(await client.told(job)) == 1
     assert 1000 < len(read) < 200_000  # of 2 MB
     await socket.stream.aclose()

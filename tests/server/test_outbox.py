@@ -19,8 +19,8 @@ async def signed(client, route, document, secret=WORKER):
     return await client.request("POST", route, body, headers)
 
 
-async def offered(client, after=0):
-    page = (await signed(client, "/outbox", {"after": after})).json
+async def offered(client, after=0, **more):
+    page = (await signed(client, "/outbox", {"after": after, **more})).json
     return [recipe["job"] for recipe in page["recipes"]], page["next"]
 
 
@@ -43,6 +43,16 @@ async def test_a_job_is_on_offer_from_its_202_to_its_end(store, monkeypatch, aut
         assert await offered(client) == (["job1", "job4"], 4)
         for job, ended in (("job1", False), ("job3", True), ("unknown", False)):
             assert (await signed(client, "/outbox/ended", {"job": job})).json == {"ended": ended}
+
+
+@pytest.mark.parametrize("position", [1, 3], ids=["overtaken", "beyond the end"])
+async def test_a_relay_that_knew_another_database_starts_over(store, position, autojump_clock):
+    async with running(store, **ON_BULLMQ) as client:
+        for _ in range(2):
+            await client.post({})
+        assert await offered(client, position, job="forgotten") == (["job1", "job2"], 2)
+        assert trio.current_time() == 0
+        assert await offered(client, 1, job="job1") == (["job2"], 2)
 
 
 async def test_a_report_that_is_repeated_or_late_is_no_news(store, log, autojump_clock):

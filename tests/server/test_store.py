@@ -1,5 +1,6 @@
 """The file: what it keeps, and which files it refuses."""
 
+import os
 import shutil
 import signal
 import sqlite3
@@ -21,12 +22,16 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def modes(folder):
+    return {path.name: path.stat().st_mode & 0o777 for path in folder.iterdir()}
+
+
 def assert_refused_untouched(path, reason):
-    before = contents(path.parent)
+    before = contents(path.parent), modes(path.parent)
     with pytest.raises(StoreError, match=reason) as refusal:
         Store(path)
     assert str(path) in str(refusal.value)
-    assert contents(path.parent) == before
+    assert (contents(path.parent), modes(path.parent)) == before
 
 
 async def test_jobs_and_keys_outlive_the_process_but_no_credential_is_kept(
@@ -50,12 +55,12 @@ async def test_jobs_and_keys_outlive_the_process_but_no_credential_is_kept(
     assert (end["id"], end["status"]) == ("job2", "completed")
 
 
-def test_an_empty_file_becomes_a_store_of_format_3(tmp_path):
+def test_an_empty_file_becomes_a_store_of_format_4(tmp_path):
     path = tmp_path / "jobs.db"
     path.touch()
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (3,)
+        assert database.execute("PRAGMA user_version").fetchone() == (4,)
         assert database.execute("PRAGMA application_id").fetchone() == (0x434C4142,)
 
 
@@ -63,18 +68,18 @@ def test_a_newer_format_is_refused(tmp_path):
     path = tmp_path / "jobs.db"
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 4")
-    assert_refused_untouched(path, "has format 4")
+        database.execute("PRAGMA user_version = 5")
+    assert_refused_untouched(path, "has format 5")
 
 
 def test_a_newer_format_that_a_crash_left_in_the_log_is_refused(tmp_path):
     live, crashed = tmp_path / "live", tmp_path / "crashed"
     live.mkdir()
     with closing(Store(live / "jobs.db")) as store:
-        store._database.execute("PRAGMA user_version = 4")
+        store._database.execute("PRAGMA user_version = 5")
         shutil.copytree(live, crashed)
-    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 3
-    assert_refused_untouched(crashed / "jobs.db", "has format 4")
+    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 4
+    assert_refused_untouched(crashed / "jobs.db", "has format 5")
 
 
 async def test_a_crash_in_mid_checkpoint_loses_nothing(tmp_path, autojump_clock):
@@ -109,7 +114,7 @@ def test_a_migration_happens_whole_or_not_at_all(tmp_path, monkeypatch, journal)
     monkeypatch.undo()
     with closing(Store(path)):
         # In the main file already, where an older release looks before it touches anything.
-        assert int.from_bytes(path.read_bytes()[60:64]) == 3
+        assert int.from_bytes(path.read_bytes()[60:64]) == 4
 
 
 def test_a_migration_that_is_killed_is_done_again(tmp_path):
@@ -178,3 +183,39 @@ def test_a_file_has_one_server_at_a_time(tmp_path):
             # After that refusal, too: closing a file can drop all of a process's locks on it.
             other = subprocess.run([sys.executable, "-c", program, path], capture_output=True)
             assert b"in use by another server" in other.stderr
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_the_file_and_its_side_files_are_their_owners_alone(tmp_path, linked, request):
+    umask = os.umask(0)
+    request.addfinalizer(lambda: os.umask(umask))
+    live, crashed = tmp_path / "live", tmp_path / "crashed"
+
+    def opened(folder):
+        if not linked:
+            return closing(Store(folder / "jobs.db"))
+        folder.with_suffix(".db").symlink_to(folder / "jobs.db")
+        return closing(Store(folder.with_suffix(".db")))
+
+    live.mkdir()
+    with opened(live) as store:
+        with store._database:
+            store._database.execute("UPDATE queue SET name = 'in the log'")
+        assert modes(live) == {"jobs.db": 0o600, "jobs.db-wal": 0o600}
+        shutil.copytree(live, crashed)
+    (crashed / "jobs.db-shm").touch()
+    for path in crashed.iterdir():
+        path.chmod(0o664)
+    with opened(crashed) as store:
+        assert modes(crashed) == {"jobs.db": 0o600, "jobs.db-wal": 0o600, "jobs.db-shm": 0o600}
+        assert store.queue_name() == "in the log"
+
+
+def test_a_file_that_cannot_be_made_private_is_refused(tmp_path, monkeypatch):
+    def not_ours(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    Store(path := tmp_path / "jobs.db").close()
+    path.chmod(0o666)
+    monkeypatch.setattr(Path, "chmod", not_ours)
+    assert_refused_untouched(path, "Serve it as its owner")

@@ -11,9 +11,10 @@ import trio
 from standardwebhooks import Webhook
 
 from chaoslab_server import Settings, sign_webhook
-from server.wire import SECRET, Http, running
+from server.wire import ANN, BO, OPERATOR, SECRET, Http, running, sse_ids
 
 DONE = b'{"type": "job.updated", "data": {"jobId": "job1", "status": "completed"}}'
+DAY = 86400
 OTHER_SECRET = "whsec_" + "A" * 32
 
 
@@ -67,11 +68,73 @@ async def test_a_callback_that_comes_first_waits_for_its_job(store, log, autojum
         await client.call_back("b", providerId="p", status="completed")
         await client.call_back("c", providerId="q", status="failed")
     async with running(store, webhook_secret=SECRET) as client:
-        key = {"Idempotency-Key": "k"}
+        key = OPERATOR | {"Idempotency-Key": "k"}
         first = await client.post({"providerId": "p"}, key)
         assert await events(log) == [("processing", 0.5), ("completed", 1)]
         assert await client.post({"providerId": "p"}, key) == first
-        assert (await client.post({"providerId": "p"})).is_problem(422)
+        assert (await client.post({"providerId": "p"}, OPERATOR)).is_problem(422)
+
+
+@pytest.mark.parametrize("stranger", [{}, BO, BO | {"Operator-Token": "x" * 25}])
+async def test_no_caller_can_claim_block_or_detect_a_provider_id(client, stranger, autojump_clock):
+    body = {"providerId": "p"}
+    await client.call_back("a", providerId="p", status="processing", progress=0.5)
+    while_free = await client.post(body, stranger)
+    assert while_free.is_problem(403)
+    job = (await client.post(body, ANN | OPERATOR)).headers["location"]
+    assert await client.post(body, stranger) == while_free
+    await client.call_back("b", providerId="p", status="completed")
+    assert sse_ids((await client.get(f"{job}/events", ANN)).body) == [1, 2, 3, 4]
+
+
+async def test_with_no_operator_token_nobody_is_trusted(store, autojump_clock):
+    async with running(store, webhook_secret=SECRET, operator_token=None) as client:
+        for headers in ({"Operator-Token": ""}, OPERATOR):
+            assert (await client.post({"providerId": "p"}, headers)).is_problem(403)
+
+
+async def test_a_silent_providers_job_times_out_across_restarts(store, log, autojump_clock):
+    async with running(store, webhook_secret=SECRET) as client:
+        await client.post({"external": True}, ANN)
+        await client.post({"external": True}, ANN)
+        await trio.sleep(3 * DAY)
+        await client.call_back("no-news", jobId="job3", status="processing")
+    for _ in range(5):
+        async with running(store) as client:
+            await trio.sleep(DAY - 1)
+            letters = (await client.get("/dead-letters", ANN)).json["deadLetters"]
+    ends = [(at / DAY, job.id, event.status) for at, job, event in log if event.is_end]
+    assert ends == [(4, "job1", "failed"), (7, "job3", "failed")]
+    assert [letter["reason"] for letter in letters] == ["timeout"] * 2
+
+
+@pytest.mark.parametrize("name", [{"jobId": "job1"}, {"providerId": "p"}])
+@pytest.mark.parametrize("retried_first", [False, True])
+async def test_a_callback_that_comes_too_late_goes_to_the_retry(
+    store, name, retried_first, caplog, autojump_clock
+):
+    fulfilled = []
+
+    async def fulfil(job, end):
+        fulfilled.append((job.id, job.provider_id, end.status))
+
+    async with running(store, webhook_secret=SECRET, provider_timeout=60, fulfil=fulfil) as client:
+        timed_out = await client.post({"providerId": "p"}, ANN | OPERATOR, to="/jobs/sync")
+        assert (timed_out.json["status"], trio.current_time()) == ("failed", 60)
+        if retried_first:
+            await client.post({}, ANN, to="/dead-letters/job1/retry")
+        await client.call_back("a", status="completed", **name)
+        await trio.sleep(8 * DAY)
+        retry = await client.post({}, ANN, to="/dead-letters/job1/retry")
+        await trio.sleep(1)
+        jobs = ("/jobs/job1", retry.headers["location"])
+        assert [(await client.get(job, ANN)).json["status"] for job in jobs] == [
+            "failed",
+            "completed",
+        ]
+    assert fulfilled == [("job3", "p", "completed")]
+    assert ("now says completed" in caplog.text) != retried_first
+    caplog.clear()
 
 
 async def test_fulfil_runs_once_after_the_answer_and_before_the_end(store, log, autojump_clock):

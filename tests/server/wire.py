@@ -20,6 +20,8 @@ from chaoslab_server import Settings, Store, create_app, hosted, sign_webhook
 Headers = Mapping[str, str]
 
 SECRET = "whsec_" + "dGVzdHMg" * 4
+OPERATOR_TOKEN = "the-operators-own-token-1"
+OPERATOR = {"Operator-Token": OPERATOR_TOKEN}
 ANN, BO = {"Authorization": "Bearer ann"}, {"Authorization": "Bearer bo"}
 
 
@@ -203,6 +205,7 @@ async def running(store: Store, **settings: Any) -> AsyncIterator[Client]:
     def new_id() -> str:
         return next(name for number in ids if store.job(name := f"job{number}") is None)
 
+    settings = {"operator_token": OPERATOR_TOKEN} | settings
     app = create_app(store, Settings(**settings), now=trio.current_time, new_id=new_id, **hooks)
     async with hosted(app) as serve_connection, trio.open_nursery() as nursery:
 

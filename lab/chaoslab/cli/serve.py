@@ -21,6 +21,17 @@ def serve(
             help="Let its pages use the API, as in http://localhost:3000. Repeat it for more.",
         ),
     ] = None,
+    allow_anonymous: Annotated[
+        bool,
+        typer.Option(
+            "--allow-anonymous",
+            help="Take jobs with no Authorization off loopback too. Such callers share their keys.",
+        ),
+    ] = False,
+    jwt_audience: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="With CHAOSLAB_JWT_KEY: the aud that tokens must have."),
+    ] = None,
     concurrency: Annotated[
         int | None,
         typer.Option(
@@ -39,6 +50,14 @@ def serve(
             metavar="SECONDS",
             help="How long one attempt may take.",
             show_default="the step's duration plus 60",
+        ),
+    ] = None,
+    provider_timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="How long an external job may go without a callback.",
+            show_default="4 days",
         ),
     ] = None,
     workers: Annotated[
@@ -68,11 +87,21 @@ def serve(
 ) -> None:
     """Run the reference job API alone.
 
-    To take webhooks, put their secret in the environment variable CHAOSLAB_WEBHOOK_SECRET.
+    Secrets go in the environment. CHAOSLAB_WEBHOOK_SECRET verifies webhooks.
+    CHAOSLAB_JWT_KEY verifies bearer tokens, whose subjects then own the jobs.
+    CHAOSLAB_OPERATOR_TOKEN lets your own services set a providerId.
     """
-    from chaoslab.commands.serve import serve_until_stopped, settings_from
+    from chaoslab.commands.serve import read_account, serve_until_stopped, settings_from
     from chaoslab.commands.serve_backend import read_backend
 
     worker = read_backend(workers.value, redis, temporal, namespace, worker_timeout, concurrency)
-    settings = settings_from(concurrency, attempts, attempt_timeout, worker, allow_origin or [])
-    serve_until_stopped(host, port, db, settings, worker, ledger)
+    settings = settings_from(
+        concurrency=concurrency,
+        attempts=attempts,
+        attempt_timeout=attempt_timeout,
+        provider_timeout=provider_timeout,
+        worker=worker,
+        origins=allow_origin or [],
+        allow_anonymous=allow_anonymous,
+    )
+    serve_until_stopped(host, port, db, settings, read_account(jwt_audience), worker, ledger)

@@ -1,7 +1,8 @@
 """`chaoslab serve`."""
 
 import os
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,46 +12,84 @@ from msgspec.structs import replace
 from chaoslab.errors import UsageError
 from chaoslab.interruptible import run_interruptibly
 from chaoslab_server import Settings, Store, StoreError, serve
+from chaoslab_server.accounts import Account, authorization_header, jwt_subject
 from chaoslab_server.backends.process import WorkerConfig, keep_worker_running
 from chaoslab_server.ledger import Ledger, LedgerFile, no_ledger
 from chaoslab_server.origins import read_origin
+from chaoslab_server.settings import check_operator_token
+from chaoslab_server.signatures import check_secret
 
-# Not an option, since any user of the machine can read a command line.
+# Not options, since any user of the machine can read a command line.
 SECRET_VARIABLE = "CHAOSLAB_WEBHOOK_SECRET"
-MAX_ATTEMPT_TIMEOUT = 30 * 86400
+OPERATOR_VARIABLE = "CHAOSLAB_OPERATOR_TOKEN"
+JWT_VARIABLE = "CHAOSLAB_JWT_KEY"
+MAX_ATTEMPT_DAYS = 30
+MAX_PROVIDER_DAYS = 365
 
 
 def settings_from(
+    *,
     concurrency: int | None,
     attempts: int,
     attempt_timeout: float | None,
+    provider_timeout: float | None,
     worker: WorkerConfig | None,
     origins: list[str],
+    allow_anonymous: bool,
 ) -> Settings:
-    if attempt_timeout is not None and not 0 < attempt_timeout <= MAX_ATTEMPT_TIMEOUT:
-        raise UsageError(
-            f"--attempt-timeout must be above 0 and at most {MAX_ATTEMPT_TIMEOUT} seconds "
-            f"(30 days), not {attempt_timeout:g}."
-        )
-    try:
+    _check_seconds("--attempt-timeout", attempt_timeout, MAX_ATTEMPT_DAYS)
+    _check_seconds("--provider-timeout", provider_timeout, MAX_PROVIDER_DAYS)
+    with _blaming("--allow-origin"):
         origins = [read_origin(origin) for origin in origins]
-    except ValueError as error:
-        raise UsageError(f"--allow-origin: {error}.") from None
-    try:
-        return Settings(
-            allowed_origins=origins,
-            concurrency=concurrency or Settings.concurrency,
-            attempts=attempts,
-            attempt_timeout=attempt_timeout,
-            webhook_secret=os.environ.get(SECRET_VARIABLE),
-            backend=worker.backend if worker else "pool",
-            worker_secret=worker.secret if worker else None,
-        )
-    except ValueError as error:
+    if (secret := os.environ.get(SECRET_VARIABLE)) is not None:
+        with _blaming(
+            SECRET_VARIABLE,
+            "Use your provider's, make one with "
+            '`echo "whsec_$(openssl rand -base64 32)"`, or unset it to take no webhooks.',
+        ):
+            check_secret(secret)
+    if (token := os.environ.get(OPERATOR_VARIABLE)) is not None:
+        with _blaming(OPERATOR_VARIABLE, "Make one with `openssl rand -hex 16`."):
+            check_operator_token(token)
+    # An operator who has tokens verified does not mean a missing one to pass, even on loopback.
+    decided = allow_anonymous or JWT_VARIABLE in os.environ
+    return Settings(
+        concurrency=concurrency or Settings.concurrency,
+        attempts=attempts,
+        attempt_timeout=attempt_timeout,
+        webhook_secret=secret,
+        provider_timeout=provider_timeout or Settings.provider_timeout,
+        operator_token=token,
+        allow_anonymous=allow_anonymous if decided else None,
+        backend=worker.backend if worker else "pool",
+        worker_secret=worker.secret if worker else None,
+        allowed_origins=origins,
+    )
+
+
+def read_account(audience: str | None) -> Account:
+    if (key := os.environ.get(JWT_VARIABLE)) is None:
+        if audience is not None:
+            raise UsageError(f"--jwt-audience has no effect unless {JWT_VARIABLE} is set.")
+        return authorization_header
+    with _blaming(JWT_VARIABLE, "Use your token issuer's public key, or its shared secret."):
+        return jwt_subject(key, audience)
+
+
+def _check_seconds(option: str, seconds: float | None, most_days: int) -> None:
+    if seconds is not None and not 0 < seconds <= most_days * 86400:
         raise UsageError(
-            f"{SECRET_VARIABLE}: {error}. Use your provider's, make one with "
-            '`echo "whsec_$(openssl rand -base64 32)"`, or unset it to take no webhooks.'
-        ) from None
+            f"{option} must be above 0 and at most {most_days * 86400} seconds "
+            f"({most_days} days), not {seconds:g}."
+        )
+
+
+@contextmanager
+def _blaming(source: str, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}. {advice}".rstrip()) from None
 
 
 def serve_until_stopped(
@@ -58,12 +97,19 @@ def serve_until_stopped(
     port: int,
     database: Path,
     settings: Settings,
+    account: Account,
     worker: WorkerConfig | None,
     ledger: Path | None,
 ) -> None:
     async def main(store: Store) -> None:
         listen = partial(
-            serve, store, host=host, port=port, settings=settings, ledger=_open(ledger)
+            serve,
+            store,
+            host=host,
+            port=port,
+            settings=settings,
+            account=account,
+            ledger=_open(ledger),
         )
         async with trio.open_nursery() as nursery:
             try:

@@ -17,9 +17,19 @@ from chaoslab_server.signatures import sign_webhook
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=10)
 
 
+class Cursor(msgspec.Struct, frozen=True):
+    """A position in the outbox. The job tells the server whether it is one in its own."""
+
+    after: int = 0
+    job: str | None = None
+
+
 class Page(msgspec.Struct):
     recipes: list[Recipe]
     next: int
+
+    def cursor_after(self, asked: Cursor) -> Cursor:
+        return Cursor(self.next, self.recipes[-1].job) if self.recipes else asked
 
 
 class Caller:
@@ -29,8 +39,8 @@ class Caller:
         self._unsent: dict[str, tuple[deque[float], asyncio.Task[None]]] = {}  # progress, by job
         self._unfinished: set[str] = set()  # as far as the server has said
 
-    async def outbox(self, after: int) -> Page:
-        page = msgspec.json.decode(await self._post("/outbox", {"after": after}), type=Page)
+    async def outbox(self, cursor: Cursor) -> Page:
+        page = msgspec.json.decode(await self._post("/outbox", cursor), type=Page)
         self._unfinished.update(recipe.job for recipe in page.recipes)
         return page
 

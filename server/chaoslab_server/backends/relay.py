@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, Protocol
 
-from chaoslab_server.backends.caller import Caller, Page
+from chaoslab_server.backends.caller import Caller, Cursor, Page
 from chaoslab_server.backends.retrying import until_it_works
 from chaoslab_server.outbox import PAGE_SIZE
 from chaoslab_server.recipe import Recipe, Setback
@@ -38,23 +38,23 @@ class Relay:
         await asyncio.gather(self._follow(), self._recheck())
 
     async def _follow(self) -> None:
-        after = 0
+        cursor = Cursor()
         while True:
-            after = (await self._carry(after)).next
+            cursor = (await self._carry(cursor)).cursor_after(cursor)
 
     async def _recheck(self) -> None:
         while True:
             await asyncio.sleep(_RECHECK_SECONDS)
-            page = await self._carry(0)
-            while len(page.recipes) == PAGE_SIZE:
-                page = await self._carry(page.next)
+            cursor = Cursor()
+            while len((page := await self._carry(cursor)).recipes) == PAGE_SIZE:
+                cursor = page.cursor_after(cursor)
 
-    async def _carry(self, after: int) -> Page:
-        return await until_it_works("hand jobs over", partial(self._offer_page, after))
+    async def _carry(self, cursor: Cursor) -> Page:
+        return await until_it_works("hand jobs over", partial(self._offer_page, cursor))
 
-    async def _offer_page(self, after: int) -> Page:
+    async def _offer_page(self, cursor: Cursor) -> Page:
         async with asyncio.timeout(_PAGE_SECONDS):
-            page = await self.caller.outbox(after)
+            page = await self.caller.outbox(cursor)
             offers = await asyncio.gather(*map(self._offer, page.recipes), return_exceptions=True)
         for error in filter(None, offers):
             raise error

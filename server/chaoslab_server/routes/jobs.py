@@ -79,8 +79,8 @@ class JobRoutes:
         await send_messages(websocket, subscription, self.settings.heartbeat)
 
     async def _submitted_job(self) -> Job:
-        owner = self.access.caller(request)
-        return self.intake.submit(read_submission(request.headers, await read_body()), owner)
+        submitter = self.access.submitter(request)
+        return self.intake.submit(read_submission(request.headers, await read_body()), submitter)
 
     def _subscribe(self, job: Job, after: int | None) -> Subscription:
         return Subscription(self.store, self.log, job.id, after, self.settings.batch_size)

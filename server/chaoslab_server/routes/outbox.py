@@ -14,6 +14,7 @@ from chaoslab_server.signatures import verify_webhook
 
 class _Cursor(Strict):
     after: int = Field(ge=0, lt=2**63)
+    job: str | None = None  # the one that the relay found at `after`
 
 
 class _Named(Strict):
@@ -31,7 +32,8 @@ class OutboxRoutes:
         app.post("/outbox/ended")(self.ended)
 
     async def offer(self) -> Response:
-        after = (await self._read(_Cursor)).after
+        cursor = await self._read(_Cursor)
+        after = self.outbox.position(cursor.after, cursor.job)
         page = await self.outbox.page(after)
         recipes = [asdict(recipe) for recipe in page.values()]
         return json_response({"recipes": recipes, "next": max(page, default=after)})

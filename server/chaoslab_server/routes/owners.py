@@ -59,6 +59,7 @@ class OwnerRoutes:
     async def retry(self, job_id: str) -> Response:
         # A server that is going down must not take a job on.
         await trio.lowlevel.checkpoint_if_cancelled()
+        self.access.submitter(request)
         # A token travels in URLs and ends up in logs, so it cannot have work done again.
         dead = self.access.job(job_id, request, by_token=False)
         if not self.store.failures.is_dead_letter(dead.id):

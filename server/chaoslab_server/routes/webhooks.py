@@ -3,6 +3,7 @@
 Providers and workers have a secret each, and neither can speak for the other's jobs.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +24,8 @@ from chaoslab_server.settings import Settings
 from chaoslab_server.signatures import verify_webhook
 from chaoslab_server.store import Store
 from chaoslab_server.tables.inbox import Callback
+
+logger = logging.getLogger(__name__)
 
 _EXAMPLE = '{"type": "job.updated", "data": {"jobId": "...", "status": "completed"}}'
 
@@ -105,6 +108,13 @@ class WebhookRoutes:
         elif job.external and not self.store.newest_event(job.id).is_end:
             self.store.inbox.add(callback, now=self.now(), for_job=job.id)
             self.bridge.take_after(when_answered(request.scope), job)
+        elif job.external and self.store.failures.is_dead_letter(job.id):
+            self.store.inbox.add(callback, now=self.now(), for_job=job.id)
+            if update.status != "processing":
+                logger.warning(
+                    "Job %s timed out, and its provider now says %s. Retry the dead letter.",
+                    *(job.id, update.status),
+                )
         else:
             self.store.inbox.add(callback, now=self.now())
 
@@ -112,4 +122,7 @@ class WebhookRoutes:
         job = None if update.job_id is None else self.store.job(update.job_id)
         if job is None and update.provider_id is not None:
             return self.store.job_of_provider(update.provider_id)
+        # The provider knows a job only by its first ID.
+        while job is not None and (retry := self.store.retry_of(job.id)) is not None:
+            job = retry
         return job
