@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from chaoslab.errors import LabError, UsageError
-from chaoslab.result import Result, RunResult, Verdict
+from chaoslab.result import Result, RunResult
 
 Name = str | os.PathLike[str]
 
@@ -102,7 +102,7 @@ def _read(done: "subprocess.CompletedProcess[bytes]", path: Path, *, kept: bool)
     # These are slow to import, and `import chaoslab` is paid by every command.
     from chaoslab.run_folder import REPORT, RunFolder
     from chaoslab_reports.grid import run_name
-    from chaoslab_reports.overview import verdict_line
+    from chaoslab_reports.overall import overall
 
     if done.returncode == 2:
         raise UsageError(_message(done))
@@ -111,16 +111,14 @@ def _read(done: "subprocess.CompletedProcess[bytes]", path: Path, *, kept: bool)
         raise LabError(_message(done))
     runs = folder.assess()
     comparison = folder.compare(runs)
-    lines = [verdict_line(runs)]
+    found = overall(runs, comparison)
+    lines = [found.line, *found.notes]
     for each in (each for each in runs if each.reasons):
         lines += [f"{each.verdict.upper()} {run_name(each)}", *_indented(each.reasons, each.replay)]
     if comparison:
-        lines.append(comparison.headline)
         for pair in comparison.noteworthy:
             lines += [f"{pair.standing}: {pair.name}", *_indented(pair.lines, pair.replay)]
-    checked = any(each.checks for each in runs) or (comparison and comparison.having("no worse"))
-    verdicts: dict[int, Verdict] = {0: "pass" if checked else "none", 1: "fail"}
-    verdict = verdicts.get(done.returncode, "inconclusive")
+    verdict = found.verdict if done.returncode == found.exit_status else "inconclusive"
     if verdict == "none":
         lines.append("Nothing was checked. Add an [[expect]] table, or assert on the metrics.")
     return Result(
@@ -134,6 +132,7 @@ def _read(done: "subprocess.CompletedProcess[bytes]", path: Path, *, kept: bool)
                 r.metrics,
                 tuple(r.reasons),
                 r.replay,
+                tuple(r.limitations),
             )
             for r in runs
         ),

@@ -20,6 +20,7 @@ class RunResult:
     metrics: Mapping[str, float | None] = field(repr=False)
     reasons: tuple[str, ...]  # why it failed or is inconclusive
     replay: str
+    limitations: tuple[str, ...] = ()  # what the verdict leaves out
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from chaoslab.plan import device_kinds
 from chaoslab.scenario.describe import FLAWS, assumptions, describe_fault
-from chaoslab.scenario.model import Engine, Flaw, Scenario
+from chaoslab.scenario.model import Engine, Expect, Flaw, Scenario
 from chaoslab.scenario.times import Range
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import remote_origins
-from chaoslab.target.model import Target
+from chaoslab.target.model import Preflight, Target
 from chaoslab_clients.api import JobApi
 from chaoslab_clients.reference_api import ReferenceApi
 from chaoslab_clients.strategy import Strategy, describe
@@ -33,6 +33,7 @@ class RunSpec:
     seed: int = 1
     target: Target | None = None  # in place of the reference server
     salt: str = ""  # with a target: makes this run's keys new to it
+    preflight: Preflight | None = None  # with a target: how one job went without faults
     trial: SafeguardTrial | None = None
     nginx: str = ""  # the version of the real nginx that stands in for the gateway's model of it
     moved: bool = False  # to another back end than the scenario's file names
@@ -59,15 +60,22 @@ class RunSpec:
         job = replace(self.scenario.job, duration=Range(job_s, job_s))
         return replace(self, scenario=replace(self.scenario, job=job))
 
+    def against(self, target: Target, preflight: Preflight, salt: str) -> "RunSpec":
+        return replace(self.lasting(preflight.took), target=target, preflight=preflight, salt=salt)
+
     def expectations(self) -> tuple[Expectation, ...]:
-        scenario = self.scenario
-        return tuple(
-            expect.expectation
-            for expect in scenario.expect
-            if self.strategy_name in (expect.strategies or scenario.compare)
-            and expect.engine in (None, self.engine)
-            and scenario.devices.count >= expect.min_devices
-        )
+        return tuple(each.expectation for each in self._stated() if self._applies(each))
+
+    def _stated(self) -> list[Expect]:
+        """One that names no strategy holds for whatever runs."""
+        every = self.scenario.expect
+        return [
+            each for each in every if self.strategy_name in each.strategies or not each.strategies
+        ]
+
+    def _applies(self, expect: Expect) -> bool:
+        large_enough = self.scenario.devices.count >= expect.min_devices
+        return large_enough and expect.engine in (None, self.engine)
 
     def replay_command(self) -> str:
         scenario = self.scenario
@@ -103,6 +111,8 @@ class RunSpec:
             capacity=scenario.proxy.capacity,
             faults=tuple(describe_fault(fault) for fault in scenario.faults),
             expectations=self.expectations(),
+            skipped=tuple(e.expectation for e in self._stated() if not self._applies(e)) or (),
+            jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
             description=scenario.description,
             strategy_description="; ".join(
                 [describe(self.strategy), *(f"the server {FLAWS[f]}" for f in self.server_flaws)]

@@ -25,5 +25,5 @@ class Site:
 
 def reference_gateway(proxy: Proxy, dial: Dial, agenda: Agenda, recorder: Recorder) -> Gateway:
     """In front of the reference server, which `dial` reaches."""
-    witness = SubmitWitness(ReferenceApi(), lambda request: ORIGIN, recorder)
+    witness = SubmitWitness(ReferenceApi(), lambda request: ORIGIN, recorder, hides_aborts=False)
     return Gateway(proxy, Behind(lambda request, sink: dial(sink), witness), agenda, recorder)

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Literal
 
 from chaoslab_reports.confidence import interval, may_be_chance
-from chaoslab_reports.expectations import COMPARISONS, DeviceKind
+from chaoslab_reports.expectations import DeviceKind
 from chaoslab_reports.run import Run
-from chaoslab_reports.tally import Tally, is_harmed
-from chaoslab_reports.verdicts import Check, Verdict
+from chaoslab_reports.tally import Tally
+from chaoslab_reports.verdicts import Verdict
 from chaoslab_reports.wording import between, counted
 
 Standing = Literal["held up", "went wrong", "unclear"]
@@ -17,10 +17,6 @@ STORM_FROM = 30.0  # requests per waiting device per minute
 STORM_LASTS_S = 15.0  # any backoff is quick at first
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
-_HARM_METRICS = (
-    *("missed_terminal", "wrong_outcome", "refused", "lost", "duplicate_jobs", "overdue_jobs"),
-    *("messages_lost", "messages_repeated", "messages_reordered", "compensations_missed"),
-)
 
 
 class Cell:
@@ -29,11 +25,11 @@ class Cell:
     def __init__(self, scenario: str, strategy: str, runs: list[Run]) -> None:
         self.scenario, self.strategy, self.runs = scenario, strategy, runs
         self.verdict = min((run.verdict for run in runs), key=_WORST_FIRST.index)
-        conclusive = [run for run in runs if run.verdict != "inconclusive"]
-        self.inconclusive = len(runs) - len(conclusive)
-        went_wrong = any(is_harmed(o) for run in conclusive for o in run.operations)
-        # Harm is claimed from conclusive runs alone, and its absence only if every run is one.
-        self.counted = conclusive if went_wrong else runs
+        self.inconclusive = sum(run.verdict == "inconclusive" for run in runs)
+        usable = [run for run in runs if run.proves_harm or run.verdict != "inconclusive"]
+        went_wrong = any(o.harms for run in usable for o in run.operations)
+        # Harm is claimed only where it is proven, and its absence only if every run is conclusive.
+        self.counted = usable if went_wrong else runs
         self.tally = Tally(o for run in self.counted for o in run.operations)
         unclear = self.inconclusive or self.tally.undecided or self.tally.awaiting
         self.standing: Standing = (
@@ -49,7 +45,7 @@ class Cell:
     @property
     def is_control(self) -> bool:
         """Whether the scenario expects this strategy to go wrong."""
-        return any(_needs_harm(check, run) for run in self.runs for check in run.checks)
+        return any(check.needs_harm for run in self.runs for check in run.checks)
 
     @property
     def kinds_differ(self) -> bool:
@@ -100,7 +96,7 @@ class Cell:
     @property
     def least_sample(self) -> int:
         """The fewest operations that the standing rests on."""
-        return self.tally.size
+        return (self.tally.exposed or self.tally).size
 
     def _pooled_mean(self, metric: str) -> float | None:
         runs = [run for run in self.counted if run.metrics[metric] is not None]
@@ -122,20 +118,16 @@ class Cell:
         found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in counts.items() if count]
         if not found:
             found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]
-        if len(self.counted) < len(self.runs):
-            found.append(f"{counted(self.inconclusive, 'inconclusive seed')} left out")
+        if (exposed := tally.exposed) and exposed.size < tally.size:
+            found.append(_of_exposed(exposed, of))
+        if left_out := len(self.runs) - len(self.counted):
+            found.append(f"{counted(left_out, 'inconclusive seed')} left out")
         return found
 
 
-def _needs_harm(check: Check, run: Run) -> bool:
-    """Whether a run in which nothing went wrong would violate the expectation."""
-    expectation = check.expectation
-    if expectation.metric not in ("shown", *_HARM_METRICS):
-        return False
-    size = sum(expectation.kind in (None, operation.kind) for operation in run.operations)
-    target = size if expectation.value == "all" else expectation.value
-    holds = COMPARISONS[expectation.comparison]
-    if expectation.metric == "shown":
-        # Asking for more results than there are operations is a mistake, not a control.
-        return not holds(size, target) and (target < size or expectation.comparison == "<")
-    return not holds(0, target)
+def _of_exposed(exposed: Tally, of: str) -> str:
+    if not exposed.size:
+        return "none exposed"
+    if exposed.harmed:
+        return f"{exposed.harmed:,}{of}{exposed.size:,} exposed went wrong"
+    return f"{exposed.outcomes['shown']:,}{of}{exposed.size:,} exposed shown"

@@ -2,7 +2,8 @@
 
 Totals are given per operation, and counts as shares, so that runs of any size compare:
 
-- an outcome or `overdue_jobs`: the share of operations;
+- an outcome, `late`, `never_shown`, `exposed`, `failed_jobs` or `overdue_jobs`: the share of
+  operations;
 - `duplicate_jobs`, `messages_repeated`, `steps_repeated`, `compensations_missed`: the share of
   operations with at least one;
 - `messages_lost`, `messages_reordered`: the share of messages;
@@ -52,6 +53,10 @@ def _has_outcome(outcome: str) -> Callable[[Operation], bool]:
 
 _OF_OPERATIONS: dict[str, Callable[[Operation], bool]] = {
     **{metric: _has_outcome(outcome) for outcome, metric in OUTCOME_METRICS.items()},
+    "exposed": lambda o: bool(o.exposed),
+    "late": lambda o: o.late,
+    "never_shown": lambda o: o.never_shown,
+    "failed_jobs": lambda o: o.failed_jobs > 0,
     "overdue_jobs": lambda o: o.overdue,
     "duplicate_jobs": lambda o: o.jobs_created > 1,
     "messages_repeated": lambda o: bool(o.up.repeated or o.down.repeated),

@@ -13,14 +13,18 @@ Unit = Literal["count", "seconds", "share", "number"]
 # In the order that results.json lists them.
 METRIC_UNITS: dict[str, Unit] = {
     "operations": "count",
+    "exposed": "count",
     "shown": "count",
     "missed_terminal": "count",
+    "late": "count",
+    "never_shown": "count",
     "wrong_outcome": "count",
     "refused": "count",
     "lost": "count",
     "undecided": "count",
     "duplicate_jobs": "count",
     "overdue_jobs": "count",
+    "failed_jobs": "count",
     "wait_p50_s": "seconds",
     "wait_p99_s": "seconds",
     "notice_p50_s": "seconds",
@@ -48,7 +52,7 @@ METRIC_UNITS: dict[str, Unit] = {
     "takeover_s": "seconds",
 }
 
-# The metric that counts each outcome. Only these can be compared with "all".
+# The metric that counts each outcome.
 OUTCOME_METRICS = {
     "shown": "shown",
     "missed": "missed_terminal",
@@ -57,6 +61,16 @@ OUTCOME_METRICS = {
     "lost": "lost",
     "undecided": "undecided",
 }
+
+# Each counts some of the operations. Only these can be compared with "all".
+OPERATION_COUNTS = (*OUTCOME_METRICS.values(), "exposed", "late", "never_shown")
+# To expect any of these above 0 is to expect harm.
+HARM_METRICS = (
+    *("missed_terminal", "late", "never_shown", "wrong_outcome", "refused", "lost"),
+    *("duplicate_jobs", "overdue_jobs", "failed_jobs", "compensations_missed"),
+    *("messages_lost", "messages_repeated", "messages_reordered"),
+)
+HIGHER_IS_BETTER = ("shown", "progress_seen")
 
 # A job that has not ended can still add to these.
 STEP_COUNTS = ("steps_repeated", "compensations_missed")
@@ -75,6 +89,15 @@ class Expectation(Struct, frozen=True):
     comparison: Comparison
     value: float | Literal["all"]  # "all" stands for the number of operations
     kind: DeviceKind | None = None  # judge only these devices
+
+    def needs_harm(self, operations: int) -> bool:
+        """Whether it is a control's: a run in which nothing went wrong would violate it."""
+        target = operations if self.value == "all" else self.value
+        holds = COMPARISONS[self.comparison]
+        if self.metric == "shown":
+            # Asking for more results than there are operations is a mistake, not a control.
+            return not holds(operations, target) and (target < operations or self.comparison == "<")
+        return self.metric in HARM_METRICS and not holds(0, target)
 
     def __str__(self) -> str:
         comparison = "=" if self.comparison == "==" else self.comparison

@@ -107,7 +107,8 @@ def not_never(grid: Grid) -> str:
         return ""
     least = min(sizes)
     rate = f"the true rate of harm could be {bound(0, least)} (95% bound)"
-    return f'0 of {least:,} is not "never": {rate}.'
+    partly = any(c.least_sample == least < c.tally.size for c in grid.plain_cells)
+    return f'0 of {least:,}{" exposed" * partly} is not "never": {rate}.'
 
 
 def _local(grid: Grid) -> set[str]:

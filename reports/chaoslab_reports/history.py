@@ -21,6 +21,8 @@ _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 1 << 18
 
 EndState = Literal["completed", "failed"]
+# The harm that a doubt could itself have caused. "delay" is any but a second or a failed job.
+Reach = Literal["anything", "delay", "nothing"]
 
 
 # An event is in no cycle, so the garbage collector need not walk the millions of a large run.
@@ -76,6 +78,8 @@ class RunStarted(Event, frozen=True):
     trial: SafeguardTrial | None = None
     backend: str = "pool"  # what ran the jobs
     steps: int = 0  # in each job; 0 where no ledger was kept of them
+    jobs_succeed: bool = False  # on a target: the job that was tried without faults completed
+    skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
 
 
 class RunEnded(Event, frozen=True):
@@ -145,12 +149,33 @@ class RequestSeen(Event, frozen=True):
     refused_with: int | None = None  # the status, if the gateway answered by itself
 
 
+class SubmitForwarded(Event, frozen=True):
+    """The gateway sent a submit on to a target."""
+
+    operation: str
+
+
+class SubmitAbandoned(Event, frozen=True):
+    """The device left, or was cut off, before the server had answered its submit."""
+
+    operation: str
+    hidden: bool  # the gateway waited for the answer, so the server never saw it leave
+
+
 class SubmitAnswered(Event, frozen=True):
     """The gateway read the server's whole answer to a submit, whether or not the device did."""
 
     operation: str
     status: int
     job: str | None = None
+    echoed: bool = False  # the job's ID is made from the request, so a second job would share it
+    problem: str = ""  # why an answer that accepts the submit gave no job
+
+
+class RateLimited(Event, frozen=True):
+    """A target answered one of the device's requests with 429."""
+
+    device: int
 
 
 class MessageSent(Event, frozen=True):
@@ -188,6 +213,21 @@ class JobProgressed(Event, frozen=True):
 class JobEnded(Event, frozen=True):
     job: str
     state: EndState
+    running_at: float | None = None  # if it was polled: the true end is between then and `at`
+
+
+class JobStuck(Event, frozen=True):
+    """A target's job outlasted its `job_timeout`, and a new job overtook it."""
+
+    job: str
+    state: str  # the last that it was in
+    is_new_state: bool = False  # a job without faults was never seen in it
+
+
+class JobUnconfirmed(Event, frozen=True):
+    """The target's status route did not say whether the job had ended."""
+
+    job: str
 
 
 class JobForgotten(Event, frozen=True):
@@ -263,6 +303,7 @@ class Doubted(Event, frozen=True):
     """The lab could not establish something that the run's results rest on."""
 
     reason: str
+    reach: Reach = "anything"
 
 
 AnyEvent = (
@@ -277,13 +318,18 @@ AnyEvent = (
     | ConnectionOpened
     | ConnectionClosed
     | RequestSeen
+    | SubmitForwarded
+    | SubmitAbandoned
     | SubmitAnswered
+    | RateLimited
     | MessageSent
     | MessageStored
     | WebhookDelivered
     | JobCreated
     | JobProgressed
     | JobEnded
+    | JobStuck
+    | JobUnconfirmed
     | JobForgotten
     | StepBegan
     | StepEnded

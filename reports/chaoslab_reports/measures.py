@@ -43,6 +43,10 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
     ]
     metrics: Metrics = {
         "operations": len(operations),
+        "exposed": count_exposed(operations),
+        "late": sum(operation.late for operation in operations),
+        "never_shown": sum(operation.never_shown for operation in operations),
+        "failed_jobs": sum(operation.failed_jobs for operation in operations),
         **{metric: outcomes[outcome] for outcome, metric in OUTCOME_METRICS.items()},
         "duplicate_jobs": sum(max(0, operation.jobs_created - 1) for operation in operations),
         "overdue_jobs": sum(operation.overdue for operation in operations),
@@ -67,6 +71,11 @@ def measure(facts: Facts, operations: list[Operation], kind: DeviceKind | None =
         **_steps(operations, facts.start.steps),
     }
     return {name: metrics[name] for name in METRIC_UNITS}
+
+
+def count_exposed(operations: list[Operation]) -> int | None:
+    each = [operation.exposed for operation in operations]
+    return None if None in each else each.count(True)
 
 
 def _messages(operations: list[Operation], *, two_way: bool) -> Metrics:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from chaoslab_reports.confidence import interval
 from chaoslab_reports.delivery import Delivery, judge_delivery
-from chaoslab_reports.expectations import DeviceKind
+from chaoslab_reports.expectations import OUTCOME_METRICS, DeviceKind
+from chaoslab_reports.exposure import faults_on
 from chaoslab_reports.facts import Facts, JobFacts, OperationFacts
 from chaoslab_reports.history import EndShown
 from chaoslab_reports.ledger import Work, judge_work
@@ -35,6 +37,20 @@ class Operation:
     up: Delivery  # the person's messages, in a two-way run
     down: Delivery  # the job's
     work: Work  # its jobs' steps, where a ledger was kept
+    faults: frozenset[int]  # those that had their effect on it, by index
+    exposed: bool | None  # to any, or there are none; None if the history did not record it
+    disturbed: bool  # by a fault, or by a request that broke
+    failed_jobs: int
+    may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
+    failed_by_fault: bool = False
+
+    @property
+    def late(self) -> bool:
+        return self.outcome == "missed" and self.shown_at is not None
+
+    @property
+    def never_shown(self) -> bool:
+        return self.outcome == "missed" and self.shown_at is None
 
     @property
     def garbled(self) -> bool:
@@ -54,15 +70,42 @@ class Operation:
         return bool(self.up.awaited or self.down.awaited)
 
     @property
+    def harms(self) -> list[str]:
+        """The metrics that count what went badly. A refusal is honest, but is still one."""
+        found = {
+            OUTCOME_METRICS[self.outcome]: self.outcome not in ("shown", "undecided"),
+            "duplicate_jobs": self.jobs_created > 1,
+            "overdue_jobs": self.overdue,
+            "failed_jobs": self.failed_by_fault,
+            "messages_lost": self.garbled,
+            "compensations_missed": self.uncompensated,
+        }
+        return [metric for metric, happened in found.items() if happened]
+
+    @property
     def went_wrong(self) -> bool:
-        harmed = self.jobs_created > 1 or self.overdue or self.garbled or self.uncompensated
-        return harmed or self.outcome in ("wrong", "missed", "lost")
+        return any(harm != "refused" for harm in self.harms)
 
 
 def judge_operations(facts: Facts) -> list[Operation]:
     """In order of device, then of tap."""
     operations = [_judge(operation, facts) for operation in facts.operations.values()]
+    if facts.start.jobs_succeed and _faults_fail_jobs(operations):
+        operations = [
+            replace(each, failed_by_fault=each.disturbed and each.failed_jobs > 0)
+            for each in operations
+        ]
     return sorted(operations, key=lambda operation: (operation.device, operation.submitted_at))
+
+
+def _faults_fail_jobs(operations: list[Operation]) -> bool:
+    """On a target, whose jobs may also fail by themselves. One that was left alone completed."""
+    ended = [each for each in operations if each.server_done_at is not None]
+    hit = [each.failed_jobs > 0 for each in ended if each.disturbed]
+    alone = [each.failed_jobs > 0 for each in ended if not each.disturbed]
+    if not any(alone) and 2 * sum(hit) >= len(hit):
+        return True
+    return interval(sum(hit), len(hit))[0] > interval(sum(alone), len(alone) + 1)[1]
 
 
 def _judge(operation: OperationFacts, facts: Facts) -> Operation:
@@ -92,6 +135,10 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
     if shown_at is not None and outcome in ("shown", "missed"):
         wait = time_outside(operation.tap.at, shown_at, away)
     due_at = job.due_at if job and not job.ended and outcome == "undecided" else None
+    stuck = outcome == "undecided" and job is not None and job.stuck is not None
+    running_at = job.ended.running_at if job and job.ended and outcome == "shown" else None
+    faults = faults_on(operation, facts)
+    exposed = bool(faults) if facts.records_effects else None
     up = down = Delivery()
     if facts.start.two_way:
         up, down = _deliveries(operation, job, away, out_of_patience)
@@ -100,7 +147,7 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         device=device,
         kind=facts.start.devices[device],
         submitted_at=operation.tap.at,
-        jobs_created=max(_jobs_that_count(operation), operation.executions),
+        jobs_created=max(_jobs_that_count(operation), operation.executions or 0),
         server_done_at=done_at,
         shown_at=shown_at,
         outcome=outcome,
@@ -108,10 +155,15 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         progress_made=made,
         progress_seen=seen,
         wait_s=wait,
-        overdue=due_at is not None and out_of_patience(due_at),
+        overdue=stuck or (due_at is not None and out_of_patience(due_at)),
         up=up,
         down=down,
         work=judge_work(operation.jobs, facts),
+        faults=faults,
+        exposed=exposed if facts.start.faults else True,
+        disturbed=bool(faults) or operation.request_broke,
+        failed_jobs=sum(bool(j.ended and j.ended.state == "failed") for j in operation.jobs),
+        may_be_late=running_at is not None and out_of_patience(running_at, shown_at or 0.0),
     )
 
 
@@ -132,12 +184,19 @@ def _outcome(
     def patience_ran_out(since: float) -> bool:
         return out_of_patience(since, shown.at if shown else run_end)
 
+    if job and job.unconfirmed:
+        return "undecided"
     if any(_contradicts(end, operation.jobs) for end in operation.ends_shown):
         return "wrong"
     if job is None:
+        # A submit whose answer nobody read may still have run, which only the count shows.
         if shown:
-            return "refused"
-        return "lost" if patience_ran_out(operation.tap.at) else "undecided"
+            return "wrong" if operation.executions else "refused"
+        if not patience_ran_out(operation.tap.at):
+            return "undecided"
+        return "missed" if operation.executions else "lost"
+    if shown and shown.state == "completed" and operation.executions == 0:
+        return "wrong"
     if job.ended and patience_ran_out(job.ended.at):
         return "missed"
     if shown and any(_agrees(shown, made) for made in operation.jobs):

@@ -1,11 +1,7 @@
 """The few figures on each cell that the terminal and summary.md both give."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
-from chaoslab_reports.run import Run
 from chaoslab_reports.sweeps.sweep import SweptCell
 from chaoslab_reports.wording import counted, listed, number, percent, seconds
 
@@ -47,23 +43,6 @@ def verdict_label(cell: Cell) -> str:
     count = sum(run.verdict == cell.verdict for run in cell.runs)
     whole = counted(len(cell.runs), "run" if isinstance(cell, SweptCell) else "seed")
     return label if len(cell.runs) == 1 else f"{label} in {count:,} of {whole}"
-
-
-def verdict_line(runs: Sequence[Run]) -> str:
-    if not runs:
-        return "No run finished."
-    counts = Counter[str](run.verdict for run in runs)
-    phrases = {
-        "fail": "violated an expectation",
-        "inconclusive": f"{'was' if counts['inconclusive'] == 1 else 'were'} inconclusive",
-        "pass": f"met {'its' if counts['pass'] == 1 else 'their'} expectations",
-        "none": "had no expectations",
-    }
-    if len(counts) == 1:
-        who = "The run" if len(runs) == 1 else f"All {len(runs):,} runs"
-        return f"{who} {phrases[runs[0].verdict]}."
-    parts = (f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name])
-    return f"Of {counted(len(runs), 'run')}, {listed(parts)}."
 
 
 def timing_doubt(grid: Grid) -> str:

@@ -26,7 +26,7 @@ def publish(
     """
     grid = Grid(runs)
     yield "operations.csv", operations_csv(runs)
-    yield "results.json", results_json(runs, comparison)
+    yield "results.json", results_json(runs, comparison, unfinished)
     yield "summary.md", summary_md(grid, unfinished, comparison)
     yield "junit.xml", junit_xml(grid, unfinished, comparison)
 

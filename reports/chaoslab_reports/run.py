@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from chaoslab_reports.expectations import DeviceKind
+from chaoslab_reports.causes import causes, limitations
+from chaoslab_reports.doubts import doubts_of, proves_harm
+from chaoslab_reports.expectations import DeviceKind, Expectation
+from chaoslab_reports.exposure import FaultEffect, fault_effects
 from chaoslab_reports.facts import Facts, FaultWindow
 from chaoslab_reports.history import ConnectionOpened, Event, RunStarted, Traffic
 from chaoslab_reports.measures import Load, Metrics, loads, measure, requests_per_second
 from chaoslab_reports.outcomes import Operation, judge_operations
-from chaoslab_reports.verdicts import Check, Verdict, check, decide, doubts
+from chaoslab_reports.verdicts import Check, Verdict, check, decide, implied
+
+_UNSTATED = " (on a target, harm is expected only where an [[expect]] table says so)"
 
 
 @dataclass(frozen=True)
@@ -31,22 +36,35 @@ class Run:
     checks: list[Check]
     verdict: Verdict
     reasons: list[str]  # why it failed or is inconclusive
+    fault_effects: list[FaultEffect]
+    proves_harm: bool  # that no doubt could have caused
+    in_doubt: bool  # its figures cannot be relied on, even if it proves a failure
+    limitations: list[str]  # what the verdict leaves out
 
 
 def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") -> Run:
     facts = Facts(events)
     operations = judge_operations(facts)
     metrics = measure(facts, operations)
-    checks = [
-        check(
+
+    def judged(expectation: Expectation) -> Check:
+        return check(
             expectation,
             measure(facts, operations, expectation.kind) if expectation.kind else metrics,
             [operation for operation in operations if expectation.kind in (None, operation.kind)],
             facts.start.end_precision_s,
         )
-        for expectation in facts.start.expectations
-    ]
-    verdict, reasons = decide(checks, doubts(facts, operations), operations)
+
+    checks = [*map(judged, facts.start.expectations)]
+    unstated = [*map(judged, implied(facts.start, operations))]
+    checks += [replace(each, reason=each.reason + _UNSTATED) for each in _told_once(unstated)]
+    doubts = doubts_of(facts, operations)
+    verdict, reasons = decide(checks, doubts, operations)
+    open_doubts = [doubt.reason for doubt in doubts if doubt.hides_harm]
+    if verdict in ("fail", "inconclusive"):
+        reasons += causes(facts, operations)
+    if verdict == "fail":
+        reasons += [f"not settled, though it cannot explain that: {each}" for each in open_doubts]
     kinds = sorted(set(facts.start.devices), reverse=True)
     return Run(
         start=facts.start,
@@ -64,4 +82,14 @@ def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") ->
         checks=checks,
         verdict=verdict,
         reasons=reasons,
+        fault_effects=fault_effects(facts, [operation.faults for operation in operations]),
+        proves_harm=proves_harm(operations, doubts),
+        in_doubt=verdict == "inconclusive" or (verdict == "fail" and bool(open_doubts)),
+        limitations=limitations(facts) + (open_doubts if verdict in ("pass", "none") else []),
     )
+
+
+def _told_once(checks: list[Check]) -> list[Check]:
+    """Undecided operations leave every harm open, and that is one piece of news."""
+    unsure = [each for each in checks if each.result == "inconclusive"]
+    return [each for each in checks if each not in unsure[1:]]

@@ -1,10 +1,10 @@
-"""Tables that only some runs have: how messages fared, and how jobs' steps did."""
+"""Tables that only some runs have: whom the faults reached, and how messages and steps fared."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from chaoslab_reports.cell import Cell
-from chaoslab_reports.history import RunStarted
+from chaoslab_reports.confidence import bound
 from chaoslab_reports.sweeps.sweep import Sweep
 from chaoslab_reports.wording import NOT_APPLICABLE, seconds
 
@@ -19,13 +19,11 @@ class SideTable:
     legend: str
     columns: dict[str, Callable[[Cell], str]]
     harms: tuple[str, ...]  # the columns in which a count means that something went wrong
-    applies: Callable[[RunStarted], bool]
+    applies: Callable[[Cell], bool]
     brief_points: int = 0  # the largest sweep that has it outside the page
 
     def rows(self, rows: Rows) -> Rows:
-        kept = {
-            name: [c for c in row if self.applies(c.runs[0].start)] for name, row in rows.items()
-        }
+        kept = {name: [c for c in row if self.applies(c)] for name, row in rows.items()}
         return {name: row for name, row in kept.items() if row}
 
     def brief_rows(self, sweep: Sweep) -> Rows:
@@ -50,6 +48,50 @@ def _time(kind: str, rank: int) -> Callable[[Cell], str]:
     return lambda cell: seconds(cell.tally.time(kind, rank))
 
 
+def _harmed_of_exposed(cell: Cell) -> str:
+    exposed = cell.tally.exposed
+    return f"{exposed.harmed:,}" if exposed and exposed.size else NOT_APPLICABLE
+
+
+def _rate_over_exposed(cell: Cell) -> str:
+    exposed = cell.tally.exposed
+    if not (exposed and exposed.size) or exposed.undecided or cell.standing == "unclear":
+        return NOT_APPLICABLE
+    return bound(exposed.harmed, exposed.size)
+
+
+def _discarded(cell: Cell, *, submits: bool = False) -> str:
+    effects = [effect for run in cell.counted for effect in run.fault_effects]
+    each = [e.submit_answers_discarded if submits else e.answers_discarded for e in effects]
+    counts = [count for count in each if count is not None]
+    return f"{sum(counts):,}" if counts else NOT_APPLICABLE
+
+
+def _exposure_is_news(cell: Cell) -> bool:
+    exposed = cell.tally.exposed
+    return bool(exposed and exposed.size < cell.tally.size) or _discarded(cell) != NOT_APPLICABLE
+
+
+EXPOSURE = SideTable(
+    name="Exposure",
+    title="Operations that the faults reached",
+    subject="Effect of the faults",
+    legend=(
+        "An operation is exposed if a fault had its effect on it. The rate is that of going wrong "
+        "among those, as a 95% interval. Lost answers are those that a lost-response discarded."
+    ),
+    columns={
+        "Exposed": _total("exposed"),
+        "Went wrong": _harmed_of_exposed,
+        "True rate": _rate_over_exposed,
+        "Lost answers": _discarded,
+        "To submits": lambda cell: _discarded(cell, submits=True),
+    },
+    harms=("Went wrong",),
+    applies=_exposure_is_news,
+    brief_points=12,
+)
+
 MESSAGES = SideTable(
     name="Messages",
     title="Messages in both directions",
@@ -70,7 +112,7 @@ MESSAGES = SideTable(
         "Receive p99": _time("receive", 99),
     },
     harms=("Lost", "Repeated", "Out of order"),
-    applies=lambda start: start.two_way,
+    applies=lambda cell: cell.runs[0].start.two_way,
 )
 
 STEPS = SideTable(
@@ -91,8 +133,8 @@ STEPS = SideTable(
         "Time to take over": lambda cell: cell.spread("takeover_s", seconds),
     },
     harms=("Compensations missed",),
-    applies=lambda start: start.steps > 0,
+    applies=lambda cell: cell.runs[0].start.steps > 0,
     brief_points=12,
 )
 
-SIDE_TABLES = (MESSAGES, STEPS)
+SIDE_TABLES = (EXPOSURE, MESSAGES, STEPS)

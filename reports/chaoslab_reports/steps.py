@@ -98,6 +98,13 @@ class _Reader:
                 job = f", job {short(event.job)}" if event.job else ""
                 text = f"reads the server's answer to a submit: {event.status}{job}"
                 yield Step("gateway", text, now, event.status >= 400, text)
+            case h.SubmitAbandoned():
+                fate = "waits for its answer all the same" if event.hidden else "hangs up too"
+                text = f"sees the device leave in the middle of a submit, and {fate}"
+                yield Step("gateway", text, now, likeness=text)
+            case h.AnswerDiscarded():
+                text = f"discards an answer ({_ROUTES.get(event.route, event.route)})"
+                yield Step("fault", text, now, True, text)
             case h.MessageSent():
                 like = "sends a message"
                 yield Step("person", f"sends message {event.number}", now, likeness=like)

@@ -45,12 +45,17 @@ def tell(history: Iterable[Event], operation_id: str) -> Story:
     known = facts.operations[operation_id]
     operation = next(o for o in judge_operations(facts) if o.id == operation_id)
     why = _why(operation, known, facts)
-    if operation.jobs_created > len(known.jobs):
+    if operation.jobs_created > max(1, len(known.jobs)):
         why += f" The work of this one operation was done {operation.jobs_created} times."
     elif operation.jobs_created > 1:
         why += f" The server made {operation.jobs_created} jobs for this one operation."
     if operation.overdue:
-        why += " The job was overdue by more than the person's patience."
+        limit = "`job_timeout`" if facts.start.on_target else "the person's patience"
+        why += f" The job was overdue by more than {limit}."
+    if operation.failed_by_fault:
+        why += " The job failed after a fault, though one without faults completed."
+    if operation.exposed is False:
+        why += " No fault had any effect on this operation."
     for whose, way in (("person's", operation.up), ("job's", operation.down)):
         if way.lost or way.repeated or way.reordered:
             why += (
@@ -83,6 +88,7 @@ def story_text(run: Run, story: Story) -> str:
 def outcome_label(operation: Operation) -> str:
     harms = [counted(operation.jobs_created - 1, "duplicate job")] * (operation.jobs_created > 1)
     harms += ["an overdue job"] * operation.overdue + ["garbled messages"] * operation.garbled
+    harms += ["a job that a fault made fail"] * operation.failed_by_fault
     if operation.uncompensated:
         harms.append(counted(operation.work.compensations_missed, "missed compensation"))
     return f"{operation.outcome}, with {listed(harms)}" if harms else operation.outcome
@@ -156,7 +162,12 @@ def _why(operation: Operation, known: OperationFacts, facts: Facts) -> str:
         else f"job {short(job.id)} {'was forgotten' if job.forgotten else 'had not ended'}"
         for job in known.jobs
     )
+    if operation.jobs_created and not known.jobs and operation.outcome != "undecided":
+        screen = f"the screen showed {said}" if said else f"{patience} ran out with no result"
+        return f"The work ran, for a submit whose answer nobody read, and {screen}."
     match operation.outcome:
+        case "wrong" if known.executions == 0 and known.jobs:
+            return f"The screen showed {said}, but the work never ran."
         case "wrong":
             return f"The screen showed {said}, but {truth or 'no job was made'}."
         case "missed":

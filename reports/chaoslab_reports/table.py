@@ -12,6 +12,7 @@ from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.findings import headline, not_never
 from chaoslab_reports.grid import Grid
+from chaoslab_reports.overall import overall
 from chaoslab_reports.overview import (
     COLUMNS,
     legend,
@@ -19,7 +20,6 @@ from chaoslab_reports.overview import (
     standing_label,
     timing_doubt,
     verdict_label,
-    verdict_line,
 )
 from chaoslab_reports.problems import problems
 from chaoslab_reports.run import Run
@@ -30,24 +30,37 @@ from chaoslab_reports.sweeps.sweep import Sweep
 
 _STANDING_STYLES = {"held up": "green", "went wrong": "red", "unclear": "yellow"}
 _VERDICT_STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "", "none": "dim"}
+_OVERALL_STYLES = _VERDICT_STYLES | {"pass": "bold green", "none": "bold"}
 
 
-def terminal_table(runs: Sequence[Run]) -> RenderableType:
+def terminal_table(
+    runs: Sequence[Run], comparison: Comparison | None = None, unfinished: int = 0
+) -> RenderableType:
     """Print it with `crop=False`, or Rich cuts a long replay command short."""
-    verdicts = Text(verdict_line(runs), "bold")
+    found = overall(runs, comparison, unfinished)
+    verdict = Text(printable(found.line), _OVERALL_STYLES[found.verdict])
     if not runs:
-        return verdicts
+        return verdict
     grid = Grid(runs)
     key = Text(f"{legend(grid)} {not_never(grid)} {timing_doubt(grid)}".strip(), "dim")
     blocks: list[RenderableType] = [_table(grid)] if grid.plain else []
     blocks += [_side(side, rows) for side in SIDE_TABLES if (rows := side.rows(grid.plain))]
     blocks += [*map(_sweep, grid.sweeps.values()), key]
     spaced = (part for block in blocks for part in (block, Text()))
-    return Group(*spaced, Text(f"{printable(headline(grid))}.", "bold"), verdicts, *_problems(grid))
+    return Group(
+        verdict,
+        *(Text(printable(note)) for note in found.notes),
+        Text(),
+        *spaced,
+        Text(f"{printable(headline(grid))}.", "bold"),
+        *_problems(grid),
+        *([_comparison(comparison)] if comparison else []),
+        Text(),
+        verdict,  # again, since a long table scrolls the first out of sight
+    )
 
 
-def terminal_comparison(comparison: Comparison) -> RenderableType:
-    """Print it with `crop=False` too."""
+def _comparison(comparison: Comparison) -> RenderableType:
     lines = [Text(), Text(printable(comparison.headline), "bold")]
     for pair in comparison.noteworthy:
         label, style = ("WORSE", "bold red") if pair.regressions else (pair.standing, "")

@@ -18,6 +18,7 @@ GLOSSARY = (
 )
 _RARER_HARMS = {
     "overdue": "Overdue: the job was still not over, long after it was due.",
+    "failed": "Failed: a fault made the job fail.",
     "garbled": "Garbled: a message was lost, repeated or out of order.",
     "uncompensated": "Uncompensated: a step was left in effect, or undone, against the job's end.",
 }

@@ -99,7 +99,7 @@ def test_a_hunt_in_which_no_fault_bit_is_no_pass(tmp_path):
     blank = schedule("default", "")
     tried = ((seed, trial.try_schedule(draw_schedule(blank, seed, 1))) for seed in range(200))
     seed = next(seed for seed, each in tried if not each.met_a_fault)
-    with pytest.raises(LabError, match="no fault met"):
+    with pytest.raises(LabError, match="no fault had any effect"):
         hunt("default", tmp_path, schedules=1, seed=seed)
 
 

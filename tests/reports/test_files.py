@@ -54,7 +54,12 @@ def test_results_json():
     metrics = document["runs"][0].pop("metrics")
     entry = {"scenario": "tunnel", "strategy": "careful", "engine": "sim", "seed": 1, "devices": 3}
     entry |= {"simulated_s": 300, "wall_s": 0.25, "verdict": "none"}
-    assert document == {"format": 1, "runs": [entry]}
+    entry |= {"reasons": [], "limitations": [], "faults": []}
+    missed = document["runs"][0].pop("over_exposed")["missed"]
+    assert missed == {"count": 1, "rate": 0.333333, "low": 0.061492, "high": 0.79234}
+    assert document.pop("reason").startswith("The run had no expectations. Operations came to harm")
+    opening = {"verdict": "none", "exit_status": 0, "limitations": []}
+    assert document == {**opening, "format": 1, "runs": [entry]}
     assert (metrics["notice_p50_s"], metrics["notice_p99_s"]) == (0.1, None)
     assert repr(metrics["shown"]) == "2"
     assert metrics["radio_joules"] is None

@@ -84,7 +84,7 @@ def test_the_page_needs_nothing_else(comparison):
         "deaf went wrong in tunnel (20 of 20 missed)",
         "2 planned runs did not finish",
         "up to 16%",
-        "outage at 5 s (enacted by the link)",
+        "outage at 5 s (enacted by the link; operations exposed in a run: 20)",
         "a long tunnel",
         "all safeguards",
         "what happens if, not how often",

@@ -14,12 +14,12 @@ from chaoslab.plan import make_plan
 from chaoslab.run_spec import RunSpec
 from chaoslab.scenario.model import OWN_SERVER_ONLY
 from chaoslab.scenario.times import write_time
-from chaoslab.target.blind_spots import UNOBSERVED
 from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.rehearsal import ROUTES, rehearse
 from chaoslab.target.session import TargetError, new_salt
 from chaoslab_clients.strategy import Transport
+from chaoslab_reports.causes import UNOBSERVED
 
 
 def aim_at(
@@ -42,13 +42,13 @@ def aim_at(
     limit = write_time(target.job_timeout)
     print(f"Trying one job without faults first (for up to {limit})...", file=sys.stderr)
     try:
-        took = run_interruptibly(partial(rehearse, target, transports))
+        preflight = run_interruptibly(partial(rehearse, target, transports))
     except TargetError as error:
         raise UsageError(f"{path}: {error}") from None
-    print(f"It took {took:.1f} s.", file=sys.stderr)
-    if not target.executions:
-        print(f"Note: {UNOBSERVED}.", file=sys.stderr)
-    return [replace(spec.lasting(took), target=target, salt=new_salt()) for spec in specs]
+    print(f"It {preflight.state} in {preflight.took:.1f} s.", file=sys.stderr)
+    for note in (*preflight.notes, *[UNOBSERVED] * (not target.executions)):
+        print(f"Note: {note}.", file=sys.stderr)
+    return [spec.against(target, preflight, new_salt()) for spec in specs]
 
 
 def _transports(spec: RunSpec) -> list[Transport]:

@@ -9,9 +9,9 @@ from chaoslab.check.probes import MOST_JOBS, USUAL_JOBS, run_probes
 from chaoslab.errors import UsageError
 from chaoslab.interruptible import run_interruptibly
 from chaoslab.scenario.times import write_time
-from chaoslab.target.blind_spots import UNOBSERVED
 from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.session import TargetError
+from chaoslab_reports.causes import UNOBSERVED
 
 
 def check_target(target: str, *, as_json: bool, allow_remote: bool) -> int:

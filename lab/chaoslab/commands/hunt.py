@@ -70,7 +70,7 @@ def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) ->
     if out:
         out.update([], remove=_FILES)
     if not search.met_a_fault:
-        raise LabError("Inconclusive: no fault met an unfinished operation. Raise --schedules.")
+        raise LabError("Inconclusive: no fault had any effect on an operation. Raise --schedules.")
     print(_survival(search))
     return 0
 
@@ -157,7 +157,7 @@ def _survival(search: Search) -> str:
         f"{search.blank.compare[0]} survived {counted(search.tried, 'schedule')} (seed "
         f"{search.seed}, {counted(search.operations, 'operation')}): "
         "nothing was duplicated, missed, wrong or lost.\n"
-        f"A fault met an unfinished operation in {search.met_a_fault:,} of them. "
+        f"A fault had its effect on an operation in {search.met_a_fault:,} of them. "
         f"The share of such schedules that do harm could still be {bound(0, search.met_a_fault)} "
         "(95% confidence)."
     )

@@ -7,9 +7,10 @@ from rich.console import Console
 from chaoslab.commands.safeguards import report_on_safeguards
 from chaoslab.errors import LabError
 from chaoslab.run_folder import REPORT, RunFolder
+from chaoslab_reports.overall import overall
 from chaoslab_reports.publish import publish
 from chaoslab_reports.safeguards.grid import is_safeguard_grid
-from chaoslab_reports.table import terminal_comparison, terminal_table
+from chaoslab_reports.table import terminal_table
 
 
 def report_on(folder: RunFolder) -> int:
@@ -23,15 +24,6 @@ def report_on(folder: RunFolder) -> int:
     comparison = folder.compare(runs)
     files = publish(runs, folder.history_of, unfinished=folder.unfinished, comparison=comparison)
     folder.publish(files)
-    Console().print(terminal_table(runs), crop=False)
-    if comparison:
-        Console().print(terminal_comparison(comparison), crop=False)
-    if folder.unfinished:
-        print(f"Incomplete: {folder.unfinished} more runs were planned, and did not finish.")
+    Console().print(terminal_table(runs, comparison, folder.unfinished), crop=False)
     print(f"Report: {folder.path / REPORT}")
-    verdicts = {run.verdict for run in runs}
-    if "fail" in verdicts or (comparison and comparison.having("worse")):
-        return 1
-    if comparison and comparison.pairs == comparison.having("not compared"):
-        return 3
-    return 3 if "inconclusive" in verdicts or folder.unfinished else 0
+    return overall(runs, comparison, folder.unfinished).exit_status

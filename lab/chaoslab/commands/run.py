@@ -39,12 +39,13 @@ def run_scenarios(
             if not folder.finished:
                 return status
         try:
-            return max(status, report_on(folder))
+            return report_on(folder) or status
         except (KeyboardInterrupt, LabError, UsageError) as error:
             status = status or stop_short(folder, error)
         # No report could be written, which must not hide a failure.
         if failed := [run for run in folder.assess() if run.verdict == "fail"]:
             Console().print(terminal_table(failed), crop=False)
+            return 1
         return status
 
 

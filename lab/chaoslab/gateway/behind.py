@@ -13,7 +13,12 @@ from chaoslab.sink import Sink
 class Watch(Protocol):
     """Sees one response as the server sends it. `ended` never comes if that is cut short."""
 
-    outlives_device: bool  # the response is read to its end even after the device has gone
+    @property
+    def outlives_device(self) -> bool:
+        """Whether the response is read to its end even after the device has gone."""
+
+    def abandoned(self) -> None:
+        """The device has gone, or has been cut off."""
 
     def began(self, head: h11.Response) -> None: ...
 

@@ -235,7 +235,7 @@ class Downstream:
     def _drop_upstream(self) -> None:
         upstream, self._upstream = self._upstream, None
         if upstream:
-            upstream.abandon()
+            upstream.abandon(self._gateway.agenda)
 
     def _restart_timer(self) -> None:
         self._timer.cancel()

@@ -2,10 +2,14 @@
 
 import h11
 
+from chaoslab.agenda import Agenda
 from chaoslab.gateway import MOST_HEAD_BYTES
 from chaoslab.gateway.behind import Behind, Listener, Watch
 
 END_OF_MESSAGE = h11.EndOfMessage()
+# After a loss, a request and its FIN can arrive together. Passed on together, whether the server
+# acted on the request would turn on the order of its tasks.
+ABORT_AFTER_S = 0.05
 
 
 class Upstream:
@@ -30,12 +34,19 @@ class Upstream:
     def send(self, *events: h11.Event) -> None:
         self.server.feed(b"".join(self._http.send(event) or b"" for event in events))
 
-    def abandon(self) -> None:
-        """Nobody is listening now, but a submit's answer is still read to its end."""
+    def abandon(self, agenda: Agenda) -> None:
+        """Nobody is listening now. The server is told so, unless a watch needs its answer."""
         self._listener = None
-        whole = self._http.our_state is not h11.SEND_BODY
-        if not (whole and self._watch and self._watch.outlives_device):
+        if self._watch and self._http.our_state is not h11.SEND_BODY:
+            agenda.after(ABORT_AFTER_S, self._abort)
+        else:
             self._end()
+
+    def _abort(self) -> None:
+        if self._watch and not self._ended:
+            self._watch.abandoned()
+            if not self._watch.outlives_device:
+                self._end()
 
     def feed(self, data: bytes) -> None:
         if self._ended:

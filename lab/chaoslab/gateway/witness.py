@@ -6,56 +6,59 @@ from dataclasses import replace
 import h11
 
 from chaoslab.gateway import OPERATION_HEADER
+from chaoslab.gateway.behind import Watch
 from chaoslab.recorder import Recorder
-from chaoslab_clients.api import Job, JobApi
+from chaoslab_clients.api import JobApi
+from chaoslab_clients.coding import decoded
 from chaoslab_clients.connection import head_of
 from chaoslab_clients.messages import Request, Response, Unreadable
-from chaoslab_reports.history import SubmitAnswered
-
-# These say that nothing was done. After any other error, a job may have been made.
-NOTHING_DONE = (307, 308, *range(400, 500), 503)
+from chaoslab_reports.history import SubmitAbandoned, SubmitAnswered
 
 
 class SubmitWitness:
+    """With `hides_aborts`, it waits for an answer that the device has left, to learn its job."""
+
     def __init__(
         self,
         api: JobApi,
         origin_of: Callable[[h11.Request], str],
         recorder: Recorder,
-        on_job: Callable[[str, Job], None] = lambda operation, job: None,
+        *,
+        hides_aborts: bool,
     ) -> None:
-        self.unexplained = 0  # submits that reached the server, and may have made an unseen job
+        self.hides_aborts = hides_aborts
         self._api = api
         self._origin_of = origin_of
         self._recorder = recorder
-        self._on_job = on_job
 
-    def __call__(self, device: int, request: h11.Request, body: bytes) -> "_SubmitWatch | None":
+    def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch | None:
         operation = dict(request.headers).get(OPERATION_HEADER.encode())
-        if operation is None:
-            return None
-        self.unexplained += 1
+        return None if operation is None else self.watch(operation.decode(), request, body)
+
+    def watch(self, operation: str, request: h11.Request, body: bytes) -> "SubmitWatch":
         sent = Request(request.method.decode(), self._origin_of(request), request.target.decode())
-        return _SubmitWatch(self, operation.decode(), sent)
+        return SubmitWatch(self, operation, sent)
+
+    def abandoned(self, operation: str) -> None:
+        self._recorder.add(SubmitAbandoned(self._recorder.now(), operation, self.hides_aborts))
 
     def answered(self, operation: str, response: Response) -> None:
-        job = None
+        event = SubmitAnswered(self._recorder.now(), operation, response.status)
         if self._api.is_answer("submit", response.status):
             try:
-                job = self._api.read_job(response)
-            except Unreadable:
-                job = None
-        self.unexplained -= job is not None or response.status in NOTHING_DONE
-        at = self._recorder.now()
-        self._recorder.add(SubmitAnswered(at, operation, response.status, job.id if job else None))
-        if job:
-            self._on_job(operation, job)
+                event = self._accepted(event, decoded(response))
+            except Unreadable as problem:
+                event = SubmitAnswered(event.at, operation, event.status, problem=str(problem))
+        self._recorder.add(event)
+
+    def _accepted(self, event: SubmitAnswered, response: Response) -> SubmitAnswered:
+        job = self._api.read_job(response)
+        return SubmitAnswered(event.at, event.operation, event.status, job.id)
 
 
-class _SubmitWatch:
-    outlives_device = True
-
+class SubmitWatch:
     def __init__(self, witness: SubmitWitness, operation: str, request: Request) -> None:
+        self.outlives_device = witness.hides_aborts
         self._witness = witness
         self._operation = operation
         self._head = Response(request, 0, {})
@@ -63,9 +66,15 @@ class _SubmitWatch:
 
     def began(self, head: h11.Response) -> None:
         self._head = head_of(self._head.request, head)
+        # The server has answered, so reading the rest hides nothing from it.
+        self.outlives_device = True
 
     def continued(self, data: bytes) -> None:
         self._body += data
 
     def ended(self) -> None:
         self._witness.answered(self._operation, replace(self._head, body=bytes(self._body)))
+
+    def abandoned(self) -> None:
+        if not self._head.status:
+            self._witness.abandoned(self._operation)

@@ -23,7 +23,7 @@ class Search:
     blank: Scenario
     seed: int
     tried: int = 0
-    met_a_fault: int = 0  # schedules in which a fault met an unfinished operation
+    met_a_fault: int = 0  # schedules in which a fault had its effect on an operation
     operations: int = 0
     harmful: Trial | None = None  # the latest, as it was drawn
     case: Case | None = None
@@ -37,12 +37,8 @@ class Search:
                 return
             if trial.harmed:
                 self.harmful = trial
-                case = Case(self.tried + 1, trial, pool.submit(shrink, trial).result())
-                if case.shrunk.fails_on_replay:
-                    self.case = case
-                    return
-                # Its replay would be inconclusive, so it stands only if no better one turns up.
-                self.case = self.case or case
+                self.case = Case(self.tried + 1, trial, pool.submit(shrink, trial).result())
+                return
             self.tried += 1
             self.met_a_fault += trial.met_a_fault
             self.operations += trial.operations

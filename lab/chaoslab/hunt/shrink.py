@@ -25,7 +25,7 @@ def shrink(trial: Trial) -> Trial:
             if schedule == trial.schedule:
                 continue
             other = try_schedule(schedule)
-            if other.harmed and other.fails_on_replay >= trial.fails_on_replay:
+            if other.harmed:
                 trial = other
                 break
         else:

@@ -13,8 +13,6 @@ from chaoslab.sim.engine import simulate
 from chaoslab_reports.facts import Facts
 from chaoslab_reports.history import Event
 from chaoslab_reports.outcomes import Operation, judge_operations
-from chaoslab_reports.run import assess
-from chaoslab_reports.verdicts import faults_met
 
 # That of a plain `chaoslab run`. The hunt's own seed chooses the schedules.
 REPLAY_SEED = 1
@@ -26,7 +24,6 @@ class Trial:
     operations: int = 0
     harmed: Operation | None = None
     met_a_fault: bool = False
-    fails_on_replay: bool = False  # harm is not enough: a fault that met nothing spoils a run
     problem: str = ""  # why it could not be judged
 
 
@@ -42,9 +39,8 @@ def try_schedule(schedule: Scenario) -> Trial:
         operations = judge_operations(facts)
         harmed = next((operation for operation in operations if operation.went_wrong), None)
         if harmed or all(operation.outcome != "undecided" for operation in operations):
-            met = bool(faults_met(facts, operations))
-            fails = harmed is not None and assess(events).verdict == "fail"
-            return Trial(schedule, len(operations), harmed, met, fails)
+            met = any(operation.faults for operation in operations)
+            return Trial(schedule, len(operations), harmed, met)
     return Trial(schedule, problem=f"an operation was still undecided after {duration:,.0f} s.")
 
 

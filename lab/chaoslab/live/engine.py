@@ -82,9 +82,7 @@ class _Engine:
         self._clock, pace = RunClock(), Pace()
         self._started = trio.Event()
         self._sites = [
-            TargetSite(spec, self._clock, spec.target, pace)
-            if spec.target
-            else ReferenceSite(spec, self._clock)
+            TargetSite(spec, self._clock, pace) if spec.target else ReferenceSite(spec, self._clock)
             for spec in specs
         ]
         self._unfinished = dict(enumerate(specs))

@@ -119,6 +119,9 @@ class Exchange:
 class _SubmitWatch:
     outlives_device = True
 
+    def abandoned(self) -> None:
+        """The answer is still read, since nothing else names the job."""
+
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 

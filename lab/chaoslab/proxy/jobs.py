@@ -74,7 +74,7 @@ class Jobs:
         journal, record = self._journal, known.record
         age, problem = 0.0, ""
         try:
-            state, age = await self._session.poll(known.job)
+            state, _, age = await self._session.poll(known.job)
         except TargetError as error:
             state, problem = None, _without_the_body(error)
         if record.state is not None:

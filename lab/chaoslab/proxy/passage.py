@@ -10,7 +10,6 @@ import trio
 from chaoslab.gateway.behind import Behind, Listener, Watch
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.live.sockets import dial_with, pump
-from chaoslab.live.target_site import REUSE_WITHIN_S
 from chaoslab.proxy.exchange import Exchange, Observers
 from chaoslab.proxy.flow import Flow, Hooks
 from chaoslab.proxy.tap import Tap
@@ -18,6 +17,7 @@ from chaoslab.proxy.translator import Translator
 from chaoslab.sim.memory import MemoryRoute
 from chaoslab.sink import Inbox, Sink, connection_reset
 from chaoslab.target.network import open_stream
+from chaoslab.target.observed import REUSE_WITHIN_S
 from chaoslab_reports.proxy.history import Ending
 
 # Offline, a connection is refused only after this, so that its request can be counted.

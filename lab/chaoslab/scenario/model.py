@@ -181,7 +181,7 @@ class Expect:
     """One metric of an [[expect]] table, and the runs that it applies to."""
 
     expectation: Expectation
-    strategies: tuple[str, ...] = ()  # none means every one in the file's `compare`
+    strategies: tuple[str, ...] = ()  # none means whichever runs
     engine: Annotated[Engine | None, read_by(one_of(Engine))] = None
     min_devices: DeviceCount = 1
 

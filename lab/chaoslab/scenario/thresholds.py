@@ -13,7 +13,7 @@ from chaoslab.scenario.quantities import (
     short_text,
 )
 from chaoslab.scenario.times import read_time
-from chaoslab_reports.expectations import METRIC_UNITS, OUTCOME_METRICS, Comparison, Unit
+from chaoslab_reports.expectations import METRIC_UNITS, OPERATION_COUNTS, Comparison, Unit
 
 _SIGNS: dict[str, Comparison] = {
     "=": "==",
@@ -34,11 +34,11 @@ def read_threshold(metric: str, value: object) -> tuple[Comparison, float | Lite
     if sign not in _SIGNS:
         raise Unexpected(value, "a comparison that starts with =, <, <=, > or >=")
     if short_text(amount).lower() == "all":
-        if metric not in OUTCOME_METRICS.values():
-            outcomes = listed(list(OUTCOME_METRICS.values()), "and")
+        if metric not in OPERATION_COUNTS:
+            outcomes = listed(OPERATION_COUNTS, "and")
             raise Unexpected(value, f'a number: "all" is only for {outcomes}')
         return _SIGNS[sign], "all"
-    if metric in OUTCOME_METRICS.values() and bare_number(amount) is None:
+    if metric in OPERATION_COUNTS and bare_number(amount) is None:
         expected = 'a number of operations, "all", or a comparison such as "> 0"'
         raise Unexpected(value, expected + notation_hint(amount))
     try:

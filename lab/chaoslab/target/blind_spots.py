@@ -5,11 +5,7 @@ from msgspec.structs import replace
 from chaoslab.target.model import Target
 from chaoslab.target.redactor import Redactor
 from chaoslab_reports import history as h
-
-UNOBSERVED = (
-    "executions were not observed, so work that ran twice under one job ID is not counted; "
-    "an [executions] route would show it"
-)
+from chaoslab_reports.causes import UNOBSERVED
 
 
 def blind_spots(target: Target) -> tuple[tuple[str, str], ...]:
@@ -31,8 +27,10 @@ def blind_spots(target: Target) -> tuple[tuple[str, str], ...]:
 
 
 def redacted(event: h.Event, redact: Redactor) -> h.Event:
-    """Job IDs and paths are the only parts of a history that come from the target or its file."""
+    """These are the only parts of a history that come from the target or its file."""
     if isinstance(event, h.RequestSeen):
         return replace(event, path=redact.excerpt(event.path))
+    if isinstance(event, h.SubmitAnswered) and event.problem:
+        return replace(event, problem=redact.excerpt(event.problem))
     job = getattr(event, "job", None)
     return replace(event, job=redact.job_name(job)) if job else event

@@ -82,3 +82,13 @@ class Target:
     accept: tuple[str, ...] = ()
     source: str = ""  # the file's text
     argument: str = ""  # how to name it on a command line
+
+
+@dataclass(frozen=True)
+class Preflight:
+    """How one job went on a target before a run, with no faults."""
+
+    took: float
+    state: EndState
+    running_states: tuple[str, ...] = ()  # that the status route gave before the end
+    notes: tuple[str, ...] = ()

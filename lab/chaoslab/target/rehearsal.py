@@ -9,7 +9,7 @@ import trio
 from chaoslab.device.clock import AppClock
 from chaoslab.device.process import AppProcess
 from chaoslab.recorder import Recorder
-from chaoslab.target.model import TABLES, Target
+from chaoslab.target.model import TABLES, Preflight, Target
 from chaoslab.target.session import BUSY, NOT_THERE_YET_S, POLL_S, Session, TargetError
 from chaoslab_clients.api import Job, Route
 from chaoslab_clients.attempt import Failure
@@ -25,8 +25,8 @@ ROUTES: dict[Transport, Route] = {"sse": "events", "long-poll": "poll", "websock
 _GRACE_S = 5.0  # for a stream to tell of an end that the status route already has
 
 
-async def rehearse(target: Target, transports: Collection[Transport]) -> float:
-    """How long the job took. Raises TargetError."""
+async def rehearse(target: Target, transports: Collection[Transport]) -> Preflight:
+    """Raises TargetError."""
     problems: list[TargetError] = []
 
     async def follow(transport: Transport) -> None:
@@ -46,7 +46,7 @@ async def rehearse(target: Target, transports: Collection[Transport]) -> float:
             for transport in waiting:
                 nursery.start_soon(follow, transport)
             try:
-                await session.wait_for_end(job)
+                state = await session.wait_for_end(job)
             except TargetError as problem:
                 problems.append(problem)
             took = trio.current_time() - began
@@ -60,9 +60,12 @@ async def rehearse(target: Target, transports: Collection[Transport]) -> float:
                     f"a job ended, and [{TABLES[route]}] never said so, even without faults: "
                     + session.api.describe_states(route)
                 )
-        if target.executions and not await session.count_executions("rehearsal"):
+        if target.executions and not await session.count_executions(
+            "rehearsal", done_within=target.answer_timeout
+        ):
             raise TargetError("[executions] counted 0 for an operation whose job had ended")
-    return took
+    seen, status = session.api.states_seen["status"], target.routes["status"]
+    return Preflight(took, state, tuple(s for s in seen if s and not status.end_of(s)))
 
 
 async def _follow(session: Session, transport: Transport, job: Job) -> None:

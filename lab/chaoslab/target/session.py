@@ -14,7 +14,7 @@ from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
 from chaoslab.target.network import DirectNetwork
 from chaoslab.target.pace import Pace
-from chaoslab.target.selector import Answer
+from chaoslab.target.selector import Answer, as_text
 from chaoslab_clients import messages
 from chaoslab_clients.api import Job, Route, Submission
 from chaoslab_clients.http import HttpClient
@@ -23,7 +23,7 @@ from chaoslab_clients.platform import EndState
 
 POLL_S = 0.25
 BUSY = (429, 502, 503, 504)
-NOT_THERE_YET_S = 2.0  # a replica may not know of a new job at once
+NOT_THERE_YET_S = 5.0  # a replica may not know of a new job at once
 
 Read = TypeVar("Read")
 
@@ -45,6 +45,7 @@ class TargetError(UsageError):
 
 class Status(NamedTuple):
     end: EndState | None
+    state: str  # as the target names it, made safe to show
     age: float  # it was true at most this many seconds ago
 
 
@@ -125,7 +126,8 @@ class Session:
     async def poll(self, job: Job) -> Status:
         response, sent_at = await self._ask_in_turn(self.api.status(job))
         end = self.read("status", response, self.api.read_status).end
-        return Status(end, trio.current_time() - sent_at)
+        state = as_text(self.target.routes["status"].state.select(Answer.of(response)))
+        return Status(end, self.target.redact.excerpt(state, 60), trio.current_time() - sent_at)
 
     async def wait_for_end(self, job: Job) -> EndState:
         """Of a job that has just been made."""
@@ -146,7 +148,8 @@ class Session:
         states = self.api.describe_states("status")
         return f"a job had not ended after {limit} (`job_timeout`): {states}"
 
-    async def count_executions(self, operation: str) -> int:
+    async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
+        """A count may lag its job, so 0 is asked again for up to `done_within` seconds."""
         assert self.target.executions is not None
         selector = self.target.executions.count
 
@@ -156,7 +159,13 @@ class Session:
                 raise Unreadable(f"`count` in [executions] ({selector.text}) matched no number")
             return int(found)
 
-        return self.read(None, await self.ask(self.api.executions(operation)), count)
+        deadline = trio.current_time() + done_within
+        while True:
+            last = trio.current_time() >= deadline
+            found = self.read(None, await self.ask(self.api.executions(operation)), count)
+            if found or last:
+                return found
+            await trio.sleep(POLL_S)
 
     def read(
         self, route: Route | None, response: Response, reader: Callable[[Response], Read]

@@ -1,15 +1,20 @@
 """What became of a target's jobs, from its status route, asked outside the faults."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import trio
 
 from chaoslab.recorder import Recorder
+from chaoslab.scenario.times import write_time
+from chaoslab.target.model import Preflight
 from chaoslab.target.session import POLL_S, Session, TargetError
 from chaoslab_clients.api import Job
 from chaoslab_reports import history as h
+
+_SAY_AFTER_S = 2.0
+_GONE = (404, 410)
+_MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 
 
 @dataclass
@@ -18,62 +23,120 @@ class _Watched:
     operation: str
     created_at: float
     running_at: float  # it had not ended by then
+    state: str = ""  # then
     ended: h.JobEnded | None = None  # timed when the lab learnt of it
     problem: TargetError | None = None  # of the last question
+    stuck: bool = False
 
 
 class Truth:
-    def __init__(self, session: Session, recorder: Recorder, nursery: trio.Nursery) -> None:
+    def __init__(
+        self,
+        session: Session,
+        recorder: Recorder,
+        preflight: Preflight | None,
+        say: Callable[[str], None],
+        nursery: trio.Nursery,
+    ) -> None:
         self._session = session
         self._recorder = recorder
+        self._say = say
+        self._preflight = preflight
         self._nursery = nursery
-        # A stream may tell of an end some time before the status route does.
+        # A stream may tell of an end some time before the status route does, or the count.
         self._status_lag = session.target.answer_timeout
         self._jobs: dict[str, _Watched] = {}
-        self._doubts: list[str] = []
+        self._first_submit_at: dict[str, float] = {}
+        self._doubts: dict[str, h.Reach] = {}
         self.precision_s = 0.0  # the most by which a job's end may be timed too late
 
-    def doubt(self, reason: str) -> None:
-        if reason not in self._doubts and len(self._doubts) < 3:
-            self._doubts.append(reason)
+    def doubt(self, reason: str, reach: h.Reach) -> None:
+        if list(self._doubts.values()).count(reach) < _MOST_DOUBTS:
+            self._doubts[reason] = reach
+
+    def submit_seen(self, operation: str) -> None:
+        self._first_submit_at.setdefault(operation, self._recorder.now())
 
     def job_seen(self, operation: str, job: Job) -> None:
         now = self._recorder.now()
         if job.id not in self._jobs:
-            self._jobs[job.id] = _Watched(job, operation, now, now)
+            # The first job may be that of an earlier submit, whose answer nobody read.
+            since = self._first_submit_at.pop(operation, now)
+            self._jobs[job.id] = _Watched(job, operation, now, since)
             self._recorder.add(h.JobCreated(now, operation, job.id))
-            self._nursery.start_soon(self._watch, self._jobs[job.id])
+            self._nursery.start_soon(self._watch, self._jobs[job.id], lambda: False)
         elif self._jobs[job.id].operation != operation:
             self.doubt(
                 "the target gave two operations the same job ID; check `job_id`, and put "
-                "{operation} in the body if it merges equal requests"
+                "{operation} in the body if it merges equal requests",
+                "delay",
             )
+        else:
+            self._first_submit_at.pop(operation, None)
 
     async def conclude(self, seen: Sequence[h.Event], end: float, trip: float) -> list[h.Event]:
         """Once watching has stopped. `seen` is the devices' history; `trip` is one way to them."""
         shown = {e.job: e for e in seen if isinstance(e, h.EndShown) and e.job}
         jobs = [watched for watched in self._jobs.values() if watched.created_at <= end]
-        operations = [event.operation for event in seen if isinstance(event, h.Tapped)]
         events: list[h.Event] = []
         async with trio.open_nursery() as nursery:
             for watched in jobs:
                 if watched.ended is None:
-                    told = shown.get(watched.job.id)
-                    nursery.start_soon(
-                        self._watch, watched, told.at + self._status_lag if told else 0.0
-                    )
-            for operation in dict.fromkeys(operations) if self._session.target.executions else ():
-                nursery.start_soon(self._count, operation, end, events)
+                    nursery.start_soon(self._see_out, watched, shown.get(watched.job.id), end)
+        unended = (job for job in jobs if not (job.ended or job.problem or job.job.id in shown))
+        if overdue := list(unended):
+            await self._try_another(overdue)
+        if self._session.target.executions:
+            made: dict[str, list[_Watched]] = {
+                event.operation: [] for event in seen if isinstance(event, h.Tapped)
+            }
+            for watched in jobs:
+                made[watched.operation].append(watched)
+            async with trio.open_nursery() as nursery:
+                for operation, own in made.items():
+                    nursery.start_soon(self._count, operation, own, end, events)
         for watched in jobs:
             if event := self._fate(watched, shown.get(watched.job.id), end, trip):
                 events.append(event)
-        if jobs and not any(watched.ended for watched in jobs):
-            self.doubt(f"no job ended: {self._session.api.describe_states('status')}")
-        return events + [h.Doubted(end, reason) for reason in self._doubts]
+        return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
+
+    async def _see_out(self, watched: _Watched, shown: h.EndShown | None, end: float) -> None:
+        """A job that outlasts the run is either just slow or has stopped, and that can be told."""
+        now, job_timeout = self._recorder.now, self._session.target.job_timeout
+
+        def is_settled() -> bool:
+            if shown:
+                return now() > shown.at + self._status_lag
+            if watched.problem:
+                return now() > max(watched.running_at, watched.created_at) + self._status_lag
+            if now() > end + _SAY_AFTER_S:
+                limit = write_time(job_timeout)
+                self._say(f"Waiting for jobs that have not ended (`job_timeout` is {limit})...")
+            return watched.running_at > watched.created_at + job_timeout
+
+        await self._watch(watched, is_settled)
+
+    async def _try_another(self, overdue: list[_Watched]) -> None:
+        """If a new job overtakes them, they are not just waiting behind the lab's own load."""
+        try:
+            await self._session.wait_for_end(await self._session.submit("control", "control"))
+        except TargetError:
+            self.doubt(
+                "jobs outlasted `job_timeout`, and one more without faults did not end either. "
+                "The target has stopped, or is still working through the lab's jobs: try fewer "
+                "devices",
+                "nothing",
+            )
+            return
+        async with trio.open_nursery() as nursery:
+            for watched in overdue:
+                watched.stuck = True
+                nursery.start_soon(self._ask, watched)
 
     def _fate(
         self, watched: _Watched, shown: h.EndShown | None, end: float, trip: float
     ) -> h.Event | None:
+        job = watched.job.id
         if watched.ended:
             at = watched.ended.at
             # A device that was told of the end before the lab asked dates it more closely.
@@ -82,42 +145,49 @@ class Truth:
             if at > end:
                 return None
             self.precision_s = max(self.precision_s, at - watched.running_at)
-            return h.JobEnded(round(at, 6), watched.job.id, watched.ended.state)
-        if watched.problem and watched.problem.status in (404, 410) and not shown:
-            return h.JobForgotten(end, watched.job.id)
+            running_at = round(min(at, watched.running_at), 6)
+            return h.JobEnded(round(at, 6), job, watched.ended.state, running_at)
+        if watched.problem and watched.problem.status in _GONE and not shown:
+            return h.JobForgotten(end, job)
         if watched.problem:
-            self.doubt(f"the end of a job could not be confirmed: {watched.problem}")
-        elif watched.running_at - watched.created_at > self._session.target.job_timeout:
-            self.doubt(self._session.never_ended())
+            self.doubt(f"the end of a job could not be confirmed: {watched.problem}", "nothing")
+            return h.JobUnconfirmed(end, job)
+        if watched.stuck:
+            known = self._preflight is not None and watched.state in self._preflight.running_states
+            return h.JobStuck(end, job, watched.state, is_new_state=not known)
         return None
 
-    async def _watch(self, watched: _Watched, until: float = math.inf) -> None:
-        """It asks at least once."""
+    async def _watch(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
+        """Only a question that was put after it was settled is the last."""
         while True:
-            overdue = self._recorder.now() > until
+            last = is_settled()
             await self._ask(watched)
-            if watched.ended or overdue:
+            if watched.ended or (last and is_settled()):
                 return
             await trio.sleep(POLL_S)
 
     async def _ask(self, watched: _Watched) -> None:
         try:
-            state, age = await self._session.poll(watched.job)
-            watched.problem = None
+            status, watched.problem = await self._session.poll(watched.job), None
         except TargetError as problem:
             watched.problem = problem
             return
-        if state:
-            watched.ended = h.JobEnded(self._recorder.now(), watched.job.id, state)
+        now = self._recorder.now()
+        if status.end:
+            watched.ended = h.JobEnded(now, watched.job.id, status.end)
         else:
-            watched.running_at = self._recorder.now() - age
+            watched.running_at, watched.state = now - status.age, status.state
 
-    async def _count(self, operation: str, end: float, events: list[h.Event]) -> None:
+    async def _count(
+        self, operation: str, jobs: list[_Watched], end: float, events: list[h.Event]
+    ) -> None:
+        ends = [job.ended.at for job in jobs if job.ended and job.ended.state == "completed"]
+        lag = max(ends) + self._status_lag - self._recorder.now() if ends else 0.0
         try:
-            count = await self._session.count_executions(operation)
+            count = await self._session.count_executions(operation, done_within=lag)
         except TargetError as problem:
-            # An operation that never reached the target may well be unknown to it.
-            if any(watched.operation == operation for watched in self._jobs.values()):
-                self.doubt(f"executions could not be counted: {problem}")
-        else:
-            events.append(h.ExecutionsCounted(end, operation, count))
+            if jobs or problem.status not in _GONE:
+                self.doubt(f"executions could not be counted: {problem}", "nothing")
+                return
+            count = 0  # an operation that made no job may well be unknown to it
+        events.append(h.ExecutionsCounted(end, operation, count))

@@ -49,6 +49,11 @@ class Comparison:
         return [pair for pair in self.pairs if pair.standing in standings]
 
     @property
+    def is_empty(self) -> bool:
+        """Whether nothing could be compared."""
+        return self.pairs == self.having("not compared")
+
+    @property
     def noteworthy(self) -> list[Pair]:
         """Regressions first."""
         return sorted((p for p in self.pairs if p.lines), key=lambda p: p.standing != "worse")
@@ -79,7 +84,7 @@ def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> Compar
 def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -> Pair:
     cell = cell_of(runs[0].start)
     remarks = inconclusive_remark("these runs", runs)
-    usable = [run for run in runs if run.verdict != "inconclusive"]
+    usable = [run for run in runs if not run.in_doubt]
     if not usable:
         return Pair(*cell, "not compared", remarks=remarks)
     partners = find_partners([run.start for run in usable], baseline)

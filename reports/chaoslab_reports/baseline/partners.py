@@ -33,7 +33,7 @@ def find_partners(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Part
     if len(old.devices) != len(new.devices) and (old.capacity or new.capacity):
         counts = f"{len(old.devices):,} devices, not {len(new.devices):,}"
         return Partners(remarks=[f"devices share the gateway's capacity, and it had {counts}"])
-    earlier = [run for run in named if run.verdict != "inconclusive"]
+    earlier = [run for run in named if not run.in_doubt]
     remarks = inconclusive_remark("the baseline", named)
     seeds = {start.seed for start in starts}
     if earlier and (old.draws_shared_fault or new.draws_shared_fault):
@@ -54,7 +54,7 @@ def cell_of(start: RunStarted) -> tuple[str, str]:
 
 
 def inconclusive_remark(whose: str, runs: Sequence[Run]) -> list[str]:
-    seeds = {run.start.seed for run in runs if run.verdict == "inconclusive"}
+    seeds = {run.start.seed for run in runs if run.in_doubt}
     return [f"left out as inconclusive: {_seeds(seeds)} of {whose}"] if seeds else []
 
 

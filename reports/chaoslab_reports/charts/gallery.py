@@ -64,7 +64,7 @@ def _example(grid: Grid, history_of: Callable[[Run], Sequence[Event]]) -> tuple[
     """The first operation that went wrong, from a run that failed if there is one."""
     for run in sorted(grid.runs, key=lambda run: run.verdict != "fail"):
         for operation in run.operations:
-            if operation.went_wrong and run.verdict != "inconclusive":
+            if operation.went_wrong and (run.proves_harm or not run.in_doubt):
                 return run, tell(history_of(run), operation.id)
     return None
 

@@ -10,6 +10,7 @@ from chaoslab_reports.charts.rows import labelled_rows
 from chaoslab_reports.charts.sheet import INK, MUTED, Chart, Sheet
 from chaoslab_reports.confidence import bound, interval
 from chaoslab_reports.grid import Grid
+from chaoslab_reports.tally import Tally
 from chaoslab_reports.wording import counted, listed
 
 _MOST_ROWS = 30
@@ -21,6 +22,7 @@ _PHRASES = {
     "lost": "operations were lost",
     "refused": "operations were refused",
     "overdue": "jobs were overdue",
+    "failed": "faults made jobs fail",
     "garbled": "messages were garbled",
     "uncompensated": "compensations were missed",
 }
@@ -31,20 +33,23 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
     if not cells:
         return None
     rows = [
-        (_name(cell), harm, count, cell.tally.size, pens[cell.strategy])
+        (_name(cell), _over(cell, tally) + harm, count, tally.size, pens[cell.strategy])
         for cell in cells
-        for harm, count in cell.tally.harms.items()
+        for tally in [_sample(cell)]
+        for harm, count in tally.harms.items()
     ]
-    kinds = Counter(row[1] for row in rows)
+    kinds = Counter(harm for cell in cells for harm in cell.tally.harms)
     rows.sort(key=lambda row: -row[2] / row[3])
     subtitle = "A case is one strategy in one scenario. Bars are 95% intervals."
+    if any(_sample(cell).size < cell.tally.size for cell in cells):
+        subtitle += " Exposed operations are those that a fault reached."
     if len(rows) > _MOST_ROWS:
         subtitle += f" Only the {_MOST_ROWS} highest rates of {len(rows)} are drawn."
     if len(cells) < len(grid.plain_cells):
         subtitle += f" Left out: {counted(len(grid.plain_cells) - len(cells), 'unclear case')}."
     if grid.sweeps:
         subtitle += " Sweeps have charts of their own."
-    clean = Counter(cell.tally.size for cell in cells if cell.standing == "held up")
+    clean = Counter(cell.least_sample for cell in cells if cell.standing == "held up")
     rows[_MOST_ROWS:] = [
         (f"{counted(count, 'case')} that held up", "harmed", 0, size, _NO_STRATEGY)
         for size, count in sorted(clean.items())
@@ -61,6 +66,16 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
     axes.set(xlim=(0, min(1, axes.get_xlim()[1])), xlabel="Share of operations (%)")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return sheet.finish()
+
+
+def _sample(cell: Cell) -> Tally:
+    """Operations that no fault reached would water the rate down, unless they share the harm."""
+    exposed = cell.tally.exposed
+    return exposed if exposed and exposed.harmed == cell.tally.harmed else cell.tally
+
+
+def _over(cell: Cell, sample: Tally) -> str:
+    return "exposed " * (sample.size < cell.tally.size)
 
 
 def _name(cell: Cell) -> str:

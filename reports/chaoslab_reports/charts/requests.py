@@ -29,7 +29,7 @@ def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
         top = max(top, capacity)
     sheet = Sheet(f"{row[0].scenario}: {requests_finding(runs)}", _key(runs, step, top))
     for run in runs:
-        doubt = " (inconclusive)" if run.verdict == "inconclusive" else ""
+        doubt = " (inconclusive)" if run.in_doubt else ""
         figures = f"peak {_peak(run):,} a second, {sum(run.requests_per_second.values()):,} in all"
         sheet.paragraph(f"{run.start.strategy}{doubt}: {figures}", x=0.7, size=8.5)
         axes = sheet.axes(0.5 if len(runs) > 2 else 1.1)
@@ -54,7 +54,7 @@ def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
 
 
 def requests_finding(runs: list[Run]) -> str:
-    peaks = {run.start.strategy: _peak(run) for run in runs if run.verdict != "inconclusive"}
+    peaks = {run.start.strategy: _peak(run) for run in runs if not run.in_doubt}
     if not peaks:
         return "the runs are inconclusive, so their load supports no claim"
     high = max(peaks.values())

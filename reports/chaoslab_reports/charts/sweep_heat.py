@@ -12,7 +12,8 @@ from matplotlib.font_manager import FontProperties
 
 from chaoslab_reports.charts.rulers import Ruler
 from chaoslab_reports.charts.sheet import ALARM, INK, MARGIN, MUTED, Sheet, leading, measure, wrap
-from chaoslab_reports.sweeps.quantities import HIGHER_IS_BETTER, band, worded
+from chaoslab_reports.expectations import HIGHER_IS_BETTER
+from chaoslab_reports.sweeps.quantities import band, worded
 from chaoslab_reports.sweeps.sweep import Reading, Sweep
 from chaoslab_reports.tiles import LOOKS
 from chaoslab_reports.wording import NOT_APPLICABLE

@@ -8,17 +8,20 @@ from chaoslab_reports.baseline.comparison import Comparison, Pair
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.grid import Grid
+from chaoslab_reports.overall import overall
 from chaoslab_reports.run import Run
 from chaoslab_reports.wording import interrupted
 
 
 def junit_xml(grid: Grid, unfinished: int, comparison: Comparison | None = None) -> bytes:
-    document = JUnitXml("chaoslab")
+    found = overall(grid.runs, comparison, unfinished)
+    document = JUnitXml(printable(" ".join([f"chaoslab {found.line}", *found.notes])))
     for scenario, row in grid.unfolded.items():
         cases = [_case(scenario, run) for cell in row for run in cell.runs]
         document.add_testsuite(_suite(scenario, cases))
     if comparison:
-        document.add_testsuite(_suite("baseline", [_compared(p) for p in comparison.pairs]))
+        cases = [_compared(pair, comparison) for pair in comparison.pairs]
+        document.add_testsuite(_suite("baseline", cases))
     if unfinished:
         case = TestCase("every planned run finished", "chaoslab")
         case.result = [Error(interrupted(unfinished), "interrupted")]
@@ -35,13 +38,15 @@ def _suite(name: str, cases: list[TestCase]) -> TestSuite:
     return suite
 
 
-def _compared(pair: Pair) -> TestCase:
+def _compared(pair: Pair, comparison: Comparison) -> TestCase:
     case = TestCase(printable(f"{pair.strategy}, against the baseline"), printable(pair.scenario))
     lines = [printable(line) for line in pair.lines]
     if pair.standing == "worse":
         failure = Failure(printable("; ".join(pair.regressions)), "regression")
         failure.text = "\n".join([*lines, f"Replay: {printable(pair.replay)}"])
         case.result = [failure]
+    elif comparison.is_empty:
+        case.result = [Error(f"{pair.standing}: {'; '.join(lines)}", "inconclusive")]
     elif pair.standing != "no worse":
         case.result = [Skipped(f"{pair.standing}: {'; '.join(lines)}")]
     case.system_out = "\n".join([pair.standing, *lines])
@@ -64,7 +69,6 @@ def _case(scenario: str, run: Run) -> TestCase:
         result.text = "\n".join([*reasons, f"Replay: {printable(run.replay)}"])
         case.result = [result]
     cell = Cell(scenario, run.start.strategy, [run])
-    case.system_out = "\n".join(
-        [f"{cell.standing}: {', '.join(cell.findings())}", *(check.reason for check in run.checks)]
-    )
+    said = [f"{cell.standing}: {', '.join(cell.findings())}", *(c.reason for c in run.checks)]
+    case.system_out = "\n".join(map(printable, [*said, *run.limitations]))
     return case

@@ -6,6 +6,7 @@ from chaoslab_reports import findings
 from chaoslab_reports.baseline.comparison import Comparison
 from chaoslab_reports.escaping import markdown, markdown_block
 from chaoslab_reports.grid import Grid
+from chaoslab_reports.overall import overall
 from chaoslab_reports.overview import (
     COLUMNS,
     legend,
@@ -13,7 +14,6 @@ from chaoslab_reports.overview import (
     standing_label,
     timing_doubt,
     verdict_label,
-    verdict_line,
 )
 from chaoslab_reports.problems import problems
 from chaoslab_reports.side_tables import SIDE_TABLES, Rows, SideTable, row_label
@@ -21,23 +21,19 @@ from chaoslab_reports.sweeps import digest
 from chaoslab_reports.sweeps.finding import finding
 from chaoslab_reports.sweeps.quantities import heading
 from chaoslab_reports.sweeps.sweep import Sweep
-from chaoslab_reports.wording import interrupted
 
 
 def summary_md(grid: Grid, unfinished: int, comparison: Comparison | None = None) -> bytes:
-    blocks = ["## chaoslab results"]
-    if unfinished:
-        blocks.append(f"**{interrupted(unfinished)}**")
-    blocks.append(verdict_line(grid.runs))
-    if comparison:
-        blocks.append(f"**{markdown(comparison.headline)}**")
+    found = overall(grid.runs, comparison, unfinished)
+    blocks = [f"## {found.label}: chaoslab results", f"**{markdown(found.reason)}**"]
+    blocks += map(markdown, found.notes)
     if grid.cells:
         blocks.append(f"Finding: {markdown(findings.headline(grid))}.")
     for verdict, title in (("fail", "Violated"), ("inconclusive", "Inconclusive")):
-        found = [problem for problem in problems(grid) if problem.run.verdict == verdict]
-        if found:
+        alike = [problem for problem in problems(grid) if problem.run.verdict == verdict]
+        if alike:
             blocks.append(f"### {title}")
-        for problem in found:
+        for problem in alike:
             blocks.append(f"Run {markdown(problem.name)}:")
             blocks.append("\n".join(f"- {markdown(line)}" for line in problem.lines))
             if problem.run.replay:

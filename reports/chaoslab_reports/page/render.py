@@ -12,6 +12,7 @@ from chaoslab_reports.charts.gallery import Gallery
 from chaoslab_reports.costs import costs
 from chaoslab_reports.escaping import printable
 from chaoslab_reports.grid import Grid, run_name
+from chaoslab_reports.overall import overall
 from chaoslab_reports.page import setting, tables
 from chaoslab_reports.problems import problems
 from chaoslab_reports.side_tables import SIDE_TABLES
@@ -28,6 +29,7 @@ def report_html(
         .render(
             grid=grid,
             gallery=gallery,
+            overall=overall(grid.runs, comparison, unfinished),
             unfinished=unfinished,
             comparison=comparison,
             looks=LOOKS,

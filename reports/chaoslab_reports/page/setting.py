@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from chaoslab_reports.cell import Cell
 from chaoslab_reports.grid import Grid
 from chaoslab_reports.sweeps.sweep import Sweep
-from chaoslab_reports.wording import listed
+from chaoslab_reports.wording import between, listed
 
 _VARIES = "varies with the sweep; at the first point: "
 
@@ -53,11 +53,19 @@ def faults(row: list[Cell]) -> list[str]:
     for window in (w for cell in row for run in cell.runs for w in run.fault_windows):
         enactors[window.began.fault].add(window.began.enacted_by)
     return [
-        f"{fault} (enacted by {listed(sorted(enactors[index]))})"
+        f"{fault} (enacted by {listed(sorted(enactors[index]))}{_effect(row, index)})"
         if enactors[index]
         else f"{fault} (never took hold)"
         for index, fault in enumerate(row[0].runs[0].start.faults)
     ]
+
+
+def _effect(row: list[Cell], fault: int) -> str:
+    effects = (
+        effect for cell in row for run in cell.runs for effect in run.fault_effects[fault:][:1]
+    )
+    counts = sorted(effect.exposed for effect in effects if effect.exposed is not None)
+    return f"; operations exposed in a run: {between([f'{n:,}' for n in counts])}" if counts else ""
 
 
 def descriptions(grid: Grid, strategy: str) -> list[str]:

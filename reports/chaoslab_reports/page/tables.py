@@ -23,6 +23,7 @@ _COUNTS: dict[str, Callable[[Tally], int]] = {
     "Garbled": lambda tally: tally.garbled,
     "Uncompensated": lambda tally: tally.uncompensated,
     "Overdue": lambda tally: tally.overdue,
+    "Failed": lambda tally: tally.failed,
     "Undecided": lambda tally: tally.undecided,
 }
 _COSTS: dict[str, Callable[[Cell], str]] = {
@@ -57,12 +58,15 @@ class Count:
 def count_headings(grid: Grid) -> list[str]:
     cells = grid.plain_cells
     headings = (name for name in _COUNTS if any(_applies(name, cell) for cell in cells))
-    return [name for name in headings if name != "Overdue" or any(c.tally.overdue for c in cells)]
+    rare = ("Overdue", "Failed")
+    return [n for n in headings if n not in rare or any(_COUNTS[n](c.tally) for c in cells)]
 
 
 def counts(cell: Cell, headings: list[str]) -> Iterator[tuple[str, list[Count]]]:
-    """Rows, each with the kind of device that it is limited to, if any."""
+    """Rows, each with the operations that it is limited to, if any."""
     yield "", [_count(cell, cell.tally, heading) for heading in headings]
+    if (exposed := cell.tally.exposed) and 0 < exposed.size < cell.tally.size:
+        yield "exposed", [_count(cell, exposed, heading) for heading in headings]
     if cell.kinds_differ:
         for kind, tally in cell.by_kind.items():
             yield kind, [_count(cell, tally, heading) for heading in headings]

@@ -5,8 +5,9 @@ from collections import defaultdict
 from itertools import combinations
 
 from chaoslab_reports.estimates import OVER_SEEDS, SHARES, Estimate
+from chaoslab_reports.expectations import HIGHER_IS_BETTER
 from chaoslab_reports.sweeps.places import where
-from chaoslab_reports.sweeps.quantities import HIGHER_IS_BETTER, heading, worded
+from chaoslab_reports.sweeps.quantities import heading, worded
 from chaoslab_reports.sweeps.sweep import Point, Readings, Sweep
 from chaoslab_reports.wording import counted, listed
 

@@ -17,6 +17,10 @@ NAMES = {
     "operations": "operations in a run",
     "shown": "share of results shown",
     "missed_terminal": "share of results missed",
+    "late": "share of results shown late",
+    "never_shown": "share of results never shown",
+    "exposed": "share of operations exposed to a fault",
+    "failed_jobs": "share of operations with a failed job",
     "wrong_outcome": "share of results shown wrongly",
     "refused": "share of operations refused",
     "lost": "share of operations lost",
@@ -45,7 +49,6 @@ NAMES = {
         for metric, (kind, rank) in PERCENTILES.items()
     },
 }
-HIGHER_IS_BETTER = ("shown", "progress_seen")
 
 
 def heading(metric: str) -> str:

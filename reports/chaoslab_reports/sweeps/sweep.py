@@ -48,7 +48,7 @@ class SweptCell(Cell):
 
     @property
     def least_sample(self) -> int:
-        return min(point.tally.size for point in self.points)
+        return min(point.least_sample for point in self.points)
 
     def findings(self, of: str = " of ") -> list[str]:
         wrong = (point for point in self.points if point.standing == "went wrong")
@@ -127,4 +127,6 @@ def _reading(metric: str, cell: Cell) -> Reading | None:
         for operation in run.operations
     )
     unsure = cut_short and not (allowed_for and found.value < math.inf)
-    return Reading(found, bool(cell.inconclusive) or unsure, cell.standing == "went wrong")
+    return Reading(
+        found, any(run.in_doubt for run in cell.runs) or unsure, cell.standing == "went wrong"
+    )

@@ -68,4 +68,4 @@ async def test_a_redirect_within_the_origin_is_followed(environment):
 
 async def test_a_status_route_that_is_not_there_yet_and_then_busy_is_no_mistake(environment):
     target = example("polling-only", environment, "/tasks/{job_id}", "/bad/reluctant/{job_id}")
-    assert await rehearse(target, []) >= 0.75
+    assert (await rehearse(target, [])).took >= 0.75

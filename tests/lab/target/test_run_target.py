@@ -71,7 +71,6 @@ RUNS = {
         "sse",
         "",
     ),
-    "never ends": ("polling-only", ('["SUCCESS"]', '["DONE"]'), "status", DROP),
     "same id": ("stream-url", ('job_id = "id"', "job_id = \"'same'\""), "sse", DROP),
     "no id": ("polling-only", ('"/tasks"', '"/bad/html/tasks"'), "status", ""),
     "endless": (
@@ -154,15 +153,15 @@ def test_the_status_route_may_lag_a_stream_but_not_contradict_it(histories):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("never ends", 'no job ended: `state` in [status] (task_status) was "PENDING", "SUCCESS"'),
         ("same id", "two operations the same job ID"),
         ("no id", "may have made jobs unseen"),
         ("endless", "over 2 MiB"),
     ],
 )
-def test_what_cannot_be_established_is_inconclusive(histories, name, said):
-    assert said in doubts(histories[name])
-    assert assess(histories[name]).verdict == "inconclusive"
+def test_what_cannot_be_established_is_said_and_never_passes(histories, name, said):
+    run = assess(histories[name])
+    assert said in " ".join(run.reasons)
+    assert run.verdict == ("fail" if name == "no id" else "inconclusive")
 
 
 def test_credentials_and_signed_links_stay_where_they_belong(histories, environment):

@@ -7,6 +7,7 @@ import trio
 
 from chaoslab.recorder import Recorder
 from chaoslab.target.pace import Pace
+from chaoslab.target.session import Status
 from chaoslab.target.truth import Truth
 from chaoslab_clients.api import Job
 from chaoslab_reports import history as h
@@ -21,14 +22,13 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
 
     async def poll(job):
         await pace.wait()
-        return "completed" if trio.current_time() >= status_ends_at else None, 0.0
+        return Status("completed" if trio.current_time() >= status_ends_at else None, "", 0.0)
 
     target = SimpleNamespace(answer_timeout=10, job_timeout=120, executions=None)
-    api = SimpleNamespace(describe_states=str)
-    session = SimpleNamespace(target=target, api=api, poll=poll)
+    session = SimpleNamespace(target=target, poll=poll)
     recorder, names = Recorder(trio.current_time), [str(number) for number in range(jobs)]
     async with trio.open_nursery() as nursery:
-        truth = Truth(session, recorder, nursery)
+        truth = Truth(session, recorder, None, print, nursery)
         for name in names:
             recorder.add(h.Tapped(0, 0, name))
             truth.job_seen(name, Job(name))

@@ -1,0 +1,147 @@
+"""A target in one run: the gateway in front of it, and all that the lab learns of its jobs."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+import h11
+import msgspec
+import trio
+
+from chaoslab.agenda import Agenda
+from chaoslab.gateway.behind import Behind, Watch
+from chaoslab.gateway.gateway import Gateway
+from chaoslab.gateway.witness import SubmitWatch, SubmitWitness
+from chaoslab.live.sockets import dial_with
+from chaoslab.recorder import Recorder
+from chaoslab.run_spec import RunSpec
+from chaoslab.sink import Sink
+from chaoslab.target.blind_spots import blind_spots, redacted
+from chaoslab.target.model import Target
+from chaoslab.target.network import open_stream
+from chaoslab.target.pace import Pace
+from chaoslab.target.session import Session, retry_after
+from chaoslab.target.truth import Truth
+from chaoslab_clients.connection import head_of
+from chaoslab_clients.messages import Request, Response
+from chaoslab_reports import history as h
+
+# Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
+REUSE_WITHIN_S = 1.0
+_MOST_RESPONSE_BYTES = 2 << 20
+
+
+class ObservedTarget:
+    def __init__(
+        self,
+        spec: RunSpec,
+        pace: Pace,
+        agenda: Agenda,
+        recorder: Recorder,
+        nursery: trio.Nursery,
+        say: Callable[[str], None] = lambda news: None,
+    ) -> None:
+        assert spec.target is not None
+        self._spec, self._target = spec, spec.target
+        self._session = Session(spec.target, spec.salt, pace)
+        self._truth = truth = Truth(self._session, recorder, spec.preflight, say, nursery)
+        origin_of = partial(_origin_of, spec.target)
+
+        def dial(request: h11.Request, incoming: Sink) -> Sink:
+            connect = partial(open_stream, self._target, origin_of(request))
+            return dial_with(nursery, connect, incoming, unreachable)
+
+        def unreachable(error: OSError) -> None:
+            truth.doubt(f"the gateway could not reach the target: {error}", "delay")
+
+        too_large = partial(truth.doubt, "the gateway cut a response that was over 2 MiB", "delay")
+        witness = _TargetWitness(self._session, origin_of, recorder, truth)
+        behind = Behind(dial, witness, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
+        self.gateway = Gateway(spec.scenario.proxy, behind, agenda, recorder)
+
+    async def complete(self, history: list[h.Event]) -> list[h.Event]:
+        """The history of a run that is over, with what became of the jobs, and with no secret."""
+        start, *events, end = history
+        with closing(self._session):
+            found = await self._truth.conclude(events, end.at, self._spec.scenario.network.rtt / 2)
+        assert isinstance(start, h.RunStarted)
+        start = msgspec.structs.replace(
+            start,
+            assumptions=start.assumptions + blind_spots(self._target),
+            end_precision_s=round(self._truth.precision_s, 3),
+        )
+        events = sorted([*events, *found], key=lambda event: event.at)
+        return [start, *(redacted(event, self._target.redact) for event in events), end]
+
+
+def _origin_of(target: Target, request: h11.Request) -> str:
+    host = dict(request.headers)[b"host"].decode()
+    return next((each for each in target.origins if each.endswith(f"://{host}")), target.origin)
+
+
+class _TargetWitness(SubmitWitness):
+    """Only a count of executions can find the job of a submit whose answer nobody read."""
+
+    def __init__(
+        self,
+        session: Session,
+        origin_of: Callable[[h11.Request], str],
+        recorder: Recorder,
+        truth: Truth,
+    ) -> None:
+        super().__init__(
+            session.api, origin_of, recorder, hides_aborts=not session.target.executions
+        )
+        self._session = session
+        self._truth = truth
+
+    def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch:
+        def limited(head: h11.Response) -> None:
+            self._recorder.add(h.RateLimited(self._recorder.now(), device))
+            self._session.pace.limited(retry_after(head_of(Request("", "", ""), head)))
+
+        return _LimitWatch(super().__call__(device, request, body), limited)
+
+    def watch(self, operation: str, request: h11.Request, body: bytes) -> SubmitWatch:
+        self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
+        self._truth.submit_seen(operation)
+        headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+        sent = Request(request.method.decode(), self._origin_of(request), request.target.decode())
+        return SubmitWatch(self, operation, replace(sent, headers=headers, body=body))
+
+    def _accepted(self, event: h.SubmitAnswered, response: Response) -> h.SubmitAnswered:
+        api = self._session.api
+        job = api.read_job(response)
+        self._truth.job_seen(event.operation, job)
+        return msgspec.structs.replace(event, job=job.id, echoed=api.is_echo(job, response.request))
+
+
+class _LimitWatch:
+    """Looks out for a 429, and passes all on to the watch of a submit."""
+
+    def __init__(self, submit: Watch | None, on_limited: Callable[[h11.Response], None]) -> None:
+        self._submit = submit
+        self._on_limited = on_limited
+
+    @property
+    def outlives_device(self) -> bool:
+        return self._submit is not None and self._submit.outlives_device
+
+    def began(self, head: h11.Response) -> None:
+        if head.status_code == 429:
+            self._on_limited(head)
+        if self._submit:
+            self._submit.began(head)
+
+    def continued(self, data: bytes) -> None:
+        if self._submit:
+            self._submit.continued(data)
+
+    def ended(self) -> None:
+        if self._submit:
+            self._submit.ended()
+
+    def abandoned(self) -> None:
+        if self._submit:
+            self._submit.abandoned()

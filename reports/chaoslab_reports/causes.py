@@ -1,0 +1,101 @@
+"""What the history of a run against a target says of why it came to harm, and what it left out."""
+
+from collections.abc import Iterator
+
+from chaoslab_reports.facts import Facts, OperationFacts
+from chaoslab_reports.outcomes import Operation
+from chaoslab_reports.wording import counted, listed
+
+UNOBSERVED = (
+    "executions were not observed, so work that ran twice under one job ID is not counted; "
+    "an [executions] route would show it"
+)
+_HIDDEN_ABORTS = (
+    "where an app left in the middle of a submit, the gateway hid that from the target, to learn "
+    "the job's ID; with an [executions] route, it passes the abort on"
+)
+_STORED_FROM = 3  # equal errors in a row, which no passing fault would give
+
+
+def limitations(facts: Facts) -> list[str]:
+    """What any verdict on this run leaves out."""
+    if not facts.start.on_target:
+        return []
+    hid = any(each.hidden_aborts for each in facts.operations.values())
+    return [UNOBSERVED] * (not facts.counts_executions) + [_HIDDEN_ABORTS] * hid
+
+
+def causes(facts: Facts, operations: list[Operation]) -> list[str]:
+    if not facts.start.on_target:
+        return []
+    harmed = [(each, facts.operations[each.id]) for each in operations if each.harms]
+    found: dict[str, int] = {}
+    for operation, known in harmed:
+        for cause in _causes(operation, known, facts):
+            found[cause] = found.get(cause, 0) + 1
+    return [f"in {counted(count, 'operation')}, {cause}" for cause, count in found.items()]
+
+
+def _causes(operation: Operation, known: OperationFacts, facts: Facts) -> Iterator[str]:
+    if operation.jobs_created > 1:
+        yield _of_duplicate(operation, known)
+    if operation.failed_by_fault:
+        yield (
+            "the job failed after a fault, though one without faults completed. Keep a job "
+            "running when its caller or its stream goes away"
+        )
+    if operation.overdue:
+        yield _of_stuck(operation, known, facts)
+    if operation.outcome == "wrong" and known.executions == 0:
+        yield "the job was said to have completed, and [executions] counted no work for it"
+    if operation.outcome == "lost" and known.jobs:
+        yield "the target accepted a job, and its status route later knew nothing of it"
+    if not known.accepted:
+        yield from _of_submits(known)
+
+
+def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
+    if operation.jobs_created > max(known.submits, len(known.jobs)):
+        return (
+            "the work ran more often than the app sent it, so no idempotency key at the API could "
+            "have stopped it. Look for redelivery by a queue (a visibility timeout shorter than "
+            "the job), or for a proxy that retries"
+        )
+    if known.passed_aborts:
+        return (
+            "the app left in the middle of a submit, and its retry ran the work again. Send a key, "
+            "and store it with its job in one step that the caller's leaving cannot cancel"
+        )
+    return (
+        "a repeated submit ran the work again. Send an idempotency key, and have the API answer "
+        "a repeat with the first job"
+    )
+
+
+def _of_stuck(operation: Operation, known: OperationFacts, facts: Facts) -> str:
+    stuck = next(job.stuck for job in known.jobs if job.stuck)
+    faults = listed(f"'{facts.start.faults[index]}'" for index in sorted(operation.faults))
+    what = f"the fault {faults} stopped the job" if faults else "the job stopped"
+    return (
+        f'{what}: after `job_timeout` it was still "{stuck.state}", while jobs without faults '
+        "reach their end" + ". If that state is an end, add it to `failed`" * stuck.is_new_state
+    )
+
+
+def _of_submits(known: OperationFacts) -> Iterator[str]:
+    """Why the app never learnt of a job."""
+    statuses = [answer.status for answer in known.answers]
+    last = set(statuses[-_STORED_FROM:])
+    if len(statuses) >= _STORED_FROM and len(last) == 1 and 500 <= statuses[-1] <= 501:
+        yield (
+            f"every retry of the submit got {statuses[-1]}, which looks like a stored error: the "
+            "key's first answer, replayed. Store only answers that made a job or refused for good"
+        )
+    elif len(statuses) >= _STORED_FROM and last == {409}:
+        yield "every retry of the submit got 409: its key was never settled"
+    if problem := next((answer.problem for answer in known.answers if answer.problem), None):
+        first = known.answers[0]
+        which = "a repeated submit" if first.job else "a submit"
+        yield f"the app could not use the answer to {which}: {problem}" + (
+            ". A replay must carry all that the first answer did" * bool(first.job)
+        )
