@@ -2,7 +2,8 @@
 
 import re
 
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# A UUID, or what Math.random() gives in any base, as in an app that has no UUIDs.
+_DRAWN = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b0\.[0-9a-z]{8,}")
 _HEX = re.compile(r"[0-9a-f]{16,}")
 _PIECE = re.compile(r"[A-Za-z0-9]+")
 _NUMBER = re.compile(r"[0-9]+")
@@ -18,8 +19,8 @@ _FEWEST_DIFFERENT = 7
 
 def looks_random(key: str) -> bool:
     """Whether enough of it is left once its words, counters and times are taken away."""
-    if uuid := _UUID.search(key.lower()):
-        return _is_varied(uuid[0].replace("-", ""))
+    if _is_varied("".join(_DRAWN.findall(key.lower()))):
+        return True
     key = _ISO_TIME.sub("-", key)
     digits = "".join(_NUMBER.findall(key))
     rest = "".join(piece for piece in _PIECE.findall(key) if not _is_written(piece))

@@ -95,6 +95,10 @@ def test_random_keys_are_known_as_such(draw, most_missed):
     assert sum(not looks_random(draw(random.randbytes(16))) for _ in range(1000)) <= most_missed
 
 
+def test_so_is_the_javascript_clients_key_when_it_happens_to_spell_words():
+    assert looks_random("mabel123-0.kudoremi4ta-0.wenibalo7pu")
+
+
 @pytest.mark.parametrize("key", [SHORT_KEY, RANDOM_KEY])
 async def test_a_refreshed_jwt_gets_the_same_job_and_another_subject_its_own(
     store, key, autojump_clock
