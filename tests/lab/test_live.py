@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 
+import matplotlib
 import psutil
 import pytest
 
@@ -56,14 +57,19 @@ def scenario(folder, name, rest="", duration="24s", compare='["sse"]'):
 
 @pytest.fixture(scope="module")
 def every_fault(tmp_path_factory):
-    needs_toxiproxy()
+    toxiproxy = needs_toxiproxy()
     folder = tmp_path_factory.mktemp("live")
     compare = '["sse", "ws", "polls", "naive"]'
     files = [scenario(folder, name, rest, compare=compare) for name, rest in FAULTS.items()]
     # Settings meant for other work must not reach the lab's own programs.
     foreign = {"HTTP_PROXY": "http://127.0.0.1:1", "NO_PROXY": "", "LOCUST_RUN_TIME": "1s"}
+    for name in (".locust.conf", "locust.conf"):
+        (folder / name).write_text("run-time = 1s")
+    (folder / "pyproject.toml").write_text('[tool.locust]\nrun-time = "1s"')
+    foreign |= {"TOXIPROXY_SERVER": str(toxiproxy), "HOME": str(folder)}
+    foreign |= {"MPLCONFIGDIR": matplotlib.get_cachedir()}
     for engine in ("sim", "live"):
-        done = chaoslab("run", *files, "--engine", engine, "--out", folder / engine, **foreign)
+        done = chaoslab("run", *files, "--engine", engine, "--out", engine, cwd=folder, **foreign)
         assert "Report:" in done.stdout, done.stderr
     return folder
 

@@ -5,6 +5,7 @@ import msgspec
 from chaoslab.live.layout import Address
 
 BERTH_VARIABLE = "CHAOSLAB_BERTH"
+HOME_VARIABLE = "CHAOSLAB_HOME"  # the user's own, which Locust is not given
 
 
 class Berth(msgspec.Struct, frozen=True):

@@ -16,7 +16,7 @@ from locust import User, events, runners, stats, task
 from locust.env import Environment
 from locust.exception import StopUser
 
-from chaoslab.live.berth import BERTH_VARIABLE
+from chaoslab.live.berth import BERTH_VARIABLE, HOME_VARIABLE
 
 runners.WORKER_REPORT_INTERVAL = 1.0
 # The lab judges whether a worker is lost. Locust would hand its users to the others after 3 s.
@@ -29,6 +29,7 @@ if berth := os.environ.get(BERTH_VARIABLE):
         [sys.executable, "-m", "chaoslab.live.devices"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
+        env=os.environ | {"HOME": os.environ[HOME_VARIABLE]},
         pass_fds=[json.loads(berth)["engine_fd"]],
     )
 

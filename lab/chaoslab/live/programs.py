@@ -1,8 +1,8 @@
 """Starts Toxiproxy and Locust, notices if one dies, and leaves neither behind."""
 
 import os
-import resource
 import signal
+import site
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ import trio
 
 from chaoslab.errors import LabError, UsageError
 from chaoslab.live import LOOPBACK
-from chaoslab.live.berth import BERTH_VARIABLE, Berth
+from chaoslab.live.berth import BERTH_VARIABLE, HOME_VARIABLE, Berth
 from chaoslab.live.layout import TOKEN_VARIABLE, Address, free_port
 from chaoslab.live.toxiproxy_api import ToxiproxyApi
 
@@ -24,6 +24,8 @@ _FILES_PER_DEVICE = 8  # in the gateway's process: a listener, and three sockets
 
 def allow_open_files(devices: int) -> None:
     """Raises the limit, for this process and those that it starts, or says that it cannot."""
+    import resource  # Unix alone has it, and `sim` must import this file anywhere
+
     needed = 256 + _FILES_PER_DEVICE * devices
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY:
@@ -72,6 +74,9 @@ async def run_locust(
     command += ["--locustfile", str(Path(__file__).with_name("locustfile.py"))]
     if berth:
         env |= {BERTH_VARIABLE: msgspec.json.encode(berth).decode()}
+    # Locust takes options from files in its working folder and its home, so both are ours.
+    env |= {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+    env |= {HOME_VARIABLE: os.environ.get("HOME", "")}
     await run_tethered("Locust", command, folder, env, [berth.engine_fd] if berth else [])
 
 
