@@ -7,6 +7,7 @@ from pathlib import Path
 from chaoslab.errors import UsageError
 from chaoslab.run_folder import Baseline, RunFolder
 from chaoslab.run_spec import RunSpec
+from chaoslab.shell import is_text
 from chaoslab_reports.baseline.partners import cell_of, find_partners
 from chaoslab_reports.history import RunStarted
 from chaoslab_reports.wording import listed
@@ -14,6 +15,10 @@ from chaoslab_reports.wording import listed
 
 def read_baseline(path: Path, specs: Sequence[RunSpec]) -> Baseline:
     """Into memory, since the folder may be the very one that is about to be replaced."""
+    if not is_text(str(path)):
+        raise UsageError(
+            f"--baseline: the name {path} is not UTF-8, so no report could hold it. Rename it."
+        )
     try:
         folder = RunFolder.open(path)
         earlier = folder.assess()

@@ -13,6 +13,7 @@ from chaoslab.errors import UsageError
 from chaoslab.interruptible import uninterrupted
 from chaoslab.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
 from chaoslab.run_spec import RunSpec
+from chaoslab.shell import as_argument, as_text
 from chaoslab_reports import history
 from chaoslab_reports.baseline.comparison import Comparison, compare
 from chaoslab_reports.history_file import HistoryFile
@@ -215,8 +216,7 @@ class RunFolder:
         """By where the folder is now, so that the command still works after a move."""
         if entry.own_scenario is msgspec.UNSET:
             return entry.replay
-        file = str(self._home / entry.own_scenario)
-        word = shlex.quote(f"./{file}" if file.startswith("-") else file)
+        word = as_text(shlex.quote(as_argument(self._home / entry.own_scenario)))
         return entry.replay.replace(entry.own_scenario, word, 1)
 
     def _write_manifest(self) -> None:
@@ -229,7 +229,7 @@ def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:
         f"--seed-{spec.seed}.jsonl.gz"
     )
     if spec.scenario.argument:
-        return _Entry(stored, spec.replay_command())
+        return _Entry(stored, as_text(spec.replay_command()))
     spec = replace(spec, scenario=replace(spec.scenario, argument=scenario_file))
     return _Entry(stored, spec.replay_command(), own_scenario=scenario_file)
 

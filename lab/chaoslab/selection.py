@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from chaoslab.errors import UsageError
 from chaoslab.run_spec import RunSpec
+from chaoslab.scenario import limits
 from chaoslab.scenario.load import find_strategy, load, with_devices
 from chaoslab.scenario.model import Engine, Scenario
 from chaoslab.scenario.spelling import fold
@@ -35,11 +36,17 @@ def select_runs(
             raise UsageError(f"--strategy: there is no strategy {typed!r}. {hint}")
     scenarios = [point for scenario in scenarios for point in scenario.points or [scenario]]
     scenarios = _at_points(scenarios, points)
-    specs = []
+    pairs = []
     for scenario in scenarios:
         asked = [find_strategy(scenario, typed) for typed in strategy_names]
         names = dict.fromkeys(filter(None, asked)) if asked else scenario.compare
-        specs += [RunSpec(scenario, name, engine, seed) for name in names for seed in seeds]
+        pairs += [(scenario, name) for name in names]
+    if (runs := len(pairs) * len(seeds)) > limits.RUNS:
+        raise UsageError(
+            f"That is {runs:,} runs ({len(pairs):,} for each seed), and one command can make at "
+            f"most {limits.RUNS:,}. Ask for fewer with --point, --strategy or --seeds."
+        )
+    specs = [RunSpec(scenario, name, engine, seed) for scenario, name in pairs for seed in seeds]
     for spec in specs:
         _require_possible(spec)
     return specs

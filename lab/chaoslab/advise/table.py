@@ -52,8 +52,9 @@ def _figure(measure: Measure, found: Estimate | None, run: Run) -> str:
 
 
 def _band(measure: Measure, found: Estimate) -> str:
-    low, high = (measure.worded(end) for end in (found.low, found.high))
+    ends = (found.low, found.high)
+    low, high = ("?" if end == math.inf else measure.worded(end) for end in ends)
     if low == high:
         return ""
     low, high = (re.sub(r" \w+$", "", end) for end in (low, high))
-    return f"({low.removesuffix('%')}-{'?' if found.high == math.inf else high})"
+    return f"({low.removesuffix('%')}-{high})"

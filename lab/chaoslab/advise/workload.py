@@ -11,7 +11,7 @@ from chaoslab.errors import UsageError
 from chaoslab.scenario import values
 from chaoslab.scenario.mistakes import Unexpected, located
 from chaoslab.scenario.model import Network, Proxy, Range
-from chaoslab.scenario.quantities import NUMBER, read_share, short_text
+from chaoslab.scenario.quantities import NUMBER, read_share, refuse_grouping, short_text
 from chaoslab.scenario.spelling import find, pick
 from chaoslab.scenario.times import read_time
 from chaoslab_reports.expectations import DeviceKind
@@ -153,6 +153,7 @@ def _job(value: object) -> Range:
 
 def _message_gap(value: object) -> float:
     text = short_text(value).lower().removeprefix("every ")
+    refuse_grouping(value)
     try:
         if rate := _RATE.fullmatch(text):
             gap = _span(rate[2] or "s") / float(rate[1])

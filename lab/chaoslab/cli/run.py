@@ -18,9 +18,9 @@ class EngineName(StrEnum):
 def _count_of_workers(typed: str) -> int:
     if typed.casefold() in list(BackendName):
         raise typer.BadParameter(f"here it counts load generators. Use --backend {typed}.")
-    if not 1 <= (count := int(typed)) <= 1000:
-        raise typer.BadParameter(f"{count} is not from 1 to 1000.")
-    return count
+    if not (typed.strip().isdecimal() and 1 <= int(typed) <= 1000):
+        raise typer.BadParameter(f"{typed} is not a whole number from 1 to 1000.")
+    return int(typed)
 
 
 def run(

@@ -20,6 +20,7 @@ from chaoslab.out_folder import claim
 from chaoslab.run_folder import REPORT, RunFolder
 from chaoslab.scenario.load import parse
 from chaoslab.selection import select_runs
+from chaoslab.shell import as_argument, as_text
 from chaoslab.sim.pool import run_all
 from chaoslab_reports.publish import publish
 from chaoslab_reports.run import Run
@@ -40,13 +41,14 @@ def advise_on(
         keep.save_as(save, text)  # if that is refused, no new folder is left behind
     with claim(out) as claimed:
         path = keep.save_as(save, text) if save else keep.save_in(claimed.path, text)
-        file = f"./{path}" if str(path).startswith("-") else str(path)
+        file = as_argument(path)
         specs = select_runs([file], [], engine="sim", seeds=[seed], devices=None)
         folder = RunFolder.create(claimed, specs)
 
         _say(sentences.workload_lines(workload, draft))
         _say(sentences.advice_lines(advice, left_out))
-        replay = shlex.join(["chaoslab", "run", file, *(["--seed", str(seed)] * (seed != 1))])
+        options = ["--seed", str(seed)] if seed != 1 else []
+        replay = as_text(shlex.join(["chaoslab", "run", file, *options]))
         try:
             with progress_bar(f"Simulating {counted(len(specs), 'candidate')}") as show_progress:
                 run_all(specs, folder.keep, show_progress)

@@ -15,10 +15,11 @@ from chaoslab.hunt.trial import play
 from chaoslab.out_folder import OutFolder, claim
 from chaoslab.run_folder import FOUND
 from chaoslab.scenario.describe import describe_fault
-from chaoslab.scenario.load import find_strategy, load, parse
+from chaoslab.scenario.load import find_strategy, load, parse, say_what_it_hides
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.spelling import suggestion
 from chaoslab.scenario.write import write_scenario
+from chaoslab.shell import as_argument, as_text
 from chaoslab.sim.pool import worker_pool
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.confidence import bound
@@ -89,6 +90,7 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
             f"A hunt has no provider, proxy or bad job, so it cannot try {listed(beyond)}."
         )
     if file is not None:
+        say_what_it_hides(source)
         note = f"Hunting {name}, with the patience and [server] of {file} and nothing else of it."
         if source.messages.every:
             note += " No messages are sent."
@@ -128,7 +130,7 @@ def _keep(
 
 
 def _replay(path: Path) -> str:
-    return shlex.join(["chaoslab", "run", f"./{path}" if str(path).startswith("-") else str(path)])
+    return as_text(shlex.join(["chaoslab", "run", as_argument(path)]))
 
 
 def _described(case: Case, seed: int) -> Scenario:

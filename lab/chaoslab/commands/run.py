@@ -15,6 +15,7 @@ from chaoslab.live.layout import Layout
 from chaoslab.out_folder import claim
 from chaoslab.run_folder import RunFolder
 from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.load import say_what_it_hides
 from chaoslab_reports.table import terminal_table
 from chaoslab_reports.wording import counted
 
@@ -29,6 +30,8 @@ def run_scenarios(
     earlier = read_baseline(baseline, specs) if baseline else None
     with claim(out) as claimed:
         folder = RunFolder.create(claimed, specs, earlier)
+        for scenario in {spec.scenario.argument: spec.scenario for spec in specs}.values():
+            say_what_it_hides(scenario)
         status = 0
         try:
             title = f"{counted(len(specs), 'run')} on {specs[0].engine}"

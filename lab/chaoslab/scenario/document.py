@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def read_text(path: Path) -> str:
         raise ScenarioError(f"line {line}: the file is not UTF-8 text. {_SAVE_AS}") from None
 
 
-def read_toml(text: str) -> dict[str, Any]:
+def read_toml(text: str, parse_float: Callable[[str], float] = float) -> dict[str, Any]:
     if len(text) > limits.FILE_BYTES:
         raise ScenarioError(_TOO_LARGE)
     if "\0" in text:
@@ -46,7 +47,7 @@ def read_toml(text: str) -> dict[str, Any]:
         raise ScenarioError(f"line {line}: a key has over {limits.KEY_PARTS} dotted parts")
     text = text.removeprefix("\ufeff")
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
         raise ScenarioError(_syntax_error(text, str(error))) from None
     except RecursionError:
@@ -84,6 +85,8 @@ def _advice(line: str, reason: str) -> str:
             return f". Write it in lower case: {key} = {value.lower()}"
         if re.fullmatch("[0-9]+,[0-9,]+", value):
             return ". Write numbers without commas, as in 1.5 or 1500"
+        if re.fullmatch(r"[0-9]{1,3}([. '][0-9]{3})+", value):
+            return f". Write the digits alone: {key} = {re.sub('[^0-9]', '', value)}"
         return f'. Put the value in quotes: {key} = "{value}"'
     if re.match(r"[\w-]+\s*:", line):
         return ". Write key = value, with an equals sign"

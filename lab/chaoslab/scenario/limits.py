@@ -21,6 +21,7 @@ UPLOAD_BYTES = 100_000_000
 UPLOAD_BYTES_IN_ALL = 2_000_000_000  # the link holds an upload in memory
 SWEPT_KEYS = 2
 SWEEP_POINTS = 400
+RUNS = 10_000  # in one command, whose report holds them all in memory
 METRIC_VALUE = 10**15
 
 LONGEST_TIME = 7 * 86_400.0

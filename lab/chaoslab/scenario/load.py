@@ -1,7 +1,9 @@
 """Finds a scenario, and reads and checks the whole of it before anything runs."""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib.resources import files
@@ -16,7 +18,7 @@ from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.mistakes import ScenarioError as ScenarioError
 from chaoslab.scenario.mistakes import listed, located, printable
 from chaoslab.scenario.model import Scenario
-from chaoslab.scenario.quantities import read_count
+from chaoslab.scenario.quantities import parse_float, read_count
 from chaoslab.scenario.schema import SECTIONS, TOP
 from chaoslab.scenario.spelling import find, nearest
 from chaoslab.scenario.strategies import read_names, read_strategies
@@ -49,10 +51,28 @@ def load(name_or_path: str) -> Scenario:
     return _with_each_point(scenario, lambda each: replace(each, argument=name_or_path))
 
 
+def say_what_it_hides(scenario: Scenario) -> None:
+    """If this is a built-in scenario, and a different file in the working folder has its name."""
+    if scenario.argument not in built_in_names():
+        return
+    with suppress(OSError):
+        for file in sorted(Path().iterdir()):
+            if not (find(file.name.removesuffix(".toml"), [scenario.argument]) and file.is_file()):
+                continue
+            with suppress(ScenarioError):
+                if read_text(file) == scenario.source:
+                    continue
+            print(
+                f"This is the built-in scenario {scenario.argument}, and not the file "
+                f"{printable(file.name)}. To use the file, write ./{printable(file.name)}",
+                file=sys.stderr,
+            )
+
+
 def parse(text: str, name: str, origin: str | None = None) -> Scenario:
     """`origin` names the file in messages."""
     with located(origin or name):
-        top = read_table(TOP, read_toml(text))
+        top = read_table(TOP, read_toml(text, parse_float))
         if "sweep" in top:
             scenario = _assemble_sweep(read_sweep(top.pop("sweep"), top), top, name)
         else:

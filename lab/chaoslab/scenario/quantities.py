@@ -16,6 +16,29 @@ _BANDWIDTH = re.compile(
 _SIZE = re.compile(rf"({NUMBER}) ?([kmg]i?|kilo|mega|giga)?(bytes?|b)", re.IGNORECASE | re.ASCII)
 _POWER = re.compile(rf"({NUMBER}) ?(m|milli)?(?:[Ww]|watts?)")
 _LONGEST_TEXT = 100
+# Where the comma marks decimals, 1.500 is fifteen hundred.
+_GROUPED = re.compile(r"(?<![0-9])(?<![0-9]\.)[1-9][0-9]{0,2}\.[0-9]{3}(?![0-9])")
+
+
+class _GroupedFloat(float):
+    """An unquoted number such as 10.000, which remembers its three decimals."""
+
+    def __str__(self) -> str:
+        return f"{self:.3f}"
+
+
+def parse_float(text: str) -> float:
+    """For TOML, which would make 10.000 and 10.0 the same."""
+    return _GroupedFloat(text) if _GROUPED.fullmatch(text.lstrip("+")) else float(text)
+
+
+def refuse_grouping(value: object, *, whole: bool = False) -> None:
+    """Refuses a point that may mark thousands: before three digits that no decimal would need."""
+    text = str(value) if isinstance(value, _GroupedFloat) else short_text(value)
+    for number in _GROUPED.findall(text):
+        if whole or number.endswith("0"):
+            either = f"{number.replace('.', '')} or {number.rstrip('0').rstrip('.')}"
+            raise Unexpected(value, f"{either}: the point could mark thousands or decimals")
 
 
 def short_text(value: object) -> str:
@@ -39,13 +62,15 @@ def notation_hint(value: object) -> str:
         return ". It cannot be negative"
     if re.search("[0-9],[0-9]", text):
         return ". Write numbers without commas, as in 1.5 or 1500"
+    if isinstance(value, _GroupedFloat) or _GROUPED.fullmatch(text):
+        return ". Write thousands without a point, as in 1500"
     return ""
 
 
 def read_count(value: object, least: int, most: int) -> int:
     number = bare_number(value)
-    # Where the comma marks decimals, "1.000" is a thousand.
-    if number is None or "." in short_text(value) or not least <= number <= most or number % 1:
+    dotted = "." in short_text(value) or isinstance(value, _GroupedFloat)
+    if number is None or dotted or not least <= number <= most or number % 1:
         raise Unexpected(value, f"a whole number from {least} to {most:,}" + notation_hint(value))
     return int(number)
 
@@ -76,6 +101,7 @@ def read_bandwidth(value: object) -> float:
         expected = 'a bandwidth with its unit, such as "1 Mbit/s", "500kbps" or "64 kB/s"'
         raise Unexpected(value, expected + notation_hint(value))
     amount, prefix, unit, per = match.groups("")
+    refuse_grouping(value, whole=not prefix)
     # Someone who writes "mb/s" or "KBPS" is not using case to tell bits from bytes.
     if (unit == "B" and per.isupper()) or (unit == "b" and prefix in ("m", "g") and per != "ps"):
         scale = prefix.capitalize().replace("K", "k")
@@ -90,6 +116,7 @@ def read_size(value: object) -> int:
     if not (match := _SIZE.fullmatch(short_text(value))):
         expected = 'a size with its unit, such as "100 B", "64 kB" or "20 MB"'
         raise Unexpected(value, expected + notation_hint(value))
+    refuse_grouping(value, whole=not match[2])
     return round(Decimal(match[1]) * _scale(match[2] or ""))
 
 
@@ -98,6 +125,8 @@ def read_power(value: object) -> float:
     if not (match := _POWER.fullmatch(short_text(value))):
         expected = 'a power with its unit, such as "1.2 W" or "438 mW"'
         raise Unexpected(value, expected + notation_hint(value))
+    if match[2]:  # no radio draws a thousand watts
+        refuse_grouping(value, whole=True)
     return float(Decimal(match[1]) / (1000 if match[2] else 1))
 
 

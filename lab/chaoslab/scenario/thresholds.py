@@ -10,6 +10,7 @@ from chaoslab.scenario.quantities import (
     notation_hint,
     read_count,
     read_share,
+    refuse_grouping,
     short_text,
 )
 from chaoslab.scenario.times import read_time
@@ -64,4 +65,5 @@ def _read_amount(unit: Unit, amount: object) -> float:
     if number is None or number < 0:
         expected = 'a number, or a comparison such as "<= 2.5"'
         raise Unexpected(amount, expected + notation_hint(amount))
+    refuse_grouping(amount)
     return float(number)

@@ -5,7 +5,13 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from chaoslab.scenario.mistakes import Unexpected
-from chaoslab.scenario.quantities import NUMBER, bare_number, notation_hint, short_text
+from chaoslab.scenario.quantities import (
+    NUMBER,
+    bare_number,
+    notation_hint,
+    refuse_grouping,
+    short_text,
+)
 from chaoslab.scenario.spelling import suggestion
 
 _UNITS = {
@@ -35,6 +41,7 @@ def read_time(value: object) -> float:
     """In seconds."""
     text = short_text(value).lower()
     if (seconds := _seconds(text)) is not None:
+        _refuse_grouping(value)
         return seconds
     if bare_number(value) == 0:
         return 0.0
@@ -50,6 +57,7 @@ def read_range(value: object) -> Range:
     ends = _ends(text)
     if ends is None:
         raise _not_a_time(value, 'a time such as "30s" or "1h30m", or a range such as "20s..30s"')
+    _refuse_grouping(value)
     if ends.low > ends.high:
         found = f"{write_time(ends.low)} to {write_time(ends.high)}"
         raise Unexpected(value, f"the shorter time first, but this is {found}")
@@ -70,6 +78,11 @@ def write_time(seconds: float) -> str:
 def write_range(times: Range) -> str:
     low, high = map(write_time, times)
     return low if low == high else f"{low} to {high}"
+
+
+def _refuse_grouping(value: object) -> None:
+    units = {_UNITS.get(unit) for _, unit in _PART.findall(short_text(value).lower())}
+    refuse_grouping(value, whole=units == {_UNITS["ms"]})
 
 
 def _seconds(text: str) -> float | None:

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from chaoslab.scenario.load import ScenarioError, built_in_names, load, parse, with_devices
+from chaoslab.errors import UsageError
+from chaoslab.scenario.load import (
+    ScenarioError,
+    built_in_names,
+    load,
+    parse,
+    say_what_it_hides,
+    with_devices,
+)
+from chaoslab.selection import select_runs
 
 TEXT = 'description = "Café"\nduration = "3m"\n[devices]\noperations = 20\n'
 SHIPPED = sorted((Path(__file__).parents[3] / "scenarios").glob("*.toml"))
@@ -79,3 +88,47 @@ def test_the_device_count_can_be_changed_within_the_limits() -> None:
     for count, limit in ((0, "100,000"), (100_001, "100,000"), (50_001, "1,000,000 operations")):
         with pytest.raises(ScenarioError, match=f"^trial: --devices: .*{limit}"):
             with_devices(scenario, count)
+
+
+@pytest.mark.parametrize("name", ["calm", "calm.toml", "Calm.toml"])
+def test_a_file_that_a_built_in_name_hides_is_named(name: str, capsys) -> None:
+    Path(name).write_text(load("calm").source, "utf-8")
+    say_what_it_hides(load("calm"))
+    Path(name).write_text(TEXT, "utf-8")
+    say_what_it_hides(load(f"./{name}"))
+    assert capsys.readouterr().err == ""
+    say_what_it_hides(load("calm"))
+    assert capsys.readouterr().err.endswith(f"To use the file, write ./{name}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("devices.count = 10.000", "found 10.000, expected a whole number .* without a point"),
+        ("sweep.devices.count = [500, 1.000]", "found 1.000, expected a whole number"),
+        ("strategies.ours.retries = 1.000", "found 1.000"),
+        ("expect = [{ bytes = 20.000 }]", "found 20.000"),
+        ('expect = [{ radio_joules = "< 1.500" }]', "1500 or 1.5: the point could mark thousands"),
+        ('network.rtt = "1.234ms"', "1234 or 1.234"),
+        ('job.duration = "5s..3.600s"', "3600 or 3.6"),
+        ('job.duration = "1.000..2.000 ms"', "1000 or 1"),
+        ('job.upload = "1.024 B"', "1024 or 1.024"),
+        ('network.bandwidth = "2.000 kbit/s"', "2000 or 2"),
+        ('radio.tail_power = "1.060 mW"', "1060 or 1.06"),
+        ("[devices]\ncount = 1.000.000", "count = 1000000"),
+    ],
+)
+def test_a_point_that_may_mark_thousands_is_refused(line: str, said: str) -> None:
+    with pytest.raises(ScenarioError, match=said):
+        parse(f'duration = "9h"\n{line}', "test")
+
+
+def test_a_point_that_can_only_mark_decimals_is_read() -> None:
+    text = 'devices.count = 10.0\njob.duration = "0.250s..4.937s"\nnetwork.loss = 1.000'
+    read = parse(f'duration = "9m"\n{text}', "test")
+    assert (read.devices.count, read.job.duration, read.network.loss) == (10, (0.25, 4.937), 1)
+
+
+def test_too_many_runs_are_refused_before_any_is_planned() -> None:
+    with pytest.raises(UsageError, match=r"2,000,000,000 runs .* at most 10,000"):
+        select_runs(["calm"], ["poll", "naive"], engine="sim", seeds=range(10**9), devices=None)
