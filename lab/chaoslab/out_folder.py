@@ -42,6 +42,8 @@ class Staging:
     def commit(self) -> None:
         """Puts the files in place of the earlier ones: all of them, or none."""
         if self.path == self._home:
+            # In the order that a later update gives, so that the same results list alike.
+            self._manifest.rewrite(self._manifest.entries_of(self._manifest.names))
             return
         old, new = Manifest(self._home), self._manifest
         with writing(self._home):

@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 import trio
 
 from chaoslab.errors import UsageError
+from chaoslab.interruptible import uninterrupted
 from chaoslab.live import LOOPBACK
-from chaoslab.out_folder import out_folder
+from chaoslab.out_folder import claim
 from chaoslab.proxy import folder
 from chaoslab.proxy.control import NOT_OURS
 from chaoslab.proxy.director import BY_HAND
@@ -49,21 +50,23 @@ def proxy_until_stopped(
     with ExitStack() as stack:
         app = _listen(stack, host, port, "--port", api)
         control = _listen(stack, LOOPBACK, control_port, "--control-port", api)
-        path = out_folder(out)
-        folder.require_writable(path)
-        entrances = Entrances(app, control, stack.enter_context(single_keys()))
-        announce = partial(_announce, setting, api, entrances)
+        results = stack.enter_context(claim(out))
+        results.require_writable(folder.FILES)
         try:
-            trio.run(run_proxy, setting, api, history, entrances, announce)
+            with single_keys() as keyboard:
+                entrances = Entrances(app, control, keyboard)
+                announce = partial(_announce, setting, api, entrances)
+                trio.run(run_proxy, setting, api, history, entrances, announce)
+                # An impatient second Ctrl-C must not cost what was seen.
+                for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                    stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
         except Exception:
             history.doubts.append("the proxy itself failed, so this is only what it saw until then")
+            with uninterrupted():
+                kept = folder.keep_unfinished(results, history)
+            print(f"What the proxy saw until it failed is kept in {kept}.", file=sys.stderr)
             raise
-        finally:
-            # An impatient second Ctrl-C must not cost what was seen.
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-            folder.keep(path, history)
-    return folder.report_on_proxy(path)
+        return folder.publish(results, history)
 
 
 def _listen(

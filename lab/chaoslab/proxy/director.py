@@ -8,7 +8,7 @@ import trio
 
 from chaoslab.device.device import Device
 from chaoslab.faults import ON_DEVICE, ON_SITE, Enactment
-from chaoslab.link.impact import Impact
+from chaoslab.link.impact import Exchange, Impact
 from chaoslab.link.route import Route
 from chaoslab.proxy.journal import Journal
 from chaoslab.scenario.describe import describe_conditions, describe_fault
@@ -44,7 +44,15 @@ class Shot:
     record: h.Fault | None = None  # once it has taken hold
     settled: trio.Event = field(default_factory=trio.Event)
     over: trio.Event = field(default_factory=trio.Event)
-    impact: Impact = field(default_factory=Impact)
+    touched: list[int] = field(default_factory=list)  # indexes of requests
+    impact: Impact = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.impact = Impact(self._touch, self._touch)
+
+    def _touch(self, exchange: Exchange | None) -> None:
+        if exchange:
+            self.touched.append(int(exchange.operation))
 
 
 class Director:
@@ -101,6 +109,9 @@ class Director:
         if action := BY_HAND.get(shot.fault.kind):
             long = f", for {write_time(shot.lasts)}" if shot.lasts else ""
             self._journal.say("fault", f"your turn ({shot.fault.kind}): {action}{long}")
+            now, lasts = self._journal.now(), shot.lasts
+            for_good = lasts is None and shot.fault.kind == "suspend"
+            self._journal.history.away.append((now, None if for_good else now + (lasts or 0)))
         else:
             await self._hold(shot)
         self._playing.remove(shot)
@@ -113,7 +124,13 @@ class Director:
         async with self._enactment(fault, shot.impact) as effect:
             at = journal.now() if shot.dated is None else shot.dated
             shot.record = record = h.Fault(
-                at, fault.kind, name, shot.fired_by, effect.lasts, effect.cuts_off
+                at,
+                fault.kind,
+                name,
+                shot.fired_by,
+                effect.lasts,
+                effect.cuts_off,
+                touched=shot.touched,
             )
             journal.history.faults.append(record)
             long = f" for {write_time(shot.lasts)}" if shot.lasts else " until it is healed"
@@ -127,7 +144,10 @@ class Director:
             with shot.impact.lasting:
                 await trio.sleep(math.inf if shot.lasts is None else shot.lasts)
         record.ended_at = journal.now()
-        journal.say("fault", f"{fault.kind} is over")
+        idle = fault.kind == "lost-response" and not shot.touched
+        journal.say(
+            "fault", f"{fault.kind} is over" + "; it discarded no answer about a job" * idle
+        )
 
     def _enactment(self, fault: Fault, impact: Impact) -> Enactment:
         if fault.kind in ON_SITE:

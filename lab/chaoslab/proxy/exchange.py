@@ -9,7 +9,7 @@ from chaoslab.proxy.director import Director
 from chaoslab.proxy.jobs import Jobs, Known
 from chaoslab.proxy.journal import Journal
 from chaoslab.proxy.news import News, routes_of
-from chaoslab.proxy.recognise import Asked, Recogniser
+from chaoslab.proxy.recognise import Asked, Recogniser, is_echo
 from chaoslab.proxy.submit_body import SubmitBody
 from chaoslab.target.api import TargetApi
 from chaoslab_clients.coding import WholeBody
@@ -29,6 +29,8 @@ class Observers:
 
 
 class Exchange:
+    """To the link it is an operation of its own, since retries are only joined afterwards."""
+
     def __init__(self, head: h11.Request, observers: Observers) -> None:
         self.head = head
         self.news: News | None = None
@@ -36,8 +38,11 @@ class Exchange:
         self._journal = journal = observers.journal
         self._recogniser = Recogniser(observers.jobs.target)
         self._asked = asked = Asked.of(head)
+        self._request = Request(asked.method, observers.jobs.target.origin, head.target.decode())
         self._body: SubmitBody | None = None
         self._known: Known | None = None
+        self._key: str | None = None
+        self._sent = b""  # the start of a submit's body, until the target has answered
         self.record = record = h.Request(journal.now(), asked.method, "")
         if self._recogniser.is_submit(asked):
             record.route, self._body = "submit", SubmitBody(asked)
@@ -46,10 +51,16 @@ class Exchange:
             record.route, known = routes[0]
             record.job = known.index if known else None
         record.path = journal.path(asked)
+        self.operation, self.route = str(len(journal.history.requests)), str(record.route)
         journal.history.requests.append(record)
         observers.director.reach(None, record.at)
         if record.route == "submit":
             observers.director.reach("tap", record.at)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the app is waiting on it for a job, or for news of one."""
+        return self.record.ending == "open" and self.record.route != "other"
 
     def sent(self, data: bytes) -> None:
         if self._body:
@@ -60,6 +71,7 @@ class Exchange:
         body, self._body = self._body, None
         if body:
             key = self._recogniser.key(self._asked, bytes(body.start))
+            self._key, self._sent = key, bytes(body.start)
             record.key = journal.key_number(key)
             record.body = journal.body_number(body.fingerprint(key))
             detail = f"  (submit, {f'key {record.key}' if key else 'no key'})"
@@ -69,6 +81,8 @@ class Exchange:
     def answer_began(self, head: h11.Response | None) -> None:
         """At the app. None is the start of a WebSocket."""
         self.record.status = head.status_code if head else 101
+        if head and head.status_code == 429:
+            self._observers.jobs.give_way(head_of(self._request, head))
         self.news = News(self._asked, head, self._observers.jobs, self._observers.api)
         if self._known and not self._observers.jobs.target.submit.job_id.reads_body:
             self._accepted()
@@ -90,12 +104,12 @@ class Exchange:
 
     def target_answered(self, head: h11.Response, body: WholeBody) -> None:
         api, jobs = self._observers.api, self._observers.jobs
-        request = Request(self._asked.method, jobs.target.origin, self.head.target.decode())
+        sent, self._sent = self._sent, b""
         self.record.target_status = head.status_code
         if not api.is_answer("submit", head.status_code):
             return
         try:
-            job = api.read_job(replace(head_of(request, head), body=body.content()))
+            job = api.read_job(replace(head_of(self._request, head), body=body.content()))
         except Unreadable:
             self._journal.doubt(
                 "a submit's answer had no job that `job_id` and each `url` in the target file "
@@ -103,7 +117,9 @@ class Exchange:
             )
             return
         is_new = job.id not in jobs.by_id
-        self._known = jobs.add(job)
+        self._known = jobs.add(job, self._asked)
+        if is_new:
+            self._known.record.echoed = is_echo(job.id, self._key, self._asked, sent)
         self.record.job = self._known.index
         for operation in operations(self._journal.history) if is_new else ():
             if self.record.job in operation.jobs and len(operation.jobs) > 1:

@@ -1,10 +1,11 @@
 """The folder that the proxy leaves: its history, and the result and page that are made from it."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
-from chaoslab.errors import UsageError
-from chaoslab.manifest import Manifest
+from chaoslab.errors import LabError, UsageError
+from chaoslab.out_folder import OutFolder, claim
 from chaoslab.run_folder import FOUND, PROXY_HISTORY, REPORT
 from chaoslab.scenario.mistakes import printable
 from chaoslab_reports.history import HistoryError
@@ -13,38 +14,62 @@ from chaoslab_reports.proxy import sentences
 from chaoslab_reports.proxy.findings import Findings
 
 RESULT = "proxy.json"
+FILES = (PROXY_HISTORY, RESULT, REPORT)
 
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
-def require_writable(path: Path) -> None:
-    manifest = Manifest(path)
-    for name in (PROXY_HISTORY, RESULT, REPORT):
-        manifest.require_writable(name)
+def publish(out: OutFolder, history: h.History) -> int:
+    """Puts whole results in place of those that the folder held, and gives the exit status."""
+    found = Findings(history)
+    try:
+        staging = out.stage(FILES, spare=[FOUND])
+        try:
+            staging.write(PROXY_HISTORY, h.encode(history))
+        except BaseException:
+            staging.discard()
+            raise
+    except (LabError, UsageError) as error:
+        # What a person did by hand cannot be replayed, so this line is all that is left of it.
+        raise LabError(f"{error} Nothing is kept. {sentences.headline(found)}.") from error
+    try:
+        for name, content in _report(found):
+            staging.write(name, content)
+        staging.commit()
+    except (LabError, UsageError) as error:
+        raise LabError(f"{error} `chaoslab report {staging.path}` can finish it.") from error
+    return _summarise(found, out.path)
 
 
-def keep(path: Path, history: h.History) -> None:
-    """In place of the results that the folder held."""
-    manifest = Manifest(path)
-    manifest.remove_own_files(spare=[FOUND])
-    manifest.write(PROXY_HISTORY, h.encode(history))
+def keep_unfinished(out: OutFolder, history: h.History) -> Path:
+    """Stores a history that replaces nothing, and says where."""
+    staging = out.stage(FILES, spare=[FOUND])
+    staging.write(PROXY_HISTORY, h.encode(history))
+    return staging.path
 
 
 def report_on_proxy(path: Path) -> int:
-    """The exit status."""
-    try:
-        found = Findings(h.decode((path / PROXY_HISTORY).read_bytes()))
-    except HistoryError as error:
-        raise UsageError(f"Cannot use {path / PROXY_HISTORY}: {error}") from error
+    """Makes the result and the page again, and gives the exit status."""
+    with claim(path) as out:
+        try:
+            found = Findings(h.decode((path / PROXY_HISTORY).read_bytes()))
+        except HistoryError as error:
+            raise UsageError(f"Cannot use {path / PROXY_HISTORY}: {error}") from error
+        out.update(_report(found))
+    return _summarise(found, path)
+
+
+def _report(found: Findings) -> Iterator[tuple[str, bytes]]:
     # Matplotlib is slow to load, and nothing needs it until now.
     from chaoslab_reports.proxy.page import report_html
 
-    manifest = Manifest(path)
-    manifest.write(RESULT, json.dumps(found.as_data(), indent=2).encode() + b"\n")
-    manifest.write(REPORT, report_html(found))
-    print(f"\n{sentences.headline(found)}. Verdict: {found.verdict}.")
-    for label, text in (*sentences.summary(found), *sentences.caveats(found)):
+    yield RESULT, json.dumps(found.as_data(), indent=2).encode() + b"\n"
+    yield REPORT, report_html(found)
+
+
+def _summarise(found: Findings, path: Path) -> int:
+    print(f"\nVerdict: {found.verdict}. {sentences.headline(found)}.")
+    for label, text in (*sentences.caveats(found), *sentences.summary(found)):
         print(f"  {label:<11} {printable(text)}")
-    print("A proxy cannot see the screen, nor work that ran twice under one job ID.")
     print(f"Report: {printable(str(path / REPORT))}")
     return _STATUS[found.verdict]

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.proxy.journal import Journal
+from chaoslab.proxy.journal import Journal, Tone
+from chaoslab.proxy.recognise import Asked
 from chaoslab.scenario.times import write_time
-from chaoslab.target.session import POLL_S, Session, TargetError
+from chaoslab.target.session import POLL_S, Session, TargetError, retry_after
 from chaoslab_clients.api import Job
+from chaoslab_clients.messages import Response
 from chaoslab_reports.history import EndState
 from chaoslab_reports.proxy import history as h
 from chaoslab_reports.proxy.results import ROUTE_NAMES, result_of
@@ -30,10 +32,10 @@ class Jobs:
         self._journal = journal
         self._nursery = nursery
 
-    def add(self, job: Job) -> Known:
+    def add(self, job: Job, submit: Asked) -> Known:
         if job.id not in self.by_id:
             journal, now = self._journal, self._journal.now()
-            record = h.Job(journal.job_name(job.id), now, now)
+            record = h.Job(journal.job_name(job.id, submit), now, now)
             home = self.target.origin + "/"
             record.elsewhere = any(not link.startswith(home) for link in job.links.values())
             self.by_id[job.id] = Known(len(journal.history.jobs), job, record)
@@ -49,7 +51,12 @@ class Jobs:
             self._journal.say("good", text)
 
     def unread(self, known: Known) -> None:
-        known.record.unread_at = self._journal.now()
+        if not known.record.fetches:
+            known.record.unread_at = self._journal.now()
+
+    def give_way(self, refusal: Response) -> None:
+        """The app has met a rate limit, which the proxy's own questions may have used up."""
+        self._session.pace.limited(retry_after(refusal))
 
     async def ask_once_more(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -67,8 +74,8 @@ class Jobs:
         while result.outcome == "not_fetched_yet":
             await trio.sleep(1)
             result = result_of(record, journal.so_far())
-        if result.outcome == "never_fetched":
-            journal.say("harm", f"job {record.name} has not been fetched: {result.reason}")
+        if result.outcome in ("late", "never_fetched"):
+            journal.say("harm", f"job {record.name} was not fetched in time: {result.reason}")
 
     async def _ask(self, known: Known) -> None:
         journal, record = self._journal, known.record
@@ -81,14 +88,16 @@ class Jobs:
             return
         if state:
             record.state, record.ended_at = state, journal.now()
-            journal.say("job", f"job {record.name} has {state} on the target")
+            tone: Tone = "warning" if state == "failed" else "job"
+            journal.say(tone, f"job {record.name} has {state} on the target")
         elif not problem:
             record.running_at = asked_at = journal.now() - age
             if asked_at - record.created_at > self.target.job_timeout:
-                problem = (
-                    f"it had not ended after {write_time(self.target.job_timeout)} "
-                    "(`job_timeout`); check `succeeded` and `failed` in [status]"
-                )
+                record.overdue = True
+                limit = write_time(self.target.job_timeout)
+                problem = f"it had not ended after {limit} (`job_timeout`)"
+                if not any(job.state for job in journal.history.jobs):
+                    problem += "; check `succeeded` and `failed` in [status]"
         if problem and problem != record.problem:
             journal.say("warning", f"job {record.name}: {problem}")
         record.problem = problem
@@ -97,6 +106,10 @@ class Jobs:
 def _without_the_body(error: TargetError) -> str:
     if error.status is None:
         return "its status route could not be asked"
+    if error.status == 429:
+        return "its status route told the proxy to slow down, for longer than `job_timeout`"
+    if error.status >= 500:
+        return f"its status route answered the proxy with {error.status}"
     if error.status < 300:
         return "`state` in [status] could not be read from its status route"
     return (

@@ -3,16 +3,15 @@
 import hashlib
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal
 
 from chaoslab.proxy.recognise import Asked
+from chaoslab.target import credentials
 from chaoslab.target.redactor import Redactor
 from chaoslab_reports.proxy.history import History
 
 Tone = Literal["request", "job", "good", "fault", "warning", "harm", "note"]
-
-_CREDENTIAL = re.compile(r"auth|cookie|key|token|secret|session")
-_WORD = re.compile(r"[^\s;,=\"]{8,}")
 
 
 class Journal:
@@ -51,20 +50,25 @@ class Journal:
     def body_number(self, fingerprint: str) -> int:
         return self._bodies.setdefault(fingerprint, len(self._bodies) + 1)
 
-    def job_name(self, job: str) -> str:
+    def job_name(self, job: str, submit: Asked) -> str:
         """Some servers name a job after its key."""
         if self._without_keys(job) != job:
             return "#" + hashlib.sha256(job.encode(errors="replace")).hexdigest()[:8]
-        return self._redact.job_name(job)
+        return self._redactor_for(submit).job_name(job)
 
     def path(self, asked: Asked) -> str:
         if not asked.path.startswith("/"):
             return "*" if asked.path == "*" else "(another origin)"
         path = self._without_keys(re.sub(r";[^/]*", "", asked.path))
-        for name, value in asked.headers.items():
-            for word in _WORD.findall(value) if _CREDENTIAL.search(name) else ():
-                path = path.replace(word, f"[{name}]")
-        return self._redact.excerpt(path, 120)
+        return self._redactor_for(asked).excerpt(path, 120)
+
+    def _redactor_for(self, asked: Asked) -> Redactor:
+        """The app has credentials of its own, of which the target file says nothing."""
+        redact = self._redact
+        for name, value in (*asked.headers.items(), *asked.query.items()):
+            if credentials.names_a_secret(name):
+                redact |= _redactor_of(name, value)
+        return redact
 
     def _without_keys(self, text: str) -> str:
         for key in self._keys:
@@ -72,3 +76,8 @@ class Journal:
             if key and len(key) >= 8:
                 text = text.replace(key, "{key}")
         return text
+
+
+@lru_cache(maxsize=64)  # an app sends the same few with every request
+def _redactor_of(name: str, value: str) -> Redactor:
+    return Redactor(dict(credentials.in_header(name, value)))

@@ -1,6 +1,5 @@
 """Reads one answer that is reaching the app, for the end of a job."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,7 @@ import h11
 
 from chaoslab.proxy.coding import decoder_of
 from chaoslab.proxy.jobs import Jobs, Known
-from chaoslab.proxy.recognise import Asked, Recogniser
+from chaoslab.proxy.recognise import Asked, Recogniser, has_word
 from chaoslab.target.api import TargetApi
 from chaoslab_clients.api import Route, Update
 from chaoslab_clients.coding import WholeBody
@@ -135,7 +134,7 @@ class News:
         """An end may come in a shape that the file does not describe, such as a list of jobs."""
         follows = self._jobs.target.routes.values()
         ends = (end for follow in follows for end in (*follow.succeeded, *follow.failed))
-        if any(_has_word(text, end) for end in ends):
+        if any(has_word(text, end) for end in ends):
             named = self._named_in(text)
             own = [known for _, known in self._routes if known]
             for known in own or named or self._subscribed:
@@ -148,8 +147,4 @@ class News:
                 self._jobs.unread(known)
 
     def _named_in(self, text: str) -> list[Known]:
-        return [known for job, known in self._jobs.by_id.items() if _has_word(text, job)]
-
-
-def _has_word(text: str, word: str) -> bool:
-    return word in text and bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
+        return [known for job, known in self._jobs.by_id.items() if has_word(text, job)]

@@ -9,6 +9,7 @@ import trio
 
 from chaoslab.gateway.behind import Behind, Listener, Watch
 from chaoslab.gateway.gateway import Gateway
+from chaoslab.link.impact import Usage
 from chaoslab.live.sockets import dial_with, pump
 from chaoslab.proxy.exchange import Exchange, Observers
 from chaoslab.proxy.flow import Flow, Hooks
@@ -44,6 +45,7 @@ class Passage:
         self._tap = Tap(way.observers)
         self._to_app = Inbox()
         self._flow = Flow()
+        self._usage = Usage()
         self._unsent = bytearray()  # until the link's handshake is done
         self._open = False
         self._ending: Ending | None = None
@@ -56,7 +58,9 @@ class Passage:
         route = self._way.route
         from_link = Hooks(self._to_app.feed, self._closed_by_link, self._reset_by_link)
         try:
-            self._link: Sink = route.link.connect(from_link, self._opened, self._accept)
+            self._link: Sink = route.link.connect(
+                from_link, self._opened, self._accept, self._usage
+            )
         except ConnectionAbortedError as offline:
             with trio.move_on_after(_HEAR_OUT_S), suppress(trio.BrokenResourceError):
                 self._tap.sent(bytes(await self._stream.receive_some()))
@@ -77,6 +81,7 @@ class Passage:
     def written(self, data: bytes) -> None:
         self._tap.received(data)
         self._flow.reached_app(data)
+        self._note_usage()
 
     def request(self, head: h11.Request) -> h11.Request | int:
         waiting = self._tap.on_their_way
@@ -90,6 +95,13 @@ class Passage:
         self._tap.sent(data)
         self._unsent += data
         self._flow.left_app(data)
+        self._note_usage()
+
+    def _note_usage(self) -> None:
+        """Tells the link whose bytes it carries. One that is not about a job counts for nothing."""
+        if self._tap.unanswered:
+            self._usage.exchange = self._tap.unanswered[0]
+            self._usage.carry(self._usage.exchange)
 
     def _opened(self) -> None:
         self._open = True

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote
 
 import h11
 
+from chaoslab.target.api import is_made_from
 from chaoslab.target.model import Target
 from chaoslab.target.template import fill, slots
 from chaoslab_clients.api import Route
@@ -86,6 +87,21 @@ class Recogniser:
         pattern = "".join(re.escape(a) + b for a, b in zip(pieces[::2], [*groups, ""], strict=True))
         found = re.fullmatch(pattern, text)
         return dict(zip(names, found.groups(), strict=True)) if found else None
+
+
+def is_echo(job: str, key: str | None, submit: Asked, body: bytes) -> bool:
+    """Whether a job's ID was made from the app's key, or chosen by the app outright."""
+    if key and is_made_from(job, key):
+        return True
+    own_part = job.partition("?")[0].rstrip("/").rpartition("/")[2]
+    parts = [submit.path, *submit.query.values(), *submit.headers.values()]
+    sent = " ".join([*parts, unquote(body.decode(errors="replace"))])
+    # A short one, such as "1", would be found there by chance.
+    return len(own_part) >= 8 and has_word(sent, own_part)
+
+
+def has_word(text: str, word: str) -> bool:
+    return word in text and bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
 
 
 def as_json(body: bytes) -> Any:

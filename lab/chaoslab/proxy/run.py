@@ -50,7 +50,15 @@ def new_history(scenario: Scenario, target: Target, seed: int) -> History:
         ("Device", "all that connects is one device"),
     ]
     skipped = [describe_fault(fault) for fault in scenario.faults if fault.kind in BY_HAND]
-    return History(FORMAT, scenario.name, seed, scenario.patience, own + given, skipped=skipped)
+    return History(
+        FORMAT,
+        scenario.name,
+        seed,
+        scenario.patience,
+        own + given,
+        skipped=skipped,
+        patience_after_faults=scenario.patience_after_faults,
+    )
 
 
 async def run_proxy(

@@ -115,7 +115,7 @@ class _Messages:
         self._frames = Connection(reader)
         self._take = take
         self._too_large = too_large
-        self._text = ""
+        self._message = bytearray()
         self.closed = False
 
     def feed(self, data: bytes) -> None:
@@ -127,8 +127,13 @@ class _Messages:
                 self.closed = True
             elif isinstance(event, events.Message):
                 part = event.data
-                if len(self._text) <= MAX_BODY_BYTES:
-                    self._text += part if isinstance(part, str) else part.decode(errors="replace")
-                if event.message_finished:
-                    text, self._text = self._text, ""
-                    self._take(text) if len(text) <= MAX_BODY_BYTES else self._too_large()
+                if len(self._message) <= MAX_BODY_BYTES:
+                    self._message += part.encode() if isinstance(part, str) else part
+                if not event.message_finished:
+                    continue
+                # A binary message is decoded whole, since a character may span two frames.
+                message, self._message = self._message, bytearray()
+                if len(message) <= MAX_BODY_BYTES:
+                    self._take(message.decode(errors="replace"))
+                else:
+                    self._too_large()

@@ -58,8 +58,7 @@ class TargetApi(TargetRequests):
         )
         fixed = " ".join([self.target.source, *self.target.variables.values()])
         found = _OWN_NAMES.findall(sent[:MAX_BODY_BYTES].decode(errors="replace"))
-        plain = _squeezed(job.id)
-        return any(form in plain for name in found if name not in fixed for form in _forms(name))
+        return any(is_made_from(job.id, name) for name in found if name not in fixed)
 
     def read_status(self, response: Response) -> Update:
         follow, answer = self.target.routes["status"], Answer.of(response)
@@ -118,6 +117,14 @@ class TargetApi(TargetRequests):
         )
 
 
+def is_made_from(job: str, name: str) -> bool:
+    """Whether a job's ID holds a key or another name that was sent, or a hash of it."""
+    if re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", job):
+        return True
+    # A shorter form would be found inside an ID by chance.
+    return any(len(form) >= 8 and form in _squeezed(job) for form in _forms(name))
+
+
 def _squeezed(text: str) -> str:
     return re.sub(r"[\W_]", "", text.lower())
 
@@ -129,7 +136,7 @@ def _forms(name: str) -> Iterator[str]:
     yield from (uuid.uuid5(space, name).hex for space in spaces)
     for algorithm in ("md5", "sha1", "sha256"):
         yield hashlib.new(algorithm, name.encode(), usedforsecurity=False).hexdigest()[:8]
-    if not name.startswith("chaoslab-"):
+    if re.match(r"[0-9a-f]{8}-", name):
         yield name[:8]
 
 

@@ -41,6 +41,11 @@ class Redactor:
             position = max(position, end)  # secrets that overlap go as one
         return "".join([*parts, text[position:]])
 
+    def __or__(self, other: "Redactor") -> "Redactor":
+        both = Redactor({})
+        both._secrets = self._secrets + other._secrets
+        return both
+
     def excerpt(self, content: bytes | str, most: int = 300) -> str:
         """One safe line. It is cut after redaction, so that half a secret cannot be left."""
         text = content if isinstance(content, str) else content.decode(errors="replace")

@@ -4,6 +4,7 @@ Nothing here holds a header value, query or body: keys and bodies are only numbe
 these files, so a field that is added needs a default, and any other change a new FORMAT.
 """
 
+import re
 from typing import Literal
 
 import msgspec
@@ -52,6 +53,8 @@ class Job(msgspec.Struct, omit_defaults=True):
     fetches: list[Fetch] = []  # the first time that each end reached the app
     unread_at: float | None = None  # the app last got news of it that the proxy could not read
     elsewhere: bool = False  # the app was told to follow it on another origin
+    echoed: bool = False  # its ID comes from the submit, so a second job would have it too
+    overdue: bool = False  # it was still running after the target's `job_timeout`
 
 
 class Fault(msgspec.Struct, omit_defaults=True):
@@ -62,6 +65,8 @@ class Fault(msgspec.Struct, omit_defaults=True):
     lasts: bool
     cuts_off: bool
     ended_at: float | None = None
+    # Indexes of the requests about jobs that the link saw it act on. None if that was not recorded.
+    touched: list[int] | None = None
 
 
 class History(msgspec.Struct):
@@ -78,6 +83,8 @@ class History(msgspec.Struct):
     skipped: list[str] = []  # faults that only a person can enact
     doubts: list[str] = []
     worst_lag: float = 0.0
+    away: list[tuple[float, float | None]] = []  # when the person was told to leave the app
+    patience_after_faults: bool = False
 
     def fault_spans(self, *, cutting_off: bool = False) -> list[Span]:
         return merge(
@@ -85,6 +92,14 @@ class History(msgspec.Struct):
             for fault in self.faults
             if fault.lasts and (fault.cuts_off or not cutting_off)
         )
+
+    def excused_spans(self) -> list[Span]:
+        """The time that does not count towards `patience`."""
+        away = [(start, self.until if end is None else end) for start, end in self.away]
+        if self.patience_after_faults:
+            ends = [end for _, end in (*away, *self.fault_spans())]
+            return [(0.0, max([0.0, *ends, *(fault.at for fault in self.faults)]))]
+        return merge([*away, *self.fault_spans(cutting_off=True)])
 
 
 class _Header(msgspec.Struct):
@@ -106,4 +121,10 @@ def decode(stored: bytes) -> History:
         raise HistoryError(f"it is damaged ({error})") from error
     if any(r.job is not None and r.job not in range(len(history.jobs)) for r in history.requests):
         raise HistoryError("it is damaged (a request names a job that is not there)")
+    touched = (index for fault in history.faults for index in fault.touched or ())
+    if any(index not in range(len(history.requests)) for index in touched):
+        raise HistoryError("it is damaged (a fault names a request that is not there)")
+    for job in history.jobs:
+        # Before there was a field for it, this was the name of a job whose ID held its key.
+        job.echoed = job.echoed or bool(re.fullmatch(r"#[0-9a-f]{8}", job.name))
     return history

@@ -21,7 +21,7 @@ def report_html(found: Findings) -> bytes:
     return page.render(
         found=found,
         history=history,
-        jobs=sorted(jobs, key=lambda row: row[1].outcome == "fetched"),
+        jobs=sorted(jobs, key=lambda row: (row[1].outcome == "fetched", row[0].state != "failed")),
         repeated=sorted(repeated, key=lambda operation: len(operation.jobs) < 2),
         chart=requests_chart(found) if history.requests else None,
         most=_MOST_ROWS,

@@ -1,6 +1,7 @@
 """The findings in words, for the terminal and the page alike."""
 
-from chaoslab_reports.proxy.findings import Findings
+from chaoslab_reports.proxy.exposure import Exposure
+from chaoslab_reports.proxy.findings import UNOBSERVED, Findings
 from chaoslab_reports.proxy.history import Request
 from chaoslab_reports.proxy.load import Rate
 from chaoslab_reports.proxy.operations import Operation
@@ -9,6 +10,7 @@ from chaoslab_reports.wording import counted, listed, number, seconds
 
 OUTCOMES: dict[Outcome, str] = {
     "fetched": "fetched",
+    "late": "fetched too late",
     "never_fetched": "never fetched",
     "not_fetched_yet": "not fetched yet",
     "running": "still running",
@@ -26,11 +28,14 @@ CANNOT_KNOW = (
 
 
 def headline(found: Findings) -> str:
-    outcomes = found.outcomes
+    """The reason for the verdict."""
+    outcomes, stopped = found.outcomes, len(found.stopped)
+    failed = len(set(found.failed).difference(found.stopped))
     harms = [
         text
         for count, text in (
             (found.confirmed, counted(found.confirmed, "duplicate job")),
+            (stopped, f"{counted(stopped, 'job')} stopped by a fault"),
             (found.suspected, counted(found.suspected, "suspected duplicate")),
             *(
                 (outcomes[outcome], f"{counted(outcomes[outcome], noun)} {words}")
@@ -40,15 +45,19 @@ def headline(found: Findings) -> str:
         if count
     ]
     if harms:
-        return listed(harms)
+        return listed([*harms, *([counted(failed, "failed job")] if failed else [])])
     if not found.results:
         return "No job was seen, so there is nothing to judge"
+    if found.doubts:
+        return f"Cannot tell: {found.doubts[0]}"
     every = "the one result was" if len(found.results) == 1 else "every result was"
-    return f"No duplicate was seen, and {every} fetched"
+    but = f", but {counted(failed, 'job')} failed" if failed else ""
+    return f"No duplicate was seen, and {every} fetched{but}"
 
 
 _UNSETTLED: tuple[tuple[Outcome, str, str], ...] = (
     ("never_fetched", "result", "never fetched"),
+    ("late", "result", "fetched too late"),
     ("not_fetched_yet", "result", "not fetched yet"),
     ("unknown", "result", "that could not be traced"),
     ("running", "job", "still running"),
@@ -76,7 +85,9 @@ def summary(found: Findings) -> list[tuple[str, str]]:
             f"{counted(len(history.jobs), 'job')} and {counted(len(history.faults), 'fault')} "
             f"in {seconds(history.until)}",
         ),
+        ("Exposed", _exposed(found)),
         ("Duplicates", f"{found.confirmed:,} confirmed, {found.suspected:,} suspected"),
+        ("Failed jobs", f"{len(found.failed):,} of {len(history.jobs):,}"),
         ("Results", (", ".join(results) or "none") + orphans),
         (
             "Retries",
@@ -86,13 +97,40 @@ def summary(found: Findings) -> list[tuple[str, str]]:
             "Storms",
             storm if found.during_faults.seconds else "no lasting fault met the app",
         ),
+        ("Not seen", f"the screen; and {UNOBSERVED}"),
     ]
 
 
+def _exposed(found: Findings) -> str:
+    if found.exposed is None:
+        return "not recorded"
+    if not found.exposures:
+        return "no fault was fired"
+    exposed = set().union(*(each.operations for each in found.exposures))
+    fetched = sum(
+        any(found.results[job].outcome == "fetched" for job in found.operations[index].jobs)
+        for index in exposed
+    )
+    share = f"{len(exposed):,} of {counted(len(found.operations), 'operation')} met a fault"
+    return f"{share}; {fetched:,} of those got a result in time" if exposed else share
+
+
+def effect(exposure: Exposure) -> str:
+    if not exposure.recorded:
+        return "Its effect was not recorded"
+    if not exposure.operations:
+        return "It had no effect"
+    text = f"It exposed {counted(len(exposure.operations), 'operation')}"
+    if exposure.discarded:
+        submits = sum(each.route == "submit" for each in exposure.discarded)
+        answers = counted(len(exposure.discarded), "answer")
+        text += f", and discarded {answers} ({submits:,} to a submit)"
+    return text
+
+
 def caveats(found: Findings) -> list[tuple[str, str]]:
-    history = found.history
-    lines = [("In doubt", doubt) for doubt in found.doubts]
-    lines += [("Skipped", f"{fault}: only a person can do that") for fault in history.skipped]
+    history, said = found.history, headline(found)
+    lines = [("In doubt", doubt) for doubt in found.doubts if doubt not in said]
     if history.worst_lag:
         late = (
             f"the proxy fell up to {seconds(history.worst_lag)} behind, which the app saw as delay"

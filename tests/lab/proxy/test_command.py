@@ -57,8 +57,8 @@ def test_a_result_is_fetched_only_when_its_end_gets_through(start, shop):
     polled, lost, listed, other = (proxy.submit(body=str(number)) for number in range(4))
     for job in (polled, lost):
         proxy.ask("GET", f"/orders/{job}")
-    shop.finished.set()
     proxy.fire("lost-response")
+    shop.finished.set()
     with pytest.raises(ConnectionResetError):
         proxy.ask("GET", f"/orders/{lost}")
     proxy.control("/heal")
@@ -73,6 +73,8 @@ def test_a_result_is_fetched_only_when_its_end_gets_through(start, shop):
     until(lambda: outcomes() == ["fetched", "never_fetched", "never_fetched", "unknown"])
     assert listed.encode() in proxy.ask("GET", "/orders").body
     assert outcomes() == ["fetched", "unknown", "unknown", "unknown"]
+    (fault,) = proxy.control("/seen")["faults"]
+    assert (fault["exposed"], fault["discarded"], fault["discarded_submits"]) == (1, 1, 0)
 
 
 def test_a_status_route_that_refuses_the_proxy_leaves_the_result_unknown(start):

@@ -1,12 +1,14 @@
 """URLs, keys and job IDs in a real app's bytes."""
 
+import hashlib
+
 import h11
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoslab.proxy.addresses import Addresses
-from chaoslab.proxy.recognise import Asked, Recogniser
+from chaoslab.proxy.recognise import Asked, Recogniser, is_echo
 from chaoslab.proxy.submit_body import SubmitBody
 from chaoslab.target.load import parse_target
 
@@ -82,6 +84,22 @@ def test_a_key_is_found_where_the_file_puts_it_and_left_out_of_the_body(submit, 
         assert recogniser(submit).key(request, body.encode()) == key
         prints.add(fingerprint(request, body.encode(), key))
     assert len(prints) == 1
+
+
+@pytest.mark.parametrize(
+    ("job", "key", "echoed"),
+    [
+        ("k1", "k1", True),
+        ("task_CHECKOUT17", "checkout-17", True),
+        (hashlib.sha256(b"k1").hexdigest()[:16], "k1", True),
+        ("/jobs/named-by-the-app", None, True),
+        ("checkout-9", "checkout-17", False),
+        ("ak1b", "k1", False),
+        ("7", None, False),
+    ],
+)
+def test_an_id_that_comes_from_the_submit_is_an_echo(job, key, echoed):
+    assert is_echo(job, key, asked("/v1/jobs"), b'{"id": "named-by-the-app", "n": 7}') == echoed
 
 
 def test_bodies_are_equal_whatever_their_spacing_or_boundary():

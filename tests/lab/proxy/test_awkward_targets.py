@@ -1,0 +1,175 @@
+"""The proxy, in process, before targets that could draw a wrong verdict from it."""
+
+import base64
+import http.client
+import json
+import time
+from contextlib import closing, suppress
+from functools import partial
+
+import pytest
+import trio
+from wsproto import ConnectionType, WSConnection, events
+
+from chaoslab.live.sockets import listen
+from chaoslab.proxy.journal import Journal
+from chaoslab.proxy.passage import Passage
+from chaoslab.proxy.run import build_way, new_history
+from chaoslab.scenario.load import parse
+from chaoslab.target.load import parse_target
+from chaoslab.target.session import Session
+from chaoslab_reports.proxy.findings import Findings
+from chaoslab_reports.proxy.history import encode
+from lab.proxy.running import TOKEN, scenario, until
+from lab.proxy.shop import TARGET, Handler, Shop
+
+SOCKET = '[websocket]\npath = "/orders/{job_id}/socket"\nstate = "phase"\nsucceeded = "prêt"'
+LOSE_ONE = '[[faults]]\nkind = "lost-response"\nanswers = 1'
+PASSWORD = "the-apps-password"
+
+
+class Awkward(Handler):
+    """The key of a submit says how it is answered."""
+
+    def submit(self):
+        shop, key = self.server, self.headers["Idempotency-Key"]
+        shop.jobs.append(key)
+        if key == "time-out" and len(shop.jobs) == 1:
+            self.reply(503, "timed out")
+        else:
+            leaked = base64.urlsafe_b64encode(f"u:{PASSWORD}".encode()).decode()
+            self.reply(202, {"order": {"id": {"echo": key, "leak": leaked}.get(key, "order-1")}})
+
+    def do_GET(self):
+        if self.headers["Upgrade"]:
+            protocol = WSConnection(ConnectionType.SERVER)
+            headers = [(name.encode(), text.encode()) for name, text in self.headers.items()]
+            protocol.initiate_upgrade_connection(headers, self.path)
+            message = '{"phase": "prêt"}'.encode()
+            middle = message.index(b"\xaa")
+            for event in (
+                events.AcceptConnection(),
+                events.BytesMessage(message[:middle], message_finished=False),
+                events.BytesMessage(message[middle:]),
+            ):
+                self.wfile.write(protocol.send(event))
+            self.close_connection = True
+        elif "limit" in self.server.jobs and TOKEN not in self.headers.get("Authorization", ""):
+            self.reply(429, "", **{"Retry-After": "30"})
+        else:
+            self.handle_any()
+
+    def head(self, status, headers):
+        super().head(status, headers | {"Content-Type": headers["Content-Type"].title()})
+
+
+def ask(port, path, key=None, **headers):
+    headers |= {"Accept-Encoding": "gzip"} | ({"Idempotency-Key": key} if key else {})
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    with closing(connection), suppress(ConnectionResetError):
+        connection.request("POST" if key else "GET", path, "{}" if key else None, headers)
+        response = connection.getresponse()
+        response.fp.read() if response.status == 101 else response.read()
+
+
+def retry_then_fetch(key, job, port, shop):
+    ask(port, "/icon")
+    ask(port, "/orders", key)
+    ask(port, "/orders", key)
+    shop.finished.set()
+    ask(port, f"/orders/{job}/stream")
+
+
+def use_a_socket(port, shop):
+    ask(port, "/orders", "socket")
+    upgrade = {"Sec-WebSocket-Key": "A" * 22 + "==", "Sec-WebSocket-Version": "13"}
+    ask(port, "/orders/order-1/socket", Upgrade="websocket", Connection="Upgrade", **upgrade)
+
+
+def log_in(port, shop):
+    login = base64.b64encode(f"ann:{PASSWORD}".encode()).decode()
+    ask(port, "/orders", "leak", Authorization=f"Basic {login}")
+    ask(port, f"/{PASSWORD}", Authorization=f"Basic {login}")
+
+
+def meet_a_limit(port, shop):
+    ask(port, "/orders", "limit")
+    until(lambda: len(shop.requests) > 1)
+    ask(port, "/orders/order-1")
+    shop.asked_before = len(shop.requests)
+    time.sleep(1.5)
+
+
+APPS = {
+    "sound": (partial(retry_then_fetch, "sound", "order-1"), LOSE_ONE),
+    "time-out": (partial(retry_then_fetch, "time-out", "order-1"), ""),
+    "echo": (partial(retry_then_fetch, "echo", "echo"), ""),
+    "socket": (use_a_socket, ""),
+    "leak": (log_in, ""),
+    "limit": (meet_a_limit, ""),
+}
+
+
+@pytest.fixture(scope="module")
+def seen():
+    seen = {}
+
+    async def play(name, app, faults):
+        with closing(Shop()) as shop:
+            shop.RequestHandlerClass = Awkward
+            text = TARGET.format(url=shop.url) + SOCKET
+            target = parse_target(text, "target.toml", {"LAB_TOKEN": TOKEN})
+            setting = parse(scenario(faults), "tried")
+            history = new_history(setting, target, 1)
+            journal = Journal(history, target.redact, trio.current_time, lambda *line: None)
+            listener, port = await listen()
+            with closing(Session(target)) as session:
+                async with trio.open_nursery() as nursery:
+                    way = build_way(setting, session, journal, trio.current_time, nursery)
+                    carry = lambda stream: Passage(way, stream).carry()  # noqa: E731
+                    nursery.start_soon(trio.serve_listeners, carry, [listener])
+                    await trio.to_thread.run_sync(app, port, shop)
+                    nursery.cancel_scope.cancel()
+            seen[name] = Findings(journal.so_far()), shop
+
+    async def play_all():
+        async with trio.open_nursery() as nursery:
+            for name, (app, faults) in APPS.items():
+                nursery.start_soon(play, name, app, faults)
+
+    trio.run(play_all)
+    return seen
+
+
+def test_gzip_and_a_content_type_in_capitals_are_read(seen):
+    found, _ = seen["sound"]
+    assert (found.verdict, found.history.jobs[0].fetches[0].route) == ("pass", "events")
+
+
+def test_a_lost_response_is_not_used_up_on_an_icon(seen):
+    (fault,) = seen["sound"][0].as_data()["faults"]
+    assert (fault["exposed"], fault["discarded"], fault["discarded_submits"]) == (1, 1, 1)
+
+
+def test_a_binary_message_is_read_across_its_frames(seen):
+    assert seen["socket"][0].history.jobs[0].fetches[0].route == "socket"
+
+
+@pytest.mark.parametrize(
+    ("name", "doubt"), [("time-out", "may have made jobs unseen"), ("echo", "gets the same ID")]
+)
+def test_two_jobs_that_look_like_one_do_not_pass(seen, name, doubt):
+    found, shop = seen[name]
+    assert (len(shop.jobs), found.outcomes["fetched"], found.verdict) == (2, 1, "inconclusive")
+    assert doubt in json.dumps(found.doubts)
+
+
+def test_the_apps_own_password_is_not_stored(seen):
+    stored = encode(seen["leak"][0].history).decode()
+    assert stored.count("[authorization]") == 2
+    assert PASSWORD not in stored
+
+
+def test_the_proxy_stops_asking_when_the_app_is_told_to_slow_down(seen):
+    _, shop = seen["limit"]
+    assert len(shop.requests) <= shop.asked_before + 1  # one may have been on its way
