@@ -87,8 +87,8 @@ class Findings:
             )
         elif history.jobs and (dropped := sum(map(_has_no_answer, self.operations))):
             doubts.append(
-                f"the app gave up on {counted(dropped, 'operation')} that had no job yet, and "
-                "the proxy cannot see whether it told the person"
+                f"{counted(dropped, 'operation')} got neither a job nor a refusal, and the proxy "
+                "cannot see whether the app told the person"
             )
         answers = Counter(submit.job for submit in self.submits)
         if echoed := sum(job.echoed and answers[i] > 1 for i, job in enumerate(history.jobs)):

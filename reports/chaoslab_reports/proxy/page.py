@@ -12,7 +12,7 @@ _MOST_ROWS = 200
 def report_html(found: Findings) -> bytes:
     history = found.history
     jobs = [
-        (job, result, index not in found.orphans)
+        (job, result, index not in found.orphans, index in found.stopped)
         for index, (job, result) in enumerate(zip(history.jobs, found.results, strict=True))
     ]
     # Trouble first, so that it is never among the rows that are left out.

@@ -6,7 +6,7 @@ from chaoslab_reports.proxy.history import Request
 from chaoslab_reports.proxy.load import Rate
 from chaoslab_reports.proxy.operations import Operation
 from chaoslab_reports.proxy.results import Outcome
-from chaoslab_reports.wording import counted, listed, number, seconds
+from chaoslab_reports.wording import counted, listed, requests, seconds
 
 OUTCOMES: dict[Outcome, str] = {
     "fetched": "fetched",
@@ -143,7 +143,7 @@ def rate(load: Rate) -> str:
     if load.per_minute is None:
         return f"{counted(load.requests, 'request')} in under a second"
     basis = f"{load.requests:,} in {seconds(load.seconds)}"
-    return f"{number(load.per_minute)} requests a minute ({basis})"
+    return f"{requests(load.per_minute)} a minute ({basis})"
 
 
 def duplicate(operation: Operation) -> str:

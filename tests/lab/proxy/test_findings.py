@@ -180,6 +180,11 @@ def test_a_job_that_a_fault_makes_fail_is_harm(second, body, fault, verdict, sai
     assert said in sentences.headline(found)
 
 
+def test_the_page_names_the_job_that_a_fault_stopped():
+    found = findings([submit(0, 0), submit(20, 1)], [job(11), FAILED], [offline(22, 23)])
+    assert report_html(found).decode().count("Stopped by a fault") == 1
+
+
 def test_a_history_from_before_effects_were_recorded_has_no_value_for_them():
     lost = h.Fault(0, "lost-response", "lost-response", "keyboard", True, True, 0.5)
 
