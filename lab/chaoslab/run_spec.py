@@ -113,6 +113,7 @@ class RunSpec:
             expectations=self.expectations(),
             skipped=tuple(e.expectation for e in self._stated() if not self._applies(e)) or (),
             jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
+            limitations=self.preflight.notes if self.preflight else (),
             description=scenario.description,
             strategy_description="; ".join(
                 [describe(self.strategy), *(f"the server {FLAWS[f]}" for f in self.server_flaws)]

@@ -22,7 +22,8 @@ def limitations(facts: Facts) -> list[str]:
     if not facts.start.on_target:
         return []
     hid = any(each.hidden_aborts for each in facts.operations.values())
-    return [UNOBSERVED] * (not facts.counts_executions) + [_HIDDEN_ABORTS] * hid
+    unseen = [UNOBSERVED] * (not facts.counts_executions) + [_HIDDEN_ABORTS] * hid
+    return [*unseen, *facts.start.limitations]
 
 
 def causes(facts: Facts, operations: list[Operation]) -> list[str]:

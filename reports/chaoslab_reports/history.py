@@ -79,6 +79,7 @@ class RunStarted(Event, frozen=True):
     backend: str = "pool"  # what ran the jobs
     steps: int = 0  # in each job; 0 where no ledger was kept of them
     jobs_succeed: bool = False  # on a target: the job that was tried without faults completed
+    limitations: tuple[str, ...] = ()  # on a target: what that job showed to be out of reach
     skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import closing
 from random import Random
+from typing import NamedTuple
 
 import trio
 
@@ -10,7 +11,7 @@ from chaoslab.device.clock import AppClock
 from chaoslab.device.process import AppProcess
 from chaoslab.recorder import Recorder
 from chaoslab.target.model import TABLES, Preflight, Target
-from chaoslab.target.session import BUSY, NOT_THERE_YET_S, POLL_S, Session, TargetError
+from chaoslab.target.session import BUSY, POLL_S, Session, TargetError
 from chaoslab_clients.api import Job, Route
 from chaoslab_clients.attempt import Failure
 from chaoslab_clients.follower import Follower
@@ -19,81 +20,124 @@ from chaoslab_clients.messages import Unreadable
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.strategy import Strategy, Transport
 from chaoslab_clients.transports import FOLLOW
+from chaoslab_reports.wording import listed
 
 ROUTES: dict[Transport, Route] = {"sse": "events", "long-poll": "poll", "websocket": "socket"}
 
 _GRACE_S = 5.0  # for a stream to tell of an end that the status route already has
 
 
+class _Seen(NamedTuple):
+    states: tuple[str | None, ...] = ()
+    refusal: bool = False
+
+
 async def rehearse(target: Target, transports: Collection[Transport]) -> Preflight:
     """Raises TargetError."""
     problems: list[TargetError] = []
 
-    async def follow(transport: Transport) -> None:
+    async def follow(stream: _Stream) -> None:
         try:
-            await _follow(session, transport, job)
+            await stream.follow(job)
         except TargetError as problem:
             problems.append(problem)
             nursery.cancel_scope.cancel()
-        else:
-            waiting.remove(transport)
+
+    def still_running() -> None:
+        for stream in streams:
+            stream.job_is_running()
 
     with closing(Session(target)) as session:
         began, took = trio.current_time(), 0.0
         job = await session.submit("rehearsal", "rehearsal")
-        waiting = [transport for transport in ROUTES if transport in transports]
+        streams = [_Stream(session, each) for each in ROUTES if each in transports]
         async with trio.open_nursery() as nursery:
-            for transport in waiting:
-                nursery.start_soon(follow, transport)
+            for stream in streams:
+                nursery.start_soon(follow, stream)
             try:
-                state = await session.wait_for_end(job)
+                state = await session.wait_for_end(job, still_running)
             except TargetError as problem:
                 problems.append(problem)
             took = trio.current_time() - began
             nursery.cancel_scope.deadline = trio.current_time() + (0 if problems else _GRACE_S)
         if problems:
             raise problems[0]
-        # A stream that says nothing at all is the server's flaw, and for the run to show.
-        for route in (ROUTES[transport] for transport in waiting):
-            if session.api.states_seen[route]:
-                raise TargetError(
-                    f"a job ended, and [{TABLES[route]}] never said so, even without faults: "
-                    + session.api.describe_states(route)
-                )
-        if target.executions and not await session.count_executions(
-            "rehearsal", done_within=target.answer_timeout
-        ):
+        seen, status = session.api.states_seen["status"], target.routes["status"]
+        running = tuple(each for each in seen if each and not status.end_of(each))
+        notes = tuple(stream.shortfall(running) for stream in streams if not stream.told_the_end)
+        lag = target.answer_timeout
+        if target.executions and not await session.count_executions("rehearsal", done_within=lag):
             raise TargetError("[executions] counted 0 for an operation whose job had ended")
-    seen, status = session.api.states_seen["status"], target.routes["status"]
-    return Preflight(took, state, tuple(s for s in seen if s and not status.end_of(s)))
+    return Preflight(took, state, running, notes)
 
 
-async def _follow(session: Session, transport: Transport, job: Job) -> None:
-    unobserved = AppProcess(Recorder(trio.current_time), {}, lambda: None, lambda _: None)
-    unobserved.cut_off("")
-    platform = Platform(
-        AppClock(), session.network, unobserved, unobserved, unobserved, Random(), browser=False
-    )
-    http = HttpClient(session.network, browser=False)
-    strategy = Strategy(transport, watchdog=None)
-    follower = Follower(platform, http, session.api, strategy, "rehearsal", job)
-    known_by = trio.current_time() + NOT_THERE_YET_S
-    try:
-        while not follower.end:
-            try:
-                await FOLLOW[transport](follower)
-            except Failure as failure:
-                passing = (*BUSY, 404) if trio.current_time() < known_by else BUSY
-                if isinstance(failure.__cause__, Unreadable):
-                    problem = str(failure.__cause__)
-                elif str(failure).isdecimal() and int(str(failure)) not in passing:
-                    problem = f"it answered {failure}. Check its `path`, and the credentials"
-                elif isinstance(failure.__cause__, ConnectionRefusedError):
-                    problem = str(failure)
-                else:
-                    await trio.sleep(max(POLL_S, failure.retry_after))
-                    continue
-                text = f"[{TABLES[ROUTES[transport]]}] does not work: {problem}"
-                raise TargetError(session.target.redact.excerpt(text)) from None
-    finally:
-        http.close_idle()
+class _Stream:
+    """One transport, on trial. An app goes to the status route when it fails, and so may this."""
+
+    def __init__(self, session: Session, transport: Transport) -> None:
+        self.told_the_end = False
+        self._session = session
+        self._transport = transport
+        self._route = ROUTES[transport]
+        self._table = f"[{TABLES[self._route]}]"
+        self._states = session.api.states_seen[self._route]
+        self._refusal: int | None = None  # the first status that was no passing trouble
+        # What it had done by the last status request, and by the last that found the job running.
+        self._so_far = self._while_running = _Seen()
+
+    def job_is_running(self) -> None:
+        self._while_running = self._so_far
+        self._so_far = _Seen(tuple(self._states), self._refusal is not None)
+
+    def shortfall(self, running: Collection[str]) -> str:
+        """Why it told of no end. Raises TargetError if a mistake in the file could be why."""
+        if self._refusal and self._while_running.refusal and not self._states:
+            raise self._error(f"it answered {self._refusal}. Check its `path`, and the credentials")
+        states = self._session.api.describe_states(self._route)
+        known = {*running, *self._while_running.states}
+        if self._states and (list(self._states) == [None] or self._states.keys() - known - {None}):
+            raise TargetError(
+                f"a job ended, and {self._table} never said so, even without faults: {states}"
+            )
+        said = listed(f'"{state}"' for state in self._states if state) or "nothing"
+        how = f"answered {self._refusal}" if self._refusal and not self._states else f"said {said}"
+        return (
+            f"even without faults, {self._table} never told of a job's end (it {how}), so an app "
+            "learns of that only from the status route"
+        )
+
+    async def follow(self, job: Job) -> None:
+        session = self._session
+        unobserved = AppProcess(Recorder(trio.current_time), {}, lambda: None, lambda _: None)
+        unobserved.cut_off("")
+        platform = Platform(
+            AppClock(), session.network, unobserved, unobserved, unobserved, Random(), browser=False
+        )
+        http = HttpClient(session.network, browser=False)
+        strategy = Strategy(self._transport, watchdog=None)
+        follower = Follower(platform, http, session.api, strategy, "rehearsal", job)
+        try:
+            while not follower.end:
+                await session.pace.wait()
+                try:
+                    await FOLLOW[self._transport](follower)
+                except Failure as failure:
+                    self._note(failure)
+                    await trio.sleep(max(2 * POLL_S, failure.retry_after))
+            self.told_the_end = True
+        finally:
+            http.close_idle()
+
+    def _note(self, failure: Failure) -> None:
+        if isinstance(failure.__cause__, Unreadable):
+            raise self._error(str(failure.__cause__))
+        if isinstance(failure.__cause__, ConnectionRefusedError):
+            raise self._error(str(failure))
+        if failure.status == 429:
+            self._session.pace.limited(failure.retry_after)
+        elif failure.status and failure.status not in BUSY and not self._refusal:
+            self._refusal = failure.status
+
+    def _error(self, problem: str) -> TargetError:
+        text = f"{self._table} does not work: {problem}"
+        return TargetError(self._session.target.redact.excerpt(text))

@@ -129,7 +129,9 @@ class Session:
         state = as_text(self.target.routes["status"].state.select(Answer.of(response)))
         return Status(end, self.target.redact.excerpt(state, 60), trio.current_time() - sent_at)
 
-    async def wait_for_end(self, job: Job) -> EndState:
+    async def wait_for_end(
+        self, job: Job, on_running: Callable[[], None] = lambda: None
+    ) -> EndState:
         """Of a job that has just been made."""
         known_by = trio.current_time() + NOT_THERE_YET_S
         with trio.move_on_after(self.target.job_timeout):
@@ -137,6 +139,7 @@ class Session:
                 try:
                     if end := await self.ask_status(job):
                         return end
+                    on_running()
                 except TargetError as error:
                     if error.status != 404 or trio.current_time() > known_by:
                         raise

@@ -1,0 +1,137 @@
+"""Runs against the flawed API on the virtual clock. Only sockets and Toxiproxy are left out."""
+
+from dataclasses import dataclass
+from functools import partial
+from unittest.mock import patch
+
+import trio
+
+from chaoslab.device.script import DeviceScript
+from chaoslab.faults import play_site_fault
+from chaoslab.plan import make_plan, random_stream
+from chaoslab.recorder import Recorder
+from chaoslab.run_spec import RunSpec
+from chaoslab.scenario.load import parse
+from chaoslab.sim.memory import MemoryRoute
+from chaoslab.sim.virtual_time import run_seeded
+from chaoslab.sink import Inbox
+from chaoslab.site import Site
+from chaoslab.target import network
+from chaoslab.target.load import parse_target
+from chaoslab.target.observed import ObservedTarget
+from chaoslab.target.pace import Pace
+from chaoslab.target.rehearsal import rehearse
+from chaoslab_reports import history as h
+from chaoslab_reports.overall import overall
+from chaoslab_reports.run import Run, assess
+from flawed_api import FlawedApi
+
+
+class _Pipe(trio.abc.Stream):
+    """One end of a connection in memory: a stream, and also a client's socket."""
+
+    def __init__(self, incoming, outgoing):
+        self._incoming, self._outgoing = incoming, outgoing
+        self.receive, self.send = incoming.receive, outgoing.feed
+
+    @property
+    def readable(self):
+        return self._incoming.readable
+
+    async def send_all(self, data):
+        self.send(bytes(data))
+
+    async def receive_some(self, max_bytes=None):
+        return await self.receive()
+
+    async def wait_send_all_might_not_block(self):
+        await trio.lowlevel.checkpoint()
+
+    def close(self):
+        self._outgoing.close()
+
+    async def aclose(self):
+        self.close()
+
+
+def against(api, main, seed=1):
+    """The result of `main(agenda)`, for which every address leads to `api`."""
+
+    async def connect(host, port):
+        await trio.sleep(0.001)
+        up, down = Inbox(), Inbox()
+        api.nursery.start_soon(api.serve, _Pipe(up, down))
+        return _Pipe(down, up)
+
+    async def beside_the_api(agenda):
+        async with trio.open_nursery() as nursery:
+            await nursery.start(api.run)
+            try:
+                return await main(agenda)
+            except Exception as error:
+                return error
+            finally:
+                agenda.clear()
+                nursery.cancel_scope.cancel()
+
+    with patch("trio.open_tcp_stream", connect), patch.object(network, "DirectSocket", lambda s: s):
+        result = run_seeded(beside_the_api, seed)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+@dataclass
+class Tried:
+    api: FlawedApi
+    events: list
+    run: Run
+
+    @property
+    def status(self):
+        return overall([self.run]).exit_status
+
+    @property
+    def said(self):
+        return " ".join([*self.run.reasons, *self.run.limitations])
+
+    def __getitem__(self, metric):
+        return self.run.metrics[metric]
+
+    def __repr__(self):
+        return f"<{self.run.verdict}: {self.said}>"
+
+
+def run_against(api, scenario, strategy="default", *, executions=False, seed=1, job_timeout=40):
+    text = api.target("http://127.0.0.1:9", executions=executions, job_timeout=job_timeout)
+    spec = RunSpec(parse(scenario, "test"), strategy, "live", seed)
+    events = against(api, partial(_play, spec, parse_target(text, "api.toml")), seed)
+    stored = h.decode(h.encode(events))
+    return Tried(api, stored, assess(stored))
+
+
+async def _play(spec, target, agenda):
+    spec = spec.against(target, await rehearse(target, [spec.strategy.transport]), "salt")
+    began, plan = trio.current_time(), make_plan(spec.scenario, spec.seed)
+    recorder = Recorder(lambda: trio.current_time() - began)
+    async with trio.open_nursery() as nursery:
+        observed = ObservedTarget(spec, Pace(), agenda, recorder, nursery)
+        site = Site(observed.gateway, None)
+        scripts = []
+        for planned in plan.devices:
+            random = random_stream(spec.seed, planned.index, "link")
+            gateway, web = partial(site.gateway.accept, planned.index), planned.kind == "web"
+            route = MemoryRoute(agenda, random, spec.scenario.network, gateway, web=web)
+            scripts.append(DeviceScript(spec, planned, route, recorder))
+        for fault in plan.site_faults:
+            nursery.start_soon(play_site_fault, fault, site, recorder)
+        for script in scripts:
+            nursery.start_soon(script.play)
+        await recorder.sleep_until(spec.scenario.duration)
+        for script in scripts:
+            script.device.record_end()
+        recorder.stopped = True
+        nursery.cancel_scope.cancel()
+    agenda.clear()
+    end = h.RunEnded(spec.scenario.duration)
+    return await observed.complete([spec.first_event(), *recorder.events, end])
