@@ -6,10 +6,8 @@ from chaoslab_reports.facts import Facts, OperationFacts
 from chaoslab_reports.outcomes import Operation
 from chaoslab_reports.wording import counted, listed
 
-UNOBSERVED = (
-    "executions were not observed, so work that ran twice under one job ID is not counted; "
-    "an [executions] route would show it"
-)
+UNCOUNTED = "executions were not observed, so work that ran twice under one job ID is not counted"
+UNOBSERVED = f"{UNCOUNTED}; an [executions] route would show it"
 _HIDDEN_ABORTS = (
     "where an app left in the middle of a submit, the gateway hid that from the target, to learn "
     "the job's ID; with an [executions] route, it passes the abort on"

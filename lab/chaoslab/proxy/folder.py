@@ -16,8 +16,6 @@ from chaoslab_reports.proxy.findings import Findings
 RESULT = "proxy.json"
 FILES = (PROXY_HISTORY, RESULT, REPORT)
 
-_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-
 
 def publish(out: OutFolder, history: h.History) -> int:
     """Puts whole results in place of those that the folder held, and gives the exit status."""
@@ -68,8 +66,10 @@ def _report(found: Findings) -> Iterator[tuple[str, bytes]]:
 
 
 def _summarise(found: Findings, path: Path) -> int:
-    print(f"\nVerdict: {found.verdict}. {sentences.headline(found)}.")
+    overall = sentences.overall(found)
+    print(f"\n{printable(overall.line)}")
     for label, text in (*sentences.caveats(found), *sentences.summary(found)):
         print(f"  {label:<11} {printable(text)}")
+    print(*overall.notes, sep="\n")
     print(f"Report: {printable(str(path / REPORT))}")
-    return _STATUS[found.verdict]
+    return overall.exit_status

@@ -4,6 +4,8 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, Literal, get_args
 
+from chaoslab_reports.causes import UNCOUNTED
+from chaoslab_reports.facts import NOTHING_DONE
 from chaoslab_reports.history import EndState
 from chaoslab_reports.proxy import load
 from chaoslab_reports.proxy.exposure import Exposure, exposures
@@ -13,9 +15,6 @@ from chaoslab_reports.proxy.results import Outcome, result_of
 from chaoslab_reports.wording import counted
 
 RESULT_FORMAT = 1
-UNOBSERVED = "executions were not observed, so work that ran twice under one job ID is not counted"
-# These say that nothing was done. After any other answer, or none, a job may have been made.
-_NOTHING_DONE = frozenset((307, 308, *range(400, 500))) - {408, 499}
 
 
 class Findings:
@@ -78,7 +77,7 @@ class Findings:
         elif not history.jobs:
             doubts.append("no submit was answered with a job ID")
         if unexplained := sum(
-            each.reached_target and each.job is None and each.target_status not in _NOTHING_DONE
+            each.reached_target and each.job is None and each.target_status not in NOTHING_DONE
             for each in self.submits
         ):
             doubts.append(
@@ -158,7 +157,7 @@ class Findings:
             "faults": [_fault_data(each) for each in self.exposures],
             "skipped": history.skipped,
             "doubts": self.doubts,
-            "limits": [UNOBSERVED],
+            "limitations": [UNCOUNTED],
         }
 
 

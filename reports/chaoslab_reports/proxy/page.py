@@ -20,6 +20,7 @@ def report_html(found: Findings) -> bytes:
     page = environment("chaoslab_reports.proxy").get_template("proxy.html")
     return page.render(
         found=found,
+        overall=sentences.overall(found),
         history=history,
         jobs=sorted(jobs, key=lambda row: (row[1].outcome == "fetched", row[0].state != "failed")),
         repeated=sorted(repeated, key=lambda operation: len(operation.jobs) < 2),

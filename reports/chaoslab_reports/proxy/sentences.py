@@ -1,7 +1,9 @@
 """The findings in words, for the terminal and the page alike."""
 
+from chaoslab_reports.causes import UNCOUNTED
+from chaoslab_reports.overall import Overall
 from chaoslab_reports.proxy.exposure import Exposure
-from chaoslab_reports.proxy.findings import UNOBSERVED, Findings
+from chaoslab_reports.proxy.findings import Findings
 from chaoslab_reports.proxy.history import Request
 from chaoslab_reports.proxy.load import Rate
 from chaoslab_reports.proxy.operations import Operation
@@ -25,6 +27,12 @@ CANNOT_KNOW = (
     "the app.",
     "Whether the app was open and in the foreground while a result waited.",
 )
+
+
+def overall(found: Findings) -> Overall:
+    return Overall(
+        found.verdict, f"{headline(found)}.", [UNCOUNTED, "a proxy cannot see the screen"]
+    )
 
 
 def headline(found: Findings) -> str:
@@ -97,7 +105,6 @@ def summary(found: Findings) -> list[tuple[str, str]]:
             "Storms",
             storm if found.during_faults.seconds else "no lasting fault met the app",
         ),
-        ("Not seen", f"the screen; and {UNOBSERVED}"),
     ]
 
 

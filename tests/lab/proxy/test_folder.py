@@ -47,9 +47,9 @@ def test_every_output_opens_with_the_verdict_and_says_what_was_not_observed(out,
     assert folder.report_on_proxy(out) == 3
     said, page = capsys.readouterr().out, (out / "report.html").read_text()
     result = json.loads((out / "proxy.json").read_text())
-    assert said.strip().startswith("Verdict: inconclusive.")
+    assert said.strip().startswith("INCONCLUSIVE:")
     assert list(result.items())[1] == ("verdict", "inconclusive")
-    assert "Verdict: inconclusive." in page.partition("<h1>")[2].partition("</h1>")[0]
+    assert "INCONCLUSIVE:" in page.partition("<h1>")[2].partition("</h1>")[0]
     assert all("executions were not observed" in text for text in (said, page, str(result)))
 
 
