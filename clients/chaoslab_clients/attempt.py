@@ -22,6 +22,10 @@ class Failure(Exception):
         self.retry_after = retry_after
 
     @property
+    def timed_out(self) -> bool:
+        return isinstance(self.__cause__, TimeoutError)
+
+    @property
     def final(self) -> bool:
         """The server has refused, and would refuse again."""
         return self.status is not None and self.status < 500 and self.status not in _WORTH_RETRYING

@@ -5,14 +5,14 @@ import trio
 
 from chaoslab_clients.api import Job, JobApi, LookupApi
 from chaoslab_clients.attempt import Failure, attempt, require_answer
-from chaoslab_clients.backoff import Backoff
+from chaoslab_clients.backoff import Backoff, Embargo
 from chaoslab_clients.follower import Follower
+from chaoslab_clients.following import follow_to_end
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.pending import Pending, new_key
 from chaoslab_clients.platform import EndState, Platform
 from chaoslab_clients.strategy import Strategy
-from chaoslab_clients.transports import FOLLOW
 
 
 class Operation:
@@ -35,9 +35,10 @@ class Operation:
         self._followed: set[str] = set()
         self._flows: list[trio.CancelScope] = []
         self._interruptible: list[trio.CancelScope] = []
+        self._embargo = Embargo(strategy.backoff, platform, pending.not_before, self._save_embargo)
         self.outbox = None
         if pending.conversation:
-            self.outbox = Outbox(platform, http, api, strategy, pending, self.save)
+            self.outbox = Outbox(platform, http, api, strategy, pending, self.save, self._embargo)
 
     @property
     def finished(self) -> bool:
@@ -87,6 +88,7 @@ class Operation:
         wait = strategy.transport == "sync"
         backoff = Backoff(strategy.backoff, platform.random)
         retried = 0
+        await self._embargo.wait()
         while True:
             try:
                 if job := await self._look_up():
@@ -100,7 +102,7 @@ class Operation:
                 if failure.final or retried == strategy.retries:
                     raise
                 retried += 1
-                await platform.clock.sleep(backoff.next_delay(failure.retry_after))
+                await self._embargo.pause(backoff, failure.retry_after)
         if wait:
             update = api.read_status(response)
             assert update.end is not None
@@ -134,32 +136,26 @@ class Operation:
 
     async def _follow(self, job: Job, *, came_back: bool) -> EndState:
         follower = Follower(
-            self._platform, self._http, self._api, self._strategy, self._id, job, self.outbox
+            self._platform,
+            self._http,
+            self._api,
+            self._strategy,
+            self._id,
+            job,
+            self.outbox,
+            self._embargo,
         )
-        reconcile = came_back and self._strategy.reconcile
         while follower.end is None:
             with trio.CancelScope() as scope:
                 self._interruptible.append(scope)
                 follower.backoff.reset()
-                await self._keep_following(follower, reconcile=reconcile)
-            reconcile = True
+                await follow_to_end(follower, came_back=came_back)
+            came_back = True
         return follower.end
 
-    async def _keep_following(self, follower: Follower, *, reconcile: bool) -> None:
-        while follower.end is None:
-            try:
-                if reconcile and follower.transport != "poll":
-                    await follower.ask_status()
-                    reconcile = False
-                else:
-                    await FOLLOW[follower.transport](follower)
-            except Failure as failure:
-                if follower.on_trial and self._strategy.fallback and not reconcile:
-                    follower.transport, follower.on_trial = self._strategy.fallback, False
-                    if self.outbox:
-                        self.outbox.go_by(follower.transport)
-                else:
-                    await follower.pause_after(failure)
+    def _save_embargo(self, until: float) -> None:
+        self._pending.not_before = until
+        self.save()
 
     def save(self) -> None:
         if self._pending.done_with:

@@ -12,7 +12,7 @@ import trio
 
 from chaoslab_clients.api import Job, JobApi, MessageApi, Subscription
 from chaoslab_clients.attempt import Failure, attempt, require_answer
-from chaoslab_clients.backoff import Backoff
+from chaoslab_clients.backoff import Backoff, Embargo
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.pending import Pending, new_sender
 from chaoslab_clients.platform import Platform, Timeout
@@ -31,6 +31,7 @@ class Outbox:
         strategy: Strategy,
         pending: Pending,
         save: Callable[[], None],
+        embargo: Embargo,
     ) -> None:
         assert isinstance(api, MessageApi), "a two-way run on a target is refused earlier"
         assert pending.conversation is not None
@@ -41,6 +42,7 @@ class Outbox:
         self._strategy = strategy
         self._pending = pending
         self._save = save
+        self._embargo = embargo
         self._transport = strategy.transport
         self._changed = trio.lowlevel.ParkingLot()
         self._write: Callable[[str], None] | None = None
@@ -99,6 +101,7 @@ class Outbox:
         """One POST at a time keeps the order. It also takes what a socket leaves at the end."""
         pending, backoff = self._pending, Backoff(self._strategy.backoff, self._platform.random)
         while not pending.done_with:
+            await self._embargo.wait()
             by_post = pending.finished or self._transport != "websocket"
             if not (by_post and pending.job and self.conversation.waiting):
                 await self._changed.park()
@@ -109,9 +112,9 @@ class Outbox:
             except Failure as failure:
                 if failure.final:
                     return
-                if isinstance(failure.__cause__, TimeoutError) and not self._platform.browser:
+                if failure.timed_out and not self._platform.browser:
                     self._http.close_idle()
-                await self._platform.clock.sleep(backoff.next_delay(failure.retry_after))
+                await self._embargo.pause(backoff, failure.retry_after)
 
     async def _post(self, job: Job) -> None:
         conversation, platform = self.conversation, self._platform

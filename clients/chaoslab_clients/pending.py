@@ -34,6 +34,7 @@ class Pending:
     key: str | None = None
     job: Job | None = None
     conversation: Conversation | None = None
+    not_before: float = 0.0  # by the wall clock: the end of the last `Retry-After`
     finished: bool = False  # the screen has shown an end
 
     @classmethod

@@ -22,11 +22,17 @@ class Strategy:
     watchdog: float | None = 35.0
     resume: bool = True
     reconcile: bool = True
+    status_fallback: bool = True  # reconcile also when a stream fails, not only on coming back
     persist: bool = True
     poll_interval: float = 5.0
     fallback: Transport | None = None
     fallback_after: float = 5.0  # silence on a new stream that counts as "does not get through"
     browser_reconnect: bool = False  # on the web, leave reconnecting to EventSource
+
+    @property
+    def checks_status(self) -> bool:
+        """Whether a failed stream leads to the status route, and a 404 there is given time."""
+        return self.reconcile and self.status_fallback
 
     @property
     def short_timeout(self) -> float:
@@ -44,6 +50,7 @@ _NAIVE = Strategy(
     backoff="fixed",
     watchdog=None,
     reconcile=False,
+    status_fallback=False,
     persist=False,
     browser_reconnect=True,
 )
@@ -55,7 +62,9 @@ BUILT_IN: dict[str, Strategy] = {
     "poll": Strategy(transport="poll"),
     "sync": Strategy(transport="sync"),
     "adaptive": Strategy(fallback="long-poll"),
-    "as-advised": Strategy(watchdog=None, lookup_after=None, browser_reconnect=True),
+    "as-advised": Strategy(
+        watchdog=None, lookup_after=None, status_fallback=False, browser_reconnect=True
+    ),
     "naive": _NAIVE,
     "naive-poll": replace(_NAIVE, transport="poll", poll_interval=1.0, browser_reconnect=False),
 }
@@ -76,6 +85,7 @@ def describe(strategy: Strategy) -> str:
         "watchdog": strategy.watchdog is not None,
         "resume": strategy.resume,
         "reconcile": strategy.reconcile,
+        "status fallback": strategy.status_fallback or not strategy.reconcile,  # said once
         "persist": strategy.persist,
         "look-up": strategy.lookup_after is not None,
     }

@@ -17,3 +17,4 @@ async def follow(follower: Follower) -> None:
         if follower.end:
             return
         await clock.sleep(max(0.0, due - clock.now()))
+        await follower.embargo.wait()

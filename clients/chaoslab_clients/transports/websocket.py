@@ -30,22 +30,24 @@ async def follow(follower: Follower) -> None:
         else nullcontext(),
     ):
         socket.send(protocol.send(handshake))
-        text = ""
+        message = bytearray()
         while not follower.end:
             data = await socket.receive()
             if not data:
                 raise Failure("connection closed")
             protocol.receive_data(data)
             for event in protocol.events():
-                if isinstance(event, events.TextMessage):
-                    text += event.data
-                    if len(text) > MAX_BODY_BYTES:
+                if isinstance(event, events.TextMessage | events.BytesMessage):
+                    # Some servers send their JSON in binary frames.
+                    message += event.data.encode() if isinstance(event.data, str) else event.data
+                    if len(message) > MAX_BODY_BYTES:
                         raise TooLarge("a message is longer than 1 MiB")
                     if event.message_finished:
                         follower.heard(watchdog)
+                        text = message.decode(errors="replace")
                         if not (outbox and outbox.take_receipt(text)):
                             follower.take(follower.api.read_message(text))
-                        text = ""
+                        message.clear()
                 elif isinstance(event, events.AcceptConnection) and subscription.first_message:
                     _send(socket, protocol, events.TextMessage(subscription.first_message))
                 elif isinstance(event, events.Ping):

@@ -93,6 +93,7 @@ KEYS: dict[str, dict[str, Any]] = {
         "watchdog": Annotated[float | None, _time_or_switch(Strategy.watchdog)],
         "resume": Flag,
         "reconcile": Flag,
+        "status_fallback": Flag,
         "persist": Flag,
         "poll_interval": Interval,
         "fallback": Annotated[Transport | None, read_by(or_off(one_of(Transport)))],

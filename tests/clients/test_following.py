@@ -1,0 +1,316 @@
+"""An app against a scripted API on the virtual clock: streams that fail, and `Retry-After`."""
+
+import json
+import math
+from dataclasses import replace
+from email.utils import formatdate
+from itertools import pairwise
+from random import Random
+from types import SimpleNamespace
+
+import h11
+import pytest
+import trio
+from wsproto import ConnectionType, WSConnection, events
+
+from chaoslab.device.clock import AppClock
+from chaoslab.target.api import TargetApi
+from chaoslab.target.load import parse_target
+from chaoslab_clients.api import Submission
+from chaoslab_clients.app import App
+from chaoslab_clients.platform import Platform
+from chaoslab_clients.strategy import BUILT_IN
+
+TARGET = """
+base_url = "http://127.0.0.1:1"
+submit = { path = "/submit", job_id = "id" }
+status = { path = "/status/{job_id}", state = "state", succeeded = ["done"] }
+events = { path = "/stream/{job_id}", state = "state" }
+long_poll = { path = "/stream/{job_id}", state = "state" }
+websocket = { path = "/stream/{job_id}", state = "state" }
+"""
+JOB_S = 20
+STREAMING = ["default", "long-poll", "websocket"]
+BOTH = pytest.mark.parametrize("browser", [True, False], ids=["web", "mobile"])
+DONE, RUNNING = json.dumps({"state": "done"}), json.dumps({"state": "running"})
+
+
+def reply(status, body="", **headers):
+    lines = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
+    body = body.encode()
+    return f"HTTP/1.1 {status} \r\nContent-Length: {len(body)}\r\n{lines}\r\n".encode() + body
+
+
+def stream(text, kind="text/event-stream"):
+    return reply(200, text, Content_Type=kind)
+
+
+def socket(request, *sent):
+    protocol = WSConnection(ConnectionType.SERVER)
+    protocol.receive_data(request)
+    list(protocol.events())
+    return b"".join(map(protocol.send, (events.AcceptConnection(), *sent)))
+
+
+def sound_status(request):
+    return reply(200, DONE if trio.current_time() >= JOB_S else RUNNING)
+
+
+def closes_with_no_end(request):
+    if b"websocket" in request:
+        return socket(request, events.TextMessage(RUNNING), events.CloseConnection(1000))
+    return stream(f"data: {RUNNING}\n\n") if b"event-stream" in request else reply(200)
+
+
+def until(seconds, first, then):
+    return lambda request: answer(first if trio.current_time() < seconds else then, request)
+
+
+def answer(script, request):
+    return script(request) if callable(script) else script
+
+
+class Device:
+    """The network, storage and screen of one app. A route's script of None never answers."""
+
+    def __init__(self, strategy, browser, **scripts):
+        self.scripts = {"submit": reply(202, '{"id": "j"}'), "status": sound_status} | scripts
+        self.requests, self.shown, self.disk, self.clock = [], [], {}, AppClock()
+        self.strategy = BUILT_IN[strategy] if isinstance(strategy, str) else strategy
+        self.platform = Platform(self.clock, self, self, self, self, Random(1), browser)
+
+    def launch(self, nursery):
+        api = TargetApi(parse_target(TARGET, "api.toml"), "salt")
+        return App(self.platform, api, self.strategy, nursery)
+
+    async def play(self, seconds=120, meanwhile=None):
+        with trio.move_on_after(seconds):
+            async with trio.open_nursery() as nursery:
+                app = self.launch(nursery)
+                app.tap(Submission("op", {}))
+                if meanwhile:
+                    await meanwhile(app)
+        return self
+
+    def times(self, route=None):
+        return [at for at, asked in self.requests if route in (None, asked)]
+
+    async def connect(self, origin):
+        waiting = []
+
+        async def receive():
+            if not waiting:
+                return b""
+            request = waiting.pop()
+            parser = h11.Connection(h11.SERVER)
+            parser.receive_data(request)
+            route = parser.next_event().target.decode().split("/")[1]
+            self.requests.append((trio.current_time(), route))
+            data = answer(self.scripts[route], request)
+            await trio.sleep(math.inf if data is None else 0.1)
+            return data
+
+        return SimpleNamespace(
+            send=waiting.append, receive=receive, readable=False, close=lambda: None
+        )
+
+    def end(self, operation, job, state):
+        self.shown.append(state)
+        self.shown_at = trio.current_time()
+
+    def error(self, operation):
+        self.end(operation, None, "error")
+
+    def accepted(self, operation, job): ...
+
+    def begin(self, operation, route):
+        return SimpleNamespace(finish=lambda result, ok: None)
+
+    def save(self, name, text):
+        self.disk[name] = text
+
+    def remove(self, name):
+        self.disk.pop(name, None)
+
+    def saved(self):
+        return list(self.disk.values())
+
+
+BROKEN_STREAMS = {
+    **{str(status): reply(status) for status in (204, 400, 401, 404, 500, 503)},
+    "closes with no end": closes_with_no_end,
+    "a sign-in page": reply(200, "<html>", Content_Type="text/html"),
+}
+
+
+@BOTH
+@pytest.mark.parametrize("strategy", [*STREAMING, "adaptive"])
+@pytest.mark.parametrize("broken", BROKEN_STREAMS)
+async def test_the_status_brings_the_end_that_a_stream_never_does(
+    autojump_clock, broken, strategy, browser
+):
+    device = await Device(strategy, browser, stream=BROKEN_STREAMS[broken]).play()
+    assert device.shown == ["completed"]
+    assert JOB_S < device.shown_at < JOB_S + 16
+    assert len(device.times("status")) > 1
+
+
+@pytest.mark.parametrize("broken", [reply(400), reply(204)], ids=["400", "204"])
+@pytest.mark.parametrize("strategy", STREAMING)
+async def test_a_stream_that_never_comes_back_is_not_hammered(autojump_clock, strategy, broken):
+    device = await Device(strategy, True, stream=broken, status=reply(200, RUNNING)).play(600)
+    most_a_minute = 90 if (strategy, broken) == ("long-poll", reply(204)) else 22
+    assert len(device.times()) < 10 * most_a_minute
+    assert max(b - a for a, b in pairwise(device.times("status"))) < 16
+
+
+@pytest.mark.parametrize("strategy", STREAMING)
+async def test_a_second_silence_leads_to_the_status(autojump_clock, strategy):
+    device = await Device(strategy, False, stream=None).play()
+    assert [route for _, route in device.requests] == ["submit", "stream", "stream", "status"]
+    assert device.shown == ["completed"]
+
+
+@BOTH
+@pytest.mark.parametrize("strategy", STREAMING)
+async def test_asking_for_the_status_adds_no_request_to_an_outage(
+    autojump_clock, strategy, browser
+):
+    down = {"stream": reply(502), "status": reply(502)}
+    checking = await Device(strategy, browser, **down).play(600)
+    plain = replace(BUILT_IN[strategy], status_fallback=False)
+    assert len(checking.times()) == pytest.approx(
+        len((await Device(plain, browser, **down).play(600)).times()), abs=1
+    )
+    assert checking.times("status")
+
+
+async def test_a_busy_status_route_is_left_alone_for_a_while(autojump_clock):
+    device = await Device("default", True, stream=reply(503), status=reply(503)).play(60)
+    assert min(b - a for a, b in pairwise(device.times("status"))) > 10
+
+
+@pytest.mark.parametrize(("browser", "shown"), [(True, []), (False, ["error"])])
+@pytest.mark.parametrize("strategy", ["as-advised", "naive"])
+async def test_the_controls_do_not_ask(autojump_clock, strategy, browser, shown):
+    device = await Device(strategy, browser, stream=reply(400)).play()
+    assert (device.shown, device.times("status")) == (shown, [])
+
+
+@BOTH
+@pytest.mark.parametrize("strategy", [*STREAMING, "poll"])
+@pytest.mark.parametrize(
+    "at_first", [reply(404), reply(200, "<html>")], ids=["not found", "captive portal"]
+)
+async def test_a_bad_start_is_waited_out(autojump_clock, at_first, strategy, browser):
+    status = until(4, at_first, sound_status)
+    device = await Device(strategy, browser, stream=reply(404), status=status).play()
+    assert device.shown == ["completed"]
+
+
+@BOTH
+@pytest.mark.parametrize("strategy", [*STREAMING, "poll"])
+@pytest.mark.parametrize("broken", ["404", "closes with no end"])
+async def test_a_job_that_stays_unknown_is_given_up(autojump_clock, broken, strategy, browser):
+    scripts = {"stream": BROKEN_STREAMS[broken], "status": reply(404)}
+    device = await Device(strategy, browser, **scripts).play()
+    assert device.shown == ["error"]
+    assert 5 < device.shown_at < 40
+
+
+async def test_a_lagging_status_does_not_take_an_end_back(autojump_clock):
+    async def come_back(app):
+        await trio.sleep(5)
+        app.came_back()
+
+    scripts = {"stream": stream(f"data: {DONE}\n\n"), "status": reply(200, RUNNING)}
+    device = await Device("default", False, **scripts).play(meanwhile=come_back)
+    assert (device.shown, device.times("status")) == (["completed"], [])
+
+
+@BOTH
+async def test_the_media_type_may_have_capitals_and_an_id_any_letters(autojump_clock, browser):
+    def resumed(request):
+        ended = "Last-Event-ID: étape-1".encode() in request
+        text = f"data: {DONE}\n\n" if ended else f"id: étape-1\ndata: {RUNNING}\n\n"
+        return stream(text, "Text/Event-Stream; Charset=UTF-8")
+
+    device = await Device("as-advised", browser, stream=resumed).play()
+    assert device.shown == ["completed"]
+
+
+async def test_a_binary_message_is_read_even_if_split_inside_a_character(autojump_clock):
+    data = '{"note": "é", "state": "done"}'.encode()
+    parts = events.BytesMessage(data[:11], message_finished=False), events.BytesMessage(data[11:])
+    device = await Device("websocket", True, stream=lambda sent: socket(sent, *parts)).play()
+    assert (device.shown, device.times("status")) == (["completed"], [])
+
+
+SLOW_DOWN = {
+    "seconds": reply(429, Retry_After=30),
+    "date": reply(503, Date=formatdate(0, usegmt=True), Retry_After=formatdate(30, usegmt=True)),
+}
+
+
+def gaps_after(device, route):
+    return [b - a for (a, asked), (b, _) in pairwise(device.requests) if asked == route]
+
+
+@pytest.mark.parametrize("form", SLOW_DOWN)
+@pytest.mark.parametrize(
+    ("strategy", "browser", "route"),
+    [
+        ("default", True, "submit"),
+        ("default", False, "stream"),
+        ("adaptive", False, "stream"),
+        ("long-poll", True, "stream"),
+        ("default", True, "status"),
+        ("websocket", False, "status"),
+        ("poll", True, "status"),
+    ],
+)
+async def test_coming_back_does_not_cut_retry_after_short(
+    autojump_clock, strategy, browser, route, form
+):
+    async def come_back_often(app):
+        for _ in range(40):
+            await trio.sleep(2.7)
+            app.came_back()
+
+    scripts = {"stream": reply(500), "status": reply(200, RUNNING), route: SLOW_DOWN[form]}
+    device = await Device(strategy, browser, **scripts).play(100, come_back_often)
+    gaps = gaps_after(device, route)
+    assert gaps
+    assert 30 < min(gaps) <= max(gaps) < 35
+
+
+async def test_nor_does_a_second_tap_or_a_relaunch(autojump_clock):
+    async def tap_again(app):
+        await trio.sleep(3)
+        app.tap(Submission("op", {}))
+
+    device = await Device("default", False, submit=SLOW_DOWN["seconds"]).play(10, tap_again)
+    with trio.move_on_after(25):
+        async with trio.open_nursery() as nursery:
+            device.launch(nursery)
+    assert device.times() == [0, pytest.approx(30.6, abs=0.5)]
+
+
+async def test_time_in_the_background_counts_towards_retry_after(autojump_clock):
+    async def go_away(app):
+        await trio.sleep(1)
+        device.clock.stop()
+        await trio.sleep(40)
+        device.clock.start()
+        app.came_back()
+
+    device = Device("poll", False, status=until(1, SLOW_DOWN["seconds"], sound_status))
+    await device.play(meanwhile=go_away)
+    assert device.shown_at == pytest.approx(41.1)
+
+
+@pytest.mark.parametrize(("backoff", "requests"), [("fixed", 14), ("exponential", 4)])
+async def test_two_kinds_of_backoff_ignore_retry_after(autojump_clock, backoff, requests):
+    strategy = replace(BUILT_IN["default"], backoff=backoff)
+    device = await Device(strategy, False, submit=SLOW_DOWN["seconds"]).play(15)
+    assert len(device.times()) == requests
