@@ -3,7 +3,8 @@ BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
 # Tests that only compute. They run beside the others, which mostly wait, and give way to them.
 COMPUTING := tests/reports tests/lab/link tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
-	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way)
+	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way) \
+	$(patsubst %,tests/lab/target/test_%.py,no_false_pass target_verdicts)
 
 .PHONY: compare findings backends live validate bench programs test test-computing test-waiting \
 	test-hand-over test-backends soak lint lock
@@ -53,6 +54,7 @@ test-backends:
 
 soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py
+	CHAOSLAB_CASES=5000 $(BIN)/pytest -s --timeout=0 tests/lab/target/test_no_false_pass.py
 	$(BIN)/chaoslab hunt --strategy default --schedules 10000
 
 lint: .venv/installed-dev

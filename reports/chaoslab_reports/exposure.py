@@ -46,15 +46,11 @@ def _shared_time(operation: OperationFacts, window: FaultWindow, facts: Facts) -
     return operation.tap.at <= window.end and window.began.at <= _unshown_until(operation, facts)
 
 
-def _tapped_first(operation: OperationFacts, window: FaultWindow) -> bool:
-    return operation.faults_before <= window.number
-
-
 def _overlaps(operation: OperationFacts, window: FaultWindow, facts: Facts) -> bool:
     """It was waiting when the fault struck, or was tapped while that lasted."""
     # A tap that has waited for the app to come back is not in the fault.
     waited = window.began.background or operation.tap.at >= window.end
-    in_time = _tapped_first(operation, window) or not waited
+    in_time = operation.faults_before <= window.number or not waited
     return in_time and window.began.at <= _unshown_until(operation, facts)
 
 
@@ -66,7 +62,7 @@ def _outage(operation: OperationFacts, window: FaultWindow, facts: Facts) -> boo
     """A tap near its end may reach the gateway only afterwards."""
     if not _overlaps(operation, window, facts):
         return False
-    return _tapped_first(operation, window) or _was_refused(operation, window, facts)
+    return operation.tap.at < window.began.at or _was_refused(operation, window, facts)
 
 
 def _server_died(operation: OperationFacts, window: FaultWindow, facts: Facts) -> bool:
@@ -77,7 +73,7 @@ def _server_died(operation: OperationFacts, window: FaultWindow, facts: Facts) -
     if not window.began.cuts_off:
         return False  # only a worker died
     asked_for_stored = bool(jobs) and operation.last_request_at >= began
-    under_way = _tapped_first(operation, window) and operation.last_request_at >= began
+    under_way = operation.tap.at < began <= operation.last_request_at
     return asked_for_stored or under_way or _was_refused(operation, window, facts)
 
 

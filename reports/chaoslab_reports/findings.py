@@ -17,6 +17,8 @@ def held_up(grid: Grid) -> str:
     terms = ["every result was shown", "no job ran twice"]
     if any(run.start.two_way for run in grid.runs):
         terms.append("no message was lost, repeated or out of order")
+    if any(run.start.jobs_succeed for run in grid.runs):
+        terms.append("no fault failed a job")
     if grid.compensates:
         terms.append("no compensation was missed")
     said = f"Held up means that {listed(terms)}{', at every point of a sweep' * bool(grid.sweeps)}."

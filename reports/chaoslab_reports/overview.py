@@ -13,6 +13,7 @@ _MARKS = {"held up": "ok", "went wrong": "BAD", "unclear": "?"}
 def legend(grid: Grid) -> str:
     terms = ["every result was shown", "no job ran twice", "no message was garbled"]
     terms += ["no compensation was missed"] * grid.compensates
+    terms += ["no fault failed a job"] * any(run.start.jobs_succeed for run in grid.runs)
     return (
         f"ok: {listed(terms)}. BAD: not so. ?: too unclear to say. Notice runs from a job's end "
         "to the screen. The verdict says only whether the scenario's expectations held, so a "

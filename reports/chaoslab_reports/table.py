@@ -38,7 +38,7 @@ def terminal_table(
 ) -> RenderableType:
     """Print it with `crop=False`, or Rich cuts a long replay command short."""
     found = overall(runs, comparison, unfinished)
-    verdict = Text(printable(found.line), _OVERALL_STYLES[found.verdict])
+    verdict = _line(found.line, _OVERALL_STYLES[found.verdict])
     if not runs:
         return verdict
     grid = Grid(runs)
@@ -49,7 +49,7 @@ def terminal_table(
     spaced = (part for block in blocks for part in (block, Text()))
     return Group(
         verdict,
-        *(Text(printable(note)) for note in found.notes),
+        *map(_line, found.notes),
         Text(),
         *spaced,
         Text(f"{printable(headline(grid))}.", "bold"),
@@ -72,8 +72,13 @@ def _comparison(comparison: Comparison) -> RenderableType:
     return Group(*lines)
 
 
+def _line(text: str, style: str = "") -> Text:
+    """Left to the terminal to wrap, so that it can be copied or searched for whole."""
+    return Text(printable(text), style, no_wrap=True, overflow="ignore")
+
+
 def _command(command: str) -> Text:
-    return Text(f"  {printable(command)}", "bold", no_wrap=True, overflow="ignore")
+    return _line(f"  {command}", "bold")
 
 
 def _table(grid: Grid) -> Table:
@@ -140,6 +145,6 @@ def _problems(grid: Grid) -> Iterator[RenderableType]:
         run = problem.run
         yield Text()
         yield Text(f"{run.verdict.upper()} {problem.name}", _VERDICT_STYLES[run.verdict])
-        yield from (Text(f"  {printable(line)}") for line in problem.lines)
+        yield from (_line(f"  {line}") for line in problem.lines)
         if run.replay:
             yield _command(run.replay)

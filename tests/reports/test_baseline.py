@@ -21,7 +21,7 @@ def pair(before, after):
 
 
 def asking(times, **how):
-    history = History().operations(40, **how).fault("outage", 0, 10, cuts_off=True)
+    history = History().operations(40, **how).fault("outage", 0.001, 10, cuts_off=True)
     extra = (h.RequestSeen(5, device, "GET", "/") for device in range(40) for _ in range(times))
     return history.add(*extra).run()
 

@@ -131,7 +131,7 @@ def test_collapsed_progress_is_a_cost():
 
 
 def test_progress_that_a_fault_hides_from_all_is_held_against_none():
-    grid = grid_of(*(good(name, progress_delay=5).fault("outage", 0, 6) for name in "ab"))
+    grid = grid_of(*(good(name, progress_delay=5).fault("outage", 0.5, 6) for name in "ab"))
     assert [tile(grid, cell).tone for cell in grid.cells] == ["good", "good"]
 
 
