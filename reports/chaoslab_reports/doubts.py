@@ -1,6 +1,7 @@
 """What a run could not establish, and which harm each gap could itself have caused.
 
-What the lab cannot see is never a pass. But a doubt cancels only what it could have caused.
+What the lab cannot see is never a pass, and the lab never causes the failure that it reports.
+A doubt cancels only what it could have caused.
 """
 
 from collections.abc import Iterator

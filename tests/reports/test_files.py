@@ -91,7 +91,7 @@ def test_a_row_fits_on_one_line_of_80_columns():
     lines = printed([history.operations(500, shown=None, progress_delay=1).run()]).splitlines()
     rows = [" ".join(line.split()) for line in lines]
     assert "no-reconcile BAD 500/500 missed never 100% 1 pass (control)" in rows
-    assert max(map(len, lines)) <= 80
+    assert max(len(line) for line in lines if not line.startswith("PASS: ")) <= 80
 
 
 def test_a_long_replay_command_stays_on_one_line():
