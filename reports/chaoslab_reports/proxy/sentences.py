@@ -57,7 +57,7 @@ def headline(found: Findings) -> str:
     if not found.results:
         return "No job was seen, so there is nothing to judge"
     if found.doubts:
-        return f"Cannot tell: {found.doubts[0]}"
+        return found.doubts[0]
     every = "the one result was" if len(found.results) == 1 else "every result was"
     but = f", but {counted(failed, 'job')} failed" if failed else ""
     return f"No duplicate was seen, and {every} fetched{but}"
