@@ -70,13 +70,13 @@ def retry_after(response: Response) -> float:
     said = response.headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", said):  # rate limiters send fractions, too
         return min(float(said), _LONGEST_WAIT_S)
-    if (until := _read_date(said)) is None:
+    if (until := read_date(said)) is None:
         return 0.0
-    now = _read_date(response.headers.get("date", ""))
+    now = read_date(response.headers.get("date", ""))
     return min(max(0.0, until - (time.time() if now is None else now)), _LONGEST_WAIT_S)
 
 
-def _read_date(text: str) -> float | None:
+def read_date(text: str) -> float | None:
     try:
         date = parsedate_to_datetime(text)
     except (ValueError, OverflowError):

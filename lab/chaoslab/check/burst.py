@@ -8,7 +8,7 @@ import trio
 from chaoslab.check.caller import Caller, Reply
 from chaoslab.target.network import DirectNetwork, DirectSocket
 from chaoslab_clients.http import HttpClient
-from chaoslab_clients.messages import Request, Response, Unreadable
+from chaoslab_clients.messages import Response, Unreadable
 
 AT_ONCE = 20
 # A server with a short backlog cannot accept the last until it has answered the first.
@@ -34,8 +34,9 @@ class _StartingLine(DirectNetwork):
         return socket
 
 
-async def burst(caller: Caller, request: Request, operation: str) -> list[Reply]:
+async def burst(caller: Caller, operation: str) -> list[Reply]:
     """Requests that got no answer are left out."""
+    request = caller.submission(operation)
     line, responses = _StartingLine(caller), list[Response]()
 
     async def send() -> None:
@@ -49,7 +50,15 @@ async def burst(caller: Caller, request: Request, operation: str) -> list[Reply]
         finally:
             http.close_idle()
 
+    await caller.wait_turn(request)
+    caller.require_room(request, AT_ONCE)
     async with trio.open_nursery() as nursery:
         for _ in range(AT_ONCE):
             nursery.start_soon(send)
+    for response in responses:
+        caller.heed(response)
+        if response.status >= 500:
+            caller.note_unseen(operation, caller.line(response))
+    for _ in range(AT_ONCE - len(responses)):
+        caller.note_unseen(operation, f"{caller.request_line(request)} -> no answer")
     return [caller.reply(operation, response, 0.0) for response in responses]

@@ -1,52 +1,124 @@
-"""Talks to the target for the probes, and words each exchange safely."""
+"""Talks to the target for the probes, keeps a record of the submits, and words each exchange."""
 
+from collections import defaultdict
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import trio
 
 from chaoslab.check.finding import Finding
-from chaoslab.target.model import Target
+from chaoslab.target.model import TABLES, Target
+from chaoslab.target.selector import HEADER, Answer
 from chaoslab.target.session import BUSY, Session, TargetError
 from chaoslab_clients.api import Job, Submission
-from chaoslab_clients.messages import Request, Response
+from chaoslab_clients.messages import Request, Response, Unreadable
+
+MOST_JOBS = 50
+IN_FLIGHT = (409, 423, 425)
 
 
 @dataclass(frozen=True)
 class Reply:
-    """To a submit. `job` is None if it was refused."""
+    """The answer to a submit. `job` is None if it was refused, or if it `lacks` something."""
 
+    operation: str
     response: Response
     job: Job | None
     took: float
+    lacks: str = ""  # what an answer that accepts the submit should have, and has not
 
     @property
     def status(self) -> int:
         return self.response.status
 
 
+@dataclass(frozen=True)
+class Unseen:
+    """A submit that may have made a job, and did not say so."""
+
+    at: float
+    line: str
+    abandoned: bool = False  # by the lab; otherwise it got a 5xx, or no answer
+
+
+@dataclass
+class Operation:
+    """What is known of the submits that carried one operation's name."""
+
+    headers: dict[str, str] = field(default_factory=dict)  # sent besides the file's own
+    jobs: dict[str, Job] = field(default_factory=dict)
+    unseen: list[Unseen] = field(default_factory=list)
+
+    @property
+    def errors(self) -> list[str]:
+        return [each.line for each in self.unseen if not each.abandoned]
+
+
 class Caller(Session):
+    """The probes' session. An operation's key has the operation's name, but for key-mismatch."""
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         # For what should come at once. A server may look at its database only now and then.
         self.patience = target.answer_timeout / 2
-        self.jobs: dict[str, set[str]] = {}  # the IDs that were given, by operation
+        self.operations: defaultdict[str, Operation] = defaultdict(Operation)
+        self.first_seen: dict[str, float] = {}  # by job ID
+        self.outages: list[Response] = []  # to a GET, which `ask` waited out
 
-    def submission(self, operation: str, key: str, *, other: bool = False) -> Request:
-        sent = key if self.target.submit.has_key else None
-        return self.api.submit(Submission(operation, {}), sent, other=other)
+    async def fetch(self, request: Request) -> Response:
+        response = await super().fetch(request)
+        throttled = response.status == 429 or "retry-after" in response.headers
+        if request.method == "GET" and response.status in BUSY and not throttled:
+            self.outages.append(response)
+        return response
 
-    async def send(self, operation: str, key: str, *, other: bool = False) -> Reply:
-        began = trio.current_time()
-        response = await self.ask(self.submission(operation, key, other=other))
-        return self.reply(operation, response, trio.current_time() - began)
+    async def question(self, job: Job) -> tuple[Response, float]:
+        """The job's status, and when the question was sent."""
+        return await self._ask_in_turn(self.api.status(job))
+
+    def submission(self, operation: str, key: str = "", *, other: bool = False) -> Request:
+        sent = (key or operation) if self.target.submit.has_key else None
+        submission = Submission(operation, {}, self.operations[operation].headers)
+        return self.api.submit(submission, sent, other=other)
+
+    async def send(self, operation: str, request: Request) -> Reply:
+        response, sent_at = await self._ask_in_turn(request)
+        return self.reply(operation, response, trio.current_time() - sent_at)
+
+    def require_room(self, request: Request, jobs: int = 1) -> None:
+        """Keeps the promise of how many jobs a check makes, whatever the target does."""
+        unseen = sum(len(operation.unseen) for operation in self.operations.values())
+        if len(self.first_seen) + unseen + jobs > MOST_JOBS:
+            raise self.error(request, f"not sent, since a check makes at most {MOST_JOBS} jobs")
 
     def reply(self, operation: str, response: Response, took: float) -> Reply:
         if not self.api.is_answer("submit", response.status):
-            return Reply(response, None, took)
+            return Reply(operation, response, None, took)
+        # Once the file has fitted one answer, a misfit is the server's doing.
+        if self.first_seen and (lacks := self._lacking(response)):
+            return Reply(operation, response, None, took, lacks)
         job = self.read("submit", response, self.api.read_job)
-        self.jobs.setdefault(operation, set()).add(job.id)
-        return Reply(response, job, took)
+        self.operations[operation].jobs.setdefault(job.id, job)
+        self.first_seen.setdefault(job.id, trio.current_time())
+        return Reply(operation, response, job, took)
+
+    def _lacking(self, response: Response) -> str:
+        needed = {self.target.submit.job_id: "`job_id` in [submit]"}
+        needed |= {f.url: f"`url` in [{TABLES[r]}]" for r, f in self.target.routes.items() if f.url}
+        missing = []
+        for selector, place in needed.items():
+            try:
+                found = selector.select(Answer.of(response))
+            except Unreadable:
+                found = None
+            if found in (None, ""):
+                header = f"the {selector.text.removeprefix(HEADER).title()} header"
+                what = f"`{selector.text}`" if selector.reads_body else header
+                missing.append(f"{what} ({place})")
+        return " and ".join(missing)
+
+    def note_unseen(self, operation: str, line: str, *, abandoned: bool = False) -> None:
+        self.operations[operation].unseen.append(Unseen(trio.current_time(), line, abandoned))
 
     def require_job(self, reply: Reply) -> Job:
         return reply.job or self.read("submit", reply.response, self.api.read_job)
@@ -68,11 +140,17 @@ class Caller(Session):
         body = self.target.redact.excerpt(response.body, 160)
         return f"{self.request_line(response.request, note)} -> {response.status} {body}".strip()
 
-    def submit_line(self, reply: Reply, note: str) -> str:
-        if reply.job is None:
+    def header_line(self, response: Response, names: list[str], note: str = "") -> str:
+        """With those of the named headers that the answer has, in place of its body."""
+        shown = [f"{n.title()}: {response.headers[n]}" for n in names if n in response.headers]
+        answer = self.target.redact.excerpt("; ".join([str(response.status), *shown]))
+        return f"{self.request_line(response.request, note)} -> {answer}"
+
+    def submit_line(self, reply: Reply, note: str = "") -> str:
+        if not (reply.job or reply.lacks):
             return self.line(reply.response, note)
-        request = self.request_line(reply.response.request, note)
-        return f"{request} -> {reply.status}, job {self.name(reply.job)}"
+        gave = f"job {self.name(reply.job)}" if reply.job else f"without {reply.lacks}"
+        return f"{self.request_line(reply.response.request, note)} -> {reply.status}, {gave}"
 
 
 def sentence(error: TargetError) -> str:

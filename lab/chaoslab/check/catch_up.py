@@ -61,18 +61,47 @@ def compare(
         if not missing:
             return CatchUp("snapshot")
     opening = [event for event in got[:3] if event.at - got[0].at < _LEAD_S]
-    told = any(_is_snapshot(event, whole, back_at, states) for event in opening)
-    return CatchUp("snapshot" if told else "gap", missing)
+    return CatchUp("snapshot" if _has_snapshot(opening, whole, back_at, states) else "gap", missing)
 
 
-def _is_snapshot(
-    event: Heard, whole: Sequence[Heard], back_at: float, states: Collection[str]
+def _has_snapshot(
+    opening: Sequence[Heard], whole: Sequence[Heard], back_at: float, states: Collection[str]
 ) -> bool:
-    twins = [other for other in whole if event.moves_cursor and other.mark == event.mark]
-    twins = twins or [other for other in whole if other.content == event.content]
-    if twins and back_at < twins[0].at < event.at + _LEAD_S:
-        return False  # everyone got it then: it is simply the next event
-    if event.ends or event.state not in (None, event.name):
-        return True
+    """Whether a stream opens with the newest state, and not with a replay that has a hole."""
+    past = [event for event in trackable(whole) if event.at <= back_at]
+    newest = past[-1] if past else whole[0]
+    since = [event for event in whole if event.at > back_at]
+    for event in opening:
+        twins = [other for other in whole if event.moves_cursor and other.mark == event.mark]
+        twins = twins or [other for other in whole if other.content == event.content]
+        if twins and back_at < twins[0].at < event.at + _LEAD_S:
+            return False  # everyone got it then: it is simply the next event
+        if (
+            event.moves_cursor
+            and twins
+            and twins[0].mark == event.mark
+            and twins[0] is not whole[0]
+        ):
+            return twins[0].at > back_at or twins[0] is newest
+        if _tells_state(event, [newest, *since], whole, states):
+            return True
+    return False
+
+
+def _tells_state(
+    event: Heard, current: Sequence[Heard], whole: Sequence[Heard], states: Collection[str]
+) -> bool:
+    """`current` are the newest event at the return, and those after it."""
+    if event.ends:
+        return any(other.end == event.end for other in current)
+    if event.state not in (None, event.name):
+        is_old = any(other.state == event.state for other in whole[1:])
+        if any(other.state == event.state for other in current):
+            return True
+        return not is_old and not event.is_error and event.content != whole[0].content
+    if event.is_error:
+        return False
     # A greeting is the same whenever one connects, and names no state.
-    return event.content != whole[0].content or any(state in event.data for state in states)
+    like_the_rest = any(event.name == other.name for other in whole)
+    changed = like_the_rest and event.content != whole[0].content
+    return changed or any(state in event.data for state in states)

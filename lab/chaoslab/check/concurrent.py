@@ -3,10 +3,10 @@
 from collections import Counter
 
 from chaoslab.check.burst import AT_ONCE, burst
-from chaoslab.check.caller import Caller, Reply
+from chaoslab.check.caller import IN_FLIGHT, Caller, Reply
 from chaoslab.check.finding import Finding
-from chaoslab.check.replay import IN_FLIGHT, settle
-from chaoslab.check.watch import Watch
+from chaoslab.check.jobs import Jobs
+from chaoslab.check.replay import lacking
 from chaoslab.target.session import BUSY
 
 _ATOMIC = (
@@ -15,18 +15,23 @@ _ATOMIC = (
 )
 
 
-async def probe_concurrent(caller: Caller, watch: Watch) -> tuple[Finding, Reply]:
+async def probe_concurrent(jobs: Jobs) -> tuple[Finding, Reply]:
     """Also what the key gives afterwards."""
-    request = caller.submission("second", "second")
-    replies = await burst(caller, request, "second")
-    if replies and not any(reply.job for reply in replies) and not watch.over.is_set():
-        await watch.over.wait()  # it may allow one job at a time
-        replies = await burst(caller, request, "second")
-    settled = await settle(caller, "second", watch)
-    return _judge(caller, replies, settled), settled
+    caller = jobs.caller
+    # A race that the rate limit spoilt is run again, now that the lab asks less often.
+    for operation in ("second", "second-again"):
+        replies = await burst(caller, operation)
+        if replies and all(400 <= reply.status < 500 or reply.status == 503 for reply in replies):
+            await jobs.quiet()
+            replies = await burst(caller, operation)
+        settled = await jobs.start(operation)
+        finding = _judge(caller, operation, replies, settled)
+        if finding.verdict != "unknown":
+            break
+    return finding, settled
 
 
-def _judge(caller: Caller, replies: list[Reply], settled: Reply) -> Finding:
+def _judge(caller: Caller, operation: str, replies: list[Reply], settled: Reply) -> Finding:
     note = f"one key, {AT_ONCE} at once"
     lines = Counter(caller.submit_line(reply, note) for reply in replies).most_common()
     exchange = [f"{count} x {line}" if count > 1 else line for line, count in lines[:4]]
@@ -34,15 +39,18 @@ def _judge(caller: Caller, replies: list[Reply], settled: Reply) -> Finding:
         exchange.append(f"and {sum(count for _, count in lines[4:])} more")
     if len(replies) < AT_ONCE:
         exchange.append(f"{AT_ONCE - len(replies)} got no answer")
-    exchange.append(caller.submit_line(settled, "the same, afterwards"))
-    jobs = len(caller.jobs.get("second", ()))
+    exchange.append(caller.submit_line(settled, "afterwards"))
+    jobs = len(caller.operations[operation].jobs)
     if jobs > 1:
         summary = f"{AT_ONCE} submits at once with one key made {jobs} jobs."
         return Finding("fail", summary, exchange, _ATOMIC)
+    if short := next((reply for reply in (*replies, settled) if reply.lacks), None):
+        return lacking(short, exchange)
     tried = [reply for reply in replies if reply.status not in (401, 403, *BUSY)]
     if len(tried) < 2 or not any(reply.job for reply in tried):
         summary = "Too few of the submits got through for a race to show."
         return Finding("unknown", summary, exchange, "Lift the rate limit for this client.")
+    caller.require_tried(settled)
     if not settled.job:
         return Finding("fail", "After the race, the key gave no job.", exchange, _ATOMIC)
     if any(not reply.job and reply.status not in IN_FLIGHT for reply in tried):

@@ -1,28 +1,33 @@
-"""The five stream probes. They share one job, and its subscribers come and go."""
+"""The stream probes that share the first job, whose subscribers come and go."""
 
 import trio
 
-from chaoslab.check.caller import Caller, attempt, sentence
+from chaoslab.check.caller import attempt, sentence
 from chaoslab.check.catch_up import numbered, trackable
 from chaoslab.check.finding import Finding, blocked_by
 from chaoslab.check.heard import Heard
 from chaoslab.check.heartbeat import judge_heartbeat
+from chaoslab.check.jobs import Jobs
 from chaoslab.check.late import judge_late
 from chaoslab.check.live import judge_live, saw_it_run
 from chaoslab.check.names import EVENT_PROBES
 from chaoslab.check.resume import Return, judge_resume
-from chaoslab.check.subscriber import Subscriber
+from chaoslab.check.subscriber import NOT_YET, Subscriber
 from chaoslab.check.transcript import is_compressed, transcript
 from chaoslab.check.unknown_job import probe_unknown_job
-from chaoslab.check.watch import Watch
 
 _HEAD_S = 0.25
 _LOOK_S = 0.01
+# With fewer, a replay that skips its first event could not be told from a snapshot.
+_MISSED = 3
 
 
 class EventProbes:
-    def __init__(self, caller: Caller, watch: Watch, silence_s: float) -> None:
-        self._caller, self._watch, self._silence_s = caller, watch, silence_s
+    """Runs the subscribers, and then judges what each has heard."""
+
+    def __init__(self, jobs: Jobs, silence_s: float) -> None:
+        self._jobs, self._caller, self._watch = jobs, jobs.caller, jobs.first
+        self._silence_s = silence_s
         self._plain: Subscriber | None = None
         self._during: Return | None = None
         self._after: Return | None = None
@@ -33,26 +38,26 @@ class EventProbes:
     async def run(self) -> dict[str, Finding]:
         caller, watch = self._caller, self._watch
         async with trio.open_nursery() as self._nursery:
-            self._gzip = self._subscribe(gzip=True, wait_for=(404, 425))
+            self._gzip = self._subscribe(gzip=True, wait_for=NOT_YET)
             self._nursery.start_soon(self._try_unknown_job)
+            await self._gzip.asked.wait()
             with trio.move_on_after(_HEAD_S):
                 await self._gzip.answered.wait()
             # A second, plain stream tells compression from other causes, and gets round it.
             if is_compressed(self._gzip) or not (self._gzip.head or self._gzip.refusal):
-                self._plain = self._subscribe()
+                self._plain = self._subscribe(wait_for=NOT_YET)
             self._nursery.start_soon(self._return_during)
             await watch.over.wait()
-            deadline = trio.current_time() + caller.patience * watch.has_ended
             late = self._subscribe()
             for replaced in self._replaced:
-                replaced.scope.cancel()
+                replaced.stop()
             for stream in (late, self._gzip, self._plain, self._during and self._during.stream):
                 if stream:
-                    stream.scope.deadline = deadline
+                    stream.stop_in(caller.patience * watch.has_ended)
             await self._whole.done.wait()
             if watch.has_ended and len(events := trackable(self._whole.news)) > 1:
-                self._after = self._come_back(events[max(0, len(events) - 3)])
-                self._after.stream.scope.deadline = trio.current_time() + caller.patience
+                self._after = self._come_back(events[max(0, len(events) - _MISSED - 1)])
+                self._after.stream.stop_in(caller.patience)
         return self._unusable() or self._judge(late)
 
     @property
@@ -63,31 +68,26 @@ class EventProbes:
     def _subscribe(
         self, cursor: str | None = None, *, gzip: bool = False, wait_for: tuple[int, ...] = ()
     ) -> Subscriber:
-        watch = self._watch
-        stream = Subscriber(self._caller, watch.job, cursor, gzip=gzip)
-
-        async def follow() -> None:
-            await stream.run(watch.over.is_set, wait_for)
-            if stream.end:
-                watch.stream_ended_at = min(watch.stream_ended_at, stream.end.at)
-
-        self._nursery.start_soon(follow)
-        return stream
+        return self._jobs.subscribe(
+            self._nursery, self._watch, cursor, gzip=gzip, wait_for=wait_for
+        )
 
     def _come_back(self, left: Heard) -> Return:
         return Return(left, self._subscribe(left.cursor))
 
     async def _return_during(self) -> None:
-        """Two missed events tell a replay from a snapshot; but a job may not have that many."""
+        """After one missed event, and again after enough of them: a job may not have that many."""
         best = (False, 0)
-        while best < (True, 2) and not (self._watch.over.is_set() or self._whole.done.is_set()):
+        while best < (True, _MISSED) and not (
+            self._watch.over.is_set() or self._whole.done.is_set()
+        ):
             news = self._whole.news[:50]
             events = trackable(news)
-            stage = (bool(numbered(news)), min(2, len(events) // 2))
-            if stage > best and stage[1]:
+            missed = _MISSED if len(events) > _MISSED else int(len(events) > 1)
+            if missed and (stage := (bool(numbered(news)), missed)) > best:
                 if self._during:
                     self._replaced.append(self._during.stream)
-                best, self._during = stage, self._come_back(events[stage[1] - 1])
+                best, self._during = stage, self._come_back(events[-missed - 1])
             await trio.sleep(_LOOK_S)
 
     async def _try_unknown_job(self) -> None:

@@ -5,19 +5,25 @@ from dataclasses import dataclass
 
 from chaoslab.target.api import TargetApi
 from chaoslab.target.selector import EVENT_NAME, Answer, as_text
+from chaoslab_clients.platform import EndState
 from chaoslab_clients.sse import ServerEvent
 
 _WORDS = r"ping|pong|heart.?beat|beat|hb|keep.?alive|noop|connected|hello|open|welcome|subscribed"
 _CHATTER = re.compile(rf'\W*({_WORDS})\W*|\{{.*"(type|event|kind)":\s*"({_WORDS})".*', re.I | re.S)
+_ERROR = re.compile(
+    r'error(?!\w*"\s*:\s*(null|false|0|""|\[\]|\{\}))|not.?found|no such|invalid|expired', re.I
+)
 
 
 @dataclass(frozen=True)
 class Heard:
+    """An event, and when it arrived."""
+
     at: float
     name: str
     data: str
     state: str | None
-    ends: bool  # even if the app does not listen to it
+    end: EndState | None  # even if the app does not listen to it
     listened: bool
     cursor: str | None  # where an app would resume after it
     moves_cursor: bool
@@ -32,11 +38,20 @@ class Heard:
             event.name,
             event.data,
             state=None if state is None else as_text(state),
-            ends=follow.end_of(state) is not None,
+            end=follow.end_of(state),
             listened=not follow.names or event.name in follow.names,
             cursor=cursor,
             moves_cursor=cursor != before,
         )
+
+    @property
+    def ends(self) -> bool:
+        return self.end is not None
+
+    @property
+    def is_error(self) -> bool:
+        """Whether it reads as the server's complaint. A field such as `"error": null` does not."""
+        return bool(_ERROR.search(f"{self.name} {self.data[:300]}"))
 
     @property
     def is_news(self) -> bool:

@@ -42,7 +42,10 @@ def _until(watch: Watch, stream: Subscriber) -> float:
 
 
 def _longest_silence(watch: Watch, stream: Subscriber) -> tuple[float, float]:
-    """Its length and its start. A close counts as a sound, since the app then reconnects."""
+    """Its length and its start. A close ends a silence, since the app then reconnects."""
     until = max(stream.began, _until(watch, stream))
-    sounds = sorted(at for at in (stream.head_at, *stream.sounds, *stream.closed_at) if at < until)
-    return max((to - start, start) for start, to in pairwise([stream.began, *sounds, until]))
+    closed = [close.at for close in stream.closes]
+    sounds = sorted(at for at in (stream.head_at, *stream.sounds, *closed) if at < until)
+    # The wait before a reconnection is the lab's own.
+    spans = [span for span in pairwise([stream.began, *sounds, until]) if span[0] not in closed]
+    return max((to - start, start) for start, to in spans)

@@ -28,12 +28,16 @@ def held_by_compression(
 ) -> Finding | None:
     arrived = {event.content: event.at for event in reversed(gzip.news)}
     once = {event.content: event.at for event in reversed(plain.news)}
-    lags = [arrived[content] - at for content, at in once.items() if content in arrived]
+    lags = [
+        arrived[content] - max(at, gzip.listening_since(arrived[content]))
+        for content, at in once.items()
+        if content in arrived
+    ]
     all_held = (
         plain.first_sound < watch.running_at < gzip.first_sound
-        and gzip.first_sound - plain.first_sound >= TELLING_S
+        and gzip.first_sound - max(plain.first_sound, gzip.began) >= TELLING_S
     )
-    never_ended = plain.end and not gzip.end and not gzip.closed_at and is_compressed(gzip)
+    never_ended = plain.end and not gzip.end and not gzip.closes and is_compressed(gzip)
     if not (all_held or never_ended or max(lags, default=0) >= _LONG_S):
         return None
     exchange = transcript(caller, gzip, "accepting gzip") + transcript(caller, plain, "without")
@@ -44,6 +48,7 @@ def held_by_compression(
 def held_by_buffering(caller: Caller, watch: Watch, stream: Subscriber) -> Finding | None:
     quiet_from, doubt = stream.began, None
     for batch in _batches(stream.news):
+        quiet_from = max(quiet_from, stream.listening_since(batch[0].at))
         quiet_to = min(batch[0].at, watch.running_at)
         if verdict := _judge(watch, stream, batch, quiet_from, quiet_to):
             what = (

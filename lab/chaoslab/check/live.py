@@ -25,7 +25,8 @@ def judge_live(
     spread = news[-1].at - news[0].at if news else 0.0
     if not saw_it_run(watch, gzip) and not (told and spread > 4 * TOGETHER_S):
         summary = "The job ended too soon to tell whether events arrive as they happen."
-        return Finding("unknown", summary, fix=f"{LONGER_JOB}.")
+        lift = ", or lift the rate limit for this client" * caller.pace.was_limited
+        return Finding("unknown", summary, fix=f"{LONGER_JOB}{lift}.")
     if held := held_by_buffering(caller, watch, gzip):
         return held
     if not watch.has_ended:
@@ -60,16 +61,18 @@ def unheard_end(caller: Caller, stream: Subscriber, note: str = "") -> Finding |
 
 def _no_end(caller: Caller, watch: Watch, stream: Subscriber) -> Finding:
     exchange = transcript(caller, stream)
-    if not stream.sounds and not stream.closed_at:
+    if not stream.sounds and not stream.closes:
         summary = "Nothing came, even after the job had ended: buffering, or nothing is sent."
         return Finding("fail", summary, exchange, f"{UNBUFFER} {_SEND_END}")
     if ignored := unheard_end(caller, stream):
         return ignored
     if stream.news:
         # A last event unlike the others, when the job ended, is an end that the file misnames.
-        last = stream.news[-1]
-        is_new = all(event.shape != last.shape for event in stream.news if event.at < last.at)
-        at_end = last.at > watch.running_at - 2 * TELLING_S
+        last, ending_at = stream.news[-1], watch.running_at - 2 * TELLING_S
+        # A server may send the end again to each reconnection.
+        others = [e for e in stream.news if e.at <= ending_at or e.content != last.content]
+        is_new = all(event.shape != last.shape for event in others if event.at < last.at)
+        at_end = last.at > ending_at
         if (is_new and at_end) or all(event.state is None for event in stream.news):
             return misread(caller, stream)
     fix = f"{_SEND_END} If one of these events is the end, correct [events] in the target file."

@@ -2,7 +2,7 @@
 
 from chaoslab.check.caller import Caller, Reply
 from chaoslab.check.finding import Finding
-from chaoslab.check.watch import Watch
+from chaoslab.check.jobs import Jobs
 from chaoslab.target.template import slots
 
 _REFUSALS = (400, 409, 422)
@@ -33,23 +33,26 @@ def why_untriable(caller: Caller) -> Finding | None:
     return Finding("unknown", f"Not tried: {problem}.", fix=fix)
 
 
-async def probe_mismatch(caller: Caller, original: Reply, watch: Watch) -> Finding:
+async def probe_mismatch(jobs: Jobs, original: Reply) -> Finding:
     """It uses the second job's key, so that a server which overwrites it spoils no other probe."""
+    caller = jobs.caller
     given = caller.target.submit.other_body is not None
-    reply = await caller.send("second" if given else "third", "second", other=given)
+    operation = original.operation if given else "third"
+    request = caller.submission(operation, original.operation, other=given)
+    caller.require_room(request)
+    reply = await caller.send(operation, request)
     caller.require_tried(reply)
     change = "the other body" if given else "another {operation} in the body"
     exchange = [
         caller.submit_line(original, "a key"),
         caller.submit_line(reply, f"the same key, {change}"),
     ]
-    if reply.job:
-        same = original.job and reply.job.id == original.job.id
+    if reply.job or reply.lacks:
+        same = reply.job and original.job and reply.job.id == original.job.id
         harm = "was answered with the first one's job" if same else "made a second job"
+        harm = harm if reply.job else "was accepted"
         return Finding("fail", f"Another request under the same key {harm}.", exchange, _COMPARE)
-    # Last of all, so that a lone worker runs no third job while the probes wait.
-    await watch.over.wait()
-    fresh = await caller.send("third", "third", other=given)
+    fresh = await jobs.start("third", other=given)
     exchange.append(caller.submit_line(fresh, f"a new key, {change}"))
     if not fresh.job:
         summary = "The second body is refused under a new key too, so its refusal proves nothing."

@@ -5,7 +5,9 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from chaoslab.check.finding import Probe
+from chaoslab.check.finding import WORST_FIRST, Probe, deciding, outcome
+from chaoslab.target.blind_spots import UNOBSERVED
+from chaoslab_reports.wording import listed
 
 _INDENT = " " * 9
 
@@ -21,11 +23,15 @@ def as_json(probes: Sequence[Probe], *, executions: bool) -> str:
         }
         for probe in probes
     ]
-    return json.dumps({"probes": rows, "executions_observed": executions}, indent=2)
+    opening = {"verdict": outcome(probes), "summary": _headline(probes)}
+    return json.dumps(opening | {"executions_observed": executions, "probes": rows}, indent=2)
 
 
-def as_text(probes: Sequence[Probe]) -> str:
-    lines = []
+def as_text(probes: Sequence[Probe], *, executions: bool) -> str:
+    lines = [_wrapped(f"{outcome(probes).upper()}: {_headline(probes)}", "", "")]
+    if not executions:
+        lines.append(_wrapped(f"Note: {UNOBSERVED}.", "", ""))
+    lines.append("")
     for probe in probes:
         finding = probe.finding
         verdict = "FAIL" if finding.verdict == "fail" and not probe.accepted else finding.verdict
@@ -40,12 +46,24 @@ def as_text(probes: Sequence[Probe]) -> str:
     return "\n".join([*lines, "", _tally(probes)]).replace("\n\n\n", "\n\n")
 
 
+def _headline(probes: Sequence[Probe]) -> str:
+    failed, unknown = deciding(probes, "fail"), deciding(probes, "unknown")
+    accepted = [probe.id for probe in probes if probe.accepted and probe.finding.verdict == "fail"]
+    if failed:
+        said = f"{listed(failed)} failed."
+    elif unknown:
+        said = f"cannot tell for {listed(unknown)}."
+    else:
+        said = "nothing failed but what the file accepts." if accepted else "no probe failed."
+    return said + f" Failed, and accepted: {listed(accepted)}." * bool(accepted)
+
+
 def _tally(probes: Sequence[Probe]) -> str:
     counts = Counter(
         "not described" if not p.described else "accepted" if p.accepted else p.finding.verdict
         for p in probes
     )
-    order = ("fail", "unknown", "warn", "pass", "accepted", "not described")
+    order = (*WORST_FIRST, "accepted", "not described")
     return ", ".join(f"{counts[word]} {word}" for word in order if counts[word]) + "."
 
 

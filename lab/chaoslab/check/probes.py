@@ -1,27 +1,34 @@
-"""Runs all the probes side by side, around one job."""
+"""Runs all the probes, in the time of two jobs.
+
+The first job is left in peace, with a subscriber throughout. It shows how long a job takes and how
+it usually ends. The probes that disturb a job then each get their own, and run side by side.
+"""
 
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
 import trio
 
-from chaoslab.check.burst import AT_ONCE
-from chaoslab.check.caller import Caller, attempt
+from chaoslab.check.caching import judge_caching
+from chaoslab.check.caller import Caller, Reply, attempt, sentence
+from chaoslab.check.cors import probe_cors
+from chaoslab.check.drop import Drop, judge_drop, try_drops
 from chaoslab.check.events import EventProbes
+from chaoslab.check.executions import Executions
 from chaoslab.check.finding import Finding, Probe, blocked_by
 from chaoslab.check.heartbeat import SILENCE_S
+from chaoslab.check.jobs import Jobs
 from chaoslab.check.keys import KeyProbes
-from chaoslab.check.names import EVENT_PROBES, PROBES
-from chaoslab.check.status import probe_status
-from chaoslab.check.submit import ANSWER_FIRST, probe_submit
+from chaoslab.check.names import EVENT_PROBES, KEY_PROBES, PROBES
+from chaoslab.check.status import probe_status, stays_ended
+from chaoslab.check.steady import judge_events_steady, judge_status_steady
+from chaoslab.check.submit import ANSWER_FIRST, judge_submit, probe_errors
 from chaoslab.check.watch import Watch
 from chaoslab.target.model import Target
 from chaoslab.target.session import TargetError
 from chaoslab_clients.api import Job
 
-USUAL_JOBS = 3
-# The first, one after a slow answer, one after the end, the race, one after it, and a mismatch.
-MOST_JOBS = AT_ONCE + 5
+USUAL_JOBS = 5
 
 Findings = dict[str, Finding]
 
@@ -30,50 +37,139 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> list[Probe
     """Raises TargetError if no job can be submitted and followed, as the file describes them."""
     with closing(Caller(target)) as caller:
         try:
-            found = await _find(caller, silence_s)
+            async with trio.open_nursery() as nursery:
+                found = await _find(Jobs(caller, nursery), silence_s)
+                nursery.cancel_scope.cancel()  # the last jobs are not waited for
         except BaseExceptionGroup as group:
             raise _cause(group) from None
     undescribed = () if "events" in target.routes else EVENT_PROBES
     found |= dict.fromkeys(undescribed, Finding("unknown", "Not tried: the file has no [events]."))
     probes, first_with = [], dict[str, str]()
     for name in PROBES:
+        if name == "work-once" and not target.executions:
+            continue
         finding = found[name]
-        if finding.verdict == "unknown" and not finding.summary.startswith("Not tried"):
+        if finding.verdict == "unknown" and finding.was_tried:
             first = first_with.setdefault(finding.summary, name)
             finding = finding if first == name else blocked_by(first, "the same problem")
-        accepted = name in target.accept and finding.verdict in ("fail", "unknown")
-        probes.append(Probe(name, finding, name not in undescribed, accepted))
+        probes.append(
+            Probe(name, finding, name not in undescribed, _accepts(target, name, finding))
+        )
     return probes
 
 
-async def _find(caller: Caller, silence_s: float) -> Findings:
-    began, found = trio.current_time(), Findings()
+def _accepts(target: Target, name: str, finding: Finding) -> bool:
+    # Whoever relies on no key has no need to know whether one outlasts a hang-up.
+    if (name, finding.verdict) == ("key-abandoned", "unknown") and {*KEY_PROBES} <= {
+        *target.accept
+    }:
+        return True
+    return name in target.accept and finding.verdict in ("fail", "unknown")
+
+
+async def _find(jobs: Jobs, silence_s: float) -> Findings:
+    caller, began = jobs.caller, trio.current_time()
     try:
-        first = await caller.send("first", "first")
+        first = await jobs.settle("first", tries=1)
     except TargetError as error:
         timed_out = trio.current_time() - began >= caller.target.answer_timeout
-        if not (timed_out and await _is_up(caller)):
+        if not (timed_out and error.status is None and await _is_up(caller)):
             raise
         slow = Finding("fail", "A submit was not answered in time.", [str(error)], ANSWER_FIRST)
         rest = dict.fromkeys(PROBES, blocked_by("submit-accepted", "there was no job"))
         return rest | {"submit-accepted": slow}
-    watch = Watch(caller, caller.require_job(first))
+    if first.status >= 500:
+        first = await jobs.start("first")
+    caller.require_job(first)
+    return await _Check(jobs, first, silence_s).run()
 
-    async def one(name: str, probe: Callable[[], Awaitable[Finding]]) -> None:
-        found[name] = await attempt(probe())
 
-    async def several(probes: KeyProbes | EventProbes) -> None:
-        found.update(await probes.run())
+class _Check:
+    """The probes that follow a first job's being accepted."""
 
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(watch.run)
-        if "events" in caller.target.routes:
-            nursery.start_soon(several, EventProbes(caller, watch, silence_s))
-        nursery.start_soon(one, "submit-accepted", lambda: probe_submit(caller, first, watch))
-        nursery.start_soon(one, "status-terminal", lambda: probe_status(caller, watch))
-        await watch.answered.wait()  # a file with a wrong [status] costs only one job
-        nursery.start_soon(several, KeyProbes(caller, first, watch))
-    return found
+    def __init__(self, jobs: Jobs, first: Reply, silence_s: float) -> None:
+        self._jobs, self._caller, self._first = jobs, jobs.caller, first
+        self._silence_s = silence_s
+        self._executions = Executions(jobs)
+        self._keys = KeyProbes(jobs, self._executions, first)
+        self._lone: Reply | None = None  # to a submit that is never repeated
+        self._drops: list[Drop] = []
+        self._no_lone = blocked_by("status-terminal", "the first job showed no end")
+        self._lone_end: Finding | None = None
+        self._found: Findings = {}
+
+    async def run(self) -> Findings:
+        watch, found = self._jobs.first, self._found
+
+        async def one(name: str, probe: Callable[[], Awaitable[Finding]]) -> None:
+            found[name] = await attempt(probe())
+
+        async def events() -> None:
+            found.update(await EventProbes(self._jobs, self._silence_s).run())
+
+        async with trio.open_nursery() as nursery:
+            if "events" in self._caller.target.routes:
+                nursery.start_soon(events)
+            await watch.answered.wait()
+            if watch.last is None and watch.problem:
+                raise watch.problem.error  # a file with a wrong [status] costs only one job
+            nursery.start_soon(one, "status-terminal", lambda: probe_status(self._caller, watch))
+            await self._keys.during_first_job()
+            await watch.over.wait()
+            if lone := await self._start_lone_job():
+                nursery.start_soon(self._follow_lone_job, lone)
+            async with trio.open_nursery() as disturbing:
+                disturbing.start_soon(self._keys.after_first_job, self._lone)
+                disturbing.start_soon(one, "cors", lambda: probe_cors(self._jobs, self._first))
+        await self._conclude()
+        return found
+
+    async def _start_lone_job(self) -> Watch | None:
+        """The job for work-once and events-drop."""
+        if not self._jobs.first.end:
+            return None
+        try:
+            self._lone = await self._jobs.start("lone")
+            return self._jobs.follow(self._caller.require_job(self._lone))
+        except TargetError as error:
+            self._lone = None
+            self._no_lone = Finding("unknown", f"A second job was not to be had: {sentence(error)}")
+            return None
+
+    async def _follow_lone_job(self, watch: Watch) -> None:
+        if "events" in self._caller.target.routes:
+            try:
+                self._drops = await try_drops(self._jobs, watch)
+            except TargetError as error:
+                self._no_lone = Finding("unknown", sentence(error))
+        await watch.over.wait()
+        if watch.end and watch is not self._jobs.first:
+            self._lone_end = await stays_ended(self._caller, watch)
+
+    async def _conclude(self) -> None:
+        jobs, caller, found, lone = self._jobs, self._caller, self._found, self._lone
+        if caller.target.executions:
+            found["work-once"] = await self._executions.probe_once(lone) if lone else self._no_lone
+        found |= await self._keys.conclude()
+        keys_hold = self._keys.hold
+        found["submit-errors"] = await probe_errors(jobs, self._executions, keys_hold=keys_hold)
+        found["submit-accepted"] = judge_submit(jobs, self._first, lone)
+        if self._lone_end and found["status-terminal"].verdict != "fail":
+            found["status-terminal"] = self._lone_end
+        found["status-steady"] = judge_status_steady(jobs)
+        running = [watch.running for watch in jobs.watches.values() if watch.running]
+        found["status-cache"] = judge_caching(caller, running)
+        # If the stream did not work at all, its probes have been told so already.
+        if "events" in caller.target.routes and "events-steady" not in found:
+            found["events-steady"] = judge_events_steady(jobs)
+            tells_ends = all(
+                found[name].verdict in ("pass", "warn") for name in ("events-live", "events-late")
+            )
+            found["events-drop"] = (
+                judge_drop(caller, jobs.first, self._drops, tells_ends=tells_ends)
+                if self._drops
+                else self._no_lone
+            )
 
 
 async def _is_up(caller: Caller) -> bool:

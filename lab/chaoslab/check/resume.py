@@ -6,6 +6,7 @@ from chaoslab.check.caller import Caller, sentence
 from chaoslab.check.catch_up import compare, numbered, trackable
 from chaoslab.check.finding import Finding, blocked_by
 from chaoslab.check.heard import Heard
+from chaoslab.check.late import locked_out
 from chaoslab.check.live import LONGER_JOB
 from chaoslab.check.subscriber import Subscriber
 from chaoslab.check.transcript import quote, transcript
@@ -42,6 +43,8 @@ def judge_resume(
     if cursor and cursor.text != EVENT_ID and whole.news and not any(e.cursor for e in whole.news):
         summary = f"`cursor` in [events] ({cursor.text}) matched nothing."
         return Finding("unknown", summary, transcript(caller, whole), "Correct it.")
+    if during and (expired := locked_out(caller, during.stream, "resuming")):
+        return expired
     # One who came back to silence may have come just too late, and that is another probe's flaw.
     counted = [each for each in (during, after) if each and (late or each.stream.news)]
     if not late and during in counted:
@@ -69,7 +72,9 @@ def _judge(caller: Caller, whole: Subscriber, back: Return, *, late: bool) -> Fi
     cursor = caller.target.redact.excerpt(stream.cursor or "", 40)
     note = f"resuming after {cursor}" if cursor else "reconnecting, with no ID to resume from"
     exchange = [f"heard before: {quote(caller, back.left)}", *transcript(caller, stream, note)]
-    if stream.refusal and not stream.head and stream.refusal.status in (401, 409, *BUSY):
+    if expired := locked_out(caller, stream, note):
+        return expired
+    if stream.refusal and not stream.head and stream.refusal.status in (409, *BUSY):
         return Finding("unknown", "A second stream for the job was refused.", exchange)
     states = [state for state in caller.api.states_seen["status"] if state]
     result = compare(whole.news, back.left, stream.began, stream.news, states)
@@ -86,7 +91,7 @@ def _judge(caller: Caller, whole: Subscriber, back: Return, *, late: bool) -> Fi
         what = f"{count} came again" if result.events else "events came twice or out of order"
         return Finding("fail", f"After a reconnection, {what}.", exchange, fix)
     if result.kind == "gap":
-        summary = f"After a reconnection, {count} never came, nor a snapshot that the app hears."
+        summary = f"After a reconnection, {count} never came, nor a snapshot of the newest state."
         return Finding("fail", summary, exchange, fix)
     if late and whole.end and not stream.end:
         return Finding("fail", "After a reconnection, the end never came.", exchange, fix)

@@ -2,15 +2,16 @@
 
 import trio
 
-from chaoslab.check.caller import Caller
+from chaoslab.check.caller import Caller, sentence
 from chaoslab.check.finding import Finding
-from chaoslab.check.watch import Watch
+from chaoslab.check.watch import Mishap, Watch
 from chaoslab.target.session import POLL_S
 
-_MORE_QUESTIONS = 4
+# Two come straight after another, to reach each of two replicas that take turns.
+_PAUSES_S = (0, POLL_S, POLL_S, 0, POLL_S, POLL_S)
 _KEEP = (
     "Store the end state, never change it, and keep it for longer than a device may be away, "
-    "however often it is read."
+    "however often it is read. Read it from where it was written, not from a replica that lags."
 )
 
 
@@ -21,23 +22,32 @@ async def probe_status(caller: Caller, watch: Watch) -> Finding:
         assert watch.running
         exchange = [caller.line(watch.running), caller.line(watch.last, "from then on")]
         return Finding("fail", "The job disappeared without showing an end.", exchange, _KEEP)
+    if watch.problem:
+        return Finding("unknown", sentence(watch.problem.error))
     if not watch.end:
         return _never_ended(caller, watch)
-    for _ in range(_MORE_QUESTIONS):
-        await trio.sleep(POLL_S)
-        response = await caller.ask(caller.api.status(watch.job))
-        if response.status in (404, 410) and not caller.api.is_answer("status", response.status):
-            problem = "The job disappeared just after it had ended."
-        elif caller.read("status", response, caller.api.read_status).end != watch.end:
-            problem = "The job left its end state."
-        else:
-            continue
-        exchange = [caller.line(watch.last), caller.line(response, "a moment later")]
-        return Finding("fail", problem, exchange, _KEEP)
     ended = "succeeded" if watch.end == "completed" else "failed"
-    return Finding(
-        "pass", f"The job {ended} {watch.took:.1f} s after it was accepted, and stayed so."
-    )
+    sound = f"The job {ended} {watch.took:.1f} s after it was accepted, and stayed so."
+    return await stays_ended(caller, watch) or Finding("pass", sound)
+
+
+async def stays_ended(caller: Caller, watch: Watch) -> Finding | None:
+    """Asks again about a job that has ended. None if all is well."""
+    assert watch.last
+    for pause in _PAUSES_S:
+        await trio.sleep(pause)
+        answer = await watch.ask()
+        if not isinstance(answer, Mishap):
+            if caller.api.read_status(answer).end == watch.end:
+                continue
+            problem = "The job left its end state."
+        elif answer.not_found and answer.response:
+            problem, answer = "The job disappeared just after it had ended.", answer.response
+        else:
+            continue  # status-steady tells of it
+        exchange = [caller.line(watch.last), caller.line(answer, "a moment later")]
+        return Finding("fail", problem, exchange, _KEEP)
+    return None
 
 
 def _never_ended(caller: Caller, watch: Watch) -> Finding:
@@ -55,7 +65,7 @@ def _never_ended(caller: Caller, watch: Watch) -> Finding:
     late = watch.running_at - watch.stream_ended_at
     exchange = [caller.line(watch.last, f"{late:.0f} s after the stream told of the end")]
     if unmoved and not elsewhere and watch.state != "null":
-        fix = "Store a job's end state before announcing it."
+        fix = "Store a job's end state before announcing it, and let no cache keep a status."
         return Finding("fail", "The job ended, and its status did not change.", exchange, fix)
     summary = f"No end was recognised: {caller.api.describe_states('status')}."
     return Finding("unknown", summary, exchange, "Correct [status] in the target file.")

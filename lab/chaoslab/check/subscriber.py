@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import h11
 import trio
@@ -14,33 +14,52 @@ from chaoslab.target.session import BUSY, POLL_S, TargetError, retry_after
 from chaoslab_clients.api import Job
 from chaoslab_clients.connection import OpenResponse
 from chaoslab_clients.http import HttpClient
-from chaoslab_clients.messages import Request, Response, TooLarge, Unreadable
+from chaoslab_clients.messages import Request, Response, TooLarge, Unreadable, is_event_stream
 from chaoslab_clients.sse import SseParser
+
+TOGETHER_S = 0.05
+# What a new job's stream may give for a moment. A 200 here is an answer that is no stream.
+NOT_YET = (200, 404, 425, 500)
 
 _MOST_BYTES = 16 << 20
 _MOST_EVENTS = 50_000
-TOGETHER_S = 0.05
+_MOST_LIMITED = 4  # 429s in a row; more are a limit on streams, which waiting does not lift
+
+
+@dataclass(frozen=True)
+class Close:
+    """The server's ending of a stream before the job's end."""
+
+    at: float
+    lasted: float
+    # In good order and straight after an event, as a server does that means to be polled so.
+    deliberate: bool
 
 
 class Subscriber:
+    """One listener to a job, over as many connections as it takes."""
+
     def __init__(
         self, caller: Caller, job: Job, cursor: str | None = None, *, gzip: bool = False
     ) -> None:
-        self.began = trio.current_time()
+        self.began = trio.current_time()  # when it sent the request that got its first stream
         self.cursor = cursor
         self.head: Response | None = None
         self.head_at = math.inf
-        self.refusal: Response | None = None  # an answer that is no stream
+        self.refusal: Response | None = None  # the last answer, if it is no stream
+        self.overcome: list[Response] = []  # refusals that a stream followed
         self.problem: TargetError | None = None
         self.heard: list[Heard] = []
         self.news: list[Heard] = []
         self.end: Heard | None = None
+        self.asked_at: list[float] = []
         self.sounds: list[float] = []  # when some of a body came
-        self.closed_at: list[float] = []  # by the server
+        self.closes: list[Close] = []
         self.stopped_at = math.inf
-        self.answered, self.done = trio.Event(), trio.Event()
-        self.scope = trio.CancelScope()
+        self.asked, self.answered, self.done = trio.Event(), trio.Event(), trio.Event()
         self._caller, self._job, self._gzip = caller, job, gzip
+        self._scope, self._stop_at, self._in_queue = trio.CancelScope(), math.inf, False
+        self._refusals: list[Response] = []
         self._bytes = 0
         self.request = self._request(cursor)
 
@@ -48,21 +67,38 @@ class Subscriber:
     def first_sound(self) -> float:
         return self.sounds[0] if self.sounds else math.inf
 
+    @property
+    def listened_for(self) -> float:
+        """So far. A stream whose head is held back counts, and one that is refused does not."""
+        waiting = self.refusal or not self.asked_at
+        return 0.0 if waiting else trio.current_time() - self.began
+
+    def listening_since(self, at: float) -> float:
+        """When the connection began that was open then. Nothing could have come before."""
+        return max((asked for asked in self.asked_at if asked <= at), default=self.began)
+
+    def stop(self) -> None:
+        self._scope.cancel()
+
+    def stop_in(self, seconds: float) -> None:
+        """Time that it spends obeying a rate limit does not count."""
+        self._stop_at = trio.current_time() + seconds
+        if not self._in_queue:
+            self._scope.deadline = self._stop_at
+
     async def run(self, is_over: Callable[[], bool], wait_for: Sequence[int] = ()) -> None:
         """Until it is told the end. Refusals in `wait_for` are retried for a while."""
         http, cursor = HttpClient(self._caller.network, browser=False), self.cursor
-        retry_until = self.began + self._caller.patience
         try:
-            with self.scope, self._caller.explaining(self.request):
+            with self._scope, self._caller.explaining(self.request):
                 while True:
+                    await self._wait_turn()
                     last_try, before = is_over(), cursor
                     with closing(await http.open(self._request(cursor))) as response:
                         await self._take(response)
                     if self.refusal:
-                        again_at = trio.current_time() + retry_after(self.refusal)
-                        if self.refusal.status not in (*BUSY, *wait_for) or again_at > retry_until:
+                        if not await self._wait_out(self.refusal, wait_for):
                             break
-                        await trio.sleep_until(again_at)
                         continue
                     cursor = (self.heard and self.heard[-1].cursor) or cursor
                     if self.end or (last_try and cursor == before):
@@ -73,8 +109,35 @@ class Subscriber:
         finally:
             http.close_idle()
             self.stopped_at = trio.current_time()
-            self.answered.set()
-            self.done.set()
+            for event in (self.asked, self.answered, self.done):
+                event.set()
+
+    async def _wait_turn(self) -> None:
+        queued_at, self._in_queue, self._scope.deadline = trio.current_time(), True, math.inf
+        # A first request goes ahead of the polls, or the job might end before it is sent.
+        if self.asked_at or self._caller.pace.held_for:
+            await self._caller.wait_turn(self.request)
+        now, self._in_queue = trio.current_time(), False
+        self._stop_at += now - queued_at
+        self._scope.deadline = self._stop_at
+        self.asked_at.append(now)
+        if self.head is None:
+            self.began = now
+        self.asked.set()
+
+    async def _wait_out(self, refusal: Response, wait_for: Sequence[int]) -> bool:
+        """Whether to try again."""
+        self._caller.heed(refusal)
+        self._refusals.append(refusal)
+        if refusal.status == 429:
+            return sum(each.status == 429 for each in self._refusals) <= _MOST_LIMITED
+        refused_since = self.asked_at[-len(self._refusals)]
+        again_at = trio.current_time() + retry_after(refusal)
+        passing = refusal.status in (*BUSY, *wait_for)
+        if not passing or again_at > refused_since + self._caller.patience:
+            return False
+        await trio.sleep_until(again_at)
+        return True
 
     def _request(self, cursor: str | None) -> Request:
         request = self._caller.api.events(self._job, cursor, header_allowed=True)
@@ -83,21 +146,25 @@ class Subscriber:
 
     async def _take(self, response: OpenResponse) -> None:
         head = response.head
-        kind = head.headers.get("content-type", "").lower()
-        if head.status != 200 or not kind.startswith("text/event-stream"):
+        if head.status != 200 or not is_event_stream(head):
             self.refusal = head
             with trio.move_on_after(1), suppress(OSError, Unreadable, h11.RemoteProtocolError):
                 self.refusal = await response.read_all()
             return
-        self.refusal = None
+        self.overcome += self._refusals
+        self.refusal, self._refusals = None, []
         if self.head is None:
             self.head, self.head_at = head, trio.current_time()
             self.answered.set()
+        orderly = False
         # An app reconnects after a cut just as after a close.
         with suppress(ConnectionResetError, h11.RemoteProtocolError):
             await self._read(response)
+            orderly = True
         if not self.end:
-            self.closed_at.append(trio.current_time())
+            now = trio.current_time()
+            after_event = bool(self.news) and now - self.news[-1].at < 4 * TOGETHER_S
+            self.closes.append(Close(now, now - self.asked_at[-1], orderly and after_event))
 
     async def _read(self, response: OpenResponse) -> None:
         parser, cursor = SseParser(), None

@@ -3,6 +3,7 @@
 from chaoslab.check.caller import Caller
 from chaoslab.check.heard import Heard
 from chaoslab.check.subscriber import Subscriber
+from chaoslab_clients.coding import decoder_for
 
 
 def transcript(caller: Caller, stream: Subscriber, note: str = "") -> list[str]:
@@ -18,8 +19,8 @@ def transcript(caller: Caller, stream: Subscriber, note: str = "") -> list[str]:
         lines.append(_timed(caller, stream, event))
     if len(heard) > 4:
         lines += [f"  ... {len(heard) - 4} more", _timed(caller, stream, heard[-1])]
-    if stream.closed_at and not stream.end:
-        lines.append(f"  {stream.closed_at[-1] - stream.began:.1f} s  closed by the server")
+    if stream.closes and not stream.end:
+        lines.append(f"  {stream.closes[-1].at - stream.began:.1f} s  closed by the server")
     elif not stream.end:
         lines.append(f"  {lasted:.1f} s  still open, with {'no more' if heard else 'no'} events")
     if stream.refusal:
@@ -34,7 +35,7 @@ def quote(caller: Caller, event: Heard) -> str:
 
 
 def is_compressed(stream: Subscriber) -> bool:
-    return bool(stream.head and stream.head.headers.get("content-encoding", "").lower() == "gzip")
+    return bool(stream.head and decoder_for(stream.head).gzipped)
 
 
 def _timed(caller: Caller, stream: Subscriber, event: Heard) -> str:

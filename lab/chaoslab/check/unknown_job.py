@@ -3,8 +3,6 @@
 import re
 from urllib.parse import quote
 
-import trio
-
 from chaoslab.check.caller import Caller, sentence
 from chaoslab.check.finding import Finding
 from chaoslab.check.subscriber import Subscriber
@@ -57,7 +55,7 @@ async def probe_unknown_job(caller: Caller, job: Job) -> Finding:
     if stream.request == Subscriber(caller, job).request:
         summary = "Not tried: the stream's URL does not hold the job's ID, so none can be made up."
         return Finding("unknown", summary, fix='Add "events-unknown-job" to `accept` in [check].')
-    stream.scope.deadline = trio.current_time() + caller.patience
+    stream.stop_in(caller.patience)
     await stream.run(lambda: True)
     if stream.problem:
         return Finding("unknown", sentence(stream.problem))
@@ -70,9 +68,7 @@ async def probe_unknown_job(caller: Caller, job: Job) -> Finding:
             return Finding("pass", f"A stream for a made-up ID got {status}.")
         summary = f"A stream for a made-up ID got {status}, which an app may retry."
         return Finding("warn", summary, exchange, _REFUSE)
-    if any(
-        re.search(r"error|not.?found|no such", e.name + e.data[:200], re.I) for e in stream.news
-    ):
+    if any(event.is_error for event in stream.news):
         summary = "A stream for a made-up ID is refused in an event, and not by its status."
         return Finding("warn", summary, exchange, _REFUSE)
     if stream.end:

@@ -4,8 +4,9 @@ import sys
 from functools import partial
 
 from chaoslab.check import output
+from chaoslab.check.caller import MOST_JOBS
 from chaoslab.check.finding import exit_status
-from chaoslab.check.probes import MOST_JOBS, USUAL_JOBS, run_probes
+from chaoslab.check.probes import USUAL_JOBS, run_probes
 from chaoslab.errors import UsageError
 from chaoslab.interruptible import run_interruptibly
 from chaoslab.scenario.times import write_time
@@ -16,7 +17,7 @@ from chaoslab_reports.causes import UNOBSERVED
 
 def check_target(target: str, *, as_json: bool, allow_remote: bool) -> int:
     described = load_target(target)
-    would = f"make {USUAL_JOBS} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
+    would = f"make about {USUAL_JOBS} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
     require_permission(described, allow_remote=allow_remote, would=would)
     limit = write_time(described.job_timeout)
     print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
@@ -25,7 +26,7 @@ def check_target(target: str, *, as_json: bool, allow_remote: bool) -> int:
     except TargetError as error:
         raise UsageError(f"{target}: {error}") from None
     observed = described.executions is not None
-    print(output.as_json(probes, executions=observed) if as_json else output.as_text(probes))
-    if not observed:
-        print(f"Note: {UNOBSERVED}.", file=sys.stderr if as_json else sys.stdout)
+    print((output.as_json if as_json else output.as_text)(probes, executions=observed))
+    if as_json and not observed:
+        print(f"Note: {UNOBSERVED}.", file=sys.stderr)
     return exit_status(probes)

@@ -1,25 +1,27 @@
-"""Runs checks for the tests. They mostly wait, so a file's cases run side by side."""
+"""Runs checks for the tests: on the virtual clock, or side by side where the server is real."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import trio
+import trio.testing
 
 from chaoslab.check.finding import exit_status
 from chaoslab.check.probes import run_probes
 from chaoslab.target.load import parse_target
-from lab.check.varied_api import varied_api
+from chaoslab.target.session import TargetError
+from lab.check.varied_api import Habits, Server
 
-SHORT = {"events-heartbeat": "warn"}  # no test's job lasts 30 s
+SHORT = {"events-heartbeat": "warn"}  # few tests' jobs last 30 s
 
 
 @dataclass
 class Checked:
     probes: list
     took: float
-    jobs: int = 0
+    server: Server | None = None
 
     def __getitem__(self, name):
         return next(probe.finding for probe in self.probes if probe.id == name)
@@ -32,14 +34,22 @@ class Checked:
     def status(self):
         return exit_status(self.probes)
 
+    @property
+    def jobs(self):
+        return len(self.server.tasks)
+
     def __repr__(self):
         return "\n".join(f"{p.id}: {p.finding.verdict}: {p.finding.evidence}" for p in self.probes)
 
 
+async def _check(text, silence_s, server=None):
+    began = trio.current_time()
+    probes = await run_probes(parse_target(text, "target.toml"), silence_s)
+    return Checked(probes, trio.current_time() - began, server)
+
+
 def check(text, silence_s=30.0):
-    began = time.monotonic()
-    probes = trio.run(run_probes, parse_target(text, "target.toml"), silence_s)
-    return Checked(probes, time.monotonic() - began)
+    return trio.run(_check, text, silence_s)
 
 
 def edited(text, edits):
@@ -49,15 +59,32 @@ def edited(text, edits):
     return text
 
 
-def check_varied(edits=None, silence_s=30.0, **habits):
-    with varied_api(**habits) as api:
-        checked = check(edited(api.target, edits or {}), silence_s)
-        checked.jobs = len(api.tasks)
-        return checked
+def unknown(*probes):
+    return dict.fromkeys(probes, "unknown")
+
+
+def check_varied(edits=None, **habits):
+    """On the virtual clock, so that waiting costs nothing and the machine's load does not show."""
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            server = Server(Habits(**habits), nursery)
+            with patch("trio.open_tcp_stream", server.connect):
+                try:
+                    return await _check(edited(server.target, edits or {}), 30.0, server)
+                except TargetError as error:
+                    return error
+                finally:
+                    nursery.cancel_scope.cancel()
+
+    result = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    if isinstance(result, TargetError):
+        raise result
+    return result
 
 
 @contextmanager
-def side_by_side(run, cases, at_once=10):
+def side_by_side(run, cases, at_once):
     """`cases` has the keywords for `run` by name. Yields a function from a name to its result."""
     with ThreadPoolExecutor(at_once) as pool:
         futures = {name: pool.submit(run, **keywords) for name, keywords in cases.items()}

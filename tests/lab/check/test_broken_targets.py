@@ -1,13 +1,15 @@
 """A target that cannot be checked gives one clear message, in time."""
 
 import gzip
+import inspect
 import socket
 
 import pytest
+import trio
 
 from chaoslab.check import subscriber
 from chaoslab.target.session import TargetError
-from lab.check.checking import check, check_varied, side_by_side
+from lab.check.checking import check, check_varied
 from lab.check.varied_api import TARGET
 
 BOMB = gzip.compress(b"data: " + b"0" * 30_000_000, 1)
@@ -16,33 +18,30 @@ BOMB = gzip.compress(b"data: " + b"0" * 30_000_000, 1)
 def on(start, answer):
     """Answers in its own way wherever the method and path begin so."""
 
-    def intercept(handler):
-        if matches := f"{handler.command} {handler.path}".startswith(start):
-            answer(handler)
-        return matches
+    async def intercept(handler):
+        if handler.asks(start) and inspect.isawaitable(answering := answer(handler)):
+            await answering
+        return handler.asks(start)
 
     return {"intercept": intercept, "edits": {'"6s"': '"4s"'}}
 
 
 def endless(part, kind="application/json"):
-    def answer(handler):
+    async def answer(handler):
         handler.begin(200, kind)
-        while not handler.server.stopped.is_set():
-            handler.wfile.write(part * 8192)
+        while True:
+            handler.put(part * 8192)
+            await handler.flush()
 
     return answer
 
 
 def bomb(kind):
-    def answer(handler):
-        handler.begin(200, kind, Content_Encoding="gzip")
-        handler.wfile.write(BOMB)
-
-    return answer
+    return lambda handler: handler.answer(200, BOMB, kind, Content_Encoding="gzip")
 
 
-def hang(handler):
-    handler.server.stopped.wait()
+async def hang(handler):
+    await trio.sleep_forever()
 
 
 def elsewhere(handler):
@@ -56,7 +55,7 @@ STOPPED = {
     "502": (on("", lambda handler: handler.answer(502)), "answered 502"),
     "HTML": (on("", lambda handler: handler.answer(200, b"<html>Sign in")), "is HTML"),
     "an endless body": (on("", endless(b" ")), "longer than 1 MiB"),
-    "an endless header": (on("", lambda h: h.wfile.write(b"HTTP" * 50_000)), "not HTTP/1.1"),
+    "an endless header": (on("", lambda h: h.unsent.extend(b"HTTP" * 50_000)), "not HTTP/1.1"),
     "a gzip bomb": (on("", bomb("application/json")), "longer than 1 MiB"),
     "a redirect": (on("", elsewhere), "not listed in `origins`"),
     "silence": (on("", hang), "no whole answer within 4 s"),
@@ -73,30 +72,23 @@ NO_STREAM = {
 }
 
 
-@pytest.fixture(scope="module")
-def checked():
-    cases = {name: habits for name, (habits, _) in (STOPPED | NO_STREAM).items()}
-    with side_by_side(check_varied, cases | {"a held submit": on("POST", hang)}) as result:
-        yield result
-
-
 @pytest.mark.parametrize("name", STOPPED)
-def test_without_a_job_to_follow_there_are_no_verdicts(checked, name):
+def test_without_a_job_to_follow_there_are_no_verdicts(name):
     with pytest.raises(TargetError, match=STOPPED[name][1]):
-        checked(name)
+        check_varied(**STOPPED[name][0])
 
 
 @pytest.mark.parametrize("name", NO_STREAM)
-def test_a_stream_that_cannot_be_read_is_said_once(checked, name):
-    result = checked(name)
+def test_a_stream_that_cannot_be_read_is_said_once(name):
+    result = check_varied(**NO_STREAM[name][0])
     assert result.status == 3, result
     assert {result[p.id].verdict for p in result.probes if p.id.startswith("events")} == {"unknown"}
     assert sum(NO_STREAM[name][1] in probe.finding.summary for probe in result.probes) == 1
 
 
-def test_a_submit_that_is_held_on_a_target_that_is_up_is_a_flaw(checked):
-    verdicts = [probe.finding.verdict for probe in checked("a held submit").probes]
-    assert verdicts == ["fail"] + ["unknown"] * 10
+def test_a_submit_that_is_held_on_a_target_that_is_up_is_a_flaw():
+    verdicts = [probe.finding.verdict for probe in check_varied(**on("POST", hang)).probes]
+    assert verdicts == ["fail"] + ["unknown"] * 17
 
 
 def test_a_target_that_is_down():

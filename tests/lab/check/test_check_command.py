@@ -60,9 +60,11 @@ def test_json_is_all_that_is_printed_and_marks_what_is_accepted(saved, capsys):
         path = saved(api.target + '[check]\naccept = ["key-mismatch", "events-late"]')
         status = check_target(path, as_json=True, allow_remote=False)
     printed = capsys.readouterr()
-    probes = json.loads(printed.out)["probes"]
-    assert status == 0
-    assert tuple(probe["id"] for probe in probes) == PROBES
+    document = json.loads(printed.out)
+    probes = document["probes"]
+    assert (status, next(iter(document.items()))) == (0, ("verdict", "pass"))
+    assert "Failed, and accepted: key-mismatch." in document["summary"]
+    assert [probe["id"] for probe in probes] == [name for name in PROBES if name != "work-once"]
     assert all(isinstance(probe[key], str) for probe in probes for key in ("evidence", "fix"))
     assert [probe["id"] for probe in probes if probe["accepted"]] == ["key-mismatch"]
     assert "executions were not observed" in printed.err
@@ -74,12 +76,12 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
 
     def echo(handler):
         if handler.command == "POST" and b"third" in handler.body:
-            return handler.answer(500, {"you sent": [handler.headers["X-Team"], token]})
+            return handler.answer(500, {"you sent": [handler.headers["x-team"], token]})
         return False
 
     habits = {
         "intercept": echo,
-        "job_id": lambda number: f"{team}-{number}",
+        "job_id": lambda number, _: f"{team}-{number}",
         "data": lambda event: json.dumps(event | {"for": token}),
         "event_id": lambda number: f"{token}.{number}",
         "replays": "never",
@@ -89,6 +91,7 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
         status = check_target(saved(api.target + headers), as_json=False, allow_remote=False)
     printed = "".join(capsys.readouterr())
     assert status == 1
+    assert printed.startswith("FAIL: ")
     assert "FAIL     events-resume" in printed
     assert '"you sent": ["[X-Team]", "${TOKEN}"]' in printed
     assert "s3cr3t" not in printed
@@ -98,7 +101,7 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
 def test_a_remote_target_is_refused_before_any_connection(saved, monkeypatch):
     monkeypatch.setattr(trio, "run", lambda *_: pytest.fail("it went on"))
     path = saved(TARGET.replace("{url}", "https://jobs.invalid"))
-    with pytest.raises(UsageError, match=r"3 real jobs.*up to 25.*--allow-remote"):
+    with pytest.raises(UsageError, match=r"5 real jobs.*up to 50.*--allow-remote"):
         check_target(path, as_json=False, allow_remote=False)
 
 
@@ -116,7 +119,7 @@ def test_https_needs_a_certificate_that_is_trusted(saved, tmp_path):
         trusting = pool.submit(chaoslab, "check", path, SSL_CERT_FILE=str(certificate))
         wary, trusting = chaoslab("check", path, "--json"), trusting.result()
     assert trusting.returncode == 0, trusting.stdout
-    assert "1 warn, 10 pass." in trusting.stdout
+    assert "1 warn, 17 pass." in trusting.stdout
     assert (wary.returncode, wary.stdout) == (2, "")
     assert wary.stderr.count("SSL_CERT_FILE") == 1
 
@@ -126,7 +129,7 @@ def test_ctrl_c_ends_it_without_a_traceback(saved):
         path = saved(edited(api.target, {"[submit]": 'job_timeout = "60s"\n[submit]'}))
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen([*CHAOSLAB, "check", path, "--json"], **pipes) as process:
-            while len(api.tasks) < 2 and process.poll() is None:
+            while len(api.requests) < 5 and process.poll() is None:
                 time.sleep(0.05)
             process.send_signal(signal.SIGINT)
             out, err = process.communicate(timeout=30)

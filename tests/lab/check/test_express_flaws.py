@@ -3,20 +3,23 @@
 import pytest
 
 from express_api import express_api, needs_express
-from lab.check.checking import SHORT, check, edited, side_by_side
+from lab.check.checking import SHORT, check, edited, side_by_side, unknown
 
-OTHER_KEYS = dict.fromkeys(["key-concurrent", "key-mismatch", "key-after-finish"], "unknown")
+OTHER_KEYS = unknown("key-concurrent", "key-mismatch", "key-after-finish", "key-abandoned")
+NEVER_SEEN_RUNNING = {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"}
+EVERY_REPEAT = {"key-concurrent": "fail", "key-after-finish": "fail", "key-abandoned": "unknown"}
+NO_END = unknown("work-once", "key-concurrent", "key-abandoned", "events-drop")
 
-# By flaw: the probe that fails, words of its evidence, and the probes that cannot be tried.
+# By flaw: the probe that fails, words of its evidence, and what follows for other probes.
 FLAWS = {
-    "slow-submit": ("submit-accepted", "only once its job has ended", {"events-live": "unknown"}),
+    "slow-submit": ("submit-accepted", "only once its job has ended", NEVER_SEEN_RUNNING),
     "ignores-keys": ("key-replay", "made a second job", OTHER_KEYS),
-    "runs-again": ("key-replay", "ran 2 times", OTHER_KEYS),
+    "runs-again": ("key-replay", "ran 2 times", EVERY_REPEAT),
     "key-race": ("key-concurrent", "20 submits at once", {}),
     "ignores-body": ("key-mismatch", "the first one's job", {}),
     "forgets-keys": ("key-after-finish", "made a second job", {}),
     "status-reverts": ("status-terminal", "left its end state", {}),
-    "status-stuck": ("status-terminal", "did not change", {"key-concurrent": "unknown"}),
+    "status-stuck": ("status-terminal", "did not change", NO_END),
     "compression": ("events-live", "Compression holds", {}),
     "buffering": ("events-live", ": buffering holds", {}),
     "no-replay": ("events-resume", "never came: id", {}),
@@ -47,7 +50,7 @@ def check_express(silence_s=30.0, report="sales", **settings):
 @pytest.fixture(scope="module")
 def checked():
     needs_express()
-    with side_by_side(check_express, CASES, at_once=8) as result:
+    with side_by_side(check_express, CASES, at_once=11) as result:
         yield result
 
 

@@ -1,13 +1,13 @@
 """No false alarms: servers that are right, each in its own way."""
 
-import itertools
+import gzip
 import json
-import time
 from uuid import uuid4
 
 import pytest
+import trio
 
-from lab.check.checking import SHORT, check_varied, side_by_side
+from lab.check.checking import SHORT, check_varied
 
 EVENTS = '[events]\npath = "/v2/feeds/{job_id}"\nstate = "stage"'
 
@@ -20,9 +20,14 @@ def numbered_snapshot(job):
     return f"id: {len(job.events)}\n{snapshot(job)}"
 
 
-def busy_now_and_then():
-    requests = itertools.count(1)
-    return lambda handler: next(requests) % 7 == 0 and handler.answer(429)
+def gzips_its_answers(handler):
+    plain = handler.answer
+
+    def answer(status, body=None, **headers):
+        content = gzip.compress(json.dumps(body or {}).encode())
+        return plain(status, content, Content_Encoding="gzip", **headers)
+
+    handler.answer = answer
 
 
 def adds_a_slash(handler):
@@ -31,9 +36,14 @@ def adds_a_slash(handler):
 
 RIGHT = {
     "plain": {},
-    "numeric IDs, 200 and 400": {"job_id": int, "created": 200, "mismatch": 400, "unknown": 400},
+    "numeric IDs, 200 and 400": {
+        "job_id": lambda number, _: number,
+        "created": 200,
+        "mismatch": 400,
+        "unknown": 400,
+    },
     "IDs with slashes, 201 and 409": {
-        "job_id": lambda number: f"projects/p1/operations/op-{number}",
+        "job_id": lambda number, _: f"projects/p1/operations/op-{number}",
         "created": 201,
         "replayed": 200,
         "mismatch": 409,
@@ -49,11 +59,15 @@ RIGHT = {
     },
     "comment heartbeats": {"heartbeat": lambda: ": still here\n\n"},
     "event heartbeats with IDs": {"heartbeat": lambda: f"id: {uuid4()}\nevent: ping\ndata: 1\n\n"},
-    "heartbeats of any name": {"heartbeat": lambda: f"event: lub-dub\ndata: {time.time()}\n\n"},
+    "heartbeats of any name": {
+        "heartbeat": lambda: f"event: lub-dub\ndata: {trio.current_time()}\n\n"
+    },
     "opaque event IDs": {"event_id": lambda number: f"{number * 7919 % 101:x}-Zz="},
-    "the time of sending in each event": {"data": lambda e: json.dumps(e | {"sent": time.time()})},
+    "the time of sending in each event": {
+        "data": lambda e: json.dumps(e | {"sent": trio.current_time()})
+    },
     "a cursor in the query": {
-        "intercept": lambda handler: handler.headers["Last-Event-ID"] and handler.answer(400),
+        "intercept": lambda handler: "last-event-id" in handler.headers and handler.answer(400),
         "edits": {EVENTS: EVENTS.replace("{job_id}", "{job_id}?from={cursor}") + '\ncursor = "n"'},
     },
     "links in the answer": {
@@ -70,11 +84,22 @@ RIGHT = {
     "a snapshot with an ID": {"opening": numbered_snapshot, "replays": "after-cursor"},
     "a greeting": {"opening": lambda job: "retry: 500\n\nevent: connected\ndata: ok\n\n"},
     "from now": {"replays": "after-cursor"},
-    "jobs that fail": {"last": "crashed"},
+    "jobs that fail": {"last": lambda task: "crashed"},
     "one worker": {"one_worker": True},
     "one event before the end": {"steps": 1},
     "hundreds of events": {"steps": 300},
-    "a rate limit": {"intercept": busy_now_and_then()},
+    "a gzipped answer to a submit": {"intercept": gzips_its_answers},
+    "Text/Event-Stream": {
+        "headers": lambda h: {"Content-Type": "Text/Event-Stream"} if "feeds" in h.path else {}
+    },
+    "a long way off": {"latency_s": 0.3, "seconds": 6},
+    "characters of several bytes": {
+        "data": lambda event: json.dumps(event | {"note": "größer ✓"}, ensure_ascii=False)
+    },
+    "an `error` field that is null": {
+        "opening": lambda job: snapshot(job).replace("{", '{"error": null, '),
+        "replays": "after-cursor",
+    },
     "a redirected submit": {"intercept": adds_a_slash},
     "a second body": {"edits": {', label = "{operation}" }': " }\nother_body = { size = 4 }"}},
 }
@@ -87,7 +112,10 @@ UNUSUAL = {
         {"opening": snapshot, "replays": "never", "event_id": lambda number: None},
         {"events-resume": "warn"},
     ),
-    "very short jobs": ({"seconds": 0.0}, {"events-live": "unknown"}),
+    "very short jobs": (
+        {"seconds": 0.0},
+        {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"},
+    ),
     "only an end event": ({"steps": 0}, {"events-resume": "warn"}),
     "only heartbeats and an end": (
         {"steps": 0, "event_id": lambda _: None, "heartbeat": lambda: "event: z\ndata: z\n\n"},
@@ -99,24 +127,30 @@ UNUSUAL = {
 }
 
 
-@pytest.fixture(scope="module")
-def checked():
-    cases = RIGHT | {name: habits for name, (habits, _) in UNUSUAL.items()}
-    with side_by_side(check_varied, cases) as result:
-        yield result
-
-
 @pytest.mark.parametrize("name", RIGHT)
-def test_a_right_server_passes_with_three_jobs(checked, name):
-    result = checked(name)
+def test_a_right_server_passes_with_five_jobs(name):
+    result = check_varied(**RIGHT[name])
     assert result.unusual == SHORT, result
-    assert (result.status, result.jobs) == (0, 3)
+    assert (result.status, result.jobs) == (0, 5)
 
 
 @pytest.mark.parametrize("name", UNUSUAL)
-def test_an_unusual_server_neither_fails_nor_passes_untried(checked, name):
-    assert checked(name).unusual == SHORT | UNUSUAL[name][1], checked(name)
+def test_an_unusual_server_neither_fails_nor_passes_untried(name):
+    habits, verdicts = UNUSUAL[name]
+    result = check_varied(**habits)
+    assert result.unusual == SHORT | verdicts, result
 
 
-def test_short_jobs_make_a_short_check(checked):
-    assert checked("one worker").took < 15
+@pytest.mark.parametrize("counted", [False, True])
+def test_it_takes_the_time_of_two_jobs(counted):
+    result = check_varied(seconds=20, counted=counted)
+    assert result.status == 0, result
+    assert 40 < result.took < 45
+
+
+@pytest.mark.parametrize(("counted", "jobs"), [(False, 3), (True, 4)])
+def test_a_job_that_is_queued_behind_the_labs_others_is_not_overdue(counted, jobs):
+    edits = {"[submit]": 'job_timeout = "25s"\n[submit]'}
+    result = check_varied(edits, seconds=20, one_worker=True, counted=counted)
+    assert result.unusual == SHORT, result
+    assert result.took < 20 * jobs + 5

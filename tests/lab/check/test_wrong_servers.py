@@ -4,30 +4,30 @@ import json
 
 import pytest
 
-from lab.check.checking import SHORT, check_varied, side_by_side
+from chaoslab.check.names import EVENT_PROBES as EVENTS
+from lab.check.checking import SHORT, check_varied, unknown
 
-KEYS = ["key-replay", "key-concurrent", "key-mismatch", "key-after-finish"]
-EVENTS = ["events-live", "events-resume", "events-late", "events-heartbeat", "events-unknown-job"]
+ACCEPTED = ["key-replay", "key-concurrent", "key-mismatch", "key-after-finish"]
+KEYS = [*ACCEPTED, "key-abandoned"]
 NO_KEY = {"[status]": "idempotency_key = false\n[status]"}
 NO_EVENTS = {'[events]\npath = "/v2/feeds/{job_id}"\nstate = "stage"': ""}
 BODY = ', label = "{operation}" }'
 
 
-def unknown(*probes):
-    return dict.fromkeys(probes, "unknown")
-
-
 def ended(handler, route):
-    task = handler.server.tasks.get(handler.path.removeprefix(f"/v2/{route}/"))
-    return task and task.ended
+    return handler.asks(f"GET /v2/{route}/") and handler.task and handler.task.ended
 
 
 def executions(count):
     def answer(handler):
         return handler.path.startswith("/runs") and handler.answer(200, {"n": count(handler.path)})
 
-    table = '[executions]\npath = "/runs/{operation}"\ncount = "n"\n[events]'
-    return {"intercept": answer, "edits": {"[events]": table}}
+    return {"intercept": answer, "counted": True}
+
+
+def says(event):
+    """To whoever comes after the first event."""
+    return lambda job: f"{event}\n\n" if job.events else ""
 
 
 def refuses_size_4(handler):
@@ -36,7 +36,7 @@ def refuses_size_4(handler):
 
 def merges_equal_bodies(handler):
     if handler.command == "POST":
-        handler.headers.replace_header("Idempotency-Key", handler.body.decode())
+        handler.headers["idempotency-key"] = handler.body.decode()
 
 
 # By name: the habits, the verdicts that are not `pass`, and words of the evidence.
@@ -61,6 +61,41 @@ CASES = {
         {"events-resume": "fail"},
         "came again",
     ),
+    "resuming skips one event": (
+        {"skips": lambda task: 1},
+        {"events-resume": "fail"},
+        "1 event never came",
+    ),
+    "resuming skips one event, once the job has ended": (
+        {"skips": lambda task: int(task.ended)},
+        {"events-resume": "fail"},
+        "1 event never came",
+    ),
+    "resuming skips one event, of very many": (
+        {"skips": lambda task: 1, "steps": 200},
+        {"events-resume": "fail"},
+        "1 event never came",
+    ),
+    "resuming skips one event, of very few": (
+        {"skips": lambda task: 1, "steps": 2},
+        {"events-resume": "fail"},
+        "1 event never came",
+    ),
+    "an error event is no snapshot": (
+        {"replays": "never", "opening": says('event: error\ndata: {"why": "running, no replay"}')},
+        {"events-resume": "fail"},
+        "never came",
+    ),
+    "nor is an error that has the state's field": (
+        {"replays": "never", "opening": says('data: {"stage": "error"}')},
+        {"events-resume": "fail"},
+        "never came",
+    ),
+    "an old state is no snapshot": (
+        {"replays": "never", "opening": lambda job: 'data: {"stage": "queued"}\n\n'},
+        {"events-resume": "fail"},
+        "never came",
+    ),
     "no end event": (
         {"data": lambda event: json.dumps(event | {"stage": "running"})},
         {"events-live": "fail", "events-late": "unknown"},
@@ -73,7 +108,7 @@ CASES = {
     ),
     "the job is gone at its end": (
         {"intercept": lambda handler: ended(handler, "tasks") and handler.answer(404)},
-        {"status-terminal": "fail"},
+        {"status-terminal": "fail", "events-drop": "unknown"},
         "disappeared",
     ),
     "a repeated key is always refused": (
@@ -90,12 +125,12 @@ CASES = {
     "no key": ({"edits": NO_KEY}, unknown(*KEYS) | {"key-replay": "fail"}, "takes no key"),
     "executions that are never counted": (
         executions(lambda path: 0),
-        unknown("key-replay", "key-concurrent", "key-after-finish"),
+        unknown("work-once", "key-replay", "key-concurrent", "key-after-finish", "key-abandoned"),
         "counted 0",
     ),
     "equal bodies are merged, whatever the key": (
         {"intercept": merges_equal_bodies, "edits": {BODY: " }"}},
-        unknown(*KEYS),
+        unknown(*KEYS) | {"events-drop": "warn"},
         "proves nothing",
     ),
     "no second body": ({"edits": {BODY: " }"}}, unknown("key-mismatch"), "no second body"),
@@ -118,7 +153,7 @@ CASES = {
     ),
     "a wrong end state for the status": (
         {"edits": {'["done"]': '["finished"]', "[events]": '[events]\nsucceeded = "done"'}},
-        unknown("status-terminal"),
+        unknown("status-terminal", "events-drop"),
         '"running", "done"',
     ),
     "a wrong `cursor`": (
@@ -128,32 +163,30 @@ CASES = {
     ),
     "a job that never ends": (
         {"seconds": 1e4, "edits": {"[submit]": 'job_timeout = "2s"\n[submit]'}},
-        unknown("status-terminal", "key-after-finish", *EVENTS[:3]),
+        unknown("status-terminal", "key-after-finish", *EVENTS[:4]),
         "had not ended after 2 s",
     ),
 }
-ACCEPTING = {"[submit]": f"[check]\naccept = {json.dumps(KEYS)}\n[submit]"}
-
-
-@pytest.fixture(scope="module")
-def checked():
-    cases = {name: habits for name, (habits, _, _) in CASES.items()}
-    cases["only polling"] = {"edits": NO_KEY | NO_EVENTS | ACCEPTING}
-    with side_by_side(check_varied, cases) as result:
-        yield result
+ACCEPTING = {"[submit]": f"[check]\naccept = {json.dumps(ACCEPTED)}\n[submit]"}
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_verdict_lands_on_the_right_probe(checked, name):
-    result, (_, verdicts, words) = checked(name), CASES[name]
+def test_the_verdict_lands_on_the_right_probe(name):
+    habits, verdicts, words = CASES[name]
+    result = check_varied(**habits)
     assert result.unusual == SHORT | verdicts, result
     assert result.status == (1 if "fail" in verdicts.values() else 3)
     assert sum(words in probe.finding.evidence for probe in result.probes) == 1, result
 
 
-def test_an_api_with_no_keys_and_no_stream_is_green_once_that_is_accepted(checked):
-    result = checked("only polling")
+def test_an_api_with_no_keys_and_no_stream_is_green_once_that_is_accepted():
+    result = check_varied(NO_KEY | NO_EVENTS | ACCEPTING)
     assert result.unusual == unknown(*KEYS, *EVENTS) | {"key-replay": "fail"}
     assert [probe.id for probe in result.probes if probe.accepted] == KEYS
-    assert (result.status, result.jobs) == (0, 2)
-    assert json.dumps(KEYS) in checked("no key")["key-replay"].fix
+    assert (result.status, result.jobs) == (0, 3)
+    assert json.dumps(ACCEPTED) in result["key-replay"].fix
+
+
+def test_the_same_list_does_for_an_api_that_is_sent_a_key_and_ignores_it():
+    result = check_varied(ACCEPTING, intercept=lambda h: h.headers.pop("idempotency-key", 0) and 0)
+    assert (result["key-replay"].verdict, result.status) == ("fail", 0)

@@ -1,14 +1,19 @@
-"""A job API with many habits to choose from, most of them harmless."""
+"""A job API with many habits to choose from, harmless and not. It counts what it really ran."""
 
+import inspect
 import json
-import threading
-import time
+import socket
 import zlib
+from collections import Counter
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from threading import Event, Thread
 from urllib.parse import parse_qs, urlsplit
 from uuid import uuid4
+
+import h11
+import trio
 
 TARGET = """
 base_url = "{url}"
@@ -21,25 +26,34 @@ job_id = "task.ref"
 path = "/v2/tasks/{job_id}"
 state = "stage"
 succeeded = ["done"]
-failed = ["crashed"]
+failed = ["crashed", "stopped"]
 [events]
 path = "/v2/feeds/{job_id}"
 state = "stage"
 """
+EXECUTIONS = '[executions]\npath = "/runs/{operation}"\ncount = "n"\n'
+
+
+async def at_once(handler, key):
+    return handler.make(key)
 
 
 @dataclass
 class Habits:
     seconds: float = 2.0
     steps: int = 8  # events before the end
-    last: str = "done"
+    last: object = lambda task: "done"
     one_worker: bool = False
-    job_id: object = lambda number: str(uuid4())
+    counted: bool = False  # whether the target file has [executions]
+    latency_s: float = 0.002
+    job_id: object = lambda number, key: str(uuid4())
+    accept: object = at_once  # handles a new key; gives its task, or None if it will not answer
     created: int = 202
     replayed: int = 202
     in_flight_s: float = 0.0
     mismatch: int = 422
     unknown: int = 404
+    headers: object = lambda handler: {}  # for any answer; None leaves one out
     line_end: str = "\n"
     event_id: object = str  # of its number
     name: object = lambda event: "message"
@@ -47,155 +61,278 @@ class Habits:
     opening: object = lambda job: ""
     heartbeat: object = None
     replays: str = "all"  # or "after-cursor" alone, or "never"
+    skips: object = lambda task: 0  # events, on resuming
     stays_open: bool = False
     closes_after: int = 0  # events
+    cut_after_s: float = 1e9
+    on_deserted: object = lambda task: None  # its last subscriber has left
     gzip: bool = False
     flushes: bool = True
     newest_only: bool = False
-    intercept: object = lambda handler: False  # true if it has answered
-    tls: object = None
+    intercept: object = lambda handler: False  # true if it has answered; it may be async
 
 
 @dataclass
 class Task:
     ref: object
-    body: bytes
-    made: float = field(default_factory=time.monotonic)
+    label: str
+    made: float = field(default_factory=trio.current_time)
     events: list = field(default_factory=list)
     stage: str = "queued"
-    newest: object = None
+    subscribers: list = field(default_factory=list)
+    work: trio.CancelScope = field(default_factory=trio.CancelScope)
+    changed: trio.Event = field(default_factory=trio.Event)
 
     @property
     def ended(self):
         return self.stage not in ("queued", "running")
 
+    @property
+    def age(self):
+        return trio.current_time() - self.made
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 64
+    def record(self, stage):
+        self.events.append({"n": len(self.events) + 1, "stage": stage})
+        self.stage = stage
+        self.changed.set()
+        self.changed = trio.Event()
 
-    def __init__(self, habits):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.habits, self.tasks, self.keys = habits, {}, {}
-        self.lock, self.worker, self.stopped = threading.Lock(), threading.Lock(), threading.Event()
-        if habits.tls:
-            self.socket = habits.tls.wrap_socket(
-                self.socket, server_side=True, do_handshake_on_connect=False
-            )
-        self.url = f"http{'s' * bool(habits.tls)}://127.0.0.1:{self.server_port}"
-        self.target = TARGET.replace("{url}", self.url)
+    def stop(self):
+        self.work.cancel()
+        self.record("stopped")
 
-    def handle_error(self, request, client_address):
-        with suppress(OSError):  # subscribers hang up
-            raise
 
-    def work(self, task):
+@dataclass
+class Key:
+    body: bytes
+    task: Task | None = None  # None while it is in flight
+    error: int | None = None
+
+
+class Server:
+    def __init__(self, habits, nursery, url="http://127.0.0.1"):
+        self.habits, self.nursery, self.url = habits, nursery, url
+        self.tasks, self.keys, self.runs, self.requests = {}, {}, Counter(), []
+        self.worker = trio.StrictFIFOLock()
+        self.target = TARGET.replace("{url}", url) + EXECUTIONS * habits.counted
+
+    async def serve(self, stream):
+        async with stream:
+            with suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
+                await Handler(self, stream).run()
+
+    async def connect(self, host, port):
+        """In place of `trio.open_tcp_stream`. Unlike TCP's, these bytes are never on their way."""
+        near, far = (trio.SocketStream(end) for end in trio.socket.socketpair(socket.AF_UNIX))
+        self.nursery.start_soon(self.serve, far)
+        return near
+
+    async def work(self, task):
         habits = self.habits
-        with self.worker if habits.one_worker else nullcontext():
-            task.stage = "running"
-            for step in range(habits.steps + 1):
-                if self.stopped.wait(habits.seconds / (habits.steps + 1)):
-                    return
-                stage = "running" if step < habits.steps else habits.last
-                task.events.append({"n": step + 1, "stage": stage})
-                task.stage = stage
+        with task.work:
+            async with self.worker if habits.one_worker else nullcontext():
+                task.stage = "running"
+                self.runs[task.label] += 1
+                for step in range(habits.steps + 1):
+                    await trio.sleep(habits.seconds / (habits.steps + 1))
+                    task.record("running" if step < habits.steps else habits.last(task))
 
 
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
+class Handler:
+    """One connection, and its one request."""
 
-    def answer(self, status, body=None, **headers):
-        content = body if isinstance(body, bytes) else json.dumps(body or {}).encode()
-        self.begin(status, "application/json", **headers)
-        self.wfile.write(content if status != 204 else b"")
-        return True
+    def __init__(self, server, stream):
+        self.server, self.habits, self.stream = server, server.habits, stream
+        self.http, self.body, self.unsent = h11.Connection(h11.SERVER), b"", bytearray()
+        self.left = trio.Event()  # the client has closed its side
+        self.is_replay = False
+
+    async def run(self):
+        while not isinstance(event := self.http.next_event(), h11.EndOfMessage):
+            if event is h11.NEED_DATA:
+                self.http.receive_data(await self.stream.receive_some())
+            elif isinstance(event, h11.Request):
+                self.command, self.path = event.method.decode(), event.target.decode()
+                self.headers = {name.decode(): value.decode() for name, value in event.headers}
+            elif isinstance(event, h11.Data):
+                self.body += event.data
+            else:
+                return
+        self.server.requests.append((trio.current_time(), self))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.notice_leaving)
+            await trio.sleep(self.habits.latency_s)
+            with suppress(trio.BrokenResourceError):
+                await self.route()
+                await self.flush()
+            nursery.cancel_scope.cancel()
+
+    async def notice_leaving(self):
+        with suppress(trio.BrokenResourceError):
+            await self.stream.receive_some()
+        self.left.set()
+
+    def asks(self, start):
+        return f"{self.command} {self.path}".startswith(start)
+
+    @property
+    def task(self):
+        return self.server.tasks.get(urlsplit(self.path).path.split("/", 3)[-1])
+
+    @property
+    def label(self):
+        return json.loads(self.body).get("label", "") if self.body else ""
 
     def begin(self, status, kind, **headers):
-        self.send_response(status)
-        for name, value in {"Content-Type": kind, **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
+        headers = {"Content-Type": kind, "Connection": "close", **headers}
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        headers |= self.habits.headers(self)
+        lines = [
+            (name, line)
+            for name, value in headers.items()
+            for line in (value.split("\n") if value else ())
+        ]
+        self.unsent += self.http.send(h11.Response(status_code=status, headers=lines))
 
-    def do_POST(self):
-        server, habits = self.server, self.server.habits
-        self.body = self.rfile.read(int(self.headers["Content-Length"]))
-        if habits.intercept(self):
+    def put(self, data):
+        self.unsent += self.http.send(h11.Data(data)) if data else b""
+
+    def answer(self, status, body=None, kind="application/json", **headers):
+        self.begin(status, kind, **headers)
+        content = body if isinstance(body, bytes) else json.dumps(body or {}).encode()
+        self.put(content if status != 204 else b"")
+        self.unsent += self.http.send(h11.EndOfMessage())
+        return True
+
+    async def flush(self):
+        unsent, self.unsent = self.unsent, bytearray()
+        await self.stream.send_all(unsent)
+
+    async def route(self):
+        answered = self.habits.intercept(self)
+        if await answered if inspect.isawaitable(answered) else answered:
             return
-        key = self.headers["Idempotency-Key"] or uuid4()
-        with server.lock:
-            if is_new := key not in server.keys:
-                task = Task(habits.job_id(len(server.tasks) + 1), self.body)
-                server.keys[key] = server.tasks[str(task.ref)] = task
-                threading.Thread(target=server.work, args=[task], daemon=True).start()
-            task = server.keys[key]
-        if task.body != self.body:
+        if self.command == "OPTIONS":
+            self.answer(204)
+        elif self.command != "GET":
+            await self.submit()
+        elif self.asks("GET /runs/"):
+            self.answer(200, {"n": self.server.runs[self.path.removeprefix("/runs/")]})
+        elif self.task and self.asks("GET /v2/tasks/"):
+            self.answer(200, {"stage": self.task.stage, "serverTime": trio.current_time()})
+        elif self.task and self.asks("GET /v2/feeds/"):
+            await self.subscribe(self.task)
+        else:
+            self.answer(self.habits.unknown)
+
+    def make(self, key):
+        server = self.server
+        task = Task(self.habits.job_id(len(server.tasks) + 1, key), self.label)
+        server.tasks[str(task.ref)] = task
+        server.nursery.start_soon(server.work, task)
+        return task
+
+    async def submit(self):
+        habits, keys = self.habits, self.server.keys
+        name = self.headers.get("idempotency-key") or uuid4()
+        self.is_replay = name in keys
+        key = keys.setdefault(name, Key(self.body))
+        if not self.is_replay:
+            key.task = await habits.accept(self, name)
+            if key.task and self.http.our_state is h11.SEND_RESPONSE:
+                self.describe(habits.created, key.task)
+        elif key.body != self.body:
             self.answer(habits.mismatch)
-        elif not is_new and time.monotonic() < task.made + habits.in_flight_s:
+        elif key.error:
+            self.answer(key.error)
+        elif not key.task or key.task.age < habits.in_flight_s:
             self.answer(409)
         else:
-            self.answer(
-                habits.created if is_new else habits.replayed,
-                {"task": {"ref": task.ref, "feed": f"{server.url}/v2/feeds/{task.ref}"}},
-                Location=f"/v2/tasks/{task.ref}?api-version=2024-01-01",
-            )
+            self.describe(habits.replayed, key.task)
 
-    def do_GET(self):
-        habits, url = self.server.habits, urlsplit(self.path)
-        if habits.intercept(self):
-            return
-        route, _, ref = url.path.removeprefix("/v2/").partition("/")
-        task = self.server.tasks.get(ref)
-        if task is None or route not in ("tasks", "feeds"):
-            self.answer(habits.unknown)
-        elif route == "tasks":
-            self.answer(200, {"stage": task.stage, "serverTime": time.time()})
-        else:
-            self.feed(task, parse_qs(url.query).get("from", [self.headers["Last-Event-ID"]])[0])
+    def describe(self, status, task):
+        body = {"task": {"ref": task.ref, "feed": f"{self.server.url}/v2/feeds/{task.ref}"}}
+        self.answer(status, body, Location=f"/v2/tasks/{task.ref}?api-version=2024-01-01")
 
-    def feed(self, task, cursor):
-        habits, sent, task.newest = self.server.habits, 0, self
-        ids = [habits.event_id(number + 1) for number in range(habits.steps + 1)]
-        at = ids.index(cursor) + 1 if cursor and cursor in ids else 0
+    async def subscribe(self, task):
+        task.subscribers.append(self)
+        async with trio.open_nursery() as nursery:
+
+            async def feed():
+                with suppress(trio.BrokenResourceError), trio.move_on_after(cut_after_s):
+                    await self.feed(task)
+                nursery.cancel_scope.cancel()
+
+            cut_after_s = self.habits.cut_after_s
+            nursery.start_soon(feed)
+            await self.left.wait()
+            nursery.cancel_scope.cancel()
+        task.subscribers.remove(self)
+        if self.left.is_set() and not (task.subscribers or task.ended):
+            self.habits.on_deserted(task)
+
+    def first_event(self, task):
+        habits, query = self.habits, parse_qs(urlsplit(self.path).query)
+        cursor = query.get("from", [self.headers.get("last-event-id")])[0]
         if habits.replays == "never" or (habits.replays == "after-cursor" and not cursor):
-            at = min(len(task.events), habits.steps)  # from now, but always with the end
-        self.begin(200, "text/event-stream", **self.choose_encoding())
-        self.write(habits.opening(task))
-        while (at <= habits.steps or habits.stays_open) and not self.server.stopped.is_set():
-            if at < len(task.events) and (task.newest is self or not habits.newest_only):
+            return len(task.events) - task.ended  # from now, but always with the end
+        ids = [habits.event_id(event["n"]) for event in task.events]
+        at = ids.index(cursor) + 1 + habits.skips(task) if cursor and cursor in ids else 0
+        return min(at, len(task.events) - task.ended)
+
+    async def feed(self, task):
+        habits, sent, at = self.habits, 0, self.first_event(task)
+        wanted = habits.gzip and "gzip" in self.headers["accept-encoding"]
+        self.packer = zlib.compressobj(wbits=31) if wanted else None
+        self.begin(200, "text/event-stream", Content_Encoding="gzip" if wanted else None)
+        await self.write(habits.opening(task))
+        while not (task.ended and at == len(task.events)) or habits.stays_open:
+            if at < len(task.events) and (task.subscribers[-1] is self or not habits.newest_only):
                 event = task.events[at]
-                numbered = f"id: {ids[at]}\n" if ids[at] else ""
-                self.write(f"{numbered}event: {habits.name(event)}\ndata: {habits.data(event)}\n\n")
+                numbered = f"id: {name}\n" if (name := habits.event_id(event["n"])) else ""
+                text = f"{numbered}event: {habits.name(event)}\ndata: {habits.data(event)}\n\n"
+                await self.write(text)
                 at, sent = at + 1, sent + 1
                 if sent == habits.closes_after:
                     break
             else:
-                time.sleep(0.03)
-                self.write(habits.heartbeat() if habits.heartbeat else "")
-        if self.packer:
-            self.wfile.write(self.packer.flush())
+                with trio.move_on_after(0.1 if habits.heartbeat else 1e9):
+                    await task.changed.wait()
+                await self.write(habits.heartbeat() if habits.heartbeat else "")
+        self.put(self.packer.flush() if self.packer else b"")
+        self.unsent += self.http.send(h11.EndOfMessage())
+        await self.flush()
 
-    def choose_encoding(self):
-        wanted = self.server.habits.gzip and "gzip" in self.headers["Accept-Encoding"]
-        self.packer = zlib.compressobj(wbits=31) if wanted else None
-        return {"Content-Encoding": "gzip"} if wanted else {}
-
-    def write(self, text):
-        habits = self.server.habits
-        data = text.replace("\n", habits.line_end).encode()
+    async def write(self, text):
+        data = text.replace("\n", self.habits.line_end).encode()
         if self.packer and data:
             data = self.packer.compress(data)
-            data += self.packer.flush(zlib.Z_SYNC_FLUSH) if habits.flushes else b""
-        self.wfile.write(data)
+            data += self.packer.flush(zlib.Z_SYNC_FLUSH) if self.habits.flushes else b""
+        self.put(data)
+        await self.flush()
 
 
 @contextmanager
-def varied_api(**habits):
-    with Server(Habits(**habits)) as server:
-        thread = threading.Thread(target=server.serve_forever, args=[0.05])
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.stopped.set()
-            server.shutdown()
-            thread.join()
+def varied_api(tls=None, **habits):
+    """On a real port and the real clock, in a thread."""
+    started, stop, servers = Event(), Event(), []
+
+    async def main():
+        (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        url = f"http{'s' * bool(tls)}://127.0.0.1:{listener.socket.getsockname()[1]}"
+        listener = trio.SSLListener(listener, tls, https_compatible=True) if tls else listener
+        async with trio.open_nursery() as nursery:
+            servers.append(Server(Habits(**habits), nursery, url))
+            nursery.start_soon(trio.serve_listeners, servers[0].serve, [listener])
+            started.set()
+            await trio.to_thread.run_sync(stop.wait)
+            nursery.cancel_scope.cancel()
+
+    thread = Thread(target=partial(trio.run, main))
+    thread.start()
+    try:
+        assert started.wait(30)
+        yield servers[0]
+    finally:
+        stop.set()
+        thread.join()

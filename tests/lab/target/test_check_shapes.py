@@ -16,7 +16,7 @@ def checked(environment):
     def check(name):
         return chaoslab("check", EXAMPLES / f"{name}.toml", "--json", **environment)
 
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor(len(NAMES)) as threads:
         return dict(zip(NAMES, threads.map(check, NAMES), strict=True))
 
 
