@@ -20,7 +20,10 @@ export function createApp(exports, { heartbeatSeconds = 15 } = {}) {
     res.status(202).location(`/exports/${job.id}`).json({ export: job });
   });
 
-  app.get("/exports/:id", (req, res) => res.json({ export: req.job }));
+  app.get("/exports/:id", (req, res) => {
+    res.set("Cache-Control", "no-store"); // or a CDN with a default lifetime freezes the progress
+    res.json({ export: req.job });
+  });
 
   app.get("/exports/:id/stream", (req, res) => {
     const { job } = req;

@@ -6,6 +6,7 @@ credentials mode is "include", and there no wildcard counts.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import trio
@@ -14,10 +15,12 @@ from chaoslab.check.caller import Caller, Reply
 from chaoslab.check.finding import Finding, combined
 from chaoslab.check.jobs import Jobs
 from chaoslab.target.selector import HEADER, Selector
+from chaoslab.target.session import TargetError
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.messages import Request, Response, media_type
 
 _ANY_PAGE = "https://app.example"  # only ever the value of a header
+_NAME_IT = "name your page as `Origin` in [headers]."
 _ORIGIN, _CREDENTIALS, _METHODS, _HEADERS = (
     f"access-control-allow-{name}" for name in ("origin", "credentials", "methods", "headers")
 )
@@ -133,14 +136,13 @@ async def probe_cors(jobs: Jobs, first: Reply) -> Finding:
     caller, requests = jobs.caller, _requests(jobs, first)
     named = Page("", first.response.request).named_origin
     pages = {what: Page(named or _ANY_PAGE, request) for what, request in requests.items()}
-    samples = [
-        await caller.ask(pages["submit"].preflight()),
-        await caller.ask(pages["ask for the status"].actual()),
-        first.response,
-    ]
+    samples = [await caller.ask(pages["ask for the status"].actual()), first.response]
+    with suppress(TargetError):  # a server that has no use for OPTIONS may just hang up
+        samples.insert(0, await caller.ask(pages["submit"].preflight()))
     if not any(name.startswith("access-control-") for each in samples for name in each.headers):
+        summary = "The API sends no CORS headers."
         return Finding(
-            "pass", "The API sends no CORS headers, so no page elsewhere relies on them."
+            "pass", summary, fix="" if named else f"If only some origins get them, {_NAME_IT}"
         )
     given = [each.headers[_ORIGIN] for each in samples if _ORIGIN in each.headers]
     if not named and given and re.fullmatch(r"[\w+.-]+://[\w.:\[\]-]+", given[0], re.ASCII):
@@ -152,8 +154,7 @@ async def probe_cors(jobs: Jobs, first: Reply) -> Finding:
             found += _judge_preflight(caller, what, page, answer, welcome=welcome)
     if not welcome:
         summary = "The API speaks CORS, but not to a made-up origin, so not all of it was tried."
-        fix = 'Name your page in [headers], as in Origin = "https://app.example.com".'
-        found.append(Finding("warn", summary, fix=fix))
+        found.append(Finding("warn", summary, fix=f"To try the rest, {_NAME_IT}"))
     elif not found:
         found += await _judge_answers(jobs, first, pages["submit"].origin)
     sound = "A page on another origin can send and read all that the file needs."

@@ -15,7 +15,7 @@ from chaoslab.check.cors import probe_cors
 from chaoslab.check.drop import Drop, judge_drop, try_drops
 from chaoslab.check.events import EventProbes
 from chaoslab.check.executions import Executions
-from chaoslab.check.finding import Finding, Probe, blocked_by
+from chaoslab.check.finding import Finding, Probe, Verdict, blocked_by
 from chaoslab.check.heartbeat import SILENCE_S
 from chaoslab.check.jobs import Jobs
 from chaoslab.check.keys import KeyProbes
@@ -145,6 +145,9 @@ class _Check:
         await watch.over.wait()
         if watch.end and watch is not self._jobs.first:
             self._lone_end = await stays_ended(self._caller, watch)
+        elif not self._drops and (harm := watch.harm(self._jobs.first)):
+            verdict: Verdict = "fail" if watch.vanished else "unknown"
+            self._lone_end = Finding(verdict, f"The first job ended, but a second {harm}.")
 
     async def _conclude(self) -> None:
         jobs, caller, found, lone = self._jobs, self._caller, self._found, self._lone
@@ -159,17 +162,22 @@ class _Check:
         found["status-steady"] = judge_status_steady(jobs)
         running = [watch.running for watch in jobs.watches.values() if watch.running]
         found["status-cache"] = judge_caching(caller, running)
-        # If the stream did not work at all, its probes have been told so already.
-        if "events" in caller.target.routes and "events-steady" not in found:
-            found["events-steady"] = judge_events_steady(jobs)
-            tells_ends = all(
-                found[name].verdict in ("pass", "warn") for name in ("events-live", "events-late")
-            )
-            found["events-drop"] = (
-                judge_drop(caller, jobs.first, self._drops, tells_ends=tells_ends)
-                if self._drops
-                else self._no_lone
-            )
+        if "events" in caller.target.routes:
+            self._conclude_streams()
+
+    def _conclude_streams(self) -> None:
+        found = self._found
+        tells_ends = all(
+            found[n].verdict in ("pass", "warn") for n in ("events-live", "events-late")
+        )
+        drop = self._no_lone
+        if self._drops:
+            drop = judge_drop(self._caller, self._jobs.first, self._drops, tells_ends=tells_ends)
+        steady = judge_events_steady(self._jobs)
+        for name, finding in {"events-drop": drop, "events-steady": steady}.items():
+            # They have been marked as untried if the first job's stream did not work.
+            if name not in found or finding.verdict == "fail":
+                found[name] = finding
 
 
 async def _is_up(caller: Caller) -> bool:

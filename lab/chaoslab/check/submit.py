@@ -4,7 +4,6 @@ from chaoslab.check.caller import Reply
 from chaoslab.check.executions import Executions
 from chaoslab.check.finding import Finding, combined
 from chaoslab.check.jobs import Jobs, StoredError
-from chaoslab_reports.wording import counted
 
 _HELD_S = 1.0
 _SLOW_S = 2.0
@@ -47,10 +46,10 @@ async def probe_errors(jobs: Jobs, executions: Executions, *, keys_hold: bool) -
     for name, operation in list(jobs.caller.operations.items()):
         if not operation.errors or name in spoilt:
             continue
-        errors = f"{counted(len(operation.errors), 'submit')} got a 5xx or no answer"
+        errors = "A submit got a 5xx or no answer"
         exchange = list(dict.fromkeys(operation.errors))[:3]
         if not operation.jobs:
-            found.append(Finding("warn", f"{errors}, and no job came of it.", exchange))
+            found.append(Finding("warn", f"{errors}, and no retry gave a job.", exchange))
         elif not keys_hold:
             summary = f"{errors}. Such a submit may have made a job, so a retry may make a second."
             found.append(Finding("warn", summary, exchange))

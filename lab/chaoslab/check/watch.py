@@ -87,7 +87,9 @@ class Watch:
         """How the job fared worse than one that was left alone. Both are over."""
         if self.vanished:
             return "disappeared"
-        if not (self.end or self.problem or self.has_ended):
+        if not (self.end or self.problem):
+            if self.has_ended:
+                return "never showed an end on the status route"
             return f"had not ended after {write_time(self._caller.target.job_timeout)}"
         if self.end == "failed" and (usual.end != "failed" or usual.last_state != self.last_state):
             return f'ended as "{self._caller.target.redact.excerpt(self.last_state, 40)}"'

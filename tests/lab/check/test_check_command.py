@@ -93,7 +93,7 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
     assert status == 1
     assert printed.startswith("FAIL: ")
     assert "FAIL     events-resume" in printed
-    assert '"you sent": ["[X-Team]", "${TOKEN}"]' in printed
+    assert '"you sent": ["[X-Team]", "[Authorization]"]' in printed
     assert "s3cr3t" not in printed
     assert team not in printed
 

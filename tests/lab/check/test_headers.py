@@ -135,6 +135,11 @@ CORS = {
     "an exposed Location": (cors(LOCATION, Expose_Headers="location"), "pass", "can send"),
     "a stream that is left out": (cors(but_for="GET /v2/feeds"), "fail", "cannot read a stream"),
     "a preflight behind the login": (cors() | {"intercept": needs_credentials}, "fail", "gets 401"),
+    "OPTIONS gets no answer": (
+        {"intercept": lambda h: h.asks("OPTIONS")},
+        "pass",
+        "no CORS headers",
+    ),
     "no CORS at all": ({"intercept": needs_credentials}, "pass", "no CORS headers"),
 }
 

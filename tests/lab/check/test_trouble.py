@@ -111,6 +111,14 @@ def test_a_status_route_that_breaks_hides_no_harm_that_is_proven():
     assert result.status == 1
 
 
+def test_a_later_job_that_never_ends_is_not_passed_over():
+    events = '[events]\npath = "/v2/feeds/{job_id}"\nstate = "stage"'
+    edits = {"[submit]": 'job_timeout = "5s"\n[submit]', events: ""}
+    result = check_varied(edits, last=lambda task: "running" if "lone" in task.label else "done")
+    assert result.status == 3
+    assert "a second had not ended after 5 s" in result["status-terminal"].summary
+
+
 def allows(per_second, **headers):
     seen = []
 
