@@ -10,7 +10,7 @@ from chaoslab.proxy.passage import Passage
 from chaoslab.proxy.run import build_way, new_history
 from chaoslab.scenario.load import parse
 from chaoslab.target.load import parse_target
-from chaoslab.target.rehearsal import ROUTES, _follow
+from chaoslab.target.rehearsal import ROUTES, _Stream
 from chaoslab.target.session import Session
 from chaoslab_reports.proxy.findings import Findings
 from lab.proxy.running import scenario
@@ -34,7 +34,8 @@ async def follow_one_job(file, route, variables, found):
             if route == "status":
                 await app.wait_for_end(job)
             else:
-                await _follow(app, next(name for name in ROUTES if ROUTES[name] == route), job)
+                transport = next(name for name in ROUTES if ROUTES[name] == route)
+                await _Stream(app, transport).follow(job)
             await truth.wait_for_end(next(iter(way.observers.jobs.by_id.values())).job)
             await way.observers.jobs.ask_once_more()
             nursery.cancel_scope.cancel()
