@@ -78,6 +78,7 @@ class Print:
     unlucky: bool  # every other job, and never the first
     phase: str = "waiting"
     stalled: bool = False
+    cancelled_by_a_drop: bool = False
     subscribers: int = 0
     changed: trio.Event = field(default_factory=trio.Event)
 
@@ -211,6 +212,7 @@ class FlawedApi:
         if not (job.subscribers or job.is_over):
             job.stalled |= self.kind == "drop-stalls"
             if self.kind == "drop-cancels":
+                job.cancelled_by_a_drop = True
                 job.enter("cancelled")
         return await connection.send(h11.EndOfMessage())
 

@@ -40,7 +40,7 @@ def _causes(operation: Operation, known: OperationFacts, facts: Facts) -> Iterat
         yield _of_duplicate(operation, known)
     if operation.failed_by_fault:
         yield (
-            "the job failed after a fault, though one without faults completed. Keep a job "
+            "the job failed after a fault, though jobs without faults complete. Keep a job "
             "running when its caller or its stream goes away"
         )
     if operation.overdue:

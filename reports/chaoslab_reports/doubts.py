@@ -64,7 +64,7 @@ def _of_faults(facts: Facts, operations: list[Operation]) -> Iterator[Doubt]:
     for index, fault in enumerate(facts.start.faults):
         kind = kinds.get(index) if facts.records_effects else None
         if index not in met and kind == "lost-response":
-            problem = "discarded no answer; `answers = 1` in place of `for` waits for one"
+            problem = "discarded no answer (with `answers = 1` and no `for`, it waits for one)"
         elif index not in met and kind == "network":
             problem = "was crossed by no packet of an unfinished operation"
         elif index not in met:

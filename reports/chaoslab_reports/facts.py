@@ -102,6 +102,7 @@ class Facts:
         # By device: when the gateway refused a request, and when a target's rate limit did.
         self.refusals: dict[int, list[float]] = defaultdict(list)
         self.limited: dict[int, list[float]] = defaultdict(list)
+        self.controls: list[h.EndState] = []
         self.records_effects = self.start.format >= 2
         self.counts_executions = False
         self._jobs: dict[str, JobFacts] = {}
@@ -180,6 +181,8 @@ class Facts:
                 self._jobs[event.job].forgotten = True
             case h.JobStuck():
                 self._jobs[event.job].stuck = event
+            case h.ControlEnded():
+                self.controls.append(event.state)
             case h.JobUnconfirmed():
                 self._jobs[event.job].unconfirmed = True
             case h.SubmitForwarded():

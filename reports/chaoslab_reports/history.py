@@ -225,6 +225,12 @@ class JobStuck(Event, frozen=True):
     is_new_state: bool = False  # a job without faults was never seen in it
 
 
+class ControlEnded(Event, frozen=True):
+    """A job that the lab gave a target after the run, without faults, to compare with."""
+
+    state: EndState
+
+
 class JobUnconfirmed(Event, frozen=True):
     """The target's status route did not say whether the job had ended."""
 
@@ -330,6 +336,7 @@ AnyEvent = (
     | JobProgressed
     | JobEnded
     | JobStuck
+    | ControlEnded
     | JobUnconfirmed
     | JobForgotten
     | StepBegan

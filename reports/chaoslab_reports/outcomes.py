@@ -90,7 +90,7 @@ class Operation:
 def judge_operations(facts: Facts) -> list[Operation]:
     """In order of device, then of tap."""
     operations = [_judge(operation, facts) for operation in facts.operations.values()]
-    if facts.start.jobs_succeed and _faults_fail_jobs(operations):
+    if facts.start.jobs_succeed and _faults_fail_jobs(operations, facts):
         operations = [
             replace(each, failed_by_fault=each.disturbed and each.failed_jobs > 0)
             for each in operations
@@ -98,14 +98,15 @@ def judge_operations(facts: Facts) -> list[Operation]:
     return sorted(operations, key=lambda operation: (operation.device, operation.submitted_at))
 
 
-def _faults_fail_jobs(operations: list[Operation]) -> bool:
-    """On a target, whose jobs may also fail by themselves. One that was left alone completed."""
+def _faults_fail_jobs(operations: list[Operation], facts: Facts) -> bool:
+    """On a target, whose jobs may also fail by themselves. The preflight's completed."""
     ended = [each for each in operations if each.server_done_at is not None]
     hit = [each.failed_jobs > 0 for each in ended if each.disturbed]
     alone = [each.failed_jobs > 0 for each in ended if not each.disturbed]
+    alone += [state == "failed" for state in ("completed", *facts.controls)]
     if not any(alone) and 2 * sum(hit) >= len(hit):
         return True
-    return interval(sum(hit), len(hit))[0] > interval(sum(alone), len(alone) + 1)[1]
+    return interval(sum(hit), len(hit))[0] > interval(sum(alone), len(alone))[1]
 
 
 def _judge(operation: OperationFacts, facts: Facts) -> Operation:

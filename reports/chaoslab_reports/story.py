@@ -53,7 +53,7 @@ def tell(history: Iterable[Event], operation_id: str) -> Story:
         limit = "`job_timeout`" if facts.start.on_target else "the person's patience"
         why += f" The job was overdue by more than {limit}."
     if operation.failed_by_fault:
-        why += " The job failed after a fault, though one without faults completed."
+        why += " The job failed after a fault, though jobs without faults complete."
     if operation.exposed is False:
         why += " No fault had any effect on this operation."
     for whose, way in (("person's", operation.up), ("job's", operation.down)):

@@ -18,6 +18,7 @@ from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.rehearsal import ROUTES, rehearse
 from chaoslab.target.session import TargetError, new_salt
+from chaoslab.target.truth import MOST_CONTROLS
 from chaoslab_clients.strategy import Transport
 from chaoslab_reports.causes import UNOBSERVED
 
@@ -32,7 +33,10 @@ def aim_at(
     # The target's jobs may be quicker than the scenario's, and leave room for more taps.
     plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
     jobs = 1 + sum(len(device.operations) for plan in plans for device in plan.devices)
-    would = f"make about {jobs:,} real jobs there, and one more for each duplicate"
+    would = (
+        f"make about {jobs:,} real jobs there, up to {MOST_CONTROLS} more after each run in which "
+        "some fail, and one more for each duplicate"
+    )
     require_permission(target, allow_remote=allow_remote, would=would)
     # The rehearsal makes a real job, so whatever can be refused is refused first.
     toxiproxy_program.require()

@@ -16,5 +16,6 @@ async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[E
     if fault.answers:
         impact.most_discarded = fault.answers
     losing.append(impact)
-    yield Effect("link", cuts_off=True)
+    # One that waits for its answers may wait for ever, and patience must not wait with it.
+    yield Effect("link", cuts_off=not fault.answers)
     losing.remove(impact)

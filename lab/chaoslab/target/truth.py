@@ -1,6 +1,7 @@
 """What became of a target's jobs, from its status route, asked outside the faults."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import trio
@@ -10,7 +11,10 @@ from chaoslab.scenario.times import write_time
 from chaoslab.target.model import Preflight
 from chaoslab.target.session import POLL_S, Session, TargetError
 from chaoslab_clients.api import Job
+from chaoslab_clients.platform import EndState
 from chaoslab_reports import history as h
+
+MOST_CONTROLS = 5  # jobs without faults, after a run in which jobs failed or stopped
 
 _SAY_AFTER_S = 2.0
 _GONE = (404, 410)
@@ -84,8 +88,13 @@ class Truth:
                 if watched.ended is None:
                     nursery.start_soon(self._see_out, watched, shown.get(watched.job.id), end)
         unended = (job for job in jobs if not (job.ended or job.problem or job.job.id in shown))
-        if overdue := list(unended):
-            await self._try_another(overdue)
+        overdue = list(unended)
+        ends = {job.ended.state for job in jobs if job.ended}
+        surprise = "failed" in ends and self._preflight and self._preflight.state == "completed"
+        controls = await self._run_controls(MOST_CONTROLS if surprise else int(bool(overdue)))
+        events += [h.ControlEnded(end, state) for state in controls]
+        if overdue:
+            await self._confirm_stuck(overdue, overtaken=bool(controls))
         if self._session.target.executions:
             made: dict[str, list[_Watched]] = {
                 event.operation: [] for event in seen if isinstance(event, h.Tapped)
@@ -116,11 +125,26 @@ class Truth:
 
         await self._watch(watched, is_settled)
 
-    async def _try_another(self, overdue: list[_Watched]) -> None:
-        """If a new job overtakes them, they are not just waiting behind the lab's own load."""
-        try:
-            await self._session.wait_for_end(await self._session.submit("control", "control"))
-        except TargetError:
+    async def _run_controls(self, count: int) -> list[EndState]:
+        """How more jobs end, without faults. One that gives no end is left out."""
+        ends: list[EndState] = []
+
+        async def run(name: str) -> None:
+            with suppress(TargetError):
+                ends.append(
+                    await self._session.wait_for_end(await self._session.submit(name, name))
+                )
+
+        if count:
+            self._say("Trying more jobs without faults, to compare...")
+        async with trio.open_nursery() as nursery:
+            for number in range(count):
+                nursery.start_soon(run, f"control-{number + 1}")
+        return ends
+
+    async def _confirm_stuck(self, overdue: list[_Watched], *, overtaken: bool) -> None:
+        """Once a new job has overtaken them, they are not just waiting behind the lab's load."""
+        if not overtaken:
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
                 "The target has stopped, or is still working through the lab's jobs: try fewer "

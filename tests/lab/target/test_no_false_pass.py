@@ -18,6 +18,7 @@ from lab_runs import fault
 CASES = int(os.environ.get("CHAOSLAB_CASES", "120"))
 FIRST = int(os.environ.get("CHAOSLAB_FIRST_CASE", "0"))
 
+ENDS = {"printed": "completed", "cancelled": "failed"}
 STRATEGIES = ("default", "default", "poll", "as-advised", "naive", "no-key", "no-retry")
 OWN_STRATEGIES = """
 [strategies.no-key]
@@ -104,11 +105,10 @@ def harm_in_the_ledger(tried):
         jobs = [job for job in tried.api.made if job.ticket == ticket]
         if tried.api.runs[ticket] > 1:
             harms.add("duplicated")
-        if not (tried.api.runs[ticket] and any(job.phase == "printed" for job in jobs)):
-            # A job that never was, or that the screen misreports, is one kind of not being told.
-            told = screens.get(operation) == "failed" and any(job.is_over for job in jobs)
-            harms.add("not done" if told else "not told")
-        elif screens.get(operation) != "completed":
+        if any(job.cancelled_by_a_drop for job in jobs):
+            harms.add("cancelled")
+        truths = {ENDS.get(job.phase) for job in jobs if tried.api.runs[ticket]}
+        if screens.get(operation, "nothing") not in truths:
             harms.add("not told")
     return harms
 

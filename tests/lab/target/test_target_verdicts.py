@@ -141,6 +141,7 @@ def test_jobs_that_fail_by_themselves_are_not_blamed_on_a_fault():
     unsure = tried("none", MID_JOB, devices=10, declines_every=5)
     assert unsure.status == 3
     assert 'failed_jobs = "<= N"' in unsure.said
+    assert tried("none", MID_JOB, devices=1, declines_every=2).status == 3
     accepted = '[[expect]]\nfailed_jobs = "<= 2"'
     assert tried("none", MID_JOB, accepted, devices=10, declines_every=5).status == 0
 
