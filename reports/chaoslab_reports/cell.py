@@ -129,5 +129,5 @@ def _of_exposed(exposed: Tally, of: str) -> str:
     if not exposed.size:
         return "none exposed"
     if exposed.harmed:
-        return f"{exposed.harmed:,}{of}{exposed.size:,} exposed went wrong"
+        return f"{exposed.harmed:,}{of}{exposed.size:,} exposed harmed"
     return f"{exposed.outcomes['shown']:,}{of}{exposed.size:,} exposed shown"

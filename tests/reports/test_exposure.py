@@ -67,7 +67,7 @@ def test_rates_and_bounds_are_given_over_the_exposed_too():
     run = play(text + fault("nat-drop", "15s"), "as-advised").run
     count = run.metrics["exposed"]
     assert 0 < count == run.metrics["missed_terminal"] == run.metrics["never_shown"] < 10
-    assert f"{count}/{count} exposed went wrong" in summary_md(Grid([run]), 0).decode()
+    assert f"{count}/{count} exposed harmed" in summary_md(Grid([run]), 0).decode()
     missed = json.loads(results_json([run]))["runs"][0]["over_exposed"]["missed"]
     assert (missed["count"], missed["rate"], missed["high"]) == (count, 1, 1)
     assert 0.3 < missed["low"] < 0.8

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from chaoslab.check.finding import WORST_FIRST, Probe, deciding, outcome
-from chaoslab.target.blind_spots import UNOBSERVED
+from chaoslab_reports.causes import UNOBSERVED
 from chaoslab_reports.wording import listed
 
 _INDENT = " " * 9

@@ -49,10 +49,12 @@ def harms_chart(grid: Grid, pens: dict[str, Pen]) -> Chart | None:
         subtitle += f" Left out: {counted(len(grid.plain_cells) - len(cells), 'unclear case')}."
     if grid.sweeps:
         subtitle += " Sweeps have charts of their own."
-    clean = Counter(cell.least_sample for cell in cells if cell.standing == "held up")
+    clean = Counter(
+        (c.least_sample, _over(c, _sample(c))) for c in cells if c.standing == "held up"
+    )
     rows[_MOST_ROWS:] = [
-        (f"{counted(count, 'case')} that held up", "harmed", 0, size, _NO_STRATEGY)
-        for size, count in sorted(clean.items())
+        (f"{counted(count, 'case')} that held up", f"{over}harmed", 0, size, _NO_STRATEGY)
+        for (size, over), count in sorted(clean.items())
     ]
     sheet = Sheet(_title(kinds, len(cells)), subtitle)
     labels = [
