@@ -51,6 +51,15 @@ def test_a_reload_in_the_middle_still_shows_the_end(page_url, tmp_path):
     assert seen["stored"] == ["demoOwner"]
 
 
+def test_another_origin_costs_one_preflight_a_url_and_a_stuck_request_holds_none_back():
+    needs(not missing(), missing())
+    seen = json.loads(node("other_origin.mjs", find_chromium()))
+    assert seen == {
+        "calm": {"end": "completed", "statuses": 4, "preflights": 2, "overtaken": False},
+        "stuck": {"end": "completed", "statuses": 2, "preflights": 3, "overtaken": True},
+    }
+
+
 def test_the_javascript_client_keeps_its_rules():
     assert re.search(r"pass [1-9]", node("job_client.mjs"))
 

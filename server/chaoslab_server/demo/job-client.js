@@ -4,9 +4,27 @@
 const PREFIX = "pending-job:";
 const FIRST_WAIT = 1000; // times are in milliseconds
 const LONGEST_WAIT = 15_000;
+const LONGEST_RETRY_AFTER = 86_400_000; // a timer that is far longer fires at once
+const NOT_FOUND_GRACE = 5000; // a replica may not know of a new job at once
+const BUSY_FOR = 10_000; // how long a server that has refused a status request counts as overloaded
+const MOST_UNAUTHORIZED = 3; // 401s in a row
+const ENDS = ["completed", "failed"];
 const WORTH_RETRYING = [408, 409, 425, 429];
+const BAD_BODY = [400, 413, 415, 422];
+const BUSY = [429, 503];
+const GONE = [404, 410];
 const BROWSER_CONNECTIONS = 6;
 const ASK_AGAIN_AFTER = 2000;
+
+const FRESH = {
+  cursor: 0,
+  progress: 0,
+  ceiling: FIRST_WAIT, // of the next wait
+  submits: 0,
+  unauthorized: 0,
+  waited: 0, // all its waits together: the clock of `busyUntil` and `missingSince`
+  busyUntil: 0,
+};
 
 // react-native-sse would wait 500 ms to connect. Browsers ignore this.
 const SOURCE_OPTIONS = { timeoutBeforeConnection: 0 };
@@ -16,7 +34,7 @@ export function createJobClient({
   EventSource, // the browser's, or that of react-native-sse
   onUpdate, // gets { reference, body, status, progress, jobId, httpStatus }
   baseUrl = "",
-  headers = () => ({}), // asked before each request; it may be async
+  headers = () => ({}), // asked before each request, with { refused } after a 401; may be async
   requestTimeout = 10_000,
   watchdog = 35_000, // over twice the server's heartbeat; 0 is none
   lookUpAfter = 3_600_000, // well under the time for which the server keeps a key
@@ -25,6 +43,8 @@ export function createJobClient({
   random = Math.random,
 }) {
   const operations = new Map();
+  const page = globalThis.document?.location; // React Native has none
+  const sameOrigin = page && new URL(baseUrl || "/", page.href).origin === page.origin;
 
   /** Resolves with the last update. It rejects, with nothing sent, if the key cannot be saved. */
   function start(body) {
@@ -53,7 +73,7 @@ export function createJobClient({
   function begin(saved, stale) {
     const { reference } = saved.body;
     if (!operations.has(reference)) {
-      const operation = { ...saved, stale, cursor: 0, progress: 0, ceiling: FIRST_WAIT };
+      const operation = { ...FRESH, ...saved, stale };
       if (operations.size) sharesConnections = true;
       operations.set(reference, operation);
       operation.done = run(operation).finally(() => operations.delete(reference));
@@ -65,35 +85,40 @@ export function createJobClient({
     const name = PREFIX + operation.body.reference;
     // A tap that comes before resume(), or in another tab, must not replace a key that was sent.
     const [earlier] = readSaved(await storage.getItem(name));
-    if (earlier) Object.assign(operation, earlier);
+    if (earlier) Object.assign(operation, earlier, { submits: 1 });
     else await save(operation);
     show(operation, operation.job ? "accepted" : "sending");
     while (!operation.end) {
       const { signal } = (operation.step = new AbortController());
+      const route = nextRoute(operation);
       try {
-        if (!operation.job) await submit(operation, signal);
+        // Neither coming back nor a relaunch cuts Retry-After short.
+        if (operation.notBefore > Date.now()) await pause(operation, signal);
+        else if (route === "submit") await submit(operation, signal);
+        else if (route === "stream") await listen(operation, signal);
         else if (operation.stale) await askStatus(operation, signal);
-        else await listen(operation, signal);
+        else await checkStatus(operation, signal);
       } catch (failure) {
-        if (!signal.aborted) await recover(operation, failure, signal);
+        if (!signal.aborted) await recover(operation, failure ?? {}, route, signal);
       }
     }
     // Shown first and forgotten second: a kill between the two shows it twice, and not never.
     const last = describe(operation, operation.end);
     await onUpdate(last);
-    await storage.removeItem(name);
+    if (!worthKeeping(operation)) await storage.removeItem(name);
     return last;
   }
 
   async function submit(operation, signal) {
     const { key, body, tappedAt } = operation;
+    operation.submits++;
     let answer;
     if (Date.now() - tappedAt >= lookUpAfter) {
       // The key may have expired, and sending it again would then make a second job.
       const query = `reference=${encodeURIComponent(body.reference)}`;
-      [answer] = (await request(`/jobs?${query}`, signal)).jobs;
+      [answer] = (await request(operation, `/jobs?${query}`, signal)).jobs;
     }
-    answer ??= await request("/jobs", signal, {
+    answer ??= await request(operation, "/jobs", signal, {
       method: "POST",
       headers: { "Content-Type": "application/json", "Idempotency-Key": `"${key}"` },
       body: JSON.stringify(body),
@@ -107,8 +132,29 @@ export function createJobClient({
   }
 
   async function askStatus(operation, signal) {
-    take(operation, await request(`/jobs/${operation.job.id}`, signal));
-    operation.stale = false;
+    take(operation, await fetchStatus(operation, signal));
+    Object.assign(operation, { stale: false, check: false, ceiling: FIRST_WAIT });
+  }
+
+  // This takes the place of the next try at a failed stream, so an outage sees no more requests.
+  // That the status answers does not mend the stream, so the waits go on growing.
+  async function checkStatus(operation, signal) {
+    operation.check = false;
+    const news = await fetchStatus(operation, signal);
+    // A stream that comes back replays what was missed, which the status would jump over.
+    if (ENDS.includes(news.status) || operation.streamIsGone) take(operation, news);
+    operation.streamIsGone = true;
+  }
+
+  async function fetchStatus(operation, signal) {
+    try {
+      const news = await request(operation, `/jobs/${operation.job.id}`, signal);
+      operation.missingSince = undefined;
+      return news;
+    } catch (failure) {
+      if (BUSY.includes(failure?.httpStatus)) operation.busyUntil = operation.waited + BUSY_FOR;
+      throw failure;
+    }
   }
 
   // Any error closes the source. Left to itself, a browser's stops for good at a 502, and that of
@@ -119,25 +165,29 @@ export function createJobClient({
     const query = `token=${encodeURIComponent(token ?? "")}&lastEventId=${operation.cursor}`;
     const source = new EventSource(`${baseUrl}/jobs/${id}/events?${query}`, SOURCE_OPTIONS);
     let timer;
+    let opened = 0;
     return new Promise((resolve, reject) => {
       const watch = () => {
         clearTimeout(timer);
         if (watchdog) timer = setTimeout(() => reject({ timedOut: true }), watchdog);
       };
-      source.addEventListener("heartbeat", () => {
+      const heard = () => {
         watch();
-        operation.ceiling = FIRST_WAIT;
-      });
+        Object.assign(operation, { ceiling: FIRST_WAIT, streamIsGone: false, busyUntil: 0 });
+      };
+      source.addEventListener("heartbeat", heard);
       source.addEventListener("message", ({ data }) => {
-        watch();
         try {
           take(operation, JSON.parse(data));
+          heard();
         } catch (unreadable) {
           reject(unreadable);
         }
         if (operation.end) resolve();
       });
       source.addEventListener("error", ({ xhrStatus }) => reject({ httpStatus: xhrStatus }));
+      // react-native-sse does not say that a stream has closed. It only opens it again.
+      source.addEventListener("open", () => ++opened > 1 && reject({}));
       signal.addEventListener("abort", reject);
       watch();
     }).finally(() => {
@@ -146,17 +196,29 @@ export function createJobClient({
     });
   }
 
-  async function recover(operation, { httpStatus, retryAfter = 0, timedOut }, signal) {
-    if (httpStatus >= 400 && httpStatus < 500 && !WORTH_RETRYING.includes(httpStatus)) {
-      Object.assign(operation, { end: "error", httpStatus });
+  /** Decides what the next try is, and waits until it is due. */
+  async function recover(operation, failure, route, signal) {
+    if (route === "stream") operation.check = doubtsStream(operation, failure);
+    else if (givesUp(operation, failure, route)) {
+      Object.assign(operation, { end: "error", httpStatus: failure.httpStatus });
       return;
     }
-    // Jitter comes on top of Retry-After, or all who were told the same would return together.
-    const wait = retryAfter + random() * operation.ceiling;
-    operation.ceiling = Math.min(operation.ceiling * 2, LONGEST_WAIT);
     show(operation, "reconnecting");
+    await pause(operation, signal);
+    if (failure.timedOut && operation.job && sharesConnections) {
+      await shedIdleConnections(operation, signal);
+    }
+  }
+
+  async function pause(operation, signal) {
+    // Jitter comes on top of Retry-After, or all who were told the same would return together.
+    const asked = Math.max(0, (operation.notBefore ?? 0) - Date.now());
+    const wait = Math.min(asked, LONGEST_RETRY_AFTER) + random() * operation.ceiling;
+    operation.ceiling = Math.min(operation.ceiling * 2, LONGEST_WAIT);
     await sleep(wait, signal);
-    if (timedOut && operation.job && sharesConnections) await shedIdleConnections(operation, signal);
+    if (signal.aborted) return;
+    operation.notBefore = undefined;
+    operation.waited += wait;
   }
 
   // What silenced one connection has likely killed the idle ones. JavaScript cannot close them, and
@@ -172,18 +234,29 @@ export function createJobClient({
     await Promise.all(asked);
   }
 
-  async function request(path, signal, options = {}) {
-    const all = { ...(await headers()), ...options.headers };
+  async function request(operation, path, signal, options = {}) {
     const limit = within(signal);
     const timer = setTimeout(() => limit.abort(), requestTimeout);
+    // Chromium's cache holds a GET back while one for the same URL is stuck. "reload" gets past it.
+    // Across origins that costs a preflight, so there it waits until the cache may be in the way.
+    const reload = !options.method && (sameOrigin || operation.avoidCache === path);
+    operation.avoidCache = path; // until an answer has come
     try {
-      // Without no-store, Chromium's cache holds a GET back while one for the same URL is stuck.
-      const sent = { ...options, headers: all, cache: "no-store", signal: limit.signal };
+      const refused = operation.unauthorized > 0;
+      const all = { ...(await before(limit.signal, headers({ refused }))), ...options.headers };
+      const sent = { ...options, headers: all, signal: limit.signal };
+      if (reload) sent.cache = "reload";
       const answer = await fetch(baseUrl + path, sent);
       const text = await answer.text();
+      if (!mayBeCached(answer.headers)) operation.avoidCache = undefined;
+      operation.unauthorized = answer.status === 401 ? operation.unauthorized + 1 : 0;
       if (answer.ok) return JSON.parse(text);
-      const seconds = /^\d{1,6}$/.exec(answer.headers.get("Retry-After"))?.[0] ?? 0;
-      throw { httpStatus: answer.status, retryAfter: seconds * 1000 };
+      const wait = retryAfter(answer.headers);
+      if (wait > 0) {
+        operation.notBefore = Math.max(operation.notBefore ?? 0, Date.now() + wait);
+        await save(operation).catch(() => {}); // only a relaunch would miss it
+      }
+      throw { httpStatus: answer.status };
     } catch (failure) {
       throw limit.signal.aborted ? { timedOut: true } : failure;
     } finally {
@@ -193,15 +266,15 @@ export function createJobClient({
 
   function take(operation, { eventId, status, progress }) {
     if (!status) throw new Error("the answer has no status");
-    operation.ceiling = FIRST_WAIT;
     if (operation.end || eventId < operation.cursor) return;
-    Object.assign(operation, { cursor: eventId, progress });
-    if (status === "completed" || status === "failed") operation.end = status;
+    Object.assign(operation, { cursor: eventId ?? operation.cursor, progress });
+    if (ENDS.includes(status)) operation.end = status;
     else show(operation, status);
   }
 
-  function save({ key, tappedAt, body, job }) {
-    return storage.setItem(PREFIX + body.reference, JSON.stringify({ key, tappedAt, body, job }));
+  async function save({ key, tappedAt, body, job, notBefore }) {
+    const text = JSON.stringify({ key, tappedAt, body, job, notBefore });
+    await storage.setItem(PREFIX + body.reference, text);
   }
 
   // Async, so that a mistake in onUpdate is reported as one and not taken for the network's.
@@ -210,6 +283,54 @@ export function createJobClient({
   }
 
   return { start, resume, cameBack };
+}
+
+function nextRoute({ job, stale, check }) {
+  if (!job) return "submit";
+  return stale || check ? "status" : "stream";
+}
+
+function isRefusal(httpStatus) {
+  return httpStatus >= 400 && httpStatus < 500 && !WORTH_RETRYING.includes(httpStatus);
+}
+
+/** Whether the next try, after this failure of the stream, goes to the status route. */
+function doubtsStream(operation, { httpStatus, timedOut }) {
+  if (timedOut && !operation.wasSilent) {
+    operation.wasSilent = true; // one silence is the network's doing, and resuming cures it
+    return false;
+  }
+  // Two requests for each device would slow a herd's way back through a busy server.
+  return isRefusal(httpStatus) || operation.waited >= operation.busyUntil;
+}
+
+function givesUp(operation, { httpStatus }, route) {
+  if (httpStatus === 401) return operation.unauthorized >= MOST_UNAUTHORIZED;
+  if (httpStatus !== 404 || route !== "status") return isRefusal(httpStatus);
+  operation.missingSince ??= operation.waited;
+  return operation.waited - operation.missingSince >= NOT_FOUND_GRACE;
+}
+
+/** After an error, the key stays saved if a new one could make a second job. */
+function worthKeeping({ end, httpStatus, job, submits }) {
+  if (end !== "error") return false;
+  return job ? !GONE.includes(httpStatus) : submits > 1 && !BAD_BODY.includes(httpStatus);
+}
+
+/** A date counts from the server's own, where a page may read that, since clocks differ. */
+function retryAfter(headers) {
+  const said = headers.get("Retry-After")?.trim() ?? "";
+  const date = (text) => Date.parse(text?.replace(/(:\d\d \d{4})$/, "$1 GMT"));
+  const now = date(headers.get("Date")) || Date.now();
+  const wait = /^\d+(\.\d+)?$/.test(said) ? said * 1000 : /:/.test(said) && date(said) - now;
+  return Math.min(wait || 0, LONGEST_RETRY_AFTER);
+}
+
+/** Whether a browser might give this answer again without asking the server. */
+function mayBeCached(headers) {
+  const rule = headers.get("Cache-Control") ?? "";
+  if (/no-store|no-cache|max-age=0\b/i.test(rule)) return false;
+  return /max-age/i.test(rule) || !!(headers.get("Expires") ?? headers.get("Last-Modified"));
 }
 
 function describe({ body, job, progress, httpStatus }, status) {
@@ -238,6 +359,15 @@ function within(signal) {
   if (signal.aborted) inner.abort();
   signal.addEventListener("abort", () => inner.abort());
   return inner;
+}
+
+/** As `promise`, but it rejects once `signal` aborts. */
+function before(signal, promise) {
+  return new Promise((resolve, reject) => {
+    if (signal.aborted) reject();
+    signal.addEventListener("abort", reject);
+    Promise.resolve(promise).then(resolve, reject);
+  });
 }
 
 function sleep(time, signal) {

@@ -28,7 +28,7 @@ function fetchWithoutKey(url, { headers: { "Idempotency-Key": _, ...headers }, .
   return fetch(url, { ...options, headers });
 }
 
-/** With its own defaults, and its errors kept from the client. */
+/** With its own defaults, and its errors and reconnects kept from the client. */
 function leftToItself(EventSource) {
   return class extends EventSource {
     constructor(url) {
@@ -36,7 +36,7 @@ function leftToItself(EventSource) {
     }
 
     addEventListener(type, listener) {
-      if (type !== "error") super.addEventListener(type, listener);
+      if (type !== "error" && type !== "open") super.addEventListener(type, listener);
     }
   };
 }

@@ -72,6 +72,7 @@ def _cases(
             backoff = "exponential"
             watchdog = {f'"{watchdog:g}s"' if watchdog else "false"}
             browser_reconnect = {str(source_reconnects).lower()}
+            status_fallback = {str(not source_reconnects).lower()}
             {strategy}
             {rest}
         """
