@@ -24,6 +24,9 @@ class Recorder:
     async def sleep_until(self, at: float) -> None:
         await trio.sleep(max(0.0, at - self._clock()))
 
+    def note_lateness(self, due: float) -> None:
+        """A fault that was due then has just begun or ended. On a virtual clock, none is late."""
+
     def add(self, event: Event) -> None:
         # Tearing a run down closes connections and cancels requests, and none of that is data.
         if not self.stopped:

@@ -1,8 +1,26 @@
+from contextlib import asynccontextmanager
+from unittest import mock
+
 import pytest
+import requests
 import trio
 
+from chaoslab.errors import LabError
+from chaoslab.faults import hold
+from chaoslab.faults.effect import Effect
+from chaoslab.link.impact import Impact
+from chaoslab.live import LOOPBACK
 from chaoslab.live.lag import SITE_TURNS, watch_loop
+from chaoslab.live.layout import Address
+from chaoslab.live.programs import run_toxiproxy
+from chaoslab.live.share import _ReportingRecorder
+from chaoslab.live.toxiproxy_api import Toxic, ToxiproxyApi
+from chaoslab.plan import make_plan
 from chaoslab.recorder import Recorder
+from chaoslab.scenario.load import parse
+from chaoslab.turns import Turns
+from chaoslab_reports import history as h
+from lab_runs import fault, needs_toxiproxy
 
 
 @pytest.mark.parametrize(("turn_s", "lags"), [(0.001, False), (0.05, True)])
@@ -15,3 +33,43 @@ async def test_a_busy_loop_lags_although_no_single_turn_is_slow(mock_clock, turn
             await trio.lowlevel.checkpoint()
         nursery.cancel_scope.cancel()
     assert bool(recorder.events) == lags
+
+
+@pytest.mark.parametrize(("to_begin", "to_end"), [(0.25, 0.25), (2, 0), (0, 2)])
+async def test_a_late_fault_is_lag_and_has_its_true_times(autojump_clock, to_begin, to_end):
+    @asynccontextmanager
+    async def slow_enactment():
+        await trio.sleep(to_begin)
+        yield Effect("Toxiproxy")
+        await trio.sleep(to_end)
+
+    scenario = parse(f'duration = "1m"\n{fault("offline", "3s", "5s")}', "test")
+    planned, worst = make_plan(scenario, 1).devices[0].faults[0], {}
+    recorder = _ReportingRecorder(trio.current_time, print, worst, "")
+    await hold(planned, 0, slow_enactment(), Impact(), 0, Turns(), recorder)
+    times = {type(event): event.at for event in recorder.events}
+    assert (times[h.FaultBegan], times[h.FaultEnded]) == (3 + to_begin, 8 + to_end)
+    assert worst == {"the faults": max(to_begin, to_end)}
+    assert (h.LabLagged in times) == (2 in (to_begin, to_end))
+
+
+async def test_the_toxics_of_one_instant_go_to_toxiproxy_together(nursery, tmp_path):
+    address = Address(LOOPBACK, await nursery.start(run_toxiproxy, needs_toxiproxy(), tmp_path))
+    api, names = ToxiproxyApi(address), [f"device{number}" for number in range(40)]
+    for name in names:
+        await api.create_proxy(name, Address(LOOPBACK, 1))
+    present = {}
+    for latency in (5, 9):
+        toxics = {"slow": Toxic("latency", "upstream", {"latency": latency})}
+        with mock.patch("trio.open_tcp_stream", wraps=trio.open_tcp_stream) as connect:
+            async with trio.open_nursery() as instant:
+                for name in names:
+                    instant.start_soon(api.set_toxics, name, toxics, present)
+        assert connect.call_count == 1
+        present = toxics
+    with requests.Session() as session:
+        session.trust_env = False
+        proxies = session.get(f"http://{address}/proxies").json()
+    assert [proxies[name]["toxics"][0]["attributes"]["latency"] for name in names] == [9] * 40
+    with pytest.raises(LabError, match="404"):
+        await api.set_toxics("unknown", toxics, {})

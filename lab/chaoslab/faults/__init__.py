@@ -92,6 +92,7 @@ async def hold(
                 kills_worker=effect.kills_worker,
             )
             recorder.add(began)
+            recorder.note_lateness(due)
             if not effect.lasts:
                 return
             lasts = planned.lasts
@@ -102,3 +103,4 @@ async def hold(
             with impact.lasting:
                 await turns.wait(end, recorder)
         recorder.add(FaultEnded(recorder.now(), planned.index, device))
+        recorder.note_lateness(due + lasts)

@@ -16,3 +16,8 @@ class Berth(msgspec.Struct, frozen=True):
     ticket: str = ""  # opens the door to its connections
     name: str = ""
     prefix: str = ""  # of its proxies' names, since workers may share a Toxiproxy
+
+    @property
+    def where(self) -> str:
+        """To follow the name of a part of the lab."""
+        return f" of {self.name}" if self.name else ""

@@ -84,7 +84,7 @@ class _Devices:
         assert isinstance(setup, Setup)
         api = ToxiproxyApi(berth.toxiproxy)
         shares = [
-            Share(run, order, setup.shares[run], berth, self._clock, self._requests.append)
+            Share(run, order, setup.shares[run], berth, self._clock, self._requests.append, lags)
             for run, order in enumerate(setup.orders)
         ]
         for share in shares:
@@ -102,13 +102,14 @@ class _Devices:
             self._finished += len(share.devices)
 
         recorders = [share.recorder for share in shares]
-        where = f" of {berth.name}" if berth.name else ""
         async with trio.open_nursery() as telling:
             telling.start_soon(self._tell_locust)
             async with trio.open_nursery() as watching:
-                part = f"the devices' process{where}"
+                part = f"the devices' process{berth.where}"
                 watching.start_soon(watch_loop, part, recorders, DEVICE_TURNS, lags)
-                watching.start_soon(watch_program, f"Toxiproxy{where}", recorders, api.ping, lags)
+                watching.start_soon(
+                    watch_program, f"Toxiproxy{berth.where}", recorders, api.ping, lags
+                )
                 async with trio.open_nursery() as playing:
                     for share in shares:
                         playing.start_soon(play, share)

@@ -33,7 +33,7 @@ async def watch_loop(
         await trio.sleep_until(due)
         for _ in range(turns):
             await trio.lowlevel.checkpoint()
-        _note(part, recorders, trio.current_time() - due, worst)
+        note_lag(part, recorders, trio.current_time() - due, worst)
 
 
 async def watch_program(
@@ -46,7 +46,7 @@ async def watch_program(
         await trio.sleep(_PERIOD_S)
         asked_at = trio.current_time()
         await ping()
-        _note(part, recorders, trio.current_time() - asked_at, worst)
+        note_lag(part, recorders, trio.current_time() - asked_at, worst)
 
 
 def write_lags(worst: dict[str, float]) -> bytes:
@@ -56,7 +56,7 @@ def write_lags(worst: dict[str, float]) -> bytes:
     return text.getvalue().encode()
 
 
-def _note(
+def note_lag(
     part: str, recorders: Iterable[Recorder], behind: float, worst: dict[str, float] | None
 ) -> None:
     if worst is not None:

@@ -80,11 +80,5 @@ class ToxiproxyRoute(Route):
         return toxics
 
     async def _set_toxics(self, proxy: _Proxy, wanted: dict[str, Toxic]) -> None:
-        for name in [name for name in proxy.toxics if name not in wanted]:
-            await self._api.remove_toxic(proxy.name, name)
-        for name, toxic in wanted.items():
-            if name not in proxy.toxics:
-                await self._api.add_toxic(proxy.name, name, toxic)
-            elif proxy.toxics[name] != toxic:
-                await self._api.update_toxic(proxy.name, name, toxic)
+        await self._api.set_toxics(proxy.name, wanted, present=proxy.toxics)
         proxy.toxics = wanted

@@ -10,6 +10,7 @@ from chaoslab.live import LOOPBACK
 from chaoslab.live.berth import Berth
 from chaoslab.live.channel import Finished, Order
 from chaoslab.live.clock import RunClock
+from chaoslab.live.lag import note_lag
 from chaoslab.live.layout import Address
 from chaoslab.live.route import ToxiproxyRoute
 from chaoslab.live.switchboard import Switchboard
@@ -24,9 +25,22 @@ Request = tuple[str, float, str | None]
 
 
 class _ReportingRecorder(Recorder):
-    def __init__(self, clock: RunClock, report: Callable[[Attempted], None]) -> None:
+    """Passes requests on for Locust's statistics, and counts a late fault as lag."""
+
+    def __init__(
+        self,
+        clock: RunClock,
+        report: Callable[[Attempted], None],
+        lags: dict[str, float],
+        where: str,
+    ) -> None:
         super().__init__(clock)
         self._report = report
+        self._lags = lags
+        self._part = f"the faults{where}"
+
+    def note_lateness(self, due: float) -> None:
+        note_lag(self._part, [self], self.now() - due, self._lags)
 
     def add(self, event: Event) -> None:
         super().add(event)
@@ -43,9 +57,10 @@ class Share:
         berth: Berth,
         clock: RunClock,
         tell_locust: Callable[[Request], None],
+        lags: dict[str, float],
     ) -> None:
         self.devices = devices
-        self.recorder = _ReportingRecorder(clock, self._report)
+        self.recorder = _ReportingRecorder(clock, self._report, lags, berth.where)
         self._run = run
         self._order = order
         self._berth = berth
