@@ -19,7 +19,6 @@ from chaoslab_reports.baseline.comparison import Comparison, compare
 from chaoslab_reports.history_file import HistoryFile
 from chaoslab_reports.run import Run, assess
 from chaoslab_reports.safeguards.catalog import FRAGMENT
-from chaoslab_reports.wording import counted
 
 FORMAT = 1
 MANIFEST = "runs.json"
@@ -177,9 +176,8 @@ class RunFolder:
         self._home = self.path
         if not self.finished:
             self._staging.discard()
-            return f"No run had finished.{earlier}"
-        runs = f"{self.finished} of {counted(len(self._entries), 'run')}"
-        return f"What had finished, {runs}, is kept in {self.path}.{earlier}"
+        kept = f", and are kept in {self.path}" if self.finished else ""
+        return f"{self.finished} of {len(self._entries)} runs had finished{kept}.{earlier}"
 
     def assess(self) -> list[Run]:
         runs = []

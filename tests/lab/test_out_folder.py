@@ -10,9 +10,11 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import typer
 
 from chaoslab.advise import keep
 from chaoslab.advise.workload import Typed
+from chaoslab.cli import stored
 from chaoslab.commands import advise, hunt, report, run
 from chaoslab.errors import LabError, UsageError
 from chaoslab.hunt.search import Search
@@ -200,9 +202,12 @@ def test_an_interrupted_run_spares_its_baseline_and_shows_its_failure(
     assert run.run_scenarios(specs, out, baseline=out) != 0
     said = capsys.readouterr()
     assert results_in(out) == before
-    assert f"1 of 2 runs, is kept in {out / UNFINISHED}. The earlier results in" in said.err
+    assert f"1 of 2 runs had finished, and are kept in {out / UNFINISHED}. The earlier" in said.err
     assert "--strategy naive" in said.out
     assert [each.verdict for each in RunFolder.open(out / UNFINISHED).assess()] == ["fail"]
+    with suppress(typer.Exit):
+        stored.report(out)
+    assert f"What it had finished is in {out / UNFINISHED}" in capsys.readouterr().err
 
     monkeypatch.setattr(pool, "run_all", engine())
     assert run.run_scenarios(specs, out, baseline=out) == 1
@@ -225,7 +230,7 @@ def test_an_interrupted_advise_spares_the_earlier_results(out, monkeypatch, caps
     monkeypatch.setattr(advise, "run_all", engine(stops_after=1))
     assert advise.advise_on(Typed(), devices=1, seed=1, save=None, out=out) == 3
     assert before.items() < results_in(out).items()
-    assert f"is kept in {out / UNFINISHED}" in capsys.readouterr().err
+    assert f"are kept in {out / UNFINISHED}" in capsys.readouterr().err
 
 
 def test_an_interrupted_hunt_keeps_the_earlier_case_and_its_own(tmp_path, monkeypatch):

@@ -153,7 +153,7 @@ def test_the_lag_of_every_part_is_reported(spread):
     assert parts == [
         *(
             f"{part} of worker {n}"
-            for part in ("Toxiproxy", "the devices' process")
+            for part in ("Toxiproxy", "the devices' process", "the faults")
             for n in (1, 2)
         ),
         "the gateway and server",

@@ -1,14 +1,16 @@
 """The command line. Each command imports what it needs only when run, to keep `--help` quick."""
 
 import io
+import os
 import signal
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
 from chaoslab.cli import about, advise, hunt, run, safeguards, serve, stored, targets, worker
+from chaoslab.cli.options import Command
 from chaoslab.errors import NO_ROOM, LabError, UsageError
 
 app = typer.Typer(
@@ -23,18 +25,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-app.command()(run.run)
+app.command(cls=Command)(run.run)
 app.command("list")(about.list_built_in)
-app.command()(stored.report)
-app.command()(stored.explain)
-app.command()(targets.check)
-app.command()(targets.proxy)
-app.command()(hunt.hunt)
-app.command()(safeguards.safeguards)
-app.command()(advise.advise)
-app.command()(serve.serve)
-app.command()(worker.worker)
-app.command()(about.doctor)
+app.command(cls=Command)(stored.report)
+app.command(cls=Command)(stored.explain)
+app.command(cls=Command)(targets.check)
+app.command(cls=Command)(targets.proxy)
+app.command(cls=Command)(hunt.hunt)
+app.command(cls=Command)(safeguards.safeguards)
+app.command(cls=Command)(advise.advise)
+app.command(cls=Command)(serve.serve)
+app.command(cls=Command)(worker.worker)
+app.command(cls=Command)(about.doctor)
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,12 +64,31 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        _run_command()
     except SystemExit as leaving:
         cut_short = isinstance(leaving.__context__, BrokenPipeError | KeyboardInterrupt)
         sys.exit(3 if cut_short or leaving.code == 128 + signal.SIGINT else leaving.code)
+    except BrokenPipeError:
+        sys.exit(3)
     except Exception as error:
         sys.exit(_explain_failure(error))
+
+
+def _run_command() -> None:
+    try:
+        app()
+    finally:
+        # Left to Python's exit, a full disk would give status 120, and so would a closed pipe.
+        for stream in filter(None, (sys.stderr, sys.stdout)):
+            _flush(stream)
+
+
+def _flush(stream: TextIO) -> None:
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 def _explain_failure(error: Exception) -> int:

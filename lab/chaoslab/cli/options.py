@@ -1,10 +1,26 @@
-"""Options that several commands take."""
+"""Options that several commands take, and how every command reads a number."""
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args, get_type_hints
 
 import typer
+from typer.core import TyperCommand
+
+from chaoslab.scenario.mistakes import located
+from chaoslab.scenario.quantities import refuse_grouping
+
+
+class Command(TyperCommand):
+    """A command that refuses a number such as 10.000, which Typer would take for 10."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        typed, _, _ = self.make_parser(ctx).parse_args(list(args))
+        for name, hint in get_type_hints(self.callback).items():
+            if name in typed and (kinds := {hint, *get_args(hint)} & {int, float}):
+                with located(f"--{name.replace('_', '-')}"):
+                    refuse_grouping(typed[name], whole=int in kinds)
+        return super().parse_args(ctx, args)
 
 
 class BackendName(StrEnum):

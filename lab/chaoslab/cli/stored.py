@@ -1,5 +1,6 @@
 """The options of the commands that read a folder of runs."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -10,10 +11,12 @@ from chaoslab.cli.options import Folder
 def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
     from chaoslab.commands.report import report_on
-    from chaoslab.out_folder import recover
+    from chaoslab.out_folder import UNFINISHED, recover
     from chaoslab.run_folder import PROXY_HISTORY, RunFolder
 
     recover(folder)
+    if (later := folder / UNFINISHED).is_dir():
+        print(f"A later command did not end. What it had finished is in {later}.", file=sys.stderr)
     if (folder / PROXY_HISTORY).is_file():
         from chaoslab.proxy.folder import report_on_proxy
 

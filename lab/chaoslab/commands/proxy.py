@@ -20,7 +20,7 @@ from chaoslab.proxy.director import BY_HAND
 from chaoslab.proxy.keyboard import HELP, single_keys
 from chaoslab.proxy.run import Entrances, new_history, run_proxy
 from chaoslab.scenario.describe import describe_fault
-from chaoslab.scenario.load import load
+from chaoslab.scenario.load import load, say_what_it_hides
 from chaoslab.scenario.mistakes import printable
 from chaoslab.scenario.model import OWN_SERVER_ONLY, Scenario
 from chaoslab.target.load import is_loopback, load_target, require_permission
@@ -40,6 +40,7 @@ def proxy_until_stopped(
 ) -> int:
     """The exit status."""
     setting, api = load(scenario), load_target(target)
+    say_what_it_hides(setting)
     if setting.points:
         raise UsageError(f"{scenario}: a proxy plays one scenario, and this one has a [sweep].")
     for kind in (fault.kind for fault in setting.faults if fault.kind in OWN_SERVER_ONLY):

@@ -41,6 +41,9 @@ def run_scenarios(
             status = stop_short(folder, error)
             if not folder.finished:
                 return status
+        except Exception:
+            print(folder.set_aside(), file=sys.stderr)
+            raise
         try:
             return report_on(folder) or status
         except (KeyboardInterrupt, LabError, UsageError) as error:

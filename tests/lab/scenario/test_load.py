@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from chaoslab.cli import app
 from chaoslab.errors import UsageError
 from chaoslab.scenario.load import (
     ScenarioError,
@@ -132,3 +133,17 @@ def test_a_point_that_can_only_mark_decimals_is_read() -> None:
 def test_too_many_runs_are_refused_before_any_is_planned() -> None:
     with pytest.raises(UsageError, match=r"2,000,000,000 runs .* at most 10,000"):
         select_runs(["calm"], ["poll", "naive"], engine="sim", seeds=range(10**9), devices=None)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "run --devices 10.000",
+        "run --seeds=1.000",
+        "hunt --schedules 10.000",
+        "advise --messages 1.000/min",
+    ],
+)
+def test_an_option_refuses_a_point_that_may_mark_thousands(typed: str) -> None:
+    with pytest.raises(UsageError, match=r"^--[a-z]+: .* could mark thousands or decimals"):
+        app(typed.split())
