@@ -181,6 +181,7 @@ def _sound(network: _HangingUp, earlier: Finding | None) -> Finding:
         return Finding("warn", summary, earlier.exchange, SHIELD)
     if network.left_after is None:
         summary = "The answer came too soon to hang up before it, and a retry gave the same job."
-        return Finding("pass", summary)
+        hint = "With [executions], the lab hangs up on even the quickest submit."
+        return Finding("pass", summary, fix=hint * network.listening)
     after = f"{network.left_after:.3f} s"
     return Finding("pass", f"A submit was abandoned after {after}, and its retry gave a job.")

@@ -139,7 +139,7 @@ async def probe_cors(jobs: Jobs, first: Reply) -> Finding:
     samples = [await caller.ask(pages["ask for the status"].actual()), first.response]
     with suppress(TargetError):  # a server that has no use for OPTIONS may just hang up
         samples.insert(0, await caller.ask(pages["submit"].preflight()))
-    if not any(name.startswith("access-control-") for each in samples for name in each.headers):
+    if not any(map(_speaks_cors, samples)):
         summary = "The API sends no CORS headers."
         return Finding(
             "pass", summary, fix="" if named else f"If only some origins get them, {_NAME_IT}"
@@ -159,6 +159,12 @@ async def probe_cors(jobs: Jobs, first: Reply) -> Finding:
         found += await _judge_answers(jobs, first, pages["submit"].origin)
     sound = "A page on another origin can send and read all that the file needs."
     return combined(found) or Finding("pass", sound)
+
+
+def _speaks_cors(response: Response) -> bool:
+    """To an origin that is not on its list, a server may show no more than `Vary: Origin`."""
+    varies = re.search(r"(^|,)\s*origin\s*(,|$)", response.headers.get("vary", ""), re.I)
+    return bool(varies) or any(name.startswith("access-control-") for name in response.headers)
 
 
 def _requests(jobs: Jobs, first: Reply) -> dict[str, Request]:

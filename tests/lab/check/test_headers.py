@@ -119,6 +119,7 @@ CORS = {
     "a wildcard": (cors(allows="*"), "pass", "can send"),
     "one fixed origin": (cors(origin=PAGE), "pass", "can send"),
     "a list of origins": (cors(origin=only_the_shop), "warn", "not to a made-up origin"),
+    "one that it only hints at": ({"headers": lambda _: {"Vary": "Origin"}}, "warn", "made-up"),
     "the file's own origin": (cors(NAMED, only_the_shop), "pass", "can send"),
     "another than the file's": (cors(NAMED, "https://other.example"), "fail", "Allow-Origin"),
     "no resuming": (cors(allows="content-type,idempotency-key"), "fail", "lacks Last-Event-ID"),
