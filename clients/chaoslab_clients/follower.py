@@ -15,6 +15,7 @@ from chaoslab_clients.strategy import Strategy, Transport
 
 ASK_AGAIN_AFTER_S = 2.0
 BUSY_FOR_S = 10.0  # how long a server that has refused a status request counts as overloaded
+EXCUSED_SILENCES = 2  # silence is mostly the network's doing, and resuming cures it
 NOT_FOUND_GRACE_S = 5.0  # a replica may not know of a new job at once
 
 
@@ -44,7 +45,7 @@ class Follower:
         self.end: EndState | None = None
         self.on_trial = strategy.fallback is not None  # no stream has got through yet
         self._cursor = outbox.conversation.cursor if outbox else ""
-        self._was_silent = False
+        self._silences = 0
         self._busy_until = -math.inf
         self._stream_is_gone = False  # the status has answered, and no stream has since
         self._missing_since: float | None = None  # the status has been 404 since then
@@ -89,8 +90,9 @@ class Follower:
         self.backoff.reset()
 
     async def check_status(self) -> None:
-        """Ask after a stream has failed. That the status answers does not mend the stream, so the
-        backoff goes on growing.
+        """Ask for the status after a stream has failed.
+
+        That it answers does not mend the stream, so the backoff goes on growing.
         """
         update = await self._fetch_status()
         # A stream that comes back replays what was missed, which the status would jump over.
@@ -100,8 +102,8 @@ class Follower:
 
     def doubts_stream(self, failure: Failure) -> bool:
         """Whether the next try, after this failure of the stream, goes to the status route."""
-        if failure.timed_out and not self._was_silent:
-            self._was_silent = True  # one silence is the network's doing, and resuming cures it
+        self._silences += failure.timed_out
+        if failure.timed_out and self._silences <= EXCUSED_SILENCES:
             return False
         # Two requests for each device would slow a herd's way back through a busy server.
         return failure.final or self.platform.clock.now() >= self._busy_until

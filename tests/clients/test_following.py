@@ -165,9 +165,9 @@ async def test_a_stream_that_never_comes_back_is_not_hammered(autojump_clock, st
 
 
 @pytest.mark.parametrize("strategy", STREAMING)
-async def test_a_second_silence_leads_to_the_status(autojump_clock, strategy):
+async def test_a_third_silence_leads_to_the_status(autojump_clock, strategy):
     device = await Device(strategy, False, stream=None).play()
-    assert [route for _, route in device.requests] == ["submit", "stream", "stream", "status"]
+    assert [route for _, route in device.requests] == ["submit", *["stream"] * 3, "status"]
     assert device.shown == ["completed"]
 
 

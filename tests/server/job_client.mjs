@@ -226,3 +226,10 @@ test("the cache is avoided only after a stuck request, or an answer that it may 
   const avoided = it.sent.map(({ cache }) => cache ?? "");
   assert.deepEqual(avoided, ["", "", "", "reload", "", "reload", ""]);
 });
+
+test("a third silence leads to the status", async (t) => {
+  const it = app(t, [ACCEPTED, COMPLETED], { watchdog: 1000 });
+  it.client.start({});
+  await it.wait(10_000);
+  assert.deepEqual([it.sources.length, it.updates.at(-1)], [3, "completed"]);
+});

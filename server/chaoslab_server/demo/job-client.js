@@ -7,6 +7,7 @@ const LONGEST_WAIT = 15_000;
 const LONGEST_RETRY_AFTER = 86_400_000; // a timer that is far longer fires at once
 const NOT_FOUND_GRACE = 5000; // a replica may not know of a new job at once
 const BUSY_FOR = 10_000; // how long a server that has refused a status request counts as overloaded
+const EXCUSED_SILENCES = 2; // silence is mostly the network's doing, and resuming cures it
 const MOST_UNAUTHORIZED = 3; // 401s in a row
 const ENDS = ["completed", "failed"];
 const WORTH_RETRYING = [408, 409, 425, 429];
@@ -21,6 +22,7 @@ const FRESH = {
   progress: 0,
   ceiling: FIRST_WAIT, // of the next wait
   submits: 0,
+  silences: 0,
   unauthorized: 0,
   waited: 0, // all its waits together: the clock of `busyUntil` and `missingSince`
   busyUntil: 0,
@@ -296,10 +298,7 @@ function isRefusal(httpStatus) {
 
 /** Whether the next try, after this failure of the stream, goes to the status route. */
 function doubtsStream(operation, { httpStatus, timedOut }) {
-  if (timedOut && !operation.wasSilent) {
-    operation.wasSilent = true; // one silence is the network's doing, and resuming cures it
-    return false;
-  }
+  if (timedOut && ++operation.silences <= EXCUSED_SILENCES) return false;
   // Two requests for each device would slow a herd's way back through a busy server.
   return isRefusal(httpStatus) || operation.waited >= operation.busyUntil;
 }
