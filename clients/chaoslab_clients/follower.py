@@ -46,6 +46,7 @@ class Follower:
         self.on_trial = strategy.fallback is not None  # no stream has got through yet
         self._cursor = outbox.conversation.cursor if outbox else ""
         self._silences = 0
+        self.socket_has_opened = False
         self._busy_until = -math.inf
         self._stream_is_gone = False  # the status has answered, and no stream has since
         self._missing_since: float | None = None  # the status has been 404 since then
@@ -105,6 +106,8 @@ class Follower:
         self._silences += failure.timed_out
         if failure.timed_out and self._silences <= EXCUSED_SILENCES:
             return False
+        if self.transport == "websocket" and self._stream_is_gone and not self.socket_has_opened:
+            return False  # it is not that the job is over; to go on by polling is a `fallback`
         # Two requests for each device would slow a herd's way back through a busy server.
         return failure.final or self.platform.clock.now() >= self._busy_until
 

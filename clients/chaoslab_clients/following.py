@@ -1,22 +1,15 @@
 """Follows a job to its end, by its stream where that works and by its status where it does not."""
 
-from collections.abc import Callable
-
 from chaoslab_clients.attempt import Failure
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.transports import FOLLOW
 
 
-async def follow_to_end(
-    follower: Follower,
-    *,
-    came_back: bool = False,
-    on_stream_failure: Callable[[Failure], None] = lambda failure: None,
-) -> None:
+async def follow_to_end(follower: Follower, *, came_back: bool = False) -> None:
     """Returns once `follower.end` is set. Raises the Failure at which the app gives up.
 
     A status request takes the place of the next try at a failed stream, after the same pause, so
-    an outage sees no more requests for it. `on_stream_failure` may raise, to stop.
+    an outage sees no more requests for it.
     """
     strategy = follower.strategy
     streams = follower.transport != "poll"
@@ -37,7 +30,6 @@ async def follow_to_end(
                 check = False
                 await follower.pause_after(failure)
                 continue
-            on_stream_failure(failure)
             if follower.on_trial:
                 follower.fall_back(failure)
             elif strategy.checks_status:

@@ -149,16 +149,28 @@ BROKEN_STREAMS = {
 async def test_the_status_brings_the_end_that_a_stream_never_does(
     autojump_clock, broken, strategy, browser
 ):
-    device = await Device(strategy, browser, stream=BROKEN_STREAMS[broken]).play()
+    script = BROKEN_STREAMS[broken]
+    if strategy == "websocket":
+        script = until(1, closes_with_no_end, script)
+    device = await Device(strategy, browser, stream=script).play()
     assert device.shown == ["completed"]
     assert JOB_S < device.shown_at < JOB_S + 16
     assert len(device.times("status")) > 1
 
 
+@pytest.mark.parametrize(("state", "shown"), [(DONE, ["completed"]), (RUNNING, [])])
+async def test_a_socket_that_never_opens_asks_once_whether_the_job_is_over(
+    autojump_clock, state, shown
+):
+    device = await Device("websocket", False, stream=reply(400), status=reply(200, state)).play()
+    assert (device.shown, len(device.times("status"))) == (shown, 1)
+
+
 @pytest.mark.parametrize("broken", [reply(400), reply(204)], ids=["400", "204"])
 @pytest.mark.parametrize("strategy", STREAMING)
 async def test_a_stream_that_never_comes_back_is_not_hammered(autojump_clock, strategy, broken):
-    device = await Device(strategy, True, stream=broken, status=reply(200, RUNNING)).play(600)
+    script = until(1, closes_with_no_end, broken)
+    device = await Device(strategy, True, stream=script, status=reply(200, RUNNING)).play(600)
     most_a_minute = 90 if (strategy, broken) == ("long-poll", reply(204)) else 22
     assert len(device.times()) < 10 * most_a_minute
     assert max(b - a for a, b in pairwise(device.times("status"))) < 16
@@ -204,7 +216,8 @@ async def test_the_controls_do_not_ask(autojump_clock, strategy, browser, shown)
 )
 async def test_a_bad_start_is_waited_out(autojump_clock, at_first, strategy, browser):
     status = until(4, at_first, sound_status)
-    device = await Device(strategy, browser, stream=reply(404), status=status).play()
+    script = until(8, reply(404), closes_with_no_end) if strategy == "websocket" else reply(404)
+    device = await Device(strategy, browser, stream=script, status=status).play()
     assert device.shown == ["completed"]
 
 

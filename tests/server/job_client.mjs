@@ -201,7 +201,7 @@ test("after a 401, headers are asked for again and the key stays", async (t) => 
   assert.equal(new Set(it.sent.map(({ key }) => key)).size, 1);
 });
 
-for (const refusals of [[401, 401, 401], [403]]) {
+for (const refusals of [[401, 401, 401], [403], [422]]) {
   test(`a second tap after a lost answer and ${refusals} has the first key`, async (t) => {
     const it = app(t, [SILENCE, ...refusals.map((status) => answer(status, {})), ACCEPTED]);
     const first = it.client.start({ reference: "r" });

@@ -48,8 +48,10 @@ async def follow(follower: Follower) -> None:
                         if not (outbox and outbox.take_receipt(text)):
                             follower.take(follower.api.read_message(text))
                         message.clear()
-                elif isinstance(event, events.AcceptConnection) and subscription.first_message:
-                    _send(socket, protocol, events.TextMessage(subscription.first_message))
+                elif isinstance(event, events.AcceptConnection):
+                    follower.socket_has_opened = True
+                    if subscription.first_message:
+                        _send(socket, protocol, events.TextMessage(subscription.first_message))
                 elif isinstance(event, events.Ping):
                     _send(socket, protocol, event.response())
                 elif isinstance(event, events.RejectConnection):

@@ -10,8 +10,9 @@ import trio
 from chaoslab.check.caller import Caller
 from chaoslab.scenario.times import write_time
 from chaoslab.target.selector import Answer, as_text
-from chaoslab.target.session import BUSY, NOT_THERE_YET_S, TargetError
+from chaoslab.target.session import BUSY, TargetError
 from chaoslab_clients.api import Job
+from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.messages import Response, Unreadable
 from chaoslab_clients.platform import EndState
 
@@ -147,7 +148,7 @@ class Watch:
         """How long to go on asking."""
         status = mishap.error.status
         if mishap.not_found and self.running:
-            return NOT_THERE_YET_S
+            return NOT_FOUND_GRACE_S
         if status in BUSY:
             return 0  # `ask` has already waited for it
         may_pass = mishap.not_found or mishap.not_json or (status or 0) >= 500

@@ -133,10 +133,12 @@ class _Stream:
             raise self._error(str(failure.__cause__))
         if isinstance(failure.__cause__, ConnectionRefusedError):
             raise self._error(str(failure))
-        if failure.status == 429:
+        # An app cannot see why a WebSocket was refused, but the lab can.
+        status = int(str(failure)) if str(failure).isdecimal() else None
+        if status == 429:
             self._session.pace.limited(failure.retry_after)
-        elif failure.status and failure.status not in BUSY and not self._refusal:
-            self._refusal = failure.status
+        elif status and status not in BUSY and not self._refusal:
+            self._refusal = status
 
     def _error(self, problem: str) -> TargetError:
         text = f"{self._table} does not work: {problem}"

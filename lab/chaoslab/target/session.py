@@ -17,13 +17,13 @@ from chaoslab.target.pace import Pace
 from chaoslab.target.selector import Answer, as_text
 from chaoslab_clients import messages
 from chaoslab_clients.api import Job, Route, Submission
+from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http import HttpClient
 from chaoslab_clients.messages import Request, Response, Unreadable
 from chaoslab_clients.platform import EndState
 
 POLL_S = 0.25
 BUSY = (429, 502, 503, 504)
-NOT_THERE_YET_S = 5.0  # a replica may not know of a new job at once
 
 Read = TypeVar("Read")
 
@@ -133,7 +133,7 @@ class Session:
         self, job: Job, on_running: Callable[[], None] = lambda: None
     ) -> EndState:
         """Of a job that has just been made."""
-        known_by = trio.current_time() + NOT_THERE_YET_S
+        known_by = trio.current_time() + NOT_FOUND_GRACE_S
         with trio.move_on_after(self.target.job_timeout):
             while True:
                 try:

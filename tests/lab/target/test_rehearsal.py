@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from chaoslab.target.load import parse_target
-from chaoslab.target.rehearsal import rehearse
+from chaoslab.target.rehearsal import ROUTES, rehearse
 from chaoslab.target.session import Session, TargetError
 from shaped_api import EXAMPLES, TOKEN
 
@@ -40,13 +40,14 @@ def example(name, environment, old="", new=""):
         ("query-cursor", "/responses/{job_id}?", "/bad/html/{job_id}?", "not text/event-stream"),
         ("query-cursor", "/responses/{job_id}?", "/nowhere/{job_id}?", "answered 404"),
         ("query-cursor", 'state = "type"', 'state = "kind"', "(kind) matched nothing"),
+        ("subscribe-message", '"/cable', '"/nowhere', "[websocket] does not work"),
         ("form-key", "length(entries)", "total", "(total) matched no number"),
     ],
 )
 async def test_it_says_what_is_wrong(environment, name, old, new, said):
     target = example(name, environment, old, new)
     with pytest.raises(TargetError) as raised:
-        await rehearse(target, ["sse"] if "events" in target.routes else [])
+        await rehearse(target, [name for name, route in ROUTES.items() if route in target.routes])
     assert said in str(raised.value)
     assert TOKEN not in str(raised.value)
     assert environment["API_URL"].removeprefix("http://") + "/" not in str(raised.value)
