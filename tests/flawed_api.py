@@ -26,6 +26,9 @@ HABITS = {
     "flaky-500": "fails every other new key once, before it has done anything",
     "key-as-id": "honours keys, and uses each as its job's ID",
     "one-worker": "runs one job at a time",
+    "redirects": "sends each submit on with a 307",
+    "limit-503": "allows five requests a second, and answers the rest with a bare 503",
+    "limit-403": "allows five requests a second, and answers the rest with 403 and Retry-After",
 }
 FLAWS = {
     "no-key": "ignores keys",
@@ -40,12 +43,23 @@ FLAWS = {
     "stores-500": "keeps a passing 500 as the key's answer",
     "bare-replay": "leaves the Location out of a replayed answer",
     "lying-stream": "says on the stream that every other job is done, which then fails",
+    "repeat-cancels": "cancels a running job whose key comes again",
+    "changes-its-mind": "calls every other job cancelled, and three seconds later printed",
+    "redirects-no-key": "ignores keys, and sends each submit on with a 307",
+    "echoes-slowly": "is as echoes-key, with one worker that counts its work when that is over",
     "reruns": "answers a repeat with the first job, and runs the work again",
     "redelivers": "hands every job to a second worker",
     "skips-work": "calls every other job done, without doing it",
 }
 # No request or answer differs from those of a sound API.
 ONLY_IN_THE_LEDGER = ("reruns", "redelivers", "skips-work")
+
+LIMITS = {
+    "rate-limit": (429, {}, {"Retry-After": "1"}),
+    "limit-503": (503, {}),
+    "limit-403": (403, {}, {"Retry-After": "1"}),
+}
+KEYLESS = ("no-key", "times-out", "echoes-key", "echoes-slowly", "redirects-no-key")
 
 TARGET = """
 base_url = "{url}"
@@ -78,13 +92,17 @@ class Print:
     unlucky: bool  # every other job, and never the first
     phase: str = "waiting"
     stalled: bool = False
-    cancelled_by_a_drop: bool = False
+    was_cancelled: bool = False
     subscribers: int = 0
     changed: trio.Event = field(default_factory=trio.Event)
 
     @property
     def is_over(self):
         return self.phase in ("printed", "cancelled")
+
+    def cancel(self):
+        self.was_cancelled = True
+        self.enter("cancelled")
 
     def enter(self, phase):
         self.phase, changed, self.changed = phase, self.changed, trio.Event()
@@ -95,15 +113,23 @@ class FlawedApi:
     def __init__(self, kind="none", submit_s=0.0, job_s=3.0, declines_every=0):
         assert kind in HABITS | FLAWS
         self.kind, self.submit_s, self.job_s = kind, submit_s, job_s
-        self.declines_every = declines_every  # such jobs fail by themselves, as a card may
+        # Such jobs fail by themselves, as a card may.
+        self.declines = lambda number: declines_every and number % declines_every == 0
+        self.most_at_once = math.inf  # a job that finds so many running fails
+        self._lengths = []  # of the next jobs, in place of `job_s`
         self.runs = Counter()  # the ledger, by ticket
         self.made = []
         self.requests = []  # when each came, and its path
         self.aborts = 0
         self.pause = None  # from when to when every request gets 429, and what Retry-After says
         self._jobs, self._keys, self._numbers = {}, {}, count(1)
-        self._workers = trio.CapacityLimiter(1 if kind == "one-worker" else math.inf)
+        self._workers = trio.CapacityLimiter(
+            1 if kind in ("one-worker", "echoes-slowly") else math.inf
+        )
         self._this_second = Counter()
+
+    def use_two_workers_for(self, lengths):
+        self._workers.total_tokens, self._lengths = 2, lengths
 
     def target(self, url, *, executions, job_timeout=40):
         return TARGET.format(url=url, job_timeout=job_timeout) + EXECUTIONS * executions
@@ -129,8 +155,10 @@ class FlawedApi:
         connection.gzip = self.kind == "gzip"
         if self.pause and self.pause[0] <= now < self.pause[1]:
             return await connection.reply(429, {}, {"Retry-After": self.pause[2]})
-        if self.kind == "rate-limit" and self._this_second[int(now)] > 5:
-            return await connection.reply(429, {}, {"Retry-After": "1"})
+        if self.kind in LIMITS and self._this_second[int(now)] > 5:
+            return await connection.reply(*LIMITS[self.kind])
+        if self.kind.startswith("redirects") and url.path == "/prints":
+            return await connection.reply(307, {}, {"Location": "/prints/"})
         if url.path == "/ledger":
             return await connection.reply(
                 200, {"runs": self.runs[parse_qs(url.query)["ticket"][0]]}
@@ -148,11 +176,13 @@ class FlawedApi:
 
     async def _submit(self, connection, key, body):
         kind, ticket = self.kind, body["ticket"]
-        known = None if kind in ("no-key", "times-out", "echoes-key") else self._keys.get(key)
+        known = None if kind in KEYLESS else self._keys.get(key)
         if kind == "short-key" and isinstance(known, Print):
             known = known if trio.current_time() < known.born + 1 else None
         if isinstance(known, Print):
             self.runs[ticket] += kind == "reruns"
+            if kind == "repeat-cancels" and not known.is_over:
+                known.cancel()
             return _accepted(known, located=kind != "bare-replay")
         if known in (409, 500):
             return known, {}
@@ -164,7 +194,7 @@ class FlawedApi:
         await trio.sleep(self.submit_s)
         self.aborts += connection.left.is_set()
         first = not any(job.ticket == ticket for job in self.made)
-        job = self._start(ticket, key if kind in ("echoes-key", "key-as-id") else "")
+        job = self._start(ticket, key if kind.startswith(("echoes", "key-as-id")) else "")
         if kind == "abort-orphans-key" and connection.left.is_set():
             self._keys.pop(key, None)
         elif key:
@@ -174,26 +204,33 @@ class FlawedApi:
     def _start(self, ticket, name):
         number = len(self.made) + 1
         job = Print(name or f"p{number}", ticket, trio.current_time(), unlucky=number % 2 == 0)
-        self._jobs[job.id] = job
+        self._jobs.setdefault(job.id, job)
         self.made.append(job)
         self.nursery.start_soon(self._work, job, number)
         return job
 
     async def _work(self, job, number):
-        kind = self.kind
+        kind, length = self.kind, self._lengths.pop(0) if self._lengths else self.job_s
+        crowded = self._workers.borrowed_tokens >= self.most_at_once
         async with self._workers:
-            self.runs[job.ticket] += not (kind == "skips-work" and job.unlucky)
+            skipped = kind == "skips-work" and job.unlucky
+            self.runs[job.ticket] += not skipped and kind != "echoes-slowly"
             for step in range(4):
                 if job.is_over or job.stalled:
                     return
                 job.enter("printing")
-                await trio.sleep(self.job_s / 4)
+                await trio.sleep(length / 4)
                 self.runs[job.ticket] += kind == "redelivers" and step == 2
                 if kind == "forgets" and job.unlucky:
                     job.stalled = True
                     del self._jobs[job.id]
                     job.enter("printing")
-        declined = self.declines_every and number % self.declines_every == 0
+        self.runs[job.ticket] += kind == "echoes-slowly"
+        if kind == "changes-its-mind" and job.unlucky:
+            job.enter("cancelled")
+            await trio.sleep(3)
+            job.enter("printed")
+        declined = crowded or self.declines(number)
         if not (job.is_over or job.stalled):
             fails = declined or (kind == "lying-stream" and job.unlucky)
             job.enter("cancelled" if fails else "printed")
@@ -212,8 +249,7 @@ class FlawedApi:
         if not (job.subscribers or job.is_over):
             job.stalled |= self.kind == "drop-stalls"
             if self.kind == "drop-cancels":
-                job.cancelled_by_a_drop = True
-                job.enter("cancelled")
+                job.cancel()
         return await connection.send(h11.EndOfMessage())
 
     async def _tell(self, connection, job, scope):

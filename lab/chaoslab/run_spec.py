@@ -113,6 +113,7 @@ class RunSpec:
             expectations=self.expectations(),
             skipped=tuple(e.expectation for e in self._stated() if not self._applies(e)) or (),
             jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
+            has_executions=self.target is not None and self.target.executions is not None,
             limitations=self.preflight.notes if self.preflight else (),
             description=scenario.description,
             strategy_description="; ".join(

@@ -12,16 +12,20 @@ _HIDDEN_ABORTS = (
     "where an app left in the middle of a submit, the gateway hid that from the target, to learn "
     "the job's ID; with an [executions] route, it passes the abort on"
 )
+_FAILED_ANYWAY = "some jobs failed, and no fault is known to be why; `failed_jobs` counts them"
 _STORED_FROM = 3  # equal errors in a row, which no passing fault would give
 
 
-def limitations(facts: Facts) -> list[str]:
+def limitations(facts: Facts, operations: list[Operation]) -> list[str]:
     """What any verdict on this run leaves out."""
     if not facts.start.on_target:
         return []
     hid = any(each.hidden_aborts for each in facts.operations.values())
     unseen = [UNOBSERVED] * (not facts.counts_executions) + [_HIDDEN_ABORTS] * hid
-    return [*unseen, *facts.start.limitations]
+    failed = facts.start.jobs_succeed and any(
+        o.failed_jobs and not o.failed_by_fault for o in operations
+    )
+    return [*unseen, *[_FAILED_ANYWAY] * failed, *facts.start.limitations]
 
 
 def causes(facts: Facts, operations: list[Operation]) -> list[str]:
@@ -40,13 +44,15 @@ def _causes(operation: Operation, known: OperationFacts, facts: Facts) -> Iterat
         yield _of_duplicate(operation, known)
     if operation.failed_by_fault:
         yield (
-            "the job failed after a fault, though jobs without faults complete. Keep a job "
-            "running when its caller or its stream goes away"
+            "the job failed after a fault or a repeated submit, though jobs without them complete. "
+            "Keep a job running when its caller or its stream goes away, or its key comes again"
         )
     if operation.overdue:
         yield _of_stuck(operation, known, facts)
     if operation.outcome == "wrong" and known.executions == 0:
         yield "the job was said to have completed, and [executions] counted no work for it"
+    if any(job.ended and job.ended.revised for job in known.jobs):
+        yield "the status route gave one end, and later the other. An end must be final"
     if operation.outcome == "lost" and known.jobs:
         yield "the target accepted a job, and its status route later knew nothing of it"
     if not known.accepted:
@@ -54,7 +60,7 @@ def _causes(operation: Operation, known: OperationFacts, facts: Facts) -> Iterat
 
 
 def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
-    if operation.jobs_created > max(known.submits, len(known.jobs)):
+    if operation.jobs_created > max(known.acted_submits, len(known.jobs)):
         return (
             "the work ran more often than the app sent it, so no idempotency key at the API could "
             "have stopped it. Look for redelivery by a queue (a visibility timeout shorter than "
@@ -65,9 +71,10 @@ def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
             "the app left in the middle of a submit, and its retry ran the work again. Send a key, "
             "and store it with its job in one step that the caller's leaving cannot cancel"
         )
+    did = "ran the work again" if (known.executions or 0) > 1 else "made a second job"
     return (
-        "a repeated submit ran the work again. Send an idempotency key, and have the API answer "
-        "a repeat with the first job"
+        f"a repeated submit {did}. Send an idempotency key, and have the API answer a repeat with "
+        "the first job"
     )
 
 

@@ -82,8 +82,8 @@ def _of_target(facts: Facts, operations: list[Operation]) -> Iterator[Doubt]:
     remedy = "; an [executions] route would settle it" * (not facts.counts_executions)
     if unexplained := sum(each.unexplained_submits for each in uncounted):
         yield Doubt(
-            f"{unexplained:,} of the submits that reached the target got a 5xx, no answer or no "
-            f"job ID, and may have made jobs unseen{remedy}"
+            f"{unexplained:,} of the submits that were sent to the target got a 5xx, no answer "
+            f"or no job ID, and may have made jobs unseen{remedy}"
         )
     if echoed := sum(each.repeats_echo for each in uncounted):
         yield Doubt(
@@ -111,9 +111,9 @@ def _of_failed_jobs(facts: Facts, operations: list[Operation]) -> Iterator[Doubt
     stated = any(each.metric == "failed_jobs" for each in facts.start.expectations)
     if not (failed and facts.start.jobs_succeed) or stated:
         return
-    if len(failed) == len(operations) or any(each.disturbed for each in failed):
+    if 2 * len(failed) >= len(operations) or any(each.disturbed for each in operations):
         yield Doubt(
             f"the jobs of {len(failed):,} of {counted(len(operations), 'operation')} failed, "
-            "though one tried before the run completed, and the run cannot tell whether faults "
-            'did that. If some always fail, say how many may: failed_jobs = "<= N"'
+            "though one tried before the run completed. The run cannot tell whether its faults or "
+            'its load did that. If some always fail, say how many may: failed_jobs = "<= N"'
         )

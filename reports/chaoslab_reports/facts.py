@@ -54,9 +54,14 @@ class OperationFacts:
         return max(self.forwarded, len(self.answers))
 
     @property
+    def acted_submits(self) -> int:
+        """Those that the server neither redirected nor refused."""
+        return self.submits - sum(answer.status in NOTHING_DONE for answer in self.answers)
+
+    @property
     def unexplained_submits(self) -> int:
         """Those that may have made a job which the gateway did not see."""
-        return self.submits - sum(bool(a.job) or a.status in NOTHING_DONE for a in self.answers)
+        return self.acted_submits - sum(bool(answer.job) for answer in self.answers)
 
     @property
     def repeats_echo(self) -> bool:
@@ -104,7 +109,7 @@ class Facts:
         self.limited: dict[int, list[float]] = defaultdict(list)
         self.controls: list[h.EndState] = []
         self.records_effects = self.start.format >= 2
-        self.counts_executions = False
+        self.counts_executions = self.start.has_executions
         self._jobs: dict[str, JobFacts] = {}
         self._in_force: dict[tuple[int, int | None], FaultWindow] = {}
         self._windows_on: dict[int | None, list[FaultWindow]] = defaultdict(list)

@@ -78,7 +78,8 @@ class RunStarted(Event, frozen=True):
     trial: SafeguardTrial | None = None
     backend: str = "pool"  # what ran the jobs
     steps: int = 0  # in each job; 0 where no ledger was kept of them
-    jobs_succeed: bool = False  # on a target: the job that was tried without faults completed
+    jobs_succeed: bool = False  # on a target: a job that was tried without faults completed
+    has_executions: bool = False  # on a target: its file has a route that counts them
     limitations: tuple[str, ...] = ()  # on a target: what that job showed to be out of reach
     skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
 
@@ -174,7 +175,7 @@ class SubmitAnswered(Event, frozen=True):
 
 
 class RateLimited(Event, frozen=True):
-    """A target answered one of the device's requests with 429."""
+    """A target's rate limit turned one of the device's requests away."""
 
     device: int
 
@@ -215,6 +216,7 @@ class JobEnded(Event, frozen=True):
     job: str
     state: EndState
     running_at: float | None = None  # if it was polled: the true end is between then and `at`
+    revised: bool = False  # the status route first gave the other end
 
 
 class JobStuck(Event, frozen=True):

@@ -39,7 +39,7 @@ class Operation:
     work: Work  # its jobs' steps, where a ledger was kept
     faults: frozenset[int]  # those that had their effect on it, by index
     exposed: bool | None  # to any, or there are none; None if the history did not record it
-    disturbed: bool  # by a fault, or by a request that broke
+    disturbed: bool  # by a fault, a request that broke or a repeated submit
     failed_jobs: int
     may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
     failed_by_fault: bool = False
@@ -162,7 +162,7 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         work=judge_work(operation.jobs, facts),
         faults=faults,
         exposed=exposed if facts.start.faults else True,
-        disturbed=bool(faults) or operation.request_broke,
+        disturbed=bool(faults) or operation.request_broke or operation.acted_submits > 1,
         failed_jobs=sum(bool(j.ended and j.ended.state == "failed") for j in operation.jobs),
         may_be_late=running_at is not None and out_of_patience(running_at, shown_at or 0.0),
     )

@@ -85,7 +85,8 @@ def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") ->
         fault_effects=fault_effects(facts, [operation.faults for operation in operations]),
         proves_harm=proves_harm(operations, doubts),
         in_doubt=verdict == "inconclusive" or (verdict == "fail" and bool(open_doubts)),
-        limitations=limitations(facts) + (open_doubts if verdict in ("pass", "none") else []),
+        limitations=limitations(facts, operations)
+        + (open_doubts if verdict in ("pass", "none") else []),
     )
 
 

@@ -62,6 +62,13 @@ def test_answers_counts_what_is_lost_and_says_how_many_were_to_submits():
     assert counts == [(3, 3), (1, 0)]
 
 
+def test_a_refusal_is_not_the_answer_that_is_lost():
+    faults = fault("outage", "0s", "1s") + fault("lost-response", "0s", more="answers = 1")
+    assert one_device(faults, own="idempotency_key = false")["duplicate_jobs"] == 1
+    by_the_clock = one_device(fault("outage", "0s", "1s") + fault("lost-response", "0s", "500ms"))
+    assert [effect.exposed for effect in by_the_clock.run.fault_effects] == [1, 0]
+
+
 def test_rates_and_bounds_are_given_over_the_exposed_too():
     text = 'duration = "2m"\ndevices.start = "0s..10s"\njob.duration = "4.9s"\n'
     run = play(text + fault("nat-drop", "15s"), "as-advised").run

@@ -18,7 +18,6 @@ from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.rehearsal import ROUTES, rehearse
 from chaoslab.target.session import TargetError, new_salt
-from chaoslab.target.truth import MOST_CONTROLS
 from chaoslab_clients.strategy import Transport
 from chaoslab_reports.causes import UNOBSERVED
 
@@ -34,8 +33,8 @@ def aim_at(
     plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
     jobs = 1 + sum(len(device.operations) for plan in plans for device in plan.devices)
     would = (
-        f"make about {jobs:,} real jobs there, up to {MOST_CONTROLS} more after each run in which "
-        "some fail, and one more for each duplicate"
+        f"make about {jobs:,} real jobs there, up to as many again if some fail, and one more for "
+        "each duplicate"
     )
     require_permission(target, allow_remote=allow_remote, would=would)
     # The rehearsal makes a real job, so whatever can be refused is refused first.

@@ -44,6 +44,7 @@ class _ResponseLoser:
         self._usage = usage
         self._to_device = to_device
         self._lost = False
+        self._acted = True  # the answer under way says that the server did what was asked
         self.to_gateway = dial(self)
 
     def close(self) -> None:
@@ -53,14 +54,21 @@ class _ResponseLoser:
         self._to_device.reset(error)
 
     def feed(self, data: bytes) -> None:
-        faults = self._path.losing_responses
-        if not faults or all(impact.is_spent for impact in faults):
+        if data.startswith(b"HTTP/1.1 "):
+            self._acted = data.startswith((b"2", b"101", b"303"), len(b"HTTP/1.1 "))
+        if not (faults := self._path.losing_responses):
+            self._to_device.feed(data)
+            return
+        faults = [impact for impact in faults if not impact.is_spent]
+        if not self._acted:
+            # To lose a redirect or a refusal tests nothing, so only a fault by the clock does it.
+            faults = [impact for impact in faults if impact.most_discarded == math.inf]
+        if not faults:
             self._to_device.feed(data)
         elif not self._lost:
             self._lost = True
-            for impact in faults:
-                if not impact.is_spent:
-                    impact.discard(self._usage.exchange)
+            for impact in faults if self._acted else ():
+                impact.discard(self._usage.exchange)
             self._to_device.reset(connection_reset())
             # Later, because the gateway is in the middle of writing.
             self._path.agenda.after(0, self.to_gateway.close)

@@ -24,7 +24,7 @@ from chaoslab.live.programs import leading_options, run_locust, run_toxiproxy
 from chaoslab.live.site import ReferenceSite
 from chaoslab.live.target_site import TargetSite
 from chaoslab.run_spec import RunSpec
-from chaoslab.target.pace import Pace
+from chaoslab.target.controls import Controls
 from chaoslab_reports.history import Doubted, RunEnded, encode
 
 _OVERDUE_S = 60
@@ -79,10 +79,12 @@ class _Engine:
         self._scratch = scratch
         self._keep = keep
         self._show_progress = show_progress
-        self._clock, pace = RunClock(), Pace()
+        self._clock, controls = RunClock(), Controls()
         self._started = trio.Event()
         self._sites = [
-            TargetSite(spec, self._clock, pace) if spec.target else ReferenceSite(spec, self._clock)
+            TargetSite(spec, self._clock, controls)
+            if spec.target
+            else ReferenceSite(spec, self._clock)
             for spec in specs
         ]
         self._unfinished = dict(enumerate(specs))

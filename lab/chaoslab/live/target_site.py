@@ -10,8 +10,8 @@ from chaoslab.live.clock import RunClock
 from chaoslab.live.site import LiveSite
 from chaoslab.run_spec import RunSpec
 from chaoslab.site import Site
+from chaoslab.target.controls import Controls
 from chaoslab.target.observed import ObservedTarget
-from chaoslab.target.pace import Pace
 from chaoslab_reports.history import Event
 
 
@@ -21,13 +21,13 @@ def _say_once(news: str) -> None:
 
 
 class TargetSite(LiveSite):
-    def __init__(self, spec: RunSpec, clock: RunClock, pace: Pace) -> None:
+    def __init__(self, spec: RunSpec, clock: RunClock, controls: Controls) -> None:
         super().__init__(spec, clock)
-        self._pace = pace
+        self._controls = controls
 
     async def _build(self, nursery: trio.Nursery) -> Site:
         self._target = ObservedTarget(
-            self.spec, self._pace, self.agenda, self.recorder, nursery, _say_once
+            self.spec, self._controls, self.agenda, self.recorder, nursery, _say_once
         )
         return Site(self._target.gateway, None)
 

@@ -92,3 +92,4 @@ class Preflight:
     state: EndState
     running_states: tuple[str, ...] = ()  # that the status route gave before the end
     notes: tuple[str, ...] = ()
+    failures: int = 0  # jobs that were tried before this one, and failed

@@ -18,14 +18,15 @@ from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
 from chaoslab.sink import Sink
 from chaoslab.target.blind_spots import blind_spots, redacted
+from chaoslab.target.controls import Controls
 from chaoslab.target.model import Target
 from chaoslab.target.network import open_stream
-from chaoslab.target.pace import Pace
-from chaoslab.target.session import Session, retry_after
+from chaoslab.target.session import Session
 from chaoslab.target.truth import Truth
 from chaoslab_clients.connection import head_of
 from chaoslab_clients.messages import Request, Response
 from chaoslab_reports import history as h
+from chaoslab_reports.facts import Facts
 
 # Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
 REUSE_WITHIN_S = 1.0
@@ -36,7 +37,7 @@ class ObservedTarget:
     def __init__(
         self,
         spec: RunSpec,
-        pace: Pace,
+        controls: Controls,
         agenda: Agenda,
         recorder: Recorder,
         nursery: trio.Nursery,
@@ -44,8 +45,8 @@ class ObservedTarget:
     ) -> None:
         assert spec.target is not None
         self._spec, self._target = spec, spec.target
-        self._session = Session(spec.target, spec.salt, pace)
-        self._truth = truth = Truth(self._session, recorder, spec.preflight, say, nursery)
+        self._session = Session(spec.target, spec.salt, controls.pace)
+        self._truth = truth = Truth(self._session, recorder, controls, spec.preflight, say, nursery)
         origin_of = partial(_origin_of, spec.target)
 
         def dial(request: h11.Request, incoming: Sink) -> Sink:
@@ -64,7 +65,7 @@ class ObservedTarget:
         """The history of a run that is over, with what became of the jobs, and with no secret."""
         start, *events, end = history
         with closing(self._session):
-            found = await self._truth.conclude(events, end.at, self._spec.scenario.network.rtt / 2)
+            found = await self._truth.conclude(Facts(history), self._spec.scenario.network.rtt / 2)
         assert isinstance(start, h.RunStarted)
         start = msgspec.structs.replace(
             start,
@@ -97,11 +98,12 @@ class _TargetWitness(SubmitWitness):
         self._truth = truth
 
     def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch:
-        def limited(head: h11.Response) -> None:
-            self._recorder.add(h.RateLimited(self._recorder.now(), device))
-            self._session.pace.limited(retry_after(head_of(Request("", "", ""), head)))
+        def heard(head: h11.Response) -> None:
+            response = head_of(Request(request.method.decode(), "", ""), head)
+            if self._session.heed(response):
+                self._recorder.add(h.RateLimited(self._recorder.now(), device))
 
-        return _LimitWatch(super().__call__(device, request, body), limited)
+        return _LimitWatch(super().__call__(device, request, body), heard)
 
     def watch(self, operation: str, request: h11.Request, body: bytes) -> SubmitWatch:
         self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
@@ -118,19 +120,19 @@ class _TargetWitness(SubmitWitness):
 
 
 class _LimitWatch:
-    """Looks out for a 429, and passes all on to the watch of a submit."""
+    """Looks out for a rate limit, and passes all on to the watch of a submit."""
 
-    def __init__(self, submit: Watch | None, on_limited: Callable[[h11.Response], None]) -> None:
+    def __init__(self, submit: Watch | None, on_refusal: Callable[[h11.Response], None]) -> None:
         self._submit = submit
-        self._on_limited = on_limited
+        self._on_refusal = on_refusal
 
     @property
     def outlives_device(self) -> bool:
         return self._submit is not None and self._submit.outlives_device
 
     def began(self, head: h11.Response) -> None:
-        if head.status_code == 429:
-            self._on_limited(head)
+        if head.status_code >= 400:
+            self._on_refusal(head)
         if self._submit:
             self._submit.began(head)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import closing
+from dataclasses import replace
 from random import Random
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from chaoslab_reports.wording import listed
 
 ROUTES: dict[Transport, Route] = {"sse": "events", "long-poll": "poll", "websocket": "socket"}
 
+_MOST_JOBS = 3
 _GRACE_S = 5.0  # for a stream to tell of an end that the status route already has
 
 
@@ -33,7 +35,16 @@ class _Seen(NamedTuple):
 
 
 async def rehearse(target: Target, transports: Collection[Transport]) -> Preflight:
-    """Raises TargetError."""
+    """Raises TargetError. A job may fail by chance, so then another is tried."""
+    for failures in range(_MOST_JOBS):
+        found = await _rehearse_one(target, transports)
+        if found.state == "completed":
+            return replace(found, failures=failures)
+    note = "every job failed even without faults, so the run cannot show whether a fault fails one"
+    return replace(found, notes=(*found.notes, note))
+
+
+async def _rehearse_one(target: Target, transports: Collection[Transport]) -> Preflight:
     problems: list[TargetError] = []
 
     async def follow(stream: _Stream) -> None:
@@ -60,13 +71,20 @@ async def rehearse(target: Target, transports: Collection[Transport]) -> Preflig
                 problems.append(problem)
             took = trio.current_time() - began
             nursery.cancel_scope.deadline = trio.current_time() + (0 if problems else _GRACE_S)
+        if problems and took >= target.job_timeout and any(s.told_the_end for s in streams):
+            raise TargetError(
+                "a job's stream told of its end, and its status route never did, even without "
+                "faults. If the file's states are right, a cache or a replica is giving a stale "
+                f"status, and `chaoslab check` says more. {session.api.describe_states('status')}"
+            )
         if problems:
             raise problems[0]
         seen, status = session.api.states_seen["status"], target.routes["status"]
         running = tuple(each for each in seen if each and not status.end_of(each))
         notes = tuple(stream.shortfall(running) for stream in streams if not stream.told_the_end)
         lag = target.answer_timeout
-        if target.executions and not await session.count_executions("rehearsal", done_within=lag):
+        counted = target.executions and state == "completed"
+        if counted and not await session.count_executions("rehearsal", done_within=lag):
             raise TargetError("[executions] counted 0 for an operation whose job had ended")
     return Preflight(took, state, running, notes)
 

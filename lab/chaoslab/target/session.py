@@ -94,8 +94,7 @@ class Session:
             await self.wait_turn(request)
             sent_at = trio.current_time()
             response = await self.fetch(request)
-            told, pause = response.status == 429, retry_after(response)
-            self.heed(response)
+            told, pause = self.heed(response) and response.status != 503, retry_after(response)
             # After any other error, a submit may have made a job.
             again = told or (response.status in BUSY and request.method == "GET")
             patience = target.job_timeout if told else target.answer_timeout
@@ -111,10 +110,14 @@ class Session:
             raise self.error(request, problem, 429)
         await self.pace.wait()
 
-    def heed(self, response: Response) -> None:
-        """Slows all of the lab's questions, if the answer asks for that."""
-        if response.status == 429 or (response.status == 503 and "retry-after" in response.headers):
+    def heed(self, response: Response) -> bool:
+        """Whether the answer is a rate limit's. If so, all of the lab's questions slow down."""
+        status, says_when = response.status, "retry-after" in response.headers
+        # nginx's limit is a bare 503. To a submit alone, that is more likely the handler's own.
+        shed = status == 503 and (response.request.method == "GET" or self.pace.was_limited)
+        if limited := status == 429 or (status in (403, 503) and says_when) or shed:
             self.pace.limited(retry_after(response))
+        return limited
 
     async def submit(self, operation: str, key: str | None) -> Job:
         response = await self.ask(self.api.submit(Submission(operation, {}), key))

@@ -1,20 +1,19 @@
 """What became of a target's jobs, from its status route, asked outside the faults."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
+from msgspec.structs import replace
 
 from chaoslab.recorder import Recorder
 from chaoslab.scenario.times import write_time
+from chaoslab.target.controls import Controls, try_jobs
 from chaoslab.target.model import Preflight
 from chaoslab.target.session import POLL_S, Session, TargetError
 from chaoslab_clients.api import Job
-from chaoslab_clients.platform import EndState
 from chaoslab_reports import history as h
-
-MOST_CONTROLS = 5  # jobs without faults, after a run in which jobs failed or stopped
+from chaoslab_reports.facts import Facts
 
 _SAY_AFTER_S = 2.0
 _GONE = (404, 410)
@@ -31,6 +30,10 @@ class _Watched:
     ended: h.JobEnded | None = None  # timed when the lab learnt of it
     problem: TargetError | None = None  # of the last question
     stuck: bool = False
+    started_by: float = 0.0  # its `job_timeout` counts from then
+
+    def __post_init__(self) -> None:
+        self.started_by = self.created_at
 
 
 class Truth:
@@ -38,12 +41,14 @@ class Truth:
         self,
         session: Session,
         recorder: Recorder,
+        controls: Controls,
         preflight: Preflight | None,
         say: Callable[[str], None],
         nursery: trio.Nursery,
     ) -> None:
         self._session = session
         self._recorder = recorder
+        self._controls = controls
         self._say = say
         self._preflight = preflight
         self._nursery = nursery
@@ -51,6 +56,7 @@ class Truth:
         self._status_lag = session.target.answer_timeout
         self._jobs: dict[str, _Watched] = {}
         self._first_submit_at: dict[str, float] = {}
+        self._last_submit_at: dict[str, float] = {}
         self._doubts: dict[str, h.Reach] = {}
         self.precision_s = 0.0  # the most by which a job's end may be timed too late
 
@@ -60,6 +66,7 @@ class Truth:
 
     def submit_seen(self, operation: str) -> None:
         self._first_submit_at.setdefault(operation, self._recorder.now())
+        self._last_submit_at[operation] = self._recorder.now()
 
     def job_seen(self, operation: str, job: Job) -> None:
         now = self._recorder.now()
@@ -67,6 +74,7 @@ class Truth:
             # The first job may be that of an earlier submit, whose answer nobody read.
             since = self._first_submit_at.pop(operation, now)
             self._jobs[job.id] = _Watched(job, operation, now, since)
+            self._controls.job_began()
             self._recorder.add(h.JobCreated(now, operation, job.id))
             self._nursery.start_soon(self._watch, self._jobs[job.id], lambda: False)
         elif self._jobs[job.id].operation != operation:
@@ -78,38 +86,40 @@ class Truth:
         else:
             self._first_submit_at.pop(operation, None)
 
-    async def conclude(self, seen: Sequence[h.Event], end: float, trip: float) -> list[h.Event]:
-        """Once watching has stopped. `seen` is the devices' history; `trip` is one way to them."""
-        shown = {e.job: e for e in seen if isinstance(e, h.EndShown) and e.job}
+    async def conclude(self, facts: Facts, trip: float) -> list[h.Event]:
+        """Once watching has stopped. `facts` is the run so far; `trip` is one way to a device."""
+        end, operations = facts.end, facts.operations
+        shown = {e.job: e for known in operations.values() for e in known.ends_shown if e.job}
         jobs = [watched for watched in self._jobs.values() if watched.created_at <= end]
-        events: list[h.Event] = []
         async with trio.open_nursery() as nursery:
             for watched in jobs:
                 if watched.ended is None:
                     nursery.start_soon(self._see_out, watched, shown.get(watched.job.id), end)
         unended = (job for job in jobs if not (job.ended or job.problem or job.job.id in shown))
-        overdue = list(unended)
-        ends = {job.ended.state for job in jobs if job.ended}
-        surprise = "failed" in ends and self._preflight and self._preflight.state == "completed"
-        controls = await self._run_controls(MOST_CONTROLS if surprise else int(bool(overdue)))
-        events += [h.ControlEnded(end, state) for state in controls]
-        if overdue:
-            await self._confirm_stuck(overdue, overtaken=bool(controls))
-        if self._session.target.executions:
-            made: dict[str, list[_Watched]] = {
-                event.operation: [] for event in seen if isinstance(event, h.Tapped)
-            }
+        if overdue := list(unended):
+            await self._confirm_stuck(overdue)
+        await self._let_settle(jobs, facts)
+        events: list[h.Event] = []
+        made: dict[str, list[_Watched]] = {operation: [] for operation in operations}
+        async with trio.open_nursery() as nursery:
             for watched in jobs:
                 made[watched.operation].append(watched)
-            async with trio.open_nursery() as nursery:
-                for operation, own in made.items():
-                    nursery.start_soon(self._count, operation, own, end, events)
+                if watched.ended:
+                    nursery.start_soon(self._confirm_end, watched, watched.ended)
+            for operation in made if self._session.target.executions else ():
+                nursery.start_soon(self._count, operation, made[operation], end, events)
+        failed = any(job.ended and job.ended.state == "failed" for job in jobs)
+        if failed and self._preflight and self._preflight.state == "completed":
+            self._say("Some jobs failed, so more are being tried without faults...")
+            ends = await self._controls.under_load(self._session)
+            events += [h.ControlEnded(end, "failed")] * self._preflight.failures
+            events += [h.ControlEnded(end, state) for state in ends]
         for watched in jobs:
             if event := self._fate(watched, shown.get(watched.job.id), end, trip):
                 events.append(event)
         return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
 
-    async def _see_out(self, watched: _Watched, shown: h.EndShown | None, end: float) -> None:
+    async def _see_out(self, watched: _Watched, shown: h.EndShown | None, since: float) -> None:
         """A job that outlasts the run is either just slow or has stopped, and that can be told."""
         now, job_timeout = self._recorder.now, self._session.target.job_timeout
 
@@ -118,33 +128,15 @@ class Truth:
                 return now() > shown.at + self._status_lag
             if watched.problem:
                 return now() > max(watched.running_at, watched.created_at) + self._status_lag
-            if now() > end + _SAY_AFTER_S:
-                limit = write_time(job_timeout)
-                self._say(f"Waiting for jobs that have not ended (`job_timeout` is {limit})...")
-            return watched.running_at > watched.created_at + job_timeout
+            if now() > since + _SAY_AFTER_S:
+                self._say_waiting()
+            return watched.running_at > watched.started_by + job_timeout
 
         await self._watch(watched, is_settled)
 
-    async def _run_controls(self, count: int) -> list[EndState]:
-        """How more jobs end, without faults. One that gives no end is left out."""
-        ends: list[EndState] = []
-
-        async def run(name: str) -> None:
-            with suppress(TargetError):
-                ends.append(
-                    await self._session.wait_for_end(await self._session.submit(name, name))
-                )
-
-        if count:
-            self._say("Trying more jobs without faults, to compare...")
-        async with trio.open_nursery() as nursery:
-            for number in range(count):
-                nursery.start_soon(run, f"control-{number + 1}")
-        return ends
-
-    async def _confirm_stuck(self, overdue: list[_Watched], *, overtaken: bool) -> None:
+    async def _confirm_stuck(self, overdue: list[_Watched]) -> None:
         """Once a new job has overtaken them, they are not just waiting behind the lab's load."""
-        if not overtaken:
+        if not await try_jobs(self._session, ["control"]):
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
                 "The target has stopped, or is still working through the lab's jobs: try fewer "
@@ -154,8 +146,40 @@ class Truth:
             return
         async with trio.open_nursery() as nursery:
             for watched in overdue:
+                nursery.start_soon(self._watch, watched, lambda: True)
+        async with trio.open_nursery() as nursery:
+            for watched in (each for each in overdue if not each.ended):
+                # It may have had its worker only since the last of the others ended.
+                watched.started_by = max(watched.created_at, self._controls.last_end_at)
                 watched.stuck = True
-                nursery.start_soon(self._ask, watched)
+                nursery.start_soon(self._see_out, watched, None, self._recorder.now())
+
+    async def _let_settle(self, jobs: list[_Watched], facts: Facts) -> None:
+        """A second run of the work may be counted, or change the job's end, only once over."""
+        target, took = self._session.target, self._preflight.took if self._preflight else 0.0
+        times = [job.ended.at + min(1.5 * took, target.job_timeout) for job in jobs if job.ended]
+        for name, known in facts.operations.items() if target.executions else ():
+            if known.unexplained_submits or known.repeats_echo:
+                times.append(self._last_submit_at[name] + target.job_timeout)
+        until = max(times, default=0.0)
+        if until > self._recorder.now() + _SAY_AFTER_S:
+            self._say_waiting()
+        await self._recorder.sleep_until(until)
+
+    async def _confirm_end(self, watched: _Watched, first: h.JobEnded) -> None:
+        """The last end that a job has is its true one."""
+        again = _Watched(watched.job, watched.operation, 0.0, 0.0)
+        until = self._recorder.now() + self._status_lag
+        # Many servers forget a job some time after its end.
+        await self._ask_until(again, lambda: bool(again.problem) or self._recorder.now() > until)
+        if again.ended and again.ended.state != first.state:
+            watched.ended = replace(first, state=again.ended.state, revised=True)
+        elif not (again.ended or again.problem):
+            self.doubt(f'a job had {first.state}, and was later "{again.state}" again', "nothing")
+
+    def _say_waiting(self) -> None:
+        limit = write_time(self._session.target.job_timeout)
+        self._say(f"Waiting for work that may not be over (`job_timeout` is {limit})...")
 
     def _fate(
         self, watched: _Watched, shown: h.EndShown | None, end: float, trip: float
@@ -170,7 +194,7 @@ class Truth:
                 return None
             self.precision_s = max(self.precision_s, at - watched.running_at)
             running_at = round(min(at, watched.running_at), 6)
-            return h.JobEnded(round(at, 6), job, watched.ended.state, running_at)
+            return replace(watched.ended, at=round(at, 6), running_at=running_at)
         if watched.problem and watched.problem.status in _GONE and not shown:
             return h.JobForgotten(end, job)
         if watched.problem:
@@ -182,6 +206,11 @@ class Truth:
         return None
 
     async def _watch(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
+        await self._ask_until(watched, is_settled)
+        if watched.ended:
+            self._controls.job_ended(watched.ended.at)
+
+    async def _ask_until(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
         """Only a question that was put after it was settled is the last."""
         while True:
             last = is_settled()

@@ -129,9 +129,11 @@ _ALWAYS: tuple[Yardstick, ...] = (
 )
 _REPEATS = Harm("repeated steps", lambda operation: len(operation.work.repeats))
 _COMPENSATIONS = Harm("missed compensations", lambda operation: operation.work.compensations_missed)
+_FAILED = Harm("failed jobs", lambda operation: operation.failed_jobs)
 
 
 def yardsticks_for(old: RunStarted, new: RunStarted) -> list[Yardstick]:
     """A side that could not have counted something has no zero to be held to."""
     steps = min(old.steps, new.steps)
-    return [*_ALWAYS, *[_REPEATS] * (steps > 0), *[_COMPENSATIONS] * (steps > 1)]
+    of_steps = [_REPEATS] * (steps > 0) + [_COMPENSATIONS] * (steps > 1)
+    return [*_ALWAYS, *of_steps, *[_FAILED] * new.on_target]

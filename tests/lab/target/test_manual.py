@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+from chaoslab.scenario.load import parse
 from chaoslab.target.load import parse_target
 from chaoslab.target.schema import KEYS
 
@@ -11,6 +12,7 @@ def test_the_manual_names_every_key():
     assert [key for keys in KEYS.values() for key in keys if f"`{key}`" not in MANUAL] == []
 
 
-def test_its_example_is_valid():
-    (example,) = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+def test_its_examples_are_valid():
+    example, scenario = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+    assert len(parse(scenario, "manual").expect) == 2
     assert set(parse_target(example, "manual", {"API_TOKEN": "x"}).routes) == {"status", "events"}

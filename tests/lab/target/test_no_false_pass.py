@@ -105,7 +105,7 @@ def harm_in_the_ledger(tried):
         jobs = [job for job in tried.api.made if job.ticket == ticket]
         if tried.api.runs[ticket] > 1:
             harms.add("duplicated")
-        if any(job.cancelled_by_a_drop for job in jobs):
+        if any(job.was_cancelled for job in jobs):
             harms.add("cancelled")
         truths = {ENDS.get(job.phase) for job in jobs if tried.api.runs[ticket]}
         if screens.get(operation, "nothing") not in truths:

@@ -203,7 +203,7 @@ def test_the_command_runs_and_stores_no_secret(environment, tmp_path):
         (
             ["calm", "--strategy", "poll", "--seeds", "3"],
             {"API_URL": "https://api.example.invalid"},
-            "about 301 real jobs there, up to 5 more after each run in which some fail, and one",
+            "about 301 real jobs there, up to as many again if some fail, and one more for each",
         ),
     ],
 )

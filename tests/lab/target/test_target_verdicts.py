@@ -10,7 +10,8 @@ from chaoslab.target.load import parse_target
 from chaoslab.target.rehearsal import rehearse
 from chaoslab.target.session import Session, TargetError
 from chaoslab_reports import history as h
-from flawed_api import HABITS, FlawedApi
+from chaoslab_reports.baseline.comparison import compare
+from flawed_api import HABITS, LIMITS, FlawedApi
 from lab.target.virtual_target import against, run_against
 from lab_runs import fault
 
@@ -29,7 +30,7 @@ def tried(kind, *parts, strategy="default", executions=False, devices=4, **timin
     return run_against(api, scenario(*parts, devices=devices), strategy, executions=executions)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in HABITS if not kind.endswith(("500", "id"))])
+@pytest.mark.parametrize("kind", [kind for kind in HABITS if not kind.endswith(("00", "03", "id"))])
 @pytest.mark.parametrize("faults", [LOSE_THE_ANSWER, OUTAGE], ids=["lost-response", "outage"])
 def test_a_sound_api_passes_and_is_said_not_to_have_been_counted(kind, faults):
     run = tried(kind, faults)
@@ -51,7 +52,7 @@ def test_duplicates_fail_unless_they_are_expected(submit_s, expect):
     run = tried("no-key", LOSE_THE_ANSWER, expect, submit_s=submit_s)
     assert (run.status, run["duplicate_jobs"], run["exposed"]) == (1, 4, 4), run
     assert run.run.fault_effects[0].submit_answers_discarded == 4
-    assert "a repeated submit ran the work again" in run.said
+    assert "a repeated submit made a second job" in run.said
 
 
 @pytest.mark.parametrize(
@@ -125,6 +126,9 @@ def test_work_done_for_an_app_that_gave_up_is_a_wrong_outcome():
         ("bare-replay", LOSE_THE_ANSWER, False, "missed_terminal", 4, "(header:location) matched"),
         ("redelivers", "", True, "duplicate_jobs", 4, "redelivery"),
         ("reruns", LOSE_THE_ANSWER, True, "duplicate_jobs", 4, "a repeated submit"),
+        ("redirects-no-key", LOSE_THE_ANSWER, False, "duplicate_jobs", 4, "a second job"),
+        ("repeat-cancels", 'tap_again_after = "1s"', False, "failed_jobs", 4, "key comes again"),
+        ("changes-its-mind", "", False, "wrong_outcome", 2, "An end must be final"),
         ("skips-work", "", True, "wrong_outcome", 2, "counted no work"),
     ],
 )
@@ -152,11 +156,49 @@ def test_jobs_that_queue_behind_the_labs_own_load_are_not_called_stopped():
     assert "still working through" in run.said
 
 
+def test_a_job_that_had_its_worker_late_is_not_called_stopped():
+    api = FlawedApi(job_s=4)
+    api.use_two_workers_for([4, 13, 13, 13, 13, 13, 4])
+    text = scenario(devices=5).replace('"2m"', '"20s"')
+    run = run_against(api, text, job_timeout=15)
+    assert (run.status, run["overdue_jobs"]) == (3, 0)
+
+
+def test_jobs_that_fail_under_the_labs_load_are_not_blamed_on_a_fault():
+    api = FlawedApi(job_s=5)
+    api.most_at_once = 5
+    run = run_against(api, scenario(MID_JOB, devices=12))
+    assert (run.status, run["failed_jobs"]) == (3, 7)
+
+
+def test_work_that_is_counted_only_after_the_run_is_waited_for():
+    text = scenario(LOSE_THE_ANSWER, devices=1).replace('"2m"', '"12s"')
+    run = run_against(FlawedApi("echoes-slowly", job_s=10), text, executions=True)
+    assert (run.status, run["duplicate_jobs"]) == (1, 1)
+
+
+def test_a_first_job_that_fails_by_chance_switches_nothing_off():
+    api = FlawedApi("drop-cancels")
+    api.declines = lambda number: number == 1
+    assert run_against(api, scenario(OUTAGE, devices=8)).status == 1
+    doomed = tried("none", OUTAGE, declines_every=1, executions=True)
+    assert doomed.status == 0
+    assert "every job failed even without faults" in doomed.said
+
+
+def test_a_baseline_counts_a_targets_failed_jobs():
+    accepted = '[[expect]]\nfailed_jobs = "<= 10"'
+    before, after = (tried(kind, OUTAGE, accepted, devices=10) for kind in ("none", "drop-cancels"))
+    (pair,) = compare([after.run], [before.run], "before").pairs
+    assert "failed jobs: from 0 in 10 operations to 10 in 10" in pair.regressions
+
+
+@pytest.mark.parametrize("kind", LIMITS)
 @pytest.mark.parametrize("strategy", ["default", "as-advised", "naive", "poll"])
-def test_a_rate_limit_that_the_lab_uses_up_is_never_a_failure(strategy):
-    run = tried("rate-limit", strategy=strategy, devices=20, job_s=8)
+def test_a_rate_limit_that_the_lab_uses_up_is_never_a_failure(strategy, kind):
+    run = tried(kind, strategy=strategy, devices=20, job_s=8)
     assert any(isinstance(event, h.RateLimited) for event in run.events)
-    assert run.status == 0 if strategy == "default" else run.status != 1, run
+    assert run.status in ((0,) if (strategy, kind) == ("default", "rate-limit") else (0, 3)), run
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -4,14 +4,17 @@ from types import SimpleNamespace
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from chaoslab.recorder import Recorder
+from chaoslab.target.controls import Controls
 from chaoslab.target.pace import Pace
 from chaoslab.target.session import Status
 from chaoslab.target.truth import Truth
 from chaoslab_clients.api import Job
 from chaoslab_reports import history as h
 from chaoslab_reports.expectations import Expectation
+from chaoslab_reports.facts import Facts
 from chaoslab_reports.run import assess
 
 
@@ -28,27 +31,16 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
     session = SimpleNamespace(target=target, poll=poll)
     recorder, names = Recorder(trio.current_time), [str(number) for number in range(jobs)]
     async with trio.open_nursery() as nursery:
-        truth = Truth(session, recorder, None, print, nursery)
+        truth = Truth(session, recorder, Controls(), None, print, nursery)
         for name in names:
             recorder.add(h.Tapped(0, 0, name))
             truth.job_seen(name, Job(name))
         await trio.sleep(20)
         nursery.cancel_scope.cancel()
     seen = recorder.events + [h.EndShown(shown_at, name, "completed", name) for name in names]
-    seen += await truth.conclude(seen, 20, 0.05)
-    start = h.RunStarted(
-        0,
-        1,
-        "s",
-        "a",
-        "live",
-        1,
-        20,
-        60,
-        ("web",),
-        expectations=expect,
-        end_precision_s=truth.precision_s,
-    )
+    start = h.RunStarted(0, 1, "s", "a", "live", 1, 20, 60, ("web",), expectations=expect)
+    seen += await truth.conclude(Facts([start, *seen, h.RunEnded(20)]), 0.05)
+    start = replace(start, end_precision_s=truth.precision_s)
     return assess([start, *sorted(seen, key=lambda event: event.at), h.RunEnded(20)])
 
 

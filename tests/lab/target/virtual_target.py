@@ -17,9 +17,9 @@ from chaoslab.sim.virtual_time import run_seeded
 from chaoslab.sink import Inbox
 from chaoslab.site import Site
 from chaoslab.target import network
+from chaoslab.target.controls import Controls
 from chaoslab.target.load import parse_target
 from chaoslab.target.observed import ObservedTarget
-from chaoslab.target.pace import Pace
 from chaoslab.target.rehearsal import rehearse
 from chaoslab_reports import history as h
 from chaoslab_reports.overall import overall
@@ -115,7 +115,7 @@ async def _play(spec, target, agenda):
     began, plan = trio.current_time(), make_plan(spec.scenario, spec.seed)
     recorder = Recorder(lambda: trio.current_time() - began)
     async with trio.open_nursery() as nursery:
-        observed = ObservedTarget(spec, Pace(), agenda, recorder, nursery)
+        observed = ObservedTarget(spec, Controls(), agenda, recorder, nursery)
         site = Site(observed.gateway, None)
         scripts = []
         for planned in plan.devices:

@@ -1,0 +1,53 @@
+"""Jobs without faults, given to a target after a run, to tell a fault's work from its load's."""
+
+import math
+from contextlib import suppress
+
+import trio
+
+from chaoslab.target.pace import Pace
+from chaoslab.target.session import Session, TargetError
+from chaoslab_clients.platform import EndState
+
+LEAST_CONTROLS, MOST_CONTROLS = 5, 200
+
+
+class Controls:
+    """One for all the runs of a command, since they load the target together."""
+
+    def __init__(self) -> None:
+        self.pace = Pace()
+        self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
+        self._running = self._most_running = 0
+        self._ends: list[EndState] | None = None
+        self._turn = trio.Lock()
+
+    def job_began(self) -> None:
+        self._running += 1
+        self._most_running = max(self._most_running, self._running)
+
+    def job_ended(self, at: float) -> None:
+        self._running -= 1
+        self.last_end_at = at
+
+    async def under_load(self, session: Session) -> list[EndState]:
+        """How jobs end when as many run at once as did in the runs. They are tried only once."""
+        async with self._turn:
+            if self._ends is None:
+                count = min(max(self._most_running, LEAST_CONTROLS), MOST_CONTROLS)
+                self._ends = await try_jobs(session, [f"control-{n + 1}" for n in range(count)])
+            return self._ends
+
+
+async def try_jobs(session: Session, names: list[str]) -> list[EndState]:
+    """Side by side. A job that gives no end is left out."""
+    ends: list[EndState] = []
+
+    async def run(name: str) -> None:
+        with suppress(TargetError):
+            ends.append(await session.wait_for_end(await session.submit(name, name)))
+
+    async with trio.open_nursery() as nursery:
+        for name in names:
+            nursery.start_soon(run, name)
+    return ends
