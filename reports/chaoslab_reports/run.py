@@ -56,8 +56,7 @@ def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") ->
         )
 
     checks = [*map(judged, facts.start.expectations)]
-    unstated = [*map(judged, implied(facts.start, operations))]
-    checks += [replace(each, reason=each.reason + _UNSTATED) for each in _told_once(unstated)]
+    checks += _as_unstated([*map(judged, implied(facts.start, operations))])
     doubts = doubts_of(facts, operations)
     verdict, reasons = decide(checks, doubts, operations)
     open_doubts = [doubt.reason for doubt in doubts if doubt.hides_harm]
@@ -90,7 +89,11 @@ def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") ->
     )
 
 
-def _told_once(checks: list[Check]) -> list[Check]:
-    """Undecided operations leave every harm open, and that is one piece of news."""
+def _as_unstated(checks: list[Check]) -> list[Check]:
+    """Undecided operations leave every harm open, and that is told only once."""
     unsure = [each for each in checks if each.result == "inconclusive"]
-    return [each for each in checks if each not in unsure[1:]]
+    return [
+        replace(each, reason=each.reason + _UNSTATED * (each.result == "fail"))
+        for each in checks
+        if each not in unsure[1:]
+    ]
