@@ -1,5 +1,6 @@
 """Ways to name a caller's account from a request's headers."""
 
+import base64
 import json
 import re
 from collections.abc import Callable
@@ -13,7 +14,11 @@ Account = Callable[[Headers], str | None]
 MIN_JWT_SECRET_BYTES = 32
 
 # What a template makes of a token that is missing. All who sent it would share one account.
-_NO_TOKEN = re.compile(r"bearer(?:[ \t]+(?:undefined|null|nil|none))?", re.IGNORECASE)
+_MISSING = r"""["(<]?(?:undefined|null|nil|none)[")>]?|""|\[object \w+\]|\$?\{+\w+\}+"""
+_NO_TOKEN = re.compile(
+    rf"bearer|basic|token|jwt|api-?key|(?:[^ \t]+[ \t]+)?(?:{_MISSING})", re.IGNORECASE
+)
+_NO_LOGIN = re.compile(rf"(?:{_MISSING})?(?::(?:{_MISSING})?)?", re.IGNORECASE)
 _SCHEME_AND_CREDENTIAL = re.compile(r"([^ \t]+)[ \t]+(.+)")
 # For the difference between the issuer's clock and ours.
 _JWT_LEEWAY_SECONDS = 30
@@ -26,11 +31,22 @@ def unauthorized(detail: str) -> Unauthorized:
 def authorization_header(headers: Headers) -> str | None:
     """The credential itself, unchecked, in one spelling: HTTP ignores a scheme's case."""
     header = headers.get("Authorization", "")
-    if _NO_TOKEN.fullmatch(header):
+    if _NO_TOKEN.fullmatch(header) or _is_empty_login(header):
         raise unauthorized(f"Authorization is {header!r}, which holds no token. Sign in first.")
     if parts := _SCHEME_AND_CREDENTIAL.fullmatch(header):
         return f"{parts[1].capitalize()} {parts[2]}"
     return header or None
+
+
+def _is_empty_login(header: str) -> bool:
+    """Whether it is Basic credentials with neither a user nor a password."""
+    if not header.lower().startswith("basic "):
+        return False
+    try:
+        login = base64.b64decode(header[len("basic ") :].strip(), validate=True)
+    except ValueError:
+        return False
+    return bool(_NO_LOGIN.fullmatch(login.decode("latin-1")))
 
 
 def jwt_subject(key: str, audience: str | None = None) -> Account:

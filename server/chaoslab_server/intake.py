@@ -72,7 +72,7 @@ class Intake:
     def _refuse_key_of_earlier_credential(self, key: str, submitter: Submitter, now: float) -> None:
         """Two callers never draw one random key, so this is a retry. Any two may pick "1"."""
         in_use = self.store.key_may_be_ones_own(key, stable=submitter.stable, now=now)
-        if in_use and looks_random(key):
+        if in_use and looks_random(key, now):
             # Not the job itself: a key is no secret, and this may be one who has read it in a log.
             raise UnprocessableEntity(
                 "This Idempotency-Key already made a job, under another Authorization, so no "

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import json
+import string
 import time
 import uuid
 from random import Random
@@ -19,6 +20,8 @@ from server.wire import ANN, BO, ServerEnd, running
 
 RANDOM_KEY = {"Idempotency-Key": "1b4e28ba-2fa1-41d2-883f-0016d3cca427"}
 SHORT_KEY = {"Idempotency-Key": "1"}
+NOW = 1798861641
+BASE36 = string.digits + string.ascii_lowercase
 SHARED = "a secret that is shared with the issuer"
 
 
@@ -28,6 +31,10 @@ def jobs_made(log):
 
 def bearer(key=SHARED, algorithm="HS256", **claims):
     return {"Authorization": f"Bearer {jwt.encode(claims, key, algorithm)}"}
+
+
+def basic(login):
+    return f"Basic {base64.b64encode(login.encode()).decode()}"
 
 
 def public_pem(private):
@@ -72,11 +79,18 @@ async def test_a_random_key_under_another_credential_is_refused(
         *("1", "order-7", "checkout_order_12345", "INV-2027-000123", "user42Order7"),
         *("customer-42-subscription-2027-01-02", "2027-01-02T03:47:21Z", "1798861641000"),
         *("a" * 32, f"{1:032}", str(uuid.UUID(int=1)), "my-idempotency-key"),
+        *("order-1000123", "checkout_retry_2", "2027-01-02"),
     ],
 )
 async def test_a_key_that_two_may_pick_blocks_and_reveals_nothing(client, key, autojump_clock):
     replies = [await client.post({}, caller | {"Idempotency-Key": key}) for caller in (ANN, BO)]
     assert [reply.json["jobId"] for reply in replies] == ["job1", "job3"]
+
+
+def base36(bits, length=11):
+    """As Math.random().toString(36).slice(2) is."""
+    number = int.from_bytes(bits)
+    return "".join(BASE36[number // 36**place % 36] for place in range(length))
 
 
 @pytest.mark.parametrize(
@@ -86,17 +100,40 @@ async def test_a_key_that_two_may_pick_blocks_and_reveals_nothing(client, key, a
         (lambda bits: f"order-{uuid.UUID(bytes=bits)}".upper(), 0),
         (bytes.hex, 0),
         (lambda bits: str(int.from_bytes(bits)), 0),
-        (lambda bits: base64.b32encode(bits).decode(), 2),
-        (lambda bits: base64.urlsafe_b64encode(bits).decode(), 10),
+        (lambda bits: base64.b32encode(bits).decode(), 1),
+        (lambda bits: base64.urlsafe_b64encode(bits).decode(), 2),
+        (base36, 5),
+        (lambda bits: f"order_{base36(bits, 9)}", 15),
+        (lambda bits: f"{NOW}123-{base36(bits, 5)}", 0),
+        (lambda bits: f"{NOW}123{base36(bits)}", 0),
+        (lambda bits: f"{NOW}123-{bits[0] + 100}", 0),
+        (lambda bits: f"{int.from_bytes(bits) % 10**16:016}", 5),
     ],
 )
 def test_random_keys_are_known_as_such(draw, most_missed):
     random = Random(1)
-    assert sum(not looks_random(draw(random.randbytes(16))) for _ in range(1000)) <= most_missed
+    keys = [draw(random.randbytes(16)) for _ in range(1000)]
+    assert sum(not looks_random(key, NOW) for key in keys) <= most_missed
 
 
-def test_so_is_the_javascript_clients_key_when_it_happens_to_spell_words():
-    assert looks_random("mabel123-0.kudoremi4ta-0.wenibalo7pu")
+@pytest.mark.parametrize(
+    "key", ["mabel123-0.kudoremi4ta-0.wenibalo7pu", "1798864585723-eckeni0vbo5", "eckeni0vbo5"]
+)
+def test_so_are_those_that_happen_to_be_pronounceable(key):
+    assert looks_random(key, NOW)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("exportjob1", "createPdfJob", "user42order7", "txn-xlsx-csv-12", "k8s-s3-job-1"),
+        *("bestellung-7", "2027Q1-report", "thumbnail-1920x1080", "20270102034721"),
+        "https://example.test/orders/7",
+        *(f"order-{NOW}123", f"{NOW}.123456", f"{NOW}123456", f"{NOW}123456789"),
+    ],
+)
+def test_words_counters_and_times_are_not_random(key):
+    assert not looks_random(key, NOW)
 
 
 @pytest.mark.parametrize("key", [SHORT_KEY, RANDOM_KEY])
@@ -156,9 +193,23 @@ async def test_a_public_key_verifies_and_cannot_sign(store, algorithm, generate,
         assert (await client.post({}, {"Authorization": forged})).is_problem(401)
 
 
-@pytest.mark.parametrize("header", ["Bearer", "bearer undefined", "Bearer null", "Bearer None"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        *("Bearer", "bearer undefined", "Bearer null", "Bearer None", "undefined", "null"),
+        *("Token", "Token undefined", "Bearer [object Promise]", "Bearer (null)", "${token}"),
+        *(basic("undefined:undefined"), basic(":")),
+    ],
+)
 async def test_a_missing_token_is_no_account_for_all_to_share(client, header, autojump_clock):
     assert (await client.post({}, {"Authorization": header})).is_problem(401)
+
+
+@pytest.mark.parametrize("header", ["nullable", "Token none-7", basic("ann:"), b"Basic \xff"])
+async def test_a_token_that_only_resembles_a_missing_one_is_an_owner(
+    client, header, autojump_clock
+):
+    assert (await client.post({}, {"Authorization": header})).status == 202
 
 
 @pytest.mark.parametrize(
