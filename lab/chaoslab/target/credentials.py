@@ -5,8 +5,10 @@ way round, since hiding every value there would garble the IDs and states that a
 """
 
 import base64
+import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from urllib.parse import unquote, unquote_plus
 
 from chaoslab.target.selector import as_text
@@ -19,16 +21,19 @@ _SHORTEST = 4
 _SHORTEST_WORD = 8  # of a longer value, which a server may echo in part
 
 _SECRET_WORD = re.compile(
-    r"\w*(password|passwd|passphrase|passcode|secret|token|credential|signature|cookie)"
+    r"(\w*(password|passwd|passphrase|passcode|secret|token|credential|signature|cookie)"
     r"|\w*(api|access|auth|app|private|secret|license|master)key|\w*sess(ion)?id"
-    r"|(key|secret|password|credential)s?|o?auth|authori[sz]ation|authentication|bearer|jwt"
-    r"|pass|pwd?|pin|t?otp|cv[cv]|sig|hmac|session|sid|ticket|csrf|xsrf|dsn"
+    r"|key|o?auth|authori[sz]ation|authentication|bearer|jwt"
+    r"|pass|pwd?|pin|t?otp|cv[cv]|sig|hmac|session|sid|ticket|csrf|xsrf|dsn)s?"
 )
 # `token_type` and `sort_key` tell about a secret, or have nothing to do with one.
 _ORDINARY_NAME = re.compile(
     r"(.* )?(type|kind|name|mode|method|format|version|url|uri|length|count|limit|ttl|scope)"
     r"|(.* )?(sort|partition|idempotency|cache|object|routing|primary|foreign|public) keys?"
+    r"|(.* )?(max|min|num|total) (.* )?tokens"
 )
+# In a path, an ordinary ID follows these.
+_COLLECTIONS = ("sessions", "tickets", "pins", "signatures", "authorizations")
 _ORDINARY_HEADER = re.compile(
     r"accept(-.+)?|content-(language|encoding)|cache-control|pragma|prefer|user-agent|origin"
     r"|x-requested-with|.+-(type|version|format)"
@@ -41,6 +46,10 @@ _ORDINARY_VALUE = re.compile(
 _PAIR = re.compile(
     r"""(?<![\w.-])([\w.-]+)[\]\\"']*\s*[:=>]\s*"""
     r"""(?=\\"(.*?)\\"|"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s&;,<"')]+))"""
+)
+_QUOTED = re.compile(r""" "((?:[^"\\]|\\.)*)" | '([^']*)' """, re.VERBOSE)
+_NAMED_LIST = re.compile(
+    r"""(?<![\w.-])([\w.-]+)["']?\s*[:=]\s*(?=\[((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^]\["'])*)\])"""
 )
 _AFTER_SCHEME = re.compile(r"\b(bearer|basic)\s+([\w.~+/=-]+)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
@@ -87,7 +96,9 @@ def in_url(url: str) -> Secrets:
     path, _, query = url.partition("?")
     segments = path.split("/")
     for before, segment in zip(["", *segments], segments, strict=False):
-        follows_name = names_a_secret(before) and not segment.isalpha()
+        follows_name = (
+            names_a_secret(before) and before not in _COLLECTIONS and not segment.isalpha()
+        )
         if looks_random(segment) or (follows_name and len(segment) >= _SHORTEST_WORD):
             yield from ((secret, "[secret]") for secret in _typed(segment))
     for name, _, value in (pair.partition("=") for pair in query.split("&")):
@@ -112,11 +123,25 @@ def in_data(data: object, under: str | None = None) -> Secrets:
         text = as_text(data)
         yield from _in_text(text)
         if under:
-            yield from ((secret, f"[{under}]") for secret in _typed(text))
+            yield from _named(text, under)
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                yield from in_data(json.loads(text), under)
+
+
+def _named(value: str, name: str) -> Secrets:
+    """`name` says that `value` is a secret, or several with commas between them."""
+    words = _words(name)
+    values = {value, *(map(str.strip, value.split(",")) if words.endswith("s") else ())}
+    for each in sorted(values):
+        if not (words.endswith("tokens") and each.isdigit()):  # a language model's, counted
+            yield from ((secret, f"[{name}]") for secret in _typed(each))
 
 
 def _in_text(text: str) -> Secrets:
     found = [(match[match.lastindex or 0], match[1]) for match in _PAIR.finditer(text)]
+    for name, items in _NAMED_LIST.findall(text):
+        found += [("".join(item), name) for item in _QUOTED.findall(items)]
     found = [
         (re.sub(r"\\(.)", r"\1", value), name) for value, name in found if names_a_secret(name)
     ]
@@ -126,7 +151,7 @@ def _in_text(text: str) -> Secrets:
         login = _login(token) if scheme.lower() == "basic" else []
         if login or not token.isalpha():  # "basic plan" is prose
             found += [(part, scheme) for part in (token, *login)]
-    return ((secret, f"[{name}]") for value, name in found for secret in _typed(value))
+    return (secret for value, name in found for secret in _named(value, name))
 
 
 def _login(token: str) -> list[str]:
@@ -165,4 +190,4 @@ def _parts(value: str) -> list[str]:
 
 def _words(name: str) -> str:
     """`X-Api-Key`, `apiKey2` and `auth[api_key]` are all split alike."""
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+    return " ".join(re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()

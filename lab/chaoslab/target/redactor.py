@@ -13,23 +13,71 @@ from chaoslab.scenario.mistakes import printable
 _STANDS_ALONE_BELOW = 8  # or "1" would be taken out of every number
 _SHORTEST_IN_BASE64 = 4  # a shorter secret would be found there by chance
 
+# A server may cut a secret short. IDs and words may start or end as it does, so the shorter the
+# part, the more it takes to hide it.
+_SHORTEST_PART = 8  # beside a mark of the cut
+_SHORTEST_UNMARKED_PART = 12  # if it is no mere words, and no part of a longer word
+_ALWAYS_A_PART = 20
+_CUT_MARKS = ("..", "…", "**", "••", "xxx", "XXX", r"\u2026", "%2A%2A", "&hellip;")
+_NOT_WORDS = re.compile(r"[0-9]|[a-z][A-Z]")
+_LONGEST_ESCAPE = 24
+
 _ESCAPE = re.compile(r"(?:%(?:25)?|\\u00)([0-7][0-9a-f])|&#?\w{1,8};|\\[nr]", re.IGNORECASE)
 _BASE64_DIGIT = re.compile(r"[A-Za-z0-9+/_-]")
 _NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/_-]+")
 
+Span = tuple[int, int]
 Found = tuple[int, int, str]  # where a secret starts and ends, and what to show for it
 
 
+class _Secret:
+    """Finds one secret in a text: whole, or a long part from its start or its end."""
+
+    def __init__(self, value: str, name: str) -> None:
+        self.value = value
+        self.name = name
+        self._whole = re.compile(_pattern(value))
+        self._head = re.compile(_pattern(value[:_SHORTEST_PART]))
+        self._tail = re.compile(_pattern(value[-_SHORTEST_PART:]))
+
+    def spans(self, text: str) -> Iterator[Span]:
+        yield from (match.span() for match in self._whole.finditer(text))
+        # Other URLs start as this one does. Its host, path and password are secrets of their own.
+        if len(self.value) > _SHORTEST_PART and "://" not in self.value:
+            yield from self._leading_parts(text)
+            yield from self._trailing_parts(text)
+
+    def _leading_parts(self, text: str) -> Iterator[Span]:
+        end = 0
+        while head := self._head.search(text, end):
+            end, length = head.end(), _SHORTEST_PART
+            while length < len(self.value) and (after := _step_on(text, end, self.value[length])):
+                end, length = after, length + 1
+            if _is_cut(self.value[:length], text.startswith(_CUT_MARKS, end), text[end : end + 1]):
+                yield head.start(), end
+
+    def _trailing_parts(self, text: str) -> Iterator[Span]:
+        # From the right, so that a secret which repeats itself is not walked over many times.
+        start = len(text)
+        for tail in reversed(list(self._tail.finditer(text))):
+            if tail.start() >= start:
+                continue
+            start, left = tail.start(), len(self.value) - _SHORTEST_PART
+            while left and (before := _step_back(text, start, self.value[left - 1])) is not None:
+                start, left = before, left - 1
+            is_marked = text.endswith(_CUT_MARKS, 0, start)
+            if _is_cut(self.value[left:], is_marked, _character_before(text, start)):
+                yield start, tail.end()
+
+
 class Redactor:
-    """`secrets` gives the text to show for each. A server may echo one escaped, or in base64."""
+    """`secrets` gives the text to show for each. An echo may be escaped, cut, or in base64."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         # Many servers read a header's UTF-8 bytes as Latin-1.
         misread = {_as_bytes(secret).decode("latin-1"): name for secret, name in secrets.items()}
         self._secrets = [
-            (re.compile(_pattern(secret)), len(secret), name)
-            for secret, name in {**misread, **secrets}.items()
-            if secret
+            _Secret(secret, name) for secret, name in {**misread, **secrets}.items() if secret
         ]
 
     def __call__(self, text: str) -> str:
@@ -59,10 +107,10 @@ class Redactor:
         return name if name == job else f"{name}#{digest}"
 
     def _in_plain_text(self, text: str) -> Iterator[Found]:
-        for pattern, length, name in self._secrets:
-            for match in pattern.finditer(text):
-                if length >= _STANDS_ALONE_BELOW or _stands_alone(text, *match.span()):
-                    yield match.start(), match.end(), name
+        for secret in self._secrets:
+            for start, end in secret.spans(text):
+                if len(secret.value) >= _STANDS_ALONE_BELOW or _stands_alone(text, start, end):
+                    yield start, end, secret.name
 
     def _in_base64(self, text: str) -> Iterator[Found]:
         """All that could be base64 is decoded as one run, from each of its four alignments.
@@ -75,12 +123,14 @@ class Redactor:
         for skipped in range(4):
             run = digits[skipped:]
             decoded = base64.urlsafe_b64decode(run + "A" * (-len(run) % 4)).decode("latin-1")
-            for pattern, length, name in self._secrets:
-                for match in pattern.finditer(decoded) if length >= _SHORTEST_IN_BASE64 else ():
+            for secret in self._secrets:
+                if len(secret.value) < _SHORTEST_IN_BASE64:
+                    continue
+                for start, end in secret.spans(decoded):
                     places = places or [d.start() for d in _BASE64_DIGIT.finditer(unescaped)]
-                    first = skipped + match.start() * 4 // 3
-                    last = min(skipped + (match.end() * 4 - 1) // 3, len(places) - 1)
-                    yield places[first], places[last] + 1, name
+                    first = skipped + start * 4 // 3
+                    last = min(skipped + (end * 4 - 1) // 3, len(places) - 1)
+                    yield places[first], places[last] + 1, secret.name
 
 
 def _as_bytes(text: str) -> bytes:
@@ -88,9 +138,37 @@ def _as_bytes(text: str) -> bytes:
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
+    return not (_character_before(text, start).isalnum() or text[end : end + 1].isalnum())
+
+
+def _character_before(text: str, start: int) -> str:
     # The last letter of an escape, as in "%20" or "\n", is no part of a word.
-    before = _ESCAPE.sub(" ", text[max(0, start - 10) : start])[-1:]
-    return not (before.isalnum() or text[end : end + 1].isalnum())
+    return _ESCAPE.sub(" ", text[max(0, start - 10) : start])[-1:]
+
+
+def _is_cut(part: str, is_marked: bool, neighbour: str) -> bool:
+    """Whether `part` of a secret is an echo of it, given what stands where it breaks off."""
+    if is_marked or len(part) >= _ALWAYS_A_PART:
+        return True
+    is_long = len(part) >= _SHORTEST_UNMARKED_PART
+    return is_long and not neighbour.isalnum() and bool(_NOT_WORDS.search(part))
+
+
+def _step_on(text: str, position: int, char: str) -> int | None:
+    """Where `char` ends, if it starts at `position` in any spelling."""
+    if char.isascii() and char.isalnum():
+        return position + 1 if text.startswith(char, position) else None
+    match = re.match(_any_escape(char), text[position : position + _LONGEST_ESCAPE])
+    return position + match.end() if match else None
+
+
+def _step_back(text: str, position: int, char: str) -> int | None:
+    """Where `char` starts, if it ends at `position` in any spelling."""
+    if char.isascii() and char.isalnum():
+        return position - 1 if text.endswith(char, 0, position) else None
+    before = text[max(0, position - _LONGEST_ESCAPE) : position]
+    match = re.search(_any_escape(char) + r"\Z", before)
+    return position - len(match[0]) if match else None
 
 
 def _unescape(escape: re.Match[str]) -> str:

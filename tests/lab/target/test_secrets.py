@@ -60,6 +60,11 @@ def b64(text):
         ("submit", 'body = { callback = "https://example.test/hook?a=1&sig=hunter2" }'),
         ("submit", """body = '{"a": {"client_secret": "hunter2"}}'"""),
         ("submit", 'body = "<login><password>hunter2</password></login>"'),
+        ("submit", 'body = { tokens = ["other", "hunter2"] }'),
+        ("submit", 'body = { userJWTs = [["hunter2"]] }'),
+        ("submit", """body = '{"apikeys": {"eu": ["other", "hunter2"]}}'"""),
+        ("submit", """body = 'mutation { run(accessTokens: ["a]b", "hunter2"]) }'"""),
+        ("query", "?tokens=other,hunter2"),
         ("submit", 'form = { access_token = "hunter2-{operation}" }'),
         ("socket", 'send = { payload = { Authorization = "Bearer hunter2" } }'),
         ("socket", """send = '{"id":{job_id},"authToken":"hunter2"}'"""),
@@ -106,6 +111,55 @@ def test_base64_leaves_nothing_that_depends_on_the_secret(encode):
             }
             assert len(shown) == 1
             assert shown.pop().count("[it]") == 1
+
+
+@pytest.mark.parametrize("encode", [str, quote, json.dumps, b64])
+def test_a_long_part_from_either_end_is_hidden(encode):
+    random = Random(1)
+    for _ in range(20):
+        secret = base64.b64encode(random.randbytes(33)).decode()
+        redact = Redactor({secret: "[it]"})
+        long, short = random.randrange(20, 44), random.randrange(8, 20)
+        for before, part, after in [
+            ("bad ", secret[:long], " is"),
+            ("bad ", secret[-long:], " is"),
+            ("bad ", secret[:short], "..."),
+            ("****", secret[-short:], " is"),
+        ]:
+            shown = redact(encode(before + part + after))
+            assert shown.count("[it]") == 1
+            if encode is not b64:
+                assert part[:4] not in shown
+                assert part[-4:] not in shown
+                assert shown.endswith(encode(after).lstrip('"'))
+
+
+def test_a_shorter_part_is_hidden_where_it_stands_alone():
+    redact = Redactor({"9f86d081884c7d659a2feaa0c55ad015": "[it]"})
+    assert redact("key 9f86d081884c, or eaa0c55ad015") == "key [it], or [it]"
+
+
+@pytest.mark.parametrize(
+    ("secret", "said"),
+    [
+        ("export-service-key-7Hq2", "export-service failed on export-service-17"),
+        ("0194f3a2-7c1e-7d40-9b1a-5e0c2f6d8a31", "job 0194f3a2-7c1f-7a02-8c55-0d9e6b3f1c77"),
+        ("7Hq2-for-production", "not-for-production"),
+        ("http://127.0.0.1:3000/v1", "http://127.0.0.1:3001/hook"),
+    ],
+)
+def test_what_merely_starts_or_ends_as_a_secret_does_is_left_alone(secret, said):
+    assert Redactor({secret: "[it]"})(said) == said
+
+
+def test_counts_of_tokens_and_ids_in_collections_are_left_alone():
+    redact = redactor(
+        prefix="/sessions/20270102",
+        query="?max_tokens=4096",
+        submit="body = { budget_tokens = 2048, tokens = [15496, 50256] }",
+    )
+    said = "/sessions/20270102 4096 2048 15496"
+    assert redact(said) == said
 
 
 def test_secrets_that_overlap_leave_no_tail():
