@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 import trio
 
+from chaoslab.run_folder import RunFolder
+from chaoslab_reports import history as h
+from chaoslab_reports.run import assess
 from chaoslab_server import Store
 from chaoslab_server.schema import FORMAT_VERSION
 from lab_runs import chaoslab
@@ -26,6 +29,22 @@ def test_runs_of_format_1(tmp_path):
         "drop,naive,1,0,web,d0-1,0.000,2,6.550,,missed",
         "drop,naive,1,1,mobile,d1-1,0.000,2,6.550,,missed",
     ]
+
+
+def test_runs_of_format_1_have_no_value_for_what_they_did_not_record():
+    for run in RunFolder.open(STORED / "runs-format-1").assess():
+        assert run.metrics["exposed"] is None
+        assert {effect.exposed for effect in run.fault_effects} == {None}
+
+
+def test_histories_of_format_2():
+    """One run against a target, with each event that the format added."""
+    events = h.decode((STORED / "history-format-2.jsonl.gz").read_bytes())
+    added = {h.Exposed, h.AnswerDiscarded, h.SubmitForwarded, h.SubmitAbandoned, h.RateLimited}
+    assert added | {h.ControlEnded, h.JobStuck, h.JobUnconfirmed} <= set(map(type, events))
+    run = assess(events)
+    metrics = [run.metrics[name] for name in ("exposed", "failed_jobs", "overdue_jobs")]
+    assert (run.verdict, metrics) == ("fail", [4, 1, 1])
 
 
 def test_a_proxys_history_of_format_1(tmp_path):

@@ -80,8 +80,10 @@ def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
 
 def _of_stuck(operation: Operation, known: OperationFacts, facts: Facts) -> str:
     stuck = next(job.stuck for job in known.jobs if job.stuck)
-    faults = listed(f"'{facts.start.faults[index]}'" for index in sorted(operation.faults))
-    what = f"the fault {faults} stopped the job" if faults else "the job stopped"
+    faults = listed(
+        f"the fault '{facts.start.faults[index]}'" for index in sorted(operation.faults)
+    )
+    what = f"{faults} stopped the job" if faults else "the job stopped"
     return (
         f'{what}: after `job_timeout` it was still "{stuck.state}", while jobs without faults '
         "reach their end" + ". If that state is an end, add it to `failed`" * stuck.is_new_state

@@ -5,15 +5,16 @@ A doubt cancels only what it could have caused.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chaoslab_reports.facts import Facts
 from chaoslab_reports.history import Reach
 from chaoslab_reports.outcomes import Operation
 from chaoslab_reports.wording import counted
 
-# However late things came, they would not make a second job or fail one.
+# However late things came, they would not make a second job, or fail or stop one.
 _BEYOND_DELAY = ("duplicate_jobs", "failed_jobs")
+_BEYOND_DELAY_ON_A_TARGET = (*_BEYOND_DELAY, "overdue_jobs")  # only there is that a stopped job
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,21 @@ class Doubt:
     reach: Reach = "nothing"
     hides_harm: bool = True  # or it matters only as an excuse for harm that was seen
     idle_fault: bool = False
+    beyond_delay: tuple[str, ...] = _BEYOND_DELAY
 
     def could_cause(self, metric: str) -> bool:
-        return self.reach == "anything" or (self.reach == "delay" and metric not in _BEYOND_DELAY)
+        return self.reach == "anything" or (
+            self.reach == "delay" and metric not in self.beyond_delay
+        )
 
 
 def doubts_of(facts: Facts, operations: list[Operation]) -> list[Doubt]:
     recorded = {event.reason: Doubt(event.reason, event.reach) for event in facts.doubts}
-    return [
-        *recorded.values(),
-        *_of_lag(facts, operations),
-        *_of_faults(facts, operations),
-        *(_of_target(facts, operations) if facts.start.on_target else ()),
-    ]
+    found = [*recorded.values(), *_of_lag(facts, operations), *_of_faults(facts, operations)]
+    if not facts.start.on_target:
+        return found
+    found += _of_target(facts, operations)
+    return [replace(doubt, beyond_delay=_BEYOND_DELAY_ON_A_TARGET) for doubt in found]
 
 
 def proves_harm(operations: list[Operation], doubts: list[Doubt]) -> bool:
@@ -96,7 +99,7 @@ def _of_target(facts: Facts, operations: list[Operation]) -> Iterator[Doubt]:
             "came within the person's patience; use fewer devices"
         )
     yield from _of_failed_jobs(facts, operations)
-    delayed = [each for each in operations if set(each.harms) - set(_BEYOND_DELAY)]
+    delayed = [each for each in operations if set(each.harms) - set(_BEYOND_DELAY_ON_A_TARGET)]
     if facts.limited and all(facts.was_limited(each.id) for each in delayed):
         yield Doubt(
             "the target's rate limit turned apps away, and the lab's own devices and questions "

@@ -11,7 +11,7 @@ SAFEGUARDS = {
     "retries": "the app gives up when its first submit fails",
     "watchdog": "a silent stream or held poll is never given up",
     "resume": "a reconnect does not say where it left off",
-    "reconcile": "the app does nothing special on coming back",
+    "reconcile": "the app does nothing special on coming back, or when a stream fails",
     "persist": "nothing is saved across a kill",
     "backoff": "retries come after a fixed second, with no jitter; polls keep their interval",
 }
