@@ -148,7 +148,7 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
         device=device,
         kind=facts.start.devices[device],
         submitted_at=operation.tap.at,
-        jobs_created=max(_jobs_that_count(operation), operation.executions or 0),
+        jobs_created=max(_jobs_that_count(operation, facts), operation.executions or 0),
         server_done_at=done_at,
         shown_at=shown_at,
         outcome=outcome,
@@ -168,8 +168,10 @@ def _judge(operation: OperationFacts, facts: Facts) -> Operation:
     )
 
 
-def _jobs_that_count(operation: OperationFacts) -> int:
+def _jobs_that_count(operation: OperationFacts, facts: Facts) -> int:
     """A job that replaces one which the server forgot unfinished is no duplicate."""
+    if facts.start.on_target:
+        return len(operation.jobs)  # that its status is gone does not say that it never ran
     kept = sum(job.ended is not None or not job.forgotten for job in operation.jobs)
     return kept or min(len(operation.jobs), 1)
 

@@ -64,6 +64,13 @@ def test_an_expectation_that_names_no_strategy_holds_for_whatever_runs():
     assert play(text + fault("nat-drop", "2s"), "as-advised").run.verdict == "fail"
 
 
+@pytest.mark.parametrize(("on_target", "duplicates"), [(False, 0), (True, 1)])
+def test_a_job_that_a_target_forgot_may_still_have_run(on_target, duplicates):
+    gone = (h.JobCreated(1, "d0-1", "gone"), h.JobForgotten(5, "gone"))
+    run = History(*gone, on_target=on_target).operations().run()
+    assert run.metrics["duplicate_jobs"] == duplicates
+
+
 def test_a_polled_end_that_is_dated_too_loosely_to_judge_patience_is_no_pass():
     def run(running_at):
         history = History(on_target=True).operations(done=None, shown=100)
