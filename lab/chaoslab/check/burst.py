@@ -51,10 +51,10 @@ async def burst(caller: Caller, operation: str) -> list[Reply]:
             http.close_idle()
 
     await caller.wait_turn(request)
-    caller.require_room(request, AT_ONCE)
-    async with trio.open_nursery() as nursery:
-        for _ in range(AT_ONCE):
-            nursery.start_soon(send)
+    with caller.room_for(request, AT_ONCE):
+        async with trio.open_nursery() as nursery:
+            for _ in range(AT_ONCE):
+                nursery.start_soon(send)
     for response in responses:
         caller.heed(response)
         if response.status >= 500:

@@ -1,11 +1,12 @@
-"""status-cache: whether a cache may answer for a running job, by RFC 9111. It does no I/O."""
+"""status-cache: whether a cache may answer for a running job, by RFC 9111."""
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from chaoslab.check.caller import Caller
-from chaoslab.check.finding import Finding
+from chaoslab.check.caller import Caller, attempt
+from chaoslab.check.finding import Finding, combined
+from chaoslab.check.watch import Watch
 from chaoslab.scenario.times import write_time
 from chaoslab_clients.messages import Response, read_date
 
@@ -19,6 +20,8 @@ _FORBID = (
     "Send Cache-Control: no-store with a job's status, or no-cache if it has an ETag. Only an end "
     "state may be kept."
 )
+_VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+_RENEW = "Make the ETag from the whole answer and send no Last-Modified, or else send no-store."
 
 Directives = dict[str, str | None]
 
@@ -32,7 +35,38 @@ class Reuse:
     guessed: bool = False  # from Last-Modified, so it grows while the job is quiet
 
 
-def judge_caching(caller: Caller, running: list[Response]) -> Finding:
+async def probe_caching(caller: Caller, watches: list[Watch]) -> Finding:
+    """The first of `watches` is over."""
+    kept = _judge_lifetimes(caller, [watch.running for watch in watches if watch.running])
+    revalidated = await attempt(_revalidate(caller, watches[0]))
+    return combined(f for f in (kept, revalidated) if f.verdict != "pass") or kept
+
+
+async def _revalidate(caller: Caller, watch: Watch) -> Finding:
+    """Asks about a job that has ended, as a browser does that has kept its running status."""
+    sound, running = Finding("pass", "A status that was kept is replaced."), watch.running
+    if not (running and watch.end) or watch.left_end or running.request.method != "GET":
+        return sound
+    headers, request = running.headers, running.request
+    conditions = {ask: headers[name] for name, ask in _VALIDATORS.items() if name in headers}
+    if not conditions or "no-store" in _directives(headers.get("cache-control", "")):
+        return sound
+    answer = await caller.ask(replace(request, headers=request.headers | conditions))
+    if answer.status != 304:
+        return sound
+    exchange = [
+        caller.header_line(running, [*_VALIDATORS, "date"], "while the job ran"),
+        caller.line(answer, f"after its end, with {' and '.join(conditions)}"),
+    ]
+    summary = "A browser that kept the running status is told, after the end, that it still holds."
+    changed_at, sent_at = (read_date(headers.get(name, "")) for name in ("last-modified", "date"))
+    if "etag" not in headers and changed_at and changed_at >= (sent_at or time.time() - 1):
+        summary += " Last-Modified cannot tell two changes in one second apart."
+        return Finding("warn", summary, exchange, _RENEW)
+    return Finding("fail", summary, exchange, _RENEW)
+
+
+def _judge_lifetimes(caller: Caller, running: list[Response]) -> Finding:
     """`running` are answers about jobs that had not ended."""
     if not running:
         summary = "No job was seen running, so there was no such status to look at."

@@ -1,12 +1,13 @@
 """Talks to the target for the probes, keeps a record of the submits, and words each exchange."""
 
 from collections import defaultdict
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab.check.finding import Finding
+from chaoslab.check.finding import Finding, Verdict
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.selector import HEADER, Answer
 from chaoslab.target.session import BUSY, Session, TargetError
@@ -39,6 +40,7 @@ class Unseen:
     at: float
     line: str
     abandoned: bool = False  # by the lab; otherwise it got a 5xx, or no answer
+    doubt: Verdict = "unknown"  # what it means where nothing counts the jobs
 
 
 @dataclass
@@ -54,6 +56,10 @@ class Operation:
         return [each.line for each in self.unseen if not each.abandoned]
 
 
+class NoRoom(TargetError):
+    """A submit was not sent."""
+
+
 class Caller(Session):
     """The probes' session. An operation's key has the operation's name, but for key-mismatch."""
 
@@ -64,6 +70,7 @@ class Caller(Session):
         self.operations: defaultdict[str, Operation] = defaultdict(Operation)
         self.first_seen: dict[str, float] = {}  # by job ID
         self.outages: list[Response] = []  # to a GET, which `ask` waited out
+        self._under_way = 0  # submits, each of which may be making a job
 
     async def fetch(self, request: Request) -> Response:
         response = await super().fetch(request)
@@ -82,14 +89,22 @@ class Caller(Session):
         return self.api.submit(submission, sent, other=other)
 
     async def send(self, operation: str, request: Request) -> Reply:
-        response, sent_at = await self._ask_in_turn(request)
+        with self.room_for(request):
+            response, sent_at = await self._ask_in_turn(request)
         return self.reply(operation, response, trio.current_time() - sent_at)
 
-    def require_room(self, request: Request, jobs: int = 1) -> None:
+    @contextmanager
+    def room_for(self, request: Request, jobs: int = 1) -> Iterator[None]:
         """Keeps the promise of how many jobs a check makes, whatever the target does."""
         unseen = sum(len(operation.unseen) for operation in self.operations.values())
-        if len(self.first_seen) + unseen + jobs > MOST_JOBS:
-            raise self.error(request, f"not sent, since a check makes at most {MOST_JOBS} jobs")
+        if len(self.first_seen) + unseen + self._under_way + jobs > MOST_JOBS:
+            problem = f"not sent, since a check makes at most {MOST_JOBS} jobs"
+            raise NoRoom(str(self.error(request, problem)))
+        self._under_way += jobs
+        try:
+            yield
+        finally:
+            self._under_way -= jobs
 
     def reply(self, operation: str, response: Response, took: float) -> Reply:
         if not self.api.is_answer("submit", response.status):

@@ -9,17 +9,17 @@ from chaoslab.check.jobs import Jobs
 from chaoslab.check.replay import lacking
 from chaoslab.target.session import BUSY
 
-_ATOMIC = (
+ATOMIC = (
     "Claim the key and make the job in one step, such as an insert under a unique index, and not "
     "a look-up followed by an insert. Answer the others with that job, or with 409."
 )
 
 
-async def probe_concurrent(jobs: Jobs) -> tuple[Finding, Reply]:
+async def probe_concurrent(jobs: Jobs, name: str) -> tuple[Finding, Reply]:
     """Also what the key gives afterwards."""
     caller = jobs.caller
     # A race that the rate limit spoilt is run again, now that the lab asks less often.
-    for operation in ("second", "second-again"):
+    for operation in (name, f"{name}-again"):
         replies = await burst(caller, operation)
         if replies and all(400 <= reply.status < 500 or reply.status == 503 for reply in replies):
             await jobs.quiet()
@@ -43,7 +43,7 @@ def _judge(caller: Caller, operation: str, replies: list[Reply], settled: Reply)
     jobs = len(caller.operations[operation].jobs)
     if jobs > 1:
         summary = f"{AT_ONCE} submits at once with one key made {jobs} jobs."
-        return Finding("fail", summary, exchange, _ATOMIC)
+        return Finding("fail", summary, exchange, ATOMIC)
     if short := next((reply for reply in (*replies, settled) if reply.lacks), None):
         return lacking(short, exchange)
     tried = [reply for reply in replies if reply.status not in (401, 403, *BUSY)]
@@ -52,8 +52,8 @@ def _judge(caller: Caller, operation: str, replies: list[Reply], settled: Reply)
         return Finding("unknown", summary, exchange, "Lift the rate limit for this client.")
     caller.require_tried(settled)
     if not settled.job:
-        return Finding("fail", "After the race, the key gave no job.", exchange, _ATOMIC)
+        return Finding("fail", "After the race, the key gave no job.", exchange, ATOMIC)
     if any(not reply.job and reply.status not in IN_FLIGHT for reply in tried):
-        return Finding("warn", "One job was made, but some submits got errors.", exchange, _ATOMIC)
+        return Finding("warn", "One job was made, but some submits got errors.", exchange, ATOMIC)
     rest = f" ({len(tried)} got through)" if len(tried) < AT_ONCE else ""
     return Finding("pass", f"{AT_ONCE} submits at once with one key gave one job{rest}.")

@@ -26,6 +26,11 @@ _SETTLE = (
     "A 5xx does not undo a job: a timeout in front of the handler answers while the handler goes "
     "on. Store the key and the job in one step, so that the retry finds the job."
 )
+_RESUBSCRIBED = (
+    "Start the work when the job is submitted, never when someone subscribes: an app subscribes "
+    "again whenever its stream drops. If that is so, see whether the queue redelivers."
+)
+_SUCCEED = "Use a `body` whose job succeeds."
 _CORRECT = "Correct [executions] in the target file, or remove it."
 _ADD = "Add an [executions] route to the target file, which counts how often the work really ran."
 
@@ -48,18 +53,51 @@ class Executions:
             count = await self._caller.count_executions(operation)
         except TargetError as error:
             return _uncounted(sentence(error), _CORRECT)
-        if count > len(jobs) and any(watch.end == "failed" for watch in watches):
+        failed = any(watch.end == "failed" for watch in watches)
+        if failed and count > len(jobs):
             reason = f"the job failed, so its {count} executions may be the server's own retries."
-            return _uncounted(reason, "Use a `body` whose job succeeds.")
+            return _uncounted(reason, _SUCCEED)
+        if failed and not count:
+            return _uncounted("the job failed, and the route counted 0.", _SUCCEED)
         if count <= len(jobs) and not all(watch.has_ended for watch in watches):
             return _uncounted("the job did not end.", "")
         return count or _uncounted("the route counted 0 for a job that had ended.", _CORRECT)
 
-    async def probe_once(self, reply: Reply) -> Finding:
-        """work-once. It comes before `confirm`, which then does not blame a key for the same."""
-        count = await self.count(reply.operation)
-        if isinstance(count, Finding):
-            return count
+    async def probe_once(
+        self, first: Reply, lone: Reply, *, dropped: bool, keys_hold: bool
+    ) -> dict[str, Finding]:
+        """work-once, and events-drop if the work ran twice only where the stream was `dropped`.
+
+        It comes before `confirm`, which then does not blame a key for the same.
+        """
+        count, known = await self.count(lone.operation), self._caller.operations[first.operation]
+        # The first job ended a job's time ago, so a second run that began late shows by now.
+        earlier = await self.count(first.operation)
+        ran_again = isinstance(earlier, int) and earlier > len(known.jobs) + len(known.errors)
+        if count == 1 and ran_again:
+            await trio.sleep(self._jobs.first.took)  # to tell whether its repeats were the cause
+            count = await self.count(lone.operation)
+        if count == 1 and ran_again and not keys_hold and len(known.jobs) > 1:
+            summary = f"The work of {len(known.jobs)} jobs ran {earlier} times."
+            line = self._line(first.operation, earlier)
+            return {"work-once": Finding("fail", summary, [line], _REDELIVERY)}
+        finding = count if isinstance(count, Finding) else self._judge_once(lone, count)
+        if finding.verdict != "fail":
+            return {"work-once": finding}
+        if dropped and earlier == len(known.jobs):
+            summary = (
+                f"The work ran {count} times for a job whose subscriber left and came back, and "
+                "once for a job that kept its own."
+            )
+            return {
+                "work-once": Finding("pass", "A job that kept its subscriber ran once."),
+                "events-drop": Finding("fail", summary, finding.exchange, _RESUBSCRIBED),
+            }
+        assert isinstance(count, int)
+        self._unrepeated = count - len(self._caller.operations[lone.operation].errors)
+        return {"work-once": finding}
+
+    def _judge_once(self, reply: Reply, count: int) -> Finding:
         if count == 1:
             return Finding("pass", "A job that was submitted once ran once.")
         errors = self._caller.operations[reply.operation].errors
@@ -68,7 +106,6 @@ class Executions:
         if count <= 1 + len(errors):
             summary = "Its submit had to be retried, which may be why the work ran more than once."
             return Finding("warn", summary, exchange)
-        self._unrepeated = count - len(errors)
         summary = f"The work ran {count} times with no repeat from the client."
         return Finding("fail", summary, exchange, _REDELIVERY)
 
@@ -87,14 +124,15 @@ class Executions:
             return finding if doubted else count
         # More than one job only where another probe made it, and has failed for that.
         if count <= len(known.jobs):
-            return replace(finding, summary=finding.summary + " The work ran once." * (count == 1))
+            once = " The work ran once." * (count == 1)
+            return replace(finding, summary=finding.summary.removesuffix(once) + once)
         if count <= len(known.jobs) * self._unrepeated:
             return blocked_by("work-once", "the work runs again even with no repeat")
         summary = f"{finding.summary} But the work ran {count} times."
         exchange = [*(each.line for each in known.unseen[:3]), self._line(operation, count)]
         return Finding("fail", summary, exchange, _SETTLE if known.errors else fix)
 
-    def _line(self, operation: str, count: int) -> str:
+    def _line(self, operation: str, count: object) -> str:
         return f"{self._caller.request_line(self._caller.api.executions(operation))} -> {count}"
 
 
@@ -112,11 +150,11 @@ def _doubt_of_ids(caller: Caller, operation: str) -> Finding | None:
             "would be the same if the work ran again."
         )
         return Finding("unknown", summary, fix=_ADD)
-    for unseen in known.unseen:
+    for unseen in sorted(known.unseen, key=lambda each: each.doubt == "warn"):
         if not leaves_no_room(caller.first_seen, unseen.at):
             what = "the abandoned submit" if unseen.abandoned else "a submit that got an error"
             summary = f"Cannot tell: {what} may have made a job of which nobody was told."
-            return Finding("unknown", summary, [each.line for each in known.unseen[:3]], _ADD)
+            return Finding(unseen.doubt, summary, [each.line for each in known.unseen[:3]], _ADD)
     return None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.check.caller import IN_FLIGHT, Caller, Reply
+from chaoslab.check.caller import IN_FLIGHT, Caller, NoRoom, Reply
 from chaoslab.check.subscriber import Subscriber
 from chaoslab.check.watch import Watch
 from chaoslab.target.session import BUSY, TargetError, retry_after
@@ -96,9 +96,10 @@ class Jobs:
         caller, deadline = self.caller, None
         request = caller.submission(operation, other=other)
         while True:
-            caller.require_room(request)
             try:
                 reply = await caller.send(operation, request)
+            except NoRoom:
+                raise
             except TargetError as error:
                 if error.status not in BUSY:
                     caller.note_unseen(operation, str(error))

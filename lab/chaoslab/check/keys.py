@@ -6,13 +6,16 @@ import trio
 
 from chaoslab.check.abandoned import SHIELD, Usual, probe_abandoned
 from chaoslab.check.caller import Reply, attempt, sentence
-from chaoslab.check.concurrent import probe_concurrent
+from chaoslab.check.concurrent import ATOMIC, probe_concurrent
 from chaoslab.check.executions import COUNT_LAG_S, Executions
 from chaoslab.check.finding import Finding, blocked_by
+from chaoslab.check.harm import Disturbance, judge_harm
 from chaoslab.check.jobs import Jobs
 from chaoslab.check.mismatch import probe_mismatch, why_untriable
 from chaoslab.check.names import KEY_PROBES
-from chaoslab.check.replay import probe_after_finish, probe_replay
+from chaoslab.check.replay import LEAVE_ALONE, probe_after_finish, probe_replay
+from chaoslab.check.status import stays_ended
+from chaoslab.check.watch import Watch
 from chaoslab.target.session import TargetError
 
 
@@ -24,7 +27,9 @@ class KeyProbes:
         self._first = first
         self._replay: Reply | None = None  # if it gave the first job
         self._count_at_end: int | Finding | None = None  # of the first job, before the late repeat
-        self._operations: dict[str, str] = {}  # whose work each probe has to count
+        self._raced: list[str] = []  # operations, whose work has to be counted
+        self._abandoned: list[str] = []
+        self._repeated_after_end = False  # and got the first job
         self._found: dict[str, Finding] = {}
 
     @property
@@ -40,8 +45,8 @@ class KeyProbes:
         else:
             self._replay = again if self._found["key-replay"].verdict != "fail" else None
 
-    async def after_first_job(self, other: Reply | None) -> None:
-        """`other` is the answer to a new key, if one has been sent."""
+    async def after_first_job(self, other: Reply | None, polled: trio.Event) -> None:
+        """`other` is the answer to a new key. `polled` is set once status-terminal has asked."""
         if self._replay is None:
             # Twenty more jobs would only say the same again.
             self._block("even a plain repeat did not give the same job")
@@ -52,10 +57,12 @@ class KeyProbes:
             news = [reply for reply in (self._first, other) if reply and reply.job]
             usual, retried = Usual(min(news, key=lambda r: r.took), self._replay), trio.Event()
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._after_finish)
+                nursery.start_soon(self._after_finish, polled)
                 nursery.start_soon(self._abandon, usual, retried)
                 await retried.wait()
                 await self._race()
+            if other and other.job:
+                await self._judge_replayed(self._jobs.follow(other.job))
 
     async def conclude(self) -> dict[str, Finding]:
         found, confirm = self._found, self._executions.confirm
@@ -63,53 +70,98 @@ class KeyProbes:
             return found
         first = self._first.operation
         found["key-replay"] = await confirm(found["key-replay"], first, self._count_at_end)
-        if operation := self._operations.get("key-concurrent"):
+        for operation in self._raced:
             found["key-concurrent"] = await confirm(found["key-concurrent"], operation)
         found["key-after-finish"] = await self._confirm_after_finish()
         if found["key-replay"].verdict == "fail" and found["key-abandoned"].verdict != "fail":
-            found["key-abandoned"] = blocked_by(
-                "key-replay", "even a plain repeat ran the work again"
-            )
-        elif operation := self._operations.get("key-abandoned"):
-            found["key-abandoned"] = await confirm(found["key-abandoned"], operation, fix=SHIELD)
+            found["key-abandoned"] = blocked_by("key-replay", "even a plain repeat did harm")
+        else:
+            for name in self._abandoned:
+                found["key-abandoned"] = await confirm(found["key-abandoned"], name, fix=SHIELD)
+        # Last of all, for a key that is kept only a little while.
+        if self._repeated_after_end and found["key-after-finish"].verdict != "fail":
+            last = await attempt(probe_after_finish(self._jobs, self._first))
+            if last.verdict != "pass":
+                found["key-after-finish"] = last
         return found
+
+    async def _judge_replayed(self, unrepeated: Watch) -> None:
+        """The first job is the measure of the others, but its submit was repeated."""
+        jobs, caller = self._jobs, self._caller
+
+        async def repeat() -> Watch:
+            reply = await jobs.start("replayed-again")
+            watch = jobs.follow(caller.require_job(reply))
+            await watch.answered.wait()
+            await jobs.settle(reply.operation)
+            return watch
+
+        await unrepeated.over.wait()
+        if self._replay and unrepeated.end == "completed" and jobs.first.end:
+            disturbance = Disturbance("its submit was repeated", LEAVE_ALONE, repeat)
+            exchange = [caller.submit_line(self._replay, "the same key and body")]
+            if harm := await judge_harm(caller, jobs.first, unrepeated, disturbance, exchange):
+                self._found["key-replay"] = harm
 
     async def _abandon(self, usual: Usual, retried: trio.Event) -> None:
         try:
-            self._found["key-abandoned"], operation = await probe_abandoned(
-                self._jobs, usual, retried
-            )
-            if operation:
-                self._operations["key-abandoned"] = operation
+            finding, self._abandoned = await probe_abandoned(self._jobs, usual, retried)
         except TargetError as error:
-            self._found["key-abandoned"] = Finding("unknown", sentence(error))
+            finding = Finding("unknown", sentence(error))
+        self._found["key-abandoned"] = finding
         retried.set()
 
     async def _race(self) -> None:
-        found = self._found
+        jobs, caller, found = self._jobs, self._caller, self._found
+
+        async def race(name: str) -> tuple[Finding, Reply]:
+            finding, settled = await probe_concurrent(jobs, name)
+            if settled.job:
+                self._raced.append(settled.operation)
+                found["key-mismatch"] = why_untriable(caller) or await attempt(
+                    probe_mismatch(jobs, settled)
+                )
+            return finding, settled
+
+        async def repeat() -> Watch:
+            return jobs.follow(caller.require_job((await race("raced-again"))[1]))
+
         found["key-mismatch"] = blocked_by("key-concurrent", "its key gave no job")
         try:
-            found["key-concurrent"], settled = await probe_concurrent(self._jobs)
+            finding, settled = await race("second")
         except TargetError as error:
             found["key-concurrent"] = Finding("unknown", sentence(error))
             return
-        if settled.job:
-            self._operations["key-concurrent"] = settled.operation
-            found["key-mismatch"] = why_untriable(self._caller) or await attempt(
-                probe_mismatch(self._jobs, settled)
-            )
+        if settled.job and finding.verdict != "fail":
+            what = "its key was sent many times at once"
+            what += ", and then with another body" * found["key-mismatch"].was_tried
+            disturbance = Disturbance(what, f"{ATOMIC} {LEAVE_ALONE}", repeat)
+            watch, exchange = jobs.follow(settled.job), [caller.submit_line(settled, "that key")]
+            harm = await judge_harm(caller, watch, jobs.first, disturbance, exchange)
+            if harm and (harm.verdict, finding.verdict) != ("warn", "unknown"):
+                finding = harm
+        found["key-concurrent"] = finding
 
-    async def _after_finish(self) -> None:
+    async def _after_finish(self, polled: trio.Event) -> None:
         watch, counted = self._jobs.first, self._caller.target.executions
         if counted:
             self._count_at_end = await self._executions.count(self._first.operation)
         if not watch.has_ended:
             self._found["key-after-finish"] = blocked_by("status-terminal", "the job did not end")
             return
+        await polled.wait()  # so that what a repeat does is not put down to the status route
         finding = await attempt(probe_after_finish(self._jobs, self._first))
         self._found["key-after-finish"] = finding
-        if counted and finding.verdict == "pass":
-            await trio.sleep(watch.took + COUNT_LAG_S)  # work may be counted as it ends
+        if finding.verdict != "pass":
+            return
+        self._repeated_after_end, repeated_at = True, trio.current_time()
+        may_move = watch.end and not watch.left_end
+        if may_move and (moved := await stays_ended(self._caller, watch)) and watch.left_end:
+            summary = "Once its job had ended, a repeated submit took it out of its end state."
+            self._found["key-after-finish"] = Finding("fail", summary, moved.exchange, LEAVE_ALONE)
+        elif counted:
+            # Work may be counted as it ends.
+            await trio.sleep_until(repeated_at + watch.took + COUNT_LAG_S)
 
     async def _confirm_after_finish(self) -> Finding:
         finding, count = self._found["key-after-finish"], None

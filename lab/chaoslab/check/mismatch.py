@@ -4,6 +4,7 @@ from chaoslab.check.caller import Caller, Reply
 from chaoslab.check.finding import Finding
 from chaoslab.check.jobs import Jobs
 from chaoslab.target.template import slots
+from chaoslab_clients.messages import Request
 
 _REFUSALS = (400, 409, 422)
 _COMPARE = (
@@ -33,13 +34,18 @@ def why_untriable(caller: Caller) -> Finding | None:
     return Finding("unknown", f"Not tried: {problem}.", fix=fix)
 
 
+def mismatched(caller: Caller, used: str, spare: str) -> Request:
+    """Another request under the key of `used`. Without a second body, it is that of `spare`."""
+    given = caller.target.submit.other_body is not None
+    return caller.submission(used if given else spare, used, other=given)
+
+
 async def probe_mismatch(jobs: Jobs, original: Reply) -> Finding:
     """It uses the second job's key, so that a server which overwrites it spoils no other probe."""
     caller = jobs.caller
     given = caller.target.submit.other_body is not None
     operation = original.operation if given else "third"
-    request = caller.submission(operation, original.operation, other=given)
-    caller.require_room(request)
+    request = mismatched(caller, original.operation, "third")
     reply = await caller.send(operation, request)
     caller.require_tried(reply)
     change = "the other body" if given else "another {operation} in the body"

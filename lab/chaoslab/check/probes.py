@@ -9,7 +9,7 @@ from contextlib import closing
 
 import trio
 
-from chaoslab.check.caching import judge_caching
+from chaoslab.check.caching import probe_caching
 from chaoslab.check.caller import Caller, Reply, attempt, sentence
 from chaoslab.check.cors import probe_cors
 from chaoslab.check.drop import Drop, judge_drop, try_drops
@@ -28,7 +28,7 @@ from chaoslab.target.model import Target
 from chaoslab.target.session import TargetError
 from chaoslab_clients.api import Job
 
-USUAL_JOBS = 5
+USUAL_JOBS = 6
 
 Findings = dict[str, Finding]
 
@@ -100,9 +100,14 @@ class _Check:
 
     async def run(self) -> Findings:
         watch, found = self._jobs.first, self._found
+        polled, listening = trio.Event(), trio.Event()
 
         async def one(name: str, probe: Callable[[], Awaitable[Finding]]) -> None:
             found[name] = await attempt(probe())
+
+        async def status() -> None:
+            await one("status-terminal", lambda: probe_status(self._caller, watch))
+            polled.set()
 
         async def events() -> None:
             found.update(await EventProbes(self._jobs, self._silence_s).run())
@@ -113,13 +118,14 @@ class _Check:
             await watch.answered.wait()
             if watch.last is None and watch.problem:
                 raise watch.problem.error  # a file with a wrong [status] costs only one job
-            nursery.start_soon(one, "status-terminal", lambda: probe_status(self._caller, watch))
+            nursery.start_soon(status)
             await self._keys.during_first_job()
             await watch.over.wait()
             if lone := await self._start_lone_job():
-                nursery.start_soon(self._follow_lone_job, lone)
+                nursery.start_soon(self._follow_lone_job, lone, listening)
+                await listening.wait()  # under a rate limit, the others would crowd it out
             async with trio.open_nursery() as disturbing:
-                disturbing.start_soon(self._keys.after_first_job, self._lone)
+                disturbing.start_soon(self._keys.after_first_job, self._lone, polled)
                 disturbing.start_soon(one, "cors", lambda: probe_cors(self._jobs, self._first))
         await self._conclude()
         return found
@@ -136,12 +142,13 @@ class _Check:
             self._no_lone = Finding("unknown", f"A second job was not to be had: {sentence(error)}")
             return None
 
-    async def _follow_lone_job(self, watch: Watch) -> None:
+    async def _follow_lone_job(self, watch: Watch, listening: trio.Event) -> None:
         if "events" in self._caller.target.routes:
             try:
-                self._drops = await try_drops(self._jobs, watch)
+                self._drops = await try_drops(self._jobs, watch, listening)
             except TargetError as error:
                 self._no_lone = Finding("unknown", sentence(error))
+        listening.set()
         await watch.over.wait()
         if watch.end and watch is not self._jobs.first:
             self._lone_end = await stays_ended(self._caller, watch)
@@ -151,19 +158,27 @@ class _Check:
 
     async def _conclude(self) -> None:
         jobs, caller, found, lone = self._jobs, self._caller, self._found, self._lone
-        if caller.target.executions:
-            found["work-once"] = await self._executions.probe_once(lone) if lone else self._no_lone
+        keys_hold, first = self._keys.hold, jobs.first
+        # Last of all, for an end state that is kept only a little while.
+        if found["status-terminal"].verdict == "pass" and not first.left_end:
+            lapsed = await stays_ended(caller, first, pauses=[0])
+            found["status-terminal"] = lapsed or found["status-terminal"]
+        counted = {"work-once": self._no_lone}
+        if caller.target.executions and lone:
+            dropped = bool(self._drops and self._drops[0].back)
+            counted = await self._executions.probe_once(
+                self._first, lone, dropped=dropped, keys_hold=keys_hold
+            )
         found |= await self._keys.conclude()
-        keys_hold = self._keys.hold
         found["submit-errors"] = await probe_errors(jobs, self._executions, keys_hold=keys_hold)
         found["submit-accepted"] = judge_submit(jobs, self._first, lone)
         if self._lone_end and found["status-terminal"].verdict != "fail":
             found["status-terminal"] = self._lone_end
         found["status-steady"] = judge_status_steady(jobs)
-        running = [watch.running for watch in jobs.watches.values() if watch.running]
-        found["status-cache"] = judge_caching(caller, running)
+        found["status-cache"] = await probe_caching(caller, list(jobs.watches.values()))
         if "events" in caller.target.routes:
             self._conclude_streams()
+        found |= counted
 
     def _conclude_streams(self) -> None:
         found = self._found

@@ -14,6 +14,7 @@ _REMEMBER = (
     "Store each idempotency key with its job, and answer a repeated key with that job. If the API "
     "reads its key from anywhere but the Idempotency-Key header, put {key} there in [submit]."
 )
+LEAVE_ALONE = "Answer a repeated key with its job as it stands: do not reset, replace or cancel it."
 
 
 def lacking(reply: Reply, exchange: Sequence[str]) -> Finding:

@@ -1,5 +1,7 @@
 """status-terminal."""
 
+from collections.abc import Sequence
+
 import trio
 
 from chaoslab.check.caller import Caller, sentence
@@ -31,21 +33,24 @@ async def probe_status(caller: Caller, watch: Watch) -> Finding:
     return await stays_ended(caller, watch) or Finding("pass", sound)
 
 
-async def stays_ended(caller: Caller, watch: Watch) -> Finding | None:
+async def stays_ended(
+    caller: Caller, watch: Watch, pauses: Sequence[float] = _PAUSES_S
+) -> Finding | None:
     """Asks again about a job that has ended. None if all is well."""
     assert watch.last
-    for pause in _PAUSES_S:
+    for pause in pauses:
         await trio.sleep(pause)
         answer = await watch.ask()
         if not isinstance(answer, Mishap):
             if caller.api.read_status(answer).end == watch.end:
                 continue
-            problem = "The job left its end state."
+            problem, watch.left_end = "The job left its end state.", True
         elif answer.not_found and answer.response:
-            problem, answer = "The job disappeared just after it had ended.", answer.response
+            problem, answer = "The job disappeared soon after it had ended.", answer.response
         else:
             continue  # status-steady tells of it
-        exchange = [caller.line(watch.last), caller.line(answer, "a moment later")]
+        later = f"{trio.current_time() - watch.over_at:.1f} s later"
+        exchange = [caller.line(watch.last), caller.line(answer, later)]
         return Finding("fail", problem, exchange, _KEEP)
     return None
 

@@ -92,7 +92,7 @@ class Subscriber:
         try:
             with self._scope, self._caller.explaining(self.request):
                 while True:
-                    await self._wait_turn()
+                    await self._wait_turn(urgent=bool(wait_for))
                     last_try, before = is_over(), cursor
                     with closing(await http.open(self._request(cursor))) as response:
                         await self._take(response)
@@ -112,10 +112,15 @@ class Subscriber:
             for event in (self.asked, self.answered, self.done):
                 event.set()
 
-    async def _wait_turn(self) -> None:
+    async def _wait_turn(self, *, urgent: bool) -> None:
         queued_at, self._in_queue, self._scope.deadline = trio.current_time(), True, math.inf
-        # A first request goes ahead of the polls, or the job might end before it is sent.
-        if self.asked_at or self._caller.pace.held_for:
+        pace = self._caller.pace
+        # A first request goes ahead of the polls, or the job might end before it is sent. An
+        # urgent one stays ahead after a 429.
+        urgent = urgent and not self.head
+        if urgent and 0 < pace.held_for <= self._caller.target.job_timeout:
+            await trio.sleep(pace.held_for)
+        if (self.asked_at and not urgent) or pace.held_for:
             await self._caller.wait_turn(self.request)
         now, self._in_queue = trio.current_time(), False
         self._stop_at += now - queued_at

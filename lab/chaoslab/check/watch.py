@@ -36,14 +36,13 @@ class Mishap:
 
     @property
     def not_json(self) -> bool:
-        """A success whose body no selector could read, such as a sign-in page."""
+        """A success whose body no selector could read, such as a sign-in page or `null`."""
         if self.response is None or not 200 <= self.response.status < 300:
             return False
         try:
-            Answer.of(self.response).json()
+            return not Answer.of(self.response).json()
         except Unreadable:
             return True
-        return False
 
 
 class Watch:
@@ -65,6 +64,8 @@ class Watch:
         self.mishaps: list[Mishap] = []
         self.problem: Mishap | None = None  # one that did not pass
         self.vanished = False
+        self.left_end = False  # it showed another state after its end
+        self.silent_until = -math.inf  # no poll is sent before then
         self.stream_ended_at = math.inf
         self.over_at = math.inf
         self.answered = trio.Event()  # or never will
@@ -79,6 +80,15 @@ class Watch:
     @property
     def took(self) -> float:
         return max(0.0, min(self.running_at, self.stream_ended_at) - self.began)
+
+    @property
+    def took_at_most(self) -> float:
+        return min(self.over_at, self.stream_ended_at) - self.began
+
+    @property
+    def free_at(self) -> float:
+        """From when none of the lab's earlier jobs can have held it up."""
+        return max([self.began, *(watch.over_at for watch in self._ahead)])
 
     @property
     def last_state(self) -> str:
@@ -99,6 +109,7 @@ class Watch:
     async def run(self) -> None:
         failing_since = math.inf
         while True:
+            await trio.sleep_until(self.silent_until)
             now = trio.current_time()
             answer = await self.ask()
             if mishap := answer if isinstance(answer, Mishap) else None:
@@ -141,18 +152,14 @@ class Watch:
         target = self._caller.target
         if self._ahead and self._ahead[0].over.is_set() and not self._ahead[0].end:
             return -math.inf  # the route showed no end for the first job, and will show none now
-        free_at = max([self.began, *(watch.over_at for watch in self._ahead)])
-        return min(free_at + target.job_timeout, self.stream_ended_at + target.answer_timeout)
+        return min(self.free_at + target.job_timeout, self.stream_ended_at + target.answer_timeout)
 
     def _tolerance(self, mishap: Mishap) -> float:
         """How long to go on asking."""
-        status = mishap.error.status
         if mishap.not_found and self.running:
             return NOT_FOUND_GRACE_S
-        if status in BUSY:
-            return 0  # `ask` has already waited for it
-        may_pass = mishap.not_found or mishap.not_json or (status or 0) >= 500
-        return self._caller.patience if may_pass or self.running or self._ahead else 0
+        # `ask` has already waited for a busy server. Even a 403 may only mean "not stored yet".
+        return 0 if mishap.error.status in BUSY else self._caller.patience
 
     def _state_of(self, response: Response) -> str:
         return as_text(self._caller.target.routes["status"].state.select(Answer.of(response)))

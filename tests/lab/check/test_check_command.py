@@ -101,7 +101,7 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
 def test_a_remote_target_is_refused_before_any_connection(saved, monkeypatch):
     monkeypatch.setattr(trio, "run", lambda *_: pytest.fail("it went on"))
     path = saved(TARGET.replace("{url}", "https://jobs.invalid"))
-    with pytest.raises(UsageError, match=r"5 real jobs.*up to 50.*--allow-remote"):
+    with pytest.raises(UsageError, match=r"6 real jobs.*up to 50.*--allow-remote"):
         check_target(path, as_json=False, allow_remote=False)
 
 

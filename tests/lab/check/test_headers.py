@@ -73,6 +73,31 @@ def test_only_a_running_jobs_status_must_not_be_kept(running, ended, verdict):
     assert result.status == int(verdict == "fail")
 
 
+@pytest.mark.parametrize(
+    ("validators", "verdict"),
+    [
+        (lambda task: {"ETag": f'"{task.stage}"'}, "pass"),
+        (lambda task: {"ETag": '"1"', "Cache-Control": "no-store"}, "pass"),
+        (lambda task: {"ETag": '"1"'}, "fail"),
+        (lambda task: {"Last-Modified": date(5 * task.ended)}, "pass"),
+        (lambda task: {"Last-Modified": date(-5)}, "fail"),
+        (lambda task: {"Last-Modified": date(0)}, "warn"),
+    ],
+)
+def test_a_running_status_that_was_kept_is_replaced_after_the_end(validators, verdict):
+    def intercept(handler):
+        if not (handler.asks("GET /v2/tasks/") and (task := handler.task)):
+            return False
+        headers = {"Cache-Control": "no-cache", "Date": date(0)} | validators(task)
+        asked = handler.headers.get("if-none-match") or handler.headers.get("if-modified-since")
+        if asked == headers.get("ETag", headers.get("Last-Modified")):
+            return handler.answer(304, b"", **headers)
+        return handler.answer(200, {"stage": task.stage}, **headers)
+
+    result = check_varied(intercept=intercept)
+    assert result.unusual == SHORT | ({} if verdict == "pass" else {"status-cache": verdict})
+
+
 def test_a_preflight_names_only_the_headers_that_need_leave():
     sent = {"Accept": "text/event-stream", "User-Agent": "x", "Content-Type": "application/json"}
     request = Request("POST", "http://api", "/", sent, b"{}", {"Cookie": "a=1", "X-Team": "blue"})

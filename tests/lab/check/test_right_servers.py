@@ -148,9 +148,9 @@ def test_it_takes_the_time_of_two_jobs(counted):
     assert 40 < result.took < 45
 
 
-@pytest.mark.parametrize(("counted", "jobs"), [(False, 3), (True, 4)])
-def test_a_job_that_is_queued_behind_the_labs_others_is_not_overdue(counted, jobs):
+@pytest.mark.parametrize("counted", [False, True])
+def test_a_job_that_is_queued_behind_the_labs_others_is_not_overdue(counted):
     edits = {"[submit]": 'job_timeout = "25s"\n[submit]'}
     result = check_varied(edits, seconds=20, one_worker=True, counted=counted)
     assert result.unusual == SHORT, result
-    assert result.took < 20 * jobs + 5
+    assert result.took < 20 * 4 + 5

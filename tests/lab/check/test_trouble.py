@@ -54,6 +54,13 @@ CASES = {
         {"status-steady": "fail"},
         "not found",
     ),
+    "or is forbidden": (while_young("tasks", status=403), {"status-steady": "fail"}, "403"),
+    "or is a bad request": (while_young("tasks", status=400), {"status-steady": "fail"}, "400"),
+    "or is null": (
+        while_young("tasks", status=200, body=b"null"),
+        {"status-steady": "fail"},
+        "no status",
+    ),
     "nor its stream": (while_young("feeds", status=404), {"events-steady": "fail"}, "not found"),
     "a portal answers for a later job": (
         while_young("tasks", first=False, **SIGN_IN),
@@ -160,6 +167,19 @@ LIMITS = {
 def test_a_limit_is_no_flaw(name):
     result = check_varied(**LIMITS[name])
     assert (result.status, result.unusual) == (0, SHORT), result
+
+
+@pytest.mark.parametrize("counted", [False, True])
+@pytest.mark.parametrize("seconds", [3, 4, 5])
+@pytest.mark.parametrize("submit_s", [0.1, 0.3, 0.7])
+def test_the_labs_own_load_leaves_no_probe_untried_at_five_a_second(submit_s, seconds, counted):
+    async def accept(handler, key):
+        await trio.sleep(submit_s)
+        return handler.make(key)
+
+    habits = allows(5, Retry_After="1") | {"seconds": seconds, "counted": counted}
+    result = check_varied(accept=accept, **habits)
+    assert result.unusual == SHORT, result
 
 
 DATED = {"Date": formatdate(0, usegmt=True), "Retry_After": formatdate(30, usegmt=True)}
