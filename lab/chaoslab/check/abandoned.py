@@ -19,6 +19,7 @@ from chaoslab_clients.http import HttpClient
 
 _LATE, _EARLY = 2 / 3, 1 / 3  # when to hang up, as shares of a submit's time
 _QUICK_S = 0.08  # in a shorter submit, the lab cannot tell one moment from another
+_NOT_NOW = (429, *IN_FLIGHT)
 SHIELD = (
     "A caller's leaving must not cancel the handler halfway. Store the job, its key and its place "
     "in the queue in one transaction, shield that from cancellation, and give the job a context "
@@ -130,8 +131,10 @@ async def _try(jobs: Jobs, name: str, usual: Usual, share: float) -> _Trial:
     caller = jobs.caller
     # Again if need be: an API may take one job at a time.
     for operation in (name, f"{name}-2", f"{name}-3"):
+        await jobs.wait_for_room()
         heard, left_after = await _abandon(jobs, operation, usual, share)
-        if not heard or heard.job or left_after is not None:
+        # After a hang-up, any other error may be the server's word for that.
+        if not heard or heard.job or (left_after is not None and heard.status not in _NOT_NOW):
             break
         refused = caller.submit_line(heard, "to be abandoned")
         if heard.status >= 500:

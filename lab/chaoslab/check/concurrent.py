@@ -20,6 +20,7 @@ async def probe_concurrent(jobs: Jobs, name: str) -> tuple[Finding, Reply]:
     caller = jobs.caller
     # A race that the rate limit spoilt is run again, now that the lab asks less often.
     for operation in (name, f"{name}-again"):
+        await jobs.wait_for_room()
         replies = await burst(caller, operation)
         if replies and all(400 <= reply.status < 500 or reply.status == 503 for reply in replies):
             await jobs.quiet()

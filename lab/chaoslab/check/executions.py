@@ -154,6 +154,11 @@ def _doubt_of_ids(caller: Caller, operation: str) -> Finding | None:
         if not leaves_no_room(caller.first_seen, unseen.at):
             what = "the abandoned submit" if unseen.abandoned else "a submit that got an error"
             summary = f"Cannot tell: {what} may have made a job of which nobody was told."
+            if unseen.doubt == "warn":
+                summary = (
+                    "The retry of an abandoned submit gave a job. Whether that submit had made "
+                    "another was not seen; a sound API often looks like this."
+                )
             return Finding(unseen.doubt, summary, [each.line for each in known.unseen[:3]], _ADD)
     return None
 

@@ -32,6 +32,7 @@ class Jobs:
         self.streams: list[tuple[Watch, Subscriber]] = []
         self.stored_errors: list[StoredError] = []
         self._nursery = nursery
+        self._one_at_a_time = False  # a new job was refused until the others had ended
 
     @property
     def first(self) -> Watch:
@@ -72,6 +73,11 @@ class Jobs:
         while running := self._running:
             await running[0].over.wait()
 
+    async def wait_for_room(self) -> None:
+        """Before a submit that a refusal would spoil."""
+        if self._one_at_a_time:
+            await self.quiet()
+
     async def start(self, operation: str, *, other: bool = False) -> Reply:
         """Gets a job for a new key. If the key is spoilt, the reply is to another operation."""
         caller = self.caller
@@ -79,6 +85,7 @@ class Jobs:
         if not (reply.job or reply.lacks or reply.status in (500, *IN_FLIGHT)) and self._running:
             await self.quiet()
             reply = await self.settle(operation, other=other)
+            self._one_at_a_time |= bool(reply.job)
         had_job = bool(caller.operations[operation].jobs)
         if reply.status < 500 or had_job or not caller.target.submit.has_key:
             return reply

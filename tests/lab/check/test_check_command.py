@@ -52,7 +52,8 @@ def test_the_reference_server_passes(tmp_path):
             result = check(REFERENCE.replace("{url}", url.partition("/jobs")[0]))
         finally:
             server.kill()
-    assert result.unusual == SHORT, result
+    # Its submit is so quick that the hang-up may come before the handler has begun.
+    assert result.unusual in (SHORT, SHORT | {"key-abandoned": "warn"}), result
 
 
 def test_json_is_all_that_is_printed_and_marks_what_is_accepted(saved, capsys):

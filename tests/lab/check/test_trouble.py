@@ -151,6 +151,11 @@ def one_job_at_a_time(status):
     return {"intercept": intercept, "counted": True}
 
 
+async def in_a_second(handler, key):
+    await trio.sleep(1)
+    return handler.make(key)
+
+
 LIMITS = {
     "5 a second": allows(5, Retry_After="1"),
     "5 a second, counted": allows(5) | {"counted": True},
@@ -160,6 +165,9 @@ LIMITS = {
     "one job, or 429": one_job_at_a_time(429),
     "one job, or 400": one_job_at_a_time(400),
     "one job, or 503": one_job_at_a_time(503),
+    "one job, or 503, and slow submits": one_job_at_a_time(503) | {"accept": in_a_second},
+    "one job, or 409 after the lab has left": one_job_at_a_time(409)
+    | {"counted": False, "latency_s": 0.15, "accept": in_a_second, "seconds": 6},
 }
 
 
