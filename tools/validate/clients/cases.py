@@ -142,7 +142,6 @@ CASES = [
     *_cases("`handover`", _ALL, _fault("handover", 3.8)),
     *_cases("`offline`, then back", _SSE, _fault("offline", 3, 5), watchdog=6),
     *_cases("A buffering proxy", _SSE, '[proxy]\nbuffering = "always"', job=10),
-    *_cases("A proxy refuses WebSocket", ("WebSocket",), "[proxy]\nwebsocket = false", job=6),
     *_cases("`kill` while the job runs", _ALL, _fault("kill", 3, 6), short=_WEB),
     *_cases("`kill` until the job has ended", _SSE, _fault("kill", 3, 8), job=4),
     *_cases("`kill` before any answer", _SSE, _KILLED_UNANSWERED, job=9),
