@@ -91,6 +91,7 @@ class Print:
     born: float
     unlucky: bool  # every other job, and never the first
     phase: str = "waiting"
+    asked_at: float = field(default_factory=trio.current_time)
     stalled: bool = False
     was_cancelled: bool = False
     subscribers: int = 0
@@ -116,6 +117,8 @@ class FlawedApi:
         # Such jobs fail by themselves, as a card may.
         self.declines = lambda number: declines_every and number % declines_every == 0
         self.most_at_once = math.inf  # a job that finds so many running fails
+        self.reaps_after = math.inf  # a job that nobody has asked about for so long is cancelled
+        self.needs_subscriber = False  # or the job waits
         self._lengths = []  # of the next jobs, in place of `job_s`
         self.runs = Counter()  # the ledger, by ticket
         self.made = []
@@ -170,6 +173,7 @@ class FlawedApi:
         job = self._jobs.get(name)
         if not job or (self.kind == "late-404" and now < job.born + 1.5):
             return await connection.reply(404, {})
+        job.asked_at = now
         if live:
             return await self._stream(connection, job)
         return await connection.reply(200, {"phase": job.phase})
@@ -220,6 +224,11 @@ class FlawedApi:
                     return
                 job.enter("printing")
                 await trio.sleep(length / 4)
+                if self.reaps_after < trio.current_time() - job.asked_at and not job.subscribers:
+                    job.cancel()
+                while self.needs_subscriber and not job.subscribers and not job.stalled:
+                    with trio.move_on_after(0.5):
+                        await job.changed.wait()
                 self.runs[job.ticket] += kind == "redelivers" and step == 2
                 if kind == "forgets" and job.unlucky:
                     job.stalled = True

@@ -55,6 +55,11 @@ class RunSpec:
     def strategy(self) -> Strategy:
         return self.scenario.strategies[self.strategy_name]
 
+    @property
+    def apps_leave(self) -> bool:
+        """Whether a fault keeps an app from asking about its job for a time."""
+        return any(fault.kind in ("suspend", "kill", "offline") for fault in self.scenario.faults)
+
     def lasting(self, job_s: float) -> "RunSpec":
         """With jobs planned to take that long, which is what spaces a device's operations."""
         job = replace(self.scenario.job, duration=Range(job_s, job_s))

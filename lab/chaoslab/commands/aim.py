@@ -31,7 +31,8 @@ def aim_at(
         _require_possible(spec, target)
     # The target's jobs may be quicker than the scenario's, and leave room for more taps.
     plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
-    jobs = 1 + sum(len(device.operations) for plan in plans for device in plan.devices)
+    apps_leave = any(spec.apps_leave for spec in specs)
+    jobs = 1 + apps_leave + sum(len(device.operations) for plan in plans for device in plan.devices)
     would = (
         f"make about {jobs:,} real jobs there, up to as many again if some fail, and one more for "
         "each duplicate"
@@ -43,9 +44,13 @@ def aim_at(
         read_baseline(baseline, [replace(spec, target=target) for spec in specs])
     transports = {used for spec in specs for used in _transports(spec)}
     limit = write_time(target.job_timeout)
-    print(f"Trying one job without faults first (for up to {limit})...", file=sys.stderr)
+    which = "a job, and then one that nobody watches," if apps_leave else "one job"
+    print(
+        f"Trying {which} without faults first (for up to {limit}{' each' * apps_leave})...",
+        file=sys.stderr,
+    )
     try:
-        preflight = run_interruptibly(partial(rehearse, target, transports))
+        preflight = run_interruptibly(partial(rehearse, target, transports, apps_leave=apps_leave))
     except TargetError as error:
         raise UsageError(f"{path}: {error}") from None
     print(f"It {preflight.state} in {preflight.took:.1f} s.", file=sys.stderr)

@@ -1,13 +1,16 @@
 """Jobs without faults, given to a target after a run, to tell a fault's work from its load's."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
 
 from chaoslab.target.pace import Pace
+from chaoslab.target.rehearsal import follow_by
 from chaoslab.target.session import Session, TargetError
 from chaoslab_clients.platform import EndState
+from chaoslab_clients.strategy import Transport
 
 LEAST_CONTROLS, MOST_CONTROLS = 5, 200
 
@@ -30,24 +33,32 @@ class Controls:
         self._running -= 1
         self.last_end_at = at
 
-    async def under_load(self, session: Session) -> list[EndState]:
+    async def under_load(self, session: Session, streams: Sequence[Transport]) -> list[EndState]:
         """How jobs end when as many run at once as did in the runs. They are tried only once."""
         async with self._turn:
             if self._ends is None:
                 count = min(max(self._most_running, LEAST_CONTROLS), MOST_CONTROLS)
-                self._ends = await try_jobs(session, [f"control-{n + 1}" for n in range(count)])
+                names = [f"control-{number + 1}" for number in range(count)]
+                self._ends = await try_jobs(session, names, streams)
             return self._ends
 
 
-async def try_jobs(session: Session, names: list[str]) -> list[EndState]:
-    """Side by side. A job that gives no end is left out."""
+async def try_jobs(
+    session: Session, names: list[str], streams: Sequence[Transport]
+) -> list[EndState]:
+    """Side by side, and followed as in the preflight. A job that gives no end is left out."""
     ends: list[EndState] = []
 
     async def run(name: str) -> None:
         with suppress(TargetError):
-            ends.append(await session.wait_for_end(await session.submit(name, name)))
+            job = await session.submit(name, name)
+            for transport in streams[:1]:
+                following.start_soon(follow_by, session, transport, job)
+            ends.append(await session.wait_for_end(job))
 
-    async with trio.open_nursery() as nursery:
-        for name in names:
-            nursery.start_soon(run, name)
+    async with trio.open_nursery() as following:
+        async with trio.open_nursery() as nursery:
+            for name in names:
+                nursery.start_soon(run, name)
+        following.cancel_scope.cancel()
     return ends

@@ -1,7 +1,7 @@
 """One job without faults, before a run: a mistake in the file must not pass for a missed result."""
 
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from random import Random
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from chaoslab_reports.wording import listed
 ROUTES: dict[Transport, Route] = {"sse": "events", "long-poll": "poll", "websocket": "socket"}
 
 _MOST_JOBS = 3
+_LONGEST_UNWATCHED_S = 60.0
 _GRACE_S = 5.0  # for a stream to tell of an end that the status route already has
 
 
@@ -34,14 +35,35 @@ class _Seen(NamedTuple):
     refusal: bool = False
 
 
-async def rehearse(target: Target, transports: Collection[Transport]) -> Preflight:
+async def rehearse(
+    target: Target, transports: Collection[Transport], *, apps_leave: bool = False
+) -> Preflight:
     """Raises TargetError. A job may fail by chance, so then another is tried."""
     for failures in range(_MOST_JOBS):
         found = await _rehearse_one(target, transports)
         if found.state == "completed":
-            return replace(found, failures=failures)
+            cancels = apps_leave and await _cancels_unwatched(target, found.took)
+            return replace(found, failures=failures, cancels_unwatched=cancels)
     note = "every job failed even without faults, so the run cannot show whether a fault fails one"
     return replace(found, notes=(*found.notes, note))
+
+
+async def _cancels_unwatched(target: Target, took: float) -> bool:
+    """Whether a job fails if nobody asks about it. In a run, the lab's own questions hide that."""
+    with closing(Session(target)) as session, suppress(TargetError):
+        for name in (f"unwatched-{number}" for number in range(_MOST_JOBS)):
+            job = await session.submit(name, name)
+            await trio.sleep(min(took, _LONGEST_UNWATCHED_S))
+            if await session.ask_status(job) != "failed":
+                return False
+        return True
+    return False
+
+
+async def follow_by(session: Session, transport: Transport, job: Job) -> None:
+    """Keeps a job company on a stream, as an app would, whatever the stream then does."""
+    with suppress(TargetError):
+        await _Stream(session, transport).follow(job)
 
 
 async def _rehearse_one(target: Target, transports: Collection[Transport]) -> Preflight:
@@ -86,7 +108,9 @@ async def _rehearse_one(target: Target, transports: Collection[Transport]) -> Pr
         counted = target.executions and state == "completed"
         if counted and not await session.count_executions("rehearsal", done_within=lag):
             raise TargetError("[executions] counted 0 for an operation whose job had ended")
-    return Preflight(took, state, running, notes)
+    return Preflight(
+        took, state, running, notes, tuple(each for each in ROUTES if each in transports)
+    )
 
 
 class _Stream:

@@ -51,6 +51,7 @@ class Truth:
         self._controls = controls
         self._say = say
         self._preflight = preflight
+        self._streams = preflight.streams if preflight else ()
         self._nursery = nursery
         # A stream may tell of an end some time before the status route does, or the count.
         self._status_lag = session.target.answer_timeout
@@ -108,10 +109,17 @@ class Truth:
                     nursery.start_soon(self._confirm_end, watched, watched.ended)
             for operation in made if self._session.target.executions else ():
                 nursery.start_soon(self._count, operation, made[operation], end, events)
+        if self._preflight and self._preflight.cancels_unwatched and facts.windows:
+            self.doubt(
+                "before the run, jobs that nobody asked about failed. In the run, the lab's own "
+                "questions kept them alive while the apps were away. Keep a job running when "
+                "nobody is watching",
+                "nothing",
+            )
         failed = any(job.ended and job.ended.state == "failed" for job in jobs)
         if failed and self._preflight and self._preflight.state == "completed":
             self._say("Some jobs failed, so more are being tried without faults...")
-            ends = await self._controls.under_load(self._session)
+            ends = await self._controls.under_load(self._session, self._streams)
             events += [h.ControlEnded(end, "failed")] * self._preflight.failures
             events += [h.ControlEnded(end, state) for state in ends]
         for watched in jobs:
@@ -136,7 +144,7 @@ class Truth:
 
     async def _confirm_stuck(self, overdue: list[_Watched]) -> None:
         """Once a new job has overtaken them, they are not just waiting behind the lab's load."""
-        if not await try_jobs(self._session, ["control"]):
+        if not await try_jobs(self._session, ["control"], self._streams):
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
                 "The target has stopped, or is still working through the lab's jobs: try fewer "

@@ -15,7 +15,7 @@ from flawed_api import FLAWS, HABITS, ONLY_IN_THE_LEDGER, FlawedApi
 from lab.target.virtual_target import run_against
 from lab_runs import fault
 
-CASES = int(os.environ.get("CHAOSLAB_CASES", "120"))
+CASES = int(os.environ.get("CHAOSLAB_CASES", "400"))
 FIRST = int(os.environ.get("CHAOSLAB_FIRST_CASE", "0"))
 
 ENDS = {"printed": "completed", "cancelled": "failed"}

@@ -171,6 +171,21 @@ def test_jobs_that_fail_under_the_labs_load_are_not_blamed_on_a_fault():
     assert (run.status, run["failed_jobs"]) == (3, 7)
 
 
+def test_jobs_that_only_the_labs_questions_keep_alive_are_no_pass():
+    api = FlawedApi(job_s=8)
+    api.reaps_after = 2
+    run = run_against(api, scenario(fault("kill", "1s", "10s")))
+    assert (run.status, run["shown"]) == (3, 4)
+    assert "jobs that nobody asked about failed" in run.said
+
+
+def test_jobs_without_faults_get_a_subscriber_as_the_apps_jobs_did():
+    api = FlawedApi("drop-stalls")
+    api.needs_subscriber = True
+    run = run_against(api, scenario(OUTAGE))
+    assert (run.status, run["overdue_jobs"]) == (1, 4)
+
+
 def test_work_that_is_counted_only_after_the_run_is_waited_for():
     text = scenario(LOSE_THE_ANSWER, devices=1).replace('"2m"', '"12s"')
     run = run_against(FlawedApi("echoes-slowly", job_s=10), text, executions=True)

@@ -111,7 +111,8 @@ def run_against(api, scenario, strategy="default", *, executions=False, seed=1, 
 
 
 async def _play(spec, target, agenda):
-    spec = spec.against(target, await rehearse(target, [spec.strategy.transport]), "salt")
+    preflight = await rehearse(target, [spec.strategy.transport], apps_leave=spec.apps_leave)
+    spec = spec.against(target, preflight, "salt")
     began, plan = trio.current_time(), make_plan(spec.scenario, spec.seed)
     recorder = Recorder(lambda: trio.current_time() - began)
     async with trio.open_nursery() as nursery:
