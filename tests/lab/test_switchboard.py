@@ -1,5 +1,7 @@
 """Sinks joined by real sockets on loopback."""
 
+import socket
+
 import pytest
 import trio
 
@@ -52,3 +54,9 @@ async def test_a_closed_port_is_the_labs_failure_and_no_network_fault():
 
     with pytest.raises(LabError, match="could not connect to its own port"):
         await dial()
+
+
+def test_a_free_port_is_given_out_once_and_a_server_can_have_it():
+    ports = [free_port() for _ in range(500)]
+    assert len(set(ports)) == len(ports)
+    socket.create_server(("127.0.0.1", ports[0])).close()

@@ -67,5 +67,13 @@ def require_free(address: Address, option: str) -> None:
 
 
 def free_port() -> int:
+    """A port for another program to listen on.
+
+    It is left in TIME_WAIT. For a minute the system then gives it to no socket that asks for any
+    port, while a server that names it, with SO_REUSEADDR as usual, can still have it.
+    """
     with socket.create_server((LOOPBACK, 0)) as placeholder:
-        return int(placeholder.getsockname()[1])
+        address = placeholder.getsockname()
+        with socket.create_connection(address):
+            placeholder.accept()[0].close()  # the side that closes first is the one that waits
+        return int(address[1])

@@ -9,6 +9,7 @@ import trio
 
 from chaoslab.errors import LabError
 from chaoslab.live import LOOPBACK, nginx_program
+from chaoslab.live.layout import free_port
 from chaoslab.live.programs import run_tethered
 from chaoslab.scenario.model import Proxy
 
@@ -77,8 +78,7 @@ async def run_nginx(
     task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Until cancelled, in front of the port `upstream`. Reports its own port once that answers."""
-    with socket.create_server((LOOPBACK, 0)) as placeholder:
-        port = placeholder.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory(prefix="chaoslab-nginx-") as folder:
         config = _CONFIG.format(
             loopback=LOOPBACK,
