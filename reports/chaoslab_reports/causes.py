@@ -1,5 +1,6 @@
 """What the history of a run against a target says of why it came to harm, and what it left out."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from chaoslab_reports.facts import Facts, OperationFacts
@@ -31,11 +32,8 @@ def limitations(facts: Facts, operations: list[Operation]) -> list[str]:
 def causes(facts: Facts, operations: list[Operation]) -> list[str]:
     if not facts.start.on_target:
         return []
-    harmed = [(each, facts.operations[each.id]) for each in operations if each.harms]
-    found: dict[str, int] = {}
-    for operation, known in harmed:
-        for cause in _causes(operation, known, facts):
-            found[cause] = found.get(cause, 0) + 1
+    harmed = (each for each in operations if each.harms)
+    found = Counter(c for each in harmed for c in _causes(each, facts.operations[each.id], facts))
     return [f"in {counted(count, 'operation')}, {cause}" for cause, count in found.items()]
 
 

@@ -38,12 +38,8 @@ def fault_effects(facts: Facts, exposed_to: list[frozenset[int]]) -> list[FaultE
     return effects
 
 
-def _unshown_until(operation: OperationFacts, facts: Facts) -> float:
-    return operation.ends_shown[0].at if operation.ends_shown else facts.end
-
-
 def _shared_time(operation: OperationFacts, window: FaultWindow, facts: Facts) -> bool:
-    return operation.tap.at <= window.end and window.began.at <= _unshown_until(operation, facts)
+    return operation.tap.at <= window.end and window.began.at <= facts.unshown_until(operation)
 
 
 def _overlaps(operation: OperationFacts, window: FaultWindow, facts: Facts) -> bool:
@@ -51,7 +47,7 @@ def _overlaps(operation: OperationFacts, window: FaultWindow, facts: Facts) -> b
     # A tap that has waited for the app to come back is not in the fault.
     waited = window.began.background or operation.tap.at >= window.end
     in_time = operation.faults_before <= window.number or not waited
-    return in_time and window.began.at <= _unshown_until(operation, facts)
+    return in_time and window.began.at <= facts.unshown_until(operation)
 
 
 def _recorded_only(operation: OperationFacts, window: FaultWindow, facts: Facts) -> bool:
@@ -79,7 +75,7 @@ def _server_died(operation: OperationFacts, window: FaultWindow, facts: Facts) -
 
 def _was_refused(operation: OperationFacts, window: FaultWindow, facts: Facts) -> bool:
     since = max(operation.tap.at, window.began.at)
-    until = min(_unshown_until(operation, facts), window.end)
+    until = min(facts.unshown_until(operation), window.end)
     return any(since <= at <= until for at in facts.refusals[operation.tap.device])
 
 

@@ -134,10 +134,14 @@ class Facts:
         """When a matching fault was in force on the device."""
         return merge((w.began.at, w.end) for w in self.windows_on(device) if matches(w.began))
 
+    def unshown_until(self, operation: OperationFacts) -> float:
+        """When its screen first showed an end, or else when the run ended."""
+        return operation.ends_shown[0].at if operation.ends_shown else self.end
+
     def was_limited(self, operation: str) -> bool:
         """Whether a rate limit turned its device away while it was waiting."""
         known = self.operations[operation]
-        until = known.ends_shown[0].at if known.ends_shown else self.end
+        until = self.unshown_until(known)
         return any(known.tap.at <= at <= until for at in self.limited.get(known.tap.device, ()))
 
     def _add(self, event: h.Event) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from chaoslab_reports.causes import causes, limitations
 from chaoslab_reports.doubts import doubts_of, proves_harm
@@ -45,12 +46,12 @@ class Run:
 def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") -> Run:
     facts = Facts(events)
     operations = judge_operations(facts)
-    metrics = measure(facts, operations)
+    measured = cache(partial(measure, facts, operations))  # for a kind of device, or None for all
 
     def judged(expectation: Expectation) -> Check:
         return check(
             expectation,
-            measure(facts, operations, expectation.kind) if expectation.kind else metrics,
+            measured(expectation.kind),
             [operation for operation in operations if expectation.kind in (None, operation.kind)],
             facts.start.end_precision_s,
         )
@@ -71,8 +72,8 @@ def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") ->
         wall_s=wall_s,
         replay=replay,
         operations=operations,
-        metrics=metrics,
-        metrics_by_kind={kind: measure(facts, operations, kind) for kind in kinds},
+        metrics=measured(None),
+        metrics_by_kind={kind: measured(kind) for kind in kinds},
         requests_per_second=dict(requests_per_second(facts.requests)),
         loads=loads(facts, operations),
         traffic={event.device: event for event in facts.traffic},

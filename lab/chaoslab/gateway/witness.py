@@ -33,11 +33,14 @@ class SubmitWitness:
 
     def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch | None:
         operation = dict(request.headers).get(OPERATION_HEADER.encode())
-        return None if operation is None else self.watch(operation.decode(), request, body)
+        if operation is None:
+            return None
+        name = operation.decode()
+        return _SubmitWatch(self, name, self._forwarded(name, request, body))
 
-    def watch(self, operation: str, request: h11.Request, body: bytes) -> "SubmitWatch":
-        sent = Request(request.method.decode(), self._origin_of(request), request.target.decode())
-        return SubmitWatch(self, operation, sent)
+    def _forwarded(self, operation: str, request: h11.Request, body: bytes) -> Request:
+        """A submit is on its way to the server. As much of it as reading its answer needs."""
+        return Request(request.method.decode(), self._origin_of(request), request.target.decode())
 
     def abandoned(self, operation: str) -> None:
         self._recorder.add(SubmitAbandoned(self._recorder.now(), operation, self.hides_aborts))
@@ -56,7 +59,7 @@ class SubmitWitness:
         return SubmitAnswered(event.at, event.operation, event.status, job.id)
 
 
-class SubmitWatch:
+class _SubmitWatch:
     def __init__(self, witness: SubmitWitness, operation: str, request: Request) -> None:
         self.outlives_device = witness.hides_aborts
         self._witness = witness

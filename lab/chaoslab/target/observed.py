@@ -12,7 +12,7 @@ import trio
 from chaoslab.agenda import Agenda
 from chaoslab.gateway.behind import Behind, Watch
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.gateway.witness import SubmitWatch, SubmitWitness
+from chaoslab.gateway.witness import SubmitWitness
 from chaoslab.live.sockets import dial_with
 from chaoslab.recorder import Recorder
 from chaoslab.run_spec import RunSpec
@@ -105,12 +105,11 @@ class _TargetWitness(SubmitWitness):
 
         return _LimitWatch(super().__call__(device, request, body), heard)
 
-    def watch(self, operation: str, request: h11.Request, body: bytes) -> SubmitWatch:
+    def _forwarded(self, operation: str, request: h11.Request, body: bytes) -> Request:
         self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
         self._truth.submit_seen(operation)
         headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
-        sent = Request(request.method.decode(), self._origin_of(request), request.target.decode())
-        return SubmitWatch(self, operation, replace(sent, headers=headers, body=body))
+        return replace(super()._forwarded(operation, request, body), headers=headers, body=body)
 
     def _accepted(self, event: h.SubmitAnswered, response: Response) -> h.SubmitAnswered:
         api = self._session.api
