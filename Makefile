@@ -7,7 +7,7 @@ COMPUTING := tests/reports tests/lab/link tests/lab/scenario $(patsubst %,tests/
 	$(patsubst %,tests/lab/target/test_%.py,no_false_pass target_verdicts)
 
 .PHONY: compare findings backends live validate bench programs test test-computing test-waiting \
-	test-hand-over test-backends soak lint lock
+	test-hand-over test-backends snapshots soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -51,6 +51,9 @@ test-hand-over:
 
 test-backends:
 	$(BIN)/pytest --quiet tests/backends --ignore=tests/backends/test_hand_over.py
+
+snapshots: .venv/installed-dev
+	CHAOSLAB_RECORD=1 $(BIN)/pytest --quiet tests/test_snapshots.py
 
 soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py
