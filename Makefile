@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
 # Tests that only compute. They run beside the others, which mostly wait, and give way to them.
-COMPUTING := tests/reports tests/lab/link tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
+COMPUTING := tests/reports tests/lab/network tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
 	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way) \
 	$(patsubst %,tests/lab/target/test_%.py,no_false_pass target_verdicts)
 

@@ -1,6 +1,6 @@
 """A test of BullMQ or Temporal skips without it, and fails where CI is set."""
 
-from chaoslab.backends.needs import lacking
+from chaoslab.systems.reference.backends.needs import lacking
 from lab_runs import needs
 
 OUTSIDE = ["bullmq", "temporal"]

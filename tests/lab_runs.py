@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from chaoslab.live import toxiproxy_program
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.live import toxiproxy_program
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.run import Run, assess
+from chaoslab_reports.checker.run import Run, assess
 
 CHAOSLAB = [sys.executable, "-m", "chaoslab"]
 

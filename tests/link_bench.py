@@ -4,10 +4,10 @@ import math
 from functools import partial
 from random import Random
 
-from chaoslab.agenda import Agenda
-from chaoslab.link.connection import TcpOptions
-from chaoslab.link.link import Link
-from chaoslab.link.path import Conditions, Path
+from chaoslab.network.link import Link
+from chaoslab.network.path import Conditions, Path
+from chaoslab.network.tcp.connection import TcpOptions
+from chaoslab.runtime.scheduler import Scheduler
 
 PATIENCE_S = 125
 
@@ -36,9 +36,9 @@ class Tap:
 class Bench:
     def __init__(self, rtt=0.1, loss=0.0, bandwidth=None, random=None, relayed=False, **options):
         self.now = 0.0
-        self.agenda = Agenda(lambda: self.now)
+        self.scheduler = Scheduler(lambda: self.now)
         conditions = Conditions(rtt, loss, bandwidth)
-        self.path = Path(self.agenda, random or Random(1), conditions, relayed=relayed)
+        self.path = Path(self.scheduler, random or Random(1), conditions, relayed=relayed)
         self.link = Link(self.path, TcpOptions(**options), self._dial)
         self.app, self.server = Tap(self), Tap(self)
         self.opened_at = self.to_app = self.to_server = None
@@ -61,8 +61,8 @@ class Bench:
     def run(self, seconds, until=lambda: False):
         end = self.now + seconds
         while not until():
-            self.now = min(end, self.agenda.next_due())
-            self.agenda.run_due()
+            self.now = min(end, self.scheduler.next_due())
+            self.scheduler.run_due()
             if self.now == end:
                 break
         return self
@@ -75,7 +75,7 @@ class Delayed:
     """One direction of a relay that adds half a round trip."""
 
     def __init__(self, bench, sink):
-        self._later = partial(bench.agenda.after, bench.path.conditions.rtt / 2)
+        self._later = partial(bench.scheduler.after, bench.path.conditions.rtt / 2)
         self._sink = sink
 
     def feed(self, data):

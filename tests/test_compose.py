@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from backend_needs import OUTSIDE, needs_backend
-from chaoslab.live import nginx_program, toxiproxy_program
+from chaoslab.engines.live import nginx_program, toxiproxy_program
 from lab_runs import needs, needs_toxiproxy
 
 ROOT = Path(__file__).parents[1]

@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import built_in_names, load
-from chaoslab.selection import select_runs
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.files.operations import operations_csv
-from chaoslab_reports.files.results import results_json
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.render.files.operations import operations_csv
+from chaoslab_reports.render.files.results import results_json
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 import trio
 
-from chaoslab.run_folder import RunFolder
-from chaoslab_reports import history as h
-from chaoslab_reports.run import assess
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as h
 from chaoslab_server import Store
-from chaoslab_server.schema import FORMAT_VERSION
+from chaoslab_server.store.schema import FORMAT_VERSION
 from lab_runs import chaoslab
 from server.wire import ANN, BO, OPERATOR, SECRET, running, sse_ids
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from chaoslab_clients.messages import Request, Response
+from chaoslab_clients.http.messages import Request, Response
+from chaoslab_clients.http.sse import ServerEvent
 from chaoslab_clients.platform import EndState
-from chaoslab_clients.sse import ServerEvent
 
 Route = Literal["submit", "status", "events", "poll", "socket"]
 AnyRoute = Route | Literal["lookup", "messages"]

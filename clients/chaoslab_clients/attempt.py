@@ -7,7 +7,7 @@ import h11
 import wsproto.utilities
 
 from chaoslab_clients.api import AnyRoute, JobApi, Route
-from chaoslab_clients.messages import Response, Unreadable, retry_after
+from chaoslab_clients.http.messages import Response, Unreadable, retry_after
 from chaoslab_clients.platform import Platform, Timeout
 
 _WORTH_RETRYING = (408, 409, 425, 429)

@@ -8,7 +8,7 @@ import trio
 from chaoslab_clients.api import Job, JobApi, Route, Update
 from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff, Embargo
-from chaoslab_clients.http import BROWSER_CONNECTIONS, HttpClient
+from chaoslab_clients.http.client import BROWSER_CONNECTIONS, HttpClient
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.platform import EndState, Platform, Timeout
 from chaoslab_clients.strategy import Strategy, Transport

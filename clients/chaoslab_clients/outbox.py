@@ -11,10 +11,10 @@ from itertools import accumulate, takewhile
 import trio
 
 from chaoslab_clients.api import Job, JobApi, MessageApi, Subscription
+from chaoslab_clients.app.pending import Pending, new_sender
 from chaoslab_clients.attempt import Failure, attempt, require_answer
 from chaoslab_clients.backoff import Backoff, Embargo
-from chaoslab_clients.http import HttpClient
-from chaoslab_clients.pending import Pending, new_sender
+from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.platform import Platform, Timeout
 from chaoslab_clients.strategy import Strategy, Transport
 

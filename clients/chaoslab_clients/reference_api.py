@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from chaoslab_clients.api import Job, Route, Submission, Subscription, Update
-from chaoslab_clients.messages import Request, Response
-from chaoslab_clients.sse import ServerEvent
+from chaoslab_clients.http.messages import Request, Response
+from chaoslab_clients.http.sse import ServerEvent
 
 ORIGIN = "https://api.example"
 

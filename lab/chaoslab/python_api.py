@@ -100,9 +100,9 @@ def _env() -> dict[str, str]:
 def _read(done: "subprocess.CompletedProcess[bytes]", path: Path, *, kept: bool) -> Result:
     __tracebackhide__ = True
     # These are slow to import, and `import chaoslab` is paid by every command.
-    from chaoslab.run_folder import REPORT, RunFolder
-    from chaoslab_reports.grid import run_name
-    from chaoslab_reports.overall import overall
+    from chaoslab.store.run_folder import REPORT, RunFolder
+    from chaoslab_reports.analysis.grid import run_name
+    from chaoslab_reports.analysis.overall import overall
 
     if done.returncode == 2:
         raise UsageError(_message(done))

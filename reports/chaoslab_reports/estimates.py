@@ -16,12 +16,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from chaoslab_reports.confidence import interval
-from chaoslab_reports.expectations import OUTCOME_METRICS, STEP_COUNTS
-from chaoslab_reports.outcomes import Operation
-from chaoslab_reports.run import Run
-from chaoslab_reports.sampling import Part, effective_sizes, order_bounds, ratio_reach
-from chaoslab_reports.times import PERCENTILES, percentile, sample_of, times_of
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.checker.times import PERCENTILES, percentile, sample_of, times_of
+from chaoslab_reports.history.expectations import OUTCOME_METRICS, STEP_COUNTS
+from chaoslab_reports.stats.confidence import interval
+from chaoslab_reports.stats.sampling import Part, effective_sizes, order_bounds, ratio_reach
 
 
 class Estimate(NamedTuple):

@@ -15,30 +15,30 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
 from werkzeug.routing import MapAdapter, WebsocketMismatch
 
-from chaoslab_server.access import Access
-from chaoslab_server.accounts import Account, authorization_header
-from chaoslab_server.bridge import Bridge, Fulfil
-from chaoslab_server.database import StoreError
-from chaoslab_server.documents import problem_response
-from chaoslab_server.event_log import EventLog
-from chaoslab_server.intake import Intake
-from chaoslab_server.jobs import Backend
-from chaoslab_server.ledger import Ledger, no_ledger
-from chaoslab_server.middleware import Middleware
-from chaoslab_server.origins import Origins
-from chaoslab_server.outbox import Outbox
-from chaoslab_server.pool import Pool
-from chaoslab_server.recipe import RecipeFor, recipe_for
-from chaoslab_server.routes.demo import DemoRoutes
-from chaoslab_server.routes.jobs import JobRoutes
-from chaoslab_server.routes.messages import MessageRoutes
-from chaoslab_server.routes.outbox import OutboxRoutes
-from chaoslab_server.routes.owners import OwnerRoutes
-from chaoslab_server.routes.webhooks import WebhookRoutes
+from chaoslab_server.http.access import Access
+from chaoslab_server.http.accounts import Account, authorization_header
+from chaoslab_server.http.documents import problem_response
+from chaoslab_server.http.middleware import Middleware
+from chaoslab_server.http.origins import Origins
+from chaoslab_server.http.routes.demo import DemoRoutes
+from chaoslab_server.http.routes.jobs import JobRoutes
+from chaoslab_server.http.routes.messages import MessageRoutes
+from chaoslab_server.http.routes.outbox import OutboxRoutes
+from chaoslab_server.http.routes.owners import OwnerRoutes
+from chaoslab_server.http.routes.webhooks import WebhookRoutes
+from chaoslab_server.jobs.bridge import Bridge, Fulfil
+from chaoslab_server.jobs.event_log import EventLog
+from chaoslab_server.jobs.intake import Intake
+from chaoslab_server.jobs.ledger import Ledger, no_ledger
+from chaoslab_server.jobs.model import Backend
+from chaoslab_server.jobs.outbox import Outbox
+from chaoslab_server.jobs.pool import Pool
+from chaoslab_server.jobs.recipe import RecipeFor, recipe_for
+from chaoslab_server.jobs.workers import Workers
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
-from chaoslab_server.store import Store
-from chaoslab_server.sweep import sweep_periodically
-from chaoslab_server.workers import Workers
+from chaoslab_server.store.cleanup import sweep_periodically
+from chaoslab_server.store.database import StoreError
+from chaoslab_server.store.store import Store
 
 
 def unguessable_id() -> str:

@@ -23,15 +23,15 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
 
-from chaoslab_server.accounts import Account, authorization_header
 from chaoslab_server.app import create_app
-from chaoslab_server.bridge import Fulfil
-from chaoslab_server.documents import problem_document
-from chaoslab_server.ledger import Ledger, no_ledger
-from chaoslab_server.middleware import takes_messages
-from chaoslab_server.origins import is_loopback
+from chaoslab_server.http.accounts import Account, authorization_header
+from chaoslab_server.http.documents import problem_document
+from chaoslab_server.http.middleware import takes_messages
+from chaoslab_server.http.origins import is_loopback
+from chaoslab_server.jobs.bridge import Fulfil
+from chaoslab_server.jobs.ledger import Ledger, no_ledger
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
-from chaoslab_server.store import Store
+from chaoslab_server.store.store import Store
 
 logger = logging.getLogger(__name__)
 

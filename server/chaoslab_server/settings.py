@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from chaoslab_server.jobs import Backend
-from chaoslab_server.origins import read_origin
+from chaoslab_server.http.origins import read_origin
+from chaoslab_server.jobs.model import Backend
 from chaoslab_server.signatures import check_secret
 
 MAX_RETRY_DELAY = 60

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from chaoslab_server.ledger import Ledger
-from chaoslab_server.recipe import Cause, Step
+from chaoslab_server.jobs.ledger import Ledger
+from chaoslab_server.jobs.recipe import Cause, Step
 
 logger = logging.getLogger(__name__)
 

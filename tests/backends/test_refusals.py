@@ -3,11 +3,11 @@
 import pytest
 
 from backend_needs import OUTSIDE
-from chaoslab.backends.choice import moved_to, require_backends
 from chaoslab.commands.serve_backend import REDIS_VARIABLE, read_backend
 from chaoslab.errors import UsageError
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import ScenarioError, parse
-from chaoslab.selection import select_runs
+from chaoslab.systems.reference.backends.choice import moved_to, require_backends
 from lab_runs import chaoslab
 
 
@@ -28,7 +28,7 @@ def test_sim_is_refused_with_what_live_needs(tmp_path):
 @pytest.mark.parametrize("name", OUTSIDE)
 def test_a_missing_program_or_package_names_its_install_command(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr("chaoslab.backends.needs.find_spec", lambda module: None)
+    monkeypatch.setattr("chaoslab.systems.reference.backends.needs.find_spec", lambda module: None)
     [spec] = select_runs(["multi-step"], ["default"], engine="live", seeds=[1], devices=None)
     with pytest.raises(UsageError, match=rf"pip install 'chaoslab\[{name}\]'.*not on PATH: inst"):
         require_backends([moved_to(name, spec)])

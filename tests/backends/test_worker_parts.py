@@ -9,8 +9,8 @@ import pytest
 from chaoslab_server.backends.attempts import Attempts, Tally
 from chaoslab_server.backends.caller import Cursor, Page
 from chaoslab_server.backends.relay import Relay
-from chaoslab_server.ledger import no_ledger
-from chaoslab_server.recipe import Recipe, Step
+from chaoslab_server.jobs.ledger import no_ledger
+from chaoslab_server.jobs.recipe import Recipe, Step
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import zlib
 
 import pytest
 
-from chaoslab_clients.coding import Decoder, decoded
-from chaoslab_clients.messages import MAX_BODY_BYTES, Request, Response, TooLarge, Unreadable
+from chaoslab_clients.http.coding import Decoder, decoded
+from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, Response, TooLarge, Unreadable
 
 TWO_MEMBERS = gzip.compress(b"one, ") + gzip.compress(b"") + gzip.compress(b"two")
 

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 import trio
 
-from chaoslab_clients.http import HttpClient
-from chaoslab_clients.messages import MAX_BODY_BYTES, Request, TooLarge, Unreadable
+from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, TooLarge, Unreadable
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"
 STREAM = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n"

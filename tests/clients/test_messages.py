@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from chaoslab_clients.messages import Request, Response, is_event_stream, retry_after
+from chaoslab_clients.http.messages import Request, Response, is_event_stream, retry_after
 
 NOON = "Sun, 06 Nov 1994 12:00:00 GMT"
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chaoslab_clients.messages import MAX_BODY_BYTES, TooLarge
-from chaoslab_clients.sse import SseParser
+from chaoslab_clients.http.messages import MAX_BODY_BYTES, TooLarge
+from chaoslab_clients.http.sse import SseParser
 
 CASES = [
     (b"data: a\n\n", [("message", "a", "")]),

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from chaoslab.advise import keep, sizing
-from chaoslab.advise.advice import candidates, usual_advice
-from chaoslab.advise.draft import draft_scenario
-from chaoslab.advise.workload import Typed, read_workload
 from chaoslab.errors import UsageError
-from chaoslab.plan import make_plan
+from chaoslab.features.advise import keep, sizing
+from chaoslab.features.advise.advice import candidates, usual_advice
+from chaoslab.features.advise.draft import draft_scenario
+from chaoslab.features.advise.workload import Typed, read_workload
+from chaoslab.plan.timeline import make_plan
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import Proxy
 from lab_runs import play

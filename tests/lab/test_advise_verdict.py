@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from chaoslab.advise.measures import measures_for
-from chaoslab.advise.sentences import caution_lines, verdict_lines
-from chaoslab.advise.verdict import judge
-from chaoslab.advise.workload import Typed, read_workload
-from chaoslab_reports.delivery import Delivery
+from chaoslab.features.advise.measures import measures_for
+from chaoslab.features.advise.sentences import caution_lines, verdict_lines
+from chaoslab.features.advise.verdict import judge
+from chaoslab.features.advise.workload import Typed, read_workload
+from chaoslab_reports.checker.delivery import Delivery
 from chaoslab_reports.estimates import Estimate
 from lab_runs import chaoslab, fault, one_device, play
 

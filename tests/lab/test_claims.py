@@ -2,10 +2,10 @@
 
 import pytest
 
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import built_in_names, load
-from chaoslab.selection import select_runs
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
 
 DEVICES = {
     "battery": 1,

@@ -10,7 +10,7 @@ import urllib.request
 import psutil
 import pytest
 
-from chaoslab.run_folder import RunFolder
+from chaoslab.store.run_folder import RunFolder
 from lab_runs import CHAOSLAB, chaoslab, fault
 
 DROP = 'duration = "2m"\ncompare = ["default", "naive"]\n[devices]\ncount = 3\n' + fault(

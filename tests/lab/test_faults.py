@@ -6,7 +6,7 @@ import pytest
 
 from chaoslab import faults
 from chaoslab.scenario.model import FaultKind
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from lab_runs import fault, one_device, play
 
 

@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from express_api import express_api
 from lab_runs import chaoslab, fault, needs_toxiproxy, one_device, play
 

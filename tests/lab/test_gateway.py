@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
-from chaoslab.recorder import Recorder
+from chaoslab.runtime.recorder import Recorder
 from chaoslab.scenario.model import Proxy
-from chaoslab.site import reference_gateway
-from chaoslab_reports import history as h
+from chaoslab.systems.site import reference_gateway
+from chaoslab_reports.history import events as h
 from lab_runs import one_device, play
 from link_bench import Bench, Tap
 
@@ -23,8 +23,8 @@ class Wired:
     def __init__(self, request, **proxy):
         self.bench = Bench()
         self.device, self.server = Tap(self.bench), Tap(self.bench)
-        self.recorder = Recorder(self.bench.agenda.now)
-        gateway = reference_gateway(Proxy(**proxy), self._dial, self.bench.agenda, self.recorder)
+        self.recorder = Recorder(self.bench.scheduler.now)
+        gateway = reference_gateway(Proxy(**proxy), self._dial, self.bench.scheduler, self.recorder)
         self.from_device = gateway.accept(0, self.device)
         self.from_device.feed(request)
 

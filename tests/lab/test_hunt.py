@@ -8,14 +8,14 @@ from typing import get_args
 import pytest
 
 from chaoslab.commands.hunt import hunt_for_harm
+from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError, UsageError
-from chaoslab.hunt import trial
-from chaoslab.hunt.draw import blank_schedule, draw_schedule
-from chaoslab.hunt.shrink import shrink
+from chaoslab.features.hunt import trial
+from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
+from chaoslab.features.hunt.shrink import shrink
 from chaoslab.scenario.load import built_in_names, load, parse
 from chaoslab.scenario.model import FaultKind
 from chaoslab.scenario.write import write_scenario
-from chaoslab.sim import pool
 from lab_runs import chaoslab, fault, play
 
 OWN = """

@@ -5,21 +5,21 @@ import pytest
 import requests
 import trio
 
+from chaoslab.engines.live.lag import SITE_TURNS, watch_loop
+from chaoslab.engines.live.layout import Address
+from chaoslab.engines.live.programs import run_toxiproxy
+from chaoslab.engines.live.shard import _ReportingRecorder
+from chaoslab.engines.live.toxiproxy_api import Toxic, ToxiproxyApi
 from chaoslab.errors import LabError
 from chaoslab.faults import hold
 from chaoslab.faults.effect import Effect
-from chaoslab.link.impact import Impact
-from chaoslab.live import LOOPBACK
-from chaoslab.live.lag import SITE_TURNS, watch_loop
-from chaoslab.live.layout import Address
-from chaoslab.live.programs import run_toxiproxy
-from chaoslab.live.share import _ReportingRecorder
-from chaoslab.live.toxiproxy_api import Toxic, ToxiproxyApi
-from chaoslab.plan import make_plan
-from chaoslab.recorder import Recorder
+from chaoslab.network.impact import Impact
+from chaoslab.plan.timeline import make_plan
+from chaoslab.runtime.ordering import Turns
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.scenario.load import parse
-from chaoslab.turns import Turns
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from lab_runs import fault, needs_toxiproxy
 
 

@@ -9,8 +9,8 @@ import matplotlib
 import psutil
 import pytest
 
-from chaoslab.run_folder import RunFolder
-from chaoslab_reports import history as h
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.history import events as h
 from lab_runs import CHAOSLAB, chaoslab, fault, needs_toxiproxy
 
 SHORT = """

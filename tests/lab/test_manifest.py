@@ -1,7 +1,7 @@
 import pytest
 
 from chaoslab.errors import UsageError
-from chaoslab.manifest import NAME, Manifest
+from chaoslab.store.manifest import NAME, Manifest
 
 
 def test_its_own_files_can_be_replaced_later(tmp_path):

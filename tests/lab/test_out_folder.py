@@ -12,19 +12,19 @@ from pathlib import Path
 import pytest
 import typer
 
-from chaoslab.advise import keep
-from chaoslab.advise.workload import Typed
 from chaoslab.cli import stored
 from chaoslab.commands import advise, hunt, report, run
+from chaoslab.engines.sim import pool
+from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import LabError, UsageError
-from chaoslab.hunt.search import Search
-from chaoslab.manifest import NAME, Manifest
-from chaoslab.out_folder import UNFINISHED, claim, recover
-from chaoslab.run_folder import RunFolder
-from chaoslab.selection import select_runs
-from chaoslab.sim import pool
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.history import encode
+from chaoslab.features.advise import keep
+from chaoslab.features.advise.workload import Typed
+from chaoslab.features.hunt.search import Search
+from chaoslab.plan.selection import select_runs
+from chaoslab.store.manifest import NAME, Manifest
+from chaoslab.store.out_folder import UNFINISHED, claim, recover
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.history.events import encode
 from lab_runs import fault
 
 OLD = {"runs.json": b"old", "histories/1": b"old", "gone/2": b"old", "found.toml": b"case"}

@@ -11,8 +11,8 @@ from multiprocessing.context import SpawnProcess
 import psutil
 import pytest
 
+from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError
-from chaoslab.sim import pool
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from lab_runs import fault, play
 
 

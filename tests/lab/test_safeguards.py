@@ -8,15 +8,15 @@ from typing import get_args
 
 import pytest
 
+from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import UsageError
-from chaoslab.run_folder import RunFolder
-from chaoslab.safeguards.runs import SWITCHED_OFF, select_trials
-from chaoslab.safeguards.situations import SITUATIONS
+from chaoslab.features.safeguards.runs import SWITCHED_OFF, select_trials
+from chaoslab.features.safeguards.situations import SITUATIONS
 from chaoslab.scenario.model import FaultKind
-from chaoslab.sim.engine import simulate
+from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy
-from chaoslab_reports import history
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as history
 from chaoslab_reports.safeguards.catalog import FAULT_KINDS, SAFEGUARDS, TRANSPORTS, applies
 from lab_runs import chaoslab
 

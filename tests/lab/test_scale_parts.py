@@ -7,12 +7,12 @@ import pytest
 import trio
 
 from chaoslab.commands.spread import read_layout
+from chaoslab.engines.live import programs
+from chaoslab.engines.live.clock import WorkerClock
+from chaoslab.engines.live.hosts import Hosts, WorkerLost, split
+from chaoslab.engines.live.layout import TOKEN_VARIABLE, Address, read_address
 from chaoslab.errors import UsageError
-from chaoslab.live import programs
-from chaoslab.live.clock import WorkerClock
-from chaoslab.live.hosts import Hosts, WorkerLost, split
-from chaoslab.live.layout import TOKEN_VARIABLE, Address, read_address
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 
 SPECS = [RunSpec(parse('duration = "1s"\ndevices.count = 2', "test"), "default", "live")]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import load
-from chaoslab.sim.engine import simulate
-from chaoslab_reports import history as h
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as h
 from lab_runs import chaoslab, fault, play
 
 EVERYTHING = (

@@ -3,7 +3,7 @@
 import pytest
 
 from chaoslab_clients.strategy import BUILT_IN
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from lab_runs import fault, one_device, play
 
 HELD_OPEN = ["default", "long-poll", "websocket"]

@@ -5,13 +5,13 @@ import io
 
 import pytest
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.sim.engine import simulate, simulate_into
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab.sim.engine import simulate, simulate_into
-from chaoslab_reports import history as h
-from chaoslab_reports.history_file import HistoryFile
-from chaoslab_reports.run import assess
-from chaoslab_reports.story import tell
+from chaoslab_reports.analysis.story import tell
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.file import HistoryFile
 
 SCENARIO = """
 duration = "30s"
@@ -47,7 +47,7 @@ def test_one_failed_write_stops_a_run_midway_and_leaves_nothing_readable(
     failing_write, monkeypatch
 ):
     ended = []
-    monkeypatch.setattr("chaoslab.sim.engine.RunEnded", ended.append)
+    monkeypatch.setattr("chaoslab.engines.sim.engine.RunEnded", ended.append)
     with pytest.raises(OSError, match="no space left"):
         simulate_into(file := BrieflyFullDisk(failing_write), SPEC)
     assert not ended

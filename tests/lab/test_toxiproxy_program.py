@@ -5,8 +5,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from chaoslab.engines.live import toxiproxy_program as program
 from chaoslab.errors import UsageError
-from chaoslab.live import toxiproxy_program as program
 from lab_runs import chaoslab
 
 STAND_IN = b"#!/bin/sh\necho toxiproxy-server version 2.11.0\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from lab_runs import fault, play
 
 HARMS = ("messages_lost", "messages_repeated", "messages_reordered")

@@ -15,9 +15,9 @@ import psutil
 import pytest
 import requests
 
-from chaoslab.live.layout import TOKEN_VARIABLE, free_port
-from chaoslab.run_folder import RunFolder
-from chaoslab_reports import history as h
+from chaoslab.engines.live.layout import TOKEN_VARIABLE, free_port
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.history import events as h
 from lab_runs import CHAOSLAB, fault, needs, needs_toxiproxy
 from shaped_api import shaped_api
 

@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
-from chaoslab_reports import history as h
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.run import Run, assess
+from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.expectations import Expectation
 
 REMEDY = (Expectation("shown", "==", "all"), Expectation("duplicate_jobs", "==", 0))
 CONTROL = (Expectation("missed_terminal", ">", 0),)

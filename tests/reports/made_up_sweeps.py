@@ -2,8 +2,8 @@
 
 import math
 
-from chaoslab_reports import history as h
-from chaoslab_reports.grid import Grid
+from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.history import events as h
 from reports.made_up_histories import History
 
 

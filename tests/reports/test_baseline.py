@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from chaoslab_reports import history as h
-from chaoslab_reports.baseline.chance import Stratum, chance_of_worse
-from chaoslab_reports.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.history import events as h
+from chaoslab_reports.stats.fisher import Stratum, chance_of_worse
 from reports.made_up_histories import History
 
 

@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from chaoslab_reports import findings
-from chaoslab_reports import history as h
-from chaoslab_reports.delivery import Delivery, judge_delivery
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.grid import Grid
-from chaoslab_reports.story import outcome_label
-from chaoslab_reports.times import percentile, sample_of, times_of
+from chaoslab_reports.analysis import findings
+from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.analysis.story import outcome_label
+from chaoslab_reports.checker.delivery import Delivery, judge_delivery
+from chaoslab_reports.checker.times import percentile, sample_of, times_of
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.expectations import Expectation
 from reports.made_up_histories import History
 
 NEVER = math.inf

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from chaoslab_reports import history as h
-from chaoslab_reports.files.results import results_json
-from chaoslab_reports.files.summary import summary_md
-from chaoslab_reports.grid import Grid
+from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.history import events as h
+from chaoslab_reports.render.files.results import results_json
+from chaoslab_reports.render.files.summary import summary_md
 from lab_runs import fault, one_device, play
 from reports.made_up_histories import REMEDY, History
 

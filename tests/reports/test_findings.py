@@ -1,14 +1,14 @@
 import pytest
 
-from chaoslab_reports import findings
-from chaoslab_reports import history as h
-from chaoslab_reports.charts.notice import notice_finding
-from chaoslab_reports.charts.requests import requests_finding
-from chaoslab_reports.confidence import bound, interval
-from chaoslab_reports.costs import costs
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.grid import Grid
-from chaoslab_reports.tiles import tile
+from chaoslab_reports.analysis import findings
+from chaoslab_reports.analysis.costs import costs
+from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.render.charts.notice import notice_finding
+from chaoslab_reports.render.charts.requests import requests_finding
+from chaoslab_reports.render.tiles import tile
+from chaoslab_reports.stats.confidence import bound, interval
 from chaoslab_reports.wording import percent
 from reports.made_up_histories import CONTROL, History
 

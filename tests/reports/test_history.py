@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from chaoslab_reports import history as h
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as h
 from reports.made_up_histories import REMEDY, History
 
 EVENTS = History(expectations=REMEDY).operations(progress_delay=1).fault("outage", 1, 2).events()

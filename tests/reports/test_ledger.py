@@ -4,11 +4,11 @@ import math
 
 import pytest
 
-from chaoslab_reports import history as h
-from chaoslab_reports.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.grid import Grid
 from chaoslab_reports.estimates import estimate
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.grid import Grid
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.expectations import Expectation
 from reports.made_up_histories import History
 
 METRICS = ("steps_repeated", "compensations_missed", "takeover_s")

@@ -1,9 +1,9 @@
 """How jobs' steps are shown: in tables, in a sweep and in an operation's story."""
 
-from chaoslab_reports import history as h
-from chaoslab_reports.files.summary import summary_md
-from chaoslab_reports.story import story_text, tell
-from chaoslab_reports.sweeps.finding import finding
+from chaoslab_reports.analysis.story import story_text, tell
+from chaoslab_reports.analysis.sweeps.finding import finding
+from chaoslab_reports.history import events as h
+from chaoslab_reports.render.files.summary import summary_md
 from reports.made_up_histories import History
 from reports.made_up_sweeps import grid_of, sweep_of
 from reports.test_page import Page, chart_text, published

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from reports.made_up_histories import History
 
 

@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
-from chaoslab_reports import history as h
-from chaoslab_reports.baseline.comparison import compare
-from chaoslab_reports.cell import Cell
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.overall import overall
-from chaoslab_reports.publish import publish
-from chaoslab_reports.table import terminal_table
+from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.cell import Cell
+from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.render.publish import publish
+from chaoslab_reports.render.terminal import terminal_table
 from lab_runs import fault, play
 from reports.made_up_histories import CONTROL, REMEDY, History
 
@@ -109,7 +109,7 @@ def outputs(runs, comparison=None, unfinished=0):
 
 @pytest.fixture
 def no_charts(monkeypatch):
-    from chaoslab_reports.charts import gallery
+    from chaoslab_reports.render.charts import gallery
 
     monkeypatch.setattr(gallery, "_example", lambda grid, history_of: None)
     for name in [name for name in vars(gallery) if name.endswith("_chart")]:

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from chaoslab_reports import history as h
-from chaoslab_reports.charts.pens import pens_for
-from chaoslab_reports.publish import publish
+from chaoslab_reports.history import events as h
+from chaoslab_reports.render.charts.styles import pens_for
+from chaoslab_reports.render.publish import publish
 from reports.made_up_histories import CONTROL, REMEDY, History
 
 MARKUP = "_<script>$\\frac$ & \x07"

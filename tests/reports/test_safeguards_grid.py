@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaoslab_reports import history as h
+from chaoslab_reports.history import events as h
 from chaoslab_reports.safeguards import findings
 from chaoslab_reports.safeguards.costs import Costs
 from chaoslab_reports.safeguards.effect import effect_of

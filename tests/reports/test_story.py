@@ -1,7 +1,7 @@
 import pytest
 
-from chaoslab_reports import history as h
-from chaoslab_reports.story import story_text, tell
+from chaoslab_reports.analysis.story import story_text, tell
+from chaoslab_reports.history import events as h
 from reports.made_up_histories import History
 
 

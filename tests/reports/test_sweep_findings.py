@@ -2,11 +2,11 @@ import math
 
 import pytest
 
-from chaoslab_reports import findings
-from chaoslab_reports import history as h
-from chaoslab_reports.problems import problems
-from chaoslab_reports.sweeps.finding import finding
-from chaoslab_reports.sweeps.places import where
+from chaoslab_reports.analysis import findings
+from chaoslab_reports.analysis.problems import problems
+from chaoslab_reports.analysis.sweeps.finding import finding
+from chaoslab_reports.analysis.sweeps.places import where
+from chaoslab_reports.history import events as h
 from reports.made_up_histories import REMEDY, History
 from reports.made_up_sweeps import around, grid_of, length, line, loss, point, sweep_of
 

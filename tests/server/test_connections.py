@@ -6,7 +6,7 @@ import h2.connection
 import pytest
 import trio
 
-from chaoslab_server.event_log import EventLog
+from chaoslab_server.jobs.event_log import EventLog
 from server.wire import Http, running, sse_ids, task_count
 
 

@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from chaoslab.cli import app
 from chaoslab.errors import UsageError
-from chaoslab_server.accounts import authorization_header
+from chaoslab_server.http.accounts import authorization_header
 
 LONG_SECRET = "0123456789abcdef" * 2
 

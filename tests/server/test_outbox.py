@@ -30,7 +30,7 @@ async def report(client, job, status, secret=WORKER, **more):
 
 
 async def test_a_job_is_on_offer_from_its_202_to_its_end(store, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.outbox.PAGE_SIZE", 2)
+    monkeypatch.setattr("chaoslab_server.jobs.outbox.PAGE_SIZE", 2)
     async with running(store, **ON_BULLMQ) as client:
         for body in ({}, {"external": True}, {}, {}):
             await client.post(body)

@@ -160,7 +160,7 @@ async def test_a_busy_server_makes_jobs_late_and_fails_only_one_that_hangs(event
 
 
 async def test_a_bug_in_the_work_costs_only_its_job(client, caplog, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.recipe.Step.timetable", lambda *_: 1 / 0)
+    monkeypatch.setattr("chaoslab_server.jobs.recipe.Step.timetable", lambda *_: 1 / 0)
     assert (await client.post({}, to="/jobs/sync")).json["status"] == "failed"
     assert "ZeroDivisionError" in caplog.text
     caplog.clear()
@@ -187,7 +187,7 @@ async def test_a_retry_is_one_new_job_and_the_old_stays_failed(store, autojump_c
 
 
 async def test_dead_letters_come_in_pages_to_their_owner_alone(store, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.routes.owners.PAGE_SIZE", 2)
+    monkeypatch.setattr("chaoslab_server.http.routes.owners.PAGE_SIZE", 2)
     async with running(store, attempts=1) as client:
         for caller in (ANN, BO, ANN, ANN, ANN, {}):
             await client.post({"poison": "crash"}, caller, to="/jobs/sync")

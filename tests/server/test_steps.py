@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chaoslab_server import Job, Settings
-from chaoslab_server.jobs import STARTED
-from chaoslab_server.recipe import recipe_for
+from chaoslab_server.jobs.model import STARTED
+from chaoslab_server.jobs.recipe import recipe_for
 from server.wire import ANN, running
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 import trio
 
-from chaoslab_server import Store, StoreError, schema
+from chaoslab_server import Store, StoreError
+from chaoslab_server.store import schema
 from server.wire import running
 
 FORMAT_1 = (Path(__file__).parents[1] / "stored" / "database-format-1.sql").read_text()

@@ -68,7 +68,7 @@ async def test_a_backlog_goes_in_small_batches_at_start_up(store, monkeypatch, a
         sizes.append(before - sum(rows(store)))
         return more
 
-    monkeypatch.setattr("chaoslab_server.sweep.BATCH_ROWS", 7)
+    monkeypatch.setattr("chaoslab_server.store.cleanup.BATCH_ROWS", 7)
     monkeypatch.setattr(store.expiry, "clear_batch", counted)
     async with running(store):
         await trio.sleep(1)

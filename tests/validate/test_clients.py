@@ -11,8 +11,8 @@ from tools.validate.clients.real_run import RealRun
 from tools.validate.clients.runtimes import missing
 from tools.validate.clients.tally import Limit, judge, tally
 
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.history import EndShown, JobCreated, RequestSeen
+from chaoslab.engines.sim.engine import simulate
+from chaoslab_reports.history.events import EndShown, JobCreated, RequestSeen
 from lab_runs import needs
 
 CALM = CASES[0]

@@ -10,12 +10,12 @@ from tools.validate.engines.cuts import full_cuts
 from tools.validate.engines.fragment import fragment
 from tools.validate.engines.play import Pair
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.selection import HEADLINE
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.write import write_scenario
-from chaoslab.selection import HEADLINE
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
 from lab_runs import needs_toxiproxy
 
 

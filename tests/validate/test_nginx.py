@@ -10,10 +10,10 @@ from tools.validate.nginx.cases import CASES
 from tools.validate.nginx.fragment import fragment
 from tools.validate.nginx.wire import through_gateway
 
+from chaoslab.engines.live import nginx_program
 from chaoslab.errors import UsageError
-from chaoslab.live import nginx_program
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.model import Proxy
-from chaoslab.selection import select_runs
 from lab_runs import chaoslab, needs, needs_toxiproxy
 
 

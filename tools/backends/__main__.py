@@ -16,12 +16,12 @@ from typing import get_args
 import jinja2
 import trio
 
-from chaoslab.backends.needs import NEEDS, lacking
 from chaoslab.errors import LabError
-from chaoslab.interruptible import run_interruptibly
+from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.systems.reference.backends.needs import NEEDS, lacking
 from chaoslab_reports import wording
 from chaoslab_server.backends.process import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT
-from chaoslab_server.jobs import Backend
+from chaoslab_server.jobs.model import Backend
 from tools.findings.figures import provided
 
 from . import crash, pace

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.server import step_event
-from chaoslab_reports import history as h
-from chaoslab_reports.run import Run, assess
+from chaoslab.systems.reference.server import step_event
+from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.history import events as h
 
 from .stack import CUT_OFF, GIVE_UP_S, Stack
 

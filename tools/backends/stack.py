@@ -13,16 +13,16 @@ from typing import Any
 import h11
 import trio
 
-from chaoslab.backends.private import PrivateBackend
 from chaoslab.commands.serve_backend import REDIS_VARIABLE
-from chaoslab.live import LOOPBACK
-from chaoslab.live.layout import free_port
-from chaoslab.live.programs import run_tethered
-from chaoslab.target.network import DirectSocket
-from chaoslab_clients.connection import Connection, OpenResponse
-from chaoslab_clients.messages import Request, Response
-from chaoslab_server.jobs import Backend
-from chaoslab_server.ledger import LedgerFile
+from chaoslab.engines.live.layout import free_port
+from chaoslab.engines.live.programs import run_tethered
+from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.systems.reference.backends.private import PrivateBackend
+from chaoslab.systems.target.network import DirectSocket
+from chaoslab_clients.http.connection import Connection, OpenResponse
+from chaoslab_clients.http.messages import Request, Response
+from chaoslab_server.jobs.ledger import LedgerFile
+from chaoslab_server.jobs.model import Backend
 
 CUT_OFF = (OSError, h11.RemoteProtocolError)
 GIVE_UP_S = 90

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from chaoslab.run_folder import RunFolder
+from chaoslab.plan.selection import HEADLINE
 from chaoslab.scenario.load import built_in_names
-from chaoslab.selection import HEADLINE
+from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports import wording
 from tools.backends.section import FINDINGS, section_of
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from chaoslab_clients.attempt import Failure, require_answer
 from chaoslab_clients.follower import Follower
-from chaoslab_clients.messages import Unreadable, is_event_stream
-from chaoslab_clients.sse import SseParser
+from chaoslab_clients.http.messages import Unreadable, is_event_stream
+from chaoslab_clients.http.sse import SseParser
 
 EVENT_SOURCE_RETRY_S = 3.0
 

@@ -7,7 +7,7 @@ from wsproto.utilities import LocalProtocolError
 
 from chaoslab_clients.attempt import Failure
 from chaoslab_clients.follower import Follower
-from chaoslab_clients.messages import MAX_BODY_BYTES, TooLarge
+from chaoslab_clients.http.messages import MAX_BODY_BYTES, TooLarge
 from chaoslab_clients.platform import Socket
 
 

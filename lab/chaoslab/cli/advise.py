@@ -58,8 +58,8 @@ def advise(
     out: Out = None,
 ) -> None:
     """Name the pattern that the usual advice picks, and test it."""
-    from chaoslab.advise.workload import Typed
     from chaoslab.commands.advise import advise_on
+    from chaoslab.features.advise.workload import Typed
 
     typed = Typed(
         job=job,

@@ -7,8 +7,8 @@ from typing import Annotated, Any, get_args, get_type_hints
 import typer
 from typer.core import TyperCommand
 
-from chaoslab.scenario.mistakes import located
-from chaoslab.scenario.quantities import refuse_grouping
+from chaoslab.config.errors import located
+from chaoslab.config.quantities import refuse_grouping
 
 
 class Command(TyperCommand):

@@ -92,10 +92,10 @@ def run(
     ] = None,
 ) -> None:
     """Run scenarios, print a table and write a report."""
-    from chaoslab.backends.choice import moved_to, require_backends
     from chaoslab.commands.run import run_scenarios
     from chaoslab.commands.spread import read_layout
-    from chaoslab.selection import select_runs
+    from chaoslab.plan.selection import select_runs
+    from chaoslab.systems.reference.backends.choice import moved_to, require_backends
 
     given = {"--target": target, "--nginx": nginx, "--workers": workers, "--web": web}
     given[f"--backend {backend}"] = backend not in (None, BackendName.pool)
@@ -124,7 +124,7 @@ def run(
 
         specs = aim_at(target, specs, baseline, allow_remote=allow_remote)
     if nginx:
-        from chaoslab.live.nginx_program import with_real_nginx
+        from chaoslab.engines.live.nginx_program import with_real_nginx
 
         specs = with_real_nginx(specs)
     raise typer.Exit(run_scenarios(specs, out, baseline, layout))

@@ -7,23 +7,23 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from chaoslab.advise import keep, sentences, table
-from chaoslab.advise.advice import Advice, candidates, usual_advice
-from chaoslab.advise.draft import Draft, draft_scenario
-from chaoslab.advise.measures import measures_for
-from chaoslab.advise.verdict import judge
-from chaoslab.advise.workload import Typed, Workload, read_workload
 from chaoslab.commands.progress import progress_bar
 from chaoslab.commands.run import stop_short
+from chaoslab.config.shell import as_argument, as_text
+from chaoslab.engines.sim.pool import run_all
 from chaoslab.errors import LabError, UsageError
-from chaoslab.out_folder import claim
-from chaoslab.run_folder import REPORT, RunFolder
+from chaoslab.features.advise import keep, sentences, table
+from chaoslab.features.advise.advice import Advice, candidates, usual_advice
+from chaoslab.features.advise.draft import Draft, draft_scenario
+from chaoslab.features.advise.measures import measures_for
+from chaoslab.features.advise.verdict import judge
+from chaoslab.features.advise.workload import Typed, Workload, read_workload
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import parse
-from chaoslab.selection import select_runs
-from chaoslab.shell import as_argument, as_text
-from chaoslab.sim.pool import run_all
-from chaoslab_reports.publish import publish
-from chaoslab_reports.run import Run
+from chaoslab.store.out_folder import claim
+from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render.publish import publish
 from chaoslab_reports.wording import counted
 
 

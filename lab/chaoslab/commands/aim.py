@@ -6,20 +6,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from chaoslab.baseline import read_baseline
+from chaoslab.config.times import write_time
+from chaoslab.engines.live import toxiproxy_program
 from chaoslab.errors import UsageError
-from chaoslab.interruptible import run_interruptibly
-from chaoslab.live import toxiproxy_program
-from chaoslab.plan import make_plan
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import make_plan
+from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.scenario.model import OWN_SERVER_ONLY
-from chaoslab.scenario.times import write_time
+from chaoslab.store.baseline import read_baseline
+from chaoslab.systems.target.preflight import ROUTES, rehearse
+from chaoslab.systems.target.session import TargetError, new_salt
 from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.model import TABLES, Target
-from chaoslab.target.rehearsal import ROUTES, rehearse
-from chaoslab.target.session import TargetError, new_salt
 from chaoslab_clients.strategy import Transport
-from chaoslab_reports.causes import UNOBSERVED
+from chaoslab_reports.checker.causes import UNOBSERVED
 
 
 def aim_at(

@@ -3,16 +3,16 @@
 import sys
 from functools import partial
 
-from chaoslab.check import output
-from chaoslab.check.caller import MOST_JOBS
-from chaoslab.check.finding import exit_status
-from chaoslab.check.probes import USUAL_JOBS, run_probes
+from chaoslab.config.times import write_time
 from chaoslab.errors import UsageError
-from chaoslab.interruptible import run_interruptibly
-from chaoslab.scenario.times import write_time
+from chaoslab.features.check import output
+from chaoslab.features.check.caller import MOST_JOBS
+from chaoslab.features.check.finding import exit_status
+from chaoslab.features.check.probes import USUAL_JOBS, run_probes
+from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.systems.target.session import TargetError
 from chaoslab.target.load import load_target, require_permission
-from chaoslab.target.session import TargetError
-from chaoslab_reports.causes import UNOBSERVED
+from chaoslab_reports.checker.causes import UNOBSERVED
 
 
 def check_target(target: str, *, as_json: bool, allow_remote: bool) -> int:

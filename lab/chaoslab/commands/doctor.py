@@ -4,8 +4,8 @@ import platform
 import sys
 from importlib.metadata import PackageNotFoundError, version
 
-from chaoslab.backends.needs import NEEDS, find_program, lacking
-from chaoslab.live import toxiproxy_program
+from chaoslab.engines.live import toxiproxy_program
+from chaoslab.systems.reference.backends.needs import NEEDS, find_program, lacking
 
 
 def examine(*, install: bool) -> int:

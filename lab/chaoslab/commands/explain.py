@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from chaoslab.errors import UsageError
-from chaoslab.run_folder import RunFolder
-from chaoslab_reports.story import story_text, tell
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.analysis.story import story_text, tell
 
 
 def explain_operation(

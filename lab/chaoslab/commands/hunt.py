@@ -8,24 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from chaoslab.commands.progress import progress_bar
+from chaoslab.config.shell import as_argument, as_text
+from chaoslab.config.spelling import suggestion
+from chaoslab.engines.sim.pool import worker_pool
 from chaoslab.errors import LabError, UsageError
-from chaoslab.hunt.draw import blank_schedule
-from chaoslab.hunt.search import Case, Search
-from chaoslab.hunt.trial import play
-from chaoslab.out_folder import OutFolder, claim
-from chaoslab.run_folder import FOUND
+from chaoslab.features.hunt.draw import blank_schedule
+from chaoslab.features.hunt.search import Case, Search
+from chaoslab.features.hunt.trial import play
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import find_strategy, load, parse, say_what_it_hides
 from chaoslab.scenario.model import Scenario
-from chaoslab.scenario.spelling import suggestion
 from chaoslab.scenario.write import write_scenario
-from chaoslab.shell import as_argument, as_text
-from chaoslab.sim.pool import worker_pool
+from chaoslab.store.out_folder import OutFolder, claim
+from chaoslab.store.run_folder import FOUND
 from chaoslab_clients.strategy import BUILT_IN
-from chaoslab_reports.confidence import bound
-from chaoslab_reports.history import Event
-from chaoslab_reports.run import assess
-from chaoslab_reports.story import outcome_label, story_text, tell
+from chaoslab_reports.analysis.story import outcome_label, story_text, tell
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history.events import Event
+from chaoslab_reports.stats.confidence import bound
 from chaoslab_reports.wording import counted, listed
 
 UNJUDGED = "unjudged.toml"

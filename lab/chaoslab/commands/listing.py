@@ -3,8 +3,8 @@
 from rich.console import Console
 from rich.table import Column, Table
 
+from chaoslab.plan.selection import HEADLINE
 from chaoslab.scenario.load import built_in_names, load
-from chaoslab.selection import HEADLINE
 from chaoslab_clients.strategy import BUILT_IN, describe
 
 

@@ -10,19 +10,19 @@ from urllib.parse import urlsplit
 
 import trio
 
+from chaoslab.config.errors import printable
 from chaoslab.errors import UsageError
-from chaoslab.interruptible import uninterrupted
-from chaoslab.live import LOOPBACK
-from chaoslab.out_folder import claim
-from chaoslab.proxy import folder
-from chaoslab.proxy.control import NOT_OURS
-from chaoslab.proxy.director import BY_HAND
-from chaoslab.proxy.keyboard import HELP, single_keys
-from chaoslab.proxy.run import Entrances, new_history, run_proxy
+from chaoslab.features.proxy import folder
+from chaoslab.features.proxy.control import NOT_OURS
+from chaoslab.features.proxy.director import BY_HAND
+from chaoslab.features.proxy.keyboard import HELP, single_keys
+from chaoslab.features.proxy.run import Entrances, new_history, run_proxy
+from chaoslab.runtime.interrupts import uninterrupted
+from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import load, say_what_it_hides
-from chaoslab.scenario.mistakes import printable
 from chaoslab.scenario.model import OWN_SERVER_ONLY, Scenario
+from chaoslab.store.out_folder import claim
 from chaoslab.target.load import is_loopback, load_target, require_permission
 from chaoslab.target.model import Target
 

@@ -6,11 +6,11 @@ from rich.console import Console
 
 from chaoslab.commands.safeguards import report_on_safeguards
 from chaoslab.errors import LabError
-from chaoslab.run_folder import REPORT, RunFolder
-from chaoslab_reports.overall import overall
-from chaoslab_reports.publish import publish
+from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.render.publish import publish
+from chaoslab_reports.render.terminal import terminal_table
 from chaoslab_reports.safeguards.grid import is_safeguard_grid
-from chaoslab_reports.table import terminal_table
 
 
 def report_on(folder: RunFolder) -> int:

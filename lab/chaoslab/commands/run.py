@@ -6,17 +6,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from chaoslab.baseline import read_baseline
 from chaoslab.commands.progress import progress_bar
 from chaoslab.commands.report import report_on
 from chaoslab.commands.spread import announce
+from chaoslab.engines.live.layout import Layout
 from chaoslab.errors import LabError, UsageError
-from chaoslab.live.layout import Layout
-from chaoslab.out_folder import claim
-from chaoslab.run_folder import RunFolder
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import say_what_it_hides
-from chaoslab_reports.table import terminal_table
+from chaoslab.store.baseline import read_baseline
+from chaoslab.store.out_folder import claim
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.render.terminal import terminal_table
 from chaoslab_reports.wording import counted
 
 
@@ -67,7 +67,7 @@ Play = Callable[[RunFolder, Callable[[float], None]], None]
 
 
 def _sim_engine(specs: Sequence[RunSpec]) -> Play:
-    from chaoslab.sim.pool import run_all
+    from chaoslab.engines.sim.pool import run_all
 
     return lambda folder, show_progress: run_all(specs, folder.keep, show_progress)
 
@@ -76,7 +76,7 @@ def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:
     """Refuses here, before any folder is touched, if it could not run."""
     if sys.platform == "win32":
         raise UsageError("The live engine needs Linux, macOS or WSL.")
-    from chaoslab.live import engine, programs, toxiproxy_program
+    from chaoslab.engines.live import engine, programs, toxiproxy_program
 
     toxiproxy = None if layout.workers else toxiproxy_program.require()
     programs.allow_open_files(sum(spec.scenario.devices.count for spec in specs))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from chaoslab.run_folder import REPORT, RunFolder
-from chaoslab_reports.run import Run
+from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.safeguards.publish import publish
 from chaoslab_reports.safeguards.terminal import terminal_report

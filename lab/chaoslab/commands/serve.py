@@ -10,12 +10,12 @@ import trio
 from msgspec.structs import replace
 
 from chaoslab.errors import UsageError
-from chaoslab.interruptible import run_interruptibly
+from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab_server import Settings, Store, StoreError, serve
-from chaoslab_server.accounts import Account, authorization_header, jwt_subject
 from chaoslab_server.backends.process import WorkerConfig, keep_worker_running
-from chaoslab_server.ledger import Ledger, LedgerFile, no_ledger
-from chaoslab_server.origins import read_origin
+from chaoslab_server.http.accounts import Account, authorization_header, jwt_subject
+from chaoslab_server.http.origins import read_origin
+from chaoslab_server.jobs.ledger import Ledger, LedgerFile, no_ledger
 from chaoslab_server.settings import check_operator_token
 from chaoslab_server.signatures import check_secret
 

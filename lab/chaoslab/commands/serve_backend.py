@@ -3,12 +3,12 @@
 import os
 from urllib.parse import urlsplit
 
-from chaoslab.backends.needs import require
+from chaoslab.engines.live.layout import read_address
 from chaoslab.errors import UsageError
-from chaoslab.live.layout import read_address
+from chaoslab.systems.reference.backends.needs import require
 from chaoslab_server.backends import process
 from chaoslab_server.backends.process import WorkerConfig
-from chaoslab_server.jobs import Backend
+from chaoslab_server.jobs.model import Backend
 from chaoslab_server.signatures import new_secret
 
 REDIS_VARIABLE = "CHAOSLAB_REDIS_URL"

@@ -4,8 +4,7 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from chaoslab.errors import UsageError
-from chaoslab.live.layout import (
+from chaoslab.engines.live.layout import (
     MASTER_PORT,
     TOKEN_VARIABLE,
     WEB_PORT,
@@ -14,7 +13,8 @@ from chaoslab.live.layout import (
     read_token,
     require_free,
 )
-from chaoslab.run_spec import RunSpec
+from chaoslab.errors import UsageError
+from chaoslab.plan.spec import RunSpec
 from chaoslab_reports.wording import counted
 
 

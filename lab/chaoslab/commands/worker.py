@@ -5,16 +5,16 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from chaoslab.engines.live import toxiproxy_program
+from chaoslab.engines.live.layout import MASTER_PORT, TOXIPROXY_PORT, read_address, read_token
 from chaoslab.errors import UsageError
-from chaoslab.interruptible import run_interruptibly
-from chaoslab.live import toxiproxy_program
-from chaoslab.live.layout import MASTER_PORT, TOXIPROXY_PORT, read_address, read_token
+from chaoslab.runtime.interrupts import run_interruptibly
 
 
 def join(master: str, toxiproxy: str | None) -> None:
     if sys.platform == "win32":
         raise UsageError("A worker needs Linux, macOS or WSL.")
-    from chaoslab.live.worker import work
+    from chaoslab.engines.live.worker import work
 
     address, token = read_address(master, MASTER_PORT, "MASTER"), read_token()
     relay = (

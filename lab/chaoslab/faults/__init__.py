@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
 
-from chaoslab.device.device import Device
+from chaoslab.devices.simulated import Device
 from chaoslab.faults import (
     handover,
     kill,
@@ -18,29 +18,29 @@ from chaoslab.faults import (
     worker_crash,
 )
 from chaoslab.faults.effect import Effect
-from chaoslab.link.impact import Exchange, Impact
-from chaoslab.plan import PlannedFault
-from chaoslab.recorder import Recorder
+from chaoslab.network.impact import Exchange, Impact
+from chaoslab.plan.timeline import PlannedFault
+from chaoslab.runtime.ordering import Step, Turns
+from chaoslab.runtime.recorder import Recorder
 from chaoslab.scenario.model import Fault, FaultKind
-from chaoslab.site import Site
-from chaoslab.turns import Step, Turns
-from chaoslab_reports.history import AnswerDiscarded, Exposed, FaultBegan, FaultEnded
+from chaoslab.systems.site import Site
+from chaoslab_reports.history.events import AnswerDiscarded, Exposed, FaultBegan, FaultEnded
 
-Enactment = AbstractAsyncContextManager[Effect]
+Injection = AbstractAsyncContextManager[Effect]
 
-ON_DEVICE: dict[FaultKind, Callable[[Fault, Device, Impact], Enactment]] = {
-    "network": network.enact,
-    "nat-drop": nat_drop.enact,
-    "handover": handover.enact,
-    "offline": offline.enact,
-    "lost-response": lost_response.enact,
-    "suspend": suspend.enact,
-    "kill": kill.enact,
+ON_DEVICE: dict[FaultKind, Callable[[Fault, Device, Impact], Injection]] = {
+    "network": network.inject,
+    "nat-drop": nat_drop.inject,
+    "handover": handover.inject,
+    "offline": offline.inject,
+    "lost-response": lost_response.inject,
+    "suspend": suspend.inject,
+    "kill": kill.inject,
 }
-ON_SITE: dict[FaultKind, Callable[[Fault, Site], Enactment]] = {
-    "outage": outage.enact,
-    "restart": restart.enact,
-    "worker-crash": worker_crash.enact,
+ON_SITE: dict[FaultKind, Callable[[Fault, Site], Injection]] = {
+    "outage": outage.inject,
+    "restart": restart.inject,
+    "worker-crash": worker_crash.inject,
 }
 
 
@@ -57,19 +57,19 @@ async def play_device_fault(planned: PlannedFault, device: Device, recorder: Rec
             recorder.add(AnswerDiscarded(at, planned.index, exchange.operation, exchange.route))
 
     impact = Impact(exposed, discarded)
-    enactment = ON_DEVICE[fault.kind](fault, device, impact)
-    await hold(planned, since, enactment, impact, device.index, device.turns, recorder)
+    injection = ON_DEVICE[fault.kind](fault, device, impact)
+    await hold(planned, since, injection, impact, device.index, device.turns, recorder)
 
 
 async def play_site_fault(planned: PlannedFault, site: Site, recorder: Recorder) -> None:
-    enactment = ON_SITE[planned.fault.kind](planned.fault, site)
-    await hold(planned, 0.0, enactment, Impact(), None, site.turns, recorder)
+    injection = ON_SITE[planned.fault.kind](planned.fault, site)
+    await hold(planned, 0.0, injection, Impact(), None, site.turns, recorder)
 
 
 async def hold(
     planned: PlannedFault,
     since: float,
-    enactment: Enactment,
+    injection: Injection,
     impact: Impact,
     device: int | None,
     turns: Turns,
@@ -79,7 +79,7 @@ async def hold(
     due = since + planned.at
     with turns.booked(due, Step.FAULT_BEGINS, planned.index) as beginning, ExitStack() as ending:
         await turns.wait(beginning, recorder)
-        async with enactment as effect:
+        async with injection as effect:
             began = FaultBegan(
                 at=recorder.now(),
                 fault=planned.index,

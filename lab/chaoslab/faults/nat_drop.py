@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.device.device import Device
+from chaoslab.devices.simulated import Device
 from chaoslab.faults.effect import Effect
-from chaoslab.link.impact import Impact
+from chaoslab.network.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
     await device.route.silence_connections(impact)
-    yield Effect(device.route.enactor, lasts=False)
+    yield Effect(device.route.injector, lasts=False)

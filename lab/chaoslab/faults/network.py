@@ -3,20 +3,20 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.device.device import Device
+from chaoslab.devices.simulated import Device
 from chaoslab.faults.effect import Effect
-from chaoslab.link.impact import Impact
+from chaoslab.network.impact import Impact
 from chaoslab.scenario.faults import NETWORK_KEYS
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
     given = {name: getattr(fault, name) for name in NETWORK_KEYS}
     changes = {name: value for name, value in given.items() if value is not None}
     device.route.link.path.changed_by.append(impact)
     await device.route.change(changes)
-    parts = {device.route.enactor if name == "rtt" else "link" for name in changes}
+    parts = {device.route.injector if name == "rtt" else "link" for name in changes}
     yield Effect(" and ".join(sorted(parts)), cuts_off=fault.loss == 1)
     device.route.link.path.changed_by.remove(impact)
     await device.route.change_back(changes)

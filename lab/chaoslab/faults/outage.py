@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 
 from chaoslab.faults.effect import Effect
 from chaoslab.scenario.model import Fault
-from chaoslab.site import Site
+from chaoslab.systems.site import Site
 
 
 @asynccontextmanager
-async def enact(fault: Fault, site: Site) -> AsyncIterator[Effect]:
+async def inject(fault: Fault, site: Site) -> AsyncIterator[Effect]:
     site.gateway.begin_outage()
     yield Effect("gateway", cuts_off=True)
     site.gateway.end_outage()

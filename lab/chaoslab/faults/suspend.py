@@ -3,19 +3,19 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.device.device import Device
+from chaoslab.devices.simulated import Device
 from chaoslab.faults.effect import Effect
-from chaoslab.link.impact import Impact
+from chaoslab.network.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def enact(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
     device.suspend()
     enacted_by = "device"
     if fault.connections == "silent":
         await device.route.silence_connections(impact)
-        enacted_by += f" and {device.route.enactor}"
+        enacted_by += f" and {device.route.injector}"
     elif fault.connections == "reset":
         device.route.link.reset_connections()
         enacted_by += " and link"

@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 from chaoslab.faults import restart
 from chaoslab.faults.effect import Effect
 from chaoslab.scenario.model import Fault
-from chaoslab.site import Site
+from chaoslab.systems.site import Site
 
 
 @asynccontextmanager
-async def enact(fault: Fault, site: Site) -> AsyncIterator[Effect]:
+async def inject(fault: Fault, site: Site) -> AsyncIterator[Effect]:
     if site.worker is None:
         # The pool's process is the server's.
-        async with restart.enact(fault, site) as effect:
+        async with restart.inject(fault, site) as effect:
             yield effect
         return
     await site.worker.crash()

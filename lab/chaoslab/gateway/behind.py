@@ -7,7 +7,7 @@ from typing import Protocol
 
 import h11
 
-from chaoslab.sink import Sink
+from chaoslab.runtime.streams import Sink
 
 
 class Watch(Protocol):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import h11
 
-from chaoslab.agenda import Timer
 from chaoslab.gateway import MOST_HEAD_BYTES, OPERATION_HEADER
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.buffering import (
@@ -16,7 +15,8 @@ from chaoslab.gateway.buffering import (
     head_size,
 )
 from chaoslab.gateway.upstream import END_OF_MESSAGE, Upstream
-from chaoslab.sink import Sink
+from chaoslab.runtime.scheduler import Timer
+from chaoslab.runtime.streams import Sink
 
 if TYPE_CHECKING:
     from chaoslab.gateway.gateway import Gateway
@@ -105,7 +105,7 @@ class Downstream:
         self._held.append(END_OF_MESSAGE)
         self._pass_on()
         self._ends_with_upstream = False
-        self._exchanging, self._answered_at = False, self._gateway.agenda.now()
+        self._exchanging, self._answered_at = False, self._gateway.scheduler.now()
         if self._uploading:
             # The rest is read and dropped: closing now could reset the answer on its way.
             self._drop_upstream()
@@ -207,7 +207,7 @@ class Downstream:
             headers = [pair for pair in request.headers.raw_items() if pair[0].lower() != _TAG]
             request = h11.Request(method=request.method, target=request.target, headers=headers)
         self._restart_timer()
-        stale = self._gateway.agenda.now() - self._answered_at > behind.reuse_within
+        stale = self._gateway.scheduler.now() - self._answered_at > behind.reuse_within
         if self._upstream and (stale or not self._upstream.idle):
             self._drop_upstream()
         if self._upstream is None:
@@ -235,14 +235,14 @@ class Downstream:
     def _drop_upstream(self) -> None:
         upstream, self._upstream = self._upstream, None
         if upstream:
-            upstream.abandon(self._gateway.agenda)
+            upstream.abandon(self._gateway.scheduler)
 
     def _restart_timer(self) -> None:
         self._timer.cancel()
-        agenda, idle_timeout = self._gateway.agenda, self._gateway.proxy.idle_timeout
+        scheduler, idle_timeout = self._gateway.scheduler, self._gateway.proxy.idle_timeout
         if self._closed:
             return
         if not self._exchanging:
-            self._timer = agenda.after(KEEP_ALIVE_S, self.close)
+            self._timer = scheduler.after(KEEP_ALIVE_S, self.close)
         elif idle_timeout:
-            self._timer = agenda.after(idle_timeout, self._time_out)
+            self._timer = scheduler.after(idle_timeout, self._time_out)

@@ -2,20 +2,22 @@
 
 import h11
 
-from chaoslab.agenda import Agenda
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.downstream import Downstream
-from chaoslab.recorder import Recorder
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.streams import Sink
 from chaoslab.scenario.model import Proxy
-from chaoslab.sink import Sink
-from chaoslab_reports.history import ConnectionClosed, ConnectionOpened, RequestSeen
+from chaoslab_reports.history.events import ConnectionClosed, ConnectionOpened, RequestSeen
 
 
 class Gateway:
-    def __init__(self, proxy: Proxy, behind: Behind, agenda: Agenda, recorder: Recorder) -> None:
+    def __init__(
+        self, proxy: Proxy, behind: Behind, scheduler: Scheduler, recorder: Recorder
+    ) -> None:
         self.proxy = proxy
         self.behind = behind
-        self.agenda = agenda
+        self.scheduler = scheduler
         self.recorder = recorder
         self._connections: dict[Downstream, None] = {}  # a set that keeps its order
         self._outages = 0

@@ -2,9 +2,9 @@
 
 import h11
 
-from chaoslab.agenda import Agenda
 from chaoslab.gateway import MOST_HEAD_BYTES
 from chaoslab.gateway.behind import Behind, Listener, Watch
+from chaoslab.runtime.scheduler import Scheduler
 
 END_OF_MESSAGE = h11.EndOfMessage()
 # After a loss, a request and its FIN can arrive together. Passed on together, whether the server
@@ -34,11 +34,11 @@ class Upstream:
     def send(self, *events: h11.Event) -> None:
         self.server.feed(b"".join(self._http.send(event) or b"" for event in events))
 
-    def abandon(self, agenda: Agenda) -> None:
+    def abandon(self, scheduler: Scheduler) -> None:
         """Nobody is listening now. The server is told so, unless a watch needs its answer."""
         self._listener = None
         if self._watch and self._http.our_state is not h11.SEND_BODY:
-            agenda.after(ABORT_AFTER_S, self._abort)
+            scheduler.after(ABORT_AFTER_S, self._abort)
         else:
             self._end()
 

@@ -1,7 +1,9 @@
 """A scenario in plain English, for reports."""
 
+from chaoslab.config.errors import listed
+from chaoslab.config.quantities import write_bandwidth, write_power, write_share, write_size
+from chaoslab.config.times import write_range, write_time
 from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
-from chaoslab.scenario.mistakes import listed
 from chaoslab.scenario.model import (
     Devices,
     Fault,
@@ -14,8 +16,6 @@ from chaoslab.scenario.model import (
     Scenario,
     Server,
 )
-from chaoslab.scenario.quantities import write_bandwidth, write_power, write_share, write_size
-from chaoslab.scenario.times import write_range, write_time
 
 _ANCHORS = {"tap": "the first tap", "accepted": "the first job is accepted"}
 _BUFFERING = {

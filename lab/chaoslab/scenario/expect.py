@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection
 
-from chaoslab.scenario import limits
-from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
+from chaoslab.config import limits
+from chaoslab.config.errors import ScenarioError, Unexpected, listed, located, show
 from chaoslab.scenario.model import Devices, Expect
 from chaoslab.scenario.schema import EXPECT
 from chaoslab.scenario.strategies import read_names
 from chaoslab.scenario.tables import numbered, place, read_table
-from chaoslab_reports.expectations import METRIC_UNITS, DeviceKind, Expectation
+from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind, Expectation
 
 
 def read_expect(

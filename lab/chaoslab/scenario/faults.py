@@ -2,13 +2,13 @@
 
 from typing import Any, get_args
 
-from chaoslab.scenario import limits
-from chaoslab.scenario.mistakes import ScenarioError, listed, show
+from chaoslab.config import limits
+from chaoslab.config.errors import ScenarioError, listed, show
+from chaoslab.config.quantities import write_share
+from chaoslab.config.times import write_range, write_time
 from chaoslab.scenario.model import SHARED, Devices, Fault, FaultKind
-from chaoslab.scenario.quantities import write_share
 from chaoslab.scenario.schema import FAULT
 from chaoslab.scenario.tables import numbered, place, read_table
-from chaoslab.scenario.times import write_range, write_time
 
 INSTANT = ("nat-drop", "handover")
 BACK_AT_ONCE = ("kill", "restart", "worker-crash")  # without `for`; others then last to the end

@@ -10,23 +10,23 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from chaoslab.scenario import limits
-from chaoslab.scenario.coherence import check_bursts, check_jobs, check_keys_matter, check_size
-from chaoslab.scenario.document import read_text, read_toml
+from chaoslab.config import limits
+from chaoslab.config.document import read_text, read_toml
+from chaoslab.config.errors import ScenarioError as ScenarioError
+from chaoslab.config.errors import listed, located, printable
+from chaoslab.config.quantities import parse_float, read_count
+from chaoslab.config.spelling import find, nearest
+from chaoslab.config.times import write_range, write_time
 from chaoslab.scenario.expect import read_expect
 from chaoslab.scenario.faults import read_faults
-from chaoslab.scenario.mistakes import ScenarioError as ScenarioError
-from chaoslab.scenario.mistakes import listed, located, printable
 from chaoslab.scenario.model import Scenario
-from chaoslab.scenario.quantities import parse_float, read_count
 from chaoslab.scenario.schema import SECTIONS, TOP
-from chaoslab.scenario.spelling import find, nearest
 from chaoslab.scenario.strategies import read_names, read_strategies
 from chaoslab.scenario.sweep import Sweep, read_sweep
 from chaoslab.scenario.tables import place, read_table
-from chaoslab.scenario.times import write_range, write_time
+from chaoslab.scenario.validation import check_bursts, check_jobs, check_keys_matter, check_size
 from chaoslab_clients.strategy import BUILT_IN
-from chaoslab_reports.history import SweepPoint
+from chaoslab_reports.history.events import SweepPoint
 
 _PACKAGE = "chaoslab_scenarios"
 

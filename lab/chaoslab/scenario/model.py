@@ -6,10 +6,10 @@ A field's annotation says how the file's key is read. Building a class directly 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from chaoslab.scenario import limits, values
-from chaoslab.scenario.quantities import read_share
-from chaoslab.scenario.times import Range as Range
-from chaoslab.scenario.values import (
+from chaoslab.config import limits, values
+from chaoslab.config.quantities import read_share
+from chaoslab.config.times import Range as Range
+from chaoslab.config.values import (
     DeviceCount,
     Flag,
     Interval,
@@ -23,8 +23,8 @@ from chaoslab.scenario.values import (
     read_by,
 )
 from chaoslab_clients.strategy import Strategy
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.history import SweepPoint
+from chaoslab_reports.history.events import SweepPoint
+from chaoslab_reports.history.expectations import Expectation
 
 Engine = Literal["sim", "live"]
 FaultKind = Literal[

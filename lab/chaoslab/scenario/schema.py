@@ -5,8 +5,11 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import PlainValidator
 
-from chaoslab.scenario import limits, values
-from chaoslab.scenario.mistakes import Unexpected
+from chaoslab.config import limits, values
+from chaoslab.config.errors import Unexpected
+from chaoslab.config.quantities import read_count
+from chaoslab.config.spelling import find, suggestion
+from chaoslab.config.values import Flag, Interval, one_of, or_off, read_by
 from chaoslab.scenario.model import (
     Devices,
     Expect,
@@ -21,12 +24,9 @@ from chaoslab.scenario.model import (
     Scenario,
     Server,
 )
-from chaoslab.scenario.quantities import read_count
-from chaoslab.scenario.spelling import find, suggestion
 from chaoslab.scenario.thresholds import read_threshold
-from chaoslab.scenario.values import Flag, Interval, one_of, or_off, read_by
 from chaoslab_clients.strategy import BackoffKind, KeyScope, Strategy, Transport
-from chaoslab_reports.expectations import METRIC_UNITS, DeviceKind
+from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind
 
 TOP = "the top of the file"
 FAULT = "[[faults]]"

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from chaoslab.scenario import limits, values
-from chaoslab.scenario.mistakes import ScenarioError, Unexpected, located, shorten, show
+from chaoslab.config import limits, values
+from chaoslab.config.errors import ScenarioError, Unexpected, located, shorten, show
+from chaoslab.config.spelling import find, pick
 from chaoslab.scenario.model import Flaw
 from chaoslab.scenario.schema import STRATEGY
-from chaoslab.scenario.spelling import find, pick
 from chaoslab.scenario.tables import homes, place, read_table
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from chaoslab.scenario import limits, values
-from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, show
+from chaoslab.config import limits, values
+from chaoslab.config.errors import ScenarioError, Unexpected, listed, located, show
+from chaoslab.config.spelling import find, suggestion
+from chaoslab.config.times import Range
 from chaoslab.scenario.schema import FAULT, KEYS, SECTIONS, SHARES, SIZES, STRATEGY
-from chaoslab.scenario.spelling import find, suggestion
 from chaoslab.scenario.tables import place, read_table
-from chaoslab.scenario.times import Range
-from chaoslab_reports.expectations import METRIC_UNITS
-from chaoslab_reports.history import SweptKey
+from chaoslab_reports.history.events import SweptKey
+from chaoslab_reports.history.expectations import METRIC_UNITS
 
 SWEEP = "[sweep]"
 USUAL_METRICS = ("shown", "wait_p99_s", "requests")

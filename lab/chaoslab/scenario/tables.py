@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError, create_model
 
-from chaoslab.scenario.mistakes import ScenarioError, Unexpected, listed, located, shorten, show
+from chaoslab.config.errors import ScenarioError, Unexpected, listed, located, shorten, show
+from chaoslab.config.spelling import find, fold, nearest
 from chaoslab.scenario.schema import FAULT, KEYS, STRATEGY, TOP
-from chaoslab.scenario.spelling import find, fold, nearest
 
 # Words that people reach for, too far from the key for a spelling match to find it.
 _SYNONYMS = {

@@ -3,9 +3,9 @@
 import re
 from typing import Literal
 
-from chaoslab.scenario import limits
-from chaoslab.scenario.mistakes import Unexpected, listed, show
-from chaoslab.scenario.quantities import (
+from chaoslab.config import limits
+from chaoslab.config.errors import Unexpected, listed, show
+from chaoslab.config.quantities import (
     bare_number,
     notation_hint,
     read_count,
@@ -13,8 +13,8 @@ from chaoslab.scenario.quantities import (
     refuse_grouping,
     short_text,
 )
-from chaoslab.scenario.times import read_time
-from chaoslab_reports.expectations import METRIC_UNITS, OPERATION_COUNTS, Comparison, Unit
+from chaoslab.config.times import read_time
+from chaoslab_reports.history.expectations import METRIC_UNITS, OPERATION_COUNTS, Comparison, Unit
 
 _SIGNS: dict[str, Comparison] = {
     "=": "==",

@@ -9,8 +9,8 @@ from chaoslab.target.model import TABLES, Target
 from chaoslab.target.requests import TargetRequests
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, STATUS, Answer, Selector, as_text
 from chaoslab_clients.api import Job, Route, Submission, Update
-from chaoslab_clients.messages import MAX_BODY_BYTES, Request, Response, Unreadable, resolve
-from chaoslab_clients.sse import ServerEvent
+from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, Response, Unreadable, resolve
+from chaoslab_clients.http.sse import ServerEvent
 
 _STATES_KEPT = 8
 # Keys and operations' names, as `TargetRequests` writes them.

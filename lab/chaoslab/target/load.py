@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from chaoslab.config.document import read_text, read_toml
+from chaoslab.config.errors import ScenarioError, listed, located
 from chaoslab.errors import UsageError
-from chaoslab.scenario.document import read_text, read_toml
-from chaoslab.scenario.mistakes import ScenarioError, listed, located
 from chaoslab.target import credentials
 from chaoslab.target.model import Follow, Submit, Target
 from chaoslab.target.redactor import Redactor
@@ -19,7 +19,7 @@ from chaoslab.target.routes import read_executions, read_routes, read_submit
 from chaoslab.target.schema import read_tables
 from chaoslab.target.template import fill, fill_data, slots
 from chaoslab_clients.api import Route
-from chaoslab_clients.messages import split_url
+from chaoslab_clients.http.messages import split_url
 
 
 def load_target(path: str) -> Target:

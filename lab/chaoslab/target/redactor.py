@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from html.entities import html5
 
-from chaoslab.scenario.mistakes import printable
+from chaoslab.config.errors import printable
 
 _STANDS_ALONE_BELOW = 8  # or "1" would be taken out of every number
 _SHORTEST_IN_BASE64 = 4  # a shorter secret would be found there by chance

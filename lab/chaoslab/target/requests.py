@@ -12,7 +12,7 @@ from chaoslab.target.model import Follow, Target
 from chaoslab.target.selector import STATUS, as_text
 from chaoslab.target.template import PLACEHOLDERS, Values, add_query, fill_data, fill_path, slots
 from chaoslab_clients.api import Job, Route, Submission, Subscription
-from chaoslab_clients.messages import Request, split_url
+from chaoslab_clients.http.messages import Request, split_url
 
 
 class TargetRequests:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chaoslab.scenario.mistakes import ScenarioError, listed, located, show
+from chaoslab.config.errors import ScenarioError, listed, located, show
 from chaoslab.target.model import TABLES, Executions, Follow, Submit
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, Selector
 from chaoslab.target.template import slots

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from chaoslab.check.names import PROBES
-from chaoslab.scenario import values
-from chaoslab.scenario.mistakes import ScenarioError, listed, located, show
+from chaoslab.config import values
+from chaoslab.config.errors import ScenarioError, listed, located, show
+from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.scenario.schema import TOP
-from chaoslab.scenario.spelling import find, pick, suggestion
 from chaoslab.scenario.tables import place
+from chaoslab.target.probe_names import PROBES
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target.template import PLACEHOLDERS, check_slots
 

@@ -8,8 +8,8 @@ from typing import Any
 import jmespath
 from jmespath.exceptions import JMESPathError
 
-from chaoslab.scenario.mistakes import Unexpected
-from chaoslab_clients.messages import Response, Unreadable
+from chaoslab.config.errors import Unexpected
+from chaoslab_clients.http.messages import Response, Unreadable
 
 STATUS, EVENT_NAME, EVENT_ID, HEADER = "http:status", "event:name", "event:id", "header:"
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from chaoslab.scenario.mistakes import ScenarioError, listed
-from chaoslab.scenario.spelling import find, suggestion
+from chaoslab.config.errors import ScenarioError, listed
+from chaoslab.config.spelling import find, suggestion
 
 PLACEHOLDERS = ("operation", "key", "job_id", "cursor")
 

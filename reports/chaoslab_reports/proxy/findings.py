@@ -4,9 +4,9 @@ from collections import Counter
 from functools import cached_property
 from typing import Any, Literal, get_args
 
-from chaoslab_reports.causes import UNCOUNTED
-from chaoslab_reports.facts import NOTHING_DONE
-from chaoslab_reports.history import EndState
+from chaoslab_reports.checker.causes import UNCOUNTED
+from chaoslab_reports.history.events import EndState
+from chaoslab_reports.history.index import NOTHING_DONE
 from chaoslab_reports.proxy import load
 from chaoslab_reports.proxy.exposure import Exposure, exposures
 from chaoslab_reports.proxy.history import History, Job

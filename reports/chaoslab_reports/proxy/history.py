@@ -9,8 +9,8 @@ from typing import Literal
 
 import msgspec
 
-from chaoslab_reports.history import EndState, HistoryError
-from chaoslab_reports.spans import Span, merge
+from chaoslab_reports.history.events import EndState, HistoryError
+from chaoslab_reports.history.spans import Span, merge
 
 FORMAT = 1
 
@@ -80,7 +80,7 @@ class History(msgspec.Struct):
     jobs: list[Job] = []
     faults: list[Fault] = []
     unfired: list[str] = []  # faults whose time had not come
-    skipped: list[str] = []  # faults that only a person can enact
+    skipped: list[str] = []  # faults that only a person can inject
     doubts: list[str] = []
     worst_lag: float = 0.0
     away: list[tuple[float, float | None]] = []  # when the person was told to leave the app

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from chaoslab_reports.history.spans import covers, intersect, length
 from chaoslab_reports.proxy.history import History, Request
-from chaoslab_reports.spans import covers, intersect, length
 
 # An app may open the new connection just before it closes the old one.
 _OVERLAP_S = 0.5

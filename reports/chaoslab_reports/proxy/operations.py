@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from chaoslab_reports.history.spans import time_outside
 from chaoslab_reports.proxy.history import History, Request
-from chaoslab_reports.spans import time_outside
 
 CLOSE_TOGETHER_S = 60.0
 

@@ -1,10 +1,10 @@
 """Fills the proxy's page, which shares its style with the page of a run."""
 
 from chaoslab_reports import wording
-from chaoslab_reports.page.render import environment
 from chaoslab_reports.proxy import sentences
 from chaoslab_reports.proxy.chart import requests_chart
 from chaoslab_reports.proxy.findings import Findings
+from chaoslab_reports.render.page.render import environment
 
 _MOST_ROWS = 200
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from chaoslab_reports.history.spans import time_outside
 from chaoslab_reports.proxy.history import History, Job
-from chaoslab_reports.spans import time_outside
 from chaoslab_reports.wording import seconds
 
 Outcome = Literal["fetched", "late", "never_fetched", "not_fetched_yet", "running", "unknown"]

@@ -1,7 +1,7 @@
 """The findings in words, for the terminal and the page alike."""
 
-from chaoslab_reports.causes import UNCOUNTED
-from chaoslab_reports.overall import Overall
+from chaoslab_reports.analysis.overall import Overall
+from chaoslab_reports.checker.causes import UNCOUNTED
 from chaoslab_reports.proxy.exposure import Exposure
 from chaoslab_reports.proxy.findings import Findings
 from chaoslab_reports.proxy.history import Request

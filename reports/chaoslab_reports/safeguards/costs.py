@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from chaoslab_reports.run import Run
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.safeguards.effect import is_sound
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.wording import NOT_APPLICABLE, counted

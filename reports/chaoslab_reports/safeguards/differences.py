@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from chaoslab_reports.outcomes import Operation
-from chaoslab_reports.run import Run
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.wording import number
 
 Measure = Literal["time", "requests", "bytes"]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from chaoslab_reports.confidence import interval, may_be_chance
-from chaoslab_reports.run import Run
+from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.safeguards.differences import Difference, differences
-from chaoslab_reports.tally import Tally
+from chaoslab_reports.stats.confidence import interval, may_be_chance
 
 Answer = Literal[
     "needed",

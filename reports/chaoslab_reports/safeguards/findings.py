@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS, applies
 from chaoslab_reports.safeguards.costs import Costs, amount
 from chaoslab_reports.safeguards.effect import is_sound
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.safeguards.labels import harms
-from chaoslab_reports.tally import Tally
 from chaoslab_reports.wording import counted, listed
 
 _NOUNS = {"key": "the idempotency key", "watchdog": "the watchdog"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from chaoslab_reports.escaping import markdown, markdown_block
+from chaoslab_reports.render.escaping import markdown, markdown_block
 from chaoslab_reports.safeguards import findings, notes
 from chaoslab_reports.safeguards.costs import HEADINGS, Costs
 from chaoslab_reports.safeguards.grid import SafeguardGrid

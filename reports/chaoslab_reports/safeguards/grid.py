@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from chaoslab_reports.run import Run
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS, TRANSPORTS, applies
 from chaoslab_reports.safeguards.effect import Answer, Effect, effect_of, is_sound
 

@@ -4,7 +4,7 @@ import re
 
 from matplotlib.patches import Rectangle
 
-from chaoslab_reports.charts.sheet import ALARM, MARGIN, MUTED, Chart, Sheet, leading, wrap
+from chaoslab_reports.render.charts.figure import ALARM, MARGIN, MUTED, Chart, Sheet, leading, wrap
 from chaoslab_reports.safeguards import findings, notes
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.safeguards.labels import COLOURS, Rows, block_rows, summary_rows

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from chaoslab_reports.run import Run
+from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render.tiles import LOOKS
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS, applies
 from chaoslab_reports.safeguards.effect import Answer, Effect, is_sound
 from chaoslab_reports.safeguards.grid import Block, SafeguardGrid
-from chaoslab_reports.sampling import ratio_reach
-from chaoslab_reports.tally import Tally
-from chaoslab_reports.tiles import LOOKS
+from chaoslab_reports.stats.sampling import ratio_reach
 from chaoslab_reports.wording import listed
 
 Tone = Literal["needed", "saves", "unclear", "held", "plain", "absent"]

@@ -1,9 +1,9 @@
 """How to read the grid, and what it cannot say."""
 
-from chaoslab_reports.confidence import bound
 from chaoslab_reports.safeguards.catalog import FAULT_KINDS, TRANSPORTS
 from chaoslab_reports.safeguards.differences import FEWEST, LEAST_S, LEAST_SHARE
 from chaoslab_reports.safeguards.grid import SafeguardGrid
+from chaoslab_reports.stats.confidence import bound
 from chaoslab_reports.wording import counted, percent
 
 LEFT_OUT = "A safeguard that made no difference on any transport has no row under that fault."

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from chaoslab_reports.files.operations import operations_csv
-from chaoslab_reports.files.results import results_json
+from chaoslab_reports.render.files.operations import operations_csv
+from chaoslab_reports.render.files.results import results_json
 from chaoslab_reports.safeguards.catalog import FRAGMENT
 from chaoslab_reports.safeguards.fragment import fragment_md
 from chaoslab_reports.safeguards.grid import SafeguardGrid
@@ -18,7 +18,7 @@ def publish(grid: SafeguardGrid) -> Iterator[tuple[str, bytes]]:
     yield "summary.md", b"## Which safeguard does each transport need?\n\n" + fragment
 
     # Matplotlib is slow to import, and most commands and worker processes never draw.
-    from chaoslab_reports.charts.sheet import house_style
+    from chaoslab_reports.render.charts.figure import house_style
     from chaoslab_reports.safeguards.cost_chart import cost_chart
     from chaoslab_reports.safeguards.grid_chart import grid_chart
     from chaoslab_reports.safeguards.page import report_html

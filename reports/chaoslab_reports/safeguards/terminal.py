@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from chaoslab_reports.escaping import printable
+from chaoslab_reports.render.escaping import printable
 from chaoslab_reports.safeguards import findings, notes
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS
 from chaoslab_reports.safeguards.costs import HEADINGS, Costs

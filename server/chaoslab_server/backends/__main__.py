@@ -15,7 +15,7 @@ from chaoslab_server.backends.attempts import Attempts
 from chaoslab_server.backends.caller import Caller
 from chaoslab_server.backends.process import READY, WorkerConfig
 from chaoslab_server.backends.relay import Queue, Relay
-from chaoslab_server.ledger import LedgerFile, no_ledger
+from chaoslab_server.jobs.ledger import LedgerFile, no_ledger
 
 
 async def _main(config: WorkerConfig, ready: BinaryIO) -> None:

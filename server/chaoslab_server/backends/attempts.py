@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from chaoslab_server.backends.caller import Caller
-from chaoslab_server.ledger import Ledger
-from chaoslab_server.recipe import Cause, Step
+from chaoslab_server.jobs.ledger import Ledger
+from chaoslab_server.jobs.recipe import Cause, Step
 from chaoslab_server.work import AttemptClock, Bench, try_work
 
 

@@ -15,7 +15,7 @@ import msgspec
 from chaoslab_server.backends.attempts import Attempts, Tally
 from chaoslab_server.backends.bullmq_lease import Lease
 from chaoslab_server.backends.caller import Caller
-from chaoslab_server.recipe import ENDLESS_ATTEMPTS, Recipe, Setback, Step
+from chaoslab_server.jobs.recipe import ENDLESS_ATTEMPTS, Recipe, Setback, Step
 from chaoslab_server.settings import DEFAULT_SETTINGS
 
 

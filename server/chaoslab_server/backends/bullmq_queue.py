@@ -12,7 +12,7 @@ from chaoslab_server.backends.caller import Caller
 from chaoslab_server.backends.process import WorkerConfig
 from chaoslab_server.backends.relay import Standing
 from chaoslab_server.backends.retrying import complain, until_it_works
-from chaoslab_server.recipe import ENDLESS_ATTEMPTS, Recipe
+from chaoslab_server.jobs.recipe import ENDLESS_ATTEMPTS, Recipe
 
 logger = logging.getLogger(__name__)
 

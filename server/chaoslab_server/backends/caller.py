@@ -10,8 +10,8 @@ import aiohttp
 import msgspec
 
 from chaoslab_server.backends.retrying import until_it_works
-from chaoslab_server.recipe import Recipe, Setback
-from chaoslab_server.routes.webhooks import WorkerPayload, WorkerUpdate
+from chaoslab_server.http.routes.webhooks import WorkerPayload, WorkerUpdate
+from chaoslab_server.jobs.recipe import Recipe, Setback
 from chaoslab_server.signatures import sign_webhook
 
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=10)

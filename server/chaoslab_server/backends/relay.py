@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 
 from chaoslab_server.backends.caller import Caller, Cursor, Page
 from chaoslab_server.backends.retrying import until_it_works
-from chaoslab_server.outbox import PAGE_SIZE
-from chaoslab_server.recipe import Recipe, Setback
+from chaoslab_server.jobs.outbox import PAGE_SIZE
+from chaoslab_server.jobs.recipe import Recipe, Setback
 
 # Every unfinished job is offered again this often, in case the back end has lost one.
 _RECHECK_SECONDS = 15

@@ -25,7 +25,7 @@ from chaoslab_server.backends.process import WorkerConfig
 from chaoslab_server.backends.relay import Standing
 from chaoslab_server.backends.retrying import until_it_works
 from chaoslab_server.backends.temporal_workflow import Assignment, JobWorkflow
-from chaoslab_server.recipe import Cause, Recipe, Setback, Step
+from chaoslab_server.jobs.recipe import Cause, Recipe, Setback, Step
 
 # Temporal's own limit on a silent worker's hold on a workflow, which is only ever shortened.
 _WORKFLOW_TASK_SECONDS = 10

@@ -13,7 +13,7 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 
 with workflow.unsafe.imports_passed_through():
-    from chaoslab_server.recipe import ENDLESS_SECONDS, Recipe, Setback, Step
+    from chaoslab_server.jobs.recipe import ENDLESS_SECONDS, Recipe, Setback, Step
     from chaoslab_server.settings import DEFAULT_SETTINGS, MAX_RETRY_DELAY
 
 

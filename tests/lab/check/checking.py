@@ -8,10 +8,10 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
-from chaoslab.check.finding import exit_status
-from chaoslab.check.probes import run_probes
+from chaoslab.features.check.finding import exit_status
+from chaoslab.features.check.probes import run_probes
+from chaoslab.systems.target.session import TargetError
 from chaoslab.target.load import parse_target
-from chaoslab.target.session import TargetError
 from lab.check.varied_api import Habits, Server
 
 SHORT = {"events-heartbeat": "warn"}  # few tests' jobs last 30 s

@@ -7,8 +7,8 @@ import socket
 import pytest
 import trio
 
-from chaoslab.check import subscriber
-from chaoslab.target.session import TargetError
+from chaoslab.features.check import subscriber
+from chaoslab.systems.target.session import TargetError
 from lab.check.checking import check, check_varied
 from lab.check.varied_api import TARGET
 

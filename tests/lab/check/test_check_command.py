@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from chaoslab.check.names import PROBES
 from chaoslab.commands.check import check_target
 from chaoslab.errors import UsageError
+from chaoslab.target.probe_names import PROBES
 from lab.check.checking import SHORT, check, edited
 from lab.check.varied_api import TARGET, varied_api
 from lab_runs import CHAOSLAB, chaoslab, needs

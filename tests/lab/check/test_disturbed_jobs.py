@@ -5,10 +5,10 @@ import itertools
 import pytest
 import trio
 
-from chaoslab.check.caller import MOST_JOBS
-from chaoslab.check.executions import leaves_no_room
-from chaoslab.check.finding import deciding
-from chaoslab.check.names import KEY_PROBES
+from chaoslab.features.check.caller import MOST_JOBS
+from chaoslab.features.check.executions import leaves_no_room
+from chaoslab.features.check.finding import deciding
+from chaoslab.target.probe_names import KEY_PROBES
 from lab.check.checking import SHORT, check_varied, unknown
 
 COUNTER = {"job_id": lambda number, key: f"task-{number}"}

@@ -4,9 +4,9 @@ from email.utils import formatdate
 
 import pytest
 
-from chaoslab.check.caching import longest_reuse
-from chaoslab.check.cors import Page
-from chaoslab_clients.messages import Request, Response
+from chaoslab.features.check.caching import longest_reuse
+from chaoslab.features.check.cors import Page
+from chaoslab_clients.http.messages import Request, Response
 from lab.check.checking import SHORT, check_varied
 
 NOW, PAGE = 1_000_000, "https://shop.example"

@@ -11,7 +11,7 @@ from wsproto import ConnectionType, WSConnection, events
 
 from chaoslab.commands.proxy import proxy_until_stopped
 from chaoslab.errors import UsageError
-from chaoslab.run_folder import RunFolder
+from chaoslab.store.run_folder import RunFolder
 from lab.proxy.running import TOKEN, scenario, until
 from lab.proxy.shop import TARGET
 from lab_runs import CHAOSLAB, chaoslab, fault

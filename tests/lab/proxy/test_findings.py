@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from chaoslab_reports.history import HistoryError
+from chaoslab_reports.history.events import HistoryError
 from chaoslab_reports.proxy import history as h
 from chaoslab_reports.proxy import sentences
 from chaoslab_reports.proxy.findings import Findings

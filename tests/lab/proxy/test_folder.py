@@ -8,8 +8,8 @@ import pytest
 
 from chaoslab.commands.proxy import proxy_until_stopped
 from chaoslab.errors import LabError, UsageError
-from chaoslab.out_folder import UNFINISHED, claim
-from chaoslab.proxy import folder
+from chaoslab.features.proxy import folder
+from chaoslab.store.out_folder import UNFINISHED, claim
 from chaoslab_reports.proxy import history as h
 from lab.proxy.shop import TARGET
 

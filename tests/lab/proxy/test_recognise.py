@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chaoslab.proxy.addresses import Addresses
-from chaoslab.proxy.recognise import Asked, Recogniser, is_echo
-from chaoslab.proxy.submit_body import SubmitBody
+from chaoslab.features.proxy.addresses import Addresses
+from chaoslab.features.proxy.recognise import Asked, Recogniser, is_echo
+from chaoslab.features.proxy.submit_body import SubmitBody
 from chaoslab.target.load import parse_target
 
 REWRITTEN = [

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import trio
 
-from chaoslab.live.sockets import listen
-from chaoslab.proxy.journal import Journal
-from chaoslab.proxy.passage import Passage
-from chaoslab.proxy.run import build_way, new_history
+from chaoslab.features.proxy.journal import Journal
+from chaoslab.features.proxy.passage import Passage
+from chaoslab.features.proxy.run import build_way, new_history
+from chaoslab.runtime.sockets import listen
 from chaoslab.scenario.load import parse
+from chaoslab.systems.target.preflight import ROUTES, _Stream
+from chaoslab.systems.target.session import Session
 from chaoslab.target.load import parse_target
-from chaoslab.target.rehearsal import ROUTES, _Stream
-from chaoslab.target.session import Session
 from chaoslab_reports.proxy.findings import Findings
 from lab.proxy.running import scenario
 from shaped_api import EXAMPLES, shaped_api

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from chaoslab.config.errors import ScenarioError
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.load import parse
-from chaoslab.scenario.mistakes import ScenarioError
 from chaoslab.scenario.write import write_scenario
 from lab_runs import play
 

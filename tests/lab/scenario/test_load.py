@@ -7,6 +7,7 @@ import pytest
 
 from chaoslab.cli import app
 from chaoslab.errors import UsageError
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import (
     ScenarioError,
     built_in_names,
@@ -15,7 +16,6 @@ from chaoslab.scenario.load import (
     say_what_it_hides,
     with_devices,
 )
-from chaoslab.selection import select_runs
 
 TEXT = 'description = "Café"\nduration = "3m"\n[devices]\noperations = 20\n'
 SHIPPED = sorted((Path(__file__).parents[3] / "scenarios").glob("*.toml"))

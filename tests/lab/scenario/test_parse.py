@@ -9,7 +9,7 @@ from chaoslab.scenario.load import find_strategy, parse
 from chaoslab.scenario.model import Devices, Expect, Fault, Network, Proxy, Range, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
-from chaoslab_reports.expectations import Expectation
+from chaoslab_reports.history.expectations import Expectation
 
 
 def read(text: str) -> Scenario:

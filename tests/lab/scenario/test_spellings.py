@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chaoslab.scenario.mistakes import Unexpected
-from chaoslab.scenario.quantities import read_bandwidth, read_count, read_share
-from chaoslab.scenario.times import read_range, read_time, write_time
+from chaoslab.config.errors import Unexpected
+from chaoslab.config.quantities import read_bandwidth, read_count, read_share
+from chaoslab.config.times import read_range, read_time, write_time
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import shlex
 
 import pytest
 
+from chaoslab.engines.live.channel import Order
 from chaoslab.errors import UsageError
-from chaoslab.live.channel import Order
+from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import ScenarioError, parse
-from chaoslab.selection import select_runs
 
 TWO_KEYS = """
 duration = "1m"

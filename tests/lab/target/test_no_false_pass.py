@@ -8,9 +8,9 @@ from collections import Counter
 from dataclasses import dataclass
 from random import Random
 
-from chaoslab_reports import history as h
-from chaoslab_reports.baseline.comparison import compare
-from chaoslab_reports.overall import overall
+from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.history import events as h
 from flawed_api import FLAWS, HABITS, ONLY_IN_THE_LEDGER, FlawedApi
 from lab.target.virtual_target import run_against
 from lab_runs import fault

@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
+from chaoslab.systems.target.preflight import ROUTES, rehearse
+from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.target.load import parse_target
-from chaoslab.target.rehearsal import ROUTES, rehearse
-from chaoslab.target.session import Session, TargetError
 from shaped_api import EXAMPLES, TOKEN
 
 

@@ -6,13 +6,13 @@ import urllib.request
 
 import pytest
 
-from chaoslab.live.engine import run_all
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.live.engine import run_all
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
+from chaoslab.systems.target.session import new_salt
 from chaoslab.target.load import parse_target
-from chaoslab.target.session import new_salt
-from chaoslab_reports import history as h
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as h
 from lab_runs import chaoslab, fault, needs_toxiproxy
 from shaped_api import EXAMPLES, TOKEN
 

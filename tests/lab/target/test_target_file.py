@@ -7,7 +7,7 @@ from chaoslab.errors import UsageError
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import load_target, parse_target, remote_origins
 from chaoslab_clients.api import Job, Submission
-from chaoslab_clients.messages import Request, Response, Unreadable, redirected
+from chaoslab_clients.http.messages import Request, Response, Unreadable, redirected
 
 SIMPLE = """\
 base_url = "http://127.0.0.1:3000"

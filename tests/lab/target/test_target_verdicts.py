@@ -6,11 +6,11 @@ from time import time
 import pytest
 import trio
 
+from chaoslab.systems.target.preflight import rehearse
+from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.target.load import parse_target
-from chaoslab.target.rehearsal import rehearse
-from chaoslab.target.session import Session, TargetError
-from chaoslab_reports import history as h
-from chaoslab_reports.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.history import events as h
 from flawed_api import HABITS, LIMITS, FlawedApi
 from lab.target.virtual_target import against, run_against
 from lab_runs import fault
@@ -222,7 +222,7 @@ def test_the_lab_obeys_retry_after(as_date):
     api.pause = (1, 30, formatdate(time() + 32, usegmt=True) if as_date else "30")
     target = parse_target(api.target("http://127.0.0.1:9", executions=False), "api.toml")
 
-    async def follow_three(agenda):
+    async def follow_three(scheduler):
         session = Session(target)
         async with trio.open_nursery() as nursery:
             for name in "abc":
@@ -234,7 +234,7 @@ def test_the_lab_obeys_retry_after(as_date):
 
 def preflight(api, old="", new=""):
     text = api.target("http://127.0.0.1:9", executions=False).replace(old, new)
-    return against(api, lambda agenda: rehearse(parse_target(text, "api.toml"), ["sse"]))
+    return against(api, lambda scheduler: rehearse(parse_target(text, "api.toml"), ["sse"]))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 import trio
 
-from chaoslab.target import network
+from chaoslab.systems.target import network
 from chaoslab.target.load import parse_target
 from lab.proxy.shop import TARGET, Shop
 from lab_runs import needs

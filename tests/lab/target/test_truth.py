@@ -6,16 +6,16 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from chaoslab.recorder import Recorder
-from chaoslab.target.controls import Controls
-from chaoslab.target.pace import Pace
-from chaoslab.target.session import Status
-from chaoslab.target.truth import Truth
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.systems.target.controls import Controls
+from chaoslab.systems.target.rate_limiter import Pace
+from chaoslab.systems.target.session import Status
+from chaoslab.systems.target.status_poller import Truth
 from chaoslab_clients.api import Job
-from chaoslab_reports import history as h
-from chaoslab_reports.expectations import Expectation
-from chaoslab_reports.facts import Facts
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.index import HistoryIndex
 
 
 async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
@@ -39,7 +39,7 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
         nursery.cancel_scope.cancel()
     seen = recorder.events + [h.EndShown(shown_at, name, "completed", name) for name in names]
     start = h.RunStarted(0, 1, "s", "a", "live", 1, 20, 60, ("web",), expectations=expect)
-    seen += await truth.conclude(Facts([start, *seen, h.RunEnded(20)]), 0.05)
+    seen += await truth.conclude(HistoryIndex([start, *seen, h.RunEnded(20)]), 0.05)
     start = replace(start, end_precision_s=truth.precision_s)
     return assess([start, *sorted(seen, key=lambda event: event.at), h.RunEnded(20)])
 

@@ -6,24 +6,24 @@ from unittest.mock import patch
 
 import trio
 
-from chaoslab.device.script import DeviceScript
+from chaoslab.devices.script import DeviceScript
+from chaoslab.engines.sim.memory import MemoryRoute
 from chaoslab.faults import play_site_fault
-from chaoslab.plan import make_plan, random_stream
-from chaoslab.recorder import Recorder
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import make_plan, random_stream
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.streams import Inbox
+from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.scenario.load import parse
-from chaoslab.sim.memory import MemoryRoute
-from chaoslab.sim.virtual_time import run_seeded
-from chaoslab.sink import Inbox
-from chaoslab.site import Site
-from chaoslab.target import network
-from chaoslab.target.controls import Controls
+from chaoslab.systems.site import Site
+from chaoslab.systems.target import network
+from chaoslab.systems.target.controls import Controls
+from chaoslab.systems.target.preflight import rehearse
+from chaoslab.systems.target.system import ObservedTarget
 from chaoslab.target.load import parse_target
-from chaoslab.target.observed import ObservedTarget
-from chaoslab.target.rehearsal import rehearse
-from chaoslab_reports import history as h
-from chaoslab_reports.overall import overall
-from chaoslab_reports.run import Run, assess
+from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.history import events as h
 from flawed_api import FlawedApi
 
 
@@ -55,7 +55,7 @@ class _Pipe(trio.abc.Stream):
 
 
 def against(api, main, seed=1):
-    """The result of `main(agenda)`, for which every address leads to `api`."""
+    """The result of `main(scheduler)`, for which every address leads to `api`."""
 
     async def connect(host, port):
         await trio.sleep(0.001)
@@ -63,15 +63,15 @@ def against(api, main, seed=1):
         api.nursery.start_soon(api.serve, _Pipe(up, down))
         return _Pipe(down, up)
 
-    async def beside_the_api(agenda):
+    async def beside_the_api(scheduler):
         async with trio.open_nursery() as nursery:
             await nursery.start(api.run)
             try:
-                return await main(agenda)
+                return await main(scheduler)
             except Exception as error:
                 return error
             finally:
-                agenda.clear()
+                scheduler.clear()
                 nursery.cancel_scope.cancel()
 
     with patch("trio.open_tcp_stream", connect), patch.object(network, "DirectSocket", lambda s: s):
@@ -110,19 +110,19 @@ def run_against(api, scenario, strategy="default", *, executions=False, seed=1, 
     return Tried(api, stored, assess(stored))
 
 
-async def _play(spec, target, agenda):
+async def _play(spec, target, scheduler):
     preflight = await rehearse(target, [spec.strategy.transport], apps_leave=spec.apps_leave)
     spec = spec.against(target, preflight, "salt")
     began, plan = trio.current_time(), make_plan(spec.scenario, spec.seed)
     recorder = Recorder(lambda: trio.current_time() - began)
     async with trio.open_nursery() as nursery:
-        observed = ObservedTarget(spec, Controls(), agenda, recorder, nursery)
+        observed = ObservedTarget(spec, Controls(), scheduler, recorder, nursery)
         site = Site(observed.gateway, None)
         scripts = []
         for planned in plan.devices:
             random = random_stream(spec.seed, planned.index, "link")
             gateway, web = partial(site.gateway.accept, planned.index), planned.kind == "web"
-            route = MemoryRoute(agenda, random, spec.scenario.network, gateway, web=web)
+            route = MemoryRoute(scheduler, random, spec.scenario.network, gateway, web=web)
             scripts.append(DeviceScript(spec, planned, route, recorder))
         for fault in plan.site_faults:
             nursery.start_soon(play_site_fault, fault, site, recorder)
@@ -133,6 +133,6 @@ async def _play(spec, target, agenda):
             script.device.record_end()
         recorder.stopped = True
         nursery.cancel_scope.cancel()
-    agenda.clear()
+    scheduler.clear()
     end = h.RunEnded(spec.scenario.duration)
     return await observed.complete([spec.first_event(), *recorder.events, end])

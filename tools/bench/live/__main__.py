@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from chaoslab.live.lag import TOLERATED_S
+from chaoslab.engines.live.lag import TOLERATED_S
 from tools.bench.live import generator, streams
 
 TARGET_RATIO = 1.0

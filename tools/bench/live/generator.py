@@ -9,9 +9,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab_reports.history import Attempted
+from chaoslab_reports.history.events import Attempted
 from tools.bench.live.played import play
 
 USERS = 100

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import psutil  # type: ignore[import-untyped, unused-ignore]
 
-from chaoslab.live import engine, programs, toxiproxy_program
-from chaoslab.run_spec import RunSpec
-from chaoslab_reports.history import Event, decode
+from chaoslab.engines.live import engine, programs, toxiproxy_program
+from chaoslab.plan.spec import RunSpec
+from chaoslab_reports.history.events import Event, decode
 
 
 @dataclass
@@ -44,5 +44,5 @@ def play(spec: RunSpec) -> Played:
 
 def _generator() -> Iterator[psutil.Process]:
     for process in psutil.Process().children(recursive=True):
-        if process.cmdline()[1:3] in (["-m", "locust"], ["-m", "chaoslab.live.devices"]):
+        if process.cmdline()[1:3] in (["-m", "locust"], ["-m", "chaoslab.engines.live.devices"]):
             yield process

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import load, parse, with_devices
-from chaoslab_reports.history import Attempted
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history.events import Attempted
 from tools.bench.live.played import play
 
 DURATION_S = 45  # `calm` has no job that ends after 40 s

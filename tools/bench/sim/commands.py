@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil  # type: ignore[import-untyped]
 
-from chaoslab.run_folder import RunFolder
+from chaoslab.store.run_folder import RunFolder
 
 from .figure import Figure
 from .runs import require_all_shown

@@ -15,11 +15,11 @@ from uuid import uuid4
 
 import trio
 
-from chaoslab.run_spec import RunSpec
-from chaoslab.sim.pool import tune_collector
+from chaoslab.engines.sim.pool import tune_collector
+from chaoslab.plan.spec import RunSpec
 from chaoslab_clients.api import Submission
-from chaoslab_clients.messages import Request, Response
-from chaoslab_reports.history import Event, RequestSeen
+from chaoslab_clients.http.messages import Request, Response
+from chaoslab_reports.history.events import Event, RequestSeen
 from chaoslab_server import Settings, Store, serve
 
 

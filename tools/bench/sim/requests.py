@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from statistics import median
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.sim.pool import worker_pool
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab.sim.pool import worker_pool
-from chaoslab_reports.history import RequestSeen
+from chaoslab_reports.history.events import RequestSeen
 
 from .figure import Figure
 from .loopback import server_alone

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from statistics import median
 from typing import NamedTuple
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.sim.engine import simulate_into
+from chaoslab.engines.sim.pool import Pool, worker_pool
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab.sim.engine import simulate_into
-from chaoslab.sim.pool import Pool, worker_pool
-from chaoslab_reports import history
-from chaoslab_reports.run import Run, assess
+from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.history import events as history
 
 from .figure import Figure
 

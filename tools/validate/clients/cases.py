@@ -7,7 +7,7 @@ from any request, so that counts do not hang on a few milliseconds.
 from dataclasses import dataclass
 from typing import Literal
 
-from chaoslab.run_spec import RunSpec
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from tools.validate.clients.tally import Limit
 

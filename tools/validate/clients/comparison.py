@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab.sim.engine import simulate
+from chaoslab.engines.sim.engine import simulate
 from tools.validate.clients.cases import Case
 from tools.validate.clients.real_run import RealRun, play_for_real
 from tools.validate.clients.tally import Tally, Verdict, judge, tally

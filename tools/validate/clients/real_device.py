@@ -5,16 +5,16 @@ from typing import Any, cast
 
 import trio
 
-from chaoslab.device.device import Device
+from chaoslab.devices.simulated import Device
 from chaoslab.faults import play_device_fault
-from chaoslab.link.route import Route
-from chaoslab.live.sockets import pump
-from chaoslab.plan import PlannedDevice, PlannedOperation
-from chaoslab.recorder import Recorder
-from chaoslab.run_spec import RunSpec
-from chaoslab.sink import Inbox, connection_reset
-from chaoslab.turns import Turns
-from chaoslab_reports.history import Accepted, EndShown, Tapped
+from chaoslab.network.route import Route
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import PlannedDevice, PlannedOperation
+from chaoslab.runtime.ordering import Turns
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.sockets import pump
+from chaoslab.runtime.streams import Inbox, connection_reset
+from chaoslab_reports.history.events import Accepted, EndShown, Tapped
 
 
 class RealDevice:

@@ -7,16 +7,15 @@ from functools import partial
 
 import trio
 
-from chaoslab.agenda import Agenda
+from chaoslab.engines.sim.memory import MemoryRoute, dial_in_memory
 from chaoslab.faults import play_site_fault
-from chaoslab.live import LOOPBACK
-from chaoslab.live.sockets import listen
-from chaoslab.plan import make_plan, random_stream
-from chaoslab.recorder import Recorder
-from chaoslab.server import ObservedServer
-from chaoslab.sim.memory import MemoryRoute, dial_in_memory
-from chaoslab.site import Site, reference_gateway
-from chaoslab_reports.history import Event, RunEnded
+from chaoslab.plan.timeline import make_plan, random_stream
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.sockets import LOOPBACK, listen
+from chaoslab.systems.reference.server import ObservedServer
+from chaoslab.systems.site import Site, reference_gateway
+from chaoslab_reports.history.events import Event, RunEnded
 from tools.validate.clients.cases import Case
 from tools.validate.clients.real_device import RealDevice
 from tools.validate.clients.runtimes import Runtimes, hosted_runtimes
@@ -42,14 +41,14 @@ class _Stage:
         self._spec = spec = case.spec
         self._began = 0.0
         self._loading: list[trio.CancelScope] = []
-        self._agenda = agenda = Agenda(self._now)
+        self._scheduler = scheduler = Scheduler(self._now)
         self._recorder = recorder = Recorder(self._now)
         self._server = ObservedServer(spec, recorder)
         self._dial = partial(dial_in_memory, self._server)
-        gateway = reference_gateway(spec.scenario.proxy, self._dial, agenda, recorder)
+        gateway = reference_gateway(spec.scenario.proxy, self._dial, scheduler, recorder)
         self._site = Site(gateway, self._server)
         route = MemoryRoute(
-            agenda,
+            scheduler,
             random_stream(spec.seed, 0, "link"),
             spec.scenario.network,
             partial(gateway.accept, 0),
@@ -75,7 +74,7 @@ class _Stage:
         self._began = trio.current_time()
         for scope in self._loading:
             scope.cancel()  # a spare connection that Chromium opened for the page
-        nursery.start_soon(self._agenda.run)
+        nursery.start_soon(self._scheduler.run)
         for fault in plan.site_faults:
             nursery.start_soon(play_site_fault, fault, self._site, recorder)
         nursery.start_soon(self.device.play, plan.devices[0])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from chaoslab_reports.history import Event, JobCreated, RequestSeen
-from chaoslab_reports.run import assess
+from chaoslab_reports.checker.run import assess
+from chaoslab_reports.history.events import Event, JobCreated, RequestSeen
 
 SHOWN_WITHIN_S = 1.0
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from chaoslab.engines.live.lag import TOLERATED_S
 from chaoslab.errors import LabError, UsageError
-from chaoslab.live.lag import TOLERATED_S
 from tools.validate.engines.chart import draw
 from tools.validate.engines.comparison import NOTICE_S, Comparison, compare
 from tools.validate.engines.cuts import full_cuts, short_cuts

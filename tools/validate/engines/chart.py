@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from chaoslab_reports.charts.sheet import INK, RULE, Sheet, house_style
+from chaoslab_reports.render.charts.figure import INK, RULE, Sheet, house_style
 from tools.validate.engines.comparison import NOTICE_SHARE, Comparison, notice
 
 _LIVE = "#d55e00"

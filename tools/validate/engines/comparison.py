@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.estimates import estimate
-from chaoslab_reports.expectations import OUTCOME_METRICS
-from chaoslab_reports.outcomes import Operation
-from chaoslab_reports.run import Run
+from chaoslab_reports.history.expectations import OUTCOME_METRICS
 from tools.validate.engines.play import Pair
 
 NOTICE_SHARE, NOTICE_S = 0.1, 0.1

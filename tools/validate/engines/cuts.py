@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from chaoslab.config.times import Range
+from chaoslab.plan.selection import HEADLINE
 from chaoslab.scenario.load import load, with_devices
 from chaoslab.scenario.model import Fault, Scenario
-from chaoslab.scenario.times import Range
-from chaoslab.selection import HEADLINE
 
 _DEVICES, _DEVICES_UNDER_LOSS, _DEVICES_SHORT = 10, 60, 6
 _LONGEST_S, _OUTAGE_S, _SPREAD_S = 220.0, 90.0, 4.0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from chaoslab_reports.run import Run
+from chaoslab_reports.checker.run import Run
 from tools.validate.engines.comparison import (
     EDGE_COUNT,
     EDGE_SHARE,

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import chaoslab
-from chaoslab.run_folder import RunFolder
-from chaoslab.run_spec import RunSpec
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import load
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
-from chaoslab.sim.engine import simulate
-from chaoslab_reports.history import LabLagged
-from chaoslab_reports.run import Run, assess
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.history.events import LabLagged
 
 
 class Pair(NamedTuple):

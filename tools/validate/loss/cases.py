@@ -8,14 +8,14 @@ from unittest.mock import Mock
 
 import trio
 
-from chaoslab.device.clock import AppClock
+from chaoslab.devices.clock import AppClock
 from chaoslab_clients.api import Job, Submission
-from chaoslab_clients.app import App
-from chaoslab_clients.connection import OpenResponse
-from chaoslab_clients.http import HttpClient
+from chaoslab_clients.app.lifecycle import App
+from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.connection import OpenResponse
+from chaoslab_clients.http.sse import SseParser
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.reference_api import ReferenceApi
-from chaoslab_clients.sse import SseParser
 from chaoslab_clients.strategy import Strategy
 
 from .trial import Trial

@@ -2,8 +2,8 @@
 
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from chaoslab_reports.charts.pens import pens_for
-from chaoslab_reports.charts.sheet import Chart, Sheet, house_style
+from chaoslab_reports.render.charts.figure import Chart, Sheet, house_style
+from chaoslab_reports.render.charts.styles import pens_for
 
 from .cases import CASES
 from .comparison import Findings

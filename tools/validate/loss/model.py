@@ -9,15 +9,15 @@ from unittest.mock import patch
 
 import trio
 
-from chaoslab.agenda import Agenda
-from chaoslab.device.clock import AppClock
-from chaoslab.device.sockets import AppNetwork
-from chaoslab.link import sender
-from chaoslab.link.connection import TcpOptions
-from chaoslab.link.link import Link
-from chaoslab.link.path import Conditions, Path
-from chaoslab.sim.memory import dial_in_memory
-from chaoslab.sim.virtual_time import run_seeded
+from chaoslab.devices.clock import AppClock
+from chaoslab.devices.sockets import AppNetwork
+from chaoslab.engines.sim.memory import dial_in_memory
+from chaoslab.network.link import Link
+from chaoslab.network.path import Conditions, Path
+from chaoslab.network.tcp import sender
+from chaoslab.network.tcp.connection import TcpOptions
+from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab_clients.platform import Socket
 
 from .play import Serve, play, server
@@ -27,11 +27,11 @@ from .trial import Jobs, Trial
 
 class ModelTrial(Trial):
     def __init__(
-        self, jobs: Jobs, serve: Serve, nursery: trio.Nursery, agenda: Agenda, row: Row
+        self, jobs: Jobs, serve: Serve, nursery: trio.Nursery, scheduler: Scheduler, row: Row
     ) -> None:
         super().__init__(jobs)
         self._serve, self._nursery = serve, nursery
-        self._path = Path(agenda, Random(), Conditions(RTT_S, row.loss, loss_burst=row.burst))
+        self._path = Path(scheduler, Random(), Conditions(RTT_S, row.loss, loss_burst=row.burst))
         self._links: list[tuple[Link, AppNetwork]] = []
 
     async def connect(self, origin: str) -> Socket:
@@ -56,7 +56,7 @@ class ModelTrial(Trial):
                 link.silence_connections()
         else:
             self._path.offline = True
-            self._path.agenda.after(seconds, partial(setattr, self._path, "offline", False))
+            self._path.scheduler.after(seconds, partial(setattr, self._path, "offline", False))
 
     def close(self) -> None:
         for link, _ in self._links:
@@ -64,15 +64,15 @@ class ModelTrial(Trial):
 
 
 def measure(plan: Plan) -> Measured:
-    async def main(agenda: Agenda) -> Measured:
+    async def main(scheduler: Scheduler) -> Measured:
         jobs = Jobs()
         async with server(jobs) as serve, trio.open_nursery() as nursery:
-            new_trial = partial(ModelTrial, jobs, serve, nursery, agenda)
+            new_trial = partial(ModelTrial, jobs, serve, nursery, scheduler)
             seconds = await play(
                 replace(plan, rows=plan.modelled), new_trial, times=plan.model_trials
             )
             nursery.cancel_scope.cancel()
-        agenda.clear()
+        scheduler.clear()
         return Measured(seconds)
 
     # With no gateway between, each connection that dies would be a warning.

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, closing
 
 import trio
 
-from chaoslab_clients.http import HttpClient
+from chaoslab_clients.http.client import HttpClient
 from chaoslab_server import Store, create_app, hosted
 
 from .cases import CASES, HISTORY_EVENTS, submit

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import trio
 
+from chaoslab.engines.live import nginx_program
+from chaoslab.engines.live.lag import TOLERATED_S
 from chaoslab.errors import LabError, UsageError
-from chaoslab.live import nginx_program
-from chaoslab.live.lag import TOLERATED_S
 from tools.validate.engines.__main__ import report
 from tools.validate.engines.comparison import NOTICE_S, Comparison, compare
 from tools.validate.engines.play import play

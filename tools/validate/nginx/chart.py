@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from chaoslab_reports.charts.sheet import INK, MUTED, Sheet, house_style
+from chaoslab_reports.render.charts.figure import INK, MUTED, Sheet, house_style
 from tools.validate.nginx.wire import Trial
 
 _NGINX = "#d55e00"

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 import h11
 
-from chaoslab.proxy.coding import decoder_of
-from chaoslab_clients.coding import Decoder
+from chaoslab.features.proxy.coding import decoder_of
+from chaoslab_clients.http.coding import Decoder
 
 # A number is that many bytes of body. "die" closes the connection without ending the response.
 Action = int | Literal["head", "end", "die", "silence"]

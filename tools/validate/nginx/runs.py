@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from chaoslab.config.times import Range
 from chaoslab.scenario.load import load, parse, with_devices
 from chaoslab.scenario.model import Scenario
-from chaoslab.scenario.times import Range
 
 # The tap is at 0.5 s and the job has an event every 3 s, so that no two instants are close.
 _COMMON = """

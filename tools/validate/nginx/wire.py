@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import trio
 
-from chaoslab.agenda import Agenda
-from chaoslab.live import LOOPBACK
-from chaoslab.live.nginx import run_nginx
-from chaoslab.live.sockets import listen
-from chaoslab.recorder import Recorder
-from chaoslab.sink import Sink
-from chaoslab.site import reference_gateway
+from chaoslab.engines.live.nginx import run_nginx
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.sockets import LOOPBACK, listen
+from chaoslab.runtime.streams import Sink
+from chaoslab.systems.site import reference_gateway
 from tools.validate.nginx.cases import TIMEOUT_S, Case
 from tools.validate.nginx.ends import Device, Seen, Server
 
@@ -41,7 +40,7 @@ class Trial(NamedTuple):
 def through_gateway(case: Case) -> list[Seen]:
     """On a clock of its own, so it takes no time."""
     now = 0.0
-    agenda = Agenda(lambda: now)
+    scheduler = Scheduler(lambda: now)
     server, device = Server(accel_header=case.modelled_header), Device(upgrade=case.upgrade)
     upstreams: list[Sink] = []
 
@@ -49,7 +48,7 @@ def through_gateway(case: Case) -> list[Seen]:
         upstreams.append(upstream)
         return server
 
-    gateway = reference_gateway(case.proxy, dial, agenda, Recorder(agenda.now))
+    gateway = reference_gateway(case.proxy, dial, scheduler, Recorder(scheduler.now))
     gateway.accept(0, device).feed(device.request)
     seen = []
     for step in case.steps:
@@ -60,7 +59,7 @@ def through_gateway(case: Case) -> list[Seen]:
                 upstream.close()
         if "silence" in step:
             now += TIMEOUT_S
-            agenda.run_due()
+            scheduler.run_due()
         seen.append(device.seen)
     return seen
 

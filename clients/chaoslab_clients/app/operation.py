@@ -1,0 +1,177 @@
+"""One operation, from the tap to its end on the screen: submit, follow, reconcile."""
+
+import msgspec
+import trio
+
+from chaoslab_clients.api import Job, JobApi, LookupApi
+from chaoslab_clients.app.following import follow_to_end
+from chaoslab_clients.app.pending import Pending, new_key
+from chaoslab_clients.attempt import Failure, attempt, require_answer
+from chaoslab_clients.backoff import Backoff, Embargo
+from chaoslab_clients.follower import Follower
+from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.outbox import Outbox
+from chaoslab_clients.platform import EndState, Platform
+from chaoslab_clients.strategy import Strategy
+
+
+class Operation:
+    """Each tap starts a flow of its own, and the first flow to learn the end shows it."""
+
+    def __init__(
+        self,
+        platform: Platform,
+        http: HttpClient,
+        api: JobApi,
+        strategy: Strategy,
+        pending: Pending,
+    ) -> None:
+        self._platform = platform
+        self._http = http
+        self._api = api
+        self._strategy = strategy
+        self._pending = pending
+        self._id = pending.submission.operation
+        self._followed: set[str] = set()
+        self._flows: list[trio.CancelScope] = []
+        self._interruptible: list[trio.CancelScope] = []
+        self._embargo = Embargo(strategy.backoff, platform, pending.not_before, self._save_embargo)
+        self.outbox = None
+        if pending.conversation:
+            self.outbox = Outbox(platform, http, api, strategy, pending, self.save, self._embargo)
+
+    @property
+    def finished(self) -> bool:
+        return self._pending.finished
+
+    async def carry_on(self) -> None:
+        """After a relaunch."""
+        await self._flow(self._pending.job, came_back=True)
+
+    async def tap(self) -> None:
+        await self._flow(None, came_back=False)
+
+    def came_back(self) -> None:
+        if self._strategy.reconcile:
+            while self._interruptible:
+                self._interruptible.pop().cancel()
+
+    async def _flow(self, job: Job | None, *, came_back: bool) -> None:
+        if self.finished:
+            return
+        with trio.CancelScope() as flow:
+            self._flows.append(flow)
+            try:
+                job = job or await self._submit()
+                if job and job.id not in self._followed:
+                    self._followed.add(job.id)
+                    self._finish(job, await self._follow(job, came_back=came_back))
+            except Failure:
+                if self._flows == [flow] and not self.finished:
+                    self._platform.screen.error(self._id)
+                    self._forget()
+            finally:
+                self._flows.remove(flow)
+
+    async def _submit(self) -> Job | None:
+        """The job to follow, or None if the submit has itself brought the end."""
+        # Sending it again early is safe only with a key, and must not use up counted retries.
+        restartable = self._pending.key is not None and self._strategy.retries is None
+        while True:
+            with trio.CancelScope() as scope:
+                if restartable:
+                    self._interruptible.append(scope)
+                return await self._submit_with_retries()
+
+    async def _submit_with_retries(self) -> Job | None:
+        strategy, platform, api = self._strategy, self._platform, self._api
+        wait = strategy.transport == "sync"
+        backoff = Backoff(strategy.backoff, platform.random)
+        retried = 0
+        await self._embargo.wait()
+        while True:
+            try:
+                if job := await self._look_up():
+                    return self._accept(job)
+                with attempt(platform, self._id, "submit", strategy.submit_timeout):
+                    request = api.submit(self._pending.submission, self._key(), wait=wait)
+                    response = require_answer(api, "submit", await self._http.fetch(request))
+                    job = api.read_job(response)
+                break
+            except Failure as failure:
+                if failure.final or retried == strategy.retries:
+                    raise
+                retried += 1
+                await self._embargo.pause(backoff, failure.retry_after)
+        if wait:
+            update = api.read_status(response)
+            assert update.end is not None
+            self._finish(job, update.end)
+            return None
+        return self._accept(job)
+
+    def _key(self) -> str | None:
+        strategy = self._strategy
+        if strategy.idempotency_key and strategy.key_scope == "request":
+            return new_key(self._platform.random)
+        return self._pending.key
+
+    async def _look_up(self) -> Job | None:
+        """An old key may have expired, and sending it again would then make a second job."""
+        api, after = self._api, self._strategy.lookup_after
+        age = self._platform.clock.wall_time() - self._pending.tapped_at
+        if after is None or age < after or not isinstance(api, LookupApi):
+            return None
+        with attempt(self._platform, self._id, "lookup", self._strategy.short_timeout):
+            response = await self._http.fetch(api.lookup(self._pending.submission))
+            return api.read_lookup(require_answer(api, "status", response))
+
+    def _accept(self, job: Job) -> Job:
+        self._pending.job = job
+        self.save()
+        self._platform.screen.accepted(self._id, job.id)
+        if self.outbox:
+            self.outbox.wake()
+        return job
+
+    async def _follow(self, job: Job, *, came_back: bool) -> EndState:
+        follower = Follower(
+            self._platform,
+            self._http,
+            self._api,
+            self._strategy,
+            self._id,
+            job,
+            self.outbox,
+            self._embargo,
+        )
+        while follower.end is None:
+            with trio.CancelScope() as scope:
+                self._interruptible.append(scope)
+                follower.backoff.reset()
+                await follow_to_end(follower, came_back=came_back)
+            came_back = True
+        return follower.end
+
+    def _save_embargo(self, until: float) -> None:
+        self._pending.not_before = until
+        self.save()
+
+    def save(self) -> None:
+        if self._pending.done_with:
+            self._platform.storage.remove(self._id)
+        elif self._strategy.persist:
+            self._platform.storage.save(self._id, msgspec.json.encode(self._pending).decode())
+
+    def _finish(self, job: Job, state: EndState) -> None:
+        if not self.finished:
+            self._platform.screen.end(self._id, job.id, state)
+            self._forget()
+
+    def _forget(self) -> None:
+        self._pending.finished = True
+        self.save()
+        if self.outbox:
+            self.outbox.wake()
+        for flow in self._flows:
+            flow.cancel()

@@ -1,0 +1,1 @@
+"""HTTP as an app speaks it."""

@@ -1,0 +1,1 @@
+"""Reading TOML files: units, spelling and errors, for scenarios and targets alike."""

@@ -1,0 +1,91 @@
+"""One life of an app: its storage, screen and network log, all of which a kill takes away."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Literal
+
+from chaoslab.network.impact import Exchange
+from chaoslab.runtime.recorder import Recorder
+from chaoslab_reports.history.events import Accepted, Attempted, EndShown, EndState, ProgressShown
+
+# What the running task of an app is asking for. Its sockets read this, so the app need not tell.
+CURRENT_EXCHANGE = ContextVar[Exchange | None]("exchange", default=None)
+
+
+class _LogEntry:
+    def __init__(self, process: "AppProcess", operation: str, route: str) -> None:
+        self._process = process
+        self.operation = operation
+        self.route = route
+        self._started_at = process.recorder.now()
+
+    @property
+    def is_open(self) -> bool:
+        return self._process.open_entries.get(self, False)
+
+    def finish(self, result: str, *, ok: bool) -> None:
+        process = self._process
+        if process.open_entries.pop(self, False):
+            at = process.recorder.now()
+            event = Attempted(at, self.operation, self.route, self._started_at, result, ok)
+            process.recorder.add(event)
+
+
+class AppProcess:
+    def __init__(
+        self,
+        recorder: Recorder,
+        disk: dict[str, str],
+        on_accepted: Callable[[], None],
+        on_end_shown: Callable[[str], None],
+    ) -> None:
+        self.recorder = recorder
+        self.open_entries: dict[_LogEntry, bool] = {}
+        self._disk = disk
+        self._on_accepted = on_accepted
+        self._on_end_shown = on_end_shown
+        self._alive = True
+
+    def cut_off(self, reason: str) -> None:
+        """Nothing that the app's clean-up code does from now on has any effect."""
+        for entry in list(self.open_entries):
+            entry.finish(reason, ok=True)
+        self._alive = False
+        self._disk = {}
+
+    def save(self, name: str, text: str) -> None:
+        self._disk[name] = text
+
+    def remove(self, name: str) -> None:
+        self._disk.pop(name, None)
+
+    def saved(self) -> list[str]:
+        return list(self._disk.values())
+
+    def begin(self, operation: str, route: str) -> _LogEntry:
+        entry = _LogEntry(self, operation, route)
+        self.open_entries[entry] = self._alive
+        CURRENT_EXCHANGE.set(entry)
+        return entry
+
+    def accepted(self, operation: str, job: str) -> None:
+        if self._alive:
+            self.recorder.add(Accepted(self.recorder.now(), operation, job))
+            self._on_accepted()
+
+    def progress(self, operation: str, job: str, progress: float) -> None:
+        if self._alive:
+            self.recorder.add(ProgressShown(self.recorder.now(), operation, job, progress))
+
+    def end(self, operation: str, job: str, state: EndState) -> None:
+        self._show_end(operation, state, job)
+
+    def error(self, operation: str) -> None:
+        self._show_end(operation, "error", None)
+
+    def _show_end(
+        self, operation: str, state: EndState | Literal["error"], job: str | None
+    ) -> None:
+        if self._alive:
+            self.recorder.add(EndShown(self.recorder.now(), operation, state, job))
+            self._on_end_shown(operation)

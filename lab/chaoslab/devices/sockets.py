@@ -1,0 +1,79 @@
+"""The network as an app sees it: sockets on the link, which wait while the app is suspended."""
+
+import trio
+
+from chaoslab.devices.clock import AppClock
+from chaoslab.devices.process import CURRENT_EXCHANGE
+from chaoslab.network.impact import Usage
+from chaoslab.network.link import Link
+from chaoslab.runtime.streams import Inbox
+
+
+class _Incoming(Inbox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.settled = trio.Event()  # the connection has opened, or failed to
+
+    def close(self) -> None:
+        super().close()
+        self.settled.set()
+
+
+class LinkSocket:
+    def __init__(self, link: Link, clock: AppClock, registry: dict["LinkSocket", None]) -> None:
+        self._clock = clock
+        self._incoming = _Incoming()
+        self._usage = Usage(CURRENT_EXCHANGE.get())
+        self._outgoing = link.connect(self._incoming, self._incoming.settled.set, usage=self._usage)
+        self._registry = registry
+        registry[self] = None
+
+    async def wait_until_open(self) -> None:
+        await self._incoming.settled.wait()
+        await self._clock.running()
+        if self._incoming.ended:
+            await self._incoming.receive()  # raises the error, if there is one
+            raise ConnectionResetError("connection closed")
+
+    @property
+    def readable(self) -> bool:
+        return self._incoming.readable
+
+    def send(self, data: bytes) -> None:
+        self._usage.carry(CURRENT_EXCHANGE.get())
+        self._outgoing.feed(data)
+
+    async def receive(self) -> bytes:
+        await self._incoming.wait_until_readable()
+        await self._clock.running()
+        return await self._incoming.receive()
+
+    def close(self) -> None:
+        self._outgoing.close()
+        self._registry.pop(self, None)
+
+
+class AppNetwork:
+    """For one life of an app."""
+
+    def __init__(self, link: Link, clock: AppClock) -> None:
+        self._link = link
+        self._clock = clock
+        self._sockets: dict[LinkSocket, None] = {}  # a set that keeps its order
+
+    async def connect(self, origin: str) -> LinkSocket:
+        """Every origin is behind the one gateway, which goes by the Host header."""
+        await trio.lowlevel.checkpoint()
+        await self._clock.running()
+        socket = LinkSocket(self._link, self._clock, self._sockets)
+        try:
+            await socket.wait_until_open()
+        except BaseException:
+            socket.close()
+            raise
+        return socket
+
+    def close_all(self) -> None:
+        """As the system does for a process that has died."""
+        for socket in list(self._sockets):
+            socket.close()

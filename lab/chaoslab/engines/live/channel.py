@@ -1,0 +1,113 @@
+"""What the engine and a devices' process say to each other, one JSON message a line."""
+
+import msgspec
+import trio
+
+from chaoslab.plan.spec import RunSpec
+from chaoslab.scenario.load import parse, with_devices
+from chaoslab.target.load import parse_target
+from chaoslab_reports.history.events import AnyEvent
+
+
+class Order(msgspec.Struct):
+    """One run, and the gateway's port for each of its devices."""
+
+    name: str
+    file_name: str
+    source: str
+    strategy: str
+    seed: int
+    ports: list[int]  # unused on a worker, whose devices all come in by the door
+    job_s: float
+    target: str | None  # the file's text; its variables come from each host's own environment
+    salt: str
+
+    @classmethod
+    def of(cls, spec: RunSpec, ports: list[int]) -> "Order":
+        scenario = spec.scenario
+        return cls(
+            name=scenario.name,
+            file_name=scenario.file_name,
+            source=scenario.source,
+            strategy=spec.strategy_name,
+            seed=spec.seed,
+            ports=ports,
+            job_s=scenario.job.duration.high,
+            target=spec.target.source if spec.target else None,
+            salt=spec.salt,
+        )
+
+    def spec(self) -> RunSpec:
+        whole = parse(self.source, self.file_name)
+        named = next(each for each in (whole, *whole.points) if each.name == self.name)
+        scenario = with_devices(named, len(self.ports))
+        if self.target is None:
+            return RunSpec(scenario, self.strategy, "live", self.seed)
+        target = parse_target(self.target, "the target")
+        spec = RunSpec(scenario, self.strategy, "live", self.seed, target, self.salt)
+        return spec.lasting(self.job_s)
+
+
+class Spawned(msgspec.Struct, tag=True):
+    """Locust has given this process that many users."""
+
+    users: int
+
+
+class Setup(msgspec.Struct, tag=True):
+    orders: list[Order]
+    shares: list[list[int]]  # for each run, the devices that live in this process
+
+
+class Ready(msgspec.Struct, tag=True):
+    pass
+
+
+class Start(msgspec.Struct, tag=True):
+    """Every run starts at this reading of the master's monotonic clock."""
+
+    epoch: float
+
+
+class TimeAsked(msgspec.Struct, tag=True):
+    """Also a worker's sign of life."""
+
+    at: float
+
+
+class TimeTold(msgspec.Struct, tag=True):
+    asked_at: float
+    at: float
+
+
+class Finished(msgspec.Struct, tag=True):
+    run: int
+    at: float
+    events: list[AnyEvent]
+    lags: dict[str, float] = {}  # the worst so far, by part
+
+
+Message = Spawned | Setup | Ready | Start | TimeAsked | TimeTold | Finished
+
+
+class Channel:
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+        self._unread = bytearray()
+        self._sending = trio.Lock()
+
+    async def send(self, message: Message) -> None:
+        async with self._sending:
+            await self._stream.send_all(msgspec.json.encode(message) + b"\n")
+
+    async def receive(self) -> Message:
+        """Raises BrokenResourceError once the other process has gone."""
+        data: bytes | bytearray = self._unread
+        while b"\n" not in data:
+            data = await self._stream.receive_some(1 << 20)
+            if not data:
+                raise trio.BrokenResourceError
+            self._unread += data
+        line, _, self._unread = self._unread.partition(b"\n")
+        message: Message = msgspec.json.decode(line, type=Message)
+        return message

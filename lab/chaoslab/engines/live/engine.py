@@ -1,0 +1,169 @@
+"""All the runs at once on the wall clock. This process holds their gateways and servers."""
+
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from chaoslab.engines.live.channel import Finished, Order
+from chaoslab.engines.live.clock import RunClock
+from chaoslab.engines.live.host_settings import HostSettings
+from chaoslab.engines.live.hosts import Hosts, WorkerLost
+from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
+from chaoslab.engines.live.layout import JOIN_WITHIN_S, Address, Layout, free_port
+from chaoslab.engines.live.listener import Door
+from chaoslab.engines.live.programs import leading_options, run_locust, run_toxiproxy
+from chaoslab.engines.live.site import ReferenceSite
+from chaoslab.engines.live.target_site import TargetSite
+from chaoslab.errors import LabError
+from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.systems.target.controls import Controls
+from chaoslab_reports.history.events import Doubted, RunEnded, encode
+
+_OVERDUE_S = 60
+_LAST_STATISTICS_S = 15
+
+
+def run_all(
+    specs: Sequence[RunSpec],
+    toxiproxy: Path | None,
+    keep: Callable[[int, bytes, float], None],
+    keep_file: Callable[[str, bytes], None],
+    show_progress: Callable[[float], None],
+    layout: Layout | None = None,
+) -> None:
+    """`keep` gets each run's index, history and wall time; `keep_file` the lab's statistics.
+
+    With workers there is no `toxiproxy`, since each has its own.
+    """
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        engine = _Engine(specs, layout or Layout(), Path(scratch), keep, show_progress)
+        try:
+            run_interruptibly(partial(engine.run, toxiproxy))
+        except WorkerLost as loss:
+            engine.give_up(f"{loss}, so its devices' history is missing and nothing was measured")
+            raise LabError(f"{loss}.") from None
+        finally:
+            engine.closing.close()
+            for file in sorted(Path(scratch).glob("locust_*.csv")):
+                keep_file(f"locust/{file.name.removeprefix('locust_')}", file.read_bytes())
+        if engine.lags:
+            keep_file("lag.csv", write_lags(engine.lags))
+            part = max(engine.lags, key=engine.lags.__getitem__)
+            _say(f"The lab's own lag was at most {engine.lags[part]:.3f} s ({part}).")
+
+
+def _say(news: str) -> None:
+    print(news, file=sys.stderr, flush=True)
+
+
+class _Engine:
+    def __init__(
+        self,
+        specs: Sequence[RunSpec],
+        layout: Layout,
+        scratch: Path,
+        keep: Callable[[int, bytes, float], None],
+        show_progress: Callable[[float], None],
+    ) -> None:
+        self.lags: dict[str, float] = {}
+        self.closing = ExitStack()
+        self._layout = layout
+        self._scratch = scratch
+        self._keep = keep
+        self._show_progress = show_progress
+        self._clock, controls = RunClock(), Controls()
+        self._started = trio.Event()
+        self._sites = [
+            TargetSite(spec, self._clock, controls)
+            if spec.target
+            else ReferenceSite(spec, self._clock)
+            for spec in specs
+        ]
+        self._unfinished = dict(enumerate(specs))
+        self._users = sum(spec.scenario.devices.count for spec in specs)
+
+    async def run(self, toxiproxy: Path | None) -> None:
+        async with trio.open_nursery() as background:
+            orders = [
+                Order.of(
+                    site.spec, await background.start(site.run, self._started, bool(toxiproxy))
+                )
+                for site in self._sites
+            ]
+            hosts = Hosts(self._layout.workers or 1, orders, background)
+            async with trio.open_nursery() as locust:
+                if toxiproxy:
+                    port = await background.start(run_toxiproxy, toxiproxy, self._scratch)
+                    locust.start_soon(self._run_here, hosts, Address(LOOPBACK, port))
+                else:
+                    await self._gather_workers(hosts, background, locust)
+                await self._play(hosts)
+                # A worker may die with its histories returned, and Locust would wait for it.
+                locust.cancel_scope.relative_deadline = _LAST_STATISTICS_S
+            background.cancel_scope.cancel()
+
+    def give_up(self, reason: str) -> None:
+        """The other devices' part of a history would give plausible and wrong figures."""
+        at = round(max(0.0, self._clock()), 6) if self._started.is_set() else 0.0
+        for index, spec in self._unfinished.items():
+            self._keep(index, encode([spec.first_event(), Doubted(at, reason), RunEnded(at)]), at)
+
+    async def _run_here(self, hosts: Hosts, toxiproxy: Address) -> None:
+        ours, theirs = socket.socketpair()
+        # Held open here too, so that a death is told by Locust's status and log.
+        self.closing.enter_context(theirs)
+        hosts.add("", trio.SocketStream(trio.socket.from_stdlib_socket(ours)))
+        options = leading_options(self._users, self._layout.web)
+        await run_locust(options, self._scratch, HostSettings(theirs.fileno(), toxiproxy))
+
+    async def _gather_workers(
+        self, hosts: Hosts, background: trio.Nursery, locust: trio.Nursery
+    ) -> None:
+        layout, port = self._layout, free_port()
+        await background.start(Door(layout, self._sites, hosts, port, _say).run)
+        options = leading_options(self._users, layout.web)
+        options += ["--master", "--expect-workers", str(layout.workers)]
+        options += ["--master-bind-host", LOOPBACK, "--master-bind-port", str(port)]
+        locust.start_soon(run_locust, options, self._scratch)
+        with trio.move_on_after(JOIN_WITHIN_S):
+            return await hosts.all_joined.wait()
+        raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {JOIN_WITHIN_S} s.")
+
+    async def _play(self, hosts: Hosts) -> None:
+        calm_the_collector()
+        with trio.move_on_after(_OVERDUE_S + self._users / 10) as setting_up:
+            await hosts.all_joined.wait()
+            self._clock.start(await hosts.start())
+        if setting_up.cancelled_caught:
+            raise LabError("Locust did not get its devices ready in time.")
+        self._started.set()
+        recorders = [site.recorder for site in self._sites]
+        async with trio.open_nursery() as storing, trio.open_nursery() as watching:
+            watching.start_soon(self._tick)
+            part = "the gateway and server"
+            watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
+            for _ in self._sites:
+                storing.start_soon(self._store, await hosts.next_finished())
+            watching.cancel_scope.cancel()
+        self.lags |= hosts.lags
+        self._show_progress(1.0)
+
+    async def _tick(self) -> None:
+        longest = max(site.spec.scenario.duration for site in self._sites)
+        while self._clock() < longest + _OVERDUE_S:
+            self._show_progress(min(1.0, max(0.0, self._clock() / longest)))
+            await trio.sleep(0.5)
+        raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
+
+    async def _store(self, finished: Finished) -> None:
+        events = await self._sites[finished.run].finish(finished)
+        self._keep(finished.run, await trio.to_thread.run_sync(encode, events), finished.at)
+        del self._unfinished[finished.run]

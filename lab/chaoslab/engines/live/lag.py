@@ -1,0 +1,66 @@
+"""Notices when a part of the lab falls behind the clock, which would pass for network delay."""
+
+import csv
+import gc
+import io
+from collections.abc import Awaitable, Callable, Iterable
+
+import trio
+
+from chaoslab.runtime.recorder import Recorder
+from chaoslab_reports.history.events import LabLagged
+
+TOLERATED_S = 0.5
+_PERIOD_S = 0.1
+
+# About how many turns of Trio's loop one request on a new connection takes in each process.
+SITE_TURNS = 40
+DEVICE_TURNS = 12
+
+
+def calm_the_collector() -> None:
+    """Once set up. A full collection over thousands of devices would stop the loop."""
+    gc.freeze()
+    gc.set_threshold(10_000, 2, 100)
+
+
+async def watch_loop(
+    part: str, recorders: Iterable[Recorder], turns: int, worst: dict[str, float] | None = None
+) -> None:
+    """Under load no single turn is slow, but a request waits for every one of its turns."""
+    while True:
+        due = trio.current_time() + _PERIOD_S
+        await trio.sleep_until(due)
+        for _ in range(turns):
+            await trio.lowlevel.checkpoint()
+        note_lag(part, recorders, trio.current_time() - due, worst)
+
+
+async def watch_program(
+    part: str,
+    recorders: Iterable[Recorder],
+    ping: Callable[[], Awaitable[None]],
+    worst: dict[str, float],
+) -> None:
+    while True:
+        await trio.sleep(_PERIOD_S)
+        asked_at = trio.current_time()
+        await ping()
+        note_lag(part, recorders, trio.current_time() - asked_at, worst)
+
+
+def write_lags(worst: dict[str, float]) -> bytes:
+    text = io.StringIO()
+    rows = [(part, f"{seconds:.3f}") for part, seconds in worst.items()]
+    csv.writer(text).writerows([("part", "worst_lag_s"), *rows])
+    return text.getvalue().encode()
+
+
+def note_lag(
+    part: str, recorders: Iterable[Recorder], behind: float, worst: dict[str, float] | None
+) -> None:
+    if worst is not None:
+        worst[part] = max(worst.get(part, 0.0), behind)
+    if behind > TOLERATED_S:
+        for recorder in recorders:
+            recorder.add(LabLagged(recorder.now(), part, round(behind, 3)))

@@ -1,0 +1,79 @@
+"""Where the parts of a live run are: by default all on this machine, and on loopback."""
+
+import os
+import socket
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from chaoslab.errors import UsageError
+from chaoslab.runtime.sockets import LOOPBACK
+
+MASTER_PORT = 5557
+WEB_PORT = 8089
+TOXIPROXY_PORT = 8474
+JOIN_WITHIN_S = 300  # how long the master and its workers wait for each other
+
+# Not an option, since any user of the machine can read a command line.
+TOKEN_VARIABLE = "CHAOSLAB_JOIN_TOKEN"
+_SHORTEST_TOKEN = 16
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    workers: int = 0  # none: the devices live on this machine
+    listen: Address = field(default=Address(LOOPBACK, MASTER_PORT))
+    token: str = field(default="", repr=False)
+    web: Address | None = None
+
+
+def read_address(text: str, usual_port: int, what: str) -> Address:
+    """From HOST:PORT, HOST or PORT. A port alone is on loopback."""
+    host, colon, port = text.partition(":")
+    if not colon:
+        host, port = (LOOPBACK, text) if text.isdecimal() else (text, str(usual_port))
+    if not (host.isascii() and all(0 < len(label) < 64 for label in host.split("."))) or not (
+        port.isdecimal() and len(port) < 6 and 0 < int(port) < 65536
+    ):
+        raise UsageError(
+            f"{what}: expected HOST:PORT, HOST or PORT, with a name or an IPv4 address and a port "
+            f"from 1 to 65535; found {text!r}."
+        )
+    return Address(host, int(port))
+
+
+def read_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if len(token) < _SHORTEST_TOKEN:
+        raise UsageError(
+            f"Set {TOKEN_VARIABLE} to one secret of at least {_SHORTEST_TOKEN} characters, the "
+            "same for the master and its workers. `openssl rand -hex 16` makes one."
+        )
+    return token
+
+
+def require_free(address: Address, option: str) -> None:
+    try:
+        socket.create_server(address).close()
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {address}: {error}. Change {option}.") from None
+
+
+def free_port() -> int:
+    """A port for another program to listen on.
+
+    It is left in TIME_WAIT. For a minute the system then gives it to no socket that asks for any
+    port, while a server that names it, with SO_REUSEADDR as usual, can still have it.
+    """
+    with socket.create_server((LOOPBACK, 0)) as placeholder:
+        address = placeholder.getsockname()
+        with socket.create_connection(address):
+            placeholder.accept()[0].close()  # the side that closes first is the one that waits
+        return int(address[1])

@@ -1,0 +1,1 @@
+"""The commands that are built on runs, or that probe a target."""

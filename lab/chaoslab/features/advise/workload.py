@@ -1,0 +1,202 @@
+"""A workload, and how it is read from the options as typed."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TypeVar
+
+from chaoslab.config import values
+from chaoslab.config.errors import Unexpected, located
+from chaoslab.config.quantities import NUMBER, read_share, refuse_grouping, short_text
+from chaoslab.config.spelling import find, pick
+from chaoslab.config.times import read_time
+from chaoslab.errors import UsageError
+from chaoslab.features.advise.networks import OTHER_NAMES, PRESETS, Preset
+from chaoslab.scenario.model import Network, Proxy, Range
+from chaoslab_reports.history.expectations import DeviceKind
+
+LONGEST_JOB = 86_400.0
+LONGEST_WAIT = 43_200.0
+MOST_MESSAGES = 50  # a second
+MOST_LOSS = 0.45  # the link was measured against real TCP up to here
+LONGEST_RTT = 2.0
+
+_USUAL_JOB = Range(20.0, 30.0)
+_RATE = re.compile(rf"({NUMBER}) ?(?:msgs?|messages?)? ?(?:(?:/|per |an? ) ?(.+)|hz)")
+_PROXIES = ("plain", "nginx", "buffering", "no-websocket")
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Typed:
+    """The options, by their names. None is one that was left out."""
+
+    job: str | None = None
+    messages: str | None = None
+    direction: str | None = None
+    progress: str | None = None
+    steps: str | None = None
+    waits: str | None = None
+    proxy: Sequence[str] = ()
+    idle_timeout: str | None = None
+    network: str | None = None
+    rtt: str | None = None
+    loss: str | None = None
+    app: str | None = None
+
+    def command(self) -> str:
+        return shlex.join(["chaoslab", "advise", *self._words()])
+
+    def _words(self) -> Iterator[str]:
+        for name in (field.name for field in fields(self)):
+            given = getattr(self, name)
+            for value in [given] if isinstance(given, str) else given or ():
+                yield from (_option(name), " ".join(value.split()))
+
+
+@dataclass(frozen=True)
+class Workload:
+    job: Range
+    down_every: float | None  # seconds between the job's messages
+    up_every: float | None  # and between the person's
+    progress: int | None  # events in a job; None if the user did not say
+    steps: int
+    waits: bool
+    proxy: Proxy
+    network_name: str
+    link: Network
+    app: DeviceKind
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.network_name]
+
+    @property
+    def message_every(self) -> float | None:
+        return self.down_every or self.up_every
+
+
+def read_workload(typed: Typed) -> Workload:
+    def read(name: str, reader: Callable[[object], Value], usual: Value) -> Value:
+        with located(_option(name)):
+            return usual if (value := getattr(typed, name)) is None else reader(value)
+
+    job = read("job", _job, _USUAL_JOB)
+    every: float | None = read("messages", _message_gap, None)
+    direction = read("direction", _word(("down", "up", "both"), {"two-way": "both"}), "down")
+    app = read("app", _word(("web", "mobile"), {"browser": "web"}), "")
+    usual_network = "cellular" if app == "mobile" else "broadband"
+    network = read("network", _word(tuple(PRESETS), OTHER_NAMES), usual_network)
+    link = PRESETS[network].link
+    workload = Workload(
+        job=job,
+        down_every=None if direction == "up" else every,
+        up_every=None if direction == "down" else every,
+        progress=read("progress", values.count(0, 100), None),
+        steps=read("steps", values.count(1, 10_000), 1),
+        waits=read("waits", _yes_or_no, True),
+        proxy=replace(
+            read("proxy", lambda _: _proxy(typed.proxy), Proxy()),
+            idle_timeout=read("idle_timeout", _idle_timeout, None),
+        ),
+        network_name=network,
+        link=replace(link, rtt=read("rtt", _rtt, link.rtt), loss=read("loss", _loss, link.loss)),
+        app="mobile" if app == "mobile" or (not app and PRESETS[network].cellular) else "web",
+    )
+    _check(workload, typed)
+    return workload
+
+
+def _check(workload: Workload, typed: Typed) -> None:
+    """An option that could have no effect is refused, or it would seem to have been tested."""
+    every = workload.message_every
+    if workload.waits and workload.job.high > LONGEST_WAIT:
+        raise UsageError("--job: expected at most 12 h while a person waits. Add --waits no.")
+    if typed.direction is not None and not every:
+        raise UsageError("--direction: it needs a rate. Add one, such as --messages 2/s.")
+    if not workload.waits and (every or workload.progress):
+        option = "--messages" if every else "--progress"
+        raise UsageError(
+            f"{option}: with --waits no, nobody is there for them. Drop one of the two."
+        )
+    if every and workload.progress:
+        raise UsageError("--progress: with --messages, the job sends no other events. Drop it.")
+    if every and workload.job.high < 2 * every:
+        raise UsageError(
+            "--messages: expected at least two in the longest job. Raise the rate or --job, "
+            "or leave the option out."
+        )
+
+
+def _option(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _word(words: Sequence[str], others: Mapping[str, str]) -> Callable[[object], str]:
+    return lambda value: others[w] if (w := find(str(value), others)) else pick(value, words)
+
+
+def _yes_or_no(value: object) -> bool:
+    if (on := values.switch(value)) is None:
+        raise Unexpected(value, "yes or no")
+    return on
+
+
+def _job(value: object) -> Range:
+    job = values.time_range(value)
+    if not 0.001 <= job.high <= LONGEST_JOB:
+        raise Unexpected(value, "a job of 1 ms to 24 h")
+    return job
+
+
+def _message_gap(value: object) -> float:
+    text = short_text(value).lower().removeprefix("every ")
+    refuse_grouping(value)
+    try:
+        if rate := _RATE.fullmatch(text):
+            gap = _span(rate[2] or "s") / float(rate[1])
+        else:
+            gap = _span(text)
+    except (Unexpected, ZeroDivisionError):
+        raise Unexpected(value, 'a rate such as "5/s", "30 per minute" or "every 2s"') from None
+    if gap < 1 / MOST_MESSAGES:
+        raise Unexpected(value, f"at most {MOST_MESSAGES} a second")
+    return gap
+
+
+def _span(text: str) -> float:
+    """A unit alone is one of it."""
+    return read_time(f"1{text}" if text.isalpha() else text)
+
+
+def _proxy(given: Sequence[str]) -> Proxy:
+    read = _word(_PROXIES, {"none": "plain", "no-ws": "no-websocket"})
+    words = {read(word) for each in given for word in re.split("[,+]", each)}
+    if "plain" in words and len(words) > 1:
+        raise Unexpected(", ".join(given), '"plain" alone, or the others without it')
+    return Proxy(
+        buffering="always" if "buffering" in words else "nginx" if "nginx" in words else "off",
+        websocket="no-websocket" not in words,
+    )
+
+
+def _idle_timeout(value: object) -> float | None:
+    if values.switch(value) is False:
+        return None
+    if (timeout := values.time(value)) < 1:
+        raise Unexpected(value, 'at least 1 s, or "off"')
+    return timeout
+
+
+def _rtt(value: object) -> float:
+    if (rtt := read_time(value)) > LONGEST_RTT:
+        raise Unexpected(value, f"at most {LONGEST_RTT:g} s")
+    return rtt
+
+
+def _loss(value: object) -> float:
+    if (loss := read_share(value)) > MOST_LOSS:
+        raise Unexpected(value, f"at most {MOST_LOSS:.0%}, as far as the link model was checked")
+    return loss

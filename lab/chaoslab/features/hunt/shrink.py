@@ -1,0 +1,122 @@
+"""Makes a harmful schedule as small and as plain as it can be while it still does harm."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
+from chaoslab.plan.timeline import make_plan
+from chaoslab.scenario.faults import BACK_AT_ONCE
+from chaoslab.scenario.model import Devices, Fault, Job, Range, Scenario
+
+_ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
+_ROUND_LOSSES = (1.0, 0.5)
+
+
+def shrink(trial: Trial) -> Trial:
+    """Every step leads to a plainer schedule, so this ends."""
+    tried = set()
+    while True:
+        for schedule in _plainer(trial):
+            if (key := (schedule.devices, schedule.job, schedule.faults)) in tried:
+                continue
+            tried.add(key)
+            if schedule == trial.schedule:
+                continue
+            other = try_schedule(schedule)
+            if other.harmed:
+                trial = other
+                break
+        else:
+            return trial
+
+
+def _plainer(trial: Trial) -> Iterator[Scenario]:
+    """The biggest steps first."""
+    schedule, faults = trial.schedule, trial.schedule.faults
+    yield from _harmed_device_alone(trial)
+    for count in range(1, schedule.devices.count):
+        for kind in ("web", "mobile") if schedule.devices.kind == "mixed" else ():
+            yield replace(schedule, devices=replace(schedule.devices, count=count, kind=kind))
+        yield replace(schedule, devices=replace(schedule.devices, count=count))
+    for size in range(len(faults)):
+        for fewer in combinations(faults, size):
+            yield replace(schedule, faults=fewer)
+    for change in _device_changes(schedule.devices):
+        yield replace(schedule, devices=replace(schedule.devices, **change))
+    for index, fault in enumerate(faults):
+        for change in _fault_changes(fault):
+            changed = (*faults[:index], replace(fault, **change), *faults[index + 1 :])
+            yield replace(schedule, faults=changed)
+    for change in _job_changes(schedule.job):
+        yield replace(schedule, job=replace(schedule.job, **change))
+
+
+def _harmed_device_alone(trial: Trial) -> Iterator[Scenario]:
+    """With the times that were drawn for it in place of the ranges."""
+    assert trial.harmed
+    schedule = trial.schedule
+    plan = make_plan(schedule, REPLAY_SEED)
+    device = plan.devices[trial.harmed.device]
+    operation = next(each for each in device.operations if each.id == trial.harmed.id)
+    tap = device.operations[0].tap_at
+    yield replace(
+        schedule,
+        devices=replace(schedule.devices, count=1, kind=device.kind, start=Range(tap, tap)),
+        job=replace(
+            schedule.job,
+            duration=Range(operation.job_duration, operation.job_duration),
+            failure_rate=float(operation.job_fails),
+        ),
+        faults=tuple(
+            replace(planned.fault, at=Range(planned.at, planned.at), share=1.0)
+            for planned in sorted(device.faults + plan.site_faults, key=lambda each: each.index)
+        ),
+    )
+
+
+def _device_changes(devices: Devices) -> Iterator[dict[str, Any]]:
+    yield {"operations": 1, "think": Devices.think, "overlap": False}
+    yield {"operations": min(devices.operations, 2)}
+    yield {"tap_again_after": None}
+    for key in ("start", "think", "tap_again_after"):
+        span = getattr(devices, key)
+        if span and span != getattr(Devices, key):
+            yield from ({key: plainer} for plainer in _plainer_ranges(span))
+
+
+def _job_changes(job: Job) -> Iterator[dict[str, Any]]:
+    yield {"failure_rate": Job.failure_rate}
+    yield {"progress_events": Job.progress_events}
+    yield from ({"duration": span} for span in _plainer_ranges(job.duration) if span.low)
+
+
+def _fault_changes(fault: Fault) -> Iterator[dict[str, Any]]:
+    yield from ({"share": 1.0}, {"after": None}, {"connections": Fault.connections})
+    conditions = [key for key in ("rtt", "loss", "bandwidth") if getattr(fault, key) is not None]
+    if len(conditions) > 1:
+        yield from ({key: None} for key in conditions)
+    if fault.rtt:
+        yield from ({"rtt": time} for time in _plainer_times(fault.rtt) if 0 < time <= 10)
+    if fault.loss and fault.loss not in _ROUND_LOSSES:
+        yield from ({"loss": loss} for loss in _ROUND_LOSSES)
+    yield from ({"at": span} for span in _plainer_ranges(fault.at))
+    # Any other kind would never heal without its `for`.
+    if fault.kind in BACK_AT_ONCE:
+        yield {"lasts": None}
+    if fault.lasts:
+        yield from ({"lasts": span} for span in _plainer_ranges(fault.lasts) if span.low)
+
+
+def _plainer_ranges(span: Range) -> list[Range]:
+    times = _plainer_times(span.low) if span.low == span.high else span
+    return [Range(time, time) for time in times]
+
+
+def _plainer_times(time: float) -> list[float]:
+    """Round times first, then the same time with fewer digits."""
+    if time in _ROUND_TIMES:
+        return [other for other in _ROUND_TIMES if other < time]
+    rounder = (round(time, digits) for digits in (0, 1, 2))
+    return [*(t for t in _ROUND_TIMES if t <= max(10, 3 * time)), *rounder]

@@ -1,0 +1,57 @@
+"""Runs one schedule from the text of its file, so that what is judged is what a replay runs."""
+
+import math
+import traceback
+from dataclasses import dataclass, replace
+
+from chaoslab.config import limits
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.spec import RunSpec
+from chaoslab.scenario.load import parse
+from chaoslab.scenario.model import Scenario
+from chaoslab.scenario.write import write_scenario
+from chaoslab_reports.checker.outcomes import Operation, judge_operations
+from chaoslab_reports.history.events import Event
+from chaoslab_reports.history.index import HistoryIndex
+
+# That of a plain `chaoslab run`. The hunt's own seed chooses the schedules.
+REPLAY_SEED = 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    schedule: Scenario  # with the duration that it needed
+    operations: int = 0
+    harmed: Operation | None = None
+    met_a_fault: bool = False
+    problem: str = ""  # why it could not be judged
+
+
+def try_schedule(schedule: Scenario) -> Trial:
+    for stretch in (1, 4, 16):
+        duration = min(stretch * _time_needed(schedule), float(limits.LONGEST_TIME))
+        schedule = replace(schedule, duration=duration)
+        try:
+            events = play(schedule)
+        except Exception:
+            return Trial(schedule, problem=f"the lab itself failed:\n{traceback.format_exc()}")
+        facts = HistoryIndex(events)
+        operations = judge_operations(facts)
+        harmed = next((operation for operation in operations if operation.went_wrong), None)
+        if harmed or all(operation.outcome != "undecided" for operation in operations):
+            met = any(operation.faults for operation in operations)
+            return Trial(schedule, len(operations), harmed, met)
+    return Trial(schedule, problem=f"an operation was still undecided after {duration:,.0f} s.")
+
+
+def play(schedule: Scenario) -> list[Event]:
+    scenario = parse(write_scenario(schedule), schedule.name)
+    return simulate(RunSpec(scenario, scenario.compare[0], "sim", REPLAY_SEED))
+
+
+def _time_needed(schedule: Scenario) -> float:
+    """In whole minutes. Faults add up, since one can put off the tap that another counts from."""
+    devices = schedule.devices
+    work = devices.operations * (schedule.job.duration.high + devices.think.high)
+    faults = sum(f.at.high + (f.lasts.high if f.lasts else 0) for f in schedule.faults)
+    return 60.0 * math.ceil((devices.start.high + work + faults + 2 * schedule.patience) / 60)

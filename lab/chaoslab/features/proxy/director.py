@@ -1,0 +1,155 @@
+"""Fires faults: the scenario's on time, and those of the keyboard and control URL on demand."""
+
+import math
+from dataclasses import dataclass, field
+from typing import cast
+
+import trio
+
+from chaoslab.config.times import write_time
+from chaoslab.devices.simulated import Device
+from chaoslab.faults import ON_DEVICE, ON_SITE, Injection
+from chaoslab.features.proxy.journal import Journal
+from chaoslab.network.impact import Exchange, Impact
+from chaoslab.network.route import Route
+from chaoslab.scenario.describe import describe_conditions, describe_fault
+from chaoslab.scenario.model import Anchor, Fault, FaultKind
+from chaoslab.systems.site import Site
+from chaoslab_reports.proxy import history as h
+from chaoslab_reports.wording import counted
+
+BY_HAND: dict[FaultKind, str] = {
+    "suspend": "put the app in the background",
+    "kill": "force the app to quit, then open it again",
+}
+
+
+@dataclass(frozen=True)
+class _RealDevice:
+    """As much of a Device as the network's faults use."""
+
+    route: Route
+
+    def signal_return(self) -> None:
+        """A proxy cannot make the system tell the app that it is online again."""
+
+
+@dataclass(eq=False)
+class Shot:
+    fault: Fault
+    at: float
+    lasts: float | None
+    fired_by: str
+    dated: float | None = None  # as the request that set it off, which waits for it
+    record: h.Fault | None = None  # once it has taken hold
+    settled: trio.Event = field(default_factory=trio.Event)
+    over: trio.Event = field(default_factory=trio.Event)
+    touched: list[int] = field(default_factory=list)  # indexes of requests
+    impact: Impact = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.impact = Impact(self._touch, self._touch)
+
+    def _touch(self, exchange: Exchange | None) -> None:
+        if exchange:
+            self.touched.append(int(exchange.operation))
+
+
+class Director:
+    def __init__(self, route: Route, site: Site, journal: Journal, nursery: trio.Nursery) -> None:
+        self._device = cast(Device, _RealDevice(route))
+        self._site = site
+        self._journal = journal
+        self._nursery = nursery
+        self._armed: list[Shot] = []
+        self._playing: list[Shot] = []
+
+    @property
+    def in_force(self) -> list[Shot]:
+        return [shot for shot in self._playing if shot.record]
+
+    @property
+    def unfired(self) -> list[str]:
+        shots = (shot for shot in (*self._playing, *self._armed) if not shot.record)
+        return [describe_fault(shot.fault) for shot in shots if shot.fault.kind not in BY_HAND]
+
+    def arm(self, shot: Shot) -> None:
+        """Its time counts from the next time that its anchor is reached."""
+        self._armed.append(shot)
+
+    def reach(self, anchor: Anchor | None, at: float) -> None:
+        """None is any request."""
+        last_at: dict[float, Shot] = {}
+        for shot in [shot for shot in self._armed if shot.fault.after == anchor]:
+            self._armed.remove(shot)
+            shot.dated = None if shot.at else at
+            self.fire(shot, last_at.get(shot.at))
+            last_at[shot.at] = shot
+
+    def fire(self, shot: Shot, behind: Shot | None = None) -> None:
+        """Faults of one instant take hold in the file's order, each `behind` the last."""
+        self._playing.append(shot)
+        self._nursery.start_soon(self._play, shot, behind)
+
+    async def settled(self) -> None:
+        """Until the faults that are due at once have taken hold."""
+        for shot in [shot for shot in self._playing if not (shot.at or shot.settled.is_set())]:
+            await shot.settled.wait()
+
+    async def heal(self, shots: list[Shot]) -> None:
+        for shot in shots:
+            shot.impact.lasting.cancel()
+        for shot in shots:
+            await shot.over.wait()
+
+    async def _play(self, shot: Shot, behind: Shot | None) -> None:
+        await trio.sleep(shot.at)
+        if behind:
+            await behind.settled.wait()
+        if action := BY_HAND.get(shot.fault.kind):
+            long = f", for {write_time(shot.lasts)}" if shot.lasts else ""
+            self._journal.say("fault", f"your turn ({shot.fault.kind}): {action}{long}")
+            now, lasts = self._journal.now(), shot.lasts
+            for_good = lasts is None and shot.fault.kind == "suspend"
+            self._journal.history.away.append((now, None if for_good else now + (lasts or 0)))
+        else:
+            await self._hold(shot)
+        self._playing.remove(shot)
+        shot.settled.set()
+        shot.over.set()
+
+    async def _hold(self, shot: Shot) -> None:
+        fault, journal = shot.fault, self._journal
+        name = ", ".join([fault.kind, *describe_conditions(fault)])
+        async with self._injection(fault, shot.impact) as effect:
+            at = journal.now() if shot.dated is None else shot.dated
+            shot.record = record = h.Fault(
+                at,
+                fault.kind,
+                name,
+                shot.fired_by,
+                effect.lasts,
+                effect.cuts_off,
+                touched=shot.touched,
+            )
+            journal.history.faults.append(record)
+            long = f" for {write_time(shot.lasts)}" if shot.lasts else " until it is healed"
+            if fault.answers and not shot.lasts:
+                long = f" until it has lost {counted(fault.answers, 'answer')}"
+            journal.say("fault", f"{name}{long * effect.lasts} ({shot.fired_by})")
+            shot.settled.set()
+            if not effect.lasts:
+                return
+            # Only the wait is cancelled: an injection undoes itself on a normal exit.
+            with shot.impact.lasting:
+                await trio.sleep(math.inf if shot.lasts is None else shot.lasts)
+        record.ended_at = journal.now()
+        idle = fault.kind == "lost-response" and not shot.touched
+        journal.say(
+            "fault", f"{fault.kind} is over" + "; it discarded no answer about a job" * idle
+        )
+
+    def _injection(self, fault: Fault, impact: Impact) -> Injection:
+        if fault.kind in ON_SITE:
+            return ON_SITE[fault.kind](fault, self._site)
+        return ON_DEVICE[fault.kind](fault, self._device, impact)

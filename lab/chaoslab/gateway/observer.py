@@ -1,0 +1,83 @@
+"""Reads the answer to every submit that the lab has tagged, whether or not the device gets it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import h11
+
+from chaoslab.gateway import OPERATION_HEADER
+from chaoslab.gateway.behind import Watch
+from chaoslab.runtime.recorder import Recorder
+from chaoslab_clients.api import JobApi
+from chaoslab_clients.http.coding import decoded
+from chaoslab_clients.http.connection import head_of
+from chaoslab_clients.http.messages import Request, Response, Unreadable
+from chaoslab_reports.history.events import SubmitAbandoned, SubmitAnswered
+
+
+class SubmitWitness:
+    """With `hides_aborts`, it waits for an answer that the device has left, to learn its job."""
+
+    def __init__(
+        self,
+        api: JobApi,
+        origin_of: Callable[[h11.Request], str],
+        recorder: Recorder,
+        *,
+        hides_aborts: bool,
+    ) -> None:
+        self.hides_aborts = hides_aborts
+        self._api = api
+        self._origin_of = origin_of
+        self._recorder = recorder
+
+    def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch | None:
+        operation = dict(request.headers).get(OPERATION_HEADER.encode())
+        if operation is None:
+            return None
+        name = operation.decode()
+        return _SubmitWatch(self, name, self._forwarded(name, request, body))
+
+    def _forwarded(self, operation: str, request: h11.Request, body: bytes) -> Request:
+        """A submit is on its way to the server. As much of it as reading its answer needs."""
+        return Request(request.method.decode(), self._origin_of(request), request.target.decode())
+
+    def abandoned(self, operation: str) -> None:
+        self._recorder.add(SubmitAbandoned(self._recorder.now(), operation, self.hides_aborts))
+
+    def answered(self, operation: str, response: Response) -> None:
+        event = SubmitAnswered(self._recorder.now(), operation, response.status)
+        if self._api.is_answer("submit", response.status):
+            try:
+                event = self._accepted(event, decoded(response))
+            except Unreadable as problem:
+                event = SubmitAnswered(event.at, operation, event.status, problem=str(problem))
+        self._recorder.add(event)
+
+    def _accepted(self, event: SubmitAnswered, response: Response) -> SubmitAnswered:
+        job = self._api.read_job(response)
+        return SubmitAnswered(event.at, event.operation, event.status, job.id)
+
+
+class _SubmitWatch:
+    def __init__(self, witness: SubmitWitness, operation: str, request: Request) -> None:
+        self.outlives_device = witness.hides_aborts
+        self._witness = witness
+        self._operation = operation
+        self._head = Response(request, 0, {})
+        self._body = bytearray()
+
+    def began(self, head: h11.Response) -> None:
+        self._head = head_of(self._head.request, head)
+        # The server has answered, so reading the rest hides nothing from it.
+        self.outlives_device = True
+
+    def continued(self, data: bytes) -> None:
+        self._body += data
+
+    def ended(self) -> None:
+        self._witness.answered(self._operation, replace(self._head, body=bytes(self._body)))
+
+    def abandoned(self) -> None:
+        if not self._head.status:
+            self._witness.abandoned(self._operation)

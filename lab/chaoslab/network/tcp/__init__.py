@@ -1,0 +1,1 @@
+"""TCP as Linux does it, with no I/O."""

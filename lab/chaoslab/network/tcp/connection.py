@@ -1,0 +1,235 @@
+"""A TCP connection across the link: its handshakes, its keep-alives and its place in a NAT."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from chaoslab.network.impact import Usage
+from chaoslab.network.path import HEADER_BYTES, Path
+from chaoslab.network.tcp.congestion import FIRST_WINDOW
+from chaoslab.network.tcp.endpoint import End
+from chaoslab.network.tcp.packets import Ack
+from chaoslab.runtime.scheduler import Timer
+from chaoslab.runtime.streams import Dial, Sink, connection_reset
+
+# Linux's schedules. After the last gap, that side gives up.
+SYN_GAPS_S = tuple(b - a for a, b in pairwise((0, 1, 2, 3, 4, 5, 7, 11, 19, 35, 67, 131)))
+SYN_ACK_GAPS_S = (1, 2, 4, 8, 16, 32)
+KEEP_ALIVE_PROBES = 9
+
+# A full TLS 1.3 handshake: one round trip, with the certificates on the way back.
+CLIENT_HELLO_BYTES = 517
+SERVER_HELLO_BYTES = 3500
+
+
+@dataclass(frozen=True)
+class TcpOptions:
+    tls: bool = False
+    nat_idle: float | None = None
+    keep_alive: float | None = None  # seconds between the device's TCP keep-alives
+
+
+def first_window(sent: list[float], ack: Ack) -> int:
+    """A handshake that needed two repeats starts with a window of one segment."""
+    return 1 if len(sent) > 2 and ack.echo > sent[0] else FIRST_WINDOW
+
+
+class _ResponseLoser:
+    """Passes on what the gateway sends, or resets the connection while responses are being lost."""
+
+    def __init__(self, path: Path, usage: Usage, dial: Dial, to_device: Sink) -> None:
+        self._path = path
+        self._usage = usage
+        self._to_device = to_device
+        self._lost = False
+        self._acted = True  # the answer under way says that the server did what was asked
+        self.to_gateway = dial(self)
+
+    def close(self) -> None:
+        self._to_device.close()
+
+    def reset(self, error: OSError) -> None:
+        self._to_device.reset(error)
+
+    def feed(self, data: bytes) -> None:
+        if data.startswith(b"HTTP/1.1 "):
+            self._acted = data.startswith((b"2", b"101", b"303"), len(b"HTTP/1.1 "))
+        if not (faults := self._path.losing_responses):
+            self._to_device.feed(data)
+            return
+        faults = [impact for impact in faults if not impact.is_spent]
+        if not self._acted:
+            # To lose a redirect or a refusal tests nothing, so only a fault by the clock does it.
+            faults = [impact for impact in faults if impact.most_discarded == math.inf]
+        if not faults:
+            self._to_device.feed(data)
+        elif not self._lost:
+            self._lost = True
+            for impact in faults if self._acted else ():
+                impact.discard(self._usage.exchange)
+            self._to_device.reset(connection_reset())
+            # Later, because the gateway is in the middle of writing.
+            self._path.scheduler.after(0, self.to_gateway.close)
+
+
+class Connection:
+    def __init__(
+        self,
+        path: Path,
+        options: TcpOptions,
+        dial: Dial,
+        app: Sink,
+        on_open: Callable[[], None],
+        on_over: Callable[["Connection"], None],
+        usage: Usage,
+    ) -> None:
+        self.usage = usage
+        self._path = path
+        self._scheduler = path.scheduler
+        self._options = options
+        self._dial = dial
+        self._app = app
+        self._on_open = on_open
+        self._on_over = on_over
+        self.device = End(path, partial(self._carry, True), self._end_closed)
+        self.gateway = End(path, partial(self._carry, False), self._end_closed)
+        self.device.peer, self.gateway.peer = self.gateway, self.device
+        self.device.owner = app
+        self.gateway.accept = self._accept
+        self._silent = self._relay_swallows = False
+        self._active_at = self._heard_at = self._scheduler.now()
+        self._first_syn_at: float | None = None  # when the first SYN to arrive was sent
+        self._syns: list[float] = []  # when each was sent
+        self._syn_acks: list[float] = []
+        self._syn_ack_timeouts = 0
+        self._syn_timer = self._syn_ack_timer = self._keep_alive_timer = Timer()
+        self._send_syn()
+
+    @property
+    def established(self) -> bool:
+        return self.device.sender is not None
+
+    def silence(self) -> None:
+        """Nothing gets through from now on, and neither end is told."""
+        self._silent = True
+        # A relay that has this connection makes the black hole; the timers still run here.
+        self._relay_swallows = self.gateway.sender is not None
+
+    def _carry(
+        self,
+        up: bool,
+        payload: int,
+        trips: float,
+        arrive: Callable[[], None],
+        *,
+        relayed: bool = False,
+    ) -> None:
+        def cross_nat() -> None:
+            now = self._scheduler.now()
+            if self.established and now - self._active_at > (self._options.nat_idle or math.inf):
+                self._silent, self._relay_swallows = True, False
+            if self._silent and not (relayed and self._relay_swallows):
+                return
+            if not self._silent:
+                self._active_at = now
+            if not up:
+                self._heard_at = now
+                self._path.meter.count(payload + HEADER_BYTES, up=False)
+            arrive()
+
+        for impact in self._path.changed_by:
+            impact.touch(self.usage.exchange)
+        self._path.carry(up, payload, trips, cross_nat)
+
+    def _send_syn(self) -> None:
+        if len(self._syns) == len(SYN_GAPS_S):
+            self.device.time_out()
+            return
+        now = self._scheduler.now()
+        self._carry(True, 0, 0.5, partial(self._syn_arrived, now))
+        self._syn_timer = self._scheduler.after(SYN_GAPS_S[len(self._syns)], self._send_syn)
+        self._syns.append(now)
+
+    def _syn_arrived(self, sent_at: float) -> None:
+        if self.gateway.sender is None and not self.gateway.dead:
+            if self._first_syn_at is None:
+                self._first_syn_at, self._syn_acks, self._syn_ack_timeouts = sent_at, [], 0
+            self._send_syn_ack()
+
+    def _send_syn_ack(self) -> None:
+        assert self._first_syn_at is not None
+        ack = Ack(0, (), False, self._scheduler.now(), self._first_syn_at)
+        self._syn_acks.append(ack.sent_at)
+        self._carry(False, 0, 0.5, partial(self._syn_ack_arrived, ack))
+        # Answering a repeated SYN starts the wait again.
+        self._syn_ack_timer.cancel()
+        gap = SYN_ACK_GAPS_S[self._syn_ack_timeouts]
+        self._syn_ack_timer = self._scheduler.after(gap, self._repeat_syn_ack)
+
+    def _repeat_syn_ack(self) -> None:
+        self._syn_ack_timeouts += 1
+        if self.gateway.dead or self._syn_ack_timeouts == len(SYN_ACK_GAPS_S):
+            self._first_syn_at = None
+        else:
+            self._send_syn_ack()
+
+    def _syn_ack_arrived(self, ack: Ack) -> None:
+        if self.device.dead:
+            self.device.send_reset()
+            return
+        if self.established:
+            self.device.send_ack()
+            return
+        self._syn_timer.cancel()
+        self._active_at = self._scheduler.now()
+        self.device.establish(ack, first_window(self._syns, ack), self._app)
+        self.device.send_ack()
+        if self._options.keep_alive:
+            self._keep_alive(self._options.keep_alive, 0)
+        if self._options.tls:
+            self.device.greet(CLIENT_HELLO_BYTES)
+            self.device.expect_greeting(SERVER_HELLO_BYTES, self._on_open)
+        else:
+            self._on_open()
+
+    def _accept(self, ack: Ack) -> None:
+        if self.gateway.dead or self._first_syn_at is None:
+            return
+        self._syn_ack_timer.cancel()
+        window = first_window(self._syn_acks, ack) if self._syn_ack_timeouts else FIRST_WINDOW
+        loser = _ResponseLoser(self._path, self.usage, self._dial, self.gateway)
+        self.gateway.establish(ack, window, loser.to_gateway)
+        if self._options.tls:
+            answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
+            self.gateway.expect_greeting(CLIENT_HELLO_BYTES, answer)
+
+    def _keep_alive(self, interval: float, unanswered: int) -> None:
+        assert self.device.sender is not None
+        wait = self._heard_at + interval - self._scheduler.now()
+        if wait > 1e-6:
+            unanswered = 0
+        elif unanswered == KEEP_ALIVE_PROBES:
+            self.device.time_out()
+            return
+        else:
+            wait = interval
+            if self.device.sender.idle:
+                self._carry(True, 0, 0.5, self._probe_arrived)
+                unanswered += 1
+        again = partial(self._keep_alive, interval, unanswered)
+        self._keep_alive_timer = self._scheduler.after(wait, again)
+
+    def _probe_arrived(self) -> None:
+        if self.gateway.dead:
+            self.gateway.send_reset()
+        else:
+            self._carry(False, 0, 0.5, lambda: None)
+
+    def _end_closed(self) -> None:
+        if self.device.closed:
+            self._syn_timer.cancel()
+            self._keep_alive_timer.cancel()
+            if self.gateway.closed or not self.established:
+                self._on_over(self)

@@ -1,0 +1,140 @@
+"""One run to make: a scenario, a strategy, an engine and a seed."""
+
+import shlex
+import sys
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from chaoslab.config.times import Range
+from chaoslab.plan.timeline import device_kinds
+from chaoslab.scenario.describe import FLAWS, assumptions, describe_fault
+from chaoslab.scenario.model import Engine, Expect, Flaw, Scenario
+from chaoslab.target.api import TargetApi
+from chaoslab.target.load import remote_origins
+from chaoslab.target.model import Preflight, Target
+from chaoslab_clients.api import JobApi
+from chaoslab_clients.reference_api import ReferenceApi
+from chaoslab_clients.strategy import Strategy, describe
+from chaoslab_reports.history.events import FORMAT, RunStarted, SafeguardTrial
+from chaoslab_reports.history.expectations import Expectation
+
+_AFTER_SUSPEND = (
+    "on coming back, a mobile app drops its idle connections; a page cannot, and may wait on a "
+    "dead one until its request times out"
+)
+_REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades, not the model"
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    scenario: Scenario
+    strategy_name: str
+    engine: Engine = "sim"
+    seed: int = 1
+    target: Target | None = None  # in place of the reference server
+    salt: str = ""  # with a target: makes this run's keys new to it
+    preflight: Preflight | None = None  # with a target: how one job went without faults
+    trial: SafeguardTrial | None = None
+    nginx: str = ""  # the version of the real nginx that stands in for the gateway's model of it
+    moved: bool = False  # to another back end than the scenario's file names
+
+    def api_of(self, device: int) -> JobApi:
+        """On the reference server, each device has an account of its own."""
+        return self.target_api if self.target else ReferenceApi(f"Bearer device-{device}")
+
+    @cached_property
+    def target_api(self) -> TargetApi:
+        assert self.target is not None
+        return TargetApi(self.target, self.salt)
+
+    @property
+    def server_flaws(self) -> tuple[Flaw, ...]:
+        return self.scenario.server_flaws.get(self.strategy_name, ())
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.scenario.strategies[self.strategy_name]
+
+    @property
+    def apps_leave(self) -> bool:
+        """Whether a fault keeps an app from asking about its job for a time."""
+        return any(fault.kind in ("suspend", "kill", "offline") for fault in self.scenario.faults)
+
+    def lasting(self, job_s: float) -> "RunSpec":
+        """With jobs planned to take that long, which is what spaces a device's operations."""
+        job = replace(self.scenario.job, duration=Range(job_s, job_s))
+        return replace(self, scenario=replace(self.scenario, job=job))
+
+    def against(self, target: Target, preflight: Preflight, salt: str) -> "RunSpec":
+        return replace(self.lasting(preflight.took), target=target, preflight=preflight, salt=salt)
+
+    def expectations(self) -> tuple[Expectation, ...]:
+        return tuple(each.expectation for each in self._stated() if self._applies(each))
+
+    def _stated(self) -> list[Expect]:
+        """One that names no strategy holds for whatever runs."""
+        every = self.scenario.expect
+        return [
+            each for each in every if self.strategy_name in each.strategies or not each.strategies
+        ]
+
+    def _applies(self, expect: Expect) -> bool:
+        large_enough = self.scenario.devices.count >= expect.min_devices
+        return large_enough and expect.engine in (None, self.engine)
+
+    def replay_command(self) -> str:
+        scenario = self.scenario
+        words = ["chaoslab", "run", scenario.argument, "--strategy", self.strategy_name]
+        for swept in scenario.point.keys if scenario.point else ():
+            words += ["--point", f"{swept.key}={swept.label}"]
+        words += ["--seed", str(self.seed), "--devices", str(scenario.devices.count)]
+        if self.target:
+            words += ["--target", self.target.argument]
+            words += ["--allow-remote"] if remote_origins(self.target) else []
+        elif self.engine != "sim":
+            words += ["--engine", self.engine]
+        words += ["--nginx"] if self.nginx else []
+        words += ["--backend", scenario.server.workers] if self.moved else []
+        return shlex.join(words)
+
+    def first_event(self) -> RunStarted:
+        scenario = self.scenario
+        suspends = any(fault.kind == "suspend" for fault in scenario.faults)
+        return RunStarted(
+            at=0.0,
+            format=FORMAT,
+            scenario=scenario.name,
+            strategy=self.strategy_name,
+            engine=self.engine,
+            seed=self.seed,
+            duration=scenario.duration,
+            patience=scenario.patience,
+            patience_after_faults=scenario.patience_after_faults,
+            draws_shared_fault=scenario.draws_shared_fault,
+            on_target=self.target is not None,
+            devices=device_kinds(scenario),
+            capacity=scenario.proxy.capacity,
+            faults=tuple(describe_fault(fault) for fault in scenario.faults),
+            expectations=self.expectations(),
+            skipped=tuple(e.expectation for e in self._stated() if not self._applies(e)) or (),
+            jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
+            has_executions=self.target is not None and self.target.executions is not None,
+            limitations=self.preflight.notes if self.preflight else (),
+            description=scenario.description,
+            strategy_description="; ".join(
+                [describe(self.strategy), *(f"the server {FLAWS[f]}" for f in self.server_flaws)]
+            ),
+            two_way=scenario.messages.every is not None,
+            point=scenario.point,
+            trial=self.trial,
+            # A default is left out of the file by identity, which pickling loses.
+            backend=sys.intern(scenario.server.workers),
+            steps=scenario.job.steps if scenario.keeps_ledger else 0,
+            assumptions=tuple(
+                (label, text)
+                for label, text in assumptions(scenario)
+                if not (self.target and label in ("Jobs", "Server"))
+            )
+            + ((("Apps", _AFTER_SUSPEND),) if suspends else ())
+            + ((("Real nginx", _REAL_NGINX.format(self.nginx)),) if self.nginx else ()),
+        )

@@ -1,0 +1,105 @@
+"""Who taps when, and which fault hits whom. It depends on the scenario and the seed alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+
+from chaoslab.scenario.model import SHARED, Fault, Range, Scenario
+from chaoslab_reports.history.expectations import DeviceKind
+
+
+@dataclass(frozen=True)
+class PlannedOperation:
+    id: str
+    tap_at: float
+    tap_again_after: float | None
+    job_duration: float
+    job_fails: bool
+    poisoned: bool
+
+
+@dataclass(frozen=True)
+class PlannedFault:
+    index: int  # in the scenario's faults
+    fault: Fault
+    at: float
+    lasts: float | None
+
+
+@dataclass(frozen=True)
+class PlannedDevice:
+    index: int
+    kind: DeviceKind
+    operations: list[PlannedOperation]
+    faults: list[PlannedFault]
+
+
+@dataclass(frozen=True)
+class Plan:
+    devices: list[PlannedDevice]
+    site_faults: list[PlannedFault]
+
+
+def random_stream(seed: int, *purpose: object) -> Random:
+    """A stream of its own for each purpose, so that a draw for one never shifts another."""
+    return Random("/".join(map(str, (seed, *purpose))))
+
+
+def device_kinds(scenario: Scenario) -> tuple[DeviceKind, ...]:
+    kind = scenario.devices.kind
+    cycle: tuple[DeviceKind, ...] = ("web", "mobile") if kind == "mixed" else (kind,)
+    return tuple(cycle[index % len(cycle)] for index in range(scenario.devices.count))
+
+
+def make_plan(scenario: Scenario, seed: int) -> Plan:
+    devices = [
+        PlannedDevice(index, kind, _operations(scenario, seed, index), [])
+        for index, kind in enumerate(device_kinds(scenario))
+    ]
+    site_faults = []
+    for index, fault in enumerate(scenario.faults):
+        if fault.kind in SHARED:
+            site_faults.append(_time_fault(index, fault, random_stream(seed, "fault", index)))
+            continue
+        count = max(1, round(fault.share * len(devices)))
+        for device in random_stream(seed, "victims", index).sample(devices, count):
+            random = random_stream(seed, device.index, "fault", index)
+            device.faults.append(_time_fault(index, fault, random))
+    return Plan(devices, site_faults)
+
+
+def message_times(operation: PlannedOperation, every: float, seed: int) -> Iterator[float]:
+    """From the tap, for as long as the job should take. A person keeps no steady beat."""
+    random, at = random_stream(seed, operation.id, "messages"), 0.0
+    while (at := round(at + every * random.uniform(0.5, 1.5), 3)) < operation.job_duration:
+        yield at
+
+
+def _draw(span: Range, random: Random) -> float:
+    return round(random.uniform(span.low, span.high), 3)
+
+
+def _time_fault(index: int, fault: Fault, random: Random) -> PlannedFault:
+    at = _draw(fault.at, random)
+    return PlannedFault(index, fault, at, _draw(fault.lasts, random) if fault.lasts else None)
+
+
+def _operations(scenario: Scenario, seed: int, device: int) -> list[PlannedOperation]:
+    devices, job = scenario.devices, scenario.job
+    uses = ("taps", "again", "jobs", "poison")
+    taps, again, jobs, poison = (random_stream(seed, device, use) for use in uses)
+    operations: list[PlannedOperation] = []
+    at = _draw(devices.start, taps)
+    while len(operations) < devices.operations and at < scenario.duration:
+        operation = PlannedOperation(
+            id=f"d{device}-{len(operations) + 1}",
+            tap_at=at,
+            tap_again_after=devices.tap_again_after and _draw(devices.tap_again_after, again),
+            job_duration=_draw(job.duration, jobs),
+            job_fails=jobs.random() < job.failure_rate,
+            poisoned=poison.random() < job.poison_rate,
+        )
+        operations.append(operation)
+        # From the job's planned end and not from the screen, so that strategies tap alike.
+        at += _draw(devices.think, taps) + (0 if devices.overlap else operation.job_duration)
+    return operations

@@ -1,0 +1,1 @@
+"""What every part runs on: the scheduler, the clocks, byte streams, processes and the recorder."""

@@ -1,0 +1,33 @@
+"""Where the parts of the lab write what they observe in one run."""
+
+from collections.abc import Callable
+
+import trio
+
+from chaoslab_reports.history.events import Event
+
+
+class Recorder:
+    """Events gather in `events`, unless there is a `keep` to take them."""
+
+    def __init__(
+        self, clock: Callable[[], float], keep: Callable[[Event], None] | None = None
+    ) -> None:
+        self._clock = clock
+        self.events: list[Event] = []
+        self._keep = keep or self.events.append
+        self.stopped = False
+
+    def now(self) -> float:
+        return round(self._clock(), 6)
+
+    async def sleep_until(self, at: float) -> None:
+        await trio.sleep(max(0.0, at - self._clock()))
+
+    def note_lateness(self, due: float) -> None:
+        """A fault that was due then has just begun or ended. On a virtual clock, none is late."""
+
+    def add(self, event: Event) -> None:
+        # Tearing a run down closes connections and cancels requests, and none of that is data.
+        if not self.stopped:
+            self._keep(event)

@@ -1,0 +1,90 @@
+"""Joins sinks to real sockets."""
+
+import socket
+import struct
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Protocol
+
+import trio
+
+from chaoslab.runtime.streams import Inbox, Sink, connection_reset
+
+LOOPBACK = "127.0.0.1"
+
+
+class Meter(Protocol):
+    """A sink never refuses bytes, so this is how a fast writer is made to wait."""
+
+    async def wait_for_room(self) -> None:
+        """Before each read from the socket."""
+
+    def written(self, data: bytes) -> None: ...
+
+
+async def listen() -> tuple[trio.SocketListener, int]:
+    (listener,) = await trio.open_tcp_listeners(0, host=LOOPBACK)
+    return listener, listener.socket.getsockname()[1]
+
+
+def dial_with(
+    nursery: trio.Nursery,
+    connect: Callable[[], Awaitable[trio.abc.Stream]],
+    incoming: Sink,
+    on_failure: Callable[[OSError], None],
+    meter: Meter | None = None,
+) -> Inbox:
+    """What is written before the socket has connected waits for it."""
+    outgoing = Inbox()
+
+    async def connect_and_pump() -> None:
+        try:
+            stream = await connect()
+        except OSError as error:
+            on_failure(error)
+            incoming.reset(error)
+        else:
+            await pump(stream, outgoing, incoming, meter)
+
+    nursery.start_soon(connect_and_pump)
+    return outgoing
+
+
+async def pump(
+    stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink, meter: Meter | None = None
+) -> None:
+    async def write() -> None:
+        try:
+            while data := await outgoing.receive():
+                await stream.send_all(data)
+                if meter:
+                    meter.written(data)
+        except trio.BrokenResourceError:
+            return  # the reader is about to find out too
+        except OSError:
+            if isinstance(stream, trio.SocketStream):
+                with suppress(OSError):  # macOS refuses this once the other end has gone
+                    stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        nursery.cancel_scope.cancel()
+
+    async with stream, trio.open_nursery() as nursery:
+        nursery.start_soon(write)
+        try:
+            while data := await stream.receive_some():
+                incoming.feed(bytes(data))
+                if meter:
+                    await meter.wait_for_room()
+        except trio.BrokenResourceError:
+            incoming.reset(connection_reset())
+        else:
+            incoming.close()
+        nursery.cancel_scope.cancel()
+
+
+async def splice(one: trio.SocketStream, other: trio.SocketStream, for_other: bytes = b"") -> None:
+    """Until both have closed."""
+    to_one, to_other = Inbox(), Inbox()
+    to_other.feed(for_other)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(pump, one, to_one, to_other)
+        nursery.start_soon(pump, other, to_other, to_one)

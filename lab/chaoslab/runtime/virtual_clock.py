@@ -1,0 +1,53 @@
+"""Trio on a virtual clock, with a seeded scheduler. The one place that uses Trio's internals."""
+
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import trio
+import trio._core._run as trio_core
+
+from chaoslab.runtime.scheduler import Scheduler
+
+Result = TypeVar("Result")
+
+
+class _VirtualClock(trio.abc.Clock):
+    """Time passes only when every task is waiting, and then in one jump.
+
+    The scheduler runs inside the jump. Most packets wake no task, and so cost no turn of Trio's loop.
+    """
+
+    def __init__(self) -> None:
+        self._now = 0.0
+        self.scheduler = Scheduler(self.current_time)
+
+    def start_clock(self) -> None:
+        pass
+
+    def current_time(self) -> float:
+        return self._now
+
+    def deadline_to_sleep_time(self, deadline: float) -> float:
+        runnable = trio_core.GLOBAL_RUN_CONTEXT.runner.runq
+        while not runnable:
+            due = self.scheduler.next_due()
+            if min(due, deadline) == math.inf:
+                return math.inf
+            self._now = max(self._now, min(due, deadline))
+            if deadline < due:
+                break
+            self.scheduler.run_due()
+        return 0.0
+
+
+def run_seeded(main: Callable[[Scheduler], Awaitable[Result]], seed: int) -> Result:
+    """Trio shuffles each batch of tasks; seeded, it does so alike in every process."""
+    clock = _VirtualClock()
+    was_deterministic = trio_core._ALLOW_DETERMINISTIC_SCHEDULING
+    trio_core._ALLOW_DETERMINISTIC_SCHEDULING = True  # type: ignore[misc]
+    trio_core._r.seed(seed)
+    try:
+        return trio.run(main, clock.scheduler, clock=clock)
+    finally:
+        trio_core._ALLOW_DETERMINISTIC_SCHEDULING = was_deterministic  # type: ignore[misc]

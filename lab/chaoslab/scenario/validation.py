@@ -1,0 +1,113 @@
+"""Checks the keys of a scenario that bear on each other."""
+
+from collections.abc import Iterator, Sequence
+
+from chaoslab.config import limits
+from chaoslab.config.errors import ScenarioError, show
+from chaoslab.config.quantities import write_size
+from chaoslab.config.times import write_time
+from chaoslab.scenario.model import Fault, Job, Messages, Network, Provider, Scenario, Server
+from chaoslab.scenario.tables import place
+
+
+def check_jobs(scenario: Scenario) -> None:
+    job, longest = scenario.job, scenario.job.duration.high
+    for key, table, every, most in (
+        ("progress_every", "[job]", job.progress_every, limits.PROGRESS_EVENTS),
+        ("every", "[messages]", scenario.messages.every, limits.MESSAGES),
+    ):
+        if every and longest / every > most:
+            found = f"found {write_time(every)} in a job of {write_time(longest)}"
+            raise _mistake(key, table, f"{found}, expected at most {most:,} in one job")
+    for key, table, used in (
+        ("poison_rate", "[job]", job.poison_rate),
+        ("every", "[messages]", scenario.messages.every),
+        ("steps", "[job]", job.steps > 1),
+        ("workers", "[server]", scenario.server.workers != "pool"),
+        ("kind", "[[faults]]", any(fault.kind == "worker-crash" for fault in scenario.faults)),
+    ):
+        if used and job.run_by == "provider":
+            problem = 'a provider\'s jobs take no worker and no messages. Set run_by = "pool"'
+            raise _mistake(key, table, problem)
+
+
+def check_keys_matter(points: Sequence[Scenario]) -> None:
+    """A key with no effect at any point is refused, or the run would pass without testing it."""
+    set_keys = [
+        (at, matters, why) for p in points for at, is_set, matters, why in _needs(p) if is_set
+    ]
+    used = {at for at, matters, _ in set_keys if matters}
+    for at, _, why in set_keys:
+        if at not in used:
+            raise ScenarioError(f"{at}: {why}")
+
+
+def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
+    """Each key that needs another: its place, whether it is set, whether it matters, and why."""
+    job, messages, server = scenario.job, scenario.messages, scenario.server
+    external = job.run_by == "provider"
+    provider, pool = (f'it needs run_by = "{who}" in [job]' for who in ("provider", "pool"))
+    counted = job.progress_events != Job.progress_events
+    both = "`progress_every` is set too; keep one of them"
+    yield place("progress_events", "[job]"), counted, not job.progress_every, both
+    hangs = job.poison != Job.poison
+    yield place("poison", "[job]"), hangs, job.poison_rate > 0, "it needs a `poison_rate`"
+    placed, fails = job.fail_step != Job.fail_step, job.failure_rate + job.poison_rate > 0
+    why = "it needs steps = 3, and a `failure_rate` or a `poison_rate`"
+    yield place("fail_step", "[job]"), placed, job.steps > 1 and fails, why
+    timed, why = server.worker_timeout != Server.worker_timeout, "it needs other `workers`"
+    yield place("worker_timeout", "[server]"), timed, server.workers != "pool", why
+    sized = messages.size != Messages.size
+    yield place("size", "[messages]"), sized, messages.every is not None, "it needs `every`"
+    yield "[provider]", scenario.provider != Provider(), external, provider
+    for key in ("concurrency", "attempts", "attempt_timeout"):
+        is_set = getattr(server, key) != getattr(Server, key)
+        yield place(key, "[server]"), is_set, not external, pool
+    for name, flaws in scenario.server_flaws.items():
+        for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
+            where = f"{show(flaw)} in [strategies.{name}]"
+            yield where, True, external, provider
+        where, why = f'"no-compensation" in [strategies.{name}]', "it needs steps = 3 in [job]"
+        yield where, "no-compensation" in flaws, job.steps > 1, why
+
+
+def check_bursts(scenario: Scenario) -> None:
+    """A sweep may pass through no loss, so one point at which the key has an effect is enough."""
+    idle: dict[str, bool] = {}
+    for each in scenario.points or (scenario,):
+        tables: dict[str, Network | Fault] = {"[network]": each.network}
+        tables |= {f"[[faults]] number {n}": fault for n, fault in enumerate(each.faults, 1)}
+        # A table without `loss` takes it from another, and [network] lends its bursts to faults.
+        any_loss = any(0 < (table.loss or 0) < 1 for table in tables.values())
+        for title, table in tables.items():
+            if table.loss_burst:
+                own = table.loss if isinstance(table, Fault) else None
+                acts = any_loss if own is None else 0 < own < 1
+                idle[title] = idle.get(title, True) and not acts
+    for title in (title for title in idle if idle[title]):
+        problem = "it shapes packet loss, and needs a `loss` above 0% and under 100%"
+        raise _mistake("loss_burst", title, f"{problem}. Set that, or remove this key")
+
+
+def check_size(scenario: Scenario) -> None:
+    count, each = scenario.devices.count, scenario.devices.operations
+    if count * each > limits.OPERATIONS:
+        raise ScenarioError(
+            f"found {count:,} devices with {each:,} `operations` each, "
+            f"expected at most {limits.OPERATIONS:,} operations in all"
+        )
+    hits = sum(max(1, round(fault.share * count)) for fault in scenario.faults)
+    if hits > limits.FAULT_HITS:
+        raise ScenarioError(
+            f"found {count:,} devices, which the faults would hit {hits:,} times, "
+            f"expected at most {limits.FAULT_HITS:,} hits in all"
+        )
+    if (upload := scenario.job.upload) and count * upload > limits.UPLOAD_BYTES_IN_ALL:
+        raise ScenarioError(
+            f"found {count:,} devices with an `upload` of {write_size(upload)} each, "
+            f"expected at most {write_size(limits.UPLOAD_BYTES_IN_ALL)} in all"
+        )
+
+
+def _mistake(key: str, table: str, problem: str) -> ScenarioError:
+    return ScenarioError(f"{place(key, table)}: {problem}")

@@ -1,0 +1,240 @@
+"""A folder of runs: the histories, the scenarios as run, and all that is made from them."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+import msgspec
+from slugify import slugify
+
+from chaoslab.config.shell import as_argument, as_text
+from chaoslab.errors import UsageError
+from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.interrupts import uninterrupted
+from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
+from chaoslab_reports.analysis.baseline.comparison import Comparison, compare
+from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.history import events as history
+from chaoslab_reports.history.file import HistoryFile
+from chaoslab_reports.safeguards.catalog import FRAGMENT
+
+FORMAT = 1
+MANIFEST = "runs.json"
+REPORT = "report.html"
+PROXY_HISTORY = "proxy-history.json"  # in place of the manifest, from `chaoslab proxy`
+FOUND = "found.toml"  # from a hunt; replaying it into its own folder must not remove it
+BASELINE = "baseline"  # a copy of the runs that these are compared with: itself a folder of runs
+_PUBLISHED = (REPORT, "summary.md", "junit.xml", "operations.csv", "results.json")
+
+
+class _Entry(msgspec.Struct):
+    history: str
+    replay: str
+    wall_s: float | None = None  # None until the run has finished
+    # The scenario's file, as `replay` names it, if the folder holds the only copy.
+    own_scenario: str | msgspec.UnsetType = msgspec.UNSET
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class _Manifest(_Header, omit_defaults=True):
+    runs: list[_Entry]
+    baseline: str | None = None  # how a replay command names it
+
+
+@dataclass(frozen=True)
+class Baseline:
+    origin: Path
+    files: dict[str, bytes]
+
+
+class RunFolder:
+    """Runs that are being stored, from `create`, or that were stored earlier, from `open`."""
+
+    def __init__(
+        self,
+        path: Path,
+        entries: list[_Entry],
+        baseline: str | None = None,
+        staging: Staging | None = None,
+    ) -> None:
+        self._home = path  # where the runs are, or will be once they are published
+        self._baseline = baseline
+        self._entries = entries
+        self._staging = staging
+        self._history_names: dict[int, str] = {}  # by the identity of a Run
+
+    @classmethod
+    def create(
+        cls, out: OutFolder, specs: Sequence[RunSpec], baseline: Baseline | None = None
+    ) -> "RunFolder":
+        """The runs that the folder holds stand until `publish` puts these in their place.
+
+        A scenario with no `argument` is replayed from the folder's copy of it.
+        """
+        texts = {spec.scenario.file_name: spec.scenario.source for spec in specs}
+        sources: dict[str, bytes] = {}
+        files: dict[str, str] = {}
+        for name, text in texts.items():
+            names = (f"scenarios/{_slug(name)}{f'-{n}' if n > 1 else ''}.toml" for n in count(1))
+            files[name] = next(name for name in names if name not in sources)
+            sources[files[name]] = text.encode()
+        entries = [
+            _entry(number, spec, files[spec.scenario.file_name])
+            for number, spec in enumerate(specs, 1)
+        ]
+        origin = None
+        if baseline:
+            sources |= {f"{BASELINE}/{name}": content for name, content in baseline.files.items()}
+            replaced = (out.path.resolve(), out.path.resolve() / UNFINISHED)
+            gone = baseline.origin.resolve() in replaced
+            origin = str(out.path / BASELINE if gone else baseline.origin)
+        published = (*_PUBLISHED, FRAGMENT) if any(spec.trial for spec in specs) else _PUBLISHED
+        planned = (MANIFEST, *published, *sources, *(entry.history for entry in entries))
+        staging = out.stage(planned, spare=[FOUND])
+        folder = cls(out.path, entries, origin, staging)
+        try:
+            for name, content in sources.items():
+                folder.write(name, content)
+            folder._write_manifest()
+        except BaseException:
+            staging.discard()
+            raise
+        return folder
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        recover(path)
+        file = path / MANIFEST
+        if not file.is_file() and (path / PROXY_HISTORY).is_file():
+            raise UsageError(
+                f"{path} is from `chaoslab proxy`, and holds no runs. See its {REPORT}."
+            )
+        if not file.is_file():
+            raise UsageError(f"{path} is not a folder of runs: it has no {MANIFEST}.")
+        try:
+            stored = file.read_bytes()
+            if (found := msgspec.json.decode(stored, type=_Header).format) > FORMAT:
+                raise UsageError(
+                    f"{file} has format {found}, and this chaoslab reads up to {FORMAT}. "
+                    "Upgrade chaoslab."
+                )
+            manifest = msgspec.json.decode(stored, type=_Manifest)
+            return cls(path, manifest.runs, manifest.baseline)
+        except msgspec.DecodeError as error:
+            raise UsageError(f"{file} is damaged: {error}") from error
+
+    @property
+    def path(self) -> Path:
+        """Where the files are now."""
+        return self._staging.path if self._staging else self._home
+
+    @property
+    def finished(self) -> int:
+        return len(self._entries) - self.unfinished
+
+    @property
+    def unfinished(self) -> int:
+        return sum(entry.wall_s is None for entry in self._entries)
+
+    def write(self, name: str, content: bytes) -> None:
+        assert self._staging, "a stored folder changes only through `publish`"
+        self._staging.write(name, content)
+
+    def keep(self, index: int, encoded_history: bytes, wall_s: float) -> None:
+        entry = self._entries[index]
+        with uninterrupted():
+            self.write(entry.history, encoded_history)
+            entry.wall_s = round(wall_s, 3)
+            try:
+                self._write_manifest()
+            except BaseException:
+                entry.wall_s = None
+                raise
+
+    def publish(self, files: Iterable[tuple[str, bytes]]) -> None:
+        """Stores the report's files. With those, new runs are whole and replace the earlier."""
+        if self._staging is None:
+            with claim(self.path) as out:
+                if RunFolder.open(self.path)._entries != self._entries:
+                    raise UsageError(f"Another command has just changed {self.path}. Try again.")
+                out.update(files)
+            return
+        for name, content in files:
+            self.write(name, content)
+        if self._home != self.path and not self.unfinished:
+            self._staging.commit()
+
+    def set_aside(self) -> str:
+        """For a command that was cut short: these runs will replace nothing. Says what is kept."""
+        assert self._staging
+        earlier = f" The earlier results in {self._home} stand." if self._home != self.path else ""
+        self._home = self.path
+        if not self.finished:
+            self._staging.discard()
+        kept = f", and are kept in {self.path}" if self.finished else ""
+        return f"{self.finished} of {len(self._entries)} runs had finished{kept}.{earlier}"
+
+    def assess(self) -> list[Run]:
+        runs = []
+        for entry in self._entries:
+            if entry.wall_s is not None:
+                try:
+                    events = HistoryFile(self.path / entry.history)
+                    runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
+                except history.HistoryError as error:
+                    raise UsageError(f"Cannot use {self.path / entry.history}: {error}") from error
+                self._history_names[id(runs[-1])] = entry.history
+        return runs
+
+    def history_of(self, run: Run) -> Sequence[history.Event]:
+        """For a run that `assess` gave."""
+        return HistoryFile(self.path / self._history_names[id(run)])
+
+    def as_baseline(self) -> Baseline:
+        """The finished runs. They get new names, since a stored name could lead anywhere."""
+        files, entries = {}, []
+        for number, entry in enumerate(self._entries, 1):
+            if entry.wall_s is not None:
+                entries.append(_Entry(f"{number:03}.jsonl.gz", self._replay(entry), entry.wall_s))
+                files[entries[-1].history] = (self.path / entry.history).read_bytes()
+        return Baseline(self.path, files | {MANIFEST: _encode(_Manifest(FORMAT, entries))})
+
+    def compare(self, runs: Sequence[Run]) -> Comparison | None:
+        """With the folder's own copy of its baseline, if it has one."""
+        if self._baseline is None:
+            return None
+        return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._baseline)
+
+    def _replay(self, entry: _Entry) -> str:
+        """By where the folder is now, so that the command still works after a move."""
+        if entry.own_scenario is msgspec.UNSET:
+            return entry.replay
+        word = as_text(shlex.quote(as_argument(self._home / entry.own_scenario)))
+        return entry.replay.replace(entry.own_scenario, word, 1)
+
+    def _write_manifest(self) -> None:
+        self.write(MANIFEST, _encode(_Manifest(FORMAT, self._entries, self._baseline)))
+
+
+def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:
+    stored = (
+        f"histories/{number:03}-{_slug(spec.scenario.name)}--{_slug(spec.strategy_name)}"
+        f"--seed-{spec.seed}.jsonl.gz"
+    )
+    if spec.scenario.argument:
+        return _Entry(stored, as_text(spec.replay_command()))
+    spec = replace(spec, scenario=replace(spec.scenario, argument=scenario_file))
+    return _Entry(stored, spec.replay_command(), own_scenario=scenario_file)
+
+
+def _encode(manifest: _Manifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+
+
+def _slug(text: str) -> str:
+    return slugify(text, max_length=60) or "unnamed"

@@ -1,0 +1,1 @@
+"""The system under test: the reference server, or a target on sockets."""

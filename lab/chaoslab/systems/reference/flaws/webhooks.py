@@ -1,0 +1,112 @@
+"""Flaws in how a provider's webhooks are taken."""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import trio
+from hypercorn.typing import ASGIFramework
+from werkzeug.datastructures import Headers
+from werkzeug.exceptions import HTTPException
+
+from chaoslab.scenario.model import Flaw
+from chaoslab.systems.reference.provider import Provider
+from chaoslab_server import Job, JobEvent, Store
+from chaoslab_server.signatures import verify_webhook
+
+_STREAM_ROUTES = ("events", "poll", "socket", "channel")
+
+
+class FlawedWebhooks:
+    """For one life of the server. With no such flaw, it is not in the way at all."""
+
+    def __init__(self, flaws: Collection[Flaw], provider: Provider, store: Store) -> None:
+        self.nursery: trio.Nursery  # for work that goes on when the provider hangs up
+        self._flaws = [flaw for flaw in flaws if flaw.startswith("webhook-")]
+        self._provider = provider
+        self._store = store
+        self._streams = Counter[str]()  # those that are open, by job
+        self._seen: set[str] = set()
+
+    async def fulfil(self, job: Job, end: JobEvent) -> None:
+        if "webhook-work-before-ack" not in self._flaws:
+            await self._provider.work_on(job)
+
+    def around(self, app: ASGIFramework) -> ASGIFramework:
+        async def flawed(scope: Any, receive: Any, send: Any) -> None:
+            match scope.get("path", "").split("/"):
+                case ["", "webhooks"]:
+                    await self._receive(app, scope, receive, send)
+                case ["", "jobs", job, route] if route in _STREAM_ROUTES:
+                    self._streams[job] += 1
+                    try:
+                        await app(scope, receive, send)
+                    finally:
+                        self._streams[job] -= 1
+                case _:
+                    await app(scope, receive, send)
+
+        return flawed if self._flaws else app
+
+    async def _receive(self, app: ASGIFramework, scope: Any, receive: Any, send: Any) -> None:
+        body, more = b"", True
+        while more:
+            message = await receive()
+            if message["type"] != "http.request":
+                return
+            body, more = body + message["body"], message.get("more_body", False)
+        answer_in, answer_out = trio.open_memory_channel[int](1)
+
+        async def handle() -> None:
+            answer_in.send_nowait(await self._handle(app, scope, body))
+
+        self.nursery.start_soon(handle)
+        status = await answer_out.receive()
+        await send({"type": "http.response.start", "status": status, "headers": []})
+        await send({"type": "http.response.body", "body": b""})
+
+    async def _handle(self, app: ASGIFramework, scope: Any, body: bytes) -> int:
+        flaws, provider = self._flaws, self._provider
+        headers = Headers([(name.decode(), value.decode()) for name, value in scope["headers"]])
+        webhook_id = headers["webhook-id"]
+        if "webhook-unverified" not in flaws:
+            try:
+                verify_webhook(provider.secret, headers, body, provider.now())
+            except HTTPException as refusal:
+                return refusal.code or 400
+        data = json.loads(body)["data"]
+        if "webhook-to-streams-only" in flaws and not self._streams[data["jobId"]]:
+            return 204
+        if data["status"] != "processing" and (job := self._store.job(data["jobId"])):
+            regardless = "webhook-work-per-delivery" in flaws
+            if "webhook-work-before-ack" in flaws:
+                if regardless or not self._store.newest_event(job.id).is_end:
+                    await provider.work_on(job)
+            elif regardless and webhook_id in self._seen:
+                self.nursery.start_soon(provider.work_on, job)
+        self._seen.add(webhook_id)
+        # Signed afresh, so that the real route takes whatever has come this far.
+        headers.update(provider.sign(webhook_id, body))
+        pairs = [(name.lower().encode(), value.encode()) for name, value in headers]
+        return await _status_of(app, scope | {"headers": pairs}, body)
+
+
+async def _status_of(app: ASGIFramework, scope: Any, body: bytes) -> int:
+    unread = [{"type": "http.request", "body": body}]
+    sent: list[Any] = []
+
+    async def receive() -> Any:
+        if unread:
+            return unread.pop()
+        await answered.wait()
+        return {"type": "http.disconnect"}
+
+    async def send(message: Any) -> None:
+        sent.append(message)
+        if message["type"] == "http.response.body" and not message.get("more_body"):
+            answered.set()
+
+    answered = trio.Event()
+    await app(scope, receive, send)
+    return int(sent[0]["status"])

@@ -1,0 +1,189 @@
+"""The reference server of one run, observed, and able to crash."""
+
+import math
+import sys
+import time
+from collections.abc import Callable
+
+import trio
+
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import random_stream
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.streams import Dial
+from chaoslab.systems.reference.flaws.steps import recipes_with
+from chaoslab.systems.reference.flaws.streams import with_stream_flaws
+from chaoslab.systems.reference.flaws.webhooks import FlawedWebhooks
+from chaoslab.systems.reference.provider import Provider
+from chaoslab_reports.history.events import (
+    Event,
+    JobCreated,
+    JobEnded,
+    JobForgotten,
+    JobProgressed,
+    MessageStored,
+    StepBegan,
+    StepEnded,
+)
+from chaoslab_server import Job, JobEvent, Settings, Store, create_app, hosted
+from chaoslab_server.jobs.ledger import Happening, no_ledger
+from chaoslab_server.jobs.recipe import Step
+from chaoslab_server.signatures import new_secret
+
+
+class ObservedServer:
+    """Restarts may overlap, so crashes are counted."""
+
+    def __init__(self, spec: RunSpec, recorder: Recorder) -> None:
+        self._flaws = spec.server_flaws
+        self._recorder = recorder
+        self._random = random_stream(spec.seed, "server")
+        self._provider = Provider(spec.scenario.provider, recorder, spec.seed)
+        self._keeps_ledger = spec.scenario.keeps_ledger
+        self.worker_secret = None if spec.scenario.server.workers == "pool" else new_secret()
+        self._settings = _settings(spec, self._provider.secret, self.worker_secret)
+        self._store = self._new_store()
+        self.queue_name = self._store.queue_name()
+        self._unfinished: dict[str, None] = {}  # a set that keeps its order
+        self._serve: Callable[[trio.SocketStream], None] | None = None
+        self._streams: dict[trio.SocketStream, None] = {}
+        self._life = trio.CancelScope()
+        self._crashes = 0
+        self._changed = trio.lowlevel.ParkingLot()
+
+    async def run(self, dial: Dial) -> None:
+        """`dial` leads to this server, and is how the provider reaches it."""
+        try:
+            async with trio.open_nursery() as nursery:
+                await nursery.start(self._provider.run, dial)
+                while True:
+                    while self._crashes:
+                        await self._changed.park()
+                    with trio.CancelScope() as self._life:
+                        await self._live()
+                    if "memory-only" in self._flaws:
+                        self._store.close()
+                        self._store = self._new_store()
+        finally:
+            self._store.close()
+
+    async def wait_until_up(self) -> None:
+        while self._serve is None and not self._crashes:
+            await self._changed.park()
+
+    def accept(self, stream: trio.SocketStream) -> None:
+        if self._serve is None:
+            stream.socket.close()
+        else:
+            self._serve(stream)
+
+    def crash(self) -> None:
+        self._crashes += 1
+        self._serve = None
+        # The sockets go first, so that no clean-up code gets a last word.
+        for stream in list(self._streams):
+            stream.socket.close()
+        self._life.cancel()
+        self._changed.unpark_all()
+
+    async def recover(self) -> None:
+        self._crashes -= 1
+        self._changed.unpark_all()
+        await self.wait_until_up()
+        for job in [job for job in self._unfinished if self._store.job(job) is None]:
+            del self._unfinished[job]
+            self._recorder.add(JobForgotten(self._recorder.now(), job))
+
+    async def _live(self) -> None:
+        webhooks = FlawedWebhooks(self._flaws, self._provider, self._store)
+        life = self._life
+
+        def ledger(step: Step, what: Happening) -> None:
+            if not life.cancel_called:  # a dead process has no last word
+                at = self._recorder.now()
+                self._recorder.add(step_event(at, step.job, step.name, what, step.undoes))
+
+        app = create_app(
+            self._store,
+            self._settings,
+            # A worker in another process signs by the wall clock.
+            now=time.time if self.worker_secret else self._recorder.now,
+            new_id=self._new_id,
+            fulfil=webhooks.fulfil,
+            ledger=ledger if self._keeps_ledger else no_ledger,
+            recipe_for=recipes_with(self._flaws),
+        )
+        app = with_stream_flaws(webhooks.around(app), self._flaws)
+        async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:
+            webhooks.nursery = nursery
+
+            async def serve(stream: trio.SocketStream) -> None:
+                try:
+                    await serve_connection(stream)
+                finally:
+                    del self._streams[stream]
+
+            def start_serving(stream: trio.SocketStream) -> None:
+                self._streams[stream] = None
+                nursery.start_soon(serve, stream)
+
+            await trio.lowlevel.checkpoint_if_cancelled()
+            self._serve = start_serving
+            self._changed.unpark_all()
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._serve = None
+
+    def _new_store(self) -> Store:
+        return Store(None, on_event=self._observe, on_message=self._observe_message)
+
+    def _new_id(self) -> str:
+        return f"{self._random.getrandbits(96):024x}"
+
+    def _observe(self, job: Job, event: JobEvent) -> None:
+        at = self._recorder.now()
+        if event.status == "queued":
+            assert job.reference is not None, "devices send their operation as the reference"
+            self._unfinished[job.id] = None
+            self._recorder.add(JobCreated(at, job.reference, job.id, job.duration))
+            if job.external:
+                self._provider.take(job)
+        elif event.status != "processing":
+            del self._unfinished[job.id]
+            # Of an external job the provider has the truth, and the server only what it was told.
+            if not job.external:
+                self._recorder.add(JobEnded(at, job.id, event.status))
+        elif event.progress and not job.external:
+            self._recorder.add(JobProgressed(at, job.id, event.progress))
+
+    def _observe_message(self, job: Job, data: str) -> None:
+        assert job.reference is not None
+        self._recorder.add(MessageStored(self._recorder.now(), job.reference, int(data.split()[0])))
+
+
+def step_event(at: float, job: str, step: str, what: Happening, undoes: str | None) -> Event:
+    if what == "over":
+        return StepEnded(at, job, step)
+    return StepBegan(at, job, step, what == "effect", undoes)
+
+
+def _settings(spec: RunSpec, webhook_secret: str, worker_secret: str | None) -> Settings:
+    """Limits that the scenario does not speak of are lifted, so that they cannot bend a run."""
+    server, flaws = spec.scenario.server, spec.server_flaws
+    return Settings(
+        heartbeat=server.heartbeat,
+        long_poll_hold=server.long_poll_hold,
+        key_lifetime=server.key_lifetime,
+        concurrency=server.concurrency or sys.maxsize,
+        attempts=sys.maxsize if "endless-attempts" in flaws else server.attempts,
+        attempt_timeout=math.inf if "no-attempt-timeout" in flaws else server.attempt_timeout,
+        max_body_bytes=Settings.max_body_bytes + (spec.scenario.job.upload or 0),
+        body_timeout=spec.scenario.duration if spec.scenario.job.upload else Settings.body_timeout,
+        max_messages=sys.maxsize,
+        webhook_secret=webhook_secret,
+        provider_timeout=math.inf,
+        allow_anonymous=True,
+        backend=server.workers,
+        worker_secret=worker_secret,
+    )

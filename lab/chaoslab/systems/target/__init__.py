@@ -1,0 +1,1 @@
+"""Someone else's API as a system under test."""

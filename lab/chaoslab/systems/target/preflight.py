@@ -1,0 +1,187 @@
+"""One job without faults, before a run: a mistake in the file must not pass for a missed result."""
+
+from collections.abc import Collection
+from contextlib import closing, suppress
+from dataclasses import replace
+from random import Random
+from typing import NamedTuple
+
+import trio
+
+from chaoslab.devices.clock import AppClock
+from chaoslab.devices.process import AppProcess
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.systems.target.session import BUSY, POLL_S, Session, TargetError
+from chaoslab.target.model import TABLES, Preflight, Target
+from chaoslab_clients.api import Job, Route
+from chaoslab_clients.attempt import Failure
+from chaoslab_clients.follower import Follower
+from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.messages import Unreadable
+from chaoslab_clients.platform import Platform
+from chaoslab_clients.strategy import Strategy, Transport
+from chaoslab_clients.transports import FOLLOW
+from chaoslab_reports.wording import listed
+
+ROUTES: dict[Transport, Route] = {"sse": "events", "long-poll": "poll", "websocket": "socket"}
+
+_MOST_JOBS = 3
+_LONGEST_UNWATCHED_S = 60.0
+_GRACE_S = 5.0  # for a stream to tell of an end that the status route already has
+
+
+class _Seen(NamedTuple):
+    states: tuple[str | None, ...] = ()
+    refusal: bool = False
+
+
+async def rehearse(
+    target: Target, transports: Collection[Transport], *, apps_leave: bool = False
+) -> Preflight:
+    """Raises TargetError. A job may fail by chance, so then another is tried."""
+    for failures in range(_MOST_JOBS):
+        found = await _rehearse_one(target, transports)
+        if found.state == "completed":
+            cancels = apps_leave and await _cancels_unwatched(target, found.took)
+            return replace(found, failures=failures, cancels_unwatched=cancels)
+    note = "every job failed even without faults, so the run cannot show whether a fault fails one"
+    return replace(found, notes=(*found.notes, note))
+
+
+async def _cancels_unwatched(target: Target, took: float) -> bool:
+    """Whether a job fails if nobody asks about it. In a run, the lab's own questions hide that."""
+    with closing(Session(target)) as session, suppress(TargetError):
+        for name in (f"unwatched-{number}" for number in range(_MOST_JOBS)):
+            job = await session.submit(name, name)
+            await trio.sleep(min(took, _LONGEST_UNWATCHED_S))
+            if await session.ask_status(job) != "failed":
+                return False
+        return True
+    return False
+
+
+async def follow_by(session: Session, transport: Transport, job: Job) -> None:
+    """Keeps a job company on a stream, as an app would, whatever the stream then does."""
+    with suppress(TargetError):
+        await _Stream(session, transport).follow(job)
+
+
+async def _rehearse_one(target: Target, transports: Collection[Transport]) -> Preflight:
+    problems: list[TargetError] = []
+
+    async def follow(stream: _Stream) -> None:
+        try:
+            await stream.follow(job)
+        except TargetError as problem:
+            problems.append(problem)
+            nursery.cancel_scope.cancel()
+
+    def still_running() -> None:
+        for stream in streams:
+            stream.job_is_running()
+
+    with closing(Session(target)) as session:
+        began, took = trio.current_time(), 0.0
+        job = await session.submit("rehearsal", "rehearsal")
+        streams = [_Stream(session, each) for each in ROUTES if each in transports]
+        async with trio.open_nursery() as nursery:
+            for stream in streams:
+                nursery.start_soon(follow, stream)
+            try:
+                state = await session.wait_for_end(job, still_running)
+            except TargetError as problem:
+                problems.append(problem)
+            took = trio.current_time() - began
+            nursery.cancel_scope.deadline = trio.current_time() + (0 if problems else _GRACE_S)
+        if problems and took >= target.job_timeout and any(s.told_the_end for s in streams):
+            raise TargetError(
+                "a job's stream told of its end, and its status route never did, even without "
+                "faults. If the file's states are right, a cache or a replica is giving a stale "
+                f"status, and `chaoslab check` says more. {session.api.describe_states('status')}"
+            )
+        if problems:
+            raise problems[0]
+        seen, status = session.api.states_seen["status"], target.routes["status"]
+        running = tuple(each for each in seen if each and not status.end_of(each))
+        notes = tuple(stream.shortfall(running) for stream in streams if not stream.told_the_end)
+        lag = target.answer_timeout
+        counted = target.executions and state == "completed"
+        if counted and not await session.count_executions("rehearsal", done_within=lag):
+            raise TargetError("[executions] counted 0 for an operation whose job had ended")
+    return Preflight(
+        took, state, running, notes, tuple(each for each in ROUTES if each in transports)
+    )
+
+
+class _Stream:
+    """One transport, on trial. An app goes to the status route when it fails, and so may this."""
+
+    def __init__(self, session: Session, transport: Transport) -> None:
+        self.told_the_end = False
+        self._session = session
+        self._transport = transport
+        self._route = ROUTES[transport]
+        self._table = f"[{TABLES[self._route]}]"
+        self._states = session.api.states_seen[self._route]
+        self._refusal: int | None = None  # the first status that was no passing trouble
+        # What it had done by the last status request, and by the last that found the job running.
+        self._so_far = self._while_running = _Seen()
+
+    def job_is_running(self) -> None:
+        self._while_running = self._so_far
+        self._so_far = _Seen(tuple(self._states), self._refusal is not None)
+
+    def shortfall(self, running: Collection[str]) -> str:
+        """Why it told of no end. Raises TargetError if a mistake in the file could be why."""
+        if self._refusal and self._while_running.refusal and not self._states:
+            raise self._error(f"it answered {self._refusal}. Check its `path`, and the credentials")
+        states = self._session.api.describe_states(self._route)
+        known = {*running, *self._while_running.states}
+        if self._states and (list(self._states) == [None] or self._states.keys() - known - {None}):
+            raise TargetError(
+                f"a job ended, and {self._table} never said so, even without faults: {states}"
+            )
+        said = listed(f'"{state}"' for state in self._states if state) or "nothing"
+        how = f"answered {self._refusal}" if self._refusal and not self._states else f"said {said}"
+        return (
+            f"even without faults, {self._table} never told of a job's end (it {how}), so an app "
+            "learns of that only from the status route"
+        )
+
+    async def follow(self, job: Job) -> None:
+        session = self._session
+        unobserved = AppProcess(Recorder(trio.current_time), {}, lambda: None, lambda _: None)
+        unobserved.cut_off("")
+        platform = Platform(
+            AppClock(), session.network, unobserved, unobserved, unobserved, Random(), browser=False
+        )
+        http = HttpClient(session.network, browser=False)
+        strategy = Strategy(self._transport, watchdog=None)
+        follower = Follower(platform, http, session.api, strategy, "rehearsal", job)
+        try:
+            while not follower.end:
+                await session.pace.wait()
+                try:
+                    await FOLLOW[self._transport](follower)
+                except Failure as failure:
+                    self._note(failure)
+                    await trio.sleep(max(2 * POLL_S, failure.retry_after))
+            self.told_the_end = True
+        finally:
+            http.close_idle()
+
+    def _note(self, failure: Failure) -> None:
+        if isinstance(failure.__cause__, Unreadable):
+            raise self._error(str(failure.__cause__))
+        if isinstance(failure.__cause__, ConnectionRefusedError):
+            raise self._error(str(failure))
+        # An app cannot see why a WebSocket was refused, but the lab can.
+        status = int(str(failure)) if str(failure).isdecimal() else None
+        if status == 429:
+            self._session.pace.limited(failure.retry_after)
+        elif status and status not in BUSY and not self._refusal:
+            self._refusal = status
+
+    def _error(self, problem: str) -> TargetError:
+        text = f"{self._table} does not work: {problem}"
+        return TargetError(self._session.target.redact.excerpt(text))

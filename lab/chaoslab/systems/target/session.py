@@ -1,0 +1,203 @@
+"""Asks a target directly, with a time limit, and puts whatever goes wrong into one safe message."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+import h11
+import trio
+
+from chaoslab.config.times import write_time
+from chaoslab.errors import UsageError
+from chaoslab.systems.target.network import DirectNetwork
+from chaoslab.systems.target.rate_limiter import Pace
+from chaoslab.target.api import TargetApi
+from chaoslab.target.model import Target
+from chaoslab.target.selector import Answer, as_text
+from chaoslab_clients.api import Job, Route, Submission
+from chaoslab_clients.follower import NOT_FOUND_GRACE_S
+from chaoslab_clients.http import messages
+from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.messages import Request, Response, Unreadable
+from chaoslab_clients.platform import EndState
+
+POLL_S = 0.25
+BUSY = (429, 502, 503, 504)
+
+Read = TypeVar("Read")
+
+_ADVICE = {
+    401: "Check the credentials in [headers].",
+    403: "Check the credentials in [headers].",
+    404: "Check `base_url` and the route's `path`.",
+    405: "Check the route's `path` and `method`.",
+}
+
+
+class TargetError(UsageError):
+    """Its text has been redacted. `status` is that of the answer, if there was one."""
+
+    def __init__(self, text: str, status: int | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Status(NamedTuple):
+    end: EndState | None
+    state: str  # as the target names it, made safe to show
+    age: float  # it was true at most this many seconds ago
+
+
+def new_salt() -> str:
+    return secrets.token_hex(6)
+
+
+def retry_after(response: Response) -> float:
+    """The pause that the answer asks for, and a short one if it does not say."""
+    return max(POLL_S, messages.retry_after(response) or 2 * POLL_S)
+
+
+class Session:
+    """The lab's own client of a target. Sessions that run together share a `pace`."""
+
+    def __init__(self, target: Target, salt: str | None = None, pace: Pace | None = None) -> None:
+        self.target = target
+        self.pace = pace or Pace()
+        self.api = TargetApi(target, salt or new_salt())
+        self.network = DirectNetwork(target)
+        self._http = HttpClient(self.network, browser=False)
+
+    def close(self) -> None:
+        self._http.close_idle()
+
+    async def fetch(self, request: Request) -> Response:
+        """Any status is an answer here. Raises TargetError if there is none."""
+        if request.method != "GET":
+            self._http.close_idle()  # on a reused connection, it could be sent twice
+        with self.explaining(request), trio.move_on_after(self.target.answer_timeout):
+            return await self._http.fetch(request)
+        limit = write_time(self.target.answer_timeout)
+        raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
+
+    async def ask(self, request: Request) -> Response:
+        """Waits its turn, and when told to: the lab's questions may trip a limit, which is no flaw.
+
+        A rate limit is waited out for up to `job_timeout`, and a busy server for `answer_timeout`.
+        """
+        return (await self._ask_in_turn(request))[0]
+
+    async def _ask_in_turn(self, request: Request) -> tuple[Response, float]:
+        """The answer, and when the question that got it was sent."""
+        began, target = trio.current_time(), self.target
+        while True:
+            await self.wait_turn(request)
+            sent_at = trio.current_time()
+            response = await self.fetch(request)
+            told, pause = self.heed(response) and response.status != 503, retry_after(response)
+            # After any other error, a submit may have made a job.
+            again = told or (response.status in BUSY and request.method == "GET")
+            patience = target.job_timeout if told else target.answer_timeout
+            if not again or trio.current_time() + pause > began + patience:
+                return response, sent_at
+            await trio.sleep(pause)
+
+    async def wait_turn(self, request: Request) -> None:
+        """Raises TargetError if the target has asked for a longer pause than a job may take."""
+        if self.pace.held_for > self.target.job_timeout:
+            wait, limit = write_time(round(self.pace.held_for)), write_time(self.target.job_timeout)
+            problem = f"it asks for a pause of {wait}, longer than {limit} (`job_timeout`)"
+            raise self.error(request, problem, 429)
+        await self.pace.wait()
+
+    def heed(self, response: Response) -> bool:
+        """Whether the answer is a rate limit's. If so, all of the lab's questions slow down."""
+        status, says_when = response.status, "retry-after" in response.headers
+        # nginx's limit is a bare 503. To a submit alone, that is more likely the handler's own.
+        shed = status == 503 and (response.request.method == "GET" or self.pace.was_limited)
+        if limited := status == 429 or (status in (403, 503) and says_when) or shed:
+            self.pace.limited(retry_after(response))
+        return limited
+
+    async def submit(self, operation: str, key: str | None) -> Job:
+        response = await self.ask(self.api.submit(Submission(operation, {}), key))
+        return self.read("submit", response, self.api.read_job)
+
+    async def ask_status(self, job: Job) -> EndState | None:
+        return (await self.poll(job)).end
+
+    async def poll(self, job: Job) -> Status:
+        response, sent_at = await self._ask_in_turn(self.api.status(job))
+        end = self.read("status", response, self.api.read_status).end
+        state = as_text(self.target.routes["status"].state.select(Answer.of(response)))
+        return Status(end, self.target.redact.excerpt(state, 60), trio.current_time() - sent_at)
+
+    async def wait_for_end(
+        self, job: Job, on_running: Callable[[], None] = lambda: None
+    ) -> EndState:
+        """Of a job that has just been made."""
+        known_by = trio.current_time() + NOT_FOUND_GRACE_S
+        with trio.move_on_after(self.target.job_timeout):
+            while True:
+                try:
+                    if end := await self.ask_status(job):
+                        return end
+                    on_running()
+                except TargetError as error:
+                    if error.status != 404 or trio.current_time() > known_by:
+                        raise
+                await trio.sleep(POLL_S)
+        raise TargetError(self.never_ended())
+
+    def never_ended(self) -> str:
+        limit = write_time(self.target.job_timeout)
+        states = self.api.describe_states("status")
+        return f"a job had not ended after {limit} (`job_timeout`): {states}"
+
+    async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
+        """A count may lag its job, so 0 is asked again for up to `done_within` seconds."""
+        assert self.target.executions is not None
+        selector = self.target.executions.count
+
+        def count(response: Response) -> int:
+            found = str(selector.select(Answer.of(response)))
+            if not (found.isdecimal() and len(found) < 10):
+                raise Unreadable(f"`count` in [executions] ({selector.text}) matched no number")
+            return int(found)
+
+        deadline = trio.current_time() + done_within
+        while True:
+            last = trio.current_time() >= deadline
+            found = self.read(None, await self.ask(self.api.executions(operation)), count)
+            if found or last:
+                return found
+            await trio.sleep(POLL_S)
+
+    def read(
+        self, route: Route | None, response: Response, reader: Callable[[Response], Read]
+    ) -> Read:
+        status = response.status
+        try:
+            if self.api.is_answer(route, status) if route else status == 200:
+                return reader(response)
+            problem = f"it answered {status}. {_ADVICE.get(status, '')}".strip()
+        except Unreadable as error:
+            problem = f"{error}."
+        if response.body:
+            problem += f" The answer was: {self.target.redact.excerpt(response.body)}"
+        raise self.error(response.request, problem, status)
+
+    @contextmanager
+    def explaining(self, request: Request) -> Iterator[None]:
+        try:
+            yield
+        except h11.RemoteProtocolError:
+            raise self.error(request, "the answer was cut short, or is not HTTP/1.1") from None
+        except (OSError, Unreadable) as error:
+            raise self.error(request, str(error)) from None
+
+    def error(self, request: Request, problem: str, status: int | None = None) -> TargetError:
+        url = request.origin + request.target.partition("?")[0]
+        return TargetError(
+            self.target.redact.excerpt(f"{request.method} {url}: {problem}", 900), status
+        )

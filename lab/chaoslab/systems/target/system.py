@@ -1,0 +1,150 @@
+"""A target in one run: the gateway in front of it, and all that the lab learns of its jobs."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+import h11
+import msgspec
+import trio
+
+from chaoslab.gateway.behind import Behind, Watch
+from chaoslab.gateway.gateway import Gateway
+from chaoslab.gateway.observer import SubmitWitness
+from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.sockets import dial_with
+from chaoslab.runtime.streams import Sink
+from chaoslab.systems.target.controls import Controls
+from chaoslab.systems.target.limitations import blind_spots, redacted
+from chaoslab.systems.target.network import open_stream
+from chaoslab.systems.target.session import Session
+from chaoslab.systems.target.status_poller import Truth
+from chaoslab.target.model import Target
+from chaoslab_clients.http.connection import head_of
+from chaoslab_clients.http.messages import Request, Response
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.index import HistoryIndex
+
+# Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
+REUSE_WITHIN_S = 1.0
+_MOST_RESPONSE_BYTES = 2 << 20
+
+
+class ObservedTarget:
+    def __init__(
+        self,
+        spec: RunSpec,
+        controls: Controls,
+        scheduler: Scheduler,
+        recorder: Recorder,
+        nursery: trio.Nursery,
+        say: Callable[[str], None] = lambda news: None,
+    ) -> None:
+        assert spec.target is not None
+        self._spec, self._target = spec, spec.target
+        self._session = Session(spec.target, spec.salt, controls.pace)
+        self._truth = truth = Truth(self._session, recorder, controls, spec.preflight, say, nursery)
+        origin_of = partial(_origin_of, spec.target)
+
+        def dial(request: h11.Request, incoming: Sink) -> Sink:
+            connect = partial(open_stream, self._target, origin_of(request))
+            return dial_with(nursery, connect, incoming, unreachable)
+
+        def unreachable(error: OSError) -> None:
+            truth.doubt(f"the gateway could not reach the target: {error}", "delay")
+
+        too_large = partial(truth.doubt, "the gateway cut a response that was over 2 MiB", "delay")
+        witness = _TargetWitness(self._session, origin_of, recorder, truth)
+        behind = Behind(dial, witness, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
+        self.gateway = Gateway(spec.scenario.proxy, behind, scheduler, recorder)
+
+    async def complete(self, history: list[h.Event]) -> list[h.Event]:
+        """The history of a run that is over, with what became of the jobs, and with no secret."""
+        start, *events, end = history
+        with closing(self._session):
+            found = await self._truth.conclude(
+                HistoryIndex(history), self._spec.scenario.network.rtt / 2
+            )
+        assert isinstance(start, h.RunStarted)
+        start = msgspec.structs.replace(
+            start,
+            assumptions=start.assumptions + blind_spots(self._target),
+            end_precision_s=round(self._truth.precision_s, 3),
+        )
+        events = sorted([*events, *found], key=lambda event: event.at)
+        return [start, *(redacted(event, self._target.redact) for event in events), end]
+
+
+def _origin_of(target: Target, request: h11.Request) -> str:
+    host = dict(request.headers)[b"host"].decode()
+    return next((each for each in target.origins if each.endswith(f"://{host}")), target.origin)
+
+
+class _TargetWitness(SubmitWitness):
+    """Only a count of executions can find the job of a submit whose answer nobody read."""
+
+    def __init__(
+        self,
+        session: Session,
+        origin_of: Callable[[h11.Request], str],
+        recorder: Recorder,
+        truth: Truth,
+    ) -> None:
+        super().__init__(
+            session.api, origin_of, recorder, hides_aborts=not session.target.executions
+        )
+        self._session = session
+        self._truth = truth
+
+    def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch:
+        def heard(head: h11.Response) -> None:
+            response = head_of(Request(request.method.decode(), "", ""), head)
+            if self._session.heed(response):
+                self._recorder.add(h.RateLimited(self._recorder.now(), device))
+
+        return _LimitWatch(super().__call__(device, request, body), heard)
+
+    def _forwarded(self, operation: str, request: h11.Request, body: bytes) -> Request:
+        self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
+        self._truth.submit_seen(operation)
+        headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+        return replace(super()._forwarded(operation, request, body), headers=headers, body=body)
+
+    def _accepted(self, event: h.SubmitAnswered, response: Response) -> h.SubmitAnswered:
+        api = self._session.api
+        job = api.read_job(response)
+        self._truth.job_seen(event.operation, job)
+        return msgspec.structs.replace(event, job=job.id, echoed=api.is_echo(job, response.request))
+
+
+class _LimitWatch:
+    """Looks out for a rate limit, and passes all on to the watch of a submit."""
+
+    def __init__(self, submit: Watch | None, on_refusal: Callable[[h11.Response], None]) -> None:
+        self._submit = submit
+        self._on_refusal = on_refusal
+
+    @property
+    def outlives_device(self) -> bool:
+        return self._submit is not None and self._submit.outlives_device
+
+    def began(self, head: h11.Response) -> None:
+        if head.status_code >= 400:
+            self._on_refusal(head)
+        if self._submit:
+            self._submit.began(head)
+
+    def continued(self, data: bytes) -> None:
+        if self._submit:
+            self._submit.continued(data)
+
+    def ended(self) -> None:
+        if self._submit:
+            self._submit.ended()
+
+    def abandoned(self) -> None:
+        if self._submit:
+            self._submit.abandoned()

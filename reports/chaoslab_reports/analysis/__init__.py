@@ -1,0 +1,1 @@
+"""What many judged runs say together, as data."""

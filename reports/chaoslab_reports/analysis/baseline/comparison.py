@@ -1,0 +1,151 @@
+"""Every strategy in every scenario, against its runs in a baseline."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from chaoslab_reports.analysis.baseline.matching import cell_of, find_partners, inconclusive_remark
+from chaoslab_reports.analysis.baseline.samples import Sample, samples_of
+from chaoslab_reports.analysis.baseline.thresholds import Yardstick, yardsticks_for
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.history.events import RunStarted
+from chaoslab_reports.stats.fisher import Stratum, chance_of_worse, least_chance
+from chaoslab_reports.wording import listed
+
+FALSE_ALARMS = 0.01  # the most for a whole command, however many comparisons it makes
+
+Standing = Literal["worse", "no worse", "too small to tell", "not compared"]
+_Group = tuple[list[Sample], list[Sample]]  # before and after
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One strategy in one scenario, then and now."""
+
+    scenario: str
+    strategy: str
+    standing: Standing
+    regressions: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    replay: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.scenario} / {self.strategy}"
+
+    @property
+    def lines(self) -> list[str]:
+        return self.regressions + self.remarks
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: str  # the baseline, as a command line names it
+    pairs: list[Pair]
+
+    def having(self, *standings: Standing) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.standing in standings]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing could be compared."""
+        return self.pairs == self.having("not compared")
+
+    @property
+    def noteworthy(self) -> list[Pair]:
+        """Regressions first."""
+        return sorted((p for p in self.pairs if p.lines), key=lambda p: p.standing != "worse")
+
+    @property
+    def headline(self) -> str:
+        order: tuple[Standing, ...] = ("worse", "no worse", "too small to tell", "not compared")
+        counts = (f"{len(self.having(each)):,} {each}" for each in order if self.having(each))
+        return f"Against the baseline {self.folder}: {listed(counts)}."
+
+
+def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> Comparison:
+    cells = defaultdict[tuple[str, str], list[Run]](list)
+    for run in runs:
+        cells[cell_of(run.start)].append(run)
+    earlier = dict.fromkeys(cell_of(run.start) for run in baseline)
+    # Bonferroni's share for each pair. It holds however much the tests depend on each other.
+    share = FALSE_ALARMS / max(1, len(cells.keys() & earlier.keys()))
+    pairs = [_pair(cell, baseline, share, folder) for cell in cells.values()]
+    pairs += [
+        Pair(*cell, "not compared", remarks=["only the baseline has it"])
+        for cell in earlier
+        if cell not in cells
+    ]
+    return Comparison(folder, pairs)
+
+
+def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -> Pair:
+    cell = cell_of(runs[0].start)
+    remarks = inconclusive_remark("these runs", runs)
+    usable = [run for run in runs if not run.in_doubt]
+    if not usable:
+        return Pair(*cell, "not compared", remarks=remarks)
+    partners = find_partners([run.start for run in usable], baseline)
+    remarks += partners.remarks
+    if not partners.earlier:
+        return Pair(*cell, "not compared", remarks=remarks)
+    old, new = partners.earlier[0].start, usable[0].start
+    before = list(samples_of(partners.earlier))
+    after = list(samples_of([run for run in usable if run.start.seed in partners.seeds]))
+    groups = [(before, after)] if len(old.devices) == len(new.devices) else _by_lot(before, after)
+    if left_out := len(after) - sum(len(now) for then, now in groups if then):
+        remarks.append(
+            f"left out: {left_out:,} of {len(after):,} devices, as none in the baseline is of "
+            "their kind and met their faults; use as many devices as it did"
+        )
+    remarks += _changes(old, new)
+    regressions = []
+    yardsticks = yardsticks_for(old, new)
+    limit = share / len(yardsticks)
+    for yardstick in yardsticks:
+        if change := yardstick.change(before, after):
+            if chance_of_worse([_stratum(yardstick, group) for group in groups]) <= limit:
+                regressions.append(change)
+            else:
+                remarks.append(f"not shown to be more than noise: {change}")
+    if regressions:
+        seeds = ["--seeds", str(len(runs))] if len(runs) > 1 else []
+        replay = f"{runs[0].replay} {shlex.join([*seeds, '--baseline', folder])}"
+        return Pair(*cell, "worse", regressions, remarks, replay)
+    if least_chance((len(then), len(now)) for then, now in groups) > limit:
+        remarks.append("with so few devices no change could count; raise --devices or --seeds")
+        return Pair(*cell, "too small to tell", remarks=remarks)
+    return Pair(*cell, "no worse", remarks=remarks)
+
+
+def _by_lot(before: list[Sample], after: list[Sample]) -> list[_Group]:
+    """Rounding gives another device count another mix, so like is compared with like."""
+    groups = defaultdict[object, _Group](lambda: ([], []))
+    for side, samples in enumerate((before, after)):
+        for sample in samples:
+            groups[sample.lot][side].append(sample)
+    return list(groups.values())
+
+
+def _stratum(yardstick: Yardstick, group: _Group) -> Stratum:
+    # Rounded, so that the last bit of a float cannot break a tie.
+    sides = map(yardstick.standard, group[0]), map(yardstick.value, group[1])
+    return Stratum(*([round(v, 6) for v in side if v is not None] for side in sides))
+
+
+def _changes(old: RunStarted, new: RunStarted) -> list[str]:
+    """A changed scenario is still compared, but the reader should know."""
+    then, now = (
+        {
+            **dict(start.assumptions),
+            "duration": start.duration,
+            "faults": start.faults,
+            "steps": start.steps,
+            "strategy": start.strategy_description,
+        }
+        for start in (old, new)
+    )
+    changed = [label.lower() for label in then | now if then.get(label) != now.get(label)]
+    return [f"set up differently from the baseline: {listed(changed)}"] if changed else []

@@ -1,0 +1,51 @@
+"""Operations pooled over seeds, so that no percentile or share is an average of others."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from chaoslab_reports.checker.measures import count_exposed
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.times import percentile, sample_of
+
+
+class Tally:
+    def __init__(self, operations: Iterable[Operation]) -> None:
+        self._pooled = pooled = list(operations)
+        self.size = len(pooled)
+        self.outcomes = Counter[str](operation.outcome for operation in pooled)
+        self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
+        self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
+        self.overdue = sum(operation.overdue for operation in pooled)
+        self.garbled = sum(operation.garbled for operation in pooled)
+        self.uncompensated = sum(operation.uncompensated for operation in pooled)
+        self.failed = sum(operation.failed_by_fault for operation in pooled)
+        self.undecided = sum(operation.is_open for operation in pooled)
+        self.awaiting = sum(o.awaits_messages and not o.is_open for o in pooled)
+        # An operation can be both missed and duplicated, and then counts once here.
+        self.harmed = sum(bool(operation.harms) for operation in pooled)
+        self.notices = sorted(o.notice_s for o in pooled if o.notice_s is not None)
+        made = sum(operation.progress_made for operation in pooled)
+        self.progress_seen = sum(o.progress_seen for o in pooled) / made if made else None
+
+    @cached_property
+    def exposed(self) -> "Tally | None":
+        """The operations on which a fault had its effect. None if that was not recorded."""
+        if count_exposed(self._pooled) is None:
+            return None
+        return Tally(operation for operation in self._pooled if operation.exposed)
+
+    def notice(self, rank: int) -> float | None:
+        return percentile(self.notices, rank)
+
+    def time(self, kind: str, rank: int) -> float | None:
+        return percentile(sample_of(kind, self._pooled), rank)
+
+    @property
+    def harms(self) -> dict[str, int]:
+        """Operations by what went wrong with them, the commonest first."""
+        counts = Counter({name: self.outcomes[name] for name in ("wrong", "missed", "lost")})
+        counts.update(duplicated=self.duplicated, refused=self.outcomes["refused"])
+        counts.update(overdue=self.overdue, garbled=self.garbled, uncompensated=self.uncompensated)
+        counts.update(failed=self.failed)
+        return {name: count for name, count in counts.most_common() if count}

@@ -1,0 +1,1 @@
+"""Judges one history: outcomes, metrics, doubts and the verdict."""

@@ -1,0 +1,107 @@
+"""What the history of a run against a target says of why it came to harm, and what it left out."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.history.index import HistoryIndex, OperationFacts
+from chaoslab_reports.wording import counted, listed
+
+UNCOUNTED = "executions were not observed, so work that ran twice under one job ID is not counted"
+UNOBSERVED = f"{UNCOUNTED}; an [executions] route would show it"
+_HIDDEN_ABORTS = (
+    "where an app left in the middle of a submit, the gateway hid that from the target, to learn "
+    "the job's ID; with an [executions] route, it passes the abort on"
+)
+_FAILED_ANYWAY = "some jobs failed, and no fault is known to be why; `failed_jobs` counts them"
+_STORED_FROM = 3  # equal errors in a row, which no passing fault would give
+
+
+def limitations(facts: HistoryIndex, operations: list[Operation]) -> list[str]:
+    """What any verdict on this run leaves out."""
+    if not facts.start.on_target:
+        return []
+    hid = any(each.hidden_aborts for each in facts.operations.values())
+    unseen = [UNOBSERVED] * (not facts.counts_executions) + [_HIDDEN_ABORTS] * hid
+    failed = facts.start.jobs_succeed and any(
+        o.failed_jobs and not o.failed_by_fault for o in operations
+    )
+    return [*unseen, *[_FAILED_ANYWAY] * failed, *facts.start.limitations]
+
+
+def causes(facts: HistoryIndex, operations: list[Operation]) -> list[str]:
+    if not facts.start.on_target:
+        return []
+    harmed = (each for each in operations if each.harms)
+    found = Counter(c for each in harmed for c in _causes(each, facts.operations[each.id], facts))
+    return [f"in {counted(count, 'operation')}, {cause}" for cause, count in found.items()]
+
+
+def _causes(operation: Operation, known: OperationFacts, facts: HistoryIndex) -> Iterator[str]:
+    if operation.jobs_created > 1:
+        yield _of_duplicate(operation, known)
+    if operation.failed_by_fault:
+        yield (
+            "the job failed after a fault or a repeated submit, though jobs without them complete. "
+            "Keep a job running when its caller or its stream goes away, or its key comes again"
+        )
+    if operation.overdue:
+        yield _of_stuck(operation, known, facts)
+    if operation.outcome == "wrong" and known.executions == 0:
+        yield "the job was said to have completed, and [executions] counted no work for it"
+    if any(job.ended and job.ended.revised for job in known.jobs):
+        yield "the status route gave one end, and later the other. An end must be final"
+    if operation.outcome == "lost" and known.jobs:
+        yield "the target accepted a job, and its status route later knew nothing of it"
+    if not known.accepted:
+        yield from _of_submits(known)
+
+
+def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
+    if operation.jobs_created > max(known.acted_submits, len(known.jobs)):
+        return (
+            "the work ran more often than the app sent it, so no idempotency key at the API could "
+            "have stopped it. Look for redelivery by a queue (a visibility timeout shorter than "
+            "the job), or for a proxy that retries"
+        )
+    if known.passed_aborts:
+        return (
+            "the app left in the middle of a submit, and its retry ran the work again. Send a key, "
+            "and store it with its job in one step that the caller's leaving cannot cancel"
+        )
+    did = "ran the work again" if (known.executions or 0) > 1 else "made a second job"
+    return (
+        f"a repeated submit {did}. Send an idempotency key, and have the API answer a repeat with "
+        "the first job"
+    )
+
+
+def _of_stuck(operation: Operation, known: OperationFacts, facts: HistoryIndex) -> str:
+    stuck = next(job.stuck for job in known.jobs if job.stuck)
+    faults = listed(
+        f"the fault '{facts.start.faults[index]}'" for index in sorted(operation.faults)
+    )
+    what = f"{faults} stopped the job" if faults else "the job stopped"
+    return (
+        f'{what}: after `job_timeout` it was still "{stuck.state}", while jobs without faults '
+        "reach their end" + ". If that state is an end, add it to `failed`" * stuck.is_new_state
+    )
+
+
+def _of_submits(known: OperationFacts) -> Iterator[str]:
+    """Why the app never learnt of a job."""
+    statuses = [answer.status for answer in known.answers]
+    last = set(statuses[-_STORED_FROM:])
+    if len(statuses) >= _STORED_FROM and len(last) == 1 and 500 <= statuses[-1] <= 501:
+        yield (
+            f"every retry of the submit got {statuses[-1]}, which looks like a stored error: the "
+            "key's first answer, replayed. Store only answers that made a job or refused for good"
+        )
+    elif len(statuses) >= _STORED_FROM and last == {409}:
+        yield "every retry of the submit got 409: its key was never settled"
+    if problem := next((answer.problem for answer in known.answers if answer.problem), None):
+        first = known.answers[0]
+        which = "a repeated submit" if first.job else "a submit"
+        yield f"the app could not use the answer to {which}: {problem}" + (
+            ". A replay must carry all that the first answer did" * bool(first.job)
+        )

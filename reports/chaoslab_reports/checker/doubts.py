@@ -1,0 +1,122 @@
+"""What a run could not establish, and which harm each gap could itself have caused.
+
+What the lab cannot see is never a pass, and the lab never causes the failure that it reports.
+A doubt cancels only what it could have caused.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.history.events import Reach
+from chaoslab_reports.history.index import HistoryIndex
+from chaoslab_reports.wording import counted
+
+# However late things came, they would not make a second job, or fail or stop one.
+_BEYOND_DELAY = ("duplicate_jobs", "failed_jobs")
+_BEYOND_DELAY_ON_A_TARGET = (*_BEYOND_DELAY, "overdue_jobs")  # only there is that a stopped job
+
+
+@dataclass(frozen=True)
+class Doubt:
+    reason: str
+    reach: Reach = "nothing"
+    hides_harm: bool = True  # or it matters only as an excuse for harm that was seen
+    idle_fault: bool = False
+    beyond_delay: tuple[str, ...] = _BEYOND_DELAY
+
+    def could_cause(self, metric: str) -> bool:
+        return self.reach == "anything" or (
+            self.reach == "delay" and metric not in self.beyond_delay
+        )
+
+
+def doubts_of(facts: HistoryIndex, operations: list[Operation]) -> list[Doubt]:
+    recorded = {event.reason: Doubt(event.reason, event.reach) for event in facts.doubts}
+    found = [*recorded.values(), *_of_lag(facts, operations), *_of_faults(facts, operations)]
+    if not facts.start.on_target:
+        return found
+    found += _of_target(facts, operations)
+    return [replace(doubt, beyond_delay=_BEYOND_DELAY_ON_A_TARGET) for doubt in found]
+
+
+def proves_harm(operations: list[Operation], doubts: list[Doubt]) -> bool:
+    """Whether some operation came to harm that none of the doubts could have caused."""
+    metrics = {metric for operation in operations for metric in operation.harms}
+    return any(not any(doubt.could_cause(metric) for doubt in doubts) for metric in metrics)
+
+
+def _of_lag(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    if not facts.lags:
+        return
+    worst = max(facts.lags, key=lambda lag: lag.seconds)
+    duplicated = [facts.operations[each.id] for each in operations if each.jobs_created > 1]
+    # The lab's own slowness can time a submit out, and so have it sent again.
+    resent = all(each.submit_timed_out for each in duplicated)
+    yield Doubt(
+        f"the lab fell behind its clock ({worst.part}, by {worst.seconds:.1f} s at "
+        f"{worst.at:.0f} s); use fewer devices or a quieter machine",
+        "anything" if duplicated and resent else "delay",
+    )
+
+
+def _of_faults(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    met = {fault for operation in operations for fault in operation.faults}
+    kinds = {window.began.fault: window.began.kind for window in facts.windows}
+    cutting = {cut.kill.fault for operation in operations for cut in operation.work.cuts}
+    for index, fault in enumerate(facts.start.faults):
+        kind = kinds.get(index) if facts.records_effects else None
+        if index not in met and kind == "lost-response":
+            problem = "discarded no answer (with `answers = 1` and no `for`, it waits for one)"
+        elif index not in met and kind == "network":
+            problem = "was crossed by no packet of an unfinished operation"
+        elif index not in met:
+            problem = "met no unfinished operation"
+        elif kinds.get(index) == "worker-crash" and index not in cutting:
+            problem = "cut no step short"
+        else:
+            continue
+        yield Doubt(f"the fault '{fault}' {problem}", idle_fault=True)
+
+
+def _of_target(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    known = list(facts.operations.values())
+    uncounted = [each for each in known if each.executions is None]
+    remedy = "; an [executions] route would settle it" * (not facts.counts_executions)
+    if unexplained := sum(each.unexplained_submits for each in uncounted):
+        yield Doubt(
+            f"{unexplained:,} of the submits that were sent to the target got a 5xx, no answer "
+            f"or no job ID, and may have made jobs unseen{remedy}"
+        )
+    if echoed := sum(each.repeats_echo for each in uncounted):
+        yield Doubt(
+            "the job's ID only echoes what the app sent, so it cannot show whether the repeated "
+            f"submits of {counted(echoed, 'operation')} ran the work again{remedy}"
+        )
+    if unsure := sum(each.may_be_late for each in operations):
+        yield Doubt(
+            f"the status route was asked too seldom to tell whether {counted(unsure, 'result')} "
+            "came within the person's patience; use fewer devices"
+        )
+    yield from _of_failed_jobs(facts, operations)
+    delayed = [each for each in operations if set(each.harms) - set(_BEYOND_DELAY_ON_A_TARGET)]
+    if facts.limited and all(facts.was_limited(each.id) for each in delayed):
+        yield Doubt(
+            "the target's rate limit turned apps away, and the lab's own devices and questions "
+            "had used the allowance; use fewer devices, or raise the limit",
+            "delay",
+            hides_harm=False,
+        )
+
+
+def _of_failed_jobs(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    failed = [each for each in operations if each.failed_jobs and not each.failed_by_fault]
+    stated = any(each.metric == "failed_jobs" for each in facts.start.expectations)
+    if not (failed and facts.start.jobs_succeed) or stated:
+        return
+    if 2 * len(failed) >= len(operations) or any(each.disturbed for each in operations):
+        yield Doubt(
+            f"the jobs of {len(failed):,} of {counted(len(operations), 'operation')} failed, "
+            "though one tried before the run completed. The run cannot tell whether its faults or "
+            'its load did that. If some always fail, say how many may: failed_jobs = "<= N"'
+        )

@@ -1,0 +1,88 @@
+"""Which operations each fault had its effect on. A fault counts only there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationFacts
+
+
+@dataclass(frozen=True)
+class FaultEffect:
+    """What one of a scenario's faults did. None is what the history did not record."""
+
+    fault: str
+    exposed: int | None
+    answers_discarded: int | None = None  # by a `lost-response`
+    submit_answers_discarded: int | None = None
+
+
+def faults_on(operation: OperationFacts, facts: HistoryIndex) -> frozenset[int]:
+    """Those that exposed it, by index. Format 1 can only say which overlapped it in time."""
+    windows = facts.windows_on(operation.tap.device)
+    if not facts.records_effects:
+        return frozenset(w.began.fault for w in windows if _shared_time(operation, w, facts))
+    struck = (w for w in windows if _RULES.get(w.began.kind, _overlaps)(operation, w, facts))
+    return frozenset({*operation.touched_by, *(window.began.fault for window in struck)})
+
+
+def fault_effects(facts: HistoryIndex, exposed_to: list[frozenset[int]]) -> list[FaultEffect]:
+    """`exposed_to` has an entry for each operation."""
+    if not facts.records_effects:
+        return [FaultEffect(fault, None) for fault in facts.start.faults]
+    losing = {w.began.fault for w in facts.windows if w.began.kind == "lost-response"}
+    effects = []
+    for index, fault in enumerate(facts.start.faults):
+        routes = [event.route for event in facts.discarded if event.fault == index]
+        answers = (len(routes), routes.count("submit")) if index in losing else ()
+        effects.append(FaultEffect(fault, sum(index in each for each in exposed_to), *answers))
+    return effects
+
+
+def _shared_time(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+    return operation.tap.at <= window.end and window.began.at <= facts.unshown_until(operation)
+
+
+def _overlaps(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+    """It was waiting when the fault struck, or was tapped while that lasted."""
+    # A tap that has waited for the app to come back is not in the fault.
+    waited = window.began.background or operation.tap.at >= window.end
+    in_time = operation.faults_before <= window.number or not waited
+    return in_time and window.began.at <= facts.unshown_until(operation)
+
+
+def _recorded_only(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+    return False
+
+
+def _outage(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+    """A tap near its end may reach the gateway only afterwards."""
+    if not _overlaps(operation, window, facts):
+        return False
+    return operation.tap.at < window.began.at or _was_refused(operation, window, facts)
+
+
+def _server_died(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+    began = window.began.at
+    jobs = [job for job in operation.jobs if job.created_at <= window.end]
+    if any(job.ended is None or job.ended.at >= began for job in jobs):
+        return True
+    if not window.began.cuts_off:
+        return False  # only a worker died
+    asked_for_stored = bool(jobs) and operation.last_request_at >= began
+    under_way = operation.tap.at < began <= operation.last_request_at
+    return asked_for_stored or under_way or _was_refused(operation, window, facts)
+
+
+def _was_refused(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+    since = max(operation.tap.at, window.began.at)
+    until = min(facts.unshown_until(operation), window.end)
+    return any(since <= at <= until for at in facts.refusals[operation.tap.device])
+
+
+_RULES: dict[str, Callable[[OperationFacts, FaultWindow, HistoryIndex], bool]] = {
+    "lost-response": _recorded_only,
+    "network": _recorded_only,
+    "outage": _outage,
+    "restart": _server_died,
+    "worker-crash": _server_died,
+}

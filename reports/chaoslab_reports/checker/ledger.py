@@ -1,0 +1,105 @@
+"""What the ledger says of jobs' steps: which were repeated, cut short or left in a wrong state."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chaoslab_reports.history.events import FaultBegan, StepBegan
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, JobFacts
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An attempt that died with its worker."""
+
+    attempt: StepBegan
+    kill: FaultBegan
+    takeover_s: float  # infinite if it was never taken up
+    least_s: float  # the same, but if that may yet happen, how long it had waited
+
+
+@dataclass(frozen=True)
+class Work:
+    """Over all of an operation's jobs."""
+
+    attempts: int = 0
+    repeats: tuple[StepBegan, ...] = ()
+    left_done: tuple[str, ...] = ()  # steps still in effect, of a job that did not complete
+    left_undone: tuple[str, ...] = ()  # steps undone, of a job that did
+    cuts: tuple[Cut, ...] = ()
+    unfinished: bool = False  # a job could still take more steps
+
+    @property
+    def compensations_missed(self) -> int:
+        return len(self.left_done) + len(self.left_undone)
+
+
+def judge_work(jobs: list[JobFacts], facts: HistoryIndex) -> Work:
+    if not facts.start.steps:
+        return Work()
+    over = [job for job in jobs if job.ended or job.forgotten]
+    # A one-step job has no compensation to miss.
+    judged = over if facts.start.steps > 1 else []
+    wrong = [(_completed(job), step) for job in judged for step in _in_wrong_state(job)]
+    return Work(
+        attempts=sum(len(_attempts(job)) for job in jobs),
+        repeats=tuple(attempt for job in jobs for attempt in _repeats(job)),
+        left_done=tuple(step for completed, step in wrong if not completed),
+        left_undone=tuple(step for completed, step in wrong if completed),
+        cuts=tuple(cut for job in jobs for cut in _cuts(job, facts)),
+        unfinished=len(over) < len(jobs),
+    )
+
+
+def _attempts(job: JobFacts) -> list[StepBegan]:
+    return [entry for entry in job.ledger if isinstance(entry, StepBegan)]
+
+
+def _completed(job: JobFacts) -> bool:
+    return job.ended is not None and job.ended.state == "completed"
+
+
+def _repeats(job: JobFacts) -> Iterator[StepBegan]:
+    done = set[str]()
+    for attempt in _attempts(job):
+        if attempt.effect:
+            if attempt.step in done:
+                yield attempt
+            done.add(attempt.step)
+
+
+def _in_wrong_state(job: JobFacts) -> list[str]:
+    """The last effect on a step, its own or its compensation's, is the one that stands."""
+    in_effect = {a.undoes or a.step: not a.undoes for a in _attempts(job) if a.effect}
+    return [step for step, stands in in_effect.items() if stands != _completed(job)]
+
+
+def _cuts(job: JobFacts, facts: HistoryIndex) -> Iterator[Cut]:
+    ended_at = job.ended.at if job.ended else math.inf
+    attempts = list(_with_kills(job, facts.kills))
+    for place, (attempt, kill) in enumerate(attempts):
+        if kill is None or ended_at < kill.at:
+            continue
+        later = (a.at for a, by in attempts[place + 1 :] if by is not kill and a.at >= kill.at)
+        takeover = min([ended_at, *later]) - kill.at
+        least = takeover if job.forgotten else min(takeover, facts.end - kill.at)
+        yield Cut(attempt, kill, takeover, least)
+
+
+def _with_kills(
+    job: JobFacts, kills: list[FaultWindow]
+) -> Iterator[tuple[StepBegan, FaultBegan | None]]:
+    """Each attempt and, if it was never seen out, the first kill that could be why."""
+    unended = defaultdict[str, list[StepBegan]](list)
+    for entry in job.ledger:
+        if isinstance(entry, StepBegan):
+            unended[entry.step].append(entry)
+        elif unended[entry.step]:
+            unended[entry.step].pop()  # the latest, since a killed attempt never ends
+    for attempt in _attempts(job):
+        # On the wall clock, the old worker's last attempt can be noted just after the fault
+        # begins, and the new one's first just before it ends. The middle parts the two.
+        after = (kill.began for kill in kills if attempt.at < (kill.began.at + kill.end) / 2)
+        is_unended = any(attempt is each for each in unended[attempt.step])
+        yield attempt, next(after, None) if is_unended else None

@@ -1,0 +1,1 @@
+"""The record of one run: its events, their stored form, and an index to them."""

@@ -1,0 +1,415 @@
+"""The events of one run, and their stored form: gzipped JSON, one event a line.
+
+Times are seconds from the start of the run. Users keep these files, so a field that is added
+needs a default, and any other change needs a new FORMAT and a migration.
+"""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import IO, Literal
+
+import msgspec
+
+from chaoslab_reports.history.expectations import DeviceKind, Expectation
+
+# Format 1 is format 2 without the effects of faults, or a target's submits as they went out.
+FORMAT = 2
+
+_BATCH_EVENTS = 1_000
+_BATCH_BYTES = 1 << 18
+
+EndState = Literal["completed", "failed"]
+# The harm that a doubt could itself have caused. "delay" is any but a second or a failed job.
+Reach = Literal["anything", "delay", "nothing"]
+
+
+# An event is in no cycle, so the garbage collector need not walk the millions of a large run.
+class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
+    at: float
+
+
+class SweptKey(msgspec.Struct, frozen=True):
+    key: str  # such as "network.loss"
+    label: str  # the value as the file has it
+    value: float | None  # None if it is no amount: a word, a switch, or a key that is off
+    unit: Literal["seconds", "share", "bits/s", "bytes", "number"]
+
+
+class SweepPoint(msgspec.Struct, frozen=True):
+    """A run's place in a scenario that varies one or two of its keys."""
+
+    sweep: str  # the scenario's name without the point
+    keys: tuple[SweptKey, ...]
+    metrics: tuple[str, ...]  # those to chart
+
+
+class SafeguardTrial(msgspec.Struct, frozen=True):
+    """A run's place in the grid of transports and safeguards."""
+
+    transport: str
+    without: str | None  # None is every safeguard on
+
+
+class RunStarted(Event, frozen=True):
+    """The first event: all that is needed to judge and describe the run."""
+
+    format: int
+    scenario: str
+    strategy: str
+    engine: str
+    seed: int
+    duration: float
+    patience: float
+    devices: tuple[DeviceKind, ...]  # a device is its index here
+    capacity: int | None = None
+    faults: tuple[str, ...] = ()  # one line on each; a fault is its index here
+    expectations: tuple[Expectation, ...] = ()
+    description: str = ""
+    strategy_description: str = ""
+    assumptions: tuple[tuple[str, str], ...] = ()  # label and value
+    patience_after_faults: bool = False  # it starts only when the last fault has healed
+    draws_shared_fault: bool = False  # the seed times a fault that hits every device at once
+    on_target: bool = False  # someone else's API stood in for the reference server
+    end_precision_s: float = 0.0  # the most by which the end of a job may be timed too late
+    two_way: bool = False  # the person sends messages, and each progress event is one too
+    point: SweepPoint | None = None
+    trial: SafeguardTrial | None = None
+    backend: str = "pool"  # what ran the jobs
+    steps: int = 0  # in each job; 0 where no ledger was kept of them
+    jobs_succeed: bool = False  # on a target: a job that was tried without faults completed
+    has_executions: bool = False  # on a target: its file has a route that counts them
+    limitations: tuple[str, ...] = ()  # on a target: what that job showed to be out of reach
+    skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
+
+
+class RunEnded(Event, frozen=True):
+    """The last event. A history without it was cut short, and is not judged."""
+
+
+class Tapped(Event, frozen=True):
+    """The first tap of an operation begins it; a later one is an impatient second tap."""
+
+    device: int
+    operation: str
+
+
+class Attempted(Event, frozen=True):
+    """A request or stream as the device saw it, recorded when it was over."""
+
+    operation: str
+    route: str  # "submit", "status", "events", "poll", "socket", "lookup" or "messages"
+    started_at: float
+    result: str  # such as "202", "502", "timed out" or "connection reset"
+    ok: bool
+
+
+class Accepted(Event, frozen=True):
+    """The device learnt a job's ID."""
+
+    operation: str
+    job: str
+
+
+class ProgressShown(Event, frozen=True):
+    operation: str
+    job: str
+    progress: float
+
+
+class EndShown(Event, frozen=True):
+    """The screen showed an end; "error" is the app's own word that it gave up."""
+
+    operation: str
+    state: EndState | Literal["error"]
+    job: str | None = None
+
+
+class Traffic(Event, frozen=True):
+    """All that one device sent and received, with TCP/IP headers and retransmissions."""
+
+    device: int
+    bytes: int
+    radio_joules: float | None = None  # by a model, from when each packet came and went
+
+
+class ConnectionOpened(Event, frozen=True):
+    device: int
+
+
+class ConnectionClosed(Event, frozen=True):
+    device: int
+
+
+class RequestSeen(Event, frozen=True):
+    """A request reached the gateway."""
+
+    device: int
+    method: str
+    path: str
+    refused_with: int | None = None  # the status, if the gateway answered by itself
+
+
+class SubmitForwarded(Event, frozen=True):
+    """The gateway sent a submit on to a target."""
+
+    operation: str
+
+
+class SubmitAbandoned(Event, frozen=True):
+    """The device left, or was cut off, before the server had answered its submit."""
+
+    operation: str
+    hidden: bool  # the gateway waited for the answer, so the server never saw it leave
+
+
+class SubmitAnswered(Event, frozen=True):
+    """The gateway read the server's whole answer to a submit, whether or not the device did."""
+
+    operation: str
+    status: int
+    job: str | None = None
+    echoed: bool = False  # the job's ID is made from the request, so a second job would share it
+    problem: str = ""  # why an answer that accepts the submit gave no job
+
+
+class RateLimited(Event, frozen=True):
+    """A target's rate limit turned one of the device's requests away."""
+
+    device: int
+
+
+class MessageSent(Event, frozen=True):
+    """The person sent a message to the job. An operation's messages count from 1."""
+
+    operation: str
+    number: int
+
+
+class MessageStored(Event, frozen=True):
+    operation: str
+    number: int
+
+
+class WebhookDelivered(Event, frozen=True):
+    """One try by the provider, or by a forger, recorded when it was over."""
+
+    job: str
+    says: str  # the job's status
+    result: str  # such as "204" or "timed out"
+    forged: bool = False
+
+
+class JobCreated(Event, frozen=True):
+    operation: str
+    job: str
+    planned_s: float | None = None  # how long it should take, where the lab knows
+
+
+class JobProgressed(Event, frozen=True):
+    job: str
+    progress: float
+
+
+class JobEnded(Event, frozen=True):
+    job: str
+    state: EndState
+    running_at: float | None = None  # if it was polled: the true end is between then and `at`
+    revised: bool = False  # the status route first gave the other end
+
+
+class JobStuck(Event, frozen=True):
+    """A target's job outlasted its `job_timeout`, and a new job overtook it."""
+
+    job: str
+    state: str  # the last that it was in
+    is_new_state: bool = False  # a job without faults was never seen in it
+
+
+class ControlEnded(Event, frozen=True):
+    """A job that the lab gave a target after the run, without faults, to compare with."""
+
+    state: EndState
+
+
+class JobUnconfirmed(Event, frozen=True):
+    """The target's status route did not say whether the job had ended."""
+
+    job: str
+
+
+class JobForgotten(Event, frozen=True):
+    """The server came back without a job that it had accepted."""
+
+    job: str
+
+
+class StepBegan(Event, frozen=True):
+    """From the ledger: one attempt at a step, or at the compensation that `undoes` one."""
+
+    job: str
+    step: str
+    effect: bool  # it changed the outside world, whatever the worker went on to learn
+    undoes: str | None = None
+
+
+class StepEnded(Event, frozen=True):
+    """From the ledger: the worker saw an attempt out, well or badly. A killed one never says."""
+
+    job: str
+    step: str
+
+
+class FaultBegan(Event, frozen=True):
+    """A fault took hold. One that lasts is in force until FaultEnded, or the end of the run."""
+
+    fault: int
+    kind: str
+    device: int | None  # None is every device
+    enacted_by: str
+    lasts: bool = False
+    background: bool = False  # the app is not in the foreground
+    cuts_off: bool = False  # no answer from the server can reach the device
+    kills_worker: bool = False  # the steps under way are cut short
+
+
+class FaultEnded(Event, frozen=True):
+    fault: int
+    device: int | None
+
+
+class Exposed(Event, frozen=True):
+    """An operation's packet crossed a link that the fault had changed, or a dead connection."""
+
+    fault: int
+    operation: str
+
+
+class AnswerDiscarded(Event, frozen=True):
+    """The fault threw away an answer that the app was waiting for."""
+
+    fault: int
+    operation: str
+    route: str  # as in Attempted
+
+
+class LabLagged(Event, frozen=True):
+    """A part of the lab fell so far behind the clock that the run's times cannot be trusted."""
+
+    part: str
+    seconds: float
+
+
+class ExecutionsCounted(Event, frozen=True):
+    """How often an operation's work has really run, which one job ID can hide."""
+
+    operation: str
+    count: int
+
+
+class Doubted(Event, frozen=True):
+    """The lab could not establish something that the run's results rest on."""
+
+    reason: str
+    reach: Reach = "anything"
+
+
+AnyEvent = (
+    RunStarted
+    | RunEnded
+    | Tapped
+    | Attempted
+    | Accepted
+    | ProgressShown
+    | EndShown
+    | Traffic
+    | ConnectionOpened
+    | ConnectionClosed
+    | RequestSeen
+    | SubmitForwarded
+    | SubmitAbandoned
+    | SubmitAnswered
+    | RateLimited
+    | MessageSent
+    | MessageStored
+    | WebhookDelivered
+    | JobCreated
+    | JobProgressed
+    | JobEnded
+    | JobStuck
+    | ControlEnded
+    | JobUnconfirmed
+    | JobForgotten
+    | StepBegan
+    | StepEnded
+    | FaultBegan
+    | FaultEnded
+    | Exposed
+    | AnswerDiscarded
+    | LabLagged
+    | ExecutionsCounted
+    | Doubted
+)
+
+
+class HistoryError(Exception):
+    """A history cannot be read or judged."""
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class Writer:
+    """Stores events as they come, holding only a batch. No reader accepts it until `finish`."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._batch: list[Event] = []
+        self._encoder = msgspec.json.Encoder()
+        # A gzip header with no timestamp or name, so that one seed gives the same bytes.
+        self._gzip = zlib.compressobj(6, wbits=16 + zlib.MAX_WBITS)
+
+    def add(self, event: Event) -> None:
+        self._batch.append(event)
+        if len(self._batch) >= _BATCH_EVENTS:
+            self._write_batch()
+
+    def finish(self) -> None:
+        self._write_batch()
+        self._file.write(self._gzip.flush())
+
+    def _write_batch(self) -> None:
+        self._file.write(self._gzip.compress(self._encoder.encode_lines(self._batch)))
+        self._batch.clear()
+
+
+def read(file: IO[bytes]) -> Iterator[Event]:
+    """Holds only a batch, so damage may come to light as late as after the last event."""
+    decoder = msgspec.json.Decoder(AnyEvent)
+    try:
+        with gzip.open(file) as unpacked:
+            lines = unpacked.readline()
+            if (found := msgspec.json.decode(lines, type=_Header).format) > FORMAT:
+                raise HistoryError(
+                    f"it has format {found}, and this chaoslab reads up to {FORMAT}; "
+                    "upgrade chaoslab"
+                )
+            while lines:
+                yield from decoder.decode_lines(lines)
+                lines = unpacked.read(_BATCH_BYTES) + unpacked.readline()
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+        raise HistoryError(f"it is damaged ({error})") from error
+
+
+def encode(events: Iterable[Event]) -> bytes:
+    writer = Writer(stored := io.BytesIO())
+    for event in events:
+        writer.add(event)
+    writer.finish()
+    return stored.getvalue()
+
+
+def decode(stored: bytes) -> list[Event]:
+    return list(read(io.BytesIO(stored)))

@@ -1,0 +1,230 @@
+"""A history sorted by what it is about: jobs, operations, faults and the gateway."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.spans import Span, merge
+
+# These say that nothing was done. After any other status, or none, a job may have been made.
+NOTHING_DONE = frozenset((307, 308, *range(400, 500))) - {408, 499}
+
+
+@dataclass
+class JobFacts:
+    id: str
+    created_at: float
+    due_at: float | None = None
+    progress: list[h.JobProgressed] = field(default_factory=list)
+    ended: h.JobEnded | None = None
+    forgotten: bool = False
+    stuck: h.JobStuck | None = None
+    unconfirmed: bool = False
+    ledger: list[h.StepBegan | h.StepEnded] = field(default_factory=list)
+
+
+@dataclass
+class OperationFacts:
+    tap: h.Tapped
+    faults_before: int  # how many had begun; a fault and a tap may share an instant
+    jobs: list[JobFacts] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    progress_shown: list[h.ProgressShown] = field(default_factory=list)
+    messages_sent: list[h.MessageSent] = field(default_factory=list)
+    messages_stored: list[h.MessageStored] = field(default_factory=list)
+    ends_shown: list[h.EndShown] = field(default_factory=list)
+    executions: int | None = None  # where they were counted
+    touched_by: set[int] = field(default_factory=set)  # faults, by their recorded effects
+    last_request_at: float = -math.inf  # when it was over
+    request_broke: bool = False
+    submit_timed_out: bool = False
+    forwarded: int = 0
+    answers: list[h.SubmitAnswered] = field(default_factory=list)
+    hidden_aborts: int = 0
+    passed_aborts: int = 0
+
+    @property
+    def submits(self) -> int:
+        """Those that reached the server. Format 1 has only the ones that were answered."""
+        return max(self.forwarded, len(self.answers))
+
+    @property
+    def acted_submits(self) -> int:
+        """Those that the server neither redirected nor refused."""
+        return self.submits - sum(answer.status in NOTHING_DONE for answer in self.answers)
+
+    @property
+    def unexplained_submits(self) -> int:
+        """Those that may have made a job which the gateway did not see."""
+        return self.acted_submits - sum(bool(answer.job) for answer in self.answers)
+
+    @property
+    def repeats_echo(self) -> bool:
+        """Whether two submits got one ID, which a second job would have had too."""
+        echoed = [answer.job for answer in self.answers if answer.echoed]
+        return len(set(echoed)) < len(echoed)
+
+    def followed_job(self) -> JobFacts | None:
+        """The job that the person waits for: the one the device knew of, else the first to end."""
+        named = [shown.job for shown in self.ends_shown if shown.job] or self.accepted
+        candidates = [job for job in self.jobs if job.id in named] or self.jobs
+        return min(
+            candidates, key=lambda job: job.ended.at if job.ended else float("inf"), default=None
+        )
+
+
+@dataclass
+class FaultWindow:
+    """One fault on one device, or on all. A fault that does not last ends as it begins."""
+
+    began: h.FaultBegan
+    end: float
+    healed: bool
+    number: int = 0  # in the order in which they began
+
+
+class HistoryIndex:
+    def __init__(self, events: Iterable[h.Event]) -> None:
+        """It reads the events once, and keeps only those that a measure needs."""
+        events = iter(events)
+        event = next(events, None)
+        if not isinstance(event, h.RunStarted):
+            raise h.HistoryError("it does not begin with RunStarted")
+        self.start: h.RunStarted = event
+        self.operations: dict[str, OperationFacts] = {}
+        self.windows: list[FaultWindow] = []
+        self.requests: list[h.RequestSeen] = []
+        self.connections: list[h.ConnectionOpened | h.ConnectionClosed] = []
+        self.traffic: list[h.Traffic] = []
+        self.lags: list[h.LabLagged] = []
+        self.doubts: list[h.Doubted] = []
+        self.discarded: list[h.AnswerDiscarded] = []
+        # By device: when the gateway refused a request, and when a target's rate limit did.
+        self.refusals: dict[int, list[float]] = defaultdict(list)
+        self.limited: dict[int, list[float]] = defaultdict(list)
+        self.controls: list[h.EndState] = []
+        self.records_effects = self.start.format >= 2
+        self.counts_executions = self.start.has_executions
+        self._jobs: dict[str, JobFacts] = {}
+        self._in_force: dict[tuple[int, int | None], FaultWindow] = {}
+        self._windows_on: dict[int | None, list[FaultWindow]] = defaultdict(list)
+        for event in events:
+            try:
+                self._add(event)
+            except KeyError as error:
+                raise h.HistoryError(f"{event} refers to {error}, which never began") from error
+        if not isinstance(event, h.RunEnded):
+            raise h.HistoryError("it was cut short: it does not end with RunEnded")
+        self.end = event.at
+        for window in self.windows:
+            if not window.healed:
+                window.end = self.end
+        self.kills = [window for window in self.windows if window.began.kills_worker]
+        self.last_fault_end = max((window.end for window in self.windows), default=0.0)
+
+    def windows_on(self, device: int) -> list[FaultWindow]:
+        return self._windows_on[None] + self._windows_on[device]
+
+    def under(self, device: int, matches: Callable[[h.FaultBegan], bool]) -> list[Span]:
+        """When a matching fault was in force on the device."""
+        return merge((w.began.at, w.end) for w in self.windows_on(device) if matches(w.began))
+
+    def unshown_until(self, operation: OperationFacts) -> float:
+        """When its screen first showed an end, or else when the run ended."""
+        return operation.ends_shown[0].at if operation.ends_shown else self.end
+
+    def was_limited(self, operation: str) -> bool:
+        """Whether a rate limit turned its device away while it was waiting."""
+        known = self.operations[operation]
+        until = self.unshown_until(known)
+        return any(known.tap.at <= at <= until for at in self.limited.get(known.tap.device, ()))
+
+    def _add(self, event: h.Event) -> None:
+        match event:
+            case h.RequestSeen():
+                self.requests.append(event)
+                if event.refused_with:
+                    self.refusals[event.device].append(event.at)
+            case h.Attempted():
+                known = self.operations[event.operation]
+                known.last_request_at = event.at
+                known.request_broke |= not event.ok
+                known.submit_timed_out |= (event.route, event.result) == ("submit", "timed out")
+            case h.ConnectionOpened() | h.ConnectionClosed():
+                self.connections.append(event)
+            case h.Tapped():
+                if event.device not in range(len(self.start.devices)):
+                    raise h.HistoryError(f"{event} is on a device that the run does not have")
+                self.operations.setdefault(
+                    event.operation, OperationFacts(event, len(self.windows))
+                )
+            case h.Accepted():
+                self.operations[event.operation].accepted.append(event.job)
+            case h.ProgressShown():
+                # Progress is most of a history, so its events share their strings.
+                known = self.operations[event.operation]
+                known.progress_shown.append(
+                    replace(event, operation=known.tap.operation, job=sys.intern(event.job))
+                )
+            case h.MessageSent():
+                self.operations[event.operation].messages_sent.append(event)
+            case h.MessageStored():
+                self.operations[event.operation].messages_stored.append(event)
+            case h.EndShown():
+                self.operations[event.operation].ends_shown.append(event)
+            case h.JobCreated():
+                due_at = None if event.planned_s is None else event.at + event.planned_s
+                self._jobs[event.job] = JobFacts(event.job, event.at, due_at)
+                self.operations[event.operation].jobs.append(self._jobs[event.job])
+            case h.JobProgressed():
+                job = self._jobs[event.job]
+                job.progress.append(replace(event, job=job.id))
+            case h.JobEnded():
+                self._jobs[event.job].ended = event
+            case h.JobForgotten():
+                self._jobs[event.job].forgotten = True
+            case h.JobStuck():
+                self._jobs[event.job].stuck = event
+            case h.ControlEnded():
+                self.controls.append(event.state)
+            case h.JobUnconfirmed():
+                self._jobs[event.job].unconfirmed = True
+            case h.SubmitForwarded():
+                self.operations[event.operation].forwarded += 1
+            case h.SubmitAnswered():
+                self.operations[event.operation].answers.append(event)
+            case h.SubmitAbandoned(hidden=True):
+                self.operations[event.operation].hidden_aborts += 1
+            case h.SubmitAbandoned():
+                self.operations[event.operation].passed_aborts += 1
+            case h.RateLimited():
+                self.limited[event.device].append(event.at)
+            case h.Exposed():
+                self.operations[event.operation].touched_by.add(event.fault)
+            case h.AnswerDiscarded():
+                self.operations[event.operation].touched_by.add(event.fault)
+                self.discarded.append(event)
+            case h.StepBegan() | h.StepEnded():
+                self._jobs[event.job].ledger.append(event)
+            case h.FaultBegan():
+                window = FaultWindow(event, event.at, not event.lasts, len(self.windows))
+                self.windows.append(window)
+                self._windows_on[event.device].append(window)
+                self._in_force[event.fault, event.device] = window
+            case h.FaultEnded():
+                window = self._in_force.pop((event.fault, event.device))
+                window.end, window.healed = event.at, True
+            case h.Traffic():
+                self.traffic.append(event)
+            case h.LabLagged():
+                self.lags.append(event)
+            case h.ExecutionsCounted():
+                self.operations[event.operation].executions = event.count
+                self.counts_executions = True
+            case h.Doubted():
+                self.doubts.append(event)

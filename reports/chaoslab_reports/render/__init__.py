@@ -1,0 +1,1 @@
+"""The analysis for people and programs: terminal, Markdown, HTML, charts and data files."""

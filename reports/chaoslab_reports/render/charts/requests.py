@@ -1,0 +1,89 @@
+"""How hard did each strategy hit the gateway, and when?"""
+
+import math
+
+from matplotlib.ticker import MaxNLocator
+
+from chaoslab_reports.analysis.cell import Cell
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render.charts.faults import fault_key, shade_faults
+from chaoslab_reports.render.charts.figure import INK, Chart, Sheet
+from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.wording import between, counted, listed
+
+_MOST_BARS = 900
+
+
+def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
+    """Of one seed, because a mean over seeds would flatten the peaks that this is about."""
+    seed = row[0].runs[0].start.seed
+    runs = [run for cell in row for run in cell.runs if run.start.seed == seed]
+    if not any(run.requests_per_second for run in runs):
+        return None
+    duration = max(1, *(run.simulated_s for run in runs))
+    step = math.ceil(duration / _MOST_BARS)
+    unit, unit_s = ("h", 3600) if duration > 10_800 else ("min", 60) if duration > 600 else ("s", 1)
+    capacity = runs[0].start.capacity
+    top = max(map(_peak, runs))
+    if capacity and capacity <= 3 * top:
+        top = max(top, capacity)
+    sheet = Sheet(f"{row[0].scenario}: {requests_finding(runs)}", _key(runs, step, top))
+    for run in runs:
+        doubt = " (inconclusive)" if run.in_doubt else ""
+        figures = f"peak {_peak(run):,} a second, {sum(run.requests_per_second.values()):,} in all"
+        sheet.paragraph(f"{run.start.strategy}{doubt}: {figures}", x=0.7, size=8.5)
+        axes = sheet.axes(0.5 if len(runs) > 2 else 1.1)
+        sheet.y += 0.08
+        bars = [0] * (int(duration) // step + 1)
+        for second, count in run.requests_per_second.items():
+            index = min(second // step, len(bars) - 1)
+            bars[index] = max(bars[index], count)
+        edges = [index * step / unit_s for index in range(len(bars) + 1)]
+        colour = pens[run.start.strategy].colour
+        axes.fill_between(edges, [*bars, 0], step="post", color=colour, linewidth=0.4)
+        shade_faults(axes, run.fault_windows, unit_s)
+        if capacity:
+            axes.axhline(capacity, color=INK, linestyle="dashed", linewidth=0.7)
+        axes.set(xlim=(0, duration / unit_s), ylim=(0, top * 1.08), ylabel="req/s")
+        axes.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+        if run is not runs[-1]:
+            axes.set_xticks([])
+    axes.set_xlabel(f"Time since the run began ({unit})")
+    sheet.y += 0.34
+    return sheet.finish()
+
+
+def requests_finding(runs: list[Run]) -> str:
+    peaks = {run.start.strategy: _peak(run) for run in runs if not run.in_doubt}
+    if not peaks:
+        return "the runs are inconclusive, so their load supports no claim"
+    high = max(peaks.values())
+    busiest = [name for name in peaks if peaks[name] == high]
+    found = f"{listed(busiest, 4)} {'tie, peaking' if len(busiest) > 1 else 'peaked'} at "
+    found += f"{counted(high, 'request')} a second"
+    # The quietest is not singled out: it may be quiet only because it gave up.
+    if rest := sorted((peak, name) for name, peak in peaks.items() if peak < high):
+        who = rest[0][1] if len(rest) == 1 else "the others"
+        found += f", {who} at {between([f'{peak:,}' for peak, _ in rest])}"
+    return found
+
+
+def _peak(run: Run) -> int:
+    return max(run.requests_per_second.values(), default=0)
+
+
+def _key(runs: list[Run], step: int, top: int) -> str:
+    start = runs[0].start
+    notes = [
+        f"Requests at the gateway from {counted(len(start.devices), 'device')}, seed {start.seed}."
+    ]
+    if step > 1:
+        notes.append(f"Each bar is the busiest second of {step}.")
+    windows = [window for run in runs for window in run.fault_windows]
+    notes.append(fault_key(windows))
+    if any(window.began.device is not None for window in windows):
+        notes.append("A fault is drawn if it is on any device.")
+    if start.capacity:
+        look = "Dashed: capacity" if start.capacity <= top else "Capacity is off the scale"
+        notes.append(f"{look}, {start.capacity:,} a second.")
+    return " ".join(filter(None, notes))

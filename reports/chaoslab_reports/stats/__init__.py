@@ -1,0 +1,1 @@
+"""Confidence intervals and significance tests. Nothing here knows what a run is."""

@@ -1,0 +1,1 @@
+"""The HTTP side: routes, access, and the forms of requests and answers."""

@@ -1,0 +1,125 @@
+"""Which web pages may use the API: CORS for the allowed origins, and a refusal for the rest.
+
+CORS alone only hides the answer. A form, a `text/plain` POST and a WebSocket all reach the server
+with no preflight, so the server has to turn them away itself.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+
+from quart import Quart, Response, request, websocket
+from werkzeug.datastructures import Headers
+from werkzeug.exceptions import Forbidden
+
+from chaoslab_server.http.documents import empty_response
+
+ANY_ORIGIN = "*"
+
+# Any scheme, since an app's web view has one of its own, such as capacitor://localhost.
+_ORIGIN = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9+.-]*)://(?P<host>[a-z0-9._-]+|\[[0-9a-f:.]+\])"
+    r"(?::(?P<port>[0-9]{1,5}))?/?"
+)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_SENT = ("authorization", "cache-control", "content-type", "idempotency-key", "last-event-id")
+_READ = "Location, Retry-After, WWW-Authenticate"
+_HEADER_NAME = re.compile(r"[a-z0-9_.-]+")
+# The longest that Chromium keeps a preflight's answer.
+_PREFLIGHT_SECONDS = 7200
+
+
+def read_origin(text: str) -> str:
+    """An origin as a browser spells it. Raises ValueError for anything else."""
+    if text == ANY_ORIGIN:
+        return text
+    parts = _ORIGIN.fullmatch(text.lower())
+    if parts is None or int(parts["port"] or 0) > 65535:
+        raise ValueError(
+            "An origin is a scheme, an ASCII host and perhaps a port, with no path, such as "
+            f"https://app.example or http://localhost:3000, or * for all. {text[:100]!r} is not"
+        )
+    scheme, host, port = parts.groups()
+    is_default = port is None or int(port) == _DEFAULT_PORTS.get(scheme)
+    return f"{scheme}://{host}" if is_default else f"{scheme}://{host}:{int(port)}"
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address can only mean this machine."""
+    try:
+        address = ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+class Origins:
+    """The server's own pages are always allowed, and so is whatever sends no `Origin`."""
+
+    def __init__(self, allowed: Iterable[str], *, loopback_only: bool) -> None:
+        self._allowed = {read_origin(origin) for origin in allowed}
+        self._loopback_only = loopback_only
+
+    def register(self, app: Quart) -> None:
+        app.before_request(self.admit_request)
+        app.before_websocket(self.admit_websocket)
+        if self._allowed:
+            app.after_request(self.let_page_read)
+
+    async def admit_request(self) -> Response | None:
+        headers = request.headers
+        if "Origin" not in headers:
+            return None
+        self._require_allowed(headers)
+        if request.method == "OPTIONS" and "Access-Control-Request-Method" in headers:
+            return _preflight_response(headers)
+        return None
+
+    async def admit_websocket(self) -> None:
+        if "Origin" in websocket.headers:
+            self._require_allowed(websocket.headers)
+
+    async def let_page_read(self, response: Response) -> Response:
+        response.vary.add("Origin")
+        if (origin := request.headers.get("Origin")) and self._is_listed(origin):
+            response.headers["Access-Control-Allow-Origin"] = origin
+            response.headers["Access-Control-Expose-Headers"] = _READ
+        return response
+
+    def _require_allowed(self, headers: Headers) -> None:
+        if not (self._is_listed(origin := headers["Origin"]) or self._is_own(origin, headers)):
+            raise Forbidden(
+                f"Pages from {origin[:100]!r} may not use this server. "
+                "If that page is yours, name its origin in --allow-origin."
+            )
+
+    def _is_listed(self, origin: str) -> bool:
+        return origin in self._allowed or ANY_ORIGIN in self._allowed
+
+    def _is_own(self, origin: str, headers: Headers) -> bool:
+        # No page can forge this, and it holds behind a proxy that changes the Host.
+        if headers.get("Sec-Fetch-Site") == "same-origin":
+            return True
+        if (parts := _ORIGIN.fullmatch(origin.lower())) is None:
+            return False
+        scheme, host = parts["scheme"], parts["host"]
+        if self._loopback_only and scheme == "http" and not is_loopback(host):
+            return False  # DNS rebinding: any site can point its own name at 127.0.0.1
+        asked_for = headers.get("X-Forwarded-Host", headers.get("Host", "")).split(",")[0]
+        try:
+            return read_origin(f"{scheme}://{asked_for.strip()}") == read_origin(origin)
+        except ValueError:
+            return False
+
+
+def _preflight_response(asked: Headers) -> Response:
+    # A page that is allowed may send any header, such as one that an `account` hook reads.
+    wanted = _HEADER_NAME.findall(asked.get("Access-Control-Request-Headers", "").lower())
+    return empty_response(
+        204,
+        {
+            "Access-Control-Allow-Methods": "GET, HEAD, POST",
+            "Access-Control-Allow-Headers": ", ".join(sorted({*_SENT, *wanted})),
+            "Access-Control-Max-Age": str(_PREFLIGHT_SECONDS),
+        },
+    )

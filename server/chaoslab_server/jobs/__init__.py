@@ -1,0 +1,1 @@
+"""Accepting jobs, running them, and telling of their progress."""
