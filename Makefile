@@ -7,7 +7,7 @@ COMPUTING := tests/reports tests/lab/network tests/lab/scenario $(patsubst %,tes
 	$(patsubst %,tests/lab/target/test_%.py,no_false_pass target_verdicts)
 
 .PHONY: compare findings backends live validate bench programs test test-computing test-waiting \
-	test-hand-over test-backends snapshots soak lint lock
+	test-hand-over test-backends snapshots docs soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -54,6 +54,9 @@ test-backends:
 
 snapshots: .venv/installed-dev
 	CHAOSLAB_RECORD=1 $(BIN)/pytest --quiet tests/test_snapshots.py
+
+docs: .venv/installed
+	$(BIN)/python -m tools.reference
 
 soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py

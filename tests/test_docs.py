@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from slugify import slugify
+from tools.reference import regenerated
 
 from chaoslab.scenario.load import built_in_names
 
@@ -31,3 +32,8 @@ def test_the_findings_give_the_command_of_every_claim():
         re.findall(r"`chaoslab run ([\w-]+)`", (ROOT / "docs/findings.md").read_text("utf-8"))
     )
     assert named == set(built_in_names()) - {"polling-storm-short"}
+
+
+def test_the_reference_tables_are_what_the_records_say():
+    pages = [page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md")]
+    assert [regenerated(page) for page in pages] == pages, "run `make docs`"

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 class _VirtualClock(trio.abc.Clock):
     """Time passes only when every task is waiting, and then in one jump.
 
-    The scheduler runs inside the jump. Most packets wake no task, and so cost no turn of Trio's loop.
+    The scheduler runs inside the jump. Most packets wake no task, and cost no turn of Trio's loop.
     """
 
     def __init__(self) -> None:
