@@ -10,7 +10,7 @@ from tools.reference import regenerated
 from chaoslab.scenario.load import built_in_names
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
