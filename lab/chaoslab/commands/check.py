@@ -5,10 +5,10 @@ from functools import partial
 
 from chaoslab.config.times import write_time
 from chaoslab.errors import UsageError
-from chaoslab.features.check import output
-from chaoslab.features.check.caller import MOST_JOBS
-from chaoslab.features.check.finding import exit_status
-from chaoslab.features.check.probes import USUAL_JOBS, run_probes
+from chaoslab.features.check import report as output
+from chaoslab.features.check.client import MOST_JOBS
+from chaoslab.features.check.findings import exit_status
+from chaoslab.features.check.runner import USUAL_JOBS, run_probes
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.load import load_target, require_permission

@@ -8,8 +8,8 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
-from chaoslab.features.check.finding import exit_status
-from chaoslab.features.check.probes import run_probes
+from chaoslab.features.check.findings import exit_status
+from chaoslab.features.check.runner import run_probes
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.load import parse_target
 from lab.check.varied_api import Habits, Server

@@ -5,9 +5,9 @@ import itertools
 import pytest
 import trio
 
-from chaoslab.features.check.caller import MOST_JOBS
-from chaoslab.features.check.executions import leaves_no_room
-from chaoslab.features.check.finding import deciding
+from chaoslab.features.check.client import MOST_JOBS
+from chaoslab.features.check.findings import deciding
+from chaoslab.features.check.probes.executions import leaves_no_room
 from chaoslab.target.probe_names import KEY_PROBES
 from lab.check.checking import SHORT, check_varied, unknown
 

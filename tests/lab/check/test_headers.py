@@ -4,8 +4,8 @@ from email.utils import formatdate
 
 import pytest
 
-from chaoslab.features.check.caching import longest_reuse
-from chaoslab.features.check.cors import Page
+from chaoslab.features.check.probes.cors import Page
+from chaoslab.features.check.probes.status import longest_reuse
 from chaoslab_clients.http.messages import Request, Response
 from lab.check.checking import SHORT, check_varied
 

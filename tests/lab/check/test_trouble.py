@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 import trio
 
-from chaoslab.features.check.output import as_json, as_text
+from chaoslab.features.check.report import as_json, as_text
 from lab.check.checking import SHORT, check_varied
 
 SIGN_IN = {"status": 200, "body": b"<html>Sign in</html>", "kind": "text/html"}

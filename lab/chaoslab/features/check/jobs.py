@@ -1,11 +1,12 @@
 """Makes jobs for the probes as a careful app would, and follows every one of them."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 import trio
 
-from chaoslab.features.check.caller import IN_FLIGHT, Caller, NoRoom, Reply
+from chaoslab.features.check.client import IN_FLIGHT, Caller, NoRoom, Reply, sentence
+from chaoslab.features.check.findings import Finding
 from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.features.check.watch import Watch
 from chaoslab.systems.target.session import BUSY, TargetError, retry_after
@@ -134,3 +135,34 @@ class Jobs:
     @property
     def _usual_s(self) -> float:
         return self.first.took if self.watches else 0.0
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """What a probe does to a job. `repeat` does it to a new one."""
+
+    what: str  # as in "after its submit was abandoned"
+    fix: str
+    repeat: Callable[[], Awaitable[Watch]]
+
+
+async def judge_harm(
+    caller: Caller, watch: Watch, usual: Watch, disturbance: Disturbance, exchange: list[str]
+) -> Finding | None:
+    """Waits for the job's end. A job may fail by chance, so it takes two to fail the probe."""
+    await watch.over.wait()
+    if not (usual.end and (harm := watch.harm(usual))):
+        return None
+    exchange = [*exchange, *([caller.line(watch.last, "afterwards")] if watch.last else [])]
+    summary = f"After {disturbance.what}, the job {harm}. One that was spared this did not."
+    if watch.end:
+        try:
+            second = await disturbance.repeat()
+        except TargetError as error:
+            summary += f" It could not be tried again: {sentence(error)}"
+            return Finding("unknown", summary, exchange, disturbance.fix)
+        await second.over.wait()
+        if not second.harm(usual):
+            summary = f"After {disturbance.what}, one job of two {harm}. That may be chance."
+            return Finding("warn", summary, exchange, disturbance.fix)
+    return Finding("fail", summary, exchange, disturbance.fix)

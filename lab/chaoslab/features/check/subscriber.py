@@ -1,6 +1,7 @@
-"""Reads a job's stream as EventSource would, and records what arrived when."""
+"""One event of a stream, as the probes need to know it."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -8,14 +9,82 @@ from dataclasses import dataclass, replace
 import h11
 import trio
 
-from chaoslab.features.check.caller import Caller
-from chaoslab.features.check.heard import Heard
+from chaoslab.features.check.client import Caller
 from chaoslab.systems.target.session import BUSY, POLL_S, TargetError, retry_after
+from chaoslab.target.api import TargetApi
+from chaoslab.target.selector import EVENT_NAME, Answer, as_text
 from chaoslab_clients.api import Job
 from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.coding import decoder_for
 from chaoslab_clients.http.connection import OpenResponse
 from chaoslab_clients.http.messages import Request, Response, TooLarge, Unreadable, is_event_stream
-from chaoslab_clients.http.sse import SseParser
+from chaoslab_clients.http.sse import ServerEvent, SseParser
+from chaoslab_clients.platform import EndState
+
+_WORDS = r"ping|pong|heart.?beat|beat|hb|keep.?alive|noop|connected|hello|open|welcome|subscribed"
+_CHATTER = re.compile(rf'\W*({_WORDS})\W*|\{{.*"(type|event|kind)":\s*"({_WORDS})".*', re.I | re.S)
+_ERROR = re.compile(
+    r'error(?!\w*"\s*:\s*(null|false|0|""|\[\]|\{\}))|not.?found|no such|invalid|expired', re.I
+)
+
+
+@dataclass(frozen=True)
+class Heard:
+    """An event, and when it arrived."""
+
+    at: float
+    name: str
+    data: str
+    state: str | None
+    end: EndState | None  # even if the app does not listen to it
+    listened: bool
+    cursor: str | None  # where an app would resume after it
+    moves_cursor: bool
+
+    @classmethod
+    def read(cls, api: TargetApi, event: ServerEvent, at: float, before: str | None) -> "Heard":
+        follow, update = api.target.routes["events"], api.read_event(event)
+        state = follow.state.select(Answer(event.data, {EVENT_NAME: event.name}))
+        cursor = (update and update.cursor) or before
+        return cls(
+            at,
+            event.name,
+            event.data,
+            state=None if state is None else as_text(state),
+            end=follow.end_of(state),
+            listened=not follow.names or event.name in follow.names,
+            cursor=cursor,
+            moves_cursor=cursor != before,
+        )
+
+    @property
+    def ends(self) -> bool:
+        return self.end is not None
+
+    @property
+    def is_error(self) -> bool:
+        """Whether it reads as the server's complaint. A field such as `"error": null` does not."""
+        return bool(_ERROR.search(f"{self.name} {self.data[:300]}"))
+
+    @property
+    def is_news(self) -> bool:
+        """Heartbeats and greetings belong to a connection, so nobody can miss one."""
+        chatter = _CHATTER.fullmatch(self.name) or _CHATTER.fullmatch(self.data[:200])
+        return self.listened and (self.ends or not chatter)
+
+    @property
+    def content(self) -> tuple[str, str]:
+        return self.name, self.data
+
+    @property
+    def mark(self) -> tuple[str | None, str]:
+        """A snapshot may borrow the ID of an event with another name."""
+        return self.cursor, self.name
+
+    @property
+    def shape(self) -> tuple[str, str]:
+        return self.name, re.sub(r"[\d.]+", "0", self.data)
+
 
 TOGETHER_S = 0.05
 # What a new job's stream may give for a moment. A 200 here is an answer that is no stream.
@@ -190,3 +259,40 @@ class Subscriber:
                         self.end = heard
                         break
             await trio.lowlevel.checkpoint()  # inflating does not wait for the socket
+
+
+def transcript(caller: Caller, stream: Subscriber, note: str = "") -> list[str]:
+    if stream.refusal and not stream.head:
+        return [caller.line(stream.refusal, note)]
+    request, lasted = caller.request_line(stream.request, note), stream.stopped_at - stream.began
+    if not stream.head:
+        return [f"{request} -> no answer in {lasted:.1f} s"]
+    gzipped = ", gzip" if is_compressed(stream) else ""
+    lines = [f"{request} -> 200{gzipped}"]
+    heard = stream.heard
+    for event in heard if len(heard) <= 4 else heard[:3]:
+        lines.append(_timed(caller, stream, event))
+    if len(heard) > 4:
+        lines += [f"  ... {len(heard) - 4} more", _timed(caller, stream, heard[-1])]
+    if stream.closes and not stream.end:
+        lines.append(f"  {stream.closes[-1].at - stream.began:.1f} s  closed by the server")
+    elif not stream.end:
+        lines.append(f"  {lasted:.1f} s  still open, with {'no more' if heard else 'no'} events")
+    if stream.refusal:
+        lines.append(caller.line(stream.refusal, "reconnecting"))
+    return lines
+
+
+def quote(caller: Caller, event: Heard) -> str:
+    excerpt = caller.target.redact.excerpt
+    cursor = f"id {excerpt(event.cursor, 40)}, " if event.cursor and event.moves_cursor else ""
+    return f"{cursor}{excerpt(event.name, 40)}: {excerpt(event.data, 100)}"
+
+
+def is_compressed(stream: Subscriber) -> bool:
+    return bool(stream.head and decoder_for(stream.head).gzipped)
+
+
+def _timed(caller: Caller, stream: Subscriber, event: Heard) -> str:
+    ignored = "" if event.listened else " (not in `names`)"
+    return f"  {event.at - stream.began:.1f} s  {quote(caller, event)}{ignored}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import trio
 
 from chaoslab.config.times import write_time
-from chaoslab.features.check.caller import Caller
+from chaoslab.features.check.client import Caller
 from chaoslab.systems.target.session import BUSY, TargetError
 from chaoslab.target.selector import Answer, as_text
 from chaoslab_clients.api import Job

@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from chaoslab.features.check.finding import WORST_FIRST, Probe, deciding, outcome
+from chaoslab.features.check.findings import WORST_FIRST, Probe, deciding, outcome
 from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.wording import listed
 

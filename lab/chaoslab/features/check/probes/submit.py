@@ -1,9 +1,9 @@
 """submit-accepted and submit-errors."""
 
-from chaoslab.features.check.caller import Reply
-from chaoslab.features.check.executions import Executions
-from chaoslab.features.check.finding import Finding, combined
+from chaoslab.features.check.client import Reply
+from chaoslab.features.check.findings import Finding, combined
 from chaoslab.features.check.jobs import Jobs, StoredError
+from chaoslab.features.check.probes.executions import Executions
 
 _HELD_S = 1.0
 _SLOW_S = 2.0

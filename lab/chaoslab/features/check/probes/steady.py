@@ -5,11 +5,10 @@ The lab waits such trouble out, to get on with its probes. A plain app does not.
 
 from collections.abc import Iterator
 
-from chaoslab.features.check.caller import Caller, sentence
-from chaoslab.features.check.finding import Finding, combined
+from chaoslab.features.check.client import Caller, sentence
+from chaoslab.features.check.findings import Finding, combined
 from chaoslab.features.check.jobs import Jobs
-from chaoslab.features.check.subscriber import Subscriber
-from chaoslab.features.check.transcript import quote
+from chaoslab.features.check.subscriber import Subscriber, quote
 from chaoslab.features.check.watch import Mishap, Watch
 from chaoslab_clients.http.messages import Response
 from chaoslab_reports.wording import counted

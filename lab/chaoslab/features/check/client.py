@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab.features.check.finding import Finding, Verdict
+from chaoslab.features.check.findings import Finding, Verdict
 from chaoslab.systems.target.session import BUSY, Session, TargetError
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.selector import HEADER, Answer

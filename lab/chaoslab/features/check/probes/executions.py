@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import trio
 
-from chaoslab.features.check.caller import Caller, Reply, sentence
-from chaoslab.features.check.finding import Finding, blocked_by
+from chaoslab.features.check.client import Caller, Reply, sentence
+from chaoslab.features.check.findings import Finding, blocked_by
 from chaoslab.features.check.jobs import Jobs
 from chaoslab.systems.target.session import TargetError
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from chaoslab.features.check.caller import Caller, Reply
-from chaoslab.features.check.finding import Finding, combined
+from chaoslab.features.check.client import Caller, Reply
+from chaoslab.features.check.findings import Finding, combined
 from chaoslab.features.check.jobs import Jobs
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.selector import HEADER, Selector

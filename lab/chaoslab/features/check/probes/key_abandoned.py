@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from chaoslab.features.check.caller import IN_FLIGHT, Caller, Reply
-from chaoslab.features.check.finding import Finding, Verdict, combined
-from chaoslab.features.check.harm import Disturbance, judge_harm
-from chaoslab.features.check.jobs import Jobs
-from chaoslab.features.check.mismatch import mismatched, why_untriable
-from chaoslab.features.check.replay import lacking
+from chaoslab.features.check.client import IN_FLIGHT, Caller, Reply
+from chaoslab.features.check.findings import Finding, Verdict, combined
+from chaoslab.features.check.jobs import Disturbance, Jobs, judge_harm
+from chaoslab.features.check.probes.key_repeats import lacking, mismatched, why_untriable
 from chaoslab.features.check.watch import Watch
 from chaoslab.systems.target.network import DirectNetwork, DirectSocket, open_stream
 from chaoslab.systems.target.session import POLL_S, TargetError, retry_after

@@ -1,22 +1,32 @@
 """The key probes, in an order in which none spoils another."""
 
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
+import h11
 import trio
 
-from chaoslab.features.check.abandoned import SHIELD, Usual, probe_abandoned
-from chaoslab.features.check.caller import Reply, attempt, sentence
-from chaoslab.features.check.concurrent import ATOMIC, probe_concurrent
-from chaoslab.features.check.executions import COUNT_LAG_S, Executions
-from chaoslab.features.check.finding import Finding, blocked_by
-from chaoslab.features.check.harm import Disturbance, judge_harm
-from chaoslab.features.check.jobs import Jobs
-from chaoslab.features.check.mismatch import probe_mismatch, why_untriable
-from chaoslab.features.check.replay import LEAVE_ALONE, probe_after_finish, probe_replay
-from chaoslab.features.check.status import stays_ended
+from chaoslab.features.check.client import IN_FLIGHT, Caller, Reply, attempt, sentence
+from chaoslab.features.check.findings import Finding, blocked_by
+from chaoslab.features.check.jobs import Disturbance, Jobs, judge_harm
+from chaoslab.features.check.probes.executions import COUNT_LAG_S, Executions
+from chaoslab.features.check.probes.key_abandoned import SHIELD, Usual, probe_abandoned
+from chaoslab.features.check.probes.key_repeats import (
+    LEAVE_ALONE,
+    lacking,
+    probe_after_finish,
+    probe_mismatch,
+    probe_replay,
+    why_untriable,
+)
+from chaoslab.features.check.probes.status import stays_ended
 from chaoslab.features.check.watch import Watch
-from chaoslab.systems.target.session import TargetError
+from chaoslab.systems.target.network import DirectNetwork, DirectSocket
+from chaoslab.systems.target.session import BUSY, TargetError
 from chaoslab.target.probe_names import KEY_PROBES
+from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.messages import Response, Unreadable
 
 
 class KeyProbes:
@@ -182,3 +192,108 @@ class KeyProbes:
     def _block(self, reason: str) -> None:
         others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), blocked_by("key-replay", reason))
         self._found = others | {"key-replay": self._found["key-replay"]}
+
+
+ATOMIC = (
+    "Claim the key and make the job in one step, such as an insert under a unique index, and not "
+    "a look-up followed by an insert. Answer the others with that job, or with 409."
+)
+
+
+async def probe_concurrent(jobs: Jobs, name: str) -> tuple[Finding, Reply]:
+    """Also what the key gives afterwards."""
+    caller = jobs.caller
+    # A race that the rate limit spoilt is run again, now that the lab asks less often.
+    for operation in (name, f"{name}-again"):
+        await jobs.wait_for_room()
+        replies = await burst(caller, operation)
+        if replies and all(400 <= reply.status < 500 or reply.status == 503 for reply in replies):
+            await jobs.quiet()
+            replies = await burst(caller, operation)
+        settled = await jobs.start(operation)
+        finding = _judge_race(caller, operation, replies, settled)
+        if finding.verdict != "unknown":
+            break
+    return finding, settled
+
+
+def _judge_race(caller: Caller, operation: str, replies: list[Reply], settled: Reply) -> Finding:
+    note = f"one key, {AT_ONCE} at once"
+    lines = Counter(caller.submit_line(reply, note) for reply in replies).most_common()
+    exchange = [f"{count} x {line}" if count > 1 else line for line, count in lines[:4]]
+    if len(lines) > 4:
+        exchange.append(f"and {sum(count for _, count in lines[4:])} more")
+    if len(replies) < AT_ONCE:
+        exchange.append(f"{AT_ONCE - len(replies)} got no answer")
+    exchange.append(caller.submit_line(settled, "afterwards"))
+    jobs = len(caller.operations[operation].jobs)
+    if jobs > 1:
+        summary = f"{AT_ONCE} submits at once with one key made {jobs} jobs."
+        return Finding("fail", summary, exchange, ATOMIC)
+    if short := next((reply for reply in (*replies, settled) if reply.lacks), None):
+        return lacking(short, exchange)
+    tried = [reply for reply in replies if reply.status not in (401, 403, *BUSY)]
+    if len(tried) < 2 or not any(reply.job for reply in tried):
+        summary = "Too few of the submits got through for a race to show."
+        return Finding("unknown", summary, exchange, "Lift the rate limit for this client.")
+    caller.require_tried(settled)
+    if not settled.job:
+        return Finding("fail", "After the race, the key gave no job.", exchange, ATOMIC)
+    if any(not reply.job and reply.status not in IN_FLIGHT for reply in tried):
+        return Finding("warn", "One job was made, but some submits got errors.", exchange, ATOMIC)
+    rest = f" ({len(tried)} got through)" if len(tried) < AT_ONCE else ""
+    return Finding("pass", f"{AT_ONCE} submits at once with one key gave one job{rest}.")
+
+
+AT_ONCE = 20
+# A server with a short backlog cannot accept the last until it has answered the first.
+_CONNECTING_S = 0.5
+
+
+class _StartingLine(DirectNetwork):
+    """No request leaves until all have connected: handshakes would spread them past a race."""
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(caller.target)
+        self._waiting = 0
+        self._go = trio.Event()
+
+    async def connect(self, origin: str) -> DirectSocket:
+        socket = await super().connect(origin)
+        self._waiting += 1
+        if self._waiting < AT_ONCE:
+            # Shielded, so that the socket always reaches someone who will close it.
+            with trio.move_on_after(_CONNECTING_S, shield=True):
+                await self._go.wait()
+        self._go.set()
+        return socket
+
+
+async def burst(caller: Caller, operation: str) -> list[Reply]:
+    """Requests that got no answer are left out."""
+    request = caller.submission(operation)
+    line, responses = _StartingLine(caller), list[Response]()
+
+    async def send() -> None:
+        http = HttpClient(line, browser=False)
+        try:
+            with (
+                suppress(OSError, Unreadable, h11.RemoteProtocolError),
+                trio.move_on_after(caller.target.answer_timeout),
+            ):
+                responses.append(await http.fetch(request))
+        finally:
+            http.close_idle()
+
+    await caller.wait_turn(request)
+    with caller.room_for(request, AT_ONCE):
+        async with trio.open_nursery() as nursery:
+            for _ in range(AT_ONCE):
+                nursery.start_soon(send)
+    for response in responses:
+        caller.heed(response)
+        if response.status >= 500:
+            caller.note_unseen(operation, caller.line(response))
+    for _ in range(AT_ONCE - len(responses)):
+        caller.note_unseen(operation, f"{caller.request_line(request)} -> no answer")
+    return [caller.reply(operation, response, 0.0) for response in responses]

@@ -9,19 +9,18 @@ from contextlib import closing
 
 import trio
 
-from chaoslab.features.check.caching import probe_caching
-from chaoslab.features.check.caller import Caller, Reply, attempt, sentence
-from chaoslab.features.check.cors import probe_cors
-from chaoslab.features.check.drop import Drop, judge_drop, try_drops
-from chaoslab.features.check.events import EventProbes
-from chaoslab.features.check.executions import Executions
-from chaoslab.features.check.finding import Finding, Probe, Verdict, blocked_by
-from chaoslab.features.check.heartbeat import SILENCE_S
+from chaoslab.features.check.client import Caller, Reply, attempt, sentence
+from chaoslab.features.check.findings import Finding, Probe, Verdict, blocked_by
 from chaoslab.features.check.jobs import Jobs
-from chaoslab.features.check.keys import KeyProbes
-from chaoslab.features.check.status import probe_status, stays_ended
-from chaoslab.features.check.steady import judge_events_steady, judge_status_steady
-from chaoslab.features.check.submit import ANSWER_FIRST, judge_submit, probe_errors
+from chaoslab.features.check.probes.cors import probe_cors
+from chaoslab.features.check.probes.events import EventProbes
+from chaoslab.features.check.probes.events_delivery import SILENCE_S
+from chaoslab.features.check.probes.events_reconnect import Drop, judge_drop, try_drops
+from chaoslab.features.check.probes.executions import Executions
+from chaoslab.features.check.probes.keys import KeyProbes
+from chaoslab.features.check.probes.status import probe_caching, probe_status, stays_ended
+from chaoslab.features.check.probes.steady import judge_events_steady, judge_status_steady
+from chaoslab.features.check.probes.submit import ANSWER_FIRST, judge_submit, probe_errors
 from chaoslab.features.check.watch import Watch
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.model import Target
