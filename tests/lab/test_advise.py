@@ -9,9 +9,9 @@ from chaoslab.features.advise import keep, sizing
 from chaoslab.features.advise.advice import candidates, usual_advice
 from chaoslab.features.advise.draft import draft_scenario
 from chaoslab.features.advise.workload import Typed, read_workload
+from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.plan.timeline import make_plan
 from chaoslab.scenario.load import parse
-from chaoslab.scenario.model import Proxy
 from lab_runs import play
 
 
@@ -55,7 +55,7 @@ def test_words_as_people_type_them():
         network="4G",
         loss="5 %",
     )
-    assert found.proxy == Proxy("always", websocket=False, idle_timeout=60)
+    assert found.proxy == GatewaySettings("always", websocket=False, idle_timeout=60)
     assert (found.app, found.link.loss, found.link.rtt) == ("mobile", 0.05, 0.1)
     assert workload(app="mobile").network_name == "cellular"
     assert workload(app="web", network="cellular").app == "web"

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
+from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.scenario.model import Proxy
 from chaoslab.systems.site import reference_gateway
 from chaoslab_reports.history import events as h
 from lab_runs import one_device, play
@@ -24,7 +24,9 @@ class Wired:
         self.bench = Bench()
         self.device, self.server = Tap(self.bench), Tap(self.bench)
         self.recorder = Recorder(self.bench.scheduler.now)
-        gateway = reference_gateway(Proxy(**proxy), self._dial, self.bench.scheduler, self.recorder)
+        gateway = reference_gateway(
+            GatewaySettings(**proxy), self._dial, self.bench.scheduler, self.recorder
+        )
         self.from_device = gateway.accept(0, self.device)
         self.from_device.feed(request)
 

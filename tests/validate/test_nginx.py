@@ -12,8 +12,8 @@ from tools.validate.nginx.wire import through_gateway
 
 from chaoslab.engines.live import nginx_program
 from chaoslab.errors import UsageError
+from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.plan.selection import select_runs
-from chaoslab.scenario.model import Proxy
 from lab_runs import chaoslab, needs, needs_toxiproxy
 
 
@@ -37,7 +37,7 @@ def test_the_gateway_does_as_nginx_does_or_the_limit_is_stated(checked, index):
 
 def test_a_wrong_model_fails_and_so_does_a_limit_that_is_none(checked):
     held = checked[1][0]
-    wrong = held._replace(gateway=through_gateway(replace(held.case, proxy=Proxy("off"))))
+    wrong = held._replace(gateway=through_gateway(replace(held.case, proxy=GatewaySettings("off"))))
     needless = held._replace(case=replace(held.case, limit="They differ."))
     assert (held.fails, wrong.fails, needless.fails) == (False, True, True)
     assert "**Unexpected**" in fragment("1", [wrong], [])

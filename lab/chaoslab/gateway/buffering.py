@@ -2,14 +2,14 @@
 
 import h11
 
-from chaoslab.scenario.model import Proxy
+from chaoslab.gateway.settings import GatewaySettings
 
 NGINX_BUFFER_BYTES = 4096
 SMALL_BODY_BYTES = 16384
 MOST_HELD_BYTES = 8 << 20  # a larger download goes on in parts, so that memory is bounded
 
 
-def bytes_to_gather(proxy: Proxy, head: h11.Response) -> float:
+def bytes_to_gather(proxy: GatewaySettings, head: h11.Response) -> float:
     headers = dict(head.headers)
     if proxy.buffering == "always":
         return MOST_HELD_BYTES
@@ -20,7 +20,7 @@ def bytes_to_gather(proxy: Proxy, head: h11.Response) -> float:
     return 0
 
 
-def ends_with_connection(proxy: Proxy, head: h11.Response) -> bool:
+def ends_with_connection(proxy: GatewaySettings, head: h11.Response) -> bool:
     """nginx asks in HTTP/1.0, which has no chunks, so it takes a server's death for the end."""
     return proxy.buffering == "nginx" and b"content-length" not in dict(head.headers)
 

@@ -4,16 +4,16 @@ import h11
 
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.downstream import Downstream
+from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Sink
-from chaoslab.scenario.model import Proxy
 from chaoslab_reports.history.events import ConnectionClosed, ConnectionOpened, RequestSeen
 
 
 class Gateway:
     def __init__(
-        self, proxy: Proxy, behind: Behind, scheduler: Scheduler, recorder: Recorder
+        self, proxy: GatewaySettings, behind: Behind, scheduler: Scheduler, recorder: Recorder
     ) -> None:
         self.proxy = proxy
         self.behind = behind

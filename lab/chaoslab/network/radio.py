@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from chaoslab.scenario.model import Radio
+from chaoslab.network.settings import Radio
 
 TRANSFER_S = 0.1  # a packet keeps the radio at transfer power this long, and the tail follows
 

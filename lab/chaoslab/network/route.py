@@ -7,10 +7,10 @@ from random import Random
 from chaoslab.network.impact import Impact
 from chaoslab.network.link import Link
 from chaoslab.network.path import Conditions, Path
+from chaoslab.network.settings import Network
 from chaoslab.network.tcp.connection import TcpOptions
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Sink
-from chaoslab.scenario.model import Network
 
 CHROME_KEEP_ALIVE_S = 45.0
 

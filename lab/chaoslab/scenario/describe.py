@@ -3,19 +3,10 @@
 from chaoslab.config.errors import listed
 from chaoslab.config.quantities import write_bandwidth, write_power, write_share, write_size
 from chaoslab.config.times import write_range, write_time
+from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
-from chaoslab.scenario.model import (
-    Devices,
-    Fault,
-    Flaw,
-    Job,
-    Network,
-    Provider,
-    Proxy,
-    Radio,
-    Scenario,
-    Server,
-)
+from chaoslab.scenario.model import Devices, Fault, Flaw, Job, Provider, Scenario, Server
 
 _ANCHORS = {"tap": "the first tap", "accepted": "the first job is accepted"}
 _BUFFERING = {
@@ -167,7 +158,7 @@ def _network(network: Network) -> str:
     return "; ".join(parts)
 
 
-def _proxy(proxy: Proxy) -> str:
+def _proxy(proxy: GatewaySettings) -> str:
     parts = [_BUFFERING[proxy.buffering], f"{'allows' if proxy.websocket else 'refuses'} WebSocket"]
     if proxy.idle_timeout:
         parts.append(f"closes a connection idle for {write_time(proxy.idle_timeout)}")

@@ -14,7 +14,6 @@ from chaoslab.config.values import (
     Flag,
     Interval,
     IntervalOrOff,
-    Power,
     Share,
     Time,
     TimeRange,
@@ -22,6 +21,8 @@ from chaoslab.config.values import (
     or_off,
     read_by,
 )
+from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.network.settings import Network, Radio
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.history.events import SweepPoint
 from chaoslab_reports.history.expectations import Expectation
@@ -43,7 +44,6 @@ FaultKind = Literal[
 SHARED = {"outage": "gateway", "restart": "server", "worker-crash": "worker"}
 OWN_SERVER_ONLY = ("restart", "worker-crash")
 DeviceMix = Literal["web", "mobile", "mixed"]
-Buffering = Literal["off", "nginx", "always"]
 Anchor = Literal["tap", "accepted"]
 Connections = Literal["silent", "reset", "kept"]
 Poison = Literal["crash", "hang"]
@@ -130,38 +130,6 @@ class Provider:
 
 
 @dataclass(frozen=True)
-class Radio:
-    """An LTE radio, by the figures in `lte.conf` of AT&T's ARO. Powers are in watts."""
-
-    wake: Time = 0.26
-    wake_power: Power = 1.21
-    transfer_power: Power = 1.2
-    up_power: Power = 0.438  # on top, for each Mbit/s
-    down_power: Power = 0.052
-    tail: Time = 10.0
-    tail_power: Power = 1.06
-
-
-@dataclass(frozen=True)
-class Network:
-    rtt: Annotated[float, read_by(values.round_trip)] = 0.1
-    loss: Share = 0.0
-    # Bits a second, each way.
-    bandwidth: Annotated[float | None, read_by(or_off(values.bandwidth))] = None
-    nat_idle: IntervalOrOff = None
-    tls: Flag = True
-    loss_burst: IntervalOrOff = None  # the mean length of a spell in which every packet is lost
-
-
-@dataclass(frozen=True)
-class Proxy:
-    buffering: Annotated[Buffering, read_by(one_of(Buffering))] = "off"
-    websocket: Flag = True
-    idle_timeout: IntervalOrOff = None
-    capacity: Annotated[int | None, read_by(or_off(values.count(1, limits.CAPACITY)))] = None
-
-
-@dataclass(frozen=True)
 class Fault:
     kind: Annotated[FaultKind, read_by(one_of(FaultKind))]
     at: TimeRange = _AT_ONCE
@@ -201,7 +169,7 @@ class Scenario:
     server: Server = field(default_factory=Server)
     provider: Provider = field(default_factory=Provider)
     network: Network = field(default_factory=Network)
-    proxy: Proxy = field(default_factory=Proxy)
+    proxy: GatewaySettings = field(default_factory=GatewaySettings)
     radio: Radio = field(default_factory=Radio)
     faults: tuple[Fault, ...] = ()
     server_flaws: dict[str, tuple[Flaw, ...]] = field(default_factory=dict)  # by strategy

@@ -10,6 +10,8 @@ from chaoslab.config.errors import Unexpected
 from chaoslab.config.quantities import read_count
 from chaoslab.config.spelling import find, suggestion
 from chaoslab.config.values import Flag, Interval, one_of, or_off, read_by
+from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.model import (
     Devices,
     Expect,
@@ -17,10 +19,7 @@ from chaoslab.scenario.model import (
     Flaw,
     Job,
     Messages,
-    Network,
     Provider,
-    Proxy,
-    Radio,
     Scenario,
     Server,
 )
@@ -44,7 +43,7 @@ SECTIONS: dict[str, type] = {
     "server": Server,
     "provider": Provider,
     "network": Network,
-    "proxy": Proxy,
+    "proxy": GatewaySettings,
     "radio": Radio,
 }
 

@@ -6,7 +6,8 @@ from chaoslab.config import limits
 from chaoslab.config.errors import ScenarioError, show
 from chaoslab.config.quantities import write_size
 from chaoslab.config.times import write_time
-from chaoslab.scenario.model import Fault, Job, Messages, Network, Provider, Scenario, Server
+from chaoslab.network.settings import Network
+from chaoslab.scenario.model import Fault, Job, Messages, Provider, Scenario, Server
 from chaoslab.scenario.tables import place
 
 

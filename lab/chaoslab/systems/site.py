@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.observer import SubmitWitness
+from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.runtime.ordering import Turns
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Dial
-from chaoslab.scenario.model import Proxy
 from chaoslab.systems.reference.backends.worker import ObservedWorker
 from chaoslab.systems.reference.server import ObservedServer
 from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
@@ -24,7 +24,7 @@ class Site:
 
 
 def reference_gateway(
-    proxy: Proxy, dial: Dial, scheduler: Scheduler, recorder: Recorder
+    proxy: GatewaySettings, dial: Dial, scheduler: Scheduler, recorder: Recorder
 ) -> Gateway:
     """In front of the reference server, which `dial` reaches."""
     witness = SubmitWitness(ReferenceApi(), lambda request: ORIGIN, recorder, hides_aborts=False)

@@ -5,8 +5,10 @@ from dataclasses import fields, replace
 
 import pytest
 
+from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.network.settings import Network
 from chaoslab.scenario.load import find_strategy, parse
-from chaoslab.scenario.model import Devices, Expect, Fault, Network, Proxy, Range, Scenario
+from chaoslab.scenario.model import Devices, Expect, Fault, Range, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 from chaoslab_reports.history.expectations import Expectation
@@ -38,7 +40,7 @@ def test_sections_forgive_case_and_separators() -> None:
     """)
     assert scenario.devices == Devices(count=20, kind="mobile", tap_again_after=Range(2, 4))
     assert scenario.network == Network(loss=0.3, bandwidth=512e3, nat_idle=60, tls=False)
-    assert scenario.proxy == Proxy(buffering="nginx", capacity=50)
+    assert scenario.proxy == GatewaySettings(buffering="nginx", capacity=50)
     assert pickle.loads(pickle.dumps(scenario)) == scenario
 
 
@@ -48,7 +50,11 @@ def test_false_switches_off() -> None:
         network = { nat_idle = false, bandwidth = false }
         proxy = { idle_timeout = false, capacity = false, buffering = false }
     """)
-    assert (scenario.devices, scenario.network, scenario.proxy) == (Devices(), Network(), Proxy())
+    assert (scenario.devices, scenario.network, scenario.proxy) == (
+        Devices(),
+        Network(),
+        GatewaySettings(),
+    )
 
 
 def test_faults() -> None:

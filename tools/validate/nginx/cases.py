@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from chaoslab.scenario.model import Proxy
+from chaoslab.gateway.settings import GatewaySettings
 from tools.validate.nginx.ends import Server, Step
 
 TIMEOUT_S = 3.0
@@ -12,7 +12,7 @@ TIMEOUT_S = 3.0
 class Case:
     name: str
     steps: tuple[Step, ...]
-    proxy: Proxy  # the model. Real nginx takes its `idle_timeout` and `websocket` too
+    proxy: GatewaySettings  # the model. Real nginx takes its `idle_timeout` and `websocket` too
     directives: str = ""
     accel_header: bool = False
     upgrade: bool = False
@@ -34,8 +34,8 @@ _CHUNKED = "proxy_http_version 1.1;"
 _GZIP = f"{_CHUNKED} gzip on; gzip_types text/event-stream;"
 _IGNORE = "proxy_ignore_headers X-Accel-Buffering;"
 
-_OFF, _NGINX, _ALWAYS = Proxy("off"), Proxy("nginx"), Proxy("always")
-_TIMED = Proxy("nginx", idle_timeout=TIMEOUT_S)
+_OFF, _NGINX, _ALWAYS = GatewaySettings("off"), GatewaySettings("nginx"), GatewaySettings("always")
+_TIMED = GatewaySettings("nginx", idle_timeout=TIMEOUT_S)
 
 _EVENTS: tuple[Step, ...] = (("head", 100), (100,), ("end",))
 _STALL: tuple[Step, ...] = (("head", 100), ("silence",))
@@ -54,7 +54,9 @@ CASES = (
     Case("4,095 bytes, then one more", (("head", 4095 - _head_bytes()), (1,), ("end",)), _NGINX),
     STAIRS,
     Case("WebSocket", _EVENTS[:2], _NGINX, upgrade=True),
-    Case("WebSocket, no upgrade headers", (("head",),), Proxy("nginx", False), upgrade=True),
+    Case(
+        "WebSocket, no upgrade headers", (("head",),), GatewaySettings("nginx", False), upgrade=True
+    ),
     Case("Timeout before the head", (("silence",),), _TIMED),
     Case("Timeout on a held stream", _STALL, _TIMED),
     Case("Timeout past 4 kB", (("head", 5000), ("silence",)), _TIMED),
@@ -80,7 +82,7 @@ CASES = (
     Case(
         "gzip, then a timeout",
         _STALL,
-        Proxy("always", idle_timeout=TIMEOUT_S),
+        GatewaySettings("always", idle_timeout=TIMEOUT_S),
         _GZIP,
         limit='nginx sends what it held and cuts the stream, and `"always"` answers 504.',
     ),

@@ -11,8 +11,8 @@ from chaoslab.engines.live import nginx_program
 from chaoslab.engines.live.layout import free_port
 from chaoslab.engines.live.programs import run_tethered
 from chaoslab.errors import LabError
+from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.runtime.sockets import LOOPBACK
-from chaoslab.scenario.model import Proxy
 
 _STARTUP_S = 30
 _CONNECTIONS_PER_DEVICE = 8  # each stream takes two, and dead ones linger
@@ -65,13 +65,13 @@ http {{
 _UPGRADES = "error_page 418 = @websocket; if ($http_upgrade) { return 418; }"
 
 
-def left_to_gateway(proxy: Proxy) -> Proxy:
+def left_to_gateway(proxy: GatewaySettings) -> GatewaySettings:
     """In front of a real nginx, the gateway only witnesses, counts and limits capacity."""
     return replace(proxy, buffering="off", websocket=True, idle_timeout=None)
 
 
 async def run_nginx(
-    proxy: Proxy,
+    proxy: GatewaySettings,
     upstream: int,
     devices: int,
     directives: str = "",

@@ -9,9 +9,9 @@ import trio
 from chaoslab.engines.live.layout import Address
 from chaoslab.engines.live.toxiproxy_api import Toxic, ToxiproxyApi
 from chaoslab.network.route import Route
+from chaoslab.network.settings import Network
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Sink
-from chaoslab.scenario.model import Network
 
 _STREAMS = ("upstream", "downstream")
 # `reset_peer` swallows data and FINs alike until its timeout. The `timeout` toxic lets FINs by.

@@ -7,9 +7,9 @@ from typing import cast
 import trio
 
 from chaoslab.network.route import Route
+from chaoslab.network.settings import Network
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Dial, Inbox, Sink
-from chaoslab.scenario.model import Network
 from chaoslab.systems.reference.server import ObservedServer
 
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from chaoslab.scenario.model import FaultKind, Network
+from chaoslab.network.settings import Network
+from chaoslab.scenario.model import FaultKind
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from chaoslab.config.spelling import find, pick
 from chaoslab.config.times import read_time
 from chaoslab.errors import UsageError
 from chaoslab.features.advise.networks import OTHER_NAMES, PRESETS, Preset
-from chaoslab.scenario.model import Network, Proxy, Range
+from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.network.settings import Network
+from chaoslab.scenario.model import Range
 from chaoslab_reports.history.expectations import DeviceKind
 
 LONGEST_JOB = 86_400.0
@@ -64,7 +66,7 @@ class Workload:
     progress: int | None  # events in a job; None if the user did not say
     steps: int
     waits: bool
-    proxy: Proxy
+    proxy: GatewaySettings
     network_name: str
     link: Network
     app: DeviceKind
@@ -98,7 +100,7 @@ def read_workload(typed: Typed) -> Workload:
         steps=read("steps", values.count(1, 10_000), 1),
         waits=read("waits", _yes_or_no, True),
         proxy=replace(
-            read("proxy", lambda _: _proxy(typed.proxy), Proxy()),
+            read("proxy", lambda _: _proxy(typed.proxy), GatewaySettings()),
             idle_timeout=read("idle_timeout", _idle_timeout, None),
         ),
         network_name=network,
@@ -171,12 +173,12 @@ def _span(text: str) -> float:
     return read_time(f"1{text}" if text.isalpha() else text)
 
 
-def _proxy(given: Sequence[str]) -> Proxy:
+def _proxy(given: Sequence[str]) -> GatewaySettings:
     read = _word(_PROXIES, {"none": "plain", "no-ws": "no-websocket"})
     words = {read(word) for each in given for word in re.split("[,+]", each)}
     if "plain" in words and len(words) > 1:
         raise Unexpected(", ".join(given), '"plain" alone, or the others without it')
-    return Proxy(
+    return GatewaySettings(
         buffering="always" if "buffering" in words else "nginx" if "nginx" in words else "off",
         websocket="no-websocket" not in words,
     )
