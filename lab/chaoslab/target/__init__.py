@@ -1,1 +1,1 @@
-"""Someone else's job API: the file that describes it, and how the lab talks to it."""
+"""The target file, which describes someone else's job API. Nothing here opens a connection."""

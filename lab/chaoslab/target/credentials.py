@@ -62,12 +62,12 @@ def names_a_secret(name: str) -> bool:
 
 
 def looks_random(word: str) -> bool:
-    """As a token does, and a name, a number or a UUID does not."""
+    """Whether a word looks like a token, as a name, a number or a UUID does not."""
     return all(re.search(sign, word) for sign in (r"^[\w:+=-]{20,}$", "[a-z]", "[A-Z]", "[0-9]"))
 
 
 def in_variables(variables: Mapping[str, str]) -> Secrets:
-    """Whatever comes from the environment is hidden, however short."""
+    """The secrets in environment variables: every value, however short, and its parts."""
     for name, value in variables.items():
         parts = [value, *_parts(value), *(secret for secret, _ in in_data(value))]
         if url := re.fullmatch(r"\w+://([^/:]+)(:\d+)?(/.*)?", value):
@@ -76,7 +76,7 @@ def in_variables(variables: Mapping[str, str]) -> Secrets:
 
 
 def in_header(name: str, value: str) -> Secrets:
-    """Its variables have been filled in, and its placeholders have not."""
+    """The secrets in a header, whose variables have been filled in but not its placeholders."""
     secrets = [secret for secret, _ in in_data(value)]
     if names_a_secret(name):
         secrets += _typed(value)
@@ -109,7 +109,7 @@ def in_url(url: str) -> Secrets:
 
 
 def in_data(data: object, under: str | None = None) -> Secrets:
-    """In a body, a form or a message. `under` is the key that says that `data` is a secret."""
+    """The secrets in a body, form or message. `under` is a key that marks `data` as secret."""
     if isinstance(data, dict):
         label = data.get("name", data.get("key")) if "value" in data else None
         for key, part in data.items():
@@ -130,7 +130,7 @@ def in_data(data: object, under: str | None = None) -> Secrets:
 
 
 def _named(value: str, name: str) -> Secrets:
-    """`name` says that `value` is a secret, or several with commas between them."""
+    """The secrets in a value that `name` marks as one, or as several with commas between them."""
     words = _words(name)
     values = {value, *(map(str.strip, value.split(",")) if words.endswith("s") else ())}
     for each in sorted(values):
@@ -189,5 +189,5 @@ def _parts(value: str) -> list[str]:
 
 
 def _words(name: str) -> str:
-    """`X-Api-Key`, `apiKey2` and `auth[api_key]` are all split alike."""
+    """A name's words, so that `X-Api-Key`, `apiKey2` and `auth[api_key]` are all split alike."""
     return " ".join(re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()

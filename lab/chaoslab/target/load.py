@@ -1,4 +1,4 @@
-"""Reads a target file, and decides whether the lab may make jobs there."""
+"""Turns a target file into a `Target`, with defaults and cross-checks, and guards remote ones."""
 
 import ipaddress
 import os
@@ -10,16 +10,18 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chaoslab.config.document import read_text, read_toml
-from chaoslab.config.errors import ScenarioError, listed, located
+from chaoslab.config.errors import ScenarioError, listed, located, show
 from chaoslab.errors import UsageError
 from chaoslab.target import credentials
-from chaoslab.target.model import Follow, Submit, Target
+from chaoslab.target.model import TABLES, ExecutionsRoute, JobRoute, SubmitRoute, Target
 from chaoslab.target.redactor import Redactor
-from chaoslab.target.routes import read_executions, read_routes, read_submit
 from chaoslab.target.schema import read_tables
+from chaoslab.target.selector import EVENT_ID, EVENT_NAME, Selector
 from chaoslab.target.template import fill, fill_data, slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.http.messages import split_url
+
+Table = dict[str, Any]
 
 
 def load_target(path: str) -> Target:
@@ -34,7 +36,7 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
         tables = read_tables(document)
         if "base_url" not in tables:
             raise ScenarioError('it needs `base_url`, such as base_url = "http://127.0.0.1:3000"')
-        submit, routes = read_submit(tables), read_routes(tables)
+        submit, routes = _read_submit(tables), _read_routes(tables)
         variables = _read_variables(document, environment)
         with located("`base_url`"):
             origin, prefix = _split(tables["base_url"], variables)
@@ -43,7 +45,7 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
             origins = tuple(dict.fromkeys([origin, *others]))
             if len({each.partition("://")[2] for each in origins}) < len(origins):
                 raise ScenarioError("one host is there with both http and https; keep one")
-        executions = read_executions(tables)
+        executions = _read_executions(tables)
         return Target(
             origin=origin,
             prefix=prefix.rstrip("/"),
@@ -62,7 +64,7 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
 
 
 def remote_origins(target: Target) -> list[str]:
-    """Decided without DNS, so that nothing leaves the machine before it is allowed to."""
+    """The origins that are not this machine. No DNS is used, so nothing leaves before it may."""
     return [origin for origin in target.origins if not is_loopback(urlsplit(origin).hostname or "")]
 
 
@@ -74,7 +76,7 @@ def is_loopback(host: str) -> bool:
 
 
 def require_permission(target: Target, *, allow_remote: bool, would: str) -> None:
-    """`would` says how many jobs, as in "make 8 real jobs there"."""
+    """Refuses a remote target unless allowed. `would` is as in "make 8 real jobs there"."""
     if (remote := remote_origins(target)) and not allow_remote:
         raise UsageError(
             f"{target.argument}: {target.redact(listed(remote, 'and'))} is not this machine, and "
@@ -82,7 +84,7 @@ def require_permission(target: Target, *, allow_remote: bool, would: str) -> Non
         )
 
 
-def _read_without_quoting(text: str) -> dict[str, Any]:
+def _read_without_quoting(text: str) -> Table:
     try:
         return read_toml(text)
     except ScenarioError as mistake:
@@ -91,7 +93,91 @@ def _read_without_quoting(text: str) -> dict[str, Any]:
         raise ScenarioError(re.sub(r": `.*`", "", said)) from None
 
 
-def _read_variables(document: dict[str, Any], environment: Mapping[str, str]) -> dict[str, str]:
+def _read_submit(tables: Table) -> SubmitRoute:
+    table = dict(_table(tables, "submit"))
+    with located("[submit]"):
+        _require(table, "path")
+        if "job_id" not in table and "url" in tables.get("status", {}):
+            table["job_id"] = tables["status"]["url"]
+        _require(table, "job_id")
+        if form := bool({"form", "other_form"} & table.keys()):
+            if {"body", "other_body"} & table.keys():
+                raise ScenarioError("use `body` and `other_body`, or `form` and `other_form`")
+            table |= {"body": table.pop("form", None), "other_body": table.pop("other_form", None)}
+        keyed = {name: text for name, text in tables.get("headers", {}).items() if "{key}" in text}
+        table["headers"] = keyed | table.get("headers", {})
+        placed = "key" in slots([table["path"], table["headers"], table.get("body")])
+        wanted = table.pop("idempotency_key", True)
+        if placed and not wanted:
+            raise ScenarioError("it has {key}, and also `idempotency_key = false`; remove one")
+        if wanted and not placed:
+            table["headers"] = {"Idempotency-Key": "{key}", **table["headers"]}
+    return SubmitRoute(**table, form=form)
+
+
+def _read_routes(tables: Table) -> dict[Route, JobRoute]:
+    status = _table(tables, "status")
+    routes = {}
+    for route, name in TABLES.items():
+        if name in tables:
+            defaults: Table = {
+                key: status[key] for key in ("state", "succeeded", "failed") if key in status
+            }
+            if route == "events":
+                defaults |= {"state": Selector(EVENT_NAME), "cursor": Selector(EVENT_ID)}
+            with located(f"[{name}]"):
+                routes[route] = _follow(defaults | tables[name], route)
+    return routes
+
+
+def _read_executions(tables: Table) -> ExecutionsRoute | None:
+    if "executions" not in tables:
+        return None
+    table = tables["executions"]
+    with located("[executions]"):
+        _require(table, "path", "count")
+        submit = [tables["submit"], tables.get("headers")]
+        if not all("operation" in slots(part) for part in (table["path"], submit)):
+            raise ScenarioError(
+                "its path and [submit] both need {operation}, to name what is counted"
+            )
+    return ExecutionsRoute(**table)
+
+
+def _follow(table: Table, route: Route) -> JobRoute:
+    _require(table, "state", "succeeded")
+    if ("path" in table) == ("url" in table):
+        raise ScenarioError(
+            "it needs either `path`, or `url` to select one from the submit's answer"
+        )
+    if "query" in table and "path" in table:
+        raise ScenarioError("`query` goes with `url`; with `path`, write the query in the path")
+    follow = JobRoute(**table)
+    if both := [show(state) for state in follow.succeeded if state in follow.failed]:
+        raise ScenarioError(f"{listed(both, 'and')} is in both `succeeded` and `failed`")
+    if follow.path and "job_id" not in slots([follow.path, follow.headers, follow.send]):
+        # It would take any job's end for this job's.
+        raise ScenarioError("it never says which job: put {job_id} in its `path`")
+    if follow.has_cursor_slot and follow.cursor is None:
+        raise ScenarioError("it sends {cursor}, so it needs `cursor` to say where that is read")
+    if route == "socket" and not follow.state.reads_body:
+        raise ScenarioError("it needs a `state` of its own, into each message")
+    return follow
+
+
+def _table(tables: Table, name: str) -> Table:
+    if name not in tables:
+        raise ScenarioError(f"the table [{name}] is missing")
+    table: Table = tables[name]
+    return table
+
+
+def _require(table: Table, *keys: str) -> None:
+    if missing := [f"`{key}`" for key in keys if not table.get(key)]:
+        raise ScenarioError(f"it needs {listed(missing, 'and')}")
+
+
+def _read_variables(document: Table, environment: Mapping[str, str]) -> dict[str, str]:
     names = dict.fromkeys(name for name in slots(document) if name.startswith("$"))
     variables = {name: environment.get(name[1:], "").strip() for name in names}
     # CI gives an empty string for a secret that it does not have.
@@ -106,7 +192,7 @@ def _read_variables(document: dict[str, Any], environment: Mapping[str, str]) ->
 
 
 def _split(template: str, variables: dict[str, str]) -> tuple[str, str]:
-    """No message quotes more than a typed host and port: the rest may be a secret."""
+    """A URL's origin and path. Errors quote only a typed host and port, for fear of secrets."""
     url = fill(template, variables)
     if not re.match(r"(https?|wss?)://", url, re.IGNORECASE):
         host = re.fullmatch(r"([\w.-]+|\[[\w:]+\])(:\d+)?(/.*)?", template)
@@ -128,8 +214,9 @@ def _split(template: str, variables: dict[str, str]) -> tuple[str, str]:
 
 
 def _redactor(
-    tables: dict[str, Any], submit: Submit, routes: dict[Route, Follow], variables: dict[str, str]
+    tables: Table, submit: SubmitRoute, routes: dict[Route, JobRoute], variables: dict[str, str]
 ) -> Redactor:
+    """A redactor for every secret in the file and in its variables."""
     follows = routes.values()
     urls = [tables["base_url"], submit.path, tables.get("executions", {}).get("path", "")]
     urls += [follow.path or f"?{follow.query}" for follow in follows]

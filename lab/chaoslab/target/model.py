@@ -18,9 +18,36 @@ TABLES: dict[Route, str] = {
     "socket": "websocket",
 }
 
+# All that an API without idempotency keys has to accept.
+KEY_PROBES = ("key-replay", "key-concurrent", "key-mismatch", "key-after-finish")
+EVENT_PROBES = (
+    "events-live",
+    "events-resume",
+    "events-late",
+    "events-drop",
+    "events-steady",
+    "events-heartbeat",
+    "events-unknown-job",
+)
+# The probes of `check`, in the order of its output. [check] may accept any of them.
+PROBES = (
+    "submit-accepted",
+    "submit-errors",
+    "work-once",
+    *KEY_PROBES,
+    "key-abandoned",
+    "status-terminal",
+    "status-steady",
+    "status-cache",
+    *EVENT_PROBES,
+    "cors",
+)
+
 
 @dataclass(frozen=True)
-class Submit:
+class SubmitRoute:
+    """[submit]: the request that makes a job, and where its answer has the job's ID."""
+
     path: str
     job_id: Selector
     method: str = "POST"
@@ -35,8 +62,8 @@ class Submit:
 
 
 @dataclass(frozen=True)
-class Follow:
-    """A route that tells how a job is doing."""
+class JobRoute:
+    """[status], [events], [long_poll] or [websocket]: a route that tells how a job is doing."""
 
     state: Selector
     succeeded: tuple[str, ...]  # as `as_text` writes them
@@ -62,22 +89,26 @@ class Follow:
 
 
 @dataclass(frozen=True)
-class Executions:
+class ExecutionsRoute:
+    """[executions]: the route that counts how often an operation's work really ran."""
+
     path: str
     count: Selector
 
 
 @dataclass(frozen=True, repr=False)
 class Target:
+    """A whole target file. It has no repr, since it holds secrets."""
+
     origin: str
     prefix: str  # the path of `base_url`
     origins: tuple[str, ...]  # all that may be reached, `origin` first
-    submit: Submit
-    routes: dict[Route, Follow]  # "status" is always there
+    submit: SubmitRoute
+    routes: dict[Route, JobRoute]  # "status" is always there
     redact: Redactor
     variables: dict[str, str] = field(default_factory=dict)  # by "$NAME"
     headers: dict[str, str] = field(default_factory=dict)
-    executions: Executions | None = None
+    executions: ExecutionsRoute | None = None
     job_timeout: float = 120.0
     answer_timeout: float = 10.0
     accept: tuple[str, ...] = ()

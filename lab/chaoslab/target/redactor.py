@@ -26,7 +26,6 @@ _ESCAPE = re.compile(r"(?:%(?:25)?|\\u00)([0-7][0-9a-f])|&#?\w{1,8};|\\[nr]", re
 _BASE64_DIGIT = re.compile(r"[A-Za-z0-9+/_-]")
 _NOT_BASE64 = re.compile(r"[^A-Za-z0-9+/_-]+")
 
-Span = tuple[int, int]
 Found = tuple[int, int, str]  # where a secret starts and ends, and what to show for it
 
 
@@ -40,14 +39,14 @@ class _Secret:
         self._head = re.compile(_pattern(value[:_SHORTEST_PART]))
         self._tail = re.compile(_pattern(value[-_SHORTEST_PART:]))
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span() for match in self._whole.finditer(text))
         # Other URLs start as this one does. Its host, path and password are secrets of their own.
         if len(self.value) > _SHORTEST_PART and "://" not in self.value:
             yield from self._leading_parts(text)
             yield from self._trailing_parts(text)
 
-    def _leading_parts(self, text: str) -> Iterator[Span]:
+    def _leading_parts(self, text: str) -> Iterator[tuple[int, int]]:
         end = 0
         while head := self._head.search(text, end):
             end, length = head.end(), _SHORTEST_PART
@@ -56,7 +55,7 @@ class _Secret:
             if _is_cut(self.value[:length], text.startswith(_CUT_MARKS, end), text[end : end + 1]):
                 yield head.start(), end
 
-    def _trailing_parts(self, text: str) -> Iterator[Span]:
+    def _trailing_parts(self, text: str) -> Iterator[tuple[int, int]]:
         # From the right, so that a secret which repeats itself is not walked over many times.
         start = len(text)
         for tail in reversed(list(self._tail.finditer(text))):
@@ -71,7 +70,7 @@ class _Secret:
 
 
 class Redactor:
-    """`secrets` gives the text to show for each. An echo may be escaped, cut, or in base64."""
+    """Replaces each of `secrets` by the text given for it, even if escaped, cut or in base64."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         # Many servers read a header's UTF-8 bytes as Latin-1.
@@ -101,7 +100,7 @@ class Redactor:
         return printable(text[:most]) + ("..." if len(text) > most else "")
 
     def job_name(self, job: str) -> str:
-        """Different jobs keep different names. A URL loses its query, which may be signed."""
+        """A job's ID, safe to show and still unique. A URL loses its query, which may be signed."""
         name = self.excerpt(job.partition("?")[0], 100)
         digest = hashlib.sha256(job.encode(errors="replace")).hexdigest()[:8]
         return name if name == job else f"{name}#{digest}"
@@ -113,9 +112,9 @@ class Redactor:
                     yield start, end, secret.name
 
     def _in_base64(self, text: str) -> Iterator[Found]:
-        """All that could be base64 is decoded as one run, from each of its four alignments.
+        """Finds secrets in base64: in a longer message, in either alphabet, across line breaks.
 
-        A secret is so found inside a longer message, in either alphabet, and across line breaks.
+        All that could be base64 is decoded as one run, from each of its four alignments.
         """
         unescaped = _ESCAPE.sub(_unescape, text)
         digits = _NOT_BASE64.sub("", unescaped)
@@ -172,7 +171,7 @@ def _step_back(text: str, position: int, char: str) -> int | None:
 
 
 def _unescape(escape: re.Match[str]) -> str:
-    """Its character, padded so that the text keeps its length."""
+    """The character that an escape stands for, padded so that the text keeps its length."""
     if escape[1]:
         meant = chr(int(escape[1], 16))
     else:
@@ -186,7 +185,7 @@ def _pattern(secret: str) -> str:
 
 @cache
 def _any_escape(char: str) -> str:
-    """Each library escapes its own set of characters, for JSON, URLs or HTML, and some twice."""
+    """A pattern for a character as any library escapes it for JSON, URLs or HTML, even twice."""
     if char.isascii() and char.isalnum():
         return char
     units = char.encode("utf-16-be", "replace").hex(" ", 2).split()

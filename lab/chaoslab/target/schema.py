@@ -11,7 +11,7 @@ from chaoslab.config.errors import ScenarioError, listed, located, show
 from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.scenario.schema import TOP
 from chaoslab.scenario.tables import place
-from chaoslab.target.probe_names import PROBES
+from chaoslab.target.model import PROBES
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target.template import PLACEHOLDERS, check_slots
 

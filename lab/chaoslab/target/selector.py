@@ -16,7 +16,7 @@ STATUS, EVENT_NAME, EVENT_ID, HEADER = "http:status", "event:name", "event:id", 
 
 @dataclass(frozen=True)
 class Answer:
-    """A response, an event or a message."""
+    """What a selector reads from: a response, an event or a message."""
 
     content: bytes | str | None  # None if `document` has been given
     parts: dict[str, object] = field(default_factory=dict)  # by selector
@@ -28,7 +28,7 @@ class Answer:
         return cls(response.body, {STATUS: response.status, **headers})
 
     def json(self) -> Any:
-        """An empty body is null. An event's data that is not JSON is a string."""
+        """The content as JSON. An empty body is null, and event data that is not JSON a string."""
         if not self.content:
             return self.document
         try:
@@ -42,11 +42,13 @@ class Answer:
 
 @dataclass(frozen=True)
 class Selector:
+    """A JMESPath expression, "header:Name", "http:status", "event:name" or "event:id"."""
+
     text: str
 
     @classmethod
     def read(cls, value: object, *others: str) -> "Selector":
-        """`others` are the forms besides JMESPath that make sense for this key."""
+        """Checks a typed selector. `others` are the forms besides JMESPath that its key allows."""
         forms = "".join(f', or "{form}{"Name" * (form == HEADER)}"' for form in others)
         expected = f'a JMESPath expression such as "job.id"{forms}'
         if not isinstance(value, str):
@@ -80,5 +82,5 @@ class Selector:
 
 
 def as_text(value: object) -> str:
-    """So that 200 and "200", or true and "true", are the same state or ID."""
+    """A value as text, so that 200 and "200", or true and "true", are the same state or ID."""
     return value if isinstance(value, str) else json.dumps(value)

@@ -21,7 +21,7 @@ Values = Mapping[str, str | None]  # None leaves out the field or query paramete
 
 
 def slots(template: object) -> Iterator[str]:
-    """The names in any string of a value, however nested."""
+    """The names of the placeholders and variables in any string of a value, however nested."""
     if isinstance(template, str):
         yield from (sign + name for sign, name in _SLOT.findall(template))
     elif isinstance(template, dict | list):
@@ -64,7 +64,7 @@ def _unknown(typed: str, known: Sequence[str], *, in_body: bool) -> str:
 
 
 def fill(template: str, values: Values, escape: Callable[[str], str] = str) -> str:
-    """Braces around any other word are text, as are those after a backslash."""
+    """Fills in a string. Braces around an unknown word are text, as are those after a backslash."""
 
     def value(slot: re.Match[str]) -> str:
         if slot[0] == "\\":
@@ -85,7 +85,7 @@ def fill_data(template: Any, values: Values) -> Any:
 
 
 def fill_path(template: str, values: Values) -> str:
-    """Slashes in a value stay, since some job IDs are paths."""
+    """Fills in a path and its query. Slashes in a value stay, since some job IDs are paths."""
     path = fill(template.partition("?")[0], values, lambda text: quote(text, safe="/:"))
     return add_query(path, template.partition("?")[2], values)
 

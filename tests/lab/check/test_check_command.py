@@ -13,7 +13,7 @@ import trio
 
 from chaoslab.commands.check import check_target
 from chaoslab.errors import UsageError
-from chaoslab.target.probe_names import PROBES
+from chaoslab.target.model import PROBES
 from lab.check.checking import SHORT, check, edited
 from lab.check.varied_api import TARGET, varied_api
 from lab_runs import CHAOSLAB, chaoslab, needs

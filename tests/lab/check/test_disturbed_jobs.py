@@ -8,7 +8,7 @@ import trio
 from chaoslab.features.check.client import MOST_JOBS
 from chaoslab.features.check.findings import deciding
 from chaoslab.features.check.probes.executions import leaves_no_room
-from chaoslab.target.probe_names import KEY_PROBES
+from chaoslab.target.model import KEY_PROBES
 from lab.check.checking import SHORT, check_varied, unknown
 
 COUNTER = {"job_id": lambda number, key: f"task-{number}"}

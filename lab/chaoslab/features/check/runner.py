@@ -23,8 +23,7 @@ from chaoslab.features.check.probes.steady import judge_events_steady, judge_sta
 from chaoslab.features.check.probes.submit import ANSWER_FIRST, judge_submit, probe_errors
 from chaoslab.features.check.watch import Watch
 from chaoslab.systems.target.session import TargetError
-from chaoslab.target.model import Target
-from chaoslab.target.probe_names import EVENT_PROBES, KEY_PROBES, PROBES
+from chaoslab.target.model import EVENT_PROBES, KEY_PROBES, PROBES, Target
 from chaoslab_clients.api import Job
 
 USUAL_JOBS = 6

@@ -18,7 +18,7 @@ from chaoslab.features.check.probes.events_reconnect import (
 )
 from chaoslab.features.check.subscriber import NOT_YET, Heard, Subscriber, is_compressed, transcript
 from chaoslab.systems.target.session import BUSY
-from chaoslab.target.probe_names import EVENT_PROBES
+from chaoslab.target.model import EVENT_PROBES
 from chaoslab_clients.api import Job
 from chaoslab_clients.http.messages import split_url
 

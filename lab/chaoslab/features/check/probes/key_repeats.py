@@ -8,7 +8,7 @@ import trio
 from chaoslab.features.check.client import Caller, Reply
 from chaoslab.features.check.findings import Finding
 from chaoslab.features.check.jobs import Jobs
-from chaoslab.target.probe_names import KEY_PROBES
+from chaoslab.target.model import KEY_PROBES
 from chaoslab.target.template import slots
 from chaoslab_clients.http.messages import Request
 

@@ -24,7 +24,7 @@ from chaoslab.features.check.probes.status import stays_ended
 from chaoslab.features.check.watch import Watch
 from chaoslab.systems.target.network import DirectNetwork, DirectSocket
 from chaoslab.systems.target.session import BUSY, TargetError
-from chaoslab.target.probe_names import KEY_PROBES
+from chaoslab.target.model import KEY_PROBES
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Response, Unreadable
 
