@@ -20,25 +20,14 @@ from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.times import PERCENTILES, percentile, sample_of, times_of
 from chaoslab_reports.history.expectations import OUTCOME_METRICS, STEP_COUNTS
-from chaoslab_reports.stats.confidence import interval
-from chaoslab_reports.stats.sampling import Part, effective_sizes, order_bounds, ratio_reach
-
-
-class Estimate(NamedTuple):
-    """An infinite `value` is "never". An infinite `high` is no upper bound."""
-
-    value: float
-    low: float
-    high: float
-
-    @property
-    def has_band(self) -> bool:
-        """False where the sample says nothing of the spread, as with a peak from one seed."""
-        return self.low > 0 or self.high < math.inf
-
-    def is_below(self, other: "Estimate") -> bool:
-        """Whether the two intervals leave a gap, with this one the lower."""
-        return self.high < other.low
+from chaoslab_reports.stats.confidence import (
+    Estimate,
+    Part,
+    effective_sizes,
+    interval,
+    order_bounds,
+    ratio_reach,
+)
 
 
 class _Device(NamedTuple):

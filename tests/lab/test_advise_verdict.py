@@ -11,7 +11,7 @@ from chaoslab.features.advise.sentences import caution_lines, verdict_lines
 from chaoslab.features.advise.verdict import judge
 from chaoslab.features.advise.workload import Typed, read_workload
 from chaoslab_reports.checker.delivery import Delivery
-from chaoslab_reports.estimates import Estimate
+from chaoslab_reports.stats.confidence import Estimate
 from lab_runs import chaoslab, fault, one_device, play
 
 MEASURES = {

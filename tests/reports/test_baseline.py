@@ -1,14 +1,9 @@
 """A regression is a change for the worse that is neither slight nor chance."""
 
-import math
-from itertools import combinations
-from random import Random
-
 import pytest
 
 from chaoslab_reports.analysis.baseline.comparison import compare
 from chaoslab_reports.history import events as h
-from chaoslab_reports.stats.fisher import Stratum, chance_of_worse
 from reports.made_up_histories import History
 
 
@@ -103,23 +98,3 @@ def test_what_cannot_be_compared_is_named(start, reason):
     found = pair(run(start=start), run(0, 30, shown=None))
     assert found.standing == "not compared"
     assert reason in found.remarks[0]
-
-
-def test_the_chance_is_fishers():
-    assert chance_of_worse([Stratum([0] * 4, [1] * 4)]) == pytest.approx(1 / 70)
-    assert chance_of_worse([Stratum([0, 0, 0, 1], [0, 1, 1, 1])]) == pytest.approx(17 / 70)
-    assert chance_of_worse([Stratum([0], [math.inf])] * 3) == pytest.approx(1 / 8)
-    assert chance_of_worse([Stratum([1, 1], [1, 1]), Stratum([], [9])]) == 1
-
-
-@pytest.mark.parametrize("size", [3, 7])
-def test_no_chance_is_understated_over_every_way_to_split_the_devices(size):
-    random = Random(size)
-    values = [random.choice([0, 0, 1, random.random(), math.inf]) for _ in range(14)]
-    chances = sorted(
-        chance_of_worse(
-            [Stratum([v for i, v in enumerate(values) if i not in new], [values[i] for i in new])]
-        )
-        for new in combinations(range(14), size)
-    )
-    assert all(chance >= rank / len(chances) - 1e-9 for rank, chance in enumerate(chances, 1))

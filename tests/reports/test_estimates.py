@@ -7,8 +7,7 @@ from chaoslab_reports.analysis.sweeps.quantities import NAMES, band
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import METRIC_UNITS
-from chaoslab_reports.stats.confidence import interval
-from chaoslab_reports.stats.sampling import P99_BOUNDED_FROM, order_bounds, ratio_reach
+from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM, interval, order_bounds, ratio_reach
 from reports.made_up_histories import History
 
 

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Sequence
 
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.estimates import Estimate, estimate
+from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.stats.confidence import Estimate
 
 
 def provided(condition: bool, verdict: str) -> str:

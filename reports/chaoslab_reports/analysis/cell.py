@@ -8,7 +8,7 @@ from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.expectations import DeviceKind
-from chaoslab_reports.stats.confidence import interval, may_be_chance
+from chaoslab_reports.stats.comparison import ALPHA, compare_counts
 from chaoslab_reports.wording import between, counted
 
 Standing = Literal["held up", "went wrong", "unclear"]
@@ -52,10 +52,8 @@ class Cell:
         """Whether the two kinds of device were harmed at clearly different rates."""
         if len(self.by_kind) < 2:
             return False
-        less, more = sorted(self.by_kind.values(), key=lambda tally: tally.harmed / tally.size)
-        if not less.harmed:
-            return not may_be_chance(more.harmed, more.size, less.size)
-        return interval(less.harmed, less.size)[1] < interval(more.harmed, more.size)[0]
+        one, other = ((tally.harmed, tally.size) for tally in self.by_kind.values())
+        return compare_counts(one, other, ALPHA / 2).significant  # either may be the worse
 
     @property
     def was_cut_off(self) -> bool:

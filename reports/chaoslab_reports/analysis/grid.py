@@ -7,7 +7,7 @@ from chaoslab_reports.analysis.cell import Cell
 from chaoslab_reports.analysis.sweeps.sweep import Sweep, SweptCell
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.escaping import printable
-from chaoslab_reports.stats.confidence import may_be_chance
+from chaoslab_reports.stats.comparison import compare_counts
 
 MOST_COLUMNS = 6
 PROGRESS_COLLAPSED_BELOW = 0.25
@@ -76,7 +76,8 @@ class Grid:
         return [
             peer.strategy
             for peer in self.unfolded[cell.scenario]
-            if peer.standing == "held up" and may_be_chance(missed, size, peer.tally.size)
+            if peer.standing == "held up"
+            and not compare_counts((missed, size), (0, peer.tally.size)).significant
         ]
 
     def _engine(self, run: Run) -> str:

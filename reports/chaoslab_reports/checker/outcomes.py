@@ -12,7 +12,8 @@ from chaoslab_reports.history.events import EndShown
 from chaoslab_reports.history.expectations import OUTCOME_METRICS, DeviceKind
 from chaoslab_reports.history.index import HistoryIndex, JobFacts, OperationFacts
 from chaoslab_reports.history.spans import Span, covers, time_outside
-from chaoslab_reports.stats.confidence import interval
+from chaoslab_reports.stats.comparison import compare_estimates
+from chaoslab_reports.stats.confidence import rate
 
 Outcome = Literal["wrong", "missed", "shown", "refused", "lost", "undecided"]
 
@@ -106,7 +107,9 @@ def _faults_fail_jobs(operations: list[Operation], facts: HistoryIndex) -> bool:
     alone += [state == "failed" for state in ("completed", *facts.controls)]
     if not any(alone) and 2 * sum(hit) >= len(hit):
         return True
-    return interval(sum(hit), len(hit))[0] > interval(sum(alone), len(alone))[1]
+    # The cautious form, since the lab must not blame a target for jobs that fail anyway.
+    rates = rate(sum(hit), len(hit)), rate(sum(alone), len(alone))
+    return compare_estimates(*rates).result == "worse"
 
 
 def _judge(operation: OperationFacts, facts: HistoryIndex) -> Operation:

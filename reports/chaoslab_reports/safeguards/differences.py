@@ -11,6 +11,7 @@ from typing import Literal
 
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
+from chaoslab_reports.stats.comparison import Margin, compare_paired
 from chaoslab_reports.wording import number
 
 Measure = Literal["time", "requests", "bytes"]
@@ -56,19 +57,7 @@ def _clear_ones(all_on: Run, without: Run) -> Iterator[Difference]:
     for measure, of in _MEASURES.items():
         before = [of(all_on, operation) for operation in all_on.operations]
         after = [of(without, twins[operation.id]) for operation in all_on.operations]
-        changes = [late - early for early, late in zip(before, after, strict=True)]
-        mean = fmean(changes)
         least = LEAST_S if measure == "time" else LEAST_SHARE * fmean(before)
-        # A change too small to matter must not outvote those that do.
-        votes = [change * mean > 0 for change in changes if abs(change) > least / 10]
-        if abs(mean) >= least and _by_chance(sum(votes), len(votes)) <= CHANCE:
-            yield Difference(measure, mean)
-
-
-def _by_chance(agreeing: int, voters: int) -> float:
-    """The two-sided sign test."""
-    ways, term = 0, 1
-    for against in range(voters - agreeing + 1):
-        ways += term
-        term = term * (voters - against) // (against + 1)
-    return min(1.0, 2 * (ways / (1 << voters)))
+        found = compare_paired(after, before, Margin(absolute=least), CHANCE / 2)
+        if found.significant:
+            yield Difference(measure, found.a - found.b)

@@ -6,7 +6,7 @@ from typing import Literal
 from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.safeguards.differences import Difference, differences
-from chaoslab_reports.stats.confidence import interval, may_be_chance
+from chaoslab_reports.stats.comparison import compare_counts
 
 Answer = Literal[
     "needed",
@@ -35,12 +35,12 @@ def effect_of(all_on: Run | None, without: Run | None) -> Effect:
     on, off = Tally(all_on.operations), Tally(without.operations)
     # Harm counts even from a run that is inconclusive alone, as when the app gives up before any
     # job runs: its twin has shown that this plan meets the fault and makes jobs.
+    worse = compare_counts((off.harmed, off.size), (on.harmed, on.size)).result == "worse"
     if on.harmed:
-        fewer = interval(on.harmed, on.size)[1] < interval(off.harmed, off.size)[0]
-        return Effect("helps" if fewer else "harm anyway", without)
+        return Effect("helps" if worse else "harm anyway", without)
     if off.harmed:
         # Bad luck on a lossy link can make any client late, but cannot make it charge twice.
-        luck = set(off.harms) <= {"missed", "lost"} and may_be_chance(off.harmed, off.size, on.size)
+        luck = set(off.harms) <= {"missed", "lost"} and not worse
         return Effect("perhaps" if luck else "needed", without)
     if not is_sound(without):
         return Effect("inconclusive", without)

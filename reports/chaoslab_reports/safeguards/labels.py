@@ -11,7 +11,7 @@ from chaoslab_reports.render.tiles import LOOKS
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS, applies
 from chaoslab_reports.safeguards.effect import Answer, Effect, is_sound
 from chaoslab_reports.safeguards.grid import Block, SafeguardGrid
-from chaoslab_reports.stats.sampling import ratio_reach
+from chaoslab_reports.stats.confidence import ratio_reach
 from chaoslab_reports.wording import listed
 
 Tone = Literal["needed", "saves", "unclear", "held", "plain", "absent"]

@@ -1,11 +1,35 @@
-"""How much a count says about the rate behind it."""
+"""Two-sided 95% confidence intervals for a share, a mean and a percentile.
+
+A device's operations and messages share its link, so the device is what is sampled.
+"""
 
 import math
+from collections.abc import Sequence
+from functools import cache
 from statistics import NormalDist
+from typing import NamedTuple
 
 from chaoslab_reports.wording import percent
 
-_Z = NormalDist().inv_cdf(0.975)
+Part = tuple[float, float]  # one device's or seed's amount, and what that is out of
+
+_TAIL = 0.025
+_Z = NormalDist().inv_cdf(1 - _TAIL)
+P99_BOUNDED_FROM = math.ceil(math.log(_TAIL, 0.99))  # devices
+_FIRST_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447)
+
+
+class Estimate(NamedTuple):
+    """A figure and its interval. An infinite `value` is "never"; an infinite `high`, no bound."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def has_band(self) -> bool:
+        """False where the sample says nothing of the spread, as with a peak from one seed."""
+        return self.low > 0 or self.high < math.inf
 
 
 def interval(count: float, sample: float) -> tuple[float, float]:
@@ -17,13 +41,98 @@ def interval(count: float, sample: float) -> tuple[float, float]:
     return (centre - reach if count else 0.0), (centre + reach if count < sample else 1.0)
 
 
+def rate(count: int, sample: int) -> Estimate:
+    """The share of independent trials that `count` is, with Wilson's interval."""
+    return Estimate(count / max(1, sample), *interval(count, sample))
+
+
 def bound(count: int, sample: int) -> str:
+    """Wilson's interval in words, such as "up to 3.7%"."""
     low, high = interval(count, sample)
     if not count:
         return f"up to {percent(high)}"
     return f"at least {percent(low)}" if count == sample else f"{percent(low)} to {percent(high)}"
 
 
-def may_be_chance(count: int, sample: int, unharmed_sample: int) -> bool:
-    """Whether `count` in one sample and none in another is no clear difference (Fisher, 5%)."""
-    return math.comb(sample, count) / math.comb(sample + unharmed_sample, count) >= 0.05
+def ratio_reach(parts: Sequence[Part]) -> float:
+    """Half the width of Student's interval for the pooled ratio; infinite for a single part."""
+    count = len(parts)
+    if count < 2:
+        return math.inf
+    return _student(count - 1) * math.sqrt(_variance(parts) * count / (count - 1))
+
+
+def effective_sizes(parts: Sequence[Part]) -> tuple[float, float]:
+    """How many independent trials the pooled share is worth: for its lower bound, and its upper.
+
+    The spread among a few devices misses the kind of device that was not drawn. So, as in
+    Wilson's interval, a bound is tested with the spread that there would be if it were the truth:
+    that of these devices, mixed with enough at 0% or at 100% to move the share there. With one
+    trial to a device, both sizes are the count of devices.
+    """
+    whole = sum(size for _, size in parts)
+    share = sum(count for count, _ in parts) / whole
+    devices = whole**2 / sum(size**2 for _, size in parts)  # Kish's: fewer, if a few weigh most
+    spread, slack = _variance(parts) * devices, _Z**2 / devices
+
+    def size_toward(room: float) -> float:
+        """`room` is the distance from the share to that end."""
+        if not 0 < room < 1:
+            return devices
+        # It solves reach² = slack * (spread + reach * room) * (1 - reach / room).
+        half = slack * (room - spread / room) / 2
+        reach = (half + math.sqrt(half**2 + (1 + slack) * slack * spread)) / (1 + slack)
+        bound = room - reach
+        # Rounded, so that a size which is a whole number comes out as one.
+        return round(min(whole, max(1, _Z**2 * bound * (1 - bound) / reach**2)), 9)
+
+    return size_toward(share), size_toward(1 - share)
+
+
+def order_bounds(ordered: Sequence[float], rank: int, size: int) -> tuple[float, float]:
+    """Bounds on a percentile of times that are worth `size` independent ones.
+
+    They are 0 and infinity where the sample is too small to have one.
+    """
+    first, last = _ranks(size, rank)
+    scale = len(ordered) / size
+    low = ordered[max(1, math.floor(first * scale)) - 1] if first else 0.0
+    high = ordered[min(len(ordered), math.ceil(last * scale)) - 1] if last <= size else math.inf
+    return low, high
+
+
+@cache
+def _ranks(size: int, rank: int) -> tuple[int, int]:
+    """The order statistics, counted from 1, that enclose the percentile: the exact binomial."""
+    share, below, first = rank / 100, 0.0, 0
+    for count in range(size + 1):
+        ways = log_choose(size, count)
+        below += math.exp(ways + count * math.log(share) + (size - count) * math.log(1 - share))
+        if below <= _TAIL:
+            first = count + 1
+        elif below >= 1 - _TAIL:
+            break
+    return first, count + 1
+
+
+def log_choose(size: int, count: int) -> float:
+    return math.lgamma(size + 1) - math.lgamma(count + 1) - math.lgamma(size - count + 1)
+
+
+def _variance(parts: Sequence[Part]) -> float:
+    whole = sum(size for _, size in parts)
+    ratio = sum(amount for amount, _ in parts) / whole
+    return sum((amount - ratio * size) ** 2 for amount, size in parts) / whole**2
+
+
+def _student(freedom: int) -> float:
+    if freedom <= len(_FIRST_T):
+        return _FIRST_T[freedom - 1]
+    # Cornish and Fisher's series, which is right to three digits from here on.
+    z = _Z
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))

@@ -10,6 +10,7 @@ from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.expectations import OUTCOME_METRICS
+from chaoslab_reports.stats.comparison import compare_estimates
 from tools.validate.engines.play import Pair
 
 NOTICE_SHARE, NOTICE_S = 0.1, 0.1
@@ -118,4 +119,4 @@ def _close(sim: float | None, live: float | None, notice_s: float) -> bool:
 
 def _intervals_meet(pair: Pair) -> bool:
     sim, live = (estimate("notice_p50_s", [run]) for run in (pair.sim, pair.live))
-    return bool(sim and live and not sim.is_below(live) and not live.is_below(sim))
+    return bool(sim and live and not compare_estimates(sim, live).significant)

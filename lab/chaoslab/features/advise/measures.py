@@ -1,6 +1,5 @@
 """The measures that matter for a workload, and when two candidates clearly differ on one."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -9,8 +8,9 @@ from chaoslab.features.advise.workload import Workload
 from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.times import PERCENTILES, sample_of
-from chaoslab_reports.estimates import Estimate, estimate
-from chaoslab_reports.stats.confidence import interval
+from chaoslab_reports.estimates import estimate
+from chaoslab_reports.stats.comparison import Comparison, Margin, compare_estimates
+from chaoslab_reports.stats.confidence import Estimate, interval
 from chaoslab_reports.wording import kilobytes, number, percent, seconds
 
 HARMED = "harmed"
@@ -49,16 +49,9 @@ class Measure:
         low, high = interval(tally.harmed, tally.size)[0], interval(could, tally.size)[1]
         return Estimate(tally.harmed / tally.size, low, high)
 
-    def looks_better(self, one: Estimate, other: Estimate) -> bool:
-        """By enough to matter, whether or not that is chance."""
-        low, high = (other.value, one.value) if self.more_is_better else (one.value, other.value)
-        if high == math.inf:
-            return low < high
-        return high > low and round(high - low, 6) >= max(self.least_gap, MARGIN * high)
-
-    def is_better(self, one: Estimate, other: Estimate) -> bool:
-        apart = other.is_below(one) if self.more_is_better else one.is_below(other)
-        return apart and self.looks_better(one, other)
+    def compare(self, a: Estimate, b: Estimate) -> Comparison:
+        margin = Margin(relative=MARGIN / (1 - MARGIN), at_least=self.least_gap)
+        return compare_estimates(a, b, margin, higher_is_better=self.more_is_better)
 
 
 def measures_for(workload: Workload) -> list[Measure]:

@@ -8,7 +8,7 @@ from chaoslab.features.advise.measures import HARMED, Measure
 from chaoslab.features.advise.verdict import Figures
 from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.estimates import Estimate
+from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import NOT_APPLICABLE
 
 _MEANINGS = {

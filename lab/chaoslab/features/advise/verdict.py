@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from chaoslab.features.advise.measures import Measure, Rank
-from chaoslab_reports.estimates import Estimate
+from chaoslab_reports.stats.confidence import Estimate
 
 Figures = Mapping[Measure, Estimate]  # of one candidate
 Standing = Literal["better", "a trade-off", "level", "worse"]
@@ -70,10 +70,11 @@ def _rival(name: str, own: Figures, picks: Figures) -> Rival:
     better, worse, unsettled = [], [], []
     for measure in (measure for measure in own if measure in picks):
         difference = Difference(measure, own[measure].value, picks[measure].value)
-        if measure.is_better(own[measure], picks[measure]):
+        found = measure.compare(own[measure], picks[measure])
+        if found.result == "better":
             better.append(difference)
-        elif measure.is_better(picks[measure], own[measure]):
+        elif found.result == "worse":
             worse.append(difference)
-        elif measure.looks_better(own[measure], picks[measure]):
+        elif found.looks == "better":
             unsettled.append(difference)
     return Rival(name, better, worse, unsettled)

@@ -8,16 +8,15 @@ from typing import Literal
 
 from chaoslab_reports.analysis.baseline.matching import cell_of, find_partners, inconclusive_remark
 from chaoslab_reports.analysis.baseline.samples import Sample, samples_of
-from chaoslab_reports.analysis.baseline.thresholds import Yardstick, yardsticks_for
+from chaoslab_reports.analysis.baseline.thresholds import Group, yardsticks_for
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted
-from chaoslab_reports.stats.fisher import Stratum, chance_of_worse, least_chance
+from chaoslab_reports.stats.comparison import can_be_significant
 from chaoslab_reports.wording import listed
 
 FALSE_ALARMS = 0.01  # the most for a whole command, however many comparisons it makes
 
 Standing = Literal["worse", "no worse", "too small to tell", "not compared"]
-_Group = tuple[list[Sample], list[Sample]]  # before and after
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,8 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
     old, new = partners.earlier[0].start, usable[0].start
     before = list(samples_of(partners.earlier))
     after = list(samples_of([run for run in usable if run.start.seed in partners.seeds]))
-    groups = [(before, after)] if len(old.devices) == len(new.devices) else _by_lot(before, after)
-    if left_out := len(after) - sum(len(now) for then, now in groups if then):
+    groups = [(after, before)] if len(old.devices) == len(new.devices) else _by_lot(before, after)
+    if left_out := len(after) - sum(len(now) for now, then in groups if then):
         remarks.append(
             f"left out: {left_out:,} of {len(after):,} devices, as none in the baseline is of "
             "their kind and met their faults; use as many devices as it did"
@@ -105,34 +104,28 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
     yardsticks = yardsticks_for(old, new)
     limit = share / len(yardsticks)
     for yardstick in yardsticks:
-        if change := yardstick.change(before, after):
-            if chance_of_worse([_stratum(yardstick, group) for group in groups]) <= limit:
-                regressions.append(change)
-            else:
-                remarks.append(f"not shown to be more than noise: {change}")
+        found = yardstick.change(groups, limit)
+        if found and found[0].result == "worse":
+            regressions.append(found[1])
+        elif found and found[0].looks == "worse":
+            remarks.append(f"not shown to be more than noise: {found[1]}")
     if regressions:
         seeds = ["--seeds", str(len(runs))] if len(runs) > 1 else []
         replay = f"{runs[0].replay} {shlex.join([*seeds, '--baseline', folder])}"
         return Pair(*cell, "worse", regressions, remarks, replay)
-    if least_chance((len(then), len(now)) for then, now in groups) > limit:
+    if not can_be_significant(((len(now), len(then)) for now, then in groups), limit):
         remarks.append("with so few devices no change could count; raise --devices or --seeds")
         return Pair(*cell, "too small to tell", remarks=remarks)
     return Pair(*cell, "no worse", remarks=remarks)
 
 
-def _by_lot(before: list[Sample], after: list[Sample]) -> list[_Group]:
+def _by_lot(before: list[Sample], after: list[Sample]) -> list[Group]:
     """Rounding gives another device count another mix, so like is compared with like."""
-    groups = defaultdict[object, _Group](lambda: ([], []))
-    for side, samples in enumerate((before, after)):
+    groups = defaultdict[object, Group](lambda: ([], []))
+    for side, samples in enumerate((after, before)):
         for sample in samples:
             groups[sample.lot][side].append(sample)
     return list(groups.values())
-
-
-def _stratum(yardstick: Yardstick, group: _Group) -> Stratum:
-    # Rounded, so that the last bit of a float cannot break a tie.
-    sides = map(yardstick.standard, group[0]), map(yardstick.value, group[1])
-    return Stratum(*([round(v, 6) for v in side if v is not None] for side in sides))
 
 
 def _changes(old: RunStarted, new: RunStarted) -> list[str]:

@@ -9,9 +9,11 @@ from chaoslab_reports.analysis.baseline.samples import Sample
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.times import percentile
 from chaoslab_reports.history.events import RunStarted
+from chaoslab_reports.stats.comparison import Comparison, Margin, compare_unpaired
+from chaoslab_reports.stats.confidence import Part
 from chaoslab_reports.wording import number, percent, seconds
 
-Part = tuple[float, float]  # an amount, and what it is out of
+Group = tuple[list[Sample], list[Sample]]  # like devices, now and in the baseline
 
 
 @dataclass(frozen=True)
@@ -19,53 +21,49 @@ class Harm:
     name: str
     count: Callable[[Operation], int]
 
-    def value(self, sample: Sample) -> float | None:
-        return fmean(map(self.count, sample.operations))
+    def change(self, groups: Sequence[Group], alpha: float) -> tuple[Comparison, str]:
+        now, then = (
+            [self.count(o) for g in groups for s in g[side] for o in s.operations]
+            for side in (0, 1)
+        )
+        strata = [(self._values(a), self._values(b)) for a, b in groups]
+        found = compare_unpaired(fmean(now), fmean(then), strata, Margin(0.25, at_most=0.05), alpha)
+        old, new = f"{sum(then):,} in {len(then):,}", f"{sum(now):,} in {len(now):,}"
+        return found, f"{self.name}: from {old} operations to {new}"
 
-    def standard(self, sample: Sample) -> float | None:
-        return self.value(sample)
-
-    def change(self, before: Sequence[Sample], after: Sequence[Sample]) -> str | None:
-        """In words, if the pooled figure has grown by enough to matter."""
-        (old, old_size), (new, new_size) = self._pooled(before), self._pooled(after)
-        rate = old / old_size
-        if new / new_size <= rate + min(0.05, 0.25 * rate):
-            return None
-        return f"{self.name}: from {old:,} in {old_size:,} operations to {new:,} in {new_size:,}"
-
-    def _pooled(self, samples: Sequence[Sample]) -> tuple[int, int]:
-        counts = [self.count(operation) for sample in samples for operation in sample.operations]
-        return sum(counts), len(counts)
+    def _values(self, samples: Sequence[Sample]) -> list[float]:
+        return [fmean(map(self.count, sample.operations)) for sample in samples]
 
 
 @dataclass(frozen=True)
 class Cost:
     name: str
     part: Callable[[Sample], Part]
-    allowed: Callable[[float], float]  # the most that a figure may grow to
+    margin: Margin
     worded: Callable[[float], str]
 
-    def value(self, sample: Sample) -> float | None:
-        return self._pooled([sample])
+    def change(self, groups: Sequence[Group], alpha: float) -> tuple[Comparison, str] | None:
+        strata = [(self._values(now), self._standards(then)) for now, then in groups]
+        sides = ([sample for group in groups for sample in group[side]] for side in (0, 1))
+        for name, new, old in self._figures(*sides):
+            if new is not None and old is not None:
+                found = compare_unpaired(new, old, strata, self.margin, alpha, margin_in_test=True)
+                if found.looks == "worse":
+                    return found, f"{name}: from {self.worded(old)} to {self.worded(new)}"
+        return None
 
-    def standard(self, sample: Sample) -> float | None:
-        """What a device of the baseline holds the new ones to.
+    def _figures(
+        self, now: list[Sample], then: list[Sample]
+    ) -> list[tuple[str, float | None, float | None]]:
+        return [(self.name, self._pooled(now), self._pooled(then))]
 
-        The allowance is inside the test, so jitter that is slight but steady proves nothing.
-        An app that hangs is cheap, and curing it is no regression: it sets no standard.
-        """
-        if not sample.all_shown:
-            return math.inf
-        value = self.value(sample)
-        return None if value is None else self.allowed(value)
+    def _values(self, samples: Sequence[Sample]) -> list[float]:
+        return [amount / whole for amount, whole in map(self.part, samples) if whole]
 
-    def change(self, before: Sequence[Sample], after: Sequence[Sample]) -> str | None:
-        return self._grown(self.name, self._pooled(before), self._pooled(after))
-
-    def _grown(self, name: str, old: float | None, new: float | None) -> str | None:
-        if old is None or new is None or new <= self.allowed(old):
-            return None
-        return f"{name}: from {self.worded(old)} to {self.worded(new)}"
+    def _standards(self, samples: Sequence[Sample]) -> list[float]:
+        """An app that hangs is cheap, and curing it is no regression: it sets no standard."""
+        sound = [sample for sample in samples if sample.all_shown]
+        return self._values(sound) + [math.inf] * (len(samples) - len(sound))
 
     def _pooled(self, samples: Sequence[Sample]) -> float | None:
         parts = [self.part(sample) for sample in samples]
@@ -76,13 +74,14 @@ class Cost:
 class Notice(Cost):
     """Pooled by percentile, since one result that was never shown makes a mean infinite."""
 
-    def change(self, before: Sequence[Sample], after: Sequence[Sample]) -> str | None:
-        old, new = ([time for each in side for time in _notices(each)] for side in (before, after))
-        changes = (
-            self._grown(f"{self.name}, p{rank}", percentile(old, rank), percentile(new, rank))
+    def _figures(
+        self, now: list[Sample], then: list[Sample]
+    ) -> list[tuple[str, float | None, float | None]]:
+        new, old = ([time for each in side for time in _notices(each)] for side in (now, then))
+        return [
+            (f"{self.name}, p{rank}", percentile(new, rank), percentile(old, rank))
             for rank in (50, 75, 90, 99)
-        )
-        return next(filter(None, changes), None)
+        ]
 
 
 def _notices(sample: Sample) -> list[float]:
@@ -105,25 +104,25 @@ _ALWAYS: tuple[Yardstick, ...] = (
     Notice(
         "time to notice",
         lambda sample: (sum(_notices(sample)), len(_notices(sample))),
-        lambda time: 1.25 * time + 1,
+        Margin(0.25, 1),
         seconds,
     ),
     Cost(
         "progress seen",
         _progress_unseen,
-        lambda share: share + 0.1,
+        Margin(absolute=0.1),
         lambda unseen: percent(1 - unseen),
     ),
     Cost(
         "requests per operation",
         lambda sample: (sample.load.requests, len(sample.operations)),
-        lambda requests: 1.25 * requests + 1,
+        Margin(0.25, 1),
         number,
     ),
     Cost(
         "storm rate",
         lambda sample: (sample.load.requests_under_fault, sample.load.minutes_under_fault),
-        lambda rate: 1.25 * rate + 2,
+        Margin(0.25, 2),
         lambda rate: f"{number(rate)} a minute",
     ),
 )

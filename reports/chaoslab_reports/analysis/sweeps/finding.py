@@ -7,8 +7,10 @@ from itertools import combinations
 from chaoslab_reports.analysis.sweeps.places import where
 from chaoslab_reports.analysis.sweeps.quantities import heading, worded
 from chaoslab_reports.analysis.sweeps.sweep import Point, Readings, Sweep
-from chaoslab_reports.estimates import OVER_SEEDS, SHARES, Estimate
+from chaoslab_reports.estimates import OVER_SEEDS, SHARES
 from chaoslab_reports.history.expectations import HIGHER_IS_BETTER
+from chaoslab_reports.stats.comparison import Margin, compare_estimates
+from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import counted, listed
 
 _MOST_LEADS = 3
@@ -84,13 +86,13 @@ def _leaders(row: dict[str, Estimate], metric: str) -> tuple[str, ...]:
 
 def _are_ahead(leaders: tuple[str, ...], row: dict[str, Estimate], metric: str) -> bool:
     pairs = ((row[leader], row[name]) for leader in leaders for name in row if name not in leaders)
-    order = -1 if metric in HIGHER_IS_BETTER else 1
-    return all(_is_gap(*pair[::order], metric=metric) for pair in pairs)
+    return all(_is_better(*pair, metric=metric) for pair in pairs)
 
 
-def _is_gap(lower: Estimate, higher: Estimate, *, metric: str) -> bool:
-    matters = metric in SHARES or higher.value > lower.value * (1 + _LEAST_GAP)
-    return matters and lower.is_below(higher)
+def _is_better(a: Estimate, b: Estimate, *, metric: str) -> bool:
+    margin = Margin(relative=0 if metric in SHARES else _LEAST_GAP)
+    found = compare_estimates(a, b, margin, higher_is_better=metric in HIGHER_IS_BETTER)
+    return found.result == "better"
 
 
 def _lead(
@@ -115,18 +117,23 @@ def _lead(
 
 def _no_lead(rows: list[dict[str, Estimate]], metric: str, place: str) -> str:
     pairs = [(a, b) for row in rows for a in row.values() for b in row.values()]
-    if any(_is_gap(a, b, metric=metric) for a, b in pairs):
+    if any(_is_better(a, b, metric=metric) for a, b in pairs):
         return f"none is clearly {'highest' if metric in HIGHER_IS_BETTER else 'lowest'} {place}"
     # Bands without an end meet whatever the truth is, which is no evidence of a tie.
     if any(found.low < found.high == math.inf for row in rows for found in row.values()):
         return f"open-ended bands give no ranking {place}".removesuffix(" throughout")
-    margin = f" or {_LEAST_GAP:.0%}" * any(a.is_below(b) for a, b in pairs)
+    margin = f" or {_LEAST_GAP:.0%}" * any(compare_estimates(a, b).significant for a, b in pairs)
     return f"{'both' if len(rows[0]) == 2 else 'all'} tie within the bands{margin} {place}"
 
 
 def _course(sweep: Sweep, metric: str, name: str, clear: _Rankable) -> str:
     found = {point: row[name] for point, row in clear.items()}
-    pairs = [(a, b) for a in found for b in found if found[a].is_below(found[b])]
+    pairs = [
+        (a, b)
+        for a in found
+        for b in found
+        if compare_estimates(found[a], found[b]).result == "better"
+    ]
     if not pairs and any(each.low < each.high == math.inf for each in found.values()):
         return f"open-ended bands give no trend for {name}"
     if not pairs:

@@ -3,8 +3,9 @@
 import math
 
 from chaoslab_reports.checker.times import PERCENTILES
-from chaoslab_reports.estimates import OVER_SEEDS, SHARES, Estimate
+from chaoslab_reports.estimates import OVER_SEEDS, SHARES
 from chaoslab_reports.history.expectations import METRIC_UNITS
+from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import between, figure, joules, kilobytes, percent, seconds
 
 _TIMES = {

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from chaoslab_reports.analysis.cell import Cell
 from chaoslab_reports.checker.times import PERCENTILES
-from chaoslab_reports.estimates import SHARES, Estimate, estimate
+from chaoslab_reports.estimates import SHARES, estimate
 from chaoslab_reports.history.events import SweepPoint, SweptKey
 from chaoslab_reports.history.expectations import METRIC_UNITS
+from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import counted
 
 Point = tuple[str, ...]  # a label for each axis

@@ -10,11 +10,12 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 from chaoslab_reports.analysis.cell import Cell
 from chaoslab_reports.render.charts.figure import MARGIN, Chart, Sheet, leading
 from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.wording import between, listed, seconds
 
 _SHORTEST_S = 0.01  # a logarithmic axis has no zero
 _MOST_POINTS = 500
-_TIE_SHARE, _TIE_LEAST_S, _TIE_MOST_S = 0.1, 0.05, 1.0
+_TIE = Margin(relative=0.1, at_least=0.05, at_most=1.0)
 
 
 def notice_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
@@ -51,8 +52,7 @@ def notice_finding(cells: list[Cell]) -> str:
     parts = []
     if timely:
         best = min(timely.values())
-        margin = min(max(_TIE_LEAST_S, best * _TIE_SHARE), _TIE_MOST_S)
-        tied = [name for name, time in timely.items() if time - best <= margin]
+        tied = [name for name, time in timely.items() if not _TIE.separates(time, best)]
         within = f"99% of results within {seconds(max(timely[name] for name in tied))}"
         parts.append(f"{listed(tied, 4)} {'tie, with' if len(tied) > 1 else 'showed'} {within}")
         if slower := sorted(time for name, time in timely.items() if name not in tied):

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from matplotlib.ticker import MaxNLocator
 
 from chaoslab_reports.analysis.sweeps.sweep import Axis
-from chaoslab_reports.estimates import SHARES, Estimate
+from chaoslab_reports.estimates import SHARES
 from chaoslab_reports.history.expectations import METRIC_UNITS
+from chaoslab_reports.stats.confidence import Estimate
 
 _LOG_FROM = 20  # the ratio of the greatest value to the least
 _ZERO_GAP = 0.14  # a logarithmic axis has no zero, so that stands apart

@@ -10,7 +10,7 @@ from chaoslab_reports.render.charts.scales import ruler_for
 from chaoslab_reports.render.charts.styles import Pen
 from chaoslab_reports.render.charts.sweep_heat import draw_heat, heat_width
 from chaoslab_reports.render.charts.sweep_lines import draw_lines
-from chaoslab_reports.stats.sampling import P99_BOUNDED_FROM
+from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM
 from chaoslab_reports.wording import between
 
 _MOST_PANELS = 4
