@@ -12,6 +12,7 @@ import trio
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
+from chaoslab_reports.history.stored import decode
 from chaoslab_server import Store
 from chaoslab_server.store.schema import FORMAT_VERSION
 from lab_runs import chaoslab
@@ -39,7 +40,7 @@ def test_runs_of_format_1_have_no_value_for_what_they_did_not_record():
 
 def test_histories_of_format_2():
     """One run against a target, with each event that the format added."""
-    events = h.decode((STORED / "history-format-2.jsonl.gz").read_bytes())
+    events = decode((STORED / "history-format-2.jsonl.gz").read_bytes())
     added = {h.Exposed, h.AnswerDiscarded, h.SubmitForwarded, h.SubmitAbandoned, h.RateLimited}
     assert added | {h.ControlEnded, h.JobStuck, h.JobUnconfirmed} <= set(map(type, events))
     run = assess(events)

@@ -24,7 +24,7 @@ from chaoslab.plan.selection import select_runs
 from chaoslab.store.manifest import NAME, Manifest
 from chaoslab.store.out_folder import UNFINISHED, claim, recover
 from chaoslab.store.run_folder import RunFolder
-from chaoslab_reports.history.events import encode
+from chaoslab_reports.history.stored import encode
 from lab_runs import fault
 
 OLD = {"runs.json": b"old", "histories/1": b"old", "gone/2": b"old", "found.toml": b"case"}

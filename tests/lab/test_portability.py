@@ -8,7 +8,7 @@ from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.selection import select_runs
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import RunFolder
-from chaoslab_reports.history.events import encode
+from chaoslab_reports.history.stored import encode
 
 # Python reads this as it starts, so the workers lack these too. What the standard library and
 # Trio use on Linux, and replace on Windows, is loaded first.

@@ -7,6 +7,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import load
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
+from chaoslab_reports.history.stored import encode
 from lab_runs import chaoslab, fault, play
 
 EVERYTHING = (
@@ -52,7 +53,7 @@ def test_one_seed_gives_the_same_bytes_in_another_process_beside_other_runs(tmp_
     assert len(rows) == 36
     histories = sorted((tmp_path / "all" / "histories").iterdir())
     for file, strategy in zip(histories, load(str(tmp_path / "test.toml")).compare, strict=True):
-        assert file.read_bytes() == h.encode(play(EVERYTHING, strategy).events)
+        assert file.read_bytes() == encode(play(EVERYTHING, strategy).events)
 
 
 def test_another_seed_gives_another_history():

@@ -11,7 +11,7 @@ from chaoslab.scenario.load import parse
 from chaoslab_reports.analysis.story import tell
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.file import HistoryFile
+from chaoslab_reports.history.stored import HistoryFile, Writer, decode, encode, read
 
 SCENARIO = """
 duration = "30s"
@@ -37,8 +37,8 @@ class BrieflyFullDisk(io.BytesIO):
 def test_a_streamed_run_stores_the_same_bytes_as_one_held_in_memory():
     simulate_into(file := io.BytesIO(), SPEC)
     events = simulate(SPEC)
-    assert file.getvalue() == h.encode(events)
-    assert h.decode(file.getvalue()) == events
+    assert file.getvalue() == encode(events)
+    assert decode(file.getvalue()) == events
     assert len(gzip.decompress(file.getvalue()).splitlines()) == len(events)
 
 
@@ -52,31 +52,31 @@ def test_one_failed_write_stops_a_run_midway_and_leaves_nothing_readable(
         simulate_into(file := BrieflyFullDisk(failing_write), SPEC)
     assert not ended
     with pytest.raises(h.HistoryError, match="damaged"):
-        h.decode(file.getvalue())
+        decode(file.getvalue())
 
 
 def test_events_reach_the_file_before_the_writer_is_finished():
-    writer = h.Writer(file := io.BytesIO())
+    writer = Writer(file := io.BytesIO())
     for event in EVENTS:
         writer.add(event)
     unfinished = file.getvalue()
     writer.finish()
     assert len(unfinished) > len(file.getvalue()) / 2
-    assert h.decode(file.getvalue()) == EVENTS
+    assert decode(file.getvalue()) == EVENTS
     with pytest.raises(h.HistoryError, match="damaged"):
-        h.decode(unfinished)
+        decode(unfinished)
 
 
 def test_reading_gives_events_before_the_whole_file_is_read():
-    stored = h.encode(EVENTS)
-    events = h.read(file := io.BytesIO(stored))
+    stored = encode(EVENTS)
+    events = read(file := io.BytesIO(stored))
     assert [next(events), next(events)] == EVENTS[:2]
     assert file.tell() < len(stored)
 
 
 def test_one_pass_over_a_file_is_enough_for_the_measures_and_for_a_story(tmp_path):
     events = simulate(SPEC)
-    (path := tmp_path / "history").write_bytes(h.encode(events))
+    (path := tmp_path / "history").write_bytes(encode(events))
     stored = HistoryFile(path)
     assert assess(iter(stored)) == assess(events)
     assert tell(iter(stored), "d3-1") == tell(events, "d3-1")

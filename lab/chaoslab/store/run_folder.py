@@ -17,7 +17,7 @@ from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, rec
 from chaoslab_reports.analysis.baseline.comparison import Comparison, compare
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history
-from chaoslab_reports.history.file import HistoryFile
+from chaoslab_reports.history.stored import HistoryFile
 from chaoslab_reports.safeguards.catalog import FRAGMENT
 
 FORMAT = 1

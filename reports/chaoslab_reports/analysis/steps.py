@@ -6,7 +6,7 @@ from typing import Literal
 
 from chaoslab_reports.checker.ledger import Cut, Work
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.index import HistoryIndex, OperationFacts
+from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 from chaoslab_reports.history.spans import Span
 from chaoslab_reports.wording import seconds
 
@@ -37,7 +37,7 @@ class Step:
 
 
 def steps_of(
-    events: Sequence[h.Event], facts: HistoryIndex, operation: OperationFacts, work: Work
+    events: Sequence[h.Event], facts: HistoryIndex, operation: OperationRecord, work: Work
 ) -> list[Step]:
     """In time order."""
     reader = _Reader(events, facts, operation, work)
@@ -52,7 +52,7 @@ def short(job: str) -> str:
 
 class _Reader:
     def __init__(
-        self, events: Sequence[h.Event], facts: HistoryIndex, operation: OperationFacts, work: Work
+        self, events: Sequence[h.Event], facts: HistoryIndex, operation: OperationRecord, work: Work
     ) -> None:
         self._facts, self._tap, self._work = facts, operation.tap, work
         self._jobs = [job.id for job in operation.jobs]

@@ -20,7 +20,7 @@ from chaoslab_reports.history.events import (
     StepBegan,
     StepEnded,
 )
-from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationFacts
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
 from chaoslab_reports.render.escaping import printable
 from chaoslab_reports.wording import counted, listed, seconds
 
@@ -146,7 +146,7 @@ def _of_work(work: Work) -> Iterator[str]:
         yield f'The worker was killed in "{worst.attempt.step}", and {fate}.'
 
 
-def _why(operation: Operation, known: OperationFacts, facts: HistoryIndex) -> str:
+def _why(operation: Operation, known: OperationRecord, facts: HistoryIndex) -> str:
     patience = f"{facts.start.patience:g} s of patience"
     if facts.start.patience_after_faults and facts.windows:
         patience += f" (not counted until the faults were over, at {facts.last_fault_end:.1f} s)"

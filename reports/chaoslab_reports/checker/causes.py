@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.index import HistoryIndex, OperationFacts
+from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 from chaoslab_reports.wording import counted, listed
 
 UNCOUNTED = "executions were not observed, so work that ran twice under one job ID is not counted"
@@ -17,27 +17,29 @@ _FAILED_ANYWAY = "some jobs failed, and no fault is known to be why; `failed_job
 _STORED_FROM = 3  # equal errors in a row, which no passing fault would give
 
 
-def limitations(facts: HistoryIndex, operations: list[Operation]) -> list[str]:
+def limitations(history: HistoryIndex, operations: list[Operation]) -> list[str]:
     """What any verdict on this run leaves out."""
-    if not facts.start.on_target:
+    if not history.start.on_target:
         return []
-    hid = any(each.hidden_aborts for each in facts.operations.values())
-    unseen = [UNOBSERVED] * (not facts.counts_executions) + [_HIDDEN_ABORTS] * hid
-    failed = facts.start.jobs_succeed and any(
+    hid = any(each.hidden_aborts for each in history.operations.values())
+    unseen = [UNOBSERVED] * (not history.counts_executions) + [_HIDDEN_ABORTS] * hid
+    failed = history.start.jobs_succeed and any(
         o.failed_jobs and not o.failed_by_fault for o in operations
     )
-    return [*unseen, *[_FAILED_ANYWAY] * failed, *facts.start.limitations]
+    return [*unseen, *[_FAILED_ANYWAY] * failed, *history.start.limitations]
 
 
-def causes(facts: HistoryIndex, operations: list[Operation]) -> list[str]:
-    if not facts.start.on_target:
+def causes(history: HistoryIndex, operations: list[Operation]) -> list[str]:
+    if not history.start.on_target:
         return []
     harmed = (each for each in operations if each.harms)
-    found = Counter(c for each in harmed for c in _causes(each, facts.operations[each.id], facts))
+    found = Counter(
+        c for each in harmed for c in _causes(each, history.operations[each.id], history)
+    )
     return [f"in {counted(count, 'operation')}, {cause}" for cause, count in found.items()]
 
 
-def _causes(operation: Operation, known: OperationFacts, facts: HistoryIndex) -> Iterator[str]:
+def _causes(operation: Operation, known: OperationRecord, history: HistoryIndex) -> Iterator[str]:
     if operation.jobs_created > 1:
         yield _of_duplicate(operation, known)
     if operation.failed_by_fault:
@@ -46,7 +48,7 @@ def _causes(operation: Operation, known: OperationFacts, facts: HistoryIndex) ->
             "Keep a job running when its caller or its stream goes away, or its key comes again"
         )
     if operation.overdue:
-        yield _of_stuck(operation, known, facts)
+        yield _of_stuck(operation, known, history)
     if operation.outcome == "wrong" and known.executions == 0:
         yield "the job was said to have completed, and [executions] counted no work for it"
     if any(job.ended and job.ended.revised for job in known.jobs):
@@ -57,7 +59,7 @@ def _causes(operation: Operation, known: OperationFacts, facts: HistoryIndex) ->
         yield from _of_submits(known)
 
 
-def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
+def _of_duplicate(operation: Operation, known: OperationRecord) -> str:
     if operation.jobs_created > max(known.acted_submits, len(known.jobs)):
         return (
             "the work ran more often than the app sent it, so no idempotency key at the API could "
@@ -76,10 +78,10 @@ def _of_duplicate(operation: Operation, known: OperationFacts) -> str:
     )
 
 
-def _of_stuck(operation: Operation, known: OperationFacts, facts: HistoryIndex) -> str:
+def _of_stuck(operation: Operation, known: OperationRecord, history: HistoryIndex) -> str:
     stuck = next(job.stuck for job in known.jobs if job.stuck)
     faults = listed(
-        f"the fault '{facts.start.faults[index]}'" for index in sorted(operation.faults)
+        f"the fault '{history.start.faults[index]}'" for index in sorted(operation.faults)
     )
     what = f"{faults} stopped the job" if faults else "the job stopped"
     return (
@@ -88,7 +90,7 @@ def _of_stuck(operation: Operation, known: OperationFacts, facts: HistoryIndex) 
     )
 
 
-def _of_submits(known: OperationFacts) -> Iterator[str]:
+def _of_submits(known: OperationRecord) -> Iterator[str]:
     """Why the app never learnt of a job."""
     statuses = [answer.status for answer in known.answers]
     last = set(statuses[-_STORED_FROM:])

@@ -31,12 +31,12 @@ class Doubt:
         )
 
 
-def doubts_of(facts: HistoryIndex, operations: list[Operation]) -> list[Doubt]:
-    recorded = {event.reason: Doubt(event.reason, event.reach) for event in facts.doubts}
-    found = [*recorded.values(), *_of_lag(facts, operations), *_of_faults(facts, operations)]
-    if not facts.start.on_target:
+def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]:
+    recorded = {event.reason: Doubt(event.reason, event.reach) for event in history.doubts}
+    found = [*recorded.values(), *_of_lag(history, operations), *_of_faults(history, operations)]
+    if not history.start.on_target:
         return found
-    found += _of_target(facts, operations)
+    found += _of_target(history, operations)
     return [replace(doubt, beyond_delay=_BEYOND_DELAY_ON_A_TARGET) for doubt in found]
 
 
@@ -46,11 +46,11 @@ def proves_harm(operations: list[Operation], doubts: list[Doubt]) -> bool:
     return any(not any(doubt.could_cause(metric) for doubt in doubts) for metric in metrics)
 
 
-def _of_lag(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
-    if not facts.lags:
+def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    if not history.lags:
         return
-    worst = max(facts.lags, key=lambda lag: lag.seconds)
-    duplicated = [facts.operations[each.id] for each in operations if each.jobs_created > 1]
+    worst = max(history.lags, key=lambda lag: lag.seconds)
+    duplicated = [history.operations[each.id] for each in operations if each.jobs_created > 1]
     # The lab's own slowness can time a submit out, and so have it sent again.
     resent = all(each.submit_timed_out for each in duplicated)
     yield Doubt(
@@ -60,12 +60,12 @@ def _of_lag(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]
     )
 
 
-def _of_faults(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     met = {fault for operation in operations for fault in operation.faults}
-    kinds = {window.began.fault: window.began.kind for window in facts.windows}
+    kinds = {window.began.fault: window.began.kind for window in history.windows}
     cutting = {cut.kill.fault for operation in operations for cut in operation.work.cuts}
-    for index, fault in enumerate(facts.start.faults):
-        kind = kinds.get(index) if facts.records_effects else None
+    for index, fault in enumerate(history.start.faults):
+        kind = kinds.get(index) if history.records_effects else None
         if index not in met and kind == "lost-response":
             problem = "discarded no answer (with `answers = 1` and no `for`, it waits for one)"
         elif index not in met and kind == "network":
@@ -79,10 +79,10 @@ def _of_faults(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Dou
         yield Doubt(f"the fault '{fault}' {problem}", idle_fault=True)
 
 
-def _of_target(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
-    known = list(facts.operations.values())
+def _of_target(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    known = list(history.operations.values())
     uncounted = [each for each in known if each.executions is None]
-    remedy = "; an [executions] route would settle it" * (not facts.counts_executions)
+    remedy = "; an [executions] route would settle it" * (not history.counts_executions)
     if unexplained := sum(each.unexplained_submits for each in uncounted):
         yield Doubt(
             f"{unexplained:,} of the submits that were sent to the target got a 5xx, no answer "
@@ -98,9 +98,9 @@ def _of_target(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Dou
             f"the status route was asked too seldom to tell whether {counted(unsure, 'result')} "
             "came within the person's patience; use fewer devices"
         )
-    yield from _of_failed_jobs(facts, operations)
+    yield from _of_failed_jobs(history, operations)
     delayed = [each for each in operations if set(each.harms) - set(_BEYOND_DELAY_ON_A_TARGET)]
-    if facts.limited and all(facts.was_limited(each.id) for each in delayed):
+    if history.limited and all(history.was_limited(each.id) for each in delayed):
         yield Doubt(
             "the target's rate limit turned apps away, and the lab's own devices and questions "
             "had used the allowance; use fewer devices, or raise the limit",
@@ -109,10 +109,10 @@ def _of_target(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Dou
         )
 
 
-def _of_failed_jobs(facts: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+def _of_failed_jobs(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     failed = [each for each in operations if each.failed_jobs and not each.failed_by_fault]
-    stated = any(each.metric == "failed_jobs" for each in facts.start.expectations)
-    if not (failed and facts.start.jobs_succeed) or stated:
+    stated = any(each.metric == "failed_jobs" for each in history.start.expectations)
+    if not (failed and history.start.jobs_succeed) or stated:
         return
     if 2 * len(failed) >= len(operations) or any(each.disturbed for each in operations):
         yield Doubt(

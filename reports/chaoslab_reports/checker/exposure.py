@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationFacts
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class FaultEffect:
     submit_answers_discarded: int | None = None
 
 
-def faults_on(operation: OperationFacts, facts: HistoryIndex) -> frozenset[int]:
+def faults_on(operation: OperationRecord, facts: HistoryIndex) -> frozenset[int]:
     """Those that exposed it, by index. Format 1 can only say which overlapped it in time."""
     windows = facts.windows_on(operation.tap.device)
     if not facts.records_effects:
@@ -38,11 +38,11 @@ def fault_effects(facts: HistoryIndex, exposed_to: list[frozenset[int]]) -> list
     return effects
 
 
-def _shared_time(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _shared_time(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
     return operation.tap.at <= window.end and window.began.at <= facts.unshown_until(operation)
 
 
-def _overlaps(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _overlaps(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
     """It was waiting when the fault struck, or was tapped while that lasted."""
     # A tap that has waited for the app to come back is not in the fault.
     waited = window.began.background or operation.tap.at >= window.end
@@ -50,18 +50,18 @@ def _overlaps(operation: OperationFacts, window: FaultWindow, facts: HistoryInde
     return in_time and window.began.at <= facts.unshown_until(operation)
 
 
-def _recorded_only(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _recorded_only(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
     return False
 
 
-def _outage(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _outage(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
     """A tap near its end may reach the gateway only afterwards."""
     if not _overlaps(operation, window, facts):
         return False
     return operation.tap.at < window.began.at or _was_refused(operation, window, facts)
 
 
-def _server_died(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _server_died(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
     began = window.began.at
     jobs = [job for job in operation.jobs if job.created_at <= window.end]
     if any(job.ended is None or job.ended.at >= began for job in jobs):
@@ -73,13 +73,13 @@ def _server_died(operation: OperationFacts, window: FaultWindow, facts: HistoryI
     return asked_for_stored or under_way or _was_refused(operation, window, facts)
 
 
-def _was_refused(operation: OperationFacts, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _was_refused(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
     since = max(operation.tap.at, window.began.at)
     until = min(facts.unshown_until(operation), window.end)
     return any(since <= at <= until for at in facts.refusals[operation.tap.device])
 
 
-_RULES: dict[str, Callable[[OperationFacts, FaultWindow, HistoryIndex], bool]] = {
+_RULES: dict[str, Callable[[OperationRecord, FaultWindow, HistoryIndex], bool]] = {
     "lost-response": _recorded_only,
     "network": _recorded_only,
     "outage": _outage,

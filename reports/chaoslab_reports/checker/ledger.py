@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from chaoslab_reports.history.events import FaultBegan, StepBegan
-from chaoslab_reports.history.index import FaultWindow, HistoryIndex, JobFacts
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, JobRecord
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Work:
         return len(self.left_done) + len(self.left_undone)
 
 
-def judge_work(jobs: list[JobFacts], facts: HistoryIndex) -> Work:
+def judge_work(jobs: list[JobRecord], facts: HistoryIndex) -> Work:
     if not facts.start.steps:
         return Work()
     over = [job for job in jobs if job.ended or job.forgotten]
@@ -52,15 +52,15 @@ def judge_work(jobs: list[JobFacts], facts: HistoryIndex) -> Work:
     )
 
 
-def _attempts(job: JobFacts) -> list[StepBegan]:
+def _attempts(job: JobRecord) -> list[StepBegan]:
     return [entry for entry in job.ledger if isinstance(entry, StepBegan)]
 
 
-def _completed(job: JobFacts) -> bool:
+def _completed(job: JobRecord) -> bool:
     return job.ended is not None and job.ended.state == "completed"
 
 
-def _repeats(job: JobFacts) -> Iterator[StepBegan]:
+def _repeats(job: JobRecord) -> Iterator[StepBegan]:
     done = set[str]()
     for attempt in _attempts(job):
         if attempt.effect:
@@ -69,13 +69,13 @@ def _repeats(job: JobFacts) -> Iterator[StepBegan]:
             done.add(attempt.step)
 
 
-def _in_wrong_state(job: JobFacts) -> list[str]:
+def _in_wrong_state(job: JobRecord) -> list[str]:
     """The last effect on a step, its own or its compensation's, is the one that stands."""
     in_effect = {a.undoes or a.step: not a.undoes for a in _attempts(job) if a.effect}
     return [step for step, stands in in_effect.items() if stands != _completed(job)]
 
 
-def _cuts(job: JobFacts, facts: HistoryIndex) -> Iterator[Cut]:
+def _cuts(job: JobRecord, facts: HistoryIndex) -> Iterator[Cut]:
     ended_at = job.ended.at if job.ended else math.inf
     attempts = list(_with_kills(job, facts.kills))
     for place, (attempt, kill) in enumerate(attempts):
@@ -88,7 +88,7 @@ def _cuts(job: JobFacts, facts: HistoryIndex) -> Iterator[Cut]:
 
 
 def _with_kills(
-    job: JobFacts, kills: list[FaultWindow]
+    job: JobRecord, kills: list[FaultWindow]
 ) -> Iterator[tuple[StepBegan, FaultBegan | None]]:
     """Each attempt and, if it was never seen out, the first kill that could be why."""
     unended = defaultdict[str, list[StepBegan]](list)

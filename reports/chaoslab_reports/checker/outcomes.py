@@ -10,7 +10,7 @@ from chaoslab_reports.checker.exposure import faults_on
 from chaoslab_reports.checker.ledger import Work, judge_work
 from chaoslab_reports.history.events import EndShown
 from chaoslab_reports.history.expectations import OUTCOME_METRICS, DeviceKind
-from chaoslab_reports.history.index import HistoryIndex, JobFacts, OperationFacts
+from chaoslab_reports.history.index import HistoryIndex, JobRecord, OperationRecord
 from chaoslab_reports.history.spans import Span, covers, time_outside
 from chaoslab_reports.stats.comparison import compare_estimates
 from chaoslab_reports.stats.confidence import rate
@@ -88,10 +88,10 @@ class Operation:
         return any(harm != "refused" for harm in self.harms)
 
 
-def judge_operations(facts: HistoryIndex) -> list[Operation]:
+def judge_operations(history: HistoryIndex) -> list[Operation]:
     """In order of device, then of tap."""
-    operations = [_judge(operation, facts) for operation in facts.operations.values()]
-    if facts.start.jobs_succeed and _faults_fail_jobs(operations, facts):
+    operations = [_judge(operation, history) for operation in history.operations.values()]
+    if history.start.jobs_succeed and _faults_fail_jobs(operations, history):
         operations = [
             replace(each, failed_by_fault=each.disturbed and each.failed_jobs > 0)
             for each in operations
@@ -99,12 +99,12 @@ def judge_operations(facts: HistoryIndex) -> list[Operation]:
     return sorted(operations, key=lambda operation: (operation.device, operation.submitted_at))
 
 
-def _faults_fail_jobs(operations: list[Operation], facts: HistoryIndex) -> bool:
+def _faults_fail_jobs(operations: list[Operation], history: HistoryIndex) -> bool:
     """On a target, whose jobs may also fail by themselves. The preflight's completed."""
     ended = [each for each in operations if each.server_done_at is not None]
     hit = [each.failed_jobs > 0 for each in ended if each.disturbed]
     alone = [each.failed_jobs > 0 for each in ended if not each.disturbed]
-    alone += [state == "failed" for state in ("completed", *facts.controls)]
+    alone += [state == "failed" for state in ("completed", *history.controls)]
     if not any(alone) and 2 * sum(hit) >= len(hit):
         return True
     # The cautious form, since the lab must not blame a target for jobs that fail anyway.
@@ -112,20 +112,20 @@ def _faults_fail_jobs(operations: list[Operation], facts: HistoryIndex) -> bool:
     return compare_estimates(*rates).result == "worse"
 
 
-def _judge(operation: OperationFacts, facts: HistoryIndex) -> Operation:
+def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
     device = operation.tap.device
-    away = facts.under(device, lambda fault: fault.background)
+    away = history.under(device, lambda fault: fault.background)
     job = operation.followed_job()
     done_at = job.ended.at if job and job.ended else None
     shown_at = operation.ends_shown[0].at if operation.ends_shown else None
-    excused = facts.under(device, lambda fault: fault.background or fault.cuts_off)
-    if facts.start.patience_after_faults:
-        excused = [(0.0, facts.last_fault_end)]
+    excused = history.under(device, lambda fault: fault.background or fault.cuts_off)
+    if history.start.patience_after_faults:
+        excused = [(0.0, history.last_fault_end)]
 
-    def out_of_patience(since: float, until: float = facts.end) -> bool:
-        return time_outside(since, until, excused) > facts.start.patience
+    def out_of_patience(since: float, until: float = history.end) -> bool:
+        return time_outside(since, until, excused) > history.start.patience
 
-    outcome = _outcome(operation, job, facts.end, out_of_patience)
+    outcome = _outcome(operation, job, history.end, out_of_patience)
     if done_at is None:
         notice = None
     elif shown_at is None or outcome == "wrong":
@@ -134,24 +134,24 @@ def _judge(operation: OperationFacts, facts: HistoryIndex) -> Operation:
         notice = None  # it gave up before the job failed, and so noticed nothing
     else:
         notice = time_outside(done_at, shown_at, away)
-    made, seen = _progress(operation, job, away, facts.end)
+    made, seen = _progress(operation, job, away, history.end)
     wait = math.inf
     if shown_at is not None and outcome in ("shown", "missed"):
         wait = time_outside(operation.tap.at, shown_at, away)
     due_at = job.due_at if job and not job.ended and outcome == "undecided" else None
     stuck = outcome == "undecided" and job is not None and job.stuck is not None
     running_at = job.ended.running_at if job and job.ended and outcome == "shown" else None
-    faults = faults_on(operation, facts)
-    exposed = bool(faults) if facts.records_effects else None
+    faults = faults_on(operation, history)
+    exposed = bool(faults) if history.records_effects else None
     up = down = Delivery()
-    if facts.start.two_way:
+    if history.start.two_way:
         up, down = _deliveries(operation, job, away, out_of_patience)
     return Operation(
         id=operation.tap.operation,
         device=device,
-        kind=facts.start.devices[device],
+        kind=history.start.devices[device],
         submitted_at=operation.tap.at,
-        jobs_created=max(_jobs_that_count(operation, facts), operation.executions or 0),
+        jobs_created=max(_jobs_that_count(operation, history), operation.executions or 0),
         server_done_at=done_at,
         shown_at=shown_at,
         outcome=outcome,
@@ -162,26 +162,26 @@ def _judge(operation: OperationFacts, facts: HistoryIndex) -> Operation:
         overdue=stuck or (due_at is not None and out_of_patience(due_at)),
         up=up,
         down=down,
-        work=judge_work(operation.jobs, facts),
+        work=judge_work(operation.jobs, history),
         faults=faults,
-        exposed=exposed if facts.start.faults else True,
+        exposed=exposed if history.start.faults else True,
         disturbed=bool(faults) or operation.request_broke or operation.acted_submits > 1,
         failed_jobs=sum(bool(j.ended and j.ended.state == "failed") for j in operation.jobs),
         may_be_late=running_at is not None and out_of_patience(running_at, shown_at or 0.0),
     )
 
 
-def _jobs_that_count(operation: OperationFacts, facts: HistoryIndex) -> int:
+def _jobs_that_count(operation: OperationRecord, history: HistoryIndex) -> int:
     """A job that replaces one which the server forgot unfinished is no duplicate."""
-    if facts.start.on_target:
+    if history.start.on_target:
         return len(operation.jobs)  # that its status is gone does not say that it never ran
     kept = sum(job.ended is not None or not job.forgotten for job in operation.jobs)
     return kept or min(len(operation.jobs), 1)
 
 
 def _outcome(
-    operation: OperationFacts,
-    job: JobFacts | None,
+    operation: OperationRecord,
+    job: JobRecord | None,
     run_end: float,
     out_of_patience: Callable[[float, float], bool],
 ) -> Outcome:
@@ -210,7 +210,7 @@ def _outcome(
     return "lost" if job.forgotten else "undecided"
 
 
-def _agrees(shown: EndShown, job: JobFacts) -> bool:
+def _agrees(shown: EndShown, job: JobRecord) -> bool:
     if job.ended is None:
         return False
     if shown.state == "error":
@@ -219,7 +219,7 @@ def _agrees(shown: EndShown, job: JobFacts) -> bool:
     return job.ended.state == shown.state and job.ended.at <= shown.at
 
 
-def _contradicts(shown: EndShown, jobs: list[JobFacts]) -> bool:
+def _contradicts(shown: EndShown, jobs: list[JobRecord]) -> bool:
     # A job that the server forgot before its end did no more than one that was never made.
     jobs = [job for job in jobs if job.ended or not job.forgotten]
     if not jobs:
@@ -230,7 +230,7 @@ def _contradicts(shown: EndShown, jobs: list[JobFacts]) -> bool:
 
 
 def _progress(
-    operation: OperationFacts, job: JobFacts | None, away: list[Span], run_end: float
+    operation: OperationRecord, job: JobRecord | None, away: list[Span], run_end: float
 ) -> tuple[int, int]:
     """How many progress events could have been on the screen in time, and how many were."""
     if job is None:
@@ -246,8 +246,8 @@ def _progress(
 
 
 def _deliveries(
-    operation: OperationFacts,
-    job: JobFacts | None,
+    operation: OperationRecord,
+    job: JobRecord | None,
     away: list[Span],
     out_of_patience: Callable[[float], bool],
 ) -> tuple[Delivery, Delivery]:

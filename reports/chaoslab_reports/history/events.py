@@ -1,14 +1,10 @@
-"""The events of one run, and their stored form: gzipped JSON, one event a line.
+"""The events of one run. Times are seconds from its start.
 
-Times are seconds from the start of the run. Users keep these files, so a field that is added
-needs a default, and any other change needs a new FORMAT and a migration.
+Users keep these in files, where a class's name is its tag. So a field that is added needs a
+default, and any other change, a new name included, needs a new FORMAT and a migration.
 """
 
-import gzip
-import io
-import zlib
-from collections.abc import Iterable, Iterator
-from typing import IO, Literal
+from typing import Literal
 
 import msgspec
 
@@ -16,9 +12,6 @@ from chaoslab_reports.history.expectations import DeviceKind, Expectation
 
 # Format 1 is format 2 without the effects of faults, or a target's submits as they went out.
 FORMAT = 2
-
-_BATCH_EVENTS = 1_000
-_BATCH_BYTES = 1 << 18
 
 EndState = Literal["completed", "failed"]
 # The harm that a doubt could itself have caused. "delay" is any but a second or a failed job.
@@ -355,61 +348,3 @@ AnyEvent = (
 
 class HistoryError(Exception):
     """A history cannot be read or judged."""
-
-
-class _Header(msgspec.Struct):
-    format: int
-
-
-class Writer:
-    """Stores events as they come, holding only a batch. No reader accepts it until `finish`."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._batch: list[Event] = []
-        self._encoder = msgspec.json.Encoder()
-        # A gzip header with no timestamp or name, so that one seed gives the same bytes.
-        self._gzip = zlib.compressobj(6, wbits=16 + zlib.MAX_WBITS)
-
-    def add(self, event: Event) -> None:
-        self._batch.append(event)
-        if len(self._batch) >= _BATCH_EVENTS:
-            self._write_batch()
-
-    def finish(self) -> None:
-        self._write_batch()
-        self._file.write(self._gzip.flush())
-
-    def _write_batch(self) -> None:
-        self._file.write(self._gzip.compress(self._encoder.encode_lines(self._batch)))
-        self._batch.clear()
-
-
-def read(file: IO[bytes]) -> Iterator[Event]:
-    """Holds only a batch, so damage may come to light as late as after the last event."""
-    decoder = msgspec.json.Decoder(AnyEvent)
-    try:
-        with gzip.open(file) as unpacked:
-            lines = unpacked.readline()
-            if (found := msgspec.json.decode(lines, type=_Header).format) > FORMAT:
-                raise HistoryError(
-                    f"it has format {found}, and this chaoslab reads up to {FORMAT}; "
-                    "upgrade chaoslab"
-                )
-            while lines:
-                yield from decoder.decode_lines(lines)
-                lines = unpacked.read(_BATCH_BYTES) + unpacked.readline()
-    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
-        raise HistoryError(f"it is damaged ({error})") from error
-
-
-def encode(events: Iterable[Event]) -> bytes:
-    writer = Writer(stored := io.BytesIO())
-    for event in events:
-        writer.add(event)
-    writer.finish()
-    return stored.getvalue()
-
-
-def decode(stored: bytes) -> list[Event]:
-    return list(read(io.BytesIO(stored)))

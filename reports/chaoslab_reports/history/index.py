@@ -16,7 +16,7 @@ NOTHING_DONE = frozenset((307, 308, *range(400, 500))) - {408, 499}
 
 
 @dataclass
-class JobFacts:
+class JobRecord:
     id: str
     created_at: float
     due_at: float | None = None
@@ -29,10 +29,10 @@ class JobFacts:
 
 
 @dataclass
-class OperationFacts:
+class OperationRecord:
     tap: h.Tapped
     faults_before: int  # how many had begun; a fault and a tap may share an instant
-    jobs: list[JobFacts] = field(default_factory=list)
+    jobs: list[JobRecord] = field(default_factory=list)
     accepted: list[str] = field(default_factory=list)
     progress_shown: list[h.ProgressShown] = field(default_factory=list)
     messages_sent: list[h.MessageSent] = field(default_factory=list)
@@ -69,7 +69,7 @@ class OperationFacts:
         echoed = [answer.job for answer in self.answers if answer.echoed]
         return len(set(echoed)) < len(echoed)
 
-    def followed_job(self) -> JobFacts | None:
+    def followed_job(self) -> JobRecord | None:
         """The job that the person waits for: the one the device knew of, else the first to end."""
         named = [shown.job for shown in self.ends_shown if shown.job] or self.accepted
         candidates = [job for job in self.jobs if job.id in named] or self.jobs
@@ -96,7 +96,7 @@ class HistoryIndex:
         if not isinstance(event, h.RunStarted):
             raise h.HistoryError("it does not begin with RunStarted")
         self.start: h.RunStarted = event
-        self.operations: dict[str, OperationFacts] = {}
+        self.operations: dict[str, OperationRecord] = {}
         self.windows: list[FaultWindow] = []
         self.requests: list[h.RequestSeen] = []
         self.connections: list[h.ConnectionOpened | h.ConnectionClosed] = []
@@ -110,7 +110,7 @@ class HistoryIndex:
         self.controls: list[h.EndState] = []
         self.records_effects = self.start.format >= 2
         self.counts_executions = self.start.has_executions
-        self._jobs: dict[str, JobFacts] = {}
+        self._jobs: dict[str, JobRecord] = {}
         self._in_force: dict[tuple[int, int | None], FaultWindow] = {}
         self._windows_on: dict[int | None, list[FaultWindow]] = defaultdict(list)
         for event in events:
@@ -134,7 +134,7 @@ class HistoryIndex:
         """When a matching fault was in force on the device."""
         return merge((w.began.at, w.end) for w in self.windows_on(device) if matches(w.began))
 
-    def unshown_until(self, operation: OperationFacts) -> float:
+    def unshown_until(self, operation: OperationRecord) -> float:
         """When its screen first showed an end, or else when the run ended."""
         return operation.ends_shown[0].at if operation.ends_shown else self.end
 
@@ -161,7 +161,7 @@ class HistoryIndex:
                 if event.device not in range(len(self.start.devices)):
                     raise h.HistoryError(f"{event} is on a device that the run does not have")
                 self.operations.setdefault(
-                    event.operation, OperationFacts(event, len(self.windows))
+                    event.operation, OperationRecord(event, len(self.windows))
                 )
             case h.Accepted():
                 self.operations[event.operation].accepted.append(event.job)
@@ -179,7 +179,7 @@ class HistoryIndex:
                 self.operations[event.operation].ends_shown.append(event)
             case h.JobCreated():
                 due_at = None if event.planned_s is None else event.at + event.planned_s
-                self._jobs[event.job] = JobFacts(event.job, event.at, due_at)
+                self._jobs[event.job] = JobRecord(event.job, event.at, due_at)
                 self.operations[event.operation].jobs.append(self._jobs[event.job])
             case h.JobProgressed():
                 job = self._jobs[event.job]

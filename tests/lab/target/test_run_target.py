@@ -13,6 +13,7 @@ from chaoslab.systems.target.session import new_salt
 from chaoslab.target.load import parse_target
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
+from chaoslab_reports.history.stored import decode
 from lab_runs import chaoslab, fault, needs_toxiproxy
 from shaped_api import EXAMPLES, TOKEN
 
@@ -97,7 +98,7 @@ def histories(environment):
             specs.append(RunSpec(scenario, strategy, "live", 1, target, new_salt()))
 
         def keep(index, history, wall_s):
-            stored[list(RUNS)[index]] = h.decode(history)
+            stored[list(RUNS)[index]] = decode(history)
 
         run_all(specs, toxiproxy, keep, lambda name, content: None, lambda share: None)
     return stored

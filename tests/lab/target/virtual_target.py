@@ -24,6 +24,7 @@ from chaoslab.target.load import parse_target
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as h
+from chaoslab_reports.history.stored import decode, encode
 from flawed_api import FlawedApi
 
 
@@ -106,7 +107,7 @@ def run_against(api, scenario, strategy="default", *, executions=False, seed=1, 
     text = api.target("http://127.0.0.1:9", executions=executions, job_timeout=job_timeout)
     spec = RunSpec(parse(scenario, "test"), strategy, "live", seed)
     events = against(api, partial(_play, spec, parse_target(text, "api.toml")), seed)
-    stored = h.decode(h.encode(events))
+    stored = decode(encode(events))
     return Tried(api, stored, assess(stored))
 
 

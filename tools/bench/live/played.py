@@ -9,7 +9,8 @@ import psutil  # type: ignore[import-untyped, unused-ignore]
 
 from chaoslab.engines.live import engine, programs, toxiproxy_program
 from chaoslab.plan.spec import RunSpec
-from chaoslab_reports.history.events import Event, decode
+from chaoslab_reports.history.events import Event
+from chaoslab_reports.history.stored import decode
 
 
 @dataclass

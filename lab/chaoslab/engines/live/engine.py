@@ -25,7 +25,8 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.systems.target.controls import Controls
-from chaoslab_reports.history.events import Doubted, RunEnded, encode
+from chaoslab_reports.history.events import Doubted, RunEnded
+from chaoslab_reports.history.stored import encode
 
 _OVERDUE_S = 60
 _LAST_STATISTICS_S = 15

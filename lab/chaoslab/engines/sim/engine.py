@@ -16,7 +16,8 @@ from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.systems.reference.server import ObservedServer
 from chaoslab.systems.site import Site, reference_gateway
-from chaoslab_reports.history.events import Event, RunEnded, Writer
+from chaoslab_reports.history.events import Event, RunEnded
+from chaoslab_reports.history.stored import Writer
 
 
 def simulate(spec: RunSpec) -> list[Event]:
