@@ -1,12 +1,17 @@
 """Ways for tests to run the lab."""
 
+import io
 import os
 import subprocess
 import sys
+import threading
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 
+from chaoslab.cli import execute
 from chaoslab.engines.live import toxiproxy_program
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.spec import RunSpec
@@ -14,6 +19,7 @@ from chaoslab.scenario.load import parse
 from chaoslab_reports.checker.run import Run, assess
 
 CHAOSLAB = [sys.executable, "-m", "chaoslab"]
+markers_of_current_test = set()  # conftest.py keeps it up to date
 
 
 @dataclass
@@ -67,6 +73,24 @@ def fault(kind, at, lasts=None, more=""):
 
 
 def chaoslab(*arguments, cwd=None, **env):
+    """Runs a command in this process, which spares starting Python and the imports.
+
+    The folder, environment and output are the whole process's, so call it from one thread only.
+    """
+    assert threading.current_thread() is threading.main_thread(), "use chaoslab_process in threads"
+    words, out, err = [str(each) for each in arguments], io.StringIO(), io.StringIO()
+    with (
+        chdir(cwd or "."),
+        mock.patch.dict(os.environ, env),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        status = execute(words)
+    return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
+
+
+def chaoslab_process(*arguments, cwd=None, **env):
+    """Runs a command as a process: for several at once, or for variables read at start-up."""
     return subprocess.run(
         [*CHAOSLAB, *map(str, arguments)],
         capture_output=True,
@@ -78,6 +102,9 @@ def chaoslab(*arguments, cwd=None, **env):
 
 
 def needs(found, what):
+    """Gives `found`, an outside program. Without it the test skips, or fails where CI is set."""
+    if "programs" not in markers_of_current_test:
+        pytest.fail(f"This test needs {what}, so mark it with pytest.mark.programs.")
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
     return found

@@ -35,6 +35,7 @@ def config(tmp_path):
     return config
 
 
+@pytest.mark.programs
 def test_ports_are_published_on_loopback_only(config):
     services = json.loads(config().stdout)["services"]
     assert set(services) == {"server", "nginx", "toxiproxy", "master", "worker"}
@@ -43,12 +44,14 @@ def test_ports_are_published_on_loopback_only(config):
     assert not any("network_mode" in service for service in services.values())
 
 
+@pytest.mark.programs
 def test_one_variable_scales_the_workers_and_tells_the_master(config):
     services = json.loads(config(WORKERS="7").stdout)["services"]
     assert services["worker"]["deploy"]["replicas"] == 7
     assert "--workers 7" in " ".join(services["master"]["command"])
 
 
+@pytest.mark.programs
 def test_there_is_no_default_token(config):
     done = config(token="")
     assert done.returncode
@@ -85,6 +88,7 @@ def run_services(services, folder, *first_on_path):
     return done
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize("backend", OUTSIDE)
 def test_a_profiles_commands_run_a_job_on_its_back_end(config, backend, tmp_path):
     services = json.loads(config(COMPOSE_PROFILES=needs_backend(backend)).stdout)["services"]
@@ -95,6 +99,7 @@ def test_a_profiles_commands_run_a_job_on_its_back_end(config, backend, tmp_path
     assert [port["host_ip"] for port in services[f"{backend}-server"]["ports"]] == ["127.0.0.1"]
 
 
+@pytest.mark.programs
 def test_its_commands_run_a_scenario_and_leave_the_report_in_the_mounted_folder(config, tmp_path):
     programs = tmp_path / "bin"
     programs.mkdir()

@@ -3,7 +3,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from lab_runs import chaoslab
+from lab_runs import chaoslab_process
 
 PROJECT = Path(__file__).parent.parent
 
@@ -23,6 +23,6 @@ def test_a_built_wheel_runs_in_any_folder(tmp_path):
     )
     # PYTHONPATH comes before the editable install, so the wheel's own files are the ones used.
     arguments = ("run", "calm", "--devices", "2", "--strategy", "default", "--out", "out")
-    done = chaoslab(*arguments, cwd=tmp_path, PYTHONPATH=str(installed))
+    done = chaoslab_process(*arguments, cwd=tmp_path, PYTHONPATH=str(installed))
     assert done.returncode == 0, done.stderr
     assert "calm" in (tmp_path / "out" / "report.html").read_text()

@@ -8,6 +8,8 @@ from tools.backends.stack import stack_of
 
 from backends.driving import attempts, begun, course, end, events, quick, submit
 
+pytestmark = pytest.mark.wall_clock
+
 MANY = {"multiStep": True}
 FORWARD = ["reserve", "charge", "ship"]
 # A job's body; then its end, its attempts in order, and the reason if it is a dead letter.

@@ -11,6 +11,8 @@ from tools.backends.stack import stack_of, until
 
 from backends.driving import attempts, begun, course, end, quick, submit
 
+pytestmark = pytest.mark.wall_clock
+
 
 async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_path):
     async with stack_of(outside, tmp_path, *quick(outside), started=False) as stack:

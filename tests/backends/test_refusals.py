@@ -2,9 +2,8 @@
 
 import pytest
 
-from backend_needs import OUTSIDE
-from chaoslab.commands.serve_backend import REDIS_VARIABLE, read_backend
 from chaoslab.errors import UsageError
+from chaoslab.features.serve.backend import REDIS_VARIABLE, read_backend
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import ScenarioError, parse
 from chaoslab.systems.reference.backends.choice import moved_to, require_backends
@@ -25,7 +24,7 @@ def test_sim_is_refused_with_what_live_needs(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("name", OUTSIDE)
+@pytest.mark.parametrize("name", ["bullmq", "temporal"])
 def test_a_missing_program_or_package_names_its_install_command(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr("chaoslab.systems.reference.backends.needs.find_spec", lambda module: None)

@@ -7,7 +7,9 @@ import psutil
 import pytest
 
 from backend_needs import OUTSIDE, needs_backend
-from lab_runs import chaoslab, needs_toxiproxy
+from lab_runs import chaoslab_process, needs_toxiproxy
+
+pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
 
 SHORTER = {
     "multi-step": {
@@ -49,7 +51,9 @@ def metrics(request, tmp_path_factory):
     options = ["--backend", backend, "--devices", 10, "--out", "out"]
     for strategy in ("default", "no-compensation", "ask-later"):
         options += ["--strategy", strategy]
-    done = chaoslab("run", *folder.glob("*.toml"), *options, cwd=folder, TMPDIR=str(scratch))
+    done = chaoslab_process(
+        "run", *folder.glob("*.toml"), *options, cwd=folder, TMPDIR=str(scratch)
+    )
     assert done.returncode == 0 or "fell behind its clock" in " ".join(done.stdout.split()), done
     assert f"--backend {backend}" in (folder / "out" / "runs.json").read_text()
     assert list(scratch.iterdir()) == []

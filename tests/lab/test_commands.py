@@ -98,6 +98,21 @@ def test_a_second_run_replaces_the_first_and_spares_other_files(violated, tmp_pa
     assert (out / "charts" / "mine.png").read_text() == "mine"
 
 
+def test_no_report_leaves_no_earlier_page_or_chart_and_report_draws_them(violated, tmp_path):
+    out = shutil.copytree(violated[1], tmp_path / "copy")
+    options = ("--devices", "1", "--strategy", "poll", "--out", out)
+    done = chaoslab("run", "calm", *options, "--no-report")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"Results: {out}")
+    assert [run["strategy"] for run in results(out)] == ["poll"]
+    files = {file.name: file.read_bytes() for file in out.iterdir() if file.is_file()}
+    del files["written-by-chaoslab.txt"]
+    assert set(files) == {"runs.json", "results.json", "operations.csv", "summary.md", "junit.xml"}
+    assert not (out / "charts").exists()
+    assert chaoslab("report", out).returncode == 0
+    assert {name: (out / name).read_bytes() for name in files} == files
+    assert "calm" in (out / "report.html").read_text()
+
+
 def test_a_run_too_short_to_tell_exits_3(tmp_path):
     (tmp_path / "short.toml").write_text(f'duration = "2s"\n[devices]\ncount = 1\n{SHOWN}')
     assert chaoslab("run", "short.toml", "--strategy", "default", cwd=tmp_path).returncode == 3

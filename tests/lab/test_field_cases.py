@@ -85,6 +85,7 @@ def test_every_websocket_reconnects_in_the_same_second_without_jitter():
     assert len(spread) > 28
 
 
+@pytest.mark.programs
 def test_one_drop_near_the_end_leaves_a_tutorial_servers_page_stuck(tmp_path):
     needs_toxiproxy()
     drop = fault("nat-drop", "1s", more='after = "accepted"')

@@ -7,11 +7,11 @@ from typing import get_args
 
 import pytest
 
-from chaoslab.commands.hunt import hunt_for_harm
 from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError, UsageError
 from chaoslab.features.hunt import trial
 from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
+from chaoslab.features.hunt.run import hunt_for_harm
 from chaoslab.features.hunt.shrink import shrink
 from chaoslab.scenario.load import built_in_names, load, parse
 from chaoslab.scenario.model import FaultKind

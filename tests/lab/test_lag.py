@@ -22,6 +22,8 @@ from chaoslab.scenario.load import parse
 from chaoslab_reports.history import events as h
 from lab_runs import fault, needs_toxiproxy
 
+pytestmark = pytest.mark.wall_clock
+
 
 @pytest.mark.parametrize(("turn_s", "lags"), [(0.001, False), (0.05, True)])
 async def test_a_busy_loop_lags_although_no_single_turn_is_slow(mock_clock, turn_s, lags):
@@ -53,6 +55,7 @@ async def test_a_late_fault_is_lag_and_has_its_true_times(autojump_clock, to_beg
     assert (h.LabLagged in times) == (2 in (to_begin, to_end))
 
 
+@pytest.mark.programs
 async def test_the_toxics_of_one_instant_go_to_toxiproxy_together(nursery, tmp_path):
     address = Address(LOOPBACK, await nursery.start(run_toxiproxy, needs_toxiproxy(), tmp_path))
     api, names = ToxiproxyApi(address), [f"device{number}" for number in range(40)]

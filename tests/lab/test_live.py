@@ -11,7 +11,9 @@ import pytest
 
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.history import events as h
-from lab_runs import CHAOSLAB, chaoslab, fault, needs_toxiproxy
+from lab_runs import CHAOSLAB, chaoslab_process, fault, needs_toxiproxy
+
+pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
 
 SHORT = """
 duration = "{duration}"
@@ -69,7 +71,9 @@ def every_fault(tmp_path_factory):
     foreign |= {"TOXIPROXY_SERVER": str(toxiproxy), "HOME": str(folder)}
     foreign |= {"MPLCONFIGDIR": matplotlib.get_cachedir()}
     for engine in ("sim", "live"):
-        done = chaoslab("run", *files, "--engine", engine, "--out", engine, cwd=folder, **foreign)
+        done = chaoslab_process(
+            "run", *files, "--engine", engine, "--out", engine, cwd=folder, **foreign
+        )
         assert "Report:" in done.stdout, done.stderr
     return folder
 
@@ -111,7 +115,7 @@ def test_a_provider_reaches_the_server_on_real_sockets(tmp_path):
         provider.forgery_rate = "100%"
         strategies.unverified.server_flaws = "webhook-unverified"
     """)
-    chaoslab("run", tmp_path / "hooks.toml", "--engine", "live", "--out", tmp_path / "out")
+    chaoslab_process("run", tmp_path / "hooks.toml", "--engine", "live", "--out", tmp_path / "out")
     runs = runs_in(tmp_path / "out")
     assert runs["hooks", "default"][0].metrics["shown"] == 2
     assert runs["hooks", "unverified"][0].metrics["wrong_outcome"] == 2

@@ -12,14 +12,17 @@ from pathlib import Path
 import pytest
 import typer
 
-from chaoslab.cli import stored
-from chaoslab.commands import advise, hunt, report, run
+from chaoslab.cli.report import report as report_command
 from chaoslab.engines.sim import pool
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import LabError, UsageError
 from chaoslab.features.advise import keep
+from chaoslab.features.advise import run as advise
 from chaoslab.features.advise.workload import Typed
+from chaoslab.features.hunt import run as hunt
 from chaoslab.features.hunt.search import Search
+from chaoslab.features.run import play as run
+from chaoslab.features.run import report
 from chaoslab.plan.selection import select_runs
 from chaoslab.store.manifest import NAME, Manifest
 from chaoslab.store.out_folder import UNFINISHED, claim, recover
@@ -206,7 +209,7 @@ def test_an_interrupted_run_spares_its_baseline_and_shows_its_failure(
     assert "--strategy naive" in said.out
     assert [each.verdict for each in RunFolder.open(out / UNFINISHED).assess()] == ["fail"]
     with suppress(typer.Exit):
-        stored.report(out)
+        report_command(out)
     assert f"What it had finished is in {out / UNFINISHED}" in capsys.readouterr().err
 
     monkeypatch.setattr(pool, "run_all", engine())

@@ -75,6 +75,7 @@ def test_importing_loads_nothing_heavy():
     assert not {"trio", "pydantic", "rich", "chaoslab_reports"} & set(loaded)
 
 
+@pytest.mark.programs
 def test_the_workflow_passes_actionlint():
     program = needs(shutil.which("actionlint"), "actionlint")
     subprocess.run([program, ROOT / "examples" / "github-actions.yml"], check=True)

@@ -6,12 +6,12 @@ import socket
 import pytest
 import trio
 
-from chaoslab.commands.spread import read_layout
 from chaoslab.engines.live import programs
 from chaoslab.engines.live.clock import WorkerClock
 from chaoslab.engines.live.hosts import Hosts, WorkerLost, split
 from chaoslab.engines.live.layout import TOKEN_VARIABLE, Address, read_address
 from chaoslab.errors import UsageError
+from chaoslab.features.run.prepare_workers import read_layout
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 

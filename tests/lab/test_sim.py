@@ -8,7 +8,7 @@ from chaoslab.scenario.load import load
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import encode
-from lab_runs import chaoslab, fault, play
+from lab_runs import chaoslab_process, fault, play
 
 EVERYTHING = (
     """
@@ -38,9 +38,9 @@ EVERYTHING = (
 
 def test_one_seed_gives_the_same_bytes_in_another_process_beside_other_runs(tmp_path):
     (tmp_path / "test.toml").write_text(EVERYTHING)
-    chaoslab("run", "test.toml", "--out", "all", cwd=tmp_path, PYTHONHASHSEED="1")
+    chaoslab_process("run", "test.toml", "--out", "all", cwd=tmp_path, PYTHONHASHSEED="1")
     alone = ("--strategy", "websocket", "--out", "alone")
-    chaoslab("run", "test.toml", *alone, cwd=tmp_path, PYTHONHASHSEED="2")
+    chaoslab_process("run", "test.toml", *alone, cwd=tmp_path, PYTHONHASHSEED="2")
     rows, own_rows = (
         [
             row

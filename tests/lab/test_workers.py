@@ -21,6 +21,8 @@ from chaoslab_reports.history import events as h
 from lab_runs import CHAOSLAB, fault, needs, needs_toxiproxy
 from shaped_api import shaped_api
 
+pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
+
 TOKEN = "a-token-for-the-tests"
 SCENARIO = """
 duration = "{duration}"

@@ -19,6 +19,8 @@ import trio
 from server.kill_load import CUT_OFF, Load
 from server.wire import OPERATOR_TOKEN, SECRET, Client
 
+pytestmark = pytest.mark.wall_clock
+
 KILLS = int(os.environ.get("CHAOSLAB_KILLS", "5"))
 SEED = int(os.environ.get("CHAOSLAB_KILL_SEED", "1"))
 SUBMITTERS = 8

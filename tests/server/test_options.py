@@ -15,7 +15,7 @@ def serve(monkeypatch):
     """Gives the settings and the account that it would serve with."""
     calls = []
     monkeypatch.setattr(
-        "chaoslab.commands.serve.serve_until_stopped", lambda *given: calls.append(given[3:5])
+        "chaoslab.features.serve.run.serve_until_stopped", lambda *given: calls.append(given[3:5])
     )
 
     def serve(*options, **variables):

@@ -19,6 +19,7 @@ CALM = CASES[0]
 VERSIONS = dict.fromkeys(["Chromium", "Node", "react-native-sse", "xmlhttprequest"], "0")
 
 
+@pytest.mark.programs
 def test_real_clients_agree_with_the_model(tmp_path):
     needs(not missing(), missing())
     status = command.main(["--short", "--out", str(tmp_path)])

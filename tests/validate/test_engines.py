@@ -58,6 +58,7 @@ def with_requests(pair, more):
     )
 
 
+@pytest.mark.programs
 def test_the_short_form_agrees(tmp_path):
     needs_toxiproxy()
     comparisons = check(tmp_path, tmp_path / "runs", short=True)

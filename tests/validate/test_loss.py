@@ -24,6 +24,7 @@ ROW = Row("request", 500, 0.3)
 PLAN = Plan((ROW,), 1, 1, 1e-4, ())
 
 
+@pytest.mark.programs
 def test_the_model_agrees_with_linux_and_a_wrong_one_does_not(tmp_path):
     if sys.platform != "linux":
         pytest.skip("needs Linux")

@@ -29,12 +29,14 @@ def specs_of(*names):
     return select_runs(names, ["default"], engine="live", seeds=[1], devices=None)
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize("index", range(len(CASES)), ids=[case.name for case in CASES])
 def test_the_gateway_does_as_nginx_does_or_the_limit_is_stated(checked, index):
     trial = checked[1][index]
     assert (trial.gateway == trial.nginx) == (not trial.case.limit)
 
 
+@pytest.mark.programs
 def test_a_wrong_model_fails_and_so_does_a_limit_that_is_none(checked):
     held = checked[1][0]
     wrong = held._replace(gateway=through_gateway(replace(held.case, proxy=GatewaySettings("off"))))
@@ -43,6 +45,7 @@ def test_a_wrong_model_fails_and_so_does_a_limit_that_is_none(checked):
     assert "**Unexpected**" in fragment("1", [wrong], [])
 
 
+@pytest.mark.programs
 def test_whole_runs_agree(checked):
     on_time = [each for each in checked[2] if not each.pair.lag_s]
     if not on_time:
@@ -53,6 +56,7 @@ def test_whole_runs_agree(checked):
     assert seen["no-header"] < seen["default"]
 
 
+@pytest.mark.programs
 def test_the_report_and_the_replay_name_nginx_and_none_is_left(checked):
     out, _, runs = checked
     version = nginx_program.version_of(nginx_program.require())
@@ -62,6 +66,7 @@ def test_the_report_and_the_replay_name_nginx_and_none_is_left(checked):
     assert "nginx" not in [child.name() for child in psutil.Process().children(recursive=True)]
 
 
+@pytest.mark.programs
 def test_only_scenarios_with_that_buffering_get_nginx():
     needs(nginx_program.find(), "nginx")
     calm, buffering = nginx_program.with_real_nginx(specs_of("calm", "nginx-buffering"))

@@ -13,9 +13,9 @@ from typing import Any
 import h11
 import trio
 
-from chaoslab.commands.serve_backend import REDIS_VARIABLE
 from chaoslab.engines.live.layout import free_port
 from chaoslab.engines.live.programs import run_tethered
+from chaoslab.features.serve.backend import REDIS_VARIABLE
 from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.systems.reference.backends.private import PrivateBackend
 from chaoslab.systems.target.network import DirectSocket

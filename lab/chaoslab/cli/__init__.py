@@ -5,11 +5,25 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from typing import Annotated, TextIO
 
 import typer
 
-from chaoslab.cli import about, advise, hunt, run, safeguards, serve, stored, targets, worker
+from chaoslab.cli import (
+    advise,
+    check,
+    doctor,
+    explain,
+    hunt,
+    proxy,
+    report,
+    run,
+    safeguards,
+    serve,
+    worker,
+)
+from chaoslab.cli.listing import list_built_in
 from chaoslab.cli.options import Command
 from chaoslab.errors import NO_ROOM, LabError, UsageError
 
@@ -26,17 +40,17 @@ app = typer.Typer(
 )
 
 app.command(cls=Command)(run.run)
-app.command("list")(about.list_built_in)
-app.command(cls=Command)(stored.report)
-app.command(cls=Command)(stored.explain)
-app.command(cls=Command)(targets.check)
-app.command(cls=Command)(targets.proxy)
+app.command("list")(list_built_in)
+app.command(cls=Command)(report.report)
+app.command(cls=Command)(explain.explain)
+app.command(cls=Command)(check.check)
+app.command(cls=Command)(proxy.proxy)
 app.command(cls=Command)(hunt.hunt)
 app.command(cls=Command)(safeguards.safeguards)
 app.command(cls=Command)(advise.advise)
 app.command(cls=Command)(serve.serve)
 app.command(cls=Command)(worker.worker)
-app.command(cls=Command)(about.doctor)
+app.command(cls=Command)(doctor.doctor)
 
 
 def _show_version(wanted: bool) -> None:
@@ -58,29 +72,32 @@ def _options(
 
 
 def main() -> None:
+    """The program: sets up its process, and exits with the command's status."""
     # CI cancels with SIGTERM, which deserves the same tidying up as Ctrl-C.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(execute(sys.argv[1:]))
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Runs one command line, and gives its exit status. Every failure ends as a message."""
     try:
-        _run_command()
+        try:
+            app(arguments, prog_name="chaoslab")
+        finally:
+            # Left to Python's exit, a full disk would give status 120, and so would a closed pipe.
+            for stream in filter(None, (sys.stderr, sys.stdout)):
+                _flush(stream)
     except SystemExit as leaving:
         cut_short = isinstance(leaving.__context__, BrokenPipeError | KeyboardInterrupt)
-        sys.exit(3 if cut_short or leaving.code == 128 + signal.SIGINT else leaving.code)
+        return 3 if cut_short or leaving.code == 128 + signal.SIGINT else int(leaving.code or 0)
     except BrokenPipeError:
-        sys.exit(3)
+        return 3
     except Exception as error:
-        sys.exit(_explain_failure(error))
-
-
-def _run_command() -> None:
-    try:
-        app()
-    finally:
-        # Left to Python's exit, a full disk would give status 120, and so would a closed pipe.
-        for stream in filter(None, (sys.stderr, sys.stdout)):
-            _flush(stream)
+        return _explain_failure(error)
+    return 0
 
 
 def _flush(stream: TextIO) -> None:

@@ -1,4 +1,4 @@
-"""The options of `chaoslab advise`."""
+"""`chaoslab advise`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,7 +58,7 @@ def advise(
     out: Out = None,
 ) -> None:
     """Name the pattern that the usual advice picks, and test it."""
-    from chaoslab.commands.advise import advise_on
+    from chaoslab.features.advise.run import advise_on
     from chaoslab.features.advise.workload import Typed
 
     typed = Typed(

@@ -1,4 +1,4 @@
-"""The options of `chaoslab hunt`."""
+"""`chaoslab hunt`."""
 
 from typing import Annotated
 
@@ -22,6 +22,6 @@ def hunt(
     out: Out = None,
 ) -> None:
     """Search random faults for one that does harm, and shrink it."""
-    from chaoslab.commands.hunt import hunt_for_harm
+    from chaoslab.features.hunt.run import hunt_for_harm
 
     raise typer.Exit(hunt_for_harm(strategy, scenario, schedules=schedules, seed=seed, out=out))

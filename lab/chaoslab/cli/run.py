@@ -1,4 +1,4 @@
-"""The options of `chaoslab run`."""
+"""`chaoslab run`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -90,10 +90,14 @@ def run(
         Path | None,
         typer.Option(metavar="DIR", help="Earlier results. Fail if these are clearly worse."),
     ] = None,
+    no_report: Annotated[
+        bool,
+        typer.Option("--no-report", help="Result files only. `chaoslab report` can draw the rest."),
+    ] = False,
 ) -> None:
     """Run scenarios, print a table and write a report."""
-    from chaoslab.commands.run import run_scenarios
-    from chaoslab.commands.spread import read_layout
+    from chaoslab.features.run.play import run_scenarios
+    from chaoslab.features.run.prepare_workers import read_layout
     from chaoslab.plan.selection import select_runs
     from chaoslab.systems.reference.backends.choice import moved_to, require_backends
 
@@ -120,11 +124,11 @@ def run(
         require_backends(specs)
     layout = read_layout(specs, workers or 0, listen, web)
     if target:
-        from chaoslab.commands.aim import aim_at
+        from chaoslab.features.run.prepare_target import prepare_target
 
-        specs = aim_at(target, specs, baseline, allow_remote=allow_remote)
+        specs = prepare_target(target, specs, baseline, allow_remote=allow_remote)
     if nginx:
         from chaoslab.engines.live.nginx_program import with_real_nginx
 
         specs = with_real_nginx(specs)
-    raise typer.Exit(run_scenarios(specs, out, baseline, layout))
+    raise typer.Exit(run_scenarios(specs, out, baseline, layout, draw=not no_report))

@@ -1,4 +1,4 @@
-"""The options of `chaoslab safeguards`."""
+"""`chaoslab safeguards`."""
 
 from typing import Annotated
 
@@ -25,7 +25,7 @@ def safeguards(
     out: Out = None,
 ) -> None:
     """Show which safeguard each transport needs, and its costs."""
-    from chaoslab.commands.run import run_scenarios
+    from chaoslab.features.run.play import run_scenarios
     from chaoslab.features.safeguards.runs import select_trials
 
     specs = select_trials(transport or [], fault or [], devices=devices, seed=seed)

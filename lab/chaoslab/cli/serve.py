@@ -1,4 +1,4 @@
-"""The options of `chaoslab serve`."""
+"""`chaoslab serve`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -91,8 +91,8 @@ def serve(
     CHAOSLAB_JWT_KEY verifies bearer tokens, whose subjects then own the jobs.
     CHAOSLAB_OPERATOR_TOKEN lets your own services set a providerId.
     """
-    from chaoslab.commands.serve import read_account, serve_until_stopped, settings_from
-    from chaoslab.commands.serve_backend import read_backend
+    from chaoslab.features.serve.backend import read_backend
+    from chaoslab.features.serve.run import read_account, serve_until_stopped, settings_from
 
     worker = read_backend(workers.value, redis, temporal, namespace, worker_timeout, concurrency)
     settings = settings_from(

@@ -1,8 +1,14 @@
-"""The options of `chaoslab worker`."""
+"""`chaoslab worker`."""
 
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from chaoslab.errors import UsageError
 
 
 def worker(
@@ -19,6 +25,20 @@ def worker(
 
     Put the master's secret in the environment variable CHAOSLAB_JOIN_TOKEN.
     """
-    from chaoslab.commands.worker import join
+    if sys.platform == "win32":
+        raise UsageError("A worker needs Linux, macOS or WSL.")
+    from chaoslab.engines.live import toxiproxy_program
+    from chaoslab.engines.live.layout import MASTER_PORT, TOXIPROXY_PORT, read_address, read_token
+    from chaoslab.engines.live.worker import work
+    from chaoslab.runtime.interrupts import run_interruptibly
 
-    join(master, toxiproxy)
+    address, token = read_address(master, MASTER_PORT, "MASTER"), read_token()
+    relay = (
+        read_address(toxiproxy, TOXIPROXY_PORT, "--toxiproxy")
+        if toxiproxy
+        else toxiproxy_program.require()
+    )
+    say = partial(print, file=sys.stderr, flush=True)
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        run_interruptibly(partial(work, address, token, relay, Path(scratch), say))
+    say("Finished. The results are with the master.")

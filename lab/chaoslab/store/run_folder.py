@@ -1,6 +1,7 @@
 """A folder of runs: the histories, the scenarios as run, and all that is made from them."""
 
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -219,6 +220,14 @@ class RunFolder:
 
     def _write_manifest(self) -> None:
         self.write(MANIFEST, _encode(_Manifest(FORMAT, self._entries, self._baseline)))
+
+
+def stop_short(folder: RunFolder, error: BaseException) -> int:
+    """Says why the command stopped and what is kept. The exit status."""
+    reason = str(error) or "Interrupted."
+    between = "\n" if "\n" in reason else " "
+    print(f"chaoslab: {reason}{between}{folder.set_aside()}", file=sys.stderr)
+    return 2 if isinstance(error, UsageError) else 3
 
 
 def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:

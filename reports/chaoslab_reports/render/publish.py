@@ -18,17 +18,20 @@ def publish(
     *,
     unfinished: int = 0,
     comparison: Comparison | None = None,
+    draw: bool = True,
 ) -> Iterator[tuple[str, bytes]]:
     """Each file's relative POSIX path and content.
 
     The data files come first, so that they are safe if drawing is interrupted. `unfinished`
-    counts the planned runs that are not among `runs`.
+    counts the planned runs that are not among `runs`. Without `draw` there is no page or chart.
     """
     grid = Grid(runs)
     yield "operations.csv", operations_csv(runs)
     yield "results.json", results_json(runs, comparison, unfinished)
     yield "summary.md", summary_md(grid, unfinished, comparison)
     yield "junit.xml", junit_xml(grid, unfinished, comparison)
+    if not draw:
+        return
 
     # Matplotlib is slow to import, and most commands and worker processes never draw.
     from chaoslab_reports.render.charts.gallery import Gallery

@@ -10,13 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trio
+import typer
 
-from chaoslab.commands.check import check_target
+from chaoslab.cli.check import check as check_command
 from chaoslab.errors import UsageError
 from chaoslab.target.model import PROBES
 from lab.check.checking import SHORT, check, edited
 from lab.check.varied_api import TARGET, varied_api
-from lab_runs import CHAOSLAB, chaoslab, needs
+from lab_runs import CHAOSLAB, chaoslab_process, needs
+
+pytestmark = pytest.mark.wall_clock
 
 REFERENCE = """
 base_url = "{url}"
@@ -33,6 +36,12 @@ failed = ["failed"]
 path = "/jobs/{job_id}/events"
 state = "status"
 """
+
+
+def check_target(path, **options):
+    with pytest.raises(typer.Exit) as leaving:
+        check_command(path, **options)
+    return leaving.value.exit_code
 
 
 @pytest.fixture
@@ -106,6 +115,7 @@ def test_a_remote_target_is_refused_before_any_connection(saved, monkeypatch):
         check_target(path, as_json=False, allow_remote=False)
 
 
+@pytest.mark.programs
 def test_https_needs_a_certificate_that_is_trusted(saved, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=t"
@@ -117,8 +127,8 @@ def test_https_needs_a_certificate_that_is_trusted(saved, tmp_path):
     tls.load_cert_chain(certificate, key)
     with varied_api(tls=tls) as api, ThreadPoolExecutor() as pool:
         path = saved(api.target)
-        trusting = pool.submit(chaoslab, "check", path, SSL_CERT_FILE=str(certificate))
-        wary, trusting = chaoslab("check", path, "--json"), trusting.result()
+        trusting = pool.submit(chaoslab_process, "check", path, SSL_CERT_FILE=str(certificate))
+        wary, trusting = chaoslab_process("check", path, "--json"), trusting.result()
     assert trusting.returncode == 0, trusting.stdout
     assert "1 warn, 17 pass." in trusting.stdout
     assert (wary.returncode, wary.stdout) == (2, "")

@@ -5,6 +5,8 @@ import pytest
 from express_api import express_api, needs_express
 from lab.check.checking import SHORT, check, edited, side_by_side, unknown
 
+pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
+
 OTHER_KEYS = unknown("key-concurrent", "key-mismatch", "key-after-finish", "key-abandoned")
 NEVER_SEEN_RUNNING = {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"}
 EVERY_REPEAT = {"key-concurrent": "fail", "key-after-finish": "fail", "key-abandoned": "unknown"}

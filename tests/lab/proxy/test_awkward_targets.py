@@ -23,6 +23,8 @@ from chaoslab_reports.proxy.history import encode
 from lab.proxy.running import TOKEN, scenario, until
 from lab.proxy.shop import TARGET, Handler, Shop
 
+pytestmark = pytest.mark.wall_clock
+
 SOCKET = '[websocket]\npath = "/orders/{job_id}/socket"\nstate = "phase"\nsucceeded = "prêt"'
 LOSE_ONE = '[[faults]]\nkind = "lost-response"\nanswers = 1'
 PASSWORD = "the-apps-password"

@@ -10,6 +10,8 @@ import pytest
 from lab.proxy.running import scenario, until
 from lab_runs import needs
 
+pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
+
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync"

@@ -9,12 +9,14 @@ import pytest
 import trio
 from wsproto import ConnectionType, WSConnection, events
 
-from chaoslab.commands.proxy import proxy_until_stopped
 from chaoslab.errors import UsageError
+from chaoslab.features.proxy.launch import proxy_until_stopped
 from chaoslab.store.run_folder import RunFolder
 from lab.proxy.running import TOKEN, scenario, until
 from lab.proxy.shop import TARGET
 from lab_runs import CHAOSLAB, chaoslab, fault
+
+pytestmark = pytest.mark.wall_clock
 
 REFERENCE = """
 base_url = "{url}"
@@ -120,7 +122,7 @@ def refusal(tmp_path, monkeypatch):
     """Nothing may connect, or even look a name up, on the way to one."""
     monkeypatch.setenv("LAB_TOKEN", TOKEN)
     monkeypatch.setattr(trio, "open_tcp_stream", None)
-    monkeypatch.setattr("chaoslab.commands.proxy.run_proxy", None)
+    monkeypatch.setattr("chaoslab.features.proxy.launch.run_proxy", None)
 
     def refusal(url, text="", port=0):
         (tmp_path / "target.toml").write_text(TARGET.format(url=url))

@@ -14,6 +14,8 @@ import pytest
 from lab.proxy.running import scenario, until
 from lab_runs import fault
 
+pytestmark = pytest.mark.wall_clock
+
 
 def test_each_fault_is_in_force_once_the_control_url_has_answered(start, shop):
     proxy = start()

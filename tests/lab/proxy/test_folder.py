@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from chaoslab.commands.proxy import proxy_until_stopped
 from chaoslab.errors import LabError, UsageError
 from chaoslab.features.proxy import folder
+from chaoslab.features.proxy.launch import proxy_until_stopped
 from chaoslab.store.out_folder import UNFINISHED, claim
 from chaoslab_reports.proxy import history as h
 from lab.proxy.shop import TARGET
@@ -35,7 +35,7 @@ def proxy(out, tmp_path, monkeypatch):
     (tmp_path / "target.toml").write_text(TARGET.format(url="http://127.0.0.1:1"))
 
     def proxy(run):
-        monkeypatch.setattr("chaoslab.commands.proxy.run_proxy", run)
+        monkeypatch.setattr("chaoslab.features.proxy.launch.run_proxy", run)
         options = {"port": 0, "control_port": 0, "seed": 1, "out": out, "allow_remote": False}
         proxy_until_stopped("calm", str(tmp_path / "target.toml"), host="127.0.0.1", **options)
 

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import pytest
 import trio
 
 from chaoslab.features.proxy.journal import Journal
@@ -15,6 +16,8 @@ from chaoslab.target.load import parse_target
 from chaoslab_reports.proxy.findings import Findings
 from lab.proxy.running import scenario
 from shaped_api import EXAMPLES, shaped_api
+
+pytestmark = pytest.mark.wall_clock
 
 
 async def follow_one_job(file, route, variables, found):

@@ -18,6 +18,8 @@ from lab.proxy.running import scenario, until
 from lab.proxy.shop import BLOCK, TARGET, Shop
 from lab_runs import needs
 
+pytestmark = pytest.mark.wall_clock
+
 
 def raw(proxy, request):
     connection = socket.create_connection(("127.0.0.1", proxy.port), timeout=30)
@@ -136,6 +138,7 @@ def test_the_scenarios_network_and_gateway_apply(start):
     assert time.monotonic() - began >= 0.6  # TCP, TLS and the request
 
 
+@pytest.mark.programs
 def test_an_https_target_and_one_that_is_down(start, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop"

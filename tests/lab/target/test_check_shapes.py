@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab_runs import chaoslab
+from lab_runs import chaoslab_process
 from shaped_api import EXAMPLES
+
+pytestmark = pytest.mark.wall_clock
 
 NAMES = sorted(file.stem for file in EXAMPLES.iterdir())
 
@@ -14,7 +16,7 @@ NAMES = sorted(file.stem for file in EXAMPLES.iterdir())
 @pytest.fixture(scope="module")
 def checked(environment):
     def check(name):
-        return chaoslab("check", EXAMPLES / f"{name}.toml", "--json", **environment)
+        return chaoslab_process("check", EXAMPLES / f"{name}.toml", "--json", **environment)
 
     with ThreadPoolExecutor(len(NAMES)) as threads:
         return dict(zip(NAMES, threads.map(check, NAMES), strict=True))

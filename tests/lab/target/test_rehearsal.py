@@ -9,6 +9,8 @@ from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.target.load import parse_target
 from shaped_api import EXAMPLES, TOKEN
 
+pytestmark = pytest.mark.wall_clock
+
 
 def example(name, environment, old="", new=""):
     text = (EXAMPLES / f"{name}.toml").read_text()

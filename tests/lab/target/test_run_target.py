@@ -17,6 +17,8 @@ from chaoslab_reports.history.stored import decode
 from lab_runs import chaoslab, fault, needs_toxiproxy
 from shaped_api import EXAMPLES, TOKEN
 
+pytestmark = pytest.mark.wall_clock
+
 SCENARIO = """
 duration = "18s"
 patience = "8s"
@@ -121,6 +123,7 @@ def test_every_example_is_run():
     assert set(SHAPES) == {file.stem for file in EXAMPLES.iterdir()}
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize("name", [name for name in RUNS if name.split()[0] in (*SHAPES, "long")])
 def test_every_shape_survives_a_nat_drop(histories, name):
     events = histories[name]
@@ -129,10 +132,12 @@ def test_every_shape_survives_a_nat_drop(histories, name):
     assert ends == {"failed" if name.endswith("fails") else "completed"}
 
 
+@pytest.mark.programs
 def test_a_result_that_no_device_saw_is_known_from_the_status_route(histories):
     assert outcomes(histories["deaf"]) == [("missed", 1)] * 2
 
 
+@pytest.mark.programs
 def test_jobs_behind_lost_responses_are_counted(histories):
     assert outcomes(histories["keyed"]) == [("shown", 1)] * 2
     for name in ("keyless", "no keys"):
@@ -140,17 +145,20 @@ def test_jobs_behind_lost_responses_are_counted(histories):
         assert assess(histories[name]).metrics["duplicate_jobs"] == len(answers) - 2 > 0
 
 
+@pytest.mark.programs
 def test_work_that_ran_twice_under_one_id_is_counted_where_it_can_be(histories):
     assert outcomes(histories["ran twice"]) == [("shown", 2)] * 2
     assert "not observed" not in str(histories["ran twice"][0].assumptions)
     assert "executions were not observed" in str(histories["deaf"][0].assumptions)
 
 
+@pytest.mark.programs
 def test_the_status_route_may_lag_a_stream_but_not_contradict_it(histories):
     assert outcomes(histories["slow status"]) == [("shown", 1)] * 2
     assert [outcome for outcome, _ in outcomes(histories["lying stream"])] == ["wrong"] * 2
 
 
+@pytest.mark.programs
 @pytest.mark.parametrize(
     ("name", "said"),
     [
@@ -165,11 +173,13 @@ def test_what_cannot_be_established_is_said_and_never_passes(histories, name, sa
     assert run.verdict == ("fail" if name == "no id" else "inconclusive")
 
 
+@pytest.mark.programs
 def test_credentials_and_signed_links_stay_where_they_belong(histories, environment):
     assert get(environment["API_URL"] + "/seen")["credentials_on_stream"] == 0
     assert "SIGNED" not in str(histories["operation-location"])
 
 
+@pytest.mark.programs
 def test_the_command_runs_and_stores_no_secret(environment, tmp_path):
     needs_toxiproxy()
     text = (EXAMPLES / "polling-only.toml").read_text().replace('"/tasks"', '"/bad/echo/tasks"')

@@ -13,6 +13,8 @@ from chaoslab.target.load import parse_target
 from lab.proxy.shop import TARGET, Shop
 from lab_runs import needs
 
+pytestmark = pytest.mark.programs
+
 
 @pytest.fixture(scope="module")
 def private(tmp_path_factory):

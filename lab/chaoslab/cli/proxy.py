@@ -1,21 +1,10 @@
-"""The options of the commands that face someone else's API."""
+"""`chaoslab proxy`."""
 
 from typing import Annotated
 
 import typer
 
 from chaoslab.cli.options import AllowRemote, Out, Seed
-
-
-def check(
-    target: Annotated[str, typer.Argument(metavar="TARGET", help="A file that describes the API.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the probes as JSON.")] = False,
-    allow_remote: AllowRemote = False,
-) -> None:
-    """Probe your own job API: its keys, status and event stream."""
-    from chaoslab.commands.check import check_target
-
-    raise typer.Exit(check_target(target, as_json=as_json, allow_remote=allow_remote))
 
 
 def proxy(
@@ -33,7 +22,7 @@ def proxy(
     allow_remote: AllowRemote = False,
 ) -> None:
     """Put a real browser, simulator or phone behind the faults."""
-    from chaoslab.commands.proxy import proxy_until_stopped
+    from chaoslab.features.proxy.launch import proxy_until_stopped
 
     status = proxy_until_stopped(
         scenario,

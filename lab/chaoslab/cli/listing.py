@@ -1,14 +1,15 @@
 """`chaoslab list`."""
 
-from rich.console import Console
-from rich.table import Column, Table
 
-from chaoslab.plan.selection import HEADLINE
-from chaoslab.scenario.load import built_in_names, load
-from chaoslab_clients.strategy import BUILT_IN, describe
+def list_built_in() -> None:
+    """List the built-in scenarios and strategies."""
+    from rich.console import Console
+    from rich.table import Column, Table
 
+    from chaoslab.plan.selection import HEADLINE
+    from chaoslab.scenario.load import built_in_names, load
+    from chaoslab_clients.strategy import BUILT_IN, describe
 
-def show_list() -> None:
     names = [*HEADLINE, *(name for name in built_in_names() if name not in HEADLINE)]
     scenarios = Table(Column("Scenario", no_wrap=True), "Situation", box=None, pad_edge=False)
     for name in names:

@@ -1,16 +1,31 @@
 """`chaoslab explain`."""
 
 import sys
-from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from chaoslab.cli.options import Folder
 from chaoslab.errors import UsageError
-from chaoslab.store.run_folder import RunFolder
-from chaoslab_reports.analysis.story import story_text, tell
 
 
-def explain_operation(
-    path: Path, wanted: str | None, *, scenario: str | None, strategy: str | None, seed: int | None
+def explain(
+    path: Folder,
+    wanted: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="operation",
+            help="As in operations.csv, such as d12-1. Default: the first gone wrong.",
+        ),
+    ] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
+    strategy: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Only its runs.")] = None,
 ) -> None:
+    """Tell one operation's story, step by step."""
+    from chaoslab.store.run_folder import RunFolder
+    from chaoslab_reports.analysis.story import story_text, tell
+
     folder = RunFolder.open(path)
     runs = folder.assess()
     if in_sweep := [run for run in runs if run.start.point and run.start.point.sweep == scenario]:

@@ -1,4 +1,4 @@
-"""`chaoslab run --workers` and `--web`: all that is settled before anything listens."""
+"""Prepares `chaoslab run --workers` and `--web`: checks the addresses before anything listens."""
 
 import socket
 import sys

@@ -7,8 +7,6 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from chaoslab.commands.progress import progress_bar
-from chaoslab.commands.run import stop_short
 from chaoslab.config.shell import as_argument, as_text
 from chaoslab.engines.sim.pool import run_all
 from chaoslab.errors import LabError, UsageError
@@ -19,9 +17,10 @@ from chaoslab.features.advise.measures import measures_for
 from chaoslab.features.advise.verdict import judge
 from chaoslab.features.advise.workload import Typed, Workload, read_workload
 from chaoslab.plan.selection import select_runs
+from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab.store.run_folder import REPORT, RunFolder, stop_short
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.publish import publish
 from chaoslab_reports.wording import counted

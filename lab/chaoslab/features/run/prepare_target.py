@@ -1,4 +1,4 @@
-"""`chaoslab run --target`: all that is settled before the first device taps."""
+"""Prepares `chaoslab run --target`: refusals and the preflight job, before any device taps."""
 
 import sys
 from collections.abc import Sequence
@@ -22,10 +22,10 @@ from chaoslab_clients.strategy import Transport
 from chaoslab_reports.checker.causes import UNOBSERVED
 
 
-def aim_at(
+def prepare_target(
     path: str, specs: Sequence[RunSpec], baseline: Path | None, *, allow_remote: bool
 ) -> list[RunSpec]:
-    """The same runs, against the target."""
+    """Checks that the runs can go against the target, tries a job there, and points them at it."""
     target = load_target(path)
     for spec in specs:
         _require_possible(spec, target)

@@ -1,4 +1,4 @@
-"""`chaoslab run`."""
+"""Plays runs on their engine, stores each as it ends, and reports on what finished."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -6,24 +6,31 @@ from pathlib import Path
 
 from rich.console import Console
 
-from chaoslab.commands.progress import progress_bar
-from chaoslab.commands.report import report_on
-from chaoslab.commands.spread import announce
 from chaoslab.engines.live.layout import Layout
 from chaoslab.errors import LabError, UsageError
+from chaoslab.features.run.prepare_workers import announce
+from chaoslab.features.run.report import report_on
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import RunFolder
+from chaoslab.store.run_folder import RunFolder, stop_short
 from chaoslab_reports.render.terminal import terminal_table
 from chaoslab_reports.wording import counted
 
+Play = Callable[[RunFolder, Callable[[float], None]], None]
+
 
 def run_scenarios(
-    specs: Sequence[RunSpec], out: Path | None, baseline: Path | None, layout: Layout | None = None
+    specs: Sequence[RunSpec],
+    out: Path | None,
+    baseline: Path | None,
+    layout: Layout | None = None,
+    *,
+    draw: bool = True,
 ) -> int:
-    """The exit status."""
+    """Plays the runs into `out`, and gives the exit status. `draw` adds the page and charts."""
     play = (
         _live_engine(specs, layout or Layout()) if specs[0].engine == "live" else _sim_engine(specs)
     )
@@ -45,7 +52,7 @@ def run_scenarios(
             print(folder.set_aside(), file=sys.stderr)
             raise
         try:
-            return report_on(folder) or status
+            return report_on(folder, draw=draw) or status
         except (KeyboardInterrupt, LabError, UsageError) as error:
             status = status or stop_short(folder, error)
         # No report could be written, which must not hide a failure.
@@ -53,17 +60,6 @@ def run_scenarios(
             Console().print(terminal_table(failed), crop=False)
             return 1
         return status
-
-
-def stop_short(folder: RunFolder, error: BaseException) -> int:
-    """Says why the command stopped and what is kept. The exit status."""
-    reason = str(error) or "Interrupted."
-    between = "\n" if "\n" in reason else " "
-    print(f"chaoslab: {reason}{between}{folder.set_aside()}", file=sys.stderr)
-    return 2 if isinstance(error, UsageError) else 3
-
-
-Play = Callable[[RunFolder, Callable[[float], None]], None]
 
 
 def _sim_engine(specs: Sequence[RunSpec]) -> Play:

@@ -2,14 +2,22 @@
 
 import platform
 import sys
-from importlib.metadata import PackageNotFoundError, version
+from typing import Annotated
 
-from chaoslab.engines.live import toxiproxy_program
-from chaoslab.systems.reference.backends.needs import NEEDS, find_program, lacking
+import typer
 
 
-def examine(*, install: bool) -> int:
-    """The exit status: 2 if anything is missing that is not optional."""
+def doctor(
+    install: Annotated[
+        bool, typer.Option("--install", help="Put Toxiproxy in the cache if it is missing.")
+    ] = False,
+) -> None:
+    """Say what each engine needs, and what is missing."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    from chaoslab.engines.live import toxiproxy_program
+    from chaoslab.systems.reference.backends.needs import NEEDS, find_program, lacking
+
     program = toxiproxy_program.find()
     if program is None and install:
         program = toxiproxy_program.install(lambda news: print(news, file=sys.stderr))
@@ -29,4 +37,4 @@ def examine(*, install: bool) -> int:
             print(f"live  optional {backend}: {' '.join(absent)}")
         else:
             print(f"live  ok       {backend}: {find_program(backend)}")
-    return 2 if missing else 0
+    raise typer.Exit(2 if missing else 0)

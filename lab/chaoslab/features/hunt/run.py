@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from chaoslab.commands.progress import progress_bar
 from chaoslab.config.shell import as_argument, as_text
 from chaoslab.config.spelling import suggestion
 from chaoslab.engines.sim.pool import worker_pool
@@ -15,6 +14,7 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.features.hunt.draw import blank_schedule
 from chaoslab.features.hunt.search import Case, Search
 from chaoslab.features.hunt.trial import play
+from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import find_strategy, load, parse, say_what_it_hides
 from chaoslab.scenario.model import Scenario

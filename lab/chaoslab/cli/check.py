@@ -1,0 +1,42 @@
+"""`chaoslab check`."""
+
+import sys
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from chaoslab.cli.options import AllowRemote
+from chaoslab.errors import UsageError
+
+
+def check(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A file that describes the API.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the probes as JSON.")] = False,
+    allow_remote: AllowRemote = False,
+) -> None:
+    """Probe your own job API: its keys, status and event stream."""
+    from chaoslab.config.times import write_time
+    from chaoslab.features.check import report as output
+    from chaoslab.features.check.client import MOST_JOBS
+    from chaoslab.features.check.findings import exit_status
+    from chaoslab.features.check.runner import USUAL_JOBS, run_probes
+    from chaoslab.runtime.interrupts import run_interruptibly
+    from chaoslab.systems.target.session import TargetError
+    from chaoslab.target.load import load_target, require_permission
+    from chaoslab_reports.checker.causes import UNOBSERVED
+
+    described = load_target(target)
+    would = f"make about {USUAL_JOBS} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
+    require_permission(described, allow_remote=allow_remote, would=would)
+    limit = write_time(described.job_timeout)
+    print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
+    try:
+        probes = run_interruptibly(partial(run_probes, described))
+    except TargetError as error:
+        raise UsageError(f"{target}: {error}") from None
+    observed = described.executions is not None
+    print((output.as_json if as_json else output.as_text)(probes, executions=observed))
+    if as_json and not observed:
+        print(f"Note: {UNOBSERVED}.", file=sys.stderr)
+    raise typer.Exit(exit_status(probes))

@@ -1,0 +1,23 @@
+"""`chaoslab report`."""
+
+import sys
+
+import typer
+
+from chaoslab.cli.options import Folder
+
+
+def report(folder: Folder) -> None:
+    """Rebuild measures, charts and pages from stored runs."""
+    from chaoslab.features.run.report import report_on
+    from chaoslab.store.out_folder import UNFINISHED, recover
+    from chaoslab.store.run_folder import PROXY_HISTORY, RunFolder
+
+    recover(folder)
+    if (later := folder / UNFINISHED).is_dir():
+        print(f"A later command did not end. What it had finished is in {later}.", file=sys.stderr)
+    if (folder / PROXY_HISTORY).is_file():
+        from chaoslab.features.proxy.folder import report_on_proxy
+
+        raise typer.Exit(report_on_proxy(folder))
+    raise typer.Exit(report_on(RunFolder.open(folder)))

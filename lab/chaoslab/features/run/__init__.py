@@ -1,0 +1,1 @@
+"""`chaoslab run`: prepares the runs, plays them on an engine, stores them and reports on them."""

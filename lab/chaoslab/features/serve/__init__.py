@@ -1,0 +1,1 @@
+"""`chaoslab serve`: the reference job API by itself, on a real port."""
