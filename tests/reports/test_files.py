@@ -9,7 +9,7 @@ from rich.console import Console
 
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.publish import publish
-from chaoslab_reports.render.terminal import terminal_table
+from chaoslab_reports.render.run_terminal import terminal_table
 from reports.made_up_histories import CONTROL, REMEDY, History
 
 AWKWARD = '=1+1 <b>|[red]x[/] `$a$` "q", \x1b[2J\nnext'

@@ -14,7 +14,7 @@ from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
 from chaoslab_reports.render.publish import publish
-from chaoslab_reports.render.terminal import terminal_table
+from chaoslab_reports.render.run_terminal import terminal_table
 from lab_runs import fault, play
 from reports.made_up_histories import CONTROL, REMEDY, History
 

@@ -10,7 +10,7 @@ from chaoslab_reports.history import events as h
 from chaoslab_reports.render.charts.scales import key_positions, ruler_for
 from chaoslab_reports.render.charts.styles import pens_for
 from chaoslab_reports.render.files.summary import summary_md
-from chaoslab_reports.render.terminal import terminal_table
+from chaoslab_reports.render.run_terminal import terminal_table
 from chaoslab_reports.stats.confidence import Estimate
 from reports.made_up_histories import REMEDY, History
 from reports.made_up_sweeps import around, grid_of, length, line, loss, point, word

@@ -9,7 +9,8 @@ from chaoslab_reports.history.index import FaultWindow
 from chaoslab_reports.proxy.findings import Findings
 from chaoslab_reports.proxy.load import per_second
 from chaoslab_reports.render.charts.faults import fault_key, shade_faults
-from chaoslab_reports.render.charts.figure import Chart, Sheet, house_style
+from chaoslab_reports.render.charts.figure import Sheet, house_style
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.wording import counted, number
 
 _MOST_BARS = 300

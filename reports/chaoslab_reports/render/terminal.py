@@ -1,150 +1,158 @@
-"""The results in a terminal. Colour only repeats what the words say."""
+"""Renders a document in a terminal, with Rich."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich import table as rich_table
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
-from chaoslab_reports.analysis.baseline.comparison import Comparison
-from chaoslab_reports.analysis.findings import headline, not_never
-from chaoslab_reports.analysis.grid import Grid
-from chaoslab_reports.analysis.overall import overall
-from chaoslab_reports.analysis.problems import problems
-from chaoslab_reports.analysis.sweeps import digest
-from chaoslab_reports.analysis.sweeps.finding import finding
-from chaoslab_reports.analysis.sweeps.sweep import Sweep
-from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.escaping import printable
-from chaoslab_reports.render.overview import (
-    COLUMNS,
-    legend,
-    overview_row,
-    standing_label,
-    timing_doubt,
-    verdict_label,
-)
-from chaoslab_reports.render.side_tables import SIDE_TABLES, Rows, SideTable, row_label
 
-_STANDING_STYLES = {"held up": "green", "went wrong": "red", "unclear": "yellow"}
-_VERDICT_STYLES = {"fail": "bold red", "inconclusive": "bold yellow", "pass": "", "none": "dim"}
-_OVERALL_STYLES = _VERDICT_STYLES | {"pass": "bold green", "none": "bold"}
+_STYLES: dict[doc.Tone, str] = {
+    "plain": "",
+    "muted": "dim",
+    "good": "green",
+    "costly": "yellow",
+    "bad": "red",
+    "unclear": "magenta",
+}
+_BANNERS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", "none": "bold"}
 
 
-def terminal_table(
-    runs: Sequence[Run], comparison: Comparison | None = None, unfinished: int = 0
-) -> RenderableType:
-    """Print it with `crop=False`, or Rich cuts a long replay command short."""
-    found = overall(runs, comparison, unfinished)
-    verdict = _line(found.line, _OVERALL_STYLES[found.verdict])
-    if not runs:
-        return verdict
-    grid = Grid(runs)
-    key = Text(f"{legend(grid)} {not_never(grid)} {timing_doubt(grid)}".strip(), "dim")
-    blocks: list[RenderableType] = [_table(grid)] if grid.plain else []
-    blocks += [_side(side, rows) for side in SIDE_TABLES if (rows := side.rows(grid.plain))]
-    blocks += [*map(_sweep, grid.sweeps.values()), key]
-    spaced = (part for block in blocks for part in (block, Text()))
-    return Group(
-        verdict,
-        *map(_line, found.notes),
-        Text(),
-        *spaced,
-        Text(f"{printable(headline(grid))}.", "bold"),
-        *_problems(grid),
-        *([_comparison(comparison)] if comparison else []),
-        Text(),
-        verdict,  # again, since a long table scrolls the first out of sight
+def print_document(document: doc.Document, console: Console | None = None) -> None:
+    """Prints the verdict, the evidence and then the answer, by default on standard output."""
+    banner = document.banner
+    verdict = [_text(banner.line, _BANNERS[banner.verdict], verbatim=True)] if banner else []
+    notes = [_text(note, verbatim=True) for note in banner.notes] if banner else []
+    evidence = list(_blocks(document.evidence))
+    pieces = [
+        *([Group(*verdict, *notes)] if banner else []),
+        *evidence,
+        *([_text(f"{document.headline}.", "bold")] if document.headline else []),
+        *_blocks(document.answer),
+        *(verdict if evidence else []),  # again, since a long table scrolls the first out of sight
+    ]
+    _print(pieces, console)
+
+
+def print_blocks(blocks: Iterable[doc.Block], console: Console | None = None) -> None:
+    """Prints part of a document, for a command that has something to say before it ends."""
+    _print(_blocks(blocks), console)
+
+
+def _print(pieces: Iterable[RenderableType], console: Console | None) -> None:
+    # Cropping would cut a long command short.
+    (console or Console()).print(_spaced(pieces), crop=False)
+
+
+def _spaced(pieces: Iterable[RenderableType]) -> Group:
+    return Group(*[part for piece in pieces for part in (Text(), piece)][1:])
+
+
+def _blocks(blocks: Iterable[doc.Block]) -> Iterator[RenderableType]:
+    """Pieces that a blank line sets apart. A command stays with what it follows."""
+    groups: list[list[RenderableType]] = []
+    for block in doc.shown(blocks, "terminal"):
+        if not (groups and isinstance(block, doc.ShellCommand)):
+            groups.append([])
+        groups[-1] += _block(block)
+    return (Group(*group) for group in groups if group)
+
+
+def _block(block: doc.Block) -> Iterator[RenderableType]:
+    match block:
+        case doc.Paragraph(text, tone, verbatim):
+            yield _text(text, _STYLES[tone], verbatim=verbatim)
+        case doc.Notice(text):
+            yield _text(text, "bold red", verbatim=True)
+        case doc.Bullets(items, tone, verbatim=True):
+            yield from (_text(item, _STYLES[tone], verbatim=True, indent=2) for item in items)
+        case doc.Bullets(items, tone):
+            yield _aligned([[Text("-"), _text(item, _STYLES[tone])] for item in items], gap=1)
+        case doc.Definitions(entries, strong):
+            yield _aligned([[_text(term, "bold" * strong), _lines(text)] for term, text in entries])
+        case doc.ShellCommand(command):
+            yield _text(command, "bold", verbatim=True, indent=2)
+        case doc.Preformatted(lines):
+            yield from (_text(line, verbatim=True, indent=2) for line in lines)
+        case doc.EventList(events):
+            yield _aligned([list(map(_text, event)) for event in events])
+        case doc.Table():
+            yield _table(block)
+        case doc.Section(title, blocks, tone=tone):
+            yield from [_text(title, f"bold {_STYLES[tone]}", verbatim=True)] * bool(title)
+            yield _spaced(_blocks(blocks))
+        case doc.Details(blocks=blocks) | doc.SideBySide(blocks):
+            yield _spaced(_blocks(blocks))
+
+
+def _text(line: doc.Line, style: str = "", *, verbatim: bool = False, indent: int = 0) -> Text:
+    text = Text(" " * indent, style)
+    if verbatim:
+        text.no_wrap, text.overflow = True, "ignore"
+    for phrase in doc.phrases(line, "terminal"):
+        text.append(printable(phrase.text), f"{'bold' * phrase.strong} {_STYLES[phrase.tone]}")
+    return text
+
+
+def _lines(text: doc.Line | list[doc.Line], tone: doc.Tone = "plain", indent: int = 0) -> Text:
+    lines = (_text(line, _STYLES[tone], indent=indent) for line in doc.lines_of(text))
+    return Text("\n").join(lines)
+
+
+def _aligned(rows: list[list[Text]], gap: int = 2) -> RenderableType:
+    """Columns without headings, of which the last takes what room is left."""
+    grid = rich_table.Table.grid(padding=(0, gap))
+    for _ in rows[0] if rows else ():
+        grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    return grid
+
+
+def _table(table: doc.Table) -> RenderableType:
+    """A group's name goes above its rows: beside them, few tables would fit in 80 columns."""
+    columns, groups = table.columns_in("terminal"), table.groups("terminal")
+    indent = 2 * bool(table.group_heading)
+    rows = []
+    for name, group in groups.items():
+        rows += [[_text(name, "bold"), *(Text() for _ in columns[1:])]] * bool(name)
+        rows += [[_cell(row[0], indent), *map(_cell, row[1:])] for row in group]
+    made = rich_table.Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0, expand=table.filled
     )
+    for index, column in enumerate(columns):
+        heading = printable(column.heading)
+        if index == 0 and indent:
+            heading = f"{printable(table.group_heading)}\n  {heading.lower()}"
+        if column.figures:
+            heading = _on_two_lines(heading)
+            texts = (heading, *(row[index].plain for row in rows))
+            width = max(cell_len(line) for text in texts for line in text.split("\n"))
+            made.add_column(Text(heading), justify="right", no_wrap=True, min_width=width)
+        else:
+            # Equal columns stay in one place from table to table.
+            made.add_column(Text(heading), overflow="fold", ratio=1 if table.filled else None)
+    # Words would read as part of the figure to their left.
+    gaps = [i and columns[i - 1].figures and not c.figures for i, c in enumerate(columns)]
+    for drawn, gap in zip(made.columns, gaps, strict=True):
+        drawn.header = Padding.indent(drawn.header, 1) if gap else drawn.header
+    for row in rows:
+        made.add_row(*(Padding.indent(t, 1) if g else t for t, g in zip(row, gaps, strict=True)))
+    return made
 
 
-def _comparison(comparison: Comparison) -> RenderableType:
-    lines = [Text(), Text(printable(comparison.headline), "bold")]
-    for pair in comparison.noteworthy:
-        label, style = ("WORSE", "bold red") if pair.regressions else (pair.standing, "")
-        lines.append(Text(f"{label}: {printable(pair.name)}", style))
-        lines += [Text(f"  {printable(line)}") for line in pair.regressions]
-        lines += [Text(f"  {printable(line)}", "dim") for line in pair.remarks]
-        if pair.replay:
-            lines.append(_command(pair.replay))
-    return Group(*lines)
+def _cell(cell: doc.Cell, indent: int = 0) -> Text:
+    note: list[doc.Line] = [doc.Phrase(cell.note, "muted")] if cell.note else []
+    return _lines([*doc.lines_of(cell.text), *note], cell.tone, indent)
 
 
-def _line(text: str, style: str = "") -> Text:
-    """Left to the terminal to wrap, so that it can be copied or searched for whole."""
-    return Text(printable(text), style, no_wrap=True, overflow="ignore")
-
-
-def _command(command: str) -> Text:
-    return _line(f"  {command}", "bold")
-
-
-def _table(grid: Grid) -> Table:
-    # Strategies go under their scenario: side by side, eight of them would not fit in 80 columns.
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column("Scenario\n  strategy", overflow="fold")
-    table.add_column(COLUMNS[0], overflow="fold")
-    for heading in COLUMNS[1:-1]:
-        table.add_column(heading.replace(" ", "\n", 1), justify="right", no_wrap=True)
-    table.add_column(f" {COLUMNS[-1]}", overflow="fold", max_width=15)
-    for scenario, row in grid.plain.items():
-        table.add_row(Text(printable(scenario), "bold"))
-        for cell in row:
-            operations, *figures, verdict = overview_row(cell, "\n    ")
-            table.add_row(
-                Text(f"  {printable(cell.strategy)}"),
-                Text(operations, _STANDING_STYLES[cell.standing]),
-                *map(Text, figures),
-                Padding.indent(Text(verdict, _VERDICT_STYLES[cell.verdict]), 1),
-            )
-    return table
-
-
-def _side(side: SideTable, rows: Rows, subject: str = "") -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    table.add_column(f"{subject or side.subject}\n  strategy", overflow="fold")
-    kept = [heading for heading in side.columns if not heading.endswith("p50")]
-    for heading in kept:
-        table.add_column("\n".join(heading.rsplit(" ", 1)), justify="right", no_wrap=True)
-    for scenario, row in rows.items():
-        table.add_row(Text(printable(scenario), "bold"))
-        for cell in row:
-            figures = (Text(printable(side.columns[heading](cell))) for heading in kept)
-            table.add_row(Text(f"  {printable(row_label(cell))}"), *figures)
-    return table
-
-
-def _sweep(sweep: Sweep) -> RenderableType:
-    standings = Table.grid(padding=(0, 2))
-    for _ in range(3):
-        standings.add_column(overflow="fold")
-    for cell in sweep.cells:
-        standings.add_row(
-            Text(printable(cell.strategy)),
-            Text(standing_label(cell, "\n    "), _STANDING_STYLES[cell.standing]),
-            Text(f"verdict: {verdict_label(cell)}", _VERDICT_STYLES[cell.verdict]),
-        )
-    lines: list[RenderableType] = [standings]
-    for metric in sweep.readings:
-        spans = "; ".join(f"{name} {span}" for name, span in digest.ranges(sweep, metric).items())
-        lines.append(Text(f"{printable(finding(sweep, metric))}."))
-        lines.append(Padding.indent(Text(printable(spans), "dim"), 2))
-    if unmeasured := digest.unmeasured(sweep):
-        lines.append(Text(unmeasured))
-    for side in SIDE_TABLES:
-        if rows := side.brief_rows(sweep):
-            lines += [Text(), _side(side, rows, "Point")]
-    title = Text.assemble((printable(sweep.name), "bold"), f": {printable(digest.extent(sweep))}")
-    return Group(title, Padding.indent(Group(*lines), 2))
-
-
-def _problems(grid: Grid) -> Iterator[RenderableType]:
-    for problem in problems(grid):
-        run = problem.run
-        yield Text()
-        yield Text(f"{run.verdict.upper()} {problem.name}", _VERDICT_STYLES[run.verdict])
-        yield from (_line(f"  {line}") for line in problem.lines)
-        if run.replay:
-            yield _command(run.replay)
+def _on_two_lines(heading: str) -> str:
+    """Broken where that makes it narrowest."""
+    words = heading.split(" ")
+    breaks = [(" ".join(words[:at]), " ".join(words[at:])) for at in range(1, len(words))]
+    return "\n".join(min(breaks, key=lambda pair: max(map(len, pair)), default=(heading,)))

@@ -1,7 +1,8 @@
 """What does each transport cost, calm and under the faults?"""
 
-from chaoslab_reports.render.charts.figure import ALARM, INK, MUTED, Chart, Sheet
+from chaoslab_reports.render.charts.figure import ALARM, INK, MUTED, Sheet
 from chaoslab_reports.render.charts.styles import pens_for
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.safeguards import findings, notes
 from chaoslab_reports.safeguards.catalog import TRANSPORTS
 from chaoslab_reports.safeguards.costs import HEADINGS, Costs, amount

@@ -4,7 +4,8 @@ import re
 
 from matplotlib.patches import Rectangle
 
-from chaoslab_reports.render.charts.figure import ALARM, MARGIN, MUTED, Chart, Sheet, leading, wrap
+from chaoslab_reports.render.charts.figure import ALARM, MARGIN, MUTED, Sheet, leading, wrap
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.safeguards import findings, notes
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.safeguards.labels import COLOURS, Rows, block_rows, summary_rows

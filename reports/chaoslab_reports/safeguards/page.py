@@ -1,7 +1,7 @@
 """Fills the grid's page, which shares its style with the page of a run."""
 
 from chaoslab_reports import wording
-from chaoslab_reports.render.charts.figure import Chart
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.page.render import environment
 from chaoslab_reports.safeguards import costs, findings, labels, notes
 from chaoslab_reports.safeguards.catalog import SAFEGUARDS

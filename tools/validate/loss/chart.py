@@ -2,8 +2,9 @@
 
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from chaoslab_reports.render.charts.figure import Chart, Sheet, house_style
+from chaoslab_reports.render.charts.figure import Sheet, house_style
 from chaoslab_reports.render.charts.styles import pens_for
+from chaoslab_reports.render.document import Chart
 
 from .cases import CASES
 from .comparison import Findings

@@ -16,7 +16,7 @@ from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import RunFolder, stop_short
-from chaoslab_reports.render.terminal import terminal_table
+from chaoslab_reports.render.run_terminal import terminal_table
 from chaoslab_reports.wording import counted
 
 Play = Callable[[RunFolder, Callable[[float], None]], None]

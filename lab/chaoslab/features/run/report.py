@@ -10,7 +10,7 @@ from chaoslab.store.run_folder import REPORT, RunFolder
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.publish import publish
-from chaoslab_reports.render.terminal import terminal_table
+from chaoslab_reports.render.run_terminal import terminal_table
 from chaoslab_reports.safeguards.grid import SafeguardGrid, is_safeguard_grid
 from chaoslab_reports.safeguards.publish import publish as publish_safeguards
 from chaoslab_reports.safeguards.terminal import terminal_report

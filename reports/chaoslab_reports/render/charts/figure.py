@@ -8,7 +8,6 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
@@ -19,6 +18,7 @@ from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, BboxTransformTo, ScaledTranslation
 
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.escaping import printable
 
 INK, MUTED, RULE, ALARM = "#1c2329", "#56616b", "#dde1e5", "#b23c0b"
@@ -26,14 +26,6 @@ MARGIN = 0.15
 SIZE = 9.0
 
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    png: bytes
-    svg: bytes
-    width: float  # in inches
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from chaoslab_reports.analysis.story import Story, tell
 from chaoslab_reports.analysis.sweeps.sweep import Sweep
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event
-from chaoslab_reports.render.charts.figure import Chart, house_style
+from chaoslab_reports.render.charts.figure import house_style
 from chaoslab_reports.render.charts.harms import harms_chart
 from chaoslab_reports.render.charts.notice import notice_chart
 from chaoslab_reports.render.charts.outcomes import outcomes_chart
@@ -19,6 +19,7 @@ from chaoslab_reports.render.charts.requests import requests_chart
 from chaoslab_reports.render.charts.styles import pens_for
 from chaoslab_reports.render.charts.sweep import sweep_chart
 from chaoslab_reports.render.charts.timeline import timeline_chart
+from chaoslab_reports.render.document import Chart
 
 
 class Gallery:

@@ -7,9 +7,10 @@ from matplotlib.ticker import PercentFormatter
 from chaoslab_reports.analysis.cell import Cell
 from chaoslab_reports.analysis.grid import Grid
 from chaoslab_reports.analysis.tally import Tally
-from chaoslab_reports.render.charts.figure import INK, MUTED, Chart, Sheet
+from chaoslab_reports.render.charts.figure import INK, MUTED, Sheet
 from chaoslab_reports.render.charts.rows import labelled_rows
 from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.stats.confidence import bound, interval
 from chaoslab_reports.wording import counted, listed
 

@@ -8,8 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
 from chaoslab_reports.analysis.cell import Cell
-from chaoslab_reports.render.charts.figure import MARGIN, Chart, Sheet, leading
+from chaoslab_reports.render.charts.figure import MARGIN, Sheet, leading
 from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.wording import between, listed, seconds
 

@@ -9,12 +9,12 @@ from chaoslab_reports.render.charts.figure import (
     INK,
     MARGIN,
     MUTED,
-    Chart,
     Sheet,
     leading,
     measure,
     wrap,
 )
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.overview import provenance
 from chaoslab_reports.render.tiles import LOOKS, glossary, tile
 from chaoslab_reports.wording import interrupted

@@ -7,8 +7,9 @@ from matplotlib.ticker import MaxNLocator
 from chaoslab_reports.analysis.cell import Cell
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.charts.faults import fault_key, shade_faults
-from chaoslab_reports.render.charts.figure import INK, Chart, Sheet
+from chaoslab_reports.render.charts.figure import INK, Sheet
 from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.wording import between, counted, listed
 
 _MOST_BARS = 900

@@ -5,11 +5,12 @@ import math
 from chaoslab_reports.analysis.sweeps.finding import finding
 from chaoslab_reports.analysis.sweeps.quantities import method
 from chaoslab_reports.analysis.sweeps.sweep import Sweep
-from chaoslab_reports.render.charts.figure import Chart, Sheet
+from chaoslab_reports.render.charts.figure import Sheet
 from chaoslab_reports.render.charts.scales import ruler_for
 from chaoslab_reports.render.charts.styles import Pen
 from chaoslab_reports.render.charts.sweep_heat import draw_heat, heat_width
 from chaoslab_reports.render.charts.sweep_lines import draw_lines
+from chaoslab_reports.render.document import Chart
 from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM
 from chaoslab_reports.wording import between
 

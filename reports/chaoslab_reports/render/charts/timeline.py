@@ -3,9 +3,10 @@
 from chaoslab_reports.analysis.story import Story, outcome_label
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.charts.faults import fault_key, shade_faults
-from chaoslab_reports.render.charts.figure import ALARM, INK, Chart, Sheet
+from chaoslab_reports.render.charts.figure import ALARM, INK, Sheet
 from chaoslab_reports.render.charts.rows import labelled_rows
 from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.render.document import Chart
 
 _MOST_ROWS = 24
 _MOST_MARKS = 300

@@ -1,0 +1,382 @@
+"""A report as data: what it says, in order, apart from how any medium shows it.
+
+terminal.py, markdown.py and html.py each render a `Document`. Every string in one is plain text,
+users' names included: only a renderer escapes, so nothing here can be markup.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Literal
+
+from chaoslab_reports.checker.verdicts import Verdict
+
+Medium = Literal["terminal", "markdown", "page"]
+EVERYWHERE: tuple[Medium, ...] = ("terminal", "markdown", "page")
+
+# Colour only repeats what the words say.
+Tone = Literal["plain", "muted", "good", "costly", "bad", "unclear"]
+
+
+@dataclass(frozen=True)
+class Look:
+    """How a tone is marked and coloured, on the page and in charts."""
+
+    mark: str
+    meaning: str
+    fill: str
+    ink: str
+
+
+# Blue against orange-red, and far apart in lightness, so that they differ for every reader.
+LOOKS: dict[Tone, Look] = {
+    "good": Look("\N{CHECK MARK}", "held up", "#dcecf7", "#0b3d5c"),
+    "costly": Look("\N{CHECK MARK}", "held up, at a cost", "#fcefc0", "#574200"),
+    "bad": Look("\N{BALLOT X}", "went wrong", "#b23c0b", "#ffffff"),
+    "unclear": Look("?", "unclear", "#e6e6e6", "#3d3d3d"),
+}
+# Fill and ink in a filled table, where grey is taken by the cells that have no news.
+FILLS: dict[Tone, tuple[str, str]] = {
+    **{tone: (look.fill, look.ink) for tone, look in LOOKS.items()},
+    "unclear": ("#d9d2ec", "#2f2259"),
+    "muted": ("#f3f5f7", "#56616b"),
+    "plain": ("#ffffff", "#6b757e"),
+}
+_LABELS: dict[Verdict, str] = {
+    "pass": "PASS",
+    "none": "NO VERDICT",
+    "fail": "FAIL",
+    "inconclusive": "INCONCLUSIVE",
+}
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """Words within a line that are set apart from the rest."""
+
+    text: str
+    tone: Tone = "plain"
+    _: KW_ONLY
+    strong: bool = False
+    code: bool = False
+    link: str = ""  # an anchor on the page
+    media: Sequence[Medium] = EVERYWHERE
+
+
+@dataclass(frozen=True)
+class Badge:
+    """A tone's mark before a name, or with `explained` its entry in a key. Only on the page."""
+
+    tone: Tone
+    explained: bool = False
+
+
+@dataclass(frozen=True)
+class Swatch:
+    """A dot in the colour that charts give to the name after it. Only on the page."""
+
+    colour: str
+
+
+Inline = str | Phrase | Badge | Swatch
+Line = Inline | tuple[Inline, ...]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Running text. `verbatim` leaves wrapping to the terminal, so a search finds it whole."""
+
+    text: Line
+    tone: Tone = "plain"
+    verbatim: bool = False
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning that must not be missed."""
+
+    text: Line
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list. `verbatim` is as for a paragraph."""
+
+    items: Sequence[Line]
+    tone: Tone = "plain"
+    verbatim: bool = False
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """Terms, each with a line of text or a list of lines. `strong` terms are headings."""
+
+    entries: Sequence[tuple[Line, Line | list[Line]]]
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class ShellCommand:
+    """A command to copy. It is never wrapped, and an empty one is left out."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Preformatted:
+    """Lines that are shown as they are, such as an HTTP exchange."""
+
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class EventList:
+    """What happened, in order. Each event is a time, optionally who acted, and what they did."""
+
+    events: Sequence[Sequence[Line]]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A table's column. One of `figures` is set to the right, and never wrapped or cut short."""
+
+    heading: str
+    figures: bool = False
+    media: Sequence[Medium] = EVERYWHERE
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table's cell: a line, or a list of them, which Markdown joins with commas."""
+
+    text: Line | list[Line]
+    tone: Tone = "plain"
+    _: KW_ONLY
+    note: str = ""  # in small print, such as an interval
+    details: "Details | None" = None  # only on the page
+
+
+TableRow = Sequence[Cell | str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows, each headed by its first cell. A dict of them is in groups, under its keys."""
+
+    columns: Sequence[Column]
+    rows: Sequence[TableRow] | dict[str, list[TableRow]]
+    _: KW_ONLY
+    group_heading: str = ""  # what the groups are, such as "Scenario"
+    filled: bool = False  # equal columns of cells that are coloured by their tone
+    long: bool = False  # on the page it scrolls under its headings
+
+    def groups(self, medium: Medium) -> dict[str, list[list[Cell]]]:
+        """The cells that `medium` shows. Rows that are not in groups are under ""."""
+        kept = [medium in column.media for column in self.columns]
+        groups = self.rows if isinstance(self.rows, dict) else {"": self.rows}
+        return {
+            name: [
+                [
+                    Cell(cell) if isinstance(cell, str) else cell
+                    for cell, keep in zip(row, kept, strict=True)
+                    if keep
+                ]
+                for row in rows
+            ]
+            for name, rows in groups.items()
+        }
+
+    def columns_in(self, medium: Medium) -> list[Column]:
+        return [column for column in self.columns if medium in column.media]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A coloured box: a name, what came of it, and notes."""
+
+    name: str
+    tone: Tone
+    headline: str
+    notes: Sequence[Line] = ()
+
+
+@dataclass(frozen=True)
+class TileRow:
+    """Tiles beside their title. Only on the page."""
+
+    title: str
+    about: Sequence[Line]
+    tiles: Sequence[Tile]
+    columns: int
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A picture that has been drawn."""
+
+    title: str
+    png: bytes
+    svg: bytes
+    width: float  # in inches
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A chart that is drawn when it is first asked for, and only once.
+
+    `draw` gives None if there is nothing to show. It should import matplotlib itself, which is
+    slow to load, so that a document can be built without it.
+    """
+
+    name: str  # of its files in charts/
+    draw: Callable[[], Chart | None]
+
+    @cached_property
+    def chart(self) -> Chart | None:
+        return self.draw()
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Figures side by side, or what to say if none has anything to show. Only on the page."""
+
+    figures: Sequence[Figure]
+    otherwise: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a title, if any. One with a `link` is listed by that in the page's contents."""
+
+    title: Line
+    blocks: Sequence["Block"]
+    _: KW_ONLY
+    anchor: str = ""
+    link: str = ""
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Details:
+    """Blocks that fold away under a summary. A terminal cannot fold, and shows them."""
+
+    summary: str
+    blocks: Sequence["Block"]
+    open: bool = False
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """Blocks that are next to each other on a wide page, and one after another elsewhere."""
+
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Popup:
+    """Blocks that appear when a link to `anchor` is followed. Only on the page."""
+
+    anchor: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Only:
+    """Blocks for some media. A generator of them is not run unless one of those is rendered."""
+
+    media: Sequence[Medium]
+    source: Iterable["Block"]
+
+    @cached_property
+    def blocks(self) -> list["Block"]:
+        return list(self.source)
+
+
+Block = (
+    Paragraph
+    | Notice
+    | Bullets
+    | Definitions
+    | ShellCommand
+    | Preformatted
+    | EventList
+    | Table
+    | TileRow
+    | Gallery
+    | Section
+    | Details
+    | SideBySide
+    | Popup
+    | Only
+)
+
+
+@dataclass(frozen=True)
+class Banner:
+    """The verdict that opens a report."""
+
+    verdict: Verdict
+    reason: str  # whole sentences
+    notes: Sequence[str] = ()
+    links: Sequence[Phrase] = ()  # to the evidence, on the page
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.verdict]
+
+    @property
+    def line(self) -> str:
+        return f"{self.label}: {self.reason}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    """A whole report: its verdict, its answer, and the evidence for that.
+
+    The page and Markdown keep this order. A terminal has the answer last, where the eye lands.
+    """
+
+    title: str  # of the Markdown
+    banner: Banner | None = None
+    question: str = ""  # above the page's headline
+    headline: str = ""  # the answer in one sentence, without its full stop
+    answer: Sequence[Block] = ()
+    evidence: Sequence[Block] = ()
+    figures: Sequence[Figure] = ()  # those that are also saved as files
+
+
+def on_page(blocks: Iterable[Block]) -> Only:
+    """Detail for which only the page has room."""
+    return Only(("page",), blocks)
+
+
+def off_page(blocks: Iterable[Block]) -> Only:
+    """The terminal's and Markdown's short form of what the page has in full."""
+    return Only(("terminal", "markdown"), blocks)
+
+
+def shown(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:
+    """The blocks that `medium` shows, with each `Only` opened or left out."""
+    for block in blocks:
+        if isinstance(block, Only):
+            yield from shown(block.blocks if medium in block.media else (), medium)
+        elif isinstance(block, TileRow | Gallery | Popup) and medium != "page":
+            continue
+        elif block not in (Paragraph(""), ShellCommand("")):
+            yield block
+
+
+def parts(line: Line, medium: Medium) -> list[Phrase | Badge | Swatch]:
+    """The parts of a line that `medium` shows."""
+    inlines = line if isinstance(line, tuple) else (line,)
+    found = (Phrase(part) if isinstance(part, str) else part for part in inlines)
+    return [p for p in found if medium in (p.media if isinstance(p, Phrase) else ("page",))]
+
+
+def phrases(line: Line, medium: Medium) -> list[Phrase]:
+    """The words of a line that `medium` shows."""
+    return [part for part in parts(line, medium) if isinstance(part, Phrase)]
+
+
+def lines_of(text: Line | list[Line]) -> list[Line]:
+    return text if isinstance(text, list) else [text]
