@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.history.events import Reach
+from chaoslab_reports.history.fault_traits import FaultTraits
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
 
@@ -62,17 +63,13 @@ def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doub
 
 def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     met = {fault for operation in operations for fault in operation.faults}
-    kinds = {window.began.fault: window.began.kind for window in history.windows}
+    began = {window.began.fault: history.traits(window) for window in history.windows}
     cutting = {cut.kill.fault for operation in operations for cut in operation.work.cuts}
     for index, fault in enumerate(history.start.faults):
-        kind = kinds.get(index) if history.records_effects else None
-        if index not in met and kind == "lost-response":
-            problem = "discarded no answer (with `answers = 1` and no `for`, it waits for one)"
-        elif index not in met and kind == "network":
-            problem = "was crossed by no packet of an unfinished operation"
-        elif index not in met:
-            problem = "met no unfinished operation"
-        elif kinds.get(index) == "worker-crash" and index not in cutting:
+        traits = began.get(index, FaultTraits())
+        if index not in met:
+            problem = (traits if history.records_effects else FaultTraits()).if_idle
+        elif traits.must_cut_step and index not in cutting:
             problem = "cut no step short"
         else:
             continue

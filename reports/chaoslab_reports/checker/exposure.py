@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from chaoslab_reports.history.fault_traits import ExposureRule
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
 
 
@@ -21,7 +22,7 @@ def faults_on(operation: OperationRecord, facts: HistoryIndex) -> frozenset[int]
     windows = facts.windows_on(operation.tap.device)
     if not facts.records_effects:
         return frozenset(w.began.fault for w in windows if _shared_time(operation, w, facts))
-    struck = (w for w in windows if _RULES.get(w.began.kind, _overlaps)(operation, w, facts))
+    struck = (w for w in windows if _RULES[facts.traits(w).exposure](operation, w, facts))
     return frozenset({*operation.touched_by, *(window.began.fault for window in struck)})
 
 
@@ -29,7 +30,7 @@ def fault_effects(facts: HistoryIndex, exposed_to: list[frozenset[int]]) -> list
     """`exposed_to` has an entry for each operation."""
     if not facts.records_effects:
         return [FaultEffect(fault, None) for fault in facts.start.faults]
-    losing = {w.began.fault for w in facts.windows if w.began.kind == "lost-response"}
+    losing = {w.began.fault for w in facts.windows if facts.traits(w).discards_answers}
     effects = []
     for index, fault in enumerate(facts.start.faults):
         routes = [event.route for event in facts.discarded if event.fault == index]
@@ -79,10 +80,9 @@ def _was_refused(operation: OperationRecord, window: FaultWindow, facts: History
     return any(since <= at <= until for at in facts.refusals[operation.tap.device])
 
 
-_RULES: dict[str, Callable[[OperationRecord, FaultWindow, HistoryIndex], bool]] = {
-    "lost-response": _recorded_only,
-    "network": _recorded_only,
-    "outage": _outage,
-    "restart": _server_died,
-    "worker-crash": _server_died,
+_RULES: dict[ExposureRule, Callable[[OperationRecord, FaultWindow, HistoryIndex], bool]] = {
+    "waiting": _overlaps,
+    "touched": _recorded_only,
+    "refused": _outage,
+    "server": _server_died,
 }

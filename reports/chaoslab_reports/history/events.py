@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from chaoslab_reports.history.expectations import DeviceKind, Expectation
+from chaoslab_reports.history.fault_traits import FaultTraits
 
 # Format 1 is format 2 without the effects of faults, or a target's submits as they went out.
 FORMAT = 2
@@ -58,6 +59,7 @@ class RunStarted(Event, frozen=True):
     devices: tuple[DeviceKind, ...]  # a device is its index here
     capacity: int | None = None
     faults: tuple[str, ...] = ()  # one line on each; a fault is its index here
+    fault_traits: dict[str, FaultTraits] = {}  # by kind; read them with `traits_of`
     expectations: tuple[Expectation, ...] = ()
     description: str = ""
     strategy_description: str = ""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from chaoslab_reports.history import events as h
+from chaoslab_reports.history.fault_traits import FaultTraits, traits_of
 from chaoslab_reports.history.spans import Span, merge
 
 # These say that nothing was done. After any other status, or none, a job may have been made.
@@ -129,6 +130,9 @@ class HistoryIndex:
 
     def windows_on(self, device: int) -> list[FaultWindow]:
         return self._windows_on[None] + self._windows_on[device]
+
+    def traits(self, window: FaultWindow) -> FaultTraits:
+        return traits_of(window.began.kind, self.start.fault_traits)
 
     def under(self, device: int, matches: Callable[[h.FaultBegan], bool]) -> list[Span]:
         """When a matching fault was in force on the device."""
