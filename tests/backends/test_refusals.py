@@ -2,10 +2,11 @@
 
 import pytest
 
+from chaoslab.config.errors import ConfigError
 from chaoslab.errors import UsageError
 from chaoslab.features.serve.backend import REDIS_VARIABLE, read_backend
 from chaoslab.plan.selection import select_runs
-from chaoslab.scenario.load import ScenarioError, parse
+from chaoslab.scenario.load import parse
 from chaoslab.systems.reference.backends.choice import moved_to, require_backends
 from lab_runs import chaoslab
 
@@ -61,7 +62,7 @@ def test_runs_that_would_mislead_or_swamp_the_machine(scenario, seeds, devices, 
     ],
 )
 def test_a_key_that_cannot_take_effect(line, reason):
-    with pytest.raises(ScenarioError, match=reason):
+    with pytest.raises(ConfigError, match=reason):
         parse(f'duration = "1m"\n{line}', "trial")
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from chaoslab.config import limits
-from chaoslab.config.errors import ScenarioError, shorten
+from chaoslab.config.errors import ConfigError, shorten
 
-_TOO_LARGE = f"the file is over {limits.FILE_BYTES / 1e6:g} MB, the most that a scenario can be"
+_TOO_LARGE = f"the file is over {limits.FILE_BYTES / 1e6:g} MB, the most that the lab reads"
 _SAVE_AS = "Save it as UTF-8, rather than UTF-16 (Unicode) or ANSI"
 
 # tomllib takes quadratic time and memory over the parts of a dotted key.
@@ -21,39 +21,41 @@ _UNQUOTED = re.compile(r"""\s*([\w-]+)\s*=\s*([^\s"'\[{#][^"#]*)(?:#.*)?""")
 
 
 def read_text(path: Path) -> str:
+    """A file's text, which must be UTF-8 and within the limit on size."""
     try:
         if path.is_dir():
-            raise ScenarioError("this is a folder; expected a scenario file, such as one inside it")
+            raise ConfigError("this is a folder; expected a TOML file, such as one inside it")
         with path.open("rb") as file:
             data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
-        raise ScenarioError(f"the file cannot be read: {error.strerror}") from None
+        raise ConfigError(f"the file cannot be read: {error.strerror}") from None
     if len(data) > limits.FILE_BYTES:
-        raise ScenarioError(_TOO_LARGE)
+        raise ConfigError(_TOO_LARGE)
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ScenarioError(f"line {line}: the file is not UTF-8 text. {_SAVE_AS}") from None
+        raise ConfigError(f"line {line}: the file is not UTF-8 text. {_SAVE_AS}") from None
 
 
 def read_toml(text: str, parse_float: Callable[[str], float] = float) -> dict[str, Any]:
+    """The tables of a text. A syntax error names its line, and the likely cure."""
     if len(text) > limits.FILE_BYTES:
-        raise ScenarioError(_TOO_LARGE)
+        raise ConfigError(_TOO_LARGE)
     if "\0" in text:
-        raise ScenarioError(f"the file has zero bytes in it, so it is not UTF-8 text. {_SAVE_AS}")
+        raise ConfigError(f"the file has zero bytes in it, so it is not UTF-8 text. {_SAVE_AS}")
     if key := _LONG_KEY.search(text):
         line = text.count("\n", 0, key.start()) + 1
-        raise ScenarioError(f"line {line}: a key has over {limits.KEY_PARTS} dotted parts")
+        raise ConfigError(f"line {line}: a key has over {limits.KEY_PARTS} dotted parts")
     text = text.removeprefix("\ufeff")
     try:
         return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
-        raise ScenarioError(_syntax_error(text, str(error))) from None
+        raise ConfigError(_syntax_error(text, str(error))) from None
     except RecursionError:
-        raise ScenarioError("lists or tables are nested too deeply to read") from None
+        raise ConfigError("lists or tables are nested too deeply to read") from None
     except ValueError:
-        raise ScenarioError("a number has too many digits to read") from None
+        raise ConfigError("a number has too many digits to read") from None
 
 
 def _syntax_error(text: str, message: str) -> str:

@@ -1,4 +1,4 @@
-"""How a mistake in a scenario is put to its author."""
+"""The errors in a scenario or target file, and how they quote it and say where they are."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,8 +8,8 @@ from chaoslab.errors import UsageError
 _LONGEST_QUOTE = 100
 
 
-class ScenarioError(UsageError):
-    """Its text is the whole message: one line, safe to print on a terminal."""
+class ConfigError(UsageError):
+    """An error in a file. Its text is the whole message: one line, safe for a terminal."""
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(message))
@@ -18,21 +18,28 @@ class ScenarioError(UsageError):
 class Unexpected(ValueError):
     """A wrong value, from a reader that does not know which key the value belongs to."""
 
-    def __init__(self, found: object, expected: str) -> None:
-        super().__init__(f"found {show(found)}, expected {expected}")
+    def __init__(self, found: object, expected: str, meant: str | None = None) -> None:
+        self.found, self.expected, self.meant = found, expected, meant
+        self.advice = ""  # a last sentence
+
+    def __str__(self) -> str:
+        text = f"found {show(self.found)}, expected {self.expected}"
+        if self.meant:
+            return f"{text}. Did you mean {show(self.meant)}? {self.advice}".rstrip()
+        return f"{text}. {self.advice}" if self.advice else text
 
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Say where any mistake found inside the block is."""
+    """Says where any error found inside the block is."""
     try:
         yield
-    except (Unexpected, ScenarioError) as mistake:
-        raise ScenarioError(f"{place}: {mistake}") from None
+    except (Unexpected, ConfigError) as error:
+        raise ConfigError(f"{place}: {error}") from None
 
 
 def printable(text: str) -> str:
-    """With control and invisible characters spelled out, as in \\x1b."""
+    """The text with control and invisible characters spelled out, as in \\x1b."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

@@ -29,6 +29,5 @@ LONGEST_RTT = 60.0
 WORKER_TIMEOUT = 1.0, 3600.0
 SHORTEST_INTERVAL = 0.01  # a timer that repeats any faster leaves the run spinning
 
-LEAST_BANDWIDTH = 1e3
-MOST_BANDWIDTH = 1e12
+BANDWIDTH = 1e3, 1e12
 MOST_POWER = 20.0

@@ -28,7 +28,7 @@ class _GroupedFloat(float):
 
 
 def parse_float(text: str) -> float:
-    """For TOML, which would make 10.000 and 10.0 the same."""
+    """Reads a TOML float, keeping 10.000 apart from 10.0."""
     return _GroupedFloat(text) if _GROUPED.fullmatch(text.lstrip("+")) else float(text)
 
 
@@ -42,7 +42,7 @@ def refuse_grouping(value: object, *, whole: bool = False) -> None:
 
 
 def short_text(value: object) -> str:
-    """With single plain spaces. Empty for anything that cannot be a quantity's text."""
+    """A quantity's text with single plain spaces. Empty for anything that cannot be one."""
     return " ".join(value.split()) if isinstance(value, str) and len(value) <= _LONGEST_TEXT else ""
 
 
@@ -76,7 +76,7 @@ def read_count(value: object, least: int, most: int) -> int:
 
 
 def read_share(value: object) -> float:
-    """From 0 to 1."""
+    """A share such as "30%", from 0 to 1."""
     if (percent := _PERCENT.fullmatch(short_text(value))) and Decimal(percent[1]) <= 100:
         return float(Decimal(percent[1]) / 100)
     number = bare_number(value)
@@ -95,7 +95,7 @@ def read_share(value: object) -> float:
 
 
 def read_bandwidth(value: object) -> float:
-    """In bits a second."""
+    """A bandwidth such as "1 Mbit/s", in bits a second."""
     match = _BANDWIDTH.fullmatch(short_text(value))
     if not match or not (match["per"] or match["unit"].lower().startswith("bit")):
         expected = 'a bandwidth with its unit, such as "1 Mbit/s", "500kbps" or "64 kB/s"'
@@ -112,7 +112,7 @@ def read_bandwidth(value: object) -> float:
 
 
 def read_size(value: object) -> int:
-    """In bytes. Nobody gives a size in bits, so case does not matter."""
+    """A size such as "64 kB", in bytes. Nobody gives a size in bits, so case does not matter."""
     if not (match := _SIZE.fullmatch(short_text(value))):
         expected = 'a size with its unit, such as "100 B", "64 kB" or "20 MB"'
         raise Unexpected(value, expected + notation_hint(value))
@@ -121,7 +121,7 @@ def read_size(value: object) -> int:
 
 
 def read_power(value: object) -> float:
-    """In watts."""
+    """A power such as "438 mW", in watts."""
     if not (match := _POWER.fullmatch(short_text(value))):
         expected = 'a power with its unit, such as "1.2 W" or "438 mW"'
         raise Unexpected(value, expected + notation_hint(value))

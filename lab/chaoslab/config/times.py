@@ -12,7 +12,7 @@ from chaoslab.config.quantities import (
     refuse_grouping,
     short_text,
 )
-from chaoslab.config.spelling import suggestion
+from chaoslab.config.spelling import nearest
 
 _UNITS = {
     name: Decimal(seconds)
@@ -31,14 +31,14 @@ _BETWEEN = re.compile(r"(?<!\.)\.\.(?!\.)|[\u2010-\u2015-]| to ")
 
 
 class Range(NamedTuple):
-    """A value is drawn evenly from it. A single value has both ends alike."""
+    """A span of seconds, from which a time is drawn evenly. A single time has both ends alike."""
 
     low: float
     high: float
 
 
 def read_time(value: object) -> float:
-    """In seconds."""
+    """A time such as "1h30m", in seconds."""
     text = short_text(value).lower()
     if (seconds := _seconds(text)) is not None:
         _refuse_grouping(value)
@@ -51,6 +51,7 @@ def read_time(value: object) -> float:
 
 
 def read_range(value: object) -> Range:
+    """A range such as "20s..30s", or a single time."""
     text = short_text(value).lower()
     if _seconds(text) is not None or bare_number(value) == 0:
         return Range(read_time(value), read_time(value))
@@ -65,7 +66,7 @@ def read_range(value: object) -> Range:
 
 
 def write_time(seconds: float) -> str:
-    """Such as "100 ms", "1.5 s" or "1 h 30 min"."""
+    """A time for people to read, such as "100 ms", "1.5 s" or "1 h 30 min"."""
     if 0 < seconds < 1:
         return f"{seconds * 1000:g} ms"
     minutes, rest = divmod(round(seconds, 3), 60)
@@ -114,4 +115,5 @@ def _not_a_time(value: object, expected: str) -> Unexpected:
         return Unexpected(value, f'a time with its unit, such as "{amount}s" or "{amount}ms"')
     words = re.findall("[a-z]+", short_text(value).lower())
     unknown = next((word for word in words if word not in _UNITS), None)
-    return Unexpected(value, expected + (notation_hint(value) or suggestion(unknown, _UNITS)))
+    hint = notation_hint(value)
+    return Unexpected(value, expected + hint, None if hint else nearest(unknown, _UNITS))

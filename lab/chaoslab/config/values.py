@@ -1,26 +1,17 @@
-"""The kinds of value that keys take, each with its bounds. A reader raises `Unexpected`."""
+"""The types of value that keys take, each with its unit and its bounds."""
 
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Annotated, get_args
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Annotated, Generic, Literal, TypeVar, get_args
 
-from pydantic import PlainValidator
-
-from chaoslab.config import limits
+from chaoslab.config import limits, quantities
 from chaoslab.config.errors import Unexpected, show
-from chaoslab.config.quantities import (
-    read_bandwidth,
-    read_count,
-    read_power,
-    read_share,
-    read_size,
-    write_bandwidth,
-    write_power,
-    write_size,
-)
 from chaoslab.config.spelling import fold, pick
 from chaoslab.config.times import Range, read_range, read_time, write_time
+
+T = TypeVar("T", covariant=True)
+ValueUnit = Literal["seconds", "share", "bits/s", "bytes", "watts", "number"]
 
 _SWITCH = {
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -32,6 +23,17 @@ _CONTROL = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class ValueType(Generic[T]):
+    """How a key's value is read. Annotating a dataclass's field with one makes the field a key."""
+
+    read: Callable[[object], T]  # raises `Unexpected`
+    unit: ValueUnit = "number"  # for writing it to a file, and for the axis of a sweep
+
+    def __call__(self, value: object) -> T:
+        return self.read(value)
+
+
 def switch(value: object) -> bool | None:
     """On or off, or None for a value that says neither."""
     if isinstance(value, str):
@@ -39,130 +41,105 @@ def switch(value: object) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
+@ValueType
 def flag(value: object) -> bool:
     if (on := switch(value)) is None:
         raise Unexpected(value, "true or false")
     return on
 
 
-def interval(value: object) -> float:
-    return _within(value, read_time(value), limits.SHORTEST_INTERVAL, limits.LONGEST_TIME)
+def text(longest: int) -> ValueType[str]:
+    def read(value: object) -> str:
+        if not isinstance(value, str):
+            raise Unexpected(value, "text in quotes")
+        if len(value) > longest:
+            raise Unexpected(value, f"at most {longest:,} characters, not {len(value):,}")
+        if control := _CONTROL.search(value):
+            raise Unexpected(value, f"text without the control character {show(control[0])}")
+        return value.strip()
+
+    return ValueType(read)
 
 
-def interval_or_auto(value: object) -> float | None:
-    return None if isinstance(value, str) and fold(value) == "auto" else interval(value)
+def count(least: int, most: int) -> ValueType[int]:
+    return ValueType(lambda value: quantities.read_count(value, least, most))
 
 
-def time(value: object) -> float:
-    return _within(value, read_time(value), 0, limits.LONGEST_TIME)
+def seconds(least: float, most: float) -> ValueType[float]:
+    return ValueType(_bounded(read_time, write_time, least, most), "seconds")
 
 
-def power(value: object) -> float:
-    return _within(value, read_power(value), 0, limits.MOST_POWER, write_power)
+def size(most: int) -> ValueType[int]:
+    read = _bounded(quantities.read_size, quantities.write_size, 1, most)
+    return ValueType(lambda value: int(read(value)), "bytes")
 
 
-def size(most: int) -> Callable[[object], int]:
-    return lambda value: int(_within(value, read_size(value), 1, most, write_size))
-
-
-def round_trip(value: object) -> float:
-    return _within(value, read_time(value), 0, limits.LONGEST_RTT)
-
-
-def worker_timeout(value: object) -> float:
-    return _within(value, read_time(value), *limits.WORKER_TIMEOUT)
-
-
-def steps(value: object) -> int:
-    with suppress(Unexpected):
-        if (number := read_count(value, 1, 3)) != 2:
-            return number
-    raise Unexpected(value, "1, or 3 for reserve, charge and ship")
-
-
-def time_range(value: object) -> Range:
-    times = read_range(value)
-    _within(value, times.high, 0, limits.LONGEST_TIME)
-    return times
-
-
-def bandwidth(value: object) -> float:
-    bounds = limits.LEAST_BANDWIDTH, limits.MOST_BANDWIDTH
-    return _within(value, read_bandwidth(value), *bounds, write_bandwidth)
-
-
-def some_devices(value: object) -> float:
-    if not (share := read_share(value)):
-        raise Unexpected(value, "a share above 0%, or the fault would hit no device")
-    return share
-
-
-def text(value: object, longest: int = limits.DESCRIPTION_LENGTH) -> str:
-    if not isinstance(value, str):
-        raise Unexpected(value, "text in quotes")
-    if len(value) > longest:
-        raise Unexpected(value, f"at most {longest:,} characters, not {len(value):,}")
-    if control := _CONTROL.search(value):
-        raise Unexpected(value, f"text without the control character {show(control[0])}")
-    return value.strip()
-
-
-def count(least: int, most: int) -> Callable[[object], int]:
-    return lambda value: read_count(value, least, most)
-
-
-def one_of(literal: object) -> Callable[[object], str]:
+def one_of(literal: object) -> ValueType[str]:
+    """One of the words of a `Literal`."""
     words = get_args(literal)
-    return lambda value: "off" if "off" in words and switch(value) is False else pick(value, words)
-
-
-def some_of(words: Sequence[str]) -> Callable[[object], tuple[str, ...]]:
-    """One of the words, or a list of them."""
-    return lambda value: tuple(
-        dict.fromkeys(pick(each, words) for each in (value if isinstance(value, list) else [value]))
+    return ValueType(
+        lambda value: "off" if "off" in words and switch(value) is False else pick(value, words)
     )
 
 
-def or_off(read: Callable[[object], object]) -> Callable[[object], object]:
+def some_of(words: Collection[str]) -> ValueType[tuple[str, ...]]:
+    """One of the words, or a list of them."""
+
+    def read(value: object) -> tuple[str, ...]:
+        typed = value if isinstance(value, list) else [value]
+        return tuple(dict.fromkeys(pick(each, words) for each in typed))
+
+    return ValueType(read)
+
+
+def or_off(usual: ValueType[T]) -> ValueType[T | None]:
     """Also takes `false`, which gives None."""
 
-    def read_unless_off(value: object) -> object:
-        if switch(value) is False:
-            return None
+    def read(value: object) -> T | None:
         try:
-            return read(value)
-        except Unexpected as mistake:
-            sentence = str(mistake) if str(mistake).endswith("?") else f"{mistake}."
-            mistake.args = (f"{sentence} To switch it off, write false",)
+            return None if switch(value) is False else usual(value)
+        except Unexpected as error:
+            error.advice = "To switch it off, write false"
             raise
 
-    return read_unless_off
+    return ValueType(read, usual.unit)
 
 
-def read_by(read: Callable[[object], object]) -> PlainValidator:
-    """The annotation that makes a field a key of the file."""
-    return PlainValidator(read)
+def _bounded(
+    read: Callable[[object], float], write: Callable[[float], str], least: float, most: float
+) -> Callable[[object], float]:
+    def read_within(value: object) -> float:
+        if (amount := read(value)) < least:
+            raise Unexpected(value, f"at least {write(least)}")
+        if amount > most:
+            raise Unexpected(value, f"at most {write(most)}")
+        return amount
+
+    return read_within
 
 
-def _within(
-    value: object,
-    amount: float,
-    least: float,
-    most: float,
-    write: Callable[[float], str] = write_time,
-) -> float:
-    if amount < least:
-        raise Unexpected(value, f"at least {write(least)}")
-    if amount > most:
-        raise Unexpected(value, f"at most {write(most)}")
-    return amount
+def _read_time_range(value: object) -> Range:
+    if (times := read_range(value)).high > limits.LONGEST_TIME:
+        raise Unexpected(value, f"at most {write_time(limits.LONGEST_TIME)}")
+    return times
 
 
-Flag = Annotated[bool, read_by(flag)]
-Interval = Annotated[float, read_by(interval)]
-IntervalOrOff = Annotated[float | None, read_by(or_off(interval))]
-Time = Annotated[float, read_by(time)]
-Power = Annotated[float, read_by(power)]
-Share = Annotated[float, read_by(read_share)]
-TimeRange = Annotated[Range, read_by(time_range)]
-DeviceCount = Annotated[int, read_by(count(1, limits.DEVICES))]
+time = seconds(0, limits.LONGEST_TIME)
+interval = seconds(limits.SHORTEST_INTERVAL, limits.LONGEST_TIME)
+round_trip = seconds(0, limits.LONGEST_RTT)
+time_range = ValueType(_read_time_range, "seconds")
+share = ValueType(quantities.read_share, "share")
+power = ValueType(
+    _bounded(quantities.read_power, quantities.write_power, 0, limits.MOST_POWER), "watts"
+)
+bandwidth = ValueType(
+    _bounded(quantities.read_bandwidth, quantities.write_bandwidth, *limits.BANDWIDTH), "bits/s"
+)
+
+Flag = Annotated[bool, flag]
+Interval = Annotated[float, interval]
+IntervalOrOff = Annotated[float | None, or_off(interval)]
+Time = Annotated[float, time]
+Power = Annotated[float, power]
+Share = Annotated[float, share]
+TimeRange = Annotated[Range, time_range]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from chaoslab.config import limits, values
-from chaoslab.config.values import Flag, IntervalOrOff, one_of, or_off, read_by
+from chaoslab.config.values import Flag, IntervalOrOff, one_of, or_off
 
 Buffering = Literal["off", "nginx", "always"]
 
@@ -13,7 +13,7 @@ Buffering = Literal["off", "nginx", "always"]
 class GatewaySettings:
     """How the gateway buffers, times out and refuses."""
 
-    buffering: Annotated[Buffering, read_by(one_of(Buffering))] = "off"
+    buffering: Annotated[Buffering, one_of(Buffering)] = "off"
     websocket: Flag = True
     idle_timeout: IntervalOrOff = None
-    capacity: Annotated[int | None, read_by(or_off(values.count(1, limits.CAPACITY)))] = None
+    capacity: Annotated[int | None, or_off(values.count(1, limits.CAPACITY))] = None

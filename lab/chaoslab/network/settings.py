@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from chaoslab.config import values
-from chaoslab.config.values import Flag, IntervalOrOff, Power, Share, Time, or_off, read_by
+from chaoslab.config.values import Flag, IntervalOrOff, Power, Share, Time, or_off
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Radio:
 class Network:
     """The path between a device and the gateway, before any fault changes it."""
 
-    rtt: Annotated[float, read_by(values.round_trip)] = 0.1
+    rtt: Annotated[float, values.round_trip] = 0.1
     loss: Share = 0.0
     # Bits a second, each way.
-    bandwidth: Annotated[float | None, read_by(or_off(values.bandwidth))] = None
+    bandwidth: Annotated[float | None, or_off(values.bandwidth)] = None
     nat_idle: IntervalOrOff = None
     tls: Flag = True
     loss_burst: IntervalOrOff = None  # the mean length of a spell in which every packet is lost

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection
 
 from chaoslab.config import limits
-from chaoslab.config.errors import ScenarioError, Unexpected, listed, located, show
+from chaoslab.config.errors import ConfigError, Unexpected, listed, located, show
+from chaoslab.config.tables import numbered, place
 from chaoslab.scenario.model import Devices, Expect
-from chaoslab.scenario.schema import EXPECT
+from chaoslab.scenario.schema import EXPECT, SCHEMA
 from chaoslab.scenario.strategies import read_names
-from chaoslab.scenario.tables import numbered, place, read_table
 from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind, Expectation
 
 
@@ -25,7 +25,7 @@ def read_expect(
     found = []
     named: list[str] = []
     for title, table in numbered(EXPECT, tables, limits.EXPECT_TABLES):
-        keys = read_table(EXPECT, table, title)
+        keys = SCHEMA.read(EXPECT, table, title)
         min_devices = keys.get("min_devices", Expect.min_devices)
         with located(place("strategy", title)):
             names = _read_compared(keys["strategy"], known, compare) if "strategy" in keys else ()
@@ -37,7 +37,7 @@ def read_expect(
             _check_kind(keys.get("kind"), devices, min_devices)
         metrics = [key for key in keys if key in METRIC_UNITS]
         if not metrics:
-            raise ScenarioError(
+            raise ConfigError(
                 f'{title}: found no metric, expected at least one, such as shown = "all". '
                 "docs/scenarios.md lists the metrics"
             )
@@ -61,11 +61,11 @@ def _read_compared(
 
 def _check_kind(kind: DeviceKind | None, devices: Devices, min_devices: int) -> None:
     if kind and devices.kind not in (kind, "mixed"):
-        raise ScenarioError(
+        raise ConfigError(
             f'found "{kind}", but every device is "{devices.kind}". '
             'Remove this key, or set kind = "mixed" in [devices]'
         )
     if kind == "mobile" and devices.kind == "mixed" and max(devices.count, min_devices) == 1:
-        raise ScenarioError(
+        raise ConfigError(
             'found "mobile", but the only device is "web". Raise `count` in [devices]'
         )

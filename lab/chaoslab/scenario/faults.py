@@ -3,12 +3,12 @@
 from typing import Any, get_args
 
 from chaoslab.config import limits
-from chaoslab.config.errors import ScenarioError, listed, show
+from chaoslab.config.errors import ConfigError, listed, show
 from chaoslab.config.quantities import write_share
+from chaoslab.config.tables import numbered, place
 from chaoslab.config.times import write_range, write_time
 from chaoslab.scenario.model import SHARED, Devices, Fault, FaultKind
-from chaoslab.scenario.schema import FAULT
-from chaoslab.scenario.tables import numbered, place, read_table
+from chaoslab.scenario.schema import FAULT, SCHEMA
 
 INSTANT = ("nat-drop", "handover")
 BACK_AT_ONCE = ("kill", "restart", "worker-crash")  # without `for`; others then last to the end
@@ -24,7 +24,7 @@ _OWNERS = {
 def read_faults(tables: object, duration: float, devices: Devices) -> tuple[Fault, ...]:
     faults = []
     for title, table in numbered(FAULT, tables, limits.FAULTS):
-        keys = read_table(FAULT, table, title)
+        keys = SCHEMA.read(FAULT, table, title)
         _check_keys(keys, title)
         fault = Fault(lasts=keys.pop("for", None), **keys)
         _check_times(fault, duration, devices, title)
@@ -33,8 +33,8 @@ def read_faults(tables: object, duration: float, devices: Devices) -> tuple[Faul
 
 
 def _check_keys(keys: dict[str, Any], title: str) -> None:
-    def mistake(key: str, problem: str) -> ScenarioError:
-        return ScenarioError(f"{place(key, title)}: {problem}")
+    def mistake(key: str, problem: str) -> ConfigError:
+        return ConfigError(f"{place(key, title)}: {problem}")
 
     if "kind" not in keys:
         kinds = listed([show(kind) for kind in get_args(FaultKind)])
@@ -61,12 +61,12 @@ def _check_times(fault: Fault, duration: float, devices: Devices, title: str) ->
     first_tap = devices.start.low if fault.after else 0
     if first_tap + fault.at.high >= duration:
         since = f" after a tap at {write_time(first_tap)} or later" if first_tap else ""
-        raise ScenarioError(
+        raise ConfigError(
             f"{place('at', title)}: found {write_range(fault.at)}{since}, expected a time before "
             f"the run ends at {write_time(duration)}. Move the fault, or raise `duration`"
         )
     if fault.lasts and not fault.lasts.high and fault.kind not in BACK_AT_ONCE:
-        raise ScenarioError(
+        raise ConfigError(
             f"{place('for', title)}: found 0 s, expected a longer time. "
             "Without this key, the fault lasts to the end of the run"
         )

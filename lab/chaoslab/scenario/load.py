@@ -12,18 +12,17 @@ from typing import Any
 
 from chaoslab.config import limits
 from chaoslab.config.document import read_text, read_toml
-from chaoslab.config.errors import ScenarioError as ScenarioError
-from chaoslab.config.errors import listed, located, printable
+from chaoslab.config.errors import ConfigError, listed, located, printable
 from chaoslab.config.quantities import parse_float, read_count
 from chaoslab.config.spelling import find, nearest
+from chaoslab.config.tables import TOP, place
 from chaoslab.config.times import write_range, write_time
 from chaoslab.scenario.expect import read_expect
 from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.model import Scenario
-from chaoslab.scenario.schema import SECTIONS, TOP
+from chaoslab.scenario.schema import SCHEMA, SECTIONS
 from chaoslab.scenario.strategies import read_names, read_strategies
 from chaoslab.scenario.sweep import Sweep, read_sweep
-from chaoslab.scenario.tables import place, read_table
 from chaoslab.scenario.validation import check_bursts, check_jobs, check_keys_matter, check_size
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.history.events import SweepPoint
@@ -45,7 +44,7 @@ def load(name_or_path: str) -> Scenario:
     with located(name_or_path or '""'):
         # Unlike Path.exists, this does not raise for a name that the system cannot take.
         if not os.path.lexists(name_or_path):
-            raise ScenarioError(_not_found(path))
+            raise ConfigError(_not_found(path))
         text = read_text(path)
     scenario = parse(text, printable(path.stem), name_or_path)
     return _with_each_point(scenario, lambda each: replace(each, argument=name_or_path))
@@ -59,7 +58,7 @@ def say_what_it_hides(scenario: Scenario) -> None:
         for file in sorted(Path().iterdir()):
             if not (find(file.name.removesuffix(".toml"), [scenario.argument]) and file.is_file()):
                 continue
-            with suppress(ScenarioError):
+            with suppress(ConfigError):
                 if read_text(file) == scenario.source:
                     continue
             print(
@@ -72,7 +71,7 @@ def say_what_it_hides(scenario: Scenario) -> None:
 def parse(text: str, name: str, origin: str | None = None) -> Scenario:
     """`origin` names the file in messages."""
     with located(origin or name):
-        top = read_table(TOP, read_toml(text, parse_float))
+        top = SCHEMA.read(TOP, read_toml(text, parse_float))
         if "sweep" in top:
             scenario = _assemble_sweep(read_sweep(top.pop("sweep"), top), top, name)
         else:
@@ -119,7 +118,7 @@ def _assemble_sweep(sweep: Sweep, top: dict[str, Any], name: str) -> Scenario:
 
 def _assemble(top: dict[str, Any], name: str, is_within: Callable[[object], bool]) -> Scenario:
     sections = {
-        key: model(**read_table(f"[{key}]", top.pop(key, {}))) for key, model in SECTIONS.items()
+        key: model(**SCHEMA.read(f"[{key}]", top.pop(key, {}))) for key, model in SECTIONS.items()
     }
     devices = sections["devices"]
     strategies, server_flaws = read_strategies(top.pop("strategies", {}))
@@ -130,12 +129,12 @@ def _assemble(top: dict[str, Any], name: str, is_within: Callable[[object], bool
         own = [name for name in strategies if name not in BUILT_IN]
         compare = tuple(dict.fromkeys((*Scenario.compare, *own, *named)))
     if "duration" not in top:
-        raise ScenarioError(
+        raise ConfigError(
             f"{place('duration', TOP)}: missing; expected the length of the run, such as "
             'duration = "3m", at the top of the file, above the first [table]'
         )
     if devices.start.high >= top["duration"]:
-        raise ScenarioError(
+        raise ConfigError(
             f"{place('start', '[devices]')}: found {write_range(devices.start)}, expected a time "
             f"before the run ends at {write_time(top['duration'])}. Lower it, or raise `duration`"
         )

@@ -3,23 +3,25 @@
 A field's annotation says how the file's key is read. Building a class directly checks nothing.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from chaoslab.config import limits, values
-from chaoslab.config.quantities import read_share
+from chaoslab.config.errors import Unexpected
+from chaoslab.config.quantities import read_count
+from chaoslab.config.spelling import fold
 from chaoslab.config.times import Range as Range
 from chaoslab.config.values import (
-    DeviceCount,
     Flag,
     Interval,
     IntervalOrOff,
     Share,
     Time,
     TimeRange,
+    ValueType,
     one_of,
     or_off,
-    read_by,
 )
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
@@ -65,31 +67,49 @@ Flaw = Literal[
 
 _AT_ONCE = Range(0.0, 0.0)
 _FIVE_SECONDS = Range(5.0, 5.0)
+DeviceCount = Annotated[int, values.count(1, limits.DEVICES)]
+
+
+def _read_steps(value: object) -> int:
+    with suppress(Unexpected):
+        if (number := read_count(value, 1, 3)) != 2:
+            return number
+    raise Unexpected(value, "1, or 3 for reserve, charge and ship")
+
+
+def _read_timeout(value: object) -> float | None:
+    return None if isinstance(value, str) and fold(value) == "auto" else values.interval(value)
+
+
+def _read_share(value: object) -> float:
+    if not (share := values.share(value)):
+        raise Unexpected(value, "a share above 0%, or the fault would hit no device")
+    return share
 
 
 @dataclass(frozen=True)
 class Devices:
     count: DeviceCount = 100
-    kind: Annotated[DeviceMix, read_by(one_of(DeviceMix))] = "mixed"
+    kind: Annotated[DeviceMix, one_of(DeviceMix)] = "mixed"
     start: TimeRange = _AT_ONCE
-    operations: Annotated[int, read_by(values.count(1, limits.OPERATIONS))] = 1
+    operations: Annotated[int, values.count(1, limits.OPERATIONS)] = 1
     think: TimeRange = _FIVE_SECONDS
     overlap: Flag = False  # count `think` from the last tap, not from its job's planned end
-    tap_again_after: Annotated[Range | None, read_by(or_off(values.time_range))] = None
+    tap_again_after: Annotated[Range | None, or_off(values.time_range)] = None
 
 
 @dataclass(frozen=True)
 class Job:
     duration: TimeRange = _FIVE_SECONDS
     failure_rate: Share = 0.0
-    progress_events: Annotated[int, read_by(values.count(0, limits.PROGRESS_EVENTS))] = 10
+    progress_events: Annotated[int, values.count(0, limits.PROGRESS_EVENTS)] = 10
     progress_every: IntervalOrOff = None  # in place of `progress_events`
-    upload: Annotated[int | None, read_by(or_off(values.size(limits.UPLOAD_BYTES)))] = None
+    upload: Annotated[int | None, or_off(values.size(limits.UPLOAD_BYTES))] = None
     poison_rate: Share = 0.0
-    poison: Annotated[Poison, read_by(one_of(Poison))] = "crash"
-    run_by: Annotated[Runner, read_by(one_of(Runner))] = "pool"
-    steps: Annotated[int, read_by(values.steps)] = 1
-    fail_step: Annotated[StepName, read_by(one_of(StepName))] = "ship"
+    poison: Annotated[Poison, one_of(Poison)] = "crash"
+    run_by: Annotated[Runner, one_of(Runner)] = "pool"
+    steps: Annotated[int, ValueType(_read_steps)] = 1
+    fail_step: Annotated[StepName, one_of(StepName)] = "ship"
 
     def events_in(self, duration: float) -> int:
         """How many progress events a job of that length has."""
@@ -103,7 +123,7 @@ class Messages:
     """What the person sends to a running job."""
 
     every: IntervalOrOff = None
-    size: Annotated[int, read_by(values.size(limits.MESSAGE_BYTES))] = 100
+    size: Annotated[int, values.size(limits.MESSAGE_BYTES)] = 100
 
 
 @dataclass(frozen=True)
@@ -111,11 +131,11 @@ class Server:
     heartbeat: Interval = 15.0
     long_poll_hold: Interval = 15.0
     key_lifetime: Interval = 86400.0
-    concurrency: Annotated[int | None, read_by(or_off(values.count(1, limits.OPERATIONS)))] = None
-    attempts: Annotated[int, read_by(values.count(1, limits.ATTEMPTS))] = 3
-    attempt_timeout: Annotated[float | None, read_by(values.interval_or_auto)] = None
-    workers: Annotated[Backend, read_by(one_of(Backend))] = "pool"
-    worker_timeout: Annotated[float, read_by(values.worker_timeout)] = 10.0
+    concurrency: Annotated[int | None, or_off(values.count(1, limits.OPERATIONS))] = None
+    attempts: Annotated[int, values.count(1, limits.ATTEMPTS)] = 3
+    attempt_timeout: Annotated[float | None, ValueType(_read_timeout, "seconds")] = None
+    workers: Annotated[Backend, one_of(Backend)] = "pool"
+    worker_timeout: Annotated[float, values.seconds(*limits.WORKER_TIMEOUT)] = 10.0
 
 
 @dataclass(frozen=True)
@@ -131,17 +151,17 @@ class Provider:
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Annotated[FaultKind, read_by(one_of(FaultKind))]
+    kind: Annotated[FaultKind, one_of(FaultKind)]
     at: TimeRange = _AT_ONCE
-    lasts: Annotated[Range | None, read_by(values.time_range)] = None  # the file's `for`
-    share: Annotated[float, read_by(values.some_devices)] = 1.0
-    after: Annotated[Anchor | None, read_by(one_of(Anchor))] = None
-    rtt: Annotated[float | None, read_by(values.round_trip)] = None
-    loss: Annotated[float | None, read_by(read_share)] = None
-    bandwidth: Annotated[float | None, read_by(values.bandwidth)] = None
-    connections: Annotated[Connections, read_by(one_of(Connections))] = "silent"
-    loss_burst: Annotated[float | None, read_by(values.interval)] = None
-    answers: Annotated[int | None, read_by(values.count(1, limits.RETRIES))] = None
+    lasts: Annotated[Range | None, values.time_range] = None  # the file's `for`
+    share: Annotated[float, ValueType(_read_share, "share")] = 1.0
+    after: Annotated[Anchor | None, one_of(Anchor)] = None
+    rtt: Annotated[float | None, values.round_trip] = None
+    loss: Annotated[float | None, values.share] = None
+    bandwidth: Annotated[float | None, values.bandwidth] = None
+    connections: Annotated[Connections, one_of(Connections)] = "silent"
+    loss_burst: Annotated[float | None, values.interval] = None
+    answers: Annotated[int | None, values.count(1, limits.RETRIES)] = None
 
 
 @dataclass(frozen=True)
@@ -150,7 +170,7 @@ class Expect:
 
     expectation: Expectation
     strategies: tuple[str, ...] = ()  # none means whichever runs
-    engine: Annotated[Engine | None, read_by(one_of(Engine))] = None
+    engine: Annotated[Engine | None, one_of(Engine)] = None
     min_devices: DeviceCount = 1
 
 
@@ -160,7 +180,7 @@ class Scenario:
     duration: Interval
     strategies: dict[str, Strategy]  # the built-in ones and the file's own
     compare: tuple[str, ...] = ("default", "long-poll", "websocket")
-    description: Annotated[str, read_by(values.text)] = ""
+    description: Annotated[str, values.text(limits.DESCRIPTION_LENGTH)] = ""
     patience: Interval = 60.0
     patience_after_faults: Flag = False  # it starts only when the last fault has healed
     devices: Devices = field(default_factory=Devices)

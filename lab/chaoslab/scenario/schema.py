@@ -1,15 +1,14 @@
 """Every table of a scenario file, with its keys and how each is read."""
 
 from functools import partial
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
-
-from pydantic import PlainValidator
+from typing import Any, get_args
 
 from chaoslab.config import limits, values
-from chaoslab.config.errors import Unexpected
+from chaoslab.config.errors import Unexpected, show
 from chaoslab.config.quantities import read_count
-from chaoslab.config.spelling import find, suggestion
-from chaoslab.config.values import Flag, Interval, one_of, or_off, read_by
+from chaoslab.config.spelling import find, fold, nearest
+from chaoslab.config.tables import TOP, Schema, keys_of
+from chaoslab.config.values import ValueType, flag, interval, one_of, or_off
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.model import (
@@ -27,14 +26,9 @@ from chaoslab.scenario.thresholds import read_threshold
 from chaoslab_clients.strategy import BackoffKind, KeyScope, Strategy, Transport
 from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind
 
-TOP = "the top of the file"
 FAULT = "[[faults]]"
 STRATEGY = "[strategies.NAME]"
 EXPECT = "[[expect]]"
-
-# Keys by their unit. Any other amount is a time, a power or a count.
-SHARES = ("share", "loss", "failure_rate", "poison_rate", "repeat_rate", "forgery_rate")
-SIZES = ("upload", "size")
 
 SECTIONS: dict[str, type] = {
     "devices": Devices,
@@ -48,14 +42,27 @@ SECTIONS: dict[str, type] = {
 }
 
 
-def _keys(model: type) -> dict[str, Any]:
-    """The fields of a model that are annotated with a reader."""
-    hints = get_type_hints(model, include_extras=True)
-    return {
-        "for" if name == "lasts" else name: hint
-        for name, hint in hints.items()
-        if get_origin(hint) is Annotated
-    }
+_SYNONYMS = {
+    "type": "kind",
+    "latency": "rtt",
+    "delay": "rtt",
+    "packet_loss": "loss",
+    "burst": "loss_burst",
+    "burst_loss": "loss_burst",
+    "duration": "for",
+    "lasts": "for",
+    "start": "at",
+    "strategy": "compare",
+    "strategies": "strategy",
+    "timeout": "request_timeout",
+    "missed": "missed_terminal",
+    "wrong": "wrong_outcome",
+    "duplicates": "duplicate_jobs",
+}
+_NOT_KEYS = {
+    (TOP, "name"): "a scenario takes its name from its file; remove this key",
+    (TOP, "seed"): "the seed is given on the command line, with --seed",
+}
 
 
 def _retries(value: object) -> int | None:
@@ -67,44 +74,61 @@ def _retries(value: object) -> int | None:
         return read_count(value, 0, limits.RETRIES)
     except Unexpected:
         expected = f'a whole number from 0 to {limits.RETRIES:,}, or "forever"'
-        raise Unexpected(value, expected + suggestion(value, ["forever"])) from None
+        raise Unexpected(value, expected, nearest(value, ["forever"])) from None
 
 
-def _time_or_switch(usual: float | None) -> PlainValidator:
-    return read_by(or_off(lambda value: usual if values.switch(value) else values.interval(value)))
+def _time_or_switch(usual: float | None) -> ValueType[float | None]:
+    """A time, or `true` for the usual one."""
+    return or_off(
+        ValueType(lambda value: usual if values.switch(value) else interval(value), "seconds")
+    )
 
 
-# A key of type Any is read later, because its meaning depends on other keys.
-KEYS: dict[str, dict[str, Any]] = {
-    TOP: _keys(Scenario)
-    | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect", "sweep"), Any),
-    **{f"[{name}]": _keys(model) for name, model in SECTIONS.items()},
-    FAULT: _keys(Fault),
+def _advise(header: str, key: str, value: object) -> str | None:
+    """Advice on an unknown key, where there is better than the nearest spelling."""
+    is_table = isinstance(value, dict)
+    if is_table and header == STRATEGY:
+        return 'found a table inside a strategy. Quote a name with a dot in it: [strategies."v1.2"]'
+    if is_table and header == FAULT:
+        return f"found a table inside a fault. Start each with {FAULT}, then kind = {show(key)}"
+    if is_table and (header, fold(key)) == (TOP, "strategy"):
+        return f'not a key here. Did you mean "strategies"? Otherwise it goes in {EXPECT}'
+    return _NOT_KEYS.get((header, fold(key)))
+
+
+_LATER = ValueType(lambda value: value)  # for a key whose meaning depends on other keys
+
+KEYS: dict[str, dict[str, ValueType[Any]]] = {
+    TOP: keys_of(Scenario)
+    | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect", "sweep"), _LATER),
+    **{f"[{name}]": keys_of(model) for name, model in SECTIONS.items()},
+    FAULT: {"for" if key == "lasts" else key: each for key, each in keys_of(Fault).items()},
     STRATEGY: {
-        "base": Any,
-        "transport": Annotated[Transport, read_by(one_of(Transport))],
-        "idempotency_key": Flag,
-        "key_scope": Annotated[KeyScope, read_by(one_of(KeyScope))],
-        "lookup_after": Annotated[float | None, _time_or_switch(Strategy.lookup_after)],
-        "retries": Annotated[int | None, read_by(_retries)],
-        "request_timeout": Interval,
-        "backoff": Annotated[BackoffKind, read_by(one_of(BackoffKind))],
-        "watchdog": Annotated[float | None, _time_or_switch(Strategy.watchdog)],
-        "resume": Flag,
-        "reconcile": Flag,
-        "status_fallback": Flag,
-        "persist": Flag,
-        "poll_interval": Interval,
-        "fallback": Annotated[Transport | None, read_by(or_off(one_of(Transport)))],
-        "fallback_after": Interval,
-        "browser_reconnect": Flag,
-        "server_flaws": Annotated[tuple[Flaw, ...], read_by(values.some_of(get_args(Flaw)))],
+        "base": _LATER,
+        "transport": one_of(Transport),
+        "idempotency_key": flag,
+        "key_scope": one_of(KeyScope),
+        "lookup_after": _time_or_switch(Strategy.lookup_after),
+        "retries": ValueType(_retries),
+        "request_timeout": interval,
+        "backoff": one_of(BackoffKind),
+        "watchdog": _time_or_switch(Strategy.watchdog),
+        "resume": flag,
+        "reconcile": flag,
+        "status_fallback": flag,
+        "persist": flag,
+        "poll_interval": interval,
+        "fallback": or_off(one_of(Transport)),
+        "fallback_after": interval,
+        "browser_reconnect": flag,
+        "server_flaws": values.some_of(get_args(Flaw)),
     },
     EXPECT: {
-        "strategy": Any,
-        "where": Any,
-        "kind": Annotated[DeviceKind, read_by(one_of(DeviceKind))],
-        **_keys(Expect),
-        **{name: Annotated[Any, read_by(partial(read_threshold, name))] for name in METRIC_UNITS},
+        "strategy": _LATER,
+        "where": _LATER,
+        "kind": one_of(DeviceKind),
+        **keys_of(Expect),
+        **{name: ValueType(partial(read_threshold, name)) for name in METRIC_UNITS},
     },
 }
+SCHEMA = Schema(KEYS, _SYNONYMS, _advise)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from chaoslab.config import limits, values
-from chaoslab.config.errors import ScenarioError, Unexpected, located, shorten, show
+from chaoslab.config.errors import ConfigError, Unexpected, located, shorten, show
 from chaoslab.config.spelling import find, pick
+from chaoslab.config.tables import place
 from chaoslab.scenario.model import Flaw
-from chaoslab.scenario.schema import STRATEGY
-from chaoslab.scenario.tables import homes, place, read_table
+from chaoslab.scenario.schema import SCHEMA, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 
 
@@ -27,7 +27,7 @@ def read_strategies(tables: object) -> tuple[dict[str, Strategy], dict[str, tupl
     def build(name: str, waiting: tuple[str, ...] = ()) -> Strategy:
         if name in waiting:
             circle = " -> ".join(map(show, (*waiting[waiting.index(name) :], name)))
-            raise ScenarioError(
+            raise ConfigError(
                 f"{place('base', _title(name))}: the bases go round in a circle ({circle}). "
                 'Base one of them on a built-in strategy, such as "default"'
             )
@@ -56,7 +56,7 @@ def read_names(value: object, known: Collection[str]) -> tuple[str, ...]:
             raise Unexpected(spelling, 'a strategy. The one that uses SSE is called "default"')
         name = pick(spelling, known)
         if name in names:
-            raise ScenarioError(f"found {show(name)} twice, expected each strategy once")
+            raise ConfigError(f"found {show(name)} twice, expected each strategy once")
         names.append(name)
     return tuple(names)
 
@@ -71,29 +71,29 @@ def _read_tables(tables: object) -> dict[str, dict[str, Any]]:
             expected = f"tables that each start with a line {STRATEGY}, in single brackets"
             raise Unexpected(tables, f"{expected}. To choose which strategies run, use `compare`")
         if len(tables) > limits.STRATEGIES:
-            raise ScenarioError(f"found {len(tables):,}, expected at most {limits.STRATEGIES}")
+            raise ConfigError(f"found {len(tables):,}, expected at most {limits.STRATEGIES}")
     own: dict[str, dict[str, Any]] = {}
     for typed, table in tables.items():
-        if not isinstance(table, dict) and (elsewhere := homes(typed)):
+        if not isinstance(table, dict) and (elsewhere := SCHEMA.homes(typed)):
             stray = place(typed, "[strategies]")
-            raise ScenarioError(f"{stray}: this key does not belong here. It goes {elsewhere}")
+            raise ConfigError(f"{stray}: this key does not belong here. It goes {elsewhere}")
         with located(_title(typed)):
             name = _read_name(typed, own)
-        own[name] = read_table(STRATEGY, table, _title(name))
+        own[name] = SCHEMA.read(STRATEGY, table, _title(name))
     return own
 
 
 def _read_name(typed: str, taken: Collection[str]) -> str:
-    name = values.text(typed, limits.NAME_LENGTH)
+    name = values.text(limits.NAME_LENGTH)(typed)
     if not name or "\n" in name or "\t" in name:
         raise Unexpected(typed, "a name of printable text, on one line")
     if built_in := find(name, BUILT_IN):
-        raise ScenarioError(
+        raise ConfigError(
             f'"{built_in}" is built in and cannot be redefined. '
             f'Choose another name, and give it base = "{built_in}"'
         )
     if other := find(name, taken):
-        raise ScenarioError(f"this is the same name as {show(other)}; rename one of them")
+        raise ConfigError(f"this is the same name as {show(other)}; rename one of them")
     return name
 
 
@@ -111,6 +111,6 @@ def _check_fallback(strategy: Strategy, inherited_from: str | None) -> None:
     else:
         return
     origin = f" (from the base {show(inherited_from)})" if inherited_from else ""
-    raise ScenarioError(
+    raise ConfigError(
         f'found "{strategy.fallback}"{origin}, but {problem}. Change it, or write fallback = false'
     )

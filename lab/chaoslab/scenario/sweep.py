@@ -8,11 +8,11 @@ from itertools import product
 from typing import Any
 
 from chaoslab.config import limits, values
-from chaoslab.config.errors import ScenarioError, Unexpected, listed, located, show
+from chaoslab.config.errors import ConfigError, Unexpected, listed, located, show
 from chaoslab.config.spelling import find, suggestion
+from chaoslab.config.tables import place
 from chaoslab.config.times import Range
-from chaoslab.scenario.schema import FAULT, KEYS, SECTIONS, SHARES, SIZES, STRATEGY
-from chaoslab.scenario.tables import place, read_table
+from chaoslab.scenario.schema import FAULT, KEYS, SCHEMA, SECTIONS, STRATEGY
 from chaoslab_reports.history.events import SweptKey
 from chaoslab_reports.history.expectations import METRIC_UNITS
 
@@ -32,7 +32,7 @@ class Axis:
     typed: tuple[object, ...] = ()
 
     def read(self, value: object) -> object:
-        return read_table(self.header, {self.key: value})[self.key]
+        return SCHEMA.read(self.header, {self.key: value})[self.key]
 
     def labelled(self, typed: object) -> SweptKey:
         label = " ".join(typed.split()) if isinstance(typed, str) else show(typed)
@@ -40,15 +40,8 @@ class Axis:
         if isinstance(value, Range):
             value = value.low if value.low == value.high else None
         amount = value if isinstance(value, int | float) and not isinstance(value, bool) else None
-        if self.key in SHARES:
-            return SweptKey(self.name, label, amount, "share")
-        if self.key in SIZES:
-            return SweptKey(self.name, label, amount, "bytes")
-        if self.key == "bandwidth":
-            return SweptKey(self.name, label, amount, "bits/s")
-        is_time = any(isinstance(self.read(each), float | Range) for each in self.typed)
-        is_time &= not self.key.endswith("_power")
-        return SweptKey(self.name, label, amount, "seconds" if is_time else "number")
+        unit = KEYS[self.header][self.key].unit
+        return SweptKey(self.name, label, amount, "number" if unit == "watts" else unit)
 
 
 Point = tuple[object, ...]  # a value for each axis, as typed
@@ -79,7 +72,7 @@ class Sweep:
     def is_within(self, point: Point, where: object) -> bool:
         """Whether an [[expect]] table's `where` takes the point in."""
         if not self.axes:
-            raise ScenarioError(f"it picks points of a {SWEEP}, and the file has none")
+            raise ConfigError(f"it picks points of a {SWEEP}, and the file has none")
         if not isinstance(where, dict) or not where:
             raise Unexpected(
                 where, f"swept keys with their values: {{ {self.axes[0].name} = ... }}"
@@ -110,12 +103,12 @@ def read_sweep(table: object, top: dict[str, Any]) -> Sweep:
                 continue
             axis = _with_values(_find_axis(spelling, top), value)
             if axes.setdefault(axis.name, axis) is not axis:
-                raise ScenarioError("this key is swept twice; keep one of them")
+                raise ConfigError("this key is swept twice; keep one of them")
     with located(SWEEP):
         if not 1 <= len(axes) <= limits.SWEPT_KEYS:
-            raise ScenarioError(f"found {len(axes)} keys, expected one or two, such as {_EXAMPLE}")
+            raise ConfigError(f"found {len(axes)} keys, expected one or two, such as {_EXAMPLE}")
         if (size := math.prod(len(axis.typed) for axis in axes.values())) > limits.SWEEP_POINTS:
-            raise ScenarioError(f"found {size:,} points, expected at most {limits.SWEEP_POINTS}")
+            raise ConfigError(f"found {size:,} points, expected at most {limits.SWEEP_POINTS}")
     return Sweep(tuple(axes.values()), metrics)
 
 
@@ -138,7 +131,7 @@ def _find_axis(spelling: str, top: dict[str, Any]) -> Axis:
             return Axis(f"{name}.{own_key}", header, path, own_key)
     meant = [name for name in _SECTION_KEYS if find(spelling, name.split(".")[1:])]
     hint = f". Did you mean {listed([show(name) for name in meant])}?" if meant else ""
-    raise ScenarioError(
+    raise ConfigError(
         "expected a key with its table, such as network.loss, faults.1.for (the file's first "
         f"fault) or strategies.NAME.watchdog{hint or suggestion(spelling, _SECTION_KEYS)}"
     )
@@ -162,6 +155,6 @@ def _with_values(axis: Axis, typed: object) -> Axis:
         if isinstance(value, list | dict):
             raise Unexpected(value, "single values in the list")
         if (read := axis.read(value)) in seen:
-            raise ScenarioError(f"found {show(value)} twice, expected each value once")
+            raise ConfigError(f"found {show(value)} twice, expected each value once")
         seen.append(read)
     return Axis(axis.name, axis.header, axis.path, axis.key, tuple(typed))

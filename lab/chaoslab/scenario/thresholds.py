@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from chaoslab.config import limits
-from chaoslab.config.errors import Unexpected, listed, show
+from chaoslab.config.errors import Unexpected, listed
 from chaoslab.config.quantities import (
     bare_number,
     notation_hint,
@@ -44,9 +44,8 @@ def read_threshold(metric: str, value: object) -> tuple[Comparison, float | Lite
         raise Unexpected(value, expected + notation_hint(amount))
     try:
         return _SIGNS[sign], _read_amount(METRIC_UNITS[metric], amount)
-    except Unexpected as mistake:
-        # Quote the value as the file has it, sign included.
-        mistake.args = (str(mistake).replace(show(amount), show(value), 1),)
+    except Unexpected as error:
+        error.found = value  # as the file has it, sign included
         raise
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from chaoslab.config import limits
-from chaoslab.config.errors import ScenarioError, show
+from chaoslab.config.errors import ConfigError, show
 from chaoslab.config.quantities import write_size
+from chaoslab.config.tables import key_error, place
 from chaoslab.config.times import write_time
 from chaoslab.network.settings import Network
 from chaoslab.scenario.model import Fault, Job, Messages, Provider, Scenario, Server
-from chaoslab.scenario.tables import place
 
 
 def check_jobs(scenario: Scenario) -> None:
@@ -19,7 +19,7 @@ def check_jobs(scenario: Scenario) -> None:
     ):
         if every and longest / every > most:
             found = f"found {write_time(every)} in a job of {write_time(longest)}"
-            raise _mistake(key, table, f"{found}, expected at most {most:,} in one job")
+            raise key_error(key, table, f"{found}, expected at most {most:,} in one job")
     for key, table, used in (
         ("poison_rate", "[job]", job.poison_rate),
         ("every", "[messages]", scenario.messages.every),
@@ -29,7 +29,7 @@ def check_jobs(scenario: Scenario) -> None:
     ):
         if used and job.run_by == "provider":
             problem = 'a provider\'s jobs take no worker and no messages. Set run_by = "pool"'
-            raise _mistake(key, table, problem)
+            raise key_error(key, table, problem)
 
 
 def check_keys_matter(points: Sequence[Scenario]) -> None:
@@ -40,7 +40,7 @@ def check_keys_matter(points: Sequence[Scenario]) -> None:
     used = {at for at, matters, _ in set_keys if matters}
     for at, _, why in set_keys:
         if at not in used:
-            raise ScenarioError(f"{at}: {why}")
+            raise ConfigError(f"{at}: {why}")
 
 
 def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
@@ -87,28 +87,24 @@ def check_bursts(scenario: Scenario) -> None:
                 idle[title] = idle.get(title, True) and not acts
     for title in (title for title in idle if idle[title]):
         problem = "it shapes packet loss, and needs a `loss` above 0% and under 100%"
-        raise _mistake("loss_burst", title, f"{problem}. Set that, or remove this key")
+        raise key_error("loss_burst", title, f"{problem}. Set that, or remove this key")
 
 
 def check_size(scenario: Scenario) -> None:
     count, each = scenario.devices.count, scenario.devices.operations
     if count * each > limits.OPERATIONS:
-        raise ScenarioError(
+        raise ConfigError(
             f"found {count:,} devices with {each:,} `operations` each, "
             f"expected at most {limits.OPERATIONS:,} operations in all"
         )
     hits = sum(max(1, round(fault.share * count)) for fault in scenario.faults)
     if hits > limits.FAULT_HITS:
-        raise ScenarioError(
+        raise ConfigError(
             f"found {count:,} devices, which the faults would hit {hits:,} times, "
             f"expected at most {limits.FAULT_HITS:,} hits in all"
         )
     if (upload := scenario.job.upload) and count * upload > limits.UPLOAD_BYTES_IN_ALL:
-        raise ScenarioError(
+        raise ConfigError(
             f"found {count:,} devices with an `upload` of {write_size(upload)} each, "
             f"expected at most {write_size(limits.UPLOAD_BYTES_IN_ALL)} in all"
         )
-
-
-def _mistake(key: str, table: str, problem: str) -> ScenarioError:
-    return ScenarioError(f"{place(key, table)}: {problem}")

@@ -5,9 +5,19 @@ from dataclasses import MISSING, fields
 from itertools import groupby
 from typing import Any
 
+from chaoslab.config.tables import TOP
+from chaoslab.config.values import ValueUnit
 from chaoslab.scenario.model import Range, Scenario
-from chaoslab.scenario.schema import SECTIONS, SHARES, SIZES
+from chaoslab.scenario.schema import EXPECT, FAULT, KEYS, SECTIONS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN
+
+_WRITTEN_IN: dict[ValueUnit, tuple[float, str]] = {
+    "seconds": (1, "s"),
+    "share": (100, "%"),
+    "bits/s": (1e-3, " kbit/s"),
+    "bytes": (1, " B"),
+    "watts": (1, " W"),
+}
 
 
 def write_scenario(scenario: Scenario) -> str:
@@ -18,17 +28,17 @@ def write_scenario(scenario: Scenario) -> str:
         for key in ("description", "duration", "compare", "patience", "patience_after_faults")
         if key in changed
     }
-    tables = [_table("", top)]
+    tables = [_table("", top, TOP)]
     for name in SECTIONS:
         if keys := _changed(getattr(scenario, name)):
-            tables.append(_table(f"[{name}]", keys))
-    tables += [_table("[[faults]]", _changed(fault)) for fault in scenario.faults]
+            tables.append(_table(f"[{name}]", keys, f"[{name}]"))
+    tables += [_table(FAULT, _changed(fault), FAULT) for fault in scenario.faults]
     for name in scenario.compare:
         if name not in BUILT_IN:
             keys = {"base": "default", **_changed(scenario.strategies[name])}
             if name in scenario.server_flaws:
                 keys["server_flaws"] = scenario.server_flaws[name]
-            tables.append(_table(f"[strategies.{_value('name', name)}]", keys))
+            tables.append(_table(f"[strategies.{_value(name)}]", keys, STRATEGY))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
 
 
@@ -49,7 +59,7 @@ def _expect_tables(scenario: Scenario) -> list[str]:
             if wanted.comparison != "==":
                 amount = f"{wanted.comparison} {amount}"
             tables[-1][wanted.metric] = int(amount) if amount.isdecimal() else amount
-    return [_table("[[expect]]", keys) for keys in tables]
+    return [_table(EXPECT, keys, EXPECT) for keys in tables]
 
 
 def _changed(model: Any) -> dict[str, object]:
@@ -60,23 +70,17 @@ def _changed(model: Any) -> dict[str, object]:
     }
 
 
-def _table(header: str, keys: dict[str, object]) -> str:
-    return "\n".join([header, *(f"{key} = {_value(key, keys[key])}" for key in keys)]).lstrip()
+def _table(line: str, keys: dict[str, object], header: str) -> str:
+    pairs = (f"{key} = {_value(keys[key], KEYS[header][key].unit)}" for key in keys)
+    return "\n".join([line, *pairs]).lstrip()
 
 
-def _value(key: str, value: object) -> str:
+def _value(value: object, unit: ValueUnit = "number") -> str:
     if isinstance(value, Range):
         value = "..".join(f"{_number(end)}s" for end in dict.fromkeys(value))
-    elif isinstance(value, float) and key in SHARES:
-        value = f"{_number(value * 100)}%"
-    elif isinstance(value, int) and key in SIZES:
-        value = f"{value} B"
-    elif isinstance(value, float) and key.endswith("_power"):
-        value = f"{_number(value)} W"
-    elif isinstance(value, float) and key == "bandwidth":
-        value = f"{_number(value / 1000)} kbit/s"
-    elif isinstance(value, float):
-        value = f"{_number(value)}s"
+    elif isinstance(value, int | float) and unit != "number":
+        scale, symbol = _WRITTEN_IN[unit]
+        value = _number(value * scale) + symbol
     # TOML spells texts, whole numbers, switches and lists as JSON does.
     return json.dumps(False if value is None else value, ensure_ascii=False)
 

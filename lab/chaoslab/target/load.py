@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from chaoslab.config.document import read_text, read_toml
-from chaoslab.config.errors import ScenarioError, listed, located, show
+from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.errors import UsageError
 from chaoslab.target import credentials
 from chaoslab.target.model import TABLES, ExecutionsRoute, JobRoute, SubmitRoute, Target
@@ -35,7 +35,7 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
         document = _read_without_quoting(text)
         tables = read_tables(document)
         if "base_url" not in tables:
-            raise ScenarioError('it needs `base_url`, such as base_url = "http://127.0.0.1:3000"')
+            raise ConfigError('it needs `base_url`, such as base_url = "http://127.0.0.1:3000"')
         submit, routes = _read_submit(tables), _read_routes(tables)
         variables = _read_variables(document, environment)
         with located("`base_url`"):
@@ -44,7 +44,7 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
             others = [_split(other, variables)[0] for other in tables.get("origins", ())]
             origins = tuple(dict.fromkeys([origin, *others]))
             if len({each.partition("://")[2] for each in origins}) < len(origins):
-                raise ScenarioError("one host is there with both http and https; keep one")
+                raise ConfigError("one host is there with both http and https; keep one")
         executions = _read_executions(tables)
         return Target(
             origin=origin,
@@ -87,10 +87,10 @@ def require_permission(target: Target, *, allow_remote: bool, would: str) -> Non
 def _read_without_quoting(text: str) -> Table:
     try:
         return read_toml(text)
-    except ScenarioError as mistake:
+    except ConfigError as mistake:
         # The line that is not valid TOML may hold a secret.
         said = re.sub(r"(`\. Put the value in quotes): .*", r"\1", str(mistake))
-        raise ScenarioError(re.sub(r": `.*`", "", said)) from None
+        raise ConfigError(re.sub(r": `.*`", "", said)) from None
 
 
 def _read_submit(tables: Table) -> SubmitRoute:
@@ -102,14 +102,14 @@ def _read_submit(tables: Table) -> SubmitRoute:
         _require(table, "job_id")
         if form := bool({"form", "other_form"} & table.keys()):
             if {"body", "other_body"} & table.keys():
-                raise ScenarioError("use `body` and `other_body`, or `form` and `other_form`")
+                raise ConfigError("use `body` and `other_body`, or `form` and `other_form`")
             table |= {"body": table.pop("form", None), "other_body": table.pop("other_form", None)}
         keyed = {name: text for name, text in tables.get("headers", {}).items() if "{key}" in text}
         table["headers"] = keyed | table.get("headers", {})
         placed = "key" in slots([table["path"], table["headers"], table.get("body")])
         wanted = table.pop("idempotency_key", True)
         if placed and not wanted:
-            raise ScenarioError("it has {key}, and also `idempotency_key = false`; remove one")
+            raise ConfigError("it has {key}, and also `idempotency_key = false`; remove one")
         if wanted and not placed:
             table["headers"] = {"Idempotency-Key": "{key}", **table["headers"]}
     return SubmitRoute(**table, form=form)
@@ -138,7 +138,7 @@ def _read_executions(tables: Table) -> ExecutionsRoute | None:
         _require(table, "path", "count")
         submit = [tables["submit"], tables.get("headers")]
         if not all("operation" in slots(part) for part in (table["path"], submit)):
-            raise ScenarioError(
+            raise ConfigError(
                 "its path and [submit] both need {operation}, to name what is counted"
             )
     return ExecutionsRoute(**table)
@@ -147,34 +147,32 @@ def _read_executions(tables: Table) -> ExecutionsRoute | None:
 def _follow(table: Table, route: Route) -> JobRoute:
     _require(table, "state", "succeeded")
     if ("path" in table) == ("url" in table):
-        raise ScenarioError(
-            "it needs either `path`, or `url` to select one from the submit's answer"
-        )
+        raise ConfigError("it needs either `path`, or `url` to select one from the submit's answer")
     if "query" in table and "path" in table:
-        raise ScenarioError("`query` goes with `url`; with `path`, write the query in the path")
+        raise ConfigError("`query` goes with `url`; with `path`, write the query in the path")
     follow = JobRoute(**table)
     if both := [show(state) for state in follow.succeeded if state in follow.failed]:
-        raise ScenarioError(f"{listed(both, 'and')} is in both `succeeded` and `failed`")
+        raise ConfigError(f"{listed(both, 'and')} is in both `succeeded` and `failed`")
     if follow.path and "job_id" not in slots([follow.path, follow.headers, follow.send]):
         # It would take any job's end for this job's.
-        raise ScenarioError("it never says which job: put {job_id} in its `path`")
+        raise ConfigError("it never says which job: put {job_id} in its `path`")
     if follow.has_cursor_slot and follow.cursor is None:
-        raise ScenarioError("it sends {cursor}, so it needs `cursor` to say where that is read")
+        raise ConfigError("it sends {cursor}, so it needs `cursor` to say where that is read")
     if route == "socket" and not follow.state.reads_body:
-        raise ScenarioError("it needs a `state` of its own, into each message")
+        raise ConfigError("it needs a `state` of its own, into each message")
     return follow
 
 
 def _table(tables: Table, name: str) -> Table:
     if name not in tables:
-        raise ScenarioError(f"the table [{name}] is missing")
+        raise ConfigError(f"the table [{name}] is missing")
     table: Table = tables[name]
     return table
 
 
 def _require(table: Table, *keys: str) -> None:
     if missing := [f"`{key}`" for key in keys if not table.get(key)]:
-        raise ScenarioError(f"it needs {listed(missing, 'and')}")
+        raise ConfigError(f"it needs {listed(missing, 'and')}")
 
 
 def _read_variables(document: Table, environment: Mapping[str, str]) -> dict[str, str]:
@@ -183,11 +181,11 @@ def _read_variables(document: Table, environment: Mapping[str, str]) -> dict[str
     # CI gives an empty string for a secret that it does not have.
     if unset := [name[1:] for name, value in variables.items() if not value]:
         if any(map(credentials.looks_random, unset)):
-            raise ScenarioError("${...} takes the name of an environment variable, not its value")
-        raise ScenarioError(f"set the environment variable {listed(unset, 'and')}: it has no value")
+            raise ConfigError("${...} takes the name of an environment variable, not its value")
+        raise ConfigError(f"set the environment variable {listed(unset, 'and')}: it has no value")
     for name, value in variables.items():
         if not value.isprintable():
-            raise ScenarioError(f"the variable {name[1:]} has a line break or control character")
+            raise ConfigError(f"the variable {name[1:]} has a line break or control character")
     return variables
 
 
@@ -198,16 +196,16 @@ def _split(template: str, variables: dict[str, str]) -> tuple[str, str]:
         host = re.fullmatch(r"([\w.-]+|\[[\w:]+\])(:\d+)?(/.*)?", template)
         scheme = "http" if host and is_loopback(host[1].strip("[]")) else "https"
         fix = f', as in "{scheme}://{host[1]}{host[2] or ""}"' if host else ""
-        raise ScenarioError(f"expected a URL that starts with http:// or https://{fix}")
+        raise ConfigError(f"expected a URL that starts with http:// or https://{fix}")
     if "?" in url or "@" in url.split("/")[2]:
-        raise ScenarioError(
+        raise ConfigError(
             "expected a URL with no query, user or password. A query goes in each route's "
             "`path`, and credentials in [headers]"
         )
     with suppress(ValueError):
         if not re.search(r"[\s#]", url):
             return split_url(url)
-    raise ScenarioError(
+    raise ConfigError(
         'expected a URL such as "https://api.example.com:8443/v1": a host, any port up to 65535, '
         "and no space or #"
     )

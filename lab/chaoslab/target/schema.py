@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 from chaoslab.config import values
-from chaoslab.config.errors import ScenarioError, listed, located, show
+from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.config.spelling import find, pick, suggestion
-from chaoslab.scenario.schema import TOP
-from chaoslab.scenario.tables import place
+from chaoslab.config.tables import TOP, place
 from chaoslab.target.model import PROBES
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target.template import PLACEHOLDERS, check_slots
@@ -31,31 +30,31 @@ Reader = Callable[[object], Any]
 def _text(value: object) -> str:
     # Never quoted back: it may be a secret that was typed straight into the file.
     if not isinstance(value, str) or not value.strip().isprintable() or not value.strip():
-        raise ScenarioError("expected one line of text in quotes, with no tab or no-break space")
+        raise ConfigError("expected one line of text in quotes, with no tab or no-break space")
     return value.strip()
 
 
 def _path(value: object) -> str:
     if "://" in _text(value).partition("?")[0]:
-        raise ScenarioError('expected a path such as "/jobs"; the host goes in `base_url`')
+        raise ConfigError('expected a path such as "/jobs"; the host goes in `base_url`')
     return "/" + _text(value).removeprefix("/")
 
 
 def _token(value: object) -> str:
     if not _TOKEN.fullmatch(_text(value)):
-        raise ScenarioError("expected one word, without spaces or punctuation")
+        raise ConfigError("expected one word, without spaces or punctuation")
     return _text(value)
 
 
 def _headers(table: object) -> dict[str, str]:
     if not isinstance(table, dict):
-        raise ScenarioError('expected a table of names and values, such as { X-Team = "blue" }')
+        raise ConfigError('expected a table of names and values, such as { X-Team = "blue" }')
     headers = {}
     for name, value in table.items():
         # A whole header may have been pasted where its name belongs.
         with located(show(re.sub(r"(?s)([:=\s]).+", r"\1...", name))):
             if name.lower() in _OWN_HEADERS:
-                raise ScenarioError("the lab sets this header itself; remove it")
+                raise ConfigError("the lab sets this header itself; remove it")
             headers[_token(name)] = _text(
                 value if isinstance(value, str) else as_text(_data(value))
             )
@@ -67,12 +66,12 @@ def _data(value: object) -> Any:
     try:
         return json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
     except ValueError:
-        raise ScenarioError("JSON has no nan or inf") from None
+        raise ConfigError("JSON has no nan or inf") from None
 
 
 def _form(value: object) -> Any:
     if not isinstance(value, dict):
-        raise ScenarioError('expected a table of fields, such as { amount = "100" }')
+        raise ConfigError('expected a table of fields, such as { amount = "100" }')
     return _data(value)
 
 
@@ -87,7 +86,7 @@ def _selector(*others: str) -> Reader:
 
 def _link(value: object) -> Selector:
     if isinstance(value, str) and re.match(r"\s*(\w+://|/)|[^\[]*\?", value):
-        raise ScenarioError(
+        raise ConfigError(
             "found a URL, expected a selector for one in the submit's answer, such as "
             '"links.self" or "header:Location". A fixed URL goes in `path`'
         )
@@ -155,15 +154,15 @@ def read_tables(document: dict[str, Any]) -> dict[str, Any]:
 
 def _read(table: object, readers: dict[str, Reader], title: str) -> dict[str, Any]:
     if not isinstance(table, dict):
-        raise ScenarioError(f"{title}: expected the line {title} once, with its keys below it")
+        raise ConfigError(f"{title}: expected the line {title} once, with its keys below it")
     read = {}
     for spelling, value in table.items():
         with located(place(spelling, title)):
             key = find(spelling, readers)
             if key is None:
-                raise ScenarioError(_stray(spelling, readers))
+                raise ConfigError(_stray(spelling, readers))
             if key in read:
-                raise ScenarioError(f"`{key}` is there twice, in two spellings; keep one")
+                raise ConfigError(f"`{key}` is there twice, in two spellings; keep one")
             read[key] = readers[key](value)
             if key not in KEYS:
                 check_slots(value, _slots_of(key, title), in_body=key in _BODIES)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from chaoslab.config.errors import ScenarioError, listed
+from chaoslab.config.errors import ConfigError, listed
 from chaoslab.config.spelling import find, suggestion
 
 PLACEHOLDERS = ("operation", "key", "job_id", "cursor")
@@ -52,7 +52,7 @@ def check_slots(template: object, known: Sequence[str], *, in_body: bool = False
             # GraphQL and Mustache have braces of their own.
             is_code = _GRAPHQL.search(template) or f"{{{typed}}}" in template
             if not (in_body and is_code and name != "$" and not find(word, PLACEHOLDERS)) or hint:
-                raise ScenarioError(_unknown(typed, known, in_body=in_body) + hint)
+                raise ConfigError(_unknown(typed, known, in_body=in_body) + hint)
 
 
 def _unknown(typed: str, known: Sequence[str], *, in_body: bool) -> str:

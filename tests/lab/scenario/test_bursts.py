@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaoslab.config.errors import ScenarioError
+from chaoslab.config.errors import ConfigError
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.write import write_scenario
@@ -40,7 +40,7 @@ def test_it_is_described_and_written_back():
     ],
 )
 def test_mistakes_are_refused(text, message):
-    with pytest.raises(ScenarioError, match=message):
+    with pytest.raises(ConfigError, match=message):
         read(text)
 
 

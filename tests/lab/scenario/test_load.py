@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from chaoslab.cli import app
+from chaoslab.config.errors import ConfigError
 from chaoslab.errors import UsageError
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import (
-    ScenarioError,
     built_in_names,
     load,
     parse,
@@ -64,7 +64,7 @@ def test_what_is_not_a_scenario(typed: str, part: str) -> None:
     Path("mine").mkdir()
     Path("mine/trial.toml").touch()
     Path("dangling.toml").symlink_to("gone.toml")
-    with pytest.raises(ScenarioError, match=part):
+    with pytest.raises(ConfigError, match=part):
         load(typed)
 
 
@@ -72,14 +72,14 @@ def test_what_is_not_a_scenario(typed: str, part: str) -> None:
 @pytest.mark.parametrize("text", [TEXT, 'duration = "3m" # \u2013'])
 def test_other_encodings_are_refused(text: str, encoding: str) -> None:
     Path("trial.toml").write_bytes(text.encode(encoding))
-    with pytest.raises(ScenarioError, match=r"^trial\.toml: .*Save it as UTF-8"):
+    with pytest.raises(ConfigError, match=r"^trial\.toml: .*Save it as UTF-8"):
         load("trial.toml")
 
 
 def test_a_huge_file_is_refused() -> None:
     with Path("huge.toml").open("wb") as file:
         file.truncate(50_000_000)
-    with pytest.raises(ScenarioError, match="over 1 MB"):
+    with pytest.raises(ConfigError, match="over 1 MB"):
         load("huge.toml")
 
 
@@ -87,7 +87,7 @@ def test_the_device_count_can_be_changed_within_the_limits() -> None:
     scenario = parse(TEXT, "trial")
     assert with_devices(scenario, 7).devices == replace(scenario.devices, count=7)
     for count, limit in ((0, "100,000"), (100_001, "100,000"), (50_001, "1,000,000 operations")):
-        with pytest.raises(ScenarioError, match=f"^trial: --devices: .*{limit}"):
+        with pytest.raises(ConfigError, match=f"^trial: --devices: .*{limit}"):
             with_devices(scenario, count)
 
 
@@ -120,7 +120,7 @@ def test_a_file_that_a_built_in_name_hides_is_named(name: str, capsys) -> None:
     ],
 )
 def test_a_point_that_may_mark_thousands_is_refused(line: str, said: str) -> None:
-    with pytest.raises(ScenarioError, match=said):
+    with pytest.raises(ConfigError, match=said):
         parse(f'duration = "9h"\n{line}', "test")
 
 

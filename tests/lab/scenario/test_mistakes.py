@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chaoslab.scenario.load import ScenarioError, parse
-from chaoslab.scenario.schema import KEYS, STRATEGY, TOP
+from chaoslab.config.errors import ConfigError
+from chaoslab.config.tables import TOP
+from chaoslab.scenario.load import parse
+from chaoslab.scenario.schema import KEYS, STRATEGY
 
 MISTAKES = [
     ("network.los = 0.3", '`los` in [network]: unknown key. Did you mean "loss"?'),
@@ -97,7 +99,7 @@ OVERSIZED = {
 
 
 def message(text: str) -> str:
-    with pytest.raises(ScenarioError) as caught:
+    with pytest.raises(ConfigError) as caught:
         parse(f'duration = "3m"\n{text}', "trial", "my/trial.toml")
     found = str(caught.value)
     assert found.startswith("my/trial.toml: ")
@@ -117,7 +119,7 @@ def test_what_is_past_a_limit_is_refused(part: str) -> None:
 
 
 def test_a_duration_under_a_table_is_not_the_runs() -> None:
-    with pytest.raises(ScenarioError, match=r"`duration`: missing.*top of the file"):
+    with pytest.raises(ConfigError, match=r"`duration`: missing.*top of the file"):
         parse('[job]\nduration = "3m"', "trial")
 
 
@@ -139,6 +141,6 @@ def test_any_value_is_read_or_refused_in_words(header: str, value: object) -> No
         refusal = ""
         try:
             parse(f"{duration}\n{opening}\n{key} = {literal}", "trial")
-        except ScenarioError as error:
+        except ConfigError as error:
             refusal = str(error)
         assert refusal.isprintable()

@@ -4,10 +4,11 @@ import shlex
 
 import pytest
 
+from chaoslab.config.errors import ConfigError
 from chaoslab.engines.live.channel import Order
 from chaoslab.errors import UsageError
 from chaoslab.plan.selection import select_runs
-from chaoslab.scenario.load import ScenarioError, parse
+from chaoslab.scenario.load import parse
 
 TWO_KEYS = """
 duration = "1m"
@@ -144,6 +145,6 @@ def test_devices_leaves_a_swept_count_alone(tmp_path):
     ],
 )
 def test_a_mistake_is_named(text, part):
-    with pytest.raises(ScenarioError) as caught:
+    with pytest.raises(ConfigError) as caught:
         parse(f'duration = "1m"\n{text}', "trial")
     assert part in str(caught.value)

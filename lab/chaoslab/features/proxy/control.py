@@ -11,7 +11,7 @@ from typing import Any
 import h11
 import trio
 
-from chaoslab.config.errors import ScenarioError
+from chaoslab.config.errors import ConfigError
 from chaoslab.features.proxy.director import BY_HAND, Director, Shot
 from chaoslab.features.proxy.journal import Journal
 from chaoslab.scenario.faults import read_faults
@@ -62,7 +62,7 @@ class Control:
         if path in (b"", b"/faults"):
             try:
                 return await self._fire(self._shot(body))
-            except ScenarioError as mistake:
+            except ConfigError as mistake:
                 return 400, {"error": str(mistake).replace("[[faults]] number 1", "the fault")}
         if path == b"/heal":
             shots = self._director.in_force
@@ -89,14 +89,14 @@ class Control:
         except (ValueError, RecursionError):
             table = None
         if not isinstance(table, dict):
-            raise ScenarioError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
+            raise ConfigError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
         (fault,) = read_faults([table], math.inf, Devices())
         if fault.kind in OWN_SERVER_ONLY:
-            raise ScenarioError(NOT_OURS.format(fault.kind))
+            raise ConfigError(NOT_OURS.format(fault.kind))
         if fault.kind in BY_HAND:
-            raise ScenarioError(f"a proxy cannot do `{fault.kind}`: {BY_HAND[fault.kind]} yourself")
+            raise ConfigError(f"a proxy cannot do `{fault.kind}`: {BY_HAND[fault.kind]} yourself")
         if fault.share < 1:
-            raise ScenarioError("`share` must be 100%: all that connects is one device")
+            raise ConfigError("`share` must be 100%: all that connects is one device")
         lasts = fault.lasts and self._random.uniform(*fault.lasts)
         return Shot(fault, self._random.uniform(*fault.at), lasts, "control URL")
 
