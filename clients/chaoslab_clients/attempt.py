@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import h11
 import wsproto.utilities
 
 from chaoslab_clients.api import AnyRoute, JobApi, Route
+from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Response, Unreadable, retry_after
 from chaoslab_clients.platform import Platform, Timeout
 
@@ -51,7 +51,7 @@ def attempt(
     except Failure as failure:
         result = str(failure)
         raise
-    except (h11.RemoteProtocolError, wsproto.utilities.RemoteProtocolError) as error:
+    except (ProtocolError, wsproto.utilities.RemoteProtocolError) as error:
         result = "cut short"
         raise Failure(result) from error
     except Unreadable as error:

@@ -21,7 +21,7 @@ def test_every_member_is_read(coding):
 
 def test_the_body_may_be_split_anywhere():
     for cut in range(len(TWO_MEMBERS)):
-        decoder = Decoder("gzip")
+        decoder = Decoder({"content-encoding": "gzip"})
         parts = [*decoder.parts(TWO_MEMBERS[:cut]), *decoder.parts(TWO_MEMBERS[cut:])]
         decoder.finish()
         assert b"".join(parts) == b"one, two"
@@ -31,7 +31,7 @@ def test_the_body_may_be_split_anywhere():
 def test_what_was_flushed_comes_out_at_once_and_in_small_parts():
     packer = zlib.compressobj(wbits=31)
     flushed = packer.compress(bytes(5_000_000)) + packer.flush(zlib.Z_SYNC_FLUSH)
-    sizes = [len(part) for part in Decoder("gzip").parts(flushed)]
+    sizes = [len(part) for part in Decoder({"content-encoding": "gzip"}).parts(flushed)]
     assert (sum(sizes), max(sizes)) == (5_000_000, 1 << 16)
 
 

@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Any
 
-import h11
 import trio
 
 from chaoslab.engines.live.layout import free_port
@@ -19,12 +18,13 @@ from chaoslab.features.serve.backend import REDIS_VARIABLE
 from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.systems.reference.backends.private import PrivateBackend
 from chaoslab.systems.target.network import DirectSocket
-from chaoslab_clients.http.connection import Connection, OpenResponse
+from chaoslab_clients.http.connection import HttpConnection
+from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response
 from chaoslab_server.jobs.ledger import LedgerFile
 from chaoslab_server.jobs.model import Backend
 
-CUT_OFF = (OSError, h11.RemoteProtocolError)
+CUT_OFF = (OSError, ProtocolError)
 GIVE_UP_S = 90
 
 
@@ -121,9 +121,8 @@ class Stack:
         fields = {"Authorization": "Bearer trial", **(headers or {})}
         request = Request(method, f"http://{LOOPBACK}", target, fields, data)
         with closing(DirectSocket(await trio.open_tcp_stream(LOOPBACK, self._port))) as socket:
-            connection = Connection(socket)
-            head = await connection.exchange(request)
-            return await OpenResponse(head, connection, socket.close).read_all()
+            response = await HttpConnection(socket).open(request)
+            return await response.read_all()
 
     async def ask(self, target: str, body: object = None, key: str | None = None) -> Any:
         answer = await self.call(target, body, {"Idempotency-Key": key} if key else None)

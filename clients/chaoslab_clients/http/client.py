@@ -1,11 +1,11 @@
 """HTTP with connection reuse and redirects, as browsers and mobile HTTP libraries do it."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import trio
 
-from chaoslab_clients.http.connection import Connection, OpenResponse
+from chaoslab_clients.http.connection import HttpConnection, OpenResponse, Unanswered
 from chaoslab_clients.http.messages import Request, Response, Unreadable, redirected
 from chaoslab_clients.platform import Network
 
@@ -53,7 +53,7 @@ class _Pool:
     """The connections to one origin."""
 
     def __init__(self, network: Network, *, browser: bool) -> None:
-        self.idle: list[Connection] = []
+        self.idle: list[HttpConnection] = []
         self._network = network
         self._slots = trio.Semaphore(BROWSER_CONNECTIONS) if browser else None
 
@@ -62,19 +62,16 @@ class _Pool:
             await self._slots.acquire()
         try:
             while reused := self._take_idle():
-                try:
+                # Chromium and OkHttp send even a POST again here, and do not tell the app.
+                with suppress(Unanswered):
                     return await self._exchange(reused, request)
-                except ConnectionResetError:
-                    # Chromium and OkHttp send even a POST again here, and do not tell the app.
-                    if reused.answered:
-                        raise
             socket = await self._network.connect(request.origin)
-            return await self._exchange(Connection(socket), request)
+            return await self._exchange(HttpConnection(socket), request)
         except BaseException:
             self._free_slot()
             raise
 
-    def _take_idle(self) -> Connection | None:
+    def _take_idle(self) -> HttpConnection | None:
         while self.idle:
             connection = self.idle.pop()
             if not connection.socket.readable:
@@ -82,16 +79,15 @@ class _Pool:
             connection.socket.close()
         return None
 
-    async def _exchange(self, connection: Connection, request: Request) -> OpenResponse:
+    async def _exchange(self, connection: HttpConnection, request: Request) -> OpenResponse:
         try:
-            head = await connection.exchange(request)
+            return await connection.open(request, partial(self._release, connection))
         except BaseException:
             connection.socket.close()
             raise
-        return OpenResponse(head, connection, partial(self._release, connection))
 
-    def _release(self, connection: Connection) -> None:
-        if connection.recycle():
+    def _release(self, connection: HttpConnection) -> None:
+        if connection.has_room:
             self.idle.append(connection)
         else:
             connection.socket.close()

@@ -1,7 +1,7 @@
 """Undoes a body's `Content-Encoding`, in small steps, so that one that swells costs no memory."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, Response, TooLarge, Unreadable
@@ -14,10 +14,10 @@ _COMPRESSIONS = (*_GZIP, "br", "compress", "dcb", "dcz", "deflate", "x-compress"
 
 
 class Decoder:
-    """An incremental decoder of one body, given the value of its `Content-Encoding`."""
+    """An incremental decoder of one body, given its message's headers."""
 
-    def __init__(self, content_encoding: str) -> None:
-        names = (name.strip() for name in content_encoding.lower().split(","))
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        names = (name.strip() for name in headers.get("content-encoding", "").lower().split(","))
         codings = [name for name in names if name in _COMPRESSIONS]
         self.gzipped = len(codings) == 1 and codings[0] in _GZIP
         self.understood = self.gzipped or not codings
@@ -82,12 +82,8 @@ class WholeBody:
         return bytes(self._content)
 
 
-def decoder_for(head: Response) -> Decoder:
-    return Decoder(head.headers.get("content-encoding", ""))
-
-
 def decoded(response: Response) -> Response:
     """A response whose body is as it came off the wire, with that decoded. Raises Unreadable."""
-    body = WholeBody(decoder_for(response))
+    body = WholeBody(Decoder(response.headers))
     body.add(response.body)
     return replace(response, body=body.content())

@@ -1,87 +1,131 @@
-"""One HTTP/1.1 connection, and a response that is still arriving on it."""
+"""A client's connection, and a response that is still arriving on it."""
 
-import re
+from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
-import h11
-
-from chaoslab_clients.http.coding import decoder_for
+from chaoslab_clients.http.coding import Decoder
+from chaoslab_clients.http.events import (
+    ClientCodec,
+    Data,
+    EndOfMessage,
+    Headers,
+    HttpEvent,
+    ProtocolError,
+    RequestHead,
+    ResponseHead,
+)
+from chaoslab_clients.http.http1 import Http1Client
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, Response, TooLarge
 from chaoslab_clients.platform import Socket
 
-_END = h11.EndOfMessage()
-# Several lines with one of these names are one list. Of any other name, the last line counts.
-_LISTS = re.compile(r"(cdn-)?cache-control|vary|access-control-.*")
+
+class Unanswered(ConnectionResetError):
+    """The connection was reset or closed before any of the response had come."""
 
 
-class Connection:
+@dataclass(slots=True)
+class _Stream:
+    """What has arrived for one request."""
+
+    id: int
+    unread: deque[HttpEvent] = field(default_factory=deque)
+    answered: bool = False  # some bytes have come since it was sent
+    ended: bool = False
+
+
+class HttpConnection:
+    """Sends requests on one socket, and sorts what comes back by stream."""
+
     def __init__(self, socket: Socket) -> None:
         self.socket = socket
-        self.answered = False  # some of the current response has arrived
-        self._http = h11.Connection(h11.CLIENT)
+        self._codec: ClientCodec = Http1Client(socket.send)
+        self._streams: dict[int, _Stream] = {}
 
-    async def exchange(self, request: Request) -> Response:
-        """Send the request, and wait for the head of its response."""
-        headers = [(b"Host", request.host.encode()), *request.header_pairs]
-        if request.body or request.method != "GET":
-            headers.append((b"Content-Length", b"%d" % len(request.body)))
-        head = h11.Request(method=request.method, target=request.target, headers=headers)
-        events = (head, h11.Data(request.body), _END) if request.body else (head, _END)
-        self.answered = False
-        self.socket.send(b"".join(self._http.send(event) or b"" for event in events))
-        while not isinstance(event := await self.next_event(), h11.Response):
-            pass  # an interim 1xx response
-        return head_of(request, event)
+    @property
+    def has_room(self) -> bool:
+        """Whether it can take another request now."""
+        return self._codec.has_room
 
-    async def next_event(self) -> object:
-        while (event := self._http.next_event()) is h11.NEED_DATA:
-            data = await self.socket.receive()
-            if not data and not self.answered:
-                raise ConnectionResetError("connection closed")
-            self.answered = True
-            self._http.receive_data(data)
-        return event
-
-    def recycle(self) -> bool:
-        """Make it ready for another request, if all of the response has arrived."""
+    async def open(
+        self, request: Request, on_close: Callable[[], None] = lambda: None
+    ) -> "OpenResponse":
+        """Sends the request, and waits for its response's head. Raises OSError or ProtocolError."""
+        stream = _Stream(self._codec.new_stream())
+        self._streams[stream.id] = stream
         try:
-            while self._http.their_state is h11.SEND_BODY:
-                if self._http.next_event() is h11.NEED_DATA:
-                    return False
-            self._http.start_next_cycle()
-        except h11.ProtocolError:
-            return False
-        return True
+            self._codec.send(*_events_of(request, stream.id))
+            head = await self._next_event(stream)
+        except BaseException as error:
+            self._abandon(stream)
+            if isinstance(error, ConnectionResetError) and not stream.answered:
+                raise Unanswered(*error.args) from error
+            raise
+        assert isinstance(head, ResponseHead)
+        return OpenResponse(Response(request, head.status, head.headers), self, stream, on_close)
+
+    async def _next_event(self, stream: _Stream) -> HttpEvent:
+        while not stream.unread:
+            if not self._sort_one():
+                data = await self.socket.receive()
+                if not data and not stream.answered:
+                    raise ConnectionResetError("connection closed")
+                stream.answered = True
+                self._codec.receive(data)
+        return stream.unread.popleft()
+
+    def _sort_one(self) -> bool:
+        """Gives the next event that has arrived to its stream. Returns whether there was one."""
+        if event := self._codec.next_event():
+            stream = self._streams[event.stream]
+            stream.unread.append(event)
+            stream.ended = isinstance(event, EndOfMessage)
+        return event is not None
+
+    def _abandon(self, stream: _Stream) -> None:
+        """Nobody will read more of it. It is aborted, unless the rest has arrived already."""
+        with suppress(ProtocolError):
+            while not stream.ended and self._sort_one():
+                pass
+        if self._streams.pop(stream.id, None) and not stream.ended:
+            self._codec.abort(stream.id)
 
 
-def head_of(request: Request, head: h11.Response) -> Response:
-    headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-    if len(headers) < len(head.headers):
-        for name in filter(_LISTS.fullmatch, headers):
-            lines = (value for other, value in head.headers if other == name.encode())
-            headers[name] = b", ".join(lines).decode("latin-1")
-    return Response(request, head.status_code, headers)
+def _events_of(request: Request, stream: int) -> list[HttpEvent]:
+    lines = [(b"Host", request.host.encode()), *request.header_pairs]
+    if request.body or request.method != "GET":
+        lines.append((b"Content-Length", b"%d" % len(request.body)))
+    head = RequestHead(stream, request.method, request.target, Headers(lines))
+    body = [Data(stream, request.body)] if request.body else []
+    return [head, *body, EndOfMessage(stream)]
 
 
 class OpenResponse:
-    """It must be closed."""
+    """A response whose head has come, and whose body can be read in parts. It must be closed."""
 
-    def __init__(self, head: Response, connection: Connection, close: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        head: Response,
+        connection: HttpConnection,
+        stream: _Stream,
+        on_close: Callable[[], None],
+    ) -> None:
         self.head = head
-        self.close = close
         self._connection = connection
-        self._decoder = decoder_for(head)
+        self._stream = stream
+        self._on_close = on_close
+        self._decoder = Decoder(head.headers)
         self._parts: Iterator[bytes] = iter(())
 
     async def read(self) -> bytes:
-        """The next part of the body, or b"" at its end. Raises Unreadable."""
+        """The next part of the decoded body, or b"" at its end. Raises Unreadable."""
         while not (part := next(self._parts, b"")):
-            event = await self._connection.next_event()
-            if not isinstance(event, h11.Data):
+            event = await self._connection._next_event(self._stream)
+            if not isinstance(event, Data):
                 self._decoder.finish()
                 break
-            self._parts = self._decoder.parts(bytes(event.data))
+            self._parts = self._decoder.parts(event.data)
         return part
 
     async def read_all(self) -> Response:
@@ -91,3 +135,7 @@ class OpenResponse:
             if len(body) > MAX_BODY_BYTES:
                 raise TooLarge("the answer is longer than 1 MiB")
         return replace(self.head, body=bytes(body))
+
+    def close(self) -> None:
+        self._connection._abandon(self._stream)
+        self._on_close()

@@ -1,37 +1,58 @@
-"""What the gateway's connections share: its capacity, its outages and its count of requests."""
+"""The gateway, its connections from devices, and the exchanges that it forwards on them."""
 
-import h11
+from dataclasses import replace
+from http import HTTPStatus
 
-from chaoslab.gateway.behind import Behind
-from chaoslab.gateway.downstream import Downstream
+from chaoslab.gateway import OPERATION_HEADER
+from chaoslab.gateway.buffering import (
+    NGINX_BUFFER_BYTES,
+    bytes_to_gather,
+    ends_with_connection,
+    head_size,
+)
 from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.gateway.upstream import Upstream, UpstreamConnection
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.scheduler import Scheduler, Timer
 from chaoslab.runtime.streams import Sink
+from chaoslab_clients.http.events import (
+    Codec,
+    Data,
+    EndOfMessage,
+    Headers,
+    HttpEvent,
+    ProtocolError,
+    RequestHead,
+    ResponseHead,
+)
+from chaoslab_clients.http.http1 import Http1Server
 from chaoslab_reports.history.events import ConnectionClosed, ConnectionOpened, RequestSeen
+
+KEEP_ALIVE_S = 75.0  # as nginx
+GATHERED_BODY_BYTES = 1 << 20  # a longer request is passed on as it comes
+UPLOAD_STEP_BYTES = 1 << 16  # and not packet by packet, each of which would wake the server
 
 
 class Gateway:
+    """A reverse proxy that does no I/O. Its connections share its capacity and its outages."""
+
     def __init__(
-        self, proxy: GatewaySettings, behind: Behind, scheduler: Scheduler, recorder: Recorder
+        self, proxy: GatewaySettings, upstream: Upstream, scheduler: Scheduler, recorder: Recorder
     ) -> None:
         self.proxy = proxy
-        self.behind = behind
         self.scheduler = scheduler
-        self.recorder = recorder
-        self._connections: dict[Downstream, None] = {}  # a set that keeps its order
+        self._upstream = upstream
+        self._recorder = recorder
+        self._connections: dict[_DeviceConnection, None] = {}  # a set that keeps its order
         self._outages = 0
         self._second = self._requests_this_second = 0
 
-    def accept(self, device: int, to_device: Sink, behind: Behind | None = None) -> Sink:
-        connection = Downstream(self, device, to_device, behind or self.behind)
+    def accept(self, device: int, to_device: Sink, upstream: Upstream | None = None) -> Sink:
+        """Takes a new connection, perhaps with an upstream of its own, and gives its sink."""
+        connection = _DeviceConnection(self, device, to_device, upstream or self._upstream)
         self._connections[connection] = None
-        self.recorder.add(ConnectionOpened(self.recorder.now(), device))
+        self._recorder.add(ConnectionOpened(self._recorder.now(), device))
         return connection
-
-    def forget(self, connection: Downstream) -> None:
-        del self._connections[connection]
-        self.recorder.add(ConnectionClosed(self.recorder.now(), connection.device))
 
     def begin_outage(self) -> None:
         self._outages += 1
@@ -41,9 +62,13 @@ class Gateway:
     def end_outage(self) -> None:
         self._outages -= 1
 
-    def admit(self, device: int, request: h11.Request) -> int | None:
-        """Count the request, and give the status to refuse it with, if any."""
-        now = self.recorder.now()
+    def _forget(self, connection: "_DeviceConnection") -> None:
+        del self._connections[connection]
+        self._recorder.add(ConnectionClosed(self._recorder.now(), connection.device))
+
+    def _admit(self, device: int, request: RequestHead) -> int | None:
+        """Counts the request, and gives the status to refuse it with, if any."""
+        now = self._recorder.now()
         if int(now) != self._second:
             self._second, self._requests_this_second = int(now), 0
         self._requests_this_second += 1
@@ -52,8 +77,238 @@ class Gateway:
             refusal = 503
         elif self._outages:
             refusal = 502
-        elif not self.proxy.websocket and b"upgrade" in dict(request.headers):
+        elif not self.proxy.websocket and "upgrade" in request.headers:
             refusal = 400
-        path = request.target.partition(b"?")[0].decode()
-        self.recorder.add(RequestSeen(now, device, request.method.decode(), path, refusal))
+        path = request.target.partition("?")[0]
+        self._recorder.add(RequestSeen(now, device, request.method, path, refusal))
         return refusal
+
+
+class _DeviceConnection:
+    """The sink for what a device sends on one connection. It has an exchange for each stream."""
+
+    def __init__(self, gateway: Gateway, device: int, to_device: Sink, upstream: Upstream) -> None:
+        self.gateway = gateway
+        self.device = device
+        self.upstream = upstream
+        self.codec: Codec = Http1Server(to_device.feed)
+        self.kept: list[UpstreamConnection] = []  # idle, for its next requests
+        self.closed = self._reading = False
+        self._to_device = to_device
+        self._exchanges: dict[int, _Exchange] = {}
+        self._keep_alive = gateway.scheduler.after(KEEP_ALIVE_S, self.close)
+
+    def feed(self, data: bytes) -> None:
+        if not self.closed:
+            self.codec.receive(data)
+            self._read()
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._keep_alive.cancel()
+            self._drop_kept()
+            for exchange in self._exchanges.values():
+                exchange.stop()
+            self._to_device.close()
+            self.gateway._forget(self)
+
+    def reset(self, error: OSError) -> None:
+        self.close()
+
+    def cut(self, status: int) -> None:
+        """Drops all its connections to the server, and cuts the exchanges that were on them."""
+        self._drop_kept()
+        for exchange in list(self._exchanges.values()):
+            exchange.cut(status)
+
+    def release(self, stream: int) -> None:
+        """Forgets an exchange that is over, and goes on to the next request or closes."""
+        del self._exchanges[stream]
+        if self._exchanges or self.closed:
+            return
+        if self.codec.has_room:
+            self._keep_alive = self.gateway.scheduler.after(KEEP_ALIVE_S, self.close)
+            self._read()
+        else:
+            self.close()
+
+    def _read(self) -> None:
+        if self._reading:
+            return  # or a run of refused requests would be a run of nested calls
+        self._reading = True
+        try:
+            while not self.closed and (event := self.codec.next_event()):
+                if isinstance(event, RequestHead):
+                    self._keep_alive.cancel()
+                    self._exchanges[event.stream] = _Exchange(self, event)
+                else:
+                    self._exchanges[event.stream].take(event)
+        except ProtocolError:
+            self.close()
+        self._reading = False
+        for exchange in self._exchanges.values():
+            if exchange.receiving:
+                exchange.restart_timer()
+
+    def _drop_kept(self) -> None:
+        while self.kept:
+            self.kept.pop().abandon()
+
+
+class _Exchange:
+    """One request on its way to the server, and the `ResponseHandler` for what comes back."""
+
+    def __init__(self, connection: _DeviceConnection, request: RequestHead) -> None:
+        self.receiving = True  # more of the request is to come
+        self._connection = connection
+        self._proxy, self._scheduler = connection.gateway.proxy, connection.gateway.scheduler
+        self._request, self._stream = request, request.stream
+        self._body = bytearray()  # what has come of it and not gone on
+        self._server: UpstreamConnection | None = None
+        self._forwarded = False
+        self._answering = False  # it has been forwarded, and the response has not ended
+        self._head_sent = self._tunnelling = self._ends_with_server = False
+        self._held: list[HttpEvent] = []
+        self._held_bytes = 0
+        self._gather = 0.0
+        self._timer = Timer()
+
+    def take(self, event: HttpEvent) -> None:
+        """Takes more of the request from the device."""
+        if not isinstance(event, Data):
+            self.receiving = False
+        elif self._tunnelling and self._server:
+            self._server.send(None, event.data, more=True)
+            self.restart_timer()
+            return
+        else:
+            self._body += event.data
+        if not self._forwarded:
+            if not self.receiving or len(self._body) > GATHERED_BODY_BYTES:
+                self._forward()
+        elif not self.receiving or len(self._body) >= UPLOAD_STEP_BYTES:
+            part = self._take_body()
+            if self._server:
+                self._server.send(None, part, more=self.receiving)
+            elif not self.receiving:
+                self._release()
+
+    def began(self, head: ResponseHead) -> None:
+        self._tunnelling = head.status == 101
+        if not self._tunnelling:
+            self._gather = bytes_to_gather(self._proxy, head)
+            self._ends_with_server = ends_with_connection(self._proxy, head)
+        head = ResponseHead(self._stream, head.status, head.headers, head.reason)
+        self._hold(head, head_size(head))
+
+    def continued(self, data: bytes) -> None:
+        over = (self._held_bytes + len(data)) % NGINX_BUFFER_BYTES
+        if self._gather == NGINX_BUFFER_BYTES and 0 < over < len(data):
+            # Only full buffers go, even if that stops in the middle of an event.
+            self._hold(Data(self._stream, data[:-over]), len(data) - over)
+            data = data[-over:]
+        self._hold(Data(self._stream, data), len(data))
+
+    def ended(self) -> None:
+        self._held.append(EndOfMessage(self._stream))
+        self._pass_on()
+        self._answering = False
+        if self.receiving:
+            # The rest is read and dropped: closing now could reset the answer on its way.
+            self._drop_server()
+            self.restart_timer()
+            return
+        if self._server:
+            self._connection.kept.append(self._server)
+            self._server = None
+        self._release()
+
+    def broke(self) -> None:
+        if self._ends_with_server:
+            self._drop_server()
+            self.ended()
+        else:
+            self.cut(502)
+
+    def cut(self, status: int) -> None:
+        """Ends a response that is due: with `status` if the device has had nothing of it yet."""
+        self._drop_server()
+        if self._answering and self._head_sent:
+            self._abort()
+        elif self._answering:
+            headers = {"Content-Length": "0"} | ({"Retry-After": "1"} if status == 503 else {})
+            reason = HTTPStatus(status).phrase.encode()
+            self._held = [ResponseHead(self._stream, status, Headers.of(headers), reason)]
+            self.ended()
+
+    def stop(self) -> None:
+        """Lets go of its timer and its server, and tells the device nothing."""
+        self._timer.cancel()
+        self._drop_server()
+
+    def restart_timer(self) -> None:
+        self._timer.cancel()
+        if self._connection.closed:
+            return
+        if not self._answering:
+            self._timer = self._scheduler.after(KEEP_ALIVE_S, self._abort)
+        elif self._proxy.idle_timeout:
+            self._timer = self._scheduler.after(self._proxy.idle_timeout, self._time_out)
+
+    def _forward(self) -> None:
+        self._forwarded = self._answering = True
+        connection, upstream, body = self._connection, self._connection.upstream, self._take_body()
+        self._server = connection.kept.pop() if connection.kept else None
+        translation = upstream.translate(self._request, self)
+        if isinstance(translation, int):
+            self.cut(translation)
+            return
+        request, handler = translation
+        if refusal := connection.gateway._admit(connection.device, request):
+            self.cut(refusal)
+            return
+        observer = upstream.observe(connection.device, request, body)
+        if OPERATION_HEADER in request.headers:
+            request = replace(request, headers=request.headers.without(OPERATION_HEADER))
+        self.restart_timer()
+        if not (self._server and self._server.reusable):
+            self._drop_server()
+            self._server = UpstreamConnection(upstream, request, self._scheduler)
+        self._server.expect(handler, observer)
+        self._server.send(request, body, more=self.receiving)
+
+    def _take_body(self) -> bytes:
+        body, self._body = self._body, bytearray()
+        return bytes(body)
+
+    def _hold(self, event: HttpEvent, size: int) -> None:
+        self._held.append(event)
+        self._held_bytes += size
+        if self._held_bytes >= self._gather:
+            self._pass_on()
+        self.restart_timer()
+
+    def _pass_on(self) -> None:
+        held, self._held, self._held_bytes, self._head_sent = self._held, [], 0, True
+        self._connection.codec.send(*held)
+
+    def _time_out(self) -> None:
+        if self._proxy.buffering == "nginx" and self._held and not self._head_sent:
+            # With a head in hand it is too late for a 504. nginx sends that, and drops the rest.
+            del self._held[1:]
+            self._pass_on()
+        self.cut(504)
+
+    def _abort(self) -> None:
+        self._connection.codec.abort(self._stream)
+        self._release()
+
+    def _release(self) -> None:
+        self.stop()
+        self._connection.release(self._stream)
+
+    def _drop_server(self) -> None:
+        server, self._server = self._server, None
+        if server:
+            server.abandon()

@@ -3,25 +3,26 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import h11
-
 from chaoslab.gateway import OPERATION_HEADER
-from chaoslab.gateway.behind import Watch
+from chaoslab.gateway.upstream import ResponseObserver
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.api import JobApi
 from chaoslab_clients.http.coding import decoded
-from chaoslab_clients.http.connection import head_of
+from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_reports.history.events import SubmitAbandoned, SubmitAnswered
 
 
-class SubmitWitness:
-    """With `hides_aborts`, it waits for an answer that the device has left, to learn its job."""
+class SubmitObserver:
+    """Records the answers to submits. It is an `Upstream`'s `observe`.
+
+    With `hides_aborts`, it waits for an answer that the device has left, to learn its job.
+    """
 
     def __init__(
         self,
         api: JobApi,
-        origin_of: Callable[[h11.Request], str],
+        origin_of: Callable[[RequestHead], str],
         recorder: Recorder,
         *,
         hides_aborts: bool,
@@ -31,16 +32,15 @@ class SubmitWitness:
         self._origin_of = origin_of
         self._recorder = recorder
 
-    def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch | None:
-        operation = dict(request.headers).get(OPERATION_HEADER.encode())
+    def __call__(self, device: int, request: RequestHead, body: bytes) -> ResponseObserver | None:
+        operation = request.headers.get(OPERATION_HEADER)
         if operation is None:
             return None
-        name = operation.decode()
-        return _SubmitWatch(self, name, self._forwarded(name, request, body))
+        return _SubmitAnswer(self, operation, self._forwarded(operation, request, body))
 
-    def _forwarded(self, operation: str, request: h11.Request, body: bytes) -> Request:
+    def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:
         """A submit is on its way to the server. As much of it as reading its answer needs."""
-        return Request(request.method.decode(), self._origin_of(request), request.target.decode())
+        return Request(request.method, self._origin_of(request), request.target)
 
     def abandoned(self, operation: str) -> None:
         self._recorder.add(SubmitAbandoned(self._recorder.now(), operation, self.hides_aborts))
@@ -59,16 +59,18 @@ class SubmitWitness:
         return SubmitAnswered(event.at, event.operation, event.status, job.id)
 
 
-class _SubmitWatch:
-    def __init__(self, witness: SubmitWitness, operation: str, request: Request) -> None:
-        self.outlives_device = witness.hides_aborts
-        self._witness = witness
+class _SubmitAnswer:
+    """Collects the answer to one submit."""
+
+    def __init__(self, observer: SubmitObserver, operation: str, request: Request) -> None:
+        self.outlives_device = observer.hides_aborts
+        self._observer = observer
         self._operation = operation
         self._head = Response(request, 0, {})
         self._body = bytearray()
 
-    def began(self, head: h11.Response) -> None:
-        self._head = head_of(self._head.request, head)
+    def began(self, head: ResponseHead) -> None:
+        self._head = Response(self._head.request, head.status, head.headers)
         # The server has answered, so reading the rest hides nothing from it.
         self.outlives_device = True
 
@@ -76,8 +78,8 @@ class _SubmitWatch:
         self._body += data
 
     def ended(self) -> None:
-        self._witness.answered(self._operation, replace(self._head, body=bytes(self._body)))
+        self._observer.answered(self._operation, replace(self._head, body=bytes(self._body)))
 
     def abandoned(self) -> None:
         if not self._head.status:
-            self._witness.abandoned(self._operation)
+            self._observer.abandoned(self._operation)

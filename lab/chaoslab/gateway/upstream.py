@@ -1,121 +1,178 @@
-"""One connection from the gateway to the server, which carries one exchange at a time."""
+"""The server behind the gateway: how to reach it, who reads its responses, and one connection."""
 
-import h11
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
-from chaoslab.gateway import MOST_HEAD_BYTES
-from chaoslab.gateway.behind import Behind, Listener, Watch
 from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.streams import Sink
+from chaoslab_clients.http.events import (
+    ClientCodec,
+    Data,
+    EndOfMessage,
+    HttpEvent,
+    ProtocolError,
+    RequestHead,
+    ResponseHead,
+)
+from chaoslab_clients.http.http1 import Http1Client
 
-END_OF_MESSAGE = h11.EndOfMessage()
 # After a loss, a request and its FIN can arrive together. Passed on together, whether the server
 # acted on the request would turn on the order of its tasks.
 ABORT_AFTER_S = 0.05
 
 
-class Upstream:
-    """The sink for what the server sends."""
+class ResponseHandler(Protocol):
+    """Takes one response towards the device. After status 101, the data is the tunnel's."""
 
-    def __init__(self, behind: Behind, first: h11.Request, listener: Listener) -> None:
-        self._listener: Listener | None = listener
-        self._behind = behind
-        self._http = h11.Connection(h11.CLIENT, MOST_HEAD_BYTES)
-        self._watch: Watch | None = None
-        self._received = 0
-        self._ended = False
-        self.server = behind.dial(first, self)
+    def began(self, head: ResponseHead) -> None: ...
+
+    def continued(self, data: bytes) -> None: ...
+
+    def ended(self) -> None: ...
+
+    def broke(self) -> None:
+        """No more of it will come, and it has not ended."""
+
+
+class ResponseObserver(Protocol):
+    """Sees one response as the server sends it, but no tunnel. If it breaks, no `ended` comes."""
 
     @property
-    def idle(self) -> bool:
-        return self._http.our_state is h11.IDLE
+    def outlives_device(self) -> bool:
+        """Whether the response is read to its end even after the device has gone."""
 
-    def begin(self, watch: Watch | None) -> None:
-        self._watch, self._received = watch, 0
+    def abandoned(self) -> None:
+        """The device has gone, or has been cut off."""
 
-    def send(self, *events: h11.Event) -> None:
-        self.server.feed(b"".join(self._http.send(event) or b"" for event in events))
+    def began(self, head: ResponseHead) -> None: ...
 
-    def abandon(self, scheduler: Scheduler) -> None:
-        """Nobody is listening now. The server is told so, unless a watch needs its answer."""
-        self._listener = None
-        if self._watch and self._http.our_state is not h11.SEND_BODY:
-            scheduler.after(ABORT_AFTER_S, self._abort)
+    def continued(self, data: bytes) -> None: ...
+
+    def ended(self) -> None: ...
+
+
+# The request to send on and the handler for its response, or else the status to refuse it with.
+Translation = tuple[RequestHead, ResponseHandler] | int
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """What the gateway needs to know of the server behind it."""
+
+    dial: Callable[[RequestHead, Sink], Sink]  # given the connection's first request
+    observe: Callable[[int, RequestHead, bytes], ResponseObserver | None]  # device, head and body
+    reuse_within: float = math.inf  # seconds for which an idle connection is safe to use again
+    most_bytes: float = math.inf  # of one response; the gateway cuts it there
+    on_too_large: Callable[[], None] = lambda: None
+    # For an app that does not know the server's own address. It sees even what is then refused.
+    translate: Callable[[RequestHead, ResponseHandler], Translation] = lambda *both: both
+
+
+class UpstreamConnection:
+    """A connection to the server, and the sink for what that sends.
+
+    As in nginx, it carries one exchange at a time in HTTP/1.1, whatever the device speaks.
+    """
+
+    def __init__(self, upstream: Upstream, first: RequestHead, scheduler: Scheduler) -> None:
+        self._upstream = upstream
+        self._scheduler = scheduler
+        self._handler: ResponseHandler | None = None
+        self._observer: ResponseObserver | None = None
+        self._stream = self._received = 0
+        self._idle_since = 0.0
+        self._sending = self._tunnelling = self._closed = False
+        self._server = upstream.dial(first, self)
+        self._codec: ClientCodec = Http1Client(self._server.feed)
+
+    @property
+    def reusable(self) -> bool:
+        fresh = self._scheduler.now() - self._idle_since <= self._upstream.reuse_within
+        return fresh and self._codec.has_room and not self._closed
+
+    def expect(self, handler: ResponseHandler, observer: ResponseObserver | None) -> None:
+        """Begins an exchange, whose response goes to these two."""
+        self._handler, self._observer = handler, observer
+        self._stream, self._received = self._codec.new_stream(), 0
+
+    def send(self, head: RequestHead | None, data: bytes, *, more: bool) -> None:
+        """Sends the next part of the request, in one write."""
+        stream, self._sending = self._stream, more and not self._tunnelling
+        events: list[HttpEvent] = []
+        if head:
+            events.append(RequestHead(stream, head.method, head.target, head.headers))
+        if data:
+            events.append(Data(stream, data))
+        if not more:
+            events.append(EndOfMessage(stream))
+        self._codec.send(*events)
+
+    def abandon(self) -> None:
+        """Nobody wants it now. The server is told so, unless an observer needs its answer."""
+        self._handler = None
+        if self._observer and not self._sending:
+            self._scheduler.after(ABORT_AFTER_S, self._abort)
         else:
-            self._end()
-
-    def _abort(self) -> None:
-        if self._watch and not self._ended:
-            self._watch.abandoned()
-            if not self._watch.outlives_device:
-                self._end()
+            self._close()
 
     def feed(self, data: bytes) -> None:
-        if self._ended:
-            return
-        if self.idle:
-            self._end()  # such as a 408 on a connection that was only being kept
+        if self._closed:
             return
         self._received += len(data)
-        if self._received > self._behind.most_bytes:
-            self._behind.on_too_large()
-            self._end()
-            return
-        if self._http.their_state is h11.SWITCHED_PROTOCOL:
-            if self._listener:
-                self._listener.tunnelled(data)
-            return
-        self._http.receive_data(data)
-        try:
-            while not self._ended and self._take(self._http.next_event()):
-                pass
-        except h11.RemoteProtocolError:
-            self._end()
+        if self._codec.has_room:
+            self._close()  # such as a 408 on a connection that was only being kept
+        elif self._received > self._upstream.most_bytes:
+            self._upstream.on_too_large()
+            self._close()
+        else:
+            self._codec.receive(data)
+            try:
+                while not self._closed and (event := self._codec.next_event()):
+                    self._take(event)
+            except ProtocolError:
+                self._close()
 
     def close(self) -> None:
-        if self._http.their_state is h11.SEND_BODY:
-            self.feed(b"")  # a body with no stated length ends with its connection
-        self._end()
+        self.feed(b"")  # a body with no stated length ends with its connection
+        self._close()
 
     def reset(self, error: OSError) -> None:
-        self._end()
+        self._close()
 
-    def _take(self, event: object) -> bool:
-        """Whether there may be another event."""
-        listener = self._listener
-        if isinstance(event, h11.Response):
-            if self._watch:
-                self._watch.began(event)
-            if listener:
-                listener.response_began(event)
-        elif isinstance(event, h11.Data):
-            if self._watch:
-                self._watch.continued(bytes(event.data))
-            if listener:
-                listener.response_continued(bytes(event.data))
-        elif isinstance(event, h11.EndOfMessage):
-            self._finish_exchange()
-        elif isinstance(event, h11.InformationalResponse):
-            if event.status_code == 101 and listener:
-                listener.upgraded(event)
-                listener.tunnelled(self._http.trailing_data[0])
+    def _take(self, event: HttpEvent) -> None:
+        handler, observer = self._handler, self._observer
+        if isinstance(event, Data):
+            if observer and not self._tunnelling:
+                observer.continued(event.data)
+            if handler:
+                handler.continued(event.data)
+        elif isinstance(event, ResponseHead):
+            self._tunnelling = event.status == 101
+            if observer and not self._tunnelling:
+                observer.began(event)
+            if handler:
+                handler.began(event)
         else:
-            return False
-        return True
+            self._handler = self._observer = None
+            self._idle_since, keep = self._scheduler.now(), handler and self._codec.has_room
+            if observer:
+                observer.ended()
+            if handler:
+                handler.ended()
+            if not keep:
+                self._close()
 
-    def _finish_exchange(self) -> None:
-        watch, self._watch = self._watch, None
-        if watch:
-            watch.ended()
-        reusable = self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
-        if reusable:
-            self._http.start_next_cycle()
-        if self._listener:
-            self._listener.response_ended()
-        if not (reusable and self._listener):
-            self._end()
+    def _abort(self) -> None:
+        if self._observer and not self._closed:
+            self._observer.abandoned()
+            if not self._observer.outlives_device:
+                self._close()
 
-    def _end(self) -> None:
-        if not self._ended:
-            self._ended = True
-            self.server.close()
-            if self._listener:
-                self._listener.upstream_ended()
+    def _close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._server.close()
+            if self._handler:
+                self._handler.broke()

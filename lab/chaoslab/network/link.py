@@ -1,11 +1,13 @@
 """All the connections of one device, and what faults can do to them together."""
 
+import math
 from collections.abc import Callable
 
 from chaoslab.network.impact import Impact, Usage
 from chaoslab.network.path import Path
 from chaoslab.network.tcp.connection import Connection, TcpOptions
 from chaoslab.runtime.streams import Dial, Sink, connection_reset
+from chaoslab_clients.http.http1 import peek_status
 
 
 class Link:
@@ -28,10 +30,12 @@ class Link:
         """
         if self.path.offline:
             raise ConnectionAbortedError("no network")
-        dial = dial or self._dial
-        connection = Connection(
-            self.path, self._options, dial, app, on_open, self._forget, usage or Usage()
-        )
+        usage, far_side = usage or Usage(), dial or self._dial
+
+        def accept(to_device: Sink) -> Sink:
+            return _ResponseLoser(self.path, usage, far_side, to_device).to_gateway
+
+        connection = Connection(self.path, self._options, accept, app, on_open, self._forget, usage)
         self._connections[connection] = None
         return connection.device
 
@@ -58,3 +62,41 @@ class Link:
 
     def _forget(self, connection: Connection) -> None:
         self._connections.pop(connection, None)
+
+
+class _ResponseLoser:
+    """Passes on what the gateway sends, or resets the connection while responses are being lost."""
+
+    def __init__(self, path: Path, usage: Usage, dial: Dial, to_device: Sink) -> None:
+        self._path = path
+        self._usage = usage
+        self._to_device = to_device
+        self._lost = False
+        self._acted = True  # the answer under way says that the server did what was asked
+        self.to_gateway = dial(self)
+
+    def close(self) -> None:
+        self._to_device.close()
+
+    def reset(self, error: OSError) -> None:
+        self._to_device.reset(error)
+
+    def feed(self, data: bytes) -> None:
+        if status := peek_status(data):
+            self._acted = status // 100 == 2 or status in (101, 303)
+        if not (faults := self._path.losing_responses):
+            self._to_device.feed(data)
+            return
+        faults = [impact for impact in faults if not impact.is_spent]
+        if not self._acted:
+            # To lose a redirect or a refusal tests nothing, so only a fault by the clock does it.
+            faults = [impact for impact in faults if impact.most_discarded == math.inf]
+        if not faults:
+            self._to_device.feed(data)
+        elif not self._lost:
+            self._lost = True
+            for impact in faults if self._acted else ():
+                impact.discard(self._usage.exchange)
+            self._to_device.reset(connection_reset())
+            # Later, because the gateway is in the middle of writing.
+            self._path.scheduler.after(0, self.to_gateway.close)

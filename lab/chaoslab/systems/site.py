@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.gateway.observer import SubmitWitness
+from chaoslab.gateway.observer import SubmitObserver
 from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.gateway.upstream import Upstream
 from chaoslab.runtime.ordering import Turns
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
@@ -27,5 +27,5 @@ def reference_gateway(
     proxy: GatewaySettings, dial: Dial, scheduler: Scheduler, recorder: Recorder
 ) -> Gateway:
     """In front of the reference server, which `dial` reaches."""
-    witness = SubmitWitness(ReferenceApi(), lambda request: ORIGIN, recorder, hides_aborts=False)
-    return Gateway(proxy, Behind(lambda request, sink: dial(sink), witness), scheduler, recorder)
+    witness = SubmitObserver(ReferenceApi(), lambda request: ORIGIN, recorder, hides_aborts=False)
+    return Gateway(proxy, Upstream(lambda request, sink: dial(sink), witness), scheduler, recorder)

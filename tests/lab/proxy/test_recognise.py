@@ -2,7 +2,6 @@
 
 import hashlib
 
-import h11
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +10,7 @@ from chaoslab.features.proxy.addresses import Addresses
 from chaoslab.features.proxy.recognise import Asked, Recogniser, is_echo
 from chaoslab.features.proxy.submit_body import SubmitBody
 from chaoslab.target.load import parse_target
+from chaoslab_clients.http.events import Headers, RequestHead
 
 REWRITTEN = [
     ("https://api.test/a", "http://proxy:1/a"),
@@ -58,9 +58,7 @@ def fingerprint(request, body, key):
 
 
 def asked(path, method="POST", **headers):
-    return Asked.of(
-        h11.Request(method=method, target=path, headers=[("Host", "a"), *headers.items()])
-    )
+    return Asked.of(RequestHead(1, method, path, Headers.of({"Host": "a"} | headers)))
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,22 @@
 from random import Random
 from typing import Literal, NamedTuple
 
-import h11
-
-from chaoslab.features.proxy.coding import decoder_of
 from chaoslab_clients.http.coding import Decoder
+from chaoslab_clients.http.events import (
+    Data,
+    EndOfMessage,
+    Headers,
+    HttpEvent,
+    RequestHead,
+    ResponseHead,
+)
+from chaoslab_clients.http.http1 import Http1Client, Http1Server
 
 # A number is that many bytes of body. "die" closes the connection without ending the response.
 Action = int | Literal["head", "end", "die", "silence"]
 Step = tuple[Action, ...]
+
+_UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket"}
 
 
 class Seen(NamedTuple):
@@ -21,69 +29,80 @@ class Seen(NamedTuple):
     state: Literal["open", "ended", "cut"] = "open"
 
 
-def request(*, upgrade: bool) -> h11.Request:
-    headers = [("Host", "lab"), ("Accept-Encoding", "gzip")]
-    headers += [("Connection", "Upgrade"), ("Upgrade", "websocket")] if upgrade else []
-    return h11.Request(method="GET", target="/socket" if upgrade else "/events", headers=headers)
-
-
 class Server:
-    """It frames with h11 as Hypercorn does: in chunks, unless the request was HTTP/1.0."""
+    """Answers one request as told. Like Hypercorn, it sends chunks unless asked in HTTP/1.0."""
 
     def __init__(self, *, accel_header: bool) -> None:
-        self._http = h11.Connection(h11.SERVER)
-        self._headers = [("Content-Type", "text/event-stream")]
-        self._headers += [("X-Accel-Buffering", "no")] if accel_header else []
+        self._written = bytearray()
+        self._codec = Http1Server(self._written.extend)
+        self._headers = {"Content-Type": "text/event-stream"}
+        self._headers |= {"X-Accel-Buffering": "no"} if accel_header else {}
         self._random = Random(0)
-        self.request: h11.Request | None = None
+        self._ended = False
+        self.request: RequestHead | None = None
 
     def feed(self, data: bytes) -> None:
-        self._http.receive_data(data)
-        while isinstance(event := self._http.next_event(), h11.Request | h11.EndOfMessage):
-            self.request = event if isinstance(event, h11.Request) else self.request
+        self._codec.receive(data)
+        while event := self._codec.next_event():
+            self.request = event if isinstance(event, RequestHead) else self.request
 
     def close(self) -> None: ...
 
     def reset(self, error: OSError) -> None: ...
 
     def write(self, step: Step) -> bytes:
-        return b"".join(self._write(action) for action in step)
+        self._written.clear()
+        for action in step:
+            if self.request and not self._ended:
+                events = self._events(self.request, action)
+                self._ended = any(isinstance(event, EndOfMessage) for event in events)
+                self._codec.send(*events)
+        return bytes(self._written)
 
-    def _write(self, action: Action) -> bytes:
-        http = self._http
-        if self.request is None or http.our_state in (h11.DONE, h11.MUST_CLOSE):
-            return b""
+    def _events(self, request: RequestHead, action: Action) -> list[HttpEvent]:
+        stream = request.stream
         if isinstance(action, int):
-            data = self._random.randbytes(action)  # which gzip cannot shrink
-            return data if http.our_state is h11.SWITCHED_PROTOCOL else http.send(h11.Data(data))
+            return [Data(stream, self._random.randbytes(action))]  # which gzip cannot shrink
         if action == "end":
-            return http.send(h11.EndOfMessage())
+            return [EndOfMessage(stream)]
         if action != "head":
-            return b""
-        if self.request.target == b"/events":
-            return http.send(h11.Response(status_code=200, headers=self._headers))
-        if b"upgrade" in dict(self.request.headers):
-            headers = [("Connection", "Upgrade"), ("Upgrade", "websocket")]
-            return http.send(h11.InformationalResponse(status_code=101, headers=headers))
-        refusal = h11.Response(status_code=400, headers=[("Content-Length", "0")])
-        return http.send(refusal) + http.send(h11.EndOfMessage())
+            return []
+        if request.target == "/events":
+            return [ResponseHead(stream, 200, Headers.of(self._headers))]
+        if "upgrade" in request.headers:
+            return [ResponseHead(stream, 101, Headers.of(_UPGRADE))]
+        return [
+            ResponseHead(stream, 400, Headers.of({"Content-Length": "0"})),
+            EndOfMessage(stream),
+        ]
 
 
 class Device:
+    """Makes one request, and notes what it has had of the response."""
+
     def __init__(self, *, upgrade: bool) -> None:
-        self._http = h11.Connection(h11.CLIENT)
-        self._decoder = Decoder("")
-        self.request = self._http.send(request(upgrade=upgrade))
-        self.request += self._http.send(h11.EndOfMessage())
+        written = bytearray()
+        self._codec = Http1Client(written.extend)
+        self._decoder = Decoder({})
+        headers = {"Host": "lab", "Accept-Encoding": "gzip"} | (_UPGRADE if upgrade else {})
+        stream, target = self._codec.new_stream(), "/socket" if upgrade else "/events"
+        self._codec.send(
+            RequestHead(stream, "GET", target, Headers.of(headers)), EndOfMessage(stream)
+        )
+        self.request = bytes(written)
         self.seen = Seen()
 
     def feed(self, data: bytes) -> None:
-        if self.seen.status == 101:
-            self._count(data)
-        elif data:
-            self._http.receive_data(data)
-            while self._take(self._http.next_event()):
-                pass
+        if data:
+            self._codec.receive(data)
+        while event := self._codec.next_event():
+            if isinstance(event, ResponseHead):
+                self.seen, self._decoder = Seen(event.status), Decoder(event.headers)
+            elif not isinstance(event, Data):
+                self.seen = self.seen._replace(state="ended")
+            elif self.seen.status in (101, 200):  # the words of an error page are not an outcome
+                size = sum(map(len, self._decoder.parts(event.data)))
+                self.seen = self.seen._replace(body_bytes=self.seen.body_bytes + size)
 
     def close(self) -> None:
         if self.seen.state == "open":
@@ -91,23 +110,3 @@ class Device:
 
     def reset(self, error: OSError) -> None:
         self.close()
-
-    def _take(self, event: object) -> bool:
-        """Whether there may be another event."""
-        if isinstance(event, h11.Response | h11.InformationalResponse):
-            self.seen = Seen(event.status_code)
-            if isinstance(event, h11.Response):
-                self._decoder = decoder_of(event)
-            elif event.status_code == 101:
-                self._count(self._http.trailing_data[0])
-        elif isinstance(event, h11.Data):
-            if self.seen.status == 200:  # the words of an error page are not an outcome
-                self._count(b"".join(self._decoder.parts(bytes(event.data))))
-        elif isinstance(event, h11.EndOfMessage):
-            self.seen = self.seen._replace(state="ended")
-        else:
-            return False
-        return True
-
-    def _count(self, data: bytes) -> None:
-        self.seen = self.seen._replace(body_bytes=self.seen.body_bytes + len(data))

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-import h11
 import msgspec
 import requests
 import trio
@@ -20,10 +19,18 @@ from toxiproxy.exceptions import NotFound, ProxyExists
 
 from chaoslab.engines.live.layout import Address
 from chaoslab.errors import LabError
+from chaoslab_clients.http.events import (
+    Data,
+    Headers,
+    ProtocolError,
+    RequestHead,
+    ResponseHead,
+)
+from chaoslab_clients.http.http1 import ResponseReader
 
 _ANSWER_S = 10
-_FAILURES = (OSError, trio.BrokenResourceError, trio.TooSlowError, h11.ProtocolError)
-_ANY_REQUEST = h11.Request(method="GET", target="/", headers=[("Host", "toxiproxy")])
+_FAILURES = (OSError, trio.BrokenResourceError, trio.TooSlowError, ProtocolError)
+_ANY_REQUEST = RequestHead(1, "GET", "/", Headers([]))
 
 _Change = tuple[str, object]  # a path, and what to post to it
 
@@ -140,21 +147,18 @@ def _post(change: _Change) -> bytes:
 
 async def _read_answers(stream: trio.SocketStream, count: int) -> None:
     """Raises at the first that is no success."""
-    http = h11.Connection(h11.CLIENT)
+    reader, status, body = ResponseReader(), 0, b""
     for _ in range(count):
-        # h11 reads an answer only once it has seen a request.
-        http.send(_ANY_REQUEST)
-        http.send(h11.EndOfMessage())
-        status, body = 0, b""
-        while not isinstance(event := http.next_event(), h11.EndOfMessage):
-            if isinstance(event, h11.Response):
-                status = event.status_code
-            elif isinstance(event, h11.Data):
+        reader.expect(_ANY_REQUEST)
+    while count:
+        if not (data := await stream.receive_some()):
+            raise ConnectionResetError("it closed the connection")
+        for event in reader.read(bytes(data)):
+            if isinstance(event, ResponseHead):
+                status, body = event.status, b""
+            elif isinstance(event, Data):
                 body += event.data
-            elif data := await stream.receive_some():
-                http.receive_data(data)
+            elif status >= 300:
+                raise OSError(f"status {status}, {body.decode(errors='replace').strip()}")
             else:
-                raise ConnectionResetError("it closed the connection")
-        if status >= 300:
-            raise OSError(f"status {status}, {body.decode(errors='replace').strip()}")
-        http.start_next_cycle()
+                count -= 1

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-import h11
 import trio
 
 from chaoslab.features.check.client import Caller
@@ -15,8 +14,9 @@ from chaoslab.target.api import TargetApi
 from chaoslab.target.selector import EVENT_NAME, Answer, as_text
 from chaoslab_clients.api import Job
 from chaoslab_clients.http.client import HttpClient
-from chaoslab_clients.http.coding import decoder_for
+from chaoslab_clients.http.coding import Decoder
 from chaoslab_clients.http.connection import OpenResponse
+from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response, TooLarge, Unreadable, is_event_stream
 from chaoslab_clients.http.sse import ServerEvent, SseParser
 from chaoslab_clients.platform import EndState
@@ -222,7 +222,7 @@ class Subscriber:
         head = response.head
         if head.status != 200 or not is_event_stream(head):
             self.refusal = head
-            with trio.move_on_after(1), suppress(OSError, Unreadable, h11.RemoteProtocolError):
+            with trio.move_on_after(1), suppress(OSError, Unreadable, ProtocolError):
                 self.refusal = await response.read_all()
             return
         self.overcome += self._refusals
@@ -232,7 +232,7 @@ class Subscriber:
             self.answered.set()
         orderly = False
         # An app reconnects after a cut just as after a close.
-        with suppress(ConnectionResetError, h11.RemoteProtocolError):
+        with suppress(ConnectionResetError, ProtocolError):
             await self._read(response)
             orderly = True
         if not self.end:
@@ -290,7 +290,7 @@ def quote(caller: Caller, event: Heard) -> str:
 
 
 def is_compressed(stream: Subscriber) -> bool:
-    return bool(stream.head and decoder_for(stream.head).gzipped)
+    return bool(stream.head and Decoder(stream.head.headers).gzipped)
 
 
 def _timed(caller: Caller, stream: Subscriber, event: Heard) -> str:

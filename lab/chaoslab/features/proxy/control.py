@@ -8,7 +8,6 @@ from http import HTTPStatus
 from random import Random
 from typing import Any
 
-import h11
 import trio
 
 from chaoslab.config.errors import ConfigError
@@ -17,6 +16,14 @@ from chaoslab.features.proxy.journal import Journal
 from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.model import OWN_SERVER_ONLY, Devices
 from chaoslab.target.load import is_loopback
+from chaoslab_clients.http.events import (
+    Data,
+    Headers,
+    ProtocolError,
+    RequestHead,
+    ResponseHead,
+)
+from chaoslab_clients.http.http1 import Http1Server
 from chaoslab_reports.proxy.findings import Findings
 
 NOT_OURS = "`{}` needs the lab's own server; an `outage` is the nearest that a proxy can do"
@@ -38,37 +45,40 @@ class Control:
 
     async def serve(self, stream: trio.SocketStream) -> None:
         """One request to a connection."""
-        http = h11.Connection(h11.SERVER)
-        with suppress(trio.BrokenResourceError, trio.TooSlowError, h11.ProtocolError):
+        reply = bytearray()
+        codec = Http1Server(reply.extend)
+        with suppress(trio.BrokenResourceError, trio.TooSlowError, ProtocolError):
             with trio.fail_after(_READ_WITHIN_S):
-                head, body = await _read(http, stream)
-            path = head.target.partition(b"?")[0].rstrip(b"/")
+                head, body = await _read(codec, stream)
+            path = head.target.partition("?")[0].rstrip("/")
             status, answer = _refusal(head, body) or await self._reply(path, body)
             content = json.dumps(answer).encode() + b"\n"
-            headers = [
-                ("Content-Type", "application/json"),
-                ("Content-Length", str(len(content))),
-                ("Allow", "POST"),
-                ("Connection", "close"),
-            ]
-            reason = HTTPStatus(status).phrase
-            sent = http.send(h11.Response(status_code=status, reason=reason, headers=headers))
-            if (status, path) == (200, b"/stop"):
+            headers = {
+                "Content-Type": "application/json",
+                "Content-Length": str(len(content)),
+                "Allow": "POST",
+                "Connection": "close",
+            }
+            reason = HTTPStatus(status).phrase.encode()
+            codec.send(ResponseHead(head.stream, status, Headers.of(headers), reason))
+            if head.method != "HEAD":
+                codec.send(Data(head.stream, content))
+            if (status, path) == (200, "/stop"):
                 self._stop()
             with trio.move_on_after(_READ_WITHIN_S, shield=True):
-                await stream.send_all(sent + (b"" if head.method == b"HEAD" else content))
+                await stream.send_all(reply)
 
-    async def _reply(self, path: bytes, body: bytes) -> Reply:
-        if path in (b"", b"/faults"):
+    async def _reply(self, path: str, body: bytes) -> Reply:
+        if path in ("", "/faults"):
             try:
                 return await self._fire(self._shot(body))
             except ConfigError as mistake:
                 return 400, {"error": str(mistake).replace("[[faults]] number 1", "the fault")}
-        if path == b"/heal":
+        if path == "/heal":
             shots = self._director.in_force
             await self._director.heal(shots)
             return 200, {"healed": [shot.fault.kind for shot in shots]}
-        if path in (b"/seen", b"/stop"):
+        if path in ("/seen", "/stop"):
             history = self._journal.so_far()
             history.unfired = self._director.unfired
             return 200, Findings(history).as_data()
@@ -101,29 +111,26 @@ class Control:
         return Shot(fault, self._random.uniform(*fault.at), lasts, "control URL")
 
 
-async def _read(http: h11.Connection, stream: trio.SocketStream) -> tuple[h11.Request, bytes]:
-    head, body = None, b""
+async def _read(codec: Http1Server, stream: trio.SocketStream) -> tuple[RequestHead, bytes]:
+    body = b""
     while True:
-        event = http.next_event()
-        if event is h11.NEED_DATA:
-            http.receive_data(await stream.receive_some())
-        elif isinstance(event, h11.Request):
+        event = codec.next_event()
+        if event is None:
+            codec.receive(bytes(await stream.receive_some()))
+        elif isinstance(event, RequestHead):
             head = event
-        elif isinstance(event, h11.Data):
+        elif isinstance(event, Data):
             body = (body + event.data)[: _MOST_BODY_BYTES + 1]
-        elif head:
-            return head, body
         else:
-            raise trio.BrokenResourceError
+            return head, body
 
 
-def _refusal(head: h11.Request, body: bytes) -> Reply | None:
-    headers = dict(head.headers)
-    if head.method != b"POST":
+def _refusal(head: RequestHead, body: bytes) -> Reply | None:
+    if head.method != "POST":
         return 405, {"error": "the control URL takes only POST"}
     # A browser puts Origin on every POST, and a page that rebinds its name shows it in Host.
-    host = headers.get(b"host", b"").decode("latin-1").partition(":")[0]
-    if b"origin" in headers or not is_loopback(host):
+    host = head.headers.get("host", "").partition(":")[0]
+    if "origin" in head.headers or not is_loopback(host):
         return 403, {"error": "web pages may not use the control URL; call it from the test itself"}
     if len(body) > _MOST_BODY_BYTES:
         return 413, {"error": "the body is over 64 KiB"}

@@ -1,10 +1,7 @@
 """One request of the app's: what it sent, what the target made of it, and what came back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import h11
-
-from chaoslab.features.proxy.coding import decoder_of
 from chaoslab.features.proxy.director import Director
 from chaoslab.features.proxy.jobs import Jobs, Known
 from chaoslab.features.proxy.journal import Journal
@@ -12,9 +9,9 @@ from chaoslab.features.proxy.news import News, routes_of
 from chaoslab.features.proxy.recognise import Asked, Recogniser, is_echo
 from chaoslab.features.proxy.submit_body import SubmitBody
 from chaoslab.target.api import TargetApi
-from chaoslab_clients.http.coding import WholeBody
-from chaoslab_clients.http.connection import head_of
-from chaoslab_clients.http.messages import Request, Unreadable
+from chaoslab_clients.http.coding import Decoder, WholeBody
+from chaoslab_clients.http.events import RequestHead, ResponseHead
+from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_reports.proxy import history as h
 from chaoslab_reports.proxy import sentences
 from chaoslab_reports.proxy.operations import operations
@@ -31,14 +28,14 @@ class Observers:
 class Exchange:
     """To the link it is an operation of its own, since retries are only joined afterwards."""
 
-    def __init__(self, head: h11.Request, observers: Observers) -> None:
+    def __init__(self, head: RequestHead, observers: Observers) -> None:
         self.head = head
         self.news: News | None = None
         self._observers = observers
         self._journal = journal = observers.journal
         self._recogniser = Recogniser(observers.jobs.target)
         self._asked = asked = Asked.of(head)
-        self._request = Request(asked.method, observers.jobs.target.origin, head.target.decode())
+        self._request = Request(asked.method, observers.jobs.target.origin, head.target)
         self._body: SubmitBody | None = None
         self._known: Known | None = None
         self._key: str | None = None
@@ -78,11 +75,11 @@ class Exchange:
         if record.route != "other":
             journal.say("request", f"> {record.method} {record.path}{detail}")
 
-    def answer_began(self, head: h11.Response | None) -> None:
+    def answer_began(self, head: ResponseHead | None) -> None:
         """At the app. None is the start of a WebSocket."""
-        self.record.status = head.status_code if head else 101
-        if head and head.status_code == 429:
-            self._observers.jobs.give_way(head_of(self._request, head))
+        self.record.status = head.status if head else 101
+        if head and head.status == 429:
+            self._observers.jobs.give_way(Response(self._request, head.status, head.headers))
         self.news = News(self._asked, head, self._observers.jobs, self._observers.api)
         if self._known and not self._observers.jobs.target.submit.job_id.reads_body:
             self._accepted()
@@ -102,14 +99,14 @@ class Exchange:
         self.record.reached_target = self.record.route == "submit"
         return _SubmitWatch(self) if self.record.reached_target else None
 
-    def target_answered(self, head: h11.Response, body: WholeBody) -> None:
+    def target_answered(self, head: ResponseHead, body: WholeBody) -> None:
         api, jobs = self._observers.api, self._observers.jobs
         sent, self._sent = self._sent, b""
-        self.record.target_status = head.status_code
-        if not api.is_answer("submit", head.status_code):
+        self.record.target_status = head.status
+        if not api.is_answer("submit", head.status):
             return
         try:
-            job = api.read_job(replace(head_of(self._request, head), body=body.content()))
+            job = api.read_job(Response(self._request, head.status, head.headers, body.content()))
         except Unreadable:
             self._journal.doubt(
                 "a submit's answer had no job that `job_id` and each `url` in the target file "
@@ -141,8 +138,8 @@ class _SubmitWatch:
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
-    def began(self, head: h11.Response) -> None:
-        self._head, self._body = head, WholeBody(decoder_of(head))
+    def began(self, head: ResponseHead) -> None:
+        self._head, self._body = head, WholeBody(Decoder(head.headers))
 
     def continued(self, data: bytes) -> None:
         self._body.add(data)

@@ -5,16 +5,13 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qsl, unquote
 
-import h11
-
-from chaoslab.features.proxy.coding import decoder_of
 from chaoslab.features.proxy.jobs import Jobs, Known
 from chaoslab.features.proxy.recognise import Asked, Recogniser, has_word
 from chaoslab.target.api import TargetApi
 from chaoslab_clients.api import Route, Update
-from chaoslab_clients.http.coding import WholeBody
-from chaoslab_clients.http.connection import head_of
-from chaoslab_clients.http.messages import Request, Unreadable, split_url
+from chaoslab_clients.http.coding import Decoder, WholeBody
+from chaoslab_clients.http.events import ResponseHead
+from chaoslab_clients.http.messages import Request, Response, Unreadable, split_url
 from chaoslab_clients.http.sse import SseParser
 
 
@@ -37,21 +34,22 @@ def routes_of(asked: Asked, jobs: Jobs) -> list[tuple[Route, Known | None]]:
 class News:
     """What it cannot read is never taken for silence: the job's result is then unknown."""
 
-    def __init__(self, asked: Asked, head: h11.Response | None, jobs: Jobs, api: TargetApi) -> None:
+    def __init__(self, asked: Asked, head: ResponseHead | None, jobs: Jobs, api: TargetApi) -> None:
         """`head` is None for a WebSocket."""
         self._asked = asked
         self._jobs = jobs
         self._api = api
         self._subscribed: list[Known] = []
-        self._status = head.status_code if head else 101
-        kind = dict(head.headers).get(b"content-type", b"").lower() if head else b""
-        self._is_json = b"json" in kind
-        self._events = SseParser() if kind.startswith(b"text/event-stream") else None
+        self._status = head.status if head else 101
+        kind = head.headers.get("content-type", "").lower() if head else ""
+        self._is_json = "json" in kind
+        self._events = SseParser() if kind.startswith("text/event-stream") else None
         self._fitting = ("events",) if self._events else ("status", "poll") if head else ("socket",)
         self._find_routes()
         if head:
-            self._response = head_of(Request(asked.method, jobs.target.origin, "/"), head)
-            self._decoder, self._body = decoder_of(head), WholeBody(decoder_of(head))
+            request = Request(asked.method, jobs.target.origin, "/")
+            self._response = Response(request, head.status, head.headers)
+            self._decoder, self._body = Decoder(head.headers), WholeBody(Decoder(head.headers))
             self._read_response(b"", by_head=True)
 
     def continued(self, data: bytes) -> None:

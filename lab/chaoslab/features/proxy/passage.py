@@ -4,21 +4,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-import h11
 import trio
 
 from chaoslab.engines.sim.memory import MemoryRoute
 from chaoslab.features.proxy.exchange import Exchange, Observers
 from chaoslab.features.proxy.flow import Flow, Hooks
 from chaoslab.features.proxy.tap import Tap
-from chaoslab.features.proxy.translator import Translator
-from chaoslab.gateway.behind import Behind, Listener, Watch
+from chaoslab.features.proxy.translator import translate
 from chaoslab.gateway.gateway import Gateway
+from chaoslab.gateway.upstream import ResponseHandler, ResponseObserver, Translation, Upstream
 from chaoslab.network.impact import Usage
 from chaoslab.runtime.sockets import dial_with, pump
 from chaoslab.runtime.streams import Inbox, Sink, connection_reset
 from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.system import REUSE_WITHIN_S
+from chaoslab_clients.http.events import RequestHead
 from chaoslab_reports.proxy.history import Ending
 
 # Offline, a connection is refused only after this, so that its request can be counted.
@@ -36,7 +36,7 @@ class Way:
 
 
 class Passage:
-    """It is the meter of the app's socket, and the gateway's translator."""
+    """It is the meter of the app's socket."""
 
     def __init__(self, way: Way, stream: trio.SocketStream) -> None:
         self._way = way
@@ -51,8 +51,7 @@ class Passage:
         self._ending: Ending | None = None
         self._at_gateway: Exchange | None = None
         host, port = stream.socket.getsockname()[:2]
-        own_host = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._translator = Translator(self._target.origin, own_host.encode())
+        self._own_host = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
     async def carry(self) -> None:
         route = self._way.route
@@ -83,13 +82,9 @@ class Passage:
         self._flow.reached_app(data)
         self._note_usage()
 
-    def request(self, head: h11.Request) -> h11.Request | int:
-        waiting = self._tap.on_their_way
-        self._at_gateway = waiting.popleft() if waiting else None
-        return self._translator.request(head)
-
-    def responses(self, listener: Listener) -> Listener:
-        return self._translator.responses(listener)
+    def _translate(self, head: RequestHead, handler: ResponseHandler) -> Translation:
+        self._at_gateway = self._tap.on_their_way.pop(head.stream, None)
+        return translate(head, handler, self._target.origin, self._own_host)
 
     def _read(self, data: bytes) -> None:
         self._tap.sent(data)
@@ -124,13 +119,13 @@ class Passage:
         self._to_app.reset(connection_reset())
 
     def _accept(self, to_link: Sink) -> Sink:
-        behind = Behind(self._dial, self._witness, REUSE_WITHIN_S, translator=self)
+        behind = Upstream(self._dial, self._witness, REUSE_WITHIN_S, translate=self._translate)
         return self._flow.around(lambda sink: self._way.gateway.accept(0, sink, behind), to_link)
 
-    def _witness(self, device: int, head: h11.Request, body: bytes) -> Watch | None:
+    def _witness(self, device: int, head: RequestHead, body: bytes) -> ResponseObserver | None:
         return self._at_gateway.watch() if self._at_gateway else None
 
-    def _dial(self, first: h11.Request, incoming: Sink) -> Sink:
+    def _dial(self, first: RequestHead, incoming: Sink) -> Sink:
         exchange = self._at_gateway
 
         def unreachable(error: OSError) -> None:

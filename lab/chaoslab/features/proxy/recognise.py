@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-import h11
-
 from chaoslab.target.api import is_made_from
 from chaoslab.target.model import Target
 from chaoslab.target.template import fill, slots
 from chaoslab_clients.api import Route
+from chaoslab_clients.http.events import RequestHead
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,9 @@ class Asked:
     headers: dict[str, str]
 
     @classmethod
-    def of(cls, head: h11.Request) -> "Asked":
-        path, _, query = head.target.decode("latin-1").partition("?")
-        headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-        return cls(head.method.decode(), unquote(path), dict(parse_qsl(query)), headers)
+    def of(cls, head: RequestHead) -> "Asked":
+        path, _, query = head.target.partition("?")
+        return cls(head.method, unquote(path), dict(parse_qsl(query)), head.headers)
 
 
 class Recogniser:

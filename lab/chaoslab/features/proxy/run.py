@@ -17,8 +17,8 @@ from chaoslab.features.proxy.jobs import Jobs
 from chaoslab.features.proxy.journal import Journal
 from chaoslab.features.proxy.keyboard import obey_keys
 from chaoslab.features.proxy.passage import Passage, Way
-from chaoslab.gateway.behind import Behind
 from chaoslab.gateway.gateway import Gateway
+from chaoslab.gateway.upstream import Upstream
 from chaoslab.plan.timeline import make_plan, random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
@@ -136,7 +136,7 @@ def build_way(
     scheduler, unheard = Scheduler(clock), Recorder(clock)
     unheard.stopped = True  # the tap counts requests, and sees those that never get this far
     # Each passage brings its own way to the gateway, and to the target.
-    nowhere = Behind(lambda head, sink: Inbox(), lambda device, head, body: None)
+    nowhere = Upstream(lambda head, sink: Inbox(), lambda device, head, body: None)
     gateway = Gateway(scenario.proxy, nowhere, scheduler, unheard)
     random, web = random_stream(seed, 0, "link"), device.kind == "web"
     route = MemoryRoute(scheduler, random, scenario.network, lambda sink: Inbox(), web=web)

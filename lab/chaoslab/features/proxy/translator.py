@@ -2,120 +2,154 @@
 
 import re
 import zlib
+from dataclasses import replace
 
-import h11
-
-from chaoslab.features.proxy import heads
 from chaoslab.features.proxy.addresses import Addresses
-from chaoslab.features.proxy.coding import decoder_of
-from chaoslab.gateway.behind import Listener
-from chaoslab_clients.http.coding import GZIP_WBITS
+from chaoslab.gateway.upstream import ResponseHandler, Translation
+from chaoslab_clients.http.coding import GZIP_WBITS, Decoder
+from chaoslab_clients.http.events import Headers, RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Unreadable
 
 # A text of stated length is held to restate that length, so a longer one passes untouched.
 MOST_REWRITTEN_BYTES = 8 << 20
-_TEXT = re.compile(rb"text/(html|css|event-stream)|json|javascript|xml", re.IGNORECASE)
+_TEXT = re.compile(r"text/(html|css|event-stream)|json|javascript|xml", re.IGNORECASE)
+
+_HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "te", "trailer", "upgrade")
+# The gateway answers Expect itself, and a compressed WebSocket could not be read.
+_NOT_SENT = ("host", "expect", "proxy-authorization", "sec-websocket-extensions")
+# Each would send a browser past the proxy, or to a TLS port that it does not have.
+_NOT_RETURNED = ("alt-svc", "strict-transport-security")
+_WEBSOCKET = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 
 
-class Translator:
-    """For one connection, on which there is one exchange at a time."""
-
-    _request: h11.Request
-    _addresses: Addresses
-    _listener: Listener
-
-    def __init__(self, origin: str, own_host: bytes) -> None:
-        self._origin = origin
-        self._own_host = own_host
-        self._body: _Body | None = None
-
-    def request(self, head: h11.Request) -> h11.Request | int:
-        proxy = heads.proxy_host(head) or self._own_host
-        self._request, self._addresses = head, Addresses(self._origin, proxy)
-        return heads.refusal_of(head) or heads.for_target(head, self._origin, proxy)
-
-    def responses(self, listener: Listener) -> Listener:
-        self._listener = listener
-        return self
-
-    def response_began(self, head: h11.Response) -> None:
-        head = heads.for_app(head, self._request, self._addresses)
-        if self._request.method != b"HEAD" and _may_hold_urls(head):
-            self._body = _Body(head, self._addresses, self._listener)
-        else:
-            self._body = None
-            self._listener.response_began(head)
-
-    def response_continued(self, data: bytes) -> None:
-        (self._body.add if self._body else self._listener.response_continued)(data)
-
-    def response_ended(self) -> None:
-        body, self._body = self._body, None
-        (body.finish if body else self._listener.response_ended)()
-
-    def upgraded(self, head: h11.InformationalResponse) -> None:
-        self._listener.upgraded(heads.for_app(head, self._request, self._addresses))
-
-    def tunnelled(self, data: bytes) -> None:
-        self._listener.tunnelled(data)
-
-    def upstream_ended(self) -> None:
-        self._listener.upstream_ended()
+def translate(
+    request: RequestHead, handler: ResponseHandler, origin: str, own_host: str
+) -> Translation:
+    """Translates one exchange between an app at `own_host` and the target at `origin`."""
+    # Only a forward proxy is asked for a tunnel or a whole URL, and this is not one.
+    if request.method == "CONNECT":
+        return 405
+    if not (request.target.startswith("/") or request.target == "*"):
+        return 421
+    host = request.headers.get("host", "")
+    is_safe_in_url = re.fullmatch(r"[\w.:\[\]-]+", host, re.ASCII)
+    proxy = (host if is_safe_in_url else own_host).encode()
+    translator = _ResponseTranslator(request, Addresses(origin, proxy), handler)
+    return _for_target(request, origin, proxy), translator
 
 
-def _may_hold_urls(head: h11.Response) -> bool:
-    headers = dict(head.headers)
-    kind = headers.get(b"content-type", b"").partition(b";")[0]
-    return (
-        head.status_code not in (204, 206, 304)
-        and bool(_TEXT.search(kind))
-        and b"openxml" not in kind  # an office document, which is a zip file
-        and not headers.get(b"content-disposition", b"").lower().startswith(b"attachment")
-        and int(headers.get(b"content-length", 0)) <= MOST_REWRITTEN_BYTES
-        and decoder_of(head).understood
-    )
+class _ResponseTranslator:
+    """Rewrites the URLs in one response.
 
+    A body stays gzip if it was, so that the link carries about as many bytes as it would have.
+    """
 
-class _Body:
-    """It stays gzip if it was, so that the link carries about as many bytes as it would have."""
-
-    def __init__(self, head: h11.Response, addresses: Addresses, listener: Listener) -> None:
-        self._head = head
+    def __init__(self, request: RequestHead, addresses: Addresses, to_app: ResponseHandler) -> None:
+        self._request = request
         self._addresses = addresses
-        self._listener = listener
-        self._decoder = decoder_of(head)
-        self._deflater = zlib.compressobj(wbits=GZIP_WBITS) if self._decoder.gzipped else None
-        self._held = bytearray() if b"content-length" in dict(head.headers) else None
-        self._broken = False
-        if self._held is None:
-            listener.response_began(head)
+        self._to_app = to_app
+        self._decoder: Decoder | None = None  # of a body that is being rewritten
+        self._deflater: zlib._Compress | None = None
+        self._held_head: ResponseHead | None = None  # until its new length is known
+        self._held = bytearray()
 
-    def add(self, data: bytes) -> None:
+    def began(self, head: ResponseHead) -> None:
+        head = _for_app(head, self._request, self._addresses)
+        if self._request.method != "HEAD" and _may_hold_urls(head):
+            self._decoder = Decoder(head.headers)
+            self._deflater = zlib.compressobj(wbits=GZIP_WBITS) if self._decoder.gzipped else None
+            self._held_head = head if "content-length" in head.headers else None
+        if not self._held_head:
+            self._to_app.began(head)
+
+    def continued(self, data: bytes) -> None:
+        if not self._decoder:
+            self._to_app.continued(data)
+            return
         try:
-            for part in () if self._broken else self._decoder.parts(data):
+            for part in self._decoder.parts(data):
                 self._pass_on(self._addresses.in_stream(part), zlib.Z_SYNC_FLUSH)
         except Unreadable:
-            self._broken = True
-            self._listener.upstream_ended()
+            self.broke()
 
-    def finish(self) -> None:
-        if self._broken:
-            return
-        try:
-            self._decoder.finish()
-        except Unreadable:  # compressed again, a body that was cut short would look whole
-            self._listener.upstream_ended()
-            return
-        self._pass_on(self._addresses.in_stream(b"", last=True), zlib.Z_FINISH)
-        if self._held is not None:
-            self._listener.response_began(heads.with_length(self._head, len(self._held)))
-            self._listener.response_continued(bytes(self._held))
-        self._listener.response_ended()
+    def ended(self) -> None:
+        if self._decoder:
+            try:
+                self._decoder.finish()
+            except Unreadable:  # compressed again, a body that was cut short would look whole
+                self.broke()
+                return
+            self._pass_on(self._addresses.in_stream(b"", last=True), zlib.Z_FINISH)
+        if head := self._held_head:
+            length = (b"Content-Length", b"%d" % len(self._held))
+            headers = Headers([*head.headers.without("content-length").lines, length])
+            self._to_app.began(replace(head, headers=headers))
+            self._to_app.continued(bytes(self._held))
+        self._to_app.ended()
+
+    def broke(self) -> None:
+        self._to_app.broke()
 
     def _pass_on(self, text: bytes, flush: int) -> None:
         if self._deflater:
             text = self._deflater.compress(text) + self._deflater.flush(flush)
-        if self._held is not None:
+        if self._held_head:
             self._held += text
         elif text:
-            self._listener.response_continued(text)
+            self._to_app.continued(text)
+
+
+def _may_hold_urls(head: ResponseHead) -> bool:
+    headers = head.headers
+    kind = headers.get("content-type", "").partition(";")[0]
+    return (
+        head.status not in (101, 204, 206, 304)
+        and bool(_TEXT.search(kind))
+        and "openxml" not in kind  # an office document, which is a zip file
+        and not headers.get("content-disposition", "").lower().startswith("attachment")
+        and int(headers.get("content-length", 0)) <= MOST_REWRITTEN_BYTES
+        and Decoder(headers).understood
+    )
+
+
+def _for_target(request: RequestHead, origin: str, proxy: bytes) -> RequestHead:
+    own = re.compile(rb"^http://%s(?=/|$)" % re.escape(proxy), re.IGNORECASE)
+    lines = [(b"Host", origin.partition("://")[2].encode())]
+    for name, value in _end_to_end(request.headers, *_NOT_SENT).lines:
+        if name.lower() in (b"origin", b"referer"):
+            value = own.sub(origin.encode(), value)  # or a check against forgery would refuse it
+        elif name.lower() == b"accept-encoding":
+            takes_gzip = re.search(rb"(?i)gzip(?! *; *q=0(\.0*)? *(,|$))", value)
+            value = b"gzip" if takes_gzip else b"identity"
+        lines.append((name, value))
+    if request.headers.get("upgrade", "").lower() == "websocket":
+        lines += _WEBSOCKET
+    return replace(request, headers=Headers(lines))
+
+
+def _for_app(head: ResponseHead, request: RequestHead, addresses: Addresses) -> ResponseHead:
+    lines = _WEBSOCKET.copy() if head.status == 101 else []
+    for name, value in _end_to_end(head.headers, *_NOT_RETURNED).lines:
+        allows_app = name.lower() == b"access-control-allow-origin" and (
+            value.decode("latin-1") == request.headers.get("origin")
+        )
+        if name.lower() == b"set-cookie":
+            value = _cookie_for_proxy(value)
+        elif not allows_app:
+            value = addresses.in_whole(value)
+        lines.append((name, value))
+    return replace(head, headers=Headers(lines))
+
+
+def _end_to_end(headers: Headers, *dropped: str) -> Headers:
+    if "transfer-encoding" in headers:
+        dropped += ("content-length",)  # two framings could be read in two ways
+    return headers.without(*_HOP_BY_HOP, *dropped)
+
+
+def _cookie_for_proxy(cookie: bytes) -> bytes:
+    """Fits a cookie to the proxy, which has another name and no TLS."""
+    unfit = rb"domain=[^;]*"
+    if not cookie.startswith((b"__Secure-", b"__Host-")):  # which are void without Secure
+        unfit += rb"|secure|samesite=none|partitioned"
+    return re.sub(rb"(?i); *(?:%s) *(?=;|$)" % unfit, b"", cookie).strip()

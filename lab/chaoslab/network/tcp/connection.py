@@ -12,7 +12,7 @@ from chaoslab.network.tcp.congestion import FIRST_WINDOW
 from chaoslab.network.tcp.endpoint import End
 from chaoslab.network.tcp.packets import Ack
 from chaoslab.runtime.scheduler import Timer
-from chaoslab.runtime.streams import Dial, Sink, connection_reset
+from chaoslab.runtime.streams import Dial, Sink
 
 # Linux's schedules. After the last gap, that side gives up.
 SYN_GAPS_S = tuple(b - a for a, b in pairwise((0, 1, 2, 3, 4, 5, 7, 11, 19, 35, 67, 131)))
@@ -34,44 +34,6 @@ class TcpOptions:
 def first_window(sent: list[float], ack: Ack) -> int:
     """A handshake that needed two repeats starts with a window of one segment."""
     return 1 if len(sent) > 2 and ack.echo > sent[0] else FIRST_WINDOW
-
-
-class _ResponseLoser:
-    """Passes on what the gateway sends, or resets the connection while responses are being lost."""
-
-    def __init__(self, path: Path, usage: Usage, dial: Dial, to_device: Sink) -> None:
-        self._path = path
-        self._usage = usage
-        self._to_device = to_device
-        self._lost = False
-        self._acted = True  # the answer under way says that the server did what was asked
-        self.to_gateway = dial(self)
-
-    def close(self) -> None:
-        self._to_device.close()
-
-    def reset(self, error: OSError) -> None:
-        self._to_device.reset(error)
-
-    def feed(self, data: bytes) -> None:
-        if data.startswith(b"HTTP/1.1 "):
-            self._acted = data.startswith((b"2", b"101", b"303"), len(b"HTTP/1.1 "))
-        if not (faults := self._path.losing_responses):
-            self._to_device.feed(data)
-            return
-        faults = [impact for impact in faults if not impact.is_spent]
-        if not self._acted:
-            # To lose a redirect or a refusal tests nothing, so only a fault by the clock does it.
-            faults = [impact for impact in faults if impact.most_discarded == math.inf]
-        if not faults:
-            self._to_device.feed(data)
-        elif not self._lost:
-            self._lost = True
-            for impact in faults if self._acted else ():
-                impact.discard(self._usage.exchange)
-            self._to_device.reset(connection_reset())
-            # Later, because the gateway is in the middle of writing.
-            self._path.scheduler.after(0, self.to_gateway.close)
 
 
 class Connection:
@@ -199,8 +161,7 @@ class Connection:
             return
         self._syn_ack_timer.cancel()
         window = first_window(self._syn_acks, ack) if self._syn_ack_timeouts else FIRST_WINDOW
-        loser = _ResponseLoser(self._path, self.usage, self._dial, self.gateway)
-        self.gateway.establish(ack, window, loser.to_gateway)
+        self.gateway.establish(ack, window, self._dial(self.gateway))
         if self._options.tls:
             answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
             self.gateway.expect_greeting(CLIENT_HELLO_BYTES, answer)

@@ -8,14 +8,14 @@ from collections import Counter
 from contextlib import closing
 from random import Random
 
-import h11
 import trio
 
 from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, Inbox
 from chaoslab.scenario import model
-from chaoslab_clients.http.connection import Connection
+from chaoslab_clients.http.connection import HttpConnection
+from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request
 from chaoslab_clients.reference_api import ORIGIN
 from chaoslab_reports.history.events import (
@@ -117,12 +117,12 @@ class Provider:
         headers = {"Content-Type": "application/json", **signature}
         with closing(_Socket(self._dial)) as socket, trio.move_on_after(self._settings.timeout):
             try:
-                answer = await Connection(socket).exchange(
+                answer = await HttpConnection(socket).open(
                     Request("POST", ORIGIN, "/webhooks", headers, body)
                 )
-            except (OSError, h11.RemoteProtocolError):
+            except (OSError, ProtocolError):
                 return "no connection"
-            return str(answer.status)
+            return str(answer.head.status)
         return "timed out"
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
-import h11
 import trio
 
 from chaoslab.config.times import write_time
@@ -19,6 +18,7 @@ from chaoslab_clients.api import Job, Route, Submission
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_clients.platform import EndState
 
@@ -191,7 +191,7 @@ class Session:
     def explaining(self, request: Request) -> Iterator[None]:
         try:
             yield
-        except h11.RemoteProtocolError:
+        except ProtocolError:
             raise self.error(request, "the answer was cut short, or is not HTTP/1.1") from None
         except (OSError, Unreadable) as error:
             raise self.error(request, str(error)) from None

@@ -5,13 +5,12 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-import h11
 import msgspec
 import trio
 
-from chaoslab.gateway.behind import Behind, Watch
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.gateway.observer import SubmitWitness
+from chaoslab.gateway.observer import SubmitObserver
+from chaoslab.gateway.upstream import ResponseObserver, Upstream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
@@ -23,7 +22,7 @@ from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.session import Session
 from chaoslab.systems.target.status_poller import Truth
 from chaoslab.target.model import Target
-from chaoslab_clients.http.connection import head_of
+from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex
@@ -49,7 +48,7 @@ class ObservedTarget:
         self._truth = truth = Truth(self._session, recorder, controls, spec.preflight, say, nursery)
         origin_of = partial(_origin_of, spec.target)
 
-        def dial(request: h11.Request, incoming: Sink) -> Sink:
+        def dial(request: RequestHead, incoming: Sink) -> Sink:
             connect = partial(open_stream, self._target, origin_of(request))
             return dial_with(nursery, connect, incoming, unreachable)
 
@@ -58,7 +57,7 @@ class ObservedTarget:
 
         too_large = partial(truth.doubt, "the gateway cut a response that was over 2 MiB", "delay")
         witness = _TargetWitness(self._session, origin_of, recorder, truth)
-        behind = Behind(dial, witness, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
+        behind = Upstream(dial, witness, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
         self.gateway = Gateway(spec.scenario.proxy, behind, scheduler, recorder)
 
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
@@ -78,18 +77,18 @@ class ObservedTarget:
         return [start, *(redacted(event, self._target.redact) for event in events), end]
 
 
-def _origin_of(target: Target, request: h11.Request) -> str:
-    host = dict(request.headers)[b"host"].decode()
+def _origin_of(target: Target, request: RequestHead) -> str:
+    host = request.headers["host"]
     return next((each for each in target.origins if each.endswith(f"://{host}")), target.origin)
 
 
-class _TargetWitness(SubmitWitness):
+class _TargetWitness(SubmitObserver):
     """Only a count of executions can find the job of a submit whose answer nobody read."""
 
     def __init__(
         self,
         session: Session,
-        origin_of: Callable[[h11.Request], str],
+        origin_of: Callable[[RequestHead], str],
         recorder: Recorder,
         truth: Truth,
     ) -> None:
@@ -99,19 +98,19 @@ class _TargetWitness(SubmitWitness):
         self._session = session
         self._truth = truth
 
-    def __call__(self, device: int, request: h11.Request, body: bytes) -> Watch:
-        def heard(head: h11.Response) -> None:
-            response = head_of(Request(request.method.decode(), "", ""), head)
+    def __call__(self, device: int, request: RequestHead, body: bytes) -> ResponseObserver:
+        def heard(head: ResponseHead) -> None:
+            response = Response(Request(request.method, "", ""), head.status, head.headers)
             if self._session.heed(response):
                 self._recorder.add(h.RateLimited(self._recorder.now(), device))
 
         return _LimitWatch(super().__call__(device, request, body), heard)
 
-    def _forwarded(self, operation: str, request: h11.Request, body: bytes) -> Request:
+    def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:
         self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
         self._truth.submit_seen(operation)
-        headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
-        return replace(super()._forwarded(operation, request, body), headers=headers, body=body)
+        forwarded = super()._forwarded(operation, request, body)
+        return replace(forwarded, headers=request.headers, body=body)
 
     def _accepted(self, event: h.SubmitAnswered, response: Response) -> h.SubmitAnswered:
         api = self._session.api
@@ -123,7 +122,9 @@ class _TargetWitness(SubmitWitness):
 class _LimitWatch:
     """Looks out for a rate limit, and passes all on to the watch of a submit."""
 
-    def __init__(self, submit: Watch | None, on_refusal: Callable[[h11.Response], None]) -> None:
+    def __init__(
+        self, submit: ResponseObserver | None, on_refusal: Callable[[ResponseHead], None]
+    ) -> None:
         self._submit = submit
         self._on_refusal = on_refusal
 
@@ -131,8 +132,8 @@ class _LimitWatch:
     def outlives_device(self) -> bool:
         return self._submit is not None and self._submit.outlives_device
 
-    def began(self, head: h11.Response) -> None:
-        if head.status_code >= 400:
+    def began(self, head: ResponseHead) -> None:
+        if head.status >= 400:
             self._on_refusal(head)
         if self._submit:
             self._submit.began(head)

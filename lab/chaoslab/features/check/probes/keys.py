@@ -4,7 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-import h11
 import trio
 
 from chaoslab.features.check.client import IN_FLIGHT, Caller, Reply, attempt, sentence
@@ -26,6 +25,7 @@ from chaoslab.systems.target.network import DirectNetwork, DirectSocket
 from chaoslab.systems.target.session import BUSY, TargetError
 from chaoslab.target.model import KEY_PROBES
 from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Response, Unreadable
 
 
@@ -278,7 +278,7 @@ async def burst(caller: Caller, operation: str) -> list[Reply]:
         http = HttpClient(line, browser=False)
         try:
             with (
-                suppress(OSError, Unreadable, h11.RemoteProtocolError),
+                suppress(OSError, Unreadable, ProtocolError),
                 trio.move_on_after(caller.target.answer_timeout),
             ):
                 responses.append(await http.fetch(request))

@@ -1,0 +1,106 @@
+"""HTTP as events on numbered streams, whatever the version, and the codec that carries them.
+
+A stream is one request and its response. Each is a head, any amount of data, and an end. After a
+response with status 101, the data in both directions is the tunnel's, and has no end.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+# Several lines with one of these names are one list. Of any other name, the last line counts.
+_LISTS = re.compile(r"(cdn-)?cache-control|vary|access-control-.*")
+
+
+class ProtocolError(Exception):
+    """The peer broke the rules of HTTP, or closed in mid-message. The connection is lost."""
+
+
+class Headers(dict[str, str]):
+    """Header values by lower-case name, to read. `lines` is what is sent, in its order and case."""
+
+    __slots__ = ("lines",)
+
+    def __init__(self, lines: Iterable[tuple[bytes, bytes]]) -> None:
+        self.lines = list(lines)
+        for raw_name, raw_value in self.lines:
+            name, value = raw_name.decode().lower(), raw_value.decode("latin-1")
+            is_more = name in self and _LISTS.fullmatch(name)
+            self[name] = f"{self[name]}, {value}" if is_more else value
+
+    @classmethod
+    def of(cls, values: dict[str, str]) -> "Headers":
+        return cls((name.encode(), value.encode()) for name, value in values.items())
+
+    def without(self, *names: str) -> "Headers":
+        return Headers(line for line in self.lines if line[0].decode().lower() not in names)
+
+
+@dataclass(slots=True)
+class RequestHead:
+    """The start of a request. Its authority is the `host` header."""
+
+    stream: int
+    method: str
+    target: str
+    headers: Headers
+
+
+@dataclass(slots=True)
+class ResponseHead:
+    """The start of a final response, or of a tunnel. Interim responses stay inside the codec."""
+
+    stream: int
+    status: int
+    headers: Headers
+    reason: bytes = b""
+
+
+@dataclass(slots=True)
+class Data:
+    """Part of a body, without its framing, and still in its `Content-Encoding`."""
+
+    stream: int
+    data: bytes
+
+
+@dataclass(slots=True)
+class EndOfMessage:
+    """The request or response is whole."""
+
+    stream: int
+
+
+HttpEvent = RequestHead | ResponseHead | Data | EndOfMessage
+
+
+class Codec(Protocol):
+    """Turns the bytes at one end of a connection into events, and events into bytes.
+
+    It does no I/O. It is made with a function to write with, which it also uses unasked for what
+    the protocol itself has to say, such as `100 Continue`.
+    """
+
+    @property
+    def has_room(self) -> bool:
+        """Whether another stream can begin now. With neither room nor streams, it is finished."""
+
+    def receive(self, data: bytes) -> None:
+        """Takes bytes from the peer, or b"" once the peer has closed."""
+
+    def next_event(self) -> HttpEvent | None:
+        """The next event from the peer, or None for now. Raises ProtocolError."""
+
+    def send(self, *events: HttpEvent) -> None:
+        """Writes the events in one piece, so that they can share a packet."""
+
+    def abort(self, stream: int) -> None:
+        """Gives up a stream before its end."""
+
+
+class ClientCodec(Codec, Protocol):
+    """The codec of the end that makes requests."""
+
+    def new_stream(self) -> int:
+        """The number for the next request."""
