@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from backend_needs import OUTSIDE, needs_backend
-from chaoslab.engines.live import nginx_program, toxiproxy_program
+from chaoslab.engines.live import toxiproxy_program
+from chaoslab.systems.reference import nginx
 from lab_runs import needs, needs_toxiproxy
 
 ROOT = Path(__file__).parents[1]
@@ -104,7 +105,7 @@ def test_its_commands_run_a_scenario_and_leave_the_report_in_the_mounted_folder(
     programs = tmp_path / "bin"
     programs.mkdir()
     (programs / "toxiproxy-server").symlink_to(needs_toxiproxy())
-    (programs / "nginx").symlink_to(needs(nginx_program.find(), "nginx"))
+    (programs / "nginx").symlink_to(needs(nginx.find(), "nginx"))
     done = run_services(json.loads(config().stdout)["services"], tmp_path, programs)
     ended, out = json.loads((tmp_path / "ended.json").read_text()), tmp_path / "runs" / "compose"
     assert (ended["worker"], ended["proxies"]) == ([0, 0], {}), done.stdout

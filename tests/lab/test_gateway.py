@@ -4,7 +4,7 @@ import pytest
 
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.site import reference_gateway
+from chaoslab.systems.reference.system import reference_gateway
 from chaoslab_reports.history import events as h
 from lab_runs import one_device, play
 from link_bench import Bench, Tap

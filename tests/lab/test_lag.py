@@ -6,7 +6,6 @@ import requests
 import trio
 
 from chaoslab.engines.live.lag import SITE_TURNS, watch_loop
-from chaoslab.engines.live.layout import Address
 from chaoslab.engines.live.programs import run_toxiproxy
 from chaoslab.engines.live.shard import _ReportingRecorder
 from chaoslab.engines.live.toxiproxy_api import Toxic, ToxiproxyApi
@@ -17,7 +16,7 @@ from chaoslab.network.impact import Impact
 from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.ordering import Turns
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.runtime.sockets import LOOPBACK, Address
 from chaoslab.scenario.load import parse
 from chaoslab_reports.history import events as h
 from lab_runs import fault, needs_toxiproxy

@@ -171,7 +171,8 @@ def member(family, word):
     (found,) = [
         process
         for process in family
-        if word in " ".join(process.cmdline()) and "tether" not in " ".join(process.cmdline())
+        if word in " ".join(process.cmdline())
+        and "runtime.supervisor" not in " ".join(process.cmdline())
     ]
     return found
 
@@ -194,10 +195,10 @@ def all_gone(family):
     return wait_until(lambda: all(map(gone, family)))
 
 
-@pytest.mark.parametrize("victim", ["toxiproxy-server", "--headless", "live.devices", "tether"])
+@pytest.mark.parametrize("victim", ["toxiproxy-server", "--headless", "live.devices", "supervisor"])
 def test_a_crash_of_any_part_ends_the_run_and_leaves_no_process(start, tmp_path, victim):
     lab, family = start(scenario(tmp_path, "long"))
-    (lab.children()[0] if victim == "tether" else member(family, victim)).kill()
+    (lab.children()[0] if victim == "supervisor" else member(family, victim)).kill()
     _, said = lab.communicate(timeout=60)
     assert lab.returncode == 3
     assert "0 of 1 runs had finished" in said

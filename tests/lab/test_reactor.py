@@ -5,9 +5,9 @@ import socket
 import pytest
 import trio
 
-from chaoslab.engines.live.layout import free_port
 from chaoslab.errors import LabError
 from chaoslab.runtime.reactor import Reactor
+from chaoslab.runtime.sockets import free_port
 from chaoslab.runtime.streams import Inbox, connection_reset
 
 

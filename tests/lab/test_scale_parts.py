@@ -9,10 +9,11 @@ import trio
 from chaoslab.engines.live import programs
 from chaoslab.engines.live.clock import WorkerClock
 from chaoslab.engines.live.hosts import Hosts, WorkerLost, split
-from chaoslab.engines.live.layout import TOKEN_VARIABLE, Address, read_address
+from chaoslab.engines.live.layout import TOKEN_VARIABLE, read_address
 from chaoslab.errors import UsageError
 from chaoslab.features.run.prepare_workers import read_layout
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.sockets import Address
 from chaoslab.scenario.load import parse
 
 SPECS = [RunSpec(parse('duration = "1s"\ndevices.count = 2', "test"), "default", "live")]

@@ -15,7 +15,8 @@ import psutil
 import pytest
 import requests
 
-from chaoslab.engines.live.layout import TOKEN_VARIABLE, free_port
+from chaoslab.engines.live.layout import TOKEN_VARIABLE
+from chaoslab.runtime.sockets import free_port
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.history import events as h
 from lab_runs import CHAOSLAB, fault, needs, needs_toxiproxy

@@ -124,7 +124,8 @@ def test_a_migration_that_is_killed_is_done_again(tmp_path):
         database.executescript(f"{FORMAT_1} PRAGMA journal_mode = WAL;")
     program = """if True:
         import pathlib, signal, sys
-        from chaoslab_server import Store, database, schema
+        from chaoslab_server import Store
+        from chaoslab_server.store import database, schema
 
         def migrate_and_die(connection, version):
             connection.execute("PRAGMA cache_size = 1")  # so that unfinished work reaches the disk

@@ -10,16 +10,16 @@ from tools.validate.nginx.cases import CASES
 from tools.validate.nginx.fragment import fragment
 from tools.validate.nginx.wire import through_gateway
 
-from chaoslab.engines.live import nginx_program
 from chaoslab.errors import UsageError
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.plan.selection import select_runs
+from chaoslab.systems.reference import nginx
 from lab_runs import chaoslab, needs, needs_toxiproxy
 
 
 @pytest.fixture(scope="module")
 def checked(tmp_path_factory):
-    needs(nginx_program.find(), "nginx")
+    needs(nginx.find(), "nginx")
     needs_toxiproxy()
     out = tmp_path_factory.mktemp("nginx")
     return out, *check(out, out / "runs", short=True)
@@ -59,7 +59,7 @@ def test_whole_runs_agree(checked):
 @pytest.mark.programs
 def test_the_report_and_the_replay_name_nginx_and_none_is_left(checked):
     out, _, runs = checked
-    version = nginx_program.version_of(nginx_program.require())
+    version = nginx.version_of(nginx.require())
     assert f"nginx {version} did" in (out / "runs/live/report.html").read_text("utf-8")
     assert runs[0].pair.live.replay.endswith("--engine live --nginx")
     assert f"nginx {version}" in (out / "nginx.md").read_text("utf-8")
@@ -68,18 +68,18 @@ def test_the_report_and_the_replay_name_nginx_and_none_is_left(checked):
 
 @pytest.mark.programs
 def test_only_scenarios_with_that_buffering_get_nginx():
-    needs(nginx_program.find(), "nginx")
-    calm, buffering = nginx_program.with_real_nginx(specs_of("calm", "nginx-buffering"))
+    needs(nginx.find(), "nginx")
+    calm, buffering = nginx.with_real_nginx(specs_of("calm", "nginx-buffering"))
     assert (bool(calm.nginx), bool(buffering.nginx)) == (False, True)
     with pytest.raises(UsageError, match="none of these scenarios has"):
-        nginx_program.with_real_nginx(specs_of("calm"))
+        nginx.with_real_nginx(specs_of("calm"))
 
 
 def test_a_missing_nginx_is_refused_with_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(nginx_program, "_SYSTEM_FOLDERS", ())
+    monkeypatch.setattr(nginx, "_SYSTEM_FOLDERS", ())
     with pytest.raises(UsageError, match="apt-get install nginx"):
-        nginx_program.with_real_nginx(specs_of("nginx-buffering"))
+        nginx.with_real_nginx(specs_of("nginx-buffering"))
 
 
 @pytest.mark.parametrize("other", [("--engine", "sim"), ("--target", "api.toml")])

@@ -12,10 +12,9 @@ from typing import Any
 
 import trio
 
-from chaoslab.engines.live.layout import free_port
-from chaoslab.engines.live.programs import run_tethered
 from chaoslab.features.serve.backend import REDIS_VARIABLE
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.runtime.processes import run_supervised
+from chaoslab.runtime.sockets import LOOPBACK, free_port
 from chaoslab.systems.reference.backends.private import PrivateBackend
 from chaoslab.systems.target.network import DirectSocket
 from chaoslab_clients.http.connection import HttpConnection
@@ -88,7 +87,7 @@ class Stack:
         self._log.unlink(missing_ok=True)
         self._server = _Killable(
             self._nursery,
-            lambda: run_tethered("serve", command, self.folder, {REDIS_VARIABLE: address}),
+            lambda: run_supervised("serve", command, self.folder, {REDIS_VARIABLE: address}),
         )
         await until(lambda: "Serving" in self.said)
 

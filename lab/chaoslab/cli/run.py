@@ -128,7 +128,7 @@ def run(
 
         specs = prepare_target(target, specs, baseline, allow_remote=allow_remote)
     if nginx:
-        from chaoslab.engines.live.nginx_program import with_real_nginx
+        from chaoslab.systems.reference.nginx import with_real_nginx
 
         specs = with_real_nginx(specs)
     raise typer.Exit(run_scenarios(specs, out, baseline, layout, draw=not no_report))

@@ -1,21 +1,22 @@
-"""A device's operating system: it launches, suspends and kills the app."""
+"""The simulated device: an operating system that launches, suspends and kills the lab's own app."""
 
 from dataclasses import dataclass
-from random import Random
+from functools import partial
 
 import trio
 
 from chaoslab.devices.clock import AppClock
 from chaoslab.devices.process import AppProcess
 from chaoslab.devices.sockets import AppNetwork
+from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.route import Route
-from chaoslab.runtime.ordering import Moment, Turns
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import PlannedDevice, random_stream
 from chaoslab.runtime.recorder import Recorder
-from chaoslab_clients.api import JobApi, Submission
+from chaoslab_clients.api import Submission
 from chaoslab_clients.app.lifecycle import App
 from chaoslab_clients.platform import Platform
-from chaoslab_clients.strategy import Strategy
-from chaoslab_reports.history.events import MessageSent, Tapped, Traffic
+from chaoslab_reports.history.events import Traffic
 
 
 @dataclass
@@ -26,30 +27,17 @@ class _Life:
     scope: trio.CancelScope
 
 
-class Device:
-    """Faults may overlap, so suspensions and kills are counted."""
+class SimulatedDevice(ControlledDevice):
+    """A phone or a browser tab that runs the app of `chaoslab_clients`."""
 
     def __init__(
-        self,
-        index: int,
-        api: JobApi,
-        strategy: Strategy,
-        route: Route,
-        recorder: Recorder,
-        random: Random,
-        *,
-        web: bool,
+        self, spec: RunSpec, planned: PlannedDevice, route: Route, recorder: Recorder
     ) -> None:
-        self.index = index
-        self.route = route
-        self.first = {"tap": Moment(recorder), "accepted": Moment(recorder)}
-        self.turns = Turns()
-        self.ends_shown: set[str] = set()
-        self._api = api
-        self._strategy = strategy
-        self._recorder = recorder
-        self._random = random
-        self._web = web
+        super().__init__(planned.index, route, recorder)
+        self._api = spec.api_of(planned.index)
+        self._strategy = spec.strategy
+        self._random = random_stream(spec.seed, planned.index, "app")
+        self._web = planned.kind == "web"
         self._clock = AppClock()
         self._disk: dict[str, str] = {}
         self._life: _Life | None = None
@@ -57,7 +45,6 @@ class Device:
         self._changed = trio.lowlevel.ParkingLot()
 
     async def run(self) -> None:
-        """Launch the app, and again after each kill."""
         while True:
             while self._suspensions or self._kills:
                 await self._changed.park()
@@ -71,17 +58,10 @@ class Device:
 
     def tap(self, submission: Submission) -> None:
         assert self._life is not None
-        self._recorder.add(Tapped(self._recorder.now(), self.index, submission.operation))
         self._life.app.tap(submission)
-        self.first["tap"].set()
 
-    def send(self, operation: str, number: int, size: int) -> bool:
-        """Whether the person could write: only to an app that is in front of them."""
-        data = f"{number} ".ljust(size, "x")
-        if self._suspensions or not (self._life and self._life.app.send(operation, data)):
-            return False
-        self._recorder.add(MessageSent(self._recorder.now(), operation, number))
-        return True
+    def send(self, operation: str, data: str) -> bool:
+        return not self._suspensions and bool(self._life and self._life.app.send(operation, data))
 
     def suspend(self) -> None:
         self._suspensions += 1
@@ -96,7 +76,6 @@ class Device:
             self._changed.unpark_all()
 
     def signal_return(self) -> None:
-        """The system's word that the app is in the foreground, or online, again."""
         if self._life and not self._suspensions:
             self._life.app.came_back()
 
@@ -108,7 +87,7 @@ class Device:
             life.network.close_all()
             life.scope.cancel()
 
-    def allow_launch(self) -> None:
+    def relaunch(self) -> None:
         self._kills -= 1
         self._changed.unpark_all()
 
@@ -117,11 +96,11 @@ class Device:
             self._life.process.cut_off("still waiting")
         meter = self.route.link.path.meter
         joules = round(meter.joules(), 6)
-        self._recorder.add(Traffic(self._recorder.now(), self.index, meter.bytes, joules))
+        self.recorder.add(Traffic(self.recorder.now(), self.index, meter.bytes, joules))
 
     def _launch(self, nursery: trio.Nursery) -> None:
         process = AppProcess(
-            self._recorder, self._disk, self.first["accepted"].set, self.ends_shown.add
+            self.recorder, self._disk, partial(self.reach, "accepted"), self.ends_shown.add
         )
         network = AppNetwork(self.route.link, self._clock)
         platform = Platform(

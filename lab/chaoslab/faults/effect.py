@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+BY_HAND = "person"  # enacts what the lab cannot do to an app that it only watches
+
 
 @dataclass(frozen=True)
 class Effect:

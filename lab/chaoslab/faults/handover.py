@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.devices.simulated import Device
 from chaoslab.faults.effect import Effect
+from chaoslab.interfaces import Device
 from chaoslab.network.impact import Impact
 from chaoslab.scenario.model import Fault
 

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from chaoslab.faults.effect import Effect
+from chaoslab.interfaces import System
 from chaoslab.scenario.model import Fault
-from chaoslab.systems.site import Site
 
 
 @asynccontextmanager
-async def inject(fault: Fault, site: Site) -> AsyncIterator[Effect]:
-    site.gateway.begin_outage()
+async def inject(fault: Fault, system: System) -> AsyncIterator[Effect]:
+    system.gateway.begin_outage()
     yield Effect("gateway", cuts_off=True)
-    site.gateway.end_outage()
+    system.gateway.end_outage()

@@ -3,14 +3,17 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.devices.simulated import Device
-from chaoslab.faults.effect import Effect
+from chaoslab.faults.effect import BY_HAND, Effect
+from chaoslab.interfaces import ControlledDevice, Device
 from chaoslab.network.impact import Impact
 from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
 async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+    if not isinstance(device, ControlledDevice):
+        yield Effect(BY_HAND, background=True)
+        return
     device.suspend()
     enacted_by = "device"
     if fault.connections == "silent":

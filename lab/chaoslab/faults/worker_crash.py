@@ -5,17 +5,17 @@ from contextlib import asynccontextmanager
 
 from chaoslab.faults import restart
 from chaoslab.faults.effect import Effect
+from chaoslab.interfaces import System
 from chaoslab.scenario.model import Fault
-from chaoslab.systems.site import Site
 
 
 @asynccontextmanager
-async def inject(fault: Fault, site: Site) -> AsyncIterator[Effect]:
-    if site.worker is None:
+async def inject(fault: Fault, system: System) -> AsyncIterator[Effect]:
+    if system.worker is None:
         # The pool's process is the server's.
-        async with restart.inject(fault, site) as effect:
+        async with restart.inject(fault, system) as effect:
             yield effect
         return
-    await site.worker.crash()
+    await system.worker.crash()
     yield Effect("kill -9", heals_itself=True, kills_worker=True)
-    await site.worker.recover()
+    await system.worker.recover()

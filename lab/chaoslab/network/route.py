@@ -1,6 +1,5 @@
-"""The way from a device to the gateway, as faults see it. Each engine has its own kind."""
+"""The way from a device to the gateway, as faults see it: a link, and perhaps a relay beyond it."""
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from random import Random
 
@@ -10,30 +9,44 @@ from chaoslab.network.path import Conditions, Path
 from chaoslab.network.settings import Network
 from chaoslab.network.tcp.connection import TcpOptions
 from chaoslab.runtime.scheduler import Scheduler
-from chaoslab.runtime.streams import Sink
+from chaoslab.runtime.streams import Dial
 
 CHROME_KEEP_ALIVE_S = 45.0
 
 
-class Route(ABC):
-    """Faults may overlap, so each kind is counted or stacked here."""
+class Relay:
+    """What carries bytes from the far end of a link to the gateway. This one adds nothing."""
 
-    relay: str | None = None  # the program that carries the bytes, if any
+    program: str | None = None  # if one carries them, it makes the latency and the black holes
+
+    def __init__(self, dial: Dial) -> None:
+        self.dial = dial
+
+    async def follow(self, conditions: Conditions) -> None:
+        """Comes into line with the link's conditions."""
+
+    async def black_hole(self) -> None:
+        """Silences what it carries now, and leaves the way open for new connections."""
+
+
+class Route:
+    """One device's link and relay. Faults may overlap, so each kind is counted or stacked here."""
 
     def __init__(
-        self, scheduler: Scheduler, random: Random, network: Network, *, web: bool
+        self, scheduler: Scheduler, random: Random, network: Network, relay: Relay, *, web: bool
     ) -> None:
         self._usual = Conditions(network.rtt, network.loss, network.bandwidth, network.loss_burst)
+        self._relay = relay
         self._changes: list[dict[str, float]] = []
         self._offline = 0
-        path = Path(scheduler, random, self._usual, relayed=self.relay is not None)
+        path = Path(scheduler, random, self._usual, relayed=relay.program is not None)
         options = TcpOptions(network.tls, network.nat_idle, CHROME_KEEP_ALIVE_S if web else None)
-        self.link = Link(path, options, self._dial)
+        self.link = Link(path, options, relay.dial)
 
     @property
     def injector(self) -> str:
         """The part that makes black holes and latency on this route."""
-        return self.relay or "link"
+        return self._relay.program or "link"
 
     async def change(self, changes: dict[str, float]) -> None:
         self._changes.append(changes)
@@ -49,11 +62,11 @@ class Route(ABC):
 
     async def silence_connections(self, impact: Impact) -> None:
         self.link.silence_connections(impact)
-        await self._black_hole_relay()
+        await self._relay.black_hole()
 
     async def abort_connections(self) -> None:
         # The app hears of it last, so that it cannot react before the fault is on record.
-        await self._black_hole_relay()
+        await self._relay.black_hole()
         self.link.abort_connections()
 
     async def _apply_changes(self) -> None:
@@ -61,16 +74,4 @@ class Route(ABC):
         for changes in self._changes:
             conditions = replace(conditions, **changes)
         self.link.path.conditions = conditions
-        await self._update_relay()
-
-    @abstractmethod
-    def _dial(self, device: Sink) -> Sink:
-        """Open the far side of a connection whose handshake has got through."""
-
-    @abstractmethod
-    async def _update_relay(self) -> None:
-        """Bring the relay into line with the conditions."""
-
-    @abstractmethod
-    async def _black_hole_relay(self) -> None:
-        """Silence what the relay carries now, and leave the way open for new connections."""
+        await self._relay.follow(conditions)

@@ -37,7 +37,7 @@ class PlannedDevice:
 @dataclass(frozen=True)
 class Plan:
     devices: list[PlannedDevice]
-    site_faults: list[PlannedFault]
+    system_faults: list[PlannedFault]
 
 
 def random_stream(seed: int, *purpose: object) -> Random:
@@ -56,16 +56,16 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
         PlannedDevice(index, kind, _operations(scenario, seed, index), [])
         for index, kind in enumerate(device_kinds(scenario))
     ]
-    site_faults = []
+    system_faults = []
     for index, fault in enumerate(scenario.faults):
         if fault.kind in SHARED:
-            site_faults.append(_time_fault(index, fault, random_stream(seed, "fault", index)))
+            system_faults.append(_time_fault(index, fault, random_stream(seed, "fault", index)))
             continue
         count = max(1, round(fault.share * len(devices)))
         for device in random_stream(seed, "victims", index).sample(devices, count):
             random = random_stream(seed, device.index, "fault", index)
             device.faults.append(_time_fault(index, fault, random))
-    return Plan(devices, site_faults)
+    return Plan(devices, system_faults)
 
 
 def message_times(operation: PlannedOperation, every: float, seed: int) -> Iterator[float]:

@@ -11,8 +11,11 @@ import trio
 from chaoslab.runtime.recorder import Recorder
 
 
-class Step(IntEnum):
-    """Faults that meet end to end leave no gap, and a tap finds every fault as it should be."""
+class Phase(IntEnum):
+    """The order within one instant.
+
+    Faults that meet end to end leave no gap, and a tap finds every fault as it should be.
+    """
 
     FAULT_BEGINS = 0
     FAULT_ENDS = 1
@@ -21,21 +24,21 @@ class Step(IntEnum):
 
 class Turn(NamedTuple):
     at: float
-    step: Step
+    phase: Phase
     number: int  # such as the fault's place in its file
 
 
 class Turns:
-    """Left to the scheduler, the order would differ from one strategy to the next."""
+    """A queue for what is planned. Left to Trio, its order would differ between strategies."""
 
     def __init__(self) -> None:
         self._booked: list[Turn] = []
         self._waiting = trio.lowlevel.ParkingLot()
 
     @contextmanager
-    def booked(self, at: float, step: Step, number: int) -> Iterator[Turn]:
-        """Later turns wait until this block ends, or the turn is given up."""
-        turn = Turn(round(at, 6), step, number)
+    def booked(self, at: float, phase: Phase, number: int) -> Iterator[Turn]:
+        """Books a turn. Later ones wait until this block ends, or the turn is given up."""
+        turn = Turn(round(at, 6), phase, number)
         bisect.insort(self._booked, turn)
         try:
             yield turn
@@ -56,7 +59,7 @@ class Turns:
 
 
 class Moment:
-    """When something first happened."""
+    """The time of something that may be yet to happen, and a way to wait for it."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -67,6 +70,10 @@ class Moment:
         if not self._happened.is_set():
             self._at = self._recorder.now()
             self._happened.set()
+
+    @property
+    def has_come(self) -> bool:
+        return self._happened.is_set()
 
     async def wait(self) -> float:
         await self._happened.wait()

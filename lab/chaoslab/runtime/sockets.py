@@ -4,13 +4,36 @@ import socket
 import struct
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import trio
 
 from chaoslab.runtime.streams import Inbox, Sink, connection_reset
 
 LOOPBACK = "127.0.0.1"
+
+
+class Address(NamedTuple):
+    """A host and a port."""
+
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def free_port() -> int:
+    """A port for another program to listen on.
+
+    It is left in TIME_WAIT. For a minute the system then gives it to no socket that asks for any
+    port, while a server that names it, with SO_REUSEADDR as usual, can still have it.
+    """
+    with socket.create_server((LOOPBACK, 0)) as placeholder:
+        address = placeholder.getsockname()
+        with socket.create_connection(address):
+            placeholder.accept()[0].close()  # the side that closes first is the one that waits
+        return int(address[1])
 
 
 class Meter(Protocol):

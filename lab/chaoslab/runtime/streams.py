@@ -3,6 +3,7 @@
 A connection is two sinks, one for each direction.
 """
 
+import socket
 from collections.abc import Callable
 from typing import Protocol
 
@@ -74,3 +75,47 @@ class Inbox:
         data = bytes(self._unread)
         self._unread.clear()
         return data
+
+
+class _ResetAsClose(Inbox):
+    def reset(self, error: OSError) -> None:
+        self.close()  # Hypercorn expects no OSError from a stream
+
+
+class MemoryStream(trio.abc.Stream):
+    """A server's end of a connection with no socket under it. `inbox` is the client's sink.
+
+    It is its own `socket`, with as much of one as Hypercorn uses.
+    """
+
+    family = socket.AF_INET
+
+    def __init__(self, to_client: Sink) -> None:
+        self.socket = self
+        self.inbox: Inbox = _ResetAsClose()
+        self._to_client = to_client
+
+    def getpeername(self) -> tuple[str, int]:
+        return "127.0.0.1", 0
+
+    getsockname = getpeername
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        if self.inbox.ended:
+            raise trio.BrokenResourceError
+        self._to_client.feed(bytes(data))
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        return await self.inbox.receive()
+
+    def close(self) -> None:
+        self.inbox.close()
+        self._to_client.close()
+
+    async def aclose(self) -> None:
+        self.close()
+
+    send_eof = aclose

@@ -12,6 +12,7 @@ from chaoslab.runtime.sockets import listen
 from chaoslab.scenario.load import parse
 from chaoslab.systems.target.preflight import ROUTES, _Stream
 from chaoslab.systems.target.session import Session
+from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
 from chaoslab_reports.proxy.findings import Findings
 from lab.proxy.running import scenario
@@ -35,11 +36,11 @@ async def follow_one_job(file, route, variables, found):
             if target.submit.has_key:
                 await app.submit("one", "key")
             if route == "status":
-                await app.wait_for_end(job)
+                await wait_for_end(app, job)
             else:
                 transport = next(name for name in ROUTES if ROUTES[name] == route)
                 await _Stream(app, transport).follow(job)
-            await truth.wait_for_end(next(iter(way.observers.jobs.by_id.values())).job)
+            await wait_for_end(truth, next(iter(way.observers.jobs.by_id.values())).job)
             await way.observers.jobs.ask_once_more()
             nursery.cancel_scope.cancel()
     findings = Findings(journal.so_far())

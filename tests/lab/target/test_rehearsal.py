@@ -6,6 +6,7 @@ import pytest
 
 from chaoslab.systems.target.preflight import ROUTES, rehearse
 from chaoslab.systems.target.session import Session, TargetError
+from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.target.load import parse_target
 from shaped_api import EXAMPLES, TOKEN
 
@@ -65,7 +66,8 @@ async def test_a_target_that_is_down():
 
 async def test_a_redirect_within_the_origin_is_followed(environment):
     session = Session(example("polling-only", environment, '"/tasks', '"/bad/moved/tasks'))
-    assert await session.ask_status(await session.submit("one", None)) is None
+    reading = await StatusPoller(session, await session.submit("one", None)).ask()
+    assert (reading.end, reading.problem) == (None, None)
     session.close()
 
 

@@ -8,6 +8,7 @@ import trio
 
 from chaoslab.systems.target.preflight import rehearse
 from chaoslab.systems.target.session import Session, TargetError
+from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
 from chaoslab_reports.analysis.baseline.comparison import compare
 from chaoslab_reports.history import events as h
@@ -226,7 +227,7 @@ def test_the_lab_obeys_retry_after(as_date):
         session = Session(target)
         async with trio.open_nursery() as nursery:
             for name in "abc":
-                nursery.start_soon(session.wait_for_end, await session.submit(name, name))
+                nursery.start_soon(wait_for_end, session, await session.submit(name, name))
 
     against(api, follow_three)
     assert len([at for at, _ in api.requests if 1 <= at < 30]) == 1

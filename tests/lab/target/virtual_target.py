@@ -6,24 +6,19 @@ from unittest.mock import patch
 
 import trio
 
-from chaoslab.devices.script import DeviceScript
-from chaoslab.engines.sim.memory import MemoryRoute
-from chaoslab.faults import play_site_fault
+from chaoslab.engines.wiring import Wiring
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import make_plan, random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Inbox
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.scenario.load import parse
-from chaoslab.systems.site import Site
 from chaoslab.systems.target import network
 from chaoslab.systems.target.controls import Controls
 from chaoslab.systems.target.preflight import rehearse
-from chaoslab.systems.target.system import ObservedTarget
+from chaoslab.systems.target.system import TargetSystem
 from chaoslab.target.load import parse_target
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.checker.run import Run, assess
-from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode, encode
 from flawed_api import FlawedApi
 
@@ -114,26 +109,9 @@ def run_against(api, scenario, strategy="default", *, executions=False, seed=1, 
 async def _play(spec, target, scheduler):
     preflight = await rehearse(target, [spec.strategy.transport], apps_leave=spec.apps_leave)
     spec = spec.against(target, preflight, "salt")
-    began, plan = trio.current_time(), make_plan(spec.scenario, spec.seed)
+    began = trio.current_time()
     recorder = Recorder(lambda: trio.current_time() - began)
-    async with trio.open_nursery() as nursery:
-        observed = ObservedTarget(spec, Controls(), scheduler, recorder, nursery)
-        site = Site(observed.gateway, None)
-        scripts = []
-        for planned in plan.devices:
-            random = random_stream(spec.seed, planned.index, "link")
-            gateway, web = partial(site.gateway.accept, planned.index), planned.kind == "web"
-            route = MemoryRoute(scheduler, random, spec.scenario.network, gateway, web=web)
-            scripts.append(DeviceScript(spec, planned, route, recorder))
-        for fault in plan.site_faults:
-            nursery.start_soon(play_site_fault, fault, site, recorder)
-        for script in scripts:
-            nursery.start_soon(script.play)
-        await recorder.sleep_until(spec.scenario.duration)
-        for script in scripts:
-            script.device.record_end()
-        recorder.stopped = True
-        nursery.cancel_scope.cancel()
+    wiring = Wiring(spec, scheduler, recorder)
+    await wiring.play(TargetSystem(spec, scheduler, recorder, Controls()))
     scheduler.clear()
-    end = h.RunEnded(spec.scenario.duration)
-    return await observed.complete([spec.first_event(), *recorder.events, end])
+    return await wiring.history(recorder.events, spec.scenario.duration)

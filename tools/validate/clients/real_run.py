@@ -7,15 +7,12 @@ from functools import partial
 
 import trio
 
-from chaoslab.engines.sim.memory import MemoryRoute, dial_in_memory
-from chaoslab.faults import play_site_fault
-from chaoslab.plan.timeline import make_plan, random_stream
+from chaoslab.engines.wiring import Wiring
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK, listen
-from chaoslab.systems.reference.server import ObservedServer
-from chaoslab.systems.site import Site, reference_gateway
-from chaoslab_reports.history.events import Event, RunEnded
+from chaoslab.systems.reference.system import ReferenceSystem
+from chaoslab_reports.history.events import Event
 from tools.validate.clients.cases import Case
 from tools.validate.clients.real_device import RealDevice
 from tools.validate.clients.runtimes import Runtimes, hosted_runtimes
@@ -38,50 +35,37 @@ class RealRun:
 
 class _Stage:
     def __init__(self, case: Case, number: int, runtimes: Runtimes) -> None:
-        self._spec = spec = case.spec
         self._began = 0.0
         self._loading: list[trio.CancelScope] = []
-        self._scheduler = scheduler = Scheduler(self._now)
-        self._recorder = recorder = Recorder(self._now)
-        self._server = ObservedServer(spec, recorder)
-        self._dial = partial(dial_in_memory, self._server)
-        gateway = reference_gateway(spec.scenario.proxy, self._dial, scheduler, recorder)
-        self._site = Site(gateway, self._server)
-        route = MemoryRoute(
-            scheduler,
-            random_stream(spec.seed, 0, "link"),
-            spec.scenario.network,
-            partial(gateway.accept, 0),
-            web=spec.scenario.devices.kind == "web",
-        )
-        self.device = RealDevice(spec, route, recorder, partial(runtimes.order, number))
+        self._wiring = Wiring(case.spec, Scheduler(self._now), Recorder(self._now))
+        self._order = partial(runtimes.order, number)
         self.history: list[Event] = []
 
     def _now(self) -> float:
         return trio.current_time() - self._began
 
     async def stand_by(self, listener: trio.SocketListener, task_status: trio.TaskStatus) -> None:
+        wiring = self._wiring
         async with trio.open_nursery() as self._nursery:
-            self._nursery.start_soon(self._server.run, self._dial)
+            system = ReferenceSystem(wiring.spec, wiring.scheduler, wiring.recorder)
+            await wiring.start_system(system, self._nursery)
+            self.device = RealDevice(wiring.route(0), wiring.recorder, self._order)
+            wiring.devices.append(self.device)
             self._nursery.start_soon(trio.serve_listeners, self._answer, [listener])
-            await self._server.wait_until_up()
             task_status.started()
 
     async def play(self, after: float) -> None:
         await trio.sleep(after)
-        spec, recorder, nursery = self._spec, self._recorder, self._nursery
-        plan = make_plan(spec.scenario, spec.seed)
+        wiring, recorder = self._wiring, self._wiring.recorder
         self._began = trio.current_time()
         for scope in self._loading:
             scope.cancel()  # a spare connection that Chromium opened for the page
-        nursery.start_soon(self._scheduler.run)
-        for fault in plan.site_faults:
-            nursery.start_soon(play_site_fault, fault, self._site, recorder)
-        nursery.start_soon(self.device.play, plan.devices[0])
-        await recorder.sleep_until(spec.scenario.duration)
-        recorder.stopped = True
-        nursery.cancel_scope.cancel()
-        self.history = [spec.first_event(), *recorder.events, RunEnded(recorder.now())]
+        self._nursery.start_soon(wiring.scheduler.run)
+        wiring.begin(self._nursery)
+        await recorder.sleep_until(wiring.spec.scenario.duration)
+        wiring.end()
+        self._nursery.cancel_scope.cancel()
+        self.history = await wiring.history(recorder.events, recorder.now())
 
     async def _answer(self, stream: trio.SocketStream) -> None:
         """The page comes outside the link, so that the app starts with no connection open."""

@@ -4,19 +4,18 @@ import logging
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Any, cast
 from unittest.mock import patch
 
 import trio
 
 from chaoslab.devices.clock import AppClock
 from chaoslab.devices.sockets import AppNetwork
-from chaoslab.engines.sim.memory import dial_in_memory
 from chaoslab.network.link import Link
 from chaoslab.network.path import Conditions, Path
 from chaoslab.network.tcp import sender
 from chaoslab.network.tcp.connection import TcpOptions
 from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.streams import MemoryStream, Sink
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab_clients.platform import Socket
 
@@ -36,19 +35,20 @@ class ModelTrial(Trial):
 
     async def connect(self, origin: str) -> Socket:
         options = TcpOptions(keep_alive=KEEP_ALIVE_S if self.keeps_alive else None)
-        link = Link(self._path, options, partial(dial_in_memory, cast(Any, self)))
+        link = Link(self._path, options, self._dial)
         network = AppNetwork(link, AppClock())
         self._links.append((link, network))
         return await network.connect(origin)
 
-    def accept(self, stream: trio.SocketStream) -> None:
-        """As much of an ObservedServer as `dial_in_memory` uses."""
+    def _dial(self, to_client: Sink) -> Sink:
+        stream = MemoryStream(to_client)
 
         async def serve() -> None:
             await self._serve(stream)
             self.server_let_go.set()
 
         self._nursery.start_soon(serve)
+        return stream.inbox
 
     async def silence(self, seconds: float | None = None) -> None:
         if seconds is None:

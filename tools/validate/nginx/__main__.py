@@ -7,9 +7,9 @@ from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live import nginx_program
 from chaoslab.engines.live.lag import TOLERATED_S
 from chaoslab.errors import LabError, UsageError
+from chaoslab.systems.reference import nginx
 from tools.validate.engines.__main__ import report
 from tools.validate.engines.comparison import NOTICE_S, Comparison, compare
 from tools.validate.engines.play import play
@@ -21,7 +21,7 @@ from tools.validate.nginx.wire import Trial, try_all
 
 
 def check(out: Path, runs: Path, *, short: bool) -> tuple[list[Trial], list[Comparison]]:
-    version = nginx_program.version_of(nginx_program.require())
+    version = nginx.version_of(nginx.require())
     trials = trio.run(try_all, CASES)
     pairs = play(scenarios(short=short), runs, nginx=True)
     notice_s = TOLERATED_S if short else NOTICE_S

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import trio
 
-from chaoslab.engines.live.nginx import run_nginx
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK, listen
 from chaoslab.runtime.streams import Sink
-from chaoslab.systems.site import reference_gateway
+from chaoslab.systems.reference.nginx import run_nginx
+from chaoslab.systems.reference.system import reference_gateway
 from tools.validate.nginx.cases import TIMEOUT_S, Case
 from tools.validate.nginx.ends import Device, Seen, Server
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import trio
@@ -15,15 +15,14 @@ from chaoslab.engines.live.clock import RunClock
 from chaoslab.engines.live.host_settings import HostSettings
 from chaoslab.engines.live.hosts import Hosts, WorkerLost
 from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
-from chaoslab.engines.live.layout import JOIN_WITHIN_S, Address, Layout, free_port
+from chaoslab.engines.live.layout import JOIN_WITHIN_S, Layout
 from chaoslab.engines.live.listener import Door
 from chaoslab.engines.live.programs import leading_options, run_locust, run_toxiproxy
-from chaoslab.engines.live.site import ReferenceSite
-from chaoslab.engines.live.target_site import TargetSite
+from chaoslab.engines.live.system_side import SystemSide
 from chaoslab.errors import LabError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import run_interruptibly
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
 from chaoslab.systems.target.controls import Controls
 from chaoslab_reports.history.events import Doubted, RunEnded
 from chaoslab_reports.history.stored import encode
@@ -82,12 +81,8 @@ class _Engine:
         self._show_progress = show_progress
         self._clock, controls = RunClock(), Controls()
         self._started = trio.Event()
-        self._sites = [
-            TargetSite(spec, self._clock, controls)
-            if spec.target
-            else ReferenceSite(spec, self._clock)
-            for spec in specs
-        ]
+        say_once = cache(_say)
+        self._sides = [SystemSide(spec, self._clock, controls, say_once) for spec in specs]
         self._unfinished = dict(enumerate(specs))
         self._users = sum(spec.scenario.devices.count for spec in specs)
 
@@ -95,9 +90,9 @@ class _Engine:
         async with trio.open_nursery() as background:
             orders = [
                 Order.of(
-                    site.spec, await background.start(site.run, self._started, bool(toxiproxy))
+                    side.spec, await background.start(side.run, self._started, bool(toxiproxy))
                 )
-                for site in self._sites
+                for side in self._sides
             ]
             hosts = Hosts(self._layout.workers or 1, orders, background)
             async with trio.open_nursery() as locust:
@@ -129,7 +124,7 @@ class _Engine:
         self, hosts: Hosts, background: trio.Nursery, locust: trio.Nursery
     ) -> None:
         layout, port = self._layout, free_port()
-        await background.start(Door(layout, self._sites, hosts, port, _say).run)
+        await background.start(Door(layout, self._sides, hosts, port, _say).run)
         options = leading_options(self._users, layout.web)
         options += ["--master", "--expect-workers", str(layout.workers)]
         options += ["--master-bind-host", LOOPBACK, "--master-bind-port", str(port)]
@@ -146,25 +141,25 @@ class _Engine:
         if setting_up.cancelled_caught:
             raise LabError("Locust did not get its devices ready in time.")
         self._started.set()
-        recorders = [site.recorder for site in self._sites]
+        recorders = [side.recorder for side in self._sides]
         async with trio.open_nursery() as storing, trio.open_nursery() as watching:
             watching.start_soon(self._tick)
             part = "the gateway and server"
             watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
-            for _ in self._sites:
+            for _ in self._sides:
                 storing.start_soon(self._store, await hosts.next_finished())
             watching.cancel_scope.cancel()
         self.lags |= hosts.lags
         self._show_progress(1.0)
 
     async def _tick(self) -> None:
-        longest = max(site.spec.scenario.duration for site in self._sites)
+        longest = max(side.spec.scenario.duration for side in self._sides)
         while self._clock() < longest + _OVERDUE_S:
             self._show_progress(min(1.0, max(0.0, self._clock() / longest)))
             await trio.sleep(0.5)
         raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
 
     async def _store(self, finished: Finished) -> None:
-        events = await self._sites[finished.run].finish(finished)
+        events = await self._sides[finished.run].finish(finished)
         self._keep(finished.run, await trio.to_thread.run_sync(encode, events), finished.at)
         del self._unfinished[finished.run]

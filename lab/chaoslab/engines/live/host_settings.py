@@ -2,7 +2,7 @@
 
 import msgspec
 
-from chaoslab.engines.live.layout import Address
+from chaoslab.runtime.sockets import Address
 
 BERTH_VARIABLE = "CHAOSLAB_BERTH"
 HOME_VARIABLE = "CHAOSLAB_HOME"  # the user's own, which Locust is not given

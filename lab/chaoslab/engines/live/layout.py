@@ -3,10 +3,9 @@
 import os
 import socket
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from chaoslab.errors import UsageError
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.runtime.sockets import LOOPBACK, Address
 
 MASTER_PORT = 5557
 WEB_PORT = 8089
@@ -16,14 +15,6 @@ JOIN_WITHIN_S = 300  # how long the master and its workers wait for each other
 # Not an option, since any user of the machine can read a command line.
 TOKEN_VARIABLE = "CHAOSLAB_JOIN_TOKEN"
 _SHORTEST_TOKEN = 16
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
 
 
 @dataclass(frozen=True)
@@ -64,16 +55,3 @@ def require_free(address: Address, option: str) -> None:
         socket.create_server(address).close()
     except OSError as error:
         raise UsageError(f"Cannot listen on {address}: {error}. Change {option}.") from None
-
-
-def free_port() -> int:
-    """A port for another program to listen on.
-
-    It is left in TIME_WAIT. For a minute the system then gives it to no socket that asks for any
-    port, while a server that names it, with SO_REUSEADDR as usual, can still have it.
-    """
-    with socket.create_server((LOOPBACK, 0)) as placeholder:
-        address = placeholder.getsockname()
-        with socket.create_connection(address):
-            placeholder.accept()[0].close()  # the side that closes first is the one that waits
-        return int(address[1])

@@ -13,7 +13,7 @@ import trio
 from chaoslab.engines.live.handshake import JOIN, Terms, offer, own_version, read_line
 from chaoslab.engines.live.hosts import Hosts
 from chaoslab.engines.live.layout import Layout
-from chaoslab.engines.live.site import LiveSite
+from chaoslab.engines.live.system_side import SystemSide
 from chaoslab.errors import LabError
 from chaoslab.runtime.socket_sink import accept_all, open_listener
 from chaoslab.runtime.sockets import LOOPBACK, splice
@@ -25,18 +25,18 @@ class Door:
     def __init__(
         self,
         layout: Layout,
-        sites: Sequence[LiveSite],
+        sides: Sequence[SystemSide],
         hosts: Hosts,
         locust_port: int,
         say: Callable[[str], None],
     ) -> None:
         self._layout = layout
-        self._sites = sites
+        self._sides = sides
         self._hosts = hosts
         self._locust_port = locust_port
         self._say = say
-        devices = sum(site.spec.scenario.devices.count for site in sites)
-        targets = [site.spec.target for site in sites if site.spec.target]
+        devices = sum(side.spec.scenario.devices.count for side in sides)
+        targets = [side.spec.target for side in sides if side.spec.target]
         self._terms = Terms(
             version=own_version(),
             devices=-(-devices // layout.workers),
@@ -91,7 +91,7 @@ class Door:
     async def _let_in(self, stream: trio.SocketStream, purpose: bytes, rest: bytes) -> bool:
         match purpose.split():
             case [b"device", run, device]:
-                self._sites[int(run)].accept(int(device), stream, rest)
+                self._sides[int(run)].accept(int(device), stream, rest)
                 return True
             case [b"locust"]:
                 await splice(stream, await self._reach_locust(), rest)

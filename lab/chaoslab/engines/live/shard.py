@@ -5,18 +5,16 @@ from functools import partial
 
 import trio
 
-from chaoslab.devices.script import DeviceScript
 from chaoslab.engines.live.channel import Finished, Order
 from chaoslab.engines.live.clock import RunClock
 from chaoslab.engines.live.host_settings import HostSettings
 from chaoslab.engines.live.lag import note_lag
-from chaoslab.engines.live.layout import Address
-from chaoslab.engines.live.route import ToxiproxyRoute
+from chaoslab.engines.live.relay import ToxiproxyRelay
 from chaoslab.engines.live.toxiproxy_api import ToxiproxyApi
-from chaoslab.plan.timeline import make_plan, random_stream
+from chaoslab.engines.wiring import Wiring
 from chaoslab.runtime.reactor import Reactor
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.runtime.sockets import LOOPBACK, Address
 from chaoslab.runtime.streams import Sink
 from chaoslab_reports.history.events import Attempted, Doubted, Event
 
@@ -68,37 +66,30 @@ class Share:
         self._tell_locust = tell_locust
         self._spec = order.spec()
         self._scheduler = Reactor(clock)
-        self._scripts: list[DeviceScript] = []
+        self._wiring = Wiring(self._spec, self._scheduler, self.recorder)
 
     async def prepare(self, api: ToxiproxyApi) -> None:
-        spec, berth = self._spec, self._berth
-        plan = make_plan(spec.scenario, spec.seed)
+        berth, wiring = self._berth, self._wiring
         for index in self.devices:
-            planned, random = plan.devices[index], random_stream(spec.seed, index, "link")
-            dial, web = partial(self._dial, index), planned.kind == "web"
-            route = ToxiproxyRoute(
-                self._scheduler, random, spec.scenario.network, api, dial, web=web
-            )
+            relay = ToxiproxyRelay(api, partial(self._dial, index), self._spec.scenario.network.rtt)
             gateway = berth.door or Address(LOOPBACK, self._order.ports[index])
             name = f"{berth.prefix}run{self._run}-device{index}"
-            await route.prepare(name, gateway, spares=len(planned.faults))
-            self._scripts.append(DeviceScript(spec, planned, route, self.recorder))
+            await relay.prepare(name, gateway, spares=len(wiring.plan.devices[index].faults))
+            wiring.add_simulated_device(index, relay)
 
     async def play(self) -> Finished:
         recorder = self.recorder
         await recorder.sleep_until(0)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._scheduler.run)
-            for script in self._scripts:
-                nursery.start_soon(script.play)
+            self._wiring.begin(nursery)
             await recorder.sleep_until(self._spec.scenario.duration)
-            for script in self._scripts:
-                script.device.record_end()
             # Let a lag that has only just ended be noted first.
             await trio.lowlevel.checkpoint()
             for doubt in self._clock.doubts():
                 recorder.add(Doubted(recorder.now(), f"{self._berth.name} {doubt}"))
-            recorder.stopped, ended_at = True, recorder.now()
+            self._wiring.end()
+            ended_at = recorder.now()
             nursery.cancel_scope.cancel()
         return Finished(self._run, ended_at, recorder.events)  # type: ignore[arg-type]
 

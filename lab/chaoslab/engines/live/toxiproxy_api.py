@@ -17,15 +17,9 @@ from toxiproxy import Toxiproxy
 from toxiproxy.api import APIConsumer
 from toxiproxy.exceptions import NotFound, ProxyExists
 
-from chaoslab.engines.live.layout import Address
 from chaoslab.errors import LabError
-from chaoslab_clients.http.events import (
-    Data,
-    Headers,
-    ProtocolError,
-    RequestHead,
-    ResponseHead,
-)
+from chaoslab.runtime.sockets import Address
+from chaoslab_clients.http.events import Data, Headers, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import ResponseReader
 
 _ANSWER_S = 10

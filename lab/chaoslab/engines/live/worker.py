@@ -12,11 +12,11 @@ import trio
 
 from chaoslab.engines.live.handshake import Terms, ask, hear_terms, own_version, take_place
 from chaoslab.engines.live.host_settings import HostSettings
-from chaoslab.engines.live.layout import JOIN_WITHIN_S, Address
+from chaoslab.engines.live.layout import JOIN_WITHIN_S
 from chaoslab.engines.live.programs import allow_open_files, run_locust, run_toxiproxy
 from chaoslab.engines.live.toxiproxy_api import ToxiproxyApi
 from chaoslab.errors import LabError, UsageError
-from chaoslab.runtime.sockets import LOOPBACK, listen, splice
+from chaoslab.runtime.sockets import LOOPBACK, Address, listen, splice
 
 _ANSWER_S = 30
 _TIDY_S = 30

@@ -81,7 +81,7 @@ class Caller(Session):
 
     async def question(self, job: Job) -> tuple[Response, float]:
         """The job's status, and when the question was sent."""
-        return await self._ask_in_turn(self.api.status(job))
+        return await self.ask_in_turn(self.api.status(job))
 
     def submission(self, operation: str, key: str = "", *, other: bool = False) -> Request:
         sent = (key or operation) if self.target.submit.has_key else None
@@ -90,7 +90,7 @@ class Caller(Session):
 
     async def send(self, operation: str, request: Request) -> Reply:
         with self.room_for(request):
-            response, sent_at = await self._ask_in_turn(request)
+            response, sent_at = await self.ask_in_turn(request)
         return self.reply(operation, response, trio.current_time() - sent_at)
 
     @contextmanager

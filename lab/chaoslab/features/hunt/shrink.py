@@ -71,7 +71,7 @@ def _harmed_device_alone(trial: Trial) -> Iterator[Scenario]:
         ),
         faults=tuple(
             replace(planned.fault, at=Range(planned.at, planned.at), share=1.0)
-            for planned in sorted(device.faults + plan.site_faults, key=lambda each: each.index)
+            for planned in sorted(device.faults + plan.system_faults, key=lambda each: each.index)
         ),
     )
 

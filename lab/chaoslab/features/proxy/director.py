@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import cast
 
 import trio
 
 from chaoslab.config.times import write_time
-from chaoslab.devices.simulated import Device
-from chaoslab.faults import ON_DEVICE, ON_SITE, Injection
+from chaoslab.faults import ON_DEVICE, ON_SYSTEM, Injection
 from chaoslab.features.proxy.journal import Journal
+from chaoslab.gateway.gateway import Gateway
+from chaoslab.interfaces import Device, System
 from chaoslab.network.impact import Exchange, Impact
 from chaoslab.network.route import Route
 from chaoslab.scenario.describe import describe_conditions, describe_fault
 from chaoslab.scenario.model import Anchor, Fault, FaultKind
-from chaoslab.systems.site import Site
 from chaoslab_reports.proxy import history as h
 from chaoslab_reports.wording import counted
 
@@ -56,9 +57,11 @@ class Shot:
 
 
 class Director:
-    def __init__(self, route: Route, site: Site, journal: Journal, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, route: Route, gateway: Gateway, journal: Journal, nursery: trio.Nursery
+    ) -> None:
         self._device = cast(Device, _RealDevice(route))
-        self._site = site
+        self._site = cast(System, SimpleNamespace(gateway=gateway))
         self._journal = journal
         self._nursery = nursery
         self._armed: list[Shot] = []
@@ -150,6 +153,6 @@ class Director:
         )
 
     def _injection(self, fault: Fault, impact: Impact) -> Injection:
-        if fault.kind in ON_SITE:
-            return ON_SITE[fault.kind](fault, self._site)
+        if fault.kind in ON_SYSTEM:
+            return ON_SYSTEM[fault.kind](fault, self._site)
         return ON_DEVICE[fault.kind](fault, self._device, impact)

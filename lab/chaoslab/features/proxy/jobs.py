@@ -8,6 +8,7 @@ from chaoslab.config.times import write_time
 from chaoslab.features.proxy.journal import Journal, Tone
 from chaoslab.features.proxy.recognise import Asked
 from chaoslab.systems.target.session import POLL_S, Session, TargetError, retry_after
+from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab_clients.api import Job
 from chaoslab_clients.http.messages import Response
 from chaoslab_reports.history.events import EndState
@@ -79,11 +80,9 @@ class Jobs:
 
     async def _ask(self, known: Known) -> None:
         journal, record = self._journal, known.record
-        age, problem = 0.0, ""
-        try:
-            state, _, age = await self._session.poll(known.job)
-        except TargetError as error:
-            state, problem = None, _without_the_body(error)
+        reading = await StatusPoller(self._session, known.job).ask()
+        state, age = reading.end, reading.answered_at - reading.asked_at
+        problem = _without_the_body(reading.problem) if reading.problem else ""
         if record.state is not None:
             return
         if state:

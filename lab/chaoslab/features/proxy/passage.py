@@ -6,7 +6,6 @@ from functools import partial
 
 import trio
 
-from chaoslab.engines.sim.memory import MemoryRoute
 from chaoslab.features.proxy.exchange import Exchange, Observers
 from chaoslab.features.proxy.flow import Flow, Hooks
 from chaoslab.features.proxy.tap import Tap
@@ -14,6 +13,7 @@ from chaoslab.features.proxy.translator import translate
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.upstream import ResponseHandler, ResponseObserver, Translation, Upstream
 from chaoslab.network.impact import Usage
+from chaoslab.network.route import Route
 from chaoslab.runtime.sockets import dial_with, pump
 from chaoslab.runtime.streams import Inbox, Sink, connection_reset
 from chaoslab.systems.target.network import open_stream
@@ -29,7 +29,7 @@ _HEAR_OUT_S = 0.25
 class Way:
     """What the passages share. Connections to the target outlive them, in `nursery`."""
 
-    route: MemoryRoute
+    route: Route
     gateway: Gateway
     observers: Observers
     nursery: trio.Nursery

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import trio
 
 from chaoslab.engines.live.lag import DEVICE_TURNS, watch_loop
-from chaoslab.engines.sim.memory import MemoryRoute
 from chaoslab.features.proxy.control import Control
 from chaoslab.features.proxy.director import BY_HAND, Director, Shot
 from chaoslab.features.proxy.display import Display
@@ -19,13 +18,13 @@ from chaoslab.features.proxy.keyboard import obey_keys
 from chaoslab.features.proxy.passage import Passage, Way
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.upstream import Upstream
+from chaoslab.network.route import Relay, Route
 from chaoslab.plan.timeline import make_plan, random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Inbox
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.model import Scenario
-from chaoslab.systems.site import Site
 from chaoslab.systems.target.session import Session
 from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
@@ -139,9 +138,9 @@ def build_way(
     nowhere = Upstream(lambda head, sink: Inbox(), lambda device, head, body: None)
     gateway = Gateway(scenario.proxy, nowhere, scheduler, unheard)
     random, web = random_stream(seed, 0, "link"), device.kind == "web"
-    route = MemoryRoute(scheduler, random, scenario.network, lambda sink: Inbox(), web=web)
-    director = Director(route, Site(gateway, None), journal, nursery)
-    for planned in sorted([*device.faults, *plan.site_faults], key=lambda each: each.index):
+    route = Route(scheduler, random, scenario.network, Relay(lambda sink: Inbox()), web=web)
+    director = Director(route, gateway, journal, nursery)
+    for planned in sorted([*device.faults, *plan.system_faults], key=lambda each: each.index):
         director.arm(Shot(planned.fault, planned.at, planned.lasts, "scenario"))
     nursery.start_soon(scheduler.run)
     jobs = Jobs(session, journal, nursery)

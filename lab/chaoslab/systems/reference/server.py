@@ -10,7 +10,7 @@ import trio
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.streams import Dial
+from chaoslab.runtime.streams import Dial, MemoryStream, Sink
 from chaoslab.systems.reference.flaws.steps import recipes_with
 from chaoslab.systems.reference.flaws.streams import with_stream_flaws
 from chaoslab.systems.reference.flaws.webhooks import FlawedWebhooks
@@ -32,7 +32,7 @@ from chaoslab_server.signatures import new_secret
 
 
 class ObservedServer:
-    """Restarts may overlap, so crashes are counted."""
+    """The real server app as a `Process`, with its jobs and messages written to the history."""
 
     def __init__(self, spec: RunSpec, recorder: Recorder) -> None:
         self._flaws = spec.server_flaws
@@ -45,14 +45,14 @@ class ObservedServer:
         self._store = self._new_store()
         self.queue_name = self._store.queue_name()
         self._unfinished: dict[str, None] = {}  # a set that keeps its order
-        self._serve: Callable[[trio.SocketStream], None] | None = None
-        self._streams: dict[trio.SocketStream, None] = {}
+        self._serve: Callable[[MemoryStream], None] | None = None
+        self._streams: dict[MemoryStream, None] = {}
         self._life = trio.CancelScope()
         self._crashes = 0
         self._changed = trio.lowlevel.ParkingLot()
 
     async def run(self, dial: Dial) -> None:
-        """`dial` leads to this server, and is how the provider reaches it."""
+        """Serves until cancelled. `dial` is how the provider reaches this server."""
         try:
             async with trio.open_nursery() as nursery:
                 await nursery.start(self._provider.run, dial)
@@ -71,18 +71,21 @@ class ObservedServer:
         while self._serve is None and not self._crashes:
             await self._changed.park()
 
-    def accept(self, stream: trio.SocketStream) -> None:
+    def dial(self, to_client: Sink) -> Sink:
+        """Opens a connection in memory."""
+        stream = MemoryStream(to_client)
         if self._serve is None:
-            stream.socket.close()
+            stream.close()
         else:
             self._serve(stream)
+        return stream.inbox
 
-    def crash(self) -> None:
+    async def crash(self) -> None:
         self._crashes += 1
         self._serve = None
         # The sockets go first, so that no clean-up code gets a last word.
         for stream in list(self._streams):
-            stream.socket.close()
+            stream.close()
         self._life.cancel()
         self._changed.unpark_all()
 
@@ -117,13 +120,13 @@ class ObservedServer:
         async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:
             webhooks.nursery = nursery
 
-            async def serve(stream: trio.SocketStream) -> None:
+            async def serve(stream: MemoryStream) -> None:
                 try:
                     await serve_connection(stream)
                 finally:
                     del self._streams[stream]
 
-            def start_serving(stream: trio.SocketStream) -> None:
+            def start_serving(stream: MemoryStream) -> None:
                 self._streams[stream] = None
                 nursery.start_soon(serve, stream)
 

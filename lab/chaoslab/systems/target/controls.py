@@ -9,6 +9,7 @@ import trio
 from chaoslab.systems.target.preflight import follow_by
 from chaoslab.systems.target.rate_limiter import Pace
 from chaoslab.systems.target.session import Session, TargetError
+from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab_clients.platform import EndState
 from chaoslab_clients.strategy import Transport
 
@@ -54,7 +55,7 @@ async def try_jobs(
             job = await session.submit(name, name)
             for transport in streams[:1]:
                 following.start_soon(follow_by, session, transport, job)
-            ends.append(await session.wait_for_end(job))
+            ends.append(await wait_for_end(session, job))
 
     async with trio.open_nursery() as following:
         async with trio.open_nursery() as nursery:

@@ -12,6 +12,7 @@ from chaoslab.devices.clock import AppClock
 from chaoslab.devices.process import AppProcess
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.session import BUSY, POLL_S, Session, TargetError
+from chaoslab.systems.target.status_poller import StatusPoller, wait_for_end
 from chaoslab.target.model import TABLES, Preflight, Target
 from chaoslab_clients.api import Job, Route
 from chaoslab_clients.attempt import Failure
@@ -54,7 +55,7 @@ async def _cancels_unwatched(target: Target, took: float) -> bool:
         for name in (f"unwatched-{number}" for number in range(_MOST_JOBS)):
             job = await session.submit(name, name)
             await trio.sleep(min(took, _LONGEST_UNWATCHED_S))
-            if await session.ask_status(job) != "failed":
+            if (await StatusPoller(session, job).ask()).end != "failed":
                 return False
         return True
     return False
@@ -88,7 +89,7 @@ async def _rehearse_one(target: Target, transports: Collection[Transport]) -> Pr
             for stream in streams:
                 nursery.start_soon(follow, stream)
             try:
-                state = await session.wait_for_end(job, still_running)
+                state = await wait_for_end(session, job, still_running)
             except TargetError as problem:
                 problems.append(problem)
             took = trio.current_time() - began

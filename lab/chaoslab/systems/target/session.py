@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import trio
 
@@ -13,14 +13,12 @@ from chaoslab.systems.target.network import DirectNetwork
 from chaoslab.systems.target.rate_limiter import Pace
 from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
-from chaoslab.target.selector import Answer, as_text
+from chaoslab.target.selector import Answer
 from chaoslab_clients.api import Job, Route, Submission
-from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response, Unreadable
-from chaoslab_clients.platform import EndState
 
 POLL_S = 0.25
 BUSY = (429, 502, 503, 504)
@@ -41,12 +39,6 @@ class TargetError(UsageError):
     def __init__(self, text: str, status: int | None = None) -> None:
         super().__init__(text)
         self.status = status
-
-
-class Status(NamedTuple):
-    end: EndState | None
-    state: str  # as the target names it, made safe to show
-    age: float  # it was true at most this many seconds ago
 
 
 def new_salt() -> str:
@@ -85,9 +77,9 @@ class Session:
 
         A rate limit is waited out for up to `job_timeout`, and a busy server for `answer_timeout`.
         """
-        return (await self._ask_in_turn(request))[0]
+        return (await self.ask_in_turn(request))[0]
 
-    async def _ask_in_turn(self, request: Request) -> tuple[Response, float]:
+    async def ask_in_turn(self, request: Request) -> tuple[Response, float]:
         """The answer, and when the question that got it was sent."""
         began, target = trio.current_time(), self.target
         while True:
@@ -122,32 +114,6 @@ class Session:
     async def submit(self, operation: str, key: str | None) -> Job:
         response = await self.ask(self.api.submit(Submission(operation, {}), key))
         return self.read("submit", response, self.api.read_job)
-
-    async def ask_status(self, job: Job) -> EndState | None:
-        return (await self.poll(job)).end
-
-    async def poll(self, job: Job) -> Status:
-        response, sent_at = await self._ask_in_turn(self.api.status(job))
-        end = self.read("status", response, self.api.read_status).end
-        state = as_text(self.target.routes["status"].state.select(Answer.of(response)))
-        return Status(end, self.target.redact.excerpt(state, 60), trio.current_time() - sent_at)
-
-    async def wait_for_end(
-        self, job: Job, on_running: Callable[[], None] = lambda: None
-    ) -> EndState:
-        """Of a job that has just been made."""
-        known_by = trio.current_time() + NOT_FOUND_GRACE_S
-        with trio.move_on_after(self.target.job_timeout):
-            while True:
-                try:
-                    if end := await self.ask_status(job):
-                        return end
-                    on_running()
-                except TargetError as error:
-                    if error.status != 404 or trio.current_time() > known_by:
-                        raise
-                await trio.sleep(POLL_S)
-        raise TargetError(self.never_ended())
 
     def never_ended(self) -> str:
         limit = write_time(self.target.job_timeout)

@@ -1,254 +1,108 @@
-"""What became of a target's jobs, from its status route, asked outside the faults."""
+"""The status poller: learns what became of a target's job by asking, outside the faults."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
-from msgspec.structs import replace
 
-from chaoslab.config.times import write_time
-from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.target.controls import Controls, try_jobs
 from chaoslab.systems.target.session import POLL_S, Session, TargetError
-from chaoslab.target.model import Preflight
+from chaoslab.target.selector import Answer, as_text
 from chaoslab_clients.api import Job
-from chaoslab_reports.history import events as h
-from chaoslab_reports.history.index import HistoryIndex
-
-_SAY_AFTER_S = 2.0
-_GONE = (404, 410)
-_MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
+from chaoslab_clients.follower import NOT_FOUND_GRACE_S
+from chaoslab_clients.http.messages import Response
+from chaoslab_clients.platform import EndState
 
 
-@dataclass
-class _Watched:
-    job: Job
-    operation: str
-    created_at: float
-    running_at: float  # it had not ended by then
-    state: str = ""  # then
-    ended: h.JobEnded | None = None  # timed when the lab learnt of it
-    problem: TargetError | None = None  # of the last question
-    stuck: bool = False
-    started_by: float = 0.0  # its `job_timeout` counts from then
+@dataclass(frozen=True)
+class Reading:
+    """What one question to the status route found. It was true at some time between its two."""
 
-    def __post_init__(self) -> None:
-        self.started_by = self.created_at
+    asked_at: float
+    answered_at: float
+    response: Response | None
+    end: EndState | None = None
+    state: str = ""  # as the target names it, so not yet safe to show
+    problem: TargetError | None = None  # why it has no state
 
 
-class Truth:
+class StatusPoller:
+    """Asks about one job, and keeps what it has learnt. Its times are on `clock`."""
+
     def __init__(
-        self,
-        session: Session,
-        recorder: Recorder,
-        controls: Controls,
-        preflight: Preflight | None,
-        say: Callable[[str], None],
-        nursery: trio.Nursery,
+        self, session: Session, job: Job, clock: Callable[[], float] = trio.current_time
     ) -> None:
+        self.job = job
+        self.end: EndState | None = None
+        self.ended_at = math.inf  # when the lab learnt of it, so never too early
+        self.running_at = -math.inf  # it had not ended by then
+        self.state = ""  # then
+        self.problem: TargetError | None = None  # of the last question
+        self.gave_up = False
         self._session = session
-        self._recorder = recorder
-        self._controls = controls
-        self._say = say
-        self._preflight = preflight
-        self._streams = preflight.streams if preflight else ()
-        self._nursery = nursery
-        # A stream may tell of an end some time before the status route does, or the count.
-        self._status_lag = session.target.answer_timeout
-        self._jobs: dict[str, _Watched] = {}
-        self._first_submit_at: dict[str, float] = {}
-        self._last_submit_at: dict[str, float] = {}
-        self._doubts: dict[str, h.Reach] = {}
-        self.precision_s = 0.0  # the most by which a job's end may be timed too late
+        self._clock = clock
 
-    def doubt(self, reason: str, reach: h.Reach) -> None:
-        if list(self._doubts.values()).count(reach) < _MOST_DOUBTS:
-            self._doubts[reason] = reach
-
-    def submit_seen(self, operation: str) -> None:
-        self._first_submit_at.setdefault(operation, self._recorder.now())
-        self._last_submit_at[operation] = self._recorder.now()
-
-    def job_seen(self, operation: str, job: Job) -> None:
-        now = self._recorder.now()
-        if job.id not in self._jobs:
-            # The first job may be that of an earlier submit, whose answer nobody read.
-            since = self._first_submit_at.pop(operation, now)
-            self._jobs[job.id] = _Watched(job, operation, now, since)
-            self._controls.job_began()
-            self._recorder.add(h.JobCreated(now, operation, job.id))
-            self._nursery.start_soon(self._watch, self._jobs[job.id], lambda: False)
-        elif self._jobs[job.id].operation != operation:
-            self.doubt(
-                "the target gave two operations the same job ID; check `job_id`, and put "
-                "{operation} in the body if it merges equal requests",
-                "delay",
-            )
-        else:
-            self._first_submit_at.pop(operation, None)
-
-    async def conclude(self, facts: HistoryIndex, trip: float) -> list[h.Event]:
-        """Once watching has stopped. `facts` is the run so far; `trip` is one way to a device."""
-        end, operations = facts.end, facts.operations
-        shown = {e.job: e for known in operations.values() for e in known.ends_shown if e.job}
-        jobs = [watched for watched in self._jobs.values() if watched.created_at <= end]
-        async with trio.open_nursery() as nursery:
-            for watched in jobs:
-                if watched.ended is None:
-                    nursery.start_soon(self._see_out, watched, shown.get(watched.job.id), end)
-        unended = (job for job in jobs if not (job.ended or job.problem or job.job.id in shown))
-        if overdue := list(unended):
-            await self._confirm_stuck(overdue)
-        await self._let_settle(jobs, facts)
-        events: list[h.Event] = []
-        made: dict[str, list[_Watched]] = {operation: [] for operation in operations}
-        async with trio.open_nursery() as nursery:
-            for watched in jobs:
-                made[watched.operation].append(watched)
-                if watched.ended:
-                    nursery.start_soon(self._confirm_end, watched, watched.ended)
-            for operation in made if self._session.target.executions else ():
-                nursery.start_soon(self._count, operation, made[operation], end, events)
-        if self._preflight and self._preflight.cancels_unwatched and facts.windows:
-            self.doubt(
-                "before the run, jobs that nobody asked about failed. In the run, the lab's own "
-                "questions kept them alive while the apps were away. Keep a job running when "
-                "nobody is watching",
-                "nothing",
-            )
-        failed = any(job.ended and job.ended.state == "failed" for job in jobs)
-        if failed and self._preflight and self._preflight.state == "completed":
-            self._say("Some jobs failed, so more are being tried without faults...")
-            ends = await self._controls.under_load(self._session, self._streams)
-            events += [h.ControlEnded(end, "failed")] * self._preflight.failures
-            events += [h.ControlEnded(end, state) for state in ends]
-        for watched in jobs:
-            if event := self._fate(watched, shown.get(watched.job.id), end, trip):
-                events.append(event)
-        return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
-
-    async def _see_out(self, watched: _Watched, shown: h.EndShown | None, since: float) -> None:
-        """A job that outlasts the run is either just slow or has stopped, and that can be told."""
-        now, job_timeout = self._recorder.now, self._session.target.job_timeout
-
-        def is_settled() -> bool:
-            if shown:
-                return now() > shown.at + self._status_lag
-            if watched.problem:
-                return now() > max(watched.running_at, watched.created_at) + self._status_lag
-            if now() > since + _SAY_AFTER_S:
-                self._say_waiting()
-            return watched.running_at > watched.started_by + job_timeout
-
-        await self._watch(watched, is_settled)
-
-    async def _confirm_stuck(self, overdue: list[_Watched]) -> None:
-        """Once a new job has overtaken them, they are not just waiting behind the lab's load."""
-        if not await try_jobs(self._session, ["control"], self._streams):
-            self.doubt(
-                "jobs outlasted `job_timeout`, and one more without faults did not end either. "
-                "The target has stopped, or is still working through the lab's jobs: try fewer "
-                "devices",
-                "nothing",
-            )
-            return
-        async with trio.open_nursery() as nursery:
-            for watched in overdue:
-                nursery.start_soon(self._watch, watched, lambda: True)
-        async with trio.open_nursery() as nursery:
-            for watched in (each for each in overdue if not each.ended):
-                # It may have had its worker only since the last of the others ended.
-                watched.started_by = max(watched.created_at, self._controls.last_end_at)
-                watched.stuck = True
-                nursery.start_soon(self._see_out, watched, None, self._recorder.now())
-
-    async def _let_settle(self, jobs: list[_Watched], facts: HistoryIndex) -> None:
-        """A second run of the work may be counted, or change the job's end, only once over."""
-        target, took = self._session.target, self._preflight.took if self._preflight else 0.0
-        times = [job.ended.at + min(1.5 * took, target.job_timeout) for job in jobs if job.ended]
-        for name, known in facts.operations.items() if target.executions else ():
-            if known.unexplained_submits or known.repeats_echo:
-                times.append(self._last_submit_at[name] + target.job_timeout)
-        until = max(times, default=0.0)
-        if until > self._recorder.now() + _SAY_AFTER_S:
-            self._say_waiting()
-        await self._recorder.sleep_until(until)
-
-    async def _confirm_end(self, watched: _Watched, first: h.JobEnded) -> None:
-        """The last end that a job has is its true one."""
-        again = _Watched(watched.job, watched.operation, 0.0, 0.0)
-        until = self._recorder.now() + self._status_lag
-        # Many servers forget a job some time after its end.
-        await self._ask_until(again, lambda: bool(again.problem) or self._recorder.now() > until)
-        if again.ended and again.ended.state != first.state:
-            watched.ended = replace(first, state=again.ended.state, revised=True)
-        elif not (again.ended or again.problem):
-            self.doubt(f'a job had {first.state}, and was later "{again.state}" again', "nothing")
-
-    def _say_waiting(self) -> None:
-        limit = write_time(self._session.target.job_timeout)
-        self._say(f"Waiting for work that may not be over (`job_timeout` is {limit})...")
-
-    def _fate(
-        self, watched: _Watched, shown: h.EndShown | None, end: float, trip: float
-    ) -> h.Event | None:
-        job = watched.job.id
-        if watched.ended:
-            at = watched.ended.at
-            # A device that was told of the end before the lab asked dates it more closely.
-            if shown and shown.at >= watched.running_at - self._status_lag:
-                at = max(watched.created_at, min(at, shown.at - trip))
-            if at > end:
-                return None
-            self.precision_s = max(self.precision_s, at - watched.running_at)
-            running_at = round(min(at, watched.running_at), 6)
-            return replace(watched.ended, at=round(at, 6), running_at=running_at)
-        if watched.problem and watched.problem.status in _GONE and not shown:
-            return h.JobForgotten(end, job)
-        if watched.problem:
-            self.doubt(f"the end of a job could not be confirmed: {watched.problem}", "nothing")
-            return h.JobUnconfirmed(end, job)
-        if watched.stuck:
-            known = self._preflight is not None and watched.state in self._preflight.running_states
-            return h.JobStuck(end, job, watched.state, is_new_state=not known)
-        return None
-
-    async def _watch(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
-        await self._ask_until(watched, is_settled)
-        if watched.ended:
-            self._controls.job_ended(watched.ended.at)
-
-    async def _ask_until(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
-        """Only a question that was put after it was settled is the last."""
+    async def poll(self, is_settled: Callable[[], bool] = lambda: False) -> None:
+        """Asks until the job ends, `gave_up` is set, or it has asked since `is_settled`."""
         while True:
             last = is_settled()
-            await self._ask(watched)
-            if watched.ended or (last and is_settled()):
+            await self.ask()
+            if self.end or self.gave_up or (last and is_settled()):
                 return
-            await trio.sleep(POLL_S)
+            await trio.sleep(self.pause())
 
-    async def _ask(self, watched: _Watched) -> None:
+    async def ask(self) -> Reading:
+        """Puts one question, and takes in the answer."""
+        session, response, sent_at = self._session, None, trio.current_time()
+        end, state, problem = None, "", None
         try:
-            status, watched.problem = await self._session.poll(watched.job), None
-        except TargetError as problem:
-            watched.problem = problem
+            response, sent_at = await session.ask_in_turn(session.api.status(self.job))
+            end = session.read("status", response, session.api.read_status).end
+            state = as_text(session.target.routes["status"].state.select(Answer.of(response)))
+        except TargetError as error:
+            problem = error
+        now = self._clock()
+        reading = Reading(now - (trio.current_time() - sent_at), now, response, end, state, problem)
+        self.learn(reading)
+        return reading
+
+    def learn(self, reading: Reading) -> None:
+        """Takes in one answer. A subclass adds what it needs to remember."""
+        self.problem = reading.problem
+        if self.end or reading.problem:
             return
-        now = self._recorder.now()
-        if status.end:
-            watched.ended = h.JobEnded(now, watched.job.id, status.end)
+        if reading.end:
+            self.end, self.ended_at = reading.end, reading.answered_at
         else:
-            watched.running_at, watched.state = now - status.age, status.state
+            self.running_at, self.state = reading.asked_at, reading.state
 
-    async def _count(
-        self, operation: str, jobs: list[_Watched], end: float, events: list[h.Event]
-    ) -> None:
-        ends = [job.ended.at for job in jobs if job.ended and job.ended.state == "completed"]
-        lag = max(ends) + self._status_lag - self._recorder.now() if ends else 0.0
-        try:
-            count = await self._session.count_executions(operation, done_within=lag)
-        except TargetError as problem:
-            if jobs or problem.status not in _GONE:
-                self.doubt(f"executions could not be counted: {problem}", "nothing")
-                return
-            count = 0  # an operation that made no job may well be unknown to it
-        events.append(h.ExecutionsCounted(end, operation, count))
+    def pause(self) -> float:
+        """The time until the next question."""
+        return POLL_S
+
+
+class _NewJobPoller(StatusPoller):
+    def __init__(self, session: Session, job: Job, on_running: Callable[[], None]) -> None:
+        super().__init__(session, job)
+        self._on_running = on_running
+        self._known_by = trio.current_time() + NOT_FOUND_GRACE_S
+
+    def learn(self, reading: Reading) -> None:
+        super().learn(reading)
+        if reading.problem:
+            if reading.problem.status != 404 or reading.answered_at > self._known_by:
+                raise reading.problem
+        elif not reading.end:
+            self._on_running()
+
+
+async def wait_for_end(
+    session: Session, job: Job, on_running: Callable[[], None] = lambda: None
+) -> EndState:
+    """The end of a job that has just been made. Raises TargetError if none can be had."""
+    poller = _NewJobPoller(session, job, on_running)
+    with trio.move_on_after(session.target.job_timeout):
+        await poller.poll()
+    if poller.end is None:
+        raise TargetError(session.never_ended())
+    return poller.end

@@ -1,4 +1,4 @@
-"""A target in one run: the gateway in front of it, and all that the lab learns of its jobs."""
+"""A target as the `System` of a run: its gateway, and all that the lab learns of its jobs."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -11,16 +11,17 @@ import trio
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.observer import SubmitObserver
 from chaoslab.gateway.upstream import ResponseObserver, Upstream
+from chaoslab.interfaces import System
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
 from chaoslab.systems.target.controls import Controls
+from chaoslab.systems.target.job_tracker import JobTracker
 from chaoslab.systems.target.limitations import blind_spots, redacted
 from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.session import Session
-from chaoslab.systems.target.status_poller import Truth
 from chaoslab.target.model import Target
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response
@@ -32,46 +33,55 @@ REUSE_WITHIN_S = 1.0
 _MOST_RESPONSE_BYTES = 2 << 20
 
 
-class ObservedTarget:
+class TargetSystem(System):
+    """Someone else's API, which the lab can only ask. `say` tells the user why it is waiting."""
+
     def __init__(
         self,
         spec: RunSpec,
-        controls: Controls,
         scheduler: Scheduler,
         recorder: Recorder,
-        nursery: trio.Nursery,
+        controls: Controls,
         say: Callable[[str], None] = lambda news: None,
     ) -> None:
         assert spec.target is not None
         self._spec, self._target = spec, spec.target
+        self._scheduler, self._recorder = scheduler, recorder
         self._session = Session(spec.target, spec.salt, controls.pace)
-        self._truth = truth = Truth(self._session, recorder, controls, spec.preflight, say, nursery)
-        origin_of = partial(_origin_of, spec.target)
+        self._new_tracker = partial(
+            JobTracker, self._session, recorder, controls, spec.preflight, say
+        )
+
+    async def start(self, nursery: trio.Nursery) -> None:
+        self._tracker = tracker = self._new_tracker(nursery)
+        origin_of = partial(_origin_of, self._target)
 
         def dial(request: RequestHead, incoming: Sink) -> Sink:
             connect = partial(open_stream, self._target, origin_of(request))
             return dial_with(nursery, connect, incoming, unreachable)
 
         def unreachable(error: OSError) -> None:
-            truth.doubt(f"the gateway could not reach the target: {error}", "delay")
+            tracker.doubt(f"the gateway could not reach the target: {error}", "delay")
 
-        too_large = partial(truth.doubt, "the gateway cut a response that was over 2 MiB", "delay")
-        witness = _TargetWitness(self._session, origin_of, recorder, truth)
+        too_large = partial(
+            tracker.doubt, "the gateway cut a response that was over 2 MiB", "delay"
+        )
+        witness = _TargetWitness(self._session, origin_of, self._recorder, tracker)
         behind = Upstream(dial, witness, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
-        self.gateway = Gateway(spec.scenario.proxy, behind, scheduler, recorder)
+        self.gateway = Gateway(self._spec.scenario.proxy, behind, self._scheduler, self._recorder)
 
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
         """The history of a run that is over, with what became of the jobs, and with no secret."""
         start, *events, end = history
         with closing(self._session):
-            found = await self._truth.conclude(
+            found = await self._tracker.conclude(
                 HistoryIndex(history), self._spec.scenario.network.rtt / 2
             )
         assert isinstance(start, h.RunStarted)
         start = msgspec.structs.replace(
             start,
             assumptions=start.assumptions + blind_spots(self._target),
-            end_precision_s=round(self._truth.precision_s, 3),
+            end_precision_s=round(self._tracker.precision_s, 3),
         )
         events = sorted([*events, *found], key=lambda event: event.at)
         return [start, *(redacted(event, self._target.redact) for event in events), end]
@@ -90,13 +100,13 @@ class _TargetWitness(SubmitObserver):
         session: Session,
         origin_of: Callable[[RequestHead], str],
         recorder: Recorder,
-        truth: Truth,
+        tracker: JobTracker,
     ) -> None:
         super().__init__(
             session.api, origin_of, recorder, hides_aborts=not session.target.executions
         )
         self._session = session
-        self._truth = truth
+        self._tracker = tracker
 
     def __call__(self, device: int, request: RequestHead, body: bytes) -> ResponseObserver:
         def heard(head: ResponseHead) -> None:
@@ -108,14 +118,14 @@ class _TargetWitness(SubmitObserver):
 
     def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:
         self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
-        self._truth.submit_seen(operation)
+        self._tracker.submit_seen(operation)
         forwarded = super()._forwarded(operation, request, body)
         return replace(forwarded, headers=request.headers, body=body)
 
     def _accepted(self, event: h.SubmitAnswered, response: Response) -> h.SubmitAnswered:
         api = self._session.api
         job = api.read_job(response)
-        self._truth.job_seen(event.operation, job)
+        self._tracker.job_seen(event.operation, job)
         return msgspec.structs.replace(event, job=job.id, echoed=api.is_echo(job, response.request))
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live.layout import free_port
-from chaoslab.engines.live.programs import run_tethered
 from chaoslab.errors import LabError
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.runtime.processes import run_supervised
+from chaoslab.runtime.sockets import LOOPBACK, free_port
 from chaoslab.systems.reference.backends.needs import NEEDS, find_program
 from chaoslab_server.jobs.model import Backend
 
@@ -49,7 +48,9 @@ class PrivateBackend:
         options = self._redis_options() if self._backend == "bullmq" else self._temporal_options()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(report_when_listening)
-            await run_tethered(name, [str(find_program(self._backend)), *options], self._folder, {})
+            await run_supervised(
+                name, [str(find_program(self._backend)), *options], self._folder, {}
+            )
             raise LabError(f"{name} stopped in the middle of the run.")
 
     def _redis_options(self) -> list[str]:

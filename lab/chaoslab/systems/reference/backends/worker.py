@@ -6,9 +6,9 @@ from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live.programs import death_of
 from chaoslab.errors import LabError
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.processes import death_of
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.reference.backends.private import PrivateBackend
 from chaoslab.systems.reference.server import ObservedServer, step_event

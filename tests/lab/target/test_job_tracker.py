@@ -1,6 +1,6 @@
 """Dating a target's jobs, on the virtual clock."""
 
-from types import SimpleNamespace
+import json
 
 import pytest
 import trio
@@ -8,14 +8,28 @@ from msgspec.structs import replace
 
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.controls import Controls
+from chaoslab.systems.target.job_tracker import JobTracker
 from chaoslab.systems.target.rate_limiter import Pace
-from chaoslab.systems.target.session import Status
-from chaoslab.systems.target.status_poller import Truth
+from chaoslab.systems.target.session import Session
+from chaoslab.target.load import parse_target
 from chaoslab_clients.api import Job
+from chaoslab_clients.http.messages import Response
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
 from chaoslab_reports.history.index import HistoryIndex
+
+TARGET = """
+base_url = "http://127.0.0.1:9"
+[submit]
+path = "/jobs"
+job_id = "id"
+[status]
+path = "/jobs/{job_id}"
+state = "status"
+succeeded = "completed"
+failed = "failed"
+"""
 
 
 async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
@@ -23,24 +37,26 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
 
     pace = Pace()
 
-    async def poll(job):
+    async def ask_in_turn(request):
         await pace.wait()
-        return Status("completed" if trio.current_time() >= status_ends_at else None, "", 0.0)
+        state = "completed" if trio.current_time() >= status_ends_at else "running"
+        body = json.dumps({"status": state}).encode()
+        return Response(request, 200, {}, body), trio.current_time()
 
-    target = SimpleNamespace(answer_timeout=10, job_timeout=120, executions=None)
-    session = SimpleNamespace(target=target, poll=poll)
+    session = Session(parse_target(TARGET, "api.toml"))
+    session.ask_in_turn = ask_in_turn
     recorder, names = Recorder(trio.current_time), [str(number) for number in range(jobs)]
     async with trio.open_nursery() as nursery:
-        truth = Truth(session, recorder, Controls(), None, print, nursery)
+        tracker = JobTracker(session, recorder, Controls(), None, print, nursery)
         for name in names:
             recorder.add(h.Tapped(0, 0, name))
-            truth.job_seen(name, Job(name))
+            tracker.job_seen(name, Job(name))
         await trio.sleep(20)
         nursery.cancel_scope.cancel()
     seen = recorder.events + [h.EndShown(shown_at, name, "completed", name) for name in names]
     start = h.RunStarted(0, 1, "s", "a", "live", 1, 20, 60, ("web",), expectations=expect)
-    seen += await truth.conclude(HistoryIndex([start, *seen, h.RunEnded(20)]), 0.05)
-    start = replace(start, end_precision_s=truth.precision_s)
+    seen += await tracker.conclude(HistoryIndex([start, *seen, h.RunEnded(20)]), 0.05)
+    start = replace(start, end_precision_s=tracker.precision_s)
     return assess([start, *sorted(seen, key=lambda event: event.at), h.RunEnded(20)])
 
 

@@ -1,20 +1,27 @@
-"""A private nginx on loopback, which reads and writes nothing outside a folder of its own."""
+"""Real nginx before the reference server: found, and run on loopback in a folder of its own."""
 
+import os
+import re
+import shutil
 import socket
+import subprocess
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live import nginx_program
-from chaoslab.engines.live.layout import free_port
-from chaoslab.engines.live.programs import run_tethered
-from chaoslab.errors import LabError
+from chaoslab.errors import UsageError
 from chaoslab.gateway.settings import GatewaySettings
-from chaoslab.runtime.sockets import LOOPBACK
+from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.processes import run_server
+from chaoslab.runtime.sockets import LOOPBACK, free_port
 
-_STARTUP_S = 30
+INSTALL_HINT = "Install it with `sudo apt-get install nginx` or `brew install nginx`."
+
+_SYSTEM_FOLDERS = ("/usr/local/sbin", "/usr/sbin")  # on root's PATH, but often on nobody else's
 _CONNECTIONS_PER_DEVICE = 8  # each stream takes two, and dead ones linger
 
 # One process that never changes user, so that it works alike for root and for anyone else. The
@@ -65,6 +72,43 @@ http {{
 _UPGRADES = "error_page 418 = @websocket; if ($http_upgrade) { return 418; }"
 
 
+def find() -> Path | None:
+    found = shutil.which("nginx") or shutil.which("nginx", path=os.pathsep.join(_SYSTEM_FOLDERS))
+    return Path(found).absolute() if found else None
+
+
+def require() -> Path:
+    program = find()
+    if program is None:
+        raise UsageError(f"nginx is not on PATH or in /usr/sbin. {INSTALL_HINT}")
+    return program
+
+
+def version_of(program: Path) -> str:
+    try:
+        said = subprocess.run([program, "-v"], capture_output=True, timeout=10).stderr
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UsageError(f"{program} does not run: {error}") from error
+    version = re.search(rb"^nginx version: \S+/(\S+)", said, re.MULTILINE)
+    if version is None:
+        raise UsageError(f"{program} is not nginx. {INSTALL_HINT}")
+    return version[1].decode()
+
+
+def with_real_nginx(specs: Sequence[RunSpec]) -> list[RunSpec]:
+    """Runs of scenarios with another `buffering` stay as they are."""
+    if not any(spec.scenario.proxy.buffering == "nginx" for spec in specs):
+        raise UsageError(
+            '--nginx stands in for `buffering = "nginx"` in [proxy], which none of these '
+            "scenarios has. Set it, or try `chaoslab run nginx-buffering --nginx`."
+        )
+    version = version_of(require())
+    return [
+        replace(spec, nginx=version) if spec.scenario.proxy.buffering == "nginx" else spec
+        for spec in specs
+    ]
+
+
 def left_to_gateway(proxy: GatewaySettings) -> GatewaySettings:
     """In front of a real nginx, the gateway only witnesses, counts and limits capacity."""
     return replace(proxy, buffering="off", websocket=True, idle_timeout=None)
@@ -92,20 +136,9 @@ async def run_nginx(
             directives=directives,
         )
         await trio.Path(folder, "nginx.conf").write_text(config, "utf-8")
-
-        async def report_when_up() -> None:
-            with trio.move_on_after(_STARTUP_S):
-                while not await _answers(port):  # noqa: ASYNC110 (another process)
-                    await trio.sleep(0.05)
-                task_status.started(port)
-                return
-            raise LabError(f"nginx did not answer within {_STARTUP_S} s.")
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(report_when_up)
-            command = [str(nginx_program.require()), "-p", folder, "-c", "nginx.conf"]
-            await run_tethered("nginx", command, Path(folder), {})
-            raise LabError("nginx stopped in the middle of the run.")
+        command = [str(require()), "-p", folder, "-c", "nginx.conf"]
+        ready = partial(task_status.started, port)
+        await run_server("nginx", command, Path(folder), {}, partial(_answers, port), ready)
 
 
 async def _answers(port: int) -> bool:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from random import Random
 
 import trio
 
-from chaoslab.engines.live.layout import Address
 from chaoslab.engines.live.toxiproxy_api import Toxic, ToxiproxyApi
-from chaoslab.network.route import Route
-from chaoslab.network.settings import Network
-from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.network.path import Conditions
+from chaoslab.network.route import Relay
+from chaoslab.runtime.sockets import Address
 from chaoslab.runtime.streams import Sink
 
 _STREAMS = ("upstream", "downstream")
@@ -29,51 +27,45 @@ class _Proxy:
     toxics: dict[str, Toxic] = field(default_factory=dict)
 
 
-class ToxiproxyRoute(Route):
-    """A toxic hits new connections too, so after a black hole the device moves to a fresh proxy."""
+class ToxiproxyRelay(Relay):
+    """One device's proxies. A toxic hits new connections too, so a black hole uses one up."""
 
-    relay = "Toxiproxy"
+    program = "Toxiproxy"
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        random: Random,
-        network: Network,
-        api: ToxiproxyApi,
-        dial_port: Callable[[int, Sink], Sink],
-        *,
-        web: bool,
+        self, api: ToxiproxyApi, dial_port: Callable[[int, Sink], Sink], rtt: float
     ) -> None:
-        super().__init__(scheduler, random, network, web=web)
+        super().__init__(lambda device: dial_port(self._proxies[0].port, device))
+        self._rtt = rtt
         self._api = api
-        self._dial_port = dial_port
         self._proxies: list[_Proxy] = []  # the first is in use
         self._turn = trio.StrictFIFOLock()
 
     async def prepare(self, name: str, gateway: Address, spares: int) -> None:
-        """Spares are made before the run, so that a black hole takes hold quickly."""
+        """Makes the proxies. Spares are made now, so that a black hole takes hold quickly."""
         for number in range(1 + spares):
             proxy_name = f"{name}-{number}"
             proxy = _Proxy(proxy_name, await self._api.create_proxy(proxy_name, gateway))
             await self._set_toxics(proxy, self._wanted_toxics())
             self._proxies.append(proxy)
 
-    def _dial(self, device: Sink) -> Sink:
-        return self._dial_port(self._proxies[0].port, device)
+    async def follow(self, conditions: Conditions) -> None:
+        self._rtt = conditions.rtt
+        await self._update()
 
-    async def _update_relay(self) -> None:
-        async with self._turn:
-            await self._set_toxics(self._proxies[0], self._wanted_toxics())
-
-    async def _black_hole_relay(self) -> None:
+    async def black_hole(self) -> None:
         old = self._proxies.pop(0)
         async with self._turn:
             await self._set_toxics(old, old.toxics | _BLACK_HOLE)
-        await self._update_relay()
+        await self._update()
+
+    async def _update(self) -> None:
+        async with self._turn:
+            await self._set_toxics(self._proxies[0], self._wanted_toxics())
 
     def _wanted_toxics(self) -> dict[str, Toxic]:
         # No `bandwidth` toxic: it limits each connection apart, in whole kB/s, without headers.
-        rtt_ms = round(self.link.path.conditions.rtt * 1000)
+        rtt_ms = round(self._rtt * 1000)
         toxics = {}
         for stream, latency in zip(_STREAMS, (rtt_ms // 2, rtt_ms - rtt_ms // 2), strict=True):
             toxics[f"latency-{stream}"] = Toxic("latency", stream, {"latency": latency})

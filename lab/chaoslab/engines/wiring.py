@@ -1,0 +1,98 @@
+"""The one wiring of a run: devices, their links, the system behind its gateway, and the faults.
+
+Both engines, `--target`, the proxy and the validation with real clients all build this. They
+differ in their clock, their `Device` and their `System`.
+"""
+
+from functools import partial
+
+import trio
+
+from chaoslab.devices.person import Person
+from chaoslab.devices.simulated import SimulatedDevice
+from chaoslab.engines.fault_scheduler import FaultScheduler
+from chaoslab.interfaces import ControlledDevice, Device, System
+from chaoslab.network.route import Relay, Route
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import make_plan, random_stream
+from chaoslab.runtime.ordering import Moment
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.scheduler import Scheduler
+from chaoslab_reports.history.events import Event, RunEnded
+
+
+class Wiring:
+    """The parts of one run that are in this process. On `live`, the devices have one of their own.
+
+    Start the system, add the devices, then `begin`, `end`, and ask for the `history`.
+    """
+
+    def __init__(self, spec: RunSpec, scheduler: Scheduler, recorder: Recorder) -> None:
+        self.spec = spec
+        self.scheduler = scheduler
+        self.recorder = recorder
+        self.plan = make_plan(spec.scenario, spec.seed)
+        self.faults = FaultScheduler(recorder)
+        self.devices: list[Device] = []
+        self._system: System | None = None
+
+    async def start_system(self, system: System, nursery: trio.Nursery) -> None:
+        self._system = system
+        await system.start(nursery)
+
+    def route(self, index: int, relay: Relay | None = None) -> Route:
+        """A link for that device: to the relay, or else straight to the system's gateway."""
+        if relay is None:
+            assert self._system is not None
+            relay = Relay(partial(self._system.gateway.accept, index))
+        scenario, web = self.spec.scenario, self.plan.devices[index].kind == "web"
+        random = random_stream(self.spec.seed, index, "link")
+        route = Route(self.scheduler, random, scenario.network, relay, web=web)
+        route.link.path.meter.radio = scenario.radio
+        return route
+
+    def add_simulated_device(self, index: int, relay: Relay | None = None) -> None:
+        route = self.route(index, relay)
+        self.devices.append(
+            SimulatedDevice(self.spec, self.plan.devices[index], route, self.recorder)
+        )
+
+    def begin(self, nursery: trio.Nursery, since: Moment | None = None) -> None:
+        """Sets the plan going. Faults with no `after` count from `since`, or else from 0 s."""
+        if self._system:
+            for fault in self.plan.system_faults:
+                self.faults.add(nursery, fault, self._system, since)
+        for device in self.devices:
+            nursery.start_soon(self._play, device, since)
+
+    def end(self) -> None:
+        """Stops recording. The caller then cancels the nursery."""
+        for part in filter(None, (*self.devices, self._system)):
+            part.record_end()
+        self.recorder.stopped = True
+
+    async def history(self, events: list[Event], ended_at: float) -> list[Event]:
+        """The whole history of a run that has been cancelled, around the events recorded."""
+        assert self._system is not None
+        return await self._system.complete([self.spec.first_event(), *events, RunEnded(ended_at)])
+
+    async def play(self, system: System) -> None:
+        """Plays a whole run of simulated devices in this process."""
+        async with trio.open_nursery() as nursery:
+            await self.start_system(system, nursery)
+            for planned in self.plan.devices:
+                self.add_simulated_device(planned.index)
+            self.begin(nursery)
+            await self.recorder.sleep_until(self.spec.scenario.duration)
+            self.end()
+            nursery.cancel_scope.cancel()
+
+    async def _play(self, device: Device, since: Moment | None) -> None:
+        planned = self.plan.devices[device.index]
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(device.run)
+            for fault in planned.faults:
+                after = fault.fault.after
+                self.faults.add(nursery, fault, device, device.next_time(after) if after else since)
+            if isinstance(device, ControlledDevice):
+                await Person(self.spec, device).play(planned.operations, nursery)

@@ -1,0 +1,108 @@
+"""The two ends of a run, as the wiring and the faults see them: `Device` and `System`.
+
+device ── link ── gateway ── system
+"""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from typing import Literal, Protocol
+
+import trio
+
+from chaoslab.gateway.gateway import Gateway
+from chaoslab.network.route import Route
+from chaoslab.runtime.ordering import Moment, Turns
+from chaoslab.runtime.recorder import Recorder
+from chaoslab_clients.api import Submission
+from chaoslab_reports.history.events import Event
+
+# What a fault can be timed from: a request, a person's tap, or the app's learning a job's ID.
+Milestone = Literal["request", "tap", "accepted"]
+
+
+class Device(ABC):
+    """Whatever holds an app, at the near end of a link. The lab may only be watching it."""
+
+    def __init__(self, index: int, route: Route, recorder: Recorder) -> None:
+        self.index = index
+        self.route = route
+        self.recorder = recorder
+        self.turns = Turns()
+        self._milestones = defaultdict[Milestone, Moment](lambda: Moment(recorder))
+
+    def next_time(self, milestone: Milestone) -> Moment:
+        """The moment at which the device will next reach that milestone."""
+        return self._milestones[milestone]
+
+    def reach(self, milestone: Milestone) -> None:
+        if moment := self._milestones.pop(milestone, None):
+            moment.set()
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Keeps the app going, until cancelled."""
+
+    @abstractmethod
+    def signal_return(self) -> None:
+        """Tells the app, if the lab can, that it is in the foreground or online again."""
+
+    def record_end(self) -> None:  # noqa: B027 (most have nothing)
+        """Records what is known only once the run is over."""
+
+
+class ControlledDevice(Device):
+    """A device whose app the lab taps, suspends and kills. Faults may overlap, so calls nest."""
+
+    def __init__(self, index: int, route: Route, recorder: Recorder) -> None:
+        super().__init__(index, route, recorder)
+        self.ends_shown: set[str] = set()  # operations
+
+    @abstractmethod
+    async def wait_for_foreground(self) -> None: ...
+
+    @abstractmethod
+    def tap(self, submission: Submission) -> None: ...
+
+    @abstractmethod
+    def send(self, operation: str, data: str) -> bool:
+        """Writes a message to the operation's job, and says whether the app could take it."""
+
+    @abstractmethod
+    def suspend(self) -> None: ...
+
+    @abstractmethod
+    def resume(self) -> None: ...
+
+    @abstractmethod
+    def kill(self) -> None: ...
+
+    @abstractmethod
+    def relaunch(self) -> None: ...
+
+
+class Process(Protocol):
+    """A part of a system that a fault can kill. Faults may overlap, so calls nest."""
+
+    async def crash(self) -> None: ...
+
+    async def recover(self) -> None:
+        """Starts it again with what it stored, and waits until it is up."""
+
+
+class System(ABC):
+    """The system under test, with the gateway in front of it that all devices share."""
+
+    gateway: Gateway
+    server: Process | None = None  # None where it is someone else's
+    worker: Process | None = None  # None unless jobs run in a process of their own
+
+    @abstractmethod
+    async def start(self, nursery: trio.Nursery) -> None:
+        """Builds `gateway` and waits until requests can be answered. Cancelling stops it all."""
+
+    def record_end(self) -> None:  # noqa: B027 (most have nothing)
+        """Records what is known only once the run is over."""
+
+    async def complete(self, history: list[Event]) -> list[Event]:
+        """The history of a run that has stopped, with all that could be learnt afterwards."""
+        return history

@@ -1,0 +1,75 @@
+"""Starts other programs so that none outlives the lab, and notices if one dies."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from chaoslab.errors import LabError
+
+# Locust takes options from variables that the user may have set for other work.
+_NOT_INHERITED = ("LOCUST_", "CHAOSLAB_JOIN_TOKEN")
+_STARTUP_S = 30
+
+
+async def run_server(
+    name: str,
+    command: list[str],
+    folder: Path,
+    env: dict[str, str],
+    answers: Callable[[], Awaitable[bool]],
+    on_ready: Callable[[], None],
+) -> None:
+    """Runs a server until cancelled, and calls `on_ready` once it answers."""
+
+    async def wait_until_up() -> None:
+        with trio.move_on_after(_STARTUP_S):
+            while not await answers():  # noqa: ASYNC110 (another process)
+                await trio.sleep(0.05)
+            return on_ready()
+        raise LabError(f"{name} did not answer within {_STARTUP_S} s.")
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(wait_until_up)
+        await run_supervised(name, command, folder, env)
+        raise LabError(f"{name} stopped in the middle of the run.")
+
+
+async def run_supervised(
+    name: str, command: list[str], folder: Path, env: dict[str, str], fds: Sequence[int] = ()
+) -> None:
+    """Runs a supervised program, with its log in `folder`. Raises LabError if it fails."""
+    log = folder / f"{name}.log"
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    with log.open("wb") as output, trio.CancelScope(shield=True):
+        process = await trio.lowlevel.open_process(
+            [sys.executable, "-m", "chaoslab.runtime.supervisor", *command],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            cwd=folder,
+            env=inherited | env,
+            pass_fds=fds,
+            start_new_session=True,
+        )
+    try:
+        status = await process.wait()
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with trio.CancelScope(shield=True):
+            await process.wait()
+            assert process.stdin is not None
+            await process.stdin.aclose()
+    if status:
+        raise death_of(name, status, log)
+
+
+def death_of(name: str, status: int, log: Path) -> LabError:
+    said = "\n".join(log.read_text("utf-8", errors="replace").splitlines()[-40:])
+    return LabError(f"{name} died in the middle of the run (status {status}).\n{said}".strip())

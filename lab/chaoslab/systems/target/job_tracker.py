@@ -1,0 +1,231 @@
+"""The true fate of a run's jobs on a target: their ends, their executions, and what is in doubt."""
+
+from collections.abc import Callable
+
+import trio
+
+from chaoslab.config.times import write_time
+from chaoslab.runtime.recorder import Recorder
+from chaoslab.systems.target.controls import Controls, try_jobs
+from chaoslab.systems.target.session import Session, TargetError
+from chaoslab.systems.target.status_poller import StatusPoller
+from chaoslab.target.model import Preflight
+from chaoslab_clients.api import Job
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.index import HistoryIndex
+
+_SAY_AFTER_S = 2.0
+_GONE = (404, 410)
+_MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
+
+
+class _Watched(StatusPoller):
+    """The poller of one job of the run."""
+
+    def __init__(self, session: Session, job: Job, operation: str, recorder: Recorder) -> None:
+        super().__init__(session, job, recorder.now)
+        self.operation = operation
+        self.created_at = recorder.now()
+        self.started_by = self.created_at  # its `job_timeout` counts from then
+        self.stuck = self.revised = False
+
+
+class JobTracker:
+    """Polls every job that the gateway sees made, and sees each out once the run is over."""
+
+    def __init__(
+        self,
+        session: Session,
+        recorder: Recorder,
+        controls: Controls,
+        preflight: Preflight | None,
+        say: Callable[[str], None],
+        nursery: trio.Nursery,
+    ) -> None:
+        self._session = session
+        self._recorder = recorder
+        self._controls = controls
+        self._say = say
+        self._preflight = preflight
+        self._streams = preflight.streams if preflight else ()
+        self._nursery = nursery
+        # A stream may tell of an end some time before the status route does, or the count.
+        self._status_lag = session.target.answer_timeout
+        self._jobs: dict[str, _Watched] = {}
+        self._first_submit_at: dict[str, float] = {}
+        self._last_submit_at: dict[str, float] = {}
+        self._doubts: dict[str, h.Reach] = {}
+        self.precision_s = 0.0  # the most by which a job's end may be timed too late
+
+    def doubt(self, reason: str, reach: h.Reach) -> None:
+        if list(self._doubts.values()).count(reach) < _MOST_DOUBTS:
+            self._doubts[reason] = reach
+
+    def submit_seen(self, operation: str) -> None:
+        self._first_submit_at.setdefault(operation, self._recorder.now())
+        self._last_submit_at[operation] = self._recorder.now()
+
+    def job_seen(self, operation: str, job: Job) -> None:
+        now = self._recorder.now()
+        if job.id not in self._jobs:
+            # The first job may be that of an earlier submit, whose answer nobody read.
+            watched = self._jobs[job.id] = _Watched(self._session, job, operation, self._recorder)
+            watched.running_at = self._first_submit_at.pop(operation, now)
+            self._controls.job_began()
+            self._recorder.add(h.JobCreated(now, operation, job.id))
+            self._nursery.start_soon(self._watch, watched, lambda: False)
+        elif self._jobs[job.id].operation != operation:
+            self.doubt(
+                "the target gave two operations the same job ID; check `job_id`, and put "
+                "{operation} in the body if it merges equal requests",
+                "delay",
+            )
+        else:
+            self._first_submit_at.pop(operation, None)
+
+    async def conclude(self, facts: HistoryIndex, trip: float) -> list[h.Event]:
+        """Once watching has stopped. `facts` is the run so far; `trip` is one way to a device."""
+        end, operations = facts.end, facts.operations
+        shown = {e.job: e for known in operations.values() for e in known.ends_shown if e.job}
+        jobs = [watched for watched in self._jobs.values() if watched.created_at <= end]
+        async with trio.open_nursery() as nursery:
+            for watched in jobs:
+                if watched.end is None:
+                    nursery.start_soon(self._see_out, watched, shown.get(watched.job.id), end)
+        unended = (job for job in jobs if not (job.end or job.problem or job.job.id in shown))
+        if overdue := list(unended):
+            await self._confirm_stuck(overdue)
+        await self._let_settle(jobs, facts)
+        events: list[h.Event] = []
+        made: dict[str, list[_Watched]] = {operation: [] for operation in operations}
+        async with trio.open_nursery() as nursery:
+            for watched in jobs:
+                made[watched.operation].append(watched)
+                if watched.end:
+                    nursery.start_soon(self._confirm_end, watched)
+            for operation in made if self._session.target.executions else ():
+                nursery.start_soon(self._count, operation, made[operation], end, events)
+        if self._preflight and self._preflight.cancels_unwatched and facts.windows:
+            self.doubt(
+                "before the run, jobs that nobody asked about failed. In the run, the lab's own "
+                "questions kept them alive while the apps were away. Keep a job running when "
+                "nobody is watching",
+                "nothing",
+            )
+        failed = any(job.end == "failed" for job in jobs)
+        if failed and self._preflight and self._preflight.state == "completed":
+            self._say("Some jobs failed, so more are being tried without faults...")
+            ends = await self._controls.under_load(self._session, self._streams)
+            events += [h.ControlEnded(end, "failed")] * self._preflight.failures
+            events += [h.ControlEnded(end, state) for state in ends]
+        for watched in jobs:
+            if event := self._fate(watched, shown.get(watched.job.id), end, trip):
+                events.append(event)
+        return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
+
+    async def _see_out(self, watched: _Watched, shown: h.EndShown | None, since: float) -> None:
+        """A job that outlasts the run is either just slow or has stopped, and that can be told."""
+        now, job_timeout = self._recorder.now, self._session.target.job_timeout
+
+        def is_settled() -> bool:
+            if shown:
+                return now() > shown.at + self._status_lag
+            if watched.problem:
+                return now() > max(watched.running_at, watched.created_at) + self._status_lag
+            if now() > since + _SAY_AFTER_S:
+                self._say_waiting()
+            return watched.running_at > watched.started_by + job_timeout
+
+        await self._watch(watched, is_settled)
+
+    async def _confirm_stuck(self, overdue: list[_Watched]) -> None:
+        """Once a new job has overtaken them, they are not just waiting behind the lab's load."""
+        if not await try_jobs(self._session, ["control"], self._streams):
+            self.doubt(
+                "jobs outlasted `job_timeout`, and one more without faults did not end either. "
+                "The target has stopped, or is still working through the lab's jobs: try fewer "
+                "devices",
+                "nothing",
+            )
+            return
+        async with trio.open_nursery() as nursery:
+            for watched in overdue:
+                nursery.start_soon(self._watch, watched, lambda: True)
+        async with trio.open_nursery() as nursery:
+            for watched in (each for each in overdue if not each.end):
+                # It may have had its worker only since the last of the others ended.
+                watched.started_by = max(watched.created_at, self._controls.last_end_at)
+                watched.stuck = True
+                nursery.start_soon(self._see_out, watched, None, self._recorder.now())
+
+    async def _let_settle(self, jobs: list[_Watched], facts: HistoryIndex) -> None:
+        """A second run of the work may be counted, or change the job's end, only once over."""
+        target, took = self._session.target, self._preflight.took if self._preflight else 0.0
+        times = [job.ended_at + min(1.5 * took, target.job_timeout) for job in jobs if job.end]
+        for name, known in facts.operations.items() if target.executions else ():
+            if known.unexplained_submits or known.repeats_echo:
+                times.append(self._last_submit_at[name] + target.job_timeout)
+        until = max(times, default=0.0)
+        if until > self._recorder.now() + _SAY_AFTER_S:
+            self._say_waiting()
+        await self._recorder.sleep_until(until)
+
+    async def _confirm_end(self, watched: _Watched) -> None:
+        """Asks once more, since the last end that a job has is its true one."""
+        again = StatusPoller(self._session, watched.job)
+        until = self._recorder.now() + self._status_lag
+        # Many servers forget a job some time after its end.
+        await again.poll(lambda: bool(again.problem) or self._recorder.now() > until)
+        if again.end and again.end != watched.end:
+            watched.end, watched.revised = again.end, True
+        elif not (again.end or again.problem):
+            state = self._session.target.redact.excerpt(again.state, 60)
+            self.doubt(f'a job had {watched.end}, and was later "{state}" again', "nothing")
+
+    def _say_waiting(self) -> None:
+        limit = write_time(self._session.target.job_timeout)
+        self._say(f"Waiting for work that may not be over (`job_timeout` is {limit})...")
+
+    def _fate(
+        self, watched: _Watched, shown: h.EndShown | None, end: float, trip: float
+    ) -> h.Event | None:
+        job = watched.job.id
+        if watched.end:
+            at = watched.ended_at
+            # A device that was told of the end before the lab asked dates it more closely.
+            if shown and shown.at >= watched.running_at - self._status_lag:
+                at = max(watched.created_at, min(at, shown.at - trip))
+            if at > end:
+                return None
+            self.precision_s = max(self.precision_s, at - watched.running_at)
+            running_at = round(min(at, watched.running_at), 6)
+            return h.JobEnded(round(at, 6), job, watched.end, running_at, watched.revised)
+        if watched.problem and watched.problem.status in _GONE and not shown:
+            return h.JobForgotten(end, job)
+        if watched.problem:
+            self.doubt(f"the end of a job could not be confirmed: {watched.problem}", "nothing")
+            return h.JobUnconfirmed(end, job)
+        if watched.stuck:
+            state = self._session.target.redact.excerpt(watched.state, 60)
+            known = self._preflight is not None and state in self._preflight.running_states
+            return h.JobStuck(end, job, state, is_new_state=not known)
+        return None
+
+    async def _watch(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
+        await watched.poll(is_settled)
+        if watched.end:
+            self._controls.job_ended(watched.ended_at)
+
+    async def _count(
+        self, operation: str, jobs: list[_Watched], end: float, events: list[h.Event]
+    ) -> None:
+        ends = [job.ended_at for job in jobs if job.end == "completed"]
+        lag = max(ends) + self._status_lag - self._recorder.now() if ends else 0.0
+        try:
+            count = await self._session.count_executions(operation, done_within=lag)
+        except TargetError as problem:
+            if jobs or problem.status not in _GONE:
+                self.doubt(f"executions could not be counted: {problem}", "nothing")
+                return
+            count = 0  # an operation that made no job may well be unknown to it
+        events.append(h.ExecutionsCounted(end, operation, count))
