@@ -172,7 +172,7 @@ def test_a_stopped_simulation_keeps_finished_runs_and_leaves_no_worker(tmp_path,
         if stop == "ctrl-c":
             os.killpg(lab.pid, signal.SIGINT)
         elif stop == "worker dies":
-            next(child for child in family if "spawn_main" in " ".join(child.cmdline())).kill()
+            next(child for child in family if "resource_tracker" not in str(child.cmdline())).kill()
         else:
             lab.kill()
         # Every worker holds this pipe, so its end shows that none is left.

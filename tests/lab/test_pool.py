@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 import time
-from multiprocessing.context import SpawnProcess
+from multiprocessing.process import BaseProcess
 
 import psutil
 import pytest
@@ -15,8 +15,9 @@ from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError
 
 
-@pytest.fixture(autouse=True)
-def no_worker_is_left(monkeypatch):
+@pytest.fixture(autouse=True, params=["spawn", "fork"] if sys.platform == "linux" else ["spawn"])
+def no_worker_is_left(request, monkeypatch):
+    monkeypatch.setattr(pool, "_can_fork", lambda: request.param == "fork")
     monkeypatch.setattr(pool, "_cores", lambda: 2)
     yield
     assert not multiprocessing.active_children()
@@ -24,8 +25,8 @@ def no_worker_is_left(monkeypatch):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_while_a_worker_starts_is_not_lost(stop, monkeypatch):
-    start = SpawnProcess.start
-    monkeypatch.setattr(SpawnProcess, "start", lambda new: (start(new), os.kill(os.getpid(), stop)))
+    start = BaseProcess.start
+    monkeypatch.setattr(BaseProcess, "start", lambda new: (start(new), os.kill(os.getpid(), stop)))
     usual = signal.signal(stop, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt), pool.worker_pool(2) as workers:

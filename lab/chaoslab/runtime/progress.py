@@ -9,21 +9,32 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedCo
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the share that is done, from 0 to 1.
+
+    The bar appears at the first call. It is drawn by a thread, and simulation processes can be
+    forked only before there is one.
+    """
     console = Console(stderr=True)
     columns = (title, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    progress = Progress(*columns, console=console, refresh_per_second=4)
+    bar = progress.add_task(title, total=1.0)
     tenths_logged = -1
 
-    def show(share: float) -> None:
-        nonlocal tenths_logged
+    def draw(share: float) -> None:
         progress.update(bar, completed=share)
-        # A log cannot redraw a bar, so it gets a line now and then.
-        if not console.is_terminal and int(share * 10) > tenths_logged:
+        if not progress.live.is_started:
+            progress.start()
+
+    def log(share: float) -> None:
+        nonlocal tenths_logged
+        if int(share * 10) > tenths_logged:
             tenths_logged = int(share * 10)
             console.print(f"{title}: {share:.0%}")
 
-    with Progress(
-        *columns, console=console, refresh_per_second=4, disable=not console.is_terminal
-    ) as progress:
-        bar = progress.add_task(title, total=1.0)
-        show(0.0)
-        yield show
+    if not console.is_terminal:
+        log(0.0)
+    try:
+        yield draw if console.is_terminal else log
+    finally:
+        if progress.live.is_started:
+            progress.stop()

@@ -20,6 +20,7 @@ from itertools import islice
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from chaoslab.engines.sim.engine import simulate_into
@@ -45,6 +46,7 @@ def run_all(
     longest_first = sorted(range(len(specs)), key=lambda index: -costs[index])
     done, total = 0.0, sum(costs)
     with worker_pool(len(specs)) as pool:
+        show_progress(0.0)
         indices = {pool.submit(_run, specs[index]): index for index in longest_first}
         while indices:
             task = pool.next_finished()
@@ -128,11 +130,14 @@ def _death_of(worker: BaseProcess) -> LabError:
 @contextmanager
 def worker_pool(most: int) -> Iterator[Pool]:
     """A process for each core, up to `most`. None outlives the block."""
-    context = multiprocessing.get_context("spawn")
+    forking = _can_fork()
+    context = (
+        multiprocessing.get_context("fork") if forking else multiprocessing.get_context("spawn")
+    )
     workers: dict[Connection, BaseProcess] = {}
     try:
         for _ in range(min(most, _cores())):
-            with uninterrupted(), _sparing_children():
+            with uninterrupted(), _sparing_children(forking):
                 ours, theirs = context.Pipe()
                 with theirs:
                     worker = context.Process(target=_work, args=(theirs,))
@@ -148,13 +153,25 @@ def worker_pool(most: int) -> Iterator[Pool]:
                 started.join()
 
 
+def _can_fork() -> bool:
+    """Whether workers can be forked, which spares each of them the cost of importing the lab.
+
+    Only on Linux, and with no other thread: a lock that one held would stay locked in the child.
+    """
+    try:
+        return hasattr(os, "fork") and len(list(Path("/proc/self/task").iterdir())) == 1
+    except OSError:
+        return False
+
+
 @contextmanager
-def _sparing_children() -> Iterator[None]:
+def _sparing_children(forking: bool) -> Iterator[None]:
     """Processes started here inherit a mask, so Ctrl-C reaches only the one that tidies up."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    resource_tracker.ensure_running()  # starting it would lift the mask
+    if not forking:
+        resource_tracker.ensure_running()  # spawning starts it, which would lift the mask
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -189,6 +206,7 @@ def tune_collector() -> None:
 
 def _work(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a fork inherits the handler
     tune_collector()
     threading.Thread(target=_watch, daemon=True).start()
     try:
