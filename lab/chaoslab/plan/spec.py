@@ -131,9 +131,9 @@ class RunSpec:
             backend=sys.intern(scenario.server.workers),
             steps=scenario.job.steps if scenario.keeps_ledger else 0,
             assumptions=tuple(
-                (label, text)
-                for label, text in assumptions(scenario)
-                if not (self.target and label in ("Jobs", "Server"))
+                pair
+                for subject, pair in assumptions(scenario).items()
+                if not (self.target and subject in ("job", "server"))
             )
             + ((("Apps", _AFTER_SUSPEND),) if suspends else ())
             + ((("Real nginx", _REAL_NGINX.format(self.nginx)),) if self.nginx else ()),

@@ -1,12 +1,26 @@
 """A scenario in plain English, for reports."""
 
+from typing import Literal
+
 from chaoslab.config.errors import listed
 from chaoslab.config.quantities import write_bandwidth, write_power, write_share, write_size
 from chaoslab.config.times import write_range, write_time
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
-from chaoslab.scenario.model import Devices, Fault, Flaw, Job, Provider, Scenario, Server
+from chaoslab.scenario.model import (
+    DeviceSettings,
+    Fault,
+    Flaw,
+    JobSettings,
+    ProviderSettings,
+    Scenario,
+    ServerSettings,
+)
+
+Subject = Literal[
+    "devices", "job", "messages", "provider", "network", "gateway", "server", "patience", "radio"
+]
 
 _ANCHORS = {"tap": "the first tap", "accepted": "the first job is accepted"}
 _BUFFERING = {
@@ -56,34 +70,34 @@ def describe_fault(fault: Fault) -> str:
     return ", ".join([" ".join(words), *details])
 
 
-def assumptions(scenario: Scenario) -> tuple[tuple[str, str], ...]:
-    """What a run takes as given, each with its label."""
+def assumptions(scenario: Scenario) -> dict[Subject, tuple[str, str]]:
+    """What a run takes as given: a label and a text for each subject."""
+    given: dict[Subject, tuple[str, str]] = {
+        "devices": ("Devices", _devices(scenario.devices)),
+        "job": ("Jobs", _jobs(scenario.job)),
+    }
+    if every := scenario.messages.every:
+        size = write_size(scenario.messages.size)
+        given["messages"] = "Messages", f"the person sends {size} about every {write_time(every)}"
+    if scenario.job.run_by == "provider":
+        given["provider"] = "Provider", _provider(scenario.provider)
+    unlimited = "" if scenario.proxy.capacity else "; no limit on requests"
     patience = f"a person waits {write_time(scenario.patience)} for a result that exists"
     if scenario.patience_after_faults:
         patience += ", counted once the last fault has healed"
-    extras = []
-    if every := scenario.messages.every:
-        size = write_size(scenario.messages.size)
-        extras.append(("Messages", f"the person sends {size} about every {write_time(every)}"))
-    if scenario.job.run_by == "provider":
-        extras.append(("Provider", _provider(scenario.provider)))
-    return (
-        ("Devices", _devices(scenario.devices)),
-        ("Jobs", _jobs(scenario.job)),
-        *extras,
-        ("Network", _network(scenario.network)),
-        ("Proxy", _proxy(scenario.proxy)),
-        ("Server", _server(scenario.server)),
-        ("Patience", patience),
-        ("Radio", _radio(scenario.radio)),
-    )
+    given["network"] = "Network", _network(scenario.network)
+    given["gateway"] = "Proxy", describe_gateway(scenario.proxy) + unlimited
+    given["server"] = "Server", _server(scenario.server)
+    given["patience"] = "Patience", patience
+    given["radio"] = "Radio", _radio(scenario.radio)
+    return given
 
 
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}" if count else f"no {noun}s"
 
 
-def _devices(devices: Devices) -> str:
+def _devices(devices: DeviceSettings) -> str:
     mobile = {"web": 0, "mobile": devices.count, "mixed": devices.count // 2}[devices.kind]
     kinds = (devices.count - mobile, "web"), (mobile, "mobile")
     parts = [
@@ -99,7 +113,7 @@ def _devices(devices: Devices) -> str:
     return "; ".join(parts)
 
 
-def _jobs(job: Job) -> str:
+def _jobs(job: JobSettings) -> str:
     failing = write_share(job.failure_rate) if job.failure_rate else "none"
     progress = _counted(job.progress_events, "progress event")
     if job.progress_every:
@@ -114,7 +128,7 @@ def _jobs(job: Job) -> str:
     return "; ".join(parts)
 
 
-def _provider(provider: Provider) -> str:
+def _provider(provider: ProviderSettings) -> str:
     return (
         f"does the jobs, and sends each webhook {write_range(provider.delay)} after its event; "
         f"waits {write_time(provider.timeout)} for the answer; "
@@ -158,18 +172,18 @@ def _network(network: Network) -> str:
     return "; ".join(parts)
 
 
-def _proxy(proxy: GatewaySettings) -> str:
-    parts = [_BUFFERING[proxy.buffering], f"{'allows' if proxy.websocket else 'refuses'} WebSocket"]
-    if proxy.idle_timeout:
-        parts.append(f"closes a connection idle for {write_time(proxy.idle_timeout)}")
-    if proxy.capacity:
-        parts.append(f"serves {_counted(proxy.capacity, 'request')} a second, and the rest get 503")
-    else:
-        parts.append("no limit on requests")
+def describe_gateway(gateway: GatewaySettings) -> str:
+    """Such as "holds every response until it ends; allows WebSocket"."""
+    sockets = "allows" if gateway.websocket else "refuses"
+    parts = [_BUFFERING[gateway.buffering], f"{sockets} WebSocket"]
+    if gateway.idle_timeout:
+        parts.append(f"closes a connection idle for {write_time(gateway.idle_timeout)}")
+    if capacity := gateway.capacity:
+        parts.append(f"serves {_counted(capacity, 'request')} a second, and the rest get 503")
     return "; ".join(parts)
 
 
-def _server(server: Server) -> str:
+def _server(server: ServerSettings) -> str:
     parts = [
         f"a heartbeat every {write_time(server.heartbeat)}",
         f"long polls held for up to {write_time(server.long_poll_hold)}",
@@ -180,7 +194,7 @@ def _server(server: Server) -> str:
         parts.append(f"jobs run on {server.workers}, which gives up a worker silent for {silence}")
     if server.concurrency:
         parts.append(_counted(server.concurrency, "worker"))
-    if server.concurrency or server.attempt_timeout or server.attempts != Server.attempts:
+    if server.concurrency or server.attempt_timeout or server.attempts != ServerSettings.attempts:
         limit = f" of {write_time(server.attempt_timeout)}" if server.attempt_timeout else ""
         parts.append(f"up to {_counted(server.attempts, 'attempt')}{limit} at a job")
     return "; ".join(parts)

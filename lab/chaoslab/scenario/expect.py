@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from chaoslab.config import limits
 from chaoslab.config.errors import ConfigError, Unexpected, listed, located, show
 from chaoslab.config.tables import numbered, place
-from chaoslab.scenario.model import Devices, Expect
+from chaoslab.scenario.model import DeviceSettings, Expect
 from chaoslab.scenario.schema import EXPECT, SCHEMA
 from chaoslab.scenario.strategies import read_names
 from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind, Expectation
@@ -15,10 +15,10 @@ def read_expect(
     tables: object,
     known: Collection[str],
     compare: Collection[str] | None,
-    devices: Devices,
+    devices: DeviceSettings,
     is_within: Callable[[object], bool],
 ) -> tuple[tuple[Expect, ...], list[str]]:
-    """One for each metric of each table that applies; and the strategies that any table names.
+    """An `Expect` for each metric of each table that applies, and the strategies that any names.
 
     `compare` is None if the file has no such key. `is_within` judges a table's `where`.
     """
@@ -59,7 +59,7 @@ def _read_compared(
     return names
 
 
-def _check_kind(kind: DeviceKind | None, devices: Devices, min_devices: int) -> None:
+def _check_kind(kind: DeviceKind | None, devices: DeviceSettings, min_devices: int) -> None:
     if kind and devices.kind not in (kind, "mixed"):
         raise ConfigError(
             f'found "{kind}", but every device is "{devices.kind}". '

@@ -7,7 +7,7 @@ from chaoslab.config.errors import ConfigError, listed, show
 from chaoslab.config.quantities import write_share
 from chaoslab.config.tables import numbered, place
 from chaoslab.config.times import write_range, write_time
-from chaoslab.scenario.model import SHARED, Devices, Fault, FaultKind
+from chaoslab.scenario.model import SHARED, DeviceSettings, Fault, FaultKind
 from chaoslab.scenario.schema import FAULT, SCHEMA
 
 INSTANT = ("nat-drop", "handover")
@@ -21,7 +21,7 @@ _OWNERS = {
 }
 
 
-def read_faults(tables: object, duration: float, devices: Devices) -> tuple[Fault, ...]:
+def read_faults(tables: object, duration: float, devices: DeviceSettings) -> tuple[Fault, ...]:
     faults = []
     for title, table in numbered(FAULT, tables, limits.FAULTS):
         keys = SCHEMA.read(FAULT, table, title)
@@ -57,7 +57,7 @@ def _check_keys(keys: dict[str, Any], title: str) -> None:
             raise mistake("share", f"found {write_share(keys['share'])}, but {reason}; remove it")
 
 
-def _check_times(fault: Fault, duration: float, devices: Devices, title: str) -> None:
+def _check_times(fault: Fault, duration: float, devices: DeviceSettings, title: str) -> None:
     first_tap = devices.start.low if fault.after else 0
     if first_tap + fault.at.high >= duration:
         since = f" after a tap at {write_time(first_tap)} or later" if first_tap else ""

@@ -15,14 +15,14 @@ from chaoslab.config.document import read_text, read_toml
 from chaoslab.config.errors import ConfigError, listed, located, printable
 from chaoslab.config.quantities import parse_float, read_count
 from chaoslab.config.spelling import find, nearest
-from chaoslab.config.tables import TOP, place
+from chaoslab.config.tables import TOP, key_error, place
 from chaoslab.config.times import write_range, write_time
 from chaoslab.scenario.expect import read_expect
 from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.schema import SCHEMA, SECTIONS
 from chaoslab.scenario.strategies import read_names, read_strategies
-from chaoslab.scenario.sweep import Sweep, read_sweep
+from chaoslab.scenario.sweep import SweepSettings, read_sweep
 from chaoslab.scenario.validation import check_bursts, check_jobs, check_keys_matter, check_size
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.history.events import SweepPoint
@@ -36,7 +36,7 @@ def built_in_names() -> list[str]:
 
 
 def load(name_or_path: str) -> Scenario:
-    """A built-in name wins over a file of that name, which can be had as ./name."""
+    """Reads a built-in scenario or a file. A built-in name wins; the file can be had as ./name."""
     if name := find(name_or_path, built_in_names()):
         text = files(_PACKAGE).joinpath(f"{name}.toml").read_text("utf-8-sig")
         return parse(text, name, f"{name} (built in)")
@@ -51,7 +51,7 @@ def load(name_or_path: str) -> Scenario:
 
 
 def say_what_it_hides(scenario: Scenario) -> None:
-    """If this is a built-in scenario, and a different file in the working folder has its name."""
+    """Warns if this is a built-in scenario, and a different file here has its name."""
     if scenario.argument not in built_in_names():
         return
     with suppress(OSError):
@@ -69,19 +69,21 @@ def say_what_it_hides(scenario: Scenario) -> None:
 
 
 def parse(text: str, name: str, origin: str | None = None) -> Scenario:
-    """`origin` names the file in messages."""
+    """Reads and checks a scenario's text. `origin` names the file in messages."""
     with located(origin or name):
         top = SCHEMA.read(TOP, read_toml(text, parse_float))
         if "sweep" in top:
             scenario = _assemble_sweep(read_sweep(top.pop("sweep"), top), top, name)
         else:
-            scenario = _assemble(top, name, partial(Sweep().is_within, ()))
+            scenario = _assemble(top, name, partial(SweepSettings().is_within, ()))
         check_keys_matter(scenario.points or [scenario])
         check_bursts(scenario)
     return _with_each_point(scenario, lambda each: replace(each, source=text, argument=name))
 
 
 def with_devices(scenario: Scenario, count: int) -> Scenario:
+    """The scenario as --devices changes it. A swept count stays."""
+
     def resized(each: Scenario) -> Scenario:
         if each.point and any(swept.key == "devices.count" for swept in each.point.keys):
             return each
@@ -96,7 +98,7 @@ def with_devices(scenario: Scenario, count: int) -> Scenario:
 
 
 def find_strategy(scenario: Scenario, typed: str) -> str | None:
-    """The name as the scenario spells it."""
+    """A strategy's name as the scenario spells it, if it has that strategy."""
     return find(typed, scenario.strategies)
 
 
@@ -104,7 +106,7 @@ def _with_each_point(scenario: Scenario, change: Callable[[Scenario], Scenario])
     return replace(change(scenario), points=tuple(map(change, scenario.points)))
 
 
-def _assemble_sweep(sweep: Sweep, top: dict[str, Any], name: str) -> Scenario:
+def _assemble_sweep(sweep: SweepSettings, top: dict[str, Any], name: str) -> Scenario:
     points = []
     for point in sweep.points():
         keys = sweep.keys_at(point)
@@ -129,14 +131,18 @@ def _assemble(top: dict[str, Any], name: str, is_within: Callable[[object], bool
         own = [name for name in strategies if name not in BUILT_IN]
         compare = tuple(dict.fromkeys((*Scenario.compare, *own, *named)))
     if "duration" not in top:
-        raise ConfigError(
-            f"{place('duration', TOP)}: missing; expected the length of the run, such as "
-            'duration = "3m", at the top of the file, above the first [table]'
+        raise key_error(
+            "duration",
+            TOP,
+            "missing; expected the length of the run, such as "
+            'duration = "3m", at the top of the file, above the first [table]',
         )
     if devices.start.high >= top["duration"]:
-        raise ConfigError(
-            f"{place('start', '[devices]')}: found {write_range(devices.start)}, expected a time "
-            f"before the run ends at {write_time(top['duration'])}. Lower it, or raise `duration`"
+        raise key_error(
+            "start",
+            "[devices]",
+            f"found {write_range(devices.start)}, expected a time "
+            f"before the run ends at {write_time(top['duration'])}. Lower it, or raise `duration`",
         )
     faults = read_faults(top.pop("faults", []), top["duration"], devices)
     scenario = Scenario(

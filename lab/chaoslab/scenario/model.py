@@ -88,7 +88,9 @@ def _read_share(value: object) -> float:
 
 
 @dataclass(frozen=True)
-class Devices:
+class DeviceSettings:
+    """[devices]: how many there are, and when their people tap."""
+
     count: DeviceCount = 100
     kind: Annotated[DeviceMix, one_of(DeviceMix)] = "mixed"
     start: TimeRange = _AT_ONCE
@@ -99,7 +101,9 @@ class Devices:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobSettings:
+    """[job]: the work that each operation asks for."""
+
     duration: TimeRange = _FIVE_SECONDS
     failure_rate: Share = 0.0
     progress_events: Annotated[int, values.count(0, limits.PROGRESS_EVENTS)] = 10
@@ -119,15 +123,17 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Messages:
-    """What the person sends to a running job."""
+class MessageSettings:
+    """[messages]: what the person sends to a running job."""
 
     every: IntervalOrOff = None
     size: Annotated[int, values.size(limits.MESSAGE_BYTES)] = 100
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerSettings:
+    """[server]: the reference server's timers and workers."""
+
     heartbeat: Interval = 15.0
     long_poll_hold: Interval = 15.0
     key_lifetime: Interval = 86400.0
@@ -139,8 +145,8 @@ class Server:
 
 
 @dataclass(frozen=True)
-class Provider:
-    """An outside service that does the jobs, and reports on them by webhook."""
+class ProviderSettings:
+    """[provider]: an outside service that does the jobs, and reports on them by webhook."""
 
     delay: TimeRange = _AT_ONCE  # drawn for each webhook, so that a wide range reorders them
     timeout: Interval = 15.0
@@ -176,6 +182,8 @@ class Expect:
 
 @dataclass(frozen=True)
 class Scenario:
+    """A whole scenario file, or one point of its sweep."""
+
     name: str
     duration: Interval
     strategies: dict[str, Strategy]  # the built-in ones and the file's own
@@ -183,11 +191,11 @@ class Scenario:
     description: Annotated[str, values.text(limits.DESCRIPTION_LENGTH)] = ""
     patience: Interval = 60.0
     patience_after_faults: Flag = False  # it starts only when the last fault has healed
-    devices: Devices = field(default_factory=Devices)
-    job: Job = field(default_factory=Job)
-    messages: Messages = field(default_factory=Messages)
-    server: Server = field(default_factory=Server)
-    provider: Provider = field(default_factory=Provider)
+    devices: DeviceSettings = field(default_factory=DeviceSettings)
+    job: JobSettings = field(default_factory=JobSettings)
+    messages: MessageSettings = field(default_factory=MessageSettings)
+    server: ServerSettings = field(default_factory=ServerSettings)
+    provider: ProviderSettings = field(default_factory=ProviderSettings)
     network: Network = field(default_factory=Network)
     proxy: GatewaySettings = field(default_factory=GatewaySettings)
     radio: Radio = field(default_factory=Radio)
@@ -206,7 +214,7 @@ class Scenario:
 
     @property
     def keeps_ledger(self) -> bool:
-        """Only where steps are the subject, since it lengthens the history."""
+        """Whether jobs' steps are recorded. It lengthens the history, so only where they matter."""
         crashes = any(fault.kind == "worker-crash" for fault in self.faults)
         return crashes or self.job.steps > 1 or self.server.workers != "pool"
 

@@ -1,41 +1,55 @@
 """Every table of a scenario file, with its keys and how each is read."""
 
+import re
 from functools import partial
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from chaoslab.config import limits, values
-from chaoslab.config.errors import Unexpected, show
-from chaoslab.config.quantities import read_count
+from chaoslab.config.errors import Unexpected, listed, show
+from chaoslab.config.quantities import (
+    bare_number,
+    notation_hint,
+    read_count,
+    read_share,
+    refuse_grouping,
+    short_text,
+)
 from chaoslab.config.spelling import find, fold, nearest
 from chaoslab.config.tables import TOP, Schema, keys_of
+from chaoslab.config.times import read_time
 from chaoslab.config.values import ValueType, flag, interval, one_of, or_off
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.model import (
-    Devices,
+    DeviceSettings,
     Expect,
     Fault,
     Flaw,
-    Job,
-    Messages,
-    Provider,
+    JobSettings,
+    MessageSettings,
+    ProviderSettings,
     Scenario,
-    Server,
+    ServerSettings,
 )
-from chaoslab.scenario.thresholds import read_threshold
 from chaoslab_clients.strategy import BackoffKind, KeyScope, Strategy, Transport
-from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind
+from chaoslab_reports.history.expectations import (
+    METRIC_UNITS,
+    OPERATION_COUNTS,
+    Comparison,
+    DeviceKind,
+    Unit,
+)
 
 FAULT = "[[faults]]"
 STRATEGY = "[strategies.NAME]"
 EXPECT = "[[expect]]"
 
 SECTIONS: dict[str, type] = {
-    "devices": Devices,
-    "job": Job,
-    "messages": Messages,
-    "server": Server,
-    "provider": Provider,
+    "devices": DeviceSettings,
+    "job": JobSettings,
+    "messages": MessageSettings,
+    "server": ServerSettings,
+    "provider": ProviderSettings,
     "network": Network,
     "proxy": GatewaySettings,
     "radio": Radio,
@@ -63,9 +77,61 @@ _NOT_KEYS = {
     (TOP, "name"): "a scenario takes its name from its file; remove this key",
     (TOP, "seed"): "the seed is given on the command line, with --seed",
 }
+_SIGNS: dict[str, Comparison] = {
+    "=": "==",
+    "==": "==",
+    "<": "<",
+    "<=": "<=",
+    "≤": "<=",
+    ">": ">",
+    ">=": ">=",
+    "≥": ">=",
+}
+_SIGNED = re.compile(r"([<>=!≤≥]+) ?(.*)")
+
+
+def _threshold(metric: str, value: object) -> tuple[Comparison, float | Literal["all"]]:
+    """What is expected of a metric, such as 0, "all" or "<= 2s"."""
+    signed = _SIGNED.fullmatch(short_text(value))
+    sign, amount = signed.groups() if signed else ("=", value)
+    if sign not in _SIGNS:
+        raise Unexpected(value, "a comparison that starts with =, <, <=, > or >=")
+    if short_text(amount).lower() == "all":
+        if metric not in OPERATION_COUNTS:
+            outcomes = listed(OPERATION_COUNTS, "and")
+            raise Unexpected(value, f'a number: "all" is only for {outcomes}')
+        return _SIGNS[sign], "all"
+    if metric in OPERATION_COUNTS and bare_number(amount) is None:
+        expected = 'a number of operations, "all", or a comparison such as "> 0"'
+        raise Unexpected(value, expected + notation_hint(amount))
+    try:
+        return _SIGNS[sign], _amount(METRIC_UNITS[metric], amount)
+    except Unexpected as error:
+        error.found = value  # as the file has it, sign included
+        raise
+
+
+def _amount(unit: Unit, amount: object) -> float:
+    if unit == "share":
+        return read_share(amount)
+    if unit == "count":
+        try:
+            return read_count(amount, 0, limits.METRIC_VALUE)
+        except Unexpected:
+            expected = 'a whole number such as 0, or a comparison such as "> 0"'
+            raise Unexpected(amount, expected + notation_hint(amount)) from None
+    number = bare_number(amount)
+    if number is None and unit == "seconds":
+        return read_time(amount)
+    if number is None or number < 0:
+        expected = 'a number, or a comparison such as "<= 2.5"'
+        raise Unexpected(amount, expected + notation_hint(amount))
+    refuse_grouping(amount)
+    return float(number)
 
 
 def _retries(value: object) -> int | None:
+    """A count, or None for ever."""
     if (on := values.switch(value)) is not None:
         return None if on else 0
     if isinstance(value, str) and find(value, ["forever"]):
@@ -128,7 +194,7 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
         "where": _LATER,
         "kind": one_of(DeviceKind),
         **keys_of(Expect),
-        **{name: ValueType(partial(read_threshold, name)) for name in METRIC_UNITS},
+        **{name: ValueType(partial(_threshold, name)) for name in METRIC_UNITS},
     },
 }
 SCHEMA = Schema(KEYS, _SYNONYMS, _advise)

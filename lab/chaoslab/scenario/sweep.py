@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -24,7 +24,9 @@ _SECTION_KEYS = [f"{name}.{key}" for name in SECTIONS for key in KEYS[f"[{name}]
 
 
 @dataclass(frozen=True)
-class Axis:
+class SweepAxis:
+    """One swept key, and its values as they were typed."""
+
     name: str  # such as "network.loss"
     header: str  # of the table that holds the key
     path: tuple[str | int, ...]  # to that table, from the top of the file
@@ -44,21 +46,23 @@ class Axis:
         return SweptKey(self.name, label, amount, "number" if unit == "watts" else unit)
 
 
-Point = tuple[object, ...]  # a value for each axis, as typed
+TypedPoint = tuple[object, ...]  # a value for each axis, as typed
 
 
 @dataclass(frozen=True)
-class Sweep:
-    axes: tuple[Axis, ...] = ()
+class SweepSettings:
+    """[sweep]: the keys to vary, and the metrics to chart."""
+
+    axes: tuple[SweepAxis, ...] = ()
     metrics: tuple[str, ...] = USUAL_METRICS
 
-    def points(self) -> Iterator[Point]:
+    def points(self) -> Iterator[TypedPoint]:
         return product(*(axis.typed for axis in self.axes))
 
-    def keys_at(self, point: Point) -> tuple[SweptKey, ...]:
+    def keys_at(self, point: TypedPoint) -> tuple[SweptKey, ...]:
         return tuple(axis.labelled(typed) for axis, typed in zip(self.axes, point, strict=True))
 
-    def file_at(self, point: Point, top: dict[str, Any]) -> dict[str, Any]:
+    def file_at(self, point: TypedPoint, top: dict[str, Any]) -> dict[str, Any]:
         """The top of the file, as if it had been written with the point's values."""
         top = deepcopy(top)
         for axis, typed in zip(self.axes, point, strict=True):
@@ -69,7 +73,7 @@ class Sweep:
                 table[find(axis.key, table) or axis.key] = typed
         return top
 
-    def is_within(self, point: Point, where: object) -> bool:
+    def is_within(self, point: TypedPoint, where: object) -> bool:
         """Whether an [[expect]] table's `where` takes the point in."""
         if not self.axes:
             raise ConfigError(f"it picks points of a {SWEEP}, and the file has none")
@@ -90,11 +94,11 @@ class Sweep:
         return within
 
 
-def read_sweep(table: object, top: dict[str, Any]) -> Sweep:
+def read_sweep(table: object, top: dict[str, Any]) -> SweepSettings:
     if not isinstance(table, dict):
         with located(SWEEP):
             raise Unexpected(table, f"a table: the line {SWEEP} once, then such as {_EXAMPLE}")
-    axes: dict[str, Axis] = {}
+    axes: dict[str, SweepAxis] = {}
     metrics: tuple[str, ...] = USUAL_METRICS
     for spelling, value in _dotted(table):
         with located(place(spelling, SWEEP)):
@@ -109,11 +113,11 @@ def read_sweep(table: object, top: dict[str, Any]) -> Sweep:
             raise ConfigError(f"found {len(axes)} keys, expected one or two, such as {_EXAMPLE}")
         if (size := math.prod(len(axis.typed) for axis in axes.values())) > limits.SWEEP_POINTS:
             raise ConfigError(f"found {size:,} points, expected at most {limits.SWEEP_POINTS}")
-    return Sweep(tuple(axes.values()), metrics)
+    return SweepSettings(tuple(axes.values()), metrics)
 
 
 def _dotted(table: dict[str, object], above: str = "") -> Iterator[tuple[str, object]]:
-    """TOML makes tables of job.duration, and one key of "job.duration". Both mean the same."""
+    """Each value with its dotted key, since job.duration and "job.duration" mean the same."""
     for key, value in table.items():
         if isinstance(value, dict):
             yield from _dotted(value, f"{above}{key}.")
@@ -121,14 +125,14 @@ def _dotted(table: dict[str, object], above: str = "") -> Iterator[tuple[str, ob
             yield above + key, value
 
 
-def _find_axis(spelling: str, top: dict[str, Any]) -> Axis:
+def _find_axis(spelling: str, top: dict[str, Any]) -> SweepAxis:
     if name := find(spelling, _SECTION_KEYS):
         section, key = name.split(".")
-        return Axis(name, f"[{section}]", (section,), key)
+        return SweepAxis(name, f"[{section}]", (section,), key)
     holder, _, typed_key = spelling.rpartition(".")
     for name, header, path in _own_tables(top):
         if find(holder, [name]) and (own_key := find(typed_key, KEYS[header])):
-            return Axis(f"{name}.{own_key}", header, path, own_key)
+            return SweepAxis(f"{name}.{own_key}", header, path, own_key)
     meant = [name for name in _SECTION_KEYS if find(spelling, name.split(".")[1:])]
     hint = f". Did you mean {listed([show(name) for name in meant])}?" if meant else ""
     raise ConfigError(
@@ -147,7 +151,7 @@ def _own_tables(top: dict[str, Any]) -> Iterator[tuple[str, str, tuple[str | int
         yield f"strategies.{name}", STRATEGY, ("strategies", name)
 
 
-def _with_values(axis: Axis, typed: object) -> Axis:
+def _with_values(axis: SweepAxis, typed: object) -> SweepAxis:
     if not isinstance(typed, list) or not 2 <= len(typed) <= limits.SWEEP_POINTS:
         raise Unexpected(typed, f"a list of 2 to {limits.SWEEP_POINTS} values, as in {_EXAMPLE}")
     seen = []
@@ -157,4 +161,4 @@ def _with_values(axis: Axis, typed: object) -> Axis:
         if (read := axis.read(value)) in seen:
             raise ConfigError(f"found {show(value)} twice, expected each value once")
         seen.append(read)
-    return Axis(axis.name, axis.header, axis.path, axis.key, tuple(typed))
+    return replace(axis, typed=tuple(typed))

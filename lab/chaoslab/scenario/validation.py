@@ -8,10 +8,18 @@ from chaoslab.config.quantities import write_size
 from chaoslab.config.tables import key_error, place
 from chaoslab.config.times import write_time
 from chaoslab.network.settings import Network
-from chaoslab.scenario.model import Fault, Job, Messages, Provider, Scenario, Server
+from chaoslab.scenario.model import (
+    Fault,
+    JobSettings,
+    MessageSettings,
+    ProviderSettings,
+    Scenario,
+    ServerSettings,
+)
 
 
 def check_jobs(scenario: Scenario) -> None:
+    """Refuses too many events in one job, and what a provider's jobs cannot have."""
     job, longest = scenario.job, scenario.job.duration.high
     for key, table, every, most in (
         ("progress_every", "[job]", job.progress_every, limits.PROGRESS_EVENTS),
@@ -33,7 +41,7 @@ def check_jobs(scenario: Scenario) -> None:
 
 
 def check_keys_matter(points: Sequence[Scenario]) -> None:
-    """A key with no effect at any point is refused, or the run would pass without testing it."""
+    """Refuses a key with no effect at any point, or the run would pass without testing it."""
     set_keys = [
         (at, matters, why) for p in points for at, is_set, matters, why in _needs(p) if is_set
     ]
@@ -48,21 +56,21 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
     job, messages, server = scenario.job, scenario.messages, scenario.server
     external = job.run_by == "provider"
     provider, pool = (f'it needs run_by = "{who}" in [job]' for who in ("provider", "pool"))
-    counted = job.progress_events != Job.progress_events
+    counted = job.progress_events != JobSettings.progress_events
     both = "`progress_every` is set too; keep one of them"
     yield place("progress_events", "[job]"), counted, not job.progress_every, both
-    hangs = job.poison != Job.poison
+    hangs = job.poison != JobSettings.poison
     yield place("poison", "[job]"), hangs, job.poison_rate > 0, "it needs a `poison_rate`"
-    placed, fails = job.fail_step != Job.fail_step, job.failure_rate + job.poison_rate > 0
+    placed, fails = job.fail_step != JobSettings.fail_step, job.failure_rate + job.poison_rate > 0
     why = "it needs steps = 3, and a `failure_rate` or a `poison_rate`"
     yield place("fail_step", "[job]"), placed, job.steps > 1 and fails, why
-    timed, why = server.worker_timeout != Server.worker_timeout, "it needs other `workers`"
+    timed, why = server.worker_timeout != ServerSettings.worker_timeout, "it needs other `workers`"
     yield place("worker_timeout", "[server]"), timed, server.workers != "pool", why
-    sized = messages.size != Messages.size
+    sized = messages.size != MessageSettings.size
     yield place("size", "[messages]"), sized, messages.every is not None, "it needs `every`"
-    yield "[provider]", scenario.provider != Provider(), external, provider
+    yield "[provider]", scenario.provider != ProviderSettings(), external, provider
     for key in ("concurrency", "attempts", "attempt_timeout"):
-        is_set = getattr(server, key) != getattr(Server, key)
+        is_set = getattr(server, key) != getattr(ServerSettings, key)
         yield place(key, "[server]"), is_set, not external, pool
     for name, flaws in scenario.server_flaws.items():
         for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
@@ -73,7 +81,7 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
 
 
 def check_bursts(scenario: Scenario) -> None:
-    """A sweep may pass through no loss, so one point at which the key has an effect is enough."""
+    """Refuses a `loss_burst` with no loss to shape. In a sweep, one point with some is enough."""
     idle: dict[str, bool] = {}
     for each in scenario.points or (scenario,):
         tables: dict[str, Network | Fault] = {"[network]": each.network}
@@ -91,6 +99,7 @@ def check_bursts(scenario: Scenario) -> None:
 
 
 def check_size(scenario: Scenario) -> None:
+    """Refuses more operations, hits of faults or uploads than one run can hold."""
     count, each = scenario.devices.count, scenario.devices.operations
     if count * each > limits.OPERATIONS:
         raise ConfigError(

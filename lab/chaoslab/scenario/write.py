@@ -21,7 +21,7 @@ _WRITTEN_IN: dict[ValueUnit, tuple[float, str]] = {
 
 
 def write_scenario(scenario: Scenario) -> str:
-    """Of the scenario's own strategies, only those that it compares are written."""
+    """The file's text. Of the scenario's own strategies, it has only those that are compared."""
     changed = _changed(scenario)
     top: dict[str, object] = {
         key: changed[key]

@@ -21,7 +21,7 @@ def read(text):
 
 def test_it_is_described_and_written_back():
     scenario = read(f'{NETWORK}{BURST}{FAULT}loss_burst = "2s"')
-    network = dict(assumptions(scenario))["Network"]
+    network = assumptions(scenario)["network"][1]
     assert "30% packet loss each way; in bursts of 200 ms on average" in network
     assert describe_fault(scenario.faults[0]).endswith("any loss comes in bursts of 2 s on average")
     assert replace(parse(write_scenario(scenario), "trial"), source=scenario.source) == scenario

@@ -37,7 +37,7 @@ def test_assumptions() -> None:
         network = { nat_idle = "90s", tls = false }
         proxy = { buffering = "always", websocket = false, capacity = 1 }
     """
-    assert dict(assumptions(parse(text, "trial"))) == {
+    assert dict(assumptions(parse(text, "trial")).values()) == {
         "Devices": "3 web and 2 mobile; first tap at 0 s; 3 operations each, the next 5 s after "
         "the last tap; an impatient second tap after 4 s",
         "Jobs": "each takes 20 s to 30 s, with no progress events; 5% fail",

@@ -8,7 +8,7 @@ import pytest
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
 from chaoslab.scenario.load import find_strategy, parse
-from chaoslab.scenario.model import Devices, Expect, Fault, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, Expect, Fault, Range, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 from chaoslab_reports.history.expectations import Expectation
@@ -38,7 +38,7 @@ def test_sections_forgive_case_and_separators() -> None:
         buffering = "NGINX"
         capacity = 50
     """)
-    assert scenario.devices == Devices(count=20, kind="mobile", tap_again_after=Range(2, 4))
+    assert scenario.devices == DeviceSettings(count=20, kind="mobile", tap_again_after=Range(2, 4))
     assert scenario.network == Network(loss=0.3, bandwidth=512e3, nat_idle=60, tls=False)
     assert scenario.proxy == GatewaySettings(buffering="nginx", capacity=50)
     assert pickle.loads(pickle.dumps(scenario)) == scenario
@@ -51,7 +51,7 @@ def test_false_switches_off() -> None:
         proxy = { idle_timeout = false, capacity = false, buffering = false }
     """)
     assert (scenario.devices, scenario.network, scenario.proxy) == (
-        Devices(),
+        DeviceSettings(),
         Network(),
         GatewaySettings(),
     )

@@ -15,7 +15,7 @@ from chaoslab.features.advise.faults import (
     with_network_faults,
 )
 from chaoslab.features.advise.workload import Workload
-from chaoslab.scenario.model import Devices, Job, Messages, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, JobSettings, MessageSettings, Range, Scenario
 
 # Time for a slow submit, and then for patience to run out, so that every operation is decided.
 _AFTER_THE_JOB_S = 180.0
@@ -87,21 +87,21 @@ def _scenario(workload: Workload, compare: tuple[str, ...], job: Range) -> Scena
         duration=float(math.ceil(job.high + away + _AFTER_THE_JOB_S)),
         strategies=STRATEGIES,
         compare=compare,
-        devices=Devices(kind=workload.app),
+        devices=DeviceSettings(kind=workload.app),
         job=_job(workload, job),
-        messages=Messages(every=up_every),
+        messages=MessageSettings(every=up_every),
         network=workload.link,
         proxy=workload.proxy,
         faults=faults,
     )
 
 
-def _job(workload: Workload, job: Range) -> Job:
+def _job(workload: Workload, job: Range) -> JobSettings:
     if workload.down_every:
-        return Job(job, progress_every=workload.down_every)
+        return JobSettings(job, progress_every=workload.down_every)
     if workload.progress is not None:
-        return Job(job, progress_events=workload.progress)
+        return JobSettings(job, progress_events=workload.progress)
     if workload.up_every or not workload.waits:
-        return Job(job, progress_events=0)
+        return JobSettings(job, progress_events=0)
     # Nobody reads a progress bar that moves more than once a second.
-    return Job(job, progress_events=min(Job.progress_events, int(sum(job) / 2)))
+    return JobSettings(job, progress_events=min(JobSettings.progress_events, int(sum(job) / 2)))

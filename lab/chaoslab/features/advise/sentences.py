@@ -9,7 +9,7 @@ from chaoslab.features.advise.draft import Draft
 from chaoslab.features.advise.measures import LEAST_TIME_S, MARGIN
 from chaoslab.features.advise.verdict import Difference, Rival, Verdict
 from chaoslab.features.advise.workload import Workload
-from chaoslab.scenario.describe import assumptions
+from chaoslab.scenario.describe import assumptions, describe_gateway
 from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.wording import counted, listed, seconds
@@ -29,13 +29,13 @@ def workload_lines(workload: Workload, draft: Draft) -> Iterator[str]:
         way = "up" if not workload.down_every else "each way" if workload.up_every else "down"
         parts.append(f"a message {way} every {write_time(every)}")
     parts.append("a person waits" if workload.waits else "nobody waits")
-    given = dict(assumptions(draft.scenario))
+    given = {subject: text for subject, (_, text) in assumptions(draft.scenario).items()}
     yield f"Workload: {'; '.join(parts)}."
-    yield f"  The proxy {given['Proxy'].removesuffix('; no limit on requests')}."
+    yield f"  The proxy {describe_gateway(draft.scenario.proxy)}."
     yield "Assumptions, not measurements:"
-    yield f"  Network ({workload.network_name}): {given['Network']}."
+    yield f"  Network ({workload.network_name}): {given['network']}."
     if workload.up_every:
-        yield f"  Messages: {given['Messages']}."
+        yield f"  Messages: {given['messages']}."
     yield from (f"  {note}" for note in draft.notes)
 
 

@@ -12,11 +12,11 @@ from chaoslab.scenario.model import (
     Anchor,
     Connections,
     DeviceMix,
-    Devices,
+    DeviceSettings,
     Expect,
     Fault,
     FaultKind,
-    Job,
+    JobSettings,
     Range,
     Scenario,
 )
@@ -57,7 +57,7 @@ def draw_schedule(blank: Scenario, seed: int, number: int) -> Scenario:
         # It would be a duplicate with no fault at all, and hide what the faults do.
         devices = replace(devices, tap_again_after=None)
     length = _spread(random, 0.2, 120)
-    job = Job(
+    job = JobSettings(
         duration=Range(length, round(length * random.choice((1, 1.5)), 2)),
         failure_rate=random.choice((0.0, 0.0, 0.5, 1.0)),
         progress_events=random.choice((0, 1, 3, 10)),
@@ -66,10 +66,12 @@ def draw_schedule(blank: Scenario, seed: int, number: int) -> Scenario:
     return replace(blank, devices=devices, job=job, faults=faults)
 
 
-def _devices(random: Random) -> Devices:
+def _devices(random: Random) -> DeviceSettings:
     count = random.randint(1, 3)
     kinds = [kind for kind in get_args(DeviceMix) if count > 1 or kind != "mixed"]
-    devices = Devices(count, random.choice(kinds), Range(0.0, random.choice((0.0, 0.3, 3.0))))
+    devices = DeviceSettings(
+        count, random.choice(kinds), Range(0.0, random.choice((0.0, 0.3, 3.0)))
+    )
     if random.random() < 0.3:
         think = _exactly(_spread(random, 0.1, 30))
         devices = replace(
@@ -80,7 +82,7 @@ def _devices(random: Random) -> Devices:
     return devices
 
 
-def _fault(random: Random, devices: Devices, job_s: float) -> Fault:
+def _fault(random: Random, devices: DeviceSettings, job_s: float) -> Fault:
     kind: FaultKind = random.choice(_KINDS)
     after, at = _moment(random, job_s)
     if kind in SHARED:

@@ -8,7 +8,7 @@ from typing import Any
 from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
 from chaoslab.plan.timeline import make_plan
 from chaoslab.scenario.faults import BACK_AT_ONCE
-from chaoslab.scenario.model import Devices, Fault, Job, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, Fault, JobSettings, Range, Scenario
 
 _ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
 _ROUND_LOSSES = (1.0, 0.5)
@@ -76,19 +76,19 @@ def _harmed_device_alone(trial: Trial) -> Iterator[Scenario]:
     )
 
 
-def _device_changes(devices: Devices) -> Iterator[dict[str, Any]]:
-    yield {"operations": 1, "think": Devices.think, "overlap": False}
+def _device_changes(devices: DeviceSettings) -> Iterator[dict[str, Any]]:
+    yield {"operations": 1, "think": DeviceSettings.think, "overlap": False}
     yield {"operations": min(devices.operations, 2)}
     yield {"tap_again_after": None}
     for key in ("start", "think", "tap_again_after"):
         span = getattr(devices, key)
-        if span and span != getattr(Devices, key):
+        if span and span != getattr(DeviceSettings, key):
             yield from ({key: plainer} for plainer in _plainer_ranges(span))
 
 
-def _job_changes(job: Job) -> Iterator[dict[str, Any]]:
-    yield {"failure_rate": Job.failure_rate}
-    yield {"progress_events": Job.progress_events}
+def _job_changes(job: JobSettings) -> Iterator[dict[str, Any]]:
+    yield {"failure_rate": JobSettings.failure_rate}
+    yield {"progress_events": JobSettings.progress_events}
     yield from ({"duration": span} for span in _plainer_ranges(job.duration) if span.low)
 
 

@@ -14,7 +14,7 @@ from chaoslab.config.errors import ConfigError
 from chaoslab.features.proxy.director import BY_HAND, Director, Shot
 from chaoslab.features.proxy.journal import Journal
 from chaoslab.scenario.faults import read_faults
-from chaoslab.scenario.model import OWN_SERVER_ONLY, Devices
+from chaoslab.scenario.model import OWN_SERVER_ONLY, DeviceSettings
 from chaoslab.target.load import is_loopback
 from chaoslab_clients.http.events import (
     Data,
@@ -100,7 +100,7 @@ class Control:
             table = None
         if not isinstance(table, dict):
             raise ConfigError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
-        (fault,) = read_faults([table], math.inf, Devices())
+        (fault,) = read_faults([table], math.inf, DeviceSettings())
         if fault.kind in OWN_SERVER_ONLY:
             raise ConfigError(NOT_OURS.format(fault.kind))
         if fault.kind in BY_HAND:

@@ -43,7 +43,7 @@ class Entrances:
 
 
 def new_history(scenario: Scenario, target: Target, seed: int) -> History:
-    given = [pair for pair in assumptions(scenario) if pair[0] in ("Network", "Proxy", "Patience")]
+    given = [assumptions(scenario)[subject] for subject in ("network", "gateway", "patience")]
     own = [
         ("Target", target.redact(target.argument)),
         ("Device", "all that connects is one device"),

@@ -13,7 +13,7 @@ import trio
 from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, Inbox
-from chaoslab.scenario import model
+from chaoslab.scenario.model import ProviderSettings
 from chaoslab_clients.http.connection import HttpConnection
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request
@@ -36,7 +36,7 @@ STALE_BY_S = 600
 
 
 class Provider:
-    def __init__(self, settings: model.Provider, recorder: Recorder, seed: int) -> None:
+    def __init__(self, settings: ProviderSettings, recorder: Recorder, seed: int) -> None:
         self.secret = _new_secret(random_stream(seed, "secret"))
         self.now = recorder.now
         self._settings = settings
