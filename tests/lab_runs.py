@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 
 from chaoslab.cli import execute
-from chaoslab.engines.live import toxiproxy_program
+from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse

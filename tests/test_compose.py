@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from backend_needs import OUTSIDE, needs_backend
-from chaoslab.engines.live import toxiproxy_program
+from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.systems.reference import nginx
 from lab_runs import needs, needs_toxiproxy
 

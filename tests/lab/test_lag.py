@@ -5,10 +5,10 @@ import pytest
 import requests
 import trio
 
+from chaoslab.engines.live.device_side import _ReportingRecorder
 from chaoslab.engines.live.lag import SITE_TURNS, watch_loop
-from chaoslab.engines.live.programs import run_toxiproxy
-from chaoslab.engines.live.shard import _ReportingRecorder
-from chaoslab.engines.live.toxiproxy_api import Toxic, ToxiproxyApi
+from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
+from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError
 from chaoslab.faults import hold
 from chaoslab.faults.effect import Effect

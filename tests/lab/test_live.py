@@ -195,7 +195,9 @@ def all_gone(family):
     return wait_until(lambda: all(map(gone, family)))
 
 
-@pytest.mark.parametrize("victim", ["toxiproxy-server", "--headless", "live.devices", "supervisor"])
+@pytest.mark.parametrize(
+    "victim", ["toxiproxy-server", "--headless", "live.device_side", "supervisor"]
+)
 def test_a_crash_of_any_part_ends_the_run_and_leaves_no_process(start, tmp_path, victim):
     lab, family = start(scenario(tmp_path, "long"))
     (lab.children()[0] if victim == "supervisor" else member(family, victim)).kill()
@@ -227,7 +229,7 @@ def test_an_interrupted_run_keeps_what_had_finished(start, tmp_path, stop):
     assert all_gone(family)
 
 
-@pytest.mark.parametrize("part", ["toxiproxy-server", "live.devices", "the lab"])
+@pytest.mark.parametrize("part", ["toxiproxy-server", "live.device_side", "the lab"])
 def test_a_lab_that_fell_behind_is_inconclusive(start, tmp_path, part):
     expect = "[[expect]]\nduplicate_jobs = 0"
     lab, family = start(scenario(tmp_path, "short", expect, duration="10s"))

@@ -6,10 +6,9 @@ import socket
 import pytest
 import trio
 
-from chaoslab.engines.live import programs
 from chaoslab.engines.live.clock import WorkerClock
+from chaoslab.engines.live.cluster.layout import TOKEN_VARIABLE, allow_open_files, read_address
 from chaoslab.engines.live.hosts import Hosts, WorkerLost, split
-from chaoslab.engines.live.layout import TOKEN_VARIABLE, read_address
 from chaoslab.errors import UsageError
 from chaoslab.features.run.prepare_workers import read_layout
 from chaoslab.plan.spec import RunSpec
@@ -128,7 +127,7 @@ def test_a_low_limit_on_open_files_is_raised_or_named(monkeypatch):
     limits = [(256, 4096)]
     monkeypatch.setattr(resource, "getrlimit", lambda kind: limits[-1])
     monkeypatch.setattr(resource, "setrlimit", lambda kind, new: limits.append(new))
-    programs.allow_open_files(100)
+    allow_open_files(100)
     assert limits[-1] == (4096, 4096)
     with pytest.raises(UsageError, match=r"need about 16256 open files, and the limit is 4096"):
-        programs.allow_open_files(2000)
+        allow_open_files(2000)

@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from chaoslab.engines.live import toxiproxy_program as program
+from chaoslab.engines.live.toxiproxy import program
 from chaoslab.errors import UsageError
 from lab_runs import chaoslab
 

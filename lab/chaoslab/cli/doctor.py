@@ -15,7 +15,7 @@ def doctor(
     """Say what each engine needs, and what is missing."""
     from importlib.metadata import PackageNotFoundError, version
 
-    from chaoslab.engines.live import toxiproxy_program
+    from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
     from chaoslab.systems.reference.backends.needs import NEEDS, find_program, lacking
 
     program = toxiproxy_program.find()

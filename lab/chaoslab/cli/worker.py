@@ -27,9 +27,14 @@ def worker(
     """
     if sys.platform == "win32":
         raise UsageError("A worker needs Linux, macOS or WSL.")
-    from chaoslab.engines.live import toxiproxy_program
-    from chaoslab.engines.live.layout import MASTER_PORT, TOXIPROXY_PORT, read_address, read_token
-    from chaoslab.engines.live.worker import work
+    from chaoslab.engines.live.cluster.layout import (
+        MASTER_PORT,
+        TOXIPROXY_PORT,
+        read_address,
+        read_token,
+    )
+    from chaoslab.engines.live.cluster.worker import work
+    from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
     from chaoslab.runtime.interrupts import run_interruptibly
 
     address, token = read_address(master, MASTER_PORT, "MASTER"), read_token()

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.controls import Controls
 from chaoslab.systems.target.job_tracker import JobTracker
-from chaoslab.systems.target.rate_limiter import Pace
-from chaoslab.systems.target.session import Session
+from chaoslab.systems.target.session import RateLimiter, Session
 from chaoslab.target.load import parse_target
 from chaoslab_clients.api import Job
 from chaoslab_clients.http.messages import Response
@@ -35,7 +34,7 @@ failed = "failed"
 async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
     """A 20 s run in which every job's status turns at one time, and every screen at another."""
 
-    pace = Pace()
+    pace = RateLimiter()
 
     async def ask_in_turn(request):
         await pace.wait()

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from chaoslab.systems.target.preflight import ROUTES, rehearse
+from chaoslab.systems.target.preflight import ROUTES, run_preflight
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.target.load import parse_target
@@ -50,7 +50,9 @@ def example(name, environment, old="", new=""):
 async def test_it_says_what_is_wrong(environment, name, old, new, said):
     target = example(name, environment, old, new)
     with pytest.raises(TargetError) as raised:
-        await rehearse(target, [name for name, route in ROUTES.items() if route in target.routes])
+        await run_preflight(
+            target, [name for name, route in ROUTES.items() if route in target.routes]
+        )
     assert said in str(raised.value)
     assert TOKEN not in str(raised.value)
     assert environment["API_URL"].removeprefix("http://") + "/" not in str(raised.value)
@@ -61,7 +63,7 @@ async def test_a_target_that_is_down():
         unlistened.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unlistened.getsockname()[1]}"
         with pytest.raises(TargetError, match=r"cannot connect \(Connection refused\)"):
-            await rehearse(example("polling-only", {"API_URL": url}), [])
+            await run_preflight(example("polling-only", {"API_URL": url}), [])
 
 
 async def test_a_redirect_within_the_origin_is_followed(environment):
@@ -73,4 +75,4 @@ async def test_a_redirect_within_the_origin_is_followed(environment):
 
 async def test_a_status_route_that_is_not_there_yet_and_then_busy_is_no_mistake(environment):
     target = example("polling-only", environment, "/tasks/{job_id}", "/bad/reluctant/{job_id}")
-    assert (await rehearse(target, [])).took >= 0.75
+    assert (await run_preflight(target, [])).took >= 0.75

@@ -6,7 +6,7 @@ from time import time
 import pytest
 import trio
 
-from chaoslab.systems.target.preflight import rehearse
+from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
@@ -235,7 +235,7 @@ def test_the_lab_obeys_retry_after(as_date):
 
 def preflight(api, old="", new=""):
     text = api.target("http://127.0.0.1:9", executions=False).replace(old, new)
-    return against(api, lambda scheduler: rehearse(parse_target(text, "api.toml"), ["sse"]))
+    return against(api, lambda scheduler: run_preflight(parse_target(text, "api.toml"), ["sse"]))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.scenario.load import parse
 from chaoslab.systems.target import network
 from chaoslab.systems.target.controls import Controls
-from chaoslab.systems.target.preflight import rehearse
+from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.system import TargetSystem
 from chaoslab.target.load import parse_target
 from chaoslab_reports.analysis.overall import overall
@@ -107,7 +107,7 @@ def run_against(api, scenario, strategy="default", *, executions=False, seed=1, 
 
 
 async def _play(spec, target, scheduler):
-    preflight = await rehearse(target, [spec.strategy.transport], apps_leave=spec.apps_leave)
+    preflight = await run_preflight(target, [spec.strategy.transport], apps_leave=spec.apps_leave)
     spec = spec.against(target, preflight, "salt")
     began = trio.current_time()
     recorder = Recorder(lambda: trio.current_time() - began)

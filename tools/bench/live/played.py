@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 import psutil  # type: ignore[import-untyped, unused-ignore]
 
-from chaoslab.engines.live import engine, programs, toxiproxy_program
+from chaoslab.engines.live import engine
+from chaoslab.engines.live.cluster.layout import allow_open_files
+from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.plan.spec import RunSpec
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.history.stored import decode
@@ -38,12 +40,15 @@ def play(spec: RunSpec) -> Played:
             cpu = sum(sum(process.cpu_times()[:2]) for process in generator)
             played.generator_cpu.append((share * spec.scenario.duration, cpu))
 
-    programs.allow_open_files(spec.scenario.devices.count)
+    allow_open_files(spec.scenario.devices.count)
     engine.run_all([spec], toxiproxy_program.require(), keep, keep_file, sample)
     return played
 
 
 def _generator() -> Iterator[psutil.Process]:
     for process in psutil.Process().children(recursive=True):
-        if process.cmdline()[1:3] in (["-m", "locust"], ["-m", "chaoslab.engines.live.devices"]):
+        if process.cmdline()[1:3] in (
+            ["-m", "locust"],
+            ["-m", "chaoslab.engines.live.device_side"],
+        ):
             yield process

@@ -4,12 +4,30 @@ import msgspec
 import trio
 
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.sockets import Address
 from chaoslab.scenario.load import parse, with_devices
 from chaoslab.target.load import parse_target
 from chaoslab_reports.history.events import AnyEvent
 
 
-class Order(msgspec.Struct):
+class HostSettings(msgspec.Struct, frozen=True):
+    """What a devices' process is told about the host that it runs on."""
+
+    engine_fd: int
+    toxiproxy: Address
+    # The rest is for a worker.
+    master: Address | None = None
+    ticket: str = ""  # lets its connections in at the master's port
+    name: str = ""
+    prefix: str = ""  # of its proxies' names, since workers may share a Toxiproxy
+
+    @property
+    def where(self) -> str:
+        """To follow the name of a part of the lab."""
+        return f" of {self.name}" if self.name else ""
+
+
+class Assignment(msgspec.Struct):
     """One run, and the gateway's port for each of its devices."""
 
     name: str
@@ -17,13 +35,13 @@ class Order(msgspec.Struct):
     source: str
     strategy: str
     seed: int
-    ports: list[int]  # unused on a worker, whose devices all come in by the door
+    ports: list[int]  # unused on a worker, whose devices all come in by the master's port
     job_s: float
     target: str | None  # the file's text; its variables come from each host's own environment
     salt: str
 
     @classmethod
-    def of(cls, spec: RunSpec, ports: list[int]) -> "Order":
+    def of(cls, spec: RunSpec, ports: list[int]) -> "Assignment":
         scenario = spec.scenario
         return cls(
             name=scenario.name,
@@ -55,8 +73,8 @@ class Spawned(msgspec.Struct, tag=True):
 
 
 class Setup(msgspec.Struct, tag=True):
-    orders: list[Order]
-    shares: list[list[int]]  # for each run, the devices that live in this process
+    assignments: list[Assignment]
+    shards: list[list[int]]  # for each run, the devices that live in this process
 
 
 class Ready(msgspec.Struct, tag=True):

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live.channel import Finished, Order
+from chaoslab.engines.live.channel import Assignment, Finished, HostSettings
 from chaoslab.engines.live.clock import RunClock
-from chaoslab.engines.live.host_settings import HostSettings
+from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S, Layout
+from chaoslab.engines.live.cluster.listener import MasterListener
 from chaoslab.engines.live.hosts import Hosts, WorkerLost
 from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
-from chaoslab.engines.live.layout import JOIN_WITHIN_S, Layout
-from chaoslab.engines.live.listener import Door
-from chaoslab.engines.live.programs import leading_options, run_locust, run_toxiproxy
+from chaoslab.engines.live.locust.process import leading_options, run_locust
 from chaoslab.engines.live.system_side import SystemSide
+from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import run_interruptibly
@@ -88,13 +88,13 @@ class _Engine:
 
     async def run(self, toxiproxy: Path | None) -> None:
         async with trio.open_nursery() as background:
-            orders = [
-                Order.of(
+            assignments = [
+                Assignment.of(
                     side.spec, await background.start(side.run, self._started, bool(toxiproxy))
                 )
                 for side in self._sides
             ]
-            hosts = Hosts(self._layout.workers or 1, orders, background)
+            hosts = Hosts(self._layout.workers or 1, assignments, background)
             async with trio.open_nursery() as locust:
                 if toxiproxy:
                     port = await background.start(run_toxiproxy, toxiproxy, self._scratch)
@@ -124,7 +124,7 @@ class _Engine:
         self, hosts: Hosts, background: trio.Nursery, locust: trio.Nursery
     ) -> None:
         layout, port = self._layout, free_port()
-        await background.start(Door(layout, self._sides, hosts, port, _say).run)
+        await background.start(MasterListener(layout, self._sides, hosts, port, _say).run)
         options = leading_options(self._users, layout.web)
         options += ["--master", "--expect-workers", str(layout.workers)]
         options += ["--master-bind-host", LOOPBACK, "--master-bind-port", str(port)]

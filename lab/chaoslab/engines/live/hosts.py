@@ -11,10 +11,10 @@ import msgspec
 import trio
 
 from chaoslab.engines.live.channel import (
+    Assignment,
     Channel,
     Finished,
     Message,
-    Order,
     Ready,
     Setup,
     Spawned,
@@ -46,20 +46,20 @@ def split(sizes: Sequence[int], users: Sequence[int]) -> list[list[list[int]]]:
     devices = iter(
         sorted((device, run) for run, size in enumerate(sizes) for device in range(size))
     )
-    shares: list[list[list[int]]] = [[[] for _ in sizes] for _ in users]
-    for share, count in zip(shares, users, strict=True):
+    shards: list[list[list[int]]] = [[[] for _ in sizes] for _ in users]
+    for shard, count in zip(shards, users, strict=True):
         for _ in range(count):
             device, run = next(devices)
-            share[run].append(device)
-    return shares
+            shard[run].append(device)
+    return shards
 
 
 class Hosts:
-    def __init__(self, expected: int, orders: list[Order], nursery: trio.Nursery) -> None:
+    def __init__(self, expected: int, assignments: list[Assignment], nursery: trio.Nursery) -> None:
         self.lags: dict[str, float] = {}
         self.all_joined = trio.Event()
         self._expected = expected
-        self._orders = orders
+        self._assignments = assignments
         self._nursery = nursery
         self._hosts: list[_Host] = []
         self._parts = defaultdict[int, list[Finished]](list)
@@ -82,12 +82,12 @@ class Hosts:
     async def start(self) -> float:
         """Once all are ready. The reading of the monotonic clock at which the runs start."""
         await self._from_each(Spawned)
-        sizes = [len(order.ports) for order in self._orders]
+        sizes = [len(assignment.ports) for assignment in self._assignments]
         users = [host.users for host in self._hosts]
         if sum(users) != sum(sizes):
             raise LabError(f"Locust started {sum(users)} users for {sum(sizes)} devices.")
-        for host, share in zip(self._hosts, split(sizes, users), strict=True):
-            await self._tell(host, Setup(self._orders, share))
+        for host, shard in zip(self._hosts, split(sizes, users), strict=True):
+            await self._tell(host, Setup(self._assignments, shard))
         await self._from_each(Ready)
         self._silence_s = _SILENT_S
         epoch = time.monotonic() + _LEAD_S
@@ -126,7 +126,7 @@ class Hosts:
             how = "died, or lost its connection"
         finally:
             stream.socket.close()
-        if host.runs_finished < len(self._orders):
+        if host.runs_finished < len(self._assignments):
             raise WorkerLost(f"{host.name} {how}")
 
     async def _hear_until_lost(self, host: _Host) -> None:

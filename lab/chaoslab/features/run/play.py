@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from chaoslab.engines.live.layout import Layout
+from chaoslab.engines.live.cluster.layout import Layout
 from chaoslab.errors import LabError, UsageError
 from chaoslab.features.run.prepare_workers import announce
 from chaoslab.features.run.report import report_on
@@ -72,10 +72,12 @@ def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:
     """Refuses here, before any folder is touched, if it could not run."""
     if sys.platform == "win32":
         raise UsageError("The live engine needs Linux, macOS or WSL.")
-    from chaoslab.engines.live import engine, programs, toxiproxy_program
+    from chaoslab.engines.live import engine
+    from chaoslab.engines.live.cluster.layout import allow_open_files
+    from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 
     toxiproxy = None if layout.workers else toxiproxy_program.require()
-    programs.allow_open_files(sum(spec.scenario.devices.count for spec in specs))
+    allow_open_files(sum(spec.scenario.devices.count for spec in specs))
     announce(layout)
     return lambda folder, show_progress: engine.run_all(
         specs, toxiproxy, folder.keep, folder.write, show_progress, layout

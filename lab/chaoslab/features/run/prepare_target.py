@@ -7,14 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from chaoslab.config.times import write_time
-from chaoslab.engines.live import toxiproxy_program
+from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.scenario.model import OWN_SERVER_ONLY
 from chaoslab.store.baseline import read_baseline
-from chaoslab.systems.target.preflight import ROUTES, rehearse
+from chaoslab.systems.target.preflight import ROUTES, run_preflight
 from chaoslab.systems.target.session import TargetError, new_salt
 from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.model import TABLES, Target
@@ -50,7 +50,9 @@ def prepare_target(
         file=sys.stderr,
     )
     try:
-        preflight = run_interruptibly(partial(rehearse, target, transports, apps_leave=apps_leave))
+        preflight = run_interruptibly(
+            partial(run_preflight, target, transports, apps_leave=apps_leave)
+        )
     except TargetError as error:
         raise UsageError(f"{path}: {error}") from None
     print(f"It {preflight.state} in {preflight.took:.1f} s.", file=sys.stderr)

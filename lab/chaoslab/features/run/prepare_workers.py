@@ -4,7 +4,7 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from chaoslab.engines.live.layout import (
+from chaoslab.engines.live.cluster.layout import (
     MASTER_PORT,
     TOKEN_VARIABLE,
     WEB_PORT,

@@ -3,7 +3,7 @@
 import os
 from urllib.parse import urlsplit
 
-from chaoslab.engines.live.layout import read_address
+from chaoslab.engines.live.cluster.layout import read_address
 from chaoslab.errors import UsageError
 from chaoslab.systems.reference.backends.needs import require
 from chaoslab_server.backends import process

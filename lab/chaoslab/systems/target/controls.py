@@ -7,8 +7,7 @@ from contextlib import suppress
 import trio
 
 from chaoslab.systems.target.preflight import follow_by
-from chaoslab.systems.target.rate_limiter import Pace
-from chaoslab.systems.target.session import Session, TargetError
+from chaoslab.systems.target.session import RateLimiter, Session, TargetError
 from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab_clients.platform import EndState
 from chaoslab_clients.strategy import Transport
@@ -20,7 +19,7 @@ class Controls:
     """One for all the runs of a command, since they load the target together."""
 
     def __init__(self) -> None:
-        self.pace = Pace()
+        self.pace = RateLimiter()
         self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
         self._running = self._most_running = 0
         self._ends: list[EndState] | None = None

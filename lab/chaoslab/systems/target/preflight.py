@@ -36,12 +36,12 @@ class _Seen(NamedTuple):
     refusal: bool = False
 
 
-async def rehearse(
+async def run_preflight(
     target: Target, transports: Collection[Transport], *, apps_leave: bool = False
 ) -> Preflight:
     """Raises TargetError. A job may fail by chance, so then another is tried."""
     for failures in range(_MOST_JOBS):
-        found = await _rehearse_one(target, transports)
+        found = await _try_one_job(target, transports)
         if found.state == "completed":
             cancels = apps_leave and await _cancels_unwatched(target, found.took)
             return replace(found, failures=failures, cancels_unwatched=cancels)
@@ -67,7 +67,7 @@ async def follow_by(session: Session, transport: Transport, job: Job) -> None:
         await _Stream(session, transport).follow(job)
 
 
-async def _rehearse_one(target: Target, transports: Collection[Transport]) -> Preflight:
+async def _try_one_job(target: Target, transports: Collection[Transport]) -> Preflight:
     problems: list[TargetError] = []
 
     async def follow(stream: _Stream) -> None:

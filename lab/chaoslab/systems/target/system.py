@@ -19,12 +19,13 @@ from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
 from chaoslab.systems.target.controls import Controls
 from chaoslab.systems.target.job_tracker import JobTracker
-from chaoslab.systems.target.limitations import blind_spots, redacted
 from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.session import Session
 from chaoslab.target.model import Target
+from chaoslab.target.redactor import Redactor
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response
+from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex
 
@@ -80,7 +81,7 @@ class TargetSystem(System):
         assert isinstance(start, h.RunStarted)
         start = msgspec.structs.replace(
             start,
-            assumptions=start.assumptions + blind_spots(self._target),
+            assumptions=start.assumptions + _limitations(self._target),
             end_precision_s=round(self._tracker.precision_s, 3),
         )
         events = sorted([*events, *found], key=lambda event: event.at)
@@ -159,3 +160,31 @@ class _LimitWatch:
     def abandoned(self) -> None:
         if self._submit:
             self._submit.abandoned()
+
+
+def _limitations(target: Target) -> tuple[tuple[str, str], ...]:
+    """Assumptions for the report."""
+    counted = "the job IDs that the gateway saw for each operation, lost responses included"
+    return (
+        ("Target", f"{target.argument}; it decides how long jobs take, and which fail"),
+        (
+            "Duplicates",
+            f"{counted}, or its count of executions if that is higher"
+            if target.executions
+            else f"{counted}; {UNOBSERVED}",
+        ),
+        (
+            "Not known",
+            "when progress was made, so there is no progress_seen; nor exactly when jobs ended",
+        ),
+    )
+
+
+def redacted(event: h.Event, redact: Redactor) -> h.Event:
+    """These are the only parts of a history that come from the target or its file."""
+    if isinstance(event, h.RequestSeen):
+        return msgspec.structs.replace(event, path=redact.excerpt(event.path))
+    if isinstance(event, h.SubmitAnswered) and event.problem:
+        return msgspec.structs.replace(event, problem=redact.excerpt(event.problem))
+    job = getattr(event, "job", None)
+    return msgspec.structs.replace(event, job=redact.job_name(job)) if job else event

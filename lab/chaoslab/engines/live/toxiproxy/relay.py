@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab.engines.live.toxiproxy_api import Toxic, ToxiproxyApi
+from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.network.path import Conditions
 from chaoslab.network.route import Relay
 from chaoslab.runtime.sockets import Address

@@ -16,7 +16,7 @@ from locust import User, events, runners, stats, task
 from locust.env import Environment
 from locust.exception import StopUser
 
-from chaoslab.engines.live.host_settings import BERTH_VARIABLE, HOME_VARIABLE
+from chaoslab.engines.live.locust import HOME_VARIABLE, SETTINGS_VARIABLE
 
 runners.WORKER_REPORT_INTERVAL = 1.0
 # The lab judges whether a worker is lost. Locust would hand its users to the others after 3 s.
@@ -24,13 +24,13 @@ runners.HEARTBEAT_LIVENESS = 3600
 
 _finished = Semaphore(0)
 _devices: "subprocess.Popen[bytes] | None" = None
-if berth := os.environ.get(BERTH_VARIABLE):
+if settings := os.environ.get(SETTINGS_VARIABLE):
     _devices = subprocess.Popen(
-        [sys.executable, "-m", "chaoslab.engines.live.devices"],
+        [sys.executable, "-m", "chaoslab.engines.live.device_side"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | {"HOME": os.environ[HOME_VARIABLE]},
-        pass_fds=[json.loads(berth)["engine_fd"]],
+        pass_fds=[json.loads(settings)["engine_fd"]],
     )
 
 

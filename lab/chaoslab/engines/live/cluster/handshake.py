@@ -8,14 +8,14 @@ from importlib.metadata import version
 import msgspec
 import trio
 
-from chaoslab.engines.live.layout import TOKEN_VARIABLE
+from chaoslab.engines.live.cluster.layout import TOKEN_VARIABLE
 from chaoslab.errors import UsageError
 
 JOIN = b"chaoslab-join"
 _LONGEST_LINE = 1 << 16
 
 
-class Terms(msgspec.Struct):
+class Offer(msgspec.Struct):
     """What a worker needs to know before it takes a place."""
 
     version: str
@@ -49,19 +49,21 @@ def _proof(token: str, *words: bytes) -> bytes:
     return hmac.new(key, b" ".join(words), "sha256").hexdigest().encode()
 
 
-async def offer(stream: trio.SocketStream, token: str, theirs: bytes, terms: Terms) -> str | None:
-    """The master's side. The worker's name, if it has the token and takes the terms."""
+async def make_offer(
+    stream: trio.SocketStream, token: str, theirs: bytes, offer: Offer
+) -> str | None:
+    """The master's side. The worker's name, if it has the token and takes the offer."""
     ours = secrets.token_hex(16).encode()
     # The worker goes first, so that a stranger gets nothing to test guesses against.
     if not hmac.compare_digest(await ask(stream, ours), _proof(token, b"worker", ours, theirs)):
         await stream.send_all(b"refused\n")
         return None
-    text = msgspec.json.encode(terms)
+    text = msgspec.json.encode(offer)
     name = await ask(stream, _proof(token, b"master", ours, theirs, text) + b" " + text)
     return "".join(filter(str.isprintable, name.decode(errors="replace")))[:64]
 
 
-async def hear_terms(stream: trio.SocketStream, token: str) -> Terms:
+async def hear_offer(stream: trio.SocketStream, token: str) -> Offer:
     """The worker's side. It has no place until `take_place`."""
     ours = secrets.token_hex(16).encode()
     theirs = await ask(stream, JOIN + b" " + ours)
@@ -69,7 +71,7 @@ async def hear_terms(stream: trio.SocketStream, token: str) -> Terms:
     proof, _, text = answer.partition(b" ")
     if not hmac.compare_digest(proof, _proof(token, b"master", theirs, ours, text)):
         raise UsageError(f"The master's {TOKEN_VARIABLE} is not this worker's. Set both alike.")
-    return msgspec.json.decode(text, type=Terms)
+    return msgspec.json.decode(text, type=Offer)
 
 
 async def take_place(stream: trio.SocketStream) -> str:

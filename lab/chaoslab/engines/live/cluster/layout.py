@@ -2,6 +2,7 @@
 
 import os
 import socket
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chaoslab.errors import UsageError
@@ -15,6 +16,7 @@ JOIN_WITHIN_S = 300  # how long the master and its workers wait for each other
 # Not an option, since any user of the machine can read a command line.
 TOKEN_VARIABLE = "CHAOSLAB_JOIN_TOKEN"
 _SHORTEST_TOKEN = 16
+_FILES_PER_DEVICE = 8  # in the gateway's process: a listener, and three sockets per connection
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,23 @@ def require_free(address: Address, option: str) -> None:
         socket.create_server(address).close()
     except OSError as error:
         raise UsageError(f"Cannot listen on {address}: {error}. Change {option}.") from None
+
+
+def allow_open_files(devices: int) -> None:
+    """Raises the limit on open files, here and for child processes, or says that it cannot."""
+    import resource  # Unix alone has it, and `sim` must import this file anywhere
+
+    needed = 256 + _FILES_PER_DEVICE * devices
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY:
+        return
+    # macOS calls its hard limit infinite, and then refuses more than it likes.
+    for wanted in (needed, 8 * needed) if hard == resource.RLIM_INFINITY else (hard,):
+        if soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    if (allowed := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < needed:
+        raise UsageError(
+            f"{devices} live devices need about {needed} open files, and the limit is {allowed}. "
+            "Raise it (`ulimit -Hn`), or use fewer --devices."
+        )

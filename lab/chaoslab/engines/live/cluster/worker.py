@@ -10,11 +10,12 @@ from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live.handshake import Terms, ask, hear_terms, own_version, take_place
-from chaoslab.engines.live.host_settings import HostSettings
-from chaoslab.engines.live.layout import JOIN_WITHIN_S
-from chaoslab.engines.live.programs import allow_open_files, run_locust, run_toxiproxy
-from chaoslab.engines.live.toxiproxy_api import ToxiproxyApi
+from chaoslab.engines.live.channel import HostSettings
+from chaoslab.engines.live.cluster.handshake import Offer, ask, hear_offer, own_version, take_place
+from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S, allow_open_files
+from chaoslab.engines.live.locust.process import run_locust
+from chaoslab.engines.live.toxiproxy.api import ToxiproxyApi
+from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.sockets import LOOPBACK, Address, listen, splice
 
@@ -37,23 +38,23 @@ async def work(
         say(f"Waiting for the master at {master}...")
         stream = await _reach(master)
         try:
-            door = Address(*stream.socket.getpeername())
+            peer = Address(*stream.socket.getpeername())
             # Whatever can be refused is refused before it has a place, so another can take that.
             try:
                 with trio.fail_after(_ANSWER_S):
-                    terms = await hear_terms(stream, token)
-                    _require_fit(terms)
-                    await _require_way(api, prefix, door, terms.ticket)
+                    offer = await hear_offer(stream, token)
+                    _require_fit(offer)
+                    await _require_way(api, prefix, peer, offer.ticket)
                     name = await take_place(stream)
             except (trio.BrokenResourceError, trio.TooSlowError):
                 raise LabError(f"{master} did not answer as a chaoslab master does.") from None
-            say(f"Joined as {name}, for up to {terms.devices:,} devices.")
+            say(f"Joined as {name}, for up to {offer.devices:,} devices.")
             listener, port = await listen()
-            tunnel = partial(_tunnel, door, terms.ticket)
+            tunnel = partial(_tunnel, peer, offer.ticket)
             background.start_soon(trio.serve_listeners, tunnel, [listener])
-            berth = HostSettings(stream.socket.fileno(), relay, door, terms.ticket, name, prefix)
+            host = HostSettings(stream.socket.fileno(), relay, peer, offer.ticket, name, prefix)
             options = ["--worker", "--master-host", LOOPBACK, "--master-port", str(port)]
-            await run_locust(options, folder, berth)
+            await run_locust(options, folder, host)
         finally:
             stream.socket.close()
             if isinstance(toxiproxy, Address):
@@ -86,32 +87,32 @@ async def _reach(master: Address) -> trio.SocketStream:
     )
 
 
-def _require_fit(terms: Terms) -> None:
-    if terms.version != own_version():
+def _require_fit(offer: Offer) -> None:
+    if offer.version != own_version():
         raise UsageError(
-            f"The master has {terms.version}, and this worker {own_version()}. Install the same."
+            f"The master has {offer.version}, and this worker {own_version()}. Install the same."
         )
-    if unset := [name for name in terms.variables if not os.environ.get(name, "").strip()]:
+    if unset := [name for name in offer.variables if not os.environ.get(name, "").strip()]:
         raise UsageError(
             f"The master's target file needs {', '.join(unset)}. Values are not handed out: set "
             "them here as they are on the master."
         )
-    allow_open_files(terms.devices)
+    allow_open_files(offer.devices)
 
 
-async def _require_way(api: ToxiproxyApi, prefix: str, door: Address, ticket: str) -> None:
+async def _require_way(api: ToxiproxyApi, prefix: str, master: Address, ticket: str) -> None:
     """Without one, this worker's devices would seem to have met a network fault."""
-    port = await api.create_proxy(f"{prefix}trial", door)
+    port = await api.create_proxy(f"{prefix}trial", master)
     with trio.move_on_after(_ANSWER_S / 3), suppress(OSError, trio.BrokenResourceError):
         async with await trio.open_tcp_stream(api.host, port) as stream:
             if await ask(stream, f"{ticket} echo".encode()) == b"echo":
                 return
     raise UsageError(
-        f"There is no way through Toxiproxy at {api.host} to the master at {door}. This host must "
-        "reach all of Toxiproxy's ports, and Toxiproxy the master."
+        f"There is no way through Toxiproxy at {api.host} to the master at {master}. This host "
+        "must reach all of Toxiproxy's ports, and Toxiproxy the master."
     )
 
 
-async def _tunnel(door: Address, ticket: str, locust: trio.SocketStream) -> None:
+async def _tunnel(master: Address, ticket: str, locust: trio.SocketStream) -> None:
     with suppress(OSError, trio.BrokenResourceError):  # Locust tries again
-        await splice(locust, await trio.open_tcp_stream(*door), f"{ticket} locust\n".encode())
+        await splice(locust, await trio.open_tcp_stream(*master), f"{ticket} locust\n".encode())

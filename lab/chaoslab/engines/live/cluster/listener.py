@@ -10,18 +10,18 @@ from contextlib import suppress
 
 import trio
 
-from chaoslab.engines.live.handshake import JOIN, Terms, offer, own_version, read_line
+from chaoslab.engines.live.cluster.handshake import JOIN, Offer, make_offer, own_version, read_line
+from chaoslab.engines.live.cluster.layout import Layout
 from chaoslab.engines.live.hosts import Hosts
-from chaoslab.engines.live.layout import Layout
 from chaoslab.engines.live.system_side import SystemSide
 from chaoslab.errors import LabError
-from chaoslab.runtime.socket_sink import accept_all, open_listener
+from chaoslab.runtime.reactor import accept_all, open_listener
 from chaoslab.runtime.sockets import LOOPBACK, splice
 
 _GREETING_S = 60  # a device's greeting is as slow as its scenario's network
 
 
-class Door:
+class MasterListener:
     def __init__(
         self,
         layout: Layout,
@@ -37,7 +37,7 @@ class Door:
         self._say = say
         devices = sum(side.spec.scenario.devices.count for side in sides)
         targets = [side.spec.target for side in sides if side.spec.target]
-        self._terms = Terms(
+        self._offer = Offer(
             version=own_version(),
             devices=-(-devices // layout.workers),
             variables=sorted({name[1:] for target in targets for name in target.variables}),
@@ -67,7 +67,7 @@ class Door:
                 first, _, more = line.partition(b" ")
                 if first == JOIN:
                     handed_on = await self._join(stream, more)
-                elif hmac.compare_digest(first, self._terms.ticket.encode()):
+                elif hmac.compare_digest(first, self._offer.ticket.encode()):
                     greeting.deadline = float("inf")
                     handed_on = await self._let_in(stream, more, rest)
         finally:
@@ -75,7 +75,7 @@ class Door:
                 stream.socket.close()
 
     async def _join(self, stream: trio.SocketStream, nonce: bytes) -> bool:
-        host = await offer(stream, self._layout.token, nonce, self._terms)
+        host = await make_offer(stream, self._layout.token, nonce, self._offer)
         if host is None:
             self._say("A worker with another token was refused.")
             return False

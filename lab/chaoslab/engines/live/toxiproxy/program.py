@@ -1,4 +1,4 @@
-"""Finds `toxiproxy-server`, or installs the pinned version in the lab's cache."""
+"""The program `toxiproxy-server`: found, installed in the lab's cache, and run."""
 
 import os
 import platform
@@ -6,11 +6,17 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import platformdirs
+import trio
 
-from chaoslab.errors import UsageError
+from chaoslab.engines.live.toxiproxy.api import ToxiproxyApi
+from chaoslab.errors import LabError, UsageError
+from chaoslab.runtime.processes import run_server
+from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
 
 VERSION = "2.11.0"
 MODULE = "github.com/Shopify/toxiproxy/v2"
@@ -25,7 +31,7 @@ def cached_path() -> Path:
 
 
 def find() -> Path | None:
-    """From TOXIPROXY_SERVER, PATH or the cache, in that order."""
+    """The program, from TOXIPROXY_SERVER, PATH or the cache, in that order."""
     if named := os.environ.get("TOXIPROXY_SERVER"):
         found = shutil.which(Path(named).expanduser())
         if found is None:
@@ -113,3 +119,20 @@ def _download(folder: Path) -> Path:
         ) from error
     (folder / name).chmod(0o755)
     return folder / name
+
+
+async def run_toxiproxy(
+    program: Path, folder: Path, *, task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED
+) -> None:
+    """Runs it until cancelled. Reports the port of its API once that answers."""
+    port = free_port()
+
+    async def answers() -> bool:
+        with suppress(LabError):
+            await ToxiproxyApi(Address(LOOPBACK, port)).ping()
+            return True
+        return False
+
+    command, env = [str(program), "-host", LOOPBACK, "-port", str(port)], {"LOG_LEVEL": "error"}
+    ready = partial(task_status.started, port)
+    await run_server("toxiproxy-server", command, folder, env, answers, ready)

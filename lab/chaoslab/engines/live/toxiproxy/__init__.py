@@ -1,0 +1,1 @@
+"""Toxiproxy, through which every byte of a live run goes."""
