@@ -22,6 +22,8 @@ class _Timeout:
 
 
 class AppClock:
+    """The clock and timers that an app is given."""
+
     def __init__(self) -> None:
         self._stopped_for = 0.0
         self._stopped_at: float | None = None
@@ -36,7 +38,7 @@ class AppClock:
         return trio.current_time()
 
     def deadline(self, due: float) -> float:
-        """On Trio's clock."""
+        """When the app's time will reach `due`, on Trio's clock."""
         return due + self._stopped_for if self._stopped_at is None else math.inf
 
     async def sleep(self, seconds: float) -> None:
@@ -52,7 +54,7 @@ class AppClock:
             raise TimeoutError("timed out")
 
     async def running(self) -> None:
-        """Whatever wakes the app's code waits here first."""
+        """Waits while the app is suspended. Whatever wakes the app's code calls this first."""
         while self._stopped_at is not None:
             await self._waiting.park()
 

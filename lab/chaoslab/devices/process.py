@@ -32,6 +32,8 @@ class _LogEntry:
 
 
 class AppProcess:
+    """An app's storage, screen and network log, which write what it does to the history."""
+
     def __init__(
         self,
         recorder: Recorder,
@@ -47,7 +49,10 @@ class AppProcess:
         self._alive = True
 
     def cut_off(self, reason: str) -> None:
-        """Nothing that the app's clean-up code does from now on has any effect."""
+        """Ends the process.
+
+        Nothing that the app's clean-up code does from now on has any effect.
+        """
         for entry in list(self.open_entries):
             entry.finish(reason, ok=True)
         self._alive = False

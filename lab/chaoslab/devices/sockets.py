@@ -20,6 +20,8 @@ class _Incoming(Inbox):
 
 
 class LinkSocket:
+    """An app's end of one TCP connection across the link."""
+
     def __init__(self, link: Link, clock: AppClock, registry: dict["LinkSocket", None]) -> None:
         self._clock = clock
         self._incoming = _Incoming()
@@ -54,7 +56,7 @@ class LinkSocket:
 
 
 class AppNetwork:
-    """For one life of an app."""
+    """The sockets of one life of an app."""
 
     def __init__(self, link: Link, clock: AppClock) -> None:
         self._link = link
@@ -62,7 +64,7 @@ class AppNetwork:
         self._sockets: dict[LinkSocket, None] = {}  # a set that keeps its order
 
     async def connect(self, origin: str) -> LinkSocket:
-        """Every origin is behind the one gateway, which goes by the Host header."""
+        """Opens a connection to the gateway, which finds the origin by the Host header."""
         await trio.lowlevel.checkpoint()
         await self._clock.running()
         socket = LinkSocket(self._link, self._clock, self._sockets)
@@ -74,6 +76,6 @@ class AppNetwork:
         return socket
 
     def close_all(self) -> None:
-        """As the system does for a process that has died."""
+        """Closes every socket, as the system does for a process that has died."""
         for socket in list(self._sockets):
             socket.close()

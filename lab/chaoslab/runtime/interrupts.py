@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM always stop a command, and never in the middle of what must be whole."""
+"""Signal handling: Ctrl-C and SIGTERM always stop a command, but never in what must be whole."""
 
 import signal
 import threading
@@ -33,9 +33,10 @@ def uninterrupted() -> Iterator[None]:
 
 
 def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
-    """Raises KeyboardInterrupt, after cancelling `main`, on SIGINT or SIGTERM.
+    """Runs `main` on Trio.
 
-    Left to Python, that exception lands in whatever code is running, which may swallow it.
+    On SIGINT or SIGTERM it is cancelled, and then KeyboardInterrupt is raised. Left to Python, that
+    exception lands in whatever code is running, which may swallow it.
     """
 
     async def run() -> Result:

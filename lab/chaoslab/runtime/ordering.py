@@ -23,6 +23,8 @@ class Phase(IntEnum):
 
 
 class Turn(NamedTuple):
+    """A place in the order of what is planned."""
+
     at: float
     phase: Phase
     number: int  # such as the fault's place in its file

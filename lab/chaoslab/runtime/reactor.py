@@ -34,7 +34,10 @@ def open_listener(address: tuple[str, int]) -> socket.socket:
 
 
 def accept_all(listener: socket.socket) -> Iterator[socket.socket]:
-    """One for each turn of a busy loop would leave a queue that no watch on lag can see."""
+    """Accepts every waiting connection.
+
+    One for each turn of a busy loop would leave a queue that no watch on lag can see.
+    """
     while True:
         try:
             yield listener.accept()[0]
@@ -46,11 +49,13 @@ def accept_all(listener: socket.socket) -> Iterator[socket.socket]:
 
 
 def unreachable(port: int, number: int) -> LabError:
-    """Passed on as a network fault, this would become a wrong result."""
+    """The error for one of the lab's own ports. Passed on as a fault, it would bend results."""
     return LabError(f"The lab could not connect to its own port {port}: {os.strerror(number)}")
 
 
 class SocketSink:
+    """A socket as a sink, driven by a selector and not by tasks."""
+
     incoming: Sink
 
     def __init__(
@@ -86,7 +91,7 @@ class SocketSink:
         self.close()
 
     def flush(self) -> None:
-        """It never calls a sink."""
+        """Sends what it can. It never calls a sink."""
         if self._closed or self._connecting_to is not None:
             return
         try:
@@ -139,6 +144,8 @@ class SocketSink:
 
 
 class Reactor(Scheduler):
+    """A scheduler that listens and dials on real sockets too."""
+
     def __init__(self, now: Callable[[], float]) -> None:
         super().__init__(now)
         self._selector = selectors.DefaultSelector()
@@ -146,7 +153,7 @@ class Reactor(Scheduler):
         self._in_turn = self._stopped = False
 
     async def run(self) -> None:
-        """Until cancelled, which closes every socket and tells no sink."""
+        """Serves until cancelled, which closes every socket and tells no sink."""
         try:
             while True:
                 with trio.move_on_after(max(0.0, self.next_due() - self.now())) as self._sleep:
@@ -161,7 +168,7 @@ class Reactor(Scheduler):
             self._selector.close()
 
     def dial(self, port: int, incoming: Sink, host: str = LOOPBACK) -> Sink:
-        """To another part of the lab. What is written before it has connected waits."""
+        """Connects to another part of the lab. What is written meanwhile waits."""
         if self._stopped:
             return Inbox()
         try:
@@ -177,7 +184,7 @@ class Reactor(Scheduler):
         return sink
 
     def listen(self, dial: Dial) -> int:
-        """A port on loopback, whose connections go to whatever `dial` reaches."""
+        """Opens a port on loopback, whose connections go to whatever `dial` reaches."""
         listener = open_listener((LOOPBACK, 0))
         self._selector.register(listener, READ, partial(self._accept, listener, dial))
         return int(listener.getsockname()[1])
@@ -193,7 +200,7 @@ class Reactor(Scheduler):
             sink.incoming.feed(already_read)
 
     def _flush_soon(self, sink: SocketSink) -> None:
-        """Writes made together leave together, and so share a segment on the link."""
+        """Puts a flush off to the end of the turn, so that writes share a segment on the link."""
         if not (self._in_turn or self._unflushed):
             self.after(0, lambda: None)
         self._unflushed[sink] = None

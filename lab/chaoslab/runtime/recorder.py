@@ -8,7 +8,7 @@ from chaoslab_reports.history.events import Event
 
 
 class Recorder:
-    """Events gather in `events`, unless there is a `keep` to take them."""
+    """A run's clock and history. Events gather in `events`, unless a `keep` takes them."""
 
     def __init__(
         self, clock: Callable[[], float], keep: Callable[[Event], None] | None = None
@@ -25,7 +25,7 @@ class Recorder:
         await trio.sleep(max(0.0, at - self._clock()))
 
     def note_lateness(self, due: float) -> None:
-        """A fault that was due then has just begun or ended. On a virtual clock, none is late."""
+        """Notes that a fault due then has just begun or ended. On a virtual clock, none is late."""
 
     def add(self, event: Event) -> None:
         # Tearing a run down closes connections and cancels requests, and none of that is data.

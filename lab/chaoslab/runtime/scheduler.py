@@ -9,6 +9,8 @@ import trio
 
 
 class Timer:
+    """An action that is scheduled, and can be cancelled."""
+
     __slots__ = ("action",)
 
     def __init__(self, action: Callable[[], object] | None = None) -> None:
@@ -23,7 +25,7 @@ class Timer:
 
 
 class Scheduler:
-    """Actions that are due together run in the order in which they were added."""
+    """A queue of timed actions. Those due together run in the order in which they were added."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self.now = now
@@ -56,7 +58,7 @@ class Scheduler:
                 action()
 
     async def run(self) -> None:
-        """Keep the scheduler for ever, where the clock does not do so itself."""
+        """Runs actions as they fall due, for ever. The virtual clock does so itself."""
         while True:
             with trio.move_on_after(max(0.0, self.next_due() - self.now())) as self._sleep:
                 await trio.sleep_forever()

@@ -36,11 +36,11 @@ def free_port() -> int:
         return int(address[1])
 
 
-class Meter(Protocol):
-    """A sink never refuses bytes, so this is how a fast writer is made to wait."""
+class FlowControl(Protocol):
+    """Makes a fast writer wait, which a sink cannot: it never refuses bytes."""
 
     async def wait_for_room(self) -> None:
-        """Before each read from the socket."""
+        """Waits until more may be read from the socket."""
 
     def written(self, data: bytes) -> None: ...
 
@@ -55,9 +55,9 @@ def dial_with(
     connect: Callable[[], Awaitable[trio.abc.Stream]],
     incoming: Sink,
     on_failure: Callable[[OSError], None],
-    meter: Meter | None = None,
+    flow: FlowControl | None = None,
 ) -> Inbox:
-    """What is written before the socket has connected waits for it."""
+    """Connects in a task, and gives the sink to write to. What is written meanwhile waits."""
     outgoing = Inbox()
 
     async def connect_and_pump() -> None:
@@ -67,21 +67,23 @@ def dial_with(
             on_failure(error)
             incoming.reset(error)
         else:
-            await pump(stream, outgoing, incoming, meter)
+            await pump(stream, outgoing, incoming, flow)
 
     nursery.start_soon(connect_and_pump)
     return outgoing
 
 
 async def pump(
-    stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink, meter: Meter | None = None
+    stream: trio.abc.Stream, outgoing: Inbox, incoming: Sink, flow: FlowControl | None = None
 ) -> None:
+    """Carries bytes both ways between a stream and sinks, until either side ends."""
+
     async def write() -> None:
         try:
             while data := await outgoing.receive():
                 await stream.send_all(data)
-                if meter:
-                    meter.written(data)
+                if flow:
+                    flow.written(data)
         except trio.BrokenResourceError:
             return  # the reader is about to find out too
         except OSError:
@@ -95,8 +97,8 @@ async def pump(
         try:
             while data := await stream.receive_some():
                 incoming.feed(bytes(data))
-                if meter:
-                    await meter.wait_for_room()
+                if flow:
+                    await flow.wait_for_room()
         except trio.BrokenResourceError:
             incoming.reset(connection_reset())
         else:
@@ -105,7 +107,7 @@ async def pump(
 
 
 async def splice(one: trio.SocketStream, other: trio.SocketStream, for_other: bytes = b"") -> None:
-    """Until both have closed."""
+    """Joins two streams, until both have closed."""
     to_one, to_other = Inbox(), Inbox()
     to_other.feed(for_other)
     async with trio.open_nursery() as nursery:

@@ -11,7 +11,7 @@ import trio
 
 
 class Sink(Protocol):
-    """After `close` or `reset`, a sink ignores whatever else it is given."""
+    """One direction of a connection. After `close` or `reset` it ignores all that it is given."""
 
     def feed(self, data: bytes) -> None: ...
 

@@ -13,9 +13,10 @@ Result = TypeVar("Result")
 
 
 class _VirtualClock(trio.abc.Clock):
-    """Time passes only when every task is waiting, and then in one jump.
+    """A clock whose time passes only when every task is waiting, and then in one jump.
 
-    The scheduler runs inside the jump. Most packets wake no task, and cost no turn of Trio's loop.
+    The scheduler runs inside the jump. Most packets wake no task, and so cost no turn of Trio's
+    loop.
     """
 
     def __init__(self) -> None:
@@ -42,7 +43,10 @@ class _VirtualClock(trio.abc.Clock):
 
 
 def run_seeded(main: Callable[[Scheduler], Awaitable[Result]], seed: int) -> Result:
-    """Trio shuffles each batch of tasks; seeded, it does so alike in every process."""
+    """Runs `main` on the virtual clock.
+
+    Trio shuffles each batch of tasks; seeded, it does so alike in every process.
+    """
     clock = _VirtualClock()
     was_deterministic = trio_core._ALLOW_DETERMINISTIC_SCHEDULING
     trio_core._ALLOW_DETERMINISTIC_SCHEDULING = True  # type: ignore[misc]

@@ -23,7 +23,7 @@ class HostSettings(msgspec.Struct, frozen=True):
 
     @property
     def where(self) -> str:
-        """To follow the name of a part of the lab."""
+        """The word "of" and the worker's name, to follow the name of a part of the lab."""
         return f" of {self.name}" if self.name else ""
 
 
@@ -73,12 +73,14 @@ class Spawned(msgspec.Struct, tag=True):
 
 
 class Setup(msgspec.Struct, tag=True):
+    """The runs to prepare, and this process's shard of each."""
+
     assignments: list[Assignment]
     shards: list[list[int]]  # for each run, the devices that live in this process
 
 
 class Ready(msgspec.Struct, tag=True):
-    pass
+    """This process has prepared its devices."""
 
 
 class Start(msgspec.Struct, tag=True):
@@ -88,17 +90,21 @@ class Start(msgspec.Struct, tag=True):
 
 
 class TimeAsked(msgspec.Struct, tag=True):
-    """Also a worker's sign of life."""
+    """A worker asks for the master's clock, which is also its sign of life."""
 
     at: float
 
 
 class TimeTold(msgspec.Struct, tag=True):
+    """The master's clock, in answer to a `TimeAsked`."""
+
     asked_at: float
     at: float
 
 
 class Finished(msgspec.Struct, tag=True):
+    """The events of the devices of one run."""
+
     run: int
     at: float
     events: list[AnyEvent]
@@ -109,6 +115,8 @@ Message = Spawned | Setup | Ready | Start | TimeAsked | TimeTold | Finished
 
 
 class Channel:
+    """One end of the connection between the engine and a devices' process."""
+
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
         self._unread = bytearray()
@@ -119,7 +127,7 @@ class Channel:
             await self._stream.send_all(msgspec.json.encode(message) + b"\n")
 
     async def receive(self) -> Message:
-        """Raises BrokenResourceError once the other process has gone."""
+        """The next message. Raises BrokenResourceError once the other process has gone."""
         data: bytes | bytearray = self._unread
         while b"\n" not in data:
             data = await self._stream.receive_some(1 << 20)

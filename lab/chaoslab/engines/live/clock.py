@@ -27,10 +27,11 @@ class RunClock:
 
 
 class WorkerClock(RunClock):
-    """The master reads its clock between a question and its answer, which bounds the offset.
+    """A worker's estimate of the master's clock.
 
-    The quickest exchange before the start sets the offset. After that it moves only when an
-    exchange proves it wrong, so a slow answer cannot bend it.
+    The master reads its clock between a question and its answer, which bounds the offset. The
+    quickest exchange before the start sets the offset. After that it moves only when an exchange
+    proves it wrong, so a slow answer cannot bend it.
     """
 
     def __init__(self, own: Callable[[], float] = time.monotonic) -> None:
@@ -52,7 +53,7 @@ class WorkerClock(RunClock):
         self._at_start = self.offset, self.round_trip
 
     def compare(self, asked_at: float, masters: float) -> None:
-        """Just as the answer arrives. `asked_at` is on this host's clock."""
+        """Corrects the offset by an answer that has just come. `asked_at` is this host's."""
         least, most = masters - self._own(), masters - asked_at
         if self._at_start is None and most - least < self.round_trip:
             self.offset = (least + most) / 2

@@ -1,7 +1,8 @@
-"""The Trio process beside Locust, where the devices live. Trio cannot run under gevent.
+"""The half of a live run that has the devices: a Trio process beside Locust's.
 
-Locust writes to standard input how many users it has started here. Back on standard output go
-the requests, for Locust's statistics, and the count of devices that have finished.
+Trio cannot run under gevent. Locust writes to standard input how many users it has started here.
+Back on standard output go the requests, for Locust's statistics, and the count of devices that have
+finished.
 """
 
 import math
@@ -82,6 +83,8 @@ class _ReportingRecorder(Recorder):
 
 
 class Shard:
+    """The devices of one run that live in this process."""
+
     def __init__(
         self,
         run: int,
@@ -154,7 +157,7 @@ class _Devices:
         self._all_returned = False
 
     async def run(self) -> None:
-        """Until the engine has gone."""
+        """Plays what the engine assigns, until the engine has gone."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._play)
             if self._host.master:

@@ -1,4 +1,4 @@
-"""All the runs at once on the wall clock. This process holds their gateways and servers."""
+"""The live engine: all the runs at once, on the wall clock. This process holds their systems."""
 
 import socket
 import sys
@@ -39,9 +39,10 @@ def run_all(
     show_progress: Callable[[float], None],
     layout: Layout | None = None,
 ) -> None:
-    """`keep` gets each run's index, history and wall time; `keep_file` the lab's statistics.
+    """Plays the runs.
 
-    With workers there is no `toxiproxy`, since each has its own.
+    `keep` gets each run's index, history and wall time; `keep_file` the lab's statistics. With
+    workers there is no `toxiproxy`, since each has its own.
     """
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
         engine = _Engine(specs, layout or Layout(), Path(scratch), keep, show_progress)
@@ -107,7 +108,10 @@ class _Engine:
             background.cancel_scope.cancel()
 
     def give_up(self, reason: str) -> None:
-        """The other devices' part of a history would give plausible and wrong figures."""
+        """Stores the unfinished runs as inconclusive.
+
+        The other devices' part of a history would give plausible and wrong figures.
+        """
         at = round(max(0.0, self._clock()), 6) if self._started.is_set() else 0.0
         for index, spec in self._unfinished.items():
             self._keep(index, encode([spec.first_event(), Doubted(at, reason), RunEnded(at)]), at)

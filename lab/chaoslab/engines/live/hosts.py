@@ -30,7 +30,7 @@ _LEAD_S = 0.3  # for word of the start to reach every process
 
 
 class WorkerLost(LabError):
-    pass
+    """A worker died or fell silent before it had returned its events."""
 
 
 @dataclass
@@ -55,6 +55,8 @@ def split(sizes: Sequence[int], users: Sequence[int]) -> list[list[list[int]]]:
 
 
 class Hosts:
+    """Starts every host together, and gathers the events that they return."""
+
     def __init__(self, expected: int, assignments: list[Assignment], nursery: trio.Nursery) -> None:
         self.lags: dict[str, float] = {}
         self.all_joined = trio.Event()
@@ -80,7 +82,7 @@ class Hosts:
             self.all_joined.set()
 
     async def start(self) -> float:
-        """Once all are ready. The reading of the monotonic clock at which the runs start."""
+        """Starts the runs once all are ready, and gives the monotonic time at which they do."""
         await self._from_each(Spawned)
         sizes = [len(assignment.ports) for assignment in self._assignments]
         users = [host.users for host in self._hosts]
@@ -96,7 +98,7 @@ class Hosts:
         return epoch
 
     async def next_finished(self) -> Finished:
-        """A run, once every host has returned its part."""
+        """The next run of which every host has returned its part."""
         parts = self._parts
         while True:
             part = await self._mail.receive()

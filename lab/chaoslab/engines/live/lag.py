@@ -19,7 +19,7 @@ DEVICE_TURNS = 12
 
 
 def calm_the_collector() -> None:
-    """Once set up. A full collection over thousands of devices would stop the loop."""
+    """Makes full garbage collections rare. One over thousands of devices would stop the loop."""
     gc.freeze()
     gc.set_threshold(10_000, 2, 100)
 
@@ -27,7 +27,10 @@ def calm_the_collector() -> None:
 async def watch_loop(
     part: str, recorders: Iterable[Recorder], turns: int, worst: dict[str, float] | None = None
 ) -> None:
-    """Under load no single turn is slow, but a request waits for every one of its turns."""
+    """Times that many turns of Trio's loop, again and again.
+
+    Under load no single turn is slow, but a request waits for every one of its turns.
+    """
     while True:
         due = trio.current_time() + _PERIOD_S
         await trio.sleep_until(due)

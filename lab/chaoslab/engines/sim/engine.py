@@ -39,9 +39,9 @@ def _simulate(spec: RunSpec, keep: Callable[[Event], None]) -> None:
 async def _play_while_kept(
     spec: RunSpec, keep: Callable[[Event], None], scheduler: Scheduler
 ) -> OSError | None:
-    """A failed write ends the run.
+    """Plays the run, and ends it if a write fails.
 
-    Raised where it happens, the server or an app would take it for a broken connection and carry
+    Raised where it happens, the server or an app would take that for a broken connection and carry
     on, and the history would look whole.
     """
     failure: OSError | None = None

@@ -41,7 +41,10 @@ def run_all(
     keep: Callable[[int, bytes, float], None],
     show_progress: Callable[[float], None],
 ) -> None:
-    """`keep` gets each run's index, history and wall time; `show_progress` the share done."""
+    """Simulates the runs.
+
+    `keep` gets each run's index, history and wall time; `show_progress` the share done.
+    """
     costs = [_estimate_cost(spec) for spec in specs]
     longest_first = sorted(range(len(specs)), key=lambda index: -costs[index])
     done, total = 0.0, sum(costs)
@@ -87,7 +90,7 @@ class Pool:
         return task
 
     def in_order(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Works only a little ahead, so that a reader who stops early has wasted little."""
+        """The results in order. It works only a little ahead, for a reader who may stop early."""
         tasks = (self.submit(work, item) for item in items)
         ahead = deque(islice(tasks, 4 * len(self._workers)))
         while ahead:
@@ -95,7 +98,7 @@ class Pool:
             yield ahead.popleft().result()
 
     def next_finished(self) -> Task[Any]:
-        """Waits for it. Raises LabError as soon as any worker has died."""
+        """Waits for a task to finish. Raises LabError as soon as any worker has died."""
         # On Windows, Ctrl-C does not end a wait.
         while not (ready := wait(list(self._workers), timeout=0.5)):
             pass
@@ -166,7 +169,7 @@ def _can_fork() -> bool:
 
 @contextmanager
 def _sparing_children(forking: bool) -> Iterator[None]:
-    """Processes started here inherit a mask, so Ctrl-C reaches only the one that tidies up."""
+    """Masks Ctrl-C for processes started here, so that it reaches only the one that tidies up."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -184,7 +187,7 @@ def _cores() -> int:
 
 
 def _estimate_cost(spec: RunSpec) -> float:
-    """Roughly in requests. It only orders the runs and moves the progress bar."""
+    """A run's cost, roughly in requests. It only orders the runs and moves the progress bar."""
     scenario, strategy = spec.scenario, spec.strategy
     per_event = 1.0 if strategy.transport == "long-poll" else 0.3
     job, every = scenario.job, scenario.messages.every

@@ -96,7 +96,7 @@ def version_of(program: Path) -> str:
 
 
 def with_real_nginx(specs: Sequence[RunSpec]) -> list[RunSpec]:
-    """Runs of scenarios with another `buffering` stay as they are."""
+    """The runs, with real nginx in those whose `buffering` is "nginx"."""
     if not any(spec.scenario.proxy.buffering == "nginx" for spec in specs):
         raise UsageError(
             '--nginx stands in for `buffering = "nginx"` in [proxy], which none of these '
@@ -110,7 +110,7 @@ def with_real_nginx(specs: Sequence[RunSpec]) -> list[RunSpec]:
 
 
 def left_to_gateway(proxy: GatewaySettings) -> GatewaySettings:
-    """In front of a real nginx, the gateway only witnesses, counts and limits capacity."""
+    """The settings of a gateway before real nginx: it only observes, and limits capacity."""
     return replace(proxy, buffering="off", websocket=True, idle_timeout=None)
 
 
@@ -122,7 +122,7 @@ async def run_nginx(
     *,
     task_status: trio.TaskStatus[int] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Until cancelled, in front of the port `upstream`. Reports its own port once that answers."""
+    """Runs nginx before the port `upstream` until cancelled. Reports its port once that answers."""
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="chaoslab-nginx-") as folder:
         config = _CONFIG.format(

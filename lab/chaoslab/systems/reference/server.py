@@ -172,7 +172,7 @@ def step_event(at: float, job: str, step: str, what: Happening, undoes: str | No
 
 
 def _settings(spec: RunSpec, webhook_secret: str, worker_secret: str | None) -> Settings:
-    """Limits that the scenario does not speak of are lifted, so that they cannot bend a run."""
+    """The server's settings. Limits that the scenario does not name are lifted, to bend no run."""
     server, flaws = spec.scenario.server, spec.server_flaws
     return Settings(
         heartbeat=server.heartbeat,

@@ -16,7 +16,7 @@ LEAST_CONTROLS, MOST_CONTROLS = 5, 200
 
 
 class Controls:
-    """One for all the runs of a command, since they load the target together."""
+    """The control jobs and the rate limiter, which all runs of a command share."""
 
     def __init__(self) -> None:
         self.pace = RateLimiter()
@@ -46,7 +46,10 @@ class Controls:
 async def try_jobs(
     session: Session, names: list[str], streams: Sequence[Transport]
 ) -> list[EndState]:
-    """Side by side, and followed as in the preflight. A job that gives no end is left out."""
+    """The ends of jobs run side by side, and followed as in the preflight.
+
+    One with no end is left out.
+    """
     ends: list[EndState] = []
 
     async def run(name: str) -> None:

@@ -84,7 +84,10 @@ class JobTracker:
             self._first_submit_at.pop(operation, None)
 
     async def conclude(self, facts: HistoryIndex, trip: float) -> list[h.Event]:
-        """Once watching has stopped. `facts` is the run so far; `trip` is one way to a device."""
+        """The events that say what became of the jobs, once the run has stopped.
+
+        `facts` is the run so far, and `trip` the time one way to a device.
+        """
         end, operations = facts.end, facts.operations
         shown = {e.job: e for known in operations.values() for e in known.ends_shown if e.job}
         jobs = [watched for watched in self._jobs.values() if watched.created_at <= end]
@@ -124,7 +127,7 @@ class JobTracker:
         return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
 
     async def _see_out(self, watched: _Watched, shown: h.EndShown | None, since: float) -> None:
-        """A job that outlasts the run is either just slow or has stopped, and that can be told."""
+        """Polls a job that outlasts the run, to tell one that is slow from one that has stopped."""
         now, job_timeout = self._recorder.now, self._session.target.job_timeout
 
         def is_settled() -> bool:
@@ -139,7 +142,7 @@ class JobTracker:
         await self._watch(watched, is_settled)
 
     async def _confirm_stuck(self, overdue: list[_Watched]) -> None:
-        """Once a new job has overtaken them, they are not just waiting behind the lab's load."""
+        """Marks jobs as stuck if a new one overtakes them, and so they are not just queued."""
         if not await try_jobs(self._session, ["control"], self._streams):
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
@@ -159,7 +162,7 @@ class JobTracker:
                 nursery.start_soon(self._see_out, watched, None, self._recorder.now())
 
     async def _let_settle(self, jobs: list[_Watched], facts: HistoryIndex) -> None:
-        """A second run of the work may be counted, or change the job's end, only once over."""
+        """Waits out any second run of the work, which may count or change an end only once over."""
         target, took = self._session.target, self._preflight.took if self._preflight else 0.0
         times = [job.ended_at + min(1.5 * took, target.job_timeout) for job in jobs if job.end]
         for name, known in facts.operations.items() if target.executions else ():

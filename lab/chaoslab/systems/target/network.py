@@ -24,7 +24,7 @@ def _tls() -> ssl.SSLContext:
 
 
 async def open_stream(target: Target, origin: str) -> trio.abc.Stream:
-    """The only place that connects to a target. Raises OSError, with a text that names no host."""
+    """Connects to a target, as nothing else does. Raises OSError, whose text names no host."""
     if origin not in target.origins:
         raise PermissionError("that origin is not listed in `origins`")
     url = urlsplit(origin)
@@ -80,7 +80,7 @@ def _certificate_problem(error: ssl.SSLCertVerificationError) -> str:
 
 
 class DirectSocket:
-    """It reads only when asked, so a target that never stops sending costs no memory."""
+    """A socket to a target. It reads only when asked, so an endless answer costs no memory."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
@@ -96,7 +96,7 @@ class DirectSocket:
         return bool(poller.poll(0))
 
     def send(self, data: bytes) -> None:
-        """It leaves with the next `receive`."""
+        """Queues bytes, which leave with the next `receive`."""
         self._unsent += data
 
     async def receive(self) -> bytes:
@@ -113,6 +113,8 @@ class DirectSocket:
 
 
 class DirectNetwork:
+    """The network of the lab's own requests to a target."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
 

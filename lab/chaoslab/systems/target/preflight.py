@@ -1,4 +1,4 @@
-"""One job without faults, before a run: a mistake in the file must not pass for a missed result."""
+"""The preflight: one job without faults, so that a mistake in the file is not taken for harm."""
 
 from collections.abc import Collection
 from contextlib import closing, suppress
@@ -39,7 +39,7 @@ class _Seen(NamedTuple):
 async def run_preflight(
     target: Target, transports: Collection[Transport], *, apps_leave: bool = False
 ) -> Preflight:
-    """Raises TargetError. A job may fail by chance, so then another is tried."""
+    """Tries a job, and another if that fails, perhaps by chance. Raises TargetError."""
     for failures in range(_MOST_JOBS):
         found = await _try_one_job(target, transports)
         if found.state == "completed":

@@ -33,7 +33,7 @@ _ADVICE = {
 
 
 class TargetError(UsageError):
-    """Its text has been redacted. `status` is that of the answer, if there was one."""
+    """A failure to get an answer from a target, in redacted words, with its `status` if any."""
 
     def __init__(self, text: str, status: int | None = None) -> None:
         super().__init__(text)
@@ -57,7 +57,7 @@ _EASING = 0.95
 
 
 class RateLimiter:
-    """Shared by all who ask, so that the lab is a bounded load, and leaves the apps their share."""
+    """Spaces the lab's own questions, so that they are a bounded load and leave the apps room."""
 
     def __init__(self) -> None:
         self.was_limited = False
@@ -71,7 +71,7 @@ class RateLimiter:
         return max(0.0, self._held_until - trio.current_time())
 
     async def wait(self) -> None:
-        """For this question's turn."""
+        """Waits for this question's turn."""
         async with self._queue:
             while True:
                 await trio.sleep_until(max(self._free_at, self._held_until))
@@ -82,7 +82,7 @@ class RateLimiter:
                 self._gap = max(_LEAST_GAP_S, self._gap * _EASING)
 
     def limited(self, seconds: float) -> None:
-        """The target has said to slow down, and to wait that long first."""
+        """Slows down, as the target has asked, and first waits that long."""
         # Refusals that were on their way together are one piece of news.
         if not self.held_for:
             self._gap = min(max(2 * self._gap, _FIRST_GAP_S), _MOST_GAP_S)
@@ -106,7 +106,7 @@ class Session:
         self._http.close_idle()
 
     async def fetch(self, request: Request) -> Response:
-        """Any status is an answer here. Raises TargetError if there is none."""
+        """Sends one request. Any status is an answer; raises TargetError if there is none."""
         if request.method != "GET":
             self._http.close_idle()  # on a reused connection, it could be sent twice
         with self.explaining(request), trio.move_on_after(self.target.answer_timeout):
@@ -115,7 +115,7 @@ class Session:
         raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
 
     async def ask(self, request: Request) -> Response:
-        """Waits its turn, and when told to: the lab's questions may trip a limit, which is no flaw.
+        """Sends a request in its turn, and again after a rate limit, which is no flaw.
 
         A rate limit is waited out for up to `job_timeout`, and a busy server for `answer_timeout`.
         """
@@ -137,7 +137,7 @@ class Session:
             await trio.sleep(pause)
 
     async def wait_turn(self, request: Request) -> None:
-        """Raises TargetError if the target has asked for a longer pause than a job may take."""
+        """Waits for a turn. Raises TargetError if the pause is longer than a job may take."""
         if self.pace.held_for > self.target.job_timeout:
             wait, limit = write_time(round(self.pace.held_for)), write_time(self.target.job_timeout)
             problem = f"it asks for a pause of {wait}, longer than {limit} (`job_timeout`)"
@@ -163,7 +163,7 @@ class Session:
         return f"a job had not ended after {limit} (`job_timeout`): {states}"
 
     async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
-        """A count may lag its job, so 0 is asked again for up to `done_within` seconds."""
+        """The operation's executions. A count may lag, so 0 is asked again for `done_within` s."""
         assert self.target.executions is not None
         selector = self.target.executions.count
 

@@ -16,7 +16,7 @@ from chaoslab_clients.platform import EndState
 
 @dataclass(frozen=True)
 class Reading:
-    """What one question to the status route found. It was true at some time between its two."""
+    """What one question to the status route found, at some time between asking and answer."""
 
     asked_at: float
     answered_at: float

@@ -67,9 +67,9 @@ class TargetSystem(System):
         too_large = partial(
             tracker.doubt, "the gateway cut a response that was over 2 MiB", "delay"
         )
-        witness = _TargetWitness(self._session, origin_of, self._recorder, tracker)
-        behind = Upstream(dial, witness, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
-        self.gateway = Gateway(self._spec.scenario.proxy, behind, self._scheduler, self._recorder)
+        observer = _TargetObserver(self._session, origin_of, self._recorder, tracker)
+        upstream = Upstream(dial, observer, REUSE_WITHIN_S, _MOST_RESPONSE_BYTES, too_large)
+        self.gateway = Gateway(self._spec.scenario.proxy, upstream, self._scheduler, self._recorder)
 
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
         """The history of a run that is over, with what became of the jobs, and with no secret."""
@@ -93,8 +93,11 @@ def _origin_of(target: Target, request: RequestHead) -> str:
     return next((each for each in target.origins if each.endswith(f"://{host}")), target.origin)
 
 
-class _TargetWitness(SubmitObserver):
-    """Only a count of executions can find the job of a submit whose answer nobody read."""
+class _TargetObserver(SubmitObserver):
+    """The observer of a target's answers.
+
+    Only a count of executions can find the job of a submit whose answer nobody read.
+    """
 
     def __init__(
         self,
@@ -115,7 +118,7 @@ class _TargetWitness(SubmitObserver):
             if self._session.heed(response):
                 self._recorder.add(h.RateLimited(self._recorder.now(), device))
 
-        return _LimitWatch(super().__call__(device, request, body), heard)
+        return _RateLimitObserver(super().__call__(device, request, body), heard)
 
     def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:
         self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
@@ -130,8 +133,8 @@ class _TargetWitness(SubmitObserver):
         return msgspec.structs.replace(event, job=job.id, echoed=api.is_echo(job, response.request))
 
 
-class _LimitWatch:
-    """Looks out for a rate limit, and passes all on to the watch of a submit."""
+class _RateLimitObserver:
+    """Looks out for a rate limit, and passes all on to the observer of a submit."""
 
     def __init__(
         self, submit: ResponseObserver | None, on_refusal: Callable[[ResponseHead], None]
@@ -163,7 +166,7 @@ class _LimitWatch:
 
 
 def _limitations(target: Target) -> tuple[tuple[str, str], ...]:
-    """Assumptions for the report."""
+    """What a run against a target cannot know, as assumptions for the report."""
     counted = "the job IDs that the gateway saw for each operation, lost responses included"
     return (
         ("Target", f"{target.argument}; it decides how long jobs take, and which fail"),
@@ -181,7 +184,7 @@ def _limitations(target: Target) -> tuple[tuple[str, str], ...]:
 
 
 def redacted(event: h.Event, redact: Redactor) -> h.Event:
-    """These are the only parts of a history that come from the target or its file."""
+    """The event without secrets. Only these parts of a history come from the target or its file."""
     if isinstance(event, h.RequestSeen):
         return msgspec.structs.replace(event, path=redact.excerpt(event.path))
     if isinstance(event, h.SubmitAnswered) and event.problem:

@@ -52,7 +52,10 @@ def _proof(token: str, *words: bytes) -> bytes:
 async def make_offer(
     stream: trio.SocketStream, token: str, theirs: bytes, offer: Offer
 ) -> str | None:
-    """The master's side. The worker's name, if it has the token and takes the offer."""
+    """The master's side of the handshake.
+
+    Gives the worker's name, if it has the token and accepts.
+    """
     ours = secrets.token_hex(16).encode()
     # The worker goes first, so that a stranger gets nothing to test guesses against.
     if not hmac.compare_digest(await ask(stream, ours), _proof(token, b"worker", ours, theirs)):
@@ -64,7 +67,7 @@ async def make_offer(
 
 
 async def hear_offer(stream: trio.SocketStream, token: str) -> Offer:
-    """The worker's side. It has no place until `take_place`."""
+    """The worker's side of the handshake. It has no place until `take_place`."""
     ours = secrets.token_hex(16).encode()
     theirs = await ask(stream, JOIN + b" " + ours)
     answer = await ask(stream, _proof(token, b"worker", theirs, ours))
@@ -75,7 +78,7 @@ async def hear_offer(stream: trio.SocketStream, token: str) -> Offer:
 
 
 async def take_place(stream: trio.SocketStream) -> str:
-    """The name that the master knows this worker by."""
+    """Accepts the offer, and gives the name that the master knows this worker by."""
     name = await ask(stream, socket.gethostname().encode())
     if not name:
         raise UsageError("The master has all the workers that it asked for. Raise its --workers.")

@@ -21,6 +21,8 @@ _FILES_PER_DEVICE = 8  # in the gateway's process: a listener, and three sockets
 
 @dataclass(frozen=True)
 class Layout:
+    """How many workers a live run has, where they join, and where Locust's page is."""
+
     workers: int = 0  # none: the devices live on this machine
     listen: Address = field(default=Address(LOOPBACK, MASTER_PORT))
     token: str = field(default="", repr=False)
@@ -28,7 +30,7 @@ class Layout:
 
 
 def read_address(text: str, usual_port: int, what: str) -> Address:
-    """From HOST:PORT, HOST or PORT. A port alone is on loopback."""
+    """Reads HOST:PORT, HOST or PORT. A port alone is on loopback."""
     host, colon, port = text.partition(":")
     if not colon:
         host, port = (LOOPBACK, text) if text.isdecimal() else (text, str(usual_port))

@@ -22,6 +22,8 @@ _GREETING_S = 60  # a device's greeting is as slow as its scenario's network
 
 
 class MasterListener:
+    """Accepts connections, and hands each on by its first line."""
+
     def __init__(
         self,
         layout: Layout,

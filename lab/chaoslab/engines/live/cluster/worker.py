@@ -26,7 +26,10 @@ _TIDY_S = 30
 async def work(
     master: Address, token: str, toxiproxy: Path | Address, folder: Path, say: Callable[[str], None]
 ) -> None:
-    """`toxiproxy` is the program to start, or the API of one that is running."""
+    """Joins a master and plays its shard of the runs.
+
+    `toxiproxy` is the program to start, or the API of one that is running.
+    """
     prefix = f"chaoslab-{secrets.token_hex(4)}-"
     async with trio.open_nursery() as background:
         if isinstance(toxiproxy, Path):
@@ -72,7 +75,7 @@ async def _resolve(address: Address) -> Address:
 
 
 async def _reach(master: Address) -> trio.SocketStream:
-    """The master may start later, and in a container its name may too."""
+    """Connects to the master, which may start later. In a container, so may its name."""
     problem = "no answer"
     with trio.move_on_after(JOIN_WITHIN_S):
         while True:
@@ -101,7 +104,10 @@ def _require_fit(offer: Offer) -> None:
 
 
 async def _require_way(api: ToxiproxyApi, prefix: str, master: Address, ticket: str) -> None:
-    """Without one, this worker's devices would seem to have met a network fault."""
+    """Checks for a path through Toxiproxy to the master.
+
+    Without one, this worker's devices would seem to have met a network fault.
+    """
     port = await api.create_proxy(f"{prefix}trial", master)
     with trio.move_on_after(_ANSWER_S / 3), suppress(OSError, trio.BrokenResourceError):
         async with await trio.open_tcp_stream(api.host, port) as stream:

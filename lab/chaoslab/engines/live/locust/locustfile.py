@@ -1,6 +1,7 @@
-"""Run by Locust alone: importing `locust` patches a process, and Trio does not survive that.
+"""The locustfile, which only Locust may import.
 
-A Locust user stands for one device in the Trio process that this starts. A master has no devices.
+Importing `locust` patches a process, and Trio does not survive that. The devices live in a Trio
+process that this starts. A master has none.
 """
 
 import json
@@ -34,7 +35,9 @@ if settings := os.environ.get(SETTINGS_VARIABLE):
     )
 
 
-class Device(User):
+class DeviceUser(User):
+    """A Locust user that stands for one device, until that has finished."""
+
     @task
     def live(self) -> None:
         assert _devices is not None
@@ -101,7 +104,7 @@ def _quit(environment: Environment) -> None:
 
 
 def _only_watch() -> tuple[str, int] | None:
-    """The page's buttons would change a run behind the back of its plan."""
+    """Refuses the page's buttons, which would change a run behind the back of its plan."""
     if request.method in ("GET", "HEAD") and not request.path.endswith(("/stop", "/reset")):
         return None
     return "This page only watches. Stop the run where it was started.", 403

@@ -30,6 +30,8 @@ _Change = tuple[str, object]  # a path, and what to post to it
 
 
 class Toxic(NamedTuple):
+    """One of Toxiproxy's faults, on one direction of a proxy."""
+
     type: str
     stream: str
     attributes: dict[str, int]
@@ -43,7 +45,10 @@ class _Batch:
 
 
 class ToxiproxyApi:
-    """The library keeps its address in a global, so a process can have only one of these."""
+    """A client of Toxiproxy's HTTP API.
+
+    The library keeps its address in a global, so a process can have only one of these.
+    """
 
     def __init__(self, address: Address) -> None:
         Toxiproxy().update_api_consumer(*address)
@@ -54,7 +59,7 @@ class ToxiproxyApi:
         self._threads = trio.CapacityLimiter(2)
 
     async def ping(self) -> None:
-        """On its own connection, so its time is Toxiproxy's."""
+        """Asks for the version, on a connection of its own, so that its time is Toxiproxy's."""
         try:
             with trio.fail_after(_ANSWER_S):
                 self._pinged = self._pinged or await trio.open_tcp_stream(*self._address)
@@ -66,7 +71,7 @@ class ToxiproxyApi:
             raise LabError(f"Toxiproxy at {self._address} failed on /version: {why}") from error
 
     async def create_proxy(self, name: str, upstream: Address) -> int:
-        """The port that it listens on."""
+        """Makes a proxy, and gives the port that it listens on."""
         proxy = {"name": name, "listen": f"{self.host}:0", "upstream": str(upstream)}
         response = await self._send(APIConsumer.post, "/proxies", proxy)
         return int(response.json()["listen"].rpartition(":")[2])
@@ -102,7 +107,7 @@ class ToxiproxyApi:
             raise LabError(f"Toxiproxy at {self._address} failed on {path}: {batch.problem}")
 
     async def _post_batch(self, batch: _Batch) -> None:
-        """Pipelined on one connection. Changes can join for as long as that takes to open."""
+        """Posts the changes, pipelined on one connection. More can join while that opens."""
         try:
             with trio.fail_after(_ANSWER_S):
                 try:
@@ -140,7 +145,7 @@ def _post(change: _Change) -> bytes:
 
 
 async def _read_answers(stream: trio.SocketStream, count: int) -> None:
-    """Raises at the first that is no success."""
+    """Reads that many answers, and raises at the first that is no success."""
     reader, status, body = ResponseReader(), 0, b""
     for _ in range(count):
         reader.expect(_ANY_REQUEST)
