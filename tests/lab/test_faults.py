@@ -1,12 +1,13 @@
 """Each fault does what the manual says, and the history says when."""
 
-from typing import get_args
+from pkgutil import iter_modules
 
 import pytest
 
 from chaoslab import faults
-from chaoslab.scenario.model import FaultKind
+from chaoslab.faults.model import APP, fault_types
 from chaoslab_reports.history import events as h
+from chaoslab_reports.history.fault_traits import traits_of
 from lab_runs import fault, one_device, play
 
 
@@ -14,8 +15,21 @@ def failures(played):
     return [(attempt.at, attempt.result) for attempt in played.of(h.Attempted) if not attempt.ok]
 
 
-def test_every_kind_can_be_enacted():
-    assert {*faults.ON_DEVICE, *faults.ON_SITE} == set(get_args(FaultKind))
+def test_every_file_has_its_record_in_the_registry():
+    files = {module.name for module in iter_modules(faults.__path__)} - {"model", "amounts"}
+    assert {kind.replace("-", "_") for kind in fault_types()} == files
+
+
+@pytest.mark.parametrize("kind", fault_types().values(), ids=fault_types())
+def test_what_a_proxy_cannot_do_a_person_is_asked_to(kind):
+    assert bool(kind.by_hand) == (kind.hits is APP)
+
+
+@pytest.mark.parametrize(
+    "kind", ["network", "lost-response", "outage", "restart", "worker-crash", "kill"]
+)
+def test_a_history_from_before_traits_is_judged_by_the_same(kind):
+    assert traits_of(kind, {}) == fault_types()[kind].traits
 
 
 def test_network_replaces_the_conditions_for_a_while():

@@ -3,18 +3,17 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError, UsageError
+from chaoslab.faults.model import fault_types
 from chaoslab.features.hunt import trial
 from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
 from chaoslab.features.hunt.run import hunt_for_harm
 from chaoslab.features.hunt.shrink import shrink
 from chaoslab.scenario.load import built_in_names, load, parse
-from chaoslab.scenario.model import FaultKind
 from chaoslab.scenario.write import write_scenario
 from lab_runs import chaoslab, fault, play
 
@@ -109,7 +108,7 @@ def test_schedules_cover_every_fault_and_all_heal():
     faults = [fault for each in drawn for fault in each.faults]
     assert {each.devices.count for each in drawn} == {1, 2, 3}
     assert {len(each.faults) for each in drawn} == {1, 2, 3, 4}
-    assert {fault.kind for fault in faults} == set(get_args(FaultKind)) - {"worker-crash"}
+    assert {fault.kind for fault in faults} == set(fault_types()) - {"worker-crash"}
     assert {f.kind for f in faults if not f.lasts} == {"nat-drop", "handover", "kill", "restart"}
     assert all(parse(write_scenario(each), "x").faults == each.faults for each in drawn)
 

@@ -4,6 +4,7 @@ from unittest import mock
 import pytest
 import requests
 import trio
+from chaoslab.faults.effect import Effect
 
 from chaoslab.engines.live.device_side import _ReportingRecorder
 from chaoslab.engines.live.lag import SITE_TURNS, watch_loop
@@ -11,7 +12,6 @@ from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError
 from chaoslab.faults import hold
-from chaoslab.faults.effect import Effect
 from chaoslab.network.impact import Impact
 from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.ordering import Turns

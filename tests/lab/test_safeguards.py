@@ -4,15 +4,14 @@ import html
 import re
 import shlex
 from dataclasses import replace
-from typing import get_args
 
 import pytest
 
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import UsageError
+from chaoslab.faults.model import fault_types
 from chaoslab.features.safeguards.runs import SWITCHED_OFF, select_trials
 from chaoslab.features.safeguards.situations import SITUATIONS
-from chaoslab.scenario.model import FaultKind
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.checker.run import assess
@@ -27,7 +26,7 @@ def all_on(transport):
 
 
 def test_every_kind_of_fault_is_in_the_grid():
-    kinds = set(get_args(FaultKind)) - {"worker-crash"}  # on the pool, that is a restart
+    kinds = set(fault_types()) - {"worker-crash"}  # on the pool, that is a restart
     assert {situation.kind for situation in SITUATIONS} == kinds
     assert len(kinds) == FAULT_KINDS
 

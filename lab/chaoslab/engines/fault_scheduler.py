@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab.faults import ON_DEVICE, ON_SYSTEM, Injection
 from chaoslab.interfaces import Device, System
 from chaoslab.network.impact import Exchange, Impact
 from chaoslab.plan.timeline import PlannedFault
@@ -94,31 +93,32 @@ class FaultScheduler:
     async def _hold(self, fault: ScheduledFault, due: float) -> None:
         """Keeps it in force for its time. The history has when it really took hold and let go."""
         planned, victim, recorder = fault.planned, fault.victim, self._recorder
+        kind = planned.fault.type
         device = victim.index if isinstance(victim, Device) else None
         turns = victim.turns if isinstance(victim, Device) else self._system_turns
         with turns.booked(due, Phase.FAULT_BEGINS, planned.index) as start, ExitStack() as stack:
             await turns.wait(start, recorder)
-            async with _injection(fault) as effect:
+            async with planned.fault.inject(victim, fault.impact) as injected:
                 fault.began = FaultBegan(
                     at=recorder.now(),
                     fault=planned.index,
-                    kind=planned.fault.kind,
+                    kind=kind.name,
                     device=device,
-                    enacted_by=effect.enacted_by,
-                    lasts=effect.lasts,
-                    background=effect.background,
-                    cuts_off=effect.cuts_off,
-                    kills_worker=effect.kills_worker,
+                    enacted_by=injected.enacted_by,
+                    lasts=not kind.is_instant,
+                    background=kind.stops_app,
+                    cuts_off=injected.cuts_off,
+                    kills_worker=injected.kills_worker,
                 )
                 recorder.add(fault.began)
                 recorder.note_lateness(due)
                 fault.injected.set()
                 self.listener(fault)
-                if not effect.lasts:
+                if kind.is_instant:
                     return
                 lasts = planned.lasts
                 if lasts is None:
-                    lasts = 0.0 if effect.heals_itself else math.inf
+                    lasts = 0.0 if kind.heals_itself else math.inf
                 end = stack.enter_context(
                     turns.booked(due + lasts, Phase.FAULT_ENDS, planned.index)
                 )
@@ -128,10 +128,3 @@ class FaultScheduler:
                     await turns.wait(end, recorder)
             recorder.add(FaultEnded(recorder.now(), planned.index, device))
             recorder.note_lateness(due + lasts)
-
-
-def _injection(scheduled: ScheduledFault) -> Injection:
-    fault, victim = scheduled.planned.fault, scheduled.victim
-    if isinstance(victim, Device):
-        return ON_DEVICE[fault.kind](fault, victim, scheduled.impact)
-    return ON_SYSTEM[fault.kind](fault, victim)

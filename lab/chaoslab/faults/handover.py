@@ -1,15 +1,33 @@
-"""The device changes network: its connections fail, and the server is not told."""
+"""The device moves to another network, as from Wi-Fi to mobile data."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.faults.effect import Effect
+from chaoslab.faults.model import (
+    DEVICE,
+    MID_JOB,
+    FaultType,
+    Injected,
+    Options,
+    Timing,
+)
 from chaoslab.interfaces import Device
 from chaoslab.network.impact import Impact
-from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+async def inject(options: Options, device: Device, impact: Impact) -> AsyncIterator[Injected]:
     await device.route.abort_connections()
-    yield Effect(" and ".join(sorted({"link", device.route.injector})), lasts=False)
+    yield Injected(" and ".join(sorted({"link", device.route.injector})))
+
+
+FAULT = FaultType(
+    name="handover",
+    summary="The device changes network. It sees its connections fail, while the server sees "
+    "nothing",
+    hits=DEVICE,
+    options=Options,
+    inject=inject,
+    without_for="instant",
+    timings=(Timing("wait", "The device changes network while the job runs", MID_JOB),),
+)

@@ -1,19 +1,51 @@
-"""The app ends without warning, and starts again with only what it saved."""
+"""The app ends without warning."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.faults.effect import BY_HAND, Effect
-from chaoslab.interfaces import ControlledDevice, Device
+from chaoslab.faults.model import (
+    APP,
+    IN_FLIGHT,
+    MID_JOB,
+    FaultType,
+    Injected,
+    Options,
+    Timing,
+)
+from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.impact import Impact
-from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
-    if not isinstance(device, ControlledDevice):
-        yield Effect(BY_HAND, heals_itself=True, background=True)
-        return
+async def inject(
+    options: Options, device: ControlledDevice, impact: Impact
+) -> AsyncIterator[Injected]:
     device.kill()
-    yield Effect("device", heals_itself=True, background=True)
+    yield Injected("device")
     device.relaunch()
+
+
+FAULT = FaultType(
+    name="kill",
+    summary="The app is ended, and later starts with nothing but what it saved. On the web, a "
+    "closed tab",
+    hits=APP,
+    options=Options,
+    inject=inject,
+    without_for="back at once",
+    stops_app=True,
+    takes_app_away=True,
+    by_hand="force the app to quit, then open it again",
+    timings=(
+        Timing(
+            "submit",
+            "The app is killed under the submit, and opened 5 s later",
+            IN_FLIGHT | {"for": "5s"},
+        ),
+        Timing(
+            "end",
+            "The app is killed, and opened a minute later, after the job's end",
+            MID_JOB | {"for": "60s"},
+        ),
+    ),
+)

@@ -1,21 +1,70 @@
-"""Requests are served, but the device gets a reset in place of whatever comes back."""
+"""Requests are served, but their answers are lost on the way back."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated
 
-from chaoslab.faults.effect import Effect
+from chaoslab.config import limits, values
+from chaoslab.faults.model import (
+    DEVICE,
+    FaultType,
+    Injected,
+    Options,
+    Timing,
+)
 from chaoslab.interfaces import Device
 from chaoslab.network.impact import Impact
-from chaoslab.scenario.model import Fault
+from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.wording import counted
+
+
+@dataclass(frozen=True)
+class LostResponseOptions(Options):
+    """How many answers to lose."""
+
+    answers: Annotated[
+        int | None,
+        values.count(1, limits.RETRIES),
+        "It ends once it has discarded this many answers on a device, or when `for` is over. "
+        "It lets redirects, refusals and errors through",
+    ] = None
+
+    def until(self) -> str:
+        return f"it has lost {counted(self.answers, 'answer')}" if self.answers else ""
 
 
 @asynccontextmanager
-async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+async def inject(
+    options: LostResponseOptions, device: Device, impact: Impact
+) -> AsyncIterator[Injected]:
     # Never left to Toxiproxy, which would not say whether it had discarded anything.
     losing = device.route.link.path.losing_responses
-    if fault.answers:
-        impact.most_discarded = fault.answers
+    if options.answers:
+        impact.most_discarded = options.answers
     losing.append(impact)
     # One that waits for its answers may wait for ever, and patience must not wait with it.
-    yield Effect("link", cuts_off=not fault.answers)
+    yield Injected("link", cuts_off=not options.answers)
     losing.remove(impact)
+
+
+FAULT = FaultType(
+    name="lost-response",
+    summary="The server acts on each request, and the device gets a reset instead of the answer",
+    hits=DEVICE,
+    options=LostResponseOptions,
+    inject=inject,
+    traits=FaultTraits(
+        "touched",
+        discards_answers=True,
+        if_idle="discarded no answer (with `answers = 1` and no `for`, it waits for one)",
+    ),
+    # Until every job has ended, since that is when `sync` is answered.
+    timings=(
+        Timing(
+            "submit",
+            "For the first 40 s, submits are served and their answers lost",
+            {"for": "40s"},
+        ),
+    ),
+)

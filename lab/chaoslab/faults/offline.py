@@ -1,19 +1,40 @@
-"""No network: new connections fail, and open ones stall until TCP tries them again."""
+"""The device has no network."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from chaoslab.faults.effect import Effect
+from chaoslab.faults.model import (
+    DEVICE,
+    MID_JOB,
+    FaultType,
+    Injected,
+    Options,
+    Timing,
+)
 from chaoslab.interfaces import Device
 from chaoslab.network.impact import Impact
-from chaoslab.scenario.model import Fault
 
 
 @asynccontextmanager
-async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
+async def inject(options: Options, device: Device, impact: Impact) -> AsyncIterator[Injected]:
     # Never left to Toxiproxy: its stall ends at once, where TCP waits for its next timeout.
     device.route.set_offline(True)
-    yield Effect("link", cuts_off=True)
+    yield Injected("link", cuts_off=True)
     device.route.set_offline(False)
     if not device.route.link.path.offline:
         device.signal_return()
+
+
+FAULT = FaultType(
+    name="offline",
+    summary="No connection can be made. Open ones stall, and recover if TCP is still trying when "
+    "the fault ends",
+    hits=DEVICE,
+    options=Options,
+    inject=inject,
+    takes_app_away=True,
+    timings=(
+        Timing("submit", "No network at the tap, nor for 30 s in all", {"for": "30s"}),
+        Timing("end", "No network for a minute, in which the job ends", MID_JOB | {"for": "60s"}),
+    ),
+)

@@ -2,25 +2,79 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from random import Random
+from typing import Annotated, Literal, Self, get_args
 
-from chaoslab.faults.effect import BY_HAND, Effect
-from chaoslab.interfaces import ControlledDevice, Device
+from chaoslab.config import values
+from chaoslab.faults.model import (
+    APP,
+    MID_JOB,
+    FaultType,
+    Injected,
+    Options,
+    Timing,
+)
+from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.impact import Impact
-from chaoslab.scenario.model import Fault
+
+Connections = Literal["silent", "reset", "kept"]
+
+
+@dataclass(frozen=True)
+class SuspendOptions(Options):
+    """What becomes of the app's connections."""
+
+    connections: Annotated[
+        Connections,
+        values.one_of(Connections),
+        "Open connections go `silent` for good, are `reset`, or are `kept`",
+    ] = "silent"
+
+    def details(self) -> list[str]:
+        return [f"connections {self.connections}"]
+
+    @classmethod
+    def draw(cls, random: Random) -> Self:
+        return cls(random.choice(get_args(Connections)))
 
 
 @asynccontextmanager
-async def inject(fault: Fault, device: Device, impact: Impact) -> AsyncIterator[Effect]:
-    if not isinstance(device, ControlledDevice):
-        yield Effect(BY_HAND, background=True)
-        return
+async def inject(
+    options: SuspendOptions, device: ControlledDevice, impact: Impact
+) -> AsyncIterator[Injected]:
     device.suspend()
     enacted_by = "device"
-    if fault.connections == "silent":
+    if options.connections == "silent":
         await device.route.silence_connections(impact)
         enacted_by += f" and {device.route.injector}"
-    elif fault.connections == "reset":
+    elif options.connections == "reset":
         device.route.link.reset_connections()
         enacted_by += " and link"
-    yield Effect(enacted_by, background=True)
+    yield Injected(enacted_by)
     device.resume()
+
+
+FAULT = FaultType(
+    name="suspend",
+    summary="The app is frozen, timers included, and is told when it runs again. On the web, a "
+    "frozen tab",
+    hits=APP,
+    options=SuspendOptions,
+    inject=inject,
+    stops_app=True,
+    takes_app_away=True,
+    by_hand="put the app in the background",
+    assumption=(
+        "Apps",
+        "on coming back, a mobile app drops its idle connections; a page cannot, and may wait on a "
+        "dead one until its request times out",
+    ),
+    timings=(
+        Timing(
+            "end",
+            "The app is frozen for a minute, in which the job ends; its connections die silently",
+            MID_JOB | {"for": "60s"},
+        ),
+    ),
+)

@@ -1,21 +1,41 @@
-"""The worker's process is killed in the middle of its steps, and a new one starts."""
+"""The worker's process is killed in the middle of its steps."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from chaoslab.faults import restart
-from chaoslab.faults.effect import Effect
+from chaoslab.faults.model import (
+    WORKER,
+    FaultType,
+    Injected,
+    Options,
+)
 from chaoslab.interfaces import System
-from chaoslab.scenario.model import Fault
+from chaoslab.network.impact import Impact
+from chaoslab_reports.history.fault_traits import FaultTraits
 
 
 @asynccontextmanager
-async def inject(fault: Fault, system: System) -> AsyncIterator[Effect]:
+async def inject(options: Options, system: System, impact: Impact) -> AsyncIterator[Injected]:
     if system.worker is None:
         # The pool's process is the server's.
-        async with restart.inject(fault, system) as effect:
-            yield effect
+        async with restart.inject(options, system, impact) as injected:
+            yield injected
         return
     await system.worker.crash()
-    yield Effect("kill -9", heals_itself=True, kills_worker=True)
+    yield Injected("kill -9", kills_worker=True)
     await system.worker.recover()
+
+
+FAULT = FaultType(
+    name="worker-crash",
+    summary="The worker gets `kill -9`, and later a new one starts. The pool's process is the "
+    "server's, so there it is a `restart`. The run is inconclusive unless it cuts a step "
+    "short",
+    hits=WORKER,
+    options=Options,
+    inject=inject,
+    without_for="back at once",
+    traits=FaultTraits("server", must_cut_step=True),
+    hunted=False,  # `hunt` and `safeguards` run on the pool, where this is a restart
+)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from chaoslab.config import values
+from chaoslab.config.quantities import write_bandwidth, write_share
+from chaoslab.config.times import write_time
 from chaoslab.config.values import Flag, IntervalOrOff, Power, Share, Time, or_off
 
 
@@ -31,3 +33,20 @@ class Network:
     nat_idle: IntervalOrOff = None
     tls: Flag = True
     loss_burst: IntervalOrOff = None  # the mean length of a spell in which every packet is lost
+
+
+def describe_conditions(
+    rtt: float | None, loss: float | None, loss_burst: float | None, bandwidth: float | None
+) -> list[str]:
+    """A phrase for each of a link's conditions that is given."""
+    parts = []
+    if rtt is not None:
+        parts.append(f"{write_time(rtt)} round trip")
+    if loss is not None:
+        parts.append(f"{write_share(loss)} packet loss each way" if loss else "no packet loss")
+    if loss_burst is not None:
+        bursts = f"in bursts of {write_time(loss_burst)} on average"
+        parts.append(bursts if loss else f"any loss comes {bursts}")
+    if bandwidth is not None:
+        parts.append(f"{write_bandwidth(bandwidth)} each way")
+    return parts

@@ -18,10 +18,6 @@ from chaoslab_clients.strategy import Strategy, describe
 from chaoslab_reports.history.events import FORMAT, RunStarted, SafeguardTrial
 from chaoslab_reports.history.expectations import Expectation
 
-_AFTER_SUSPEND = (
-    "on coming back, a mobile app drops its idle connections; a page cannot, and may wait on a "
-    "dead one until its request times out"
-)
 _REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades, not the model"
 
 
@@ -58,7 +54,7 @@ class RunSpec:
     @property
     def apps_leave(self) -> bool:
         """Whether a fault keeps an app from asking about its job for a time."""
-        return any(fault.kind in ("suspend", "kill", "offline") for fault in self.scenario.faults)
+        return any(fault.type.takes_app_away for fault in self.scenario.faults)
 
     def lasting(self, job_s: float) -> "RunSpec":
         """With jobs planned to take that long, which is what spaces a device's operations."""
@@ -99,7 +95,7 @@ class RunSpec:
 
     def first_event(self) -> RunStarted:
         scenario = self.scenario
-        suspends = any(fault.kind == "suspend" for fault in scenario.faults)
+        kinds = {fault.kind: fault.type for fault in scenario.faults}
         return RunStarted(
             at=0.0,
             format=FORMAT,
@@ -115,6 +111,7 @@ class RunSpec:
             devices=device_kinds(scenario),
             capacity=scenario.proxy.capacity,
             faults=tuple(describe_fault(fault) for fault in scenario.faults),
+            fault_traits={name: kind.traits for name, kind in kinds.items()},
             expectations=self.expectations(),
             skipped=tuple(e.expectation for e in self._stated() if not self._applies(e)) or (),
             jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
@@ -135,6 +132,6 @@ class RunSpec:
                 for subject, pair in assumptions(scenario).items()
                 if not (self.target and subject in ("job", "server"))
             )
-            + ((("Apps", _AFTER_SUSPEND),) if suspends else ())
+            + tuple(kind.assumption for kind in kinds.values() if kind.assumption)
             + ((("Real nginx", _REAL_NGINX.format(self.nginx)),) if self.nginx else ()),
         )

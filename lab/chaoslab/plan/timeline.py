@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
-from chaoslab.scenario.model import SHARED, Fault, Range, Scenario
+from chaoslab.faults.model import Fault
+from chaoslab.scenario.model import Range, Scenario
 from chaoslab_reports.history.expectations import DeviceKind
 
 
@@ -58,7 +59,7 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
     ]
     system_faults = []
     for index, fault in enumerate(scenario.faults):
-        if fault.kind in SHARED:
+        if fault.type.hits.is_shared:
             system_faults.append(_time_fault(index, fault, random_stream(seed, "fault", index)))
             continue
         count = max(1, round(fault.share * len(devices)))

@@ -3,14 +3,13 @@
 from typing import Literal
 
 from chaoslab.config.errors import listed
-from chaoslab.config.quantities import write_bandwidth, write_power, write_share, write_size
+from chaoslab.config.quantities import write_power, write_share, write_size
 from chaoslab.config.times import write_range, write_time
+from chaoslab.faults.model import Fault
 from chaoslab.gateway.settings import GatewaySettings
-from chaoslab.network.settings import Network, Radio
-from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
+from chaoslab.network.settings import Network, Radio, describe_conditions
 from chaoslab.scenario.model import (
     DeviceSettings,
-    Fault,
     Flaw,
     JobSettings,
     ProviderSettings,
@@ -44,7 +43,7 @@ FLAWS: dict[Flaw, str] = {
 
 
 def describe_fault(fault: Fault) -> str:
-    """Such as "suspend at 30 s for 1 min 50 s on 50% of devices, connections silent"."""
+    """A fault in one line, such as "suspend at 30 s for 1 min, connections silent"."""
     words: list[str] = [fault.kind]
     if fault.after is None:
         words.append(f"at {write_range(fault.at)}")
@@ -54,18 +53,14 @@ def describe_fault(fault: Fault) -> str:
         words.append(f"right after {_ANCHORS[fault.after]}")
     if fault.lasts:
         words.append(f"for {write_range(fault.lasts)}")
-    if fault.answers:
-        words.append(
-            f"{'or ' * bool(fault.lasts)}until it has lost {_counted(fault.answers, 'answer')}"
-        )
-    elif not fault.lasts and fault.kind not in (*INSTANT, *BACK_AT_ONCE):
+    if until := fault.options.until():
+        words.append(f"{'or ' * bool(fault.lasts)}until {until}")
+    elif not fault.lasts and fault.type.without_for == "to the end":
         words.append("until the end")
     if fault.share < 1:
         words.append(f"on {write_share(fault.share)} of devices")
-    details = describe_conditions(fault)
-    if fault.kind == "suspend":
-        details.append(f"connections {fault.connections}")
-    if fault.kind in BACK_AT_ONCE and not fault.lasts:
+    details = fault.options.details()
+    if fault.type.heals_itself and not fault.lasts:
         details.append("back at once")
     return ", ".join([" ".join(words), *details])
 
@@ -147,23 +142,8 @@ def _radio(radio: Radio) -> str:
     )
 
 
-def describe_conditions(given: Network | Fault) -> list[str]:
-    rtt, loss, bandwidth = given.rtt, given.loss, given.bandwidth
-    parts = []
-    if rtt is not None:
-        parts.append(f"{write_time(rtt)} round trip")
-    if loss is not None:
-        parts.append(f"{write_share(loss)} packet loss each way" if loss else "no packet loss")
-    if given.loss_burst is not None:
-        bursts = f"in bursts of {write_time(given.loss_burst)} on average"
-        parts.append(bursts if loss else f"any loss comes {bursts}")
-    if bandwidth is not None:
-        parts.append(f"{write_bandwidth(bandwidth)} each way")
-    return parts
-
-
 def _network(network: Network) -> str:
-    parts = describe_conditions(network)
+    parts = describe_conditions(network.rtt, network.loss, network.loss_burst, network.bandwidth)
     if network.bandwidth is None:
         parts.append("no bandwidth limit")
     if network.nat_idle:

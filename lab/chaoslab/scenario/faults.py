@@ -1,72 +1,70 @@
-"""Reads the [[faults]] tables: which keys each kind takes, and when it can happen."""
+"""Reads the [[faults]] tables, each by the record of its kind."""
 
-from typing import Any, get_args
+from typing import Any
 
 from chaoslab.config import limits
-from chaoslab.config.errors import ConfigError, listed, show
+from chaoslab.config.errors import listed, show
 from chaoslab.config.quantities import write_share
-from chaoslab.config.tables import numbered, place
+from chaoslab.config.tables import key_error, numbered, read_values
 from chaoslab.config.times import write_range, write_time
-from chaoslab.scenario.model import SHARED, DeviceSettings, Fault, FaultKind
-from chaoslab.scenario.schema import FAULT, SCHEMA
-
-INSTANT = ("nat-drop", "handover")
-BACK_AT_ONCE = ("kill", "restart", "worker-crash")  # without `for`; others then last to the end
-
-NETWORK_KEYS = ("rtt", "loss", "loss_burst", "bandwidth")
-_OWNERS = {
-    **dict.fromkeys(NETWORK_KEYS, "network"),
-    "connections": "suspend",
-    "answers": "lost-response",
-}
+from chaoslab.faults.model import Fault, fault_types
+from chaoslab.scenario.model import DeviceSettings
+from chaoslab.scenario.schema import COMMON_FAULT_KEYS, FAULT, FAULT_KEYS, SCHEMA
 
 
 def read_faults(tables: object, duration: float, devices: DeviceSettings) -> tuple[Fault, ...]:
+    """The faults of a run that lasts that long."""
     faults = []
     for title, table in numbered(FAULT, tables, limits.FAULTS):
-        keys = SCHEMA.read(FAULT, table, title)
-        _check_keys(keys, title)
-        fault = Fault(lasts=keys.pop("for", None), **keys)
+        keys = _read_keys(table, title)
+        own = {key: keys.pop(key) for key in list(keys) if key not in COMMON_FAULT_KEYS}
+        options = fault_types()[keys["kind"]].options(**own)
+        fault = Fault(lasts=keys.pop("for", None), options=options, **keys)
+        _check_keys(fault, title)
         _check_times(fault, duration, devices, title)
         faults.append(fault)
     return tuple(faults)
 
 
-def _check_keys(keys: dict[str, Any], title: str) -> None:
-    def mistake(key: str, problem: str) -> ConfigError:
-        return ConfigError(f"{place(key, title)}: {problem}")
+def _read_keys(table: object, title: str) -> dict[str, Any]:
+    """`kind` comes first, since it decides which other keys there are and how they are read."""
+    typed = SCHEMA.match(FAULT, table, title)
+    if "kind" not in typed:
+        kinds = listed([show(kind) for kind in FAULT_KEYS])
+        raise key_error("kind", title, f"missing; expected {kinds}")
+    kind = read_values({"kind": typed["kind"]}, COMMON_FAULT_KEYS, title)["kind"]
+    for key in typed:
+        if key not in FAULT_KEYS[kind]:
+            owners = listed([show(other) for other in FAULT_KEYS if key in FAULT_KEYS[other]])
+            problem = f'only a {owners} fault takes this key, and this one is "{kind}"'
+            raise key_error(key, title, problem)
+    return read_values(typed, FAULT_KEYS[kind], title)
 
-    if "kind" not in keys:
-        kinds = listed([show(kind) for kind in get_args(FaultKind)])
-        raise mistake("kind", f"missing; expected {kinds}")
-    kind = keys["kind"]
-    for key, owner in _OWNERS.items():
-        if key in keys and kind != owner:
-            raise mistake(key, f'only a "{owner}" fault takes this key, and this one is "{kind}"')
-    if kind == "network" and keys.keys().isdisjoint(NETWORK_KEYS):
-        raise mistake("kind", f'a "network" fault needs at least one of {listed(NETWORK_KEYS)}')
-    if kind in INSTANT and "for" in keys:
-        raise mistake(
-            "for", f'"{kind}" is instant; remove this key, or use "offline" for a fault that lasts'
-        )
-    if kind in SHARED:
-        reason = f'"{kind}" hits the one {SHARED[kind]}, and so every device at once'
-        if "after" in keys:
-            raise mistake("after", f"{reason}; remove this key")
-        if keys.get("share", 1) < 1:
-            raise mistake("share", f"found {write_share(keys['share'])}, but {reason}; remove it")
+
+def _check_keys(fault: Fault, title: str) -> None:
+    kind, part = show(fault.kind), fault.type.hits
+    if problem := fault.options.problem():
+        raise key_error("kind", title, f"a {kind} fault {problem}")
+    if fault.type.is_instant and fault.lasts:
+        problem = f'{kind} is instant; remove this key, or use "offline" for a fault that lasts'
+        raise key_error("for", title, problem)
+    reason = f"{kind} hits the one {part.name}, and so every device at once"
+    if part.is_shared and fault.after:
+        raise key_error("after", title, f"{reason}; remove this key")
+    if part.is_shared and fault.share < 1:
+        found = write_share(fault.share)
+        raise key_error("share", title, f"found {found}, but {reason}; remove it")
 
 
 def _check_times(fault: Fault, duration: float, devices: DeviceSettings, title: str) -> None:
     first_tap = devices.start.low if fault.after else 0
     if first_tap + fault.at.high >= duration:
         since = f" after a tap at {write_time(first_tap)} or later" if first_tap else ""
-        raise ConfigError(
-            f"{place('at', title)}: found {write_range(fault.at)}{since}, expected a time before "
+        problem = (
+            f"found {write_range(fault.at)}{since}, expected a time before "
             f"the run ends at {write_time(duration)}. Move the fault, or raise `duration`"
         )
-    if fault.lasts and not fault.lasts.high and fault.kind not in BACK_AT_ONCE:
-        raise ConfigError(
-            f"{place('for', title)}: found 0 s, expected a longer time. "
-            "Without this key, the fault lasts to the end of the run"
-        )
+        raise key_error("at", title, problem)
+    if fault.lasts and not fault.lasts.high and not fault.type.heals_itself:
+        usual = "Without this key, the fault lasts to the end of the run"
+        raise key_error("for", title, f"found 0 s, expected a longer time. {usual}")

@@ -23,6 +23,7 @@ from chaoslab.config.values import (
     one_of,
     or_off,
 )
+from chaoslab.faults.model import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab_clients.strategy import Strategy
@@ -30,24 +31,7 @@ from chaoslab_reports.history.events import SweepPoint
 from chaoslab_reports.history.expectations import Expectation
 
 Engine = Literal["sim", "live"]
-FaultKind = Literal[
-    "network",
-    "nat-drop",
-    "handover",
-    "offline",
-    "lost-response",
-    "suspend",
-    "kill",
-    "outage",
-    "restart",
-    "worker-crash",
-]
-# The kinds that hit every device at once, each with the part that they hit.
-SHARED = {"outage": "gateway", "restart": "server", "worker-crash": "worker"}
-OWN_SERVER_ONLY = ("restart", "worker-crash")
 DeviceMix = Literal["web", "mobile", "mixed"]
-Anchor = Literal["tap", "accepted"]
-Connections = Literal["silent", "reset", "kept"]
 Poison = Literal["crash", "hang"]
 Runner = Literal["pool", "provider"]
 Backend = Literal["pool", "bullmq", "temporal"]
@@ -79,12 +63,6 @@ def _read_steps(value: object) -> int:
 
 def _read_timeout(value: object) -> float | None:
     return None if isinstance(value, str) and fold(value) == "auto" else values.interval(value)
-
-
-def _read_share(value: object) -> float:
-    if not (share := values.share(value)):
-        raise Unexpected(value, "a share above 0%, or the fault would hit no device")
-    return share
 
 
 @dataclass(frozen=True)
@@ -156,21 +134,6 @@ class ProviderSettings:
 
 
 @dataclass(frozen=True)
-class Fault:
-    kind: Annotated[FaultKind, one_of(FaultKind)]
-    at: TimeRange = _AT_ONCE
-    lasts: Annotated[Range | None, values.time_range] = None  # the file's `for`
-    share: Annotated[float, ValueType(_read_share, "share")] = 1.0
-    after: Annotated[Anchor | None, one_of(Anchor)] = None
-    rtt: Annotated[float | None, values.round_trip] = None
-    loss: Annotated[float | None, values.share] = None
-    bandwidth: Annotated[float | None, values.bandwidth] = None
-    connections: Annotated[Connections, one_of(Connections)] = "silent"
-    loss_burst: Annotated[float | None, values.interval] = None
-    answers: Annotated[int | None, values.count(1, limits.RETRIES)] = None
-
-
-@dataclass(frozen=True)
 class Expect:
     """One metric of an [[expect]] table, and the runs that it applies to."""
 
@@ -215,11 +178,11 @@ class Scenario:
     @property
     def keeps_ledger(self) -> bool:
         """Whether jobs' steps are recorded. It lengthens the history, so only where they matter."""
-        crashes = any(fault.kind == "worker-crash" for fault in self.faults)
-        return crashes or self.job.steps > 1 or self.server.workers != "pool"
+        needed = any(fault.type.needs_ledger for fault in self.faults)
+        return needed or self.job.steps > 1 or self.server.workers != "pool"
 
     @property
     def draws_shared_fault(self) -> bool:
         """Whether one draw of the seed times a fault for all the devices at once."""
-        shared = [fault for fault in self.faults if fault.kind in SHARED]
+        shared = [fault for fault in self.faults if fault.type.hits.is_shared]
         return any(span and span.low < span.high for f in shared for span in (f.at, f.lasts))

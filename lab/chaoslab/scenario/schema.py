@@ -14,16 +14,16 @@ from chaoslab.config.quantities import (
     refuse_grouping,
     short_text,
 )
-from chaoslab.config.spelling import find, fold, nearest
+from chaoslab.config.spelling import find, fold, nearest, pick
 from chaoslab.config.tables import TOP, Schema, keys_of
 from chaoslab.config.times import read_time
 from chaoslab.config.values import ValueType, flag, interval, one_of, or_off
+from chaoslab.faults.model import Anchor, fault_types
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.model import (
     DeviceSettings,
     Expect,
-    Fault,
     Flaw,
     JobSettings,
     MessageSettings,
@@ -143,6 +143,12 @@ def _retries(value: object) -> int | None:
         raise Unexpected(value, expected, nearest(value, ["forever"])) from None
 
 
+def _some_devices(value: object) -> float:
+    if not (share := values.share(value)):
+        raise Unexpected(value, "a share above 0%, or the fault would hit no device")
+    return share
+
+
 def _time_or_switch(usual: float | None) -> ValueType[float | None]:
     """A time, or `true` for the usual one."""
     return or_off(
@@ -164,11 +170,22 @@ def _advise(header: str, key: str, value: object) -> str | None:
 
 _LATER = ValueType(lambda value: value)  # for a key whose meaning depends on other keys
 
+COMMON_FAULT_KEYS: dict[str, ValueType[Any]] = {
+    "kind": ValueType(partial(pick, known=fault_types())),
+    "at": values.time_range,
+    "for": values.time_range,
+    "share": ValueType(_some_devices, "share"),
+    "after": one_of(Anchor),
+}
+# By kind. Two kinds may each read a key of one name in their own way.
+FAULT_KEYS = {
+    kind: COMMON_FAULT_KEYS | keys_of(each.options) for kind, each in fault_types().items()
+}
 KEYS: dict[str, dict[str, ValueType[Any]]] = {
     TOP: keys_of(Scenario)
     | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect", "sweep"), _LATER),
     **{f"[{name}]": keys_of(model) for name, model in SECTIONS.items()},
-    FAULT: {"for" if key == "lasts" else key: each for key, each in keys_of(Fault).items()},
+    FAULT: {key: each for keys in FAULT_KEYS.values() for key, each in keys.items()},
     STRATEGY: {
         "base": _LATER,
         "transport": one_of(Transport),

@@ -12,12 +12,14 @@ from chaoslab.config.errors import ConfigError, Unexpected, listed, located, sho
 from chaoslab.config.spelling import find, suggestion
 from chaoslab.config.tables import place
 from chaoslab.config.times import Range
-from chaoslab.scenario.schema import FAULT, KEYS, SCHEMA, SECTIONS, STRATEGY
+from chaoslab.config.values import ValueType
+from chaoslab.scenario.schema import FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
 from chaoslab_reports.history.events import SweptKey
 from chaoslab_reports.history.expectations import METRIC_UNITS
 
 SWEEP = "[sweep]"
 USUAL_METRICS = ("shown", "wait_p99_s", "requests")
+TablePath = tuple[str | int, ...]
 
 _EXAMPLE = 'network.loss = ["0%", "10%", "30%"]'
 _SECTION_KEYS = [f"{name}.{key}" for name in SECTIONS for key in KEYS[f"[{name}]"]]
@@ -29,12 +31,14 @@ class SweepAxis:
 
     name: str  # such as "network.loss"
     header: str  # of the table that holds the key
-    path: tuple[str | int, ...]  # to that table, from the top of the file
+    path: TablePath  # to that table, from the top of the file
     key: str
+    value_type: ValueType[Any]
     typed: tuple[object, ...] = ()
 
     def read(self, value: object) -> object:
-        return SCHEMA.read(self.header, {self.key: value})[self.key]
+        with located(place(self.key, self.header)):
+            return self.value_type(value)
 
     def labelled(self, typed: object) -> SweptKey:
         label = " ".join(typed.split()) if isinstance(typed, str) else show(typed)
@@ -42,7 +46,7 @@ class SweepAxis:
         if isinstance(value, Range):
             value = value.low if value.low == value.high else None
         amount = value if isinstance(value, int | float) and not isinstance(value, bool) else None
-        unit = KEYS[self.header][self.key].unit
+        unit = self.value_type.unit
         return SweptKey(self.name, label, amount, "number" if unit == "watts" else unit)
 
 
@@ -128,11 +132,11 @@ def _dotted(table: dict[str, object], above: str = "") -> Iterator[tuple[str, ob
 def _find_axis(spelling: str, top: dict[str, Any]) -> SweepAxis:
     if name := find(spelling, _SECTION_KEYS):
         section, key = name.split(".")
-        return SweepAxis(name, f"[{section}]", (section,), key)
+        return SweepAxis(name, f"[{section}]", (section,), key, KEYS[f"[{section}]"][key])
     holder, _, typed_key = spelling.rpartition(".")
-    for name, header, path in _own_tables(top):
-        if find(holder, [name]) and (own_key := find(typed_key, KEYS[header])):
-            return SweepAxis(f"{name}.{own_key}", header, path, own_key)
+    for name, header, path, keys in _own_tables(top):
+        if find(holder, [name]) and (own_key := find(typed_key, keys)):
+            return SweepAxis(f"{name}.{own_key}", header, path, own_key, keys[own_key])
     meant = [name for name in _SECTION_KEYS if find(spelling, name.split(".")[1:])]
     hint = f". Did you mean {listed([show(name) for name in meant])}?" if meant else ""
     raise ConfigError(
@@ -141,14 +145,23 @@ def _find_axis(spelling: str, top: dict[str, Any]) -> SweepAxis:
     )
 
 
-def _own_tables(top: dict[str, Any]) -> Iterator[tuple[str, str, tuple[str | int, ...]]]:
+def _own_tables(
+    top: dict[str, Any],
+) -> Iterator[tuple[str, str, TablePath, dict[str, ValueType[Any]]]]:
+    """Each fault and strategy of the file: its name in a sweep, its header, its path and keys."""
     faults, strategies = top.get("faults"), top.get("strategies")
     if isinstance(faults, dict):
-        yield "faults.1", FAULT, ("faults",)
-    for index in range(len(faults) if isinstance(faults, list) else 0):
-        yield f"faults.{index + 1}", FAULT, ("faults", index)
+        yield "faults.1", FAULT, ("faults",), _fault_keys(faults)
+    for index, fault in enumerate(faults if isinstance(faults, list) else ()):
+        yield f"faults.{index + 1}", FAULT, ("faults", index), _fault_keys(fault)
     for name in strategies if isinstance(strategies, dict) else ():
-        yield f"strategies.{name}", STRATEGY, ("strategies", name)
+        yield f"strategies.{name}", STRATEGY, ("strategies", name), KEYS[STRATEGY]
+
+
+def _fault_keys(table: object) -> dict[str, ValueType[Any]]:
+    """As its kind reads them. Whether it takes them at all is checked at each point."""
+    typed = table.get(find("kind", table)) if isinstance(table, dict) else None
+    return KEYS[FAULT] | FAULT_KEYS.get(find(str(typed), FAULT_KEYS) or "", {})
 
 
 def _with_values(axis: SweepAxis, typed: object) -> SweepAxis:

@@ -7,9 +7,8 @@ from chaoslab.config.errors import ConfigError, show
 from chaoslab.config.quantities import write_size
 from chaoslab.config.tables import key_error, place
 from chaoslab.config.times import write_time
-from chaoslab.network.settings import Network
+from chaoslab.faults.model import WORKER
 from chaoslab.scenario.model import (
-    Fault,
     JobSettings,
     MessageSettings,
     ProviderSettings,
@@ -33,7 +32,7 @@ def check_jobs(scenario: Scenario) -> None:
         ("every", "[messages]", scenario.messages.every),
         ("steps", "[job]", job.steps > 1),
         ("workers", "[server]", scenario.server.workers != "pool"),
-        ("kind", "[[faults]]", any(fault.kind == "worker-crash" for fault in scenario.faults)),
+        ("kind", "[[faults]]", any(fault.type.hits is WORKER for fault in scenario.faults)),
     ):
         if used and job.run_by == "provider":
             problem = 'a provider\'s jobs take no worker and no messages. Set run_by = "pool"'
@@ -84,14 +83,16 @@ def check_bursts(scenario: Scenario) -> None:
     """Refuses a `loss_burst` with no loss to shape. In a sweep, one point with some is enough."""
     idle: dict[str, bool] = {}
     for each in scenario.points or (scenario,):
-        tables: dict[str, Network | Fault] = {"[network]": each.network}
-        tables |= {f"[[faults]] number {n}": fault for n, fault in enumerate(each.faults, 1)}
+        network = {"loss": each.network.loss, "loss_burst": each.network.loss_burst or 0}
+        tables = {"[network]": network}
+        for number, fault in enumerate(each.faults, 1):
+            tables[f"[[faults]] number {number}"] = fault.options.link_changes()
         # A table without `loss` takes it from another, and [network] lends its bursts to faults.
-        any_loss = any(0 < (table.loss or 0) < 1 for table in tables.values())
+        any_loss = any(0 < table.get("loss", 0) < 1 for table in tables.values())
         for title, table in tables.items():
-            if table.loss_burst:
-                own = table.loss if isinstance(table, Fault) else None
-                acts = any_loss if own is None else 0 < own < 1
+            if table.get("loss_burst"):
+                borrows = table is network or "loss" not in table
+                acts = any_loss if borrows else 0 < table["loss"] < 1
                 idle[title] = idle.get(title, True) and not acts
     for title in (title for title in idle if idle[title]):
         problem = "it shapes packet loss, and needs a `loss` above 0% and under 100%"

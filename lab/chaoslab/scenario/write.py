@@ -6,9 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from chaoslab.config.tables import TOP
-from chaoslab.config.values import ValueUnit
+from chaoslab.config.values import ValueType, ValueUnit
+from chaoslab.faults.model import Fault
 from chaoslab.scenario.model import Range, Scenario
-from chaoslab.scenario.schema import EXPECT, FAULT, KEYS, SECTIONS, STRATEGY
+from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN
 
 _WRITTEN_IN: dict[ValueUnit, tuple[float, str]] = {
@@ -28,18 +29,24 @@ def write_scenario(scenario: Scenario) -> str:
         for key in ("description", "duration", "compare", "patience", "patience_after_faults")
         if key in changed
     }
-    tables = [_table("", top, TOP)]
+    tables = [_table("", top, KEYS[TOP])]
     for name in SECTIONS:
         if keys := _changed(getattr(scenario, name)):
-            tables.append(_table(f"[{name}]", keys, f"[{name}]"))
-    tables += [_table(FAULT, _changed(fault), FAULT) for fault in scenario.faults]
+            tables.append(_table(f"[{name}]", keys, KEYS[f"[{name}]"]))
+    tables += [_fault_table(fault) for fault in scenario.faults]
     for name in scenario.compare:
         if name not in BUILT_IN:
             keys = {"base": "default", **_changed(scenario.strategies[name])}
             if name in scenario.server_flaws:
                 keys["server_flaws"] = scenario.server_flaws[name]
-            tables.append(_table(f"[strategies.{_value(name)}]", keys, STRATEGY))
+            tables.append(_table(f"[strategies.{write_value(name)}]", keys, KEYS[STRATEGY]))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
+
+
+def _fault_table(fault: Fault) -> str:
+    keys = {"for" if key == "lasts" else key: value for key, value in _changed(fault).items()}
+    keys.pop("options", None)
+    return _table(FAULT, keys | _changed(fault.options), FAULT_KEYS[fault.kind])
 
 
 def _expect_tables(scenario: Scenario) -> list[str]:
@@ -59,23 +66,24 @@ def _expect_tables(scenario: Scenario) -> list[str]:
             if wanted.comparison != "==":
                 amount = f"{wanted.comparison} {amount}"
             tables[-1][wanted.metric] = int(amount) if amount.isdecimal() else amount
-    return [_table(EXPECT, keys, EXPECT) for keys in tables]
+    return [_table(EXPECT, keys, KEYS[EXPECT]) for keys in tables]
 
 
 def _changed(model: Any) -> dict[str, object]:
     return {
-        "for" if field.name == "lasts" else field.name: getattr(model, field.name)
+        field.name: getattr(model, field.name)
         for field in fields(model)
         if field.default is MISSING or getattr(model, field.name) != field.default
     }
 
 
-def _table(line: str, keys: dict[str, object], header: str) -> str:
-    pairs = (f"{key} = {_value(keys[key], KEYS[header][key].unit)}" for key in keys)
+def _table(line: str, keys: dict[str, object], types: dict[str, ValueType[Any]]) -> str:
+    pairs = (f"{key} = {write_value(keys[key], types[key].unit)}" for key in keys)
     return "\n".join([line, *pairs]).lstrip()
 
 
-def _value(value: object, unit: ValueUnit = "number") -> str:
+def write_value(value: object, unit: ValueUnit = "number") -> str:
+    """A key's value as a file spells it."""
     if isinstance(value, Range):
         value = "..".join(f"{_number(end)}s" for end in dict.fromkeys(value))
     elif isinstance(value, int | float) and unit != "number":

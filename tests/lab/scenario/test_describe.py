@@ -2,9 +2,11 @@
 
 import pytest
 
+from chaoslab.faults.model import Fault
+from chaoslab.faults.network import NetworkOptions
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.load import parse
-from chaoslab.scenario.model import Fault, Range
+from chaoslab.scenario.model import Range
 
 
 @pytest.mark.parametrize(
@@ -20,7 +22,7 @@ from chaoslab.scenario.model import Fault, Range
             "kill right after the first job is accepted, back at once",
         ),
         (
-            Fault("network", loss=0.07, bandwidth=5e5),
+            Fault("network", options=NetworkOptions(loss=0.07, bandwidth=5e5)),
             "network at 0 s until the end, 7% packet loss each way, 500 kbit/s each way",
         ),
     ],

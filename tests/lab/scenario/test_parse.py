@@ -5,10 +5,13 @@ from dataclasses import fields, replace
 
 import pytest
 
+from chaoslab.faults.model import Fault
+from chaoslab.faults.network import NetworkOptions
+from chaoslab.faults.suspend import SuspendOptions
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
 from chaoslab.scenario.load import find_strategy, parse
-from chaoslab.scenario.model import DeviceSettings, Expect, Fault, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, Expect, Range, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 from chaoslab_reports.history.expectations import Expectation
@@ -66,8 +69,14 @@ def test_faults() -> None:
     ]""")
     assert scenario.faults == (
         Fault("nat-drop", at=Range(15, 15)),
-        Fault("suspend", after="accepted", lasts=Range(3600, 21600), share=0.5, connections="kept"),
-        Fault("network", loss=0),
+        Fault(
+            "suspend",
+            after="accepted",
+            lasts=Range(3600, 21600),
+            share=0.5,
+            options=SuspendOptions("kept"),
+        ),
+        Fault("network", options=NetworkOptions(loss=0)),
         Fault("restart", lasts=Range(0, 0)),
     )
 

@@ -3,12 +3,11 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
+from chaoslab.faults.model import fault_types
 from chaoslab.scenario.load import parse
-from chaoslab.scenario.model import FaultKind
 from chaoslab.scenario.schema import KEYS, SECTIONS
 from chaoslab_clients.strategy import BUILT_IN
 
@@ -23,7 +22,7 @@ def test_every_example_parses() -> None:
 
 
 def test_every_key_fault_and_strategy_is_there() -> None:
-    names = {key for keys in KEYS.values() for key in keys} | {*get_args(FaultKind), *BUILT_IN}
+    names = {key for keys in KEYS.values() for key in keys} | {*fault_types(), *BUILT_IN}
     assert [name for name in names if not re.search(rf"`\[*{name}[`\].]", PAGE)] == []
 
 

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from chaoslab.config.times import Range
+from chaoslab.faults.model import Fault
 from chaoslab.plan.selection import HEADLINE
 from chaoslab.scenario.load import load, with_devices
-from chaoslab.scenario.model import Fault, Scenario
+from chaoslab.scenario.model import Scenario
 
 _DEVICES, _DEVICES_UNDER_LOSS, _DEVICES_SHORT = 10, 60, 6
 _LONGEST_S, _OUTAGE_S, _SPREAD_S = 220.0, 90.0, 4.0
@@ -45,7 +46,7 @@ def _cut(whole: Scenario) -> Scenario:
 
 def _spread(fault: Fault) -> Fault:
     """Toxiproxy takes devices in turn, so a fault on all at one instant would come late."""
-    if fault.kind == "outage":
+    if fault.type.hits.is_shared:
         return fault
     return replace(fault, at=Range(fault.at.low, fault.at.high + _SPREAD_S))
 

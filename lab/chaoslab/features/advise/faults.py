@@ -5,9 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 from chaoslab.config.times import write_range, write_time
+from chaoslab.faults.model import Fault
 from chaoslab.features.advise.workload import Workload
 from chaoslab.plan.timeline import PlannedFault, make_plan
-from chaoslab.scenario.model import Fault, FaultKind, Range, Scenario
+from chaoslab.scenario.model import Range, Scenario
 from chaoslab_reports.wording import counted
 
 STAYS_S = 2.0
@@ -17,7 +18,7 @@ BACK_AFTER_S = 60.0
 def absence(workload: Workload, job: Range) -> Fault:
     # It must leave before even a short job ends, or there would be nothing to come back for.
     stays, away = min(STAYS_S, round(job.low / 4, 3)), math.ceil(job.high) + BACK_AFTER_S
-    kind: FaultKind = "suspend" if workload.app == "mobile" else "kill"
+    kind = "suspend" if workload.app == "mobile" else "kill"
     return Fault(kind, Range(stays, stays), Range(away, away), after="accepted")
 
 

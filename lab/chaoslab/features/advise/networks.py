@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 
 from chaoslab.network.settings import Network
-from chaoslab.scenario.model import FaultKind
 
 
 @dataclass(frozen=True)
 class Preset:
     link: Network
     cellular: bool = False
-    mean_gaps: dict[FaultKind, float] = field(default_factory=dict)  # seconds between faults
+    mean_gaps: dict[str, float] = field(default_factory=dict)  # seconds between faults
 
 
 PRESETS = {

@@ -47,7 +47,7 @@ def work_per_device(scenario: Scenario) -> float:
 
 def _work(scenario: Scenario, name: str) -> float:
     strategy, length = scenario.strategies[name], sum(scenario.job.duration) / 2
-    if any(fault.kind in ("suspend", "kill") for fault in scenario.faults):
+    if any(fault.type.stops_app for fault in scenario.faults):
         return 2.5 * _SETUP  # an app that is away does nothing, however long the job
     transport = strategy.transport
     if strategy.fallback and scenario.proxy.buffering == "always":

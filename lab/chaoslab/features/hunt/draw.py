@@ -1,39 +1,25 @@
 """Random schedules. A schedule is a scenario whose faults all heal."""
 
-import math
 from dataclasses import replace
 from random import Random
-from typing import get_args
+from typing import Any, get_args
 
+from chaoslab.faults.amounts import log_uniform
+from chaoslab.faults.model import Anchor, Fault, FaultType, fault_types
 from chaoslab.plan.timeline import random_stream
-from chaoslab.scenario.faults import BACK_AT_ONCE, INSTANT
-from chaoslab.scenario.model import (
-    SHARED,
-    Anchor,
-    Connections,
-    DeviceMix,
-    DeviceSettings,
-    Expect,
-    Fault,
-    FaultKind,
-    JobSettings,
-    Range,
-    Scenario,
-)
+from chaoslab.scenario.model import DeviceMix, DeviceSettings, Expect, JobSettings, Range, Scenario
 from chaoslab_reports.history.expectations import Expectation
 
 _NO_HARM = tuple(
     Expect(Expectation(metric, "==", 0))
     for metric in ("duplicate_jobs", "missed_terminal", "wrong_outcome", "lost", "overdue_jobs")
 )
-# On the pool, a worker's crash is a restart.
-_KINDS = tuple(kind for kind in get_args(FaultKind) if kind != "worker-crash")
 # On the usual link, a submit and the subscription after it are over within this time.
 _SUBMIT_S = 0.7
 
 
 def blank_schedule(source: Scenario, strategy: str) -> Scenario:
-    """Takes the strategy, and the two things that it was tuned for: server and patience."""
+    """A schedule with only the strategy, and the server and patience that it was tuned for."""
     return Scenario(
         name="found",
         duration=source.duration,
@@ -50,19 +36,20 @@ def blank_schedule(source: Scenario, strategy: str) -> Scenario:
 
 
 def draw_schedule(blank: Scenario, seed: int, number: int) -> Scenario:
-    """It depends on its own number, and not on which schedules were drawn before."""
+    """The schedule of that number. It does not depend on which were drawn before."""
     random = random_stream(seed, "schedule", number)
     devices = _devices(random)
     if not blank.strategies[blank.compare[0]].idempotency_key:
         # It would be a duplicate with no fault at all, and hide what the faults do.
         devices = replace(devices, tap_again_after=None)
-    length = _spread(random, 0.2, 120)
+    length = log_uniform(random, 0.2, 120)
     job = JobSettings(
         duration=Range(length, round(length * random.choice((1, 1.5)), 2)),
         failure_rate=random.choice((0.0, 0.0, 0.5, 1.0)),
         progress_events=random.choice((0, 1, 3, 10)),
     )
-    faults = tuple(_fault(random, devices, length) for _ in range(random.randint(1, 4)))
+    slots = range(random.randint(1, 4))
+    faults = tuple(_fault(*_kind(seed, number, slot), devices, length) for slot in slots)
     return replace(blank, devices=devices, job=job, faults=faults)
 
 
@@ -73,42 +60,44 @@ def _devices(random: Random) -> DeviceSettings:
         count, random.choice(kinds), Range(0.0, random.choice((0.0, 0.3, 3.0)))
     )
     if random.random() < 0.3:
-        think = _exactly(_spread(random, 0.1, 30))
+        think = _exactly(log_uniform(random, 0.1, 30))
         devices = replace(
             devices, operations=random.randint(2, 3), think=think, overlap=random.random() < 0.5
         )
     if random.random() < 0.25:
-        devices = replace(devices, tap_again_after=_exactly(_spread(random, 0.05, 30)))
+        devices = replace(devices, tap_again_after=_exactly(log_uniform(random, 0.05, 30)))
     return devices
 
 
-def _fault(random: Random, devices: DeviceSettings, job_s: float) -> Fault:
-    kind: FaultKind = random.choice(_KINDS)
+def _kind(seed: int, number: int, slot: int) -> tuple[FaultType[Any, Any], Random]:
+    """The kind of a schedule's fault, and the stream from which to draw the rest of that fault.
+
+    Each kind bids from a stream of its own, and the highest wins. All are equally likely, and a
+    new kind changes only the faults that it wins.
+    """
+    hunted = [kind for kind in fault_types().values() if kind.hunted]
+    bidders = [(kind, random_stream(seed, "schedule", number, slot, kind.name)) for kind in hunted]
+    return max(bidders, key=lambda bidder: bidder[1].random())
+
+
+def _fault(
+    kind: FaultType[Any, Any], random: Random, devices: DeviceSettings, job_s: float
+) -> Fault:
     after, at = _moment(random, job_s)
-    if kind in SHARED:
-        fault = Fault(kind, _exactly(round(at + random.uniform(*devices.start), 2)))
+    if kind.hits.is_shared:
+        fault = Fault(kind.name, _exactly(round(at + random.uniform(*devices.start), 2)))
     else:
         share = 0.5 if devices.count > 1 and random.random() < 0.25 else 1.0
         # A range gives each device a moment of its own.
         latest = round(at + random.choice((0, 0.2)), 2)
-        fault = Fault(kind, Range(at, latest), share=share, after=after)
-    if kind not in INSTANT and not (kind in BACK_AT_ONCE and random.random() < 0.3):
-        fault = replace(fault, lasts=_exactly(_spread(random, 0.1, 300)))
-    if kind == "suspend":
-        fault = replace(fault, connections=random.choice(get_args(Connections)))
-    if kind == "network":
-        changed = random.sample(("rtt", "loss", "bandwidth"), random.randint(1, 2))
-        fault = replace(
-            fault,
-            rtt=_spread(random, 0.2, 12) if "rtt" in changed else None,
-            loss=random.randint(1, 20) / 20 if "loss" in changed else None,
-            bandwidth=1000.0 * round(_spread(random, 2, 500)) if "bandwidth" in changed else None,
-        )
-    return fault
+        fault = Fault(kind.name, Range(at, latest), share=share, after=after)
+    if not kind.is_instant and not (kind.heals_itself and random.random() < 0.3):
+        fault = replace(fault, lasts=_exactly(log_uniform(random, 0.1, 300)))
+    return replace(fault, options=kind.options.draw(random))
 
 
 def _moment(random: Random, job_s: float) -> tuple[Anchor | None, float]:
-    """Mostly in the narrow windows, which an even draw over the run would seldom hit."""
+    """When a fault begins: mostly in the narrow windows, which an even draw would seldom hit."""
     aims: list[tuple[Anchor | None, float]] = [
         (None, 0.0),  # in force before the tap
         ("tap", random.uniform(0, _SUBMIT_S)),
@@ -121,11 +110,6 @@ def _moment(random: Random, job_s: float) -> tuple[Anchor | None, float]:
     ]
     after, at = random.choice(aims)
     return after, round(at, 2)
-
-
-def _spread(random: Random, low: float, high: float) -> float:
-    """Even on a logarithmic scale, so that blips are as likely as long spells."""
-    return round(math.exp(random.uniform(math.log(low), math.log(high))), 2)
 
 
 def _exactly(seconds: float) -> Range:

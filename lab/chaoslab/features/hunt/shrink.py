@@ -5,17 +5,15 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
+from chaoslab.faults.amounts import plainer_times
+from chaoslab.faults.model import Fault
 from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
 from chaoslab.plan.timeline import make_plan
-from chaoslab.scenario.faults import BACK_AT_ONCE
-from chaoslab.scenario.model import DeviceSettings, Fault, JobSettings, Range, Scenario
-
-_ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
-_ROUND_LOSSES = (1.0, 0.5)
+from chaoslab.scenario.model import DeviceSettings, JobSettings, Range, Scenario
 
 
 def shrink(trial: Trial) -> Trial:
-    """Every step leads to a plainer schedule, so this ends."""
+    """The plainest schedule that still does harm. None is tried twice, so this ends."""
     tried = set()
     while True:
         for schedule in _plainer(trial):
@@ -33,7 +31,7 @@ def shrink(trial: Trial) -> Trial:
 
 
 def _plainer(trial: Trial) -> Iterator[Scenario]:
-    """The biggest steps first."""
+    """Schedules that are one step plainer, the biggest steps first."""
     schedule, faults = trial.schedule, trial.schedule.faults
     yield from _harmed_device_alone(trial)
     for count in range(1, schedule.devices.count):
@@ -54,7 +52,7 @@ def _plainer(trial: Trial) -> Iterator[Scenario]:
 
 
 def _harmed_device_alone(trial: Trial) -> Iterator[Scenario]:
-    """With the times that were drawn for it in place of the ranges."""
+    """The harmed device alone, with the times that were drawn for it in place of the ranges."""
     assert trial.harmed
     schedule = trial.schedule
     plan = make_plan(schedule, REPLAY_SEED)
@@ -93,30 +91,16 @@ def _job_changes(job: JobSettings) -> Iterator[dict[str, Any]]:
 
 
 def _fault_changes(fault: Fault) -> Iterator[dict[str, Any]]:
-    yield from ({"share": 1.0}, {"after": None}, {"connections": Fault.connections})
-    conditions = [key for key in ("rtt", "loss", "bandwidth") if getattr(fault, key) is not None]
-    if len(conditions) > 1:
-        yield from ({key: None} for key in conditions)
-    if fault.rtt:
-        yield from ({"rtt": time} for time in _plainer_times(fault.rtt) if 0 < time <= 10)
-    if fault.loss and fault.loss not in _ROUND_LOSSES:
-        yield from ({"loss": loss} for loss in _ROUND_LOSSES)
+    yield from ({"share": 1.0}, {"after": None})
+    yield from ({"options": options} for options in fault.options.plainer())
     yield from ({"at": span} for span in _plainer_ranges(fault.at))
     # Any other kind would never heal without its `for`.
-    if fault.kind in BACK_AT_ONCE:
+    if fault.type.heals_itself:
         yield {"lasts": None}
     if fault.lasts:
         yield from ({"lasts": span} for span in _plainer_ranges(fault.lasts) if span.low)
 
 
 def _plainer_ranges(span: Range) -> list[Range]:
-    times = _plainer_times(span.low) if span.low == span.high else span
+    times = plainer_times(span.low) if span.low == span.high else span
     return [Range(time, time) for time in times]
-
-
-def _plainer_times(time: float) -> list[float]:
-    """Round times first, then the same time with fewer digits."""
-    if time in _ROUND_TIMES:
-        return [other for other in _ROUND_TIMES if other < time]
-    rounder = (round(time, digits) for digits in (0, 1, 2))
-    return [*(t for t in _ROUND_TIMES if t <= max(10, 3 * time)), *rounder]

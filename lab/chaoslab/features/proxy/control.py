@@ -11,10 +11,10 @@ from typing import Any
 import trio
 
 from chaoslab.config.errors import ConfigError
-from chaoslab.features.proxy.director import BY_HAND, Director, Shot
+from chaoslab.features.proxy.director import Director, Shot
 from chaoslab.features.proxy.journal import Journal
 from chaoslab.scenario.faults import read_faults
-from chaoslab.scenario.model import OWN_SERVER_ONLY, DeviceSettings
+from chaoslab.scenario.model import DeviceSettings
 from chaoslab.target.load import is_loopback
 from chaoslab_clients.http.events import (
     Data,
@@ -101,10 +101,10 @@ class Control:
         if not isinstance(table, dict):
             raise ConfigError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
         (fault,) = read_faults([table], math.inf, DeviceSettings())
-        if fault.kind in OWN_SERVER_ONLY:
+        if fault.type.hits.needs_own_server:
             raise ConfigError(NOT_OURS.format(fault.kind))
-        if fault.kind in BY_HAND:
-            raise ConfigError(f"a proxy cannot do `{fault.kind}`: {BY_HAND[fault.kind]} yourself")
+        if fault.type.by_hand:
+            raise ConfigError(f"a proxy cannot do `{fault.kind}`: {fault.type.by_hand} yourself")
         if fault.share < 1:
             raise ConfigError("`share` must be 100%: all that connects is one device")
         lasts = fault.lasts and self._random.uniform(*fault.lasts)

@@ -8,21 +8,14 @@ from typing import cast
 import trio
 
 from chaoslab.config.times import write_time
-from chaoslab.faults import ON_DEVICE, ON_SYSTEM, Injection
+from chaoslab.faults.model import Anchor, Fault, Injection
 from chaoslab.features.proxy.journal import Journal
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.interfaces import Device, System
 from chaoslab.network.impact import Exchange, Impact
 from chaoslab.network.route import Route
-from chaoslab.scenario.describe import describe_conditions, describe_fault
-from chaoslab.scenario.model import Anchor, Fault, FaultKind
+from chaoslab.scenario.describe import describe_fault
 from chaoslab_reports.proxy import history as h
-from chaoslab_reports.wording import counted
-
-BY_HAND: dict[FaultKind, str] = {
-    "suspend": "put the app in the background",
-    "kill": "force the app to quit, then open it again",
-}
 
 
 @dataclass(frozen=True)
@@ -74,7 +67,7 @@ class Director:
     @property
     def unfired(self) -> list[str]:
         shots = (shot for shot in (*self._playing, *self._armed) if not shot.record)
-        return [describe_fault(shot.fault) for shot in shots if shot.fault.kind not in BY_HAND]
+        return [describe_fault(shot.fault) for shot in shots if not shot.fault.type.by_hand]
 
     def arm(self, shot: Shot) -> None:
         """Its time counts from the next time that its anchor is reached."""
@@ -109,11 +102,11 @@ class Director:
         await trio.sleep(shot.at)
         if behind:
             await behind.settled.wait()
-        if action := BY_HAND.get(shot.fault.kind):
+        if action := shot.fault.type.by_hand:
             long = f", for {write_time(shot.lasts)}" if shot.lasts else ""
             self._journal.say("fault", f"your turn ({shot.fault.kind}): {action}{long}")
             now, lasts = self._journal.now(), shot.lasts
-            for_good = lasts is None and shot.fault.kind == "suspend"
+            for_good = lasts is None and not shot.fault.type.heals_itself
             self._journal.history.away.append((now, None if for_good else now + (lasts or 0)))
         else:
             await self._hold(shot)
@@ -123,7 +116,7 @@ class Director:
 
     async def _hold(self, shot: Shot) -> None:
         fault, journal = shot.fault, self._journal
-        name = ", ".join([fault.kind, *describe_conditions(fault)])
+        name = ", ".join([fault.kind, *fault.options.details()])
         async with self._injection(fault, shot.impact) as effect:
             at = journal.now() if shot.dated is None else shot.dated
             shot.record = record = h.Fault(
@@ -131,28 +124,26 @@ class Director:
                 fault.kind,
                 name,
                 shot.fired_by,
-                effect.lasts,
+                not fault.type.is_instant,
                 effect.cuts_off,
                 touched=shot.touched,
             )
             journal.history.faults.append(record)
             long = f" for {write_time(shot.lasts)}" if shot.lasts else " until it is healed"
-            if fault.answers and not shot.lasts:
-                long = f" until it has lost {counted(fault.answers, 'answer')}"
-            journal.say("fault", f"{name}{long * effect.lasts} ({shot.fired_by})")
+            if (until := fault.options.until()) and not shot.lasts:
+                long = f" until {until}"
+            journal.say("fault", f"{name}{long * (not fault.type.is_instant)} ({shot.fired_by})")
             shot.settled.set()
-            if not effect.lasts:
+            if fault.type.is_instant:
                 return
             # Only the wait is cancelled: an injection undoes itself on a normal exit.
             with shot.impact.lasting:
                 await trio.sleep(math.inf if shot.lasts is None else shot.lasts)
         record.ended_at = journal.now()
-        idle = fault.kind == "lost-response" and not shot.touched
+        idle = fault.type.traits.discards_answers and not shot.touched
         journal.say(
             "fault", f"{fault.kind} is over" + "; it discarded no answer about a job" * idle
         )
 
     def _injection(self, fault: Fault, impact: Impact) -> Injection:
-        if fault.kind in ON_SYSTEM:
-            return ON_SYSTEM[fault.kind](fault, self._site)
-        return ON_DEVICE[fault.kind](fault, self._device, impact)
+        return fault.inject(self._site if fault.type.hits.is_shared else self._device, impact)

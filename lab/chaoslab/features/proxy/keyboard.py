@@ -10,9 +10,10 @@ from contextlib import contextmanager, suppress
 
 import trio
 
+from chaoslab.faults.model import Fault
+from chaoslab.faults.network import NetworkOptions
 from chaoslab.features.proxy.director import Director, Shot
 from chaoslab.features.proxy.journal import Journal
-from chaoslab.scenario.model import Fault
 
 FAULTS = {
     "n": Fault("nat-drop"),
@@ -20,7 +21,7 @@ FAULTS = {
     "o": Fault("offline"),
     "l": Fault("lost-response"),
     "g": Fault("outage"),
-    "p": Fault("network", loss=0.3),
+    "p": Fault("network", options=NetworkOptions(loss=0.3)),
 }
 HELP = (
     "Keys:    n nat-drop   h handover   c clear faults   ? keys   q quit",

@@ -14,14 +14,13 @@ from chaoslab.config.errors import printable
 from chaoslab.errors import UsageError
 from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.control import NOT_OURS
-from chaoslab.features.proxy.director import BY_HAND
 from chaoslab.features.proxy.keyboard import HELP, single_keys
 from chaoslab.features.proxy.run import Entrances, new_history, run_proxy
 from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import load, say_what_it_hides
-from chaoslab.scenario.model import OWN_SERVER_ONLY, Scenario
+from chaoslab.scenario.model import Scenario
 from chaoslab.store.out_folder import claim
 from chaoslab.target.load import is_loopback, load_target, require_permission
 from chaoslab.target.model import Target
@@ -43,7 +42,7 @@ def proxy_until_stopped(
     say_what_it_hides(setting)
     if setting.points:
         raise UsageError(f"{scenario}: a proxy plays one scenario, and this one has a [sweep].")
-    for kind in (fault.kind for fault in setting.faults if fault.kind in OWN_SERVER_ONLY):
+    for kind in (fault.kind for fault in setting.faults if fault.type.hits.needs_own_server):
         raise UsageError(f"{setting.argument}: {NOT_OURS.format(kind)}.")
     would = "pass on all that the app sends, and so make a real job there for each submit"
     require_permission(api, allow_remote=allow_remote, would=would)
@@ -102,7 +101,7 @@ def _announce(scenario: Scenario, target: Target, entrances: Entrances) -> None:
     if not is_loopback(entrances.app[0].socket.getsockname()[0]):
         lines.append("Anyone who can reach this port can reach the target through it.")
     for fault in scenario.faults:
-        yours = " (skipped: you will be told when to do it)" if fault.kind in BY_HAND else ""
+        yours = " (skipped: you will be told when to do it)" if fault.type.by_hand else ""
         lines.append(f"Fault:   {describe_fault(fault)}{yours}")
     if any(fault.after is None for fault in scenario.faults):
         lines.append("Times count from the app's first request. All that connects is one device.")

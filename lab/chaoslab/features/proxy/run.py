@@ -9,7 +9,7 @@ import trio
 
 from chaoslab.engines.live.lag import DEVICE_TURNS, watch_loop
 from chaoslab.features.proxy.control import Control
-from chaoslab.features.proxy.director import BY_HAND, Director, Shot
+from chaoslab.features.proxy.director import Director, Shot
 from chaoslab.features.proxy.display import Display
 from chaoslab.features.proxy.exchange import Observers
 from chaoslab.features.proxy.jobs import Jobs
@@ -48,7 +48,7 @@ def new_history(scenario: Scenario, target: Target, seed: int) -> History:
         ("Target", target.redact(target.argument)),
         ("Device", "all that connects is one device"),
     ]
-    skipped = [describe_fault(fault) for fault in scenario.faults if fault.kind in BY_HAND]
+    skipped = [describe_fault(fault) for fault in scenario.faults if fault.type.by_hand]
     return History(
         FORMAT,
         scenario.name,

@@ -12,7 +12,6 @@ from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.interrupts import run_interruptibly
-from chaoslab.scenario.model import OWN_SERVER_ONLY
 from chaoslab.store.baseline import read_baseline
 from chaoslab.systems.target.preflight import ROUTES, run_preflight
 from chaoslab.systems.target.session import TargetError, new_salt
@@ -67,7 +66,7 @@ def _transports(spec: RunSpec) -> list[Transport]:
 
 def _require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
-    for kind in (fault.kind for fault in scenario.faults if fault.kind in OWN_SERVER_ONLY):
+    for kind in (fault.kind for fault in scenario.faults if fault.type.hits.needs_own_server):
         raise UsageError(
             f"{scenario.argument}: the `{kind}` fault needs the lab's own server, so it cannot "
             "run against a target. An `outage` is the nearest that can."
