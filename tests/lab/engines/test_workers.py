@@ -185,7 +185,7 @@ def cut_short(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("cut-short"), free_port()
     file, seen = folder / "long.toml", {"out": folder / "out"}
     file.write_text(SCENARIO.format(duration="15s"))
-    target = Path(__file__).parents[2] / "examples" / "targets" / "stream-url.toml"
+    target = Path(__file__).parents[3] / "examples" / "targets" / "stream-url.toml"
     with shaped_api() as variables, processes(folder) as start:
         options = ("--target", target, "--workers", 2, "--listen", port, "--out", seen["out"])
         master = start("run", file, *options, **variables)
