@@ -17,14 +17,13 @@ def check(
 ) -> None:
     """Probe your own job API: its keys, status and event stream."""
     from chaoslab.config.times import write_time
-    from chaoslab.features.check import report as output
+    from chaoslab.features.check import report
     from chaoslab.features.check.client import MOST_JOBS
-    from chaoslab.features.check.findings import exit_status
     from chaoslab.features.check.runner import USUAL_JOBS, run_probes
     from chaoslab.runtime.interrupts import run_interruptibly
     from chaoslab.systems.target.session import TargetError
     from chaoslab.target.load import load_target, require_permission
-    from chaoslab_reports.checker.causes import UNOBSERVED
+    from chaoslab_reports.render.terminal import print_document
 
     described = load_target(target)
     would = f"make about {USUAL_JOBS} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
@@ -32,11 +31,13 @@ def check(
     limit = write_time(described.job_timeout)
     print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
     try:
-        probes = run_interruptibly(partial(run_probes, described))
+        result = run_interruptibly(partial(run_probes, described))
     except TargetError as error:
         raise UsageError(f"{target}: {error}") from None
-    observed = described.executions is not None
-    print((output.as_json if as_json else output.as_text)(probes, executions=observed))
-    if as_json and not observed:
-        print(f"Note: {UNOBSERVED}.", file=sys.stderr)
-    raise typer.Exit(exit_status(probes))
+    if as_json:
+        print(report.as_json(result))
+        for note in result.overall.notes:
+            print(note, file=sys.stderr)
+    else:
+        print_document(report.as_document(result))
+    raise typer.Exit(result.overall.exit_status)

@@ -2,14 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from chaoslab.config import values
-from chaoslab.config.errors import ConfigError, listed, located, show
-from chaoslab.config.spelling import find, pick, suggestion
-from chaoslab.config.tables import TOP, place
+from chaoslab.config.errors import ConfigError, located, show
+from chaoslab.config.spelling import pick
+from chaoslab.config.tables import TOP, Reader, Schema
 from chaoslab.target.model import PROBES
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target.template import PLACEHOLDERS, check_slots
@@ -23,8 +22,6 @@ _OWN_HEADERS = (
     "upgrade",
     "accept-encoding",
 )
-
-Reader = Callable[[object], Any]
 
 
 def _text(value: object) -> str:
@@ -146,39 +143,26 @@ _PLACEHOLDERS_IN = {
 }
 
 
+def _checking_slots(header: str, readers: dict[str, Reader]) -> dict[str, Reader]:
+    """A table's readers, each also refusing the placeholders that mean nothing in its key."""
+
+    def read(key: str, value: object) -> Any:
+        found = readers[key](value)
+        known = _PLACEHOLDERS_IN.get(header, PLACEHOLDERS if key == "headers" else ())
+        check_slots(value, (*known, "$") if key in _TEMPLATES else (), in_body=key in _BODIES)
+        return found
+
+    return {key: partial(read, key) for key in readers}
+
+
+_SCHEMA = Schema(
+    {f"[{name}]": _checking_slots(f"[{name}]", keys) for name, keys in KEYS.items()}
+    | {TOP: _checking_slots(TOP, _TOP_KEYS) | dict.fromkeys(KEYS, lambda table: table)},
+    secret=True,
+)
+
+
 def read_tables(document: dict[str, Any]) -> dict[str, Any]:
     """The whole file with its keys in their usual spelling, and their values read."""
-    top = _read(document, _TOP_KEYS | dict.fromkeys(KEYS, lambda table: table), TOP)
-    return top | {name: _read(top[name], KEYS[name], f"[{name}]") for name in KEYS if name in top}
-
-
-def _read(table: object, readers: dict[str, Reader], title: str) -> dict[str, Any]:
-    if not isinstance(table, dict):
-        raise ConfigError(f"{title}: expected the line {title} once, with its keys below it")
-    read = {}
-    for spelling, value in table.items():
-        with located(place(spelling, title)):
-            key = find(spelling, readers)
-            if key is None:
-                raise ConfigError(_stray(spelling, readers))
-            if key in read:
-                raise ConfigError(f"`{key}` is there twice, in two spellings; keep one")
-            read[key] = readers[key](value)
-            if key not in KEYS:
-                check_slots(value, _slots_of(key, title), in_body=key in _BODIES)
-    return read
-
-
-def _slots_of(key: str, title: str) -> tuple[str, ...]:
-    if key not in _TEMPLATES:
-        return ()
-    return (*_PLACEHOLDERS_IN.get(title, PLACEHOLDERS if key == "headers" else ()), "$")
-
-
-def _stray(key: str, readers: dict[str, Reader]) -> str:
-    homes = [f"in [{name}]" for name, keys in KEYS.items() if find(key, keys)]
-    if find(key, _TOP_KEYS):
-        homes.append("at the top of the file, above the first [table]")
-    if homes:
-        return f"this key does not belong here. It goes {listed(homes)}"
-    return "unknown key" + (suggestion(key, readers) or f"; expected {listed(list(readers))}")
+    top = _SCHEMA.read(TOP, document)
+    return top | {name: _SCHEMA.read(f"[{name}]", top[name]) for name in KEYS if name in top}

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
-from chaoslab.features.check.findings import exit_status
+from chaoslab.features.check.results import CheckResult
 from chaoslab.features.check.runner import run_probes
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.load import parse_target
@@ -19,33 +19,37 @@ SHORT = {"events-heartbeat": "warn"}  # few tests' jobs last 30 s
 
 @dataclass
 class Checked:
-    probes: list
+    check: CheckResult
     took: float
     server: Server | None = None
 
+    @property
+    def probes(self):
+        return self.check.probes
+
     def __getitem__(self, name):
-        return next(probe.finding for probe in self.probes if probe.id == name)
+        return next(probe.result for probe in self.probes if probe.id == name)
 
     @property
     def unusual(self):
-        return {p.id: p.finding.verdict for p in self.probes if p.finding.verdict != "pass"}
+        return {p.id: p.result.verdict for p in self.probes if p.result.verdict != "pass"}
 
     @property
     def status(self):
-        return exit_status(self.probes)
+        return self.check.overall.exit_status
 
     @property
     def jobs(self):
         return len(self.server.tasks)
 
     def __repr__(self):
-        return "\n".join(f"{p.id}: {p.finding.verdict}: {p.finding.evidence}" for p in self.probes)
+        return "\n".join(f"{p.id}: {p.result.verdict}: {p.result.evidence}" for p in self.probes)
 
 
 async def _check(text, silence_s, server=None):
     began = trio.current_time()
-    probes = await run_probes(parse_target(text, "target.toml"), silence_s)
-    return Checked(probes, trio.current_time() - began, server)
+    result = await run_probes(parse_target(text, "target.toml"), silence_s)
+    return Checked(result, trio.current_time() - began, server)
 
 
 def check(text, silence_s=30.0):

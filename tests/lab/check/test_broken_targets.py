@@ -83,11 +83,11 @@ def test_a_stream_that_cannot_be_read_is_said_once(name):
     result = check_varied(**NO_STREAM[name][0])
     assert result.status == 3, result
     assert {result[p.id].verdict for p in result.probes if p.id.startswith("events")} == {"unknown"}
-    assert sum(NO_STREAM[name][1] in probe.finding.summary for probe in result.probes) == 1
+    assert sum(NO_STREAM[name][1] in probe.result.summary for probe in result.probes) == 1
 
 
 def test_a_submit_that_is_held_on_a_target_that_is_up_is_a_flaw():
-    verdicts = [probe.finding.verdict for probe in check_varied(**on("POST", hang)).probes]
+    verdicts = [probe.result.verdict for probe in check_varied(**on("POST", hang)).probes]
     assert verdicts == ["fail"] + ["unknown"] * 17
 
 

@@ -6,8 +6,7 @@ import pytest
 import trio
 
 from chaoslab.features.check.client import MOST_JOBS
-from chaoslab.features.check.findings import deciding
-from chaoslab.features.check.probes.executions import leaves_no_room
+from chaoslab.features.check.probes.submits import is_unbroken_counter
 from chaoslab.target.model import KEY_PROBES
 from lab.check.checking import SHORT, check_varied, unknown
 
@@ -277,7 +276,7 @@ def test_a_job_is_followed_to_the_last_whatever_was_done_to_it(name, counted):
     habits, probe = SPOILT[name]
     result = check_varied(**habits, counted=counted)
     assert [name for name, said in result.unusual.items() if said == "fail"] == [probe], result
-    assert not any("Correct [executions]" in each.finding.fix for each in result.probes)
+    assert not any("Correct [executions]" in each.result.fix for each in result.probes)
 
 
 @pytest.mark.parametrize(
@@ -373,7 +372,7 @@ def test_without_executions_a_passing_error_needs_ids_that_leave_no_room(shown_b
     ],
 )
 def test_only_an_unbroken_counter_leaves_no_room_for_another_job(before, after, expected):
-    assert leaves_no_room(dict.fromkeys(before, 0) | dict.fromkeys(after, 2), 1) is expected
+    assert is_unbroken_counter(dict.fromkeys(before, 0) | dict.fromkeys(after, 2), 1) is expected
 
 
 def test_an_id_that_echoes_the_key_proves_nothing():
@@ -417,7 +416,7 @@ def test_a_second_run_that_is_counted_long_after_the_end_fails_work_once(keyed):
 
     edits = {} if keyed else accepting(*KEY_PROBES) | NO_KEY
     result = check_varied(edits, accept=accept, seconds=8, **COUNTED)
-    assert deciding(result.probes, "fail") == ["work-once"], result
+    assert result.check.deciding("fail") == ["work-once"], result
 
 
 def test_work_that_subscribing_again_starts_is_not_blamed_on_the_queue():

@@ -4,8 +4,8 @@ from email.utils import formatdate
 
 import pytest
 
-from chaoslab.features.check.probes.cors import Page
-from chaoslab.features.check.probes.status import longest_reuse
+from chaoslab.features.check.probes.cors import WebPage
+from chaoslab.features.check.probes.status import longest_lifetime
 from chaoslab_clients.http.messages import Request, Response
 from lab.check.checking import SHORT, check_varied
 
@@ -44,15 +44,15 @@ def date(offset):
 )
 def test_how_long_a_cache_may_keep_an_answer(control, others, seconds):
     headers = {"cache-control": control, "date": date(0), **others}
-    reuse = longest_reuse(Response(Request("GET", "http://api", "/"), 200, headers))
+    reuse = longest_lifetime(Response(Request("GET", "http://api", "/"), 200, headers))
     assert (reuse and reuse.seconds) == seconds
 
 
 def test_no_cache_guesses_for_a_202_and_no_cdn_keeps_what_needed_credentials():
     request = Request("GET", "http://api", "/", credentials={"Authorization": "x"})
-    assert not longest_reuse(Response(request, 202, {"last-modified": date(0)}))
-    assert not longest_reuse(Response(request, 200, {"cdn-cache-control": "max-age=60"}))
-    assert longest_reuse(Response(request, 200, {"cache-control": "s-maxage=60"}))
+    assert not longest_lifetime(Response(request, 202, {"last-modified": date(0)}))
+    assert not longest_lifetime(Response(request, 200, {"cdn-cache-control": "max-age=60"}))
+    assert longest_lifetime(Response(request, 200, {"cache-control": "s-maxage=60"}))
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,11 @@ def test_a_running_status_that_was_kept_is_replaced_after_the_end(validators, ve
 def test_a_preflight_names_only_the_headers_that_need_leave():
     sent = {"Accept": "text/event-stream", "User-Agent": "x", "Content-Type": "application/json"}
     request = Request("POST", "http://api", "/", sent, b"{}", {"Cookie": "a=1", "X-Team": "blue"})
-    preflight = Page(PAGE, request).preflight()
+    preflight = WebPage(PAGE, request).preflight()
     assert preflight.headers["Access-Control-Request-Headers"] == "content-type,x-team"
     assert (preflight.credentials, preflight.body) == ({}, b"")
     form = {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}
-    assert not Page(PAGE, Request("POST", "http://api", "/", form)).needs_preflight
+    assert not WebPage(PAGE, Request("POST", "http://api", "/", form)).needs_preflight
 
 
 NEEDED = "Content-Type, Idempotency-Key, Last-Event-ID"

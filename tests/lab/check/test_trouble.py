@@ -7,7 +7,8 @@ from email.utils import formatdate
 import pytest
 import trio
 
-from chaoslab.features.check.report import as_json, as_text
+from chaoslab.features.check.report import as_document, as_json
+from chaoslab_reports.render.terminal import print_document
 from lab.check.checking import SHORT, check_varied
 
 SIGN_IN = {"status": 200, "body": b"<html>Sign in</html>", "kind": "text/html"}
@@ -218,10 +219,11 @@ def test_nothing_is_sent_until_retry_after_has_passed(request_, headers):
         ({"seconds": 0}, 3, "INCONCLUSIVE: cannot tell for events-live."),
     ],
 )
-def test_both_outputs_open_with_the_verdict_of_the_exit_status(habits, status, opening):
+def test_both_outputs_open_with_the_verdict_of_the_exit_status(habits, status, opening, capsys):
     result = check_varied(**habits)
-    first, second, *_ = as_text(result.probes, executions=False).splitlines()
+    print_document(as_document(result.check))
+    first, second, *_ = capsys.readouterr().out.splitlines()
     assert (result.status, first) == (status, opening)
     assert "executions were not observed" in second
-    document = json.loads(as_json(result.probes, executions=False))
+    document = json.loads(as_json(result.check))
     assert next(iter(document.items())) == ("verdict", opening.partition(":")[0].lower())

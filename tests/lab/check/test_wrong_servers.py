@@ -176,7 +176,7 @@ def test_the_verdict_lands_on_the_right_probe(name):
     result = check_varied(**habits)
     assert result.unusual == SHORT | verdicts, result
     assert result.status == (1 if "fail" in verdicts.values() else 3)
-    assert sum(words in probe.finding.evidence for probe in result.probes) == 1, result
+    assert sum(words in probe.result.evidence for probe in result.probes) == 1, result
 
 
 def test_an_api_with_no_keys_and_no_stream_is_green_once_that_is_accepted():

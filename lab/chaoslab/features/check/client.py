@@ -1,25 +1,28 @@
-"""Talks to the target for the probes, keeps a record of the submits, and words each exchange."""
+"""The client that the probes share: it sends submits, logs them, and words each exchange."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab.features.check.findings import Finding, Verdict
-from chaoslab.systems.target.session import BUSY, Session, TargetError
+from chaoslab.features.check.results import ProbeVerdict
+from chaoslab.systems.target.session import BUSY, Session, TargetError, is_rate_limit
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.selector import HEADER, Answer
 from chaoslab_clients.api import Job, Submission
+from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Request, Response, Unreadable
+from chaoslab_clients.platform import Network
 
 MOST_JOBS = 50
-IN_FLIGHT = (409, 423, 425)
+IN_FLIGHT = (409, 423, 425)  # "this key's first submit has not finished"
+NOT_ABOUT_THE_KEY = (401, 403, *BUSY)
 
 
 @dataclass(frozen=True)
-class Reply:
+class SubmitAnswer:
     """The answer to a submit. `job` is None if it was refused, or if it `lacks` something."""
 
     operation: str
@@ -32,90 +35,106 @@ class Reply:
     def status(self) -> int:
         return self.response.status
 
+    def gives(self, job: Job | None) -> bool:
+        return bool(self.job and job and self.job.id == job.id)
+
 
 @dataclass(frozen=True)
-class Unseen:
+class UnconfirmedSubmit:
     """A submit that may have made a job, and did not say so."""
 
     at: float
     line: str
     abandoned: bool = False  # by the lab; otherwise it got a 5xx, or no answer
-    doubt: Verdict = "unknown"  # what it means where nothing counts the jobs
+    doubt: ProbeVerdict = "unknown"  # what it means where nothing counts the jobs
 
 
 @dataclass
-class Operation:
+class SubmitLog:
     """What is known of the submits that carried one operation's name."""
 
     headers: dict[str, str] = field(default_factory=dict)  # sent besides the file's own
     jobs: dict[str, Job] = field(default_factory=dict)
-    unseen: list[Unseen] = field(default_factory=list)
+    unconfirmed: list[UnconfirmedSubmit] = field(default_factory=list)
 
     @property
     def errors(self) -> list[str]:
-        return [each.line for each in self.unseen if not each.abandoned]
+        return [each.line for each in self.unconfirmed if not each.abandoned]
+
+    @property
+    def doubts(self) -> list[str]:
+        """The first few unconfirmed submits, as evidence."""
+        return [each.line for each in self.unconfirmed[:3]]
 
 
-class NoRoom(TargetError):
-    """A submit was not sent."""
+class JobLimitError(TargetError):
+    """A submit was not sent, since the check has made as many jobs as it may."""
 
 
-class Caller(Session):
-    """The probes' session. An operation's key has the operation's name, but for key-mismatch."""
+class ProbeClient(Session):
+    """The probes' session with the target.
+
+    An operation's idempotency key has the operation's name, but for key-mismatch.
+    """
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         # For what should come at once. A server may look at its database only now and then.
         self.patience = target.answer_timeout / 2
-        self.operations: defaultdict[str, Operation] = defaultdict(Operation)
+        self.operations: defaultdict[str, SubmitLog] = defaultdict(SubmitLog)
         self.first_seen: dict[str, float] = {}  # by job ID
         self.outages: list[Response] = []  # to a GET, which `ask` waited out
         self._under_way = 0  # submits, each of which may be making a job
 
     async def fetch(self, request: Request) -> Response:
         response = await super().fetch(request)
-        throttled = response.status == 429 or "retry-after" in response.headers
-        if request.method == "GET" and response.status in BUSY and not throttled:
+        if request.method == "GET" and response.status in BUSY and not is_rate_limit(response):
             self.outages.append(response)
         return response
 
-    async def question(self, job: Job) -> tuple[Response, float]:
-        """The job's status, and when the question was sent."""
-        return await self.ask_in_turn(self.api.status(job))
+    @contextmanager
+    def own_connection(self, network: Network | None = None) -> Iterator[HttpClient]:
+        """An HTTP client that shares no connection with the other probes."""
+        http = HttpClient(network or self.network, browser=False)
+        try:
+            yield http
+        finally:
+            http.close_idle()
 
     def submission(self, operation: str, key: str = "", *, other: bool = False) -> Request:
         sent = (key or operation) if self.target.submit.has_key else None
         submission = Submission(operation, {}, self.operations[operation].headers)
         return self.api.submit(submission, sent, other=other)
 
-    async def send(self, operation: str, request: Request) -> Reply:
-        with self.room_for(request):
+    async def send(self, operation: str, request: Request) -> SubmitAnswer:
+        with self.within_job_limit(request):
             response, sent_at = await self.ask_in_turn(request)
-        return self.reply(operation, response, trio.current_time() - sent_at)
+        return self.record(operation, response, trio.current_time() - sent_at)
 
     @contextmanager
-    def room_for(self, request: Request, jobs: int = 1) -> Iterator[None]:
-        """Keeps the promise of how many jobs a check makes, whatever the target does."""
-        unseen = sum(len(operation.unseen) for operation in self.operations.values())
-        if len(self.first_seen) + unseen + self._under_way + jobs > MOST_JOBS:
+    def within_job_limit(self, request: Request, jobs: int = 1) -> Iterator[None]:
+        """Reserves jobs out of the most that a check may make, whatever the target does."""
+        unconfirmed = sum(len(operation.unconfirmed) for operation in self.operations.values())
+        if len(self.first_seen) + unconfirmed + self._under_way + jobs > MOST_JOBS:
             problem = f"not sent, since a check makes at most {MOST_JOBS} jobs"
-            raise NoRoom(str(self.error(request, problem)))
+            raise JobLimitError(str(self.error(request, problem)))
         self._under_way += jobs
         try:
             yield
         finally:
             self._under_way -= jobs
 
-    def reply(self, operation: str, response: Response, took: float) -> Reply:
+    def record(self, operation: str, response: Response, took: float) -> SubmitAnswer:
+        """Reads the answer to a submit, and logs the job that it gives."""
         if not self.api.is_answer("submit", response.status):
-            return Reply(operation, response, None, took)
+            return SubmitAnswer(operation, response, None, took)
         # Once the file has fitted one answer, a misfit is the server's doing.
         if self.first_seen and (lacks := self._lacking(response)):
-            return Reply(operation, response, None, took, lacks)
+            return SubmitAnswer(operation, response, None, took, lacks)
         job = self.read("submit", response, self.api.read_job)
         self.operations[operation].jobs.setdefault(job.id, job)
         self.first_seen.setdefault(job.id, trio.current_time())
-        return Reply(operation, response, job, took)
+        return SubmitAnswer(operation, response, job, took)
 
     def _lacking(self, response: Response) -> str:
         needed = {self.target.submit.job_id: "`job_id` in [submit]"}
@@ -132,22 +151,24 @@ class Caller(Session):
                 missing.append(f"{what} ({place})")
         return " and ".join(missing)
 
-    def note_unseen(self, operation: str, line: str, *, abandoned: bool = False) -> None:
-        self.operations[operation].unseen.append(Unseen(trio.current_time(), line, abandoned))
+    def note_unconfirmed(self, operation: str, line: str, *, abandoned: bool = False) -> None:
+        self.operations[operation].unconfirmed.append(
+            UnconfirmedSubmit(trio.current_time(), line, abandoned)
+        )
 
-    def require_job(self, reply: Reply) -> Job:
-        return reply.job or self.read("submit", reply.response, self.api.read_job)
+    def require_job(self, answer: SubmitAnswer) -> Job:
+        return answer.job or self.read("submit", answer.response, self.api.read_job)
 
-    def require_tried(self, reply: Reply) -> None:
-        """These say nothing about the key."""
-        if reply.status in (401, 403, *BUSY):
-            self.require_job(reply)
+    def require_tried(self, answer: SubmitAnswer) -> None:
+        """Raises TargetError for a refusal that says nothing about the key."""
+        if answer.status in NOT_ABOUT_THE_KEY:
+            self.require_job(answer)
 
-    def name(self, job: Job) -> str:
+    def job_name(self, job: Job) -> str:
         return self.target.redact.job_name(job.id)
 
     def request_line(self, request: Request, note: str = "") -> str:
-        """Without the query, which may be signed, or hold the key."""
+        """A request as evidence. The query is left out: it may be signed, or hold the key."""
         path = self.target.redact.excerpt(request.target.partition("?")[0], 120)
         return f"{request.method} {path}" + (f" ({note})" if note else "")
 
@@ -156,24 +177,13 @@ class Caller(Session):
         return f"{self.request_line(response.request, note)} -> {response.status} {body}".strip()
 
     def header_line(self, response: Response, names: list[str], note: str = "") -> str:
-        """With those of the named headers that the answer has, in place of its body."""
+        """An exchange as evidence, with those of the named headers that it has for a body."""
         shown = [f"{n.title()}: {response.headers[n]}" for n in names if n in response.headers]
         answer = self.target.redact.excerpt("; ".join([str(response.status), *shown]))
         return f"{self.request_line(response.request, note)} -> {answer}"
 
-    def submit_line(self, reply: Reply, note: str = "") -> str:
-        if not (reply.job or reply.lacks):
-            return self.line(reply.response, note)
-        gave = f"job {self.name(reply.job)}" if reply.job else f"without {reply.lacks}"
-        return f"{self.request_line(reply.response.request, note)} -> {reply.status}, {gave}"
-
-
-def sentence(error: TargetError) -> str:
-    return str(error) if "The answer was" in str(error) else str(error).rstrip(".") + "."
-
-
-async def attempt(probe: Awaitable[Finding]) -> Finding:
-    try:
-        return await probe
-    except TargetError as error:
-        return Finding("unknown", sentence(error))
+    def submit_line(self, answer: SubmitAnswer, note: str = "") -> str:
+        if not (answer.job or answer.lacks):
+            return self.line(answer.response, note)
+        gave = f"job {self.job_name(answer.job)}" if answer.job else f"without {answer.lacks}"
+        return f"{self.request_line(answer.response.request, note)} -> {answer.status}, {gave}"

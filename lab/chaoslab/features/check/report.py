@@ -1,78 +1,61 @@
-"""The probes' findings, for people and for scripts."""
+"""A check's result as a document for people, and as JSON for scripts."""
 
 import json
-import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from chaoslab.features.check.findings import WORST_FIRST, Probe, deciding, outcome
-from chaoslab_reports.checker.causes import UNOBSERVED
-from chaoslab_reports.wording import listed
+from chaoslab.features.check.results import WORST_FIRST, CheckResult, Probe
+from chaoslab_reports.render import document as doc
 
-_INDENT = " " * 9
+_TONES: dict[str, doc.Tone] = {"FAIL": "bad", "unknown": "unclear", "warn": "costly"}
 
 
-def as_json(probes: Sequence[Probe], *, executions: bool) -> str:
+def as_json(check: CheckResult) -> str:
     rows = [
         {
             "id": probe.id,
-            "verdict": probe.finding.verdict,
-            "evidence": probe.finding.evidence,
-            "fix": probe.finding.fix,
+            "verdict": probe.result.verdict,
+            "evidence": probe.result.evidence,
+            "fix": probe.result.fix,
             "accepted": probe.accepted,
         }
-        for probe in probes
+        for probe in check.probes
     ]
-    opening = {"verdict": outcome(probes), "summary": _headline(probes)}
-    return json.dumps(opening | {"executions_observed": executions, "probes": rows}, indent=2)
+    opening = {"verdict": check.overall.verdict, "summary": check.overall.reason}
+    rest = {"executions_observed": check.executions_observed, "probes": rows}
+    return json.dumps(opening | rest, indent=2)
 
 
-def as_text(probes: Sequence[Probe], *, executions: bool) -> str:
-    lines = [_wrapped(f"{outcome(probes).upper()}: {_headline(probes)}", "", "")]
-    if not executions:
-        lines.append(_wrapped(f"Note: {UNOBSERVED}.", "", ""))
-    lines.append("")
+def as_document(check: CheckResult) -> doc.Document:
+    overall = check.overall
+    banner = doc.Banner(overall.verdict, overall.reason, overall.notes)
+    blocks = [*_probe_blocks(check.probes), doc.Paragraph(_tally(check.probes))]
+    return doc.Document(title="chaoslab check", banner=banner, answer=blocks)
+
+
+def _probe_blocks(probes: Sequence[Probe]) -> Iterator[doc.Block]:
+    """A row for each probe. An exchange breaks the rows, since it needs the whole width."""
+    rows: list[tuple[doc.Line, doc.Line | list[doc.Line]]] = []
     for probe in probes:
-        finding = probe.finding
-        verdict = "FAIL" if finding.verdict == "fail" and not probe.accepted else finding.verdict
-        summary = "(accepted) " * probe.accepted + finding.summary
-        lines.append(_wrapped(summary, f"{verdict:<9}{probe.id:<20}", " " * 29))
-        if finding.exchange:
-            lines += ["", *(f"{_INDENT}{line}" for line in finding.exchange), ""]
-        if finding.fix:
-            label = f"{_INDENT}Fix: " if finding.exchange else " " * 29
-            lines.append(_wrapped(finding.fix, label, " " * len(label)))
-            lines += [""] * bool(finding.exchange)
-    return "\n".join([*lines, "", _tally(probes)]).replace("\n\n\n", "\n\n")
-
-
-def _headline(probes: Sequence[Probe]) -> str:
-    failed, unknown = deciding(probes, "fail"), deciding(probes, "unknown")
-    accepted = [probe.id for probe in probes if probe.accepted and probe.finding.verdict == "fail"]
-    if failed:
-        said = f"{listed(failed)} failed."
-    elif unknown:
-        said = f"cannot tell for {listed(unknown)}."
-    else:
-        said = "nothing failed but what the file accepts." if accepted else "no probe failed."
-    return said + f" Failed, and accepted: {listed(accepted)}." * bool(accepted)
+        result = probe.result
+        verdict = "FAIL" if result.verdict == "fail" and not probe.accepted else result.verdict
+        term = doc.Phrase(f"{verdict:<9}{probe.id:<18}", _TONES.get(verdict, "plain"))
+        summary = "(accepted) " * probe.accepted + result.summary
+        rows.append(
+            (term, [summary, result.fix] if result.fix and not result.exchange else summary)
+        )
+        if result.exchange or probe is probes[-1]:
+            yield doc.Definitions(rows)
+            rows = []
+        if result.exchange:
+            yield doc.Preformatted(result.exchange)
+            yield doc.Paragraph(result.fix and f"Fix: {result.fix}")
 
 
 def _tally(probes: Sequence[Probe]) -> str:
     counts = Counter(
-        "not described" if not p.described else "accepted" if p.accepted else p.finding.verdict
+        "not described" if not p.described else "accepted" if p.accepted else p.result.verdict
         for p in probes
     )
     order = (*WORST_FIRST, "accepted", "not described")
     return ", ".join(f"{counts[word]} {word}" for word in order if counts[word]) + "."
-
-
-def _wrapped(text: str, first: str, rest: str) -> str:
-    return textwrap.fill(
-        text,
-        100,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

@@ -35,9 +35,12 @@ _ADVICE = {
 class TargetError(UsageError):
     """A failure to get an answer from a target, in redacted words, with its `status` if any."""
 
-    def __init__(self, text: str, status: int | None = None) -> None:
+    def __init__(
+        self, text: str, status: int | None = None, *, ends_in_quote: bool = False
+    ) -> None:
         super().__init__(text)
         self.status = status
+        self.sentence = text if ends_in_quote else text.rstrip(".") + "."
 
 
 def new_salt() -> str:
@@ -88,6 +91,12 @@ class RateLimiter:
             self._gap = min(max(2 * self._gap, _FIRST_GAP_S), _MOST_GAP_S)
         self.was_limited = True
         self._held_until = max(self._held_until, trio.current_time() + max(seconds, self._gap))
+
+
+def is_rate_limit(response: Response) -> bool:
+    """Whether an answer says outright that the caller should slow down."""
+    says_when = "retry-after" in response.headers
+    return response.status == 429 or (response.status in (403, 503) and says_when)
 
 
 class Session:
@@ -146,10 +155,10 @@ class Session:
 
     def heed(self, response: Response) -> bool:
         """Whether the answer is a rate limit's. If so, all of the lab's questions slow down."""
-        status, says_when = response.status, "retry-after" in response.headers
+        status = response.status
         # nginx's limit is a bare 503. To a submit alone, that is more likely the handler's own.
         shed = status == 503 and (response.request.method == "GET" or self.pace.was_limited)
-        if limited := status == 429 or (status in (403, 503) and says_when) or shed:
+        if limited := is_rate_limit(response) or shed:
             self.pace.limited(retry_after(response))
         return limited
 
@@ -193,7 +202,7 @@ class Session:
             problem = f"{error}."
         if response.body:
             problem += f" The answer was: {self.target.redact.excerpt(response.body)}"
-        raise self.error(response.request, problem, status)
+        raise self.error(response.request, problem, status, ends_in_quote=bool(response.body))
 
     @contextmanager
     def explaining(self, request: Request) -> Iterator[None]:
@@ -204,8 +213,9 @@ class Session:
         except (OSError, Unreadable) as error:
             raise self.error(request, str(error)) from None
 
-    def error(self, request: Request, problem: str, status: int | None = None) -> TargetError:
+    def error(
+        self, request: Request, problem: str, status: int | None = None, ends_in_quote: bool = False
+    ) -> TargetError:
         url = request.origin + request.target.partition("?")[0]
-        return TargetError(
-            self.target.redact.excerpt(f"{request.method} {url}: {problem}", 900), status
-        )
+        text = self.target.redact.excerpt(f"{request.method} {url}: {problem}", 900)
+        return TargetError(text, status, ends_in_quote=ends_in_quote)

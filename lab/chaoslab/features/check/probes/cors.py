@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from chaoslab.features.check.client import Caller, Reply
-from chaoslab.features.check.findings import Finding, combined
-from chaoslab.features.check.jobs import Jobs
+from chaoslab.features.check.client import ProbeClient, SubmitAnswer
+from chaoslab.features.check.jobs import ProbeJobs
+from chaoslab.features.check.results import ProbeResult, combined, failed, passed, unknown, warned
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.selector import HEADER, Selector
-from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Request, Response, media_type
 
 _ANY_PAGE = "https://app.example"  # only ever the value of a header
@@ -38,7 +37,7 @@ _ALWAYS_READABLE = re.compile(
 
 
 @dataclass(frozen=True)
-class Page:
+class WebPage:
     """A web page that makes one of the file's requests. It does no I/O."""
 
     origin: str
@@ -70,7 +69,7 @@ class Page:
         return bool(self.unsafe_headers) or self.request.method not in ("GET", "POST")
 
     def preflight(self) -> Request:
-        """It has no credentials, and follows no redirect."""
+        """The browser's preflight request. It has no credentials, and follows no redirect."""
         request = self.request
         headers = {"User-Agent": "chaoslab", "Accept": "*/*", "Origin": self.origin}
         headers["Access-Control-Request-Method"] = request.method
@@ -132,49 +131,47 @@ def _spelt(name: str) -> str:
     return "Last-Event-ID" if name == "last-event-id" else name.title()
 
 
-async def probe_cors(jobs: Jobs, first: Reply) -> Finding:
-    caller, requests = jobs.caller, _requests(jobs, first)
-    named = Page("", first.response.request).named_origin
-    pages = {what: Page(named or _ANY_PAGE, request) for what, request in requests.items()}
-    samples = [await caller.ask(pages["ask for the status"].actual()), first.response]
+async def probe_cors(jobs: ProbeJobs, first: SubmitAnswer) -> ProbeResult:
+    client, requests = jobs.client, _requests(jobs, first)
+    named = WebPage("", first.response.request).named_origin
+    pages = {what: WebPage(named or _ANY_PAGE, request) for what, request in requests.items()}
+    samples = [await client.ask(pages["ask for the status"].actual()), first.response]
     with suppress(TargetError):  # a server that has no use for OPTIONS may just hang up
-        samples.insert(0, await caller.ask(pages["submit"].preflight()))
+        samples.insert(0, await client.ask(pages["submit"].preflight()))
     if not any(map(_speaks_cors, samples)):
         summary = "The API sends no CORS headers."
-        return Finding(
-            "pass", summary, fix="" if named else f"If only some origins get them, {_NAME_IT}"
-        )
+        return passed(summary, fix="" if named else f"If only some origins get them, {_NAME_IT}")
     given = [each.headers[_ORIGIN] for each in samples if _ORIGIN in each.headers]
     if not named and given and re.fullmatch(r"[\w+.-]+://[\w.:\[\]-]+", given[0], re.ASCII):
         pages = {what: replace(page, origin=given[0]) for what, page in pages.items()}
-    welcome, found = bool(named or given), list[Finding]()
+    welcome, found = bool(named or given), list[ProbeResult]()
     for what, page in pages.items():
         if page.needs_preflight:
-            answer = await caller.ask(page.preflight())
-            found += _judge_preflight(caller, what, page, answer, welcome=welcome)
+            answer = await client.ask(page.preflight())
+            found += _judge_preflight(client, what, page, answer, welcome=welcome)
     if not welcome:
         summary = "The API speaks CORS, but not to a made-up origin, so not all of it was tried."
-        found.append(Finding("warn", summary, fix=f"To try the rest, {_NAME_IT}"))
+        found.append(warned(summary, fix=f"To try the rest, {_NAME_IT}"))
     elif not found:
         found += await _judge_answers(jobs, first, pages["submit"].origin)
     sound = "A page on another origin can send and read all that the file needs."
-    return combined(found) or Finding("pass", sound)
+    return combined(found) or passed(sound)
 
 
 def _speaks_cors(response: Response) -> bool:
-    """To an origin that is not on its list, a server may show no more than `Vary: Origin`."""
+    """Whether an answer shows CORS. To an origin not on its list, that may be `Vary: Origin`."""
     varies = re.search(r"(^|,)\s*origin\s*(,|$)", response.headers.get("vary", ""), re.I)
     return bool(varies) or any(name.startswith("access-control-") for name in response.headers)
 
 
-def _requests(jobs: Jobs, first: Reply) -> dict[str, Request]:
-    """By what a page would be doing."""
-    api, job, routes = jobs.caller.api, jobs.first.job, jobs.caller.target.routes
+def _requests(jobs: ProbeJobs, first: SubmitAnswer) -> dict[str, Request]:
+    """The requests that the file needs, by what a page would be doing."""
+    api, job, routes = jobs.client.api, jobs.first.job, jobs.client.target.routes
     requests = {"submit": first.response.request, "ask for the status": api.status(job)}
     if "events" in routes:
         requests["subscribe"] = api.events(job, None, header_allowed=True)
-        heard = (event for _, stream in jobs.streams for event in stream.heard)
-        if cursor := next((event.cursor for event in heard if event.cursor), None):
+        received = (event for _, stream in jobs.streams for event in stream.received)
+        if cursor := next((event.cursor for event in received if event.cursor), None):
             requests["resume a stream"] = api.events(job, cursor, header_allowed=True)
     if "poll" in routes:
         requests["long-poll"] = api.long_poll(job, None)
@@ -182,13 +179,13 @@ def _requests(jobs: Jobs, first: Reply) -> dict[str, Request]:
 
 
 def _judge_preflight(
-    caller: Caller, what: str, page: Page, answer: Response, *, welcome: bool
-) -> list[Finding]:
-    """To a page that is not `welcome`, an API may still say which headers it would allow."""
+    client: ProbeClient, what: str, page: WebPage, answer: Response, *, welcome: bool
+) -> list[ProbeResult]:
+    """Judges a preflight. Even to a page that is not `welcome`, an API may list its headers."""
     if not welcome:
         problems = list(page.not_allowed(answer)) if _HEADERS in answer.headers else []
     elif answer.status >= 500 or answer.status == 429:
-        return [Finding("unknown", "A preflight got an error.", [caller.line(answer)])]
+        return [unknown("A preflight got an error.", [client.line(answer)])]
     elif not 200 <= answer.status < 300:
         problems = [f"its preflight, which has no credentials, gets {answer.status} and not a 2xx"]
     else:
@@ -197,47 +194,52 @@ def _judge_preflight(
     if not problems:
         return []
     note = f"to send {', '.join(map(_spelt, page.unsafe_headers)) or page.request.method}"
-    line = caller.header_line(answer, [_ORIGIN, _CREDENTIALS, _METHODS, _HEADERS], note)
+    line = client.header_line(answer, [_ORIGIN, _CREDENTIALS, _METHODS, _HEADERS], note)
     fix = "Answer OPTIONS before any check of credentials, and allow by name what the app sends."
-    return [Finding("fail", f"A page cannot {what}: {'; '.join(problems)}.", [line], fix)]
+    return [failed(f"A page cannot {what}: {'; '.join(problems)}.", [line], fix)]
 
 
-async def _judge_answers(jobs: Jobs, first: Reply, origin: str) -> list[Finding]:
-    caller = jobs.caller
+async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> list[ProbeResult]:
+    client = jobs.client
     stream = next((stream.head for _, stream in jobs.streams if stream.head), None)
-    if not _unreadable(caller, origin, first.response, jobs.first.running, stream):
+    if not _unreadable(client, origin, first.response, jobs.first.running, stream):
         return []
     # Most servers add these headers only for a request with an Origin, so it takes one more job.
-    caller.operations["page"].headers = {"Origin": origin}
-    reply = await jobs.start("page")
-    job = caller.require_job(reply)
-    status = await caller.ask(Page(origin, caller.api.status(job)).actual())
+    client.operations["page"].headers = {"Origin": origin}
+    answer = await jobs.new_job("page")
+    job = client.require_job(answer)
+    status = await client.ask(WebPage(origin, client.api.status(job)).actual())
     if stream:
         stream = await _head(
-            caller, Page(origin, caller.api.events(job, None, header_allowed=False))
+            client, WebPage(origin, client.api.events(job, None, header_allowed=False))
         )
-    return _unreadable(caller, origin, reply.response, status, stream)
+    return _unreadable(client, origin, answer.response, status, stream)
 
 
-async def _head(caller: Caller, page: Page) -> Response | None:
-    """Of a stream. None if a proxy holds it back, which is for events-live to say."""
-    http, request = HttpClient(caller.network, browser=False), page.actual()
-    await caller.wait_turn(request)
-    try:
-        with caller.explaining(request), trio.move_on_after(caller.patience):
-            response = await http.open(request)
-            response.close()
-            caller.heed(response.head)
-            return response.head
-        return None
-    finally:
-        http.close_idle()
+async def _head(client: ProbeClient, page: WebPage) -> Response | None:
+    """A stream's head. None if a proxy holds it back, which is for events-live to say."""
+    request = page.actual()
+    await client.wait_turn(request)
+    with (
+        client.own_connection() as http,
+        client.explaining(request),
+        trio.move_on_after(client.patience),
+    ):
+        response = await http.open(request)
+        response.close()
+        client.heed(response.head)
+        return response.head
+    return None
 
 
 def _unreadable(
-    caller: Caller, origin: str, submit: Response, status: Response | None, stream: Response | None
-) -> list[Finding]:
-    target = caller.target
+    client: ProbeClient,
+    origin: str,
+    submit: Response,
+    status: Response | None,
+    stream: Response | None,
+) -> list[ProbeResult]:
+    target = client.target
     links = [follow.url for follow in target.routes.values()]
     answers: list[tuple[str, Response | None, list[Selector | None]]] = [
         ("a submit's answer", submit, [target.submit.job_id, *links]),
@@ -249,7 +251,7 @@ def _unreadable(
     for what, answer, selectors in answers:
         if answer is None or answer.status in (404, 429) or answer.status >= 500:
             continue  # a passing error, which something in front of the API may have written
-        if problem := Page(origin, answer.request).not_readable(answer, selectors):
-            line = caller.header_line(answer, [_ORIGIN, _CREDENTIALS, _EXPOSE])
-            found.append(Finding("fail", f"A page cannot read {what}: {problem}.", [line], fix))
+        if problem := WebPage(origin, answer.request).not_readable(answer, selectors):
+            line = client.header_line(answer, [_ORIGIN, _CREDENTIALS, _EXPOSE])
+            found.append(failed(f"A page cannot read {what}: {problem}.", [line], fix))
     return found

@@ -1,22 +1,31 @@
-"""The stream probes that share the first job, whose subscribers come and go."""
+"""Runs the subscribers that the first job's stream probes share, and events-unknown-job."""
 
 import re
 from urllib.parse import quote
 
 import trio
 
-from chaoslab.features.check.client import Caller, attempt, sentence
-from chaoslab.features.check.findings import Finding, blocked_by
-from chaoslab.features.check.jobs import Jobs
+from chaoslab.features.check.client import ProbeClient
+from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.events_delivery import judge_heartbeat, judge_live, saw_it_run
 from chaoslab.features.check.probes.events_reconnect import (
-    Return,
+    Reconnection,
     judge_late,
     judge_resume,
     numbered,
     trackable,
 )
-from chaoslab.features.check.subscriber import NOT_YET, Heard, Subscriber, is_compressed, transcript
+from chaoslab.features.check.results import (
+    ProbeResult,
+    attempt,
+    blocked_by,
+    failed,
+    not_tried,
+    passed,
+    unknown,
+    warned,
+)
+from chaoslab.features.check.subscriber import NOT_YET, StreamEvent, Subscriber
 from chaoslab.systems.target.session import BUSY
 from chaoslab.target.model import EVENT_PROBES
 from chaoslab_clients.api import Job
@@ -26,23 +35,32 @@ _HEAD_S = 0.25
 _LOOK_S = 0.01
 # With fewer, a replay that skips its first event could not be told from a snapshot.
 _MISSED = 3
+# Each character keeps its kind, so that hexadecimal, base 32 and base 58 all stay valid.
+_OTHER = str.maketrans(
+    "0123456789abcdefghjkmnpqrstvwxyzABCDEFGHJKMNPQRSTVWXYZ",
+    "7856723423defabchgkjnmqpsrvtxwzyDEFABCHGKJNMQPSRVTXWZY",
+)
+_REFUSE = (
+    "Look the job up before opening the stream, and answer 404 if there is none. Otherwise an app "
+    "with a stale ID waits, or reconnects, for ever."
+)
 
 
 class EventProbes:
-    """Runs the subscribers, and then judges what each has heard."""
+    """The stream probes of the first job: runs its subscribers, then judges what each received."""
 
-    def __init__(self, jobs: Jobs, silence_s: float) -> None:
-        self._jobs, self._caller, self._watch = jobs, jobs.caller, jobs.first
+    def __init__(self, jobs: ProbeJobs, silence_s: float) -> None:
+        self._jobs, self._client, self._tracked = jobs, jobs.client, jobs.first
         self._silence_s = silence_s
         self._plain: Subscriber | None = None
-        self._during: Return | None = None
-        self._after: Return | None = None
+        self._during: Reconnection | None = None
+        self._after: Reconnection | None = None
         # Left open while the job runs: on some servers, one leaving unsubscribes the others.
         self._replaced: list[Subscriber] = []
-        self._found: dict[str, Finding] = {}
+        self._results: dict[str, ProbeResult] = {}
 
-    async def run(self) -> dict[str, Finding]:
-        caller, watch = self._caller, self._watch
+    async def run(self) -> dict[str, ProbeResult]:
+        client, tracked = self._client, self._tracked
         async with trio.open_nursery() as self._nursery:
             self._gzip = self._subscribe(gzip=True, wait_for=NOT_YET)
             self._nursery.start_soon(self._try_unknown_job)
@@ -50,24 +68,24 @@ class EventProbes:
             with trio.move_on_after(_HEAD_S):
                 await self._gzip.answered.wait()
             # A second, plain stream tells compression from other causes, and gets round it.
-            if is_compressed(self._gzip) or not (self._gzip.head or self._gzip.refusal):
+            if self._gzip.is_compressed or not (self._gzip.head or self._gzip.refusal):
                 self._plain = self._subscribe(wait_for=NOT_YET)
             self._nursery.start_soon(self._return_during)
-            await watch.over.wait()
+            await tracked.over.wait()
             late = self._subscribe()
             for replaced in self._replaced:
                 replaced.stop()
             for stream in (late, self._gzip, self._plain, self._during and self._during.stream):
                 if stream:
-                    stream.stop_in(caller.patience * watch.has_ended)
-            await self._whole.done.wait()
-            if watch.has_ended and len(events := trackable(self._whole.news)) > 1:
+                    stream.stop_in(client.patience * tracked.has_ended)
+            await self._control.done.wait()
+            if tracked.has_ended and len(events := trackable(self._control.updates)) > 1:
                 self._after = self._come_back(events[max(0, len(events) - _MISSED - 1)])
-                self._after.stream.stop_in(caller.patience)
+                self._after.stream.stop_in(client.patience)
         return self._unusable() or self._judge(late)
 
     @property
-    def _whole(self) -> Subscriber:
+    def _control(self) -> Subscriber:
         """The subscriber that never leaves, and from which least is held back."""
         return self._plain if self._plain and not self._plain.refusal else self._gzip
 
@@ -75,95 +93,76 @@ class EventProbes:
         self, cursor: str | None = None, *, gzip: bool = False, wait_for: tuple[int, ...] = ()
     ) -> Subscriber:
         return self._jobs.subscribe(
-            self._nursery, self._watch, cursor, gzip=gzip, wait_for=wait_for
+            self._nursery, self._tracked, cursor, gzip=gzip, wait_for=wait_for
         )
 
-    def _come_back(self, left: Heard) -> Return:
-        return Return(left, self._subscribe(left.cursor))
+    def _come_back(self, left: StreamEvent) -> Reconnection:
+        return Reconnection(left, self._subscribe(left.cursor))
 
     async def _return_during(self) -> None:
-        """After one missed event, and again after enough of them: a job may not have that many."""
+        """Reconnects after one missed event, and again after enough: a job may have few."""
         best = (False, 0)
         while best < (True, _MISSED) and not (
-            self._watch.over.is_set() or self._whole.done.is_set()
+            self._tracked.over.is_set() or self._control.done.is_set()
         ):
-            news = self._whole.news[:50]
-            events = trackable(news)
+            updates = self._control.updates[:50]
+            events = trackable(updates)
             missed = _MISSED if len(events) > _MISSED else int(len(events) > 1)
-            if missed and (stage := (bool(numbered(news)), missed)) > best:
+            if missed and (stage := (bool(numbered(updates)), missed)) > best:
                 if self._during:
                     self._replaced.append(self._during.stream)
                 best, self._during = stage, self._come_back(events[-missed - 1])
             await trio.sleep(_LOOK_S)
 
     async def _try_unknown_job(self) -> None:
-        finding = await attempt(probe_unknown_job(self._caller, self._watch.job))
-        self._found["events-unknown-job"] = finding
+        result = await attempt(probe_unknown_job(self._client, self._tracked.job))
+        self._results["events-unknown-job"] = result
 
-    def _unusable(self) -> dict[str, Finding] | None:
-        """A route that refuses everything must not pass for refusing a made-up ID."""
+    def _unusable(self) -> dict[str, ProbeResult] | None:
+        """The results if the stream does not work, so that refusing a made-up ID does not pass."""
         first = self._gzip
-        if problem := first.problem or self._whole.problem:
-            finding = Finding("unknown", f"The stream cannot be read: {sentence(problem)}")
+        if problem := first.problem or self._control.problem:
+            result = unknown(f"The stream cannot be read: {problem.sentence}")
         elif first.refusal and not first.head:
             status = first.refusal.status
             what = "is not text/event-stream" if status == 200 else f"answered {status}"
             fix = "Check the `path` in [events], and the credentials in [headers]."
-            if not saw_it_run(self._watch, first):
+            if not saw_it_run(self._tracked, first):
                 fix += " If it is refused because the job had ended, tell late subscribers the end."
-            finding = Finding(
-                "unknown", f"The stream {what}.", transcript(self._caller, first), fix
-            )
+            result = unknown(f"The stream {what}.", first.transcript(), fix)
         else:
             return None
         others = dict.fromkeys(EVENT_PROBES, blocked_by("events-live", "the stream did not work"))
-        return others | {"events-live": finding}
+        return others | {"events-live": result}
 
-    def _judge(self, late: Subscriber) -> dict[str, Finding]:
-        caller, watch, whole, found = self._caller, self._watch, self._whole, self._found
-        early = (self._gzip, whole, self._during and self._during.stream)
-        told, watched = any(stream and stream.end for stream in early), saw_it_run(watch, whole)
-        plain = self._plain if whole is self._plain else None
-        live = found["events-live"] = judge_live(caller, watch, self._gzip, plain, told=told)
+    def _judge(self, late: Subscriber) -> dict[str, ProbeResult]:
+        tracked, control, found = self._tracked, self._control, self._results
+        early = (self._gzip, control, self._during and self._during.stream)
+        told, watched = any(stream and stream.end for stream in early), saw_it_run(tracked, control)
+        plain = self._plain if control is self._plain else None
+        live = found["events-live"] = judge_live(tracked, self._gzip, plain, told=told)
         working = live.verdict != "fail"
-        streams = [whole, self._gzip] if working else [whole]
-        if self._during and self._during.stream.end and not whole.end:
+        streams = [control, self._gzip] if working else [control]
+        if self._during and self._during.stream.end and not control.end:
             streams = [self._during.stream]  # the server speaks only to the newest
-        found["events-heartbeat"] = judge_heartbeat(
-            caller,
-            watch,
-            streams,
-            self._silence_s,
-            held=not working and whole.first_sound > watch.running_at,
-        )
-        if not watch.has_ended:
+        held = not working and control.first_data_at > tracked.running_at
+        found["events-heartbeat"] = judge_heartbeat(tracked, streams, self._silence_s, held=held)
+        if not tracked.has_ended:
             unfinished = blocked_by("status-terminal", "the job did not end")
             return found | {"events-resume": unfinished, "events-late": unfinished}
-        found["events-late"] = judge_late(caller, late, told=told, watched=watched)
+        found["events-late"] = judge_late(late, told=told, watched=watched)
         found["events-resume"] = (
             blocked_by("events-live", "no events came")
-            if not (working or whole.news)
+            if not (working or control.updates)
             else judge_resume(
-                caller, whole, self._during, self._after, late=bool(late.end), watched=watched
+                control, self._during, self._after, late=bool(late.end), watched=watched
             )
         )
         return found
 
 
-# Each character keeps its kind, so that hexadecimal, base 32 and base 58 all stay valid.
-_OTHER = str.maketrans(
-    "0123456789abcdefghjkmnpqrstvwxyzABCDEFGHJKMNPQRSTVWXYZ",
-    "7856723423defabchgkjnmqpsrvtxwzyDEFABCHGKJNMQPSRVTXWZY",
-)
-_NOTE = "a made-up ID"
-_REFUSE = (
-    "Look the job up before opening the stream, and answer 404 if there is none. Otherwise an app "
-    "with a stale ID waits, or reconnects, for ever."
-)
-
-
 def made_up(job: Job) -> Job:
-    """An ID of the same form, since a malformed one may be refused before any look-up."""
+    """A job with an ID of the same form, since a malformed one may be refused before a look-up."""
     # In a URL or a path, the ID is most likely the last part with a digit.
     path, _, query = re.sub(r"^\w+://[^/]*", "", job.id).partition("?")
     parts = [part for part in path.split("/") if part and not re.fullmatch(r"v\d+", part)]
@@ -188,35 +187,31 @@ def made_up(job: Job) -> Job:
     return Job(swap(job.id, real, fake), {r: swap_in_link(link) for r, link in job.links.items()})
 
 
-async def probe_unknown_job(caller: Caller, job: Job) -> Finding:
+async def probe_unknown_job(client: ProbeClient, job: Job) -> ProbeResult:
+    """events-unknown-job: the stream of a job that does not exist is refused."""
     fake = made_up(job)
-    stream = Subscriber(caller, fake)
-    if stream.request == Subscriber(caller, job).request:
-        summary = "Not tried: the stream's URL does not hold the job's ID, so none can be made up."
-        return Finding("unknown", summary, fix='Add "events-unknown-job" to `accept` in [check].')
-    stream.stop_in(caller.patience)
+    stream = Subscriber(client, fake)
+    if stream.request == Subscriber(client, job).request:
+        reason = "the stream's URL does not hold the job's ID, so none can be made up"
+        return not_tried(reason, 'Add "events-unknown-job" to `accept` in [check].')
+    stream.stop_in(client.patience)
     await stream.run(lambda: True)
     if stream.problem:
-        return Finding("unknown", sentence(stream.problem))
-    exchange = transcript(caller, stream, _NOTE)
-    if stream.refusal:
-        status = stream.refusal.status
+        return unknown(stream.problem.sentence)
+    exchange = stream.transcript("a made-up ID")
+    if status := stream.refused_with:
         if status in BUSY:
-            return Finding("unknown", "The target was too busy to say.", exchange)
+            return unknown("The target was too busy to say.", exchange)
         if status == 204 or 400 <= status < 500:
-            return Finding("pass", f"A stream for a made-up ID got {status}.")
+            return passed(f"A stream for a made-up ID got {status}.")
         summary = f"A stream for a made-up ID got {status}, which an app may retry."
-        return Finding("warn", summary, exchange, _REFUSE)
-    if any(event.is_error for event in stream.news):
+        return warned(summary, exchange, _REFUSE)
+    if any(event.is_error for event in stream.updates):
         summary = "A stream for a made-up ID is refused in an event, and not by its status."
-        return Finding("warn", summary, exchange, _REFUSE)
+        return warned(summary, exchange, _REFUSE)
     if stream.end:
-        if await _exists(caller, fake):
-            return Finding("unknown", "By chance, there is a job with the made-up ID.", exchange)
+        if client.api.is_answer("status", (await client.ask(client.api.status(fake))).status):
+            return unknown("By chance, there is a job with the made-up ID.", exchange)
         summary = "A stream for a made-up ID is not refused: it tells of an end."
-        return Finding("warn", summary, exchange, _REFUSE)
-    return Finding("fail", "A stream for a made-up ID is not refused.", exchange, _REFUSE)
-
-
-async def _exists(caller: Caller, job: Job) -> bool:
-    return caller.api.is_answer("status", (await caller.ask(caller.api.status(job))).status)
+        return warned(summary, exchange, _REFUSE)
+    return failed("A stream for a made-up ID is not refused.", exchange, _REFUSE)

@@ -1,0 +1,99 @@
+"""What a check found: each probe's result, and the verdict on them all."""
+
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from chaoslab.systems.target.session import TargetError
+from chaoslab_reports.analysis.overall import Overall
+from chaoslab_reports.checker.causes import UNOBSERVED
+from chaoslab_reports.wording import listed
+
+ProbeVerdict = Literal["pass", "warn", "fail", "unknown"]
+WORST_FIRST: tuple[ProbeVerdict, ...] = ("fail", "unknown", "warn", "pass")
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    """A probe's verdict with its evidence. Whatever it quotes from the target is redacted."""
+
+    verdict: ProbeVerdict
+    summary: str
+    exchange: Sequence[str] = ()  # the requests and answers that show it, one to a line
+    fix: str = ""
+    tried: bool = True
+
+    @property
+    def evidence(self) -> str:
+        return "\n".join([self.summary, *self.exchange])
+
+
+passed = partial(ProbeResult, "pass")
+warned = partial(ProbeResult, "warn")
+failed = partial(ProbeResult, "fail")
+unknown = partial(ProbeResult, "unknown")
+
+
+def not_tried(reason: str, fix: str = "", verdict: ProbeVerdict = "unknown") -> ProbeResult:
+    return ProbeResult(verdict, f"Not tried: {reason}.", fix=fix, tried=False)
+
+
+def blocked_by(probe: str, reason: str) -> ProbeResult:
+    """The result of a probe that could not be tried because of what another one found."""
+    return not_tried(f"{reason} (see {probe})")
+
+
+async def attempt(probe: Awaitable[ProbeResult]) -> ProbeResult:
+    """Runs a probe. A request that goes wrong makes its result `unknown`."""
+    try:
+        return await probe
+    except TargetError as error:
+        return unknown(error.sentence)
+
+
+def combined(results: Iterable[ProbeResult]) -> ProbeResult | None:
+    """All that one probe found, each thing once, under the worst of their verdicts."""
+    distinct: dict[str, ProbeResult] = {}
+    for result in sorted(results, key=lambda each: WORST_FIRST.index(each.verdict)):
+        distinct.setdefault(result.summary, result)
+    if not (kept := list(distinct.values())):
+        return None
+    exchange = [line for result in kept for line in result.exchange]
+    fixes = dict.fromkeys(result.fix for result in kept if result.fix)
+    return replace(kept[0], summary=" ".join(distinct), exchange=exchange, fix=" ".join(fixes))
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A probe's result, and whether it counts towards the verdict."""
+
+    id: str
+    result: ProbeResult
+    described: bool  # the file has the route that it needs
+    accepted: bool  # a fail or an unknown that the file lists in [check]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The outcome of a whole check."""
+
+    probes: Sequence[Probe]
+    executions_observed: bool
+
+    def deciding(self, verdict: ProbeVerdict) -> list[str]:
+        """The probes with this verdict that count towards the overall one."""
+        counting = (probe for probe in self.probes if probe.described and not probe.accepted)
+        return [probe.id for probe in counting if probe.result.verdict == verdict]
+
+    @property
+    def overall(self) -> Overall:
+        accepted = listed(p.id for p in self.probes if p.accepted and p.result.verdict == "fail")
+        also = f" Failed, and accepted: {accepted}." if accepted else ""
+        limitations = [] if self.executions_observed else [UNOBSERVED]
+        if failures := listed(self.deciding("fail")):
+            return Overall("fail", f"{failures} failed.{also}", limitations)
+        if undecided := listed(self.deciding("unknown")):
+            return Overall("inconclusive", f"cannot tell for {undecided}.{also}", limitations)
+        reason = "nothing failed but what the file accepts." if accepted else "no probe failed."
+        return Overall("pass", reason + also, limitations)
