@@ -85,7 +85,7 @@ def chaoslab(*arguments, cwd=None, **env):
         redirect_stdout(out),
         redirect_stderr(err),
     ):
-        status = execute(words)
+        status = execute(words).status
     return subprocess.CompletedProcess(words, status, out.getvalue(), err.getvalue())
 
 

@@ -3,8 +3,7 @@
 The names here are the Python API. All else in the package may change without notice.
 """
 
+from chaoslab.api import Options, Result, RunResult, run, run_async
 from chaoslab.errors import LabError, UsageError
-from chaoslab.python_api import Options, run, run_async
-from chaoslab.result import Result, RunResult
 
 __all__ = ["LabError", "Options", "Result", "RunResult", "UsageError", "run", "run_async"]

@@ -1,12 +1,16 @@
-"""Failures that end a command with a message, and never with a traceback."""
+"""How a command ends: its failures, which are told as messages, and its exit status."""
 
 import errno
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 # A full disk, a quota and a limit on the size of files.
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Names a file for the command to write its `Ending` to. The Python API sets it.
+ENDING_VARIABLE = "CHAOSLAB_ENDING_FILE"
 
 
 class UsageError(Exception):
@@ -15,6 +19,32 @@ class UsageError(Exception):
 
 class LabError(Exception):
     """The lab itself failed. Exit status 3."""
+
+
+class CutShort(Exception):
+    """A command stopped before its results were whole, and has already said why."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Ending(NamedTuple):
+    """A command's exit status, and what kept it from finishing its work, if anything did."""
+
+    status: int
+    problem: str | None = None
+
+    def write(self, file: Path) -> None:
+        file.write_text(json.dumps(self))
+
+    @classmethod
+    def read(cls, file: Path) -> "Ending | None":
+        """Gives None if the process died, or the disk filled, before it was written."""
+        try:
+            return cls(*json.loads(file.read_text()))
+        except (OSError, ValueError):
+            return None
 
 
 @contextmanager

@@ -1,11 +1,14 @@
 """The command line. Each command imports what it needs only when run, to keep `--help` quick."""
 
+import gc
 import io
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, TextIO
 
 import typer
@@ -25,7 +28,9 @@ from chaoslab.cli import (
 )
 from chaoslab.cli.listing import list_built_in
 from chaoslab.cli.options import Command
-from chaoslab.errors import NO_ROOM, LabError, UsageError
+from chaoslab.errors import ENDING_VARIABLE, NO_ROOM, CutShort, Ending, LabError, UsageError
+
+_INTERRUPTED = Ending(3, "Interrupted.")
 
 app = typer.Typer(
     help="When the network misbehaves, does a long-running job run once, and does the person "
@@ -78,11 +83,17 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(execute(sys.argv[1:]))
+    ending_file = os.environ.pop(ENDING_VARIABLE, None)  # so that no child writes there too
+    ending = execute(sys.argv[1:])
+    if ending_file:
+        with suppress(OSError):
+            ending.write(Path(ending_file))
+    gc.freeze()  # or Python's exit would spend a sixth of a small run on collecting garbage
+    sys.exit(ending.status)
 
 
-def execute(arguments: Sequence[str]) -> int:
-    """Runs one command line, and gives its exit status. Every failure ends as a message."""
+def execute(arguments: Sequence[str]) -> Ending:
+    """Runs one command line. Every failure ends as a message on standard error."""
     try:
         try:
             app(arguments, prog_name="chaoslab")
@@ -91,13 +102,29 @@ def execute(arguments: Sequence[str]) -> int:
             for stream in filter(None, (sys.stderr, sys.stdout)):
                 _flush(stream)
     except SystemExit as leaving:
-        cut_short = isinstance(leaving.__context__, BrokenPipeError | KeyboardInterrupt)
-        return 3 if cut_short or leaving.code == 128 + signal.SIGINT else int(leaving.code or 0)
+        return _ending_of(leaving)
+    except CutShort as stop:
+        return Ending(stop.status, str(stop))
     except BrokenPipeError:
-        return 3
+        return _INTERRUPTED
     except Exception as error:
-        return _explain_failure(error)
-    return 0
+        if (ending := _explain_failure(error)) is None:
+            trace = traceback.format_exc()
+            print(f"{trace}chaoslab: the lab itself failed.", file=sys.stderr)
+            return Ending(3, trace)  # Python's own status would be 1, a violated expectation
+        print(f"chaoslab: {ending.problem}", file=sys.stderr)
+        return ending
+    return Ending(0)
+
+
+def _ending_of(leaving: SystemExit) -> Ending:
+    """Reads Typer's exit, which has the exception that Typer handled as its context."""
+    status, cause = int(leaving.code or 0), leaving.__context__
+    if isinstance(cause, BrokenPipeError | KeyboardInterrupt) or status == 128 + signal.SIGINT:
+        return _INTERRUPTED
+    if isinstance(cause, typer.BadParameter):
+        return Ending(status, cause.format_message())
+    return Ending(status, None if isinstance(cause, typer.Exit) else str(cause))
 
 
 def _flush(stream: TextIO) -> None:
@@ -108,18 +135,13 @@ def _flush(stream: TextIO) -> None:
         raise
 
 
-def _explain_failure(error: Exception) -> int:
-    """The exit status. Python's own would be 1, which means that an expectation was violated."""
+def _explain_failure(error: Exception) -> Ending | None:
+    """The status and message for a failure, or None for one that can only be a bug."""
     if isinstance(error, UsageError | LabError):
-        print(f"chaoslab: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 3
+        return Ending(2 if isinstance(error, UsageError) else 3, str(error))
     if isinstance(error, OSError) and error.errno in NO_ROOM:
         where = error.filename or "the output or a temporary file"
-        print(f"chaoslab: Cannot write {where}: {error.strerror}. Make room.", file=sys.stderr)
-        return 3
+        return Ending(3, f"Cannot write {where}: {error.strerror}. Make room.")
     if isinstance(error, OSError) and error.filename:
-        print(f"chaoslab: {error.filename}: {error.strerror}", file=sys.stderr)
-        return 2
-    traceback.print_exception(error)
-    print("chaoslab: the lab itself failed.", file=sys.stderr)
-    return 3
+        return Ending(2, f"{error.filename}: {error.strerror}")
+    return None

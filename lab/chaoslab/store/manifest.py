@@ -1,4 +1,4 @@
-"""Writes into a folder that may hold other people's files, and never harms one of those."""
+"""The manifest: which files in a folder are the lab's own, so that it harms no other."""
 
 import hashlib
 from collections.abc import Collection, Iterable
@@ -24,16 +24,17 @@ class Manifest:
         text = self._file.read_text("utf-8", errors="replace") if self._file.exists() else ""
         # A full disk or a kill may have cut it short anywhere, even in its first line.
         if not f"{_HEADER}\n".startswith(text[: len(_HEADER) + 1]):
-            raise self._refusal(name)
+            raise in_the_way(self._file)
         self._entries = {line for line in text.split("\n")[1:] if _name(line)}
         self._ends_a_line = text.endswith("\n")
 
     @property
     def names(self) -> set[str]:
-        """Some may have been edited or removed since."""
+        """The names of the listed files. Some may have been edited or removed since."""
         return {_name(entry) for entry in self._entries}
 
     def owns(self, name: str) -> bool:
+        """Whether the file is there, just as the lab wrote it."""
         path = self.folder / name
         return (
             path.is_file()
@@ -45,12 +46,12 @@ class Manifest:
     def require_writable(self, name: str) -> None:
         path = self.folder / name
         if (path.is_symlink() or path.exists()) and not self.owns(name):
-            raise self._refusal(name)
+            raise in_the_way(path)
         if not self._is_inside(path.parent) or (path.parent.exists() and not path.parent.is_dir()):
-            raise self._refusal(str(Path(name).parent))
+            raise in_the_way(path.parent)
 
     def write(self, name: str, content: bytes) -> None:
-        """Whole or not at all, whenever it is interrupted."""
+        """Writes and lists a file: whole or not at all, whenever it is interrupted."""
         self.require_writable(name)
         with writing(self.folder / name):
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +60,7 @@ class Manifest:
             self._replace(self.folder / name, content)
 
     def remove(self, name: str) -> None:
-        """Only if it is the lab's own. A folder that this leaves empty goes too."""
+        """Removes a file if it is the lab's own, and any folder that this leaves empty."""
         if self.owns(name):
             (self.folder / name).unlink()
         for parent in Path(name).parents[:-1]:
@@ -82,7 +83,7 @@ class Manifest:
         return {entry for entry in self._entries if _name(entry) in wanted}
 
     def rewrite(self, entries: set[str]) -> None:
-        """Lists just these, in one step."""
+        """Replaces the list with these entries, in one step."""
         with writing(self._file):
             self._replace(self._file, "\n".join([_HEADER, *sorted(entries), ""]).encode())
         self._entries, self._ends_a_line = entries, True
@@ -108,11 +109,9 @@ class Manifest:
     def _is_inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.folder.resolve())
 
-    def _refusal(self, name: str) -> UsageError:
-        return in_the_way(self.folder / name)
-
 
 def in_the_way(path: Path) -> UsageError:
+    """The refusal to replace a file that is not the lab's own."""
     return UsageError(
         f"{path} is in the way: chaoslab did not write it, or it has been changed since. "
         "Move it, or use another folder."

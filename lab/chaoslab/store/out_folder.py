@@ -61,6 +61,7 @@ class Staging:
             self._manifest = Manifest(self._home)
 
     def discard(self) -> None:
+        """Removes the files that were staged."""
         with suppress(OSError):
             self._manifest.remove_own_files(spare=self._others)
             if self.path != self._home:
@@ -75,7 +76,7 @@ class OutFolder:
         self._locks = locks
 
     def require_writable(self, names: Iterable[str]) -> None:
-        """So that a command is refused before it has done its work."""
+        """Refuses names that could not be written, so that a command can stop before its work."""
         manifest = Manifest(self.path)
         for name in names:
             manifest.require_writable(name)
@@ -84,7 +85,7 @@ class OutFolder:
         _clear(self.path / _UPDATE)
 
     def stage(self, names: Iterable[str], spare: Collection[str] = ()) -> Staging:
-        """For results with those names, which replace all the lab's files here but `spare`.
+        """Starts on results with those names, to replace all the lab's files here but `spare`.
 
         Until `commit` they are in `unfinished-results`, in place of any from before. Where there
         is nothing to replace, they go straight into the folder.
@@ -119,8 +120,8 @@ class OutFolder:
 
 @contextmanager
 def claim(path: Path | None) -> Iterator[OutFolder]:
-    """Makes the folder, as `out_folder` does, and keeps other commands from writing to it."""
-    path = out_folder(path)
+    """Makes the folder that `--out` names, or a new one in `runs/`, and locks it for writing."""
+    path = _make_folder(path)
     with ExitStack() as locks:
         locks.enter_context(_locked(path))
         for staging in _half_applied(path):
@@ -129,30 +130,25 @@ def claim(path: Path | None) -> Iterator[OutFolder]:
 
 
 def recover(path: Path) -> None:
-    """Before a folder is read: finishes a change to it that a kill cut short."""
+    """Finishes a change to the folder that a kill cut short. Call it before reading one."""
     if _half_applied(path):
         with claim(path):
             pass
 
 
-def out_folder(path: Path | None) -> Path:
-    """Makes the folder that `--out` names, or else a new one under `runs/`."""
+def _make_folder(path: Path | None) -> Path:
     if path and path.exists() and not path.is_dir():
         raise UsageError(f"--out needs a folder, and {path} is a file.")
     parent = path or Path("runs")
     with writing(parent):
         parent.mkdir(parents=True, exist_ok=True)
-        return path or _new_folder(parent)
-
-
-def _new_folder(parent: Path) -> Path:
-    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-    for number in count(1):
-        path = parent / (stamp if number == 1 else f"{stamp}_{number}")
-        with suppress(FileExistsError):
-            path.mkdir()
-            return path
-    raise AssertionError
+        stamp, numbers = datetime.now().strftime("%Y-%m-%d_%H-%M-%S"), count(1)
+        while path is None:
+            new = parent / (stamp if (number := next(numbers)) == 1 else f"{stamp}_{number}")
+            with suppress(FileExistsError):
+                new.mkdir()
+                path = new
+    return path
 
 
 def _half_applied(home: Path) -> list[Path]:
@@ -161,7 +157,7 @@ def _half_applied(home: Path) -> list[Path]:
 
 
 def _apply_journal(home: Path, staging: Path) -> None:
-    """Safe to begin again from any point, since the manifest is replaced last."""
+    """Moves staged files into place. It can begin again at any point: the manifest goes last."""
     old, journal = Manifest(home), Manifest(staging, _JOURNAL)
     with writing(home):
         for name in filter(journal.owns, sorted(journal.names)):
@@ -189,7 +185,7 @@ def _clear(staging: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock however the process ends, so none is ever stale."""
+    """Locks a folder. The system lets go however the process ends, so no lock is ever stale."""
     with ExitStack() as held:
         with writing(folder):
             try:

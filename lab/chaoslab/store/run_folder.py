@@ -11,7 +11,7 @@ import msgspec
 from slugify import slugify
 
 from chaoslab.config.shell import as_argument, as_text
-from chaoslab.errors import UsageError
+from chaoslab.errors import CutShort, UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
@@ -22,15 +22,17 @@ from chaoslab_reports.history.stored import HistoryFile
 from chaoslab_reports.safeguards.catalog import FRAGMENT
 
 FORMAT = 1
-MANIFEST = "runs.json"
+INDEX = "runs.json"
 REPORT = "report.html"
-PROXY_HISTORY = "proxy-history.json"  # in place of the manifest, from `chaoslab proxy`
+PROXY_HISTORY = "proxy-history.json"  # in place of the index, from `chaoslab proxy`
 FOUND = "found.toml"  # from a hunt; replaying it into its own folder must not remove it
 BASELINE = "baseline"  # a copy of the runs that these are compared with: itself a folder of runs
 _PUBLISHED = (REPORT, "summary.md", "junit.xml", "operations.csv", "results.json")
 
 
 class _Entry(msgspec.Struct):
+    """One planned run, as the index lists it."""
+
     history: str
     replay: str
     wall_s: float | None = None  # None until the run has finished
@@ -42,13 +44,17 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class _Manifest(_Header, omit_defaults=True):
+class _Index(_Header, omit_defaults=True):
+    """The content of runs.json."""
+
     runs: list[_Entry]
     baseline: str | None = None  # how a replay command names it
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """A copy in memory of the earlier runs that new ones are compared with."""
+
     origin: Path
     files: dict[str, bytes]
 
@@ -73,7 +79,7 @@ class RunFolder:
     def create(
         cls, out: OutFolder, specs: Sequence[RunSpec], baseline: Baseline | None = None
     ) -> "RunFolder":
-        """The runs that the folder holds stand until `publish` puts these in their place.
+        """Starts to store new runs. Earlier ones stand until `publish` puts these in their place.
 
         A scenario with no `argument` is replayed from the folder's copy of it.
         """
@@ -95,13 +101,13 @@ class RunFolder:
             gone = baseline.origin.resolve() in replaced
             origin = str(out.path / BASELINE if gone else baseline.origin)
         published = (*_PUBLISHED, FRAGMENT) if any(spec.trial for spec in specs) else _PUBLISHED
-        planned = (MANIFEST, *published, *sources, *(entry.history for entry in entries))
+        planned = (INDEX, *published, *sources, *(entry.history for entry in entries))
         staging = out.stage(planned, spare=[FOUND])
         folder = cls(out.path, entries, origin, staging)
         try:
             for name, content in sources.items():
                 folder.write(name, content)
-            folder._write_manifest()
+            folder._write_index()
         except BaseException:
             staging.discard()
             raise
@@ -109,14 +115,15 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
+        """Reads the index of stored runs. Raises UsageError if the folder has none to use."""
         recover(path)
-        file = path / MANIFEST
+        file = path / INDEX
         if not file.is_file() and (path / PROXY_HISTORY).is_file():
             raise UsageError(
                 f"{path} is from `chaoslab proxy`, and holds no runs. See its {REPORT}."
             )
         if not file.is_file():
-            raise UsageError(f"{path} is not a folder of runs: it has no {MANIFEST}.")
+            raise UsageError(f"{path} is not a folder of runs: it has no {INDEX}.")
         try:
             stored = file.read_bytes()
             if (found := msgspec.json.decode(stored, type=_Header).format) > FORMAT:
@@ -124,8 +131,8 @@ class RunFolder:
                     f"{file} has format {found}, and this chaoslab reads up to {FORMAT}. "
                     "Upgrade chaoslab."
                 )
-            manifest = msgspec.json.decode(stored, type=_Manifest)
-            return cls(path, manifest.runs, manifest.baseline)
+            index = msgspec.json.decode(stored, type=_Index)
+            return cls(path, index.runs, index.baseline)
         except msgspec.DecodeError as error:
             raise UsageError(f"{file} is damaged: {error}") from error
 
@@ -147,12 +154,13 @@ class RunFolder:
         self._staging.write(name, content)
 
     def keep(self, index: int, encoded_history: bytes, wall_s: float) -> None:
+        """Stores the history of a run that has finished, by its place among the planned runs."""
         entry = self._entries[index]
         with uninterrupted():
             self.write(entry.history, encoded_history)
             entry.wall_s = round(wall_s, 3)
             try:
-                self._write_manifest()
+                self._write_index()
             except BaseException:
                 entry.wall_s = None
                 raise
@@ -171,7 +179,7 @@ class RunFolder:
             self._staging.commit()
 
     def set_aside(self) -> str:
-        """For a command that was cut short: these runs will replace nothing. Says what is kept."""
+        """Keeps these runs from replacing earlier ones, and gives a sentence on what is kept."""
         assert self._staging
         earlier = f" The earlier results in {self._home} stand." if self._home != self.path else ""
         self._home = self.path
@@ -180,7 +188,15 @@ class RunFolder:
         kept = f", and are kept in {self.path}" if self.finished else ""
         return f"{self.finished} of {len(self._entries)} runs had finished{kept}.{earlier}"
 
+    def stop_short(self, error: BaseException) -> CutShort:
+        """Sets the runs aside, prints why and what is kept, and gives the exception to raise."""
+        reason = str(error) or "Interrupted."
+        message = reason + ("\n" if "\n" in reason else " ") + self.set_aside()
+        print(f"chaoslab: {message}", file=sys.stderr)
+        return CutShort(message, 2 if isinstance(error, UsageError) else 3)
+
     def assess(self) -> list[Run]:
+        """Checks the history of each run that finished."""
         runs = []
         for entry in self._entries:
             if entry.wall_s is not None:
@@ -193,41 +209,33 @@ class RunFolder:
         return runs
 
     def history_of(self, run: Run) -> Sequence[history.Event]:
-        """For a run that `assess` gave."""
+        """The events of a run that `assess` gave."""
         return HistoryFile(self.path / self._history_names[id(run)])
 
     def as_baseline(self) -> Baseline:
-        """The finished runs. They get new names, since a stored name could lead anywhere."""
+        """Copies the finished runs, under new names, since a stored name could lead anywhere."""
         files, entries = {}, []
         for number, entry in enumerate(self._entries, 1):
             if entry.wall_s is not None:
                 entries.append(_Entry(f"{number:03}.jsonl.gz", self._replay(entry), entry.wall_s))
                 files[entries[-1].history] = (self.path / entry.history).read_bytes()
-        return Baseline(self.path, files | {MANIFEST: _encode(_Manifest(FORMAT, entries))})
+        return Baseline(self.path, files | {INDEX: _encode(_Index(FORMAT, entries))})
 
     def compare(self, runs: Sequence[Run]) -> Comparison | None:
-        """With the folder's own copy of its baseline, if it has one."""
+        """Compares the runs with the folder's own copy of its baseline, if it has one."""
         if self._baseline is None:
             return None
         return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._baseline)
 
     def _replay(self, entry: _Entry) -> str:
-        """By where the folder is now, so that the command still works after a move."""
+        """The replay command, by where the folder is now, so that it works after a move."""
         if entry.own_scenario is msgspec.UNSET:
             return entry.replay
         word = as_text(shlex.quote(as_argument(self._home / entry.own_scenario)))
         return entry.replay.replace(entry.own_scenario, word, 1)
 
-    def _write_manifest(self) -> None:
-        self.write(MANIFEST, _encode(_Manifest(FORMAT, self._entries, self._baseline)))
-
-
-def stop_short(folder: RunFolder, error: BaseException) -> int:
-    """Says why the command stopped and what is kept. The exit status."""
-    reason = str(error) or "Interrupted."
-    between = "\n" if "\n" in reason else " "
-    print(f"chaoslab: {reason}{between}{folder.set_aside()}", file=sys.stderr)
-    return 2 if isinstance(error, UsageError) else 3
+    def _write_index(self) -> None:
+        self.write(INDEX, _encode(_Index(FORMAT, self._entries, self._baseline)))
 
 
 def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:
@@ -241,8 +249,8 @@ def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:
     return _Entry(stored, spec.replay_command(), own_scenario=scenario_file)
 
 
-def _encode(manifest: _Manifest) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+def _encode(index: _Index) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(index)) + b"\n"
 
 
 def _slug(text: str) -> str:

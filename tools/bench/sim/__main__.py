@@ -12,6 +12,7 @@ ROWS = {
     "hour": runs.hour,
     "scale": commands.scale,
     "asleep": runs.asleep,
+    "small": commands.small_run,
     "help": commands.help_text,
 }
 

@@ -61,6 +61,21 @@ def scale() -> Iterator[Figure]:
     )
 
 
+def small_run() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as out:
+        command = [*CHAOSLAB, "run", "nat-drop", "--devices", "1", "--out", out]
+        rounds = [(_times([*command, "--no-report"])[0], _times(command)[0]) for _ in range(5)]
+    ours, drawn = map(median, zip(*rounds, strict=True))
+    yield Figure(
+        "chaoslab run nat-drop --devices 1 --no-report",
+        f"{ours:.2f} CPU s",
+        f"{drawn:.2f} CPU s with the page and charts",
+        f"{ours:.2f} CPU s",
+        "at most 1.5 s",
+        ours <= 1.5,
+    )
+
+
 def help_text() -> Iterator[Figure]:
     rounds = [
         (*_times([*CHAOSLAB, "--help"]), *_times([sys.executable, "-c", "pass"])) for _ in range(15)
@@ -79,7 +94,7 @@ def help_text() -> Iterator[Figure]:
 def _times(command: list[str]) -> tuple[float, float]:
     """CPU seconds, and seconds on the wall clock."""
     before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(command, capture_output=True, check=True)
     after, wall_s = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - began
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall_s
 

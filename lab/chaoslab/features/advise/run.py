@@ -20,7 +20,7 @@ from chaoslab.plan.selection import select_runs
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import REPORT, RunFolder, stop_short
+from chaoslab.store.run_folder import REPORT, RunFolder
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.publish import publish
 from chaoslab_reports.wording import counted
@@ -57,7 +57,7 @@ def advise_on(
             folder.publish(publish(runs, folder.history_of))
         except (KeyboardInterrupt, LabError, UsageError) as error:
             print(f"The scenario is kept: {replay}")
-            return stop_short(folder, error)
+            raise folder.stop_short(error) from None
     print(f"Scenario: {path}\nThe same numbers again: {replay}\nReport: {folder.path / REPORT}")
     return status
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from chaoslab.engines.live.cluster.layout import Layout
-from chaoslab.errors import LabError, UsageError
+from chaoslab.errors import CutShort, LabError, UsageError
 from chaoslab.features.run.prepare_workers import announce
 from chaoslab.features.run.report import report_on
 from chaoslab.plan.spec import RunSpec
@@ -15,7 +15,7 @@ from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import RunFolder, stop_short
+from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.render.run_terminal import terminal_table
 from chaoslab_reports.wording import counted
 
@@ -30,7 +30,10 @@ def run_scenarios(
     *,
     draw: bool = True,
 ) -> int:
-    """Plays the runs into `out`, and gives the exit status. `draw` adds the page and charts."""
+    """Plays the runs into `out`, and gives the exit status. `draw` adds the page and charts.
+
+    Raises CutShort, after reporting on the runs that had finished, if anything stops it.
+    """
     play = (
         _live_engine(specs, layout or Layout()) if specs[0].engine == "live" else _sim_engine(specs)
     )
@@ -39,26 +42,28 @@ def run_scenarios(
         folder = RunFolder.create(claimed, specs, earlier)
         for scenario in {spec.scenario.argument: spec.scenario for spec in specs}.values():
             say_what_it_hides(scenario)
-        status = 0
+        stop = None
         try:
             title = f"{counted(len(specs), 'run')} on {specs[0].engine}"
             with progress_bar(title) as show_progress:
                 play(folder, show_progress)
         except (KeyboardInterrupt, LabError, UsageError) as error:
-            status = stop_short(folder, error)
+            stop = folder.stop_short(error)
             if not folder.finished:
-                return status
+                raise stop from None
         except Exception:
             print(folder.set_aside(), file=sys.stderr)
             raise
         try:
-            return report_on(folder, draw=draw) or status
+            status = report_on(folder, draw=draw)
         except (KeyboardInterrupt, LabError, UsageError) as error:
-            status = status or stop_short(folder, error)
-        # No report could be written, which must not hide a failure.
-        if failed := [run for run in folder.assess() if run.verdict == "fail"]:
-            Console().print(terminal_table(failed), crop=False)
-            return 1
+            stop, status = stop or folder.stop_short(error), 0
+            # No report could be written, which must not hide a failure.
+            if failed := [run for run in folder.assess() if run.verdict == "fail"]:
+                Console().print(terminal_table(failed), crop=False)
+                status = 1
+        if stop:
+            raise CutShort(str(stop), status or stop.status)
         return status
 
 

@@ -69,6 +69,28 @@ def test_a_crash_is_not_taken_for_a_result(monkeypatch):
         chaoslab.run("calm")
 
 
+def test_a_run_that_is_cut_short_is_not_taken_for_the_earlier_results(tmp_path, monkeypatch):
+    options = {"strategy": "default", "devices": 1, "out": tmp_path / "out", "no_report": True}
+    earlier = chaoslab.run("calm", **options)
+    assert earlier.explanation.endswith(f"Results: {tmp_path / 'out'}")
+    assert not (tmp_path / "out" / "report.html").exists()
+    no_room = "import tempfile\ndef full(): raise OSError('full')\ntempfile.TemporaryFile = full"
+    (tmp_path / "sitecustomize.py").write_text(no_room)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(
+        chaoslab.LabError, match=r"^Cannot write a history.* earlier results .* stand"
+    ):
+        chaoslab.run("calm", **options)
+
+
+def test_nothing_is_drawn_when_no_folder_is_kept(tmp_path, monkeypatch):
+    (tmp_path / "matplotlib.py").write_text("raise RuntimeError('it tried to draw')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert chaoslab.run("calm", strategy="default", devices=1).passed
+    with pytest.raises(chaoslab.LabError, match=r"(?s)^Traceback.*it tried to draw"):
+        chaoslab.run("calm", strategy="default", devices=1, out=tmp_path / "out")
+
+
 def test_importing_loads_nothing_heavy():
     code = "import chaoslab, sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

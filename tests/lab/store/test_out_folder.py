@@ -10,12 +10,10 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-import typer
 
-from chaoslab.cli.report import report as report_command
 from chaoslab.engines.sim import pool
 from chaoslab.engines.sim.engine import simulate
-from chaoslab.errors import LabError, UsageError
+from chaoslab.errors import CutShort, LabError, UsageError
 from chaoslab.features.advise import keep
 from chaoslab.features.advise import run as advise
 from chaoslab.features.advise.workload import Typed
@@ -28,7 +26,7 @@ from chaoslab.store.manifest import NAME, Manifest
 from chaoslab.store.out_folder import UNFINISHED, claim, recover
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.history.stored import encode
-from lab_runs import fault
+from lab_runs import chaoslab, fault
 
 OLD = {"runs.json": b"old", "histories/1": b"old", "gone/2": b"old", "found.toml": b"case"}
 NEW = {"runs.json": b"new", "histories/1": b"new", "charts/3": b"new"}
@@ -202,15 +200,15 @@ def test_an_interrupted_run_spares_its_baseline_and_shows_its_failure(
 ):
     before = files_in(out)
     monkeypatch.setattr(pool, "run_all", engine(stops_after=1))
-    assert run.run_scenarios(specs, out, baseline=out) != 0
+    with pytest.raises(CutShort) as stop:
+        run.run_scenarios(specs, out, baseline=out)
+    assert stop.value.status == 1
     said = capsys.readouterr()
     assert results_in(out) == before
     assert f"1 of 2 runs had finished, and are kept in {out / UNFINISHED}. The earlier" in said.err
     assert "--strategy naive" in said.out
     assert [each.verdict for each in RunFolder.open(out / UNFINISHED).assess()] == ["fail"]
-    with suppress(typer.Exit):
-        report_command(out)
-    assert f"What it had finished is in {out / UNFINISHED}" in capsys.readouterr().err
+    assert f"What it had finished is in {out / UNFINISHED}" in chaoslab("report", out).stderr
 
     monkeypatch.setattr(pool, "run_all", engine())
     assert run.run_scenarios(specs, out, baseline=out) == 1
@@ -223,17 +221,20 @@ def test_an_interrupted_drawing_replaces_no_page(out, specs, monkeypatch, capsys
     with pytest.raises(KeyboardInterrupt):
         report.report_on(RunFolder.open(out))
     assert files_in(out) == before
-    assert run.run_scenarios(specs, out, None) != 0
+    with pytest.raises(CutShort) as stop:
+        run.run_scenarios(specs, out, None)
+    assert stop.value.status == 1
     assert results_in(out) == before
     assert "--strategy naive" in capsys.readouterr().out
 
 
-def test_an_interrupted_advise_spares_the_earlier_results(out, monkeypatch, capsys):
+def test_an_interrupted_advise_spares_the_earlier_results(out, monkeypatch):
     before = files_in(out)
     monkeypatch.setattr(advise, "run_all", engine(stops_after=1))
-    assert advise.advise_on(Typed(), devices=1, seed=1, save=None, out=out) == 3
+    done = chaoslab("advise", "--devices", 1, "--out", out)
+    assert done.returncode == 3
     assert before.items() < results_in(out).items()
-    assert f"are kept in {out / UNFINISHED}" in capsys.readouterr().err
+    assert f"are kept in {out / UNFINISHED}" in done.stderr
 
 
 def test_an_interrupted_hunt_keeps_the_earlier_case_and_its_own(tmp_path, monkeypatch):
@@ -254,20 +255,15 @@ def test_an_interrupted_hunt_keeps_the_earlier_case_and_its_own(tmp_path, monkey
 
 @pytest.mark.parametrize("room", [0, 700, 50_000])
 @pytest.mark.parametrize("earlier", [True, False])
-def test_a_full_disk_takes_one_line_and_blocks_nothing(
-    out, specs, monkeypatch, capsys, room, earlier
-):
+def test_a_full_disk_takes_one_line_and_blocks_nothing(out, specs, monkeypatch, room, earlier):
     if not earlier:
         shutil.rmtree(out)
     before = files_in(out)
     monkeypatch.setattr(report, "publish", pages(b"new" * 20_000))
-    try:
-        with files_of_at_most(room):
-            assert run.run_scenarios(specs, out, None) != 0
-        said = capsys.readouterr().err
-    except LabError as error:
-        said = str(error)
-    assert said.count("File too large. Make room") == 1
+    with files_of_at_most(room):
+        done = chaoslab("run", specs[0].scenario.argument, "--out", out)
+    assert done.returncode != 0
+    assert done.stderr.count("File too large. Make room") == 1
     assert not earlier or results_in(out) == before
     assert run.run_scenarios(specs, out, None) == 1
     assert (out / "report.html").stat().st_size == 60_000

@@ -1,0 +1,227 @@
+"""The Python API: runs scenarios, and gives their results as objects.
+
+The command line does the work in a process of its own. So the caller's threads, signal handlers,
+event loop and `__main__` are never touched, and both ways in give the same answers.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+
+from chaoslab.errors import ENDING_VARIABLE, Ending, LabError, UsageError
+
+if TYPE_CHECKING:
+    from chaoslab_reports.checker.verdicts import Verdict
+
+Name = str | os.PathLike[str]
+_FLAGS = ("allow_remote", "nginx", "no_report")
+
+
+class Options(TypedDict, total=False):
+    """The options of `chaoslab run`. None is the same as leaving one out."""
+
+    strategy: str | Sequence[str] | None
+    engine: Literal["sim", "live"] | None
+    seed: int | None
+    seeds: int | None
+    devices: int | None
+    point: str | Sequence[str] | None
+    target: Name | None
+    allow_remote: bool
+    nginx: bool
+    backend: str | None
+    workers: int | None
+    listen: str | int | None
+    web: str | int | None
+    baseline: Name | None
+    out: Name | None  # without it, no file is kept
+    no_report: bool
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """One strategy in one scenario, with one seed."""
+
+    scenario: str
+    strategy: str
+    seed: int
+    verdict: "Verdict"
+    # As in results.json, except that a time that never came is `math.inf`, and not None.
+    metrics: Mapping[str, float | None] = field(repr=False)
+    reasons: tuple[str, ...]  # why it failed or is inconclusive
+    replay: str
+    limitations: tuple[str, ...] = ()  # what the verdict leaves out
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """All the runs of one call. It is true only if it passed."""
+
+    verdict: "Verdict"  # "none" if there was neither an expectation nor a baseline to meet
+    runs: tuple[RunResult, ...]
+    regressions: tuple[str, ...]  # against the baseline
+    explanation: str  # every problem, with its replay command
+    out: Path | None  # the folder of results, if it was kept
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    @property
+    def metrics(self) -> Mapping[str, float | None]:
+        """The metrics of the only run."""
+        if len(self.runs) != 1:
+            raise ValueError(
+                f"There are {len(self.runs)} runs. Ask for one strategy and seed, or use `runs`."
+            )
+        return self.runs[0].metrics
+
+    def assert_passed(self) -> None:
+        """Raises AssertionError unless it passed, in full: pytest may shorten `assert result`."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(self.explanation)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"<{self.verdict}: {self.explanation}>"
+
+
+def run(scenario: Name, *more: Name, **options: Unpack[Options]) -> Result:
+    """Run built-in scenarios or files, and wait for the result.
+
+    Raises UsageError for bad input or a missing tool, and LabError if the lab itself failed.
+    """
+    __tracebackhide__ = True
+    with _prepare((scenario, *more), options) as call:
+        done = subprocess.run(
+            call.words, stdin=subprocess.DEVNULL, capture_output=True, env=call.env
+        )
+        return call.result(done)
+
+
+async def run_async(scenario: Name, *more: Name, **options: Unpack[Options]) -> Result:
+    """As `run`, but other Trio tasks go on meanwhile, and it can be cancelled."""
+    __tracebackhide__ = True
+    import trio
+
+    with _prepare((scenario, *more), options) as call:
+        done = await trio.run_process(
+            call.words, capture_stdout=True, capture_stderr=True, check=False, env=call.env
+        )
+        return call.result(done)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One `chaoslab run` process: how to start it, and where it leaves its answers."""
+
+    words: list[str]
+    options: Options
+    out: Path
+    ending: Path
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {**os.environ, "PYTHONIOENCODING": "utf-8", ENDING_VARIABLE: str(self.ending)}
+
+    def result(self, done: "subprocess.CompletedProcess[bytes]") -> Result:
+        __tracebackhide__ = True
+        # The exit status cannot tell a result from a crash, and `out` may hold earlier results.
+        if (ending := Ending.read(self.ending)) is None:
+            said = done.stderr.decode(errors="replace").strip()
+            raise LabError(f"The lab ended with status {done.returncode}.\n{said}".strip())
+        if ending.problem is not None:
+            raise (UsageError if ending.status == 2 else LabError)(ending.problem)
+        return _read_results(self.out, ending.status, self.options)
+
+
+@contextmanager
+def _prepare(scenarios: Sequence[Name], options: Options) -> Iterator[_Call]:
+    if unknown := sorted(options.keys() - Options.__optional_keys__):
+        raise TypeError(f"Unknown option {unknown[0]!r}; expected {list(Options.__annotations__)}.")
+    # -P keeps the caller's files, such as a random.py in the working folder, off the import path.
+    words = [sys.executable, "-P", "-m", "chaoslab", "run"]
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        out = Path(options.get("out") or Path(scratch, "out"))
+        for name, value in {**options, "out": out}.items():
+            words += _as_arguments(name, value)
+        if not options.get("out"):
+            words.append("--no-report")  # nobody could look at it
+        yield _Call(
+            [*words, "--", *(os.fspath(each) for each in scenarios)],
+            options,
+            out,
+            Path(scratch, "ending"),
+        )
+
+
+def _as_arguments(name: str, value: object) -> list[str]:
+    option = f"--{name.replace('_', '-')}"
+    if value is None:
+        return []
+    if name in _FLAGS:
+        # "false" from an environment variable must not count as consent.
+        if not isinstance(value, bool):
+            raise TypeError(f"{name} must be True or False, not {value!r}.")
+        return [option] if value else []
+    values = value if isinstance(value, list | tuple) else [value]
+    return [f"{option}={os.fspath(v) if isinstance(v, os.PathLike) else v}" for v in values]
+
+
+def _read_results(path: Path, status: int, options: Options) -> Result:
+    # These are slow to import, and `import chaoslab` is paid by every command.
+    from chaoslab.store.run_folder import REPORT, RunFolder
+    from chaoslab_reports.analysis.grid import run_name
+    from chaoslab_reports.analysis.overall import overall
+
+    folder, kept = RunFolder.open(path), bool(options.get("out"))
+    runs = folder.assess()
+    comparison = folder.compare(runs)
+    found = overall(runs, comparison)
+    lines = [found.line, *found.notes]
+    for each in (each for each in runs if each.reasons):
+        lines += [f"{each.verdict.upper()} {run_name(each)}", *_indented(each.reasons, each.replay)]
+    if comparison:
+        for pair in comparison.noteworthy:
+            lines += [f"{pair.standing}: {pair.name}", *_indented(pair.lines, pair.replay)]
+    verdict = found.verdict if status == found.exit_status else "inconclusive"
+    if verdict == "none":
+        lines.append("Nothing was checked. Add an [[expect]] table, or assert on the metrics.")
+    if kept:
+        lines.append(f"Results: {path}" if options.get("no_report") else f"Report: {path / REPORT}")
+    return Result(
+        verdict,
+        tuple(
+            RunResult(
+                r.start.scenario,
+                r.start.strategy,
+                r.start.seed,
+                r.verdict,
+                r.metrics,
+                tuple(r.reasons),
+                r.replay,
+                tuple(r.limitations),
+            )
+            for r in runs
+        ),
+        tuple(
+            f"{pair.name}: {regression}"
+            for pair in (comparison.pairs if comparison else [])
+            for regression in pair.regressions
+        ),
+        "\n".join(lines),
+        path if kept else None,
+    )
+
+
+def _indented(reasons: Sequence[str], replay: str) -> list[str]:
+    return [f"  {line}" for line in (*reasons, *([f"Replay: {replay}"] if replay else []))]
