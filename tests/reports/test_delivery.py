@@ -6,9 +6,10 @@ from chaoslab_reports.analysis import findings
 from chaoslab_reports.analysis.grid import Grid
 from chaoslab_reports.analysis.story import outcome_label
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
-from chaoslab_reports.checker.times import percentile, sample_of, times_of
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.stats.confidence import percentile
 from reports.made_up_histories import History
 
 NEVER = math.inf
@@ -149,9 +150,9 @@ def test_a_wait_ends_only_with_the_true_end():
     history = History().operations(tap=2).operations(shown=100).operations(screen="failed")
     history.operations(jobs=0, screen="error").operations(done=None, shown=None)
     operations = history.fault("suspend", 3, 5, device=0, background=True).run().operations
-    assert times_of("wait", operations) == ([7, 100, NEVER, NEVER], 1)
-    assert sample_of("wait", operations) == [7, 100, NEVER, NEVER, NEVER]
-    assert sample_of("notice", operations) == [1, 90, NEVER]
+    assert METRICS["wait_p50_s"].estimator.pooled(operations) == ([7, 100, NEVER, NEVER], 1)
+    assert METRICS["wait_p50_s"].estimator.sample(operations) == [7, 100, NEVER, NEVER, NEVER]
+    assert METRICS["notice_p50_s"].estimator.sample(operations) == [1, 90, NEVER]
 
 
 def test_a_percentile_is_a_value_that_occurred():

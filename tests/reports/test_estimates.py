@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from chaoslab_reports.analysis.sweeps.quantities import NAMES, band
+from chaoslab_reports.analysis.sweeps.quantities import band
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import METRIC_UNITS
 from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM, interval, order_bounds, ratio_reach
 from reports.made_up_histories import History
 
@@ -18,7 +18,7 @@ def waiting(waits, **start):
     return history
 
 
-@pytest.mark.parametrize("metric", METRIC_UNITS)
+@pytest.mark.parametrize("metric", METRICS)
 def test_every_metric_has_a_name_and_lies_within_its_interval(metric):
     history = (
         History(two_way=True, steps=3).operations(5, progress_delay=1).operations(2, shown=None)
@@ -28,7 +28,7 @@ def test_every_metric_has_a_name_and_lies_within_its_interval(metric):
     found = estimate(metric, [history.fault("outage", 5, 10.5).run()] * 2)
     assert found.low <= found.value <= found.high
     assert estimate(metric, []) is None
-    assert metric in NAMES
+    assert METRICS[metric].label
 
 
 def test_a_count_is_a_share_of_the_pooled_seeds():

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from chaoslab_reports.checker.outcomes import OUTCOME_METRICS
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import OUTCOME_METRICS
 from reports.made_up_histories import History
 
 

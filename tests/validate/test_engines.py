@@ -52,10 +52,9 @@ def with_notice(run, seconds):
 
 
 def with_requests(pair, more):
-    loads = pair.live.loads.items()
-    return spoilt(
-        pair, loads={n: load._replace(requests=load.requests + more) for n, load in loads}
-    )
+    parts = pair.live.by_device["requests"].items()
+    requests = {device: (sent + more, size) for device, (sent, size) in parts}
+    return spoilt(pair, by_device=pair.live.by_device | {"requests": requests})
 
 
 @pytest.mark.programs

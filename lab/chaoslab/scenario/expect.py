@@ -8,7 +8,8 @@ from chaoslab.config.tables import numbered, place
 from chaoslab.scenario.model import DeviceSettings, Expect
 from chaoslab.scenario.schema import EXPECT, SCHEMA
 from chaoslab.scenario.strategies import read_names
-from chaoslab_reports.history.expectations import METRIC_UNITS, DeviceKind, Expectation
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.history.expectations import DeviceKind, Expectation
 
 
 def read_expect(
@@ -35,7 +36,7 @@ def read_expect(
                 continue
         with located(place("kind", title)):
             _check_kind(keys.get("kind"), devices, min_devices)
-        metrics = [key for key in keys if key in METRIC_UNITS]
+        metrics = [key for key in keys if key in METRICS]
         if not metrics:
             raise ConfigError(
                 f'{title}: found no metric, expected at least one, such as shown = "all". '

@@ -32,13 +32,8 @@ from chaoslab.scenario.model import (
     ServerSettings,
 )
 from chaoslab_clients.strategy import BackoffKind, KeyScope, Strategy, Transport
-from chaoslab_reports.history.expectations import (
-    METRIC_UNITS,
-    OPERATION_COUNTS,
-    Comparison,
-    DeviceKind,
-    Unit,
-)
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.history.expectations import DeviceKind, Operator
 
 FAULT = "[[faults]]"
 STRATEGY = "[strategies.NAME]"
@@ -77,7 +72,7 @@ _NOT_KEYS = {
     (TOP, "name"): "a scenario takes its name from its file; remove this key",
     (TOP, "seed"): "the seed is given on the command line, with --seed",
 }
-_SIGNS: dict[str, Comparison] = {
+_SIGNS: dict[str, Operator] = {
     "=": "==",
     "==": "==",
     "<": "<",
@@ -90,28 +85,28 @@ _SIGNS: dict[str, Comparison] = {
 _SIGNED = re.compile(r"([<>=!≤≥]+) ?(.*)")
 
 
-def _threshold(metric: str, value: object) -> tuple[Comparison, float | Literal["all"]]:
+def _threshold(metric: str, value: object) -> tuple[Operator, float | Literal["all"]]:
     """What is expected of a metric, such as 0, "all" or "<= 2s"."""
     signed = _SIGNED.fullmatch(short_text(value))
     sign, amount = signed.groups() if signed else ("=", value)
     if sign not in _SIGNS:
         raise Unexpected(value, "a comparison that starts with =, <, <=, > or >=")
     if short_text(amount).lower() == "all":
-        if metric not in OPERATION_COUNTS:
-            outcomes = listed(OPERATION_COUNTS, "and")
+        if not METRICS[metric].counts_operations:
+            outcomes = listed([name for name in METRICS if METRICS[name].counts_operations], "and")
             raise Unexpected(value, f'a number: "all" is only for {outcomes}')
         return _SIGNS[sign], "all"
-    if metric in OPERATION_COUNTS and bare_number(amount) is None:
+    if METRICS[metric].counts_operations and bare_number(amount) is None:
         expected = 'a number of operations, "all", or a comparison such as "> 0"'
         raise Unexpected(value, expected + notation_hint(amount))
     try:
-        return _SIGNS[sign], _amount(METRIC_UNITS[metric], amount)
+        return _SIGNS[sign], _amount(METRICS[metric].unit.kind, amount)
     except Unexpected as error:
         error.found = value  # as the file has it, sign included
         raise
 
 
-def _amount(unit: Unit, amount: object) -> float:
+def _amount(unit: str, amount: object) -> float:
     if unit == "share":
         return read_share(amount)
     if unit == "count":
@@ -211,7 +206,7 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
         "where": _LATER,
         "kind": one_of(DeviceKind),
         **keys_of(Expect),
-        **{name: ValueType(partial(_threshold, name)) for name in METRIC_UNITS},
+        **{name: ValueType(partial(_threshold, name)) for name in METRICS},
     },
 }
 SCHEMA = Schema(KEYS, _SYNONYMS, _advise)

@@ -14,8 +14,8 @@ from chaoslab.config.tables import place
 from chaoslab.config.times import Range
 from chaoslab.config.values import ValueType
 from chaoslab.scenario.schema import FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history.events import SweptKey
-from chaoslab_reports.history.expectations import METRIC_UNITS
 
 SWEEP = "[sweep]"
 USUAL_METRICS = ("shown", "wait_p99_s", "requests")
@@ -107,7 +107,7 @@ def read_sweep(table: object, top: dict[str, Any]) -> SweepSettings:
     for spelling, value in _dotted(table):
         with located(place(spelling, SWEEP)):
             if find(spelling, ["metrics"]):
-                metrics = values.some_of(list(METRIC_UNITS))(value) or metrics
+                metrics = values.some_of(list(METRICS))(value) or metrics
                 continue
             axis = _with_values(_find_axis(spelling, top), value)
             if axes.setdefault(axis.name, axis) is not axis:

@@ -11,6 +11,7 @@ from chaoslab.faults.model import Fault
 from chaoslab.scenario.model import Range, Scenario
 from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN
+from chaoslab_reports.checker.metrics import METRICS
 
 _WRITTEN_IN: dict[ValueUnit, tuple[float, str]] = {
     "seconds": (1, "s"),
@@ -61,7 +62,7 @@ def _expect_tables(scenario: Scenario) -> list[str]:
             if wanted.metric in tables[-1]:
                 tables.append(dict(heading))
             amount = wanted.value if wanted.value == "all" else _number(wanted.value)
-            if wanted.metric == "progress_seen":
+            if METRICS[wanted.metric].unit.kind == "share":
                 amount = f"{_number(float(amount) * 100)}%"
             if wanted.comparison != "==":
                 amount = f"{wanted.comparison} {amount}"

@@ -64,7 +64,8 @@ class Cell:
     @property
     def waited_cut_off(self) -> bool:
         """Whether that went on for long enough that a rate per minute means something."""
-        waits = (load.minutes_under_fault for run in self.counted for load in run.loads.values())
+        parts = (part for run in self.counted for part in run.by_device["storm_rate"].values())
+        waits = (minutes for _, minutes in parts)
         return self.was_cut_off and max(waits, default=0.0) * 60 >= STORM_LASTS_S
 
     @property

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from chaoslab_reports.checker.measures import count_exposed
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.operations import count_exposed
+from chaoslab_reports.checker.metrics.record import PercentileOf
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.checker.times import percentile, sample_of
+from chaoslab_reports.stats.confidence import percentile
 
 
 class Tally:
@@ -39,7 +41,9 @@ class Tally:
         return percentile(self.notices, rank)
 
     def time(self, kind: str, rank: int) -> float | None:
-        return percentile(sample_of(kind, self._pooled), rank)
+        times = METRICS[f"{kind}_p{rank}_s"].estimator
+        assert isinstance(times, PercentileOf)
+        return percentile(times.sample(self._pooled), rank)
 
     @property
     def harms(self) -> dict[str, int]:

@@ -9,7 +9,7 @@ from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.exposure import faults_on
 from chaoslab_reports.checker.ledger import Work, judge_work
 from chaoslab_reports.history.events import EndShown
-from chaoslab_reports.history.expectations import OUTCOME_METRICS, DeviceKind
+from chaoslab_reports.history.expectations import DeviceKind
 from chaoslab_reports.history.index import HistoryIndex, JobRecord, OperationRecord
 from chaoslab_reports.history.spans import Span, covers, time_outside
 from chaoslab_reports.stats.comparison import compare_estimates
@@ -17,6 +17,15 @@ from chaoslab_reports.stats.confidence import rate
 
 Outcome = Literal["wrong", "missed", "shown", "refused", "lost", "undecided"]
 
+# The metric that counts each outcome.
+OUTCOME_METRICS = {
+    "shown": "shown",
+    "missed": "missed_terminal",
+    "wrong": "wrong_outcome",
+    "refused": "refused",
+    "lost": "lost",
+    "undecided": "undecided",
+}
 PROGRESS_FRESH_S = 2.0
 
 

@@ -1,26 +1,31 @@
 """One run, measured and judged: what tables, charts and pages are made from."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 from chaoslab_reports.checker.causes import causes, limitations
 from chaoslab_reports.checker.doubts import doubts_of, proves_harm
 from chaoslab_reports.checker.exposure import FaultEffect, fault_effects
-from chaoslab_reports.checker.measures import Load, Metrics, loads, measure, requests_per_second
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.load import requests_per_second
+from chaoslab_reports.checker.metrics.record import MeanOf, Scope
 from chaoslab_reports.checker.outcomes import Operation, judge_operations
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
-from chaoslab_reports.history.events import ConnectionOpened, Event, RunStarted, Traffic
+from chaoslab_reports.history.events import Event, RunStarted
 from chaoslab_reports.history.expectations import DeviceKind, Expectation
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex
+from chaoslab_reports.stats.confidence import Part
+
+Metrics = dict[str, float | None]  # each metric's value, by name
 
 _UNSTATED = " (on a target, harm is expected only where an [[expect]] table says so)"
 
 
 @dataclass(frozen=True)
 class Run:
-    """Holds no history, so that many runs fit in memory at once."""
+    """A run's figures and verdict. It holds no history, so that many runs fit in memory at once."""
 
     start: RunStarted
     simulated_s: float
@@ -30,9 +35,7 @@ class Run:
     metrics: Metrics
     metrics_by_kind: dict[DeviceKind, Metrics]  # the kinds that the run has
     requests_per_second: dict[int, int]  # seconds without a request are left out
-    loads: dict[int, Load]  # by device
-    traffic: dict[int, Traffic]  # by device
-    connections: dict[int, int]  # how many each device opened
+    by_device: dict[str, Mapping[int, Part]]  # for each metric that is a mean over devices
     fault_windows: list[FaultWindow]
     checks: list[Check]
     verdict: Verdict
@@ -43,49 +46,62 @@ class Run:
     limitations: list[str]  # what the verdict leaves out
 
 
+def operations_by_device(run: Run) -> dict[int, list[Operation]]:
+    """For the devices that have any."""
+    found = defaultdict[int, list[Operation]](list)
+    for operation in run.operations:
+        found[operation.device].append(operation)
+    return found
+
+
 def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") -> Run:
-    facts = HistoryIndex(events)
-    operations = judge_operations(facts)
-    measured = cache(partial(measure, facts, operations))  # for a kind of device, or None for all
+    """Measures and judges a history."""
+    history = HistoryIndex(events)
+    operations = judge_operations(history)
+    kinds = sorted(set(history.start.devices), reverse=True)
 
-    def judged(expectation: Expectation) -> Check:
-        return check(
-            expectation,
-            measured(expectation.kind),
-            [operation for operation in operations if expectation.kind in (None, operation.kind)],
-            facts.start.end_precision_s,
-        )
+    @cache
+    def scope(kind: DeviceKind | None) -> Scope:
+        return Scope(history, operations, kind)
 
-    checks = [*map(judged, facts.start.expectations)]
-    checks += _as_unstated([*map(judged, implied(facts.start, operations))])
-    doubts = doubts_of(facts, operations)
+    @cache
+    def measured(kind: DeviceKind | None) -> Metrics:
+        return {name: metric.measure(scope(kind)) for name, metric in METRICS.items()}
+
+    def judged(each: Expectation) -> Check:
+        return check(each, scope(each.kind), measured(each.kind)[each.metric])
+
+    checks = [*map(judged, history.start.expectations)]
+    checks += _as_unstated([*map(judged, implied(history.start, operations))])
+    doubts = doubts_of(history, operations)
     verdict, reasons = decide(checks, doubts, operations)
     open_doubts = [doubt.reason for doubt in doubts if doubt.hides_harm]
     if verdict in ("fail", "inconclusive"):
-        reasons += causes(facts, operations)
+        reasons += causes(history, operations)
     if verdict == "fail":
         reasons += [f"not settled, though it cannot explain that: {each}" for each in open_doubts]
-    kinds = sorted(set(facts.start.devices), reverse=True)
     return Run(
-        start=facts.start,
-        simulated_s=facts.end,
+        start=history.start,
+        simulated_s=history.end,
         wall_s=wall_s,
         replay=replay,
         operations=operations,
         metrics=measured(None),
         metrics_by_kind={kind: measured(kind) for kind in kinds},
-        requests_per_second=dict(requests_per_second(facts.requests)),
-        loads=loads(facts, operations),
-        traffic={event.device: event for event in facts.traffic},
-        connections=Counter(e.device for e in facts.connections if isinstance(e, ConnectionOpened)),
-        fault_windows=facts.windows,
+        requests_per_second=dict(requests_per_second(history.requests)),
+        by_device={
+            name: metric.estimator.parts(scope(None))
+            for name, metric in METRICS.items()
+            if isinstance(metric.estimator, MeanOf)
+        },
+        fault_windows=history.windows,
         checks=checks,
         verdict=verdict,
         reasons=reasons,
-        fault_effects=fault_effects(facts, [operation.faults for operation in operations]),
+        fault_effects=fault_effects(history, [operation.faults for operation in operations]),
         proves_harm=proves_harm(operations, doubts),
         in_doubt=verdict == "inconclusive" or (verdict == "fail" and bool(open_doubts)),
-        limitations=limitations(facts, operations)
+        limitations=limitations(history, operations)
         + (open_doubts if verdict in ("pass", "none") else []),
     )
 

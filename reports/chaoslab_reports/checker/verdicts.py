@@ -8,30 +8,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from chaoslab_reports.checker.doubts import Doubt, proves_harm
-from chaoslab_reports.checker.measures import Metrics
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import Scope
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.checker.times import PERCENTILES, percentile, times_of
 from chaoslab_reports.history.events import RunStarted
-from chaoslab_reports.history.expectations import (
-    COMPARISONS,
-    HIGHER_IS_BETTER,
-    OPERATION_COUNTS,
-    STEP_COUNTS,
-    DeviceKind,
-    Expectation,
-)
+from chaoslab_reports.history.expectations import OPERATORS, DeviceKind, Expectation
 from chaoslab_reports.wording import counted
 
 Verdict = Literal["pass", "fail", "inconclusive", "none"]
-Result = Literal["pass", "fail", "inconclusive"]
 
-# More time could only have added to these.
-_RISING = (
-    *("duplicate_jobs", "requests", "connections", "peak_rps", "peak_connections", "overload_s"),
-    *("failed_jobs", "bytes", "radio_joules"),
-)
-_MESSAGE_HARMS = ("messages_lost", "messages_repeated", "messages_reordered")
-_NEITHER_GOOD_NOR_BAD = ("operations", "exposed", "undecided", "messages")
 # What a target must not do, each with the other metrics by which a scenario can speak of it.
 _NO_HARM = {
     "duplicate_jobs": (),
@@ -47,9 +32,11 @@ _NO_HARM = {
 
 @dataclass(frozen=True)
 class Check:
+    """One expectation, and how the run stood against it."""
+
     expectation: Expectation
     found: float | None
-    result: Result
+    result: Verdict
     reason: str  # one sentence, fit for a log or a pull request
     needs_harm: bool = False  # it is a control's
     found_worse: bool = False  # if it failed: because things went badly, and not too well
@@ -60,7 +47,7 @@ def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]
     if not start.on_target:
         return []
     # A control that is too rare to insist on here still says that its harm is no surprise.
-    controls = (each for each in start.skipped if each.needs_harm(len(operations)))
+    controls = (each for each in start.skipped if _needs_harm(each, len(operations)))
     stated = [*start.expectations, *controls]
     kinds = sorted({operation.kind for operation in operations})
     silent: dict[str, list[DeviceKind]] = {}
@@ -79,92 +66,55 @@ def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]
     ]
 
 
-def check(
-    expectation: Expectation, metrics: Metrics, operations: list[Operation], end_precision_s: float
-) -> Check:
-    """`metrics` and `operations` are those of the devices that the expectation is about."""
-    found = metrics[expectation.metric]
-    target = len(operations) if expectation.value == "all" else expectation.value
-    result, reason = _compare(expectation, target, metrics, operations, end_precision_s)
-    worse = found is not None and _is_worse(expectation, found, target)
-    return Check(expectation, found, result, reason, expectation.needs_harm(len(operations)), worse)
+def check(expectation: Expectation, scope: Scope, found: float | None) -> Check:
+    """Judges one expectation, given the devices that it is about and its metric's value on them."""
+    metric, size = METRICS[expectation.metric], len(scope.operations)
+    target = size if expectation.value == "all" else expectation.value
+    result, reason = _compare(expectation, target, scope, found)
+    too_high = found is not None and (found > target or expectation.comparison in ("<", "<="))
+    worse = found is not None and metric.worse == ("higher" if too_high else "lower")
+    return Check(expectation, found, result, reason, _needs_harm(expectation, size), worse)
 
 
-def _is_worse(expectation: Expectation, found: float, target: float) -> bool:
-    too_high = found > target or expectation.comparison in ("<", "<=")
-    metric = expectation.metric
-    return metric not in _NEITHER_GOOD_NOR_BAD and too_high != (metric in HIGHER_IS_BETTER)
+def _needs_harm(expectation: Expectation, operations: int) -> bool:
+    """Whether it is a control's: a run in which nothing went wrong would violate it."""
+    metric, holds = METRICS.get(expectation.metric), OPERATORS[expectation.comparison]
+    target = operations if expectation.value == "all" else expectation.value
+    if metric and metric.counts_operations and metric.higher_is_better:
+        # Asking for more results than there are operations is a mistake, not a control.
+        possible = target < operations or expectation.comparison == "<"
+        return possible and not holds(operations, target)
+    return metric is not None and metric.is_harm and not holds(0, target)
 
 
 def _compare(
-    expectation: Expectation,
-    target: float,
-    metrics: Metrics,
-    operations: list[Operation],
-    end_precision_s: float,
-) -> tuple[Result, str]:
-    found = metrics[expectation.metric]
-    no_messages = expectation.metric in _MESSAGE_HARMS and not metrics["messages"]
-    no_steps = expectation.metric in STEP_COUNTS and not any(o.work.attempts for o in operations)
-    if found is None or not operations or no_messages or no_steps:
-        reason = f"expected {expectation}, but the run gave nothing to measure it on"
-        return "inconclusive", reason
-    low, high = _bounds(expectation.metric, found, operations)
-    doubt = end_precision_s if expectation.metric.startswith("notice_") else 0.0
-    high += doubt
-    compare = COMPARISONS[expectation.comparison]
+    expectation: Expectation, target: float, scope: Scope, found: float | None
+) -> tuple[Verdict, str]:
+    """It is decided only if every value within the metric's bounds gives the same answer."""
+    metric = METRICS[expectation.metric]
+    if found is None or not scope.operations or not (bounds := metric.bounds(scope, found)):
+        return "inconclusive", f"expected {expectation}, but the run gave nothing to measure it on"
+    doubt = scope.history.start.end_precision_s if metric.from_job_end else 0.0
+    low, high = bounds.low, bounds.high + doubt
+    holds = OPERATORS[expectation.comparison]
     # Testing the target too covers "==", which can hold between two bounds where it does not.
-    answers = {compare(value, target) for value in (low, high, min(max(target, low), high))}
+    answers = {holds(value, target) for value in (low, high, min(max(target, low), high))}
     # Rounding must not turn a near miss into "expected <= 1, found 1".
     rounded = found if round(found, 3) == target else round(found, 3)
     amount = "never" if found == math.inf else f"{rounded:.10g}"
-    if expectation.metric in OPERATION_COUNTS:
-        amount += f" of {len(operations)}"
+    if metric.counts_operations:
+        amount += f" of {len(scope.operations)}"
     reason = f"expected {expectation}, found {amount}"
     if len(answers) == 1:
         return "pass" if True in answers else "fail", reason
-    if not metrics["undecided"] and doubt:
+    if not scope.undecided and doubt:
         reason += f", which may be {doubt:g} s too short (fewer --devices are timed more closely)"
         return "inconclusive", reason
-    undecided = counted(int(metrics["undecided"] or 0), "undecided operation")
-    unfinished = any(operation.work.unfinished for operation in operations)
-    if unfinished and expectation.metric in (*STEP_COUNTS, "takeover_s"):
-        undecided = "jobs that had not ended"
-    elif not metrics["undecided"]:
-        undecided = "messages that were still on their way"
-    reason += f"; {undecided} could still change that (raise `duration`)"
+    awaited = "messages that were still on their way"
+    if scope.undecided:
+        awaited = counted(scope.undecided, "undecided operation")
+    reason += f"; {bounds.awaited or awaited} could still change that (raise `duration`)"
     return "inconclusive", reason
-
-
-def _bounds(metric: str, found: float, operations: list[Operation]) -> tuple[float, float]:
-    """The least and the most that the metric could be once the undecided operations end."""
-    undecided = sum(operation.outcome == "undecided" for operation in operations)
-    awaited = sum(operation.up.awaited + operation.down.awaited for operation in operations)
-    if metric in PERCENTILES:
-        times, rank = PERCENTILES[metric]
-        known, unknown = times_of(times, operations)
-        low, high = (percentile(known + [bound] * unknown, rank) for bound in (0.0, math.inf))
-        assert low is not None
-        assert high is not None
-        return low, high
-    if metric in (*_MESSAGE_HARMS, "messages"):
-        return found, math.inf if undecided else found + awaited * (metric != "messages")
-    if metric in STEP_COUNTS:
-        # A job can run on after its operation is decided, as a duplicate does.
-        return found, math.inf if undecided or any(o.work.unfinished for o in operations) else found
-    if metric == "takeover_s":
-        return max(cut.least_s for operation in operations for cut in operation.work.cuts), found
-    if metric == "overdue_jobs":
-        return found, undecided
-    if not undecided or metric in ("operations", "undecided", "storm_rate"):
-        return found, found
-    if metric in OPERATION_COUNTS:
-        return found, found + undecided
-    if metric in _RISING:
-        return found, math.inf
-    if metric == "progress_seen":
-        return 0.0, 1.0
-    return (0.0, math.inf) if found == math.inf else (found, found)
 
 
 def decide(

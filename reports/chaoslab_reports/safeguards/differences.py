@@ -26,8 +26,8 @@ LEAST_SHARE = 0.2  # of the requests or bytes with every safeguard on
 # Every device of the grid has one operation, so its load is that operation's.
 _MEASURES: dict[Measure, Callable[[Run, Operation], float]] = {
     "time": lambda run, operation: operation.wait_s,
-    "requests": lambda run, operation: run.loads[operation.device].requests,
-    "bytes": lambda run, operation: run.traffic[operation.device].bytes,
+    "requests": lambda run, operation: run.by_device["requests"][operation.device][0],
+    "bytes": lambda run, operation: run.by_device["bytes"][operation.device][0],
 }
 
 

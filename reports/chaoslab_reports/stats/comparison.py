@@ -33,7 +33,7 @@ class Margin(NamedTuple):
         """The least figure that is higher by the margin."""
         if math.isinf(figure):
             return figure
-        gap = self.absolute + self.relative * figure
+        gap = self.absolute + self.relative * abs(figure)
         return figure + min(max(gap, self.at_least), self.at_most)
 
     def separates(self, a: float, b: float) -> bool:

@@ -4,7 +4,7 @@ A device's operations and messages share its link, so the device is what is samp
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -30,6 +30,23 @@ class Estimate(NamedTuple):
     def has_band(self) -> bool:
         """False where the sample says nothing of the spread, as with a peak from one seed."""
         return self.low > 0 or self.high < math.inf
+
+
+def total(parts: Iterable[Part]) -> Part:
+    """The sum of the amounts, and that of what they are out of."""
+    amount, whole = (sum(column) for column in zip((0, 0), *parts, strict=True))
+    return amount, whole
+
+
+def ratio(parts: Iterable[Part]) -> float | None:
+    """The pooled ratio; None if it is out of nothing."""
+    amount, whole = total(parts)
+    return amount / whole if whole else None
+
+
+def percentile(values: Sequence[float], rank: int) -> float | None:
+    """By nearest rank, so that the answer is always a value that occurred."""
+    return sorted(values)[math.ceil(len(values) * rank / 100) - 1] if values else None
 
 
 def interval(count: float, sample: float) -> tuple[float, float]:
@@ -121,8 +138,8 @@ def log_choose(size: int, count: int) -> float:
 
 def _variance(parts: Sequence[Part]) -> float:
     whole = sum(size for _, size in parts)
-    ratio = sum(amount for amount, _ in parts) / whole
-    return sum((amount - ratio * size) ** 2 for amount, size in parts) / whole**2
+    mean = sum(amount for amount, _ in parts) / whole
+    return sum((amount - mean * size) ** 2 for amount, size in parts) / whole**2
 
 
 def _student(freedom: int) -> float:

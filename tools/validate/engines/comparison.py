@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.outcomes import OUTCOME_METRICS, Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.estimates import estimate
-from chaoslab_reports.history.expectations import OUTCOME_METRICS
 from chaoslab_reports.stats.comparison import compare_estimates
 from tools.validate.engines.play import Pair
 
@@ -46,7 +45,7 @@ OUTCOMES: dict[str, Tally] = {
 }
 _TRAFFIC: dict[str, Tally] = {
     "progress": _of_operations(lambda operation: operation.progress_seen),
-    "requests": lambda r: [r.loads[d].requests if d in r.loads else 0 for d in _devices(r)],
+    "requests": lambda r: [int(r.by_device["requests"][d][0]) for d in _devices(r)],
     "connections": lambda r: [r.connections.get(d, 0) for d in _devices(r)],
 }
 

@@ -6,8 +6,9 @@ from enum import IntEnum
 
 from chaoslab.features.advise.workload import Workload
 from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import PercentileOf
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.checker.times import PERCENTILES, sample_of
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.stats.comparison import Comparison, Margin, compare_estimates
 from chaoslab_reports.stats.confidence import Estimate, interval
@@ -82,8 +83,9 @@ def _tail(metric: str, run: Run) -> Estimate | None:
     """One stalled device can hold over 1% of the messages, so the bound must stand without it."""
     if (found := estimate(metric, [run])) is None:
         return None
-    kind = PERCENTILES[metric][0]
-    by_worst = sorted(run.operations, key=lambda each: max(sample_of(kind, [each]), default=0.0))
+    times = METRICS[metric].estimator
+    assert isinstance(times, PercentileOf)
+    by_worst = sorted(run.operations, key=lambda each: max(times.sample([each]), default=0.0))
     rest = estimate(metric, [replace(run, operations=by_worst[:-1])])
     return found._replace(low=min(found.low, rest.low if rest else 0.0))
 

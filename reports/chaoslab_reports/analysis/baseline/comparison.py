@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from chaoslab_reports.analysis.baseline.matching import cell_of, find_partners, inconclusive_remark
-from chaoslab_reports.analysis.baseline.samples import Sample, samples_of
-from chaoslab_reports.analysis.baseline.thresholds import Group, yardsticks_for
+from chaoslab_reports.analysis.baseline.thresholds import change_in, compared_metrics, groups_of
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted
 from chaoslab_reports.stats.comparison import can_be_significant
@@ -91,41 +90,30 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
     if not partners.earlier:
         return Pair(*cell, "not compared", remarks=remarks)
     old, new = partners.earlier[0].start, usable[0].start
-    before = list(samples_of(partners.earlier))
-    after = list(samples_of([run for run in usable if run.start.seed in partners.seeds]))
-    groups = [(after, before)] if len(old.devices) == len(new.devices) else _by_lot(before, after)
-    if left_out := len(after) - sum(len(now) for now, then in groups if then):
+    groups = groups_of(
+        [run for run in usable if run.start.seed in partners.seeds], partners.earlier
+    )
+    sizes = [(len(group.now), len(group.baseline)) for group in groups]
+    if left_out := sum(now for now, then in sizes if not then):
         remarks.append(
-            f"left out: {left_out:,} of {len(after):,} devices, as none in the baseline is of "
-            "their kind and met their faults; use as many devices as it did"
+            f"left out: {left_out:,} of {sum(now for now, _ in sizes):,} devices, as none in the "
+            "baseline is of their kind and met their faults; use as many devices as it did"
         )
     remarks += _changes(old, new)
-    regressions = []
-    yardsticks = yardsticks_for(old, new)
-    limit = share / len(yardsticks)
-    for yardstick in yardsticks:
-        found = yardstick.change(groups, limit)
-        if found and found[0].result == "worse":
-            regressions.append(found[1])
-        elif found and found[0].looks == "worse":
-            remarks.append(f"not shown to be more than noise: {found[1]}")
+    metrics = compared_metrics(old, new)
+    limit = share / len(metrics)
+    changes = [change for metric in metrics if (change := change_in(metric, groups, limit))]
+    regressions = [change.words for change in changes if change.comparison.significant]
+    noise = (change.words for change in changes if not change.comparison.significant)
+    remarks += [f"not shown to be more than noise: {words}" for words in noise]
     if regressions:
         seeds = ["--seeds", str(len(runs))] if len(runs) > 1 else []
         replay = f"{runs[0].replay} {shlex.join([*seeds, '--baseline', folder])}"
         return Pair(*cell, "worse", regressions, remarks, replay)
-    if not can_be_significant(((len(now), len(then)) for now, then in groups), limit):
+    if not can_be_significant(sizes, limit):
         remarks.append("with so few devices no change could count; raise --devices or --seeds")
         return Pair(*cell, "too small to tell", remarks=remarks)
     return Pair(*cell, "no worse", remarks=remarks)
-
-
-def _by_lot(before: list[Sample], after: list[Sample]) -> list[Group]:
-    """Rounding gives another device count another mix, so like is compared with like."""
-    groups = defaultdict[object, Group](lambda: ([], []))
-    for side, samples in enumerate((after, before)):
-        for sample in samples:
-            groups[sample.lot][side].append(sample)
-    return list(groups.values())
 
 
 def _changes(old: RunStarted, new: RunStarted) -> list[str]:

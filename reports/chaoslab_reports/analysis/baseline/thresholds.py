@@ -1,138 +1,145 @@
-"""What is compared, and how much worse it must get to matter. Higher is always worse."""
+"""Holds one metric of some runs to its threshold over a baseline.
+
+What is sampled is one device in one run, since its operations share its faults.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
-from chaoslab_reports.analysis.baseline.samples import Sample
-from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.checker.times import percentile
-from chaoslab_reports.history.events import RunStarted
-from chaoslab_reports.stats.comparison import Comparison, Margin, compare_unpaired
-from chaoslab_reports.stats.confidence import Part
-from chaoslab_reports.wording import number, percent, seconds
-
-Group = tuple[list[Sample], list[Sample]]  # like devices, now and in the baseline
-
-
-@dataclass(frozen=True)
-class Harm:
-    name: str
-    count: Callable[[Operation], int]
-
-    def change(self, groups: Sequence[Group], alpha: float) -> tuple[Comparison, str]:
-        now, then = (
-            [self.count(o) for g in groups for s in g[side] for o in s.operations]
-            for side in (0, 1)
-        )
-        strata = [(self._values(a), self._values(b)) for a, b in groups]
-        found = compare_unpaired(fmean(now), fmean(then), strata, Margin(0.25, at_most=0.05), alpha)
-        old, new = f"{sum(then):,} in {len(then):,}", f"{sum(now):,} in {len(now):,}"
-        return found, f"{self.name}: from {old} operations to {new}"
-
-    def _values(self, samples: Sequence[Sample]) -> list[float]:
-        return [fmean(map(self.count, sample.operations)) for sample in samples]
-
-
-@dataclass(frozen=True)
-class Cost:
-    name: str
-    part: Callable[[Sample], Part]
-    margin: Margin
-    worded: Callable[[float], str]
-
-    def change(self, groups: Sequence[Group], alpha: float) -> tuple[Comparison, str] | None:
-        strata = [(self._values(now), self._standards(then)) for now, then in groups]
-        sides = ([sample for group in groups for sample in group[side]] for side in (0, 1))
-        for name, new, old in self._figures(*sides):
-            if new is not None and old is not None:
-                found = compare_unpaired(new, old, strata, self.margin, alpha, margin_in_test=True)
-                if found.looks == "worse":
-                    return found, f"{name}: from {self.worded(old)} to {self.worded(new)}"
-        return None
-
-    def _figures(
-        self, now: list[Sample], then: list[Sample]
-    ) -> list[tuple[str, float | None, float | None]]:
-        return [(self.name, self._pooled(now), self._pooled(then))]
-
-    def _values(self, samples: Sequence[Sample]) -> list[float]:
-        return [amount / whole for amount, whole in map(self.part, samples) if whole]
-
-    def _standards(self, samples: Sequence[Sample]) -> list[float]:
-        """An app that hangs is cheap, and curing it is no regression: it sets no standard."""
-        sound = [sample for sample in samples if sample.all_shown]
-        return self._values(sound) + [math.inf] * (len(samples) - len(sound))
-
-    def _pooled(self, samples: Sequence[Sample]) -> float | None:
-        parts = [self.part(sample) for sample in samples]
-        whole = sum(whole for _, whole in parts)
-        return sum(amount for amount, _ in parts) / whole if whole else None
-
-
-class Notice(Cost):
-    """Pooled by percentile, since one result that was never shown makes a mean infinite."""
-
-    def _figures(
-        self, now: list[Sample], then: list[Sample]
-    ) -> list[tuple[str, float | None, float | None]]:
-        new, old = ([time for each in side for time in _notices(each)] for side in (now, then))
-        return [
-            (f"{self.name}, p{rank}", percentile(new, rank), percentile(old, rank))
-            for rank in (50, 75, 90, 99)
-        ]
-
-
-def _notices(sample: Sample) -> list[float]:
-    decided = (operation for operation in sample.operations if operation.outcome != "undecided")
-    return [operation.notice_s for operation in decided if operation.notice_s is not None]
-
-
-def _progress_unseen(sample: Sample) -> Part:
-    made = sum(operation.progress_made for operation in sample.operations)
-    return made - sum(operation.progress_seen for operation in sample.operations), made
-
-
-Yardstick = Harm | Cost
-
-_ALWAYS: tuple[Yardstick, ...] = (
-    Harm("results not shown", lambda operation: operation.outcome != "shown"),
-    Harm("wrong results", lambda operation: operation.outcome == "wrong"),
-    Harm("duplicate jobs", lambda operation: max(0, operation.jobs_created - 1)),
-    Harm("operations with garbled messages", lambda operation: operation.garbled),
-    Notice(
-        "time to notice",
-        lambda sample: (sum(_notices(sample)), len(_notices(sample))),
-        Margin(0.25, 1),
-        seconds,
-    ),
-    Cost(
-        "progress seen",
-        _progress_unseen,
-        Margin(absolute=0.1),
-        lambda unseen: percent(1 - unseen),
-    ),
-    Cost(
-        "requests per operation",
-        lambda sample: (sample.load.requests, len(sample.operations)),
-        Margin(0.25, 1),
-        number,
-    ),
-    Cost(
-        "storm rate",
-        lambda sample: (sample.load.requests_under_fault, sample.load.minutes_under_fault),
-        Margin(0.25, 2),
-        lambda rate: f"{number(rate)} a minute",
-    ),
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import (
+    CostThreshold,
+    HarmThreshold,
+    Metric,
+    PercentileOf,
+    ShareOf,
 )
-_REPEATS = Harm("repeated steps", lambda operation: len(operation.work.repeats))
-_COMPENSATIONS = Harm("missed compensations", lambda operation: operation.work.compensations_missed)
-_FAILED = Harm("failed jobs", lambda operation: operation.failed_jobs)
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import Run, operations_by_device
+from chaoslab_reports.history.events import RunStarted
+from chaoslab_reports.stats.comparison import Comparison, compare_unpaired
+from chaoslab_reports.stats.confidence import Part, percentile, ratio, total
+
+RANKS = (50, 75, 90, 99)  # at which a time is compared
 
 
-def yardsticks_for(old: RunStarted, new: RunStarted) -> list[Yardstick]:
-    """A side that could not have counted something has no zero to be held to."""
-    steps = min(old.steps, new.steps)
-    of_steps = [_REPEATS] * (steps > 0) + [_COMPENSATIONS] * (steps > 1)
-    return [*_ALWAYS, *of_steps, *[_FAILED] * new.on_target]
+class DeviceSample(NamedTuple):
+    """One device in one run."""
+
+    run: Run
+    number: int
+    operations: list[Operation]
+
+
+class Group(NamedTuple):
+    """Devices that are alike but for the side that they are on."""
+
+    now: list[DeviceSample]
+    baseline: list[DeviceSample]
+
+
+class Change(NamedTuple):
+    """A figure that looks worse than the baseline's by its margin, significantly or not."""
+
+    comparison: Comparison
+    words: str
+
+
+def groups_of(now: Sequence[Run], baseline: Sequence[Run]) -> list[Group]:
+    """One group, or with another device count, one for each kind of device and set of faults.
+
+    Rounding gives another count another mix, so then like is compared with like.
+    """
+    same_mix = len(now[0].start.devices) == len(baseline[0].start.devices)
+    groups = defaultdict[object, Group](lambda: Group([], []))
+    for side, runs in enumerate((now, baseline)):
+        for run in runs:
+            faults = defaultdict[int | None, set[int]](set)
+            for window in run.fault_windows:
+                faults[window.began.device].add(window.began.fault)
+            for number, own in operations_by_device(run).items():
+                key = None if same_mix else (own[0].kind, frozenset(faults[number]))
+                groups[key][side].append(DeviceSample(run, number, own))
+    return list(groups.values())
+
+
+def compared_metrics(*starts: RunStarted) -> list[Metric]:
+    """Those with a threshold that applies to all these runs."""
+    return [
+        metric
+        for metric in METRICS.values()
+        if isinstance(threshold := metric.baseline, CostThreshold)
+        or (threshold and all(map(threshold.applies, starts)))
+    ]
+
+
+def change_in(metric: Metric, groups: Sequence[Group], alpha: float) -> Change | None:
+    """None if the metric is better, or within its margin."""
+    changes: Iterator[Change] = iter(())
+    if isinstance(metric.baseline, HarmThreshold):
+        changes = _in_harm(metric.baseline, groups, alpha)
+    elif metric.baseline:
+        changes = _in_cost(metric, metric.baseline, groups, alpha)
+    return next((each for each in changes if each.comparison.looks == "worse"), None)
+
+
+def _in_harm(threshold: HarmThreshold, groups: Sequence[Group], alpha: float) -> Iterator[Change]:
+    def rates(devices: list[DeviceSample]) -> list[float]:
+        return [fmean(map(threshold.amount, device.operations)) for device in devices]
+
+    new, old = (
+        [threshold.amount(o) for d in side for o in d.operations] for side in _sides(groups)
+    )
+    strata = [(rates(now), rates(baseline)) for now, baseline in groups]
+    found = compare_unpaired(fmean(new), fmean(old), strata, threshold.margin, alpha)
+    before, after = (f"{sum(side):,} in {len(side):,}" for side in (old, new))
+    yield Change(found, f"{threshold.label}: from {before} operations to {after}")
+
+
+def _in_cost(
+    metric: Metric, threshold: CostThreshold, groups: Sequence[Group], alpha: float
+) -> Iterator[Change]:
+    sign = -1 if metric.higher_is_better else 1
+
+    def values(devices: list[DeviceSample]) -> list[float]:
+        parts = (_part(metric, device) for device in devices)
+        return [sign * amount / whole for amount, whole in parts if whole]
+
+    def standards(devices: list[DeviceSample]) -> list[float]:
+        """An app that hangs is cheap, and curing it is no regression: it sets no standard."""
+        sound = [d for d in devices if all(o.outcome == "shown" for o in d.operations)]
+        return values(sound) + [math.inf] * (len(devices) - len(sound))
+
+    strata = [(values(now), standards(baseline)) for now, baseline in groups]
+    figures = (_figures(metric, side) for side in _sides(groups))
+    label, margin, worded = threshold
+    for (which, new), (_, old) in zip(*figures, strict=True):
+        if new is not None and old is not None:
+            found = compare_unpaired(
+                sign * new, sign * old, strata, margin, alpha, margin_in_test=True
+            )
+            yield Change(found, f"{label}{which}: from {worded(old)} to {worded(new)}")
+
+
+def _sides(groups: Sequence[Group]) -> Group:
+    return Group(*([device for group in groups for device in group[side]] for side in (0, 1)))
+
+
+def _part(metric: Metric, device: DeviceSample) -> Part:
+    if isinstance(metric.estimator, PercentileOf):
+        times = metric.estimator.pooled(device.operations).known
+        return sum(times), len(times)
+    if isinstance(metric.estimator, ShareOf):
+        return total(map(metric.estimator.part, device.operations))
+    return device.run.by_device[metric.name].get(device.number, (0, 0))
+
+
+def _figures(metric: Metric, devices: list[DeviceSample]) -> list[tuple[str, float | None]]:
+    """Times are pooled by percentile, since one result never shown makes a mean infinite."""
+    if isinstance(metric.estimator, PercentileOf):
+        times = metric.estimator.pooled(o for device in devices for o in device.operations).known
+        return [(f", p{rank}", percentile(times, rank)) for rank in RANKS]
+    return [("", ratio(_part(metric, device) for device in devices))]

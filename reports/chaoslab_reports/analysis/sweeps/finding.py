@@ -7,8 +7,8 @@ from itertools import combinations
 from chaoslab_reports.analysis.sweeps.places import where
 from chaoslab_reports.analysis.sweeps.quantities import heading, worded
 from chaoslab_reports.analysis.sweeps.sweep import Point, Readings, Sweep
-from chaoslab_reports.estimates import OVER_SEEDS, SHARES
-from chaoslab_reports.history.expectations import HIGHER_IS_BETTER
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import OverSeeds
 from chaoslab_reports.stats.comparison import Margin, compare_estimates
 from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import counted, listed
@@ -32,7 +32,7 @@ def finding(sweep: Sweep, metric: str) -> str:
     if not clear:
         return f"{heading(metric)}: no point is conclusive for every strategy"
     if not any(found.has_band for row in clear.values() for found in row.values()):
-        one_seed = metric in OVER_SEEDS and all(
+        one_seed = isinstance(METRICS[metric].estimator, OverSeeds) and all(
             len(cell.runs) == 1 for row in sweep.points.values() for cell in row.values()
         )
         parts = [f"{'one seed gives' if one_seed else 'there is'} no band, so no gap is claimed"]
@@ -72,14 +72,14 @@ def _ranking(sweep: Sweep, metric: str, clear: _Rankable) -> list[str]:
         # Harm is known from one case, long before the bands of its share part.
         rows = [sweep.readings[metric][point] for point in level]
         harmed = [name for name in names if any(row[name].went_wrong for row in rows)]
-        if metric in SHARES and harmed:
+        if METRICS[metric].is_share and harmed:
             parts[-1] += f", though {listed(harmed, 3)} went wrong"
     return parts
 
 
 def _leaders(row: dict[str, Estimate], metric: str) -> tuple[str, ...]:
     """The fewest strategies that a gap sets ahead of all the others."""
-    order = sorted(row, key=lambda name: row[name].value, reverse=metric in HIGHER_IS_BETTER)
+    order = sorted(row, key=lambda name: row[name].value, reverse=METRICS[metric].higher_is_better)
     groups = (tuple(name for name in row if name in order[:cut]) for cut in range(1, len(order)))
     return next((group for group in groups if _are_ahead(group, row, metric)), ())
 
@@ -90,15 +90,17 @@ def _are_ahead(leaders: tuple[str, ...], row: dict[str, Estimate], metric: str) 
 
 
 def _is_better(a: Estimate, b: Estimate, *, metric: str) -> bool:
-    margin = Margin(relative=0 if metric in SHARES else _LEAST_GAP)
-    found = compare_estimates(a, b, margin, higher_is_better=metric in HIGHER_IS_BETTER)
+    margin = Margin(relative=0 if METRICS[metric].is_share else _LEAST_GAP)
+    found = compare_estimates(a, b, margin, higher_is_better=METRICS[metric].higher_is_better)
     return found.result == "better"
 
 
 def _lead(
     sweep: Sweep, metric: str, leaders: tuple[str, ...], names: list[str], points: list[Point]
 ) -> str:
-    best, worst = ("highest", "lowest") if metric in HIGHER_IS_BETTER else ("lowest", "highest")
+    best, worst = (
+        ("highest", "lowest") if METRICS[metric].higher_is_better else ("lowest", "highest")
+    )
     behind = [name for name in names if name not in leaders]
     said = f"{listed(leaders, 4)} {'is' if len(leaders) == 1 else 'are'} {best}"
     if len(behind) == 1 < len(leaders):
@@ -118,7 +120,9 @@ def _lead(
 def _no_lead(rows: list[dict[str, Estimate]], metric: str, place: str) -> str:
     pairs = [(a, b) for row in rows for a in row.values() for b in row.values()]
     if any(_is_better(a, b, metric=metric) for a, b in pairs):
-        return f"none is clearly {'highest' if metric in HIGHER_IS_BETTER else 'lowest'} {place}"
+        return (
+            f"none is clearly {'highest' if METRICS[metric].higher_is_better else 'lowest'} {place}"
+        )
     # Bands without an end meet whatever the truth is, which is no evidence of a tie.
     if any(found.low < found.high == math.inf for row in rows for found in row.values()):
         return f"open-ended bands give no ranking {place}".removesuffix(" throughout")
@@ -140,7 +144,7 @@ def _course(sweep: Sweep, metric: str, name: str, clear: _Rankable) -> str:
         # As with a tie, one case of harm is known long before the bands of its share part.
         wrong = [point for point in clear if sweep.readings[metric][point][name].went_wrong]
         though = f", though it went wrong {where(sweep, wrong)}" if wrong else ""
-        return f"{name} shows no change beyond its bands{though * (metric in SHARES)}"
+        return f"{name} shows no change beyond its bands{though * (METRICS[metric].is_share)}"
     ends = min(pairs, key=lambda pair: (found[pair[0]].value, -found[pair[1]].value))
     low, high = (f"{worded(metric, found[end].value)} at {sweep.place(end)}" for end in ends)
     return f"{name} goes from {low} to {high}"

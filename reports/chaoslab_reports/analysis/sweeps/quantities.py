@@ -2,66 +2,19 @@
 
 import math
 
-from chaoslab_reports.checker.times import PERCENTILES
-from chaoslab_reports.estimates import OVER_SEEDS, SHARES
-from chaoslab_reports.history.expectations import METRIC_UNITS
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import OverSeeds, PercentileOf
 from chaoslab_reports.stats.confidence import Estimate
-from chaoslab_reports.wording import between, figure, joules, kilobytes, percent, seconds
-
-_TIMES = {
-    "wait": "wait from tap to result",
-    "notice": "time to notice",
-    "send": "delay of messages to the server",
-    "receive": "delay of messages to the screen",
-}
-NAMES = {
-    "operations": "operations in a run",
-    "shown": "share of results shown",
-    "missed_terminal": "share of results missed",
-    "late": "share of results shown late",
-    "never_shown": "share of results never shown",
-    "exposed": "share of operations exposed to a fault",
-    "failed_jobs": "share of operations with a failed job",
-    "wrong_outcome": "share of results shown wrongly",
-    "refused": "share of operations refused",
-    "lost": "share of operations lost",
-    "undecided": "share of operations undecided",
-    "duplicate_jobs": "share of operations duplicated",
-    "overdue_jobs": "share of jobs overdue",
-    "progress_seen": "share of progress seen",
-    "requests": "requests per operation",
-    "connections": "connections per operation",
-    "peak_rps": "peak requests a second",
-    "peak_connections": "peak connections",
-    "storm_rate": "requests a minute per waiting device",
-    "overload_s": "time over capacity",
-    "recovery_s": "time to recover",
-    "bytes": "data per operation",
-    "radio_joules": "modelled radio energy per operation",
-    "messages": "messages per operation",
-    "messages_lost": "share of messages lost",
-    "messages_repeated": "share of operations with a repeated message",
-    "messages_reordered": "share of messages out of order",
-    "steps_repeated": "share of operations with a repeated step",
-    "compensations_missed": "share of operations with a missed compensation",
-    "takeover_s": "time to take over from a killed worker",
-    **{
-        metric: f"{'median' if rank == 50 else '99th percentile of the'} {_TIMES[kind]}"
-        for metric, (kind, rank) in PERCENTILES.items()
-    },
-}
+from chaoslab_reports.wording import between
 
 
 def heading(metric: str) -> str:
-    return NAMES[metric][0].upper() + NAMES[metric][1:]
+    label = METRICS[metric].label
+    return label[0].upper() + label[1:]
 
 
 def worded(metric: str, value: float) -> str:
-    if metric in SHARES:
-        return percent(value)
-    if METRIC_UNITS[metric] == "seconds":
-        return seconds(value)
-    return {"bytes": kilobytes, "radio_joules": joules}.get(metric, figure)(value)
+    return METRICS[metric].estimate_unit.worded(value)
 
 
 def band(metric: str, found: Estimate) -> str:
@@ -81,11 +34,11 @@ def span(metric: str, values: list[float]) -> str:
 
 def method(metric: str, seeds: int) -> str:
     """Where the intervals come from."""
-    if metric in OVER_SEEDS:
+    if isinstance(METRICS[metric].estimator, OverSeeds):
         if seeds == 1:
             return "One seed gives no interval for this metric: use --seeds."
         return f"Means of {seeds} seeds, with 95% intervals over the seeds."
     pooled = f", {seeds} seeds pooled" if seeds > 1 else ""
-    if metric in PERCENTILES:
+    if isinstance(METRICS[metric].estimator, PercentileOf):
         return f"95% intervals by order statistics{pooled}."
-    return f"95% intervals {'by Wilson' if metric in SHARES else 'over devices'}{pooled}."
+    return f"95% intervals {'by Wilson' if METRICS[metric].is_share else 'over devices'}{pooled}."

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from chaoslab_reports.analysis.cell import Cell
-from chaoslab_reports.checker.times import PERCENTILES
-from chaoslab_reports.estimates import SHARES, estimate
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.events import SweepPoint, SweptKey
-from chaoslab_reports.history.expectations import METRIC_UNITS
 from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import counted
 
@@ -82,7 +81,7 @@ class Sweep:
             for name in self.strategies
         ]
         # A history from a later chaoslab may name a metric that this one lacks.
-        self.asked = [metric for metric in places[0].metrics if metric in METRIC_UNITS]
+        self.asked = [metric for metric in places[0].metrics if metric in METRICS]
         readings = {metric: self._read(metric) for metric in self.asked}
         self.readings = {metric: each for metric, each in readings.items() if any(each.values())}
 
@@ -120,8 +119,7 @@ def _reading(metric: str, cell: Cell) -> Reading | None:
     found = estimate(metric, cell.runs)
     if found is None:
         return None
-    # These intervals already reach as far as undecided operations could move them.
-    allowed_for = metric in (*SHARES, *PERCENTILES) and metric != "progress_seen"
+    allowed_for = METRICS[metric].interval_allows_for_undecided
     cut_short = any(
         operation.is_open or operation.awaits_messages
         for run in cell.runs

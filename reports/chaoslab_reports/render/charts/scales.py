@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from matplotlib.ticker import MaxNLocator
 
 from chaoslab_reports.analysis.sweeps.sweep import Axis
-from chaoslab_reports.estimates import SHARES
-from chaoslab_reports.history.expectations import METRIC_UNITS
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import Estimate
 
 _LOG_FROM = 20  # the ratio of the greatest value to the least
@@ -49,12 +48,8 @@ class Ruler:
         return (value - low) / (high - low)
 
     def label(self, tick: float) -> str:
-        factor, unit = 1.0, " s" if METRIC_UNITS[self.metric] == "seconds" else ""
-        if self.metric in SHARES:
-            factor, unit = 100, "%"
-        elif self.metric in ("bytes", "radio_joules"):
-            factor, unit = (0.001, " kB") if self.metric == "bytes" else (1, " J")
-        return f"{tick * factor:,.8g}{unit}"
+        unit = METRICS[self.metric].estimate_unit
+        return f"{tick * unit.scale:,.8g}{unit.symbol}"
 
 
 def ruler_for(metric: str, estimates: Sequence[Estimate]) -> Ruler:
@@ -62,7 +57,7 @@ def ruler_for(metric: str, estimates: Sequence[Estimate]) -> Ruler:
     highs = [end for found in estimates for end in found if end < math.inf]
     # One wild interval must not flatten every line; it runs off the top, and is marked.
     top = min(max(highs, default=1), 2 * max(values, default=0) or math.inf) or 1
-    if metric in SHARES:
+    if METRICS[metric].is_share:
         top = max(highs)
     elif values and min(values) > 0 and max(values) >= _LOG_FROM * min(values):
         decades = range(math.floor(math.log10(min(values))), math.ceil(math.log10(top)) + 1)

@@ -5,6 +5,8 @@ import math
 from chaoslab_reports.analysis.sweeps.finding import finding
 from chaoslab_reports.analysis.sweeps.quantities import method
 from chaoslab_reports.analysis.sweeps.sweep import Sweep
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import PercentileOf
 from chaoslab_reports.render.charts.figure import Sheet
 from chaoslab_reports.render.charts.scales import ruler_for
 from chaoslab_reports.render.charts.styles import Pen
@@ -53,8 +55,13 @@ def _subtitle(sweep: Sweep, metric: str) -> str:
         method(metric, max(len(cell.runs) for cell in cells)),
     ]
     found = (each.estimate for row in sweep.readings[metric].values() for each in row.values())
-    if metric.endswith("_p99_s") and any(e.value < e.high == math.inf for e in found):
+    of = METRICS[metric].estimator
+    if (
+        isinstance(of, PercentileOf)
+        and of.rank == 99
+        and any(e.value < e.high == math.inf for e in found)
+    ):
         notes.append(f"An upper bound takes about {P99_BOUNDED_FROM} devices.")
-    if metric == "radio_joules":
-        notes.append("Energy is a model of a radio, not a measurement.")
+    if model := METRICS[metric].model:
+        notes.append(model)
     return " ".join(notes)

@@ -12,7 +12,7 @@ from matplotlib.font_manager import FontProperties
 
 from chaoslab_reports.analysis.sweeps.quantities import band, worded
 from chaoslab_reports.analysis.sweeps.sweep import Reading, Sweep
-from chaoslab_reports.history.expectations import HIGHER_IS_BETTER
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.render.charts.figure import (
     ALARM,
     INK,
@@ -138,13 +138,13 @@ def _colours(reading: Reading | None, ruler: Ruler) -> tuple[str, str]:
     if reading.estimate.value == math.inf:
         return ALARM, "white"
     depth = ruler.position(reading.estimate.value)
-    depth = 1 - depth if ruler.metric in HIGHER_IS_BETTER else depth
+    depth = 1 - depth if METRICS[ruler.metric].higher_is_better else depth
     return to_hex(colormaps["Blues"](0.06 + 0.9 * depth)), "white" if depth > 0.62 else "black"
 
 
 def _key(sweep: Sweep, ruler: Ruler) -> str:
     readings = [each for row in sweep.readings[ruler.metric].values() for each in row.values()]
-    darker = "lower" if ruler.metric in HIGHER_IS_BETTER else "higher"
+    darker = "lower" if METRICS[ruler.metric].higher_is_better else "higher"
     notes = {
         f"Darker is {darker}, on one {'log ' * ruler.is_log}scale for all strategies.": True,
         "Under each value is its interval.": any(each.estimate.has_band for each in readings),

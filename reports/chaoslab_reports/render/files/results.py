@@ -8,8 +8,8 @@ from dataclasses import asdict
 from chaoslab_reports.analysis.baseline.comparison import Comparison
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.history.expectations import METRIC_UNITS
 from chaoslab_reports.stats.confidence import interval
 
 FORMAT = 1
@@ -70,5 +70,5 @@ def _over_exposed(run: Run) -> dict[str, object] | None:
 def _stored(metric: str, value: float | None) -> float | None:
     if value is None or math.isinf(value):
         return None
-    unit = METRIC_UNITS[metric]
+    unit = METRICS[metric].unit.kind
     return int(value) if unit == "count" else round(value, 6 if unit == "share" else 3)

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from chaoslab_reports.analysis.cell import Cell
 from chaoslab_reports.analysis.grid import Grid
 from chaoslab_reports.analysis.tally import Tally
-from chaoslab_reports.checker.measures import Metrics
-from chaoslab_reports.checker.run import Run
-from chaoslab_reports.history.expectations import METRIC_UNITS
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.run import Metrics, Run
 from chaoslab_reports.stats.confidence import bound
 from chaoslab_reports.wording import NOT_APPLICABLE, joules, kilobytes, number, percent, seconds
 
@@ -83,8 +82,8 @@ def costs(cell: Cell, headings: list[str]) -> list[str]:
 
 def metric_headings(grid: Grid) -> dict[str, str]:
     runs = [run for cell in grid.plain_cells for run in cell.runs]
-    names = (name for name in METRIC_UNITS if any(run.metrics[name] is not None for run in runs))
-    return {name: f"{name} (model)" if name == "radio_joules" else name for name in names}
+    names = (name for name in METRICS if any(run.metrics[name] is not None for run in runs))
+    return {name: f"{name} (model)" if METRICS[name].model else name for name in names}
 
 
 def metrics(run: Run, names: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
@@ -95,7 +94,7 @@ def metrics(run: Run, names: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
 
 def _metrics(found: Metrics, names: dict[str, str]) -> list[str]:
     words = {"count": number, "number": number, "seconds": seconds, "share": percent}
-    return [words[METRIC_UNITS[name]](found[name]) for name in names]
+    return [words[METRICS[name].unit.kind](found[name]) for name in names]
 
 
 def _applies(heading: str, cell: Cell) -> bool:

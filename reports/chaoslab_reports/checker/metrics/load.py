@@ -1,0 +1,205 @@
+"""The metrics of what the devices cost the gateway and themselves, and of their recovery."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+
+from chaoslab_reports.checker.metrics.record import (
+    BYTES,
+    COUNT,
+    JOULES,
+    NUMBER,
+    SECONDS,
+    Bounds,
+    CostThreshold,
+    MeanOf,
+    Metric,
+    OverSeeds,
+    Scope,
+    exact,
+    rising,
+)
+from chaoslab_reports.history.events import ConnectionOpened, RequestSeen
+from chaoslab_reports.history.spans import Span, covers, intersect, length, merge, subtract
+from chaoslab_reports.stats.comparison import Margin
+from chaoslab_reports.stats.confidence import Part, percentile, ratio
+from chaoslab_reports.wording import number
+
+
+def requests_per_second(requests: Iterable[RequestSeen]) -> Counter[int]:
+    return Counter(int(request.at) for request in requests)
+
+
+def _connections(scope: Scope) -> Counter[int]:
+    opened = (each for each in scope.history.connections if isinstance(each, ConnectionOpened))
+    return Counter(each.device for each in opened if each.device in scope.devices)
+
+
+def _peak_connections(scope: Scope) -> int:
+    events = (each for each in scope.history.connections if each.device in scope.devices)
+    return max(accumulate(1 if isinstance(e, ConnectionOpened) else -1 for e in events), default=0)
+
+
+def _bytes(scope: Scope) -> dict[int, Part]:
+    amounts = {e.device: e.bytes for e in scope.history.traffic if e.device in scope.devices}
+    return scope.per_operation(amounts) if amounts else {}
+
+
+def _joules(scope: Scope) -> dict[int, Part]:
+    traffic = (each for each in scope.history.traffic if each.device in scope.devices)
+    amounts = {each.device: each.radio_joules for each in traffic if each.radio_joules is not None}
+    return scope.per_operation(amounts) if amounts else {}
+
+
+def _under_fault(scope: Scope) -> dict[int, Part]:
+    """By device: its requests while it waited under a lasting fault, and for how many minutes."""
+    history = scope.history
+    waiting: dict[int, list[Span]] = defaultdict(list)
+    for operation in scope.operations:
+        until = history.end if operation.shown_at is None else operation.shown_at
+        waiting[operation.device].append((operation.submitted_at, until))
+    for device, spans in waiting.items():
+        exposed = intersect(merge(spans), history.under(device, lambda fault: fault.lasts))
+        # An app that is not running cannot storm, and its time would only water the rate down.
+        waiting[device] = subtract(exposed, history.under(device, lambda fault: fault.background))
+    sent = Counter(r.device for r in scope.requests if covers(waiting.get(r.device, []), r.at))
+    return {device: (sent[device], length(spans) / 60) for device, spans in waiting.items()}
+
+
+def _storm_rate(scope: Scope) -> float | None:
+    rate = ratio(_under_fault(scope).values())
+    only_away = any(
+        window.began.background and window.end > window.began.at
+        for operation in scope.operations
+        for window in scope.history.windows_on(operation.device)
+    )
+    return 0.0 if rate is None and only_away else rate
+
+
+def _overload(scope: Scope) -> int:
+    capacity = scope.history.start.capacity or math.inf
+    return sum(count > capacity for count in requests_per_second(scope.history.requests).values())
+
+
+def _recovery(scope: Scope) -> float | None:
+    history = scope.history
+    if not history.windows or not all(window.healed for window in history.windows):
+        return None
+    delays = []
+    for operation in scope.operations:
+        # Each device's own last fault, or the few that healed last would speak for all.
+        healed_at = max((w.end for w in history.windows_on(operation.device)), default=-math.inf)
+        if operation.server_done_at is None or operation.server_done_at > healed_at:
+            continue
+        if operation.shown_at is None:
+            delays.append(math.inf)
+        elif operation.shown_at > healed_at:
+            delays.append(
+                math.inf if operation.outcome == "wrong" else operation.shown_at - healed_at
+            )
+    return percentile(delays, 99)
+
+
+def _recovery_bounds(scope: Scope, found: float) -> Bounds:
+    """A result that is still awaited has ranked last, so the time could only fall."""
+    awaited = any(
+        o.outcome == "undecided" and o.server_done_at is not None for o in scope.operations
+    )
+    return Bounds(0.0 if awaited or (scope.undecided and found == math.inf) else found, found)
+
+
+METRICS = (
+    Metric(
+        name="requests",
+        label="requests per operation",
+        meaning="Requests that reached the gateway, including those it refused",
+        unit=COUNT,
+        measure=lambda scope: len(scope.requests),
+        bounds=rising,
+        estimator=MeanOf(lambda s: s.per_operation(Counter(each.device for each in s.requests))),
+        baseline=CostThreshold("requests per operation", Margin(relative=0.25, absolute=1), number),
+    ),
+    Metric(
+        name="connections",
+        label="connections per operation",
+        meaning="Connections opened to the gateway",
+        unit=COUNT,
+        measure=lambda scope: _connections(scope).total(),
+        bounds=rising,
+        estimator=MeanOf(lambda scope: scope.per_operation(_connections(scope))),
+    ),
+    Metric(
+        name="peak_rps",
+        label="peak requests a second",
+        meaning="Requests in the busiest whole second",
+        unit=COUNT,
+        measure=lambda scope: max(requests_per_second(scope.requests).values(), default=0),
+        bounds=rising,
+        estimator=OverSeeds(),
+    ),
+    Metric(
+        name="peak_connections",
+        label="peak connections",
+        meaning="The most connections open at the gateway at once, including dead ones that it "
+        "has not noticed",
+        unit=COUNT,
+        measure=_peak_connections,
+        bounds=rising,
+        estimator=OverSeeds(),
+    ),
+    Metric(
+        name="storm_rate",
+        label="requests a minute per waiting device",
+        meaning="Requests per waiting device per minute, while a lasting fault is on that device. "
+        "A device waits from a tap until it shows an end. Time in the background is left out, and "
+        "the rate is 0 if there is no other",
+        unit=NUMBER,
+        measure=_storm_rate,
+        # It is a rate over the time spent undecided, and under an endless outage all stay so.
+        bounds=exact,
+        estimator=MeanOf(_under_fault),
+        baseline=CostThreshold(
+            "storm rate", Margin(relative=0.25, absolute=2), lambda rate: f"{number(rate)} a minute"
+        ),
+    ),
+    Metric(
+        name="overload_s",
+        label="time over capacity",
+        meaning="Whole seconds with more requests than the gateway's `capacity`; 0 without one. "
+        "It is always over all devices",
+        unit=SECONDS,
+        measure=_overload,
+        bounds=rising,
+        estimator=OverSeeds(),
+    ),
+    Metric(
+        name="recovery_s",
+        label="time to recover",
+        meaning="From the last fault's end until 99% of the results that then existed, unshown, "
+        "are on the screen. Each device counts from the last fault that hit it",
+        unit=SECONDS,
+        measure=_recovery,
+        bounds=_recovery_bounds,
+        estimator=OverSeeds(),
+    ),
+    Metric(
+        name="bytes",
+        label="data per operation",
+        meaning="Sent and received per operation, with TCP/IP headers and retransmissions",
+        unit=BYTES,
+        measure=lambda scope: ratio(_bytes(scope).values()),
+        bounds=rising,
+        estimator=MeanOf(_bytes),
+    ),
+    Metric(
+        name="radio_joules",
+        label="modelled radio energy per operation",
+        meaning="Radio energy per operation, by a [model](model.md#radio-energy)",
+        unit=JOULES,
+        measure=lambda scope: ratio(_joules(scope).values()),
+        bounds=rising,
+        estimator=MeanOf(_joules),
+        model="Energy is a model of a radio, not a measurement.",
+    ),
+)
