@@ -71,7 +71,7 @@ MISTAKES = [
     ('expect.strategy = "default"', "found no metric"),
     ('devices.kind = "web"\nexpect = { kind = "mobile", lost = 0 }', 'every device is "web"'),
     ('devices.count = 1\nexpect = { kind = "mobile", lost = 0 }', 'the only device is "web"'),
-    ('expect.requests = "all"', '"all" is only for shown'),
+    ('expect.requests = "all"', '"all" is only for exposed, shown'),
     ('expect.shown = ">= 90%"', "a number of operations"),
     ('expect.lost = "!= 0"', "starts with =, <, <=, > or >="),
     ('expect.progress_seen = "> 90"', 'found "> 90"'),
