@@ -1,13 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop app-suspend buffering-proxy polling-storm-short
-# Tests that only compute. They run beside the others, which mostly wait, and give way to them.
-COMPUTING := tests/reports tests/lab/network tests/lab/scenario $(patsubst %,tests/lab/test_%.py, \
-	advise advise_verdict claims faults look_up provider safeguards sim strategies two_way) \
-	$(patsubst %,tests/lab/target/test_%.py,no_false_pass target_verdicts)
+WAITING := programs or wall_clock
 
-.PHONY: compare findings backends live validate bench programs test test-computing test-waiting \
-	test-hand-over test-backends snapshots docs soak lint lock
+.PHONY: compare findings backends live validate bench programs test test-all snapshots docs soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -34,23 +30,16 @@ programs: .venv/installed-dev
 	-npm ci --silent --no-audit --no-fund --prefix examples/express
 	-npm ci --silent --no-audit --no-fund --prefix tools/validate/clients
 
-# A test whose outside program is missing skips, or fails where CI is set.
-test: programs
-	$(MAKE) --jobs=2 --keep-going test-computing test-waiting
-	$(MAKE) --jobs=2 --keep-going test-hand-over test-backends
+# These only compute, so each core gets a worker. Work stealing keeps a file's tests mostly together.
+test: .venv/installed-dev
+	$(BIN)/pytest --quiet -m "not ($(WAITING))" -n logical --maxprocesses 8 --dist worksteal
 
-test-computing:
-	nice -n 19 $(BIN)/pytest --quiet $(COMPUTING)
-
-test-waiting:
-	$(BIN)/pytest --quiet $(COMPUTING:%=--ignore=%) --ignore=tests/backends
-
-# These two come after, since a Temporal that is starting would make the live tests lag.
-test-hand-over:
-	$(BIN)/pytest --quiet tests/backends/test_hand_over.py
-
-test-backends:
-	$(BIN)/pytest --quiet tests/backends --ignore=tests/backends/test_hand_over.py
+# The rest mostly wait, so they overlap, with each file whole on one worker to share its fixtures.
+# A live run that lags is inconclusive, so they run neither beside the tests above nor beside a
+# Temporal that is starting. A test whose program is missing skips, or fails where CI is set.
+test-all: test programs
+	$(BIN)/pytest --quiet -m "$(WAITING)" -k "not temporal" -n 3 --dist loadfile
+	$(BIN)/pytest --quiet -m "$(WAITING)" -k temporal -n 2 --dist loadfile
 
 snapshots: .venv/installed-dev
 	CHAOSLAB_RECORD=1 $(BIN)/pytest --quiet tests/test_snapshots.py

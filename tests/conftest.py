@@ -1,6 +1,13 @@
+import signal
+
 import pytest
 
 from lab_runs import markers_of_current_test
+
+
+def pytest_configure():
+    """Lets tests send Ctrl-C, which a shell makes a job in the background ignore."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

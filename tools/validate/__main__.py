@@ -18,7 +18,7 @@ HEAD = """<!-- `make validate` writes this page, from the checks in tools/valida
 
 `make validate` holds [the model](model.md) against the real things, and fails on any difference
 that is not stated here as a limit. It needs Linux, `nft`, nginx, Chromium and Node, and a machine
-that is otherwise idle. `make test` runs a short form of each check.
+that is otherwise idle. `make test-all` runs a short form of each check.
 """
 
 
