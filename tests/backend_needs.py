@@ -1,16 +1,20 @@
-"""A test of BullMQ or Temporal skips without it, and fails where CI is set."""
+"""A test of a back end skips without what that needs, and fails where CI is set."""
 
 import pytest
 
-from chaoslab.systems.reference.backends.needs import lacking
+from chaoslab.systems.reference.backends.requirements import lacking
+from chaoslab_server.backends import BACKENDS
 from lab_runs import needs
 
-OUTSIDE = [pytest.param(name, marks=pytest.mark.programs) for name in ("bullmq", "temporal")]
-ALL = ["pool", *OUTSIDE]
+ALL = [
+    pytest.param(name, marks=[] if backend.embedded else pytest.mark.programs)
+    for name, backend in BACKENDS.items()
+]
+OUTSIDE = [each for each in ALL if each.marks]
 
 
-def needs_backend(backend):
-    if backend != "pool":
-        missing = lacking(backend, private=True)
-        needs(not missing, f"{backend}. {' '.join(missing)}")
-    return backend
+def needs_backend(name):
+    if not BACKENDS[name].embedded:
+        missing = lacking(BACKENDS[name], private=True)
+        needs(not missing, f"{name}. {' '.join(missing)}")
+    return name

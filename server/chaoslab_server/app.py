@@ -15,34 +15,29 @@ from quart_trio import QuartTrio
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
 from werkzeug.routing import MapAdapter, WebsocketMismatch
 
-from chaoslab_server.http.access import Access
-from chaoslab_server.http.accounts import Account, authorization_header
+from chaoslab_server.http.access import Access, Account, authorization_header
 from chaoslab_server.http.documents import problem_response
 from chaoslab_server.http.middleware import Middleware
-from chaoslab_server.http.origins import Origins
+from chaoslab_server.http.origins import OriginPolicy
 from chaoslab_server.http.routes.demo import DemoRoutes
 from chaoslab_server.http.routes.jobs import JobRoutes
 from chaoslab_server.http.routes.messages import MessageRoutes
-from chaoslab_server.http.routes.outbox import OutboxRoutes
-from chaoslab_server.http.routes.owners import OwnerRoutes
-from chaoslab_server.http.routes.webhooks import WebhookRoutes
-from chaoslab_server.jobs.bridge import Bridge, Fulfil
+from chaoslab_server.http.routes.webhooks import OutboxRoutes, WebhookRoutes
+from chaoslab_server.http.submit import Dispatcher
 from chaoslab_server.jobs.event_log import EventLog
-from chaoslab_server.jobs.intake import Intake
-from chaoslab_server.jobs.ledger import Ledger, no_ledger
-from chaoslab_server.jobs.model import Backend
-from chaoslab_server.jobs.outbox import Outbox
-from chaoslab_server.jobs.pool import Pool
-from chaoslab_server.jobs.recipe import RecipeFor, recipe_for
-from chaoslab_server.jobs.workers import Workers
+from chaoslab_server.jobs.external import ExternalJobs, Fulfil
+from chaoslab_server.jobs.outbox import JobOutbox
+from chaoslab_server.jobs.pool import EmbeddedPool
+from chaoslab_server.jobs.runner import JobRunner, SagaFor, saga_for
+from chaoslab_server.ledger import Ledger, no_ledger
+from chaoslab_server.model import POOL
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
-from chaoslab_server.store.cleanup import sweep_periodically
 from chaoslab_server.store.database import StoreError
 from chaoslab_server.store.store import Store
 
 
 def unguessable_id() -> str:
-    """Knowing a token, or the ID of a job with no owner, is what lets a caller read the job."""
+    """A new job ID or token. A token, or the ID of a job with no owner, is its only guard."""
     return secrets.token_hex(16)
 
 
@@ -55,14 +50,14 @@ def create_app(
     fulfil: Fulfil | None = None,
     account: Account = authorization_header,
     ledger: Ledger = no_ledger,
-    recipe_for: RecipeFor = recipe_for,
+    saga_for: SagaFor = saga_for,
     loopback_only: bool = False,
 ) -> ASGIFramework:
-    """The API. Jobs run inside its lifespan, which begins by resuming the unfinished ones.
+    """Make the API. Jobs run inside its lifespan, which begins by resuming the unfinished ones.
 
     `fulfil` is the slow work that a provider's end callback calls for. `account` names the
     caller from a request's headers, or gives None for nobody. `ledger` gets the side effects of
-    the pool's jobs, and `recipe_for` turns a job into steps. `loopback_only` says that the app
+    the pool's jobs, and `saga_for` turns a job into steps. `loopback_only` says that the app
     listens on no other address.
     """
     _require_backend_of_unfinished_jobs(store, settings.backend)
@@ -81,30 +76,29 @@ def create_app(
         # An empty context, or the task would keep the request that made it in memory.
         contextvars.Context().run(app.nursery.start_soon, task)
 
-    Origins(settings.allowed_origins, loopback_only=loopback_only).register(app)
+    OriginPolicy(settings.allowed_origins, loopback_only=loopback_only).register(app)
     log = EventLog(store, now)
     access = Access(store, settings, account)
     # The pool is always there, to finish the jobs that it had before a change of back end.
-    pool = Pool(store, log, settings, now, spawn, recipe_for, ledger)
-    backends: dict[Backend, Workers] = {"pool": pool}
+    pool = EmbeddedPool(store, log, settings, now, spawn, saga_for, ledger)
+    backends: dict[str, JobRunner] = {POOL: pool}
     if settings.worker_secret is not None:
-        backends[settings.backend] = outbox = Outbox(store, settings, recipe_for)
+        backends[settings.backend] = outbox = JobOutbox(store, settings, saga_for)
         OutboxRoutes(outbox, settings.worker_secret, now).register(app)
-    bridge = Bridge(store, log, settings, fulfil, spawn)
-    intake = Intake(store, settings, now, new_id, backends, provider=bridge)
-    JobRoutes(store, log, settings, access, intake).register(app)
-    OwnerRoutes(store, access, intake).register(app)
+    external = ExternalJobs(store, log, settings, fulfil, spawn)
+    dispatcher = Dispatcher(store, settings, now, new_id, backends, external)
+    JobRoutes(store, log, settings, access, dispatcher).register(app)
     MessageRoutes(store, log, settings, access).register(app)
-    WebhookRoutes(store, settings, now, bridge, log).register(app)
+    WebhookRoutes(store, settings, now, external, log).register(app)
     DemoRoutes().register(app)
 
     @app.before_serving
     async def resume_jobs() -> None:
         for job in store.unfinished_jobs():
-            intake.hand_over(job)
-        spawn(partial(sweep_periodically, store, settings, now))
+            dispatcher.hand_over(job)
+        spawn(partial(store.expiry.run, settings.event_lifetime, now))
         if settings.provider_timeout < math.inf:
-            spawn(partial(bridge.time_out_silent_jobs, now))
+            spawn(partial(external.time_out_silent_jobs, now))
 
     @app.errorhandler(HTTPException)
     async def refuse(error: HTTPException) -> Response:
@@ -122,7 +116,7 @@ def create_app(
     return Middleware(app)
 
 
-def _require_backend_of_unfinished_jobs(store: Store, backend: Backend) -> None:
+def _require_backend_of_unfinished_jobs(store: Store, backend: str) -> None:
     for job in store.outbox(after=0, limit=1).values():
         if job.backend != backend:
             raise StoreError(

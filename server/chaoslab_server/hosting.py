@@ -24,12 +24,12 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ASGIFramework
 
 from chaoslab_server.app import create_app
-from chaoslab_server.http.accounts import Account, authorization_header
+from chaoslab_server.http.access import Account, authorization_header
 from chaoslab_server.http.documents import problem_document
 from chaoslab_server.http.middleware import takes_messages
 from chaoslab_server.http.origins import is_loopback
-from chaoslab_server.jobs.bridge import Fulfil
-from chaoslab_server.jobs.ledger import Ledger, no_ledger
+from chaoslab_server.jobs.external import Fulfil
+from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store.store import Store
 
@@ -154,7 +154,7 @@ def _explained_refusal(status: int) -> bytes:
 
 
 async def _send_on_http2(connection: "_Connection", send: Any, message: Any) -> None:
-    """There a reader can stall by granting no window, and no write to the socket ever waits."""
+    """Send, or drop a reader that grants no window. On HTTP/2 no write to the socket waits."""
     with trio.move_on_after(connection.send_timeout):
         await send(message)
         return
@@ -167,7 +167,7 @@ async def _interrupt() -> None:
 
 
 class _Connection(TCPServer):
-    """Lets go of everything as soon as either end is done, or the server is cancelled."""
+    """One connection, which lets go of everything once either end is done or it is cancelled."""
 
     def __init__(self, send_timeout: float, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -1,18 +1,40 @@
-"""What can be tuned."""
+"""The server's settings, and the checks on them."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 
-from chaoslab_server.http.origins import read_origin
-from chaoslab_server.jobs.model import Backend
+from chaoslab_server.backends import BACKENDS
+from chaoslab_server.model import POOL
+from chaoslab_server.saga import FIRST_RETRY_DELAY
 from chaoslab_server.signatures import check_secret
 
-MAX_RETRY_DELAY = 60
+ANY_ORIGIN = "*"
+# Any scheme, since an app's web view has one of its own, such as capacitor://localhost.
+ORIGIN = re.compile(
+    r"(?P<scheme>[a-z][a-z0-9+.-]*)://(?P<host>[a-z0-9._-]+|\[[0-9a-f:.]+\])"
+    r"(?::(?P<port>[0-9]{1,5}))?/?"
+)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def read_origin(text: str) -> str:
+    """An origin as a browser spells it. Raises ValueError for anything else."""
+    if text == ANY_ORIGIN:
+        return text
+    parts = ORIGIN.fullmatch(text.lower())
+    if parts is None or int(parts["port"] or 0) > 65535:
+        raise ValueError(
+            "An origin is a scheme, an ASCII host and perhaps a port, with no path, such as "
+            f"https://app.example or http://localhost:3000, or * for all. {text[:100]!r} is not"
+        )
+    scheme, host, port = parts.groups()
+    is_default = port is None or int(port) == _DEFAULT_PORTS.get(scheme)
+    return f"{scheme}://{host}" if is_default else f"{scheme}://{host}:{int(port)}"
 
 
 def check_operator_token(token: str) -> None:
-    """Raises ValueError, with a message that never quotes the token."""
+    """Raise ValueError unless it is a usable token. The message never quotes it."""
     if not re.fullmatch(r"[!-~]{24,}", token):
         raise ValueError(
             "An operator token must be 24 or more visible ASCII characters, and this one is not"
@@ -21,7 +43,7 @@ def check_operator_token(token: str) -> None:
 
 @dataclass(frozen=True)
 class Settings:
-    """Times are in seconds."""
+    """All that can be tuned in the server. Times are in seconds."""
 
     heartbeat: float = 15
     long_poll_hold: float = 15
@@ -36,7 +58,7 @@ class Settings:
     attempts: int = 3
     # None is the step's own duration, and a minute more.
     attempt_timeout: float | None = None
-    retry_delay: float = 1
+    retry_delay: float = FIRST_RETRY_DELAY
     # For one job, from all senders together.
     max_messages: int = 10_000
     webhook_secret: str | None = field(default=None, repr=False)
@@ -47,33 +69,30 @@ class Settings:
     # Whether a caller with no account may start jobs. None is only one on this machine.
     allow_anonymous: bool | None = None
     # What runs new jobs. Any but the pool signs with a secret that no provider has.
-    backend: Backend = "pool"
+    backend: str = POOL
     worker_secret: str | None = field(default=None, repr=False)
     # Those whose pages may use the API, besides the server's own.
     allowed_origins: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        numbers = asdict(self)
-        for origin in numbers.pop("allowed_origins"):
+        for origin in self.allowed_origins:
             read_origin(origin)
-        del numbers["allow_anonymous"]
-        if (token := numbers.pop("operator_token")) is not None:
-            check_operator_token(token)
-        for name in ("webhook_secret", "worker_secret"):
-            if (secret := numbers.pop(name)) is not None:
+        if self.operator_token is not None:
+            check_operator_token(self.operator_token)
+        for secret in (self.webhook_secret, self.worker_secret):
+            if secret is not None:
                 check_secret(secret)
-        if (numbers.pop("backend") == "pool") != (self.worker_secret is None):
+        if self.backend not in BACKENDS:
+            raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {self.backend!r}")
+        if BACKENDS[self.backend].embedded != (self.worker_secret is None):
             raise ValueError("worker_secret must be set with a backend other than the pool, alone")
-        if self.attempt_timeout is None:
-            del numbers["attempt_timeout"]
-        for name, value in numbers.items():
-            if not value > 0:
-                raise ValueError(f"{name} must be greater than 0, not {value!r}")
-
-    def delay_after(self, failures: int) -> float:
-        """Doubles up to the cap. A first delay beyond the cap stays as it is."""
-        doubled = self.retry_delay * 2.0 ** min(failures - 1, 64)
-        return max(self.retry_delay, min(doubled, MAX_RETRY_DELAY))
+        for each in fields(self):
+            value = getattr(self, each.name)
+            is_number = each.type in (int, float) or (
+                each.type == float | None and value is not None
+            )
+            if is_number and not value > 0:
+                raise ValueError(f"{each.name} must be greater than 0, not {value!r}")
 
 
 DEFAULT_SETTINGS = Settings()

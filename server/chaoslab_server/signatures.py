@@ -1,4 +1,4 @@
-"""Signs and verifies by Standard Webhooks.
+"""Signs and verifies webhooks, as Standard Webhooks lays down.
 
 The library signs. Its own `verify` reads the wall clock, so the comparing is done here.
 """
@@ -27,7 +27,7 @@ def new_secret(key: bytes | None = None) -> str:
 
 
 def check_secret(secret: str) -> None:
-    """Raises ValueError, with a message that never quotes the secret."""
+    """Raise ValueError unless it is a usable secret. The message never quotes it."""
     if not (match := _SECRET.fullmatch(secret)):
         raise ValueError("A webhook secret must be whsec_ followed by base64, and this one is not")
     if (size := len(base64.b64decode(match[1] + "=="))) < MIN_SECRET_BYTES:

@@ -9,27 +9,27 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from chaoslab_server.jobs.ledger import Ledger
-from chaoslab_server.jobs.recipe import Cause, Step
+from chaoslab_server.ledger import Ledger
+from chaoslab_server.saga import FailureCause, SagaStep
 
 logger = logging.getLogger(__name__)
 
 
 class Refused(Exception):
-    """An answer, such as a declined card, and so not worth another attempt."""
+    """The step was turned down, as a card is declined, so another attempt would not help."""
 
 
 class RequestedCrash(Exception):
-    """The job's body asked for it."""
+    """A crash that the job's body asked for."""
 
 
 @dataclass(frozen=True)
 class Bench:
-    """What a worker lends to the work."""
+    """What the work may use of its worker: a clock, progress reports and the ledger."""
 
     now: Callable[[], float]
     sleep_until: Callable[[float], Awaitable[None]]
-    report: Callable[[float], Awaitable[None]]  # progress; one that is no news is dropped
+    report: Callable[[float], Awaitable[None]]  # progress; a repeat or a step back is dropped
     ledger: Ledger
 
 
@@ -48,7 +48,7 @@ class AttemptClock:
         self._move_deadline = move_deadline
 
     def start(self) -> Bench:
-        """The bench to lend to the work."""
+        """Start the timeout, and give the bench that the work is to use."""
         self._move_deadline(self._deadline)
         return Bench(self._bench.now, self._sleep_until, self._report, self._bench.ledger)
 
@@ -73,8 +73,10 @@ class AttemptClock:
             self._move_deadline(self._deadline)
 
 
-async def try_work(step: Step, attempt: int, bench: Bench, seconds_done: float = 0) -> Cause | None:
-    """Why it failed, if it did. The timeout is the caller's, since each loop has its own."""
+async def try_work(
+    step: SagaStep, attempt: int, bench: Bench, seconds_done: float = 0
+) -> FailureCause | None:
+    """Do the work, and say why it failed, if it did. The caller's event loop times it out."""
     try:
         await work(step, attempt, bench, seconds_done)
     except Refused:
@@ -87,8 +89,8 @@ async def try_work(step: Step, attempt: int, bench: Bench, seconds_done: float =
     return None
 
 
-async def work(step: Step, attempt: int, bench: Bench, seconds_done: float) -> None:
-    """Like a call to another service, it takes effect first, and the answer takes the time."""
+async def work(step: SagaStep, attempt: int, bench: Bench, seconds_done: float) -> None:
+    """Play one step. Like a call to another service, it takes effect first, and then takes time."""
     # Every deadline counts from one instant, so lateness does not add up.
     started = bench.now() - seconds_done
     crashes = step.poison == "crash" or attempt <= step.fail_attempts

@@ -7,10 +7,12 @@ from itertools import groupby, pairwise
 import trio
 from tools.backends.stack import GIVE_UP_S, until
 
+from chaoslab_server.backends import BACKENDS
+
 
 def quick(backend):
     """The options that make a dead worker's steps move on soon."""
-    return [] if backend == "pool" else ["--worker-timeout", "3"]
+    return [] if BACKENDS[backend].embedded else ["--worker-timeout", "3"]
 
 
 async def submit(stack, key=None, **body):

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -12,6 +13,10 @@ from tools.backends.stack import stack_of, until
 from backends.driving import attempts, begun, course, end, quick, submit
 
 pytestmark = pytest.mark.wall_clock
+
+
+def redis_url(stack):
+    return stack.private.launch.environment["CHAOSLAB_REDIS_URL"]
 
 
 async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_path):
@@ -29,7 +34,8 @@ async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_p
         meanwhile = await submit(stack, duration=0)
         await stack.start_backend()
         assert [await end(stack, job) for job in (running, meanwhile)] == ["completed"] * 2
-        assert stack.private._password not in stack.said
+        for address in stack.private.launch.environment.values():
+            assert urlsplit(address).password not in stack.said
     assert attempts(stack, early) == attempts(stack, meanwhile) == ["work"]
     assert course(stack, running) == ["reserve", "charge", "ship"]
 
@@ -80,7 +86,7 @@ async def test_a_run_that_loses_its_lock_stops(outside, tmp_path):
     async with stack_of(outside, tmp_path, *quick(outside)) as stack:
         job = await submit(stack, duration=4)
         await begun(stack, job, "work")
-        with redis.Redis.from_url(stack.private.address) as client:
+        with redis.Redis.from_url(redis_url(stack)) as client:
             assert client.delete(*client.keys("*:lock")) == 1
         assert await end(stack, job) == "completed"
         ledger = stack.ledger.entries()
@@ -98,7 +104,7 @@ async def test_a_redis_back_from_a_snapshot_runs_no_ended_job_again(outside, tmp
         await stack.kill_backend()
         shutil.copytree(tmp_path / "snapshot", stack.backend_folder, dirs_exist_ok=True)
         await stack.start_backend()
-        with redis.Redis.from_url(stack.private.address) as client:
+        with redis.Redis.from_url(redis_url(stack)) as client:
 
             def has_finished_there():
                 with suppress(redis.RedisError):
@@ -142,7 +148,7 @@ async def test_the_worker_goes_with_a_server_that_is_killed(outside, tmp_path):
 @pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
 async def test_an_idle_worker_does_not_take_silence_for_an_outage(outside, tmp_path):
     async with stack_of(outside, tmp_path) as stack:
-        with redis.Redis.from_url(stack.private.address) as client:
+        with redis.Redis.from_url(redis_url(stack)) as client:
 
             def waiting():
                 return [each["id"] for each in client.client_list() if each["cmd"] == "bzpopmin"]

@@ -4,10 +4,10 @@ import pytest
 
 from chaoslab.config.errors import ConfigError
 from chaoslab.errors import UsageError
-from chaoslab.features.serve.backend import REDIS_VARIABLE, read_backend
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import parse
-from chaoslab.systems.reference.backends.choice import moved_to, require_backends
+from chaoslab.systems.reference.backends.requirements import moved_to, require_backends
+from chaoslab_server.backends import OUTSIDE_BACKENDS
 from lab_runs import chaoslab
 
 
@@ -25,10 +25,13 @@ def test_sim_is_refused_with_what_live_needs(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("name", ["bullmq", "temporal"])
+@pytest.mark.parametrize("name", OUTSIDE_BACKENDS)
 def test_a_missing_program_or_package_names_its_install_command(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr("chaoslab.systems.reference.backends.needs.find_spec", lambda module: None)
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    monkeypatch.setattr(
+        "chaoslab.systems.reference.backends.requirements.find_spec", lambda module: None
+    )
     [spec] = select_runs(["multi-step"], ["default"], engine="live", seeds=[1], devices=None)
     with pytest.raises(UsageError, match=rf"pip install 'chaoslab\[{name}\]'.*not on PATH: inst"):
         require_backends([moved_to(name, spec)])
@@ -67,28 +70,30 @@ def test_a_key_that_cannot_take_effect(line, reason):
 
 
 @pytest.mark.parametrize(
-    ("given", "reason"),
+    ("options", "reason"),
     [
-        ({"backend": "pool", "redis": "redis://127.0.0.1"}, "no effect"),
-        ({"backend": "bullmq", "temporal": "127.0.0.1"}, "no effect"),
-        ({"backend": "bullmq"}, "needs --redis"),
-        ({"backend": "temporal"}, "needs --temporal"),
-        ({"backend": "temporal", "temporal": "http://127.0.0.1:7233"}, "HOST:PORT"),
-        ({"backend": "bullmq", "redis": "http://:sesame@127.0.0.1"}, "not a Redis URL"),
-        ({"backend": "bullmq", "redis": "redis://:sesame@"}, "not a Redis URL"),
-        ({"backend": "bullmq", "redis": "redis://:sesame@127.0.0.1/jobs"}, "not a Redis URL"),
-        ({"backend": "bullmq", "redis": "redis://127.0.0.1?timeout=3"}, "not a Redis URL"),
-        ({"backend": "bullmq", "redis": "6379"}, "not a Redis URL"),
-        ({"backend": "bullmq", "timeout": float("nan")}, "from 1 to 3600"),
-        ({"backend": "bullmq", "concurrency": 1001}, "at most 1,000"),
+        ("pool --redis redis://127.0.0.1", "--redis has no effect without --workers bullmq."),
+        ("pool --worker-timeout 5", "no effect without --workers bullmq or temporal"),
+        ("bullmq --temporal 127.0.0.1", "no effect"),
+        ("bullmq --namespace mine", "no effect"),
+        ("bullmq", "needs --redis, or CHAOSLAB_REDIS_URL"),
+        ("temporal", "needs --temporal"),
+        ("temporal --temporal http://127.0.0.1:7233", "HOST:PORT"),
+        ("bullmq --redis http://:sesame@127.0.0.1", "not a Redis URL"),
+        ("bullmq --redis redis://:sesame@", "not a Redis URL"),
+        ("bullmq --redis redis://:sesame@127.0.0.1/jobs", "not a Redis URL"),
+        ("bullmq --redis redis://127.0.0.1?timeout=3", "not a Redis URL"),
+        ("bullmq --redis 6379", "not a Redis URL"),
+        ("bullmq --worker-timeout nan", "from 1 to 3600"),
+        ("bullmq --concurrency 1001", "at most 1,000"),
     ],
 )
-def test_options_of_serve(given, reason, monkeypatch):
-    monkeypatch.delenv(REDIS_VARIABLE, raising=False)
-    unset = dict.fromkeys(("redis", "temporal", "namespace", "timeout", "concurrency"))
-    with pytest.raises(UsageError, match=reason) as refused:
-        read_backend(**unset | given)
-    assert "sesame" not in str(refused.value)
+def test_options_of_serve(options, reason, monkeypatch, tmp_path):
+    monkeypatch.delenv("CHAOSLAB_REDIS_URL", raising=False)
+    said = refusal("serve", "--port", 0, "--workers", *options.split(), cwd=tmp_path)
+    assert reason in said
+    assert "sesame" not in said
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_ledger_never_goes_into_another_file(tmp_path):

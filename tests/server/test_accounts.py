@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from chaoslab_server import jwt_subject
-from chaoslab_server.http.inputs import digest
-from chaoslab_server.jobs.randomness import looks_random
+from chaoslab_server.http.access import digest
+from chaoslab_server.http.random_keys import looks_random
 from server.wire import ANN, BO, ServerEnd, running
 
 RANDOM_KEY = {"Idempotency-Key": "1b4e28ba-2fa1-41d2-883f-0016d3cca427"}

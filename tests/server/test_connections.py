@@ -43,7 +43,7 @@ async def test_vanished_readers_leave_nothing_behind(client, store, autojump_clo
     assert await task_count() == before
     await trio.sleep(100)
     logs = [thing for thing in gc.get_objects() if type(thing) is EventLog]
-    ours = [log for log in logs if log._store is store]
+    ours = [log for log in logs if log.store is store]
     assert [(log._next_event, log._end) for log in ours] == [({}, {})]
 
 

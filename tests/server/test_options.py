@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from chaoslab.cli import app
 from chaoslab.errors import UsageError
-from chaoslab_server.http.accounts import authorization_header
+from chaoslab_server.http.access import authorization_header
 
 LONG_SECRET = "0123456789abcdef" * 2
 
@@ -15,7 +15,7 @@ def serve(monkeypatch):
     """Gives the settings and the account that it would serve with."""
     calls = []
     monkeypatch.setattr(
-        "chaoslab.features.serve.run.serve_until_stopped", lambda *given: calls.append(given[3:5])
+        "chaoslab.features.serve.serve_until_stopped", lambda *given: calls.append(given[3:5])
     )
 
     def serve(*options, **variables):

@@ -21,7 +21,7 @@ async def signed(client, route, document, secret=WORKER):
 
 async def offered(client, after=0, **more):
     page = (await signed(client, "/outbox", {"after": after, **more})).json
-    return [recipe["job"] for recipe in page["recipes"]], page["next"]
+    return [saga["job"] for saga in page["sagas"]], page["next"]
 
 
 async def report(client, job, status, secret=WORKER, **more):
@@ -62,8 +62,8 @@ async def test_a_report_that_is_repeated_or_late_is_no_news(store, log, autojump
             await report(client, "job1", "processing", progress=progress)
         await report(client, "job1", "completed")
         await report(client, "job1", "processing", progress=0.75)
-        setback = {"position": 0, "cause": "crash", "attempts": 1}
-        assert (await report(client, "job1", "failed", setback=setback)).status == 204
+        failure = {"position": 0, "cause": "crash", "attempts": 1}
+        assert (await report(client, "job1", "failed", failure=failure)).status == 204
     assert [(each.event.id, each.event.progress) for each in log] == [
         (1, 0),
         (2, 0),

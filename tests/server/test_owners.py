@@ -58,7 +58,7 @@ async def test_a_replay_and_the_sync_route_give_the_token(client, autojump_clock
 
 
 async def test_look_up_gives_ones_own_newest_jobs(client, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.http.routes.owners.PAGE_SIZE", 2)
+    monkeypatch.setattr("chaoslab_server.http.routes.jobs.PAGE_SIZE", 2)
     for caller, reference in [(ANN, "é\0 1")] * 3 + [(BO, "é\0 1"), (ANN, "é\0 2")]:
         await client.post({"reference": reference}, caller, to="/jobs/sync")
     ended = {"eventId": 13, "status": "completed", "progress": 1, "reference": "é\0 1"}

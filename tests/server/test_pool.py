@@ -8,7 +8,8 @@ from contextlib import closing
 import pytest
 import trio
 
-from chaoslab_server import Settings, Store
+from chaoslab_server import Store
+from chaoslab_server.saga import retry_delay
 from server.wire import ANN, BO, running, sse_events
 
 
@@ -88,9 +89,9 @@ async def test_a_job_that_waits_for_its_retry_holds_no_worker_and_rejoins_last(
 
 
 def test_the_delay_doubles_up_to_a_cap():
-    delays = [Settings().delay_after(failures) for failures in (1, 2, 3, 7, sys.maxsize)]
+    delays = [retry_delay(failures) for failures in (1, 2, 3, 7, sys.maxsize)]
     assert delays == [1, 2, 4, 60, 60]
-    assert Settings(retry_delay=600).delay_after(3) == 600
+    assert retry_delay(3, first=600) == 600
 
 
 @pytest.mark.parametrize("endless", [sys.maxsize, math.inf])
@@ -160,7 +161,7 @@ async def test_a_busy_server_makes_jobs_late_and_fails_only_one_that_hangs(event
 
 
 async def test_a_bug_in_the_work_costs_only_its_job(client, caplog, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.jobs.recipe.Step.timetable", lambda *_: 1 / 0)
+    monkeypatch.setattr("chaoslab_server.saga.SagaStep.timetable", lambda *_: 1 / 0)
     assert (await client.post({}, to="/jobs/sync")).json["status"] == "failed"
     assert "ZeroDivisionError" in caplog.text
     caplog.clear()
@@ -187,7 +188,7 @@ async def test_a_retry_is_one_new_job_and_the_old_stays_failed(store, autojump_c
 
 
 async def test_dead_letters_come_in_pages_to_their_owner_alone(store, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.http.routes.owners.PAGE_SIZE", 2)
+    monkeypatch.setattr("chaoslab_server.http.routes.jobs.PAGE_SIZE", 2)
     async with running(store, attempts=1) as client:
         for caller in (ANN, BO, ANN, ANN, ANN, {}):
             await client.post({"poison": "crash"}, caller, to="/jobs/sync")

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chaoslab_server import Job, Settings
-from chaoslab_server.jobs.model import STARTED
-from chaoslab_server.jobs.recipe import recipe_for
+from chaoslab_server.jobs.runner import saga_for
+from chaoslab_server.model import STARTED
 from server.wire import ANN, running
 
 
@@ -19,7 +19,7 @@ def test_the_steps_share_out_the_jobs_own_timetable(events, multi_step):
     while not event.is_end:
         expected.append((pytest.approx(job.seconds_until(event)), event.progress))
         event = job.event_after(event)
-    steps = recipe_for(job, Settings()).steps
+    steps = saga_for(job, Settings()).steps
     found = [(s.position * s.seconds + at, share) for s in steps for at, share in s.timetable()]
     assert found == expected
 

@@ -1,6 +1,7 @@
 """Runs the trials, prints their section of docs/findings.md and puts it there."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -11,17 +12,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import get_args
 
 import jinja2
 import trio
 
 from chaoslab.errors import LabError
 from chaoslab.runtime.interrupts import run_interruptibly
-from chaoslab.systems.reference.backends.needs import NEEDS, lacking
+from chaoslab.systems.reference.backends.requirements import find_program, lacking
 from chaoslab_reports import wording
-from chaoslab_server.backends.process import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT
-from chaoslab_server.jobs.model import Backend
+from chaoslab_server.backends import BACKENDS, OUTSIDE_BACKENDS
+from chaoslab_server.backends.record import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT, ServerProgram
 from tools.findings.figures import provided
 
 from . import crash, pace
@@ -29,7 +29,6 @@ from .crash import Crash, crash_trial
 from .section import FINDINGS, with_section
 from .stack import Stack, stack_of
 
-BACKENDS: tuple[Backend, ...] = get_args(Backend)
 SHAPES = (1, 3)
 ROUNDS = 3
 PACE_S = 5
@@ -48,8 +47,8 @@ class Row:
         return statistics.median(self.paces)
 
 
-async def measure(folder: Path) -> dict[tuple[int, Backend], Row]:
-    rows = defaultdict[tuple[int, Backend], Row](Row)
+async def measure(folder: Path) -> dict[tuple[int, str], Row]:
+    rows = defaultdict[tuple[int, str], Row](Row)
 
     async def crash_often(stack: Stack, *, hurried: bool) -> None:
         for steps in SHAPES:
@@ -62,7 +61,7 @@ async def measure(folder: Path) -> dict[tuple[int, Backend], Row]:
 
     async with AsyncExitStack() as exits:
 
-        async def started(backend: Backend, name: str, *options: str) -> Stack:
+        async def started(backend: str, name: str, *options: str) -> Stack:
             options += ("--concurrency", str(DEFAULT_CONCURRENCY))
             return await exits.enter_async_context(stack_of(backend, folder / name, *options))
 
@@ -81,19 +80,24 @@ async def measure(folder: Path) -> dict[tuple[int, Backend], Row]:
             for stack in stacks:
                 nursery.start_soon(lambda each: crash_often(each, hurried=False), stack)
         short = ("--worker-timeout", str(SHORT_TIMEOUT_S))
-        stacks = [await started(backend, f"{backend}-hurried", *short) for backend in NEEDS]
+        stacks = [
+            await started(backend, f"{backend}-hurried", *short) for backend in OUTSIDE_BACKENDS
+        ]
         async with trio.open_nursery() as nursery:
             for stack in stacks:
                 nursery.start_soon(lambda each: crash_often(each, hurried=True), stack)
     return dict(rows)
 
 
-def _said_by(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+def _version_of(program: ServerProgram) -> str:
+    said = subprocess.check_output([str(find_program(program)), "--version"], text=True)
+    return str(re.findall(program.version_pattern, said)[0])
 
 
 def main() -> None:
-    if missing := [each for backend in NEEDS for each in lacking(backend, private=True)]:
+    if missing := [
+        each for backend in BACKENDS.values() for each in lacking(backend, private=True)
+    ]:
         sys.exit("\n".join(missing))
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
         try:
@@ -117,8 +121,8 @@ def main() -> None:
         places=DEFAULT_CONCURRENCY,
         cores=os.cpu_count(),
         version=version,
-        redis=_said_by("redis-server", "--version").split("v=")[1].split()[0],
-        temporal=_said_by("temporal", "--version").split("Server ")[1].split(",")[0],
+        version_of=_version_of,
+        backends=BACKENDS,
     )
     print(section)
     FINDINGS.write_text(with_section(FINDINGS.read_text("utf-8"), section), "utf-8")

@@ -1,4 +1,4 @@
-"""The part of docs/findings.md that needs Redis and Temporal. `make findings` leaves it alone."""
+"""The part of docs/findings.md that needs the real back ends. `make findings` leaves it alone."""
 
 from pathlib import Path
 

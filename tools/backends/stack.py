@@ -12,7 +12,6 @@ from typing import Any
 
 import trio
 
-from chaoslab.features.serve.backend import REDIS_VARIABLE
 from chaoslab.runtime.processes import run_supervised
 from chaoslab.runtime.sockets import LOOPBACK, free_port
 from chaoslab.systems.reference.backends.private import PrivateBackend
@@ -20,8 +19,8 @@ from chaoslab.systems.target.network import DirectSocket
 from chaoslab_clients.http.connection import HttpConnection
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response
-from chaoslab_server.jobs.ledger import LedgerFile
-from chaoslab_server.jobs.model import Backend
+from chaoslab_server.backends import BACKENDS
+from chaoslab_server.ledger import LedgerFile
 
 CUT_OFF = (OSError, ProtocolError)
 GIVE_UP_S = 90
@@ -49,15 +48,18 @@ class _Killable:
 
 
 class Stack:
+    """The processes of one server: `serve`, its worker and its back end."""
+
     def __init__(
-        self, backend: Backend, folder: Path, options: Sequence[str], nursery: trio.Nursery
+        self, backend: str, folder: Path, options: Sequence[str], nursery: trio.Nursery
     ) -> None:
         self.backend = backend
         self.folder = folder
         self.options = list(options)
         self.backend_folder = folder / "backend"
         self.backend_folder.mkdir(parents=True)
-        self.private = None if backend == "pool" else PrivateBackend(backend, self.backend_folder)
+        self.embedded = BACKENDS[backend].embedded
+        self.private = PrivateBackend(BACKENDS[backend], self.backend_folder)
         self.ledger = LedgerFile(folder / "ledger.jsonl")
         self._nursery = nursery
         self._port = free_port()
@@ -65,7 +67,7 @@ class Stack:
 
     @property
     def said(self) -> str:
-        """By the newest server."""
+        """All that the newest server has printed."""
         return self._log.read_text("utf-8") if self._log.exists() else ""
 
     @property
@@ -73,8 +75,7 @@ class Stack:
         return [int(pid) for pid in re.findall(r"^Worker (\d+) is on", self.said, re.MULTILINE)]
 
     async def start_backend(self) -> None:
-        if self.private:
-            self._backend = _Killable(self._nursery, self.private.run)
+        self._backend = _Killable(self._nursery, self.private.run)
 
     async def kill_backend(self) -> None:
         await self._backend.kill()
@@ -82,12 +83,12 @@ class Stack:
     async def start_server(self) -> None:
         command = [sys.executable, "-m", "chaoslab", "serve", "--port", str(self._port)]
         command += ["--workers", self.backend, "--ledger", str(self.ledger.path), *self.options]
-        address = self.private.address if self.private else ""
-        command += ["--temporal", address] if self.backend == "temporal" else []
+        launch = self.private.launch
+        command += [f"--{name}={value}" for name, value in launch.options.items()]
         self._log.unlink(missing_ok=True)
         self._server = _Killable(
             self._nursery,
-            lambda: run_supervised("serve", command, self.folder, {REDIS_VARIABLE: address}),
+            lambda: run_supervised("serve", command, self.folder, dict(launch.environment)),
         )
         await until(lambda: "Serving" in self.said)
 
@@ -95,18 +96,18 @@ class Stack:
         await self._server.kill()
 
     async def wait_for_worker(self) -> None:
-        await until(lambda: self.private is None or self.worker_ids)
+        await until(lambda: self.embedded or self.worker_ids)
 
     async def kill_worker(self) -> None:
-        """The pool's is the server."""
-        if self.private is None:
+        """Kill the worker's process, which for an embedded back end is the server."""
+        if self.embedded:
             await self.kill_server()
         else:
             self._workers_killed = len(self.worker_ids)
             os.kill(self.worker_ids[-1], signal.SIGKILL)
 
     async def replace_worker(self) -> None:
-        if self.private is None:
+        if self.embedded:
             await trio.sleep(1)  # as long as `serve` waits with the others
             await self.start_server()
         else:
@@ -115,7 +116,7 @@ class Stack:
     async def call(
         self, target: str, body: object = None, headers: Mapping[str, str] | None = None
     ) -> Response:
-        """A POST if it has a body."""
+        """Send a request: a POST if it has a body."""
         method, data = ("GET", b"") if body is None else ("POST", json.dumps(body).encode())
         fields = {"Authorization": "Bearer trial", **(headers or {})}
         request = Request(method, f"http://{LOOPBACK}", target, fields, data)
@@ -131,7 +132,7 @@ class Stack:
 
 @asynccontextmanager
 async def stack_of(
-    backend: Backend, folder: Path, *options: str, started: bool = True
+    backend: str, folder: Path, *options: str, started: bool = True
 ) -> AsyncIterator[Stack]:
     async with trio.open_nursery() as nursery:
         stack = Stack(backend, folder, options, nursery)

@@ -16,7 +16,8 @@ def doctor(
     from importlib.metadata import PackageNotFoundError, version
 
     from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
-    from chaoslab.systems.reference.backends.needs import NEEDS, find_program, lacking
+    from chaoslab.systems.reference.backends.requirements import find_program, lacking
+    from chaoslab_server.backends import OUTSIDE_BACKENDS
 
     program = toxiproxy_program.find()
     if program is None and install:
@@ -32,9 +33,10 @@ def doctor(
     except PackageNotFoundError:
         missing = True
         print("live  MISSING  Locust. Install chaoslab again, with its dependencies.")
-    for backend in NEEDS:
+    for name, backend in OUTSIDE_BACKENDS.items():
         if absent := lacking(backend, private=True):
-            print(f"live  optional {backend}: {' '.join(absent)}")
+            print(f"live  optional {name}: {' '.join(absent)}")
         else:
-            print(f"live  ok       {backend}: {find_program(backend)}")
+            place = find_program(backend.program) if backend.program else "it needs no program"
+            print(f"live  ok       {name}: {place}")
     raise typer.Exit(2 if missing else 0)

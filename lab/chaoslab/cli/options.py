@@ -1,6 +1,5 @@
 """Options that several commands take, and how every command reads a number."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_type_hints
 
@@ -21,12 +20,6 @@ class Command(TyperCommand):
                 with located(f"--{name.replace('_', '-')}"):
                     refuse_grouping(typed[name], whole=int in kinds)
         return super().parse_args(ctx, args)
-
-
-class BackendName(StrEnum):
-    pool = "pool"
-    bullmq = "bullmq"
-    temporal = "temporal"
 
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `chaoslab run` made.")]

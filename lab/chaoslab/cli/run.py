@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import AllowRemote, BackendName, Out, Seed
+from chaoslab.cli.options import AllowRemote, Out, Seed
 from chaoslab.errors import UsageError
+from chaoslab_server.backends import BACKENDS, OUTSIDE_BACKENDS, BackendName
 
 
 class EngineName(StrEnum):
@@ -16,7 +17,7 @@ class EngineName(StrEnum):
 
 
 def _count_of_workers(typed: str) -> int:
-    if typed.casefold() in list(BackendName):
+    if typed.casefold() in BACKENDS:
         raise typer.BadParameter(f"here it counts load generators. Use --backend {typed}.")
     if not (typed.strip().isdecimal() and 1 <= int(typed) <= 1000):
         raise typer.BadParameter(f"{typed} is not a whole number from 1 to 1000.")
@@ -99,10 +100,10 @@ def run(
     from chaoslab.features.run.play import run_scenarios
     from chaoslab.features.run.prepare_workers import read_layout
     from chaoslab.plan.selection import select_runs
-    from chaoslab.systems.reference.backends.choice import moved_to, require_backends
+    from chaoslab.systems.reference.backends.requirements import moved_to, require_backends
 
     given = {"--target": target, "--nginx": nginx, "--workers": workers, "--web": web}
-    given[f"--backend {backend}"] = backend not in (None, BackendName.pool)
+    given[f"--backend {backend}"] = backend in OUTSIDE_BACKENDS
     live_only = [option for option, value in given.items() if value]
     if live_only and engine == EngineName.sim:
         raise UsageError(f"{live_only[0]} needs real sockets, so it cannot go with --engine sim.")
@@ -119,7 +120,7 @@ def run(
         points=point or [],
     )
     if backend:
-        specs = [moved_to(backend.value, spec) for spec in specs]
+        specs = [moved_to(backend, spec) for spec in specs]
     if not target:
         require_backends(specs)
     layout = read_layout(specs, workers or 0, listen, web)

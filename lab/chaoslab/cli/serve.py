@@ -1,11 +1,13 @@
 """`chaoslab serve`."""
 
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import BackendName
+from chaoslab_server.backends import OUTSIDE_BACKENDS, BackendName
+from chaoslab_server.model import POOL
 
 
 def serve(
@@ -62,28 +64,19 @@ def serve(
     ] = None,
     workers: Annotated[
         BackendName, typer.Option(case_sensitive=False, help="The back end that runs the jobs.")
-    ] = BackendName.pool,
-    redis: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="For bullmq. Or CHAOSLAB_REDIS_URL, to hide a password."),
-    ] = None,
-    temporal: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="For temporal: its front end.")
-    ] = None,
-    namespace: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For temporal.", show_default="default")
-    ] = None,
+    ] = POOL,
     worker_timeout: Annotated[
         float | None,
         typer.Option(
             metavar="SECONDS",
-            help="For bullmq and temporal: when a silent worker's steps go to another.",
+            help="Off the pool: when a silent worker's steps go to another.",
             show_default="10",
         ),
     ] = None,
     ledger: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Append each step's side effect to it.")
     ] = None,
+    **backend_options: str | None,
 ) -> None:
     """Run the reference job API alone.
 
@@ -91,10 +84,15 @@ def serve(
     CHAOSLAB_JWT_KEY verifies bearer tokens, whose subjects then own the jobs.
     CHAOSLAB_OPERATOR_TOKEN lets your own services set a providerId.
     """
-    from chaoslab.features.serve.backend import read_backend
-    from chaoslab.features.serve.run import read_account, serve_until_stopped, settings_from
+    from chaoslab.features.serve import (
+        read_account,
+        read_backend,
+        serve_until_stopped,
+        settings_from,
+    )
 
-    worker = read_backend(workers.value, redis, temporal, namespace, worker_timeout, concurrency)
+    typed = {name.replace("_", "-"): value for name, value in backend_options.items()}
+    worker = read_backend(workers, typed, worker_timeout, concurrency)
     settings = settings_from(
         concurrency=concurrency,
         attempts=attempts,
@@ -105,3 +103,22 @@ def serve(
         allow_anonymous=allow_anonymous,
     )
     serve_until_stopped(host, port, db, settings, read_account(jwt_audience), worker, ledger)
+
+
+def _declare_backend_options() -> None:
+    """Put the records' options in place of `**backend_options`, where Typer looks for them."""
+    parameters = dict(signature(serve).parameters)
+    del parameters["backend_options"]
+    for backend in OUTSIDE_BACKENDS.values():
+        for option in backend.options:
+            name, words = option.name.replace("-", "_"), f"For {backend.name}: {option.help}"
+            shown = option.default or False
+            described = typer.Option(metavar=option.metavar, help=words, show_default=shown)
+            serve.__annotations__[name] = Annotated[str | None, described]
+            parameters[name] = Parameter(
+                name, Parameter.KEYWORD_ONLY, default=None, annotation=serve.__annotations__[name]
+            )
+    vars(serve)["__signature__"] = Signature(list(parameters.values()))
+
+
+_declare_backend_options()

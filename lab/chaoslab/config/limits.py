@@ -26,7 +26,6 @@ METRIC_VALUE = 10**15
 
 LONGEST_TIME = 7 * 86_400.0
 LONGEST_RTT = 60.0
-WORKER_TIMEOUT = 1.0, 3600.0
 SHORTEST_INTERVAL = 0.01  # a timer that repeats any faster leaves the run spinning
 
 BANDWIDTH = 1e3, 1e12

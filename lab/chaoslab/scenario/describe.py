@@ -169,7 +169,7 @@ def _server(server: ServerSettings) -> str:
         f"long polls held for up to {write_time(server.long_poll_hold)}",
         f"keys kept for {write_time(server.key_lifetime)}",
     ]
-    if server.workers != "pool":
+    if not server.backend.embedded:
         silence = write_time(server.worker_timeout)
         parts.append(f"jobs run on {server.workers}, which gives up a worker silent for {silence}")
     if server.concurrency:

@@ -29,13 +29,13 @@ from chaoslab.network.settings import Network, Radio
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.history.events import SweepPoint
 from chaoslab_reports.history.expectations import Expectation
+from chaoslab_server.backends import BACKENDS, BackendName
+from chaoslab_server.backends.record import DEFAULT_TIMEOUT, TIMEOUT_RANGE, Backend
+from chaoslab_server.model import POOL, Poison, StepName
 
 Engine = Literal["sim", "live"]
 DeviceMix = Literal["web", "mobile", "mixed"]
-Poison = Literal["crash", "hang"]
 Runner = Literal["pool", "provider"]
-Backend = Literal["pool", "bullmq", "temporal"]
-StepName = Literal["reserve", "charge", "ship"]
 Flaw = Literal[
     "memory-only",
     "no-accel-header",
@@ -118,8 +118,12 @@ class ServerSettings:
     concurrency: Annotated[int | None, or_off(values.count(1, limits.OPERATIONS))] = None
     attempts: Annotated[int, values.count(1, limits.ATTEMPTS)] = 3
     attempt_timeout: Annotated[float | None, ValueType(_read_timeout, "seconds")] = None
-    workers: Annotated[Backend, one_of(Backend)] = "pool"
-    worker_timeout: Annotated[float, values.seconds(*limits.WORKER_TIMEOUT)] = 10.0
+    workers: Annotated[str, one_of(BackendName)] = POOL
+    worker_timeout: Annotated[float, values.seconds(*TIMEOUT_RANGE)] = DEFAULT_TIMEOUT
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.workers]
 
 
 @dataclass(frozen=True)
@@ -179,7 +183,7 @@ class Scenario:
     def keeps_ledger(self) -> bool:
         """Whether jobs' steps are recorded. It lengthens the history, so only where they matter."""
         needed = any(fault.type.needs_ledger for fault in self.faults)
-        return needed or self.job.steps > 1 or self.server.workers != "pool"
+        return needed or self.job.steps > 1 or not self.server.backend.embedded
 
     @property
     def draws_shared_fault(self) -> bool:

@@ -31,7 +31,7 @@ def check_jobs(scenario: Scenario) -> None:
         ("poison_rate", "[job]", job.poison_rate),
         ("every", "[messages]", scenario.messages.every),
         ("steps", "[job]", job.steps > 1),
-        ("workers", "[server]", scenario.server.workers != "pool"),
+        ("workers", "[server]", not scenario.server.backend.embedded),
         ("kind", "[[faults]]", any(fault.type.hits is WORKER for fault in scenario.faults)),
     ):
         if used and job.run_by == "provider":
@@ -64,7 +64,7 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
     why = "it needs steps = 3, and a `failure_rate` or a `poison_rate`"
     yield place("fail_step", "[job]"), placed, job.steps > 1 and fails, why
     timed, why = server.worker_timeout != ServerSettings.worker_timeout, "it needs other `workers`"
-    yield place("worker_timeout", "[server]"), timed, server.workers != "pool", why
+    yield place("worker_timeout", "[server]"), timed, not server.backend.embedded, why
     sized = messages.size != MessageSettings.size
     yield place("size", "[messages]"), sized, messages.every is not None, "it needs `every`"
     yield "[provider]", scenario.provider != ProviderSettings(), external, provider

@@ -3,34 +3,22 @@
 import asyncio
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, Protocol
 
-from chaoslab_server.backends.caller import Caller, Cursor, Page
-from chaoslab_server.backends.retrying import until_it_works
-from chaoslab_server.jobs.outbox import PAGE_SIZE
-from chaoslab_server.jobs.recipe import Recipe, Setback
+from chaoslab_server.backends.protocol import PAGE_SIZE, OutboxCursor, OutboxPage
+from chaoslab_server.backends.worker import JobQueue, Worker, until_it_works
+from chaoslab_server.saga import Saga, StepFailure
 
 # Every unfinished job is offered again this often, in case the back end has lost one.
 _RECHECK_SECONDS = 15
 _PAGE_SECONDS = 30
 
-Standing = Literal["under way", "completed", "failed"]
-
-
-class Queue(Protocol):
-    """All that the relay asks of a back end."""
-
-    async def offer(self, recipe: Recipe) -> Standing:
-        """Start the job under its own ID, unless the back end knows that ID."""
-
-    async def work(self) -> None:
-        """Run jobs for ever. None may finish there before the server has stored its end."""
-
 
 @dataclass(frozen=True)
 class Relay:
-    caller: Caller
-    queue: Queue
+    """Offers each new job to the queue, and every unfinished one again now and then."""
+
+    worker: Worker
+    queue: JobQueue
     _offering: set[str] = field(default_factory=set, init=False)
 
     async def run(self) -> None:
@@ -38,37 +26,37 @@ class Relay:
         await asyncio.gather(self._follow(), self._recheck())
 
     async def _follow(self) -> None:
-        cursor = Cursor()
+        cursor = OutboxCursor()
         while True:
             cursor = (await self._carry(cursor)).cursor_after(cursor)
 
     async def _recheck(self) -> None:
         while True:
             await asyncio.sleep(_RECHECK_SECONDS)
-            cursor = Cursor()
-            while len((page := await self._carry(cursor)).recipes) == PAGE_SIZE:
+            cursor = OutboxCursor()
+            while len((page := await self._carry(cursor)).sagas) == PAGE_SIZE:
                 cursor = page.cursor_after(cursor)
 
-    async def _carry(self, cursor: Cursor) -> Page:
+    async def _carry(self, cursor: OutboxCursor) -> OutboxPage:
         return await until_it_works("hand jobs over", partial(self._offer_page, cursor))
 
-    async def _offer_page(self, cursor: Cursor) -> Page:
+    async def _offer_page(self, cursor: OutboxCursor) -> OutboxPage:
         async with asyncio.timeout(_PAGE_SECONDS):
-            page = await self.caller.outbox(cursor)
-            offers = await asyncio.gather(*map(self._offer, page.recipes), return_exceptions=True)
+            page = await self.worker.outbox(cursor)
+            offers = await asyncio.gather(*map(self._offer, page.sagas), return_exceptions=True)
         for error in filter(None, offers):
             raise error
         return page
 
-    async def _offer(self, recipe: Recipe) -> None:
-        if recipe.job in self._offering:
+    async def _offer(self, saga: Saga) -> None:
+        if saga.job in self._offering:
             return
-        self._offering.add(recipe.job)
+        self._offering.add(saga.job)
         try:
-            standing = await self.queue.offer(recipe)
+            state = await self.queue.offer(saga)
         finally:
-            self._offering.remove(recipe.job)
-        if standing != "under way":
-            # Mostly no news. But an operator may have ended it there, and its person still waits.
-            setback = Setback(0, "crash", 1) if standing == "failed" else None
-            await self.caller.report_end(recipe.job, setback)
+            self._offering.remove(saga.job)
+        if state != "under way":
+            # The server mostly knows. But an operator may have ended it there.
+            failure = StepFailure(0, "crash", 1) if state == "failed" else None
+            await self.worker.report_end(saga.job, failure)

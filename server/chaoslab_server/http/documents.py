@@ -1,15 +1,75 @@
-"""The JSON that the server sends."""
+"""The JSON that the server reads and sends, and the cursors in a request."""
 
 import json
+import re
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import TypeVar
 
-from quart import Response, current_app
-from werkzeug.exceptions import HTTPException
+import trio
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
+from quart import Response, current_app, request
+from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
-from chaoslab_server.jobs.model import Job, JobEvent
+from chaoslab_server.model import Job, JobEvent
+
+_MOST_MISTAKES_NAMED = 10
+# Eighteen digits always fit SQLite's integers.
+_CURSOR = re.compile(r"[0-9]{1,18}")
+
+Model = TypeVar("Model", bound=BaseModel)
 
 encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class StrictModel(BaseModel):
+    """A body whose values must have the right JSON type as they are."""
+
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+async def read_body() -> bytes:
+    try:
+        body = await request.get_data(cache=False, as_text=False, parse_form_data=False)
+    except RequestEntityTooLarge:
+        limit = request.max_content_length
+        raise RequestEntityTooLarge(f"The body may have at most {limit} bytes.") from None
+    # The last chance to stop: a server that is going down must not take anything on.
+    await trio.lowlevel.checkpoint_if_cancelled()
+    return body
+
+
+def read_object(text: bytes | str, example: str) -> dict[str, object]:
+    try:
+        document = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        raise BadRequest(f"The body must be a JSON object in UTF-8: {error}.") from None
+    if not isinstance(document, dict):
+        raise BadRequest(f"The body must be a JSON object, such as {example}.")
+    return document
+
+
+def read_model(model: type[Model], document: dict[str, object]) -> Model:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        mistakes = (
+            f"{'.'.join(map(str, mistake['loc']))}: {mistake['msg']}."
+            for mistake in error.errors()[:_MOST_MISTAKES_NAMED]
+        )
+        raise BadRequest(" ".join(mistakes)) from None
+
+
+def read_cursor(name: str, text: str | None, what: str = "an event ID") -> int | None:
+    if text is None:
+        return None
+    if not _CURSOR.fullmatch(text):
+        raise BadRequest(
+            f"{name} must be {what}, a whole number from 0 with at most 18 digits, "
+            f"not {text[:40]!r}."
+        )
+    return int(text)
 
 
 def event_document(job_id: str, event: JobEvent) -> dict[str, object]:
@@ -44,13 +104,13 @@ def json_response(
 
 
 def problem_document(status: int, detail: str | None) -> str:
-    """By RFC 9457."""
+    """An error's body, as RFC 9457 has it."""
     title = HTTPStatus(status).phrase
     return encode({"type": "about:blank", "title": title, "status": status, "detail": detail})
 
 
 def problem_response(error: HTTPException) -> Response:
-    """With the headers that the error calls for, such as Allow."""
+    """The answer to an error, with the headers that it calls for, such as Allow."""
     status = error.code or 500
     # A cache may keep a 404 unasked, and a stranger's would then hide a job from its owner.
     headers = dict(error.get_headers()) | {"Cache-Control": "no-store"}

@@ -21,7 +21,7 @@ _ANSWERED = "chaoslab.answered"
 
 
 def when_answered(scope: Any) -> trio.Event:
-    """Set once the response to the request of `scope` has been sent, or never can be."""
+    """An event that is set once the response to the request of `scope` is sent, or never can be."""
     answered = scope[_ANSWERED] = trio.Event()
     return answered
 
@@ -32,6 +32,8 @@ def takes_messages(scope: Scope) -> bool:
 
 
 class Middleware:
+    """The ASGI app around Quart's, which passes each request through an `_Exchange`."""
+
     def __init__(self, app: QuartTrio) -> None:
         self._app = app
 

@@ -13,35 +13,13 @@ from werkzeug.datastructures import Headers
 from werkzeug.exceptions import Forbidden
 
 from chaoslab_server.http.documents import empty_response
+from chaoslab_server.settings import ANY_ORIGIN, ORIGIN, read_origin
 
-ANY_ORIGIN = "*"
-
-# Any scheme, since an app's web view has one of its own, such as capacitor://localhost.
-_ORIGIN = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+.-]*)://(?P<host>[a-z0-9._-]+|\[[0-9a-f:.]+\])"
-    r"(?::(?P<port>[0-9]{1,5}))?/?"
-)
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _SENT = ("authorization", "cache-control", "content-type", "idempotency-key", "last-event-id")
 _READ = "Location, Retry-After, WWW-Authenticate"
 _HEADER_NAME = re.compile(r"[a-z0-9_.-]+")
 # The longest that Chromium keeps a preflight's answer.
 _PREFLIGHT_SECONDS = 7200
-
-
-def read_origin(text: str) -> str:
-    """An origin as a browser spells it. Raises ValueError for anything else."""
-    if text == ANY_ORIGIN:
-        return text
-    parts = _ORIGIN.fullmatch(text.lower())
-    if parts is None or int(parts["port"] or 0) > 65535:
-        raise ValueError(
-            "An origin is a scheme, an ASCII host and perhaps a port, with no path, such as "
-            f"https://app.example or http://localhost:3000, or * for all. {text[:100]!r} is not"
-        )
-    scheme, host, port = parts.groups()
-    is_default = port is None or int(port) == _DEFAULT_PORTS.get(scheme)
-    return f"{scheme}://{host}" if is_default else f"{scheme}://{host}:{int(port)}"
 
 
 def is_loopback(host: str) -> bool:
@@ -53,8 +31,8 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-class Origins:
-    """The server's own pages are always allowed, and so is whatever sends no `Origin`."""
+class OriginPolicy:
+    """Lets in the allowed origins, the server's own pages, and whatever sends no `Origin`."""
 
     def __init__(self, allowed: Iterable[str], *, loopback_only: bool) -> None:
         self._allowed = {read_origin(origin) for origin in allowed}
@@ -100,7 +78,7 @@ class Origins:
         # No page can forge this, and it holds behind a proxy that changes the Host.
         if headers.get("Sec-Fetch-Site") == "same-origin":
             return True
-        if (parts := _ORIGIN.fullmatch(origin.lower())) is None:
+        if (parts := ORIGIN.fullmatch(origin.lower())) is None:
             return False
         scheme, host = parts["scheme"], parts["host"]
         if self._loopback_only and scheme == "http" and not is_loopback(host):

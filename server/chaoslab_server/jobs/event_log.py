@@ -1,55 +1,57 @@
-"""Appends to jobs' logs, and wakes whoever waits for them."""
+"""Jobs' event logs: appending to them, and reading them as they grow."""
 
 from collections import defaultdict
 from collections.abc import Callable
 
 import trio
 
-from chaoslab_server.jobs.model import QUEUED, STARTED, Job, JobEvent
-from chaoslab_server.jobs.recipe import Setback
+from chaoslab_server.model import QUEUED, STARTED, Job, JobEvent
+from chaoslab_server.saga import StepFailure
 from chaoslab_server.store.store import Store
-from chaoslab_server.store.tables.failures import Failure
+from chaoslab_server.store.tables import FailedAttempt
 
 
 class EventLog:
-    """A waiter is told only that the log has grown, and reads it at its own pace.
+    """Appends to jobs' logs, and wakes whoever waits for them.
 
-    So there is no queue per subscriber, and a slow one holds up nobody.
+    A waiter then reads at its own pace, so it needs no queue, and a slow one holds up nobody.
     """
 
     def __init__(self, store: Store, now: Callable[[], float]) -> None:
-        self._store = store
+        self.store = store
         self._now = now
         # Made by the first waiter and removed when set, so an ended job leaves nothing here.
         self._next_event: defaultdict[str, trio.Event] = defaultdict(trio.Event)
         self._end: defaultdict[str, trio.Event] = defaultdict(trio.Event)
 
-    def append(self, job: Job, event: JobEvent, last_failure: Failure | None = None) -> None:
-        self._store.add_event(job, event, now=self._now(), last_failure=last_failure)
+    def append(self, job: Job, event: JobEvent, last_failure: FailedAttempt | None = None) -> None:
+        self.store.add_event(job, event, now=self._now(), last_failure=last_failure)
         _wake(self._next_event, job.id)
         if event.is_end:
             _wake(self._end, job.id)
 
     def advance(self, job: Job, progress: float) -> None:
-        """A worker may say a thing twice or late, so only news is logged. So it is with `end`."""
+        """Log progress, unless it is a repeat or comes late, as a worker's report may."""
         newest = self._newest_once_started(job)
         if not newest.is_end and progress > newest.progress:
             self.append(job, JobEvent(newest.id + 1, "processing", progress))
 
-    def end(self, job: Job, setback: Setback | None) -> None:
-        """Any setback but a refusal makes the job a dead letter."""
+    def end(self, job: Job, failure: StepFailure | None) -> None:
+        """Log the job's end, once. Any failure but a refusal makes the job a dead letter."""
         newest = self._newest_once_started(job)
         if newest.is_end:
             return
-        end, failure = JobEvent(newest.id + 1, "completed", 1), None
-        if setback is not None:
+        end, last_attempt = JobEvent(newest.id + 1, "completed", 1), None
+        if failure is not None:
             end = JobEvent(end.id, "failed", newest.progress)
-            if setback.cause != "refused":
-                failure = Failure(setback.attempts, setback.cause, self._now(), newest.id)
-        self.append(job, end, failure)
+            if failure.cause != "refused":
+                last_attempt = FailedAttempt(
+                    failure.attempts, failure.cause, self._now(), newest.id
+                )
+        self.append(job, end, last_attempt)
 
     def _newest_once_started(self, job: Job) -> JobEvent:
-        newest = self._store.newest_event(job.id)
+        newest = self.store.newest_event(job.id)
         if newest == QUEUED:
             self.append(job, newest := STARTED)
         return newest
@@ -59,11 +61,43 @@ class EventLog:
         await self._next_event[job_id].wait()
 
     async def wait_for_end(self, job_id: str) -> JobEvent:
-        if not self._store.newest_event(job_id).is_end:
+        if not self.store.newest_event(job_id).is_end:
             await self._end[job_id].wait()
-        return self._store.newest_event(job_id)
+        return self.store.newest_event(job_id)
 
 
 def _wake(waiters: dict[str, trio.Event], job_id: str) -> None:
     if (signal := waiters.pop(job_id, None)) is not None:
         signal.set()
+
+
+class LogReader:
+    """One subscriber's place in a job's log. SSE, long polling and WebSocket all read through it.
+
+    It starts after the event `after`, or from now on for None. It always reaches the end event,
+    however far ahead `after` is.
+    """
+
+    def __init__(self, log: EventLog, job_id: str, after: int | None, batch_size: int) -> None:
+        self.job_id = job_id
+        self.ended = False
+        self._log = log
+        self._batch_size = batch_size
+        newest = log.store.newest_event(job_id)
+        furthest = newest.id - 1 if newest.is_end else newest.id
+        self._cursor = furthest if after is None else min(after, furthest)
+
+    async def read(self, wait: float) -> list[JobEvent]:
+        """The next batch, or an empty one if nothing happens for `wait` seconds."""
+        events = self._unread()
+        if not events and wait > 0:
+            with trio.move_on_after(wait):
+                await self._log.wait_for_event(self.job_id)
+            events = self._unread()
+        if events:
+            self._cursor = events[-1].id
+            self.ended = events[-1].is_end
+        return events
+
+    def _unread(self) -> list[JobEvent]:
+        return self._log.store.events(self.job_id, after=self._cursor, limit=self._batch_size)

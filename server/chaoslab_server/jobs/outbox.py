@@ -1,42 +1,45 @@
-"""Holds jobs out to a back end in another process, from their acceptance to their end.
+"""The transactional outbox, where jobs wait for a back end in another process until they end.
 
 The outbox is the unfinished jobs themselves, so a job is in it by the commit that accepts it.
 Nothing is ever marked as sent. The relay offers a job again after any doubt, and the back end,
 which knows it by the job's own ID, takes it once.
 """
 
+from dataclasses import dataclass, field
+
 import trio
 
-from chaoslab_server.jobs.model import Job
-from chaoslab_server.jobs.recipe import Recipe, RecipeFor
+from chaoslab_server.backends.protocol import PAGE_SIZE, OutboxCursor, OutboxPage
+from chaoslab_server.jobs.runner import SagaFor
+from chaoslab_server.model import Job
 from chaoslab_server.settings import Settings
 from chaoslab_server.store.store import Store
 
-PAGE_SIZE = 100
 HOLD_SECONDS = 2
 
 
-class Outbox:
-    def __init__(self, store: Store, settings: Settings, recipe_for: RecipeFor) -> None:
-        self._store = store
-        self._settings = settings
-        self._recipe_for = recipe_for
-        self._added = trio.lowlevel.ParkingLot()
+@dataclass
+class JobOutbox:
+    """Answers a relay's questions about the jobs that it is to carry."""
+
+    store: Store
+    settings: Settings
+    saga_for: SagaFor
+    _added: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot, init=False)
 
     def take(self, job: Job) -> None:
         self._added.unpark_all()
 
     def has_ended(self, job_id: str) -> bool:
-        """Not so for a job that the database never had, whose compensation may yet be due."""
-        return self._store.job(job_id) is not None and self._store.newest_event(job_id).is_end
+        """Whether its end is stored. An unknown job's is not: its compensation may yet be due."""
+        return self.store.job(job_id) is not None and self.store.newest_event(job_id).is_end
 
-    def position(self, after: int, job_id: str | None) -> int:
-        """Where a relay is. If its last job is not there, it knew another database."""
-        return after if job_id in (None, self._store.id_at(after)) else 0
-
-    async def page(self, after: int) -> dict[int, Recipe]:
-        """By position. It waits a moment if there is none yet."""
+    async def page(self, cursor: OutboxCursor) -> OutboxPage:
+        """The jobs after the cursor. It waits a moment if there is none yet."""
+        # A relay whose last job is not at its position knew another database, and starts over.
+        after = cursor.after if cursor.job in (None, self.store.id_at(cursor.after)) else 0
         with trio.move_on_after(HOLD_SECONDS):
-            while not (jobs := self._store.outbox(after=after, limit=PAGE_SIZE)):
+            while not (jobs := self.store.outbox(after=after, limit=PAGE_SIZE)):
                 await self._added.park()
-        return {at: self._recipe_for(job, self._settings) for at, job in jobs.items()}
+        sagas = [self.saga_for(job, self.settings) for job in jobs.values()]
+        return OutboxPage(sagas, max(jobs, default=after))

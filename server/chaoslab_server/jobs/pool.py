@@ -8,27 +8,27 @@ from functools import partial
 import trio
 
 from chaoslab_server.jobs.event_log import EventLog
-from chaoslab_server.jobs.ledger import Ledger
-from chaoslab_server.jobs.model import Job
-from chaoslab_server.jobs.recipe import Cause, RecipeFor, Step
-from chaoslab_server.jobs.workers import Spawn
+from chaoslab_server.jobs.runner import SagaFor, Spawn
+from chaoslab_server.ledger import Ledger
+from chaoslab_server.model import Job
+from chaoslab_server.saga import FailureCause, SagaStep, retry_delay
 from chaoslab_server.settings import Settings
 from chaoslab_server.store.database import keep_trying
 from chaoslab_server.store.store import Store
-from chaoslab_server.store.tables.failures import Failure
+from chaoslab_server.store.tables import FailedAttempt
 from chaoslab_server.work import AttemptClock, Bench, try_work
 
 
 @dataclass
-class Pool:
-    """A worker is a task that lasts while there is work for it, so an idle pool costs nothing."""
+class EmbeddedPool:
+    """Runs jobs in the server. A worker is a task that ends with the queue, so idling is free."""
 
     store: Store
     log: EventLog
     settings: Settings
     now: Callable[[], float]
     spawn: Spawn
-    recipe_for: RecipeFor
+    saga_for: SagaFor
     ledger: Ledger
     _queue: deque[Job] = field(default_factory=deque, init=False)
     _workers: int = field(default=0, init=False)
@@ -46,10 +46,10 @@ class Pool:
         else:
             self._queue.append(job)
 
-    async def _rejoin(self, job: Job, failure: Failure) -> None:
+    async def _rejoin(self, job: Job, failure: FailedAttempt) -> None:
         # A restart does not start the delay again, and a clock set back does not stretch it.
         waited = max(self.now() - failure.at, 0)
-        await trio.sleep(max(self.settings.delay_after(failure.attempt) - waited, 0))
+        await trio.sleep(max(retry_delay(failure.attempt, self.settings.retry_delay) - waited, 0))
         self._enqueue(job)
 
     async def _worker(self, job: Job) -> None:
@@ -59,25 +59,27 @@ class Pool:
         self._workers -= 1
 
     async def _run(self, job: Job) -> None:
-        """Until the job ends, or has to wait for another attempt."""
-        recipe, checkpoint = self.recipe_for(job, self.settings), self.store.checkpoints.of(job)
-        while (step := checkpoint.next_step(recipe)) is not None:
+        """Run the job until it ends, or has to wait for another attempt."""
+        saga, checkpoint = self.saga_for(job, self.settings), self.store.checkpoints.of(job)
+        while (step := checkpoint.next_step(saga)) is not None:
             previous = self.store.failures.newest(job.id)
             attempt = 1 if previous is None else previous.attempt + 1
             cause = await self._attempt(job, step, attempt, previous)
             if (cause == "crash" or cause == "timeout") and attempt < step.attempts:
-                failure = Failure(attempt, cause, self.now(), self.store.newest_event(job.id).id)
+                failure = FailedAttempt(
+                    attempt, cause, self.now(), self.store.newest_event(job.id).id
+                )
                 await keep_trying(partial(self.store.failures.add, job, failure))
                 self.spawn(partial(self._rejoin, job, failure))
                 return
             checkpoint = checkpoint.after(cause, attempt)
-            if checkpoint.next_step(recipe) is not None:
+            if checkpoint.next_step(saga) is not None:
                 await keep_trying(partial(self.store.checkpoints.save, job, checkpoint))
-        await keep_trying(partial(self.log.end, job, checkpoint.setback))
+        await keep_trying(partial(self.log.end, job, checkpoint.failure))
 
     async def _attempt(
-        self, job: Job, step: Step, attempt: int, previous: Failure | None
-    ) -> Cause | None:
+        self, job: Job, step: SagaStep, attempt: int, previous: FailedAttempt | None
+    ) -> FailureCause | None:
         newest = self.store.newest_event(job.id)
         # A failed attempt's work is void. A one-step job that a restart cut short goes on from
         # its last event.

@@ -38,7 +38,7 @@ def open_database(path: Path | None) -> sqlite3.Connection:
 
 
 async def keep_trying(write: Callable[[], Result]) -> Result:
-    """For writes that no caller can be asked to repeat: a full disk delays jobs, and ends none."""
+    """Retry a write that no caller can be asked to repeat. So a full disk ends no job."""
     while True:
         try:
             return write()
@@ -76,7 +76,7 @@ def _open_file(path: Path) -> sqlite3.Connection:
 
 
 def _make_private(path: Path) -> None:
-    """It holds tokens. SQLite gives the side files that it makes the mode of the main one."""
+    """Keep other users out, since it holds tokens. New side files get the main file's mode."""
     main_file = Path(os.path.realpath(path))
     # Only a new file is opened: closing one drops every lock that this process has on it.
     with suppress(FileExistsError):

@@ -65,7 +65,7 @@ _FORMAT_2 = (
         owner TEXT
     )""",
     "CREATE INDEX dead_letters_by_owner ON dead_letters (owner)",
-    # A callback waits to be bridged to `for_job`, or for a job with the ID `for_provider`.
+    # A callback waits to be applied to `for_job`, or for a job with the ID `for_provider`.
     # With neither it is dealt with, and is kept only so that a repeat is known as one.
     """CREATE TABLE webhooks (
         position INTEGER PRIMARY KEY,
@@ -94,7 +94,7 @@ _FORMAT_3 = (
     "ALTER TABLE jobs ADD COLUMN multi_step INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE jobs ADD COLUMN fail_step TEXT",
     "ALTER TABLE jobs ADD COLUMN backend TEXT NOT NULL DEFAULT 'pool'",
-    # The last three columns are the setback, if there has been one.
+    # The last three columns are the step that failed for good, if one has.
     """CREATE TABLE checkpoints (
         job_id TEXT PRIMARY KEY,
         done INTEGER NOT NULL,
@@ -102,7 +102,7 @@ _FORMAT_3 = (
         cause TEXT,
         attempts INTEGER
     ) WITHOUT ROWID""",
-    # Servers that share a Redis or a Temporal must not take each other's jobs.
+    # Servers that share a back end must not take each other's jobs.
     "CREATE TABLE queue (name TEXT NOT NULL)",
     "INSERT INTO queue VALUES ('chaoslab-' || lower(hex(randomblob(8))))",
 )
@@ -121,7 +121,7 @@ FORMAT_VERSION = len(_FORMATS)
 
 
 def migrate(database: sqlite3.Connection, version: int) -> None:
-    """From `version`, which is 0 for an empty database, inside the caller's transaction."""
+    """Bring it up from `version`, 0 for an empty database, inside the caller's transaction."""
     for steps in _FORMATS[version:]:
         for statement in steps:
             database.execute(statement)

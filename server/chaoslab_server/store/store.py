@@ -4,22 +4,23 @@ Nothing here is async. That is what makes each method atomic: no other task runs
 one, and no cancellation lands there.
 """
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from chaoslab_server.jobs.model import QUEUED, Job, JobEvent
+from chaoslab_server.model import POOL, QUEUED, Job, JobEvent
 from chaoslab_server.store.database import open_database
-from chaoslab_server.store.tables.checkpoints import Checkpoints
-from chaoslab_server.store.tables.expiry import Expiry
-from chaoslab_server.store.tables.failures import Failure, Failures
-from chaoslab_server.store.tables.inbox import Inbox
-from chaoslab_server.store.tables.messages import Messages
-
-logger = logging.getLogger(__name__)
+from chaoslab_server.store.expiry import Expiry
+from chaoslab_server.store.tables import (
+    CallbackTable,
+    CheckpointTable,
+    FailedAttempt,
+    FailureTable,
+    MessageTable,
+    notify,
+)
 
 _COLUMNS = [field.name for field in fields(Job)]
 _row_of = attrgetter(*_COLUMNS)
@@ -31,7 +32,7 @@ _EVENTS = "SELECT id, status, progress FROM events WHERE job_id = ?"
 
 
 @dataclass(frozen=True, slots=True)
-class Key:
+class IdempotencyKey:
     """An idempotency key, as one credential first used it."""
 
     credential_hash: str
@@ -43,11 +44,11 @@ class Key:
     stable: bool = False
 
 
-_row_of_key = attrgetter(*(field.name for field in fields(Key)))
+_row_of_key = attrgetter(*(field.name for field in fields(IdempotencyKey)))
 
 
 class Store:
-    """What outlives the server: in the file at `path`, or in memory for None.
+    """The server's database: in the file at `path`, or in memory for None.
 
     `on_event` is called after each event is committed, before any subscriber hears of it, and
     `on_message` after each message is, before its sender does.
@@ -61,10 +62,10 @@ class Store:
     ) -> None:
         self._database = open_database(path)
         self._on_event = on_event
-        self.failures = Failures(self._database)
-        self.checkpoints = Checkpoints(self._database)
-        self.inbox = Inbox(self._database)
-        self.messages = Messages(self._database, on_message)
+        self.failures = FailureTable(self._database)
+        self.checkpoints = CheckpointTable(self._database)
+        self.callbacks = CallbackTable(self._database)
+        self.messages = MessageTable(self._database, on_message)
         self.expiry = Expiry(self._database)
 
     def close(self) -> None:
@@ -87,22 +88,22 @@ class Store:
         """Unfinished jobs that are not the pool's, by their position in order of acceptance."""
         rows = self._database.execute(
             f"SELECT rowid, {', '.join(_COLUMNS)} FROM jobs"
-            " WHERE ended = 0 AND backend != 'pool' AND rowid > ? ORDER BY rowid LIMIT ?",
-            (after, limit),
+            " WHERE ended = 0 AND backend != ? AND rowid > ? ORDER BY rowid LIMIT ?",
+            (POOL, after, limit),
         )
         return {row[0]: _job(row[1:]) for row in rows}
 
     def id_at(self, position: int) -> str | None:
-        """Of the job that has this position in the outbox, or had it."""
+        """The ID of the job that has this position in the outbox, or had it."""
         row = self._database.execute("SELECT id FROM jobs WHERE rowid = ?", (position,)).fetchone()
         return None if row is None else str(row[0])
 
     def queue_name(self) -> str:
-        """This database's own queue in a back end."""
+        """The name of this database's own queue in a back end."""
         return str(self._database.execute("SELECT name FROM queue").fetchone()[0])
 
     def jobs_with_reference(self, owner: str, reference: str, *, limit: int) -> list[Job]:
-        """Newest first."""
+        """An owner's jobs with this reference, newest first."""
         rows = self._database.execute(
             f"{_JOBS} WHERE owner = ? AND reference = ? ORDER BY rowid DESC LIMIT ?",
             (owner, reference, limit),
@@ -110,7 +111,7 @@ class Store:
         return [_job(row) for row in rows]
 
     def dead_letters(self, owner: str, *, after: str | None, limit: int) -> list[Job]:
-        """In the order in which they died, from the one after the job `after`."""
+        """An owner's dead letters in the order in which they died, from the one after `after`."""
         rows = self._database.execute(
             f"{_JOBS.replace('owner', 'jobs.owner')} JOIN dead_letters ON job_id = id"
             " WHERE dead_letters.owner = ?"
@@ -131,13 +132,13 @@ class Store:
         )
         return [JobEvent(*row) for row in rows]
 
-    def key(self, credential_hash: str, value: str, *, now: float) -> Key | None:
+    def key(self, credential_hash: str, value: str, *, now: float) -> IdempotencyKey | None:
         row = self._database.execute(
             "SELECT credential_hash, value, body_hash, job_id, expires_at, stable FROM keys"
             " WHERE credential_hash = ? AND value = ? AND expires_at > ?",
             (credential_hash, value, now),
         ).fetchone()
-        return None if row is None else Key(*row)
+        return None if row is None else IdempotencyKey(*row)
 
     def key_may_be_ones_own(self, value: str, *, stable: bool, now: float) -> bool:
         """Whether an owner has the key who could be the caller, under another credential.
@@ -151,7 +152,7 @@ class Store:
         return rows.fetchone() is not None
 
     def rename_owner(self, old: str, new: str) -> None:
-        """Where both have one key, that of `new` stands."""
+        """Give all that `old` owns to `new`. Where both have one key, that of `new` stands."""
         if not self._database.execute("SELECT 1 FROM jobs WHERE owner = ?", (old,)).fetchone():
             return
         with self._database:
@@ -160,26 +161,26 @@ class Store:
                     f"UPDATE OR IGNORE {table} SET {column} = ? WHERE {column} = ?", (new, old)
                 )
 
-    def add_job(self, job: Job, key: Key | None) -> None:
+    def add_job(self, job: Job, key: IdempotencyKey | None) -> None:
         """Commit the job, its key, its first event and its claim on early callbacks together."""
         with self._database:
             if job.external and job.retry_of is not None:
-                self.inbox.pass_on(job)
+                self.callbacks.pass_on(job)
             self._database.execute(_ADD_JOB, _row_of(job))
             if key is not None:
-                # It replaces only an expired key, which the sweep has not come to yet.
+                # It replaces only an expired key, which has not been cleared yet.
                 self._database.execute(
                     "INSERT OR REPLACE INTO keys VALUES (?, ?, ?, ?, ?, ?)", _row_of_key(key)
                 )
             if job.provider_id is not None:
-                self.inbox.claim_for(job)
+                self.callbacks.claim_for(job)
             self._insert_event(job, QUEUED)
-        self._report(job, QUEUED)
+        notify(self._on_event, "on_event", job, QUEUED)
 
     def add_event(
-        self, job: Job, event: JobEvent, *, now: float, last_failure: Failure | None = None
+        self, job: Job, event: JobEvent, *, now: float, last_failure: FailedAttempt | None = None
     ) -> None:
-        """With `last_failure`, the job becomes a dead letter in the same commit."""
+        """Commit an event. With `last_failure`, the job becomes a dead letter in that commit."""
         with self._database:
             self._insert_event(job, event)
             if event.is_end:
@@ -187,14 +188,14 @@ class Store:
                     "UPDATE jobs SET ended = 1, ended_at = ? WHERE id = ?", (now, job.id)
                 )
                 if job.external:
-                    self.inbox.close_for(job)
+                    self.callbacks.close_for(job)
                 if job.multi_step:
                     self.checkpoints.close_for(job)
             elif job.external:
-                self.inbox.hear_of(job.id, now)
+                self.callbacks.hear_of(job.id, now)
             if last_failure is not None:
                 self.failures.give_up_on(job, last_failure)
-        self._report(job, event)
+        notify(self._on_event, "on_event", job, event)
 
     def _job_where(self, condition: str, value: str) -> Job | None:
         row = self._database.execute(f"{_JOBS} WHERE {condition}", (value,)).fetchone()
@@ -205,15 +206,6 @@ class Store:
             "INSERT INTO events VALUES (?, ?, ?, ?)",
             (job.id, event.id, event.status, event.progress),
         )
-
-    def _report(self, job: Job, event: JobEvent) -> None:
-        if self._on_event is None:
-            return
-        try:
-            self._on_event(job, event)
-        except Exception:
-            # The event is committed, so the job has to go on whatever its observer does.
-            logger.exception("on_event failed for event %d of job %s", event.id, job.id)
 
 
 def _job(row: tuple[Any, ...]) -> Job:

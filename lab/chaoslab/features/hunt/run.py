@@ -83,7 +83,8 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
         hint = suggestion(typed, source.strategies) or f". There are {list(source.strategies)}."
         own = " For one of your own, name its file with --scenario." if file is None else ""
         raise UsageError(f"--strategy: there is no strategy {typed!r}{hint}{own}")
-    if (backend := source.server.workers) != "pool":
+    if not source.server.backend.embedded:
+        backend = source.server.workers
         raise UsageError(f"A hunt runs on sim, and {backend} cannot. Use a file with the pool.")
     if beyond := [flaw for flaw in source.server_flaws.get(name, ()) if flaw != "memory-only"]:
         raise UsageError(

@@ -76,7 +76,7 @@ def _require_possible(spec: RunSpec, target: Target) -> None:
         "`poison_rate` in [job]": scenario.job.poison_rate,
         'run_by = "provider"': scenario.job.run_by == "provider",
         "`steps` in [job]": scenario.job.steps > 1,
-        "`workers` in [server]": scenario.server.workers != "pool",
+        "`workers` in [server]": not scenario.server.backend.embedded,
         "[messages]": scenario.messages.every,
         f"`server_flaws` of {spec.strategy_name!r}": spec.server_flaws,
     }

@@ -25,7 +25,7 @@ from chaoslab_reports.history.events import (
     WebhookDelivered,
 )
 from chaoslab_server import Job, JobEvent, sign_webhook
-from chaoslab_server.jobs.model import STARTED
+from chaoslab_server.model import STARTED
 from chaoslab_server.signatures import new_secret
 
 # The schedule that Standard Webhooks suggests.

@@ -11,7 +11,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, MemoryStream, Sink
-from chaoslab.systems.reference.flaws.steps import recipes_with
+from chaoslab.systems.reference.flaws.steps import sagas_with
 from chaoslab.systems.reference.flaws.streams import with_stream_flaws
 from chaoslab.systems.reference.flaws.webhooks import FlawedWebhooks
 from chaoslab.systems.reference.provider import Provider
@@ -26,8 +26,8 @@ from chaoslab_reports.history.events import (
     StepEnded,
 )
 from chaoslab_server import Job, JobEvent, Settings, Store, create_app, hosted
-from chaoslab_server.jobs.ledger import Happening, no_ledger
-from chaoslab_server.jobs.recipe import Step
+from chaoslab_server.ledger import LedgerMark, no_ledger
+from chaoslab_server.saga import SagaStep
 from chaoslab_server.signatures import new_secret
 
 
@@ -40,7 +40,7 @@ class ObservedServer:
         self._random = random_stream(spec.seed, "server")
         self._provider = Provider(spec.scenario.provider, recorder, spec.seed)
         self._keeps_ledger = spec.scenario.keeps_ledger
-        self.worker_secret = None if spec.scenario.server.workers == "pool" else new_secret()
+        self.worker_secret = None if spec.scenario.server.backend.embedded else new_secret()
         self._settings = _settings(spec, self._provider.secret, self.worker_secret)
         self._store = self._new_store()
         self.queue_name = self._store.queue_name()
@@ -101,7 +101,7 @@ class ObservedServer:
         webhooks = FlawedWebhooks(self._flaws, self._provider, self._store)
         life = self._life
 
-        def ledger(step: Step, what: Happening) -> None:
+        def ledger(step: SagaStep, what: LedgerMark) -> None:
             if not life.cancel_called:  # a dead process has no last word
                 at = self._recorder.now()
                 self._recorder.add(step_event(at, step.job, step.name, what, step.undoes))
@@ -114,7 +114,7 @@ class ObservedServer:
             new_id=self._new_id,
             fulfil=webhooks.fulfil,
             ledger=ledger if self._keeps_ledger else no_ledger,
-            recipe_for=recipes_with(self._flaws),
+            saga_for=sagas_with(self._flaws),
         )
         app = with_stream_flaws(webhooks.around(app), self._flaws)
         async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:
@@ -165,7 +165,7 @@ class ObservedServer:
         self._recorder.add(MessageStored(self._recorder.now(), job.reference, int(data.split()[0])))
 
 
-def step_event(at: float, job: str, step: str, what: Happening, undoes: str | None) -> Event:
+def step_event(at: float, job: str, step: str, what: LedgerMark, undoes: str | None) -> Event:
     if what == "over":
         return StepEnded(at, job, step)
     return StepBegan(at, job, step, what == "effect", undoes)

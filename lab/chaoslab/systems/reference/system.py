@@ -15,7 +15,7 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.runtime.streams import Dial
-from chaoslab.systems.reference.backends.worker import ObservedWorker
+from chaoslab.systems.reference.backends.private import ObservedWorker
 from chaoslab.systems.reference.nginx import left_to_gateway, run_nginx
 from chaoslab.systems.reference.server import ObservedServer
 from chaoslab_clients.reference_api import ORIGIN, ReferenceApi
@@ -40,7 +40,7 @@ class ReferenceSystem(System):
             return
         port = reactor.listen(self.server.dial)
         await self._start_server(nursery, partial(reactor.dial, port))
-        if scenario.server.workers != "pool":
+        if not scenario.server.backend.embedded:
             self.worker = ObservedWorker(self._spec, self._recorder)
             await nursery.start(self.worker.run, self.server, f"http://{LOOPBACK}:{port}")
         if self._spec.nginx:

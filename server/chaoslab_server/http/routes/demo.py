@@ -24,6 +24,8 @@ _HEADERS = {
 
 
 class DemoRoutes:
+    """`/demo` and its files."""
+
     def register(self, app: Quart) -> None:
         app.get("/demo", strict_slashes=False)(self.demo_page)
         app.get("/demo/<name>")(self.demo_file)

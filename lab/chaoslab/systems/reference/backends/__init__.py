@@ -1,1 +1,1 @@
-"""BullMQ and Temporal in a live run: what they need, a private one, and its worker."""
+"""A back end in a live run: what it requires, and a private one with its worker."""

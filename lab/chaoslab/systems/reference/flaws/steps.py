@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from chaoslab.scenario.model import Flaw
-from chaoslab_server.jobs.recipe import RecipeFor, recipe_for
+from chaoslab_server.jobs.runner import SagaFor, saga_for
 
 
-def recipes_with(flaws: Collection[Flaw]) -> RecipeFor:
+def sagas_with(flaws: Collection[Flaw]) -> SagaFor:
     if "no-compensation" not in flaws:
-        return recipe_for
-    return lambda job, settings: replace(recipe_for(job, settings), undo=[])
+        return saga_for
+    return lambda job, settings: replace(saga_for(job, settings), undo=[])

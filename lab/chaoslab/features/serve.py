@@ -1,7 +1,7 @@
-"""`chaoslab serve`."""
+"""`chaoslab serve`: checks its options and environment, then runs the server and its worker."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -9,15 +9,25 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
+from chaoslab.engines.live.cluster.layout import read_address
 from chaoslab.errors import UsageError
 from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.systems.reference.backends.requirements import require_installed
 from chaoslab_server import Settings, Store, StoreError, serve
-from chaoslab_server.backends.process import WorkerConfig, keep_worker_running
-from chaoslab_server.http.accounts import Account, authorization_header, jwt_subject
-from chaoslab_server.http.origins import read_origin
-from chaoslab_server.jobs.ledger import Ledger, LedgerFile, no_ledger
-from chaoslab_server.settings import check_operator_token
-from chaoslab_server.signatures import check_secret
+from chaoslab_server.backends import BACKENDS, OUTSIDE_BACKENDS
+from chaoslab_server.backends.process import keep_worker_running
+from chaoslab_server.backends.protocol import WorkerConfig
+from chaoslab_server.backends.record import (
+    DEFAULT_CONCURRENCY,
+    DEFAULT_TIMEOUT,
+    TIMEOUT_RANGE,
+    ServeOption,
+)
+from chaoslab_server.http.access import Account, authorization_header, jwt_subject
+from chaoslab_server.ledger import Ledger, LedgerFile, no_ledger
+from chaoslab_server.model import POOL
+from chaoslab_server.settings import check_operator_token, read_origin
+from chaoslab_server.signatures import check_secret, new_secret
 
 # Not options, since any user of the machine can read a command line.
 SECRET_VARIABLE = "CHAOSLAB_WEBHOOK_SECRET"
@@ -25,6 +35,46 @@ OPERATOR_VARIABLE = "CHAOSLAB_OPERATOR_TOKEN"
 JWT_VARIABLE = "CHAOSLAB_JWT_KEY"
 MAX_ATTEMPT_DAYS = 30
 MAX_PROVIDER_DAYS = 365
+
+
+def read_backend(
+    name: str, options: Mapping[str, str | None], timeout: float | None, concurrency: int | None
+) -> WorkerConfig | None:
+    """The worker's settings, but for those that need the database. None if there is no worker."""
+    typed = {option: value for option, value in options.items() if value is not None}
+    for option in [*typed, *(["worker-timeout"] if timeout is not None else [])]:
+        takers = [
+            backend.name
+            for backend in OUTSIDE_BACKENDS.values()
+            if option in ("worker-timeout", *(each.name for each in backend.options))
+        ]
+        if name not in takers:
+            raise UsageError(f"--{option} has no effect without --workers {' or '.join(takers)}.")
+    if (backend := BACKENDS[name]).embedded:
+        return None
+    require_installed(backend, private=False)
+    least, most = TIMEOUT_RANGE
+    if not least <= (timeout := DEFAULT_TIMEOUT if timeout is None else timeout) <= most:
+        raise UsageError(
+            f"--worker-timeout must be from {least:g} to {most:g} seconds, not {timeout:g}."
+        )
+    if (concurrency := concurrency or DEFAULT_CONCURRENCY) > (places := backend.max_concurrency):
+        raise UsageError(f"--concurrency may be at most {places:,} on {name}, not {concurrency:,}.")
+    values = {option.name: _read_option(name, option, typed) for option in backend.options}
+    return WorkerConfig(name, values, new_secret(), concurrency, timeout)
+
+
+def _read_option(backend: str, option: ServeOption, typed: Mapping[str, str]) -> str:
+    flag, value = f"--{option.name}", option.value(typed, os.environ)
+    if not value and option.default is None:
+        ways = f"{flag}, or {option.variable}" if option.variable else flag
+        raise UsageError(f"--workers {backend} needs {ways}, such as {flag} {option.example}.")
+    if option.usual_port:
+        return str(read_address(value, option.usual_port, flag))
+    try:
+        return option.read(value)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def settings_from(
@@ -61,7 +111,7 @@ def settings_from(
         provider_timeout=provider_timeout or Settings.provider_timeout,
         operator_token=token,
         allow_anonymous=allow_anonymous if decided else None,
-        backend=worker.backend if worker else "pool",
+        backend=worker.backend if worker else POOL,
         worker_secret=worker.secret if worker else None,
         allowed_origins=origins,
     )

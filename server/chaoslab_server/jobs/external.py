@@ -1,19 +1,20 @@
-"""Turns a provider's stored callbacks into events in external jobs' logs, and its silence too."""
+"""External jobs: a provider does the work, and its callbacks or its silence become the events."""
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 import trio
 
 from chaoslab_server.jobs.event_log import EventLog
-from chaoslab_server.jobs.model import QUEUED, STARTED, Job, JobEvent
-from chaoslab_server.jobs.recipe import Setback
-from chaoslab_server.jobs.workers import Spawn
+from chaoslab_server.jobs.runner import Spawn
+from chaoslab_server.model import QUEUED, STARTED, Job, JobEvent
+from chaoslab_server.saga import StepFailure, retry_delay
 from chaoslab_server.settings import Settings
 from chaoslab_server.store.database import keep_trying
 from chaoslab_server.store.store import Store
-from chaoslab_server.store.tables.inbox import Callback
+from chaoslab_server.store.tables import Callback
 
 logger = logging.getLogger(__name__)
 
@@ -25,21 +26,22 @@ _ANSWER_SECONDS = 5
 _LOOK_SECONDS = 3600
 
 
-class Bridge:
-    """At most one task works on a job, so its callbacks go in order and hold up no other job's."""
+@dataclass
+class ExternalJobs:
+    """Applies providers' stored callbacks to their jobs' logs.
 
-    def __init__(
-        self, store: Store, log: EventLog, settings: Settings, fulfil: Fulfil | None, spawn: Spawn
-    ) -> None:
-        self._store = store
-        self._log = log
-        self._settings = settings
-        self._fulfil = fulfil
-        self._spawn = spawn
-        self._busy: set[str] = set()
+    At most one task works on a job, so its callbacks go in order and hold up no other job's.
+    """
+
+    store: Store
+    log: EventLog
+    settings: Settings
+    fulfil: Fulfil | None
+    spawn: Spawn
+    _busy: set[str] = field(default_factory=set, init=False)
 
     def take(self, job: Job) -> None:
-        self._spawn(partial(self._catch_up, job))
+        self.spawn(partial(self._catch_up, job))
 
     def take_after(self, answered: trio.Event, job: Job) -> None:
         async def wait_and_catch_up() -> None:
@@ -47,22 +49,22 @@ class Bridge:
                 await answered.wait()
             await self._catch_up(job)
 
-        self._spawn(wait_and_catch_up)
+        self.spawn(wait_and_catch_up)
 
     async def time_out_silent_jobs(self, now: Callable[[], float]) -> None:
-        """For as long as the server runs. The provider may yet act, so each is a dead letter."""
-        inbox, timeout = self._store.inbox, self._settings.provider_timeout
-        await keep_trying(partial(inbox.start_clocks, now()))
+        """Keep ending jobs whose provider is silent. It may yet act, so each is a dead letter."""
+        callbacks, timeout = self.store.callbacks, self.settings.provider_timeout
+        await keep_trying(partial(callbacks.start_clocks, now()))
 
         def end_one_or_say_how_long() -> float:
-            if (silent := inbox.longest_silent()) is None:
+            if (silent := callbacks.longest_silent()) is None:
                 return timeout
             job_id, since = silent
             if (left := since + timeout - now()) > 0:
                 return left
-            job = self._store.job(job_id)
+            job = self.store.job(job_id)
             assert job is not None, "a job is never deleted"
-            self._log.end(job, Setback(0, "timeout", 1))
+            self.log.end(job, StepFailure(0, "timeout", 1))
             return 0
 
         while True:
@@ -74,21 +76,21 @@ class Bridge:
         if job.id in self._busy:
             return
         self._busy.add(job.id)
-        if self._store.newest_event(job.id) == QUEUED:
-            await keep_trying(partial(self._log.append, job, STARTED))
-        while (callback := self._store.inbox.next_for(job)) is not None:
-            await self._bridge(job, callback)
+        if self.store.newest_event(job.id) == QUEUED:
+            await keep_trying(partial(self.log.append, job, STARTED))
+        while (callback := self.store.callbacks.next_for(job)) is not None:
+            await self._apply(job, callback)
             await trio.lowlevel.checkpoint()
         self._busy.remove(job.id)
 
-    async def _bridge(self, job: Job, callback: Callback) -> None:
-        event = _event_for(callback, self._store.newest_event(job.id))
+    async def _apply(self, job: Job, callback: Callback) -> None:
+        event = _event_for(callback, self.store.newest_event(job.id))
         if event is not None:
-            if event.is_end and self._fulfil is not None:
-                await self._fulfil_until_done(self._fulfil, job, event)
-            await keep_trying(partial(self._log.append, job, event))
+            if event.is_end and self.fulfil is not None:
+                await self._fulfil_until_done(self.fulfil, job, event)
+            await keep_trying(partial(self.log.append, job, event))
         # A crash just before this is harmless: the second time, the callback is stale.
-        await keep_trying(partial(self._store.inbox.mark_bridged, callback))
+        await keep_trying(partial(self.store.callbacks.mark_applied, callback))
 
     async def _fulfil_until_done(self, fulfil: Fulfil, job: Job, end: JobEvent) -> None:
         failures = 0
@@ -98,11 +100,11 @@ class Bridge:
             except Exception:
                 logger.exception("fulfil failed for job %s, and will be tried again", job.id)
             failures += 1
-            await trio.sleep(self._settings.delay_after(failures))
+            await trio.sleep(retry_delay(failures, self.settings.retry_delay))
 
 
 def _event_for(callback: Callback, newest: JobEvent) -> JobEvent | None:
-    """None for a callback that has been overtaken."""
+    """The event that a callback makes, or None if it has been overtaken."""
     if newest.is_end:
         return None
     if callback.status == "completed":

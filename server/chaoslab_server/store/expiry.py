@@ -1,13 +1,37 @@
-"""Deletes what is too old to matter. A job's row and its end event never are."""
+"""Deletes old keys, events, messages and webhooks. A job's row and its end event always stay."""
 
+import logging
 import sqlite3
+from collections.abc import Callable
+
+import trio
+
+logger = logging.getLogger(__name__)
+
+INTERVAL_SECONDS = 3600
+# A batch blocks the event loop, so it is kept to a few milliseconds.
+BATCH_ROWS = 500
 
 _TO_CLEAR = "FROM jobs WHERE ended = 1 AND cleared < 2"
 
 
 class Expiry:
+    """Clears away what is too old to matter, a batch at a time."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+
+    async def run(self, lifetime: float, now: Callable[[], float]) -> None:
+        """Clear each hour. The first time is at once, or frequent restarts would put it off."""
+        while True:
+            try:
+                more = True
+                while more:
+                    await trio.lowlevel.checkpoint()
+                    more = self.clear_batch(now=now(), lifetime=lifetime, rows=BATCH_ROWS)
+            except sqlite3.OperationalError as error:
+                logger.error("Cannot clear old records, and will try in an hour: %s", error)
+            await trio.sleep(INTERVAL_SECONDS)
 
     def clear_batch(self, *, now: float, lifetime: float, rows: int) -> bool:
         """Change about `rows` rows in one commit, and say whether there may be more to do."""

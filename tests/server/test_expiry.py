@@ -68,7 +68,7 @@ async def test_a_backlog_goes_in_small_batches_at_start_up(store, monkeypatch, a
         sizes.append(before - sum(rows(store)))
         return more
 
-    monkeypatch.setattr("chaoslab_server.store.cleanup.BATCH_ROWS", 7)
+    monkeypatch.setattr("chaoslab_server.store.expiry.BATCH_ROWS", 7)
     monkeypatch.setattr(store.expiry, "clear_batch", counted)
     async with running(store):
         await trio.sleep(1)
@@ -78,11 +78,11 @@ async def test_a_backlog_goes_in_small_batches_at_start_up(store, monkeypatch, a
     assert sizes == [0] * 24
 
 
-async def test_a_sweep_that_cannot_write_tries_next_time(client, store, caplog, autojump_clock):
+async def test_a_clearing_that_cannot_write_tries_next_time(client, store, caplog, autojump_clock):
     await client.post({}, to="/jobs/sync")
     store._database.execute("PRAGMA query_only = ON")
     await trio.sleep(8 * DAY)
     store._database.execute("PRAGMA query_only = OFF")
     await trio.sleep(DAY)
-    assert (rows(store), "next sweep" in caplog.text) == ([0, 1, 0, 0], True)
+    assert (rows(store), "will try in an hour" in caplog.text) == ([0, 1, 0, 0], True)
     caplog.clear()

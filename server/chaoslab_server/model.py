@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Status = Literal["queued", "processing", "completed", "failed"]
+JobStatus = Literal["queued", "processing", "completed", "failed"]
 Poison = Literal["crash", "hang"]
 StepName = Literal["reserve", "charge", "ship"]
-Backend = Literal["pool", "bullmq", "temporal"]
+
+# The back end inside the server. The database has this name as a default.
+POOL = "pool"
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +16,7 @@ class JobEvent:
     """One entry in a job's log. IDs count from 1, without gaps."""
 
     id: int
-    status: Status
+    status: JobStatus
     progress: float
 
     @property
@@ -28,6 +30,8 @@ STARTED = JobEvent(2, "processing", 0)
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """An accepted job, as the store keeps it."""
+
     id: str
     reference: str | None
     duration: float
@@ -47,7 +51,7 @@ class Job:
     # Where `fail`, `poison` and `fail_attempts` strike. None is the last step.
     fail_step: StepName | None = None
     # Fixed at acceptance, so that no second back end can start the job too.
-    backend: Backend = "pool"
+    backend: str = POOL
 
     def event_after(self, event: JobEvent) -> JobEvent:
         event_id = event.id + 1

@@ -1,1 +1,0 @@
-"""`chaoslab serve`: the reference job API by itself, on a real port."""

@@ -1,0 +1,6 @@
+"""The record of the server's own pool, which is `jobs/pool.py`."""
+
+from chaoslab_server.backends.record import Backend
+from chaoslab_server.model import POOL
+
+BACKEND = Backend(POOL, "Pool", connect=None, max_concurrency=1_000_000)

@@ -1,0 +1,77 @@
+"""The `Backend` record, which holds all that is known of one back end, and its parts."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from chaoslab_server.backends.worker import JobQueue, Worker
+
+DEFAULT_CONCURRENCY = 100
+# Seconds of silence after which a worker's steps go to another.
+DEFAULT_TIMEOUT, TIMEOUT_RANGE = 10.0, (1.0, 3600.0)
+
+
+@dataclass(frozen=True)
+class ServeOption:
+    """An option of `chaoslab serve` that belongs to a back end, such as its address."""
+
+    name: str  # without the dashes
+    metavar: str
+    help: str  # it follows "For NAME: "
+    default: str | None = None  # None makes it required
+    example: str = ""  # shown when it is required and missing
+    variable: str | None = None  # the environment variable that stands in for it
+    usual_port: int | None = None  # set for a HOST:PORT, where either half may be left out
+    # Gives the value to use, or raises ValueError. No message may quote a secret.
+    read: Callable[[str], str] = str
+
+    def value(self, typed: Mapping[str, str], environment: Mapping[str, str]) -> str:
+        """What was typed, or else the variable, or else the default. Empty if there is none."""
+        given = typed.get(self.name) or environment.get(self.variable or "", "")
+        return given.strip() or self.default or ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start one private server, and how a worker then reaches it."""
+
+    arguments: Sequence[str] = ()
+    files: Mapping[str, str] = field(default_factory=dict)  # written to its working folder
+    options: Mapping[str, str] = field(default_factory=dict)  # as if typed after `chaoslab serve`
+    environment: Mapping[str, str] = field(default_factory=dict)  # added to the worker's
+
+
+@dataclass(frozen=True)
+class ServerProgram:
+    """The program that the lab starts for a private back end. It is ready once it listens."""
+
+    title: str
+    command: str  # looked for on PATH, and then beside Python
+    install: str
+    version_pattern: str  # its group is the version, in what `--version` prints
+    # From a host and a port. It keeps its data in its working folder, and must wait for the disk
+    # at each commit, as the reference server does, so that they compare fairly.
+    launch: Callable[[str, int], Launch]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One way to run the server's jobs."""
+
+    name: str  # as typed, and as stored with each job
+    title: str
+    # Makes its queue, in the worker's process. None for the one that runs inside the server.
+    connect: "Callable[[Worker], Awaitable[JobQueue]] | None"
+    extra: str = "worker"  # of the chaoslab package, which installs `modules`
+    modules: tuple[str, ...] = ()  # what its queue imports, beyond what every worker does
+    options: tuple[ServeOption, ...] = ()
+    program: ServerProgram | None = None
+    max_concurrency: int = 1000
+    # Mistakes that its queue can make on purpose, for `server_flaws`: what "the server" then does.
+    flaws: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def embedded(self) -> bool:
+        """Whether it runs inside the server, and so needs no worker and can run on `sim`."""
+        return self.connect is None

@@ -1,0 +1,46 @@
+"""The record of Temporal."""
+
+from typing import TYPE_CHECKING
+
+from chaoslab_server.backends.record import Backend, Launch, ServeOption, ServerProgram
+
+if TYPE_CHECKING:
+    from chaoslab_server.backends.worker import JobQueue, Worker
+
+
+async def _connect(worker: "Worker") -> "JobQueue":
+    from chaoslab_server.backends.temporal_queue import connect
+
+    return await connect(worker)
+
+
+def _launch(host: str, port: int) -> Launch:
+    arguments = [
+        *("server", "start-dev", "--headless", "--ip", host, "--port", str(port)),
+        *("--db-filename", "temporal.db"),
+        *("--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=FULL"),
+        *("--disable-config-env", "--disable-config-file"),
+    ]
+    return Launch(arguments, options={"temporal": f"{host}:{port}"})
+
+
+BACKEND = Backend(
+    "temporal",
+    "Temporal",
+    _connect,
+    extra="temporal",
+    modules=("temporalio",),
+    options=(
+        ServeOption(
+            "temporal", "HOST:PORT", "its front end.", example="127.0.0.1:7233", usual_port=7233
+        ),
+        ServeOption("namespace", "NAME", "its namespace.", default="default"),
+    ),
+    program=ServerProgram(
+        "Temporal",
+        "temporal",
+        install="`conda install -c conda-forge temporalio-cli` or `brew install temporal`",
+        version_pattern=r"Server ([^,]+)",
+        launch=_launch,
+    ),
+)

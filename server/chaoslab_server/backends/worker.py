@@ -1,0 +1,154 @@
+"""What a back end's queue must do, and the `Worker` that it is given to do it with.
+
+All this runs on asyncio, which the back ends' libraries need, and so in a process of its own.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Protocol, TypeVar
+
+import msgspec
+
+from chaoslab_server.backends.protocol import (
+    EndedQuery,
+    OutboxCursor,
+    OutboxPage,
+    WorkerConfig,
+    WorkerPayload,
+    WorkerUpdate,
+)
+from chaoslab_server.ledger import Ledger
+from chaoslab_server.saga import FailureCause, Saga, SagaStep, StepFailure
+from chaoslab_server.work import AttemptClock, Bench, try_work
+
+logger = logging.getLogger(__name__)
+
+_PAUSE_SECONDS = 0.5
+_QUIET_SECONDS = 30
+_last_complaint: dict[str, float] = {}
+
+Result = TypeVar("Result")
+QueueState = Literal["under way", "completed", "failed"]
+
+
+class JobQueue(Protocol):
+    """A back end's queue of jobs."""
+
+    async def offer(self, saga: Saga) -> QueueState:
+        """Start the job, unless it has been. An unfinished job is offered again and again."""
+
+    async def work(self) -> None:
+        """Run jobs for ever. None may finish there before the server has stored its end."""
+
+
+@dataclass(frozen=True)
+class LastAttempt:
+    """A step's newest attempt, which the back end keeps for us.
+
+    Its own count will not do, since that takes a restart of the server for a failure of the step.
+    """
+
+    attempt: int
+    # In seconds since 1970. None once the attempt has failed by itself, and not by being cut short.
+    running_since: float | None = None
+
+
+class Worker:
+    """Attempts steps, and reports to the server. `post` sends it a signed document."""
+
+    def __init__(
+        self, config: WorkerConfig, post: Callable[[str, object], Awaitable[bytes]], ledger: Ledger
+    ) -> None:
+        self.config = config
+        self._post = post
+        self._ledger = ledger
+        self._unsent: dict[str, tuple[deque[float], asyncio.Task[None]]] = {}  # progress, by job
+        self._unfinished: set[str] = set()  # as far as the server has said
+
+    def attempt_after(self, last: LastAttempt) -> int:
+        """The next attempt's number.
+
+        A stop of the server uses no attempt up. A worker's death does: the work may cause it.
+        """
+        restarted = (
+            last.running_since is not None and last.running_since < self.config.server_started
+        )
+        return last.attempt if restarted else last.attempt + 1
+
+    async def attempt(self, step: SagaStep, number: int) -> FailureCause | None:
+        """Make one attempt, under the step's timeout, and say why it failed, if it did."""
+        now = asyncio.get_running_loop().time
+        report = partial(self._report_progress, step.job)
+        bench = Bench(now, lambda due: asyncio.sleep(due - now()), report, self._ledger)
+        try:
+            async with asyncio.timeout(None) as limit:
+                bench = AttemptClock(bench, step.timeout, partial(_move, limit)).start()
+                return await try_work(step, number, bench)
+        except TimeoutError:
+            return "timeout"
+
+    async def outbox(self, cursor: OutboxCursor) -> OutboxPage:
+        page = msgspec.json.decode(await self._post("/outbox", cursor), type=OutboxPage)
+        self._unfinished.update(saga.job for saga in page.sagas)
+        return page
+
+    async def has_ended(self, job: str) -> bool:
+        """Whether the server has stored the job's end. It is not asked about one in its outbox."""
+        if job in self._unfinished:
+            return False
+        ask = partial(self._post, "/outbox/ended", EndedQuery(job))
+        answer = await until_it_works("ask the server", ask)
+        return msgspec.json.decode(answer, type=dict[str, bool])["ended"]
+
+    async def _report_progress(self, job: str, progress: float) -> None:
+        """Queue a report, so that a server that is down or slow costs no attempt its time."""
+        if job not in self._unsent:
+            self._unsent[job] = deque(), asyncio.create_task(self._send_progress(job))
+        self._unsent[job][0].append(progress)
+
+    async def report_end(self, job: str, failure: StepFailure | None) -> None:
+        """Report the job's end, and wait until the server has stored it."""
+        if job in self._unsent:
+            await asyncio.shield(self._unsent[job][1])
+        await self._report(WorkerUpdate(job, "failed" if failure else "completed", failure=failure))
+        self._unfinished.discard(job)
+
+    async def _send_progress(self, job: str) -> None:
+        waiting = self._unsent[job][0]
+        while waiting:
+            await self._report(WorkerUpdate(job, "processing", waiting.popleft()))
+        del self._unsent[job]
+
+    async def _report(self, update: WorkerUpdate) -> None:
+        send = partial(self._post, "/webhooks", WorkerPayload(update))
+        await until_it_works("report to the server", send)
+
+
+def _move(limit: asyncio.Timeout, deadline: float) -> None:
+    if not limit.expired():
+        limit.reschedule(None if deadline == math.inf else deadline)
+
+
+async def until_it_works(what: str, action: Callable[[], Awaitable[Result]]) -> Result:
+    """Keep trying something that may be down."""
+    while True:
+        try:
+            return await action()
+        except Exception as error:
+            complain(f"Cannot {what} yet, and will keep trying", error)
+        await asyncio.sleep(_PAUSE_SECONDS)
+
+
+def complain(what: str, error: BaseException) -> None:
+    """Log an error, unless it has just been logged."""
+    now = time.monotonic()
+    if what not in _last_complaint or now - _last_complaint[what] >= _QUIET_SECONDS:
+        _last_complaint[what] = now
+        cause = str(error) or type(error).__name__
+        logger.warning("%s: %s", what, cause)

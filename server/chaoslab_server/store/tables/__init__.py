@@ -1,1 +1,0 @@
-"""The store's queries beyond jobs, events and keys, a file for each concern."""
