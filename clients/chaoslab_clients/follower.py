@@ -1,17 +1,17 @@
-"""What an app knows of a job that it follows. It outlives connections, and transports share it."""
+"""Following a job: the `Transport` record, and the `Follower` whose state transports share."""
 
 import math
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 import trio
 
-from chaoslab_clients.api import Job, JobApi, Route, Update
-from chaoslab_clients.attempt import Failure, attempt, require_answer
-from chaoslab_clients.backoff import Backoff, Embargo
-from chaoslab_clients.http.client import BROWSER_CONNECTIONS, HttpClient
+from chaoslab_clients.api import Job, Route, Update
+from chaoslab_clients.http.client import BROWSER_CONNECTIONS
 from chaoslab_clients.outbox import Outbox
-from chaoslab_clients.platform import EndState, Platform, Timeout
-from chaoslab_clients.strategy import Strategy, Transport
+from chaoslab_clients.platform import EndState, Timeout
+from chaoslab_clients.requester import Failure, Requester
 
 ASK_AGAIN_AFTER_S = 2.0
 BUSY_FOR_S = 10.0  # how long a server that has refused a status request counts as overloaded
@@ -19,34 +19,55 @@ EXCUSED_SILENCES = 2  # silence is mostly the network's doing, and resuming cure
 NOT_FOUND_GRACE_S = 5.0  # a replica may not know of a new job at once
 
 
+@dataclass(frozen=True, kw_only=True)
+class Transport:
+    """A way for an app to learn how a job ends, and all that other code knows of it."""
+
+    name: str
+    words: str  # in a strategy's description; `{key}` stands for one of the strategy's settings
+    meaning: str  # its line in the manual
+    strategy: str | None  # the name of its built-in strategy, which has every safeguard on
+    # Returns once `follower.end` is set, or raises a Failure, after which it may be called again.
+    follow: Callable[["Follower"], Awaitable[None]]
+    route: Route  # of the API, which is also a table of a target file
+    streams: bool = False  # news comes on one long response, which a proxy may not let through
+    own_socket: bool = False  # outside the HTTP pool; it carries the person's messages too
+    event_source: bool = False  # a page can leave its reconnecting to the browser
+    polls: bool = False  # it asks for the status on a timer, so reconciling would add nothing
+    holds_submit: bool = False  # the end comes in the answer to the submit
+
+    @property
+    def subscribes(self) -> bool:
+        """Whether it gets every event of the job. Only then do `watchdog` and `resume` apply."""
+        return self.route != "status"
+
+    @property
+    def waits(self) -> bool:
+        """Whether it brings the end to a person who stays in the app."""
+        return self.subscribes or self.polls
+
+
 class Follower:
+    """Follows one job to its end. It outlives connections, and a change of transport."""
+
     def __init__(
         self,
-        platform: Platform,
-        http: HttpClient,
-        api: JobApi,
-        strategy: Strategy,
-        operation: str,
+        requester: Requester,
         job: Job,
+        transport: Transport,
+        fallback: Transport | None = None,
         outbox: Outbox | None = None,
-        embargo: Embargo | None = None,
     ) -> None:
-        self.platform = platform
-        self.http = http
-        self.api = api
-        self.strategy = strategy
-        self.operation = operation
-        self.job = job
-        self.outbox = outbox
-        # A held submit has no job to follow, unless a look-up has found one.
-        self.transport: Transport = "poll" if strategy.transport == "sync" else strategy.transport
-        self.backoff = Backoff(strategy.backoff, platform.random)
-        self.embargo = embargo or Embargo(strategy.backoff, platform)
+        self.requester, self.job, self.outbox = requester, job, outbox
+        self.api, self.safeguards = requester.api, requester.safeguards
+        self.platform, self.clock = requester.platform, requester.platform.clock
         self.end: EndState | None = None
-        self.on_trial = strategy.fallback is not None  # no stream has got through yet
+        self.socket_has_opened = False
+        self._transport = transport
+        self._fallback = fallback  # until a stream has got through
+        self._backoff = requester.new_backoff()
         self._cursor = outbox.conversation.cursor if outbox else ""
         self._silences = 0
-        self.socket_has_opened = False
         self._busy_until = -math.inf
         self._stream_is_gone = False  # the status has answered, and no stream has since
         self._missing_since: float | None = None  # the status has been 404 since then
@@ -54,27 +75,60 @@ class Follower:
     @property
     def cursor(self) -> str | None:
         """Where to resume: "" is the start, and None means that the app does not say."""
-        return self._cursor if self.strategy.resume else None
+        return self._cursor if self.safeguards.resume else None
 
     @property
-    def needs_every_event(self) -> bool:
-        """Then the status only tests the connection: taking it would jump over events."""
-        return self.outbox is not None and self.transport not in ("poll", "on-return")
+    def on_trial(self) -> bool:
+        """Whether a failure of the stream would change the transport."""
+        return self._fallback is not None
 
-    def attempt(self, route: Route, limit: float | None) -> AbstractContextManager[Timeout]:
-        return attempt(self.platform, self.operation, route, limit)
+    async def run(self, *, came_back: bool) -> None:
+        """Returns once `end` is set. Raises the Failure at which the app gives up.
+
+        A status request takes the place of the next try at a failed stream, after the same pause,
+        so an outage sees no more requests for it.
+        """
+        self._backoff.reset()
+        reconcile = came_back and self.safeguards.reconcile and not self._transport.polls
+        check = False
+        while self.end is None:
+            await self.requester.obey_retry_after()
+            try:
+                if reconcile:
+                    await self.ask_status()
+                elif check:
+                    await self._check_status()
+                else:
+                    await self._transport.follow(self)
+                reconcile = check = False
+            except Failure as failure:
+                if reconcile or check or self._transport.polls:
+                    check = False
+                    await self.pause_after(failure)
+                elif self._fallback:
+                    self._transport, self._fallback = self._fallback, None
+                    self.requester.note_retry_after(failure)
+                    if self.outbox:
+                        self.outbox.choose_way(over_socket=self._transport.own_socket)
+                elif self.safeguards.checks_status:
+                    check = self._doubts_stream(failure)
+                    await self._pause(failure)
+                else:
+                    await self.pause_after(failure)
 
     def attempt_stream(self, route: Route) -> AbstractContextManager[Timeout]:
-        strategy = self.strategy
-        return self.attempt(route, strategy.fallback_after if self.on_trial else strategy.watchdog)
+        """Times and logs one try at a stream. Give its watchdog to `heard`."""
+        limit = self.safeguards.fallback_after if self.on_trial else self.safeguards.watchdog
+        return self.requester.attempt(route, limit)
 
     def heard(self, watchdog: Timeout) -> None:
-        """A stream or a long poll has shown that it is alive."""
-        watchdog.restart(self.strategy.watchdog)
-        self.backoff.reset()
-        self.on_trial = self._stream_is_gone = False
+        """Notes that a stream or a long poll has shown that it is alive."""
+        watchdog.restart(self.safeguards.watchdog)
+        self._backoff.reset()
+        self._fallback, self._stream_is_gone = None, False
 
     def take(self, update: Update | None) -> None:
+        """Takes in news of the job: moves the cursor, and shows progress or notes the end."""
         if update is None or self.end:
             return
         if self.outbox and update.cursor:
@@ -84,14 +138,21 @@ class Follower:
         self._cursor = update.cursor or self._cursor
         self.end = update.end
         if not update.end and update.progress is not None:
-            self.platform.screen.progress(self.operation, self.job.id, update.progress)
+            self.platform.screen.progress(self.requester.operation, self.job.id, update.progress)
 
     async def ask_status(self) -> None:
+        """Asks for the job's status once, and takes it in. Raises Failure."""
         self._take_status(await self._fetch_status())
-        self.backoff.reset()
+        self._backoff.reset()
 
-    async def check_status(self) -> None:
-        """Ask for the status after a stream has failed.
+    async def pause_after(self, failure: Failure) -> None:
+        """Waits before the next try, or raises the failure if it is final."""
+        if failure.final:
+            raise failure
+        await self._pause(failure)
+
+    async def _check_status(self) -> None:
+        """Asks for the status after a stream has failed.
 
         That it answers does not mend the stream, so the backoff goes on growing.
         """
@@ -101,68 +162,56 @@ class Follower:
             self._take_status(update)
         self._stream_is_gone = True
 
-    def doubts_stream(self, failure: Failure) -> bool:
+    def _doubts_stream(self, failure: Failure) -> bool:
         """Whether the next try, after this failure of the stream, goes to the status route."""
         self._silences += failure.timed_out
         if failure.timed_out and self._silences <= EXCUSED_SILENCES:
             return False
-        if self.transport == "websocket" and self._stream_is_gone and not self.socket_has_opened:
+        if self._transport.own_socket and self._stream_is_gone and not self.socket_has_opened:
             return False  # it is not that the job is over; to go on by polling is a `fallback`
         # Two requests for each device would slow a herd's way back through a busy server.
-        return failure.final or self.platform.clock.now() >= self._busy_until
+        return failure.final or self.clock.now() >= self._busy_until
 
-    def fall_back(self, failure: Failure) -> None:
-        """Change to the strategy's other transport, since no stream has got through."""
-        assert self.strategy.fallback is not None
-        self.transport, self.on_trial = self.strategy.fallback, False
-        self.embargo.extend(failure.retry_after)
-        if self.outbox:
-            self.outbox.go_by(self.transport)
-
-    async def pause_after(self, failure: Failure) -> None:
-        """Raises the failure if it is final."""
-        if failure.final:
-            raise failure
-        await self.pause(failure)
-
-    async def pause(self, failure: Failure) -> None:
-        await self.embargo.pause(self.backoff, failure.retry_after)
-        uses_pool = self.transport != "websocket" or (self.outbox and not self.platform.browser)
+    async def _pause(self, failure: Failure) -> None:
+        await self.requester.pause(self._backoff, failure)
+        uses_pool = not self._transport.own_socket or (self.outbox and not self.platform.browser)
         if failure.timed_out and uses_pool:
             await self._shed_idle_connections()
 
     async def _fetch_status(self) -> Update:
         try:
-            with self.attempt("status", self.strategy.short_timeout):
-                response = await self.http.fetch(self.api.status(self.job))
-                update = self.api.read_status(require_answer(self.api, "status", response))
+            with self.requester.attempt("status", self.safeguards.short_timeout):
+                response = await self.requester.fetch("status", self.api.status(self.job))
+                update = self.api.read_status(response)
         except Failure as failure:
             if failure.status in (429, 503):
-                self._busy_until = self.platform.clock.now() + BUSY_FOR_S
+                self._busy_until = self.clock.now() + BUSY_FOR_S
             if failure.status == 404 and self._may_yet_appear():
-                raise Failure(str(failure), None, failure.retry_after) from None  # not final
+                failure.final = False
             raise
         self._missing_since = None
         return update
 
     def _take_status(self, update: Update) -> None:
-        self.take(None if self.needs_every_event else update)
+        # In a two-way run it only tests the connection: taking it would jump over messages.
+        if not (self.outbox and self._transport.subscribes):
+            self.take(update)
 
     def _may_yet_appear(self) -> bool:
-        now = self.platform.clock.now()
+        now = self.clock.now()
         if self._missing_since is None:
             self._missing_since = now
-        return self.strategy.checks_status and now - self._missing_since < NOT_FOUND_GRACE_S
+        return self.safeguards.checks_status and now - self._missing_since < NOT_FOUND_GRACE_S
 
     async def _shed_idle_connections(self) -> None:
-        """What silenced one connection has likely killed the idle ones, and each costs a timeout.
+        """Gets rid of idle connections, which whatever silenced another has likely killed too.
 
-        A page cannot close them, but knows that it has some if its requests have overlapped. It
-        uses them up with requests for the status.
+        Each would cost a timeout. A page cannot close them, but knows that it has some if its
+        requests have overlapped. It uses them up with requests for the status.
         """
         if not self.platform.browser:
-            self.http.close_idle()
-        elif self.strategy.reconcile and self.http.has_idle:
+            self.requester.http.close_idle()
+        elif self.safeguards.reconcile and self.requester.http.has_idle:
 
             async def ask() -> None:
                 try:
@@ -170,10 +219,10 @@ class Follower:
                 except Failure as failure:
                     if failure.timed_out:
                         return
-                    self.embargo.extend(failure.retry_after)
+                    self.requester.note_retry_after(failure)
                 nursery.cancel_scope.cancel()
 
             async with trio.open_nursery() as nursery:
                 for _ in range(BROWSER_CONNECTIONS):
                     nursery.start_soon(ask)
-                    await self.platform.clock.sleep(ASK_AGAIN_AFTER_S)
+                    await self.clock.sleep(ASK_AGAIN_AFTER_S)

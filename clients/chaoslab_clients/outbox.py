@@ -10,40 +10,29 @@ from itertools import accumulate, takewhile
 
 import trio
 
-from chaoslab_clients.api import Job, JobApi, MessageApi, Subscription
-from chaoslab_clients.app.pending import Pending, new_sender
-from chaoslab_clients.attempt import Failure, attempt, require_answer
-from chaoslab_clients.backoff import Backoff, Embargo
-from chaoslab_clients.http.client import HttpClient
-from chaoslab_clients.platform import Platform, Timeout
-from chaoslab_clients.strategy import Strategy, Transport
+from chaoslab_clients.api import Job, MessageApi, Subscription
+from chaoslab_clients.pending import Pending, new_sender
+from chaoslab_clients.platform import Timeout
+from chaoslab_clients.requester import Failure, Requester
 
 BATCH_BYTES = 60_000  # under the server's limit for a body
 _ENVELOPE_BYTES = 40  # around one message in a batch
 
 
 class Outbox:
+    """Holds one operation's messages, in order, until the server has them."""
+
     def __init__(
-        self,
-        platform: Platform,
-        http: HttpClient,
-        api: JobApi,
-        strategy: Strategy,
-        pending: Pending,
-        save: Callable[[], None],
-        embargo: Embargo,
+        self, requester: Requester, pending: Pending, save: Callable[[], None], *, over_socket: bool
     ) -> None:
-        assert isinstance(api, MessageApi), "a two-way run on a target is refused earlier"
+        assert isinstance(requester.api, MessageApi), "a two-way run on a target is refused earlier"
         assert pending.conversation is not None
         self.conversation = pending.conversation
-        self._platform = platform
-        self._http = http
-        self._api = api
-        self._strategy = strategy
+        self._requester, self._api = requester, requester.api
+        self._platform, self._safeguards = requester.platform, requester.safeguards
         self._pending = pending
         self._save = save
-        self._embargo = embargo
-        self._transport = strategy.transport
+        self._over_socket = over_socket
         self._changed = trio.lowlevel.ParkingLot()
         self._write: Callable[[str], None] | None = None
         self._written: int | None = None  # the last number on this socket; None until it is open
@@ -60,22 +49,22 @@ class Outbox:
         self.conversation.cursor = cursor
         self._save()
 
-    def go_by(self, transport: Transport) -> None:
-        self._transport = transport
+    def choose_way(self, *, over_socket: bool) -> None:
+        self._over_socket = over_socket
         self.wake()
 
     def wake(self) -> None:
         self._changed.unpark_all()
 
     def channel(self, job: Job, cursor: str | None) -> Subscription:
-        if self._strategy.resume:
+        if self._safeguards.resume:
             return self._api.channel(job, self.conversation.sender, cursor)
         # Only a reconnect has anything to resume, so the first socket starts at the beginning.
         return self._api.channel(job, None, None if self._has_connected else "")
 
     @contextmanager
     def writing_to(self, write: Callable[[str], None]) -> Iterator[None]:
-        """Raises TimeoutError when a receipt is as late as a POST's answer would be."""
+        """Sends by this socket. Raises TimeoutError if a receipt is as late as a POST may be."""
         self._write, self._written = write, None
         try:
             with self._platform.clock.timeout(None) as self._receipt_due:
@@ -85,10 +74,10 @@ class Outbox:
                 self._write = self._written = self._receipt_due = None
 
     def take_receipt(self, text: str) -> bool:
-        """Whether the socket's message was a receipt. The first one opens the way."""
+        """Takes the socket's message if it is a receipt, and says so. The first opens the way."""
         if (received := self._api.read_received(text)) is None:
             return False
-        if self._strategy.resume:
+        if self._safeguards.resume:
             self._acknowledge(received)
         if self._written is None:
             self._written, self._has_connected = received, True
@@ -98,11 +87,11 @@ class Outbox:
         return True
 
     async def post_messages(self) -> None:
-        """One POST at a time keeps the order. It also takes what a socket leaves at the end."""
-        pending, backoff = self._pending, Backoff(self._strategy.backoff, self._platform.random)
+        """POSTs what no socket takes, or one leaves at the end. One at a time keeps the order."""
+        pending, backoff = self._pending, self._requester.new_backoff()
         while not pending.done_with:
-            await self._embargo.wait()
-            by_post = pending.finished or self._transport != "websocket"
+            await self._requester.obey_retry_after()
+            by_post = pending.finished or not self._over_socket
             if not (by_post and pending.job and self.conversation.waiting):
                 await self._changed.park()
                 continue
@@ -113,39 +102,38 @@ class Outbox:
                 if failure.final:
                     return
                 if failure.timed_out and not self._platform.browser:
-                    self._http.close_idle()
-                await self._embargo.pause(backoff, failure.retry_after)
+                    self._requester.http.close_idle()
+                await self._requester.pause(backoff, failure)
 
     async def _post(self, job: Job) -> None:
         conversation, platform = self.conversation, self._platform
         sizes = accumulate(len(data) + _ENVELOPE_BYTES for data in conversation.waiting)
         batch = conversation.waiting[: len(list(takewhile(lambda s: s <= BATCH_BYTES, sizes)))]
         before = conversation.received
-        if self._strategy.resume:
+        if self._safeguards.resume:
             request = self._api.post_messages(job, conversation.sender, before + 1, batch)
         else:
             request = self._api.post_messages(job, new_sender(platform.random), 1, batch)
-        operation = self._pending.submission.operation
-        with attempt(platform, operation, "messages", self._strategy.short_timeout):
-            require_answer(self._api, "submit", await self._http.fetch(request))
+        with self._requester.attempt("messages", self._safeguards.short_timeout):
+            await self._requester.fetch("submit", request)
         self._acknowledge(before + len(batch))
 
     def _flush(self) -> None:
         if self._write is None or self._written is None:
             return
         conversation = self.conversation
-        in_flight = self._written - conversation.received if self._strategy.resume else 0
+        in_flight = self._written - conversation.received if self._safeguards.resume else 0
         for data in conversation.waiting[in_flight:]:
             self._written += 1
             self._write(self._api.channel_message(self._written, data))
-        if not self._strategy.resume:
+        if not self._safeguards.resume:
             conversation.waiting.clear()
         elif not in_flight:
             self._await_receipt()
 
     def _await_receipt(self) -> None:
-        if self._receipt_due and self._strategy.watchdog is not None:
-            limit = self._strategy.short_timeout if self.conversation.waiting else None
+        if self._receipt_due and self._safeguards.watchdog is not None:
+            limit = self._safeguards.short_timeout if self.conversation.waiting else None
             self._receipt_due.restart(limit)
 
     def _acknowledge(self, received: int) -> None:

@@ -1,47 +1,28 @@
-"""A strategy is a transport plus safeguards."""
+"""A strategy is a transport plus safeguards. Here are the built-in ones, and the words for any."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
-Transport = Literal["sse", "long-poll", "websocket", "poll", "sync", "on-return"]
-KeyScope = Literal["operation", "request"]
-BackoffKind = Literal["full-jitter", "mean-of-jitter", "exponential", "fixed"]
+from chaoslab_clients.follower import Transport
+from chaoslab_clients.safeguards import Safeguards
+from chaoslab_clients.transports import TRANSPORTS
 
 
-@dataclass(frozen=True)
-class Strategy:
-    """Times are in seconds. The defaults have every safeguard on."""
+@dataclass(frozen=True, kw_only=True)
+class Strategy(Safeguards):
+    """How an app submits a job and learns its end. The defaults have every safeguard on."""
 
-    transport: Transport = "sse"
-    idempotency_key: bool = True
-    key_scope: KeyScope = "operation"
-    lookup_after: float | None = 3600.0  # a submit this old first asks whether it made a job
-    retries: int | None = None  # of the submit; None keeps trying
-    request_timeout: float | None = None  # None is 10 s, or 60 s for a `sync` submit
-    backoff: BackoffKind = "full-jitter"
-    watchdog: float | None = 35.0
-    resume: bool = True
-    reconcile: bool = True
-    status_fallback: bool = True  # reconcile also when a stream fails, not only on coming back
-    persist: bool = True
-    poll_interval: float = 5.0
-    fallback: Transport | None = None
-    fallback_after: float = 5.0  # silence on a new stream that counts as "does not get through"
-    browser_reconnect: bool = False  # on the web, leave reconnecting to EventSource
+    transport: str = "sse"
+    fallback: str | None = None  # the transport to change to if no stream gets through
 
     @property
-    def checks_status(self) -> bool:
-        """Whether a failed stream leads to the status route, and a 404 there is given time."""
-        return self.reconcile and self.status_fallback
-
-    @property
-    def short_timeout(self) -> float:
-        """How long to wait for a request that the server does not hold open."""
-        return self.request_timeout or 10.0
+    def transports(self) -> list[Transport]:
+        """The record of its transport, and then that of any fallback."""
+        return [TRANSPORTS[name] for name in (self.transport, self.fallback) if name]
 
     @property
     def submit_timeout(self) -> float:
-        return (self.request_timeout or 60.0) if self.transport == "sync" else self.short_timeout
+        held = TRANSPORTS[self.transport].holds_submit
+        return (self.request_timeout or 60.0) if held else self.short_timeout
 
 
 _NAIVE = Strategy(
@@ -56,11 +37,11 @@ _NAIVE = Strategy(
 )
 
 BUILT_IN: dict[str, Strategy] = {
-    "default": Strategy(),
-    "long-poll": Strategy(transport="long-poll"),
-    "websocket": Strategy(transport="websocket"),
-    "poll": Strategy(transport="poll"),
-    "sync": Strategy(transport="sync"),
+    **{
+        each.strategy: Strategy(transport=name)
+        for name, each in TRANSPORTS.items()
+        if each.strategy
+    },
     "adaptive": Strategy(fallback="long-poll"),
     "as-advised": Strategy(
         watchdog=None, lookup_after=None, status_fallback=False, browser_reconnect=True
@@ -71,15 +52,8 @@ BUILT_IN: dict[str, Strategy] = {
 
 
 def describe(strategy: Strategy) -> str:
-    """The transport, and how the strategy differs from having every safeguard on."""
-    names = {
-        "sse": "SSE",
-        "long-poll": "long polling",
-        "websocket": "WebSocket",
-        "poll": f"polling every {strategy.poll_interval:g} s",
-        "sync": "one request, held until the job ends",
-        "on-return": "no subscription, and one GET on coming back",
-    }
+    """Names the transport, and says how the strategy differs from having every safeguard on."""
+    words = [each.words.format_map(vars(strategy)) for each in strategy.transports]
     safeguards = {
         "idempotency key": strategy.idempotency_key,
         "watchdog": strategy.watchdog is not None,
@@ -91,7 +65,7 @@ def describe(strategy: Strategy) -> str:
     }
     missing = [name for name, on in safeguards.items() if not on]
     parts = [
-        names[strategy.transport],
+        words[0],
         ", ".join(f"no {name}" for name in missing) if missing else "every safeguard on",
     ]
     if strategy.watchdog not in (None, Strategy.watchdog):
@@ -107,7 +81,7 @@ def describe(strategy: Strategy) -> str:
     if strategy.backoff != "full-jitter":
         parts.append(f"{strategy.backoff} backoff")
     if strategy.fallback:
-        parts.append(f"falls back to {names[strategy.fallback]}")
-    if strategy.browser_reconnect and strategy.transport == "sse":
+        parts.append(f"falls back to {words[1]}")
+    if strategy.browser_reconnect and TRANSPORTS[strategy.transport].event_source:
         parts.append("on the web, EventSource does the reconnecting")
     return "; ".join(parts)

@@ -1,6 +1,6 @@
 from random import Random
 
-from chaoslab_clients.backoff import Backoff
+from chaoslab_clients.safeguards import Backoff
 
 
 def delays(kind, count=7, retry_after=0.0, seed=1):

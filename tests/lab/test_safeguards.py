@@ -10,13 +10,13 @@ import pytest
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import UsageError
 from chaoslab.faults.model import fault_types
-from chaoslab.features.safeguards.runs import SWITCHED_OFF, select_trials
+from chaoslab.features.safeguards.runs import FULL_GRID, SWITCHED_OFF, select_trials
 from chaoslab.features.safeguards.situations import SITUATIONS
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as history
-from chaoslab_reports.safeguards.catalog import FAULT_KINDS, SAFEGUARDS, TRANSPORTS, applies
+from chaoslab_reports.safeguards.catalog import FAULT_KINDS, SAFEGUARDS
 from lab_runs import chaoslab
 
 
@@ -55,9 +55,9 @@ def test_each_fault_meets_every_operation_at_the_moment_that_it_is_named_for():
             }[spec.scenario.name.rpartition("-")[2]], spec.scenario.name
 
 
-@pytest.mark.parametrize("transport", [t for t in TRANSPORTS if not applies("watchdog", t)])
+@pytest.mark.parametrize("transport", [name for name in FULL_GRID if FULL_GRID[name]])
 def test_a_switch_that_does_not_apply_changes_no_event(transport):
-    assert [name for name in SAFEGUARDS if not applies(name, transport)] == ["watchdog", "resume"]
+    assert FULL_GRID[transport] == ("watchdog", "resume")
     for spec in all_on(transport):
         off = {spec.strategy_name: replace(spec.strategy, watchdog=None, resume=False)}
         twin = replace(spec, scenario=replace(spec.scenario, strategies=off))

@@ -5,13 +5,15 @@ import trio
 
 from chaoslab_clients.api import JobApi, Submission
 from chaoslab_clients.app.operation import Operation
-from chaoslab_clients.app.pending import Pending
 from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.pending import Pending
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.strategy import Strategy
 
 
 class App:
+    """One launch of the app. It takes up the operations that an earlier one had saved."""
+
     def __init__(
         self, platform: Platform, api: JobApi, strategy: Strategy, nursery: trio.Nursery
     ) -> None:
@@ -25,7 +27,7 @@ class App:
             nursery.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
 
     def tap(self, submission: Submission) -> None:
-        """A second tap on an operation that the app still knows reuses its key."""
+        """Starts an operation. A second tap on one that the app still knows reuses its key."""
         self._operations = {name: o for name, o in self._operations.items() if not o.finished}
         operation = self._operations.get(submission.operation) or self._add(
             Pending.new(submission, self._strategy, self._platform)
@@ -34,7 +36,7 @@ class App:
         self._nursery.start_soon(operation.tap)
 
     def send(self, operation: str, data: str) -> bool:
-        """Whether the app has that operation open, to take the person's message."""
+        """Takes the person's message, if the app has that operation open, and says whether."""
         known = self._operations.get(operation)
         if known is None or known.finished or known.outbox is None:
             return False

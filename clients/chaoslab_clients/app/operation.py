@@ -4,19 +4,20 @@ import msgspec
 import trio
 
 from chaoslab_clients.api import Job, JobApi, LookupApi
-from chaoslab_clients.app.following import follow_to_end
-from chaoslab_clients.app.pending import Pending, new_key
-from chaoslab_clients.attempt import Failure, attempt, require_answer
-from chaoslab_clients.backoff import Backoff, Embargo
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.outbox import Outbox
+from chaoslab_clients.pending import Pending, new_key
 from chaoslab_clients.platform import EndState, Platform
+from chaoslab_clients.requester import Failure, Requester
 from chaoslab_clients.strategy import Strategy
 
 
 class Operation:
-    """Each tap starts a flow of its own, and the first flow to learn the end shows it."""
+    """One thing that the person asked for, however often it is tapped or sent.
+
+    Each tap starts a flow of its own, and the first flow to learn the end shows it.
+    """
 
     def __init__(
         self,
@@ -26,26 +27,28 @@ class Operation:
         strategy: Strategy,
         pending: Pending,
     ) -> None:
-        self._platform = platform
-        self._http = http
-        self._api = api
-        self._strategy = strategy
+        self._platform, self._api, self._strategy = platform, api, strategy
+        self._transport, *fallback = strategy.transports
+        self._fallback = fallback[0] if fallback else None
         self._pending = pending
         self._id = pending.submission.operation
         self._followed: set[str] = set()
         self._flows: list[trio.CancelScope] = []
         self._interruptible: list[trio.CancelScope] = []
-        self._embargo = Embargo(strategy.backoff, platform, pending.not_before, self._save_embargo)
+        self._requester = Requester(
+            platform, http, api, strategy, self._id, pending.not_before, self._save_not_before
+        )
         self.outbox = None
         if pending.conversation:
-            self.outbox = Outbox(platform, http, api, strategy, pending, self.save, self._embargo)
+            over_socket = self._transport.own_socket
+            self.outbox = Outbox(self._requester, pending, self.save, over_socket=over_socket)
 
     @property
     def finished(self) -> bool:
         return self._pending.finished
 
     async def carry_on(self) -> None:
-        """After a relaunch."""
+        """Takes it up again after a relaunch."""
         await self._flow(self._pending.job, came_back=True)
 
     async def tap(self) -> None:
@@ -84,25 +87,23 @@ class Operation:
                 return await self._submit_with_retries()
 
     async def _submit_with_retries(self) -> Job | None:
-        strategy, platform, api = self._strategy, self._platform, self._api
-        wait = strategy.transport == "sync"
-        backoff = Backoff(strategy.backoff, platform.random)
-        retried = 0
-        await self._embargo.wait()
+        strategy, requester, api = self._strategy, self._requester, self._api
+        wait, backoff, retried = self._transport.holds_submit, requester.new_backoff(), 0
+        await requester.obey_retry_after()
         while True:
             try:
                 if job := await self._look_up():
                     return self._accept(job)
-                with attempt(platform, self._id, "submit", strategy.submit_timeout):
+                with requester.attempt("submit", strategy.submit_timeout):
                     request = api.submit(self._pending.submission, self._key(), wait=wait)
-                    response = require_answer(api, "submit", await self._http.fetch(request))
+                    response = await requester.fetch("submit", request)
                     job = api.read_job(response)
                 break
             except Failure as failure:
                 if failure.final or retried == strategy.retries:
                     raise
                 retried += 1
-                await self._embargo.pause(backoff, failure.retry_after)
+                await requester.pause(backoff, failure)
         if wait:
             update = api.read_status(response)
             assert update.end is not None
@@ -117,14 +118,14 @@ class Operation:
         return self._pending.key
 
     async def _look_up(self) -> Job | None:
-        """An old key may have expired, and sending it again would then make a second job."""
+        """Finds the job of an old tap, whose key may have expired and would make a second job."""
         api, after = self._api, self._strategy.lookup_after
         age = self._platform.clock.wall_time() - self._pending.tapped_at
         if after is None or age < after or not isinstance(api, LookupApi):
             return None
-        with attempt(self._platform, self._id, "lookup", self._strategy.short_timeout):
-            response = await self._http.fetch(api.lookup(self._pending.submission))
-            return api.read_lookup(require_answer(api, "status", response))
+        with self._requester.attempt("lookup", self._strategy.short_timeout):
+            response = await self._requester.fetch("status", api.lookup(self._pending.submission))
+            return api.read_lookup(response)
 
     def _accept(self, job: Job) -> Job:
         self._pending.job = job
@@ -135,25 +136,15 @@ class Operation:
         return job
 
     async def _follow(self, job: Job, *, came_back: bool) -> EndState:
-        follower = Follower(
-            self._platform,
-            self._http,
-            self._api,
-            self._strategy,
-            self._id,
-            job,
-            self.outbox,
-            self._embargo,
-        )
+        follower = Follower(self._requester, job, self._transport, self._fallback, self.outbox)
         while follower.end is None:
             with trio.CancelScope() as scope:
                 self._interruptible.append(scope)
-                follower.backoff.reset()
-                await follow_to_end(follower, came_back=came_back)
+                await follower.run(came_back=came_back)
             came_back = True
         return follower.end
 
-    def _save_embargo(self, until: float) -> None:
+    def _save_not_before(self, until: float) -> None:
         self._pending.not_before = until
         self.save()
 

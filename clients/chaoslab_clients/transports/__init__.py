@@ -1,16 +1,17 @@
-"""Each transport follows a job until it ends, or raises a Failure for the caller to retry."""
+"""The transports. Each is the `TRANSPORT` of one file here: see docs/extending/transport.md."""
 
-from collections.abc import Awaitable, Callable
+from importlib import import_module
 
-from chaoslab_clients.follower import Follower
-from chaoslab_clients.strategy import Transport
-from chaoslab_clients.transports import long_poll, on_return, poll, sse, websocket
+from chaoslab_clients.follower import Transport
 
-# `sync` is not here: its submit is all that there is to it.
-FOLLOW: dict[Transport, Callable[[Follower], Awaitable[None]]] = {
-    "sse": sse.follow,
-    "long-poll": long_poll.follow,
-    "websocket": websocket.follow,
-    "poll": poll.follow,
-    "on-return": on_return.follow,
-}
+MODULES = (
+    "sse",
+    "long_poll",
+    "websocket",
+    "poll",
+    "sync",
+    "on_return",
+)
+
+_RECORDS = (import_module(f"{__name__}.{module}").TRANSPORT for module in MODULES)
+TRANSPORTS: dict[str, Transport] = {record.name: record for record in _RECORDS}

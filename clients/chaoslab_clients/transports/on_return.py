@@ -2,8 +2,18 @@
 
 import math
 
-from chaoslab_clients.follower import Follower
+from chaoslab_clients.follower import Follower, Transport
 
 
 async def follow(follower: Follower) -> None:
-    await follower.platform.clock.sleep(math.inf)
+    await follower.clock.sleep(math.inf)
+
+
+TRANSPORT = Transport(
+    name="on-return",
+    words="no subscription, and one GET on coming back",
+    meaning="No subscription: only `reconcile` learns the end",
+    strategy=None,
+    follow=follow,
+    route="status",
+)

@@ -3,10 +3,10 @@
 import math
 from contextlib import closing
 
-from chaoslab_clients.attempt import Failure, require_answer
-from chaoslab_clients.follower import Follower
+from chaoslab_clients.follower import Follower, Transport
 from chaoslab_clients.http.messages import Unreadable, is_event_stream
 from chaoslab_clients.http.sse import SseParser
+from chaoslab_clients.requester import Failure
 
 EVENT_SOURCE_RETRY_S = 3.0
 
@@ -17,7 +17,7 @@ class _SourceClosed(Failure):
 
 async def follow(follower: Follower) -> None:
     browser = follower.platform.browser
-    if browser and follower.strategy.browser_reconnect:
+    if browser and follower.safeguards.browser_reconnect:
         await _leave_it_to_event_source(follower)
     else:
         # A page cannot set headers on a new EventSource.
@@ -34,9 +34,9 @@ async def _leave_it_to_event_source(follower: Follower) -> None:
             if follower.on_trial:
                 raise
             if isinstance(failure, _SourceClosed):
-                await follower.platform.clock.sleep(math.inf)
+                await follower.clock.sleep(math.inf)
             delay = delay if parser.retry_ms is None else parser.retry_ms / 1000
-            await follower.platform.clock.sleep(delay)
+            await follower.clock.sleep(delay)
         is_new = False
 
 
@@ -45,12 +45,12 @@ async def _read_stream(follower: Follower, parser: SseParser, *, header_allowed:
     request = follower.api.events(follower.job, follower.cursor, header_allowed=header_allowed)
     with (
         follower.attempt_stream("events") as watchdog,
-        closing(await follower.http.open(request)) as response,
+        closing(await follower.requester.http.open(request)) as response,
     ):
         if response.head.status != 200:
             if browser:
                 raise _SourceClosed(str(response.head.status))
-            require_answer(follower.api, "events", response.head)
+            follower.requester.require_answer("events", response.head)
         elif not is_event_stream(response.head):
             if browser:
                 raise _SourceClosed("not an event stream")
@@ -65,3 +65,15 @@ async def _read_stream(follower: Follower, parser: SseParser, *, header_allowed:
                 follower.heard(watchdog)
             for event in events:
                 follower.take(follower.api.read_event(event))
+
+
+TRANSPORT = Transport(
+    name="sse",
+    words="SSE",
+    meaning="Server-sent events",
+    strategy="default",
+    follow=follow,
+    route="events",
+    streams=True,
+    event_source=True,
+)

@@ -5,10 +5,10 @@ from contextlib import closing, nullcontext, suppress
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import LocalProtocolError
 
-from chaoslab_clients.attempt import Failure
-from chaoslab_clients.follower import Follower
+from chaoslab_clients.follower import Follower, Transport
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, TooLarge
 from chaoslab_clients.platform import Socket
+from chaoslab_clients.requester import Failure
 
 
 async def follow(follower: Follower) -> None:
@@ -55,7 +55,7 @@ async def follow(follower: Follower) -> None:
                 elif isinstance(event, events.Ping):
                     _send(socket, protocol, event.response())
                 elif isinstance(event, events.RejectConnection):
-                    raise Failure(str(event.status_code))
+                    raise Failure(str(event.status_code), event.status_code, hidden=True)
                 elif isinstance(event, events.CloseConnection) and not follower.end:
                     raise Failure("socket closed")
         _send(socket, protocol, events.CloseConnection(1000))
@@ -64,3 +64,15 @@ async def follow(follower: Follower) -> None:
 def _send(socket: Socket, protocol: WSConnection, event: events.Event) -> None:
     with suppress(LocalProtocolError):  # the other end has closed already
         socket.send(protocol.send(event))
+
+
+TRANSPORT = Transport(
+    name="websocket",
+    words="WebSocket",
+    meaning="One WebSocket, which also carries the person's messages",
+    strategy="websocket",
+    follow=follow,
+    route="socket",
+    streams=True,
+    own_socket=True,
+)

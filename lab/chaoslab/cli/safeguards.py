@@ -10,9 +10,7 @@ from chaoslab.cli.options import Out, Seed
 def safeguards(
     transport: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Only this: sse, long-poll, websocket, poll or sync. Repeatable."
-        ),
+        typer.Option(metavar="NAME", help="Only this transport, such as long-poll. Repeatable."),
     ] = None,
     fault: Annotated[
         list[str] | None,

@@ -81,7 +81,7 @@ def _squeezed(text: str) -> tuple[str, str]:
 
 
 def _require_possible(spec: RunSpec) -> None:
-    if spec.scenario.messages.every and spec.strategy.transport == "sync":
+    if spec.scenario.messages.every and spec.strategy.transports[0].holds_submit:
         raise UsageError(
             f"{spec.scenario.argument}: the strategy {spec.strategy_name!r} learns its job's ID "
             "only at the end, so it cannot send the job [messages]. Leave it out."

@@ -31,7 +31,9 @@ from chaoslab.scenario.model import (
     Scenario,
     ServerSettings,
 )
-from chaoslab_clients.strategy import BackoffKind, KeyScope, Strategy, Transport
+from chaoslab_clients.safeguards import BackoffKind, KeyScope
+from chaoslab_clients.strategy import Strategy
+from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history.expectations import DeviceKind, Operator
 
@@ -183,7 +185,7 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
     FAULT: {key: each for keys in FAULT_KEYS.values() for key, each in keys.items()},
     STRATEGY: {
         "base": _LATER,
-        "transport": one_of(Transport),
+        "transport": ValueType(partial(pick, known=TRANSPORTS)),
         "idempotency_key": flag,
         "key_scope": one_of(KeyScope),
         "lookup_after": _time_or_switch(Strategy.lookup_after),
@@ -196,7 +198,7 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
         "status_fallback": flag,
         "persist": flag,
         "poll_interval": interval,
-        "fallback": or_off(one_of(Transport)),
+        "fallback": or_off(ValueType(partial(pick, known=TRANSPORTS))),
         "fallback_after": interval,
         "browser_reconnect": flag,
         "server_flaws": values.some_of(get_args(Flaw)),

@@ -11,6 +11,8 @@ from chaoslab.config.tables import place
 from chaoslab.scenario.model import Flaw
 from chaoslab.scenario.schema import SCHEMA, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
+from chaoslab_clients.transports import TRANSPORTS
+from chaoslab_reports.wording import listed
 
 
 def read_strategies(tables: object) -> tuple[dict[str, Strategy], dict[str, tuple[Flaw, ...]]]:
@@ -100,13 +102,15 @@ def _read_name(typed: str, taken: Collection[str]) -> str:
 def _check_fallback(strategy: Strategy, inherited_from: str | None) -> None:
     if strategy.fallback is None:
         return
-    if strategy.transport not in ("sse", "websocket"):
-        problem = f'only "sse" and "websocket" can fall back, not "{strategy.transport}"'
-    elif strategy.fallback == strategy.transport:
+    transport, fallback = strategy.transports
+    if not transport.streams:
+        able = listed([show(name) for name, each in TRANSPORTS.items() if each.streams])
+        problem = f'only {able} can fall back, not "{transport.name}"'
+    elif fallback is transport:
         problem = "that is already the transport"
-    elif strategy.fallback == "sync":
+    elif fallback.holds_submit:
         problem = "it cannot follow a job that has already been submitted"
-    elif strategy.fallback == "on-return":
+    elif not fallback.waits:
         problem = "it would leave a person who is waiting with no news"
     else:
         return

@@ -40,6 +40,7 @@ def write_scenario(scenario: Scenario) -> str:
             keys = {"base": "default", **_changed(scenario.strategies[name])}
             if name in scenario.server_flaws:
                 keys["server_flaws"] = scenario.server_flaws[name]
+            keys = {key: keys[key] for key in KEYS[STRATEGY] if key in keys}  # the manual's order
             tables.append(_table(f"[strategies.{write_value(name)}]", keys, KEYS[STRATEGY]))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
 

@@ -8,7 +8,6 @@ from chaoslab.target.selector import Selector, as_text
 from chaoslab.target.template import slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.platform import EndState
-from chaoslab_clients.strategy import Transport
 
 # The table of the file that describes each route that follows a job.
 TABLES: dict[Route, str] = {
@@ -124,6 +123,6 @@ class Preflight:
     state: EndState
     running_states: tuple[str, ...] = ()  # that the status route gave before the end
     notes: tuple[str, ...] = ()
-    streams: tuple[Transport, ...] = ()  # that followed it
+    streams: tuple[str, ...] = ()  # the transports that followed it
     failures: int = 0  # jobs that were tried before this one, and failed
     cancels_unwatched: bool = False  # jobs that nobody asked about failed

@@ -44,6 +44,14 @@ class SafeguardTrial(msgspec.Struct, frozen=True):
 
     transport: str
     without: str | None  # None is every safeguard on
+    # Each transport that a full grid has, in order, with the safeguards that it never reads.
+    # The default is not today's list: it is for histories from before this was stored.
+    full_grid: dict[str, tuple[str, ...]] = msgspec.field(
+        default_factory=lambda: {
+            **dict.fromkeys(("sse", "long-poll", "websocket"), ()),
+            **dict.fromkeys(("poll", "sync"), ("watchdog", "resume")),
+        }
+    )
 
 
 class RunStarted(Event, frozen=True):

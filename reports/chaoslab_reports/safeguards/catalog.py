@@ -1,8 +1,7 @@
-"""The transports and safeguards of the grid, in the order in which it shows them."""
+"""The safeguards of the grid, in the order in which it shows them."""
 
 FRAGMENT = "safeguards.md"  # the findings and tables, to include in other Markdown
 
-TRANSPORTS = ("sse", "long-poll", "websocket", "poll", "sync")
 FAULT_KINDS = 9  # a grid with fewer was made with --fault
 
 # What an app does once each is switched off.
@@ -15,8 +14,3 @@ SAFEGUARDS = {
     "persist": "nothing is saved across a kill",
     "backoff": "retries come after a fixed second, with no jitter; polls keep their interval",
 }
-
-
-def applies(safeguard: str, transport: str) -> bool:
-    """Only the clients that subscribe read `watchdog` and `resume`. A test holds them to that."""
-    return safeguard not in ("watchdog", "resume") or transport not in ("poll", "sync")

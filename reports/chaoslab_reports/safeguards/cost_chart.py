@@ -4,7 +4,6 @@ from chaoslab_reports.render.charts.figure import ALARM, INK, MUTED, Sheet
 from chaoslab_reports.render.charts.styles import pens_for
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.safeguards import findings, notes
-from chaoslab_reports.safeguards.catalog import TRANSPORTS
 from chaoslab_reports.safeguards.costs import HEADINGS, Costs, amount
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.wording import interrupted
@@ -13,7 +12,7 @@ _BAR = 0.38
 
 
 def cost_chart(grid: SafeguardGrid) -> Chart:
-    costs, pens = Costs(grid), pens_for(TRANSPORTS)
+    costs, pens = Costs(grid), pens_for(list(grid.full_grid))
     subtitle = f"{costs.caption} Solid bars are calm, and pale ones under faults."
     sheet = Sheet(findings.cost_headline(costs), subtitle, width=6.5, size=12)
     if grid.unfinished:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from chaoslab_reports.analysis.tally import Tally
-from chaoslab_reports.safeguards.catalog import SAFEGUARDS, applies
+from chaoslab_reports.safeguards.catalog import SAFEGUARDS
 from chaoslab_reports.safeguards.costs import Costs, amount
 from chaoslab_reports.safeguards.effect import is_sound
 from chaoslab_reports.safeguards.grid import SafeguardGrid
@@ -74,7 +74,7 @@ def _all_on(grid: SafeguardGrid) -> str:
 
 
 def _safeguard(grid: SafeguardGrid, name: str) -> str:
-    transports = [each for each in grid.transports if applies(name, each)]
+    transports = [each for each in grid.transports if grid.applies(name, each)]
     if not transports:
         return f"Does not apply to {listed(grid.transports)}."
     cells = [(each, *cell) for each in transports for cell in grid.across_faults(name, each)]

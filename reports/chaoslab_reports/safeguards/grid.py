@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.safeguards.catalog import SAFEGUARDS, TRANSPORTS, applies
+from chaoslab_reports.safeguards.catalog import SAFEGUARDS
 from chaoslab_reports.safeguards.effect import Answer, Effect, effect_of, is_sound
 
 
@@ -39,7 +39,8 @@ class SafeguardGrid:
             for run in runs
             if (trial := run.start.trial)
         }
-        self.transports = [name for name in TRANSPORTS if any(k[1] == name for k in self._runs)]
+        self.full_grid = next(run.start.trial.full_grid for run in runs if run.start.trial)
+        self.transports = [name for name in self.full_grid if any(k[1] == name for k in self._runs)]
         starts = {run.start.scenario: run.start for run in runs}
         calm = next((name for name, start in starts.items() if not start.faults), "")
         self.calm = self._all_on(calm)
@@ -60,6 +61,9 @@ class SafeguardGrid:
         unsound = not all(map(is_sound, self.all_on))
         return unsound or any(effect.answer == "inconclusive" for effect in cells)
 
+    def applies(self, safeguard: str, transport: str) -> bool:
+        return safeguard not in self.full_grid[transport]
+
     def across_faults(self, safeguard: str, transport: str) -> Iterator[tuple[Block, Effect]]:
         column = self.transports.index(transport)
         return ((block, block.effects[safeguard][column]) for block in self.blocks)
@@ -75,7 +79,7 @@ class SafeguardGrid:
         return {
             safeguard: [
                 effect_of(all_on, self._runs.get((scenario, transport, safeguard)))
-                if applies(safeguard, transport)
+                if self.applies(safeguard, transport)
                 else Effect("does not apply")
                 for transport, all_on in zip(self.transports, self._all_on(scenario), strict=True)
             ]

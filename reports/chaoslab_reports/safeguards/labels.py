@@ -8,7 +8,7 @@ from typing import Literal
 from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.tiles import LOOKS
-from chaoslab_reports.safeguards.catalog import SAFEGUARDS, applies
+from chaoslab_reports.safeguards.catalog import SAFEGUARDS
 from chaoslab_reports.safeguards.effect import Answer, Effect, is_sound
 from chaoslab_reports.safeguards.grid import Block, SafeguardGrid
 from chaoslab_reports.stats.confidence import ratio_reach
@@ -98,7 +98,7 @@ def _without(effect: Effect) -> Label:
 
 
 def _summary(grid: SafeguardGrid, safeguard: str, transport: str) -> Label:
-    if not applies(safeguard, transport):
+    if not grid.applies(safeguard, transport):
         return Label("absent", "does not apply")
     if needed := grid.where(safeguard, transport, "needed"):
         return Label("needed", f"needed in {len(needed)} of {len(grid.blocks)}")

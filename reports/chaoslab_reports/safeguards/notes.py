@@ -1,6 +1,6 @@
 """How to read the grid, and what it cannot say."""
 
-from chaoslab_reports.safeguards.catalog import FAULT_KINDS, TRANSPORTS
+from chaoslab_reports.safeguards.catalog import FAULT_KINDS
 from chaoslab_reports.safeguards.differences import FEWEST, LEAST_S, LEAST_SHARE
 from chaoslab_reports.safeguards.grid import SafeguardGrid
 from chaoslab_reports.stats.confidence import bound
@@ -53,7 +53,7 @@ def provenance(grid: SafeguardGrid) -> str:
 def command(grid: SafeguardGrid) -> str:
     """Repeats the runs that the grid has."""
     words = [f"chaoslab safeguards --devices {grid.devices} --seed {grid.seed}"]
-    if len(grid.transports) < len(TRANSPORTS):
+    if len(grid.transports) < len(grid.full_grid):
         words += [f"--transport {name}" for name in grid.transports]
     kinds = dict.fromkeys(window.began.kind for run in grid.runs for window in run.fault_windows)
     if len(kinds) < FAULT_KINDS:

@@ -10,10 +10,11 @@ from chaoslab.features.proxy.passage import Passage
 from chaoslab.features.proxy.run import build_way, new_history
 from chaoslab.runtime.sockets import listen
 from chaoslab.scenario.load import parse
-from chaoslab.systems.target.preflight import ROUTES, _Stream
+from chaoslab.systems.target.preflight import _Stream
 from chaoslab.systems.target.session import Session
 from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
+from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.proxy.findings import Findings
 from lab.proxy.running import scenario
 from shaped_api import EXAMPLES, shaped_api
@@ -38,7 +39,7 @@ async def follow_one_job(file, route, variables, found):
             if route == "status":
                 await wait_for_end(app, job)
             else:
-                transport = next(name for name in ROUTES if ROUTES[name] == route)
+                transport = next(name for name in TRANSPORTS if TRANSPORTS[name].route == route)
                 await _Stream(app, transport).follow(job)
             await wait_for_end(truth, next(iter(way.observers.jobs.by_id.values())).job)
             await way.observers.jobs.ask_once_more()

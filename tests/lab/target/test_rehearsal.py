@@ -4,10 +4,11 @@ import socket
 
 import pytest
 
-from chaoslab.systems.target.preflight import ROUTES, run_preflight
+from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.target.load import parse_target
+from chaoslab_clients.transports import TRANSPORTS
 from shaped_api import EXAMPLES, TOKEN
 
 pytestmark = pytest.mark.wall_clock
@@ -51,7 +52,7 @@ async def test_it_says_what_is_wrong(environment, name, old, new, said):
     target = example(name, environment, old, new)
     with pytest.raises(TargetError) as raised:
         await run_preflight(
-            target, [name for name, route in ROUTES.items() if route in target.routes]
+            target, [name for name, each in TRANSPORTS.items() if each.route in target.routes]
         )
     assert said in str(raised.value)
     assert TOKEN not in str(raised.value)

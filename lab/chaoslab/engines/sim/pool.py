@@ -189,13 +189,14 @@ def _cores() -> int:
 def _estimate_cost(spec: RunSpec) -> float:
     """A run's cost, roughly in requests. It only orders the runs and moves the progress bar."""
     scenario, strategy = spec.scenario, spec.strategy
-    per_event = 1.0 if strategy.transport == "long-poll" else 0.3
+    transport = strategy.transports[0]
+    per_event = 1.0 if transport.subscribes and not transport.streams else 0.3
     job, every = scenario.job, scenario.messages.every
     per_job = 3 + per_event * job.events_in(job.duration.high) + (job.upload or 0) / 30_000
     per_device = scenario.devices.operations * (
         per_job + (job.duration.high / every if every else 0)
     )
-    if strategy.transport == "poll" or strategy.backoff == "fixed":
+    if (transport.polls and not transport.holds_submit) or strategy.backoff == "fixed":
         per_device += 0.3 * scenario.duration / strategy.poll_interval
     elif any(fault.lasts for fault in scenario.faults):
         per_device += 0.02 * scenario.duration

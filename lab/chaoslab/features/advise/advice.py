@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from chaoslab.config.times import write_time
 from chaoslab.features.advise.workload import Workload
 from chaoslab_clients.strategy import BUILT_IN, Strategy
+from chaoslab_clients.transports import TRANSPORTS
 
 ON_RETURN = "on-return"
 STRATEGIES = {**BUILT_IN, ON_RETURN: Strategy(transport="on-return")}
@@ -15,7 +16,7 @@ BACKENDS = (
     "in docs/findings.md#bullmq-or-temporal, and by `chaoslab run worker-crash --engine live`."
 )
 
-_CANDIDATES = ("default", "long-poll", "websocket", "poll", "sync", "adaptive")
+_CANDIDATES = (*(each.strategy for each in TRANSPORTS.values() if each.strategy), "adaptive")
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,12 @@ def candidates(workload: Workload, advice: Advice) -> tuple[tuple[str, ...], dic
 
 
 def _obstacle(name: str, workload: Workload) -> str | None:
-    if name == "websocket" and not workload.proxy.websocket:
+    transport = STRATEGIES[name].transports[0]
+    if transport.own_socket and not workload.proxy.websocket:
         return "the proxy refuses it"
-    if name == "poll" and workload.down_every:
+    if transport.polls and not transport.holds_submit and workload.down_every:
         return "the status holds only the latest message, so it skips the others"
-    if name != "sync":
+    if not transport.holds_submit:
         return None
     if not workload.waits:
         return "it needs the app to stay until the job ends"

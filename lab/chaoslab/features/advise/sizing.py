@@ -49,25 +49,23 @@ def _work(scenario: Scenario, name: str) -> float:
     strategy, length = scenario.strategies[name], sum(scenario.job.duration) / 2
     if any(fault.type.stops_app for fault in scenario.faults):
         return 2.5 * _SETUP  # an app that is away does nothing, however long the job
-    transport = strategy.transport
-    if strategy.fallback and scenario.proxy.buffering == "always":
-        transport = strategy.fallback
+    buffers = scenario.proxy.buffering == "always"
+    transport = strategy.transports[-1 if buffers else 0]  # any fallback, if no stream gets through
     # Requests go one at a time, and each takes all that has queued up.
     turns = length / max(scenario.network.rtt, 0.001)
     down = scenario.job.events_in(length)
     up = length / (scenario.messages.every or math.inf)
     work = _SETUP + down * _EVENT
-    work += (
-        up * _SOCKET_MESSAGE if transport == "websocket" else up * _EVENT + min(up, turns) * _POST
-    )
-    if transport == "sync":
+    work += up * _SOCKET_MESSAGE if transport.own_socket else up * _EVENT + min(up, turns) * _POST
+    if transport.holds_submit:
         return work
-    if transport == "poll":
+    if transport.polls:
         return work + length / strategy.poll_interval
     beats, idle = length / scenario.server.heartbeat, scenario.proxy.idle_timeout
-    work += min(down, turns) + beats if transport == "long-poll" else beats * _EVENT
+    asks_again = transport.subscribes and not transport.streams
+    work += min(down, turns) + beats if asks_again else beats * _EVENT
     if idle and idle <= scenario.server.heartbeat:
         work += length / idle * _RECONNECT
-    elif transport == "sse" and scenario.proxy.buffering == "always":
+    elif transport.streams and not transport.own_socket and buffers:
         work += length / (strategy.watchdog or math.inf) * _RECONNECT
     return work

@@ -13,11 +13,11 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.store.baseline import read_baseline
-from chaoslab.systems.target.preflight import ROUTES, run_preflight
+from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import TargetError, new_salt
 from chaoslab.target.load import load_target, require_permission
 from chaoslab.target.model import TABLES, Target
-from chaoslab_clients.strategy import Transport
+from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.checker.causes import UNOBSERVED
 
 
@@ -41,7 +41,7 @@ def prepare_target(
     toxiproxy_program.require()
     if baseline:
         read_baseline(baseline, [replace(spec, target=target) for spec in specs])
-    transports = {used for spec in specs for used in _transports(spec)}
+    transports = {used.name for spec in specs for used in spec.strategy.transports}
     limit = write_time(target.job_timeout)
     which = "a job, and then one that nobody watches," if apps_leave else "one job"
     print(
@@ -58,10 +58,6 @@ def prepare_target(
     for note in (*preflight.notes, *[UNOBSERVED] * (not target.executions)):
         print(f"Note: {note}.", file=sys.stderr)
     return [spec.against(target, preflight, new_salt()) for spec in specs]
-
-
-def _transports(spec: RunSpec) -> list[Transport]:
-    return [used for used in (spec.strategy.transport, spec.strategy.fallback) if used]
 
 
 def _require_possible(spec: RunSpec, target: Target) -> None:
@@ -85,21 +81,18 @@ def _require_possible(spec: RunSpec, target: Target) -> None:
             f"{scenario.argument}: {what} needs the lab's own server, so it cannot run against a "
             "target."
         )
-    for transport in _transports(spec):
-        if transport not in ("poll", "on-return") and ROUTES.get(transport) not in target.routes:
-            lack = (
-                f"has no [{TABLES[ROUTES[transport]]}]"
-                if transport in ROUTES
-                else "cannot have one"
-            )
-            names = {
-                "events": "default",
-                "poll": "long-poll",
-                "socket": "websocket",
-                "status": "poll",
-            }
-            raise UsageError(
-                f"{scenario.argument}: the strategy {spec.strategy_name!r} needs a {transport} "
-                f"route, and {target.argument} {lack}. Choose among what it has: "
-                + " ".join(f"--strategy {names[route]}" for route in target.routes)
-            )
+    usable = [
+        each
+        for route in target.routes
+        for each in TRANSPORTS.values()
+        if each.route == route and not each.holds_submit
+    ]
+    for transport in (each for each in spec.strategy.transports if each not in usable):
+        lack = (
+            "cannot have one" if transport.holds_submit else f"has no [{TABLES[transport.route]}]"
+        )
+        raise UsageError(
+            f"{scenario.argument}: the strategy {spec.strategy_name!r} needs a {transport.name} "
+            f"route, and {target.argument} {lack}. Choose among what it has: "
+            + " ".join(f"--strategy {each.strategy}" for each in usable if each.strategy)
+        )

@@ -10,8 +10,9 @@ from chaoslab.errors import UsageError
 from chaoslab.features.safeguards.situations import CALM, DURATION, SITUATIONS, WORKLOAD, Situation
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse, with_devices
+from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.history.events import SafeguardTrial
-from chaoslab_reports.safeguards.catalog import SAFEGUARDS, TRANSPORTS, applies
+from chaoslab_reports.safeguards.catalog import SAFEGUARDS
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -24,21 +25,27 @@ SWITCHED_OFF: dict[str, dict[str, object]] = {
     "persist": {"persist": False},
     "backoff": {"backoff": "fixed"},
 }
+# The transports that a person can wait on, each with the safeguards that it never reads.
+FULL_GRID: dict[str, tuple[str, ...]] = {
+    name: () if each.subscribes else ("watchdog", "resume")
+    for name, each in TRANSPORTS.items()
+    if each.waits
+}
 
 
 def select_trials(
     transports: Sequence[str], faults: Sequence[str], *, devices: int, seed: int
 ) -> list[RunSpec]:
     """No transports or faults means all. Calm is run for its costs alone."""
-    chosen = _chosen("--transport", transports, TRANSPORTS)
+    chosen = _chosen("--transport", transports, FULL_GRID)
     kinds = _chosen("--fault", faults, dict.fromkeys(s.kind for s in SITUATIONS if s.kind))
     specs = []
     for situation in (CALM, *(each for each in SITUATIONS if each.kind in kinds)):
         trials = [
-            SafeguardTrial(transport, without)
+            SafeguardTrial(transport, without, FULL_GRID)
             for transport in chosen
             for without in (None, *SAFEGUARDS)
-            if without is None or (situation.kind and applies(without, transport))
+            if without is None or (situation.kind and without not in FULL_GRID[transport])
         ]
         # Checked first, so that a bad count is blamed on the option and not on the file.
         with_devices(parse(scenario_text(situation, trials, 1), "safeguards"), devices)

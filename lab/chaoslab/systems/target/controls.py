@@ -10,7 +10,6 @@ from chaoslab.systems.target.preflight import follow_by
 from chaoslab.systems.target.session import RateLimiter, Session, TargetError
 from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab_clients.platform import EndState
-from chaoslab_clients.strategy import Transport
 
 LEAST_CONTROLS, MOST_CONTROLS = 5, 200
 
@@ -33,7 +32,7 @@ class Controls:
         self._running -= 1
         self.last_end_at = at
 
-    async def under_load(self, session: Session, streams: Sequence[Transport]) -> list[EndState]:
+    async def under_load(self, session: Session, streams: Sequence[str]) -> list[EndState]:
         """How jobs end when as many run at once as did in the runs. They are tried only once."""
         async with self._turn:
             if self._ends is None:
@@ -43,9 +42,7 @@ class Controls:
             return self._ends
 
 
-async def try_jobs(
-    session: Session, names: list[str], streams: Sequence[Transport]
-) -> list[EndState]:
+async def try_jobs(session: Session, names: list[str], streams: Sequence[str]) -> list[EndState]:
     """The ends of jobs run side by side, and followed as in the preflight.
 
     One with no end is left out.

@@ -14,17 +14,15 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.session import BUSY, POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, wait_for_end
 from chaoslab.target.model import TABLES, Preflight, Target
-from chaoslab_clients.api import Job, Route
-from chaoslab_clients.attempt import Failure
+from chaoslab_clients.api import Job
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Unreadable
 from chaoslab_clients.platform import Platform
-from chaoslab_clients.strategy import Strategy, Transport
-from chaoslab_clients.transports import FOLLOW
+from chaoslab_clients.requester import Failure, Requester
+from chaoslab_clients.safeguards import Safeguards
+from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.wording import listed
-
-ROUTES: dict[Transport, Route] = {"sse": "events", "long-poll": "poll", "websocket": "socket"}
 
 _MOST_JOBS = 3
 _LONGEST_UNWATCHED_S = 60.0
@@ -37,7 +35,7 @@ class _Seen(NamedTuple):
 
 
 async def run_preflight(
-    target: Target, transports: Collection[Transport], *, apps_leave: bool = False
+    target: Target, transports: Collection[str], *, apps_leave: bool = False
 ) -> Preflight:
     """Tries a job, and another if that fails, perhaps by chance. Raises TargetError."""
     for failures in range(_MOST_JOBS):
@@ -61,14 +59,15 @@ async def _cancels_unwatched(target: Target, took: float) -> bool:
     return False
 
 
-async def follow_by(session: Session, transport: Transport, job: Job) -> None:
+async def follow_by(session: Session, transport: str, job: Job) -> None:
     """Keeps a job company on a stream, as an app would, whatever the stream then does."""
     with suppress(TargetError):
         await _Stream(session, transport).follow(job)
 
 
-async def _try_one_job(target: Target, transports: Collection[Transport]) -> Preflight:
+async def _try_one_job(target: Target, transports: Collection[str]) -> Preflight:
     problems: list[TargetError] = []
+    tried = tuple(name for name in TRANSPORTS if name in transports and TRANSPORTS[name].subscribes)
 
     async def follow(stream: _Stream) -> None:
         try:
@@ -84,7 +83,7 @@ async def _try_one_job(target: Target, transports: Collection[Transport]) -> Pre
     with closing(Session(target)) as session:
         began, took = trio.current_time(), 0.0
         job = await session.submit("rehearsal", "rehearsal")
-        streams = [_Stream(session, each) for each in ROUTES if each in transports]
+        streams = [_Stream(session, each) for each in tried]
         async with trio.open_nursery() as nursery:
             for stream in streams:
                 nursery.start_soon(follow, stream)
@@ -109,19 +108,17 @@ async def _try_one_job(target: Target, transports: Collection[Transport]) -> Pre
         counted = target.executions and state == "completed"
         if counted and not await session.count_executions("rehearsal", done_within=lag):
             raise TargetError("[executions] counted 0 for an operation whose job had ended")
-    return Preflight(
-        took, state, running, notes, tuple(each for each in ROUTES if each in transports)
-    )
+    return Preflight(took, state, running, notes, tried)
 
 
 class _Stream:
     """One transport, on trial. An app goes to the status route when it fails, and so may this."""
 
-    def __init__(self, session: Session, transport: Transport) -> None:
+    def __init__(self, session: Session, transport: str) -> None:
         self.told_the_end = False
         self._session = session
-        self._transport = transport
-        self._route = ROUTES[transport]
+        self._transport = TRANSPORTS[transport]
+        self._route = self._transport.route
         self._table = f"[{TABLES[self._route]}]"
         self._states = session.api.states_seen[self._route]
         self._refusal: int | None = None  # the first status that was no passing trouble
@@ -157,13 +154,13 @@ class _Stream:
             AppClock(), session.network, unobserved, unobserved, unobserved, Random(), browser=False
         )
         http = HttpClient(session.network, browser=False)
-        strategy = Strategy(self._transport, watchdog=None)
-        follower = Follower(platform, http, session.api, strategy, "rehearsal", job)
+        requester = Requester(platform, http, session.api, Safeguards(watchdog=None), "rehearsal")
+        follower = Follower(requester, job, self._transport)
         try:
             while not follower.end:
                 await session.pace.wait()
                 try:
-                    await FOLLOW[self._transport](follower)
+                    await self._transport.follow(follower)
                 except Failure as failure:
                     self._note(failure)
                     await trio.sleep(max(2 * POLL_S, failure.retry_after))
@@ -176,8 +173,7 @@ class _Stream:
             raise self._error(str(failure.__cause__))
         if isinstance(failure.__cause__, ConnectionRefusedError):
             raise self._error(str(failure))
-        # An app cannot see why a WebSocket was refused, but the lab can.
-        status = int(str(failure)) if str(failure).isdecimal() else None
+        status = failure.status  # an app cannot see why a WebSocket was refused, but the lab can
         if status == 429:
             self._session.pace.limited(failure.retry_after)
         elif status and status not in BUSY and not self._refusal:

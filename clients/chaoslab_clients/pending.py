@@ -6,10 +6,11 @@ from random import Random
 
 from chaoslab_clients.api import Job, Submission
 from chaoslab_clients.platform import Platform
-from chaoslab_clients.strategy import Strategy
+from chaoslab_clients.safeguards import Safeguards
 
 
 def new_key(random: Random) -> str:
+    """An idempotency key."""
     return str(uuid.UUID(int=random.getrandbits(128), version=4))
 
 
@@ -29,6 +30,8 @@ class Conversation:
 
 @dataclass
 class Pending:
+    """An operation as it is stored, from its tap until nothing is left to do."""
+
     submission: Submission
     tapped_at: float  # by the wall clock
     key: str | None = None
@@ -38,9 +41,9 @@ class Pending:
     finished: bool = False  # the screen has shown an end
 
     @classmethod
-    def new(cls, submission: Submission, strategy: Strategy, platform: Platform) -> "Pending":
+    def new(cls, submission: Submission, safeguards: Safeguards, platform: Platform) -> "Pending":
         pending = cls(submission, platform.clock.wall_time())
-        if strategy.idempotency_key and strategy.key_scope == "operation":
+        if safeguards.idempotency_key and safeguards.key_scope == "operation":
             pending.key = new_key(platform.random)
         if submission.two_way:
             pending.conversation = Conversation(new_sender(platform.random))
@@ -48,5 +51,5 @@ class Pending:
 
     @property
     def done_with(self) -> bool:
-        """The person's last messages may still be on their way after the end."""
+        """Whether it can be forgotten. The last messages may be on their way after the end."""
         return self.finished and not (self.job and self.conversation and self.conversation.waiting)
