@@ -27,11 +27,13 @@ _ROUND_LOSSES = (1.0, 0.5)
 
 @dataclass(frozen=True)
 class NetworkOptions(Options):
-    """The conditions that change. None leaves one as it is."""
+    """The conditions of [network] that change. None leaves one as it is."""
 
     rtt: Annotated[float | None, values.round_trip, "Time: the round trip"] = None
     loss: Annotated[float | None, values.share, "Share of packets lost, each way"] = None
-    loss_burst: Annotated[float | None, values.interval, "Time: the mean bad spell"] = None
+    loss_burst: Annotated[
+        float | None, values.interval, "Time: the mean length of a spell of loss"
+    ] = None
     bandwidth: Annotated[float | None, values.bandwidth, "Bandwidth, each way"] = None
 
     def link_changes(self) -> dict[str, float]:

@@ -36,7 +36,7 @@ class Path:
         self.changed_by: list[Impact] = []  # the faults that set the conditions now
         self.losing_responses: list[Impact] = []
         self.meter = Meter(scheduler.now)
-        self._random = random
+        self.random = random
         self._bottlenecks = {True: Bottleneck(scheduler), False: Bottleneck(scheduler)}
         self._spells: GilbertLoss | None = None
         self._conditions = Conditions(conditions.rtt)
@@ -50,9 +50,7 @@ class Path:
     def conditions(self, conditions: Conditions) -> None:
         loss, burst = conditions.loss, conditions.loss_burst
         if (loss, burst) != (self._conditions.loss, self._conditions.loss_burst):
-            self._spells = (
-                GilbertLoss(self._random, loss, burst) if burst and 0 < loss < 1 else None
-            )
+            self._spells = GilbertLoss(self.random, loss, burst) if burst and 0 < loss < 1 else None
         self._conditions = conditions
         for bottleneck in self._bottlenecks.values():
             bottleneck.set_rate(conditions.bandwidth)
@@ -72,7 +70,7 @@ class Path:
             self.meter.count(size, up=True)
         conditions = self._conditions
         if self._spells is None:
-            if self._random.random() >= conditions.loss and not self.offline:
+            if self.random.random() >= conditions.loss and not self.offline:
                 self.scheduler.after(trips * conditions.rtt, arrive)
         elif not self.offline:
             # The radio is at the device: a packet meets it first going up, and last coming down.

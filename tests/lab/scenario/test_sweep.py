@@ -1,14 +1,18 @@
 """A [sweep] makes a scenario of each point, and a point can be run alone."""
 
 import shlex
+from dataclasses import dataclass, replace
 
 import pytest
 
 from chaoslab.config.errors import ConfigError
-from chaoslab.engines.live.channel import Order
+from chaoslab.config.values import count
+from chaoslab.engines.live.channel import Assignment
 from chaoslab.errors import UsageError
+from chaoslab.faults.model import Options, fault_types
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import parse
+from chaoslab.scenario.schema import COMMON_FAULT_KEYS, FAULT_KEYS
 
 TWO_KEYS = """
 duration = "1m"
@@ -84,8 +88,8 @@ def test_a_held_request_cannot_carry_messages(tmp_path):
 
 def test_the_live_engine_gets_the_same_point(file):
     spec = select(file, devices=2)[-2]
-    assert Order.of(spec, [1, 2]).spec().first_event().point == spec.scenario.point
-    assert Order.of(spec, [1, 2]).spec().scenario.network.loss == 0.1
+    assert Assignment.of(spec, [1, 2]).spec().first_event().point == spec.scenario.point
+    assert Assignment.of(spec, [1, 2]).spec().scenario.network.loss == 0.1
 
 
 def test_keys_of_faults_and_strategies_can_be_swept():
@@ -148,3 +152,23 @@ def test_a_mistake_is_named(text, part):
     with pytest.raises(ConfigError) as caught:
         parse(f'duration = "1m"\n{text}', "trial")
     assert part in str(caught.value)
+
+
+def test_two_kinds_of_fault_each_read_a_key_of_one_name_in_their_own_way(monkeypatch):
+    @dataclass(frozen=True)
+    class Counted(Options):
+        loss: int = 1
+
+    other = replace(fault_types()["offline"], name="other", options=Counted)
+    monkeypatch.setitem(fault_types(), "other", other)
+    monkeypatch.setitem(FAULT_KEYS, "other", COMMON_FAULT_KEYS | {"loss": count(1, 99)})
+    text = """
+        duration = "1m"
+        faults = [{ kind = "network" }, { Kind = "Other" }]
+        sweep = { faults.1.loss = ["5%", "9%"], faults.2.loss = [5, 9] }
+    """
+    last = parse(text, "grid").points[-1]
+    assert [fault.options.loss for fault in last.faults] == [0.09, 9]
+    assert [key.unit for key in last.point.keys] == ["share", "number"]
+    with pytest.raises(ConfigError, match='only a "network" or "other" fault takes this key'):
+        parse('duration = "1m"\nfaults = { kind = "kill", loss = 5 }', "trial")

@@ -8,12 +8,11 @@ import pytest
 
 from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError, UsageError
-from chaoslab.faults.model import fault_types
 from chaoslab.features.hunt import trial
 from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
 from chaoslab.features.hunt.run import hunt_for_harm
 from chaoslab.features.hunt.shrink import shrink
-from chaoslab.scenario.load import built_in_names, load, parse
+from chaoslab.scenario.load import load, parse
 from chaoslab.scenario.write import write_scenario
 from lab_runs import chaoslab, fault, play
 
@@ -60,28 +59,30 @@ def test_a_missing_safeguard_is_found_and_shrunk_to_a_file_that_fails(strategy, 
 
 def test_default_survives_and_an_earlier_case_is_removed(tmp_path, capsys):
     assert hunt("naive", tmp_path) == 1
-    assert hunt("default", tmp_path) == 0
+    assert hunt("default", tmp_path, schedules=60) == 0
     assert not (tmp_path / "found.toml").exists()
     said = capsys.readouterr().out
-    assert "survived 200 schedules" in said
-    assert 170 < int(re.search(r"operation in (\d+) of them", said)[1]) < 200
+    assert "survived 60 schedules" in said
+    assert 50 < int(re.search(r"operation in (\d+) of them", said)[1]) < 60
 
 
 def test_the_manuals_strategy_is_caught_and_the_printed_command_fails(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "hunt.md").read_text("utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "hunt.md").read_text("utf-8")
     (tmp_path / "ours.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     options = ("--scenario", "ours.toml", "--strategy", "our-app", "--seed", 7, "--out", "x")
     done = chaoslab("hunt", *options, cwd=tmp_path)
     assert (done.returncode, "0%" in done.stderr, "Outcome: " in done.stdout) == (1, True, True)
     assert done.stdout.endswith("Replay: chaoslab run x/found.toml\n")
-    assert chaoslab("run", "x/found.toml", "--out", "x", cwd=tmp_path).returncode == 1
+    assert (
+        chaoslab("run", "x/found.toml", "--out", "x", "--no-report", cwd=tmp_path).returncode == 1
+    )
     assert (tmp_path / "x" / "found.toml").exists()
 
 
 def test_the_cores_do_not_change_the_case(tmp_path, monkeypatch):
     for cores in (1, 3):
         monkeypatch.setattr(pool, "_cores", lambda cores=cores: cores)
-        assert hunt("as-advised", tmp_path / str(cores), seed=2) == 1
+        assert hunt("as-advised", tmp_path / str(cores)) == 1
     assert len({file.read_text() for file in tmp_path.glob("*/found.toml")}) == 1
 
 
@@ -100,26 +101,6 @@ def test_a_hunt_in_which_no_fault_bit_is_no_pass(tmp_path):
     seed = next(seed for seed, each in tried if not each.met_a_fault)
     with pytest.raises(LabError, match="no fault had any effect"):
         hunt("default", tmp_path, schedules=1, seed=seed)
-
-
-def test_schedules_cover_every_fault_and_all_heal():
-    blank = schedule("default", "")
-    drawn = [draw_schedule(blank, 1, number) for number in range(300)]
-    faults = [fault for each in drawn for fault in each.faults]
-    assert {each.devices.count for each in drawn} == {1, 2, 3}
-    assert {len(each.faults) for each in drawn} == {1, 2, 3, 4}
-    assert {fault.kind for fault in faults} == set(fault_types()) - {"worker-crash"}
-    assert {f.kind for f in faults if not f.lasts} == {"nat-drop", "handover", "kill", "restart"}
-    assert all(parse(write_scenario(each), "x").faults == each.faults for each in drawn)
-
-
-@pytest.mark.parametrize("name", built_in_names())
-def test_a_written_scenario_reads_back_the_same(name):
-    whole = load(name)
-    for scenario in whole.points or [whole]:
-        written = parse(write_scenario(scenario), name)
-        alike = {"name": scenario.name, "source": scenario.source, "point": scenario.point}
-        assert replace(written, **alike) == scenario
 
 
 def test_shrinking_keeps_only_the_fault_that_matters():

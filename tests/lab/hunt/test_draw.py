@@ -1,0 +1,52 @@
+"""Random schedules: what they cover, and what a new kind of fault does to them."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from chaoslab.faults.model import fault_types
+from chaoslab.features.hunt import draw
+from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
+from chaoslab.scenario.load import parse
+from chaoslab.scenario.write import write_scenario
+
+BLANK = blank_schedule(parse('duration = "9m"', "test"), "default")
+
+
+def schedules(count):
+    return [draw_schedule(BLANK, 1, number) for number in range(count)]
+
+
+def test_schedules_cover_every_fault_and_all_heal():
+    drawn = schedules(300)
+    faults = [fault for each in drawn for fault in each.faults]
+    assert {each.devices.count for each in drawn} == {1, 2, 3}
+    assert {len(each.faults) for each in drawn} == {1, 2, 3, 4}
+    assert {fault.kind for fault in faults} == set(fault_types()) - {"worker-crash"}
+    assert {f.kind for f in faults if not f.lasts} == {"nat-drop", "handover", "kill", "restart"}
+    assert all(parse(write_scenario(each), "x").faults == each.faults for each in drawn)
+
+
+def test_every_kind_is_equally_likely():
+    kinds = Counter(fault.kind for each in schedules(1_000) for fault in each.faults)
+    mean = kinds.total() / len(kinds)
+    assert all(abs(count - mean) < 3 * mean**0.5 for count in kinds.values())
+
+
+@pytest.mark.parametrize("place", [0, 4, len(fault_types())])
+def test_a_new_kind_changes_only_the_faults_that_it_wins(place, monkeypatch):
+    before = schedules(500)
+    kinds = list(fault_types().values())
+    kinds.insert(place, new := replace(fault_types()["network"], name="new"))
+    monkeypatch.setitem(fault_types(), "new", new)
+    monkeypatch.setattr(draw, "fault_types", lambda: {kind.name: kind for kind in kinds})
+    unchanged = 0
+    for old, now in zip(before, schedules(500), strict=True):
+        assert replace(now, faults=old.faults) == old
+        pairs = zip(old.faults, now.faults, strict=True)
+        assert all(fault == other for fault, other in pairs if other.kind != "new")
+        if all(fault.kind != "new" for fault in now.faults):
+            assert write_scenario(now) == write_scenario(old)
+            unchanged += 1
+    assert 350 < unchanged < 430

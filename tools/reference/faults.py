@@ -1,0 +1,22 @@
+"""The kinds of fault, and the keys of their own."""
+
+from dataclasses import fields
+from typing import get_type_hints
+
+from chaoslab.faults.model import fault_types
+from chaoslab.scenario.write import write_value
+
+
+def table() -> str:
+    kinds = ["| Kind | What happens | Hits the | Without `for` |", "|---|---|---|---|"]
+    keys = ["| Kind | Its own key | Default | Meaning |", "|---|---|---|---|"]
+    for name, kind in fault_types().items():
+        usual = "Instant; `for` is an error" if kind.is_instant else kind.without_for.capitalize()
+        kinds.append(f"| `{name}` | {kind.summary} | {kind.hits.name} | {usual} |")
+        hints = get_type_hints(kind.options, include_extras=True)
+        for key in fields(kind.options):
+            value_type, meaning = hints[key.name].__metadata__
+            given = key.default is not None
+            default = f"`{write_value(key.default, value_type.unit)}`" if given else "none"
+            keys.append(f"| `{name}` | `{key.name}` | {default} | {meaning} |")
+    return "\n".join([*kinds, "", *keys])
