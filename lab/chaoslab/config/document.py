@@ -38,8 +38,10 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"line {line}: the file is not UTF-8 text. {_SAVE_AS}") from None
 
 
-def read_toml(text: str, parse_float: Callable[[str], float] = float) -> dict[str, Any]:
-    """The tables of a text. A syntax error names its line, and the likely cure."""
+def read_toml(
+    text: str, parse_float: Callable[[str], float] = float, *, secret: bool = False
+) -> dict[str, Any]:
+    """The tables of a text. A syntax error names its line and a cure, and quotes no `secret`."""
     if len(text) > limits.FILE_BYTES:
         raise ConfigError(_TOO_LARGE)
     if "\0" in text:
@@ -51,14 +53,14 @@ def read_toml(text: str, parse_float: Callable[[str], float] = float) -> dict[st
     try:
         return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(_syntax_error(text, str(error))) from None
+        raise ConfigError(_syntax_error(text, str(error), secret)) from None
     except RecursionError:
         raise ConfigError("lists or tables are nested too deeply to read") from None
     except ValueError:
         raise ConfigError("a number has too many digits to read") from None
 
 
-def _syntax_error(text: str, message: str) -> str:
+def _syntax_error(text: str, message: str, secret: bool) -> str:
     position = _POSITION.fullmatch(message)
     reason, number = position.groups() if position else (message, None)
     lines = text.split("\n") if number else text.rstrip().split("\n")
@@ -67,10 +69,13 @@ def _syntax_error(text: str, message: str) -> str:
     if "\r" in line:
         return f"line {number}: it ends in CR alone. Save the file with LF or CRLF line endings"
     line = shorten(line)
-    return f"line {number}: not valid TOML ({shorten(reason)}): `{line}`{_advice(line, reason)}"
+    quoted = "" if secret else f": `{line}`"
+    return (
+        f"line {number}: not valid TOML ({shorten(reason)}){quoted}{_advice(line, reason, secret)}"
+    )
 
 
-def _advice(line: str, reason: str) -> str:
+def _advice(line: str, reason: str, secret: bool) -> str:
     if "twice" in reason or "overwrite" in reason or "immutable" in reason:
         if header := re.match(r"\[+\s*(faults|expect)\s*\]", line):
             return f". Start every one of these tables with [[{header[1]}]], in double brackets"
@@ -88,8 +93,10 @@ def _advice(line: str, reason: str) -> str:
         if re.fullmatch("[0-9]+,[0-9,]+", value):
             return ". Write numbers without commas, as in 1.5 or 1500"
         if re.fullmatch(r"[0-9]{1,3}([. '][0-9]{3})+", value):
-            return f". Write the digits alone: {key} = {re.sub('[^0-9]', '', value)}"
-        return f'. Put the value in quotes: {key} = "{value}"'
+            return ". Write the digits alone" + f": {key} = {re.sub('[^0-9]', '', value)}" * (
+                not secret
+            )
+        return ". Put the value in quotes" + f': {key} = "{value}"' * (not secret)
     if re.match(r"[\w-]+\s*:", line):
         return ". Write key = value, with an equals sign"
     if line.startswith((";", "//")):

@@ -56,7 +56,12 @@ def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
     try:
         return trio.run(run)
     except BaseExceptionGroup as group:
-        error: BaseException = group
+        error = first_error(group)
+    raise error
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The one error to report of a nursery's group: one of the lab's own, if there is any."""
     while isinstance(error, BaseExceptionGroup):
         error = (error.subgroup((UsageError, LabError)) or error).exceptions[0]
-    raise error
+    return error

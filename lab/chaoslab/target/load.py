@@ -32,7 +32,7 @@ def load_target(path: str) -> Target:
 
 def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.environ) -> Target:
     with located(argument):
-        document = _read_without_quoting(text)
+        document = read_toml(text, secret=True)
         tables = read_tables(document)
         if "base_url" not in tables:
             raise ConfigError('it needs `base_url`, such as base_url = "http://127.0.0.1:3000"')
@@ -82,15 +82,6 @@ def require_permission(target: Target, *, allow_remote: bool, would: str) -> Non
             f"{target.argument}: {target.redact(listed(remote, 'and'))} is not this machine, and "
             f"this command would {would}. If that is what you want, add --allow-remote."
         )
-
-
-def _read_without_quoting(text: str) -> Table:
-    try:
-        return read_toml(text)
-    except ConfigError as mistake:
-        # The line that is not valid TOML may hold a secret.
-        said = re.sub(r"(`\. Put the value in quotes): .*", r"\1", str(mistake))
-        raise ConfigError(re.sub(r": `.*`", "", said)) from None
 
 
 def _read_submit(tables: Table) -> SubmitRoute:

@@ -93,11 +93,14 @@ class ProbeClient(Session):
         return response
 
     @contextmanager
-    def own_connection(self, network: Network | None = None) -> Iterator[HttpClient]:
-        """An HTTP client that shares no connection with the other probes."""
+    def connection_for(
+        self, request: Request, within: float, network: Network | None = None
+    ) -> Iterator[HttpClient]:
+        """An HTTP client for one request alone. The block is left after `within` seconds."""
         http = HttpClient(network or self.network, browser=False)
         try:
-            yield http
+            with self.explaining(request), trio.move_on_after(within):
+                yield http
         finally:
             http.close_idle()
 

@@ -4,12 +4,12 @@ The first job is left in peace, with a subscriber throughout. It shows how long 
 it usually ends. The probes that disturb a job then each get their own, and run side by side.
 """
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import trio
 
 from chaoslab.features.check.client import ProbeClient, SubmitAnswer
-from chaoslab.features.check.jobs import ProbeJobs, TrackedJob
+from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.cors import probe_cors
 from chaoslab.features.check.probes.events import EventProbes
 from chaoslab.features.check.probes.events_delivery import SILENCE_S
@@ -34,6 +34,8 @@ from chaoslab.features.check.results import (
     not_tried,
     unknown,
 )
+from chaoslab.features.check.tracked_job import TrackedJob
+from chaoslab.runtime.interrupts import first_error
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.model import EVENT_PROBES, KEY_PROBES, PROBES, Target
 from chaoslab_clients.api import Job
@@ -51,7 +53,7 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResul
                 found = await _run_all(ProbeJobs(client, nursery), silence_s)
                 nursery.cancel_scope.cancel()  # the last jobs are not waited for
         except BaseExceptionGroup as group:
-            raise _cause(group) from None
+            raise first_error(group) from None
     undescribed = () if "events" in target.routes else EVENT_PROBES
     found |= dict.fromkeys(undescribed, not_tried("the file has no [events]"))
     probes, first_with = [], dict[str, str]()
@@ -69,10 +71,9 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResul
 
 def _is_accepted(target: Target, name: str, verdict: ProbeVerdict) -> bool:
     # Whoever relies on no key has no need to know whether one outlasts a hang-up.
-    needless = (
-        name == "key-abandoned" and verdict == "unknown" and {*KEY_PROBES} <= {*target.accept}
-    )
-    return needless or (name in target.accept and verdict in ("fail", "unknown"))
+    if (name, verdict) == ("key-abandoned", "unknown") and {*KEY_PROBES} <= {*target.accept}:
+        return True
+    return name in target.accept and verdict in ("fail", "unknown")
 
 
 async def _run_all(jobs: ProbeJobs, silence_s: float) -> Results:
@@ -111,7 +112,7 @@ class _ProbeRun:
         polled, listening = trio.Event(), trio.Event()
 
         async def status() -> None:
-            found["status-terminal"] = await attempt(probe_terminal(self._client, tracked))
+            found["status-terminal"] = await attempt(probe_terminal(tracked))
             polled.set()
 
         async def cors() -> None:
@@ -159,7 +160,7 @@ class _ProbeRun:
         listening.set()
         await tracked.over.wait()
         if tracked.end and tracked is not self._jobs.first:
-            self._lone_end = await stays_ended(self._client, tracked)
+            self._lone_end = await stays_ended(tracked)
         elif not self._drops and (harm := tracked.worse_than(self._jobs.first)):
             verdict: ProbeVerdict = "fail" if tracked.vanished else "unknown"
             self._lone_end = ProbeResult(verdict, f"The first job ended, but a second {harm}.")
@@ -169,7 +170,7 @@ class _ProbeRun:
         keys_hold, first = self._keys.hold, jobs.first
         # Last of all, for an end state that is kept only a little while.
         if found["status-terminal"].verdict == "pass" and not first.left_end:
-            lapsed = await stays_ended(client, first, pauses=[0])
+            lapsed = await stays_ended(first, pauses=[0])
             found["status-terminal"] = lapsed or found["status-terminal"]
         counted = {"work-once": self._no_lone}
         if client.target.executions and lone:
@@ -183,21 +184,19 @@ class _ProbeRun:
         if self._lone_end and found["status-terminal"].verdict != "fail":
             found["status-terminal"] = self._lone_end
         found["status-steady"] = judge_status_steady(jobs)
-        found["status-cache"] = await probe_cache(client, list(jobs.tracked_jobs.values()))
+        found["status-cache"] = await probe_cache(client, list(jobs.by_id.values()))
         if "events" in client.target.routes:
             self._conclude_streams()
         found |= counted
 
     def _conclude_streams(self) -> None:
         found = self._results
-        tells_ends = all(
-            found[n].verdict in ("pass", "warn") for n in ("events-live", "events-late")
-        )
+        told = all(found[n].verdict in ("pass", "warn") for n in ("events-live", "events-late"))
         drop = self._no_lone
         if self._drops:
-            drop = judge_drop(self._jobs.first, self._drops, tells_ends=tells_ends)
-        transient_errors = judge_events_steady(self._jobs)
-        for name, result in {"events-drop": drop, "events-steady": transient_errors}.items():
+            drop = judge_drop(self._jobs.first, self._drops, tells_ends=told)
+        steady = judge_events_steady(self._jobs)
+        for name, result in {"events-drop": drop, "events-steady": steady}.items():
             # They have been marked as untried if the first job's stream did not work.
             if name not in found or result.verdict == "fail":
                 found[name] = result
@@ -207,17 +206,7 @@ async def _is_up(client: ProbeClient) -> bool:
     """Whether it answers anything else: a target that hangs altogether is down, and not flawed."""
     if client.target.routes["status"].path is None:
         return False
-    with trio.move_on_after(min(1.0, client.patience)):
-        try:
-            await client.fetch(client.api.status(Job("0")))
-        except TargetError:
-            return False
+    with trio.move_on_after(min(1.0, client.patience)), suppress(TargetError):
+        await client.fetch(client.api.status(Job("0")))
         return True
     return False
-
-
-def _cause(group: BaseExceptionGroup[BaseException]) -> BaseException:
-    error: BaseException = group
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error if isinstance(error, TargetError) else group

@@ -2,17 +2,16 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 import trio
 
-from chaoslab.features.check.client import ProbeClient
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY, POLL_S, TargetError, retry_after
 from chaoslab.target.api import TargetApi
 from chaoslab.target.selector import EVENT_NAME, Answer, as_text
-from chaoslab_clients.api import Job
 from chaoslab_clients.http.coding import Decoder
 from chaoslab_clients.http.connection import OpenResponse
 from chaoslab_clients.http.events import ProtocolError
@@ -21,6 +20,7 @@ from chaoslab_clients.http.sse import ServerEvent, SseParser
 from chaoslab_clients.platform import EndState
 
 TOGETHER_S = 0.05  # events that arrive closer than this came at once
+NOTICEABLE_S = 0.5  # a shorter delay could be the machine's
 # What a new job's stream may give for a moment. A 200 here is an answer that is no stream.
 NOT_YET = (200, 404, 425, 500)
 
@@ -106,10 +106,10 @@ class Subscriber:
     """One listener to a job, over as many connections as it takes."""
 
     def __init__(
-        self, client: ProbeClient, job: Job, cursor: str | None = None, *, gzip: bool = False
+        self, tracked: TrackedJob, cursor: str | None = None, *, gzip: bool = False
     ) -> None:
+        self.tracked, self.client, self.cursor, self._gzip = tracked, tracked.client, cursor, gzip
         self.began = trio.current_time()  # when it sent the request that got its first stream
-        self.cursor = cursor
         self.head: Response | None = None
         self.head_at = math.inf
         self.refusal: Response | None = None  # the last answer, if it is no stream
@@ -123,7 +123,6 @@ class Subscriber:
         self.disconnects: list[Disconnect] = []
         self.stopped_at = math.inf
         self.asked, self.answered, self.done = trio.Event(), trio.Event(), trio.Event()
-        self.client, self._job, self._gzip = client, job, gzip
         self._scope, self._stop_at, self._in_queue = trio.CancelScope(), math.inf, False
         self._refusals: list[Response] = []
         self._bytes = 0
@@ -147,6 +146,11 @@ class Subscriber:
         waiting = self.refusal or not self.asked_at
         return 0.0 if waiting else trio.current_time() - self.began
 
+    @property
+    def saw_it_run(self) -> bool:
+        """Whether it was there for long enough, while the job ran, to show a delay."""
+        return self.tracked.running_until - self.began >= NOTICEABLE_S
+
     def listening_since(self, at: float) -> float:
         """When the connection began that was open then. Nothing could have come before."""
         return max((asked for asked in self.asked_at if asked <= at), default=self.began)
@@ -160,14 +164,14 @@ class Subscriber:
         if not self._in_queue:
             self._scope.deadline = self._stop_at
 
-    async def run(self, is_over: Callable[[], bool], wait_for: Sequence[int] = ()) -> None:
+    async def run(self, wait_for: Sequence[int] = ()) -> None:
         """Listens until it is told the end. Refusals in `wait_for` are retried for a while."""
         client, cursor = self.client, self.cursor
         try:
-            with client.own_connection() as http, self._scope, client.explaining(self.request):
+            with client.connection_for(self.request, math.inf) as http, self._scope:
                 while True:
                     await self._wait_turn(urgent=bool(wait_for))
-                    last_try, before = is_over(), cursor
+                    last_try, before = self.tracked.over.is_set(), cursor
                     with closing(await http.open(self._request(cursor))) as response:
                         await self._take(response)
                     if self.refusal:
@@ -182,6 +186,8 @@ class Subscriber:
             self.problem = problem
         finally:
             self.stopped_at = trio.current_time()
+            if self.end:
+                self.tracked.stream_ended_at = min(self.tracked.stream_ended_at, self.end.at)
             for event in (self.asked, self.answered, self.done):
                 event.set()
 
@@ -218,7 +224,7 @@ class Subscriber:
         return True
 
     def _request(self, cursor: str | None) -> Request:
-        request = self.client.api.events(self._job, cursor, header_allowed=True)
+        request = self.client.api.events(self.tracked.job, cursor, header_allowed=True)
         encoding = {"Accept-Encoding": "gzip" if self._gzip else "identity"}
         return replace(request, headers=request.headers | encoding)
 

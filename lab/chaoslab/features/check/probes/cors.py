@@ -6,10 +6,8 @@ credentials mode is "include", and there no wildcard counts.
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-
-import trio
 
 from chaoslab.features.check.client import ProbeClient, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs
@@ -170,7 +168,7 @@ def _requests(jobs: ProbeJobs, first: SubmitAnswer) -> dict[str, Request]:
     requests = {"submit": first.response.request, "ask for the status": api.status(job)}
     if "events" in routes:
         requests["subscribe"] = api.events(job, None, header_allowed=True)
-        received = (event for _, stream in jobs.streams for event in stream.received)
+        received = (event for stream in jobs.streams for event in stream.received)
         if cursor := next((event.cursor for event in received if event.cursor), None):
             requests["resume a stream"] = api.events(job, cursor, header_allowed=True)
     if "poll" in routes:
@@ -201,7 +199,7 @@ def _judge_preflight(
 
 async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> list[ProbeResult]:
     client = jobs.client
-    stream = next((stream.head for _, stream in jobs.streams if stream.head), None)
+    stream = next((stream.head for stream in jobs.streams if stream.head), None)
     if not _unreadable(client, origin, first.response, jobs.first.running, stream):
         return []
     # Most servers add these headers only for a request with an Origin, so it takes one more job.
@@ -210,26 +208,14 @@ async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> l
     job = client.require_job(answer)
     status = await client.ask(WebPage(origin, client.api.status(job)).actual())
     if stream:
-        stream = await _head(
-            client, WebPage(origin, client.api.events(job, None, header_allowed=False))
-        )
+        request = WebPage(origin, client.api.events(job, None, header_allowed=False)).actual()
+        stream = None  # if a proxy holds its head back, that is for events-live to say
+        await client.wait_turn(request)
+        with client.connection_for(request, client.patience) as http:
+            with closing(await http.open(request)) as opened:
+                stream = opened.head
+            client.heed(stream)
     return _unreadable(client, origin, answer.response, status, stream)
-
-
-async def _head(client: ProbeClient, page: WebPage) -> Response | None:
-    """A stream's head. None if a proxy holds it back, which is for events-live to say."""
-    request = page.actual()
-    await client.wait_turn(request)
-    with (
-        client.own_connection() as http,
-        client.explaining(request),
-        trio.move_on_after(client.patience),
-    ):
-        response = await http.open(request)
-        response.close()
-        client.heed(response.head)
-        return response.head
-    return None
 
 
 def _unreadable(

@@ -5,9 +5,8 @@ from urllib.parse import quote
 
 import trio
 
-from chaoslab.features.check.client import ProbeClient
 from chaoslab.features.check.jobs import ProbeJobs
-from chaoslab.features.check.probes.events_delivery import judge_heartbeat, judge_live, saw_it_run
+from chaoslab.features.check.probes.events_delivery import judge_heartbeat, judge_live
 from chaoslab.features.check.probes.events_reconnect import (
     Reconnection,
     judge_late,
@@ -26,6 +25,7 @@ from chaoslab.features.check.results import (
     warned,
 )
 from chaoslab.features.check.subscriber import NOT_YET, StreamEvent, Subscriber
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY
 from chaoslab.target.model import EVENT_PROBES
 from chaoslab_clients.api import Job
@@ -50,8 +50,7 @@ class EventProbes:
     """The stream probes of the first job: runs its subscribers, then judges what each received."""
 
     def __init__(self, jobs: ProbeJobs, silence_s: float) -> None:
-        self._jobs, self._client, self._tracked = jobs, jobs.client, jobs.first
-        self._silence_s = silence_s
+        self._jobs, self._tracked, self._silence_s = jobs, jobs.first, silence_s
         self._plain: Subscriber | None = None
         self._during: Reconnection | None = None
         self._after: Reconnection | None = None
@@ -60,19 +59,19 @@ class EventProbes:
         self._results: dict[str, ProbeResult] = {}
 
     async def run(self) -> dict[str, ProbeResult]:
-        client, tracked = self._client, self._tracked
+        client, tracked = self._jobs.client, self._tracked
         async with trio.open_nursery() as self._nursery:
-            self._gzip = self._subscribe(gzip=True, wait_for=NOT_YET)
+            self._gzip = self._subscribe(None, *NOT_YET, gzip=True)
             self._nursery.start_soon(self._try_unknown_job)
             await self._gzip.asked.wait()
             with trio.move_on_after(_HEAD_S):
                 await self._gzip.answered.wait()
             # A second, plain stream tells compression from other causes, and gets round it.
             if self._gzip.is_compressed or not (self._gzip.head or self._gzip.refusal):
-                self._plain = self._subscribe(wait_for=NOT_YET)
+                self._plain = self._subscribe(None, *NOT_YET)
             self._nursery.start_soon(self._return_during)
             await tracked.over.wait()
-            late = self._subscribe()
+            late = self._subscribe(None)
             for replaced in self._replaced:
                 replaced.stop()
             for stream in (late, self._gzip, self._plain, self._during and self._during.stream):
@@ -89,22 +88,17 @@ class EventProbes:
         """The subscriber that never leaves, and from which least is held back."""
         return self._plain if self._plain and not self._plain.refusal else self._gzip
 
-    def _subscribe(
-        self, cursor: str | None = None, *, gzip: bool = False, wait_for: tuple[int, ...] = ()
-    ) -> Subscriber:
-        return self._jobs.subscribe(
-            self._nursery, self._tracked, cursor, gzip=gzip, wait_for=wait_for
-        )
+    def _subscribe(self, cursor: str | None, *wait_for: int, gzip: bool = False) -> Subscriber:
+        stream = Subscriber(self._tracked, cursor, gzip=gzip)
+        return self._jobs.listen(self._nursery, stream, *wait_for)
 
     def _come_back(self, left: StreamEvent) -> Reconnection:
         return Reconnection(left, self._subscribe(left.cursor))
 
     async def _return_during(self) -> None:
         """Reconnects after one missed event, and again after enough: a job may have few."""
-        best = (False, 0)
-        while best < (True, _MISSED) and not (
-            self._tracked.over.is_set() or self._control.done.is_set()
-        ):
+        best, over = (False, 0), self._tracked.over
+        while best < (True, _MISSED) and not (over.is_set() or self._control.done.is_set()):
             updates = self._control.updates[:50]
             events = trackable(updates)
             missed = _MISSED if len(events) > _MISSED else int(len(events) > 1)
@@ -115,7 +109,7 @@ class EventProbes:
             await trio.sleep(_LOOK_S)
 
     async def _try_unknown_job(self) -> None:
-        result = await attempt(probe_unknown_job(self._client, self._tracked.job))
+        result = await attempt(_probe_unknown_job(self._tracked))
         self._results["events-unknown-job"] = result
 
     def _unusable(self) -> dict[str, ProbeResult] | None:
@@ -127,7 +121,7 @@ class EventProbes:
             status = first.refusal.status
             what = "is not text/event-stream" if status == 200 else f"answered {status}"
             fix = "Check the `path` in [events], and the credentials in [headers]."
-            if not saw_it_run(self._tracked, first):
+            if not first.saw_it_run:
                 fix += " If it is refused because the job had ended, tell late subscribers the end."
             result = unknown(f"The stream {what}.", first.transcript(), fix)
         else:
@@ -138,27 +132,23 @@ class EventProbes:
     def _judge(self, late: Subscriber) -> dict[str, ProbeResult]:
         tracked, control, found = self._tracked, self._control, self._results
         early = (self._gzip, control, self._during and self._during.stream)
-        told, watched = any(stream and stream.end for stream in early), saw_it_run(tracked, control)
+        told, watched = any(stream and stream.end for stream in early), control.saw_it_run
         plain = self._plain if control is self._plain else None
-        live = found["events-live"] = judge_live(tracked, self._gzip, plain, told=told)
+        live = found["events-live"] = judge_live(self._gzip, plain, told=told)
         working = live.verdict != "fail"
         streams = [control, self._gzip] if working else [control]
         if self._during and self._during.stream.end and not control.end:
             streams = [self._during.stream]  # the server speaks only to the newest
         held = not working and control.first_data_at > tracked.running_at
-        found["events-heartbeat"] = judge_heartbeat(tracked, streams, self._silence_s, held=held)
+        found["events-heartbeat"] = judge_heartbeat(streams, self._silence_s, held=held)
         if not tracked.has_ended:
             unfinished = blocked_by("status-terminal", "the job did not end")
             return found | {"events-resume": unfinished, "events-late": unfinished}
         found["events-late"] = judge_late(late, told=told, watched=watched)
-        found["events-resume"] = (
-            blocked_by("events-live", "no events came")
-            if not (working or control.updates)
-            else judge_resume(
-                control, self._during, self._after, late=bool(late.end), watched=watched
-            )
-        )
-        return found
+        if not (working or control.updates):
+            return found | {"events-resume": blocked_by("events-live", "no events came")}
+        resumed = judge_resume(control, self._during, self._after, late=bool(late.end))
+        return found | {"events-resume": resumed}
 
 
 def made_up(job: Job) -> Job:
@@ -187,15 +177,16 @@ def made_up(job: Job) -> Job:
     return Job(swap(job.id, real, fake), {r: swap_in_link(link) for r, link in job.links.items()})
 
 
-async def probe_unknown_job(client: ProbeClient, job: Job) -> ProbeResult:
+async def _probe_unknown_job(real: TrackedJob) -> ProbeResult:
     """events-unknown-job: the stream of a job that does not exist is refused."""
-    fake = made_up(job)
-    stream = Subscriber(client, fake)
-    if stream.request == Subscriber(client, job).request:
+    client, fake = real.client, TrackedJob(real.client, made_up(real.job))
+    fake.over.set()  # so that its subscriber does not come back
+    stream = Subscriber(fake)
+    if stream.request == Subscriber(real).request:
         reason = "the stream's URL does not hold the job's ID, so none can be made up"
         return not_tried(reason, 'Add "events-unknown-job" to `accept` in [check].')
     stream.stop_in(client.patience)
-    await stream.run(lambda: True)
+    await stream.run()
     if stream.problem:
         return unknown(stream.problem.sentence)
     exchange = stream.transcript("a made-up ID")
@@ -210,7 +201,7 @@ async def probe_unknown_job(client: ProbeClient, job: Job) -> ProbeResult:
         summary = "A stream for a made-up ID is refused in an event, and not by its status."
         return warned(summary, exchange, _REFUSE)
     if stream.end:
-        if client.api.is_answer("status", (await client.ask(client.api.status(fake))).status):
+        if client.api.is_answer("status", (await client.ask(client.api.status(fake.job))).status):
             return unknown("By chance, there is a job with the made-up ID.", exchange)
         summary = "A stream for a made-up ID is not refused: it tells of an end."
         return warned(summary, exchange, _REFUSE)

@@ -4,7 +4,6 @@ import math
 import re
 from itertools import pairwise
 
-from chaoslab.features.check.jobs import TrackedJob
 from chaoslab.features.check.results import (
     ProbeResult,
     ProbeVerdict,
@@ -14,15 +13,10 @@ from chaoslab.features.check.results import (
     unknown,
     warned,
 )
-from chaoslab.features.check.subscriber import (
-    TOGETHER_S,
-    StreamEvent,
-    Subscriber,
-)
+from chaoslab.features.check.subscriber import NOTICEABLE_S, TOGETHER_S, StreamEvent, Subscriber
 
 LONGER_JOB = "Use a `body` whose job takes a few seconds and reports progress"
 _SEND_END = "Send an event when a job ends, whether it succeeded or failed."
-_TELLING_S = 0.5  # a shorter delay could be the machine's
 _LONG_S = 1.5  # longer than a server that reads its database every second needs
 _QUEUED = re.compile(r"queue|waiting|scheduled", re.I)
 _UNBUFFER = (
@@ -40,29 +34,22 @@ _BEAT = (
 )
 
 
-def saw_it_run(tracked: TrackedJob, stream: Subscriber) -> bool:
-    """Whether a subscriber was there for long enough, while the job ran, to show a delay."""
-    return min(tracked.running_at, tracked.stream_ended_at) - stream.began >= _TELLING_S
-
-
-def judge_live(
-    tracked: TrackedJob, gzip: Subscriber, plain: Subscriber | None, *, told: bool
-) -> ProbeResult:
+def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> ProbeResult:
     """events-live. `told` is whether any subscriber heard of the end while it happened."""
-    if plain and (held := _judge_compression(tracked, gzip, plain)):
+    if plain and (held := _judge_compression(gzip, plain)):
         return held
     updates = gzip.updates
     spread = updates[-1].at - updates[0].at if updates else 0.0
-    if not saw_it_run(tracked, gzip) and not (told and spread > 4 * TOGETHER_S):
+    if not gzip.saw_it_run and not (told and spread > 4 * TOGETHER_S):
         summary = "The job ended too soon to tell whether events arrive as they happen."
         lift = ", or lift the rate limit for this client" * gzip.client.pace.was_limited
         return unknown(summary, fix=f"{LONGER_JOB}{lift}.")
-    if held := _judge_buffering(tracked, gzip):
+    if held := _judge_buffering(gzip):
         return held
-    if not tracked.has_ended:
+    if not gzip.tracked.has_ended:
         return blocked_by("status-terminal", "the job did not end")
     if not told:
-        return _no_end(tracked, gzip)
+        return _no_end(gzip)
     if not gzip.end:
         summary = "Once a job has a second subscriber, the first is not told the end."
         fix = "Send each event to every subscriber of its job: it may be open in two tabs."
@@ -91,7 +78,7 @@ def unheard_end(stream: Subscriber, note: str = "") -> ProbeResult | None:
     return None
 
 
-def _no_end(tracked: TrackedJob, stream: Subscriber) -> ProbeResult:
+def _no_end(stream: Subscriber) -> ProbeResult:
     exchange = stream.transcript()
     if not stream.data_times and not stream.disconnects:
         summary = "Nothing came, even after the job had ended: buffering, or nothing is sent."
@@ -100,7 +87,7 @@ def _no_end(tracked: TrackedJob, stream: Subscriber) -> ProbeResult:
         return ignored
     if stream.updates:
         # A last event unlike the others, when the job ended, is an end that the file misnames.
-        last, ending_at = stream.updates[-1], tracked.running_at - 2 * _TELLING_S
+        last, ending_at = stream.updates[-1], stream.tracked.running_at - 2 * NOTICEABLE_S
         # A server may send the end again to each reconnection.
         others = [e for e in stream.updates if e.at <= ending_at or e.content != last.content]
         is_new = all(event.shape != last.shape for event in others if event.at < last.at)
@@ -111,9 +98,7 @@ def _no_end(tracked: TrackedJob, stream: Subscriber) -> ProbeResult:
     return failed("The job ended, and the stream never said so.", exchange, fix)
 
 
-def _judge_compression(
-    tracked: TrackedJob, gzip: Subscriber, plain: Subscriber
-) -> ProbeResult | None:
+def _judge_compression(gzip: Subscriber, plain: Subscriber) -> ProbeResult | None:
     arrived = {event.content: event.at for event in reversed(gzip.updates)}
     once = {event.content: event.at for event in reversed(plain.updates)}
     lags = [
@@ -122,8 +107,8 @@ def _judge_compression(
         if content in arrived
     ]
     all_held = (
-        plain.first_data_at < tracked.running_at < gzip.first_data_at
-        and gzip.first_data_at - max(plain.first_data_at, gzip.began) >= _TELLING_S
+        plain.first_data_at < gzip.tracked.running_at < gzip.first_data_at
+        and gzip.first_data_at - max(plain.first_data_at, gzip.began) >= NOTICEABLE_S
     )
     never_ended = plain.end and not gzip.end and not gzip.disconnects and gzip.is_compressed
     if not (all_held or never_ended or max(lags, default=0) >= _LONG_S):
@@ -133,15 +118,14 @@ def _judge_compression(
     return failed(summary, exchange, _UNCOMPRESS)
 
 
-def _judge_buffering(tracked: TrackedJob, stream: Subscriber) -> ProbeResult | None:
+def _judge_buffering(stream: Subscriber) -> ProbeResult | None:
     quiet_from, doubt = stream.began, None
     for batch in _batches(stream.updates):
         quiet_from = max(quiet_from, stream.listening_since(batch[0].at))
-        quiet_to = min(batch[0].at, tracked.running_at)
-        if verdict := _judge_batch(tracked, stream, batch, quiet_from, quiet_to):
-            what = (
-                f"{len(batch)} events came at once after {batch[0].at - quiet_from:.1f} s of none"
-            )
+        quiet_to = min(batch[0].at, stream.tracked.running_at)
+        if verdict := _judge_batch(stream, batch, quiet_from, quiet_to):
+            silence = batch[0].at - quiet_from
+            what = f"{len(batch)} events came at once after {silence:.1f} s of none"
             exchange = stream.transcript()
             cause = "compression or buffering" if stream.is_compressed else "buffering"
             if verdict == "fail":
@@ -153,20 +137,16 @@ def _judge_buffering(tracked: TrackedJob, stream: Subscriber) -> ProbeResult | N
 
 
 def _judge_batch(
-    tracked: TrackedJob,
-    stream: Subscriber,
-    batch: list[StreamEvent],
-    quiet_from: float,
-    quiet_to: float,
+    stream: Subscriber, batch: list[StreamEvent], quiet_from: float, quiet_to: float
 ) -> ProbeVerdict | None:
     """Whether events that came at once were buffered. They may also have happened at once."""
-    quiet, is_last = quiet_to - quiet_from, batch[-1] is stream.updates[-1]
+    tracked, quiet, is_last = stream.tracked, quiet_to - quiet_from, batch[-1] is stream.updates[-1]
     moved = sum(quiet_from + 0.25 < at <= quiet_to for at in tracked.changes) >= 2
     if is_last and stream.first_data_at >= batch[0].at - TOGETHER_S:
-        if quiet < _TELLING_S or len(batch) < 2:
+        if quiet < NOTICEABLE_S or len(batch) < 2:
             return None
         known_before = any(event.state == tracked.state for event in batch)
-        if known_before and tracked.state_since < quiet_to - _TELLING_S / 2:
+        if known_before and tracked.state_since < quiet_to - NOTICEABLE_S / 2:
             return "fail"
         if len(batch) > 2 and moved:
             return "fail"
@@ -191,12 +171,10 @@ def _batches(events: list[StreamEvent]) -> list[list[StreamEvent]]:
     return batches
 
 
-def judge_heartbeat(
-    tracked: TrackedJob, streams: list[Subscriber], limit: float, *, held: bool
-) -> ProbeResult:
+def judge_heartbeat(streams: list[Subscriber], limit: float, *, held: bool) -> ProbeResult:
     """events-heartbeat. `held`: events-live found that what the server writes is held back."""
-    stream = max(streams, key=lambda each: _longest_silence(tracked, each))
-    silence, start = _longest_silence(tracked, stream)
+    stream = max(streams, key=_longest_silence)
+    silence, start = _longest_silence(stream)
     if silence >= limit:
         if held:
             return blocked_by("events-live", "a heartbeat would be held back like the events")
@@ -205,7 +183,7 @@ def judge_heartbeat(
             f"from {start - stream.began:.1f} s."
         )
         return failed(summary, stream.transcript(), _BEAT)
-    watched = max(0.0, _until(tracked, stream) - stream.began)
+    watched = max(0.0, min(stream.tracked.running_until, stream.stopped_at) - stream.began)
     if watched < limit:
         summary = f"The job ran for {watched:.1f} s, too short to show a silence of {limit:g} s."
         fix = f"To try it, use a `body` whose job is quiet for more than {limit:g} s."
@@ -213,15 +191,11 @@ def judge_heartbeat(
     return passed(f"The longest silence in {watched:.0f} s was {silence:.1f} s.")
 
 
-def _until(tracked: TrackedJob, stream: Subscriber) -> float:
-    return min(tracked.running_at, tracked.stream_ended_at, stream.stopped_at)
-
-
-def _longest_silence(tracked: TrackedJob, stream: Subscriber) -> tuple[float, float]:
+def _longest_silence(stream: Subscriber) -> tuple[float, float]:
     """A stream's longest silence, and its start. A close ends one, since the app reconnects."""
-    until = max(stream.began, _until(tracked, stream))
+    until = max(stream.began, min(stream.tracked.running_until, stream.stopped_at))
     closed = [close.at for close in stream.disconnects]
-    data_times = sorted(at for at in (stream.head_at, *stream.data_times, *closed) if at < until)
+    breaks = sorted(at for at in (stream.head_at, *stream.data_times, *closed) if at < until)
     # The wait before a reconnection is the lab's own.
-    spans = [span for span in pairwise([stream.began, *data_times, until]) if span[0] not in closed]
+    spans = [span for span in pairwise([stream.began, *breaks, until]) if span[0] not in closed]
     return max((to - start, start) for start, to in spans)

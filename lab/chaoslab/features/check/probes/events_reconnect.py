@@ -1,14 +1,13 @@
 """events-late, events-resume and events-drop: what a subscriber gets who comes late, or back."""
 
 import math
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
 import trio
 
-from chaoslab.features.check.jobs import ProbeJobs, TrackedJob
+from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.events_delivery import LONGER_JOB, misread, unheard_end
 from chaoslab.features.check.probes.submits import USE_SUCCEEDING_BODY
 from chaoslab.features.check.results import (
@@ -20,12 +19,8 @@ from chaoslab.features.check.results import (
     unknown,
     warned,
 )
-from chaoslab.features.check.subscriber import (
-    NOT_YET,
-    TOGETHER_S,
-    StreamEvent,
-    Subscriber,
-)
+from chaoslab.features.check.subscriber import NOT_YET, TOGETHER_S, StreamEvent, Subscriber
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY, POLL_S
 from chaoslab.target.selector import EVENT_ID
 from chaoslab_reports.wording import counted
@@ -51,6 +46,9 @@ _DETACH = (
     "Run the job apart from its stream, and stop it only when someone asks for that. A stream "
     "drops whenever a phone is locked or changes network."
 )
+
+Events = list[StreamEvent]
+Resumption = Literal["exact", "repeat", "snapshot", "gap", "nothing missed"]
 
 
 def _judge_expired(stream: Subscriber, note: str) -> ProbeResult | None:
@@ -97,24 +95,11 @@ class Reconnection:
 
 
 def judge_resume(
-    control: Subscriber,
-    during: Reconnection | None,
-    after: Reconnection | None,
-    *,
-    late: bool,
-    watched: bool,
+    control: Subscriber, during: Reconnection | None, after: Reconnection | None, *, late: bool
 ) -> ProbeResult:
-    """events-resume: compares those who came back with `control`, who never left.
-
-    `late`: a late subscriber is told the end. `watched`: `control` was there as the job ran.
-    """
-    cursor = control.client.target.routes["events"].cursor
-    if (
-        cursor
-        and cursor.text != EVENT_ID
-        and control.updates
-        and not any(e.cursor for e in control.updates)
-    ):
+    """events-resume, against `control`, who never left. `late`: a latecomer is told the end."""
+    cursor, updates = control.client.target.routes["events"].cursor, control.updates
+    if cursor and cursor.text != EVENT_ID and updates and not any(e.cursor for e in updates):
         summary = f"`cursor` in [events] ({cursor.text}) matched nothing."
         return unknown(summary, control.transcript(), "Correct it.")
     if during and (expired := _judge_expired(during.stream, "resuming")):
@@ -129,7 +114,7 @@ def judge_resume(
         return next((result for result in found if result.verdict == "fail"), found[0])
     if len(trackable(control.updates)) > 1 and not late:
         return blocked_by("events-late", "it came back after the end, and was told nothing")
-    if late and watched and control.updates == [control.end]:
+    if late and control.saw_it_run and control.updates == [control.end]:
         summary = "The end is the only event, so there is nothing to resume, or to lose."
         return warned(summary, fix="If other jobs report progress, use such a `body`.")
     fix = f'{LONGER_JOB}, or add "events-resume" to `accept` in [check].'
@@ -151,26 +136,22 @@ def _judge_reconnection(
         return expired
     if not stream.head and stream.refused_with in (409, *BUSY):
         return unknown("A second stream for the job was refused.", exchange)
-    states = [state for state in client.api.states_seen["status"] if state]
-    result = compare_resumed(control.updates, back.left, stream.began, stream.updates, states)
-    fix = _REPLAY + (
-        "" if client.target.routes["events"].has_cursor_slot or not cursor else _CURSOR
-    )
-    count = counted(len(result.events), "event")
-    if result.events:
-        label = "repeated" if result.kind == "repeat" else "never came"
-        exchange += [f"{label}: {stream.quote(event)}" for event in result.events[:2]]
-    if result.kind == "nothing missed":
+    kind, events = _compare(control.updates, back)
+    by_header = cursor and not client.target.routes["events"].has_cursor_slot
+    fix, count = _REPLAY + _CURSOR * bool(by_header), counted(len(events), "event")
+    label = "repeated" if kind == "repeat" else "never came"
+    exchange += [f"{label}: {stream.quote(event)}" for event in events[:2]]
+    if kind == "nothing missed":
         return None
-    if result.kind == "repeat":
-        what = f"{count} came again" if result.events else "events came twice or out of order"
+    if kind == "repeat":
+        what = f"{count} came again" if events else "events came twice or out of order"
         return failed(f"After a reconnection, {what}.", exchange, fix)
-    if result.kind == "gap":
+    if kind == "gap":
         summary = f"After a reconnection, {count} never came, nor a snapshot of the newest state."
         return failed(summary, exchange, fix)
     if late and control.end and not stream.end:
         return failed("After a reconnection, the end never came.", exchange, fix)
-    if result.kind == "snapshot":
+    if kind == "snapshot":
         ids = "" if numbered(control.updates) else "Events have no IDs. "
         summary = f"{ids}A reconnection gets the current state, and not the events it missed."
         fix = "Nothing, if the latest state is all that the app needs. Otherwise replay by ID."
@@ -178,104 +159,65 @@ def _judge_reconnection(
     return passed(f"After event {cursor}, the rest came with no gap and no repeat.")
 
 
-@dataclass(frozen=True)
-class Resumption:
-    """How what a returning subscriber got differs from what one got who never left."""
-
-    kind: Literal["exact", "repeat", "snapshot", "gap", "nothing missed"]
-    events: Sequence[StreamEvent] = ()  # those repeated, or those missing
-
-
-def numbered(updates: Sequence[StreamEvent]) -> list[StreamEvent]:
+def numbered(updates: Events) -> Events:
     """The events with IDs of their own. One ID for the whole stream tells none apart."""
     first = {event.identity: event for event in reversed(updates) if event.moves_cursor}
-    return (
-        [event for event in updates if first.get(event.identity) is event] if len(first) > 1 else []
-    )
+    return [e for e in updates if first.get(e.identity) is e] if len(first) > 1 else []
 
 
-def trackable(updates: Sequence[StreamEvent]) -> list[StreamEvent]:
+def trackable(updates: Events) -> Events:
     """The events to resume from. With no ID or state, one may be a heartbeat under any name."""
     return numbered(updates) or [event for event in updates if event.state is not None]
 
 
-def compare_resumed(
-    control: Sequence[StreamEvent],
-    left: StreamEvent,
-    back_at: float,
-    got: Sequence[StreamEvent],
-    states: Collection[str],
-) -> Resumption:
-    """Judges what a subscriber `got` who left after `left`. `states` are the status route's."""
-    events = trackable(control)
-    cut = next(index for index, event in enumerate(events) if event is left) + 1
+def _compare(control: Events, back: Reconnection) -> tuple[Resumption, Events]:
+    """How a stream resumed, and which of the control's events it repeated or left out."""
+    events, got = trackable(control), back.stream.updates
+    cut = next(index for index, event in enumerate(events) if event is back.left) + 1
     before, rest = events[:cut], events[cut:]
     if numbered(control):
         known, expected = {event.identity for event in events}, [event.identity for event in rest]
-        identities = [
-            identity
-            for identity, _ in groupby(event.identity for event in got if event.identity in known)
-        ]
+        ids = [each for each, _ in groupby(e.identity for e in got if e.identity in known)]
         # A snapshot may come before the replay.
-        if identities == expected or (
-            identities[1:] == expected and identities[0] != left.identity
-        ):
-            return Resumption("exact")
-        arrived = set(identities)
+        if ids == expected or (ids[1:] == expected and ids[0] != back.left.identity):
+            return "exact", []
+        arrived = set(ids)
         missing = [event for event in rest if event.identity not in arrived]
         if not missing:
-            return Resumption("repeat", [event for event in before if event.identity in arrived])
+            return "repeat", [event for event in before if event.identity in arrived]
     else:
         old, came = {event.content for event in before}, {event.content for event in got}
-        new = [event for event in rest if event.content not in old and event.at <= back_at]
+        new = [e for e in rest if e.content not in old and e.at <= back.stream.began]
         if not new:
-            return Resumption("nothing missed")
+            return "nothing missed", []
         missing = [event for event in new if event.content not in came]
         if not missing and old <= came and len(got) >= len(events):
-            return Resumption("repeat", before)
+            return "repeat", before
         if not missing:
-            return Resumption("snapshot")
-    opening = [event for event in got[:3] if event.at - got[0].at < _LEAD_S]
-    return Resumption(
-        "snapshot" if _has_snapshot(opening, control, back_at, states) else "gap", missing
-    )
+            return "snapshot", []
+    return "snapshot" if _has_snapshot(control, back.stream) else "gap", missing
 
 
-def _has_snapshot(
-    opening: Sequence[StreamEvent],
-    control: Sequence[StreamEvent],
-    back_at: float,
-    states: Collection[str],
-) -> bool:
+def _has_snapshot(control: Events, stream: Subscriber) -> bool:
     """Whether a stream opens with the newest state, and not with a replay that has a hole."""
+    got, back_at = stream.updates, stream.began
+    states = [state for state in stream.client.api.states_seen["status"] if state]
     past = [event for event in trackable(control) if event.at <= back_at]
     newest = past[-1] if past else control[0]
     since = [event for event in control if event.at > back_at]
-    for event in opening:
-        twins = [
-            other for other in control if event.moves_cursor and other.identity == event.identity
-        ]
-        twins = twins or [other for other in control if other.content == event.content]
+    for event in (event for event in got[:3] if event.at - got[0].at < _LEAD_S):
+        same_id = [e for e in control if event.moves_cursor and e.identity == event.identity]
+        twins = same_id or [other for other in control if other.content == event.content]
         if twins and back_at < twins[0].at < event.at + _LEAD_S:
             return False  # everyone got it then: it is simply the next event
-        if (
-            event.moves_cursor
-            and twins
-            and twins[0].identity == event.identity
-            and twins[0] is not control[0]
-        ):
-            return twins[0].at > back_at or twins[0] is newest
+        if same_id and same_id[0] is not control[0]:
+            return same_id[0].at > back_at or same_id[0] is newest
         if _tells_state(event, [newest, *since], control, states):
             return True
     return False
 
 
-def _tells_state(
-    event: StreamEvent,
-    current: Sequence[StreamEvent],
-    control: Sequence[StreamEvent],
-    states: Collection[str],
-) -> bool:
+def _tells_state(event: StreamEvent, current: Events, control: Events, states: list[str]) -> bool:
     """Whether an event tells the state of one in `current`: the newest at the return, or later."""
     if event.end:
         return any(other.end == event.end for other in current)
@@ -296,7 +238,6 @@ def _tells_state(
 class DropTrial:
     """A job whose only subscriber left, as when a phone is locked, and came `back` if it could."""
 
-    tracked: TrackedJob
     left: Subscriber
     back: Subscriber | None  # None if there was no running job's stream to leave
 
@@ -322,7 +263,7 @@ async def _drop(
 ) -> DropTrial:
     length, back = jobs.first.took, None
     async with trio.open_nursery() as nursery:
-        left = jobs.subscribe(nursery, tracked, wait_for=NOT_YET)
+        left = jobs.listen(nursery, Subscriber(tracked), *NOT_YET)
         while not left.done.is_set():
             held_off = left.refused_with == 429
             if not held_off and (left.head or left.refusal or left.listened_for > POLL_S):
@@ -335,29 +276,28 @@ async def _drop(
         if not left.done.is_set():
             left.stop()
             # A locked phone does not poll either, and a poll may keep the job alive.
-            tracked.silent_until = max(
-                trio.current_time() + POLL_S, tracked.began + length * _BACK_AT
-            )
+            back_at = tracked.began + length * _BACK_AT
+            tracked.silent_until = max(trio.current_time() + POLL_S, back_at)
             with trio.move_on_at(math.inf if stays_away else tracked.silent_until):
                 await tracked.over.wait()
             cursor = left.received[-1].cursor if left.received else None
             # A server that allows one subscriber may not have noticed yet that it left.
-            back = jobs.subscribe(nursery, tracked, cursor, wait_for=(409, *NOT_YET))
+            back = jobs.listen(nursery, Subscriber(tracked, cursor), 409, *NOT_YET)
             await tracked.over.wait()
             back.stop_in(jobs.client.patience * tracked.has_ended)
-    return DropTrial(tracked, left, back)
+    return DropTrial(left, back)
 
 
 def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool) -> ProbeResult:
     """events-drop. `tells_ends`: the first job's subscribers, early and late, were told its end."""
-    drop = drops[-1] if drops[-1].back and drops[-1].tracked.worse_than(control) else drops[0]
-    tracked, left, back = drop.tracked, drop.left, drop.back
+    drop = drops[-1] if drops[-1].back and drops[-1].left.tracked.worse_than(control) else drops[0]
+    tracked, left, back = drop.left.tracked, drop.left, drop.back
     if back is None:
         return _not_dropped(left)
     after = f"the only subscriber, leaving after {left.stopped_at - left.began:.1f} s"
     exchange = [left.client.request_line(left.request, after), *tracked.afterwards]
     if harm := tracked.worse_than(control):
-        if drops[-1].back and not drops[-1].tracked.worse_than(control):
+        if drops[-1].back and not drops[-1].left.tracked.worse_than(control):
             summary = f"Of two jobs whose streams were dropped, one {harm}. That may be chance."
             return warned(summary, exchange, _DETACH)
         summary = f"When its only subscriber left, the job {harm}. One that kept its own did not."
@@ -393,6 +333,5 @@ def _not_dropped(left: Subscriber) -> ProbeResult:
     if left.refusal:
         return unknown("A new job's stream was refused.", left.transcript())
     lift = ", or lift the rate limit" * left.client.pace.was_limited
-    return not_tried(
-        "the job ended before its subscriber could leave", f"{LONGER_JOB}{lift}.", "warn"
-    )
+    reason = "the job ended before its subscriber could leave"
+    return not_tried(reason, f"{LONGER_JOB}{lift}.", "warn")

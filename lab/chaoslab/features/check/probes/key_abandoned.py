@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from chaoslab.features.check.client import IN_FLIGHT, ProbeClient, SubmitAnswer
-from chaoslab.features.check.jobs import Disturbance, ProbeJobs, TrackedJob
-from chaoslab.features.check.probes.key_reuse import incomplete_replay, mismatched, why_untriable
+from chaoslab.features.check.client import IN_FLIGHT, SubmitAnswer
+from chaoslab.features.check.jobs import Disturbance, ProbeJobs
+from chaoslab.features.check.probes.submits import incomplete_replay, mismatched, why_untriable
 from chaoslab.features.check.results import (
     ProbeResult,
     ProbeVerdict,
@@ -17,6 +17,7 @@ from chaoslab.features.check.results import (
     passed,
     unknown,
 )
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.network import DirectSocket, open_stream
 from chaoslab.systems.target.session import POLL_S, TargetError, retry_after
 from chaoslab.target.model import Target
@@ -32,16 +33,8 @@ SHIELD = (
 
 
 @dataclass(frozen=True)
-class ControlAnswers:
-    """How the API answers when nobody hangs up."""
-
-    new: SubmitAnswer  # the quickest submit that made a job
-    replay: SubmitAnswer
-
-
-@dataclass(frozen=True)
 class _Trial:
-    """One hang-up and its retry, which gave a job to watch or else a finding."""
+    """One hang-up and its retry, which gave a job to watch or else a result."""
 
     operation: str
     share: float
@@ -95,171 +88,152 @@ class _HangUpSocket(DirectSocket):
         raise ConnectionAbortedError("the lab hung up")
 
 
-async def probe_abandoned(
-    jobs: ProbeJobs, control: ControlAnswers, retried: trio.Event
-) -> tuple[ProbeResult, list[str]]:
-    """key-abandoned. Also gives the operations whose work is to be counted.
+class AbandonedProbe:
+    """key-abandoned. `new` and `replay` are how the API answers when nobody hangs up."""
 
-    `retried` is set once other submits would not disturb it.
-    """
-    trials = [late := await _run_trial(jobs, "abandoned", control, _LATE)]
-    if isinstance(late.result, TrackedJob):
-        if late.left_after is None:
-            trials.append(await _run_trial(jobs, "abandoned-early", control, 0.0))
-        elif late.left_after >= _QUICK_S * _LATE:
-            trials.append(await _run_trial(jobs, "abandoned-early", control, _EARLY))
-    retried.set()
-    operations, found = [trial.operation for trial in trials], list[ProbeResult]()
-    for trial in trials:
-        if result := await _judge_trial(jobs, trial, control, operations):
-            found.append(result)
-            if result.verdict == "fail":
+    def __init__(self, jobs: ProbeJobs, new: SubmitAnswer, replay: SubmitAnswer) -> None:
+        self.retried = trio.Event()  # set once other submits would not disturb it
+        self.to_count: list[str] = []  # the operations whose work has to be counted
+        self._jobs, self._client, self._new, self._replay = jobs, jobs.client, new, replay
+
+    async def run(self) -> ProbeResult:
+        trials = [late := await self._trial("abandoned", _LATE)]
+        if isinstance(late.result, TrackedJob):
+            if late.left_after is None:
+                trials.append(await self._trial("abandoned-early", 0.0))
+            elif late.left_after >= _QUICK_S * _LATE:
+                trials.append(await self._trial("abandoned-early", _EARLY))
+        self.retried.set()
+        self.to_count, found = [trial.operation for trial in trials], list[ProbeResult]()
+        for trial in trials:
+            if result := await self._judge(trial):
+                found.append(result)
+                if result.verdict == "fail":
+                    break
+        times = " and ".join(f"{t.left_after:.3f} s" for t in trials if t.left_after is not None)
+        sound = passed(f"A submit was abandoned after {times}, and its retry gave a job.")
+        return combined(found) or sound
+
+    async def _judge(self, trial: _Trial) -> ProbeResult | None:
+        async def repeat() -> TrackedJob:
+            again = await self._trial(f"{trial.operation}-again", trial.share)
+            self.to_count.append(again.operation)
+            if isinstance(again.result, ProbeResult):
+                raise TargetError(again.result.summary)
+            return again.result
+
+        if isinstance(trial.result, ProbeResult):
+            return trial.result
+        disturbance = Disturbance("its submit was abandoned", SHIELD, repeat)
+        return await self._jobs.judge_disturbed(trial.result, disturbance, trial.exchange)
+
+    async def _trial(self, name: str, share: float) -> _Trial:
+        jobs, client = self._jobs, self._client
+        # Again if need be: an API may take one job at a time.
+        for operation in (name, f"{name}-2", f"{name}-3"):
+            await jobs.wait_for_slot()
+            answer, left_after = await self._abandon(operation, share)
+            # After a hang-up, any other error may be the server's word for that.
+            if not answer or answer.job or not (left_after is None or answer.status in _NOT_NOW):
                 break
-    times = " and ".join(f"{t.left_after:.3f} s" for t in trials if t.left_after is not None)
-    sound = passed(f"A submit was abandoned after {times}, and its retry gave a job.")
-    return combined(found) or sound, operations
+            refused = client.submit_line(answer, "to be abandoned")
+            if answer.status >= 500:
+                client.note_unconfirmed(operation, refused)
+                await jobs.new_job(operation)
+            elif answer.status != 429 or operation != name:
+                await jobs.wait_until_idle()
+        else:
+            refusal = unknown("The submit was refused before it was left.", [refused])
+            return _Trial(operation, share, None, [], refusal)
+        note = "a new key" if left_after is None else f"hanging up after {left_after:.2f} s"
+        line = f"{client.request_line(self._new.response.request, note)} -> no answer"
+        line = client.submit_line(answer, note) if answer else line
+        left_at, known = trio.current_time(), client.operations[operation]
+        if not known.jobs:
+            client.note_unconfirmed(operation, line, abandoned=True)
+        await trio.sleep(self._new.took * (1.2 - share) + POLL_S)  # until the handler has finished
+        if known.jobs or client.target.executions:
+            again = await jobs.new_job(operation)
+        else:
+            again, doubt = await self._retry_uncounted(operation)
+            # So early a hang-up may reach any server before its handler has begun.
+            if doubt == "unknown" and (left_after or 0) < _QUICK_S * _LATE:
+                doubt = "warn"
+            known.unconfirmed[:1] = [replace(known.unconfirmed[0], doubt=doubt)] if doubt else []
+        waited = trio.current_time() - left_at
+        exchange = [line, client.submit_line(again, f"the same key, {waited:.1f} s later")]
+        result = self._judge_retry(operation, again, exchange) or jobs.track_answer(again)
+        return _Trial(operation, share, left_after, exchange, result)
 
+    async def _abandon(self, name: str, share: float) -> tuple[SubmitAnswer | None, float | None]:
+        """Submits and hangs up. Gives any answer that came anyway, and when it hung up, if ever."""
+        client, submit_s = self._client, self._new.took - self._jobs.first.round_trip
+        request, network = client.submission(name), _HangUpNetwork(client.target, submit_s, share)
+        await client.wait_turn(request)
+        try:
+            with (
+                client.within_job_limit(request),
+                client.connection_for(request, client.target.answer_timeout, network) as http,
+            ):
+                response = await http.fetch(request)
+                client.heed(response)
+                return client.record(name, response, 0.0), network.left_after
+        except TargetError:
+            if network.left_after is None:
+                raise
+        return None, network.left_after
 
-async def _judge_trial(
-    jobs: ProbeJobs, trial: _Trial, control: ControlAnswers, operations: list[str]
-) -> ProbeResult | None:
-    async def repeat() -> TrackedJob:
-        again = await _run_trial(jobs, f"{trial.operation}-again", control, trial.share)
-        operations.append(again.operation)
-        if isinstance(again.result, ProbeResult):
-            raise TargetError(again.result.summary)
-        return again.result
+    def _judge_retry(self, name: str, again: SubmitAnswer, lines: list[str]) -> ProbeResult | None:
+        known = self._client.operations[name]
+        if again.lacks:
+            return incomplete_replay(again, lines)
+        self._client.require_tried(again)
+        if not again.job or again.operation != name:
+            summary = "After a submit was abandoned, its key never gave a job."
+            return failed(summary, [lines[0], (known.errors or lines)[-1]], SHIELD)
+        if len(known.jobs) > 1:
+            return failed("After a submit was abandoned, its key made a second job.", lines, SHIELD)
+        return None
 
-    if isinstance(trial.result, ProbeResult):
-        return trial.result
-    disturbance = Disturbance("its submit was abandoned", SHIELD, repeat)
-    return await jobs.judge_disturbed(trial.result, disturbance, trial.exchange)
+    async def _retry_uncounted(self, operation: str) -> tuple[SubmitAnswer, ProbeVerdict | None]:
+        """The retry, and any doubt that its job is the abandoned submit's and not a second one."""
+        new, replay = self._new, self._replay
+        if _replay_signs(new) != _replay_signs(replay):
+            again = await self._jobs.new_job(operation)
+            return again, None if _replay_signs(again) == _replay_signs(replay) else "unknown"
+        other, again = await self._test_key(operation)
+        if other and other.job and not again.job:
+            # The key was free, and now belongs to the other body.
+            self._client.operations[operation].jobs[other.job.id] = other.job
+            return replace(other, operation=operation), "unknown"
+        was_held = bool(other and 400 <= other.status < 500)
+        took = max(other.took, again.took) if other and other.job else again.took
+        if (saving := new.took - replay.took) < _QUICK_S:
+            return again, None if was_held else "unknown"
+        if took > replay.took + saving / 2:
+            return again, "unknown"  # a key that was never settled may be taken over
+        # Speed alone proves nothing: a second job may find the slow step cached.
+        return again, None if was_held else "warn"
 
-
-async def _run_trial(jobs: ProbeJobs, name: str, control: ControlAnswers, share: float) -> _Trial:
-    client = jobs.client
-    # Again if need be: an API may take one job at a time.
-    for operation in (name, f"{name}-2", f"{name}-3"):
-        await jobs.wait_for_slot()
-        answer, left_after = await _abandon(jobs, operation, control, share)
-        # After a hang-up, any other error may be the server's word for that.
-        if not answer or answer.job or (left_after is not None and answer.status not in _NOT_NOW):
-            break
-        refused = client.submit_line(answer, "to be abandoned")
-        if answer.status >= 500:
-            client.note_unconfirmed(operation, refused)
-            await jobs.new_job(operation)
-        elif answer.status != 429 or operation != name:
-            await jobs.wait_until_idle()
-    else:
-        refusal = unknown("The submit was refused before it was left.", [refused])
-        return _Trial(operation, share, None, [], refusal)
-    note = "a new key" if left_after is None else f"hanging up after {left_after:.2f} s"
-    line = f"{client.request_line(control.new.response.request, note)} -> no answer"
-    line = client.submit_line(answer, note) if answer else line
-    left_at, known = trio.current_time(), client.operations[operation]
-    if not known.jobs:
-        client.note_unconfirmed(operation, line, abandoned=True)
-    await trio.sleep(control.new.took * (1.2 - share) + POLL_S)  # until the handler has finished
-    if known.jobs or client.target.executions:
-        again = await jobs.new_job(operation)
-    else:
-        again, doubt = await _retry_uncounted(jobs, operation, control)
-        # So early a hang-up may reach any server before its handler has begun.
-        if doubt == "unknown" and (left_after or 0) < _QUICK_S * _LATE:
-            doubt = "warn"
-        known.unconfirmed[:1] = [replace(known.unconfirmed[0], doubt=doubt)] if doubt else []
-    waited = trio.current_time() - left_at
-    exchange = [line, client.submit_line(again, f"the same key, {waited:.1f} s later")]
-    result = _judge_retry(client, operation, again, exchange) or jobs.track_answer(again)
-    return _Trial(operation, share, left_after, exchange, result)
-
-
-async def _abandon(
-    jobs: ProbeJobs, operation: str, control: ControlAnswers, share: float
-) -> tuple[SubmitAnswer | None, float | None]:
-    """Submits and hangs up. Gives any answer that came anyway, and when it hung up, if it did."""
-    client = jobs.client
-    request, submit_s = client.submission(operation), control.new.took - jobs.first.round_trip
-    network = _HangUpNetwork(client.target, submit_s, share)
-    await client.wait_turn(request)
-    try:
-        with (
-            client.own_connection(network) as http,
-            client.within_job_limit(request),
-            client.explaining(request),
-            trio.move_on_after(client.target.answer_timeout),
-        ):
-            response = await http.fetch(request)
-            client.heed(response)
-            return client.record(operation, response, 0.0), network.left_after
-    except TargetError:
-        if network.left_after is None:
-            raise
-    return None, network.left_after
-
-
-def _judge_retry(
-    client: ProbeClient, operation: str, again: SubmitAnswer, exchange: list[str]
-) -> ProbeResult | None:
-    if again.lacks:
-        return incomplete_replay(again, exchange)
-    client.require_tried(again)
-    if not again.job or again.operation != operation:
-        errors = client.operations[operation].errors
-        summary = "After a submit was abandoned, its key never gave a job."
-        return failed(summary, [exchange[0], (errors or exchange)[-1]], SHIELD)
-    if len(client.operations[operation].jobs) > 1:
-        summary = "After a submit was abandoned, its key made a second job."
-        return failed(summary, exchange, SHIELD)
-    return None
-
-
-async def _retry_uncounted(
-    jobs: ProbeJobs, operation: str, control: ControlAnswers
-) -> tuple[SubmitAnswer, ProbeVerdict | None]:
-    """The retry, and any doubt that its job is the abandoned submit's and not a second one."""
-    if _replay_signs(control.new) != _replay_signs(control.replay):
-        again = await jobs.new_job(operation)
-        return again, None if _replay_signs(again) == _replay_signs(control.replay) else "unknown"
-    other, again = await _retry_after_other_body(jobs, operation)
-    if other and other.job and not again.job:
-        # The key was free, and now belongs to the other body.
-        jobs.client.operations[operation].jobs[other.job.id] = other.job
-        return replace(other, operation=operation), "unknown"
-    was_held = bool(other and 400 <= other.status < 500)
-    took = max(other.took, again.took) if other and other.job else again.took
-    saving = control.new.took - control.replay.took
-    if saving < _QUICK_S:
-        return again, None if was_held else "unknown"
-    if took > control.replay.took + saving / 2:
-        return again, "unknown"  # a key that was never settled may be taken over
-    # Speed alone proves nothing: a second job may find the slow step cached.
-    return again, None if was_held else "warn"
-
-
-async def _retry_after_other_body(
-    jobs: ProbeJobs, operation: str
-) -> tuple[SubmitAnswer | None, SubmitAnswer]:
-    """Sends the key with another body just before the retry. Only a key that is held refuses it."""
-    client, name = jobs.client, f"{operation}-other"
-    deadline = trio.current_time() + client.patience + jobs.first.took
-    while not why_untriable(client) and trio.current_time() < deadline:
-        request = mismatched(client, operation, name)
-        other = await client.send(name, request)
-        if other.status >= 500:
-            client.note_unconfirmed(operation, client.submit_line(other, "another body"))
-            break
-        client.require_tried(other)
-        again = await client.send(operation, client.submission(operation))
-        if again.status >= 500:
-            client.note_unconfirmed(operation, client.submit_line(again))
-        if other.job or again.job:
-            return other, again
-        if again.status not in IN_FLIGHT:
-            break
-        await trio.sleep(retry_after(again.response))
-    return None, await jobs.new_job(operation)
+    async def _test_key(self, operation: str) -> tuple[SubmitAnswer | None, SubmitAnswer]:
+        """Sends the key with another body, then the retry. Only a key that is held refuses."""
+        client, name = self._client, f"{operation}-other"
+        deadline = trio.current_time() + client.patience + self._jobs.first.took
+        while not why_untriable(client) and trio.current_time() < deadline:
+            other = await client.send(name, mismatched(client, operation, name))
+            if other.status >= 500:
+                client.note_unconfirmed(operation, client.submit_line(other, "another body"))
+                break
+            client.require_tried(other)
+            again = await client.send(operation, client.submission(operation))
+            if again.status >= 500:
+                client.note_unconfirmed(operation, client.submit_line(again))
+            if other.job or again.job:
+                return other, again
+            if again.status not in IN_FLIGHT:
+                break
+            await trio.sleep(retry_after(again.response))
+        return None, await self._jobs.new_job(operation)
 
 
 def _replay_signs(answer: SubmitAnswer) -> tuple[int, dict[str, str]]:

@@ -1,32 +1,59 @@
-"""Runs the five idempotency key probes, in an order in which none spoils another."""
+"""The idempotency key probes, and an order for them in which none spoils another."""
 
+import json
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import trio
 
-from chaoslab.features.check.client import SubmitAnswer
-from chaoslab.features.check.jobs import Disturbance, ProbeJobs, TrackedJob
-from chaoslab.features.check.probes.key_abandoned import SHIELD, ControlAnswers, probe_abandoned
-from chaoslab.features.check.probes.key_reuse import (
-    ATOMIC,
-    LEAVE_ALONE,
-    probe_after_finish,
-    probe_concurrent,
-    probe_mismatch,
-    probe_replay,
+from chaoslab.features.check.client import IN_FLIGHT, NOT_ABOUT_THE_KEY, ProbeClient, SubmitAnswer
+from chaoslab.features.check.jobs import Disturbance, ProbeJobs
+from chaoslab.features.check.probes.key_abandoned import SHIELD, AbandonedProbe
+from chaoslab.features.check.probes.status import stays_ended
+from chaoslab.features.check.probes.submits import (
+    COUNT_LAG_S,
+    Count,
+    ExecutionCounter,
+    incomplete_replay,
+    mismatched,
     why_untriable,
 )
-from chaoslab.features.check.probes.status import stays_ended
-from chaoslab.features.check.probes.submits import COUNT_LAG_S, ExecutionCounter
 from chaoslab.features.check.results import (
     ProbeResult,
     attempt,
     blocked_by,
     failed,
+    passed,
     unknown,
+    warned,
 )
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.model import KEY_PROBES
+from chaoslab_clients.http.messages import Response
+from chaoslab_clients.platform import Network, Socket
+
+_REMEMBER = (
+    "Store each idempotency key with its job, and answer a repeated key with that job. If the API "
+    "reads its key from anywhere but the Idempotency-Key header, put {key} there in [submit]."
+)
+_LEAVE_ALONE = (
+    "Answer a repeated key with its job as it stands: do not reset, replace or cancel it."
+)
+_ATOMIC = (
+    "Claim the key and make the job in one step, such as an insert under a unique index, and not "
+    "a look-up followed by an insert. Answer the others with that job, or with 409."
+)
+_REFUSALS = (400, 409, 422)
+_COMPARE = (
+    "Store a digest of the whole request with its key, and answer 422 when the key comes back "
+    "with another."
+)
+
+_AT_ONCE = 20
+# A server with a short backlog cannot accept the last until it has answered the first.
+_CONNECTING_S = 0.5
 
 
 class KeyProbes:
@@ -36,9 +63,7 @@ class KeyProbes:
         self._jobs, self._client, self._executions = jobs, jobs.client, executions
         self._first = first
         self._replay: SubmitAnswer | None = None  # if it gave the first job
-        self._count_at_end: int | ProbeResult | None = (
-            None  # of the first job, before the late repeat
-        )
+        self._count_at_end: Count | None = None  # of the first job, before the late repeat
         self._raced: list[str] = []  # operations, whose work has to be counted
         self._abandoned: list[str] = []
         self._repeated_after_end = False  # and got the first job
@@ -51,7 +76,7 @@ class KeyProbes:
 
     async def during_first_job(self) -> None:
         try:
-            self._results["key-replay"], again = await probe_replay(self._jobs, self._first)
+            self._results["key-replay"], again = await _probe_replay(self._jobs, self._first)
         except TargetError as error:
             self._results["key-replay"] = unknown(error.sentence)
         else:
@@ -70,14 +95,13 @@ class KeyProbes:
             self._block("a new key does not give a new job")
         else:
             accepted = [answer for answer in (self._first, other) if answer and answer.job]
-            control, retried = (
-                ControlAnswers(min(accepted, key=lambda r: r.took), self._replay),
-                trio.Event(),
+            abandoned = AbandonedProbe(
+                self._jobs, min(accepted, key=lambda a: a.took), self._replay
             )
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._after_finish, polled)
-                nursery.start_soon(self._abandon, control, retried)
-                await retried.wait()
+                nursery.start_soon(self._abandon, abandoned)
+                await abandoned.retried.wait()
                 await self._race()
             if other and other.job:
                 await self._judge_replayed(self._jobs.track(other.job))
@@ -97,7 +121,7 @@ class KeyProbes:
             found["key-abandoned"] = await confirm(abandoned, *self._abandoned, fix=SHIELD)
         # Last of all, for a key that is kept only a little while.
         if self._repeated_after_end and found["key-after-finish"].verdict != "fail":
-            last = await attempt(probe_after_finish(self._jobs, self._first))
+            last = await attempt(_probe_after_finish(self._jobs, self._first))
             if last.verdict != "pass":
                 found["key-after-finish"] = last
         return found
@@ -115,29 +139,24 @@ class KeyProbes:
 
         await unrepeated.over.wait()
         if self._replay and unrepeated.end == "completed" and jobs.first.end:
-            disturbance = Disturbance("its submit was repeated", LEAVE_ALONE, repeat)
+            disturbance = Disturbance("its submit was repeated", _LEAVE_ALONE, repeat)
             exchange = [client.submit_line(self._replay, "the same key and body")]
             if harm := await jobs.judge_disturbed(jobs.first, disturbance, exchange, unrepeated):
                 self._results["key-replay"] = harm
 
-    async def _abandon(self, control: ControlAnswers, retried: trio.Event) -> None:
-        try:
-            result, self._abandoned = await probe_abandoned(self._jobs, control, retried)
-        except TargetError as error:
-            result = unknown(error.sentence)
-        self._results["key-abandoned"] = result
-        retried.set()
+    async def _abandon(self, probe: AbandonedProbe) -> None:
+        self._results["key-abandoned"] = await attempt(probe.run())
+        self._abandoned = probe.to_count
+        probe.retried.set()
 
     async def _race(self) -> None:
         jobs, client, found = self._jobs, self._client, self._results
 
         async def race(name: str) -> tuple[ProbeResult, SubmitAnswer]:
-            result, settled = await probe_concurrent(jobs, name)
+            result, settled = await _probe_concurrent(jobs, name)
             if settled.job:
                 self._raced.append(settled.operation)
-                found["key-mismatch"] = why_untriable(client) or await attempt(
-                    probe_mismatch(jobs, settled)
-                )
+                found["key-mismatch"] = await attempt(_probe_mismatch(jobs, settled))
             return result, settled
 
         async def repeat() -> TrackedJob:
@@ -152,7 +171,7 @@ class KeyProbes:
         if settled.job and result.verdict != "fail":
             what = "its key was sent many times at once"
             what += ", and then with another body" * found["key-mismatch"].tried
-            disturbance = Disturbance(what, f"{ATOMIC} {LEAVE_ALONE}", repeat)
+            disturbance = Disturbance(what, f"{_ATOMIC} {_LEAVE_ALONE}", repeat)
             tracked, exchange = jobs.track(settled.job), [client.submit_line(settled, "that key")]
             harm = await jobs.judge_disturbed(tracked, disturbance, exchange)
             if harm and (harm.verdict, result.verdict) != ("warn", "unknown"):
@@ -167,15 +186,15 @@ class KeyProbes:
             self._results["key-after-finish"] = blocked_by("status-terminal", "the job did not end")
             return
         await polled.wait()  # so that what a repeat does is not put down to the status route
-        result = await attempt(probe_after_finish(self._jobs, self._first))
+        result = await attempt(_probe_after_finish(self._jobs, self._first))
         self._results["key-after-finish"] = result
         if result.verdict != "pass":
             return
         self._repeated_after_end, repeated_at = True, trio.current_time()
         may_move = tracked.end and not tracked.left_end
-        if may_move and (moved := await stays_ended(self._client, tracked)) and tracked.left_end:
+        if may_move and (moved := await stays_ended(tracked)) and tracked.left_end:
             summary = "Once its job had ended, a repeated submit took it out of its end state."
-            self._results["key-after-finish"] = failed(summary, moved.exchange, LEAVE_ALONE)
+            self._results["key-after-finish"] = failed(summary, moved.exchange, _LEAVE_ALONE)
         elif counted:
             # Work may be counted as it ends.
             await trio.sleep_until(repeated_at + tracked.took + COUNT_LAG_S)
@@ -199,3 +218,178 @@ class KeyProbes:
     def _block(self, reason: str) -> None:
         others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), blocked_by("key-replay", reason))
         self._results = others | {"key-replay": self._results["key-replay"]}
+
+
+async def _probe_replay(jobs: ProbeJobs, first: SubmitAnswer) -> tuple[ProbeResult, SubmitAnswer]:
+    """key-replay: repeats the first submit. Also gives the answer to the repeat."""
+    client, began = jobs.client, trio.current_time()
+    again = await jobs.submit(first.operation)
+    client.require_tried(again)
+    # Under a rate limit, the wait is the lab's own.
+    waited = 0.0 if client.pace.was_limited else trio.current_time() - began - again.took
+    keyed = client.target.submit.has_key
+    notes = ("a new key", "the same key and body") if keyed else ("no key", "the same again")
+    exchange = [client.submit_line(first, notes[0]), client.submit_line(again, notes[1])]
+    if again.gives(jobs.first.job):
+        if waited > client.patience:
+            summary = f"The same job came back, but only after {waited:.0f} s of refusals."
+            fix = "Answer a repeated key with its job as soon as that job has been stored."
+            return warned(summary, exchange, fix), again
+        return passed(f"The same {'key and ' * keyed}body gave the same job."), again
+    return _not_replayed(again, exchange, keyed=keyed), again
+
+
+def _not_replayed(again: SubmitAnswer, exchange: list[str], *, keyed: bool) -> ProbeResult:
+    if not keyed:
+        fix = (
+            "Have the API take an Idempotency-Key header. Until it does, never retry a submit, "
+            f"and add to the target file: [check] accept = {json.dumps(KEY_PROBES)}"
+        )
+        harm = "makes a second job" if again.job else "does not get its job's ID"
+        summary = f"The API takes no key, so an app that retries after a lost answer {harm}."
+        return failed(summary, exchange, fix)
+    if again.lacks:
+        return incomplete_replay(again, exchange)
+    if again.job:
+        return failed("The same key and body made a second job.", exchange, _REMEMBER)
+    summary = "A repeated submit is refused, so an app whose answer was lost never learns its job."
+    return failed(summary, exchange, _REMEMBER)
+
+
+async def _probe_after_finish(jobs: ProbeJobs, first: SubmitAnswer) -> ProbeResult:
+    """key-after-finish: repeats the first submit once its job has ended."""
+    client = jobs.client
+    again = await jobs.submit(first.operation)
+    client.require_tried(again)
+    if again.gives(jobs.first.job):
+        return passed("The same job came back after it had ended.")
+    exchange = [
+        client.submit_line(first, "a new key"),
+        client.submit_line(again, "the same key and body, after the job had ended"),
+    ]
+    if again.lacks:
+        return incomplete_replay(again, exchange)
+    harm = "made a second job" if again.job else "was refused"
+    fix = "Keep each key, with its job, for longer than a device may be away: 24 hours is usual."
+    return failed(f"Once its job had ended, the key {harm}.", exchange, fix)
+
+
+async def _probe_mismatch(jobs: ProbeJobs, original: SubmitAnswer) -> ProbeResult:
+    """key-mismatch, on the second job's key: a server that overwrites it spoils no other probe."""
+    client = jobs.client
+    if untried := why_untriable(client):
+        return untried
+    given = client.target.submit.other_body is not None
+    operation = original.operation if given else "third"
+    request = mismatched(client, original.operation, "third")
+    answer = await client.send(operation, request)
+    client.require_tried(answer)
+    change = "the other body" if given else "another {operation} in the body"
+    exchange = [
+        client.submit_line(original, "a key"),
+        client.submit_line(answer, f"the same key, {change}"),
+    ]
+    if answer.job or answer.lacks:
+        same = answer.gives(original.job)
+        harm = "was answered with the first one's job" if same else "made a second job"
+        harm = harm if answer.job else "was accepted"
+        return failed(f"Another request under the same key {harm}.", exchange, _COMPARE)
+    fresh = await jobs.new_job("third", other=given)
+    exchange.append(client.submit_line(fresh, f"a new key, {change}"))
+    if not fresh.job:
+        summary = "The second body is refused under a new key too, so its refusal proves nothing."
+        fix = "Give [submit] an `other_body` or `other_form` that the API accepts."
+        return unknown(summary, exchange, fix)
+    if answer.status in _REFUSALS:
+        return passed(f"The same key with another body got {answer.status}; a new key got a job.")
+    summary = f"The same key with another body got {answer.status}, and not 400, 409 or 422."
+    if answer.status >= 500:
+        return failed(f"{summary} An app will keep retrying.", exchange, _COMPARE)
+    return warned(summary, exchange, _COMPARE)
+
+
+async def _probe_concurrent(jobs: ProbeJobs, name: str) -> tuple[ProbeResult, SubmitAnswer]:
+    """key-concurrent: races one new key. Also gives the answer to that key afterwards."""
+    client = jobs.client
+    # A race that the rate limit spoilt is run again, now that the lab asks less often.
+    for operation in (name, f"{name}-again"):
+        await jobs.wait_for_slot()
+        answers = await _burst(client, operation)
+        if answers and all(400 <= a.status < 500 or a.status == 503 for a in answers):
+            await jobs.wait_until_idle()
+            answers = await _burst(client, operation)
+        settled = await jobs.new_job(operation)
+        result = _judge_race(client, operation, answers, settled)
+        if result.verdict != "unknown":
+            break
+    return result, settled
+
+
+def _judge_race(
+    client: ProbeClient, operation: str, answers: list[SubmitAnswer], settled: SubmitAnswer
+) -> ProbeResult:
+    note = f"one key, {_AT_ONCE} at once"
+    lines = Counter(client.submit_line(answer, note) for answer in answers).most_common()
+    exchange = [f"{count} x {line}" if count > 1 else line for line, count in lines[:4]]
+    if len(lines) > 4:
+        exchange.append(f"and {sum(count for _, count in lines[4:])} more")
+    if len(answers) < _AT_ONCE:
+        exchange.append(f"{_AT_ONCE - len(answers)} got no answer")
+    exchange.append(client.submit_line(settled, "afterwards"))
+    jobs = len(client.operations[operation].jobs)
+    if jobs > 1:
+        summary = f"{_AT_ONCE} submits at once with one key made {jobs} jobs."
+        return failed(summary, exchange, _ATOMIC)
+    if short := next((answer for answer in (*answers, settled) if answer.lacks), None):
+        return incomplete_replay(short, exchange)
+    tried = [answer for answer in answers if answer.status not in NOT_ABOUT_THE_KEY]
+    if len(tried) < 2 or not any(answer.job for answer in tried):
+        summary = "Too few of the submits got through for a race to show."
+        return unknown(summary, exchange, "Lift the rate limit for this client.")
+    client.require_tried(settled)
+    if not settled.job:
+        return failed("After the race, the key gave no job.", exchange, _ATOMIC)
+    if any(not answer.job and answer.status not in IN_FLIGHT for answer in tried):
+        return warned("One job was made, but some submits got errors.", exchange, _ATOMIC)
+    rest = f" ({len(tried)} got through)" if len(tried) < _AT_ONCE else ""
+    return passed(f"{_AT_ONCE} submits at once with one key gave one job{rest}.")
+
+
+class _BarrierNetwork:
+    """Lets no request leave until all have connected: handshakes would spread them past a race."""
+
+    def __init__(self, network: Network) -> None:
+        self._network, self._waiting, self._go = network, 0, trio.Event()
+
+    async def connect(self, origin: str) -> Socket:
+        socket = await self._network.connect(origin)
+        self._waiting += 1
+        if self._waiting < _AT_ONCE:
+            # Shielded, so that the socket always reaches someone who will close it.
+            with trio.move_on_after(_CONNECTING_S, shield=True):
+                await self._go.wait()
+        self._go.set()
+        return socket
+
+
+async def _burst(client: ProbeClient, operation: str) -> list[SubmitAnswer]:
+    """Sends one submit many times, as nearly at once as can be, and gives the answers that came."""
+    request, limit = client.submission(operation), client.target.answer_timeout
+    barrier, responses = _BarrierNetwork(client.network), list[Response]()
+
+    async def send() -> None:
+        with suppress(TargetError), client.connection_for(request, limit, barrier) as http:
+            responses.append(await http.fetch(request))
+
+    await client.wait_turn(request)
+    with client.within_job_limit(request, _AT_ONCE):
+        async with trio.open_nursery() as nursery:
+            for _ in range(_AT_ONCE):
+                nursery.start_soon(send)
+    for response in responses:
+        client.heed(response)
+        if response.status >= 500:
+            client.note_unconfirmed(operation, client.line(response))
+    for _ in range(_AT_ONCE - len(responses)):
+        client.note_unconfirmed(operation, f"{client.request_line(request)} -> no answer")
+    return [client.record(operation, response, 0.0) for response in responses]

@@ -9,7 +9,6 @@ import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.features.check.client import ProbeClient
-from chaoslab.features.check.jobs import GONE, TrackedJob
 from chaoslab.features.check.results import (
     ProbeResult,
     attempt,
@@ -19,6 +18,7 @@ from chaoslab.features.check.results import (
     unknown,
     warned,
 )
+from chaoslab.features.check.tracked_job import GONE, TrackedJob
 from chaoslab.systems.target.session import POLL_S
 from chaoslab_clients.http.messages import Response, read_date
 
@@ -44,25 +44,26 @@ _RENEW = "Make the ETag from the whole answer and send no Last-Modified, or else
 Directives = dict[str, str | None]
 
 
-async def probe_terminal(client: ProbeClient, tracked: TrackedJob) -> ProbeResult:
+async def probe_terminal(tracked: TrackedJob) -> ProbeResult:
     """status-terminal: the job reaches an end state, and stays in it."""
+    line = tracked.client.line
     await tracked.over.wait()
     assert tracked.last
     if tracked.vanished:
         assert tracked.running
-        exchange = [client.line(tracked.running), client.line(tracked.last, "from then on")]
+        exchange = [line(tracked.running), line(tracked.last, "from then on")]
         return failed("The job disappeared without showing an end.", exchange, _KEEP)
     if tracked.final_failure:
         return unknown(tracked.final_failure.error.sentence)
     if not tracked.end:
-        return _never_ended(client, tracked)
+        return _never_ended(tracked)
     ended = "succeeded" if tracked.end == "completed" else "failed"
     sound = f"The job {ended} {tracked.took:.1f} s after it was accepted, and stayed so."
-    return await stays_ended(client, tracked) or passed(sound)
+    return await stays_ended(tracked) or passed(sound)
 
 
 async def stays_ended(
-    client: ProbeClient, tracked: TrackedJob, pauses: Sequence[float] = _PAUSES_S
+    tracked: TrackedJob, pauses: Sequence[float] = _PAUSES_S
 ) -> ProbeResult | None:
     """Asks again about a job that has ended. None if all is well."""
     assert tracked.last
@@ -77,14 +78,14 @@ async def stays_ended(
             continue  # status-steady tells of any other failed poll
         assert reading.response
         later = f"{trio.current_time() - tracked.over_at:.1f} s later"
-        exchange = [client.line(tracked.last), client.line(reading.response, later)]
+        exchange = [tracked.client.line(tracked.last), tracked.client.line(reading.response, later)]
         return failed(problem, exchange, _KEEP)
     return None
 
 
-def _never_ended(client: ProbeClient, tracked: TrackedJob) -> ProbeResult:
+def _never_ended(tracked: TrackedJob) -> ProbeResult:
     assert tracked.last
-    follow = client.target.routes["status"]
+    client, follow = tracked.client, tracked.client.target.routes["status"]
     # A state that is new at the end, or an end state elsewhere in the answer, points to the file.
     unmoved = tracked.state_since < tracked.stream_ended_at - 0.5
     body = tracked.last.body.decode(errors="replace")
@@ -92,10 +93,10 @@ def _never_ended(client: ProbeClient, tracked: TrackedJob) -> ProbeResult:
     if not tracked.has_ended:
         summary = client.never_ended()
         fix = "If jobs take longer than that, raise `job_timeout`. See that a worker is running."
-        exchange = [client.line(tracked.last)]
+        exchange = [tracked.client.line(tracked.last)]
         return unknown(f"{summary[0].upper()}{summary[1:]}.", exchange, fix)
     late = tracked.running_at - tracked.stream_ended_at
-    exchange = [client.line(tracked.last, f"{late:.0f} s after the stream told of the end")]
+    exchange = [tracked.client.line(tracked.last, f"{late:.0f} s after the stream told of the end")]
     if unmoved and not elsewhere and tracked.state != "null":
         fix = "Store a job's end state before announcing it, and let no cache keep a status."
         return failed("The job ended, and its status did not change.", exchange, fix)
@@ -114,14 +115,12 @@ class CacheLifetime:
 
 async def probe_cache(client: ProbeClient, tracked_jobs: list[TrackedJob]) -> ProbeResult:
     """status-cache: no cache may answer for a running job, by RFC 9111. The first job is over."""
-    kept = _judge_lifetimes(
-        client, [tracked.running for tracked in tracked_jobs if tracked.running]
-    )
-    revalidated = await attempt(_revalidate(client, tracked_jobs[0]))
+    kept = _judge_lifetimes(client, [each.running for each in tracked_jobs if each.running])
+    revalidated = await attempt(_revalidate(tracked_jobs[0]))
     return combined(f for f in (kept, revalidated) if f.verdict != "pass") or kept
 
 
-async def _revalidate(client: ProbeClient, tracked: TrackedJob) -> ProbeResult:
+async def _revalidate(tracked: TrackedJob) -> ProbeResult:
     """Asks about a job that has ended, as a browser does that has kept its running status."""
     sound, running = passed("A status that was kept is replaced."), tracked.running
     if not (running and tracked.end) or tracked.left_end or running.request.method != "GET":
@@ -130,12 +129,12 @@ async def _revalidate(client: ProbeClient, tracked: TrackedJob) -> ProbeResult:
     conditions = {ask: headers[name] for name, ask in _VALIDATORS.items() if name in headers}
     if not conditions or "no-store" in _directives(headers.get("cache-control", "")):
         return sound
-    answer = await client.ask(replace(request, headers=request.headers | conditions))
+    answer = await tracked.client.ask(replace(request, headers=request.headers | conditions))
     if answer.status != 304:
         return sound
     exchange = [
-        client.header_line(running, [*_VALIDATORS, "date"], "while the job ran"),
-        client.line(answer, f"after its end, with {' and '.join(conditions)}"),
+        tracked.client.header_line(running, [*_VALIDATORS, "date"], "while the job ran"),
+        tracked.client.line(answer, f"after its end, with {' and '.join(conditions)}"),
     ]
     summary = "A browser that kept the running status is told, after the end, that it still holds."
     changed_at, sent_at = (read_date(headers.get(name, "")) for name in ("last-modified", "date"))

@@ -1,6 +1,7 @@
-"""submit-accepted, submit-errors and work-once, and the count of executions behind every probe."""
+"""submit-accepted, submit-errors and work-once, and what the key probes share about submits."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import trio
@@ -12,11 +13,14 @@ from chaoslab.features.check.results import (
     blocked_by,
     combined,
     failed,
+    not_tried,
     passed,
     unknown,
     warned,
 )
 from chaoslab.systems.target.session import TargetError
+from chaoslab.target.template import slots
+from chaoslab_clients.http.messages import Request
 
 _HELD_S = 1.0
 _SLOW_S = 2.0
@@ -52,6 +56,8 @@ USE_SUCCEEDING_BODY = "Use a `body` whose job succeeds."
 _CORRECT = "Correct [executions] in the target file, or remove it."
 _ADD = "Add an [executions] route to the target file, which counts how often the work really ran."
 
+Count = int | ProbeResult  # how often some work ran, or why that is not known
+
 
 class ExecutionCounter:
     """Tells whether an operation's work ran once: by [executions], or as far as job IDs show it."""
@@ -60,12 +66,10 @@ class ExecutionCounter:
         self._jobs, self._client = jobs, jobs.client
         self._unrepeated = 1  # how often the work ran for a submit that was not repeated
 
-    async def count(self, operation: str) -> int | ProbeResult:
-        """How often the work ran, once the operation's jobs are over; or why that is not known."""
+    async def count(self, operation: str) -> Count:
+        """How often the work ran, once the operation's jobs are over."""
         jobs = self._client.operations[operation].jobs
-        tracked_jobs = [
-            self._jobs.tracked_jobs[job] for job in jobs if job in self._jobs.tracked_jobs
-        ]
+        tracked_jobs = [tracked for job, tracked in self._jobs.by_id.items() if job in jobs]
         for tracked in tracked_jobs:
             await tracked.over.wait()
             await trio.sleep_until(tracked.over_at + COUNT_LAG_S)
@@ -130,11 +134,7 @@ class ExecutionCounter:
         return failed(summary, exchange, _REDELIVERY)
 
     async def confirm(
-        self,
-        result: ProbeResult,
-        *operations: str,
-        count: int | ProbeResult | None = None,
-        fix: str = _ONCE,
+        self, result: ProbeResult, *operations: str, count: Count | None = None, fix: str = _ONCE
     ) -> ProbeResult:
         """A probe's result, once the work of its operations is counted. `count` is a known one."""
         client, ran_once = self._client, False
@@ -263,3 +263,40 @@ def _judge_stored(jobs: ProbeJobs, stored: StoredError) -> ProbeResult:
         line(stored.again, "the first key again"),
     ]
     return failed(summary, exchange, _RELEASE)
+
+
+def incomplete_replay(answer: SubmitAnswer, exchange: Sequence[str]) -> ProbeResult:
+    """The failure of a repeated submit whose answer lacks part of the first one's."""
+    summary = (
+        f"The answer to a repeated submit lacks {answer.lacks}, which the first answer had. An app "
+        "whose first answer was lost cannot follow its job."
+    )
+    fix = "Replay the whole of the first answer: its headers as well as its status and its body."
+    return failed(summary, exchange, fix)
+
+
+def why_untriable(client: ProbeClient) -> ProbeResult | None:
+    """Why the file gives no second request to send under one key, if it does not."""
+    submit = client.target.submit
+    other = "`other_form`" if submit.form else "`other_body`"
+    if not submit.has_key:
+        return not_tried("the API takes no key", 'Add "key-mismatch" to `accept` in [check].')
+    if submit.other_body is None:
+        # In a path or a header, another operation may be another scope for keys.
+        if "operation" in set(slots(submit.body)) - set(slots([submit.path, submit.headers])):
+            return None
+        problem = "the file has no second body"
+    elif submit.other_body == submit.body:
+        problem = f"{other} is the same as the first"
+    elif "key" in slots(submit.body) and "key" not in slots(submit.other_body):
+        problem = f"{other} has no {{key}}"
+    else:
+        return None
+    fix = f"Give [submit] an {other}: a different request that the API would also accept."
+    return not_tried(problem, fix)
+
+
+def mismatched(client: ProbeClient, used: str, spare: str) -> Request:
+    """Another request under the key of `used`. Without a second body, it is that of `spare`."""
+    given = client.target.submit.other_body is not None
+    return client.submission(used if given else spare, used, other=given)

@@ -6,18 +6,13 @@ The lab waits such trouble out, to get on with its probes. A plain app does not.
 from collections.abc import Iterator
 
 from chaoslab.features.check.client import ProbeClient
-from chaoslab.features.check.jobs import FailedPoll, ProbeJobs, TrackedJob
-from chaoslab.features.check.results import (
-    ProbeResult,
-    combined,
-    failed,
-    passed,
-    unknown,
-    warned,
-)
+from chaoslab.features.check.jobs import ProbeJobs
+from chaoslab.features.check.results import ProbeResult, combined, failed, passed, unknown, warned
 from chaoslab.features.check.subscriber import Subscriber
+from chaoslab.features.check.tracked_job import FailedPoll, TrackedJob
 from chaoslab.systems.target.session import is_rate_limit
-from chaoslab_clients.http.messages import Response
+from chaoslab.target.selector import Answer
+from chaoslab_clients.http.messages import Response, Unreadable
 from chaoslab_reports.wording import counted
 
 _STORE_FIRST = (
@@ -33,7 +28,7 @@ _FIND_CAUSE = "Find the cause in the server's log. An app must ask again after s
 
 def judge_status_steady(jobs: ProbeJobs) -> ProbeResult:
     """status-steady: every poll of every job got a status."""
-    client, tracked_jobs = jobs.client, list(jobs.tracked_jobs.values())
+    client, tracked_jobs = jobs.client, list(jobs.by_id.values())
     troubles = [trouble for tracked in tracked_jobs for trouble in _status_troubles(jobs, tracked)]
     routes = {client.api.status(tracked.job).target for tracked in tracked_jobs}
     troubles += [
@@ -51,9 +46,7 @@ def _status_troubles(jobs: ProbeJobs, tracked: TrackedJob) -> Iterator[ProbeResu
         # It is for status-terminal to say that a job went for good, or that the first was lost.
         lost = tracked is jobs.first and tracked.final_failure and failure.at > tracked.answered_at
         if not (lost or (failure.not_found and failure.at > tracked.over_at)):
-            yield _judge_failed_poll(
-                client, tracked, failure, lasting=failure is tracked.final_failure
-            )
+            yield _judge_failed_poll(tracked, failure)
     if tracked.went_back:
         later, earlier = tracked.went_back
         summary = "A job's status went back to an earlier state."
@@ -62,26 +55,30 @@ def _status_troubles(jobs: ProbeJobs, tracked: TrackedJob) -> Iterator[ProbeResu
         yield warned(summary, exchange, fix)
 
 
-def _judge_failed_poll(
-    client: ProbeClient, tracked: TrackedJob, failure: FailedPoll, *, lasting: bool
-) -> ProbeResult:
-    response, note = (
-        failure.response,
-        f"{failure.at - tracked.began:.1f} s after the submit's answer",
-    )
+def _judge_failed_poll(tracked: TrackedJob, failure: FailedPoll) -> ProbeResult:
+    client, response = tracked.client, failure.response
+    note = f"{failure.at - tracked.began:.1f} s after the submit's answer"
     if response and failure.not_found:
         summary = f'A job that had been accepted was "not found" ({response.status}).'
         return failed(summary, [client.line(response, note)], _STORE_FIRST)
-    if response and failure.not_json:
+    if response and 200 <= response.status < 300 and not _has_json(response):
         summary = f"The status route answered {response.status} with something that is no status."
         return failed(summary, [client.line(response, note)], _OWN_ANSWERS)
     # A state that matches nothing may be a mistake in the file.
-    if lasting or (response and response.status < 300):
+    if failure is tracked.final_failure or (response and response.status < 300):
         return unknown("A job's status could not be read.", [failure.error.sentence])
     if response is None:
         summary = "A question to the status route got no answer."
         return warned(summary, [failure.error.sentence], _FIND_CAUSE)
     return _judge_error_status(client, "status route", response)
+
+
+def _has_json(response: Response) -> bool:
+    """Whether a selector could read an answer, as it cannot a sign-in page or `null`."""
+    try:
+        return bool(Answer.of(response).json())
+    except Unreadable:
+        return False
 
 
 def _judge_error_status(client: ProbeClient, route: str, response: Response) -> ProbeResult:
@@ -94,11 +91,10 @@ def _judge_error_status(client: ProbeClient, route: str, response: Response) -> 
 
 def judge_events_steady(jobs: ProbeJobs) -> ProbeResult:
     """events-steady: every stream opened, and stayed whole until its job's end."""
-    client = jobs.client
-    troubles = [each for pair in jobs.streams for each in _stream_troubles(client, *pair)]
+    troubles = [each for stream in jobs.streams for each in _stream_troubles(stream)]
     # The subscriber who was cut most often has the best evidence.
-    tracked, stream = max(jobs.streams, key=lambda pair: len(_cuts(*pair)))
-    if cuts := _cuts(tracked, stream):
+    stream = max(jobs.streams, key=lambda each: len(_cuts(each)))
+    if cuts := _cuts(stream):
         lasted = ", ".join(f"{seconds:.1f} s" for seconds in cuts[:5])
         summary = f"A stream was cut {counted(len(cuts), 'time')} while its job ran."
         fix = (
@@ -106,20 +102,20 @@ def judge_events_steady(jobs: ProbeJobs) -> ProbeResult:
             "time, and no heartbeat helps. Lift that limit for streams, or be sure that the app "
             "reconnects and resumes."
         )
-        line = f"{client.request_line(stream.request)} -> 200, cut after {lasted}"
+        line = f"{jobs.client.request_line(stream.request)} -> 200, cut after {lasted}"
         troubles.append(warned(summary, [line], fix))
-    opened = sum(stream.head is not None for _, stream in jobs.streams)
+    opened = sum(stream.head is not None for stream in jobs.streams)
     sound = f"{counted(opened, 'stream')} opened, and none was cut or garbled."
     return combined(troubles) or passed(sound)
 
 
-def _cuts(tracked: TrackedJob, stream: Subscriber) -> list[float]:
-    return [c.lasted for c in stream.disconnects if c.at < tracked.running_at and not c.deliberate]
+def _cuts(stream: Subscriber) -> list[float]:
+    running_at = stream.tracked.running_at
+    return [c.lasted for c in stream.disconnects if c.at < running_at and not c.deliberate]
 
 
-def _stream_troubles(
-    client: ProbeClient, tracked: TrackedJob, stream: Subscriber
-) -> Iterator[ProbeResult]:
+def _stream_troubles(stream: Subscriber) -> Iterator[ProbeResult]:
+    client, tracked = stream.client, stream.tracked
     for refusal in stream.past_refusals:
         if refusal.status == 404:
             summary = 'The stream of a job that had been accepted was "not found" (404).'
