@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 
 from chaoslab.network.link import Link
-from chaoslab.network.path import Conditions, Path
+from chaoslab.network.path import Conditions, PacketPath
 from chaoslab.network.tcp.connection import TcpOptions
 from chaoslab.runtime.scheduler import Scheduler
 
@@ -38,7 +38,7 @@ class Bench:
         self.now = 0.0
         self.scheduler = Scheduler(lambda: self.now)
         conditions = Conditions(rtt, loss, bandwidth)
-        self.path = Path(self.scheduler, random or Random(1), conditions, relayed=relayed)
+        self.path = PacketPath(self.scheduler, random or Random(1), conditions, relayed=relayed)
         self.link = Link(self.path, TcpOptions(**options), self._dial)
         self.app, self.server = Tap(self), Tap(self)
         self.opened_at = self.to_app = self.to_server = None

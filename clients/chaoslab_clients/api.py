@@ -25,6 +25,8 @@ class Submission:
 
 @dataclass(frozen=True)
 class Job:
+    """What an app holds in order to follow a job."""
+
     id: str
     links: dict[str, str] = field(default_factory=dict)  # by route, where the API names them
     token: str | None = None  # opens a stream where a page can send no credential
@@ -49,9 +51,10 @@ class Subscription:
 
 
 class JobApi(Protocol):
-    """A cursor of "" is the start, and None is an app that does not resume.
+    """Makes the requests of one job API, and reads its answers.
 
-    The `read_` methods raise Unreadable. Those for streams give None for a heartbeat.
+    A cursor of "" is the start, and None is an app that does not resume. The `read_` methods raise
+    Unreadable. Those for streams give None for a heartbeat.
     """
 
     def submit(self, submission: Submission, key: str | None, *, wait: bool) -> Request: ...

@@ -9,24 +9,28 @@ EndState = Literal["completed", "failed"]
 
 
 class Timeout(Protocol):
+    """A running time limit."""
+
     def restart(self, seconds: float | None) -> None: ...
 
 
 class Clock(Protocol):
-    """Apps sleep and time out through this alone, so that a device can stop their time."""
+    """The app's time. It sleeps and times out by this alone, so that a device can stop it."""
 
     def now(self) -> float: ...
 
     def wall_time(self) -> float:
-        """Unlike `now`, it goes on while the app is suspended."""
+        """The time of day, which unlike `now` goes on while the app is suspended."""
 
     async def sleep(self, seconds: float) -> None: ...
 
     def timeout(self, seconds: float | None) -> AbstractContextManager[Timeout]:
-        """Raises TimeoutError when the time is up. None is no limit."""
+        """A time limit, or none, on a block. Raises TimeoutError when it is up."""
 
 
 class Socket(Protocol):
+    """One connection's bytes."""
+
     @property
     def readable(self) -> bool:
         """Whether `receive` would return at once."""
@@ -34,12 +38,14 @@ class Socket(Protocol):
     def send(self, data: bytes) -> None: ...
 
     async def receive(self) -> bytes:
-        """b"" once the other end has closed. Raises OSError if the connection broke."""
+        """The next bytes, or b"" once the other end has closed. Raises OSError if it broke."""
 
     def close(self) -> None: ...
 
 
-class Network(Protocol):
+class Connector(Protocol):
+    """The app's way onto the network."""
+
     async def connect(self, origin: str) -> Socket:
         """A new connection. Raises OSError."""
 
@@ -55,6 +61,8 @@ class Storage(Protocol):
 
 
 class Screen(Protocol):
+    """What the person is shown."""
+
     def accepted(self, operation: str, job: str) -> None: ...
 
     def progress(self, operation: str, job: str, progress: float) -> None: ...
@@ -66,17 +74,23 @@ class Screen(Protocol):
 
 
 class LogEntry(Protocol):
+    """A request or stream that has begun."""
+
     def finish(self, result: str, *, ok: bool) -> None: ...
 
 
 class NetworkLog(Protocol):
+    """The record of every try at a request or stream."""
+
     def begin(self, operation: str, route: str) -> LogEntry: ...
 
 
 @dataclass(frozen=True)
 class Platform:
+    """All that a device gives to its app."""
+
     clock: Clock
-    network: Network
+    network: Connector
     storage: Storage
     screen: Screen
     log: NetworkLog

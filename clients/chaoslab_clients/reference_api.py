@@ -16,7 +16,10 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class ReferenceApi:
-    """Streams are opened with the job's token, since a page cannot give them an Authorization."""
+    """The reference server's `JobApi`.
+
+    Streams are opened with the job's token, since a page cannot give them an Authorization.
+    """
 
     def __init__(self, authorization: str | None = None) -> None:
         self._account = {"Authorization": authorization} if authorization else {}

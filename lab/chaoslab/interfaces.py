@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import trio
 
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.network.route import Route
+from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.ordering import Moment, Turns
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.api import Submission
@@ -23,7 +23,7 @@ Milestone = Literal["request", "tap", "accepted"]
 class Device(ABC):
     """Whatever holds an app, at the near end of a link. The lab may only be watching it."""
 
-    def __init__(self, index: int, route: Route, recorder: Recorder) -> None:
+    def __init__(self, index: int, route: DeviceRoute, recorder: Recorder) -> None:
         self.index = index
         self.route = route
         self.recorder = recorder
@@ -53,7 +53,7 @@ class Device(ABC):
 class ControlledDevice(Device):
     """A device whose app the lab taps, suspends and kills. Faults may overlap, so calls nest."""
 
-    def __init__(self, index: int, route: Route, recorder: Recorder) -> None:
+    def __init__(self, index: int, route: DeviceRoute, recorder: Recorder) -> None:
         super().__init__(index, route, recorder)
         self.ends_shown: set[str] = set()  # operations
 

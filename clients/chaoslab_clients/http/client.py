@@ -7,17 +7,19 @@ import trio
 
 from chaoslab_clients.http.connection import HttpConnection, OpenResponse, Unanswered
 from chaoslab_clients.http.messages import Request, Response, Unreadable, redirected
-from chaoslab_clients.platform import Network
+from chaoslab_clients.platform import Connector
 
 BROWSER_CONNECTIONS = 6  # to one origin
 MOST_REDIRECTS = 5
 
 
 class HttpClient:
-    def __init__(self, network: Network, *, browser: bool) -> None:
+    """An app's HTTP library, with a pool of connections for each origin."""
+
+    def __init__(self, network: Connector, *, browser: bool) -> None:
         self._network = network
         self._browser = browser
-        self._pools: dict[str, _Pool] = {}
+        self._pools: dict[str, _OriginPool] = {}
 
     async def fetch(self, request: Request) -> Response:
         with closing(await self.open(request)) as response:
@@ -26,7 +28,7 @@ class HttpClient:
     async def open(self, request: Request) -> OpenResponse:
         for _ in range(1 + MOST_REDIRECTS):
             if request.origin not in self._pools:
-                self._pools[request.origin] = _Pool(self._network, browser=self._browser)
+                self._pools[request.origin] = _OriginPool(self._network, browser=self._browser)
             response = await self._pools[request.origin].open(request)
             try:
                 following = redirected(response.head)
@@ -49,10 +51,10 @@ class HttpClient:
                 pool.idle.pop().socket.close()
 
 
-class _Pool:
+class _OriginPool:
     """The connections to one origin."""
 
-    def __init__(self, network: Network, *, browser: bool) -> None:
+    def __init__(self, network: Connector, *, browser: bool) -> None:
         self.idle: list[HttpConnection] = []
         self._network = network
         self._slots = trio.Semaphore(BROWSER_CONNECTIONS) if browser else None

@@ -34,7 +34,7 @@ class Decoder:
             yield data
 
     def finish(self) -> None:
-        """The body has ended. Raises Unreadable if that is too soon."""
+        """Notes the end of the body. Raises Unreadable if that is too soon."""
         if self._member:
             raise Unreadable("the answer is gzip, and stops before its end")
 
@@ -75,7 +75,7 @@ class WholeBody:
             self._problem = problem
 
     def content(self) -> bytes:
-        """Raises Unreadable."""
+        """The whole body. Raises Unreadable."""
         if self._problem:
             raise self._problem
         self._decoder.finish()

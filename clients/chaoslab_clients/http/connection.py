@@ -26,7 +26,7 @@ class Unanswered(ConnectionResetError):
 
 
 @dataclass(slots=True)
-class _Stream:
+class _StreamState:
     """What has arrived for one request."""
 
     id: int
@@ -41,7 +41,7 @@ class HttpConnection:
     def __init__(self, socket: Socket) -> None:
         self.socket = socket
         self._codec: ClientCodec = Http1Client(socket.send)
-        self._streams: dict[int, _Stream] = {}
+        self._streams: dict[int, _StreamState] = {}
 
     @property
     def has_room(self) -> bool:
@@ -52,7 +52,7 @@ class HttpConnection:
         self, request: Request, on_close: Callable[[], None] = lambda: None
     ) -> "OpenResponse":
         """Sends the request, and waits for its response's head. Raises OSError or ProtocolError."""
-        stream = _Stream(self._codec.new_stream())
+        stream = _StreamState(self._codec.new_stream())
         self._streams[stream.id] = stream
         try:
             self._codec.send(*_events_of(request, stream.id))
@@ -65,7 +65,7 @@ class HttpConnection:
         assert isinstance(head, ResponseHead)
         return OpenResponse(Response(request, head.status, head.headers), self, stream, on_close)
 
-    async def _next_event(self, stream: _Stream) -> HttpEvent:
+    async def _next_event(self, stream: _StreamState) -> HttpEvent:
         while not stream.unread:
             if not self._sort_one():
                 data = await self.socket.receive()
@@ -83,7 +83,7 @@ class HttpConnection:
             stream.ended = isinstance(event, EndOfMessage)
         return event is not None
 
-    def _abandon(self, stream: _Stream) -> None:
+    def _abandon(self, stream: _StreamState) -> None:
         """Nobody will read more of it. It is aborted, unless the rest has arrived already."""
         with suppress(ProtocolError):
             while not stream.ended and self._sort_one():
@@ -108,7 +108,7 @@ class OpenResponse:
         self,
         head: Response,
         connection: HttpConnection,
-        stream: _Stream,
+        stream: _StreamState,
         on_close: Callable[[], None],
     ) -> None:
         self.head = head

@@ -20,11 +20,13 @@ class Unreadable(Exception):
 
 
 class TooLarge(Unreadable):
-    pass
+    """A body, event or message over `MAX_BODY_BYTES`."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """A request as an app asks for it, before any connection or version of HTTP is chosen."""
+
     method: str
     origin: str  # as `split_url` gives it
     target: str
@@ -40,13 +42,15 @@ class Request:
 
     @property
     def header_pairs(self) -> list[tuple[bytes, bytes]]:
-        """Without Host. A credential replaces a header of its name."""
+        """Its header lines, without Host. A credential replaces a header of its name."""
         pairs = (*self.headers.items(), *self.credentials.items())
         return list({name.lower(): (name.encode(), text.encode()) for name, text in pairs}.values())
 
 
 @dataclass(frozen=True)
 class Response:
+    """A response's head, and its body once that has been read."""
+
     request: Request  # the last one, if there were redirects
     status: int
     headers: dict[str, str]  # names in lower case

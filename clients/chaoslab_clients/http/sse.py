@@ -11,13 +11,15 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 @dataclass(frozen=True)
 class ServerEvent:
+    """One whole event of a stream."""
+
     name: str
     data: str
     last_event_id: str
 
 
 class SseParser:
-    """For one response. `last_event_id` and `retry_ms` are what a reconnection needs."""
+    """Parses one response. `last_event_id` and `retry_ms` are what a reconnection needs."""
 
     def __init__(self, last_event_id: str = "") -> None:
         self.last_event_id = last_event_id

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Literal
 
-from chaoslab.network.impact import Exchange
+from chaoslab.network.exposure import AppRequest
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_reports.history.events import Accepted, Attempted, EndShown, EndState, ProgressShown
 
 # What the running task of an app is asking for. Its sockets read this, so the app need not tell.
-CURRENT_EXCHANGE = ContextVar[Exchange | None]("exchange", default=None)
+CURRENT_EXCHANGE = ContextVar[AppRequest | None]("exchange", default=None)
 
 
 class _LogEntry:

@@ -9,7 +9,7 @@ from chaoslab.devices.clock import AppClock
 from chaoslab.devices.process import AppProcess
 from chaoslab.devices.sockets import AppNetwork
 from chaoslab.interfaces import ControlledDevice
-from chaoslab.network.route import Route
+from chaoslab.network.route import DeviceRoute
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import PlannedDevice, random_stream
 from chaoslab.runtime.recorder import Recorder
@@ -31,7 +31,7 @@ class SimulatedDevice(ControlledDevice):
     """A phone or a browser tab that runs the app of `chaoslab_clients`."""
 
     def __init__(
-        self, spec: RunSpec, planned: PlannedDevice, route: Route, recorder: Recorder
+        self, spec: RunSpec, planned: PlannedDevice, route: DeviceRoute, recorder: Recorder
     ) -> None:
         super().__init__(planned.index, route, recorder)
         self._api = spec.api_of(planned.index)

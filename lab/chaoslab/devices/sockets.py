@@ -4,7 +4,7 @@ import trio
 
 from chaoslab.devices.clock import AppClock
 from chaoslab.devices.process import CURRENT_EXCHANGE
-from chaoslab.network.impact import Usage
+from chaoslab.network.exposure import ConnectionUse
 from chaoslab.network.link import Link
 from chaoslab.runtime.streams import Inbox
 
@@ -25,7 +25,7 @@ class LinkSocket:
     def __init__(self, link: Link, clock: AppClock, registry: dict["LinkSocket", None]) -> None:
         self._clock = clock
         self._incoming = _Incoming()
-        self._usage = Usage(CURRENT_EXCHANGE.get())
+        self._usage = ConnectionUse(CURRENT_EXCHANGE.get())
         self._outgoing = link.connect(self._incoming, self._incoming.settled.set, usage=self._usage)
         self._registry = registry
         registry[self] = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import trio
 
 from chaoslab.interfaces import Device, System
-from chaoslab.network.impact import Exchange, Impact
+from chaoslab.network.exposure import AppRequest, ExposureTracker
 from chaoslab.plan.timeline import PlannedFault
 from chaoslab.runtime.ordering import Moment, Phase, Turns
 from chaoslab.runtime.recorder import Recorder
@@ -22,7 +22,7 @@ class ScheduledFault:
     planned: PlannedFault
     victim: Device | System
     since: Moment | None  # its time counts from then, or else from the start of the run
-    impact: Impact
+    exposure: ExposureTracker
     began: FaultBegan | None = None
     injected: trio.Event = field(default_factory=trio.Event)
     over: trio.Event = field(default_factory=trio.Event)
@@ -55,15 +55,15 @@ class FaultScheduler:
     ) -> ScheduledFault:
         recorder = self._recorder
 
-        def exposed(exchange: Exchange) -> None:
+        def exposed(exchange: AppRequest) -> None:
             recorder.add(Exposed(recorder.now(), planned.index, exchange.operation))
 
-        def discarded(exchange: Exchange | None) -> None:
+        def discarded(exchange: AppRequest | None) -> None:
             if exchange:
                 at = recorder.now()
                 recorder.add(AnswerDiscarded(at, planned.index, exchange.operation, exchange.route))
 
-        fault = ScheduledFault(planned, victim, since, Impact(exposed, discarded))
+        fault = ScheduledFault(planned, victim, since, ExposureTracker(exposed, discarded))
         self._unfinished[fault] = None
         nursery.start_soon(self._play, fault)
         return fault
@@ -78,7 +78,7 @@ class FaultScheduler:
         """Ends faults before their time."""
         faults = list(faults)
         for fault in faults:
-            fault.impact.lasting.cancel()
+            fault.exposure.lasting.cancel()
         for fault in faults:
             await fault.over.wait()
 
@@ -98,7 +98,7 @@ class FaultScheduler:
         turns = victim.turns if isinstance(victim, Device) else self._system_turns
         with turns.booked(due, Phase.FAULT_BEGINS, planned.index) as start, ExitStack() as stack:
             await turns.wait(start, recorder)
-            async with planned.fault.inject(victim, fault.impact) as injected:
+            async with planned.fault.inject(victim, fault.exposure) as injected:
                 fault.began = FaultBegan(
                     at=recorder.now(),
                     fault=planned.index,
@@ -124,7 +124,7 @@ class FaultScheduler:
                 )
                 turns.give_up(start)
                 # Only the wait is cancelled: an injection undoes itself on a normal exit.
-                with fault.impact.lasting:
+                with fault.exposure.lasting:
                     await turns.wait(end, recorder)
             recorder.add(FaultEnded(recorder.now(), planned.index, device))
             recorder.note_lateness(due + lasts)

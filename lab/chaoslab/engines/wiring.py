@@ -12,7 +12,7 @@ from chaoslab.devices.person import Person
 from chaoslab.devices.simulated import SimulatedDevice
 from chaoslab.engines.fault_scheduler import FaultScheduler
 from chaoslab.interfaces import ControlledDevice, Device, System
-from chaoslab.network.route import Relay, Route
+from chaoslab.network.route import DeviceRoute, Relay
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import make_plan, random_stream
 from chaoslab.runtime.ordering import Moment
@@ -40,14 +40,14 @@ class Wiring:
         self._system = system
         await system.start(nursery)
 
-    def route(self, index: int, relay: Relay | None = None) -> Route:
+    def route(self, index: int, relay: Relay | None = None) -> DeviceRoute:
         """A link for that device: to the relay, or else straight to the system's gateway."""
         if relay is None:
             assert self._system is not None
             relay = Relay(partial(self._system.gateway.accept, index))
         scenario, web = self.spec.scenario, self.plan.devices[index].kind == "web"
         random = random_stream(self.spec.seed, index, "link")
-        route = Route(self.scheduler, random, scenario.network, relay, web=web)
+        route = DeviceRoute(self.scheduler, random, scenario.network, relay, web=web)
         route.link.path.meter.radio = scenario.radio
         return route
 

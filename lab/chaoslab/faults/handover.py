@@ -12,11 +12,13 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import Device
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 
 
 @asynccontextmanager
-async def inject(options: Options, device: Device, impact: Impact) -> AsyncIterator[Injected]:
+async def inject(
+    options: Options, device: Device, exposure: ExposureTracker
+) -> AsyncIterator[Injected]:
     await device.route.abort_connections()
     yield Injected(" and ".join(sorted({"link", device.route.injector})))
 

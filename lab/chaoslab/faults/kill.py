@@ -13,12 +13,12 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import ControlledDevice
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 
 
 @asynccontextmanager
 async def inject(
-    options: Options, device: ControlledDevice, impact: Impact
+    options: Options, device: ControlledDevice, exposure: ExposureTracker
 ) -> AsyncIterator[Injected]:
     device.kill()
     yield Injected("device")

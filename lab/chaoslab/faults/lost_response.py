@@ -14,7 +14,7 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import Device
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 from chaoslab_reports.wording import counted
 
@@ -36,16 +36,16 @@ class LostResponseOptions(Options):
 
 @asynccontextmanager
 async def inject(
-    options: LostResponseOptions, device: Device, impact: Impact
+    options: LostResponseOptions, device: Device, exposure: ExposureTracker
 ) -> AsyncIterator[Injected]:
     # Never left to Toxiproxy, which would not say whether it had discarded anything.
     losing = device.route.link.path.losing_responses
     if options.answers:
-        impact.most_discarded = options.answers
-    losing.append(impact)
+        exposure.most_discarded = options.answers
+    losing.append(exposure)
     # One that waits for its answers may wait for ever, and patience must not wait with it.
     yield Injected("link", cuts_off=not options.answers)
-    losing.remove(impact)
+    losing.remove(exposure)
 
 
 FAULT = FaultType(

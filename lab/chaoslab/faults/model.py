@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 from chaoslab.config.times import Range
 from chaoslab.faults import FAULT_MODULES
 from chaoslab.interfaces import ControlledDevice, Device, System
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 Anchor = Literal["tap", "accepted"]
@@ -111,7 +111,7 @@ class FaultType(Generic[Keys, Victim]):
     hits: Part[Victim]
     options: type[Keys]
     # Entering makes it take hold, and leaving heals it. An instant one has nothing to heal.
-    inject: Callable[[Keys, Victim, Impact], Injection]
+    inject: Callable[[Keys, Victim, ExposureTracker], Injection]
     without_for: Literal["to the end", "back at once", "instant"] = "to the end"
     traits: FaultTraits = field(default_factory=FaultTraits)  # how the checker judges it
     stops_app: bool = False  # the app's code does not run meanwhile
@@ -167,7 +167,7 @@ class Fault:
     def type(self) -> FaultType[Any, Any]:
         return fault_types()[self.kind]
 
-    def inject(self, victim: Device | System, impact: Impact) -> Injection:
+    def inject(self, victim: Device | System, exposure: ExposureTracker) -> Injection:
         if self.type.hits is APP and not isinstance(victim, ControlledDevice):
             return nullcontext(Injected(BY_HAND))
-        return self.type.inject(self.options, victim, impact)
+        return self.type.inject(self.options, victim, exposure)

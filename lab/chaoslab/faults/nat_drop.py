@@ -13,12 +13,14 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import Device
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 
 
 @asynccontextmanager
-async def inject(options: Options, device: Device, impact: Impact) -> AsyncIterator[Injected]:
-    await device.route.silence_connections(impact)
+async def inject(
+    options: Options, device: Device, exposure: ExposureTracker
+) -> AsyncIterator[Injected]:
+    await device.route.silence_connections(exposure)
     yield Injected(device.route.injector)
 
 

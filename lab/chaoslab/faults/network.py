@@ -18,7 +18,7 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import Device
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab.network.settings import describe_conditions
 from chaoslab_reports.history.fault_traits import FaultTraits
 
@@ -67,14 +67,14 @@ class NetworkOptions(Options):
 
 @asynccontextmanager
 async def inject(
-    options: NetworkOptions, device: Device, impact: Impact
+    options: NetworkOptions, device: Device, exposure: ExposureTracker
 ) -> AsyncIterator[Injected]:
     changes = options.link_changes()
-    device.route.link.path.changed_by.append(impact)
+    device.route.link.path.changed_by.append(exposure)
     await device.route.change(changes)
     parts = {device.route.injector if name == "rtt" else "link" for name in changes}
     yield Injected(" and ".join(sorted(parts)), cuts_off=options.loss == 1)
-    device.route.link.path.changed_by.remove(impact)
+    device.route.link.path.changed_by.remove(exposure)
     await device.route.change_back(changes)
 
 

@@ -12,11 +12,13 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import Device
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 
 
 @asynccontextmanager
-async def inject(options: Options, device: Device, impact: Impact) -> AsyncIterator[Injected]:
+async def inject(
+    options: Options, device: Device, exposure: ExposureTracker
+) -> AsyncIterator[Injected]:
     # Never left to Toxiproxy: its stall ends at once, where TCP waits for its next timeout.
     device.route.set_offline(True)
     yield Injected("link", cuts_off=True)

@@ -11,12 +11,14 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import System
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 
 @asynccontextmanager
-async def inject(options: Options, system: System, impact: Impact) -> AsyncIterator[Injected]:
+async def inject(
+    options: Options, system: System, exposure: ExposureTracker
+) -> AsyncIterator[Injected]:
     system.gateway.begin_outage()
     yield Injected("gateway", cuts_off=True)
     system.gateway.end_outage()

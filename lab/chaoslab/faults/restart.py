@@ -11,12 +11,14 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import System
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 
 @asynccontextmanager
-async def inject(options: Options, system: System, impact: Impact) -> AsyncIterator[Injected]:
+async def inject(
+    options: Options, system: System, exposure: ExposureTracker
+) -> AsyncIterator[Injected]:
     assert system.server is not None, "a target cannot be restarted, and that is refused earlier"
     system.gateway.begin_outage()
     await system.server.crash()

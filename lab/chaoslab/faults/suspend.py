@@ -16,7 +16,7 @@ from chaoslab.faults.model import (
     Timing,
 )
 from chaoslab.interfaces import ControlledDevice
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 
 Connections = Literal["silent", "reset", "kept"]
 
@@ -41,12 +41,12 @@ class SuspendOptions(Options):
 
 @asynccontextmanager
 async def inject(
-    options: SuspendOptions, device: ControlledDevice, impact: Impact
+    options: SuspendOptions, device: ControlledDevice, exposure: ExposureTracker
 ) -> AsyncIterator[Injected]:
     device.suspend()
     enacted_by = "device"
     if options.connections == "silent":
-        await device.route.silence_connections(impact)
+        await device.route.silence_connections(exposure)
         enacted_by += f" and {device.route.injector}"
     elif options.connections == "reset":
         device.route.link.reset_connections()

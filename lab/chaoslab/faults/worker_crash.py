@@ -11,15 +11,17 @@ from chaoslab.faults.model import (
     Options,
 )
 from chaoslab.interfaces import System
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 
 @asynccontextmanager
-async def inject(options: Options, system: System, impact: Impact) -> AsyncIterator[Injected]:
+async def inject(
+    options: Options, system: System, exposure: ExposureTracker
+) -> AsyncIterator[Injected]:
     if system.worker is None:
         # The pool's process is the server's.
-        async with restart.inject(options, system, impact) as injected:
+        async with restart.inject(options, system, exposure) as injected:
             yield injected
         return
     await system.worker.crash()

@@ -9,6 +9,7 @@ MOST_HELD_BYTES = 8 << 20  # a larger download goes on in parts, so that memory 
 
 
 def bytes_to_gather(proxy: GatewaySettings, head: ResponseHead) -> float:
+    """How many bytes of this response to hold before passing them on."""
     headers = head.headers
     if proxy.buffering == "always":
         return MOST_HELD_BYTES
@@ -20,12 +21,12 @@ def bytes_to_gather(proxy: GatewaySettings, head: ResponseHead) -> float:
 
 
 def ends_with_connection(proxy: GatewaySettings, head: ResponseHead) -> bool:
-    """nginx asks in HTTP/1.0, which has no chunks, so it takes a server's death for the end."""
+    """Whether a server's death looks like the end: nginx asks in HTTP/1.0, which has no chunks."""
     return proxy.buffering == "nginx" and "content-length" not in head.headers
 
 
 def head_size(head: ResponseHead) -> int:
-    """As it would be in answer to HTTP/1.0, since it takes up part of nginx's first buffer."""
+    """The bytes that a head takes of nginx's first buffer, as an answer in HTTP/1.0."""
     size = len(head.reason) + len(b"HTTP/1.1 200 \r\nConnection: close\r\n\r\n")
     for name, value in head.headers.lines:
         if name.lower() not in (b"transfer-encoding", b"connection"):

@@ -36,10 +36,10 @@ class SubmitObserver:
         operation = request.headers.get(OPERATION_HEADER)
         if operation is None:
             return None
-        return _SubmitAnswer(self, operation, self._forwarded(operation, request, body))
+        return _AnswerCollector(self, operation, self._forwarded(operation, request, body))
 
     def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:
-        """A submit is on its way to the server. As much of it as reading its answer needs."""
+        """Notes a submit going to the server, and gives what reading its answer needs of it."""
         return Request(request.method, self._origin_of(request), request.target)
 
     def abandoned(self, operation: str) -> None:
@@ -59,7 +59,7 @@ class SubmitObserver:
         return SubmitAnswered(event.at, event.operation, event.status, job.id)
 
 
-class _SubmitAnswer:
+class _AnswerCollector:
     """Collects the answer to one submit."""
 
     def __init__(self, observer: SubmitObserver, operation: str, request: Request) -> None:

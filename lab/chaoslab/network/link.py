@@ -3,71 +3,77 @@
 import math
 from collections.abc import Callable
 
-from chaoslab.network.impact import Impact, Usage
-from chaoslab.network.path import Path
-from chaoslab.network.tcp.connection import Connection, TcpOptions
+from chaoslab.network.exposure import ConnectionUse, ExposureTracker
+from chaoslab.network.path import PacketPath
+from chaoslab.network.tcp.connection import TcpConnection, TcpOptions
 from chaoslab.runtime.streams import Dial, Sink, connection_reset
 from chaoslab_clients.http.http1 import peek_status
 
 
 class Link:
-    def __init__(self, path: Path, options: TcpOptions, dial: Dial) -> None:
+    """Opens one device's TCP connections over its path, and keeps those that are alive."""
+
+    def __init__(self, path: PacketPath, options: TcpOptions, dial: Dial) -> None:
         self.path = path
         self._options = options
         self._dial = dial
-        self._connections: dict[Connection, None] = {}  # a set that keeps its order
+        self._connections: dict[TcpConnection, None] = {}  # a set that keeps its order
 
     def connect(
         self,
         app: Sink,
         on_open: Callable[[], None],
         dial: Dial | None = None,
-        usage: Usage | None = None,
+        usage: ConnectionUse | None = None,
     ) -> Sink:
-        """Write to the result after `on_open`. A failure to open reaches `app` as a reset.
+        """Begins to open a connection, and gives the sink to write to after `on_open`.
 
-        `dial` gives this one connection a far side of its own.
+        A failure to open reaches `app` as a reset. `dial` gives this one connection a far side
+        of its own.
         """
         if self.path.offline:
             raise ConnectionAbortedError("no network")
-        usage, far_side = usage or Usage(), dial or self._dial
+        usage, far_side = usage or ConnectionUse(), dial or self._dial
 
         def accept(to_device: Sink) -> Sink:
             return _ResponseLoser(self.path, usage, far_side, to_device).to_gateway
 
-        connection = Connection(self.path, self._options, accept, app, on_open, self._forget, usage)
+        connection = TcpConnection(
+            self.path, self._options, accept, app, on_open, self._forget, usage
+        )
         self._connections[connection] = None
         return connection.device
 
-    def silence_connections(self, impact: Impact | None = None) -> None:
+    def silence_connections(self, exposure: ExposureTracker | None = None) -> None:
+        """Drops all their packets from now on, as a NAT does that has forgotten them."""
         for connection in self._connections:
             # A SYN that is sent again makes a new entry in the NAT, so it survives.
             if connection.established:
                 connection.silence()
-                if impact:
-                    connection.usage.killed_by.append(impact)
+                if exposure:
+                    connection.usage.killed_by.append(exposure)
 
     def abort_connections(self) -> None:
-        """They fail on the device, whose old address is gone: the other end hears nothing."""
+        """Fails them on the device, whose old address is gone: the other end hears nothing."""
         for connection in list(self._connections):
             connection.silence()
             connection.device.fail(ConnectionAbortedError("network changed"))
 
     def reset_connections(self) -> None:
-        """The device's system tears them down, and tells both ends."""
+        """Tears them down as the device's system would, telling both ends."""
         for connection in list(self._connections):
             if not connection.device.closed:
                 connection.device.fail(connection_reset())
                 connection.device.send_reset()
 
-    def _forget(self, connection: Connection) -> None:
+    def _forget(self, connection: TcpConnection) -> None:
         self._connections.pop(connection, None)
 
 
 class _ResponseLoser:
     """Passes on what the gateway sends, or resets the connection while responses are being lost."""
 
-    def __init__(self, path: Path, usage: Usage, dial: Dial, to_device: Sink) -> None:
+    def __init__(self, path: PacketPath, usage: ConnectionUse, dial: Dial, to_device: Sink) -> None:
         self._path = path
         self._usage = usage
         self._to_device = to_device
@@ -87,16 +93,16 @@ class _ResponseLoser:
         if not (faults := self._path.losing_responses):
             self._to_device.feed(data)
             return
-        faults = [impact for impact in faults if not impact.is_spent]
+        faults = [exposure for exposure in faults if not exposure.is_spent]
         if not self._acted:
             # To lose a redirect or a refusal tests nothing, so only a fault by the clock does it.
-            faults = [impact for impact in faults if impact.most_discarded == math.inf]
+            faults = [exposure for exposure in faults if exposure.most_discarded == math.inf]
         if not faults:
             self._to_device.feed(data)
         elif not self._lost:
             self._lost = True
-            for impact in faults if self._acted else ():
-                impact.discard(self._usage.exchange)
+            for exposure in faults if self._acted else ():
+                exposure.discard(self._usage.exchange)
             self._to_device.reset(connection_reset())
             # Later, because the gateway is in the middle of writing.
             self._path.scheduler.after(0, self.to_gateway.close)

@@ -8,7 +8,9 @@ from chaoslab.network.settings import Radio
 TRANSFER_S = 0.1  # a packet keeps the radio at transfer power this long, and the tail follows
 
 
-class Meter:
+class RadioMeter:
+    """Counts one device's bytes, and the time that its radio spends in each state."""
+
     def __init__(self, now: Callable[[], float]) -> None:
         self.radio = Radio()
         self._now = now
@@ -22,7 +24,7 @@ class Meter:
         return sum(self._bytes.values())
 
     def count(self, size: int, *, up: bool) -> None:
-        """Each packet pays for a whole tail, and the next one takes back what it cuts short."""
+        """Counts a packet. It pays for a whole tail; the next takes back what it cuts short."""
         self._bytes[up] += size
         now = self._now()
         if (gap := now - self._last_at) > 0:

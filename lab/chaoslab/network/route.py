@@ -3,9 +3,9 @@
 from dataclasses import replace
 from random import Random
 
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab.network.link import Link
-from chaoslab.network.path import Conditions, Path
+from chaoslab.network.path import Conditions, PacketPath
 from chaoslab.network.settings import Network
 from chaoslab.network.tcp.connection import TcpOptions
 from chaoslab.runtime.scheduler import Scheduler
@@ -29,7 +29,7 @@ class Relay:
         """Silences what it carries now, and leaves the way open for new connections."""
 
 
-class Route:
+class DeviceRoute:
     """One device's link and relay. Faults may overlap, so each kind is counted or stacked here."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Route:
         self._relay = relay
         self._changes: list[dict[str, float]] = []
         self._offline = 0
-        path = Path(scheduler, random, self._usual, relayed=relay.program is not None)
+        path = PacketPath(scheduler, random, self._usual, relayed=relay.program is not None)
         options = TcpOptions(network.tls, network.nat_idle, CHROME_KEEP_ALIVE_S if web else None)
         self.link = Link(path, options, relay.dial)
 
@@ -60,8 +60,8 @@ class Route:
         self._offline += 1 if offline else -1
         self.link.path.offline = self._offline > 0
 
-    async def silence_connections(self, impact: Impact) -> None:
-        self.link.silence_connections(impact)
+    async def silence_connections(self, exposure: ExposureTracker) -> None:
+        self.link.silence_connections(exposure)
         await self._relay.black_hole()
 
     async def abort_connections(self) -> None:

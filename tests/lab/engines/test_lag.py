@@ -12,7 +12,7 @@ from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError
 from chaoslab.faults import hold
-from chaoslab.network.impact import Impact
+from chaoslab.network.exposure import ExposureTracker
 from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.ordering import Turns
 from chaoslab.runtime.recorder import Recorder
@@ -47,7 +47,7 @@ async def test_a_late_fault_is_lag_and_has_its_true_times(autojump_clock, to_beg
     scenario = parse(f'duration = "1m"\n{fault("offline", "3s", "5s")}', "test")
     planned, worst = make_plan(scenario, 1).devices[0].faults[0], {}
     recorder = _ReportingRecorder(trio.current_time, print, worst, "")
-    await hold(planned, 0, slow_enactment(), Impact(), 0, Turns(), recorder)
+    await hold(planned, 0, slow_enactment(), ExposureTracker(), 0, Turns(), recorder)
     times = {type(event): event.at for event in recorder.events}
     assert (times[h.FaultBegan], times[h.FaultEnded]) == (3 + to_begin, 8 + to_end)
     assert worst == {"the faults": max(to_begin, to_end)}

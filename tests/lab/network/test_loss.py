@@ -7,8 +7,7 @@ from statistics import mean
 
 import pytest
 
-from chaoslab.network.loss import GilbertLoss
-from chaoslab.network.path import Conditions
+from chaoslab.network.path import Conditions, GilbertLoss
 from link_bench import Bench, BenchWithRelay, seconds_until
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaoslab.network.radio import Meter
+from chaoslab.network.radio import RadioMeter
 from lab_runs import one_device
 
 WAKE, BURST, TAIL = 0.26 * 1.21, 0.1 * 1.2, 10 * 1.06
@@ -10,7 +10,7 @@ WAKE, BURST, TAIL = 0.26 * 1.21, 0.1 * 1.2, 10 * 1.06
 
 def joules(*packets):
     now = 0.0
-    meter = Meter(lambda: now)
+    meter = RadioMeter(lambda: now)
     for now, size, up in packets:  # noqa: B007
         meter.count(size, up=up)
     return meter.joules()

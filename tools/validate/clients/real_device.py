@@ -7,7 +7,7 @@ import trio
 
 from chaoslab.errors import LabError
 from chaoslab.interfaces import ControlledDevice
-from chaoslab.network.route import Route
+from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.sockets import pump
 from chaoslab.runtime.streams import Inbox, connection_reset
@@ -19,7 +19,10 @@ class RealDevice(ControlledDevice):
     """The JavaScript client, in Chromium or Node. `order` passes an action on to it."""
 
     def __init__(
-        self, route: Route, recorder: Recorder, order: Callable[[str, object], Awaitable[None]]
+        self,
+        route: DeviceRoute,
+        recorder: Recorder,
+        order: Callable[[str, object], Awaitable[None]],
     ) -> None:
         super().__init__(0, route, recorder)
         self._order = order

@@ -11,7 +11,7 @@ import trio
 from chaoslab.devices.clock import AppClock
 from chaoslab.devices.sockets import AppNetwork
 from chaoslab.network.link import Link
-from chaoslab.network.path import Conditions, Path
+from chaoslab.network.path import Conditions, PacketPath
 from chaoslab.network.tcp import sender
 from chaoslab.network.tcp.connection import TcpOptions
 from chaoslab.runtime.scheduler import Scheduler
@@ -30,7 +30,9 @@ class ModelTrial(Trial):
     ) -> None:
         super().__init__(jobs)
         self._serve, self._nursery = serve, nursery
-        self._path = Path(scheduler, Random(), Conditions(RTT_S, row.loss, loss_burst=row.burst))
+        self._path = PacketPath(
+            scheduler, Random(), Conditions(RTT_S, row.loss, loss_burst=row.burst)
+        )
         self._links: list[tuple[Link, AppNetwork]] = []
 
     async def connect(self, origin: str) -> Socket:

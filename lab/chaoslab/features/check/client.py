@@ -14,7 +14,7 @@ from chaoslab.target.selector import HEADER, Answer
 from chaoslab_clients.api import Job, Submission
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Request, Response, Unreadable
-from chaoslab_clients.platform import Network
+from chaoslab_clients.platform import Connector
 
 MOST_JOBS = 50
 IN_FLIGHT = (409, 423, 425)  # "this key's first submit has not finished"
@@ -94,7 +94,7 @@ class ProbeClient(Session):
 
     @contextmanager
     def connection_for(
-        self, request: Request, within: float, network: Network | None = None
+        self, request: Request, within: float, network: Connector | None = None
     ) -> Iterator[HttpClient]:
         """An HTTP client for one request alone. The block is left after `within` seconds."""
         http = HttpClient(network or self.network, browser=False)

@@ -9,7 +9,7 @@ _LONGEST_ORIGIN = 300
 
 
 class Addresses:
-    """`proxy` is the Host that the app used."""
+    """Rewrites the target's origin in one response. `proxy` is the Host that the app used."""
 
     def __init__(self, origin: str, proxy: bytes) -> None:
         url = urlsplit(origin)
@@ -28,7 +28,7 @@ class Addresses:
         return self._replace(text, len(text))[0]
 
     def in_stream(self, data: bytes, *, last: bool = False) -> bytes:
-        """It holds back only what may be half a URL, and so never the end of an event."""
+        """Rewrites the next part. It holds back only what may be half a URL, so no event's end."""
         text = self._held + data
         tail = _IN_A_URL.match(text[-_LONGEST_ORIGIN:][::-1])
         done, self._held = self._replace(text, len(text) - (tail.end() if tail and not last else 0))

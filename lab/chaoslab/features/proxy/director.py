@@ -12,8 +12,8 @@ from chaoslab.faults.model import Anchor, Fault, Injection
 from chaoslab.features.proxy.journal import Journal
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.interfaces import Device, System
-from chaoslab.network.impact import Exchange, Impact
-from chaoslab.network.route import Route
+from chaoslab.network.exposure import AppRequest, ExposureTracker
+from chaoslab.network.route import DeviceRoute
 from chaoslab.scenario.describe import describe_fault
 from chaoslab_reports.proxy import history as h
 
@@ -22,7 +22,7 @@ from chaoslab_reports.proxy import history as h
 class _RealDevice:
     """As much of a Device as the network's faults use."""
 
-    route: Route
+    route: DeviceRoute
 
     def signal_return(self) -> None:
         """A proxy cannot make the system tell the app that it is online again."""
@@ -39,19 +39,19 @@ class Shot:
     settled: trio.Event = field(default_factory=trio.Event)
     over: trio.Event = field(default_factory=trio.Event)
     touched: list[int] = field(default_factory=list)  # indexes of requests
-    impact: Impact = field(init=False)
+    exposure: ExposureTracker = field(init=False)
 
     def __post_init__(self) -> None:
-        self.impact = Impact(self._touch, self._touch)
+        self.exposure = ExposureTracker(self._touch, self._touch)
 
-    def _touch(self, exchange: Exchange | None) -> None:
+    def _touch(self, exchange: AppRequest | None) -> None:
         if exchange:
             self.touched.append(int(exchange.operation))
 
 
 class Director:
     def __init__(
-        self, route: Route, gateway: Gateway, journal: Journal, nursery: trio.Nursery
+        self, route: DeviceRoute, gateway: Gateway, journal: Journal, nursery: trio.Nursery
     ) -> None:
         self._device = cast(Device, _RealDevice(route))
         self._site = cast(System, SimpleNamespace(gateway=gateway))
@@ -94,7 +94,7 @@ class Director:
 
     async def heal(self, shots: list[Shot]) -> None:
         for shot in shots:
-            shot.impact.lasting.cancel()
+            shot.exposure.lasting.cancel()
         for shot in shots:
             await shot.over.wait()
 
@@ -117,7 +117,7 @@ class Director:
     async def _hold(self, shot: Shot) -> None:
         fault, journal = shot.fault, self._journal
         name = ", ".join([fault.kind, *fault.options.details()])
-        async with self._injection(fault, shot.impact) as effect:
+        async with self._injection(fault, shot.exposure) as effect:
             at = journal.now() if shot.dated is None else shot.dated
             shot.record = record = h.Fault(
                 at,
@@ -137,7 +137,7 @@ class Director:
             if fault.type.is_instant:
                 return
             # Only the wait is cancelled: an injection undoes itself on a normal exit.
-            with shot.impact.lasting:
+            with shot.exposure.lasting:
                 await trio.sleep(math.inf if shot.lasts is None else shot.lasts)
         record.ended_at = journal.now()
         idle = fault.type.traits.discards_answers and not shot.touched
@@ -145,5 +145,5 @@ class Director:
             "fault", f"{fault.kind} is over" + "; it discarded no answer about a job" * idle
         )
 
-    def _injection(self, fault: Fault, impact: Impact) -> Injection:
-        return fault.inject(self._site if fault.type.hits.is_shared else self._device, impact)
+    def _injection(self, fault: Fault, exposure: ExposureTracker) -> Injection:
+        return fault.inject(self._site if fault.type.hits.is_shared else self._device, exposure)

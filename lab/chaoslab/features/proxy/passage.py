@@ -12,8 +12,8 @@ from chaoslab.features.proxy.tap import Tap
 from chaoslab.features.proxy.translator import translate
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.upstream import ResponseHandler, ResponseObserver, Translation, Upstream
-from chaoslab.network.impact import Usage
-from chaoslab.network.route import Route
+from chaoslab.network.exposure import ConnectionUse
+from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.sockets import dial_with, pump
 from chaoslab.runtime.streams import Inbox, Sink, connection_reset
 from chaoslab.systems.target.network import open_stream
@@ -29,7 +29,7 @@ _HEAR_OUT_S = 0.25
 class Way:
     """What the passages share. Connections to the target outlive them, in `nursery`."""
 
-    route: Route
+    route: DeviceRoute
     gateway: Gateway
     observers: Observers
     nursery: trio.Nursery
@@ -45,7 +45,7 @@ class Passage:
         self._tap = Tap(way.observers)
         self._to_app = Inbox()
         self._flow = Flow()
-        self._usage = Usage()
+        self._usage = ConnectionUse()
         self._unsent = bytearray()  # until the link's handshake is done
         self._open = False
         self._ending: Ending | None = None

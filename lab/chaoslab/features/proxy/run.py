@@ -18,7 +18,7 @@ from chaoslab.features.proxy.keyboard import obey_keys
 from chaoslab.features.proxy.passage import Passage, Way
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.upstream import Upstream
-from chaoslab.network.route import Relay, Route
+from chaoslab.network.route import DeviceRoute, Relay
 from chaoslab.plan.timeline import make_plan, random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
@@ -138,7 +138,7 @@ def build_way(
     nowhere = Upstream(lambda head, sink: Inbox(), lambda device, head, body: None)
     gateway = Gateway(scenario.proxy, nowhere, scheduler, unheard)
     random, web = random_stream(seed, 0, "link"), device.kind == "web"
-    route = Route(scheduler, random, scenario.network, Relay(lambda sink: Inbox()), web=web)
+    route = DeviceRoute(scheduler, random, scenario.network, Relay(lambda sink: Inbox()), web=web)
     director = Director(route, gateway, journal, nursery)
     for planned in sorted([*device.faults, *plan.system_faults], key=lambda each: each.index):
         director.arm(Shot(planned.fault, planned.at, planned.lasts, "scenario"))

@@ -1,7 +1,9 @@
-"""How many segments may be in flight, by Linux's cubic."""
+"""What paces a TCP sender, as in Linux: cubic's window, and the estimate of the round trip."""
 
 import math
 
+MIN_MARGIN_S = 0.2
+MAX_TIMEOUT_S = 120.0
 FIRST_WINDOW = 10
 MAX_WINDOW = 256
 CUBIC_BETA = 0.7
@@ -9,7 +11,7 @@ CUBIC_C = 0.4
 CUBIC_ALPHA = 3 * (1 - CUBIC_BETA) / (1 + CUBIC_BETA)  # segments a round trip, to match Reno
 
 
-class Window:
+class CongestionWindow:
     """How many segments may be in flight."""
 
     def __init__(self, size: int) -> None:
@@ -25,7 +27,7 @@ class Window:
         self._filled = False
 
     def note_use(self, outstanding: int, filled: bool, acked: int, sent: int) -> None:
-        """A window that is not being used does not grow [tcp_cwnd_validate]."""
+        """Notes how full it is, since one that is not used does not grow [tcp_cwnd_validate]."""
         busier = not self._filled and outstanding > self._most_used
         if acked >= self._round_ends or filled or busier:
             self._most_used, self._filled, self._round_ends = outstanding, filled, sent
@@ -69,7 +71,7 @@ class Window:
         self.size, self.threshold = max(self.size, size), max(self.threshold, threshold)
 
     def ease_down(self, delivered: int, in_flight: int, going_well: bool) -> None:
-        """While recovering, send in proportion to what arrives [tcp_cwnd_reduction]."""
+        """Sizes it while recovering, to send in proportion to arrivals [tcp_cwnd_reduction]."""
         self._delivered += delivered
         if in_flight > self.threshold:
             room = math.ceil(self._delivered * self.threshold / self._before[0]) - self.sent
@@ -79,9 +81,41 @@ class Window:
         self.size = in_flight + max(room, 0 if self.sent else 1)
 
     def rest(self, idle: float, now: float, timeout: float) -> None:
-        """While idle, the curve stands still and each timeout halves it [tcp_cwnd_restart]."""
+        """Allows for idle time: the curve stood still; each timeout halves [tcp_cwnd_restart]."""
         if self._curve_began is not None:
             self._curve_began = min(self._curve_began + idle, now)
         if self.size > FIRST_WINDOW and idle > timeout:
             self.threshold = max(self.threshold, self.size * 3 // 4)
             self.size = max(self.size >> int(idle / timeout), FIRST_WINDOW)
+
+
+class RttEstimator:
+    """The round trip, and the timeout from it [tcp_rtt_estimator]. It rises at once, and
+    falls slowly.
+    """
+
+    def __init__(self, sample: float) -> None:
+        self.smoothed = self.least = sample
+        self._deviation = sample / 2
+        self._margin = self._round_margin = max(2 * sample, MIN_MARGIN_S)
+        self._round_ends = 0
+        self.timeout = min(sample + self._margin, MAX_TIMEOUT_S)
+
+    def add(self, sample: float, acked: int, sent: int) -> None:
+        if sample < self.least:
+            self.least = sample
+        error = sample - self.smoothed
+        self.smoothed += error / 8
+        change = abs(error) - self._deviation
+        self._deviation += change / (32 if error < 0 < change else 4)
+        if 4 * self._deviation > self._round_margin:
+            self._round_margin = 4 * self._deviation
+            self._margin = max(self._margin, self._round_margin)
+        if acked > self._round_ends:
+            self._margin -= (self._margin - self._round_margin) / 4
+            self._round_ends, self._round_margin = sent, MIN_MARGIN_S
+        self.timeout = min(self.smoothed + self._margin, MAX_TIMEOUT_S)
+
+    def back_off(self) -> None:
+        """Doubles the timeout, until the next sample."""
+        self.timeout = min(2 * self.timeout, MAX_TIMEOUT_S)

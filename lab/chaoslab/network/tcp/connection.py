@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from chaoslab.network.impact import Usage
-from chaoslab.network.path import HEADER_BYTES, Path
+from chaoslab.network.exposure import ConnectionUse
+from chaoslab.network.path import HEADER_BYTES, PacketPath
 from chaoslab.network.tcp.congestion import FIRST_WINDOW
-from chaoslab.network.tcp.endpoint import End
+from chaoslab.network.tcp.endpoint import Endpoint
 from chaoslab.network.tcp.packets import Ack
 from chaoslab.runtime.scheduler import Timer
 from chaoslab.runtime.streams import Dial, Sink
@@ -26,26 +26,30 @@ SERVER_HELLO_BYTES = 3500
 
 @dataclass(frozen=True)
 class TcpOptions:
+    """What all the connections of one link have in common."""
+
     tls: bool = False
     nat_idle: float | None = None
     keep_alive: float | None = None  # seconds between the device's TCP keep-alives
 
 
 def first_window(sent: list[float], ack: Ack) -> int:
-    """A handshake that needed two repeats starts with a window of one segment."""
+    """The window to start with: one segment, if the handshake needed two repeats."""
     return 1 if len(sent) > 2 and ack.echo > sent[0] else FIRST_WINDOW
 
 
-class Connection:
+class TcpConnection:
+    """Joins the device's endpoint to the gateway's. It sends its first SYN when it is made."""
+
     def __init__(
         self,
-        path: Path,
+        path: PacketPath,
         options: TcpOptions,
         dial: Dial,
         app: Sink,
         on_open: Callable[[], None],
-        on_over: Callable[["Connection"], None],
-        usage: Usage,
+        on_over: Callable[["TcpConnection"], None],
+        usage: ConnectionUse,
     ) -> None:
         self.usage = usage
         self._path = path
@@ -55,8 +59,8 @@ class Connection:
         self._app = app
         self._on_open = on_open
         self._on_over = on_over
-        self.device = End(path, partial(self._carry, True), self._end_closed)
-        self.gateway = End(path, partial(self._carry, False), self._end_closed)
+        self.device = Endpoint(path, partial(self._carry, True), self._end_closed)
+        self.gateway = Endpoint(path, partial(self._carry, False), self._end_closed)
         self.device.peer, self.gateway.peer = self.gateway, self.device
         self.device.owner = app
         self.gateway.accept = self._accept
@@ -74,7 +78,7 @@ class Connection:
         return self.device.sender is not None
 
     def silence(self) -> None:
-        """Nothing gets through from now on, and neither end is told."""
+        """Lets nothing through from now on, and tells neither end."""
         self._silent = True
         # A relay that has this connection makes the black hole; the timers still run here.
         self._relay_swallows = self.gateway.sender is not None
@@ -101,8 +105,8 @@ class Connection:
                 self._path.meter.count(payload + HEADER_BYTES, up=False)
             arrive()
 
-        for impact in self._path.changed_by:
-            impact.touch(self.usage.exchange)
+        for exposure in self._path.changed_by:
+            exposure.touch(self.usage.exchange)
         self._path.carry(up, payload, trips, cross_nat)
 
     def _send_syn(self) -> None:

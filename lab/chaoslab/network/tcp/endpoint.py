@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Protocol
 
-from chaoslab.network.path import Path
+from chaoslab.network.path import PacketPath
 from chaoslab.network.tcp.packets import SEGMENT_BYTES, Ack, Segment
 from chaoslab.network.tcp.sender import Sender
 from chaoslab.runtime.scheduler import Timer
@@ -21,6 +21,8 @@ DELAYED_ACK_S = 0.04
 
 
 class Carry(Protocol):
+    """Sends one packet towards the other end, where `arrive` is called unless it is lost."""
+
     def __call__(
         self, payload: int, trips: float, arrive: Callable[[], None], *, relayed: bool = False
     ) -> None: ...
@@ -55,12 +57,12 @@ class Reassembly:
         return ready
 
 
-class End:
-    """The sink that its owner writes to. The stream may open with a TLS handshake's bytes."""
+class Endpoint:
+    """One end, and the sink that its owner writes to. Its bytes may open with a TLS handshake."""
 
-    peer: "End"
+    peer: "Endpoint"
 
-    def __init__(self, path: Path, carry: Carry, on_closed: Callable[[], None]) -> None:
+    def __init__(self, path: PacketPath, carry: Carry, on_closed: Callable[[], None]) -> None:
         self._path = path
         self._carry = carry
         self._on_closed = on_closed
@@ -79,7 +81,7 @@ class End:
         self._flush = self._delayed_ack = Timer()
 
     def establish(self, ack: Ack, window: int, owner: Sink) -> None:
-        """`ack` is from the packet that completes the handshake for this end."""
+        """Starts sending. `ack` is from the packet that completes the handshake for this end."""
         scheduler = self._path.scheduler
         # Relayed data can overtake the last packet of the handshake.
         sample = max(scheduler.now() - ack.echo, self._path.conditions.rtt)
@@ -103,7 +105,7 @@ class End:
             self._flush_soon(self.sender)
 
     def close(self) -> None:
-        """What was written is still delivered: a request that timed out may yet arrive."""
+        """Closes, but still delivers what was written: a timed-out request may yet arrive."""
         if self.sender is None:
             self._die()
         elif not self.closed:
@@ -117,7 +119,7 @@ class End:
             self.send_reset()
 
     def fail(self, error: OSError) -> None:
-        """Tell the owner, and not the other end."""
+        """Ends it with an error for the owner, and no word to the other end."""
         owner = self.owner
         self._die()
         if owner:

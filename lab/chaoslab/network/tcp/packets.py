@@ -7,6 +7,8 @@ SEGMENT_BYTES = 1448
 
 @dataclass(slots=True)
 class Segment:
+    """A run of the stream's bytes, and what its sender knows of it."""
+
     start: int  # its offset in the stream
     end: int  # a FIN counts as a byte
     data: bytes

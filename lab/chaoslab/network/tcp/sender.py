@@ -7,14 +7,18 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from chaoslab.network.tcp.congestion import Window
+from chaoslab.network.tcp.congestion import (
+    MAX_TIMEOUT_S,
+    MIN_MARGIN_S,
+    CongestionWindow,
+    RttEstimator,
+)
 from chaoslab.network.tcp.packets import SEGMENT_BYTES, Ack, Segment
-from chaoslab.network.tcp.rtt import MAX_TIMEOUT_S, MIN_MARGIN_S, RoundTrip
 from chaoslab.runtime.scheduler import Scheduler, Timer
 
 
 def give_up_after(retries: int) -> float:
-    """Not a count, but the time that they take from the least timeout [tcp_model_timeout]."""
+    """The seconds that the retries take from the least timeout [tcp_model_timeout]."""
     return round(sum(min(MIN_MARGIN_S * 2.0**n, MAX_TIMEOUT_S) for n in range(retries + 1)), 3)
 
 
@@ -23,10 +27,12 @@ GIVE_UP_S = give_up_after(15)  # tcp_retries2
 GIVE_UP_AFTER_CLOSE_S = give_up_after(8)  # tcp_orphan_retries, as it is in effect
 
 # When later packets show up a gap, it is "doubting" until it takes that for a loss.
-State = Literal["open", "doubting", "recovering", "timed out"]
+RecoveryState = Literal["open", "doubting", "recovering", "timed out"]
 
 
 class Sender:
+    """Cuts written bytes into segments, and sends each until it is acknowledged."""
+
     def __init__(
         self,
         scheduler: Scheduler,
@@ -38,13 +44,13 @@ class Sender:
         self._scheduler = scheduler
         self._transmit = transmit
         self._give_up = give_up
-        self._round_trip = RoundTrip(first_sample)
-        self._window = Window(first_window)
+        self._round_trip = RttEstimator(first_sample)
+        self._window = CongestionWindow(first_window)
         self._unsent = bytearray()
         self._unacked: list[Segment] = []
         self._acked = self.offset = self._turn = 0
         self._closing = self._fin_sent = False
-        self._state: State = "open"
+        self._state: RecoveryState = "open"
         self._latest = Segment(0, 0, b"", fin=False)  # the last sent of those known to have arrived
         self._recovered_at = 0  # the offset whose acknowledgement makes the state open again
         self._first_resent_at = math.inf  # in this recovery
@@ -146,7 +152,7 @@ class Sender:
 
     @staticmethod
     def _sample_start(ack: Ack, done: list[Segment], newly_held: list[Segment]) -> float | None:
-        """[tcp_ack_update_rtt] Lost acknowledgements inflate samples: hence the long stalls."""
+        """When a round trip began [tcp_ack_update_rtt]. Lost ACKs inflate it: hence long stalls."""
         timed = newly_held if any(s.resent for s in done) else done + newly_held
         for segment in timed:
             if not segment.resent and (not segment.held or segment in newly_held):
@@ -184,7 +190,7 @@ class Sender:
             self._state = "open"
 
     def _find_losses(self, ack: Ack, arrived: list[Segment]) -> bool:
-        """A segment is lost once one sent after it has arrived (RACK)."""
+        """Marks a segment as lost once one sent after it has arrived (RACK)."""
         for segment in arrived:
             earlier_copy = segment.resent and not segment.held and ack.echo < segment.sent_at
             if segment.turn > self._latest.turn and not earlier_copy:
@@ -218,14 +224,14 @@ class Sender:
         self._set_timer(self._round_trip.timeout)
         self._resend_lost()
 
-    def _enter(self, state: State) -> None:
+    def _enter(self, state: RecoveryState) -> None:
         if self._state in ("open", "doubting"):
             self._first_resent_at = math.inf
         self._window.cut()
         self._state, self._recovered_at, self._probed = state, self.offset, None
 
     def _judge_probe(self, ack: Ack, probed: int) -> None:
-        """Only later data shows that a probe mended a loss [tcp_process_tlp_ack]."""
+        """Cuts the window if later data shows that a probe mended a loss [tcp_process_tlp_ack]."""
         if ack.duplicate or not self._probe_was_resent:
             self._probed = None
         elif ack.received > probed:
@@ -253,7 +259,7 @@ class Sender:
             index += 1
 
     def _resend(self, index: int) -> None:
-        """Small segments that follow it go in the same packet [tcp_retrans_try_collapse]."""
+        """Sends a segment again, with small ones that follow it [tcp_retrans_try_collapse]."""
         now, first = self._scheduler.now(), self._unacked[index]
         data, last = first.data, first
         while index + 1 < len(self._unacked):
@@ -274,7 +280,7 @@ class Sender:
         self._transmit(segment)
 
     def _set_timer(self, timeout_in: float) -> None:
-        """Only an open connection probes before it times out [tcp_schedule_loss_probe]."""
+        """Sets the timeout, or on an open connection a probe first [tcp_schedule_loss_probe]."""
         self._timer.cancel()
         if self._state != "open":
             self._timer = self._scheduler.after(self._round_trip.timeout, self._time_out)

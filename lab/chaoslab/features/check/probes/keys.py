@@ -32,7 +32,7 @@ from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.model import KEY_PROBES
 from chaoslab_clients.http.messages import Response
-from chaoslab_clients.platform import Network, Socket
+from chaoslab_clients.platform import Connector, Socket
 
 _REMEMBER = (
     "Store each idempotency key with its job, and answer a repeated key with that job. If the API "
@@ -358,7 +358,7 @@ def _judge_race(
 class _BarrierNetwork:
     """Lets no request leave until all have connected: handshakes would spread them past a race."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Connector) -> None:
         self._network, self._waiting, self._go = network, 0, trio.Event()
 
     async def connect(self, origin: str) -> Socket:

@@ -7,7 +7,7 @@ from typing import Protocol
 import trio
 
 
-class Exchange(Protocol):
+class AppRequest(Protocol):
     """One request or stream of an app."""
 
     operation: str
@@ -18,13 +18,13 @@ class Exchange(Protocol):
         """Whether the app is still waiting for it."""
 
 
-class Impact:
-    """The effects of one fault on one device. Each is passed on as it happens."""
+class ExposureTracker:
+    """Reports, as it happens, each operation that one fault touches and each answer it discards."""
 
     def __init__(
         self,
-        on_exposed: Callable[[Exchange], None] = lambda exchange: None,
-        on_discarded: Callable[[Exchange | None], None] = lambda exchange: None,
+        on_exposed: Callable[[AppRequest], None] = lambda exchange: None,
+        on_discarded: Callable[[AppRequest | None], None] = lambda exchange: None,
     ) -> None:
         self._on_exposed = on_exposed
         self._on_discarded = on_discarded
@@ -33,13 +33,14 @@ class Impact:
         self.most_discarded = math.inf
         self.lasting = trio.CancelScope()  # cancelled once it has discarded that many
 
-    def touch(self, exchange: Exchange | None) -> None:
+    def touch(self, exchange: AppRequest | None) -> None:
+        """Reports its operation as exposed, once, if the app is still waiting."""
         if exchange and exchange.operation not in self._exposed and exchange.is_open:
             self._exposed.add(exchange.operation)
             self._on_exposed(exchange)
 
-    def discard(self, exchange: Exchange | None) -> None:
-        """None is an exchange of a real app, which the lab cannot see into."""
+    def discard(self, exchange: AppRequest | None) -> None:
+        """Counts a discarded answer. None is that of a real app, which the lab cannot see into."""
         if exchange is None or exchange.is_open:
             self.discarded += 1
             self._on_discarded(exchange)
@@ -51,15 +52,15 @@ class Impact:
         return self.discarded >= self.most_discarded
 
 
-class Usage:
+class ConnectionUse:
     """What one connection is used for now, and the faults that have killed it."""
 
-    def __init__(self, exchange: Exchange | None = None) -> None:
+    def __init__(self, exchange: AppRequest | None = None) -> None:
         self.exchange = exchange
-        self.killed_by: list[Impact] = []
+        self.killed_by: list[ExposureTracker] = []
 
-    def carry(self, exchange: Exchange | None) -> None:
+    def carry(self, exchange: AppRequest | None) -> None:
         if exchange and exchange.is_open:
             self.exchange = exchange
-            for impact in self.killed_by:
-                impact.touch(exchange)
+            for exposure in self.killed_by:
+                exposure.touch(exchange)
