@@ -5,17 +5,20 @@ import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import msgspec
+
 from chaoslab.config.times import Range
 from chaoslab.plan.timeline import device_kinds
 from chaoslab.scenario.describe import FLAWS, assumptions, describe_fault
 from chaoslab.scenario.model import Engine, Expect, Flaw, Scenario
+from chaoslab.scenario.write import changed_keys
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import remote_origins
 from chaoslab.target.model import Preflight, Target
 from chaoslab_clients.api import JobApi
 from chaoslab_clients.reference_api import ReferenceApi
 from chaoslab_clients.strategy import Strategy, describe
-from chaoslab_reports.history.events import FORMAT, RunStarted, SafeguardTrial
+from chaoslab_reports.history.events import FORMAT, RunStarted, SafeguardTrial, Settings
 from chaoslab_reports.history.expectations import Expectation
 
 _REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades, not the model"
@@ -93,6 +96,18 @@ class RunSpec:
         words += ["--backend", scenario.server.workers] if self.moved else []
         return shlex.join(words)
 
+    def settings(self, *, on_target: bool) -> Settings:
+        """How the run is set up, as its history stores that, for a baseline to be compared by.
+
+        Defaults are left out, so that a key which is added later does not part old runs from new.
+        """
+        keys = changed_keys(self.scenario, self.strategy_name)
+        unused = ("job.", "server.") if on_target else ()
+        keys = {key: value for key, value in keys.items() if not key.startswith(unused)}
+        keys.pop("server.workers", None)  # --backend can move it, and the history has it apart
+        keys |= {"nginx": self.nginx} if self.nginx else {}
+        return msgspec.json.decode(msgspec.json.encode(keys), type=Settings)
+
     def first_event(self) -> RunStarted:
         scenario = self.scenario
         kinds = {fault.kind: fault.type for fault in scenario.faults}
@@ -122,6 +137,7 @@ class RunSpec:
                 [describe(self.strategy), *(f"the server {FLAWS[f]}" for f in self.server_flaws)]
             ),
             two_way=scenario.messages.every is not None,
+            settings=self.settings(on_target=self.target is not None),
             point=scenario.point,
             trial=self.trial,
             # A default is left out of the file by identity, which pickling loses.

@@ -13,6 +13,7 @@ from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, 
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.checker.metrics import METRICS
 
+_SETUP = ("duration", "patience", "patience_after_faults")
 _WRITTEN_IN: dict[ValueUnit, tuple[float, str]] = {
     "seconds": (1, "s"),
     "share": (100, "%"),
@@ -34,21 +35,38 @@ def write_scenario(scenario: Scenario) -> str:
     for name in SECTIONS:
         if keys := _changed(getattr(scenario, name)):
             tables.append(_table(f"[{name}]", keys, KEYS[f"[{name}]"]))
-    tables += [_fault_table(fault) for fault in scenario.faults]
+    tables += [_table(FAULT, _fault_keys(each), FAULT_KEYS[each.kind]) for each in scenario.faults]
     for name in scenario.compare:
         if name not in BUILT_IN:
-            keys = {"base": "default", **_changed(scenario.strategies[name])}
-            if name in scenario.server_flaws:
-                keys["server_flaws"] = scenario.server_flaws[name]
-            keys = {key: keys[key] for key in KEYS[STRATEGY] if key in keys}  # the manual's order
+            keys = {"base": "default", **_strategy_keys(scenario, name)}
             tables.append(_table(f"[strategies.{write_value(name)}]", keys, KEYS[STRATEGY]))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
 
 
-def _fault_table(fault: Fault) -> str:
+def changed_keys(scenario: Scenario, strategy: str) -> dict[str, object]:
+    """What a run of the strategy is set up by, where that is not the default.
+
+    Keys are named as in a sweep, such as "network.loss" and "faults.1.for".
+    """
+    top = _changed(scenario)
+    tables = {
+        "": {key: top[key] for key in _SETUP if key in top},
+        **{f"{name}.": _changed(getattr(scenario, name)) for name in SECTIONS},
+        **{f"faults.{n}.": _fault_keys(fault) for n, fault in enumerate(scenario.faults, 1)},
+        "strategy.": _strategy_keys(scenario, strategy),
+    }
+    return {table + key: value for table, keys in tables.items() for key, value in keys.items()}
+
+
+def _strategy_keys(scenario: Scenario, name: str) -> dict[str, object]:
+    flaws = {"server_flaws": scenario.server_flaws[name]} if name in scenario.server_flaws else {}
+    return {**_changed(scenario.strategies[name]), **flaws}
+
+
+def _fault_keys(fault: Fault) -> dict[str, object]:
     keys = {"for" if key == "lasts" else key: value for key, value in _changed(fault).items()}
     keys.pop("options", None)
-    return _table(FAULT, keys | _changed(fault.options), FAULT_KEYS[fault.kind])
+    return keys | _changed(fault.options)
 
 
 def _expect_tables(scenario: Scenario) -> list[str]:

@@ -14,10 +14,12 @@ from chaoslab.config.shell import as_argument, as_text
 from chaoslab.errors import CutShort, UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
+from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
 from chaoslab_reports.analysis.baseline.comparison import Comparison, compare
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history
+from chaoslab_reports.history.events import Settings
 from chaoslab_reports.history.stored import HistoryFile
 from chaoslab_reports.safeguards.catalog import FRAGMENT
 
@@ -38,6 +40,8 @@ class _Entry(msgspec.Struct):
     wall_s: float | None = None  # None until the run has finished
     # The scenario's file, as `replay` names it, if the folder holds the only copy.
     own_scenario: str | msgspec.UnsetType = msgspec.UNSET
+    # In a baseline's copy: those that were recovered for a history which has none.
+    settings: Settings | msgspec.UnsetType = msgspec.UNSET
 
 
 class _Header(msgspec.Struct):
@@ -205,6 +209,9 @@ class RunFolder:
                     runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
                 except history.HistoryError as error:
                     raise UsageError(f"Cannot use {self.path / entry.history}: {error}") from error
+                if entry.settings is not msgspec.UNSET:
+                    start = msgspec.structs.replace(runs[-1].start, settings=entry.settings)
+                    runs[-1] = replace(runs[-1], start=start)
                 self._history_names[id(runs[-1])] = entry.history
         return runs
 
@@ -212,13 +219,24 @@ class RunFolder:
         """The events of a run that `assess` gave."""
         return HistoryFile(self.path / self._history_names[id(run)])
 
-    def as_baseline(self) -> Baseline:
-        """Copies the finished runs, under new names, since a stored name could lead anywhere."""
+    def source_of(self, file_name: str) -> str | None:
+        """A scenario's text as it was run; None if its copy is gone, edited or in doubt."""
+        name, namesake = (f"scenarios/{_slug(file_name)}{end}.toml" for end in ("", "-2"))
+        if (self.path / namesake).exists() or not Manifest(self.path).owns(name):
+            return None
+        return (self.path / name).read_text("utf-8")
+
+    def as_baseline(self, recovered: Sequence[Settings | None]) -> Baseline:
+        """Copies the finished runs, under new names, since a stored name could lead anywhere.
+
+        `recovered` has an item for each: its settings, if they had to be worked out.
+        """
         files, entries = {}, []
-        for number, entry in enumerate(self._entries, 1):
-            if entry.wall_s is not None:
-                entries.append(_Entry(f"{number:03}.jsonl.gz", self._replay(entry), entry.wall_s))
-                files[entries[-1].history] = (self.path / entry.history).read_bytes()
+        finished = (entry for entry in self._entries if entry.wall_s is not None)
+        for number, (entry, settings) in enumerate(zip(finished, recovered, strict=True), 1):
+            name, known = f"{number:03}.jsonl.gz", settings or entry.settings
+            entries.append(_Entry(name, self._replay(entry), entry.wall_s, settings=known))
+            files[name] = (self.path / entry.history).read_bytes()
         return Baseline(self.path, files | {INDEX: _encode(_Index(FORMAT, entries))})
 
     def compare(self, runs: Sequence[Run]) -> Comparison | None:

@@ -14,6 +14,8 @@ from chaoslab_reports.history.fault_traits import FaultTraits
 # Format 1 is format 2 without the effects of faults, or a target's submits as they went out.
 FORMAT = 2
 
+# A scenario's and a strategy's keys that are not at their defaults, such as "network.loss".
+Settings = dict[str, object]
 EndState = Literal["completed", "failed"]
 # The harm that a doubt could itself have caused. "delay" is any but a second or a failed job.
 Reach = Literal["anything", "delay", "nothing"]
@@ -85,6 +87,7 @@ class RunStarted(Event, frozen=True):
     has_executions: bool = False  # on a target: its file has a route that counts them
     limitations: tuple[str, ...] = ()  # on a target: what that job showed to be out of reach
     skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
+    settings: Settings | None = None  # None in a history from before they were stored
 
 
 class RunEnded(Event, frozen=True):

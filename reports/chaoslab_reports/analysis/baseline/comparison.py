@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from chaoslab_reports.analysis.baseline.matching import cell_of, find_partners, inconclusive_remark
+from chaoslab_reports.analysis.baseline.matching import (
+    cell_of,
+    inconclusive_remark,
+    match_runs,
+    setup_remark,
+)
 from chaoslab_reports.analysis.baseline.thresholds import change_in, compared_metrics, groups_of
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.history.events import RunStarted
 from chaoslab_reports.stats.comparison import can_be_significant
 from chaoslab_reports.wording import listed
 
@@ -85,21 +89,19 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
     usable = [run for run in runs if not run.in_doubt]
     if not usable:
         return Pair(*cell, "not compared", remarks=remarks)
-    partners = find_partners([run.start for run in usable], baseline)
-    remarks += partners.remarks
-    if not partners.earlier:
+    match = match_runs([run.start for run in usable], baseline)
+    remarks += match.remarks
+    if not match.earlier:
         return Pair(*cell, "not compared", remarks=remarks)
-    old, new = partners.earlier[0].start, usable[0].start
-    groups = groups_of(
-        [run for run in usable if run.start.seed in partners.seeds], partners.earlier
-    )
+    old, new = match.earlier[0].start, usable[0].start
+    groups = groups_of([run for run in usable if run.start.seed in match.seeds], match.earlier)
     sizes = [(len(group.now), len(group.baseline)) for group in groups]
     if left_out := sum(now for now, then in sizes if not then):
         remarks.append(
             f"left out: {left_out:,} of {sum(now for now, _ in sizes):,} devices, as none in the "
             "baseline is of their kind and met their faults; use as many devices as it did"
         )
-    remarks += _changes(old, new)
+    remarks += setup_remark(old, new)
     metrics = compared_metrics(old, new)
     limit = share / len(metrics)
     changes = [change for metric in metrics if (change := change_in(metric, groups, limit))]
@@ -114,19 +116,3 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
         remarks.append("with so few devices no change could count; raise --devices or --seeds")
         return Pair(*cell, "too small to tell", remarks=remarks)
     return Pair(*cell, "no worse", remarks=remarks)
-
-
-def _changes(old: RunStarted, new: RunStarted) -> list[str]:
-    """A changed scenario is still compared, but the reader should know."""
-    then, now = (
-        {
-            **dict(start.assumptions),
-            "duration": start.duration,
-            "faults": start.faults,
-            "steps": start.steps,
-            "strategy": start.strategy_description,
-        }
-        for start in (old, new)
-    )
-    changed = [label.lower() for label in then | now if then.get(label) != now.get(label)]
-    return [f"set up differently from the baseline: {listed(changed)}"] if changed else []

@@ -9,30 +9,31 @@ from chaoslab_reports.wording import listed
 
 
 @dataclass(frozen=True)
-class Partners:
-    """Of one strategy in one scenario."""
+class Match:
+    """The baseline's runs with which one strategy in one scenario can be compared."""
 
     earlier: list[Run] = field(default_factory=list)
     seeds: frozenset[int] = frozenset()  # those of the new runs that they can be compared with
     remarks: list[str] = field(default_factory=list)  # what was left out, and why
 
 
-def find_partners(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Partners:
+def match_runs(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Match:
+    """`starts` are those of one strategy in one scenario, one for each seed."""
     new = starts[0]
     named = [run for run in baseline if cell_of(run.start) == cell_of(new)]
     if not named:
-        return Partners(remarks=["the baseline has no finished run of it"])
+        return Match(remarks=["the baseline has no finished run of it"])
     old = named[0].start
     if old.engine != new.engine:
-        return Partners(remarks=[f"the baseline ran it on {old.engine}, not on {new.engine}"])
+        return Match(remarks=[f"the baseline ran it on {old.engine}, not on {new.engine}"])
     if old.on_target != new.on_target:
         server = "a target" if old.on_target else "the reference server"
-        return Partners(remarks=[f"only the baseline ran it against {server}"])
+        return Match(remarks=[f"only the baseline ran it against {server}"])
     if old.backend != new.backend:
-        return Partners(remarks=[f"the baseline ran its jobs on {old.backend}, not {new.backend}"])
+        return Match(remarks=[f"the baseline ran its jobs on {old.backend}, not {new.backend}"])
     if len(old.devices) != len(new.devices) and (old.capacity or new.capacity):
         counts = f"{len(old.devices):,} devices, not {len(new.devices):,}"
-        return Partners(remarks=[f"devices share the gateway's capacity, and it had {counts}"])
+        return Match(remarks=[f"devices share the gateway's capacity, and it had {counts}"])
     earlier = [run for run in named if not run.in_doubt]
     remarks = inconclusive_remark("the baseline", named)
     seeds = {start.seed for start in starts}
@@ -46,7 +47,36 @@ def find_partners(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Part
             )
         seeds &= theirs
         earlier = [run for run in earlier if run.start.seed in seeds]
-    return Partners(earlier, frozenset(seeds), remarks)
+    return Match(earlier, frozenset(seeds), remarks)
+
+
+def setup_remark(old: RunStarted, new: RunStarted) -> list[str]:
+    """Names the keys that differ. A changed scenario is compared, but the reader should know."""
+    if old.settings is not None and new.settings is not None:
+        changed = _differing(old.settings, new.settings)
+    else:
+        changed = _differing(_descriptions(old), _descriptions(new))
+        if changed and (old.settings or new.settings):
+            return [
+                "perhaps set up differently: the baseline is from before settings were stored, "
+                f"its scenario was not kept, and it describes {listed(changed)} in other words"
+            ]
+    return [f"set up differently from the baseline: {listed(changed)}"] if changed else []
+
+
+def _descriptions(start: RunStarted) -> dict[str, object]:
+    """All that a history without settings has. Rewording changes these, so they prove little."""
+    return {
+        **{label.lower(): text for label, text in start.assumptions},
+        "duration": start.duration,
+        "faults": start.faults,
+        "steps": start.steps,
+        "strategy": start.strategy_description,
+    }
+
+
+def _differing(old: dict[str, object], new: dict[str, object]) -> list[str]:
+    return [key for key in old | new if (key in old, old.get(key)) != (key in new, new.get(key))]
 
 
 def cell_of(start: RunStarted) -> tuple[str, str]:
