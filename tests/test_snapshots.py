@@ -14,9 +14,9 @@ import pytest
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import built_in_names, load
+from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.checker.run import assess
-from chaoslab_reports.render.files.operations import operations_csv
-from chaoslab_reports.render.files.results import results_json
+from chaoslab_reports.render.data_files import operations_csv, results_json
 
 SNAPSHOTS = Path(__file__).with_name("snapshots")
 
@@ -28,7 +28,7 @@ def digest(content):
 def snapshot(spec):
     start, *events = history = simulate(spec)
     run = assess(history)
-    (result,) = json.loads(results_json([run]))["runs"]
+    (result,) = json.loads(results_json([run], overall([run])))["runs"]
     return (
         f"{run.start.scenario} / {spec.strategy_name}: {run.verdict}, "
         f"start {digest(msgspec.json.encode(start))}, "

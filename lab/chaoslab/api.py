@@ -180,16 +180,20 @@ def _as_arguments(name: str, value: object) -> list[str]:
 def _read_results(path: Path, status: int, options: Options) -> Result:
     # These are slow to import, and `import chaoslab` is paid by every command.
     from chaoslab.store.run_folder import REPORT, RunFolder
-    from chaoslab_reports.analysis.grid import run_name
     from chaoslab_reports.analysis.overall import overall
+    from chaoslab_reports.render.sentences.verdict import banner, run_name
 
     folder, kept = RunFolder.open(path), bool(options.get("out"))
     runs = folder.assess()
     comparison = folder.compare(runs)
     found = overall(runs, comparison)
-    lines = [found.line, *found.notes]
+    opening = banner(found)
+    lines = [opening.line, *opening.notes]
     for each in (each for each in runs if each.reasons):
-        lines += [f"{each.verdict.upper()} {run_name(each)}", *_indented(each.reasons, each.replay)]
+        lines += [
+            f"{each.verdict.upper()} {run_name(each.start)}",
+            *_indented(each.reasons, each.replay),
+        ]
     if comparison:
         for pair in comparison.noteworthy:
             lines += [f"{pair.standing}: {pair.name}", *_indented(pair.lines, pair.replay)]

@@ -1,7 +1,7 @@
 """Numbers and lists as people read them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 NOT_APPLICABLE = "\N{EN DASH}"
 
@@ -66,8 +66,6 @@ def between(ends: Sequence[str]) -> str:
     return ends[0] if ends[0] == ends[-1] else f"{ends[0]} to {ends[-1]}"
 
 
-def interrupted(unfinished: int) -> str:
-    return (
-        f"Interrupted: {counted(unfinished, 'planned run')} did not finish, "
-        "so these results are incomplete."
-    )
+def spread(values: Iterable[float], worded: Callable[[float | None], str]) -> str:
+    """A figure, or its range over the seeds."""
+    return between([worded(value) for value in sorted(values)] or [NOT_APPLICABLE])

@@ -14,9 +14,9 @@ from chaoslab.features.safeguards.runs import FULL_GRID, SWITCHED_OFF, select_tr
 from chaoslab.features.safeguards.situations import SITUATIONS
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy
+from chaoslab_reports.analysis.safeguards import FAULT_KINDS, SAFEGUARDS
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as history
-from chaoslab_reports.safeguards.catalog import FAULT_KINDS, SAFEGUARDS
 from lab_runs import chaoslab
 
 
@@ -90,9 +90,9 @@ def made(tmp_path_factory):
 def test_it_tells_the_transports_apart(made):
     done, out = made
     text = (out / "safeguards.md").read_text()
-    wait = text[text.index("| nat-drop-wait") :]
-    assert "| no key | no difference | **needed: 4 duplicated** |" in wait
-    assert "| no watchdog | **needed: 4 missed** | does not apply |" in wait
+    wait = text[text.index("**nat-drop-wait**") :]
+    assert "| key | no difference | **needed: 4 duplicated** |" in wait
+    assert "| watchdog | **needed: 4 missed** | does not apply |" in wait
     assert "--devices 4 --seed 3 --transport sse --transport sync --fault nat-drop\n" in text
     assert "With fewer than 8 devices, no change in time or load can show" in text
     assert "sse needs the watchdog" in " ".join(done.stdout.split())

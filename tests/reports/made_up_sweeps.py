@@ -2,7 +2,7 @@
 
 import math
 
-from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.history import events as h
 from reports.made_up_histories import History
 
@@ -42,10 +42,10 @@ def line(metrics=("wait_p50_s",), **waits):
     ]
 
 
-def grid_of(histories):
-    return Grid([history.run() for history in histories])
+def matrix_of(histories):
+    return ResultMatrix([history.run() for history in histories])
 
 
 def sweep_of(histories):
-    (sweep,) = grid_of(histories).sweeps.values()
+    (sweep,) = matrix_of(histories).sweeps.values()
     return sweep

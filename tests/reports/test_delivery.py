@@ -2,13 +2,13 @@ import math
 
 import pytest
 
-from chaoslab_reports.analysis import findings
-from chaoslab_reports.analysis.grid import Grid
-from chaoslab_reports.analysis.story import outcome_label
+from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.render.sentences import findings
+from chaoslab_reports.render.sentences.timeline import outcome_label
 from chaoslab_reports.stats.confidence import percentile
 from reports.made_up_histories import History
 
@@ -73,7 +73,7 @@ def test_a_garbled_operation_is_shown_but_did_not_hold_up(stored, metric):
     run = chat(stored, Expectation(metric, "==", 0)).run()
     assert (run.metrics["shown"], run.metrics[metric], run.verdict) == (1, 1, "fail")
     assert outcome_label(run.operations[0]) == "shown, with garbled messages"
-    assert findings.headline(Grid([run])) == "careful went wrong in tunnel"
+    assert findings.headline(ResultMatrix([run])) == "careful went wrong in tunnel"
 
 
 def test_progress_that_the_end_overtook_is_lost_only_in_a_two_way_run():
@@ -96,8 +96,8 @@ def test_a_message_still_on_its_way_settles_nothing(expectation):
 
 
 def test_a_message_still_on_its_way_is_not_held_up():
-    (cell,) = Grid([chat([1, 2], end=30).run()]).cells
-    assert (cell.standing, cell.findings()) == ("unclear", ["1 of 1 awaiting messages"])
+    (cell,) = ResultMatrix([chat([1, 2], end=30).run()]).results
+    assert (cell.standing, findings.counts(cell)) == ("unclear", ["1 of 1 awaiting messages"])
 
 
 def test_no_messages_at_all_prove_none_lost():
@@ -108,8 +108,10 @@ def test_no_messages_at_all_prove_none_lost():
 def test_a_garbled_operation_is_never_put_down_to_chance():
     garbled = History(two_way=True).operations(shown=None).operations(199)
     garbled.add(h.MessageSent(1, "d0-1", 1))
-    grid = Grid([garbled.run(), History(strategy="other", two_way=True).operations(200).run()])
-    assert findings.headline(grid) == "other held up in tunnel"
+    matrix = ResultMatrix(
+        [garbled.run(), History(strategy="other", two_way=True).operations(200).run()]
+    )
+    assert findings.headline(matrix) == "other held up in tunnel"
 
 
 @pytest.mark.parametrize(
@@ -128,8 +130,8 @@ def test_a_job_is_overdue_a_whole_patience_after_it_was_due(history, overdue):
 
 
 def test_an_overdue_job_went_wrong_and_is_counted_once():
-    (cell,) = Grid([stuck().run()]).cells
-    assert (cell.standing, cell.findings()) == ("went wrong", ["1 of 1 overdue"])
+    (cell,) = ResultMatrix([stuck().run()]).results
+    assert (cell.standing, findings.counts(cell)) == ("went wrong", ["1 of 1 overdue"])
     assert outcome_label(cell.runs[0].operations[0]) == "undecided, with an overdue job"
 
 

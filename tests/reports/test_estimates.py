@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from chaoslab_reports.analysis.sweeps.quantities import band
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
+from chaoslab_reports.render.sentences.sweeps import band
 from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM, interval, order_bounds, ratio_reach
 from reports.made_up_histories import History
 

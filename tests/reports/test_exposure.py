@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.history import events as h
-from chaoslab_reports.render.files.results import results_json
-from chaoslab_reports.render.files.summary import summary_md
+from chaoslab_reports.render.data_files import results_json
 from lab_runs import fault, one_device, play
 from reports.made_up_histories import REMEDY, History
+from reports.rendered import data_files
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_rates_and_bounds_are_given_over_the_exposed_too():
     run = play(text + fault("nat-drop", "15s"), "as-advised").run
     count = run.metrics["exposed"]
     assert 0 < count == run.metrics["missed_terminal"] == run.metrics["never_shown"] < 10
-    assert f"{count}/{count} exposed harmed" in summary_md(Grid([run]), 0).decode()
-    missed = json.loads(results_json([run]))["runs"][0]["over_exposed"]["missed"]
+    assert f"{count}/{count} exposed harmed" in data_files([run])["summary.md"]
+    missed = json.loads(results_json([run], overall([run])))["runs"][0]["over_exposed"]["missed"]
     assert (missed["count"], missed["rate"], missed["high"]) == (count, 1, 1)
     assert 0.3 < missed["low"] < 0.8
 

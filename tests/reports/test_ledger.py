@@ -5,7 +5,7 @@ import math
 import pytest
 
 from chaoslab_reports.analysis.baseline.comparison import compare
-from chaoslab_reports.analysis.grid import Grid
+from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
@@ -54,7 +54,7 @@ def test_only_a_missed_compensation_goes_wrong(names, state, repeated, missed):
     run = ledger(names, state).run()
     assert [run.metrics[name] for name in METRICS] == [repeated, missed, None]
     assert (run.metrics["shown"], run.metrics["duplicate_jobs"]) == (1, 0)
-    assert Grid([run]).cells[0].standing == ("went wrong" if missed else "held up")
+    assert ResultMatrix([run]).results[0].standing == ("went wrong" if missed else "held up")
 
 
 def test_a_metric_has_no_value_where_it_does_not_apply():
@@ -142,7 +142,7 @@ def test_an_unfinished_job_or_an_empty_ledger_never_passes(metric):
 
 def test_a_run_that_expects_a_missed_compensation_is_a_control():
     expectations = (Expectation("compensations_missed", ">", 0),)
-    cell = Grid([ledger("reserve", "failed", expectations=expectations).run()]).cells[0]
+    cell = ResultMatrix([ledger("reserve", "failed", expectations=expectations).run()]).results[0]
     assert (cell.verdict, cell.is_control) == ("pass", True)
 
 

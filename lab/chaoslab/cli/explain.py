@@ -24,7 +24,8 @@ def explain(
 ) -> None:
     """Tell one operation's story, step by step."""
     from chaoslab.store.run_folder import RunFolder
-    from chaoslab_reports.analysis.story import story_text, tell
+    from chaoslab_reports.analysis.timeline import timeline_of
+    from chaoslab_reports.render.sentences.timeline import explanation
 
     folder = RunFolder.open(path)
     runs = folder.assess()
@@ -52,4 +53,4 @@ def explain(
             f"{wanted} is in {len(found)} runs; choose with --scenario, --strategy and --seed.",
             file=sys.stderr,
         )
-    print(story_text(run, tell(folder.history_of(run), operation.id)))
+    print(explanation(run, timeline_of(folder.history_of(run), operation.id)))

@@ -21,7 +21,6 @@ from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history
 from chaoslab_reports.history.events import Settings
 from chaoslab_reports.history.stored import HistoryFile
-from chaoslab_reports.safeguards.catalog import FRAGMENT
 
 FORMAT = 1
 INDEX = "runs.json"
@@ -104,7 +103,9 @@ class RunFolder:
             replaced = (out.path.resolve(), out.path.resolve() / UNFINISHED)
             gone = baseline.origin.resolve() in replaced
             origin = str(out.path / BASELINE if gone else baseline.origin)
-        published = (*_PUBLISHED, FRAGMENT) if any(spec.trial for spec in specs) else _PUBLISHED
+        published = (
+            (*_PUBLISHED, "safeguards.md") if any(spec.trial for spec in specs) else _PUBLISHED
+        )
         planned = (INDEX, *published, *sources, *(entry.history for entry in entries))
         staging = out.stage(planned, spare=[FOUND])
         folder = cls(out.path, entries, origin, staging)

@@ -1,1 +1,1 @@
-"""What many judged runs say together, as data."""
+"""What the runs say together, as data. The words for it are made in render/."""

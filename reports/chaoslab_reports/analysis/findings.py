@@ -1,162 +1,136 @@
-"""What the runs say, in plain sentences. A cell that is unclear supports none of them."""
+"""Who held up where, and what that cost. A result that is unclear supports no finding."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from chaoslab_reports.analysis.cell import Cell
-from chaoslab_reports.analysis.grid import Grid
-from chaoslab_reports.stats.confidence import bound
-from chaoslab_reports.wording import listed
+from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.results import StrategyResult
 
-FORCED = "Faults are forced, so the results say what happens if, not how often."
+SLOW_FROM_S = 5.0
 # Beyond this many strategies, those that ran in one scenario are told of together.
 _MOST_STRATEGIES = 12
 
-
-def held_up(grid: Grid) -> str:
-    terms = ["every result was shown", "no job ran twice"]
-    if any(run.start.two_way for run in grid.runs):
-        terms.append("no message was lost, repeated or out of order")
-    if any(run.start.jobs_succeed for run in grid.runs):
-        terms.append("no fault failed a job")
-    if grid.compensates:
-        terms.append("no compensation was missed")
-    said = f"Held up means that {listed(terms)}{', at every point of a sweep' * bool(grid.sweeps)}."
-    repeats = any(run.metrics["steps_repeated"] for run in grid.runs)
-    return said + " A step that took effect again is counted apart, not as a second job." * repeats
+Claim = Literal[
+    "no_runs", "unclear", "held_up", "most_tried", "held_up_where_tried", "none_known", "all_wrong"
+]
+CostKind = Literal[
+    "requests", "wait", "connections", "energy", "notice", "send", "receive",
+    "progress", "storm", "overload", "recovery", "steps_repeated", "takeover",
+]  # fmt: skip
 
 
-def headline(grid: Grid) -> str:
-    if not grid.cells:
-        return "No run finished"
-    if all(cell.standing == "unclear" for cell in grid.cells):
-        return "The results are too unclear to say what held up"
-    clean, complete = _clean(grid)
-    where = "in " + next(iter(grid.rows))
-    if len(grid.rows) > 1:
-        where = "in both scenarios" if len(grid.rows) == 2 else f"in all {len(grid.rows)} scenarios"
-    elif grid.sweeps:
-        (sweep,) = grid.sweeps.values()
-        if all(len(cell.points) == len(sweep.points) for cell in sweep.cells):
-            where = f"at all {len(sweep.points):,} points of {sweep.name}"
-    if complete and (unlucky := _unlucky(grid)):
-        verb = "is" if len(unlucky) == 1 else "are"
-        close = f"{listed(unlucky, 5)} {verb} within chance of that"
-        return f"{listed(complete, 5)} held up {where}; {close}"
-    if len(complete) > 1:
-        return f"{listed(complete, 5)} tie on outcomes: each held up {where}"
-    if complete:
-        return f"{complete[0]} held up {where}"
-    if len(grid.strategies) > _MOST_STRATEGIES and (record := _record(grid)):
-        return record
+@dataclass(frozen=True)
+class Headline:
+    """The most that can be claimed in one sentence, and of which strategies."""
+
+    claim: Claim
+    strategies: Sequence[str] = ()
+    within_chance: Sequence[str] = ()  # ran everywhere, and went wrong only by what may be luck
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Who held up where. It leaves out no strategy."""
+
+    everywhere: list[str]  # ran in every scenario, and held up
+    where_tried: list[str]  # held up, but did not run in every scenario
+    mixed: list[str]  # the rest, but for the local ones
+    local: list[str]  # of very many strategies, those that ran in one scenario
+
+
+@dataclass(frozen=True)
+class StrategyCost:
+    """One price that some strategies paid for holding up in one scenario."""
+
+    kind: CostKind
+    paid_by: list[StrategyResult]
+    spared: Sequence[StrategyResult] = ()  # where the contrast is the news
+
+
+def headline(matrix: ResultMatrix) -> Headline:
+    if all(result.unclear for result in matrix.results):
+        return Headline("unclear" if matrix.results else "no_runs")
+    clean = _throughout(matrix, lambda result: result.held_up)
+    if complete := _in_every_scenario(matrix, clean):
+        excused = _throughout(matrix, lambda r: r.held_up or bool(matrix.within_chance_of(r)))
+        unlucky = [name for name in _in_every_scenario(matrix, excused) if name not in clean]
+        return Headline("held_up", complete, unlucky)
+    # One that held up in its only scenario is no news.
+    ((most_tried, times),) = Counter(r.strategy for r in matrix.results).most_common(1)
+    if len(matrix.strategies) > _MOST_STRATEGIES and times > 1:
+        return Headline("most_tried", [most_tried])
     if clean:
-        return f"{listed(clean, 5)} held up wherever tried; none is known to hold up {where}"
-    harmed = {cell.strategy for cell in grid.cells if cell.standing == "went wrong"}
-    if len(harmed) < len(grid.strategies):
-        return f"No strategy is known to hold up {where}"
-    who = grid.strategies[0] if len(harmed) == 1 else "Every strategy"
-    if len(grid.rows) == 1 and grid.sweeps:
-        return f"{who} went wrong at some point of {next(iter(grid.rows))}"
-    return f"{who} went wrong {where if len(grid.rows) == 1 else 'in at least one scenario'}"
+        return Headline("held_up_where_tried", clean)
+    if _throughout(matrix, lambda result: not result.went_wrong):
+        return Headline("none_known")
+    return Headline("all_wrong", matrix.strategies)
 
 
-def outcomes(grid: Grid) -> Iterator[str]:
-    """Who held up where, leaving out no strategy."""
-    clean, complete = _clean(grid)
-    if complete:
-        leaders = complete if len(complete) > 4 else [_introduced(grid, name) for name in complete]
-        yield f"{listed(leaders, 12)} showed every result, and ran no job twice."
-    local = _local(grid)
-    for strategy in (name for name in grid.strategies if name not in local):
-        cells = [cell for cell in grid.cells if cell.strategy == strategy]
-        wrong = [_harm(cell, cell.scenario) for cell in cells if cell.standing == "went wrong"]
-        held = [cell.scenario for cell in cells if cell.standing == "held up"]
-        if wrong:
-            others = len(held) > 3 and len(held) + len(wrong) == len(grid.rows)
-            where = f"the other {len(held)}" if others else listed(held, 5)
-            rest = f" It held up in {where}." if held else ""
-            yield f"{strategy} went wrong in {listed(wrong, 5)}.{rest}"
-        elif held and strategy not in clean:
-            yield f"{strategy} held up in {listed(held, 5)}."
-    for scenario, row in grid.rows.items():
-        own = [cell for cell in row if cell.strategy in local]
-        held = [cell.strategy for cell in own if cell.standing == "held up"]
-        wrong = [_harm(cell, cell.strategy) for cell in own if cell.standing == "went wrong"]
-        told = ((held, "held up"), (wrong, "went wrong"))
-        if parts := [f"{listed(names, 9)} {standing}" for names, standing in told if names]:
-            yield f"In {scenario}, {'; '.join(parts)}."
-    for cell in grid.cells:
-        if peers := grid.within_chance_of(cell):
-            yield (
-                f"In {cell.scenario}, {cell.findings()[0]} with {cell.strategy} is within chance "
-                f"of none with {listed(peers, 5)}, so it does not rank them."
-            )
-    partial = [
-        f"{name} in {listed((c.scenario for c in grid.cells if c.strategy == name), 4)}"
-        for name in clean
-        if name not in complete and name not in local
-    ]
-    if partial:
-        yield f"Held up, but not run in every scenario: {'; '.join(partial)}."
-    if unclear := [cell for cell in grid.cells if cell.standing == "unclear"]:
-        names = listed((f"{cell.strategy} in {cell.scenario}" for cell in unclear), 5)
-        yield f"No claim is made for {names}: a run was inconclusive, or left operations undecided."
-
-
-def not_never(grid: Grid) -> str:
-    sizes = [cell.least_sample for cell in grid.cells if cell.standing == "held up"]
-    if not sizes:
-        return ""
-    least = min(sizes)
-    rate = f"the true rate of harm could be {bound(0, least)} (95% bound)"
-    partly = any(c.least_sample == least < c.tally.size for c in grid.plain_cells)
-    return f'0 of {least:,}{" exposed" * partly} is not "never": {rate}.'
-
-
-def _local(grid: Grid) -> set[str]:
-    if len(grid.strategies) <= _MOST_STRATEGIES or len(grid.rows) == 1:
-        return set()
-    return {name for name, runs in Counter(c.strategy for c in grid.cells).items() if runs == 1}
-
-
-def _record(grid: Grid) -> str:
-    """Of the strategy that was tried most: one that held up in its only scenario is no news."""
-    name, tried = Counter(cell.strategy for cell in grid.cells).most_common(1)[0]
-    standings = Counter(cell.standing for cell in grid.cells if cell.strategy == name)
-    record = f"{name} held up in {standings['held up']} of the {tried} scenarios that it ran in"
-    if standings["unclear"]:
-        record += f", and is unclear in {standings['unclear']}"
-    return record if tried > 1 else ""
-
-
-def _unlucky(grid: Grid) -> list[str]:
-    """The strategies that ran everywhere, and went wrong only by what may be chance."""
-    excused = Counter(
-        cell.strategy
-        for cell in grid.cells
-        if cell.standing == "held up" or grid.within_chance_of(cell)
+def outcomes(matrix: ResultMatrix) -> Outcomes:
+    clean = _throughout(matrix, lambda result: result.held_up)
+    everywhere = _in_every_scenario(matrix, clean)
+    many = len(matrix.strategies) > _MOST_STRATEGIES and len(matrix.rows) > 1
+    local = [name for name in matrix.strategies if many and len(matrix.of_strategy(name)) == 1]
+    return Outcomes(
+        everywhere,
+        [name for name in clean if name not in (*everywhere, *local)],
+        [name for name in matrix.strategies if name not in (*clean, *local)],
+        local,
     )
-    clean, _ = _clean(grid)
-    return [name for name in excused if excused[name] == len(grid.rows) and name not in clean]
 
 
-def _introduced(grid: Grid, strategy: str) -> str:
-    description = grid.description(strategy)
-    return f"{strategy} ({description})" if description else strategy
+def costs(matrix: ResultMatrix) -> list[StrategyCost]:
+    """What holding up cost. To go wrong cheaply is no merit, so no other result is compared."""
+    rows = [held for row in matrix.plain.values() if (held := [r for r in row if r.held_up])]
+    if not rows:
+        return []
+
+    def trouble(row: list[StrategyResult]) -> tuple[bool, bool]:
+        peers = matrix.rows[row[0].scenario]
+        hurt = any(not peer.held_up or matrix.progress_collapsed(peer) for peer in peers)
+        return bool(row[0].start.faults), hurt
+
+    plain = min(rows, key=trouble)  # its prices are nearest to those of an ordinary day
+    found = [
+        StrategyCost("requests", plain),
+        StrategyCost("wait", [r for r in plain if r.tally.time("wait", 50) is not None]),
+        StrategyCost("connections", [r for r in plain if r.per_operation("connections")]),
+        StrategyCost("energy", [r for r in plain if r.pooled_mean("radio_joules")]),
+    ]
+    # Under an outage the notice is mostly the outage itself; recovery is what differs.
+    slowest = max((row for row in rows if not row[0].was_cut_off), key=_worst_notice, default=[])
+    if _worst_notice(slowest) >= SLOW_FROM_S:
+        found.append(StrategyCost("notice", slowest))
+    found += [cost for row in rows for cost in _side_effects(matrix, row)]
+    return [cost for cost in found if cost.paid_by]
 
 
-def _clean(grid: Grid) -> tuple[list[str], list[str]]:
-    """The strategies that held up wherever they ran, and those of them that ran everywhere."""
-    standings = defaultdict[str, list[str]](list)
-    for cell in grid.cells:
-        standings[cell.strategy].append(cell.standing)
-    clean = [name for name in grid.strategies if set(standings[name]) == {"held up"}]
-    return clean, [name for name in clean if len(standings[name]) == len(grid.rows)]
+def _side_effects(matrix: ResultMatrix, row: list[StrategyResult]) -> Iterator[StrategyCost]:
+    pays: dict[CostKind, Callable[[StrategyResult], object]] = {
+        "send": lambda result: result.tally.time("send", 99) is not None,
+        "receive": lambda result: result.tally.time("receive", 99) is not None,
+        "progress": matrix.progress_collapsed,
+        "storm": lambda result: result.stormed,
+        "overload": lambda result: result.total("overload_s"),
+        "recovery": lambda result: result.was_cut_off and result.per_seed("recovery_s"),
+        "steps_repeated": lambda result: result.total("steps_repeated"),
+        "takeover": lambda result: result.per_seed("takeover_s"),
+    }
+    for kind, paid in pays.items():
+        contrasted = row if kind in ("progress", "storm", "steps_repeated") else []
+        yield StrategyCost(kind, [*filter(paid, row)], [r for r in contrasted if not paid(r)])
 
 
-def _harm(cell: Cell, name: str) -> str:
-    notes = cell.findings()
-    harmed = [kind for kind, tally in cell.by_kind.items() if tally.harmed]
-    if len(harmed) == 1 and cell.kinds_differ:
-        notes.append(f"only on {harmed[0]}")
-    return f"{name} ({', '.join(notes)})"
+def _worst_notice(row: list[StrategyResult]) -> float:
+    return max((result.tally.notice(99) or 0 for result in row), default=0)
+
+
+def _throughout(matrix: ResultMatrix, holds: Callable[[StrategyResult], bool]) -> list[str]:
+    """The strategies of which something holds wherever they ran."""
+    return [name for name in matrix.strategies if all(map(holds, matrix.of_strategy(name)))]
+
+
+def _in_every_scenario(matrix: ResultMatrix, strategies: list[str]) -> list[str]:
+    return [name for name in strategies if len(matrix.of_strategy(name)) == len(matrix.rows)]

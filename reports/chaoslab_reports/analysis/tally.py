@@ -12,6 +12,8 @@ from chaoslab_reports.stats.confidence import percentile
 
 
 class Tally:
+    """Counts of what came of some operations."""
+
     def __init__(self, operations: Iterable[Operation]) -> None:
         self._pooled = pooled = list(operations)
         self.size = len(pooled)
@@ -38,12 +40,19 @@ class Tally:
         return Tally(operation for operation in self._pooled if operation.exposed)
 
     def notice(self, rank: int) -> float | None:
+        """A percentile of the time from a job's end to the screen."""
         return percentile(self.notices, rank)
 
     def time(self, kind: str, rank: int) -> float | None:
+        """A percentile of another kind of time, such as "wait" or "send"."""
         times = METRICS[f"{kind}_p{rank}_s"].estimator
         assert isinstance(times, PercentileOf)
         return percentile(times.sample(self._pooled), rank)
+
+    def count(self, outcome: str) -> int:
+        """Operations with one harm, or that were "shown". "other" is wrong, lost or refused."""
+        names = ("wrong", "lost", "refused") if outcome == "other" else (outcome,)
+        return sum({**self.outcomes, **self.harms}.get(name, 0) for name in names)
 
     @property
     def harms(self) -> dict[str, int]:

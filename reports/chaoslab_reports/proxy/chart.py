@@ -8,8 +8,7 @@ from chaoslab_reports.history.events import FaultBegan
 from chaoslab_reports.history.index import FaultWindow
 from chaoslab_reports.proxy.findings import Findings
 from chaoslab_reports.proxy.load import per_second
-from chaoslab_reports.render.charts.faults import fault_key, shade_faults
-from chaoslab_reports.render.charts.figure import Sheet, house_style
+from chaoslab_reports.render.charts.canvas import Canvas, fault_key, house_style, shade_faults
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.wording import counted, number
 
@@ -38,8 +37,8 @@ def requests_chart(found: Findings) -> Chart:
         notes.append(f"Each bar is the busiest second of {step}.")
     unit, unit_s = ("min", 60) if duration > 600 else ("s", 1)
     with house_style():
-        sheet = Sheet(_finding(found), " ".join(filter(None, notes)))
-        axes = sheet.axes(1.5)
+        canvas = Canvas(_finding(found), " ".join(filter(None, notes)))
+        axes = canvas.axes(1.5)
         edges = [index * step / unit_s for index in range(len(bars) + 1)]
         # Not solid, or a storm would hide the fault that caused it.
         axes.fill_between(edges, [*bars, 0], step="post", color=_BLUE, alpha=0.7, linewidth=0.4)
@@ -47,8 +46,8 @@ def requests_chart(found: Findings) -> Chart:
         axes.set(xlim=(0, duration / unit_s), ylim=(0, max(1, *bars) * 1.15), ylabel="req/s")
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.set_xlabel(f"Time since the proxy started ({unit})")
-        sheet.y += 0.4
-        return sheet.finish()
+        canvas.y += 0.4
+        return canvas.finish()
 
 
 def _finding(found: Findings) -> str:

@@ -4,7 +4,7 @@ from chaoslab_reports import wording
 from chaoslab_reports.proxy import sentences
 from chaoslab_reports.proxy.chart import requests_chart
 from chaoslab_reports.proxy.findings import Findings
-from chaoslab_reports.render.page.render import environment
+from chaoslab_reports.render.html import environment
 
 _MOST_ROWS = 200
 

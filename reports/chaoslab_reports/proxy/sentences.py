@@ -1,6 +1,5 @@
 """The findings in words, for the terminal and the page alike."""
 
-from chaoslab_reports.analysis.overall import Overall
 from chaoslab_reports.checker.causes import UNCOUNTED
 from chaoslab_reports.proxy.exposure import Exposure
 from chaoslab_reports.proxy.findings import Findings
@@ -8,6 +7,8 @@ from chaoslab_reports.proxy.history import Request
 from chaoslab_reports.proxy.load import Rate
 from chaoslab_reports.proxy.operations import Operation
 from chaoslab_reports.proxy.results import Outcome
+from chaoslab_reports.render.document import Banner
+from chaoslab_reports.render.sentences.verdict import notes
 from chaoslab_reports.wording import counted, listed, requests, seconds
 
 OUTCOMES: dict[Outcome, str] = {
@@ -29,9 +30,9 @@ CANNOT_KNOW = (
 )
 
 
-def overall(found: Findings) -> Overall:
-    return Overall(
-        found.verdict, f"{headline(found)}.", [UNCOUNTED, "a proxy cannot see the screen"]
+def overall(found: Findings) -> Banner:
+    return Banner(
+        found.verdict, f"{headline(found)}.", notes([UNCOUNTED, "a proxy cannot see the screen"])
     )
 
 

@@ -9,10 +9,13 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Literal
 
+from chaoslab_reports.analysis.overall import EXIT_STATUS
 from chaoslab_reports.checker.verdicts import Verdict
 
 Medium = Literal["terminal", "markdown", "page"]
 EVERYWHERE: tuple[Medium, ...] = ("terminal", "markdown", "page")
+OFF_PAGE: tuple[Medium, ...] = ("terminal", "markdown")
+OFF_TERMINAL: tuple[Medium, ...] = ("markdown", "page")
 
 # Colour only repeats what the words say.
 Tone = Literal["plain", "muted", "good", "costly", "bad", "unclear"]
@@ -325,6 +328,10 @@ class Banner:
         return _LABELS[self.verdict]
 
     @property
+    def exit_status(self) -> int:
+        return EXIT_STATUS[self.verdict]
+
+    @property
     def line(self) -> str:
         return f"{self.label}: {self.reason}"
 
@@ -342,7 +349,7 @@ class Document:
     headline: str = ""  # the answer in one sentence, without its full stop
     answer: Sequence[Block] = ()
     evidence: Sequence[Block] = ()
-    figures: Sequence[Figure] = ()  # those that are also saved as files
+    figures: Callable[[], Sequence[Figure]] = list  # gives those that are also saved as files
 
 
 def on_page(blocks: Iterable[Block]) -> Only:
@@ -352,7 +359,7 @@ def on_page(blocks: Iterable[Block]) -> Only:
 
 def off_page(blocks: Iterable[Block]) -> Only:
     """The terminal's and Markdown's short form of what the page has in full."""
-    return Only(("terminal", "markdown"), blocks)
+    return Only(OFF_PAGE, blocks)
 
 
 def shown(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:

@@ -12,17 +12,6 @@ def printable(text: str) -> str:
 
 
 def spreadsheet_cell(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def markdown(text: str) -> str:
-    """For the middle of a line or a table cell."""
-    escaped = re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(text))
-    # GitHub finds mentions and bare links after it has undone backslashes.
-    return re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u200b", escaped)
-
-
-def markdown_block(text: str) -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-    return f"{fence}sh\n{printable(text)}\n{fence}"

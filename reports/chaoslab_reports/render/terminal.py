@@ -136,7 +136,8 @@ def _table(table: doc.Table) -> RenderableType:
             made.add_column(Text(heading), justify="right", no_wrap=True, min_width=width)
         else:
             # Equal columns stay in one place from table to table.
-            made.add_column(Text(heading), overflow="fold", ratio=1 if table.filled else None)
+            ratio, least = (None, None) if not table.filled else (1, None) if index else (None, 9)
+            made.add_column(Text(heading), overflow="fold", ratio=ratio, min_width=least)
     # Words would read as part of the figure to their left.
     gaps = [i and columns[i - 1].figures and not c.figures for i, c in enumerate(columns)]
     for drawn, gap in zip(made.columns, gaps, strict=True):

@@ -8,7 +8,7 @@ import pytest
 from chaoslab.engines.sim.engine import simulate, simulate_into
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab_reports.analysis.story import tell
+from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import HistoryFile, Writer, decode, encode, read
@@ -71,7 +71,7 @@ def test_reading_gives_events_before_the_whole_file_is_read():
     stored = encode(EVENTS)
     events = read(file := io.BytesIO(stored))
     assert [next(events), next(events)] == EVENTS[:2]
-    assert file.tell() < len(stored)
+    assert file.timeline_of() < len(stored)
 
 
 def test_one_pass_over_a_file_is_enough_for_the_measures_and_for_a_story(tmp_path):
@@ -79,5 +79,5 @@ def test_one_pass_over_a_file_is_enough_for_the_measures_and_for_a_story(tmp_pat
     (path := tmp_path / "history").write_bytes(encode(events))
     stored = HistoryFile(path)
     assert assess(iter(stored)) == assess(events)
-    assert tell(iter(stored), "d3-1") == tell(events, "d3-1")
+    assert timeline_of(iter(stored), "d3-1") == timeline_of(events, "d3-1")
     assert (len(stored), stored[-1]) == (len(events), events[-1])

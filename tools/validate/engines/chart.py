@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from chaoslab_reports.render.charts.figure import INK, RULE, Sheet, house_style
+from chaoslab_reports.render.charts.canvas import INK, RULE, Canvas, house_style
 from tools.validate.engines.comparison import NOTICE_SHARE, Comparison, notice
 
 _LIVE = "#d55e00"
@@ -21,13 +21,13 @@ def draw(comparisons: Sequence[Comparison], notice_s: float) -> bytes:
     reaches = [max(NOTICE_SHARE * sim, notice_s) for _, sim, _ in rows]
     close = sum(abs(live - sim) <= at for (_, sim, live), at in zip(rows, reaches, strict=True))
     with house_style():
-        sheet = Sheet(
+        canvas = Canvas(
             f"The median time to notice is within the bound in {close} of {len(rows)} runs",
             f"Ring: sim. Dot: live. Grey: {NOTICE_SHARE:.0%} or {notice_s * 1000:.0f} ms around "
             'sim. Runs whose median is "never" are in the table only.',
             width=6.6,
         )
-        axes = sheet.axes(0.19 * len(rows), left=2.2)
+        axes = canvas.axes(0.19 * len(rows), left=2.2)
         for y, ((_, sim, live), reach) in enumerate(zip(rows, reaches, strict=True)):
             axes.plot([max(_LEAST_S, sim - reach), sim + reach], [y, y], color=RULE, linewidth=9)
             axes.plot(sim, y, "o", color=INK, markerfacecolor="none", markersize=7)
@@ -40,5 +40,5 @@ def draw(comparisons: Sequence[Comparison], notice_s: float) -> bytes:
         axes.set_ylim(len(rows) - 0.4, -0.6)
         axes.set_xlabel("Median time to notice (s)")
         axes.grid(axis="x")
-        sheet.y += 0.45
-        return sheet.finish().png
+        canvas.y += 0.45
+        return canvas.finish().png

@@ -2,8 +2,8 @@
 
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from chaoslab_reports.render.charts.figure import Sheet, house_style
-from chaoslab_reports.render.charts.styles import pens_for
+from chaoslab_reports.render.charts.canvas import Canvas, house_style
+from chaoslab_reports.render.charts.styles import styles_for
 from chaoslab_reports.render.document import Chart
 
 from .cases import CASES
@@ -13,19 +13,19 @@ from .rows import EXCHANGES, RTT_S
 
 def chart(findings: Findings) -> Chart:
     shown = [each for each in findings.rows if each.row.case in EXCHANGES and not each.row.bare]
-    pens = pens_for(list(dict.fromkeys(each.row.conditions for each in shown)))
+    styles = styles_for(list(dict.fromkeys(each.row.conditions for each in shown)))
     agreeing = sum(each.agrees for each in shown)
     with house_style():
-        sheet = Sheet(
+        canvas = Canvas(
             f"The model agrees with Linux on {agreeing} of {len(shown)} curves under packet loss",
             f"Pale lines are Linux; thin ones the model. {RTT_S * 1000:.0f} ms round trip.",
             width=6.4,
         )
         for case in EXCHANGES:
-            sheet.paragraph(CASES[case][1], bold=True)
-            axes = sheet.axes(1.5)
+            canvas.paragraph(CASES[case][1], bold=True)
+            axes = canvas.axes(1.5)
             for each in (each for each in shown if each.row.case == case):
-                colour, end = pens[each.row.conditions].colour, each.row.patience
+                colour, end = styles[each.row.conditions].colour, each.row.patience
                 axes.step(*_curve(each.kernel, end), where="post", c=colour, lw=4, alpha=0.3)
                 label = each.row.conditions.replace("%", "% loss")
                 axes.step(*_curve(each.model, end), where="post", c=colour, lw=1, label=label)
@@ -35,8 +35,8 @@ def chart(findings: Findings) -> Chart:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.grid()
             axes.legend(loc="lower right", frameon=False)
-            sheet.y += 0.5
-        return sheet.finish()
+            canvas.y += 0.5
+        return canvas.finish()
 
 
 def _curve(ranked: list[float], end: float) -> tuple[list[float], list[float]]:

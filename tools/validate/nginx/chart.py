@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from chaoslab_reports.render.charts.figure import INK, MUTED, Sheet, house_style
+from chaoslab_reports.render.charts.canvas import INK, MUTED, Canvas, house_style
 from tools.validate.nginx.wire import Trial
 
 _NGINX = "#d55e00"
@@ -14,13 +14,13 @@ def draw(trial: Trial) -> bytes:
     same = sum(ours == real for ours, real in zip(trial.gateway, trial.nginx, strict=True))
     steps = range(1, len(written) + 1)
     with house_style():
-        sheet = Sheet(
+        canvas = Canvas(
             f"The gateway has passed on the same bytes as nginx at {same} of {len(steps)} steps",
             "A stream without X-Accel-Buffering: no. The server writes an event at each step, "
             "and ends the stream at the last.",
             width=6.6,
         )
-        axes = sheet.axes(2.4, left=0.85)
+        axes = canvas.axes(2.4, left=0.85)
         axes.plot(steps, written, ":", color=MUTED, label="Written by the server")
         ours, real = ([seen.body_bytes for seen in each] for each in (trial.gateway, trial.nginx))
         axes.step(steps, ours, where="post", color=INK, label="Through the gateway")
@@ -29,5 +29,5 @@ def draw(trial: Trial) -> bytes:
         axes.set(xlabel="Step", ylabel="Body (bytes)")
         axes.grid(axis="y")
         axes.legend(loc="lower right", edgecolor="none", framealpha=1)
-        sheet.y += 0.45
-        return sheet.finish().png
+        canvas.y += 0.45
+        return canvas.finish().png

@@ -22,7 +22,7 @@ from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.render.publish import publish
+from chaoslab_reports.render.publish import report_of
 from chaoslab_reports.wording import counted
 
 
@@ -54,7 +54,7 @@ def advise_on(
             runs = folder.assess()
             status = _show_results(workload, advice, draft, runs)
             print("Drawing the report...", file=sys.stderr)
-            folder.publish(publish(runs, folder.history_of))
+            folder.publish(report_of(runs, folder.history_of).files())
         except (KeyboardInterrupt, LabError, UsageError) as error:
             print(f"The scenario is kept: {replay}")
             raise folder.stop_short(error) from None

@@ -27,10 +27,8 @@ def as_json(check: CheckResult) -> str:
 
 
 def as_document(check: CheckResult) -> doc.Document:
-    overall = check.overall
-    banner = doc.Banner(overall.verdict, overall.reason, overall.notes)
     blocks = [*_probe_blocks(check.probes), doc.Paragraph(_tally(check.probes))]
-    return doc.Document(title="chaoslab check", banner=banner, answer=blocks)
+    return doc.Document(title="chaoslab check", banner=check.overall, answer=blocks)
 
 
 def _probe_blocks(probes: Sequence[Probe]) -> Iterator[doc.Block]:

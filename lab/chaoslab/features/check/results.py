@@ -6,8 +6,9 @@ from functools import partial
 from typing import Literal
 
 from chaoslab.systems.target.session import TargetError
-from chaoslab_reports.analysis.overall import Overall
 from chaoslab_reports.checker.causes import UNOBSERVED
+from chaoslab_reports.render.document import Banner
+from chaoslab_reports.render.sentences.verdict import notes
 from chaoslab_reports.wording import listed
 
 ProbeVerdict = Literal["pass", "warn", "fail", "unknown"]
@@ -87,13 +88,13 @@ class CheckResult:
         return [probe.id for probe in counting if probe.result.verdict == verdict]
 
     @property
-    def overall(self) -> Overall:
+    def overall(self) -> Banner:
         accepted = listed(p.id for p in self.probes if p.accepted and p.result.verdict == "fail")
         also = f" Failed, and accepted: {accepted}." if accepted else ""
-        limitations = [] if self.executions_observed else [UNOBSERVED]
+        limitations = notes([] if self.executions_observed else [UNOBSERVED])
         if failures := listed(self.deciding("fail")):
-            return Overall("fail", f"{failures} failed.{also}", limitations)
+            return Banner("fail", f"{failures} failed.{also}", limitations)
         if undecided := listed(self.deciding("unknown")):
-            return Overall("inconclusive", f"cannot tell for {undecided}.{also}", limitations)
+            return Banner("inconclusive", f"cannot tell for {undecided}.{also}", limitations)
         reason = "nothing failed but what the file accepts." if accepted else "no probe failed."
-        return Overall("pass", reason + also, limitations)
+        return Banner("pass", reason + also, limitations)

@@ -22,9 +22,10 @@ from chaoslab.scenario.write import write_scenario
 from chaoslab.store.out_folder import OutFolder, claim
 from chaoslab.store.run_folder import FOUND
 from chaoslab_clients.strategy import BUILT_IN
-from chaoslab_reports.analysis.story import outcome_label, story_text, tell
+from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history.events import Event
+from chaoslab_reports.render.sentences.timeline import explanation, outcome_label
 from chaoslab_reports.stats.confidence import bound
 from chaoslab_reports.wording import counted, listed
 
@@ -60,7 +61,7 @@ def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) ->
         path = _keep(out, FOUND, _described(case, search.seed), replaces=_FILES)
         print(f"Written to {path}", end="\n\n")
         run = assess(events, replay=_replay(path))
-        print(story_text(run, tell(events, case.shrunk.harmed.id)))
+        print(explanation(run, timeline_of(events, case.shrunk.harmed.id)))
         return 1
     if search.unjudged:
         path = _keep(out, UNJUDGED, search.unjudged.schedule, replaces=_FILES)

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rich.console import Console
-
 from chaoslab.engines.live.cluster.layout import Layout
 from chaoslab.errors import CutShort, LabError, UsageError
 from chaoslab.features.run.prepare_workers import announce
@@ -16,7 +14,8 @@ from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import RunFolder
-from chaoslab_reports.render.run_terminal import terminal_table
+from chaoslab_reports.render.publish import report_of
+from chaoslab_reports.render.terminal import print_document
 from chaoslab_reports.wording import counted
 
 Play = Callable[[RunFolder, Callable[[float], None]], None]
@@ -60,7 +59,7 @@ def run_scenarios(
             stop, status = stop or folder.stop_short(error), 0
             # No report could be written, which must not hide a failure.
             if failed := [run for run in folder.assess() if run.verdict == "fail"]:
-                Console().print(terminal_table(failed), crop=False)
+                print_document(report_of(failed, folder.history_of).document)
                 status = 1
         if stop:
             raise CutShort(str(stop), status or stop.status)

@@ -11,8 +11,8 @@ from chaoslab.features.safeguards.situations import CALM, DURATION, SITUATIONS, 
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse, with_devices
 from chaoslab_clients.transports import TRANSPORTS
+from chaoslab_reports.analysis.safeguards import SAFEGUARDS
 from chaoslab_reports.history.events import SafeguardTrial
-from chaoslab_reports.safeguards.catalog import SAFEGUARDS
 
 Choice = TypeVar("Choice", bound=str)
 

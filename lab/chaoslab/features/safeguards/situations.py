@@ -6,12 +6,13 @@ The times are in the faults' records, and lean on the workload here.
 from dataclasses import dataclass, field
 
 from chaoslab.faults.model import fault_types
+from chaoslab_reports.analysis.safeguards import JOB_S, PROGRESS_EVENTS
 
 # Long enough for the last fault to heal, the last job to end and patience to run out after that.
 DURATION = "4m"
 WORKLOAD: dict[str, dict[str, object]] = {
     "devices": {"kind": "mixed", "start": "0s..5s"},
-    "job": {"duration": "20s..30s", "progress_events": 5},
+    "job": {"duration": f"{JOB_S[0]}s..{JOB_S[1]}s", "progress_events": PROGRESS_EVENTS},
 }
 
 

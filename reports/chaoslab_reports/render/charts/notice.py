@@ -1,4 +1,4 @@
-"""How long after a job's end did the screen show it?"""
+"""The notice chart: how long after a job's end did the screen show it?"""
 
 import math
 from bisect import bisect_left
@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
-from chaoslab_reports.analysis.cell import Cell
-from chaoslab_reports.render.charts.figure import MARGIN, Sheet, leading
-from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
+from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.wording import between, listed, seconds
@@ -19,36 +19,40 @@ _MOST_POINTS = 500
 _TIE = Margin(relative=0.1, at_least=0.05, at_most=1.0)
 
 
-def notice_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
-    cells = [cell for cell in row if cell.tally.notices]
-    if not cells:
+@house_style()
+def notice_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart | None:
+    results = [result for result in row if result.tally.notices]
+    if not results:
         return None
     subtitle = "Of the jobs that ended. What a line lacks of 100% was never shown."
-    if any(cell.was_cut_off for cell in cells):
+    if any(result.was_cut_off for result in results):
         subtitle += " The wait includes the time for which the server was out of reach."
-    sheet = Sheet(f"{row[0].scenario}: {notice_finding(cells)}", subtitle)
-    axes = sheet.axes(1.9)
-    times = [max(t, _SHORTEST_S) for cell in cells for t in cell.tally.notices if t < math.inf]
+    canvas = Canvas(f"{row[0].scenario}: {title(results)}", subtitle)
+    axes = canvas.axes(1.9)
+    times = [
+        max(t, _SHORTEST_S) for result in results for t in result.tally.notices if t < math.inf
+    ]
     left = max(_SHORTEST_S, 10 ** math.floor(math.log10(min(times, default=1) * 0.99)))
     right = max(max(times, default=60) * 2, left * 30)
     _label(axes, left, right)
-    sheet.y += 0.52
-    for index, cell in enumerate(cells):
-        pen = pens[cell.strategy]
-        line = Line2D(*_curve(cell.tally.notices, left, right), drawstyle="steps-post")
-        line.set(color=pen.colour, linestyle=pen.line, marker=pen.marker, linewidth=1.6)
+    canvas.y += 0.52
+    for index, result in enumerate(results):
+        style = styles[result.strategy]
+        line = Line2D(*_curve(result.tally.notices, left, right), drawstyle="steps-post")
+        line.set(color=style.colour, linestyle=style.line, marker=style.marker, linewidth=1.6)
         # Markers are staggered, so that lines which coincide can still be told apart.
-        line.set(markersize=4.5, markevery=(0.2 * (index + 0.5) / len(cells), 0.2))
+        line.set(markersize=4.5, markevery=(0.2 * (index + 0.5) / len(results), 0.2))
         axes.add_line(line)
-        _legend_entry(sheet, line, cell)
-    return sheet.finish()
+        _legend_entry(canvas, style, result)
+    return canvas.finish()
 
 
-def notice_finding(cells: list[Cell]) -> str:
-    clear = [cell for cell in cells if cell.standing != "unclear"]
+def title(results: list[StrategyResult]) -> str:
+    """Who was quickest at the 99th percentile, and who left results unshown."""
+    clear = [result for result in results if not result.unclear]
     if not clear:
         return "the runs are too unclear to compare the time to notice"
-    p99 = {cell.strategy: cell.tally.notice(99) or 0 for cell in clear}
+    p99 = {result.strategy: result.tally.notice(99) or 0 for result in clear}
     timely = {name: time for name, time in p99.items() if time < math.inf}
     parts = []
     if timely:
@@ -59,19 +63,19 @@ def notice_finding(cells: list[Cell]) -> str:
         if slower := sorted(time for name, time in timely.items() if name not in tied):
             who = [name for name in timely if name not in tied]
             parts.append(f"{listed(who, 3)} took {between([seconds(time) for time in slower])}")
-    silent = [cell for cell in clear if _never(cell)]
+    silent = [result for result in clear if _never(result)]
     if len(silent) > 2:
-        parts.append(f"{listed((cell.strategy for cell in silent), 4)} left results unshown")
+        parts.append(f"{listed((result.strategy for result in silent), 4)} left results unshown")
     else:
         parts += [
-            f"{cell.strategy} left {_never(cell):,} of {len(cell.tally.notices):,} unshown"
-            for cell in silent
+            f"{result.strategy} left {_never(result):,} of {len(result.tally.notices):,} unshown"
+            for result in silent
         ]
     return "; ".join(parts)
 
 
-def _never(cell: Cell) -> int:
-    return len(cell.tally.notices) - bisect_left(cell.tally.notices, math.inf)
+def _never(result: StrategyResult) -> int:
+    return len(result.tally.notices) - bisect_left(result.tally.notices, math.inf)
 
 
 def _curve(notices: list[float], left: float, right: float) -> tuple[list[float], list[float]]:
@@ -97,13 +101,10 @@ def _label(axes: Axes, left: float, right: float) -> None:
     axes.grid()
 
 
-def _legend_entry(sheet: Sheet, line: Line2D, cell: Cell) -> None:
-    sample = Line2D([MARGIN, MARGIN + 0.2, MARGIN + 0.4], [sheet.y + leading() / 2] * 3)
-    sample.set(color=line.get_color(), linestyle=line.get_linestyle(), marker=line.get_marker())
-    sample.set(markersize=4.5, markevery=[1], transform=sheet.inches)
-    sheet.figure.add_artist(sample)
-    tally = cell.tally
+def _legend_entry(canvas: Canvas, style: Style, result: StrategyResult) -> None:
+    canvas.legend_line(MARGIN, 0.4, style)
+    tally = result.tally
     figures = f"median {seconds(tally.notice(50))}, p99 {seconds(tally.notice(99))}"
-    figures += f", {_never(cell):,} of {len(tally.notices):,} never shown"
-    doubt = " (unclear)" if cell.standing == "unclear" else ""
-    sheet.paragraph(f"{cell.strategy}{doubt}: {figures}", x=MARGIN + 0.48, size=8.5)
+    figures += f", {_never(result):,} of {len(tally.notices):,} never shown"
+    doubt = " (unclear)" if result.unclear else ""
+    canvas.paragraph(f"{result.strategy}{doubt}: {figures}", x=MARGIN + 0.48, size=8.5)

@@ -1,24 +1,24 @@
-"""How hard did each strategy hit the gateway, and when?"""
+"""The requests chart: how hard did each strategy hit the gateway, and when?"""
 
 import math
 
 from matplotlib.ticker import MaxNLocator
 
-from chaoslab_reports.analysis.cell import Cell
+from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.render.charts.faults import fault_key, shade_faults
-from chaoslab_reports.render.charts.figure import INK, Sheet
-from chaoslab_reports.render.charts.styles import Pen
+from chaoslab_reports.render.charts.canvas import INK, Canvas, fault_key, house_style, shade_faults
+from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.wording import between, counted, listed
 
 _MOST_BARS = 900
 
 
-def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
-    """Of one seed, because a mean over seeds would flatten the peaks that this is about."""
-    seed = row[0].runs[0].start.seed
-    runs = [run for cell in row for run in cell.runs if run.start.seed == seed]
+@house_style()
+def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart | None:
+    """Requests a second in one seed's runs: a mean over seeds would flatten the peaks."""
+    seed = row[0].start.seed
+    runs = [run for result in row for run in result.runs if run.start.seed == seed]
     if not any(run.requests_per_second for run in runs):
         return None
     duration = max(1, *(run.simulated_s for run in runs))
@@ -28,19 +28,19 @@ def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
     top = max(map(_peak, runs))
     if capacity and capacity <= 3 * top:
         top = max(top, capacity)
-    sheet = Sheet(f"{row[0].scenario}: {requests_finding(runs)}", _key(runs, step, top))
+    canvas = Canvas(f"{row[0].scenario}: {title(runs)}", _key(runs, step, top))
     for run in runs:
         doubt = " (inconclusive)" if run.in_doubt else ""
         figures = f"peak {_peak(run):,} a second, {sum(run.requests_per_second.values()):,} in all"
-        sheet.paragraph(f"{run.start.strategy}{doubt}: {figures}", x=0.7, size=8.5)
-        axes = sheet.axes(0.5 if len(runs) > 2 else 1.1)
-        sheet.y += 0.08
+        canvas.paragraph(f"{run.start.strategy}{doubt}: {figures}", x=0.7, size=8.5)
+        axes = canvas.axes(0.5 if len(runs) > 2 else 1.1)
+        canvas.y += 0.08
         bars = [0] * (int(duration) // step + 1)
         for second, count in run.requests_per_second.items():
             index = min(second // step, len(bars) - 1)
             bars[index] = max(bars[index], count)
         edges = [index * step / unit_s for index in range(len(bars) + 1)]
-        colour = pens[run.start.strategy].colour
+        colour = styles[run.start.strategy].colour
         axes.fill_between(edges, [*bars, 0], step="post", color=colour, linewidth=0.4)
         shade_faults(axes, run.fault_windows, unit_s)
         if capacity:
@@ -50,11 +50,12 @@ def requests_chart(row: list[Cell], pens: dict[str, Pen]) -> Chart | None:
         if run is not runs[-1]:
             axes.set_xticks([])
     axes.set_xlabel(f"Time since the run began ({unit})")
-    sheet.y += 0.34
-    return sheet.finish()
+    canvas.y += 0.34
+    return canvas.finish()
 
 
-def requests_finding(runs: list[Run]) -> str:
+def title(runs: list[Run]) -> str:
+    """Who peaked highest."""
     peaks = {run.start.strategy: _peak(run) for run in runs if not run.in_doubt}
     if not peaks:
         return "the runs are inconclusive, so their load supports no claim"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from matplotlib.ticker import MaxNLocator
 
-from chaoslab_reports.analysis.sweeps.sweep import Axis
+from chaoslab_reports.analysis.sweeps import SweepAxis
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import Estimate
 
@@ -14,7 +14,7 @@ _LOG_FROM = 20  # the ratio of the greatest value to the least
 _ZERO_GAP = 0.14  # a logarithmic axis has no zero, so that stands apart
 
 
-def key_positions(axis: Axis) -> tuple[list[float], str]:
+def key_positions(axis: SweepAxis) -> tuple[list[float], str]:
     """A position for each label, and a note on the scale."""
     if not axis.amounts:
         return [(index + 0.5) / len(axis.labels) for index in range(len(axis.labels))], ""
@@ -34,13 +34,15 @@ def _stretched(rising: Sequence[float]) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Ruler:
+class Scale:
+    """A metric's axis."""
+
     metric: str
     ticks: list[float]  # the first and the last are its ends
     is_log: bool
 
     def position(self, value: float) -> float:
-        """Whatever is beyond an end, infinity too, falls on that end."""
+        """From 0 to 1. Whatever is beyond an end, infinity too, falls on that end."""
         low, high = self.ticks[0], self.ticks[-1]
         value = min(max(value, low), high)
         if self.is_log:
@@ -52,7 +54,7 @@ class Ruler:
         return f"{tick * unit.scale:,.8g}{unit.symbol}"
 
 
-def ruler_for(metric: str, estimates: Sequence[Estimate]) -> Ruler:
+def scale_for(metric: str, estimates: Sequence[Estimate]) -> Scale:
     values = [found.value for found in estimates if found.value < math.inf]
     highs = [end for found in estimates for end in found if end < math.inf]
     # One wild interval must not flatten every line; it runs off the top, and is marked.
@@ -65,6 +67,6 @@ def ruler_for(metric: str, estimates: Sequence[Estimate]) -> Ruler:
         ticks = [step * 10.0**power for power in decades for step in steps]
         first = max((t for t in ticks if t <= min(values)), default=ticks[0])
         last = min((t for t in ticks if t >= top), default=ticks[-1])
-        return Ruler(metric, [tick for tick in ticks if first <= tick <= last], True)
+        return Scale(metric, [tick for tick in ticks if first <= tick <= last], True)
     found = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(0, top)
-    return Ruler(metric, [float(tick) for tick in found], False)
+    return Scale(metric, [float(tick) for tick in found], False)

@@ -15,18 +15,24 @@ _MARKERS = "os^DvPX"
 
 
 @dataclass(frozen=True)
-class Pen:
+class Style:
+    """How one strategy is drawn."""
+
     colour: str
     line: str
     marker: str
 
 
-def pens_for(strategies: Sequence[str], together: Iterable[Sequence[str]] = ()) -> dict[str, Pen]:
-    """Once the colours run out, strategies that are drawn `together` still get different ones."""
-    supply = map(Pen, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
-    groups, pens = list(together), dict[str, Pen]()
+def styles_for(
+    strategies: Sequence[str], together: Iterable[Sequence[str]] = ()
+) -> dict[str, Style]:
+    """A style for each. When colours run out, those drawn `together` still get different ones."""
+    supply = map(Style, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
+    groups, styles = list(together), dict[str, Style]()
     for name in strategies:
         peers = (peer for group in groups if name in group for peer in group)
-        taken = {pens[peer].colour for peer in peers if peer in pens}
-        pens[name] = next(p for p in supply if p.colour not in taken or len(taken) == len(_COLOURS))
-    return pens
+        taken = {styles[peer].colour for peer in peers if peer in styles}
+        styles[name] = next(
+            p for p in supply if p.colour not in taken or len(taken) == len(_COLOURS)
+        )
+    return styles

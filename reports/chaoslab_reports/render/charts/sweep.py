@@ -1,41 +1,66 @@
-"""How does a metric change over a sweep? Chooses between lines and heat maps."""
+"""A sweep's charts: how does a metric change over its points? As lines, or as heat maps."""
 
 import math
+from typing import NamedTuple
 
-from chaoslab_reports.analysis.sweeps.finding import finding
-from chaoslab_reports.analysis.sweeps.quantities import method
-from chaoslab_reports.analysis.sweeps.sweep import Sweep
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_hex
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
+
+from chaoslab_reports.analysis.sweeps import Reading, SweepAxis, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
-from chaoslab_reports.checker.metrics.record import PercentileOf
-from chaoslab_reports.render.charts.figure import Sheet
-from chaoslab_reports.render.charts.scales import ruler_for
-from chaoslab_reports.render.charts.styles import Pen
-from chaoslab_reports.render.charts.sweep_heat import draw_heat, heat_width
-from chaoslab_reports.render.charts.sweep_lines import draw_lines
-from chaoslab_reports.render.document import Chart
+from chaoslab_reports.checker.metrics.record import OverSeeds, PercentileOf
+from chaoslab_reports.render.charts.canvas import (
+    ALARM,
+    INK,
+    MARGIN,
+    MUTED,
+    Canvas,
+    house_style,
+    leading,
+    measure,
+    wrap,
+)
+from chaoslab_reports.render.charts.scales import Scale, key_positions, scale_for
+from chaoslab_reports.render.charts.styles import Style
+from chaoslab_reports.render.document import LOOKS, Chart
+from chaoslab_reports.render.sentences.sweeps import band, finding, worded
 from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM
-from chaoslab_reports.wording import between
+from chaoslab_reports.wording import NOT_APPLICABLE, between
 
 _MOST_PANELS = 4
 _MOST_COLUMNS = 20
+_LEFT, _EDGE = 0.8, 0.05
+_NEVER = 1.15  # above the scale, which ends at 1
+_MANY_POINTS = 40
+_Series = list[tuple[float, Reading | None]]
+_ROW, _LABEL, _VALUE_SIZE, _BAND_SIZE = 0.36, 1.2, 8.5, 7.0
+_FEW_COLUMNS = 6
 
 
-def sweep_chart(sweep: Sweep, metric: str, pens: dict[str, Pen]) -> Chart:
+@house_style()
+def sweep_chart(sweep: SweepResults, metric: str, styles: dict[str, Style]) -> Chart:
     readings = (each for row in sweep.readings[metric].values() for each in row.values())
-    ruler = ruler_for(metric, [each.estimate for each in readings])
+    scale = scale_for(metric, [each.estimate for each in readings])
     title, subtitle = finding(sweep, metric), _subtitle(sweep, metric)
     along = _axis_of_lines(sweep)
     if along is None:
-        sheet = Sheet(title, subtitle, heat_width(sweep, metric))
-        draw_heat(sheet, sweep, ruler)
+        canvas = Canvas(title, subtitle, _heat_width(sweep, metric))
+        _draw_heat(canvas, sweep, scale)
     else:
-        sheet = Sheet(title, subtitle)
-        draw_lines(sheet, sweep, along, ruler, pens)
-    return sheet.finish()
+        canvas = Canvas(title, subtitle)
+        _draw_lines(canvas, sweep, along, scale, styles)
+    return canvas.finish()
 
 
-def _axis_of_lines(sweep: Sweep) -> int | None:
-    """The one that lines run along, or None for a heat map."""
+def _axis_of_lines(sweep: SweepResults) -> int | None:
+    """The axis that lines run along, or None for a heat map."""
     if len(sweep.axes) == 1:
         return 0
     if not all(axis.amounts for axis in sweep.axes):
@@ -46,13 +71,25 @@ def _axis_of_lines(sweep: Sweep) -> int | None:
     return 1 if first <= _MOST_PANELS and second > _MOST_COLUMNS else None
 
 
-def _subtitle(sweep: Sweep, metric: str) -> str:
-    cells = [cell for row in sweep.points.values() for cell in row.values()]
-    sizes = sorted(sum(len(run.operations) for run in cell.runs) for cell in cells)
+def _method(metric: str, seeds: int) -> str:
+    """Where the intervals come from."""
+    if isinstance(METRICS[metric].estimator, OverSeeds):
+        if seeds == 1:
+            return "One seed gives no interval for this metric: use --seeds."
+        return f"Means of {seeds} seeds, with 95% intervals over the seeds."
+    pooled = f", {seeds} seeds pooled" if seeds > 1 else ""
+    if isinstance(METRICS[metric].estimator, PercentileOf):
+        return f"95% intervals by order statistics{pooled}."
+    return f"95% intervals {'by Wilson' if METRICS[metric].is_share else 'over devices'}{pooled}."
+
+
+def _subtitle(sweep: SweepResults, metric: str) -> str:
+    results = [result for row in sweep.points.values() for result in row.values()]
+    sizes = sorted(sum(len(run.operations) for run in result.runs) for result in results)
     sample = between([f"{size:,}" for size in sizes])
     notes = [
         f"{sweep.name}, {sample} operation{'s' * (sizes[-1] != 1)} a point.",
-        method(metric, max(len(cell.runs) for cell in cells)),
+        _method(metric, max(len(result.runs) for result in results)),
     ]
     found = (each.estimate for row in sweep.readings[metric].values() for each in row.values())
     of = METRICS[metric].estimator
@@ -65,3 +102,261 @@ def _subtitle(sweep: Sweep, metric: str) -> str:
     if model := METRICS[metric].model:
         notes.append(model)
     return " ".join(notes)
+
+
+def _draw_lines(
+    canvas: Canvas, sweep: SweepResults, along: int, scale: Scale, styles: dict[str, Style]
+) -> None:
+    """A line for each strategy, in a panel for each value of a second key."""
+    readings, axis = sweep.readings[scale.metric], sweep.axes[along]
+    across = sweep.axes[1 - along] if len(sweep.axes) > 1 else None
+    every = [each for row in readings.values() for each in row.values()]
+    names = [name for name in sweep.strategies if any(name in row for row in readings.values())]
+    positions, note = key_positions(axis)
+    _legend(canvas, {name: styles[name] for name in names})
+    for panel in across.labels if across else [""]:
+        if across:
+            canvas.paragraph(f"{across.key} = {panel}", x=_LEFT, bold=True)
+        axes = canvas.axes(1.3 if across else 2.3, _LEFT)
+        _rule(axes, scale, any(each.estimate.value == math.inf for each in every))
+        pairs = ((label, panel) if along == 0 else (panel, label) for label in axis.labels)
+        rows = [readings.get(pair[: len(sweep.axes)], {}) for pair in pairs]
+        for index, name in enumerate(names):
+            series = [(x, row.get(name)) for x, row in zip(positions, rows, strict=True)]
+            # Side by side, so that strategies which tie do not hide each other.
+            aside = (index - (len(names) - 1) / 2) * (0.03 if axis.amounts else 0.09)
+            _draw_series(axes, series, scale, styles[name], aside, joined=bool(axis.amounts))
+        canvas.y += 0.12 + _ticks(axes, axis, positions, canvas.width - _LEFT - 2 * MARGIN)
+    caption = axis.key + note
+    canvas.paragraph(
+        caption, x=max(_LEFT, (canvas.width + 0.5 - measure(caption)) / 2), colour=MUTED
+    )
+    canvas.paragraph(_lines_key(every, scale), size=8.5, colour=MUTED)
+
+
+def _draw_series(
+    axes: Axes, series: _Series, scale: Scale, style: Style, aside: float, *, joined: bool
+) -> None:
+    moved = axes.transData + ScaledTranslation(aside, 0, axes.figure.dpi_scale_trans)
+    size = 4.5 if len(series) <= _MANY_POINTS else 2.0
+    present = [(x, each) for x, each in series if each]
+
+    def height(each: Reading) -> float:
+        return _NEVER if each.estimate.value == math.inf else scale.position(each.estimate.value)
+
+    def plot(points: list[tuple[float, float]], **settings: object) -> None:
+        if points:
+            line = Line2D(*zip(*points, strict=True), linestyle="none", color=style.colour)
+            line.set(transform=moved, clip_on=False, **settings)
+            axes.add_line(line)
+
+    banded = [(x, each.estimate) for x, each in present if each.estimate.has_band]
+    if joined:
+        # A line breaks at what is missing, inconclusive or "never", and is not led across it.
+        sure = [(x, each if each and not each.inconclusive else None) for x, each in series]
+        line = [(x, height(e) if e and height(e) <= 1 else math.nan) for x, e in sure]
+        plot(line, linestyle=style.line, linewidth=1.5)
+        ends = [
+            [scale.position(end) for end in e.estimate[1:]]
+            if e and e.estimate.high < math.inf  # open-ended bands would fill the panel
+            else [math.nan] * 2
+            for _, e in sure
+        ]
+        lows, highs = zip(*ends, strict=True)
+        band = axes.fill_between([x for x, _ in sure], lows, highs, color=style.colour, alpha=0.13)
+        band.set(linewidth=0, transform=moved)
+    bars = [
+        (x, y)
+        for x, found in banded
+        if found.low < math.inf
+        for y in (scale.position(found.low), scale.position(found.high), math.nan)
+    ]
+    plot(bars, linestyle="solid", linewidth=0.8 if joined else 2, alpha=0.45)
+    beyond = [(x, 1.0) for x, e in banded if e.high > scale.ticks[-1] and e.value < math.inf]
+    plot(beyond, marker="2", markersize=size + 2)
+    for hollow in (False, True):
+        points = [(x, height(each)) for x, each in present if each.inconclusive == hollow]
+        fill = "white" if hollow else style.colour
+        plot(points, marker=style.marker, markersize=size, markerfacecolor=fill, zorder=3)
+    wrong = [(x, height(each)) for x, each in present if each.went_wrong]
+    plot(wrong, marker="o", markersize=size * 2.2, markerfacecolor="none", color=ALARM, mew=0.7)
+
+
+def _rule(axes: Axes, scale: Scale, with_never: bool) -> None:
+    ticks = {scale.position(tick): scale.label(tick) for tick in scale.ticks}
+    if with_never:
+        ticks[_NEVER] = "never"
+        axes.axhspan(_NEVER - 0.08, _NEVER + 0.08, color=ALARM, alpha=0.08, linewidth=0)
+    axes.set_yticks(list(ticks), list(ticks.values()))
+    axes.set(xlim=(-_EDGE, 1 + _EDGE), ylim=(-0.05, _NEVER + 0.08 if with_never else 1.05))
+    axes.grid(axis="y")
+
+
+def _ticks(axes: Axes, axis: SweepAxis, positions: list[float], width: float) -> float:
+    """Labels as many values as fit. Gives the height that they take."""
+    width /= 1 + 2 * _EDGE
+    room = 1.2 if axis.amounts else max(0.6, width / len(positions) - 0.08)
+    kept: dict[float, list[str]] = {}
+    taken = -math.inf
+    for at, label in zip(positions, axis.labels, strict=True):
+        lines = wrap(label, room)
+        half = max(map(measure, lines), default=0) / 2 + 0.03
+        if at * width - half >= taken:
+            kept[at], taken = lines, at * width + half
+    axes.set_xticks(list(kept), ["\n".join(lines) for lines in kept.values()])
+    return max(map(len, kept.values())) * leading()
+
+
+def _legend(canvas: Canvas, styles: dict[str, Style]) -> None:
+    x, height = MARGIN, 0.0
+    for name, style in styles.items():
+        lines = wrap(name, canvas.width - 2 * MARGIN - 0.45)
+        width = 0.55 + max(map(measure, lines), default=0)
+        if x > MARGIN and x + width > canvas.width - MARGIN:
+            x, canvas.y = MARGIN, canvas.y + height
+        canvas.legend_line(x, 0.34, style)
+        height = canvas.write(lines, x + 0.4, canvas.y)
+        x += width
+    canvas.y += height + 0.1
+
+
+def _lines_key(readings: list[Reading], scale: Scale) -> str:
+    found = [each.estimate for each in readings]
+    notes = {
+        "The vertical scale is logarithmic.": scale.is_log,
+        "Red ring: the strategy went wrong there.": any(each.went_wrong for each in readings),
+        "Hollow: inconclusive.": any(each.inconclusive for each in readings),
+        "Arrow: the interval runs off the top, or has no upper end.": any(
+            e.has_band and e.value < math.inf and e.high > scale.ticks[-1] for e in found
+        ),
+        '"Never" is not by the end of the run.': any(e.value == math.inf for e in found),
+    }
+    return " ".join(note for note, applies in notes.items() if applies)
+
+
+class _Text(NamedTuple):
+    text: str
+    x: float  # of its centre
+    baseline: float
+    size: float
+    ink: str
+
+
+class _Texts(Artist):
+    """Thousands of short lines. As Text artists, laying them out would take most of a minute."""
+
+    def __init__(self, texts: list[_Text]) -> None:
+        super().__init__()
+        self.set_zorder(3)
+        self._texts = texts
+        self._fonts = {size: FontProperties(size=size) for size in (_VALUE_SIZE, _BAND_SIZE)}
+
+    def draw(self, renderer: RendererBase) -> None:
+        starts = [(t.x - measure(t.text, t.size) / 2, t.baseline) for t in self._texts]
+        height, context = renderer.get_canvas_width_height()[1], renderer.new_gc()
+        for text, (x, y) in zip(self._texts, self.get_transform().transform(starts), strict=True):
+            context.set_foreground(text.ink)
+            y = height - y if renderer.flipy() else y
+            renderer.draw_text(context, x, y, text.text, self._fonts[text.size], 0)
+        context.restore()
+
+
+def _heat_width(sweep: SweepResults, metric: str) -> float:
+    columns = len(sweep.axes[_across(sweep)].labels)
+    return max(5.2, 2 * MARGIN + _label_width(sweep) + columns * _least_column(sweep, metric))
+
+
+def _draw_heat(canvas: Canvas, sweep: SweepResults, scale: Scale) -> None:
+    """A heat map for each strategy, with every value and interval written."""
+    readings, across = sweep.readings[scale.metric], _across(sweep)
+    columns, rows = sweep.axes[across], sweep.axes[1 - across]
+    left = MARGIN + _label_width(sweep)
+    width = (canvas.width - MARGIN - left) / len(columns.labels)
+    texts: list[_Text] = []
+    boxes, fills = [], []
+    for name in sweep.strategies:
+        canvas.paragraph(name, size=10, bold=True)
+        canvas.paragraph(f"Across: {columns.key}. Down: {rows.key}.", size=8.5, colour=MUTED)
+        heads = [wrap(label, width - 0.04, _VALUE_SIZE) for label in columns.labels]
+        for index, lines in enumerate(heads):
+            texts += _centred(lines, left + (index + 0.5) * width, canvas.y)
+        canvas.y += max(map(len, heads)) * leading(_VALUE_SIZE) + 0.03
+        for row in rows.labels:
+            lines = wrap(row, _LABEL, _VALUE_SIZE)
+            texts += _centred(lines, (MARGIN + left) / 2, canvas.y + 0.09)
+            top, canvas.y = canvas.y, canvas.y + _ROW + (len(lines) - 1) * leading(_VALUE_SIZE)
+            for index, column in enumerate(columns.labels):
+                reading = readings.get((row, column) if across else (column, row), {}).get(name)
+                x, (fill, ink) = left + index * width, _colours(reading, scale)
+                boxes.append([(x, top), (x + width, top), (x + width, canvas.y), (x, canvas.y)])
+                fills.append(fill)
+                value, interval = _words(reading, scale.metric)
+                texts.append(_Text(value, x + width / 2, top + 0.16, _VALUE_SIZE, ink))
+                texts.append(_Text(interval, x + width / 2, top + 0.29, _BAND_SIZE, ink))
+        canvas.y += 0.14
+    written = _Texts([text for text in texts if text.text])
+    for artist in (PolyCollection(boxes, facecolors=fills, edgecolors="white"), written):
+        artist.set_transform(canvas.inches)
+        canvas.figure.add_artist(artist)
+    canvas.paragraph(_heat_key(sweep, scale), size=8.5, colour=MUTED)
+
+
+def _across(sweep: SweepResults) -> int:
+    """The axis of a heat map's columns: the first, unless that would make it needlessly wide."""
+    first, second = (len(axis.labels) for axis in sweep.axes)
+    return int(first > max(second, _FEW_COLUMNS))
+
+
+def _label_width(sweep: SweepResults) -> float:
+    labels = sweep.axes[1 - _across(sweep)].labels
+    return min(_LABEL, max(measure(label, _VALUE_SIZE) for label in labels)) + 0.15
+
+
+def _least_column(sweep: SweepResults, metric: str) -> float:
+    words = (
+        _words(each, metric) for row in sweep.readings[metric].values() for each in row.values()
+    )
+    return 0.1 + max(max(measure(a, _VALUE_SIZE), measure(b, _BAND_SIZE), 0.4) for a, b in words)
+
+
+def _centred(lines: list[str], x: float, top: float) -> list[_Text]:
+    step = leading(_VALUE_SIZE)
+    return [
+        _Text(line, x, top + (n + 0.78) * step, _VALUE_SIZE, INK) for n, line in enumerate(lines)
+    ]
+
+
+def _words(reading: Reading | None, metric: str) -> tuple[str, str]:
+    if reading is None:
+        return NOT_APPLICABLE, ""
+    marks = f"{LOOKS['bad'].mark} " * reading.went_wrong + "? " * reading.inconclusive
+    interval = band(metric, reading.estimate) if reading.estimate.has_band else ""
+    return marks + worded(metric, reading.estimate.value), interval
+
+
+def _colours(reading: Reading | None, scale: Scale) -> tuple[str, str]:
+    if reading is None:
+        return "white", MUTED
+    if reading.inconclusive:
+        return LOOKS["unclear"].fill, LOOKS["unclear"].ink
+    if reading.estimate.value == math.inf:
+        return ALARM, "white"
+    depth = scale.position(reading.estimate.value)
+    depth = 1 - depth if METRICS[scale.metric].higher_is_better else depth
+    return to_hex(colormaps["Blues"](0.06 + 0.9 * depth)), "white" if depth > 0.62 else "black"
+
+
+def _heat_key(sweep: SweepResults, scale: Scale) -> str:
+    readings = [each for row in sweep.readings[scale.metric].values() for each in row.values()]
+    darker = "lower" if METRICS[scale.metric].higher_is_better else "higher"
+    notes = {
+        f"Darker is {darker}, on one {'log ' * scale.is_log}scale for all strategies.": True,
+        "Under each value is its interval.": any(each.estimate.has_band for each in readings),
+        f"{LOOKS['bad'].mark}: the strategy went wrong there.": any(e.went_wrong for e in readings),
+        f"{NOT_APPLICABLE}: no value.": len(readings) < len(sweep.points) * len(sweep.strategies),
+        "? on grey: inconclusive.": any(each.inconclusive for each in readings),
+        '"Never" is not by the end of the run.': any(
+            e.estimate.value == math.inf for e in readings
+        ),
+    }
+    return " ".join(note for note, applies in notes.items() if applies)

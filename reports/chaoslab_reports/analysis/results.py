@@ -1,0 +1,106 @@
+"""How one strategy stood up to one scenario, over all its seeds."""
+
+from functools import cached_property
+from typing import Literal
+
+from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.checker.verdicts import Verdict
+from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.stats.comparison import ALPHA, compare_counts
+
+Standing = Literal["held up", "went wrong", "unclear"]
+
+STORM_FROM = 30.0  # requests per waiting device per minute
+STORM_LASTS_S = 15.0  # any backoff is quick at first
+
+_WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
+
+
+class StrategyResult:
+    """The runs of one strategy in one scenario, pooled.
+
+    The standing says whether anyone was harmed, and the verdict whether that was expected.
+    """
+
+    def __init__(self, scenario: str, strategy: str, runs: list[Run]) -> None:
+        self.scenario, self.strategy, self.runs = scenario, strategy, runs
+        self.start = runs[0].start
+        self.verdict = min((run.verdict for run in runs), key=_WORST_FIRST.index)
+        self.inconclusive = sum(run.verdict == "inconclusive" for run in runs)
+        usable = [run for run in runs if run.proves_harm or run.verdict != "inconclusive"]
+        # Harm is claimed only where it is proven, and its absence only if every run is conclusive.
+        self.went_wrong = any(o.harms for run in usable for o in run.operations)
+        self.counted = usable if self.went_wrong else runs
+        self.tally = Tally(o for run in self.counted for o in run.operations)
+        in_doubt = self.inconclusive or self.tally.undecided or self.tally.awaiting
+        self.unclear = bool(in_doubt) and not self.went_wrong
+        self.held_up = not (self.went_wrong or self.unclear)
+
+    @property
+    def standing(self) -> Standing:
+        return "went wrong" if self.went_wrong else "unclear" if self.unclear else "held up"
+
+    @cached_property
+    def by_kind(self) -> dict[DeviceKind, Tally]:
+        operations = [operation for run in self.counted for operation in run.operations]
+        kinds = sorted({operation.kind for operation in operations}, reverse=True)
+        return {kind: Tally(o for o in operations if o.kind == kind) for kind in kinds}
+
+    @property
+    def is_control(self) -> bool:
+        """Whether the scenario expects this strategy to go wrong."""
+        return any(check.needs_harm for run in self.runs for check in run.checks)
+
+    @property
+    def wrong_as_planned(self) -> bool:
+        return self.is_control and self.verdict == "pass"
+
+    @property
+    def kinds_differ(self) -> bool:
+        """Whether the two kinds of device were harmed at clearly different rates."""
+        if len(self.by_kind) < 2:
+            return False
+        one, other = ((tally.harmed, tally.size) for tally in self.by_kind.values())
+        return compare_counts(one, other, ALPHA / 2).significant  # either may be the worse
+
+    @property
+    def was_cut_off(self) -> bool:
+        """Whether a fault kept the server from an app that was running."""
+        faults = (window.began for run in self.counted for window in run.fault_windows)
+        return any(fault.cuts_off and not fault.background for fault in faults)
+
+    @property
+    def waited_cut_off(self) -> bool:
+        """Whether that went on for long enough that a rate per minute means something."""
+        parts = (part for run in self.counted for part in run.by_device["storm_rate"].values())
+        waits = (minutes for _, minutes in parts)
+        return self.was_cut_off and max(waits, default=0.0) * 60 >= STORM_LASTS_S
+
+    @property
+    def stormed(self) -> bool:
+        """Whether a high rate of requests went on while they could not be answered."""
+        high = min(self.per_seed("storm_rate"), default=0) >= STORM_FROM
+        return high and self.waited_cut_off and not self.unclear
+
+    @property
+    def least_sample(self) -> int:
+        """The fewest operations that the standing rests on."""
+        return (self.tally.exposed or self.tally).size
+
+    def per_seed(self, metric: str) -> list[float]:
+        """The metric in each run, lowest first."""
+        return sorted(v for run in self.counted if (v := run.metrics[metric]) is not None)
+
+    def total(self, metric: str) -> float | None:
+        return sum(values) if (values := self.per_seed(metric)) else None
+
+    def per_operation(self, metric: str) -> float | None:
+        """A metric that is a run's total, shared out."""
+        return sum(self.per_seed(metric)) / self.tally.size if self.tally.size else None
+
+    def pooled_mean(self, metric: str) -> float | None:
+        """A metric that is a run's mean per operation, over all the runs."""
+        runs = [run for run in self.counted if run.metrics[metric] is not None]
+        total = sum((run.metrics[metric] or 0) * len(run.operations) for run in runs)
+        return total / sum(len(run.operations) for run in runs) if total else None

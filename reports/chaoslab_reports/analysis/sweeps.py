@@ -1,0 +1,158 @@
+"""The runs of one sweep, arranged by point and strategy."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.estimates import estimate
+from chaoslab_reports.history.events import SweepPoint, SweptKey
+from chaoslab_reports.stats.confidence import Estimate
+
+PointLabels = tuple[str, ...]  # a label for each axis
+
+
+@dataclass(frozen=True)
+class SweepAxis:
+    """A key that a sweep varies, and its values."""
+
+    key: str
+    labels: list[str]
+    amounts: list[float] | None  # rising; None unless every value is an amount
+
+
+@dataclass(frozen=True)
+class Region:
+    """Some of a sweep's points."""
+
+    size: int
+    out_of: int
+    # The values of each axis that bounds it, if it has every combination of them. Otherwise none.
+    values: list[tuple[SweepAxis, list[str]]]
+
+
+class Reading(NamedTuple):
+    """One metric of one strategy at one point."""
+
+    estimate: Estimate
+    inconclusive: bool
+    went_wrong: bool
+
+
+Readings = dict[PointLabels, dict[str, Reading]]
+
+
+class SweptResult(StrategyResult):
+    """One strategy over a whole sweep. It counts points: a rate over all would describe none."""
+
+    def __init__(self, scenario: str, points: list[StrategyResult]) -> None:
+        runs = [run for point in points for run in point.runs]
+        super().__init__(scenario, points[0].strategy, runs)
+        self.points = points
+
+    @property
+    def kinds_differ(self) -> bool:
+        return False
+
+    @property
+    def least_sample(self) -> int:
+        return min(point.least_sample for point in self.points)
+
+    @property
+    def wrong_as_planned(self) -> bool:
+        wrong = (point for point in self.points if point.went_wrong)
+        return self.verdict == "pass" and all(point.wrong_as_planned for point in wrong)
+
+    @property
+    def harmed_points(self) -> Counter[str]:
+        """At how many points each harm was done."""
+        return Counter(harm for at in self.points if at.went_wrong for harm in at.tally.harms)
+
+
+class SweepResults:
+    """A sweep's results by point and strategy, and the readings of each metric that it asks for.
+
+    A key that has one value in these runs, as after `--point`, is part of the name.
+    """
+
+    def __init__(self, rows: Sequence[list[StrategyResult]], suffix: str = "") -> None:
+        places = [place for row in rows if (place := row[0].start.point)]
+        axes = [_axis(keys) for keys in zip(*(place.keys for place in places), strict=True)]
+        self.axes = [axis for axis in axes if len(axis.labels) > 1]
+        fixed = ",".join(f"{a.key}={a.labels[0]}" for a in axes if a not in self.axes)
+        self.stem = places[0].sweep + suffix
+        self.name = f"{places[0].sweep}[{fixed}]{suffix}" if fixed else self.stem
+        found = {self._point(place): row for place, row in zip(places, rows, strict=True)}
+        self.points = {
+            point: {result.strategy: result for result in found[point]}
+            for point in sorted(found, key=self.indices)
+        }
+        self.strategies = list(dict.fromkeys(result.strategy for row in rows for result in row))
+        self.results = [
+            SweptResult(self.name, [row[name] for row in self.points.values() if name in row])
+            for name in self.strategies
+        ]
+        # A history from a later chaoslab may name a metric that this one lacks.
+        self.asked = [metric for metric in places[0].metrics if metric in METRICS]
+        readings = {metric: self._read(metric) for metric in self.asked}
+        self.readings = {metric: each for metric, each in readings.items() if any(each.values())}
+
+    @property
+    def rows(self) -> dict[str, list[StrategyResult]]:
+        return {self.place(point): list(row.values()) for point, row in self.points.items()}
+
+    def indices(self, point: PointLabels) -> list[int]:
+        return [axis.labels.index(label) for axis, label in zip(self.axes, point, strict=True)]
+
+    def region(self, points: Collection[PointLabels]) -> Region:
+        values = [
+            (axis, [label for label in axis.labels if any(at[index] == label for at in points)])
+            for index, axis in enumerate(self.axes)
+        ]
+        whole = math.prod(len(labels) for _, labels in values) == len(points)
+        bounding = [(axis, labels) for axis, labels in values if labels != axis.labels]
+        return Region(len(points), len(self.points), bounding if whole else [])
+
+    def place(self, point: PointLabels) -> str:
+        """A point's name."""
+        pairs = zip(self.axes, point, strict=True)
+        return ", ".join(f"{axis.key}={label}" for axis, label in pairs)
+
+    def _point(self, place: SweepPoint) -> PointLabels:
+        labels = {swept.key: swept.label for swept in place.keys}
+        return tuple(labels[axis.key] for axis in self.axes)
+
+    def _read(self, metric: str) -> Readings:
+        return {
+            point: {
+                name: found for name, result in row.items() if (found := _reading(metric, result))
+            }
+            for point, row in self.points.items()
+        }
+
+
+def _axis(keys: Sequence[SweptKey]) -> SweepAxis:
+    values = {swept.label: swept.value for swept in keys}
+    amounts = {label: value for label, value in values.items() if value is not None}
+    if len(amounts) < len(values):
+        return SweepAxis(keys[0].key, list(values), None)
+    return SweepAxis(
+        keys[0].key, sorted(amounts, key=amounts.__getitem__), sorted(amounts.values())
+    )
+
+
+def _reading(metric: str, result: StrategyResult) -> Reading | None:
+    found = estimate(metric, result.runs)
+    if found is None:
+        return None
+    allowed_for = METRICS[metric].interval_allows_for_undecided
+    cut_short = any(
+        operation.is_open or operation.awaits_messages
+        for run in result.runs
+        for operation in run.operations
+    )
+    unsure = cut_short and not (allowed_for and found.value < math.inf)
+    return Reading(found, any(run.in_doubt for run in result.runs) or unsure, result.went_wrong)

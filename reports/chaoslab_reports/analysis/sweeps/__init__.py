@@ -1,1 +1,0 @@
-"""Scenarios that vary one or two keys: their points, and what the points say together."""

@@ -1,0 +1,170 @@
+"""One operation's timeline: the events that bear on it, in order, with repeats folded."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from chaoslab_reports.checker.ledger import Cut
+from chaoslab_reports.checker.outcomes import Operation, judge_operations
+from chaoslab_reports.history import events as h
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
+from chaoslab_reports.history.spans import Span
+
+FOLD_FROM = 3
+
+
+@dataclass(frozen=True)
+class TimelineEntry:
+    """Something that happened, or the first of several like things."""
+
+    event: h.Event | Cut
+    spans: tuple[Span, ...]  # one for each time that it happened; a moment ends as it begins
+    bad: bool = False
+    again: bool = False  # a second tap, a duplicate job, or a step's second effect
+    likeness: Hashable = None  # entries that share it fold into one; a turning point has none
+
+    @property
+    def at(self) -> float:
+        return self.spans[0][1]
+
+
+@dataclass(frozen=True)
+class OperationTimeline:
+    """What happened to an operation, and all that is needed to say why it ended as it did."""
+
+    start: h.RunStarted
+    operation: Operation
+    record: OperationRecord
+    entries: list[TimelineEntry]
+    faults: list[FaultWindow]  # those on its device
+    patience_from: float | None  # the last fault's end, where patience waits for that
+    run_ended_at: float
+
+
+def timeline_of(history: Iterable[h.Event], operation_id: str) -> OperationTimeline:
+    """Reads the history once. Raises HistoryError if it has no such operation."""
+    events: list[h.Event] = []
+    index = HistoryIndex(_noting(history, operation_id, events))
+    if operation_id not in index.operations:
+        raise h.HistoryError(f"it has no operation {operation_id!r}")
+    record = index.operations[operation_id]
+    operation = next(o for o in judge_operations(index) if o.id == operation_id)
+    entries = list(_entries(events, index, record, operation))
+    for cut in operation.work.cuts:
+        span = (cut.attempt.at, max(cut.attempt.at, cut.kill.at))
+        entries.append(TimelineEntry(cut, (span,), bad=True))
+    return OperationTimeline(
+        index.start,
+        operation,
+        record,
+        list(_folded(sorted(entries, key=lambda entry: entry.at))),
+        index.windows_on(operation.device),
+        index.last_fault_end if index.start.patience_after_faults and index.windows else None,
+        index.end,
+    )
+
+
+def path_of(request: h.RequestSeen) -> tuple[str, ...]:
+    """The segments of a request's path, without its query."""
+    return tuple(request.path.partition("?")[0].split("/"))
+
+
+def _noting(history: Iterable[h.Event], operation: str, noted: list[h.Event]) -> Iterator[h.Event]:
+    """Passes every event on, and notes those that may bear on the operation."""
+    jobs = set[str]()
+    for event in history:
+        ours = getattr(event, "operation", operation) == operation
+        if ours and isinstance(event, h.JobCreated):
+            jobs.add(event.job)
+        if isinstance(event, h.JobProgressed | h.StepBegan | h.StepEnded):
+            ours = event.job in jobs
+        if ours:
+            noted.append(event)
+        yield event
+
+
+def _entries(
+    events: Sequence[h.Event], index: HistoryIndex, record: OperationRecord, operation: Operation
+) -> Iterator[TimelineEntry]:
+    """Picks the events that do bear on it, and says which are bad and which alike."""
+    tap, jobs = record.tap, [job.id for job in record.jobs]
+    siblings = [
+        o for o in index.operations.values() if o.tap.device == tap.device and o is not record
+    ]
+    submits = [e for e in events if isinstance(e, h.Attempted) and e.route == "submit"]
+    until = record.ends_shown[-1].at if record.ends_shown else index.end
+    windows = (w for w in index.windows_on(tap.device) if w.began.at <= until and w.end >= tap.at)
+    faults = {(window.began.fault, window.began.device) for window in windows}
+    on_screen = set[tuple[str, float]]()
+
+    def is_ours(request: h.RequestSeen) -> bool:
+        """The gateway knows a request's device, but not its operation."""
+        named = set(path_of(request))
+        if not siblings or named.intersection(jobs):
+            return True
+        if any(job.id in named for other in siblings for job in other.jobs):
+            return False
+        return any(submit.started_at <= request.at <= submit.at for submit in submits)
+
+    for event in events:
+        began, bad, again = event.at, False, False
+        like: tuple[object, ...] | None = None
+        match event:
+            case h.Tapped():
+                again = event is not tap
+            case h.Attempted():
+                began, bad, like = event.started_at, not event.ok, (event.route, event.result)
+            case h.RequestSeen() if event.device == tap.device and is_ours(event):
+                bad = bool(event.refused_with)
+                like = (event.method, path_of(event), event.refused_with)
+            case h.SubmitAnswered():
+                bad, like = event.status >= 400, (event.status, event.job)
+            case h.SubmitAbandoned():
+                like = (event.hidden,)
+            case h.AnswerDiscarded():
+                bad, like = True, (event.route,)
+            case h.MessageSent() | h.MessageStored():
+                like = ()
+            case h.WebhookDelivered() if event.job in jobs:
+                bad = event.result.startswith("2") == event.forged  # the result is a status
+                like = (event.forged, event.result) if event.says == "processing" else None
+            case h.ExecutionsCounted() if event.count > len(jobs):
+                bad = True
+            case h.JobCreated() if event.job != jobs[0]:
+                bad, again, like = True, True, ()
+            case h.JobProgressed():
+                like = (event.job,)
+            case h.StepBegan() if not event.effect:
+                bad, like = True, (event.job, event.step)
+            case h.StepBegan():
+                again = any(event is repeat for repeat in operation.work.repeats)
+            case h.JobEnded() | h.JobForgotten() if event.job in jobs:
+                bad = isinstance(event, h.JobForgotten)
+            case h.ProgressShown() if (event.job, event.progress) not in on_screen:
+                on_screen.add((event.job, event.progress))
+                like = ()
+            case h.EndShown():
+                bad = event.state == "error"
+            case h.FaultBegan() | h.FaultEnded() if (event.fault, event.device) in faults:
+                pass
+            case h.Accepted() | h.JobCreated():
+                pass
+            case _:
+                continue
+        likeness = None if like is None else (type(event), like)
+        yield TimelineEntry(event, ((began, event.at),), bad, again, likeness)
+
+
+def _folded(entries: list[TimelineEntry]) -> Iterator[TimelineEntry]:
+    """Like entries fold together between turning points, never across one."""
+    for foldable, stretch in groupby(entries, key=lambda entry: bool(entry.likeness)):
+        alike = defaultdict[Hashable, list[TimelineEntry]](list)
+        for entry in (ordered := list(stretch)):
+            alike[entry.likeness].append(entry)
+        for entry in ordered:
+            group = alike[entry.likeness]
+            if not foldable or len(group) < FOLD_FROM:
+                yield entry
+            elif entry is group[0]:
+                yield replace(entry, spans=tuple(each.spans[0] for each in group))

@@ -1,0 +1,177 @@
+"""The files that scripts and CI read: operations.csv, results.json and junit.xml."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from chaoslab_reports.analysis.baseline.comparison import Comparison, Pair
+from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.overall import Overall
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render.escaping import printable, spreadsheet_cell
+from chaoslab_reports.render.sentences.findings import counts
+from chaoslab_reports.render.sentences.verdict import banner, interrupted
+from chaoslab_reports.stats.confidence import interval
+
+RESULTS_FORMAT = 1
+_COLUMNS = (
+    "scenario,strategy,seed,device,kind,operation,"
+    "submitted_at,jobs_created,server_done_at,shown_at,outcome"
+)
+
+
+def operations_csv(runs: Sequence[Run]) -> bytes:
+    """A row for each operation."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_COLUMNS.split(","))
+    for run in runs:
+        scenario, strategy = map(spreadsheet_cell, (run.start.scenario, run.start.strategy))
+        writer.writerows(
+            (
+                scenario,
+                strategy,
+                run.start.seed,
+                operation.device,
+                operation.kind,
+                spreadsheet_cell(operation.id),
+                _time(operation.submitted_at),
+                operation.jobs_created,
+                _time(operation.server_done_at),
+                _time(operation.shown_at),
+                operation.outcome,
+            )
+            for operation in run.operations
+        )
+    return text.getvalue().encode()
+
+
+def _time(moment: float | None) -> str:
+    return "" if moment is None else f"{moment:.3f}"
+
+
+def results_json(runs: Sequence[Run], found: Overall) -> bytes:
+    """The overall verdict, and each run's verdict and metrics."""
+    entries = [
+        {
+            "scenario": run.start.scenario,
+            "strategy": run.start.strategy,
+            "engine": run.start.engine,
+            "seed": run.start.seed,
+            "devices": len(run.start.devices),
+            "simulated_s": round(run.simulated_s, 3),
+            "wall_s": round(run.wall_s, 3),
+            "verdict": run.verdict,
+            "reasons": run.reasons,
+            "limitations": run.limitations,
+            "metrics": {name: _stored(name, value) for name, value in run.metrics.items()},
+            "faults": [asdict(effect) for effect in run.fault_effects],
+            "over_exposed": _over_exposed(run),
+        }
+        for run in runs
+    ]
+    document: dict[str, object] = {
+        "verdict": found.verdict,
+        "exit_status": found.exit_status,
+        "reason": banner(found).reason,
+        "limitations": found.limitations,
+        "format": RESULTS_FORMAT,
+        "runs": entries,
+    }
+    if found.comparison:
+        document["baseline"] = asdict(found.comparison)
+    return f"{json.dumps(document, indent=2)}\n".encode()
+
+
+def _over_exposed(run: Run) -> dict[str, object] | None:
+    tally = Tally(run.operations).exposed
+    if tally is None or not tally.size:
+        return None
+    named = {"shown": tally.outcomes["shown"], "went_wrong": tally.harmed, **tally.harms}
+    return {
+        name: {
+            "count": count,
+            "rate": round(count / tally.size, 6),
+            "low": round(interval(count, tally.size)[0], 6),
+            # Undecided operations could still fall either way.
+            "high": round(interval(min(count + tally.undecided, tally.size), tally.size)[1], 6),
+        }
+        for name, count in named.items()
+    }
+
+
+def _stored(metric: str, value: float | None) -> float | None:
+    if value is None or math.isinf(value):
+        return None
+    unit = METRICS[metric].unit.kind
+    return int(value) if unit == "count" else round(value, 6 if unit == "share" else 3)
+
+
+def junit_xml(matrix: ResultMatrix, found: Overall) -> bytes:
+    """A suite for each scenario, and a case for each run."""
+    opening, comparison, unfinished = banner(found), found.comparison, found.unfinished
+    document = JUnitXml(printable(" ".join([f"chaoslab {opening.line}", *opening.notes])))
+    for scenario, row in matrix.unfolded.items():
+        cases = [_case(scenario, run) for result in row for run in result.runs]
+        document.add_testsuite(_suite(scenario, cases))
+    if comparison:
+        cases = [_compared(pair, comparison) for pair in comparison.pairs]
+        document.add_testsuite(_suite("baseline", cases))
+    if unfinished:
+        case = TestCase("every planned run finished", "chaoslab")
+        case.result = [Error(interrupted(unfinished), "interrupted")]
+        document.add_testsuite(_suite("interrupted", [case]))
+    document.update_statistics()  # type: ignore[no-untyped-call]
+    content = io.BytesIO()
+    document.write(content, pretty=True)
+    return content.getvalue()
+
+
+def _suite(name: str, cases: list[TestCase]) -> TestSuite:
+    suite = TestSuite(printable(name))
+    suite.add_testcases(cases)
+    return suite
+
+
+def _compared(pair: Pair, comparison: Comparison) -> TestCase:
+    case = TestCase(printable(f"{pair.strategy}, against the baseline"), printable(pair.scenario))
+    lines = [printable(line) for line in pair.lines]
+    if pair.standing == "worse":
+        failure = Failure(printable("; ".join(pair.regressions)), "regression")
+        failure.text = "\n".join([*lines, f"Replay: {printable(pair.replay)}"])
+        case.result = [failure]
+    elif comparison.is_empty:
+        case.result = [Error(f"{pair.standing}: {'; '.join(lines)}", "inconclusive")]
+    elif pair.standing != "no worse":
+        case.result = [Skipped(f"{pair.standing}: {'; '.join(lines)}")]
+    case.system_out = "\n".join([pair.standing, *lines])
+    return case
+
+
+def _case(scenario: str, run: Run) -> TestCase:
+    name = printable(f"{run.start.strategy}, seed {run.start.seed}")
+    case = TestCase(name, printable(scenario), round(run.wall_s, 3))
+    reasons = [printable(reason) for reason in run.reasons]
+    if run.verdict == "none":
+        case.result = [Skipped("nothing was expected")]
+    elif run.verdict != "pass":
+        # An error, not a skip: CI shows a suite with skips as green.
+        result = (
+            Failure("; ".join(reasons), "violated")
+            if run.verdict == "fail"
+            else Error(f"inconclusive: {'; '.join(reasons)}", "inconclusive")
+        )
+        result.text = "\n".join([*reasons, f"Replay: {printable(run.replay)}"])
+        case.result = [result]
+    alone = StrategyResult(scenario, run.start.strategy, [run])
+    said = [f"{alone.standing}: {', '.join(counts(alone))}", *(c.reason for c in run.checks)]
+    case.system_out = "\n".join(map(printable, [*said, *run.limitations]))
+    return case

@@ -1,1 +1,0 @@
-"""The result files that scripts and CI read."""

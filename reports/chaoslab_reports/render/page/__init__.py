@@ -1,1 +1,0 @@
-"""report.html: one file, which needs no network and no script."""

@@ -1,0 +1,377 @@
+"""The report of `run` and `report`: the terminal's text, summary.md and report.html in one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from chaoslab_reports.analysis.baseline.comparison import Comparison
+from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.overall import Overall, Problem, problems
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.sweeps import SweepResults
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.history.events import Event
+from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.reports import run_tables as tables
+from chaoslab_reports.render.sentences import findings, scorecard, sweeps, timeline, verdict
+from chaoslab_reports.wording import between, listed
+
+if TYPE_CHECKING:
+    from chaoslab_reports.render.charts.run import RunFigures
+
+_MANY_SCENARIOS = 8  # beyond that the long parts start closed, so the page can still be scanned
+_MOST_SENTENCES = 8
+_VARIES = "varies with the sweep; at the first point: "
+_MEANINGS = {
+    "missed": "The job ended, and the person's patience ran out with nothing on the screen. "
+    "A result that came later is still missed.",
+    "duplicated": "The server made more than one job for one operation.",
+    "wrong": 'The screen contradicted every job made, such as "failed" for a payment that went '
+    "through.",
+    "lost": "No job was made and the person was not told, or the server forgot the job.",
+    "refused": "No job was made, and the person was told.",
+    "exposed": "A fault had its effect on the operation. The others say nothing about it.",
+    "undecided": "The run ended too soon to tell.",
+}
+_RARER_MEANINGS = {
+    "garbled": "One of the operation's messages, in either direction, was lost, repeated or out of "
+    "order.",
+    "uncompensated": "A job that failed or was forgotten left a step in effect, or one that "
+    "completed left a step undone.",
+    "overdue": "The job was still not over, a whole patience after it was due; on a target, after "
+    "its job_timeout.",
+    "failed": "A fault made the target's job fail.",
+}
+
+
+class RunReport:
+    """Builds the document. Only the page's parts read a history or draw, and only when shown."""
+
+    def __init__(
+        self, matrix: ResultMatrix, found: Overall, history_of: Callable[[Run], Iterable[Event]]
+    ) -> None:
+        self._matrix, self._found, self._history_of = matrix, found, history_of
+        self._anchors = {name: f"sweep-{index}" for index, name in enumerate(matrix.sweeps, 1)}
+
+    def document(self) -> doc.Document:
+        matrix, comparison, at_fault = self._matrix, self._found.comparison, problems(self._matrix)
+        links = [doc.Phrase("See why.", link="verdicts")] * bool(at_fault)
+        if comparison and comparison.noteworthy:
+            links.append(doc.Phrase("See the comparison.", link="baseline"))
+        return doc.Document(
+            title="chaoslab results",
+            banner=replace(verdict.banner(self._found), links=links),
+            question="When the network misbehaves, does a job run once, and does the person find "
+            "out how it ended?",
+            headline=findings.headline(matrix),
+            answer=[
+                *([doc.on_page(self._findings())] if matrix.runs else []),
+                *([_problems(at_fault)] if at_fault else []),
+                *([_comparison(comparison)] if comparison else []),
+            ],
+            evidence=list(self._evidence()) if matrix.runs else [],
+            figures=lambda: self._figures.all,
+        )
+
+    @cached_property
+    def _figures(self) -> "RunFigures":
+        # Matplotlib is slow to import, and most commands and worker processes never draw.
+        from chaoslab_reports.render.charts.run import RunFigures
+
+        return RunFigures(self._matrix, self._history_of, self._found.unfinished)
+
+    def _findings(self) -> Iterator[doc.Block]:
+        matrix = self._matrix
+        yield doc.Paragraph(findings.held_up_means(matrix))
+        lists = {
+            "Who held up where": list(findings.outcomes(matrix)),
+            "What holding up cost": list(findings.costs(matrix)),
+        }
+        yield doc.SideBySide(
+            [doc.Section(k, _first_few(said)) for k, said in lists.items() if said]
+        )
+        control = any(result.is_control for result in matrix.results)
+        yield _note(
+            findings.not_never(matrix),
+            findings.FORCED,
+            findings.provenance(matrix),
+            findings.timing_doubt(matrix),
+            "A control meets its expectations by going wrong." * control,
+        )
+
+    def _evidence(self) -> Iterator[doc.Block]:
+        matrix, title = self._matrix, "Scenario by strategy"
+        overview = doc.off_page([tables.overview(matrix)] if matrix.plain else [])
+        section = doc.Section(
+            title, [doc.on_page(self._tiles()), overview], anchor="grid", link="Grid"
+        )
+        yield section if matrix.plain else doc.on_page([section])
+        yield from map(self._sweep, matrix.sweeps.values())
+        if matrix.plain:
+            yield doc.on_page(self._harms())
+            for optional in tables.OPTIONAL_TABLES:
+                if table := optional.table(matrix, matrix.plain, "Scenario"):
+                    blocks = [_legend(optional.legend), table]
+                    name = optional.name
+                    yield doc.Section(optional.title, blocks, anchor=name.lower(), link=name)
+            yield doc.on_page(self._times_and_costs())
+        key = _note(
+            findings.held_up_means(matrix, '"ok" means that'),
+            "BAD: not so. ?: too unclear to say. Notice runs from a job's end to the screen. The "
+            "verdict says only whether the scenario's expectations held, so a control passes by "
+            "going wrong.",
+            findings.not_never(matrix),
+            findings.timing_doubt(matrix),
+        )
+        yield doc.off_page([key])
+        yield from map(doc.on_page, (self._timeline(), self._assumptions(), self._replay()))
+
+    def _tiles(self) -> Iterator[doc.Block]:
+        matrix, card = self._matrix, scorecard.Scorecard(self._matrix)
+
+        def tile(index: int, result: StrategyResult | None) -> doc.Tile:
+            if result is None:
+                return doc.Tile(card.shared[index], "muted", "not run")
+            first, *notes = scorecard.tile_lines(matrix, result)
+            link = [doc.Phrase("expectation violated", link="verdicts")] * (
+                result.verdict == "fail"
+            )
+            return doc.Tile(result.strategy, scorecard.tone(matrix, result), first, [*notes, *link])
+
+        yield doc.Paragraph(tuple(doc.Badge(tone, explained=True) for tone in doc.LOOKS))
+        for name, row in card.rows.items():
+            about: list[doc.Line] = [matrix.rows[name][0].start.description]
+            if sweep := matrix.sweeps.get(name):
+                size = f"A sweep of {len(sweep.points)} points"
+                about.append(doc.Phrase(size, link=self._anchors[name]))
+            tiles = [tile(index, result) for index, result in enumerate(row)]
+            yield doc.TileRow(name, about, tiles, max(card.columns, 3))
+        yield _note(scorecard.glossary(matrix), "Web and mobile are given apart where they differ.")
+
+    def _sweep(self, sweep: SweepResults) -> doc.Block:
+        title, first = f"Sweep: {sweep.name}", sweep.results[0].runs[0]
+        failed = any(result.verdict == "fail" for result in sweep.results)
+        see = doc.Phrase("See where.", link="verdicts")
+        warning = [doc.Notice(("An expectation was violated in this sweep. ", see))] * failed
+        said: list[doc.Line] = []
+        for metric in sweep.readings:
+            each = (
+                f"{name} {sweeps.value_range(sweep, metric, name)}" for name in sweep.strategies
+            )
+            ranges = doc.Phrase(f" ({'; '.join(each)})", "muted", media=["terminal"])
+            said.append((sweeps.finding(sweep, metric), ranges, "."))
+        more = doc.Paragraph(
+            "Figures are the least and the greatest over the points. report.html has the charts, "
+            f"and each point with its intervals and command{', such as:' if first.replay else '.'}"
+        )
+        blocks: list[doc.Block] = [
+            doc.on_page([doc.Paragraph(first.start.description)]),
+            _note(sweeps.extent(sweep)),
+            doc.on_page(warning),
+            doc.Only(doc.OFF_TERMINAL, [doc.Bullets(list(sweeps.standings(sweep)))]),
+            doc.off_page([doc.Bullets(said), tables.sweep_overview(sweep)]),
+            doc.Only(["markdown"], [more, doc.ShellCommand(first.replay)]),
+            doc.on_page(self._sweep_points(sweep)),
+        ]
+        for optional in tables.OPTIONAL_TABLES:
+            if table := optional.table(self._matrix, sweep.rows, "Point"):
+                brief = len(sweep.points) <= optional.brief_points
+                summary = f"{optional.name} at every point"
+                folded = doc.Details(summary, [_legend(optional.legend), table], open=brief)
+                blocks.append(folded if brief else doc.on_page([folded]))
+        return doc.Section(title, blocks, anchor=self._anchors[sweep.name], link=title)
+
+    def _sweep_points(self, sweep: SweepResults) -> Iterator[doc.Block]:
+        yield doc.Gallery(self._figures.sweeps[sweep.name], "There is nothing to chart.")
+        points = tables.sweep_points(self._matrix, sweep)
+        yield doc.Details("Every point, with its 95% intervals and replay commands", [points])
+        yield doc.Details("Costs at every point", [tables.costs(self._matrix, sweep.rows)])
+
+    def _harms(self) -> Iterator[doc.Block]:
+        outcomes, title = tables.outcomes_to_count(self._matrix), "Duplicates and missed results"
+        meanings = _MEANINGS | {k: text for k, text in _RARER_MEANINGS.items() if k in outcomes}
+        chart = doc.Gallery([self._figures.harms], "No run is clear enough to draw.")
+        counts = tables.outcome_counts(self._matrix, outcomes)
+        blocks: list[doc.Block] = [
+            doc.SideBySide([chart, doc.Definitions(list(meanings.items()))]),
+            doc.Details("Every count, with its 95% interval", [counts]),
+        ]
+        yield doc.Section(title, blocks, anchor="harms", link=title)
+
+    def _times_and_costs(self) -> Iterator[doc.Block]:
+        matrix, each = self._matrix, "A chart for each scenario"
+        about = doc.Paragraph(
+            "From a job's end to the screen, counting only time in the foreground. Higher and "
+            'further left is better. "Never" means not by the end of the run. The p99 of a hundred '
+            "results rests on the slowest two, so small gaps can change with the seed."
+        )
+        charts = doc.Gallery(self._figures.notice, "No job ended, so there was nothing to notice.")
+        title = "Time to notice"
+        yield doc.Section(title, [about, *self._folded(each, charts)], anchor="notice", link=title)
+        charts = doc.Gallery(self._figures.requests, "No request reached the gateway.")
+        load = self._folded(each, charts)
+        yield doc.Section("Requests per second", load, anchor="load", link="Load")
+        energy = any(result.pooled_mean("radio_joules") for result in matrix.plain_results)
+        about = _note(
+            "A strategy that went wrong can look cheap because it stopped asking. Wait runs from "
+            "the tap to the result. Progress seen is the share of progress events on the screen "
+            "within 2 s. Storm rate is requests per waiting device per minute of a fault.",
+            "Energy comes from a model of a radio, and is not a measurement." * energy,
+            "Seeds are pooled; a figure that cannot be pooled is given as its range."
+            * (len(matrix.seeds) > 1),
+            tone="plain",
+        )
+        costs, metrics = tables.costs(matrix, matrix.plain), tables.every_metric(matrix)
+        blocks = [
+            about,
+            *self._folded("The costs of every strategy in every scenario", costs),
+            doc.Details("Every metric of every run, with web and mobile apart", [metrics]),
+        ]
+        yield doc.Section("Costs and all metrics", blocks, anchor="costs", link="Costs")
+
+    def _timeline(self) -> Iterator[doc.Block]:
+        block: doc.Block = _note(
+            "No conclusive run has an operation that was wrong, missed, lost, duplicated, overdue, "
+            "failed, garbled or uncompensated."
+        )
+        if self._figures.example:
+            run, found, figure = self._figures.example
+            which = f"{verdict.run_name(run.start)}, operation {found.operation.id}. "
+            command = doc.Phrase("chaoslab explain", code=True)
+            events = []
+            for entry in found.entries:
+                texts = (f"{entry.at:.2f} s", *timeline.describe(found, entry))
+                events.append([doc.Phrase(text, "bad" if entry.bad else "plain") for text in texts])
+            about = doc.Paragraph((which, command, " tells the story of any other."))
+            told = doc.Section("", [about, doc.EventList(events), doc.ShellCommand(run.replay)])
+            block = doc.SideBySide([doc.Gallery([figure]), told])
+        title = "One operation that went wrong"
+        yield doc.Section(title, [block], anchor="timeline", link="One operation")
+
+    def _assumptions(self) -> Iterator[doc.Block]:
+        matrix, styles = self._matrix, self._figures.styles
+        about = _note(
+            findings.FORCED,
+            "For one seed, every strategy meets the same taps, job durations and fault times. "
+            "Intervals of counts are Wilson's, two-sided at 95%, and treat operations as "
+            "independent; a shared gateway or fault makes them less so.",
+            "The sim engine runs on a virtual clock over a modelled link, and charges nothing for "
+            "CPU." * ("sim" in matrix.engines),
+            tone="plain",
+        )
+        strategies = [
+            ((doc.Swatch(styles[name].colour), name), _descriptions(matrix, name))
+            for name in matrix.strategies
+        ]
+        details = self._folded(
+            "Every strategy and scenario",
+            doc.Section("Strategies", [doc.Definitions(strategies)]),
+            doc.SideBySide([doc.Section(name, [_given(matrix, name)]) for name in matrix.rows]),
+        )
+        yield doc.Section(
+            "Assumptions", [about, *details], anchor="assumptions", link="Assumptions"
+        )
+
+    def _replay(self) -> Iterator[doc.Block]:
+        about: list[doc.Inline] = ["Each run's command, and what was expected of it."]
+        for index, (name, anchor) in enumerate(self._anchors.items()):
+            about += [", " if index else " Those of a sweep are in its table of points: "]
+            about += [doc.Phrase(name, link=anchor)]
+        blocks: list[doc.Block] = [doc.Paragraph((*about, "." * bool(self._anchors)))]
+        for scenario, row in self._matrix.plain.items():
+            runs: list[doc.Block] = []
+            for run in (run for result in row for run in result.runs):
+                who = doc.Phrase(f"{run.start.strategy}, seed {run.start.seed}", strong=True)
+                checks = "; ".join(check.reason for check in run.checks) or "nothing was expected"
+                runs.append(doc.Paragraph((who, f" (verdict: {run.verdict}): {checks}.")))
+                runs.append(doc.ShellCommand(run.replay))
+            blocks.append(doc.Details(scenario, runs, open=len(self._matrix.runs) <= 6))
+        yield doc.Section("Replay", blocks, anchor="replay", link="Replay")
+
+    def _folded(self, summary: str, *blocks: doc.Block) -> Sequence[doc.Block]:
+        return (
+            [doc.Details(summary, blocks)] if len(self._matrix.rows) > _MANY_SCENARIOS else blocks
+        )
+
+
+def _problems(found: list[Problem]) -> doc.Block:
+    sections = []
+    for problem in found:
+        run = problem.run
+        title = f"{run.verdict.upper()} {verdict.run_name(run.start)}"
+        why = doc.Bullets(verdict.problem_lines(problem), verbatim=True)
+        tone = tables.VERDICT_TONES[run.verdict]
+        sections.append(doc.Section(title, [why, doc.ShellCommand(run.replay)], tone=tone))
+    return doc.Section("Violated and inconclusive runs", sections, anchor="verdicts")
+
+
+def _comparison(comparison: Comparison) -> doc.Block:
+    sections = []
+    for pair in comparison.noteworthy:
+        remarks = (doc.Phrase(line, "muted") for line in pair.remarks)
+        why = doc.Bullets([*pair.regressions, *remarks], verbatim=True)
+        tone: doc.Tone = "bad" if pair.regressions else "plain"
+        title = f"{'WORSE' if pair.regressions else pair.standing}: {pair.name}"
+        sections.append(doc.Section(title, [why, doc.ShellCommand(pair.replay)], tone=tone))
+    return doc.Section(comparison.headline, sections, anchor="baseline")
+
+
+def _note(*sentences: str, tone: doc.Tone = "muted") -> doc.Paragraph:
+    return doc.Paragraph(" ".join(filter(None, sentences)), tone)
+
+
+def _legend(text: str) -> doc.Block:
+    return doc.Only(doc.OFF_TERMINAL, [doc.Paragraph(text)])
+
+
+def _first_few(sentences: list[str]) -> list[doc.Block]:
+    first, rest = sentences[:_MOST_SENTENCES], sentences[_MOST_SENTENCES:]
+    if len(rest) <= 2:
+        return [doc.Bullets(sentences)]
+    return [doc.Bullets(first), doc.Details(f"{len(rest)} more", [doc.Bullets(rest)])]
+
+
+def _descriptions(matrix: ResultMatrix, strategy: str) -> list[doc.Line]:
+    """What a strategy does: several texts, if scenarios define the name differently."""
+    scenarios = defaultdict[str, list[str]](list)
+    for result in matrix.of_strategy(strategy):
+        first, *others = dict.fromkeys(run.start.strategy_description for run in result.runs)
+        scenarios[_VARIES * bool(others) + first].append(result.scenario)
+    if len(scenarios) == 1:
+        return [*scenarios]
+    return [f"In {listed(where)}: {text}" for text, where in scenarios.items()]
+
+
+def _given(matrix: ResultMatrix, scenario: str) -> doc.Definitions:
+    """What a scenario's runs took as given, as their histories state it."""
+    sweep = matrix.sweeps.get(scenario)
+    points = [_stated(row) for row in (sweep.rows.values() if sweep else [matrix.rows[scenario]])]
+    entries: list[tuple[doc.Line, list[doc.Line]]] = []
+    for label in dict.fromkeys(label for point in points for label in point):
+        first, *rest = values = points[0].get(label, ["none"])
+        varies = any(point.get(label) != values for point in points)
+        entries.append((label, [_VARIES * varies + first, *rest]))
+    return doc.Definitions(entries)
+
+
+def _stated(row: list[StrategyResult]) -> dict[str, list[str]]:
+    start, runs = row[0].start, [run for result in row for run in result.runs]
+    faults = [f"{text} ({_enacted(runs, index)})" for index, text in enumerate(start.faults)]
+    found = {"Timed faults": faults or ["none"], "Duration": [f"{start.duration:,g} s"]}
+    for label, value in dict.fromkeys(pair for result in row for pair in result.start.assumptions):
+        found.setdefault(label, []).append(value)
+    return found
+
+
+def _enacted(runs: list[Run], fault: int) -> str:
+    began = (window.began for run in runs for window in run.fault_windows)
+    if not (enactors := {each.enacted_by for each in began if each.fault == fault}):
+        return "never took hold"
+    effects = (effect for run in runs for effect in run.fault_effects[fault:][:1])
+    counts = sorted(effect.exposed for effect in effects if effect.exposed is not None)
+    exposed = (
+        f"; operations exposed in a run: {between([f'{n:,}' for n in counts])}" if counts else ""
+    )
+    return f"enacted by {listed(sorted(enactors))}{exposed}"

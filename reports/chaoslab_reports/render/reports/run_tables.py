@@ -1,0 +1,347 @@
+"""The tables of `run`'s report. Most have a row for each strategy, under its scenario."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from chaoslab_reports.analysis.matrix import ResultMatrix, ResultRows
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.sweeps import Reading, SweepResults
+from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.verdicts import Verdict
+from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.sentences import scorecard, sweeps
+from chaoslab_reports.render.sentences.findings import counts
+from chaoslab_reports.render.sentences.verdict import verdict_label
+from chaoslab_reports.stats.confidence import bound
+from chaoslab_reports.wording import (
+    NOT_APPLICABLE,
+    joules,
+    kilobytes,
+    number,
+    percent,
+    seconds,
+    spread,
+)
+
+VERDICT_TONES: dict[Verdict, doc.Tone] = {
+    "fail": "bad",
+    "inconclusive": "unclear",
+    "pass": "plain",
+    "none": "muted",
+}
+_STRATEGY = doc.Column("Strategy")
+
+_Figure = Callable[[StrategyResult], doc.Cell | str | None]  # None where it does not apply
+_Words = Callable[[float | None], str]
+
+
+def _of(words: _Words, value: Callable[[StrategyResult], float | None]) -> _Figure:
+    return lambda result: None if (found := value(result)) is None else words(found)
+
+
+def _time(kind: str, rank: int) -> _Figure:
+    return _of(seconds, lambda result: result.tally.time(kind, rank))
+
+
+def _per_seed(metric: str, words: _Words) -> _Figure:
+    return lambda result: spread(values, words) if (values := result.per_seed(metric)) else None
+
+
+def _total(metric: str, *, is_harm: bool = False) -> _Figure:
+    return lambda result: _count(result.total(metric), is_harm)
+
+
+def _count(count: float | None, is_harm: bool = False) -> doc.Cell | None:
+    tone: doc.Tone = "bad" if is_harm and count else "plain"
+    return None if count is None else doc.Cell(f"{count:,.0f}", tone)
+
+
+def _harmed_of_exposed(result: StrategyResult) -> doc.Cell | None:
+    exposed = result.tally.exposed
+    return _count(exposed.harmed, is_harm=True) if exposed and exposed.size else None
+
+
+def _rate_over_exposed(result: StrategyResult) -> str | None:
+    exposed = result.tally.exposed
+    if not (exposed and exposed.size) or exposed.undecided or result.unclear:
+        return None
+    return bound(exposed.harmed, exposed.size)
+
+
+def _discarded(result: StrategyResult, *, submits: bool = False) -> doc.Cell | None:
+    effects = [effect for run in result.counted for effect in run.fault_effects]
+    each = [e.submit_answers_discarded if submits else e.answers_discarded for e in effects]
+    known = [count for count in each if count is not None]
+    return _count(sum(known) if known else None)
+
+
+def _exposure_is_news(result: StrategyResult) -> bool:
+    exposed = result.tally.exposed
+    return bool((exposed and exposed.size < result.tally.size) or _discarded(result))
+
+
+@dataclass(frozen=True)
+class OptionalTable:
+    """A table that only some scenarios have."""
+
+    name: str
+    title: str
+    legend: str
+    figures: dict[str, _Figure]  # by heading
+    applies: Callable[[StrategyResult], bool]
+    too_wide: Sequence[str] = ()  # the columns for which a terminal has no room
+    brief_points: int = 0  # the largest sweep that has it outside the page
+
+    def table(self, matrix: ResultMatrix, rows: ResultRows, of: str) -> doc.Table | None:
+        """None if it applies to none of the rows. `of` says what those are."""
+        kept = {name: own for name, row in rows.items() if (own := [*filter(self.applies, row)])}
+        return _table(matrix, kept, self.figures, of, self.too_wide) if kept else None
+
+
+OPTIONAL_TABLES = (
+    OptionalTable(
+        "Exposure",
+        "Operations that the faults reached",
+        "An operation is exposed if a fault had its effect on it. The rate is that of going wrong "
+        "among those, as a 95% interval. Lost answers are those that a lost-response discarded.",
+        {
+            "Exposed": _total("exposed"),
+            "Went wrong": _harmed_of_exposed,
+            "True rate": _rate_over_exposed,
+            "Lost answers": _discarded,
+            "To submits": lambda result: _discarded(result, submits=True),
+        },
+        _exposure_is_news,
+        brief_points=12,
+    ),
+    OptionalTable(
+        "Messages",
+        "Messages in both directions",
+        "Send runs from the person's message to the server's store, and receive from the job's "
+        'event to the screen. "Never" means that the percentile falls on a message that had not '
+        "arrived.",
+        {
+            "Messages": _total("messages"),
+            "Lost": _total("messages_lost", is_harm=True),
+            "Repeated": _total("messages_repeated", is_harm=True),
+            "Out of order": _total("messages_reordered", is_harm=True),
+            "Send p50": _time("send", 50),
+            "Send p99": _time("send", 99),
+            "Receive p50": _time("receive", 50),
+            "Receive p99": _time("receive", 99),
+        },
+        lambda result: result.start.two_way,
+        too_wide=("Send p50", "Receive p50"),
+    ),
+    OptionalTable(
+        "Steps",
+        "Steps and compensations",
+        "A repeated step took effect again: that is at-least-once delivery, and is not counted as "
+        "going wrong. A missed compensation is a step left in effect by a job that failed or was "
+        "forgotten, or left undone by one that completed. Time to take over runs from a worker's "
+        'death until the last step that it cut short is taken up; "never" is not by the end of '
+        "the run. Counts are totals over the seeds.",
+        {
+            "Back end": lambda result: result.start.backend,
+            "Steps repeated": _total("steps_repeated"),
+            "Compensations missed": _total("compensations_missed", is_harm=True),
+            "Time to take over": _per_seed("takeover_s", seconds),
+        },
+        lambda result: result.start.steps > 0,
+        brief_points=12,
+    ),
+)
+_NOTICE_P99 = _of(seconds, lambda result: result.tally.notice(99))
+_PROGRESS = _of(percent, lambda result: result.tally.progress_seen)
+_REQUESTS = _of(number, lambda result: result.per_operation("requests"))
+_OVERLOAD = _per_seed("overload_s", lambda time: f"{number(time)} s")
+_COSTS: dict[str, _Figure] = {
+    "Wait p50": _time("wait", 50),
+    "Wait p99": _time("wait", 99),
+    "Notice p50": _of(seconds, lambda result: result.tally.notice(50)),
+    "Notice p99": _NOTICE_P99,
+    "Progress seen": _PROGRESS,
+    "Requests per operation": _REQUESTS,
+    "Connections per operation": _of(number, lambda r: r.per_operation("connections") or None),
+    "Data per operation": _of(kilobytes, lambda result: result.pooled_mean("bytes")),
+    "Energy per operation (model)": _of(joules, lambda result: result.pooled_mean("radio_joules")),
+    "Peak requests a second": _per_seed("peak_rps", number),
+    "Peak connections": _per_seed("peak_connections", number),
+    "Storm rate": _per_seed("storm_rate", number),
+    "Overload": lambda result: _OVERLOAD(result) if result.start.capacity else None,
+    "Recovery": _per_seed("recovery_s", seconds),
+}
+
+
+def overview(matrix: ResultMatrix) -> doc.Table:
+    """The few figures that stand in for the page's tiles."""
+    figures = {"Notice p99": _NOTICE_P99, "Progress seen": _PROGRESS, "Requests per op": _REQUESTS}
+    columns = [_STRATEGY, doc.Column("Operations"), *_columns(figures), doc.Column("Verdict")]
+    rows: dict[str, list[doc.TableRow]] = {
+        scenario: [[r.strategy, _standing(r), *_cells(r, figures), _verdict(r)] for r in row]
+        for scenario, row in matrix.plain.items()
+    }
+    return doc.Table(columns, rows, group_heading="Scenario")
+
+
+def costs(matrix: ResultMatrix, rows: ResultRows) -> doc.Table:
+    """A column that no run has anything for is left out."""
+    results = [result for row in rows.values() for result in row]
+    return _table(matrix, rows, {name: of for name, of in _COSTS.items() if any(map(of, results))})
+
+
+def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
+    """Each count with its interval; of the exposed too, and of web and mobile where they differ."""
+
+    def cell(result: StrategyResult, tally: Tally, outcome: str) -> doc.Cell | str:
+        if not can_count(result, outcome):
+            return NOT_APPLICABLE
+        count = tally.count(outcome)
+        # Undecided operations could still fall either way, so a bound would promise too much.
+        is_open = tally.undecided if outcome == "overdue" else tally.outcomes["undecided"]
+        return doc.Cell(
+            f"{count:,} of {tally.size:,}",
+            "bad" if count and outcome != "shown" else "plain",
+            note="" if result.unclear or is_open else bound(count, tally.size),
+        )
+
+    def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
+        parts = [(_name(matrix, result), result.tally)]
+        if (exposed := result.tally.exposed) and 0 < exposed.size < result.tally.size:
+            parts.append((doc.Cell("exposed", "muted"), exposed))
+        if result.kinds_differ:
+            parts += [(doc.Cell(kind, "muted"), tally) for kind, tally in result.by_kind.items()]
+        for name, tally in parts:
+            undecided = doc.Cell(f"{tally.undecided:,}", "bad" if tally.undecided else "plain")
+            yield [name, *(cell(result, tally, outcome) for outcome in outcomes), undecided]
+
+    headings = [{"other": "Wrong, lost or refused"}.get(o, o.capitalize()) for o in outcomes]
+    return doc.Table(
+        [_STRATEGY, *map(doc.Column, [*headings, "Undecided"])],
+        {name: [row for r in own for row in rows(r)] for name, own in matrix.plain.items()},
+    )
+
+
+def outcomes_to_count(matrix: ResultMatrix) -> list[str]:
+    """Those that can happen in these scenarios, and the rare ones that did."""
+    results = matrix.plain_results
+    possible = [o for o in ("garbled", "uncompensated") if any(can_count(r, o) for r in results)]
+    seen = [o for o in ("overdue", "failed") if any(o in r.tally.harms for r in results)]
+    return ["shown", "missed", "duplicated", "other", *possible, *seen]
+
+
+def can_count(result: StrategyResult, outcome: str) -> bool:
+    start = result.start
+    return {"garbled": start.two_way, "uncompensated": start.steps > 1}.get(outcome, True)
+
+
+def every_metric(matrix: ResultMatrix) -> doc.Table:
+    """A row for each run, and for its web and mobile devices."""
+    runs = [run for result in matrix.plain_results for run in result.runs]
+    metrics = [m for m in METRICS.values() if any(r.metrics[m.name] is not None for r in runs)]
+    words = {"count": number, "number": number, "seconds": seconds, "share": percent}
+
+    def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
+        for run in result.runs:
+            kinds = list(run.metrics_by_kind.items()) if len(run.metrics_by_kind) > 1 else []
+            about = [result.strategy, str(run.start.seed), run.verdict]
+            for kind, found in [("all", run.metrics), *kinds]:
+                yield [*about, kind, *(words[m.unit.kind](found[m.name]) for m in metrics)]
+                about = [""] * len(about)
+
+    headings = [
+        "seed",
+        "verdict",
+        "devices",
+        *(m.name + " (model)" * bool(m.model) for m in metrics),
+    ]
+    return doc.Table(
+        [_STRATEGY, *map(doc.Column, headings)],
+        {name: [row for r in own for row in rows(r)] for name, own in matrix.plain.items()},
+    )
+
+
+def sweep_overview(sweep: SweepResults) -> doc.Table:
+    """Each strategy over the whole sweep. A terminal has no room for the metrics."""
+    metrics = [doc.Column(sweeps.heading(m), True, ["markdown"]) for m in sweep.readings]
+    rows: list[doc.TableRow] = []
+    for result in sweep.results:
+        ranges = (sweeps.value_range(sweep, metric, result.strategy) for metric in sweep.readings)
+        rows.append([result.strategy, _standing(result), *ranges, _verdict(result)])
+    return doc.Table([_STRATEGY, doc.Column("Operations"), *metrics, doc.Column("Verdict")], rows)
+
+
+def sweep_points(matrix: ResultMatrix, sweep: SweepResults) -> doc.Table:
+    """Each strategy at each point, with its intervals and replay commands."""
+
+    def cell(metric: str, reading: Reading | None) -> doc.Cell | str:
+        if reading is None:
+            return NOT_APPLICABLE
+        note = "inconclusive" if reading.inconclusive else sweeps.band(metric, reading.estimate)
+        return doc.Cell(sweeps.worded(metric, reading.estimate.value), note=note)
+
+    def replay(result: StrategyResult) -> doc.Cell:
+        blocks: list[doc.Block] = []
+        for run in result.runs:
+            blocks += map(doc.Paragraph, run.reasons or [check.reason for check in run.checks])
+            blocks.append(doc.ShellCommand(run.replay))
+        return doc.Cell("", details=doc.Details("replay", blocks))
+
+    headings = ["Operations", *map(sweeps.heading, sweep.readings), "Verdict", ""]
+    rows: dict[str, list[doc.TableRow]] = {
+        sweep.place(point): [
+            [
+                _name(matrix, result),
+                doc.Cell([*counts(result)]),
+                *(cell(metric, each[point].get(name)) for metric, each in sweep.readings.items()),
+                _verdict(result),
+                replay(result),
+            ]
+            for name, result in row.items()
+        ]
+        for point, row in sweep.points.items()
+    }
+    return doc.Table([_STRATEGY, *map(doc.Column, headings)], rows, long=True)
+
+
+def _table(
+    matrix: ResultMatrix,
+    rows: ResultRows,
+    figures: dict[str, _Figure],
+    group_heading: str = "",
+    too_wide: Sequence[str] = (),
+) -> doc.Table:
+    return doc.Table(
+        [_STRATEGY, *_columns(figures, too_wide)],
+        {
+            name: [[_name(matrix, r), *_cells(r, figures)] for r in row]
+            for name, row in rows.items()
+        },
+        group_heading=group_heading,
+    )
+
+
+def _columns(figures: dict[str, _Figure], too_wide: Sequence[str] = ()) -> Iterator[doc.Column]:
+    for heading in figures:
+        yield doc.Column(heading, True, doc.OFF_TERMINAL if heading in too_wide else doc.EVERYWHERE)
+
+
+def _cells(result: StrategyResult, figures: dict[str, _Figure]) -> list[doc.Cell | str]:
+    return [figure(result) or NOT_APPLICABLE for figure in figures.values()]
+
+
+def _name(matrix: ResultMatrix, result: StrategyResult) -> doc.Cell:
+    doubt = doc.Phrase(" (unclear)" * result.unclear, media=doc.OFF_PAGE)
+    return doc.Cell((doc.Badge(scorecard.tone(matrix, result)), result.strategy, doubt))
+
+
+def _standing(result: StrategyResult) -> doc.Cell:
+    first, *rest = counts(result, "/")
+    mark = "ok" if result.held_up else "BAD" if result.went_wrong else "?"
+    tone: doc.Tone = "good" if result.held_up else "bad" if result.went_wrong else "unclear"
+    return doc.Cell([f"{mark:<3} {first}", *(f"    {text}" for text in rest)], tone)
+
+
+def _verdict(result: StrategyResult) -> doc.Cell:
+    return doc.Cell(verdict_label(result), VERDICT_TONES[result.verdict])

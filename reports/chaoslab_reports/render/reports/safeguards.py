@@ -1,0 +1,141 @@
+"""The report of `safeguards`: the terminal's text, both Markdown files and report.html in one."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from chaoslab_reports.analysis.safeguards import (
+    FAULT_KINDS,
+    SAFEGUARDS,
+    SafeguardMatrix,
+    per_operation,
+)
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.sentences import safeguards as said
+from chaoslab_reports.render.sentences.verdict import interrupted
+
+_QUESTION = "Which safeguard does each transport need?"
+_WITHOUT = {
+    "key": "submits carry no idempotency key",
+    "retries": "the app gives up when its first submit fails",
+    "watchdog": "a silent stream or held poll is never given up",
+    "resume": "a reconnect does not say where it left off",
+    "reconcile": "the app does nothing special on coming back, or when a stream fails",
+    "persist": "nothing is saved across a kill",
+    "backoff": "retries come after a fixed second, with no jitter; polls keep their interval",
+}
+
+
+def safeguards_document(matrix: SafeguardMatrix) -> doc.Document:
+    figures = [
+        doc.Figure(name, partial(_draw, name, matrix)) for name in ("safeguards", "safeguard-costs")
+    ]
+    findings = [(name, said.finding(matrix, name)) for name in SAFEGUARDS]
+    all_on = said.all_on(matrix)
+    in_full = doc.Section(
+        "Fault by fault", list(_faults(matrix, every=True)), anchor="faults", link="Fault by fault"
+    )
+    costs = list(_costs(matrix, figures[1]))
+    return doc.Document(
+        title=_QUESTION,
+        question=f"{_QUESTION} Each was switched off in turn, with the others on.",
+        headline=said.headline(matrix),
+        answer=[
+            *[doc.Notice(interrupted(matrix.unfinished))] * bool(matrix.unfinished),
+            _table(matrix, "Safeguard", said.summary_rows(matrix)),
+            doc.Only(doc.OFF_TERMINAL, [doc.Definitions([("all on", all_on), *findings], True)]),
+            doc.Only(["terminal"], [doc.Paragraph(f"With every safeguard on, {all_on}")]),
+            doc.Paragraph(said.limits(matrix), "muted"),
+        ],
+        evidence=[
+            doc.on_page([in_full]),
+            doc.off_page([doc.Details("Fault by fault", list(_faults(matrix, every=False)))]),
+            doc.Section("What each transport costs", costs, anchor="costs", link="Costs"),
+            doc.Only(doc.OFF_TERMINAL, [_setting(matrix)]),
+        ],
+        figures=lambda: figures,
+    )
+
+
+def _draw(name: str, matrix: SafeguardMatrix) -> doc.Chart:
+    # Matplotlib is slow to import, and most commands and worker processes never draw.
+    from chaoslab_reports.render.charts.safeguards import CHARTS
+
+    return CHARTS[name](matrix)
+
+
+def _faults(matrix: SafeguardMatrix, *, every: bool) -> Iterator[doc.Block]:
+    """A table for each fault: with `every` row and its replay command, or only with the news."""
+    yield doc.on_page([doc.Paragraph("Click a cell for the command that replays its run.")])
+    yield doc.Bullets([*said.legend(matrix), *[said.LEFT_OUT] * (not every)], "muted")
+    for fault in matrix.faults:
+        rows = said.fault_rows(fault, every=every, no="")
+        yield doc.Paragraph((doc.Phrase(fault.name, strong=True), f": {fault.description}"))
+        yield _table(matrix, "Without", rows)
+        for cell in (cell for row in rows.values() for cell in row):
+            if run := cell.run:
+                about = doc.Paragraph(f"{run.start.strategy} in {fault.name}: {cell.text}.")
+                yield doc.Popup(_anchor(run), [about, doc.ShellCommand(run.replay)])
+
+
+def _table(matrix: SafeguardMatrix, corner: str, rows: said.CellRows) -> doc.Table:
+    def cell(text: said.CellText) -> doc.Cell:
+        return doc.Cell(
+            doc.Phrase(text.text, link=_anchor(text.run) if text.run else ""), text.tone
+        )
+
+    columns = [doc.Column(name) for name in (corner, *matrix.transports)]
+    return doc.Table(columns, [[name, *map(cell, row)] for name, row in rows.items()], filled=True)
+
+
+def _anchor(run: Run) -> str:
+    return f"{run.start.scenario}--{run.start.strategy}"
+
+
+def _costs(matrix: SafeguardMatrix, chart: doc.Figure) -> Iterator[doc.Block]:
+    def table(corner: str, headings: list[str], rows: list[list[str]]) -> doc.Table:
+        return doc.Table([doc.Column(corner), *(doc.Column(h, True) for h in headings)], rows)
+
+    def both(transport: str, metric: str) -> str:
+        return " / ".join(said.cost(metric, value) for value in matrix.cost(transport, metric))
+
+    rows = [[t, *(both(t, metric) for metric in said.COST_HEADINGS)] for t in matrix.transports]
+    blocks: list[doc.Block] = [
+        table("Transport", list(said.COST_HEADINGS.values()), rows),
+        doc.Paragraph(said.cost_caption(matrix), "muted"),
+    ]
+    for index, (metric, heading) in enumerate(said.COST_HEADINGS.items()):
+        rows = [
+            [fault.name, *(said.cost(metric, per_operation(run, metric)) for run in fault.all_on)]
+            for fault in matrix.faults
+        ]
+        each = [table("Fault", matrix.transports, rows)]
+        blocks.append(doc.on_page([doc.Details(f"{heading}: fault by fault", each, not index)]))
+    # The page has this as the chart's title.
+    finding = doc.Phrase(f"{said.cost_headline(matrix)}.", strong=True)
+    yield doc.Only(["markdown"], [doc.Paragraph(finding)])
+    yield doc.SideBySide([doc.Gallery([chart]), doc.Section("", blocks)])
+
+
+def _setting(matrix: SafeguardMatrix) -> doc.Block:
+    without = doc.Definitions([(f"no {name}", _WITHOUT[name]) for name in SAFEGUARDS])
+    given = doc.Definitions(matrix.runs[0].start.assumptions)
+    lists = [doc.Section("With a safeguard off", [without]), doc.Section("Assumptions", [given])]
+    calm = [doc.ShellCommand(run.replay) for run in matrix.calm if run]
+    blocks: list[doc.Block] = [
+        doc.Paragraph(said.provenance(matrix)),
+        doc.ShellCommand(_command(matrix)),
+        doc.on_page([doc.SideBySide(lists), doc.Details("Replay the calm runs", calm)]),
+    ]
+    return doc.Section("Setting", blocks, anchor="setting", link="Setting")
+
+
+def _command(matrix: SafeguardMatrix) -> str:
+    """The command that repeats these runs."""
+    words = [f"chaoslab safeguards --devices {matrix.devices} --seed {matrix.seed}"]
+    if len(matrix.transports) < len(matrix.full_grid):
+        words += [f"--transport {name}" for name in matrix.transports]
+    kinds = dict.fromkeys(window.began.kind for run in matrix.runs for window in run.fault_windows)
+    if len(kinds) < FAULT_KINDS:
+        words += [f"--fault {kind}" for kind in kinds]
+    return " ".join(words)

@@ -1,0 +1,1 @@
+"""The words for what analysis/ found, shared by the reports and the charts."""

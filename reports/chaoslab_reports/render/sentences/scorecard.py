@@ -1,0 +1,110 @@
+"""The scenario-by-strategy scorecard, of the page and the outcomes chart: its tiles and layout."""
+
+from collections import Counter
+
+from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.sweeps import SweptResult
+from chaoslab_reports.render.document import Tone
+from chaoslab_reports.render.sentences.findings import counts
+from chaoslab_reports.wording import counted, number, percent, requests, seconds, spread
+
+_MOST_COLUMNS = 6
+_GLOSSARY = (
+    "Missed: the job ended, but the screen did not say so in time. Duplicated: the job ran more "
+    "than once. Notice p99: from a job's end to the screen, for 99% of results. Recovery: the same "
+    "from the last fault's end. Requests are per operation, and requests/min per waiting device "
+    "during a fault."
+)
+_RARER_HARMS = {
+    "overdue": "Overdue: the job was still not over, long after it was due.",
+    "failed": "Failed: a fault made the job fail.",
+    "garbled": "Garbled: a message was lost, repeated or out of order.",
+    "uncompensated": "Uncompensated: a step was left in effect, or undone, against the job's end.",
+}
+
+
+class Scorecard:
+    """Where each result goes. Strategies that scenarios share keep a column of their own."""
+
+    def __init__(self, matrix: ResultMatrix) -> None:
+        # One that ran in a single scenario would waste a column.
+        shared = [name for name in matrix.strategies if len(matrix.of_strategy(name)) > 1]
+        own = Counter(r.scenario for r in matrix.results if r.strategy not in shared)
+        self.shared = shared if len(shared) + max(own.values(), default=0) <= _MOST_COLUMNS else []
+        self.rows: dict[str, list[StrategyResult | None]] = {}  # None is a shared one, not run
+        for scenario, row in matrix.rows.items():
+            by_name = {result.strategy: result for result in row}
+            self.rows[scenario] = [*(by_name.pop(n, None) for n in self.shared), *by_name.values()]
+        self.columns = min(max(map(len, self.rows.values()), default=1), _MOST_COLUMNS)
+
+
+def glossary(matrix: ResultMatrix) -> str:
+    seen = {harm for result in matrix.results for harm in result.tally.harms}
+    return " ".join([_GLOSSARY, *(text for harm, text in _RARER_HARMS.items() if harm in seen)])
+
+
+def tone(matrix: ResultMatrix, result: StrategyResult) -> Tone:
+    if not result.held_up:
+        return "bad" if result.went_wrong else "unclear"
+    return "costly" if _prices(matrix, result) else "good"
+
+
+def tile_lines(matrix: ResultMatrix, result: StrategyResult) -> list[str]:
+    """What a tile says: its headline, and then its notes."""
+    first, *notes = counts(result)
+    if result.unclear:
+        return ["inconclusive" if result.inconclusive else "unclear", first, *notes]
+    planned = ["as expected: a control"] * result.wrong_as_planned
+    if isinstance(result, SweptResult):
+        repeats = sum(bool(point.total("steps_repeated")) for point in result.points)
+        steps = [f"steps repeated at {counted(repeats, 'point')}"] * bool(repeats)
+        return [first, *(notes + planned if result.went_wrong else _prices(matrix, result) + steps)]
+    if result.went_wrong:
+        if result.kinds_differ:
+            notes += [f"{kind}: {t.harmed:,} of {t.size:,}" for kind, t in result.by_kind.items()]
+        notes += ["within chance of none"] * bool(matrix.within_chance_of(result))
+        return [first, *notes, *_steps(result), *_prices(matrix, result), *planned]
+    notes += [f"notice p99 {seconds(result.tally.notice(99))}", *_delays_by_kind(result)]
+    for way in ("send", "receive"):
+        if (delay := result.tally.time(way, 99)) is not None:
+            notes.append(f"{way} p99 {seconds(delay)}")
+    notes += _steps(result)
+    if result.was_cut_off and result.per_seed("recovery_s"):
+        notes.append(f"recovery {spread(result.per_seed('recovery_s'), seconds)}")
+    if not (result.waited_cut_off and result.per_seed("storm_rate")):
+        notes.append(requests(result.per_operation("requests")))
+    elif not result.stormed:
+        notes.append(_rate(result))
+    return [first, *_prices(matrix, result), *notes]
+
+
+def _prices(matrix: ResultMatrix, result: StrategyResult) -> list[str]:
+    if isinstance(result, SweptResult):
+        points = {
+            "storm": sum(point.stormed for point in result.points),
+            "progress collapsed": sum(map(matrix.progress_collapsed, result.points)),
+        }
+        return [f"{name} at {counted(count, 'point')}" for name, count in points.items() if count]
+    prices = [f"storm: {_rate(result)}"] * result.stormed
+    if result.held_up and matrix.progress_collapsed(result):
+        prices.append(f"{percent(result.tally.progress_seen)} of progress seen")
+    return prices
+
+
+def _rate(result: StrategyResult) -> str:
+    return f"{spread(result.per_seed('storm_rate'), number)} requests/min"
+
+
+def _steps(result: StrategyResult) -> list[str]:
+    repeated, takeovers = int(result.total("steps_repeated") or 0), result.per_seed("takeover_s")
+    notes = [f"{counted(repeated, 'step')} repeated"] * bool(repeated)
+    return notes + [f"takeover {spread(takeovers, seconds)}"] * bool(takeovers)
+
+
+def _delays_by_kind(result: StrategyResult) -> list[str]:
+    """The p99 of web and of mobile. Only for a wide gap, since a p99 rests on few results."""
+    times = {kind: tally.notice(99) or 0 for kind, tally in result.by_kind.items()}
+    if max(times.values()) < max(3 * min(times.values()), min(times.values()) + 1):
+        return []
+    return [f"{kind}: {seconds(time)}" for kind, time in times.items()]

@@ -1,0 +1,217 @@
+"""One operation's timeline in words, for `explain` and the page: what happened, and why."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from chaoslab_reports.analysis.timeline import OperationTimeline, TimelineEntry, path_of
+from chaoslab_reports.checker.ledger import Cut, Work
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.history import events as h
+from chaoslab_reports.render.escaping import printable
+from chaoslab_reports.render.sentences.verdict import run_name
+from chaoslab_reports.wording import counted, listed, seconds
+
+_ROUTES = {
+    "status": "status request",
+    "events": "event stream",
+    "poll": "long poll",
+    "socket": "WebSocket",
+    "lookup": "look-up by reference",
+    "messages": "POST of messages",
+}
+
+
+def explanation(run: Run, timeline: OperationTimeline) -> str:
+    """The whole story, as plain text."""
+    operation = timeline.operation
+    told = ((entry.at, *describe(timeline, entry)) for entry in timeline.entries)
+    lines = [
+        f"Operation {operation.id} on {operation.kind} device {operation.device}",
+        run_name(run.start),
+        "",
+        *(f"{at:9.3f} s  {actor:<8}{text}" for at, actor, text in told),
+        "",
+        *textwrap.wrap(f"Outcome: {outcome_label(operation)}. {why(timeline)}", 80),
+    ]
+    if run.verdict == "inconclusive":
+        lines += textwrap.wrap(f"This run is inconclusive: {'; '.join(run.reasons)}.", 80)
+    if run.replay:
+        lines += ["", f"Replay: {run.replay}"]
+    return "\n".join(map(printable, lines))
+
+
+def outcome_label(operation: Operation) -> str:
+    harms = [counted(operation.jobs_created - 1, "duplicate job")] * (operation.jobs_created > 1)
+    harms += ["an overdue job"] * operation.overdue + ["garbled messages"] * operation.garbled
+    harms += ["a job that a fault made fail"] * operation.failed_by_fault
+    if operation.uncompensated:
+        harms.append(counted(operation.work.compensations_missed, "missed compensation"))
+    return f"{operation.outcome}, with {listed(harms)}" if harms else operation.outcome
+
+
+def describe(timeline: OperationTimeline, entry: TimelineEntry) -> tuple[str, str]:
+    """Who acted, and what they did."""
+    actor, text = _act(timeline, entry)
+    times, until = len(entry.spans), entry.spans[-1][1]
+    return actor, text + f" ({times:,} times, until {until:.1f} s)" * (times > 1)
+
+
+def why(timeline: OperationTimeline) -> str:
+    """Why the operation has its outcome, and what else went wrong with it."""
+    operation, said = timeline.operation, [_outcome(timeline)]
+    if operation.jobs_created > max(1, len(timeline.record.jobs)):
+        said.append(f"The work of this one operation was done {operation.jobs_created} times.")
+    elif operation.jobs_created > 1:
+        said.append(f"The server made {operation.jobs_created} jobs for this one operation.")
+    if operation.overdue:
+        limit = "`job_timeout`" if timeline.start.on_target else "the person's patience"
+        said.append(f"The job was overdue by more than {limit}.")
+    if operation.failed_by_fault:
+        said.append("The job failed after a fault, though jobs without faults complete.")
+    if operation.exposed is False:
+        said.append("No fault had any effect on this operation.")
+    for whose, way in (("person's", operation.up), ("job's", operation.down)):
+        if way.lost or way.repeated or way.reordered:
+            said.append(
+                f"Of the {whose} {counted(way.sent, 'message')}: {way.lost} lost, "
+                f"{way.repeated} repeated, {way.reordered} out of order."
+            )
+    return " ".join([*said, *_of_work(operation.work)])
+
+
+def _act(timeline: OperationTimeline, entry: TimelineEntry) -> tuple[str, str]:
+    event, once = entry.event, len(entry.spans) == 1
+    jobs = [job.id for job in timeline.record.jobs]
+
+    def step(attempt: h.StepBegan) -> str:
+        name = f'"{attempt.step}"' + f' (to undo "{attempt.undoes}")' * bool(attempt.undoes)
+        return name + f" of job {_short(attempt.job)}" * (len(jobs) > 1)
+
+    match event:
+        case h.Tapped():
+            return "person", "taps" + " again" * entry.again
+        case h.MessageSent():
+            return "person", f"sends message {event.number}" if once else "sends a message"
+        case h.Attempted():
+            took = f" (after {seconds(event.at - event.started_at)})" * once
+            return "device", f"{_ROUTES.get(event.route, event.route)}: {event.result}{took}"
+        case h.Accepted():
+            return "device", f"learns of job {_short(event.job)}"
+        case h.RequestSeen():
+            answer = f" and answers {event.refused_with} itself" if event.refused_with else ""
+            path = "/".join(_short(part) if part in jobs else part for part in path_of(event))
+            return "gateway", f"sees {event.method} {path}{answer}"
+        case h.SubmitAnswered():
+            job = f", job {_short(event.job)}" if event.job else ""
+            return "gateway", f"reads the server's answer to a submit: {event.status}{job}"
+        case h.SubmitAbandoned():
+            fate = "waits for its answer all the same" if event.hidden else "hangs up too"
+            return "gateway", f"sees the device leave in the middle of a submit, and {fate}"
+        case h.MessageStored():
+            return "server", f"stores message {event.number}" if once else "stores a message"
+        case h.WebhookDelivered():
+            kind = "a forged webhook" if event.forged else "a webhook"
+            return "server", f'gets {kind} that says "{event.says}": {event.result}'
+        case h.ExecutionsCounted():
+            return "server", f"has done the work {event.count} times"
+        case h.JobCreated():
+            made = f"job {event.job}{', a duplicate' * entry.again}" if once else "a duplicate job"
+            return "server", f"makes {made}"
+        case h.JobProgressed():
+            return "server", f"job {_short(event.job)} makes progress"
+        case h.JobEnded():
+            return "server", f"job {_short(event.job)} ends: {event.state}"
+        case h.JobForgotten():
+            return "server", f"has forgotten job {_short(event.job)}"
+        case h.StepBegan(effect=False):
+            return "worker", f"tries {step(event)}, with no effect"
+        case h.StepBegan():
+            return "worker", f"begins {step(event)}, which takes effect{' again' * entry.again}"
+        case Cut():
+            return "worker", f"is killed in the middle of {step(event.attempt)}"
+        case h.ProgressShown():
+            return "screen", "shows progress"
+        case h.EndShown():
+            return (
+                "screen",
+                "shows an error: the app gave up" if entry.bad else f'shows "{event.state}"',
+            )
+        case h.AnswerDiscarded():
+            return "fault", f"discards an answer ({_ROUTES.get(event.route, event.route)})"
+        case h.FaultBegan():
+            verb = "begins" if event.lasts else "strikes"
+            return "fault", f"{event.kind} {verb} (enacted by {event.enacted_by})"
+        case h.FaultEnded():
+            kinds = {window.began.fault: window.began.kind for window in timeline.faults}
+            return "fault", f"{kinds[event.fault]} ends"
+    raise TypeError(f"a timeline has no words for {event!r}")
+
+
+def _short(job: str) -> str:
+    """A job's ID, shortened if it is long. It is given in full only where the job is made."""
+    return job if len(job) <= 12 else f"{job[:4]}..{job[-4:]}"
+
+
+def _of_work(work: Work) -> Iterator[str]:
+    def named(steps: Iterable[str]) -> str:
+        return listed(f'"{step}"' for step in dict.fromkeys(steps))
+
+    if work.left_done:
+        yield f"Nothing undid the last effect of {named(work.left_done)}."
+    if work.left_undone:
+        yield f"The job completed with {named(work.left_undone)} undone."
+    if work.repeats:
+        yield f"The ledger has more than one effect of {named(a.step for a in work.repeats)}."
+    if work.cuts:
+        worst = max(work.cuts, key=lambda cut: cut.takeover_s)
+        fate = f"{seconds(worst.takeover_s)} passed before the job went on or ended"
+        if worst.takeover_s == math.inf:
+            fate = "nothing had taken it over when the run ended"
+        yield f'The worker was killed in "{worst.attempt.step}", and {fate}.'
+
+
+def _outcome(timeline: OperationTimeline) -> str:
+    operation, record = timeline.operation, timeline.record
+    patience = f"{timeline.start.patience:g} s of patience"
+    if (since := timeline.patience_from) is not None:
+        patience += f" (not counted until the faults were over, at {since:.1f} s)"
+    run_end = f"the run ended at {timeline.run_ended_at:.1f} s"
+    done_at, shown_at = operation.server_done_at, operation.shown_at
+    said = listed(
+        ("an error" if end.state == "error" else f'"{end.state}"') + f" at {end.at:.1f} s"
+        for end in record.ends_shown
+    )
+    truth = listed(
+        f"job {_short(job.id)} {job.ended.state} at {job.ended.at:.1f} s"
+        if job.ended
+        else f"job {_short(job.id)} {'was forgotten' if job.forgotten else 'had not ended'}"
+        for job in record.jobs
+    )
+    if operation.jobs_created and not record.jobs and operation.outcome != "undecided":
+        screen = f"the screen showed {said}" if said else f"{patience} ran out with no result"
+        return f"The work ran, for a submit whose answer nobody read, and {screen}."
+    match operation.outcome:
+        case "wrong" if record.executions == 0 and record.jobs:
+            return f"The screen showed {said}, but the work never ran."
+        case "wrong":
+            return f"The screen showed {said}, but {truth or 'no job was made'}."
+        case "missed":
+            late = f"It came late, at {shown_at:.1f} s." if said else f"Still none when {run_end}."
+            return (
+                f"The job ended at {done_at:.1f} s, and {patience} ran out with no result. {late}"
+            )
+        case "shown":
+            return f"The screen showed {said}, and {truth}."
+        case "refused":
+            return f"No job was made, and the screen showed {said}."
+        case "lost" if record.jobs:
+            return "The server accepted the job and then forgot it."
+        case "lost":
+            return f"No job was made, and {patience} ran out with nothing shown."
+    if done_at is not None and not said:
+        return f"The job ended at {done_at:.1f} s, but {run_end}, before {patience} ran out."
+    if record.jobs:
+        return f"When {run_end}, {truth}."
+    return f"No job had been made when {run_end}, before {patience} ran out."

@@ -1,0 +1,78 @@
+"""The overall verdict in words, with the runs at fault and the comparison with a baseline."""
+
+from collections.abc import Iterable
+
+from chaoslab_reports.analysis.overall import Overall, Problem
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.sweeps import SweptResult
+from chaoslab_reports.checker.verdicts import Verdict
+from chaoslab_reports.history.events import RunStarted
+from chaoslab_reports.render.document import Banner
+from chaoslab_reports.render.escaping import printable
+from chaoslab_reports.render.sentences.sweeps import where
+from chaoslab_reports.wording import counted, listed
+
+
+def banner(found: Overall) -> Banner:
+    """What every output opens with."""
+    said = [interrupted(found.unfinished)] * bool(found.unfinished)
+    if found.comparison:
+        said.append(found.comparison.headline)
+    # What decided comes first, and runs that met their expectations decide no failure.
+    if found.verdict in ("fail", "inconclusive") and found.runs and not found.runs[found.verdict]:
+        said.reverse()
+    else:
+        said.insert(0, _of_runs(found))
+    if found.harm_allowed:
+        said.append(
+            f"Operations came to harm in {counted(found.harm_allowed, 'run')} where that was "
+            "expected, accepted or only being compared."
+        )
+    return Banner(found.verdict, " ".join(said), notes(found.limitations))
+
+
+def notes(limitations: Iterable[str]) -> list[str]:
+    return [f"Note: {limitation}." for limitation in limitations]
+
+
+def interrupted(unfinished: int) -> str:
+    return (
+        f"Interrupted: {counted(unfinished, 'planned run')} did not finish, "
+        "so these results are incomplete."
+    )
+
+
+def run_name(start: RunStarted) -> str:
+    return printable(f"{start.scenario} / {start.strategy}, seed {start.seed}")
+
+
+def problem_lines(problem: Problem) -> list[str]:
+    if problem.alike == 1 or not problem.region:
+        return problem.run.reasons
+    others = f"the first of {counted(problem.alike, 'such run')}, {where(problem.region)}"
+    return [*problem.run.reasons, f"{others}; junit.xml has each"]
+
+
+def verdict_label(result: StrategyResult) -> str:
+    if result.verdict in ("pass", "none"):
+        return result.verdict + " (control)" * (result.is_control and result.verdict == "pass")
+    label = "FAIL" if result.verdict == "fail" else "inconclusive"
+    count = sum(run.verdict == result.verdict for run in result.runs)
+    whole = counted(len(result.runs), "run" if isinstance(result, SweptResult) else "seed")
+    return label if len(result.runs) == 1 else f"{label} in {count:,} of {whole}"
+
+
+def _of_runs(found: Overall) -> str:
+    counts, total = found.runs, found.runs.total()
+    phrases: dict[Verdict, str] = {
+        "fail": "violated an expectation",
+        "inconclusive": f"{'was' if counts['inconclusive'] == 1 else 'were'} inconclusive",
+        "pass": f"met {'its' if counts['pass'] == 1 else 'their'} expectations",
+        "none": "had no expectations",
+    }
+    if not total:
+        return "No run finished."
+    if len(counts) == 1:
+        return f"{'The run' if total == 1 else f'All {total:,} runs'} {phrases[min(counts)]}."
+    parts = (f"{counts[name]:,} {phrase}" for name, phrase in phrases.items() if counts[name])
+    return f"Of {counted(total, 'run')}, {listed(parts)}."

@@ -1,1 +1,0 @@
-"""Which safeguard does each transport need? From marked runs to a grid, charts and a page."""
