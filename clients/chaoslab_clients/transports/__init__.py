@@ -4,7 +4,7 @@ from importlib import import_module
 
 from chaoslab_clients.follower import Transport
 
-MODULES = (
+TRANSPORT_MODULES = (
     "sse",
     "long_poll",
     "websocket",
@@ -13,5 +13,5 @@ MODULES = (
     "on_return",
 )
 
-_RECORDS = (import_module(f"{__name__}.{module}").TRANSPORT for module in MODULES)
+_RECORDS = (import_module(f"{__name__}.{module}").TRANSPORT for module in TRANSPORT_MODULES)
 TRANSPORTS: dict[str, Transport] = {record.name: record for record in _RECORDS}

@@ -5,6 +5,7 @@ import pytest
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.reference.system import reference_gateway
+from chaoslab_clients.http.events import Data, EndOfMessage, Headers, RequestHead
 from chaoslab_reports.history import events as h
 from lab_runs import one_device, play
 from link_bench import Bench, Tap
@@ -153,3 +154,43 @@ def test_an_http_1_0_answer_that_ends_with_its_connection_is_passed_on():
     wired.from_server.close()
     assert wired.device.data.startswith(b"HTTP/1.1 200 OK\r\n")
     assert wired.device.data.endswith(EVENT + b"0\r\n\r\n")
+
+
+class Multiplexed:
+    """A codec with any number of streams at once. What it receives is already events."""
+
+    has_room = True
+
+    def __init__(self):
+        self.unread, self.sent, self.aborted = [], [], []
+        self.receive, self.abort = self.unread.extend, self.aborted.append
+
+    def next_event(self):
+        return self.unread.pop(0) if self.unread else None
+
+    def send(self, *events):
+        self.sent += events
+
+
+def test_each_stream_of_a_connection_has_its_own_server_buffer_and_timer(monkeypatch):
+    codec = Multiplexed()
+    monkeypatch.setattr("chaoslab.gateway.gateway.Http1Server", lambda write: codec)
+    wired, servers = Wired([], idle_timeout=30), {}
+    for stream in (1, 3, 5):
+        head = RequestHead(stream, "GET", "/", Headers.of({"Host": "a"}))
+        wired.from_device.feed([head, EndOfMessage(stream)])
+        servers[stream] = wired.from_server
+    servers[3].feed(STREAM % b"" + EVENT)
+    wired.bench.run(20)
+    servers[5].feed(STREAM % b"" + EVENT)
+    wired.bench.run(20)
+    servers[5].feed(b"0\r\n\r\n")
+    statuses = {each.stream: each.status for each in codec.sent if hasattr(each, "status")}
+    assert statuses == {1: 504, 3: 200, 5: 200}
+    assert [each for each in codec.sent if not hasattr(each, "status")] == [
+        Data(3, b"hello"),
+        Data(5, b"hello"),
+        EndOfMessage(1),
+        EndOfMessage(5),
+    ]
+    assert (codec.aborted, wired.device.closed_at) == ([3], None)
