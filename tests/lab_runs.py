@@ -82,6 +82,8 @@ def chaoslab(*arguments, cwd=None, **env):
     with (
         chdir(cwd or "."),
         mock.patch.dict(os.environ, env),
+        # Other tests keep the other cores busy, so a second simulation process would only cost.
+        mock.patch("os.sched_getaffinity", return_value={0}, create=True),
         redirect_stdout(out),
         redirect_stderr(err),
     ):

@@ -35,7 +35,9 @@ def test_the_manuals_examples_pass_and_leave_no_file(tmp_path, monkeypatch):
 async def test_a_failure_says_why_and_how_to_replay_and_no_check_is_no_pass(tmp_path):
     (file := tmp_path / "drop.toml").write_text(DROP)
     out = tmp_path / "out"
-    failed = chaoslab.run(file, strategy=["naive"], seed=4, seeds=2, devices=1, out=out)
+    failed = chaoslab.run(
+        file, strategy=["naive"], seed=4, seeds=2, devices=1, out=out, no_report=True
+    )
     assert (failed.verdict, bool(failed), failed.out) == ("fail", False, out)
     with pytest.raises(AssertionError, match=r"found 0 of 1\n  Replay: chaoslab run .* --seed 5"):
         failed.assert_passed()

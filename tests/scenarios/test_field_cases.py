@@ -4,12 +4,13 @@ Those that `chaoslab check` finds are in check/test_express_flaws.py.
 """
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from chaoslab_reports.history import events as h
 from express_api import express_api
-from lab_runs import chaoslab, fault, needs_toxiproxy, one_device, play
+from lab_runs import chaoslab_process, fault, needs_toxiproxy, one_device, play
 
 
 @pytest.mark.parametrize("base", ["default", "websocket", "long-poll"])
@@ -86,6 +87,7 @@ def test_every_websocket_reconnects_in_the_same_second_without_jitter():
 
 
 @pytest.mark.programs
+@pytest.mark.wall_clock
 def test_one_drop_near_the_end_leaves_a_tutorial_servers_page_stuck(tmp_path):
     needs_toxiproxy()
     drop = fault("nat-drop", "1s", more='after = "accepted"')
@@ -93,11 +95,16 @@ def test_one_drop_near_the_end_leaves_a_tutorial_servers_page_stuck(tmp_path):
         'duration = "16s"\npatience = "8s"\ncompare = ["page"]\n'
         f'[devices]\ncount = 3\nkind = "web"\n[strategies.page]\nwatchdog = "4s"\n{drop}'
     )
-    found = {}
-    for name, flaws in (("tutorial", ["tutorial"]), ("sound", [])):
+
+    def missed_and_shown(name, flaws):
         with express_api(flaws, job_seconds=3) as api:
-            (tmp_path / "api.toml").write_text(api.target)
-            chaoslab("run", "drop.toml", "--target", "api.toml", "--out", name, cwd=tmp_path)
+            (tmp_path / f"{name}.toml").write_text(api.target)
+            options = ("--target", f"{name}.toml", "--out", name, "--no-report")
+            chaoslab_process("run", "drop.toml", *options, cwd=tmp_path)
         (run,) = json.loads((tmp_path / name / "results.json").read_text())["runs"]
-        found[name] = run["metrics"]["missed_terminal"], run["metrics"]["shown"]
-    assert found == {"tutorial": (3, 0), "sound": (0, 3)}
+        return run["metrics"]["missed_terminal"], run["metrics"]["shown"]
+
+    with ThreadPoolExecutor() as threads:
+        tutorial = threads.submit(missed_and_shown, "tutorial", ["tutorial"])
+        sound = threads.submit(missed_and_shown, "sound", [])
+    assert (tutorial.result(), sound.result()) == ((3, 0), (0, 3))

@@ -49,12 +49,12 @@ def test_a_regression_is_in_every_file_outlives_its_baseline_and_replays(folder)
         file.unlink()
     assert chaoslab("report", "old", cwd=folder).returncode == 1
     assert [file.read_text("utf-8") for file in files] == texts
-    assert chaoslab(*shlex.split(pair["replay"])[1:], cwd=folder).returncode == 1
+    assert chaoslab(*shlex.split(pair["replay"])[1:], "--no-report", cwd=folder).returncode == 1
 
 
 def test_other_seeds_and_counts_pass_and_a_new_strategy_is_named(folder):
     options = "--seed 5 --seeds 2 --devices 7 --strategy ours --strategy naive --baseline old"
-    done = chaoslab("run", "drop.toml", *options.split(), cwd=folder)
+    done = chaoslab("run", "drop.toml", *options.split(), "--no-report", cwd=folder)
     assert done.returncode == 0
     assert "1 no worse and 1 not compared" in done.stdout
     assert "not compared: drop / naive" in done.stdout

@@ -51,7 +51,10 @@ def test_the_replay_command_gives_the_same_history(violated):
     command = RunFolder.open(out).assess()[-1].replay
     assert command in done.stdout
     again = subprocess.run(
-        f"{CHAOSLAB[0]} -m {command} --out again", shell=True, cwd=out.parent.parent, check=False
+        f"{CHAOSLAB[0]} -m {command} --out again --no-report",
+        shell=True,
+        cwd=out.parent.parent,
+        check=False,
     )
     assert again.returncode == 1
     (replayed,) = (out.parent.parent / "again" / "histories").iterdir()
@@ -115,7 +118,8 @@ def test_no_report_leaves_no_earlier_page_or_chart_and_report_draws_them(violate
 
 def test_a_run_too_short_to_tell_exits_3(tmp_path):
     (tmp_path / "short.toml").write_text(f'duration = "2s"\n[devices]\ncount = 1\n{SHOWN}')
-    assert chaoslab("run", "short.toml", "--strategy", "default", cwd=tmp_path).returncode == 3
+    done = chaoslab("run", "short.toml", "--strategy", "default", "--no-report", cwd=tmp_path)
+    assert done.returncode == 3
 
 
 @pytest.mark.parametrize(
@@ -162,6 +166,7 @@ def test_a_stopped_simulation_keeps_finished_runs_and_leaves_no_worker(tmp_path,
     slow = 'duration = "7d"\ncompare = ["default"]\ndevices.count = 999\njob.duration = "6d"'
     (tmp_path / "slow.toml").write_text(slow)
     command = [*CHAOSLAB, "run", "quick.toml", "slow.toml", "--out", "out"]
+    command += ["--no-report"] * (stop != "ctrl-c")
     lab = psutil.Popen(
         command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, start_new_session=True
     )
