@@ -61,43 +61,43 @@ class TargetApi:
         return self._request(submit.method, url, values, headers, submit.headers, body.encode())
 
     def status(self, job: Job) -> Request:
-        return self._follow("status", job, None, {})
+        return self._job_request("status", job, None, {})
 
     def events(self, job: Job, cursor: str | None, *, header_allowed: bool) -> Request:
         # Browsers accept gzip, and compression is one way that a stream gets held back.
         headers = {"Accept": "text/event-stream", "Accept-Encoding": "gzip"}
         if cursor and header_allowed and not self.target.routes["events"].has_cursor_slot:
             headers["Last-Event-ID"] = cursor
-        return self._follow("events", job, cursor, headers)
+        return self._job_request("events", job, cursor, headers)
 
     def long_poll(self, job: Job, cursor: str | None) -> Request:
-        return self._follow("poll", job, cursor, {})
+        return self._job_request("poll", job, cursor, {})
 
     def socket(self, job: Job, cursor: str | None) -> Subscription:
-        follow = self.target.routes["socket"]
-        request = self._follow("socket", job, cursor, {"Origin": self.target.origin})
-        send = fill_data(follow.send, self._job_values(follow, job, cursor))
-        return Subscription(request, follow.subprotocol, _message(send))
+        spec = self.target.routes["socket"]
+        request = self._job_request("socket", job, cursor, {"Origin": self.target.origin})
+        send = fill_data(spec.send, self._job_values(spec, job, cursor))
+        return Subscription(request, spec.subprotocol, _message(send))
 
     def executions(self, operation: str) -> Request:
         assert self.target.executions is not None
         values = self._values(operation=self._name(operation))
         return self._request("GET", self._url(self.target.executions.path, values), values, {}, {})
 
-    def _follow(
+    def _job_request(
         self, route: Route, job: Job, cursor: str | None, headers: dict[str, str]
     ) -> Request:
-        follow = self.target.routes[route]
-        values = self._job_values(follow, job, cursor)
+        spec = self.target.routes[route]
+        values = self._job_values(spec, job, cursor)
         url = (
-            self._url(follow.path, values)
-            if follow.path
-            else add_query(job.links[route], follow.query, values)
+            self._url(spec.path, values)
+            if spec.path
+            else add_query(job.links[route], spec.query, values)
         )
-        request = self._request("GET", url, values, headers, follow.headers)
-        if follow.state.text == STATUS:
+        request = self._request("GET", url, values, headers, spec.headers)
+        if spec.state.text == STATUS:
             # A 303 is then the answer, and a 200 may bring the whole result.
-            return replace(request, redirect_origins=(), wants_body=follow.cursor is not None)
+            return replace(request, redirect_origins=(), wants_body=spec.cursor is not None)
         return request
 
     def _request(
@@ -125,8 +125,8 @@ class TargetApi:
     def _values(self, **placeholders: str | None) -> Values:
         return {**self.target.variables, **placeholders}
 
-    def _job_values(self, follow: JobRoute, job: Job, cursor: str | None) -> Values:
-        return self._values(job_id=job.id, cursor=cursor or follow.first_cursor)
+    def _job_values(self, spec: JobRoute, job: Job, cursor: str | None) -> Values:
+        return self._values(job_id=job.id, cursor=cursor or spec.first_cursor)
 
     def _salted(self, key: str) -> str:
         digest = hashlib.sha256(f"{self._salt}/{key}".encode()).digest()
@@ -135,8 +135,8 @@ class TargetApi:
     def is_answer(self, route: Route, status: int) -> bool:
         if route == "submit":
             return 200 <= status < 300 or status == 303
-        follow = self.target.routes[route]
-        is_state = follow.state.text == STATUS and follow.end_of(status) is not None
+        spec = self.target.routes[route]
+        is_state = spec.state.text == STATUS and spec.end_of(status) is not None
         return 200 <= status < 300 or is_state or (route, status) == ("poll", 304)
 
     def read_job(self, response: Response) -> Job:
@@ -146,22 +146,16 @@ class TargetApi:
             found = "matched nothing" if job in (None, "") else "is not a string or a number"
             raise Unreadable(f"`job_id` in [submit] ({selector.text}) {found}")
         links = {}
-        for route, follow in self.target.routes.items():
-            if follow.url:
-                link = follow.url.select(answer)
+        for route, spec in self.target.routes.items():
+            if spec.url:
+                link = spec.url.select(answer)
                 if not isinstance(link, str) or not link:
-                    raise Unreadable(
-                        f"`url` in [{TABLES[route]}] ({follow.url.text}) matched no URL"
-                    )
+                    raise Unreadable(f"`url` in [{TABLES[route]}] ({spec.url.text}) matched no URL")
                 links[str(route)] = "".join(resolve(link, response.request, self.target.origins))
         return Job(_clean(as_text(job), "the job's ID"), links)
 
-    def echoes(self, job: Job, operation: str, key: str | None) -> bool:
-        """Whether the ID comes from what was sent, and so would be the same for a second job."""
-        return self.is_echo(job, self.submit(Submission(operation, {}), key))
-
     def is_echo(self, job: Job, submit: Request) -> bool:
-        """`echoes` for a given submit. Hashes of the key, or of the operation's name, count too."""
+        """Whether an ID is made from what a submit sent, and so would be a second job's too."""
         sent = b" ".join(
             [submit.target.encode(), *(v for _, v in submit.header_pairs), submit.body]
         )
@@ -170,35 +164,35 @@ class TargetApi:
         return any(is_made_from(job.id, name) for name in found if name not in fixed)
 
     def read_status(self, response: Response) -> Update:
-        follow, answer = self.target.routes["status"], Answer.of(response)
+        spec, answer = self.target.routes["status"], Answer.of(response)
         update = self._read("status", answer)
         # A flag such as `done` may be absent until the end; a named state is always there.
-        if update is None and follow.state.is_plain_path and "true" not in follow.succeeded:
+        if update is None and spec.state.is_plain_path and "true" not in spec.succeeded:
             raise Unreadable(
-                f"`state` in [status] ({follow.state.text}) matched nothing. If it is absent "
-                f"while a job runs, write \"{follow.state.text} || 'running'\""
+                f"`state` in [status] ({spec.state.text}) matched nothing. If it is absent "
+                f"while a job runs, write \"{spec.state.text} || 'running'\""
             )
         return update or Update(None)
 
     def read_event(self, event: ServerEvent) -> Update | None:
-        follow = self.target.routes["events"]
+        spec = self.target.routes["events"]
         parts: dict[str, object] = {EVENT_NAME: event.name, EVENT_ID: event.last_event_id or None}
         # EventSource moves its ID on even for an event that the page does not listen to.
-        if follow.names and event.name not in follow.names:
-            by_id = follow.cursor == Selector(EVENT_ID)
+        if spec.names and event.name not in spec.names:
+            by_id = spec.cursor == Selector(EVENT_ID)
             return Update(None, _cursor(parts[EVENT_ID])) if by_id else None
         return self._read("events", Answer(event.data, parts))
 
     def read_long_poll(self, response: Response) -> list[Update]:
-        follow, answer = self.target.routes["poll"], Answer.of(response)
-        answers = [answer] if response.body or not follow.state.reads_body else []
-        if follow.items and answers:
-            items = follow.items.select(answer)
+        spec, answer = self.target.routes["poll"], Answer.of(response)
+        answers = [answer] if response.body or not spec.state.reads_body else []
+        if spec.items and answers:
+            items = spec.items.select(answer)
             items = items if isinstance(items, list) else [items]
             answers = [Answer(None, answer.parts, item) for item in items]
         updates = [update for each in answers if (update := self._read("poll", each))]
         # The cursor may stand beside the list, and not in each of its events.
-        if follow.items and follow.cursor and (cursor := _cursor(follow.cursor.select(answer))):
+        if spec.items and spec.cursor and (cursor := _cursor(spec.cursor.select(answer))):
             updates.append(Update(None, cursor))
         return updates
 
@@ -206,22 +200,22 @@ class TargetApi:
         return self._read("socket", Answer(text))
 
     def _read(self, route: Route, answer: Answer) -> Update | None:
-        follow, seen = self.target.routes[route], self.states_seen[route]
-        state = follow.state.select(answer)
+        spec, seen = self.target.routes[route], self.states_seen[route]
+        state = spec.state.select(answer)
         seen[None if state is None else self.target.redact.excerpt(as_text(state), 60)] = None
         if len(seen) > _STATES_KEPT:
             del seen[next(iter(seen))]
-        cursor = _cursor(follow.cursor.select(answer)) if follow.cursor else None
-        return None if state is None and cursor is None else Update(follow.end_of(state), cursor)
+        cursor = _cursor(spec.cursor.select(answer)) if spec.cursor else None
+        return None if state is None and cursor is None else Update(spec.end_of(state), cursor)
 
     def describe_states(self, route: Route) -> str:
         """Why no end was recognised on a route, and what to change."""
-        follow, table = self.target.routes[route], TABLES[route]
+        spec, table = self.target.routes[route], TABLES[route]
         seen = [f'"{state}"' for state in self.states_seen[route] if state is not None]
         if not seen:
-            return f"`state` in [{table}] ({follow.state.text}) matched nothing"
+            return f"`state` in [{table}] ({spec.state.text}) matched nothing"
         return (
-            f"`state` in [{table}] ({follow.state.text}) was {', '.join(seen)}; if one of those "
+            f"`state` in [{table}] ({spec.state.text}) was {', '.join(seen)}; if one of those "
             "is an end, add it to `succeeded` or `failed`"
         )
 

@@ -117,7 +117,7 @@ def _read_routes(tables: Table) -> dict[Route, JobRoute]:
             if route == "events":
                 defaults |= {"state": Selector(EVENT_NAME), "cursor": Selector(EVENT_ID)}
             with located(f"[{name}]"):
-                routes[route] = _follow(defaults | tables[name], route)
+                routes[route] = _read_route(defaults | tables[name], route)
     return routes
 
 
@@ -135,23 +135,23 @@ def _read_executions(tables: Table) -> ExecutionsRoute | None:
     return ExecutionsRoute(**table)
 
 
-def _follow(table: Table, route: Route) -> JobRoute:
+def _read_route(table: Table, route: Route) -> JobRoute:
     _require(table, "state", "succeeded")
     if ("path" in table) == ("url" in table):
         raise ConfigError("it needs either `path`, or `url` to select one from the submit's answer")
     if "query" in table and "path" in table:
         raise ConfigError("`query` goes with `url`; with `path`, write the query in the path")
-    follow = JobRoute(**table)
-    if both := [show(state) for state in follow.succeeded if state in follow.failed]:
+    spec = JobRoute(**table)
+    if both := [show(state) for state in spec.succeeded if state in spec.failed]:
         raise ConfigError(f"{listed(both, 'and')} is in both `succeeded` and `failed`")
-    if follow.path and "job_id" not in slots([follow.path, follow.headers, follow.send]):
+    if spec.path and "job_id" not in slots([spec.path, spec.headers, spec.send]):
         # It would take any job's end for this job's.
         raise ConfigError("it never says which job: put {job_id} in its `path`")
-    if follow.has_cursor_slot and follow.cursor is None:
+    if spec.has_cursor_slot and spec.cursor is None:
         raise ConfigError("it sends {cursor}, so it needs `cursor` to say where that is read")
-    if route == "socket" and not follow.state.reads_body:
+    if route == "socket" and not spec.state.reads_body:
         raise ConfigError("it needs a `state` of its own, into each message")
-    return follow
+    return spec
 
 
 def _table(tables: Table, name: str) -> Table:
@@ -206,18 +206,18 @@ def _redactor(
     tables: Table, submit: SubmitRoute, routes: dict[Route, JobRoute], variables: dict[str, str]
 ) -> Redactor:
     """A redactor for every secret in the file and in its variables."""
-    follows = routes.values()
+    specs = routes.values()
     urls = [tables["base_url"], submit.path, tables.get("executions", {}).get("path", "")]
-    urls += [follow.path or f"?{follow.query}" for follow in follows]
+    urls += [spec.path or f"?{spec.query}" for spec in specs]
     typed = [secret for url in urls for secret in credentials.in_url(fill(url, variables))]
-    bodies = [submit.body, submit.other_body, *(follow.send for follow in follows)]
+    bodies = [submit.body, submit.other_body, *(spec.send for spec in specs)]
     typed += credentials.in_data(fill_data(bodies, variables))
     # A browser cannot set a WebSocket's headers, so some APIs take a token as its subprotocol.
-    protocols = (follow.subprotocol or "" for follow in follows)
+    protocols = (spec.subprotocol or "" for spec in specs)
     typed += [(p, "[subprotocol]") for p in protocols if credentials.names_a_secret(p)]
-    for headers in (tables.get("headers", {}), submit.headers, *(f.headers for f in follows)):
+    for headers in (tables.get("headers", {}), submit.headers, *(f.headers for f in specs)):
         for name, value in headers.items():
             typed += credentials.in_header(name, fill(value, variables))
-    states = {state for follow in follows for state in (*follow.succeeded, *follow.failed)}
+    states = {state for spec in specs for state in (*spec.succeeded, *spec.failed)}
     secrets = {secret: name for secret, name in typed if secret not in states}
     return Redactor(secrets | dict(credentials.in_variables(variables)))

@@ -91,7 +91,7 @@ def _link(value: object) -> Selector:
 
 
 _states = _each(lambda value: as_text(_data(value)))
-_FOLLOW: dict[str, Reader] = {
+_JOB_ROUTE: dict[str, Reader] = {
     "path": _path,
     "url": _link,
     "query": lambda value: _text(value).removeprefix("?"),
@@ -113,14 +113,14 @@ KEYS: dict[str, dict[str, Reader]] = {
         "job_id": _selector(HEADER),
         "idempotency_key": values.flag,
     },
-    "status": _FOLLOW | {"state": _selector(STATUS, HEADER)},
-    "events": _FOLLOW
+    "status": _JOB_ROUTE | {"state": _selector(STATUS, HEADER)},
+    "events": _JOB_ROUTE
     | _FIRST_CURSOR
     | {"state": _selector(EVENT_NAME), "cursor": _selector(EVENT_ID), "names": _each(_text)},
-    "long_poll": _FOLLOW
+    "long_poll": _JOB_ROUTE
     | _FIRST_CURSOR
     | {"state": _selector(STATUS, HEADER), "cursor": _selector(HEADER), "items": _selector()},
-    "websocket": _FOLLOW
+    "websocket": _JOB_ROUTE
     | _FIRST_CURSOR
     | {"state": _selector(), "cursor": _selector(), "subprotocol": _token, "send": _data},
     "executions": {"path": _path, "count": _selector(HEADER)},

@@ -155,9 +155,8 @@ class ProbeClient(Session):
         return " and ".join(missing)
 
     def note_unconfirmed(self, operation: str, line: str, *, abandoned: bool = False) -> None:
-        self.operations[operation].unconfirmed.append(
-            UnconfirmedSubmit(trio.current_time(), line, abandoned)
-        )
+        submit = UnconfirmedSubmit(trio.current_time(), line, abandoned)
+        self.operations[operation].unconfirmed.append(submit)
 
     def require_job(self, answer: SubmitAnswer) -> Job:
         return answer.job or self.read("submit", answer.response, self.api.read_job)

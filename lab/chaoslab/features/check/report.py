@@ -39,9 +39,8 @@ def _probe_blocks(probes: Sequence[Probe]) -> Iterator[doc.Block]:
         verdict = "FAIL" if result.verdict == "fail" and not probe.accepted else result.verdict
         term = doc.Phrase(f"{verdict:<9}{probe.id:<18}", _TONES.get(verdict, "plain"))
         summary = "(accepted) " * probe.accepted + result.summary
-        rows.append(
-            (term, [summary, result.fix] if result.fix and not result.exchange else summary)
-        )
+        advice = [result.fix] if result.fix and not result.exchange else []
+        rows.append((term, [summary, *advice]))
         if result.exchange or probe is probes[-1]:
             yield doc.Definitions(rows)
             rows = []

@@ -179,7 +179,7 @@ class _ProbeRun:
                 self._first, lone, dropped=dropped, keys_hold=keys_hold
             )
         found |= await self._keys.conclude()
-        found["submit-errors"] = await probe_errors(jobs, self._executions, keys_hold=keys_hold)
+        found["submit-errors"] = await probe_errors(self._executions, keys_hold=keys_hold)
         found["submit-accepted"] = judge_accepted(jobs, self._first, lone)
         if self._lone_end and found["status-terminal"].verdict != "fail":
             found["status-terminal"] = self._lone_end

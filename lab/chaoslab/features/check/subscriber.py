@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from typing import Self
 
 import trio
 
@@ -50,19 +51,17 @@ class StreamEvent:
     moves_cursor: bool
 
     @classmethod
-    def read(
-        cls, api: TargetApi, event: ServerEvent, at: float, before: str | None
-    ) -> "StreamEvent":
-        follow, update = api.target.routes["events"], api.read_event(event)
-        state = follow.state.select(Answer(event.data, {EVENT_NAME: event.name}))
+    def read(cls, api: TargetApi, event: ServerEvent, at: float, before: str | None) -> Self:
+        spec, update = api.target.routes["events"], api.read_event(event)
+        state = spec.state.select(Answer(event.data, {EVENT_NAME: event.name}))
         cursor = (update and update.cursor) or before
         return cls(
             at,
             event.name,
             event.data,
             state=None if state is None else as_text(state),
-            end=follow.end_of(state),
-            listened=not follow.names or event.name in follow.names,
+            end=spec.end_of(state),
+            listened=not spec.names or event.name in spec.names,
             cursor=cursor,
             moves_cursor=cursor != before,
         )
@@ -247,10 +246,9 @@ class Subscriber:
             orderly = True
         if not self.end:
             now = trio.current_time()
-            after_event = bool(self.updates) and now - self.updates[-1].at < 4 * TOGETHER_S
-            self.disconnects.append(
-                Disconnect(now, now - self.asked_at[-1], orderly and after_event)
-            )
+            last_at = self.updates[-1].at if self.updates else -math.inf
+            deliberate = orderly and now - last_at < 4 * TOGETHER_S
+            self.disconnects.append(Disconnect(now, now - self.asked_at[-1], deliberate))
 
     async def _read(self, response: OpenResponse) -> None:
         parser, cursor = SseParser(), None

@@ -96,10 +96,8 @@ class TrackedJob(StatusPoller):
             if self.has_ended:
                 return "never showed an end on the status route"
             return f"had not ended after {write_time(target.job_timeout)}"
-        if self.end == "failed" and (control.end, control.last_state) != (
-            "failed",
-            self.last_state,
-        ):
+        same_end = (self.end, self.last_state) == (control.end, control.last_state)
+        if self.end == "failed" and not same_end:
             return f'ended as "{target.redact.excerpt(self.last_state, 40)}"'
         return None
 

@@ -226,7 +226,7 @@ def _unreadable(
     stream: Response | None,
 ) -> list[ProbeResult]:
     target = client.target
-    links = [follow.url for follow in target.routes.values()]
+    links = [spec.url for spec in target.routes.values()]
     answers: list[tuple[str, Response | None, list[Selector | None]]] = [
         ("a submit's answer", submit, [target.submit.job_id, *links]),
         ("a status", status, [target.routes["status"].state]),

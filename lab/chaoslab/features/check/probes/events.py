@@ -56,7 +56,6 @@ class EventProbes:
         self._after: Reconnection | None = None
         # Left open while the job runs: on some servers, one leaving unsubscribes the others.
         self._replaced: list[Subscriber] = []
-        self._results: dict[str, ProbeResult] = {}
 
     async def run(self) -> dict[str, ProbeResult]:
         client, tracked = self._jobs.client, self._tracked
@@ -109,8 +108,7 @@ class EventProbes:
             await trio.sleep(_LOOK_S)
 
     async def _try_unknown_job(self) -> None:
-        result = await attempt(_probe_unknown_job(self._tracked))
-        self._results["events-unknown-job"] = result
+        self._unknown_job = await attempt(_probe_unknown_job(self._tracked))
 
     def _unusable(self) -> dict[str, ProbeResult] | None:
         """The results if the stream does not work, so that refusing a made-up ID does not pass."""
@@ -130,7 +128,8 @@ class EventProbes:
         return others | {"events-live": result}
 
     def _judge(self, late: Subscriber) -> dict[str, ProbeResult]:
-        tracked, control, found = self._tracked, self._control, self._results
+        tracked, control = self._tracked, self._control
+        found = {"events-unknown-job": self._unknown_job}
         early = (self._gzip, control, self._during and self._during.stream)
         told, watched = any(stream and stream.end for stream in early), control.saw_it_run
         plain = self._plain if control is self._plain else None

@@ -1,9 +1,8 @@
 """events-late, events-resume and events-drop: what a subscriber gets who comes late, or back."""
 
 import math
-from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import trio
 
@@ -86,8 +85,7 @@ def judge_late(late: Subscriber, *, told: bool, watched: bool) -> ProbeResult:
     return failed(summary, late.transcript(_LATE_NOTE), _TELL)
 
 
-@dataclass(frozen=True)
-class Reconnection:
+class Reconnection(NamedTuple):
     """A subscriber who got `left`, was away for what came next, and subscribed again."""
 
     left: StreamEvent
@@ -234,8 +232,7 @@ def _tells_state(event: StreamEvent, current: Events, control: Events, states: l
     return changed or any(state in event.data for state in states)
 
 
-@dataclass(frozen=True)
-class DropTrial:
+class DropTrial(NamedTuple):
     """A job whose only subscriber left, as when a phone is locked, and came `back` if it could."""
 
     left: Subscriber
@@ -290,8 +287,10 @@ async def _drop(
 
 def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool) -> ProbeResult:
     """events-drop. `tells_ends`: the first job's subscribers, early and late, were told its end."""
-    drop = drops[-1] if drops[-1].back and drops[-1].left.tracked.worse_than(control) else drops[0]
-    tracked, left, back = drop.left.tracked, drop.left, drop.back
+    left, back = (
+        drops[-1] if drops[-1].back and drops[-1].left.tracked.worse_than(control) else drops[0]
+    )
+    tracked = left.tracked
     if back is None:
         return _not_dropped(left)
     after = f"the only subscriber, leaving after {left.stopped_at - left.began:.1f} s"

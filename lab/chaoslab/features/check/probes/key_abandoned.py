@@ -2,7 +2,8 @@
 
 import socket
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import trio
 
@@ -32,8 +33,7 @@ SHIELD = (
 )
 
 
-@dataclass(frozen=True)
-class _Trial:
+class _Trial(NamedTuple):
     """One hang-up and its retry, which gave a job to watch or else a result."""
 
     operation: str

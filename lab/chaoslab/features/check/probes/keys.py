@@ -94,10 +94,8 @@ class KeyProbes:
             self._results["key-replay"], self._replay = self._merged(), None
             self._block("a new key does not give a new job")
         else:
-            accepted = [answer for answer in (self._first, other) if answer and answer.job]
-            abandoned = AbandonedProbe(
-                self._jobs, min(accepted, key=lambda a: a.took), self._replay
-            )
+            new = other if other and other.job and other.took < self._first.took else self._first
+            abandoned = AbandonedProbe(self._jobs, new, self._replay)  # timed by the quicker
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._after_finish, polled)
                 nursery.start_soon(self._abandon, abandoned)

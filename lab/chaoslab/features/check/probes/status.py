@@ -85,11 +85,11 @@ async def stays_ended(
 
 def _never_ended(tracked: TrackedJob) -> ProbeResult:
     assert tracked.last
-    client, follow = tracked.client, tracked.client.target.routes["status"]
+    client, spec = tracked.client, tracked.client.target.routes["status"]
     # A state that is new at the end, or an end state elsewhere in the answer, points to the file.
     unmoved = tracked.state_since < tracked.stream_ended_at - 0.5
     body = tracked.last.body.decode(errors="replace")
-    elsewhere = any(f'"{state}"' in body for state in (*follow.succeeded, *follow.failed))
+    elsewhere = any(f'"{state}"' in body for state in (*spec.succeeded, *spec.failed))
     if not tracked.has_ended:
         summary = client.never_ended()
         fix = "If jobs take longer than that, raise `job_timeout`. See that a worker is running."
@@ -149,9 +149,7 @@ def _judge_lifetimes(client: ProbeClient, running: list[Response]) -> ProbeResul
     if not running:
         summary = "No job was seen running, so there was no such status to look at."
         return warned(summary, fix="Use a `body` whose job takes a few seconds.")
-    kept = [
-        (lifetime, response) for response in running if (lifetime := longest_lifetime(response))
-    ]
+    kept = [(lifetime, each) for each in running if (lifetime := longest_lifetime(each))]
     if not kept:
         return passed("No cache would keep the status of a running job.")
     lifetime, response = max(kept, key=lambda pair: pair[0].seconds)

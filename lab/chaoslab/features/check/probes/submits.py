@@ -63,13 +63,13 @@ class ExecutionCounter:
     """Tells whether an operation's work ran once: by [executions], or as far as job IDs show it."""
 
     def __init__(self, jobs: ProbeJobs) -> None:
-        self._jobs, self._client = jobs, jobs.client
+        self.jobs, self._client = jobs, jobs.client
         self._unrepeated = 1  # how often the work ran for a submit that was not repeated
 
     async def count(self, operation: str) -> Count:
         """How often the work ran, once the operation's jobs are over."""
         jobs = self._client.operations[operation].jobs
-        tracked_jobs = [tracked for job, tracked in self._jobs.by_id.items() if job in jobs]
+        tracked_jobs = [tracked for job, tracked in self.jobs.by_id.items() if job in jobs]
         for tracked in tracked_jobs:
             await tracked.over.wait()
             await trio.sleep_until(tracked.over_at + COUNT_LAG_S)
@@ -99,7 +99,7 @@ class ExecutionCounter:
         earlier = await self.count(first.operation)
         ran_again = isinstance(earlier, int) and earlier > len(known.jobs) + len(known.errors)
         if count == 1 and ran_again:
-            await trio.sleep(self._jobs.first.took)  # to tell whether its repeats were the cause
+            await trio.sleep(self.jobs.first.took)  # to tell whether its repeats were the cause
             count = await self.count(lone.operation)
         if count == 1 and ran_again and not keys_hold and len(known.jobs) > 1:
             summary = f"The work of {len(known.jobs)} jobs ran {earlier} times."
@@ -205,9 +205,7 @@ def is_unbroken_counter(first_seen: dict[str, float], at: float) -> bool:
     return max(after) - min(before) + 1 == len({*before, *after})
 
 
-def judge_accepted(
-    jobs: ProbeJobs, first: SubmitAnswer, second: SubmitAnswer | None
-) -> ProbeResult:
+def judge_accepted(jobs: ProbeJobs, first: SubmitAnswer, lone: SubmitAnswer | None) -> ProbeResult:
     """submit-accepted. A cold start before a very short job looks like a held submit, but once."""
     client = jobs.client
 
@@ -218,10 +216,10 @@ def judge_accepted(
 
     exchange = [client.submit_line(first, f"answered after {first.took:.1f} s")]
     took = first.took
-    if second and second.job and was_held(first):
-        took = second.took
-        exchange.append(client.submit_line(second, f"another, after {took:.1f} s"))
-        if was_held(second):
+    if lone and lone.job and was_held(first):
+        took = lone.took
+        exchange.append(client.submit_line(lone, f"another, after {took:.1f} s"))
+        if was_held(lone):
             summary = "A submit is answered only once its job has ended."
             return failed(summary, exchange, ANSWER_FIRST)
     if took > _SLOW_S:
@@ -229,10 +227,9 @@ def judge_accepted(
     return passed(f"A submit got {first.status} and a job ID in {took * 1000:.0f} ms.")
 
 
-async def probe_errors(
-    jobs: ProbeJobs, executions: ExecutionCounter, *, keys_hold: bool
-) -> ProbeResult:
+async def probe_errors(executions: ExecutionCounter, *, keys_hold: bool) -> ProbeResult:
     """submit-errors: judges every submit that got a 5xx or no answer, in whichever probe."""
+    jobs = executions.jobs
     found = [_judge_stored(jobs, stored) for stored in jobs.stored_errors]
     spoilt = {stored.first.operation for stored in jobs.stored_errors}
     for name, operation in list(jobs.client.operations.items()):
