@@ -2,12 +2,13 @@
 
 import json
 import math
+import socket
 import subprocess
 import sys
-import time
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import trio
 from quart import abort, redirect, request, websocket
@@ -17,6 +18,12 @@ from chaoslab_server import hosted
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "targets"
 TOKEN = "t0ken/with+odd=parts-0123456789"
+# The environment of the example files, for a `ShapedApi`. No connection goes to these ports.
+IN_PROCESS = {
+    "API_URL": "http://127.0.0.1:9",
+    "STREAM_URL": "http://127.0.0.1:10",
+    "API_TOKEN": TOKEN,
+}
 STEPS, STEP_S = 8, 0.5
 
 app = QuartTrio(__name__)
@@ -32,21 +39,21 @@ class Job:
 
     @property
     def step(self):
-        return min(STEPS, math.floor((time.monotonic() - self.began) / STEP_S))
+        return min(STEPS, math.floor((trio.current_time() - self.began) / STEP_S))
 
     def state(self, running, succeeded, failed):
         return running if self.step < STEPS else failed if "doomed" in self.body else succeeded
 
     async def steps(self, after):
         for step in range(min(int(after or 0), STEPS - 1) + 1, STEPS + 1):
-            await trio.sleep(max(0, self.began + step * STEP_S + 0.01 - time.monotonic()))
+            await trio.sleep(max(0, self.began + step * STEP_S + 0.01 - trio.current_time()))
             yield step
 
 
 def make(body, key):
     if key in keys:
         return keys[key] if keys[key].body == body else abort(422)
-    jobs.append(Job(len(jobs), body, time.monotonic()))
+    jobs.append(Job(len(jobs), body, trio.current_time()))
     if key:
         keys[key] = jobs[-1]
     return jobs[-1]
@@ -233,9 +240,27 @@ async def what_was_seen():
     return {**seen, "jobs": len(jobs)}
 
 
+class ShapedApi:
+    """The API in this process, with no jobs yet, for a test that brings its own connections."""
+
+    async def run(self, task_status):
+        for state in (jobs, keys, seen):
+            state.clear()
+        seen["credentials_on_stream"] = 0
+        origins[:] = IN_PROCESS["API_URL"], IN_PROCESS["STREAM_URL"]
+        async with hosted(app) as self._serve_connection, trio.open_nursery() as self.nursery:
+            task_status.started()
+            await trio.sleep_forever()
+
+    async def serve(self, stream):
+        if not hasattr(stream, "socket"):
+            stream.socket = SimpleNamespace(family=socket.AF_UNIX, getpeername=str, getsockname=str)
+        await self._serve_connection(stream)
+
+
 @contextmanager
 def shaped_api():
-    """Gives the environment that the example files need."""
+    """The API as a process on real ports. Gives the environment that the example files need."""
     with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE, text=True) as server:
         try:
             main, other = server.stdout.readline().split()

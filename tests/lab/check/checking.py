@@ -1,16 +1,17 @@
 """Runs checks for the tests: on the virtual clock, or side by side where the server is real."""
 
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from unittest.mock import patch
 
+import outcome
 import trio
 import trio.testing
 
 from chaoslab.features.check.results import CheckResult
 from chaoslab.features.check.runner import run_probes
-from chaoslab.systems.target.session import TargetError
 from chaoslab.target.load import parse_target
 from lab.check.varied_api import Habits, Server
 
@@ -67,24 +68,38 @@ def unknown(*probes):
     return dict.fromkeys(probes, "unknown")
 
 
-def check_varied(edits=None, **habits):
-    """On the virtual clock, so that waiting costs nothing and the machine's load does not show."""
+@contextmanager
+def on_virtual_clock(api):
+    """Inside, `trio.run` has a virtual clock, and every address leads to `api`.
 
-    async def main():
+    So waiting costs nothing, and the machine's load does not show.
+    """
+    real_run = trio.run
+
+    async def connect(host, port):
+        # Unlike TCP's, these bytes are never on their way while the clock jumps.
+        near, far = (trio.SocketStream(end) for end in trio.socket.socketpair(socket.AF_UNIX))
+        api.nursery.start_soon(api.serve, far)
+        return near
+
+    async def beside_the_api(main, *arguments):
         async with trio.open_nursery() as nursery:
-            server = Server(Habits(**habits), nursery)
-            with patch("trio.open_tcp_stream", server.connect):
-                try:
-                    return await _check(edited(server.target, edits or {}), 30.0, server)
-                except TargetError as error:
-                    return error
-                finally:
-                    nursery.cancel_scope.cancel()
+            await nursery.start(api.run)
+            result = await outcome.acapture(main, *arguments)
+            nursery.cancel_scope.cancel()
+        return result
 
-    result = trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
-    if isinstance(result, TargetError):
-        raise result
-    return result
+    def run(*call):
+        clock = trio.testing.MockClock(autojump_threshold=0)
+        return real_run(beside_the_api, *call, clock=clock).unwrap()
+
+    with patch("trio.run", run), patch("trio.open_tcp_stream", connect):
+        yield api
+
+
+def check_varied(edits=None, **habits):
+    with on_virtual_clock(Server(Habits(**habits))) as server:
+        return trio.run(_check, edited(server.target, edits or {}), 30.0, server)
 
 
 @contextmanager

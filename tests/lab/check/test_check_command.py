@@ -1,6 +1,7 @@
 """`chaoslab check` as a user runs it."""
 
 import json
+import re
 import shutil
 import signal
 import ssl
@@ -10,16 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trio
-import typer
 
-from chaoslab.cli.check import check as check_command
-from chaoslab.errors import UsageError
 from chaoslab.target.model import PROBES
-from lab.check.checking import SHORT, check, edited
-from lab.check.varied_api import TARGET, varied_api
-from lab_runs import CHAOSLAB, chaoslab_process, needs
-
-pytestmark = pytest.mark.wall_clock
+from lab.check.checking import SHORT, check, edited, on_virtual_clock
+from lab.check.varied_api import TARGET, Habits, Server, varied_api
+from lab_runs import CHAOSLAB, chaoslab, chaoslab_process, needs
 
 REFERENCE = """
 base_url = "{url}"
@@ -38,12 +34,6 @@ state = "status"
 """
 
 
-def check_target(path, **options):
-    with pytest.raises(typer.Exit) as leaving:
-        check_command(path, **options)
-    return leaving.value.exit_code
-
-
 @pytest.fixture
 def saved(tmp_path):
     def save(text):
@@ -53,6 +43,7 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.wall_clock
 def test_the_reference_server_passes(tmp_path):
     command = [*CHAOSLAB, "serve", "--port", "0", "--db", tmp_path / "jobs.db"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
@@ -65,22 +56,21 @@ def test_the_reference_server_passes(tmp_path):
     assert result.unusual in (SHORT, SHORT | {"key-abandoned": "warn"}), result
 
 
-def test_json_is_all_that_is_printed_and_marks_what_is_accepted(saved, capsys):
-    with varied_api(mismatch=200, seconds=1.5) as api:
+def test_json_is_all_that_is_printed_and_marks_what_is_accepted(saved):
+    with on_virtual_clock(Server(Habits(mismatch=200))) as api:
         path = saved(api.target + '[check]\naccept = ["key-mismatch", "events-late"]')
-        status = check_target(path, as_json=True, allow_remote=False)
-    printed = capsys.readouterr()
-    document = json.loads(printed.out)
+        done = chaoslab("check", path, "--json")
+    document = json.loads(done.stdout)
     probes = document["probes"]
-    assert (status, next(iter(document.items()))) == (0, ("verdict", "pass"))
+    assert (done.returncode, next(iter(document.items()))) == (0, ("verdict", "pass"))
     assert "Failed, and accepted: key-mismatch." in document["summary"]
     assert [probe["id"] for probe in probes] == [name for name in PROBES if name != "work-once"]
     assert all(isinstance(probe[key], str) for probe in probes for key in ("evidence", "fix"))
     assert [probe["id"] for probe in probes if probe["accepted"]] == ["key-mismatch"]
-    assert "executions were not observed" in printed.err
+    assert "executions were not observed" in done.stderr
 
 
-def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch):
+def test_secrets_that_the_server_echoes_are_not_shown(saved, monkeypatch):
     token, team = "tok/3n+s3cr3t-0451", "blue-team-header"
     monkeypatch.setenv("TOKEN", token)
 
@@ -96,11 +86,11 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
         "event_id": lambda number: f"{token}.{number}",
         "replays": "never",
     }
-    with varied_api(**habits) as api:
+    with on_virtual_clock(Server(Habits(**habits))) as api:
         headers = f'[headers]\nAuthorization = "Bearer ${{TOKEN}}"\nX-Team = "{team}"\n'
-        status = check_target(saved(api.target + headers), as_json=False, allow_remote=False)
-    printed = "".join(capsys.readouterr())
-    assert status == 1
+        done = chaoslab("check", saved(api.target + headers))
+    printed = done.stdout + done.stderr
+    assert done.returncode == 1
     assert printed.startswith("FAIL: ")
     assert "FAIL     events-resume" in printed
     assert '"you sent": ["[X-Team]", "[Authorization]"]' in printed
@@ -111,11 +101,13 @@ def test_secrets_that_the_server_echoes_are_not_shown(saved, capsys, monkeypatch
 def test_a_remote_target_is_refused_before_any_connection(saved, monkeypatch):
     monkeypatch.setattr(trio, "run", lambda *_: pytest.fail("it went on"))
     path = saved(TARGET.replace("{url}", "https://jobs.invalid"))
-    with pytest.raises(UsageError, match=r"6 real jobs.*up to 50.*--allow-remote"):
-        check_target(path, as_json=False, allow_remote=False)
+    done = chaoslab("check", path)
+    assert done.returncode == 2
+    assert re.search(r"6 real jobs.*up to 50.*--allow-remote", done.stderr)
 
 
 @pytest.mark.programs
+@pytest.mark.wall_clock
 def test_https_needs_a_certificate_that_is_trusted(saved, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=t"
@@ -135,6 +127,7 @@ def test_https_needs_a_certificate_that_is_trusted(saved, tmp_path):
     assert wary.stderr.count("SSL_CERT_FILE") == 1
 
 
+@pytest.mark.wall_clock
 def test_ctrl_c_ends_it_without_a_traceback(saved):
     with varied_api(seconds=1e4) as api:
         path = saved(edited(api.target, {"[submit]": 'job_timeout = "60s"\n[submit]'}))

@@ -75,6 +75,12 @@ CASES = {
     ),
     "a passing 502": (while_young("tasks", status=502), {"status-steady": "warn"}, "answered 502"),
     "a passing 500": (while_young("tasks", status=500), {"status-steady": "warn"}, "answered 500"),
+    "a passing 503": (while_young("tasks", status=503), {"status-steady": "warn"}, "answered 503"),
+    "a 502 that says when is no rate limit": (
+        while_young("tasks", status=502, Retry_After="1"),
+        {"status-steady": "warn"},
+        "answered 502",
+    ),
     "one on the stream": (while_young("feeds", status=503), {"events-steady": "warn"}, "503"),
     "a replica lags": (
         lagging_replica(),

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import socket
 import zlib
 from collections import Counter
 from contextlib import contextmanager, nullcontext, suppress
@@ -110,22 +109,21 @@ class Key:
 
 
 class Server:
-    def __init__(self, habits, nursery, url="http://127.0.0.1"):
-        self.habits, self.nursery, self.url = habits, nursery, url
+    def __init__(self, habits, url="http://127.0.0.1"):
+        self.habits, self.url = habits, url
         self.tasks, self.keys, self.runs, self.requests = {}, {}, Counter(), []
         self.worker = trio.StrictFIFOLock()
         self.target = TARGET.replace("{url}", url) + EXECUTIONS * habits.counted
+
+    async def run(self, task_status):
+        async with trio.open_nursery() as self.nursery:
+            task_status.started()
+            await trio.sleep_forever()
 
     async def serve(self, stream):
         async with stream:
             with suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
                 await Handler(self, stream).run()
-
-    async def connect(self, host, port):
-        """In place of `trio.open_tcp_stream`. Unlike TCP's, these bytes are never on their way."""
-        near, far = (trio.SocketStream(end) for end in trio.socket.socketpair(socket.AF_UNIX))
-        self.nursery.start_soon(self.serve, far)
-        return near
 
     async def work(self, task):
         habits = self.habits
@@ -322,7 +320,8 @@ def varied_api(tls=None, **habits):
         url = f"http{'s' * bool(tls)}://127.0.0.1:{listener.socket.getsockname()[1]}"
         listener = trio.SSLListener(listener, tls, https_compatible=True) if tls else listener
         async with trio.open_nursery() as nursery:
-            servers.append(Server(Habits(**habits), nursery, url))
+            servers.append(Server(Habits(**habits), url))
+            await nursery.start(servers[0].run)
             nursery.start_soon(trio.serve_listeners, servers[0].serve, [listener])
             started.set()
             await trio.to_thread.run_sync(stop.wait)

@@ -209,6 +209,12 @@ def test_a_mistake_gets_one_message_with_no_secret(old, new, said):
     assert "hunter2" not in str(raised.value)
 
 
+def test_a_secret_of_digits_that_is_not_valid_toml_is_not_shown():
+    with pytest.raises(UsageError, match=r"line 3.*Write the digits alone") as raised:
+        api(('"Bearer ${API_TOKEN}"', "481 516 234"))
+    assert "516" not in str(raised.value)
+
+
 def test_a_file_as_people_save_it(tmp_path, monkeypatch):
     monkeypatch.setenv("API_TOKEN", SECRET)
     typed = SIMPLE.replace("base_url", "Base-URL").replace('["ready"]', '"ready"')

@@ -1,4 +1,4 @@
-"""Runs against the flawed API on the virtual clock. Only sockets and Toxiproxy are left out."""
+"""Runs against an API on the virtual clock. Only sockets and Toxiproxy are left out."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -101,14 +101,18 @@ class Tried:
 def run_against(api, scenario, strategy="default", *, executions=False, seed=1, job_timeout=40):
     text = api.target("http://127.0.0.1:9", executions=executions, job_timeout=job_timeout)
     spec = RunSpec(parse(scenario, "test"), strategy, "live", seed)
-    events = against(api, partial(_play, spec, parse_target(text, "api.toml")), seed)
+    events = against(api, partial(_preflight_and_play, spec, parse_target(text, "api.toml")), seed)
     stored = decode(encode(events))
     return Tried(api, stored, assess(stored))
 
 
-async def _play(spec, target, scheduler):
+async def _preflight_and_play(spec, target, scheduler):
     preflight = await run_preflight(target, [spec.strategy.transport], apps_leave=spec.apps_leave)
-    spec = spec.against(target, preflight, "salt")
+    return await play(spec.against(target, preflight, "salt"), scheduler)
+
+
+async def play(spec, scheduler):
+    """The history of a run whose spec has its target."""
     began = trio.current_time()
     recorder = Recorder(lambda: trio.current_time() - began)
     wiring = Wiring(spec, scheduler, recorder)

@@ -9,12 +9,11 @@ from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.target.load import parse_target
 from chaoslab_clients.transports import TRANSPORTS
-from shaped_api import EXAMPLES, TOKEN
+from lab.target.virtual_target import against
+from shaped_api import EXAMPLES, IN_PROCESS, TOKEN, ShapedApi
 
-pytestmark = pytest.mark.wall_clock
 
-
-def example(name, environment, old="", new=""):
+def example(name, old="", new="", environment=IN_PROCESS):
     text = (EXAMPLES / f"{name}.toml").read_text()
     assert old in text
     return parse_target(text.replace(old, new), name, environment)
@@ -48,15 +47,14 @@ def example(name, environment, old="", new=""):
         ("form-key", "length(entries)", "total", "(total) matched no number"),
     ],
 )
-async def test_it_says_what_is_wrong(environment, name, old, new, said):
-    target = example(name, environment, old, new)
+def test_it_says_what_is_wrong(name, old, new, said):
+    target = example(name, old, new)
+    transports = [name for name, each in TRANSPORTS.items() if each.route in target.routes]
     with pytest.raises(TargetError) as raised:
-        await run_preflight(
-            target, [name for name, each in TRANSPORTS.items() if each.route in target.routes]
-        )
+        against(ShapedApi(), lambda _: run_preflight(target, transports))
     assert said in str(raised.value)
     assert TOKEN not in str(raised.value)
-    assert environment["API_URL"].removeprefix("http://") + "/" not in str(raised.value)
+    assert IN_PROCESS["API_URL"].removeprefix("http://") + "/" not in str(raised.value)
 
 
 async def test_a_target_that_is_down():
@@ -64,16 +62,18 @@ async def test_a_target_that_is_down():
         unlistened.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unlistened.getsockname()[1]}"
         with pytest.raises(TargetError, match=r"cannot connect \(Connection refused\)"):
-            await run_preflight(example("polling-only", {"API_URL": url}), [])
+            await run_preflight(example("polling-only", environment={"API_URL": url}), [])
 
 
-async def test_a_redirect_within_the_origin_is_followed(environment):
-    session = Session(example("polling-only", environment, '"/tasks', '"/bad/moved/tasks'))
-    reading = await StatusPoller(session, await session.submit("one", None)).ask()
+def test_a_redirect_within_the_origin_is_followed():
+    async def submit_and_ask(_):
+        session = Session(example("polling-only", '"/tasks', '"/bad/moved/tasks'))
+        return await StatusPoller(session, await session.submit("one", None)).ask()
+
+    reading = against(ShapedApi(), submit_and_ask)
     assert (reading.end, reading.problem) == (None, None)
-    session.close()
 
 
-async def test_a_status_route_that_is_not_there_yet_and_then_busy_is_no_mistake(environment):
-    target = example("polling-only", environment, "/tasks/{job_id}", "/bad/reluctant/{job_id}")
-    assert (await run_preflight(target, [])).took >= 0.75
+def test_a_status_route_that_is_not_there_yet_and_then_busy_is_no_mistake():
+    target = example("polling-only", "/tasks/{job_id}", "/bad/reluctant/{job_id}")
+    assert against(ShapedApi(), lambda _: run_preflight(target, [])).took >= 0.75

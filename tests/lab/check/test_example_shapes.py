@@ -1,30 +1,20 @@
 """Every example shape is a right server, so `check` raises no alarm on any."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lab_runs import chaoslab_process
-from shaped_api import EXAMPLES
-
-pytestmark = pytest.mark.wall_clock
+from lab.check.checking import on_virtual_clock
+from lab_runs import chaoslab
+from shaped_api import EXAMPLES, IN_PROCESS, ShapedApi
 
 NAMES = sorted(file.stem for file in EXAMPLES.iterdir())
 
 
-@pytest.fixture(scope="module")
-def checked(environment):
-    def check(name):
-        return chaoslab_process("check", EXAMPLES / f"{name}.toml", "--json", **environment)
-
-    with ThreadPoolExecutor(len(NAMES)) as threads:
-        return dict(zip(NAMES, threads.map(check, NAMES), strict=True))
-
-
 @pytest.mark.parametrize("name", NAMES)
-def test_it_passes(checked, name):
-    done = checked[name]
+def test_it_passes(name):
+    with on_virtual_clock(ShapedApi()):
+        done = chaoslab("check", EXAMPLES / f"{name}.toml", "--json", **IN_PROCESS)
     assert done.returncode == 0, done.stdout + done.stderr
     verdicts = {probe["id"]: probe["verdict"] for probe in json.loads(done.stdout)["probes"]}
     assert verdicts["status-terminal"] == "pass"
