@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 from chaoslab.errors import ENDING_VARIABLE, Ending, LabError, UsageError
+from chaoslab_server.backends import BackendName
 
 if TYPE_CHECKING:
     from chaoslab_reports.checker.verdicts import Verdict
@@ -35,7 +36,7 @@ class Options(TypedDict, total=False):
     target: Name | None
     allow_remote: bool
     nginx: bool
-    backend: str | None
+    backend: BackendName | None
     workers: int | None
     listen: str | int | None
     web: str | int | None

@@ -23,6 +23,13 @@ class JobEvent:
     def is_end(self) -> bool:
         return self.status in ("completed", "failed")
 
+    def followed_by(self, status: JobStatus, progress: float = 0) -> "JobEvent | None":
+        """The event that a report makes after this one, or None if it is a repeat or too late."""
+        if self.is_end or (status == "processing" and progress <= self.progress):
+            return None
+        final = {"completed": 1, "failed": self.progress}
+        return JobEvent(self.id + 1, status, final.get(status, progress))
+
 
 QUEUED = JobEvent(1, "queued", 0)
 STARTED = JobEvent(2, "processing", 0)

@@ -6,7 +6,9 @@ import pytest
 import trio
 from tools.backends.stack import stack_of
 
+from backend_needs import ALL, needs_backend
 from backends.driving import attempts, begun, course, end, events, quick, submit
+from backends.side_by_side import side_by_side
 
 pytestmark = pytest.mark.wall_clock
 
@@ -57,10 +59,10 @@ class Seen:
     letter: dict | None
 
 
-@pytest.fixture(scope="module")
-def seen(backend, tmp_path_factory):
+@pytest.fixture(scope="module", params=ALL)
+def seen(request, tmp_path_factory):
     """One server runs all the cases at once, since starting Temporal takes longer than they do."""
-    found = {}
+    backend, found = needs_backend(request.param), {}
 
     async def follow(stack, name, body):
         body = {"duration": 0.3, "progressEvents": 3} | body
@@ -111,8 +113,9 @@ def test_a_dead_letter_is_tried_again_as_a_new_job(seen):
     assert seen["tried again"] == (True, "failed", ["(work)"] * 2)
 
 
-async def test_a_killed_workers_steps_are_taken_up_and_no_finished_one_again(backend, tmp_path):
-    async with stack_of(backend, tmp_path, *quick(backend)) as stack:
+@side_by_side(ALL)
+async def test_a_killed_workers_steps_are_taken_up_and_no_finished_one_again(backend, folder):
+    async with stack_of(backend, folder, *quick(backend)) as stack:
         # At the kill, one is at its only step, one charges, and one is being compensated.
         undone = await submit(stack, duration=6, fail=True, failStep="charge", **MANY)
         await begun(stack, undone, "(charge)")
@@ -129,10 +132,11 @@ async def test_a_killed_workers_steps_are_taken_up_and_no_finished_one_again(bac
     assert attempts(stack, single) == ["work", "work"]
 
 
-async def test_a_server_killed_after_each_202_loses_no_job_and_starts_none_twice(backend, tmp_path):
+@side_by_side(ALL)
+async def test_a_server_killed_after_each_202_loses_no_job_and_starts_none_twice(backend, folder):
     """Nor does it use an attempt up: each step has only one."""
     jobs = []
-    async with stack_of(backend, tmp_path, "--attempts", "1", *quick(backend)) as stack:
+    async with stack_of(backend, folder, "--attempts", "1", *quick(backend)) as stack:
         # Before the relay can have seen the last job, as it does, and once the job runs.
         for delay in (0, 0.02, None):
             await stack.wait_for_worker()

@@ -1,4 +1,4 @@
-"""Between the database and a real Redis or Temporal, when one of them is down or has forgotten."""
+"""Between the database and a real back end, when one of them is down or has forgotten."""
 
 import shutil
 from contextlib import suppress
@@ -10,17 +10,36 @@ import redis
 import trio
 from tools.backends.stack import stack_of, until
 
+from backend_needs import OUTSIDE
 from backends.driving import attempts, begun, course, end, quick, submit
+from backends.side_by_side import side_by_side
 
 pytestmark = pytest.mark.wall_clock
+
+BULLMQ = [each for each in OUTSIDE if each.values == ("bullmq",)]
 
 
 def redis_url(stack):
     return stack.private.launch.environment["CHAOSLAB_REDIS_URL"]
 
 
-async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_path):
-    async with stack_of(outside, tmp_path, *quick(outside), started=False) as stack:
+@side_by_side(OUTSIDE)
+async def test_a_back_end_wiped_under_a_live_worker_leaves_no_charge_standing(backend, folder):
+    async with stack_of(backend, folder, *quick(backend)) as stack:
+        job = await submit(stack, duration=4.5, multiStep=True, fail=True, failStep="charge")
+        await begun(stack, job, "release")
+        await stack.kill_backend()
+        shutil.rmtree(stack.backend_folder)
+        stack.backend_folder.mkdir()
+        await stack.start_backend()
+        assert await end(stack, job) == "failed"
+        assert "Traceback" not in stack.said
+    assert attempts(stack, job) == ["reserve", "(charge)", "release"] * 2
+
+
+@side_by_side(OUTSIDE)
+async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(backend, folder):
+    async with stack_of(backend, folder, *quick(backend), started=False) as stack:
         await stack.start_server()
         early = await submit(stack, duration=0)
         await until(lambda: "Cannot reach" in stack.said)
@@ -40,24 +59,25 @@ async def test_a_back_end_that_is_down_delays_jobs_and_loses_none(outside, tmp_p
     assert course(stack, running) == ["reserve", "charge", "ship"]
 
 
-async def test_a_job_offered_again_is_not_started_again_unless_it_was_forgotten(outside, tmp_path):
+@side_by_side(OUTSIDE)
+async def test_a_job_offered_again_is_not_started_again_unless_it_was_forgotten(backend, folder):
     def copy_database(source, to):
         to.mkdir(exist_ok=True)
         for name in ("chaoslab.db", "chaoslab.db-wal"):
             shutil.copy(source / name, to)
 
-    async with stack_of(outside, tmp_path, *quick(outside), started=False) as stack:
+    async with stack_of(backend, folder, *quick(backend), started=False) as stack:
         await stack.start_server()
         good = await submit(stack, duration=0)
         bad = await submit(stack, duration=0, multiStep=True, fail=True, failStep="charge")
-        copy_database(tmp_path, tmp_path / "backup")
+        copy_database(folder, folder / "backup")
         await stack.start_backend()
         once = [["work"], ["reserve", "(charge)", "release"]]
         for forgets, expected in ((None, once), (False, once), (True, [a * 2 for a in once])):
             if forgets is not None:
                 # The server comes back with both jobs still in its outbox.
                 await stack.kill_server()
-                copy_database(tmp_path / "backup", tmp_path)
+                copy_database(folder / "backup", folder)
                 if forgets:
                     await stack.kill_backend()
                     shutil.rmtree(stack.backend_folder)
@@ -68,22 +88,9 @@ async def test_a_job_offered_again_is_not_started_again_unless_it_was_forgotten(
             assert [attempts(stack, job) for job in (good, bad)] == expected
 
 
-async def test_a_back_end_wiped_under_a_live_worker_leaves_no_charge_standing(outside, tmp_path):
-    async with stack_of(outside, tmp_path, *quick(outside)) as stack:
-        job = await submit(stack, duration=4.5, multiStep=True, fail=True, failStep="charge")
-        await begun(stack, job, "release")
-        await stack.kill_backend()
-        shutil.rmtree(stack.backend_folder)
-        stack.backend_folder.mkdir()
-        await stack.start_backend()
-        assert await end(stack, job) == "failed"
-        assert "Traceback" not in stack.said
-    assert attempts(stack, job) == ["reserve", "(charge)", "release"] * 2
-
-
-@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
-async def test_a_run_that_loses_its_lock_stops(outside, tmp_path):
-    async with stack_of(outside, tmp_path, *quick(outside)) as stack:
+@side_by_side(BULLMQ)
+async def test_a_run_that_loses_its_lock_stops(backend, folder):
+    async with stack_of(backend, folder, *quick(backend)) as stack:
         job = await submit(stack, duration=4)
         await begun(stack, job, "work")
         with redis.Redis.from_url(redis_url(stack)) as client:
@@ -94,15 +101,15 @@ async def test_a_run_that_loses_its_lock_stops(outside, tmp_path):
     assert sorted(entry.what for entry in ledger) == ["effect", "effect", "over", "over"]
 
 
-@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
-async def test_a_redis_back_from_a_snapshot_runs_no_ended_job_again(outside, tmp_path):
-    async with stack_of(outside, tmp_path, *quick(outside)) as stack:
+@side_by_side(BULLMQ)
+async def test_a_redis_back_from_a_snapshot_runs_no_ended_job_again(backend, folder):
+    async with stack_of(backend, folder, *quick(backend)) as stack:
         job = await submit(stack, duration=1.5, multiStep=True)
         await begun(stack, job, "reserve")
-        shutil.copytree(stack.backend_folder, tmp_path / "snapshot")
+        shutil.copytree(stack.backend_folder, folder / "snapshot")
         assert await end(stack, job) == "completed"
         await stack.kill_backend()
-        shutil.copytree(tmp_path / "snapshot", stack.backend_folder, dirs_exist_ok=True)
+        shutil.copytree(folder / "snapshot", stack.backend_folder, dirs_exist_ok=True)
         await stack.start_backend()
         with redis.Redis.from_url(redis_url(stack)) as client:
 
@@ -114,10 +121,11 @@ async def test_a_redis_back_from_a_snapshot_runs_no_ended_job_again(outside, tmp
     assert attempts(stack, job) == ["reserve", "charge", "ship"]
 
 
-async def test_servers_that_share_a_back_end_keep_to_their_own_jobs(outside, tmp_path):
+@side_by_side(OUTSIDE)
+async def test_servers_that_share_a_back_end_keep_to_their_own_jobs(backend, folder):
     async with (
-        stack_of(outside, tmp_path / "one") as one,
-        stack_of(outside, tmp_path / "other", started=False) as other,
+        stack_of(backend, folder / "one") as one,
+        stack_of(backend, folder / "other", started=False) as other,
     ):
         other.private = one.private
         await other.start_server()
@@ -127,8 +135,9 @@ async def test_servers_that_share_a_back_end_keep_to_their_own_jobs(outside, tmp
         assert [attempts(stack, job) for stack, job in jobs] == [["work"]] * len(jobs)
 
 
-async def test_a_step_whose_worker_dies_in_its_last_attempt_is_undone_too(outside, tmp_path):
-    async with stack_of(outside, tmp_path, "--attempts", "1", *quick(outside)) as stack:
+@side_by_side(OUTSIDE)
+async def test_a_step_whose_worker_dies_in_its_last_attempt_is_undone_too(backend, folder):
+    async with stack_of(backend, folder, "--attempts", "1", *quick(backend)) as stack:
         job = await submit(stack, duration=4.5, multiStep=True)
         await begun(stack, job, "reserve")
         await stack.kill_worker()
@@ -137,17 +146,17 @@ async def test_a_step_whose_worker_dies_in_its_last_attempt_is_undone_too(outsid
     assert (letter["reason"], attempts(stack, job)) == ("crash", ["reserve", "release"])
 
 
-@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
-async def test_the_worker_goes_with_a_server_that_is_killed(outside, tmp_path):
-    async with stack_of(outside, tmp_path) as stack:
+@side_by_side(BULLMQ)
+async def test_the_worker_goes_with_a_server_that_is_killed(backend, folder):
+    async with stack_of(backend, folder) as stack:
         worker = psutil.Process(stack.worker_ids[-1])
         await stack.kill_server()
         await until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
-@pytest.mark.parametrize("outside", ["bullmq"], indirect=True)
-async def test_an_idle_worker_does_not_take_silence_for_an_outage(outside, tmp_path):
-    async with stack_of(outside, tmp_path) as stack:
+@side_by_side(BULLMQ)
+async def test_an_idle_worker_does_not_take_silence_for_an_outage(backend, folder):
+    async with stack_of(backend, folder) as stack:
         with redis.Redis.from_url(redis_url(stack)) as client:
 
             def waiting():
@@ -159,9 +168,10 @@ async def test_an_idle_worker_does_not_take_silence_for_an_outage(outside, tmp_p
             assert waiting() == before
 
 
-async def test_many_attempts_that_time_out_do_not_stop_the_worker(outside, tmp_path):
+@side_by_side(OUTSIDE)
+async def test_many_attempts_that_time_out_do_not_stop_the_worker(backend, folder):
     options = ["--attempts", "2", "--attempt-timeout", "1.5"]
-    async with stack_of(outside, tmp_path, *options) as stack:
+    async with stack_of(backend, folder, *options) as stack:
         jobs = [await submit(stack, duration=0, poison="hang") for _ in range(100)]
         assert {await end(stack, job) for job in jobs} == {"failed"}
         assert len(stack.said) < 5000

@@ -48,7 +48,7 @@ def metrics(request, tmp_path_factory):
         (folder / f"{name}.toml").write_text(text)
     scratch = folder / "scratch"
     scratch.mkdir()
-    options = ["--backend", backend, "--devices", 10, "--out", "out"]
+    options = ["--backend", backend, "--devices", 10, "--out", "out", "--no-report"]
     for strategy in ("default", "no-compensation", "ask-later"):
         options += ["--strategy", strategy]
     done = chaoslab_process(

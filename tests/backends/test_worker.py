@@ -4,10 +4,11 @@ import asyncio
 import time
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from chaoslab_server.backends.protocol import OutboxCursor, OutboxPage, WorkerConfig
-from chaoslab_server.backends.relay import Relay
+from chaoslab_server.backends.relay import OutboxRelay
 from chaoslab_server.backends.worker import LastAttempt, Worker
 from chaoslab_server.ledger import no_ledger
 from chaoslab_server.saga import Saga, SagaStep
@@ -52,10 +53,25 @@ def test_the_relay_names_its_last_job_and_follows_the_server_back():
         return "under way"
 
     with pytest.raises(asyncio.CancelledError):
-        asyncio.run(Relay(SimpleNamespace(outbox=outbox), SimpleNamespace(offer=offer)).run())
+        asyncio.run(OutboxRelay(SimpleNamespace(outbox=outbox), SimpleNamespace(offer=offer)).run())
     assert asked == [
         OutboxCursor(),
         OutboxCursor(7, "old"),
         OutboxCursor(7, "old"),
         OutboxCursor(1, "new"),
     ]
+
+
+def test_a_page_that_was_overtaken_by_an_end_does_not_bring_the_job_back():
+    async def post(path, document):
+        if path == "/outbox":
+            await worker.report_end("job", None)
+            return msgspec.json.encode(OutboxPage([Saga("job", [], []), Saga("other", [], [])], 2))
+        return b'{"ended": true}'
+
+    async def ask():
+        await worker.outbox(OutboxCursor())
+        return [await worker.has_ended(job) for job in ("job", "other")]
+
+    worker = Worker(CONFIG, post, no_ledger)
+    assert asyncio.run(ask()) == [True, False]

@@ -11,8 +11,6 @@ from tools.validate.clients.runtimes import find_chromium, missing
 
 from lab_runs import CHAOSLAB, needs
 
-pytestmark = pytest.mark.wall_clock
-
 HERE = Path(__file__).parent
 LABEL = '<img src=x onerror="alert(1)"> & <b>März</b>'
 
@@ -37,6 +35,7 @@ def page_url(tmp_path):
 
 
 @pytest.mark.programs
+@pytest.mark.wall_clock
 def test_a_reload_in_the_middle_still_shows_the_end(page_url, tmp_path):
     seen = json.loads(
         node("demo_page.mjs", find_chromium(), page_url, LABEL, tmp_path / "page.png")
@@ -55,6 +54,7 @@ def test_a_reload_in_the_middle_still_shows_the_end(page_url, tmp_path):
 
 
 @pytest.mark.programs
+@pytest.mark.wall_clock
 def test_another_origin_costs_one_preflight_a_url_and_a_stuck_request_holds_none_back():
     needs(not missing(), missing())
     seen = json.loads(node("other_origin.mjs", find_chromium()))
@@ -65,6 +65,7 @@ def test_another_origin_costs_one_preflight_a_url_and_a_stuck_request_holds_none
 
 
 @pytest.mark.programs
+@pytest.mark.wall_clock
 def test_the_javascript_client_keeps_its_rules():
     assert re.search(r"pass [1-9]", node("job_client.mjs"))
 

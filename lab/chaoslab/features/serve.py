@@ -87,6 +87,7 @@ def settings_from(
     origins: list[str],
     allow_anonymous: bool,
 ) -> Settings:
+    """The server's settings, from the command's options and the environment."""
     _check_seconds("--attempt-timeout", attempt_timeout, MAX_ATTEMPT_DAYS)
     _check_seconds("--provider-timeout", provider_timeout, MAX_PROVIDER_DAYS)
     with _blaming("--allow-origin"):
@@ -118,6 +119,7 @@ def settings_from(
 
 
 def read_account(audience: str | None) -> Account:
+    """How callers are named: by a verified JWT if there is a key, or else by their header."""
     if (key := os.environ.get(JWT_VARIABLE)) is None:
         if audience is not None:
             raise UsageError(f"--jwt-audience has no effect unless {JWT_VARIABLE} is set.")
@@ -136,6 +138,7 @@ def _check_seconds(option: str, seconds: float | None, most_days: int) -> None:
 
 @contextmanager
 def _blaming(source: str, advice: str = "") -> Iterator[None]:
+    """Turn a ValueError into a UsageError that names the option or variable at fault."""
     try:
         yield
     except ValueError as error:
@@ -152,18 +155,11 @@ def serve_until_stopped(
     ledger: Path | None,
 ) -> None:
     async def main(store: Store) -> None:
-        listen = partial(
-            serve,
-            store,
-            host=host,
-            port=port,
-            settings=settings,
-            account=account,
-            ledger=_open(ledger),
-        )
+        listen = partial(serve, host=host, port=port, settings=settings, account=account)
+        effects = _open_ledger(ledger)
         async with trio.open_nursery() as nursery:
             try:
-                url = await nursery.start(listen)
+                url = await nursery.start(partial(listen, store, ledger=effects))
             except OSError as error:
                 raise UsageError(f"Cannot listen on {host} port {port}: {error}") from error
             greeting = f"Serving {url}/jobs from {database}. Ctrl-C stops it."
@@ -182,7 +178,7 @@ def serve_until_stopped(
         raise UsageError(str(error)) from None
 
 
-def _open(ledger: Path | None) -> Ledger:
+def _open_ledger(ledger: Path | None) -> Ledger:
     if ledger is None:
         return no_ledger
     try:

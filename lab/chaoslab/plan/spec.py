@@ -9,8 +9,9 @@ import msgspec
 
 from chaoslab.config.times import Range
 from chaoslab.plan.timeline import device_kinds
-from chaoslab.scenario.describe import FLAWS, assumptions, describe_fault
-from chaoslab.scenario.model import Engine, Expect, Flaw, Scenario
+from chaoslab.scenario.describe import assumptions, describe_fault
+from chaoslab.scenario.flaws import FLAWS
+from chaoslab.scenario.model import Engine, Expect, Scenario
 from chaoslab.scenario.write import changed_keys
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import remote_origins
@@ -47,7 +48,7 @@ class RunSpec:
         return TargetApi(self.target, self.salt)
 
     @property
-    def server_flaws(self) -> tuple[Flaw, ...]:
+    def server_flaws(self) -> tuple[str, ...]:
         return self.scenario.server_flaws.get(self.strategy_name, ())
 
     @property
@@ -134,7 +135,10 @@ class RunSpec:
             limitations=self.preflight.notes if self.preflight else (),
             description=scenario.description,
             strategy_description="; ".join(
-                [describe(self.strategy), *(f"the server {FLAWS[f]}" for f in self.server_flaws)]
+                [
+                    describe(self.strategy),
+                    *(f"the server {FLAWS[f].words}" for f in self.server_flaws),
+                ]
             ),
             two_way=scenario.messages.every is not None,
             settings=self.settings(on_target=self.target is not None),

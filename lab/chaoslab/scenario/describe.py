@@ -10,7 +10,6 @@ from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio, describe_conditions
 from chaoslab.scenario.model import (
     DeviceSettings,
-    Flaw,
     JobSettings,
     ProviderSettings,
     Scenario,
@@ -26,19 +25,6 @@ _BUFFERING = {
     "off": "passes responses on as they come",
     "nginx": "buffers responses unless X-Accel-Buffering says not to",
     "always": "holds every response until it ends",
-}
-
-FLAWS: dict[Flaw, str] = {
-    "memory-only": "keeps jobs, keys and events in memory only",
-    "no-accel-header": "does not send X-Accel-Buffering: no",
-    "compressed-stream": "compresses event streams without flushing",
-    "endless-attempts": "tries a job again for ever",
-    "no-attempt-timeout": "lets an attempt run for ever",
-    "no-compensation": "undoes no step of a job that fails",
-    "webhook-to-streams-only": "drops a webhook unless a stream is open for its job",
-    "webhook-work-before-ack": "does a webhook's work before it acknowledges",
-    "webhook-work-per-delivery": "does a webhook's work at every delivery",
-    "webhook-unverified": "checks no webhook's signature",
 }
 
 

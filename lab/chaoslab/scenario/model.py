@@ -36,18 +36,6 @@ from chaoslab_server.model import POOL, Poison, StepName
 Engine = Literal["sim", "live"]
 DeviceMix = Literal["web", "mobile", "mixed"]
 Runner = Literal["pool", "provider"]
-Flaw = Literal[
-    "memory-only",
-    "no-accel-header",
-    "compressed-stream",
-    "endless-attempts",
-    "no-attempt-timeout",
-    "no-compensation",
-    "webhook-to-streams-only",
-    "webhook-work-before-ack",
-    "webhook-work-per-delivery",
-    "webhook-unverified",
-]
 
 _AT_ONCE = Range(0.0, 0.0)
 _FIVE_SECONDS = Range(5.0, 5.0)
@@ -167,7 +155,7 @@ class Scenario:
     proxy: GatewaySettings = field(default_factory=GatewaySettings)
     radio: Radio = field(default_factory=Radio)
     faults: tuple[Fault, ...] = ()
-    server_flaws: dict[str, tuple[Flaw, ...]] = field(default_factory=dict)  # by strategy
+    server_flaws: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by strategy
     expect: tuple[Expect, ...] = ()
     source: str = ""  # the file's text
     argument: str = ""  # how to name it on a command line

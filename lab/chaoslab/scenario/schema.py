@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from chaoslab.config import limits, values
 from chaoslab.config.errors import Unexpected, listed, show
@@ -21,10 +21,10 @@ from chaoslab.config.values import ValueType, flag, interval, one_of, or_off
 from chaoslab.faults.model import Anchor, fault_types
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
+from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import (
     DeviceSettings,
     Expect,
-    Flaw,
     JobSettings,
     MessageSettings,
     ProviderSettings,
@@ -201,7 +201,7 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
         "fallback": or_off(ValueType(partial(pick, known=TRANSPORTS))),
         "fallback_after": interval,
         "browser_reconnect": flag,
-        "server_flaws": values.some_of(get_args(Flaw)),
+        "server_flaws": values.some_of(FLAWS),
     },
     EXPECT: {
         "strategy": _LATER,

@@ -8,14 +8,13 @@ from chaoslab.config import limits, values
 from chaoslab.config.errors import ConfigError, Unexpected, located, shorten, show
 from chaoslab.config.spelling import find, pick
 from chaoslab.config.tables import place
-from chaoslab.scenario.model import Flaw
 from chaoslab.scenario.schema import SCHEMA, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.wording import listed
 
 
-def read_strategies(tables: object) -> tuple[dict[str, Strategy], dict[str, tuple[Flaw, ...]]]:
+def read_strategies(tables: object) -> tuple[dict[str, Strategy], dict[str, tuple[str, ...]]]:
     """The built-in strategies, then the file's own in its order; and the flaws of their servers."""
     own = _read_tables(tables)
     names = [*BUILT_IN, *own]
@@ -24,7 +23,7 @@ def read_strategies(tables: object) -> tuple[dict[str, Strategy], dict[str, tupl
         with located(place("base", _title(name))):
             bases[name] = pick(keys.pop("base", "default"), names)
     strategies = dict(BUILT_IN)
-    server_flaws: dict[str, tuple[Flaw, ...]] = {}
+    server_flaws: dict[str, tuple[str, ...]] = {}
 
     def build(name: str, waiting: tuple[str, ...] = ()) -> Strategy:
         if name in waiting:

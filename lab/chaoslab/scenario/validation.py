@@ -8,6 +8,7 @@ from chaoslab.config.quantities import write_size
 from chaoslab.config.tables import key_error, place
 from chaoslab.config.times import write_time
 from chaoslab.faults.model import WORKER
+from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import (
     JobSettings,
     MessageSettings,
@@ -72,11 +73,10 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
         is_set = getattr(server, key) != getattr(ServerSettings, key)
         yield place(key, "[server]"), is_set, not external, pool
     for name, flaws in scenario.server_flaws.items():
-        for flaw in (flaw for flaw in flaws if flaw.startswith("webhook-")):
-            where = f"{show(flaw)} in [strategies.{name}]"
-            yield where, True, external, provider
-        where, why = f'"no-compensation" in [strategies.{name}]', "it needs steps = 3 in [job]"
-        yield where, "no-compensation" in flaws, job.steps > 1, why
+        for flaw in flaws:
+            if needs := FLAWS[flaw].needs:
+                where = f"{show(flaw)} in [strategies.{name}]"
+                yield where, True, needs.is_met(scenario), f"it needs {needs.words}"
 
 
 def check_bursts(scenario: Scenario) -> None:

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import uuid
+from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,8 +16,8 @@ import msgspec
 
 from chaoslab_server.backends import BACKENDS
 from chaoslab_server.backends.protocol import READY, WorkerConfig
-from chaoslab_server.backends.relay import Relay
-from chaoslab_server.backends.worker import Worker
+from chaoslab_server.backends.relay import OutboxRelay
+from chaoslab_server.backends.worker import JobQueue, Worker
 from chaoslab_server.ledger import LedgerFile, no_ledger
 from chaoslab_server.signatures import sign_webhook
 
@@ -29,18 +30,17 @@ async def _main(config: WorkerConfig, ready: BinaryIO) -> None:
             return await response.read()
 
     worker = Worker(config, post, LedgerFile(Path(config.ledger)) if config.ledger else no_ledger)
-    connect = BACKENDS[config.backend].connect
-    assert connect is not None, "an embedded back end has no worker process"
+    module = import_module(f"{__package__}.{BACKENDS[config.backend].queue_module}")
     timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=10)
     async with aiohttp.ClientSession(
         config.server, timeout=timeout, raise_for_status=True
     ) as session:
-        queue = await connect(worker)
+        queue: JobQueue = await module.connect(worker)
         with ready:
             ready.write(READY)
         # Either one's end is the process's, so that half a worker never lingers.
-        halves = [asyncio.create_task(half) for half in (queue.work(), Relay(worker, queue).run())]
-        ended, _ = await asyncio.wait(halves, return_when=asyncio.FIRST_COMPLETED)
+        halves = map(asyncio.create_task, (queue.work(), OutboxRelay(worker, queue).run()))
+        ended, _ = await asyncio.wait(list(halves), return_when=asyncio.FIRST_COMPLETED)
         logging.error("Cannot go on.", exc_info=ended.pop().exception())
         os._exit(1)
 

@@ -1,22 +1,12 @@
 """The record of BullMQ, on Redis."""
 
 import secrets
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from chaoslab_server.backends.record import Backend, Launch, ServeOption, ServerProgram
 
-if TYPE_CHECKING:
-    from chaoslab_server.backends.worker import JobQueue, Worker
-
 _VARIABLE = "CHAOSLAB_REDIS_URL"
 _EXAMPLE = "redis://127.0.0.1:6379/0"
-
-
-async def _connect(worker: "Worker") -> "JobQueue":
-    from chaoslab_server.backends.bullmq_queue import connect
-
-    return await connect(worker)
 
 
 def _read_url(url: str) -> str:
@@ -54,14 +44,14 @@ def _launch(host: str, port: int) -> Launch:
 BACKEND = Backend(
     "bullmq",
     "BullMQ",
-    _connect,
+    queue_module="bullmq_queue",
     extra="bullmq",
     modules=("bullmq",),
     options=(
         ServeOption(
             "redis",
             "URL",
-            f"its Redis. Or {_VARIABLE}, to hide a password.",
+            f"its Redis. Put a URL with a password in {_VARIABLE}.",
             example=_EXAMPLE,
             variable=_VARIABLE,
             read=_read_url,

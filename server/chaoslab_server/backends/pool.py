@@ -3,4 +3,4 @@
 from chaoslab_server.backends.record import Backend
 from chaoslab_server.model import POOL
 
-BACKEND = Backend(POOL, "Pool", connect=None, max_concurrency=1_000_000)
+BACKEND = Backend(POOL, "Pool", queue_module=None, max_concurrency=1_000_000)

@@ -1,11 +1,7 @@
 """The `Backend` record, which holds all that is known of one back end, and its parts."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from chaoslab_server.backends.worker import JobQueue, Worker
 
 DEFAULT_CONCURRENCY = 100
 # Seconds of silence after which a worker's steps go to another.
@@ -61,8 +57,9 @@ class Backend:
 
     name: str  # as typed, and as stored with each job
     title: str
-    # Makes its queue, in the worker's process. None for the one that runs inside the server.
-    connect: "Callable[[Worker], Awaitable[JobQueue]] | None"
+    # The module in this folder whose `async def connect(worker)` gives its `JobQueue`. Only the
+    # worker's process imports it. None for the back end that runs inside the server.
+    queue_module: str | None
     extra: str = "worker"  # of the chaoslab package, which installs `modules`
     modules: tuple[str, ...] = ()  # what its queue imports, beyond what every worker does
     options: tuple[ServeOption, ...] = ()
@@ -74,4 +71,4 @@ class Backend:
     @property
     def embedded(self) -> bool:
         """Whether it runs inside the server, and so needs no worker and can run on `sim`."""
-        return self.connect is None
+        return self.queue_module is None

@@ -14,7 +14,7 @@ _PAGE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Relay:
+class OutboxRelay:
     """Offers each new job to the queue, and every unfinished one again now and then."""
 
     worker: Worker

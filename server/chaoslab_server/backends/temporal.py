@@ -1,17 +1,6 @@
 """The record of Temporal."""
 
-from typing import TYPE_CHECKING
-
 from chaoslab_server.backends.record import Backend, Launch, ServeOption, ServerProgram
-
-if TYPE_CHECKING:
-    from chaoslab_server.backends.worker import JobQueue, Worker
-
-
-async def _connect(worker: "Worker") -> "JobQueue":
-    from chaoslab_server.backends.temporal_queue import connect
-
-    return await connect(worker)
 
 
 def _launch(host: str, port: int) -> Launch:
@@ -27,7 +16,7 @@ def _launch(host: str, port: int) -> Launch:
 BACKEND = Backend(
     "temporal",
     "Temporal",
-    _connect,
+    queue_module="temporal_queue",
     extra="temporal",
     modules=("temporalio",),
     options=(

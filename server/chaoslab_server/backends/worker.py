@@ -70,15 +70,15 @@ class Worker:
         self._ledger = ledger
         self._unsent: dict[str, tuple[deque[float], asyncio.Task[None]]] = {}  # progress, by job
         self._unfinished: set[str] = set()  # as far as the server has said
+        self._ended_since: dict[object, set[str]] = {}  # by each request for a page that is out
 
     def attempt_after(self, last: LastAttempt) -> int:
         """The next attempt's number.
 
         A stop of the server uses no attempt up. A worker's death does: the work may cause it.
         """
-        restarted = (
-            last.running_since is not None and last.running_since < self.config.server_started
-        )
+        began = last.running_since
+        restarted = began is not None and began < self.config.server_started
         return last.attempt if restarted else last.attempt + 1
 
     async def attempt(self, step: SagaStep, number: int) -> FailureCause | None:
@@ -94,8 +94,13 @@ class Worker:
             return "timeout"
 
     async def outbox(self, cursor: OutboxCursor) -> OutboxPage:
-        page = msgspec.json.decode(await self._post("/outbox", cursor), type=OutboxPage)
-        self._unfinished.update(saga.job for saga in page.sagas)
+        """Ask for a page of jobs. One that ends meanwhile can still be on it."""
+        ended = self._ended_since[request := object()] = set()
+        try:
+            page = msgspec.json.decode(await self._post("/outbox", cursor), type=OutboxPage)
+        finally:
+            del self._ended_since[request]
+        self._unfinished |= {saga.job for saga in page.sagas} - ended
         return page
 
     async def has_ended(self, job: str) -> bool:
@@ -118,6 +123,8 @@ class Worker:
             await asyncio.shield(self._unsent[job][1])
         await self._report(WorkerUpdate(job, "failed" if failure else "completed", failure=failure))
         self._unfinished.discard(job)
+        for ended in self._ended_since.values():
+            ended.add(job)
 
     async def _send_progress(self, job: str) -> None:
         waiting = self._unsent[job][0]

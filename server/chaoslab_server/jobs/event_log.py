@@ -32,23 +32,17 @@ class EventLog:
 
     def advance(self, job: Job, progress: float) -> None:
         """Log progress, unless it is a repeat or comes late, as a worker's report may."""
-        newest = self._newest_once_started(job)
-        if not newest.is_end and progress > newest.progress:
-            self.append(job, JobEvent(newest.id + 1, "processing", progress))
+        if event := self._newest_once_started(job).followed_by("processing", progress):
+            self.append(job, event)
 
     def end(self, job: Job, failure: StepFailure | None) -> None:
         """Log the job's end, once. Any failure but a refusal makes the job a dead letter."""
         newest = self._newest_once_started(job)
-        if newest.is_end:
-            return
-        end, last_attempt = JobEvent(newest.id + 1, "completed", 1), None
-        if failure is not None:
-            end = JobEvent(end.id, "failed", newest.progress)
-            if failure.cause != "refused":
-                last_attempt = FailedAttempt(
-                    failure.attempts, failure.cause, self._now(), newest.id
-                )
-        self.append(job, end, last_attempt)
+        if end := newest.followed_by("failed" if failure else "completed"):
+            last = None
+            if failure and failure.cause != "refused":
+                last = FailedAttempt(failure.attempts, failure.cause, self._now(), newest.id)
+            self.append(job, end, last)
 
     def _newest_once_started(self, job: Job) -> JobEvent:
         newest = self.store.newest_event(job.id)

@@ -84,7 +84,7 @@ class ExternalJobs:
         self._busy.remove(job.id)
 
     async def _apply(self, job: Job, callback: Callback) -> None:
-        event = _event_for(callback, self.store.newest_event(job.id))
+        event = self.store.newest_event(job.id).followed_by(callback.status, callback.progress)
         if event is not None:
             if event.is_end and self.fulfil is not None:
                 await self._fulfil_until_done(self.fulfil, job, event)
@@ -101,16 +101,3 @@ class ExternalJobs:
                 logger.exception("fulfil failed for job %s, and will be tried again", job.id)
             failures += 1
             await trio.sleep(retry_delay(failures, self.settings.retry_delay))
-
-
-def _event_for(callback: Callback, newest: JobEvent) -> JobEvent | None:
-    """The event that a callback makes, or None if it has been overtaken."""
-    if newest.is_end:
-        return None
-    if callback.status == "completed":
-        return JobEvent(newest.id + 1, "completed", 1)
-    if callback.status == "failed":
-        return JobEvent(newest.id + 1, "failed", newest.progress)
-    if callback.progress > newest.progress:
-        return JobEvent(newest.id + 1, "processing", callback.progress)
-    return None

@@ -16,6 +16,7 @@ from chaoslab.features.hunt.search import Case, Search
 from chaoslab.features.hunt.trial import play
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.describe import describe_fault
+from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.load import find_strategy, load, parse, say_what_it_hides
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
@@ -87,7 +88,7 @@ def _blank_for(typed: str, file: str | None) -> Scenario:
     if not source.server.backend.embedded:
         backend = source.server.workers
         raise UsageError(f"A hunt runs on sim, and {backend} cannot. Use a file with the pool.")
-    if beyond := [flaw for flaw in source.server_flaws.get(name, ()) if flaw != "memory-only"]:
+    if beyond := [each for each in source.server_flaws.get(name, ()) if not FLAWS[each].in_hunts]:
         raise UsageError(
             f"A hunt has no provider, proxy or bad job, so it cannot try {listed(beyond)}."
         )

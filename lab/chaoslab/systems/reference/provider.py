@@ -36,6 +36,8 @@ STALE_BY_S = 600
 
 
 class Provider:
+    """Does external jobs on their own timetable, and delivers a webhook for each event."""
+
     def __init__(self, settings: ProviderSettings, recorder: Recorder, seed: int) -> None:
         self.secret = _new_secret(random_stream(seed, "secret"))
         self.now = recorder.now
@@ -61,7 +63,7 @@ class Provider:
             self._nursery.start_soon(self._forge, job, random)
 
     async def work_on(self, job: Job) -> None:
-        """What the server has to do about an end, such as shipping an order. It is counted."""
+        """Do, and count, the server's work for a job's end, such as shipping an order."""
         assert job.reference is not None
         await trio.sleep(self._settings.work)
         self._executions[job.reference] += 1
@@ -100,7 +102,7 @@ class Provider:
                 return
 
     async def _forge(self, job: Job, random: Random) -> None:
-        """Says "completed" while the job is still running."""
+        """Send a forged "completed" while the job is still running."""
         await trio.sleep(job.duration * random.uniform(0.2, 0.6))
         webhook_id, now = f"msg_{job.id}_forged", int(self.now())
         body = _payload(job, "completed", 1)
@@ -127,6 +129,8 @@ class Provider:
 
 
 class _Socket:
+    """The provider's end of a connection to the server."""
+
     def __init__(self, dial: Dial) -> None:
         self._inbox = Inbox()
         self._server = dial(self._inbox)

@@ -11,9 +11,13 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, MemoryStream, Sink
-from chaoslab.systems.reference.flaws.steps import sagas_with
-from chaoslab.systems.reference.flaws.streams import with_stream_flaws
-from chaoslab.systems.reference.flaws.webhooks import FlawedWebhooks
+from chaoslab.systems.reference.flaws import (
+    FlawedWebhooks,
+    loses_store,
+    sagas_with,
+    settings_with,
+    with_stream_flaws,
+)
 from chaoslab.systems.reference.provider import Provider
 from chaoslab_reports.history.events import (
     Event,
@@ -61,7 +65,7 @@ class ObservedServer:
                         await self._changed.park()
                     with trio.CancelScope() as self._life:
                         await self._live()
-                    if "memory-only" in self._flaws:
+                    if loses_store(self._flaws):
                         self._store.close()
                         self._store = self._new_store()
         finally:
@@ -173,14 +177,14 @@ def step_event(at: float, job: str, step: str, what: LedgerMark, undoes: str | N
 
 def _settings(spec: RunSpec, webhook_secret: str, worker_secret: str | None) -> Settings:
     """The server's settings. Limits that the scenario does not name are lifted, to bend no run."""
-    server, flaws = spec.scenario.server, spec.server_flaws
-    return Settings(
+    server = spec.scenario.server
+    settings = Settings(
         heartbeat=server.heartbeat,
         long_poll_hold=server.long_poll_hold,
         key_lifetime=server.key_lifetime,
         concurrency=server.concurrency or sys.maxsize,
-        attempts=sys.maxsize if "endless-attempts" in flaws else server.attempts,
-        attempt_timeout=math.inf if "no-attempt-timeout" in flaws else server.attempt_timeout,
+        attempts=server.attempts,
+        attempt_timeout=server.attempt_timeout,
         max_body_bytes=Settings.max_body_bytes + (spec.scenario.job.upload or 0),
         body_timeout=spec.scenario.duration if spec.scenario.job.upload else Settings.body_timeout,
         max_messages=sys.maxsize,
@@ -190,3 +194,4 @@ def _settings(spec: RunSpec, webhook_secret: str, worker_secret: str | None) -> 
         backend=server.workers,
         worker_secret=worker_secret,
     )
+    return settings_with(spec.server_flaws, settings)

@@ -49,6 +49,12 @@ def moved_to(backend: str, spec: RunSpec) -> RunSpec:
             f"{scenario.argument} sweeps the back ends itself. In place of --backend, "
             f"use --point server.workers={backend}."
         )
+    if backend != scenario.server.workers and (
+        own := [flaw for flaw in spec.server_flaws if flaw in scenario.server.backend.flaws]
+    ):
+        raise UsageError(
+            f"{scenario.argument}: {backend} has no flaw {own[0]}. Leave out --backend."
+        )
     moved = replace(scenario, server=replace(scenario.server, workers=backend))
     return replace(spec, scenario=moved, moved=backend != scenario.server.workers)
 

@@ -1,8 +1,12 @@
-"""Flaws in how a provider's webhooks are taken."""
+"""Makes the reference server commit the mistakes that `scenario/flaws.py` names, from outside."""
 
 import json
+import math
+import sys
+import zlib
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import trio
@@ -10,18 +14,68 @@ from hypercorn.typing import ASGIFramework
 from werkzeug.datastructures import Headers
 from werkzeug.exceptions import HTTPException
 
-from chaoslab.scenario.model import Flaw
 from chaoslab.systems.reference.provider import Provider
-from chaoslab_server import Job, JobEvent, Store
+from chaoslab_server import Job, JobEvent, Settings, Store
+from chaoslab_server.jobs.runner import SagaFor, saga_for
 from chaoslab_server.signatures import verify_webhook
 
+_EVENT_STREAM = (b"content-type", b"text/event-stream")
 _STREAM_ROUTES = ("events", "poll", "socket", "channel")
 
 
-class FlawedWebhooks:
-    """For one life of the server. With no such flaw, it is not in the way at all."""
+def loses_store(flaws: Collection[str]) -> bool:
+    """Whether a restart empties the server's store."""
+    return "memory-only" in flaws
 
-    def __init__(self, flaws: Collection[Flaw], provider: Provider, store: Store) -> None:
+
+def settings_with(flaws: Collection[str], settings: Settings) -> Settings:
+    return replace(
+        settings,
+        attempts=sys.maxsize if "endless-attempts" in flaws else settings.attempts,
+        attempt_timeout=math.inf if "no-attempt-timeout" in flaws else settings.attempt_timeout,
+    )
+
+
+def sagas_with(flaws: Collection[str]) -> SagaFor:
+    if "no-compensation" not in flaws:
+        return saga_for
+    return lambda job, settings: replace(saga_for(job, settings), undo=[])
+
+
+def with_stream_flaws(app: ASGIFramework, flaws: Collection[str]) -> ASGIFramework:
+    """The app, with any flaws in how it sends an event stream."""
+    if "no-accel-header" not in flaws and "compressed-stream" not in flaws:
+        return app
+
+    async def flawed(scope: Any, receive: Any, send: Any) -> None:
+        compressor = None
+
+        async def send_flawed(message: Any) -> None:
+            nonlocal compressor
+            if message["type"] == "http.response.start" and _EVENT_STREAM in message["headers"]:
+                headers = dict(message["headers"])
+                if "no-accel-header" in flaws:
+                    del headers[b"x-accel-buffering"]
+                if "compressed-stream" in flaws and message["status"] == 200:
+                    headers[b"content-encoding"] = b"gzip"
+                    compressor = zlib.compressobj(wbits=31)
+                message = message | {"headers": list(headers.items())}
+            elif compressor:
+                # As compression middleware does, unless the handler asks it to flush.
+                body = compressor.compress(message.get("body", b""))
+                rest = b"" if message.get("more_body") else compressor.flush()
+                message = message | {"body": body + rest}
+            await send(message)
+
+        await app(scope, receive, send_flawed if scope["type"] == "http" else send)
+
+    return flawed
+
+
+class FlawedWebhooks:
+    """Mishandles webhooks, for one life of the server. With no such flaw, it stays out."""
+
+    def __init__(self, flaws: Collection[str], provider: Provider, store: Store) -> None:
         self.nursery: trio.Nursery  # for work that goes on when the provider hangs up
         self._flaws = [flaw for flaw in flaws if flaw.startswith("webhook-")]
         self._provider = provider
@@ -93,6 +147,7 @@ class FlawedWebhooks:
 
 
 async def _status_of(app: ASGIFramework, scope: Any, body: bytes) -> int:
+    """Call the app with one request, and give the status of its answer."""
     unread = [{"type": "http.request", "body": body}]
     sent: list[Any] = []
 
