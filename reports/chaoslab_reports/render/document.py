@@ -103,9 +103,9 @@ class Notice:
 
 @dataclass(frozen=True)
 class Bullets:
-    """A list. `verbatim` is as for a paragraph."""
+    """A list, each item a line or a list of lines. `verbatim` is as for a paragraph."""
 
-    items: Sequence[Line]
+    items: Sequence[Line | list[Line]]
     tone: Tone = "plain"
     verbatim: bool = False
 

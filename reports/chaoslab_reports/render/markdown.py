@@ -28,7 +28,7 @@ def _blocks(blocks: Iterable[doc.Block], level: int) -> Iterator[str]:
             case doc.Notice(text):
                 yield f"**{_line(text)}**"
             case doc.Bullets(items):
-                yield _list(map(_line, items))
+                yield _list(_lines(item, " ") for item in items)
             case doc.Definitions(entries):
                 yield _list(f"**{_line(term)}:** {_lines(text, '; ')}" for term, text in entries)
             case doc.ShellCommand(command):
@@ -77,7 +77,7 @@ def _list(items: Iterable[str]) -> str:
 
 
 def _lines(text: doc.Line | list[doc.Line], separator: str) -> str:
-    return separator.join(map(_line, doc.lines_of(text)))
+    return separator.join(filter(None, map(_line, doc.lines_of(text))))
 
 
 def _line(line: doc.Line) -> str:

@@ -70,9 +70,10 @@ def _block(block: doc.Block) -> Iterator[RenderableType]:
         case doc.Notice(text):
             yield _text(text, "bold red", verbatim=True)
         case doc.Bullets(items, tone, verbatim=True):
-            yield from (_text(item, _STYLES[tone], verbatim=True, indent=2) for item in items)
+            texts = (line for item in items for line in doc.lines_of(item))
+            yield from (_text(line, _STYLES[tone], verbatim=True, indent=2) for line in texts)
         case doc.Bullets(items, tone):
-            yield _aligned([[Text("-"), _text(item, _STYLES[tone])] for item in items], gap=1)
+            yield _aligned([[Text("-"), _lines(item, tone)] for item in items], gap=1)
         case doc.Definitions(entries, strong):
             yield _aligned([[_text(term, "bold" * strong), _lines(text)] for term, text in entries])
         case doc.ShellCommand(command):

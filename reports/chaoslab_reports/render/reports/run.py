@@ -155,13 +155,14 @@ class RunReport:
         failed = any(result.verdict == "fail" for result in sweep.results)
         see = doc.Phrase("See where.", link="verdicts")
         warning = [doc.Notice(("An expectation was violated in this sweep. ", see))] * failed
-        said: list[doc.Line] = []
+        standings = list(sweeps.standings(sweep))
+        said: list[doc.Line | list[doc.Line]] = [*standings]
         for metric in sweep.readings:
             each = (
                 f"{name} {sweeps.value_range(sweep, metric, name)}" for name in sweep.strategies
             )
-            ranges = doc.Phrase(f" ({'; '.join(each)})", "muted", media=["terminal"])
-            said.append((sweeps.finding(sweep, metric), ranges, "."))
+            ranges = doc.Phrase("; ".join(each), "muted", media=["terminal"])
+            said.append([f"{sweeps.finding(sweep, metric)}.", ranges])
         more = doc.Paragraph(
             "Figures are the least and the greatest over the points. report.html has the charts, "
             f"and each point with its intervals and command{', such as:' if first.replay else '.'}"
@@ -169,8 +170,7 @@ class RunReport:
         blocks: list[doc.Block] = [
             doc.on_page([doc.Paragraph(first.start.description)]),
             _note(sweeps.extent(sweep)),
-            doc.on_page(warning),
-            doc.Only(doc.OFF_TERMINAL, [doc.Bullets(list(sweeps.standings(sweep)))]),
+            doc.on_page([*warning, doc.Bullets(standings)]),
             doc.off_page([doc.Bullets(said), tables.sweep_overview(sweep)]),
             doc.Only(["markdown"], [more, doc.ShellCommand(first.replay)]),
             doc.on_page(self._sweep_points(sweep)),

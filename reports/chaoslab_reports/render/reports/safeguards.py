@@ -66,8 +66,8 @@ def _draw(name: str, matrix: SafeguardMatrix) -> doc.Chart:
 
 def _faults(matrix: SafeguardMatrix, *, every: bool) -> Iterator[doc.Block]:
     """A table for each fault: with `every` row and its replay command, or only with the news."""
-    yield doc.on_page([doc.Paragraph("Click a cell for the command that replays its run.")])
-    yield doc.Bullets([*said.legend(matrix), *[said.LEFT_OUT] * (not every)], "muted")
+    hint = doc.Paragraph("Click a cell for the command that replays its run.")
+    yield doc.on_page([hint, doc.Bullets(said.legend(matrix), "muted")])
     for fault in matrix.faults:
         rows = said.fault_rows(fault, every=every, no="")
         yield doc.Paragraph((doc.Phrase(fault.name, strong=True), f": {fault.description}"))
@@ -76,6 +76,7 @@ def _faults(matrix: SafeguardMatrix, *, every: bool) -> Iterator[doc.Block]:
             if run := cell.run:
                 about = doc.Paragraph(f"{run.start.strategy} in {fault.name}: {cell.text}.")
                 yield doc.Popup(_anchor(run), [about, doc.ShellCommand(run.replay)])
+    yield doc.off_page([doc.Bullets([*said.legend(matrix), said.LEFT_OUT], "muted")])
 
 
 def _table(matrix: SafeguardMatrix, corner: str, rows: said.CellRows) -> doc.Table:
