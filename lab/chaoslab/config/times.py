@@ -36,6 +36,13 @@ class Range(NamedTuple):
     low: float
     high: float
 
+    @classmethod
+    def exactly(cls, seconds: float) -> "Range":
+        return cls(seconds, seconds)
+
+
+AT_ONCE = Range(0.0, 0.0)
+
 
 def read_time(value: object) -> float:
     """A time such as "1h30m", in seconds."""
@@ -54,7 +61,7 @@ def read_range(value: object) -> Range:
     """A range such as "20s..30s", or a single time."""
     text = short_text(value).lower()
     if _seconds(text) is not None or bare_number(value) == 0:
-        return Range(read_time(value), read_time(value))
+        return Range.exactly(read_time(value))
     ends = _ends(text)
     if ends is None:
         raise _not_a_time(value, 'a time such as "30s" or "1h30m", or a range such as "20s..30s"')

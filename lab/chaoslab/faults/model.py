@@ -1,5 +1,6 @@
 """A kind of fault (`FaultType`), and one fault of a scenario (`Fault`)."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from importlib import import_module
 from random import Random
 from typing import Any, Generic, Literal, Self, TypeVar
 
-from chaoslab.config.times import Range
+from chaoslab.config.times import AT_ONCE, Range
 from chaoslab.faults import FAULT_MODULES
 from chaoslab.interfaces import ControlledDevice, Device, System
 from chaoslab.network.exposure import ExposureTracker
@@ -16,6 +17,7 @@ from chaoslab_reports.history.fault_traits import FaultTraits
 
 Anchor = Literal["tap", "accepted"]
 BY_HAND = "person"  # enacts what the lab cannot do to an app that it only watches
+_ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,19 @@ class Options:
     def plainer(self) -> Iterable[Self]:
         """Simpler values for `hunt` to try as it shrinks a case, the simplest first."""
         return [type(self)()]
+
+
+def log_uniform(random: Random, low: float, high: float) -> float:
+    """A draw that is even on a logarithmic scale, so that blips are as likely as long spells."""
+    return round(math.exp(random.uniform(math.log(low), math.log(high))), 2)
+
+
+def plainer_times(time: float) -> list[float]:
+    """Times to try in its place: round ones first, then the same time with fewer digits."""
+    if time in _ROUND_TIMES:
+        return [other for other in _ROUND_TIMES if other < time]
+    rounder = (round(time, digits) for digits in (0, 1, 2))
+    return [*(t for t in _ROUND_TIMES if t <= max(10, 3 * time)), *rounder]
 
 
 Victim = TypeVar("Victim", bound=Device | System)
@@ -145,7 +160,6 @@ def fault_types() -> dict[str, FaultType[Any, Any]]:
 
 
 _NO_OPTIONS = Options()
-_AT_ONCE = Range(0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -153,7 +167,7 @@ class Fault:
     """One [[faults]] table. Building it directly checks nothing."""
 
     kind: str
-    at: Range = _AT_ONCE
+    at: Range = AT_ONCE
     lasts: Range | None = None  # the file's `for`
     share: float = 1.0
     after: Anchor | None = None

@@ -8,7 +8,6 @@ from typing import Annotated, Self
 
 from chaoslab.config import values
 from chaoslab.config.errors import listed
-from chaoslab.faults.amounts import log_uniform, plainer_times
 from chaoslab.faults.model import (
     DEVICE,
     MID_JOB,
@@ -16,6 +15,8 @@ from chaoslab.faults.model import (
     Injected,
     Options,
     Timing,
+    log_uniform,
+    plainer_times,
 )
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker

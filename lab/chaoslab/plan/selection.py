@@ -1,11 +1,10 @@
 """From what was asked for to the list of runs."""
 
-import difflib
 from collections import defaultdict
 from collections.abc import Sequence
 
 from chaoslab.config import limits
-from chaoslab.config.spelling import fold
+from chaoslab.config.spelling import find, fold, suggestion
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import find_strategy, load, with_devices
@@ -24,16 +23,12 @@ def select_runs(
     devices: int | None,
     points: Sequence[str] = (),
 ) -> list[RunSpec]:
-    """A strategy that only some of the scenarios define runs in those alone."""
+    """Every run to make. A strategy that only some of the scenarios define runs in those alone."""
     scenarios = _load_all(scenario_names or HEADLINE)
     if devices is not None:
         scenarios = [with_devices(scenario, devices) for scenario in scenarios]
     for typed in strategy_names:
-        if not any(find_strategy(scenario, typed) for scenario in scenarios):
-            known = sorted({name for scenario in scenarios for name in scenario.strategies})
-            nearest = difflib.get_close_matches(typed.lower(), known, n=1)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"There are {known}."
-            raise UsageError(f"--strategy: there is no strategy {typed!r}. {hint}")
+        require_strategy(scenarios, typed)
     scenarios = [point for scenario in scenarios for point in scenario.points or [scenario]]
     scenarios = _at_points(scenarios, points)
     pairs = []
@@ -52,8 +47,17 @@ def select_runs(
     return specs
 
 
+def require_strategy(scenarios: Sequence[Scenario], typed: str, advice: str = "") -> str:
+    """The usual spelling of a --strategy, which one of the scenarios must have."""
+    known = sorted({name for scenario in scenarios for name in scenario.strategies})
+    if name := find(typed, known):
+        return name
+    hint = suggestion(typed, known) or f". There are {known}."
+    raise UsageError(f"--strategy: there is no strategy {typed!r}{hint}{advice}")
+
+
 def _at_points(scenarios: list[Scenario], typed: Sequence[str]) -> list[Scenario]:
-    """Several values for one key add up. A scenario that does not sweep the key stays."""
+    """Those that --point picks. Values of one key add up; a scenario without the key stays."""
     known = {f"{s.key}={s.label}": s for each in scenarios for s in _swept_keys(each)}
     wanted = defaultdict[str, set[str]](set)
     for text in typed:
@@ -75,7 +79,7 @@ def _swept_keys(scenario: Scenario) -> tuple[SweptKey, ...]:
 
 
 def _squeezed(text: str) -> tuple[str, str]:
-    """A dash in a value is kept, since "2-5s" is not "25s"."""
+    """A point without case or spaces. A dash in its value stays, since "2-5s" is not "25s"."""
     key, _, value = text.partition("=")
     return fold(key), "".join(value.casefold().split())
 

@@ -27,6 +27,8 @@ _REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades,
 
 @dataclass(frozen=True)
 class RunSpec:
+    """All that decides one run, and so its first event and the command that replays it."""
+
     scenario: Scenario
     strategy_name: str
     engine: Engine = "sim"
@@ -39,7 +41,7 @@ class RunSpec:
     moved: bool = False  # to another back end than the scenario's file names
 
     def api_of(self, device: int) -> JobApi:
-        """On the reference server, each device has an account of its own."""
+        """The API that a device calls. On the reference server, each has an account of its own."""
         return self.target_api if self.target else ReferenceApi(f"Bearer device-{device}")
 
     @cached_property
@@ -61,8 +63,8 @@ class RunSpec:
         return any(fault.type.takes_app_away for fault in self.scenario.faults)
 
     def lasting(self, job_s: float) -> "RunSpec":
-        """With jobs planned to take that long, which is what spaces a device's operations."""
-        job = replace(self.scenario.job, duration=Range(job_s, job_s))
+        """The run with jobs planned to take that long, which spaces a device's operations."""
+        job = replace(self.scenario.job, duration=Range.exactly(job_s))
         return replace(self, scenario=replace(self.scenario, job=job))
 
     def against(self, target: Target, preflight: Preflight, salt: str) -> "RunSpec":
@@ -72,7 +74,7 @@ class RunSpec:
         return tuple(each.expectation for each in self._stated() if self._applies(each))
 
     def _stated(self) -> list[Expect]:
-        """One that names no strategy holds for whatever runs."""
+        """The expectations for this strategy. One that names none holds for whatever runs."""
         every = self.scenario.expect
         return [
             each for each in every if self.strategy_name in each.strategies or not each.strategies

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
 
+from chaoslab.config.times import Range
 from chaoslab.faults.model import Fault
-from chaoslab.scenario.model import Range, Scenario
+from chaoslab.scenario.model import Scenario
 from chaoslab_reports.history.expectations import DeviceKind
 
 
 @dataclass(frozen=True)
 class PlannedOperation:
+    """One tap of a person, and the job that it asks for."""
+
     id: str
     tap_at: float
     tap_again_after: float | None
@@ -21,6 +24,8 @@ class PlannedOperation:
 
 @dataclass(frozen=True)
 class PlannedFault:
+    """A fault with the times that were drawn for one device, or for the system."""
+
     index: int  # in the scenario's faults
     fault: Fault
     at: float
@@ -29,6 +34,8 @@ class PlannedFault:
 
 @dataclass(frozen=True)
 class PlannedDevice:
+    """All that is to happen on one device."""
+
     index: int
     kind: DeviceKind
     operations: list[PlannedOperation]
@@ -37,12 +44,14 @@ class PlannedDevice:
 
 @dataclass(frozen=True)
 class Plan:
+    """All that is to happen in a run. Every strategy and engine gets the same."""
+
     devices: list[PlannedDevice]
     system_faults: list[PlannedFault]
 
 
 def random_stream(seed: int, *purpose: object) -> Random:
-    """A stream of its own for each purpose, so that a draw for one never shifts another."""
+    """Random numbers for one purpose alone, so that a draw for one never shifts another."""
     return Random("/".join(map(str, (seed, *purpose))))
 
 
@@ -70,7 +79,7 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
 
 
 def message_times(operation: PlannedOperation, every: float, seed: int) -> Iterator[float]:
-    """From the tap, for as long as the job should take. A person keeps no steady beat."""
+    """When the person writes, from the tap to the job's planned end. They keep no steady beat."""
     random, at = random_stream(seed, operation.id, "messages"), 0.0
     while (at := round(at + every * random.uniform(0.5, 1.5), 3)) < operation.job_duration:
         yield at

@@ -139,7 +139,7 @@ def _network(network: Network) -> str:
 
 
 def describe_gateway(gateway: GatewaySettings) -> str:
-    """Such as "holds every response until it ends; allows WebSocket"."""
+    """The gateway in one line, such as "holds every response until it ends; allows WebSocket"."""
     sockets = "allows" if gateway.websocket else "refuses"
     parts = [_BUFFERING[gateway.buffering], f"{sockets} WebSocket"]
     if gateway.idle_timeout:

@@ -11,7 +11,7 @@ from chaoslab.config import limits, values
 from chaoslab.config.errors import Unexpected
 from chaoslab.config.quantities import read_count
 from chaoslab.config.spelling import fold
-from chaoslab.config.times import Range as Range
+from chaoslab.config.times import AT_ONCE, Range
 from chaoslab.config.values import (
     Flag,
     Interval,
@@ -37,7 +37,6 @@ Engine = Literal["sim", "live"]
 DeviceMix = Literal["web", "mobile", "mixed"]
 Runner = Literal["pool", "provider"]
 
-_AT_ONCE = Range(0.0, 0.0)
 _FIVE_SECONDS = Range(5.0, 5.0)
 DeviceCount = Annotated[int, values.count(1, limits.DEVICES)]
 
@@ -59,7 +58,7 @@ class DeviceSettings:
 
     count: DeviceCount = 100
     kind: Annotated[DeviceMix, one_of(DeviceMix)] = "mixed"
-    start: TimeRange = _AT_ONCE
+    start: TimeRange = AT_ONCE
     operations: Annotated[int, values.count(1, limits.OPERATIONS)] = 1
     think: TimeRange = _FIVE_SECONDS
     overlap: Flag = False  # count `think` from the last tap, not from its job's planned end
@@ -118,7 +117,7 @@ class ServerSettings:
 class ProviderSettings:
     """[provider]: an outside service that does the jobs, and reports on them by webhook."""
 
-    delay: TimeRange = _AT_ONCE  # drawn for each webhook, so that a wide range reorders them
+    delay: TimeRange = AT_ONCE  # drawn for each webhook, so that a wide range reorders them
     timeout: Interval = 15.0
     repeat_rate: Share = 0.0
     forgery_rate: Share = 0.0

@@ -1,6 +1,7 @@
 """Every table of a scenario file, with its keys and how each is read."""
 
 import re
+from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -22,15 +23,7 @@ from chaoslab.faults.model import Anchor, fault_types
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.flaws import FLAWS
-from chaoslab.scenario.model import (
-    DeviceSettings,
-    Expect,
-    JobSettings,
-    MessageSettings,
-    ProviderSettings,
-    Scenario,
-    ServerSettings,
-)
+from chaoslab.scenario.model import Expect, Scenario
 from chaoslab_clients.safeguards import BackoffKind, KeyScope
 from chaoslab_clients.strategy import Strategy
 from chaoslab_clients.transports import TRANSPORTS
@@ -41,17 +34,10 @@ FAULT = "[[faults]]"
 STRATEGY = "[strategies.NAME]"
 EXPECT = "[[expect]]"
 
-SECTIONS: dict[str, type] = {
-    "devices": DeviceSettings,
-    "job": JobSettings,
-    "messages": MessageSettings,
-    "server": ServerSettings,
-    "provider": ProviderSettings,
-    "network": Network,
-    "proxy": GatewaySettings,
-    "radio": Radio,
+# The tables that a file has at most one of, each with the class that holds its keys.
+SECTIONS: dict[str, Any] = {
+    each.name: each.type for each in fields(Scenario) if is_dataclass(each.type)
 }
-
 
 _SYNONYMS = {
     "type": "kind",

@@ -9,13 +9,7 @@ from chaoslab.config.tables import key_error, place
 from chaoslab.config.times import write_time
 from chaoslab.faults.model import WORKER
 from chaoslab.scenario.flaws import FLAWS
-from chaoslab.scenario.model import (
-    JobSettings,
-    MessageSettings,
-    ProviderSettings,
-    Scenario,
-    ServerSettings,
-)
+from chaoslab.scenario.model import ProviderSettings, Scenario
 
 
 def check_jobs(scenario: Scenario) -> None:
@@ -42,41 +36,40 @@ def check_jobs(scenario: Scenario) -> None:
 
 def check_keys_matter(points: Sequence[Scenario]) -> None:
     """Refuses a key with no effect at any point, or the run would pass without testing it."""
-    set_keys = [
-        (at, matters, why) for p in points for at, is_set, matters, why in _needs(p) if is_set
-    ]
-    used = {at for at, matters, _ in set_keys if matters}
-    for at, _, why in set_keys:
-        if at not in used:
-            raise ConfigError(f"{at}: {why}")
+    needs = [need for point in points for need in _needs(point)]
+    met = {where for where, is_met, _ in needs if is_met}
+    for where, _, why in needs:
+        if where not in met:
+            raise ConfigError(f"{where}: {why}")
 
 
-def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, bool, str]]:
-    """Each key that needs another: its place, whether it is set, whether it matters, and why."""
-    job, messages, server = scenario.job, scenario.messages, scenario.server
-    external = job.run_by == "provider"
+def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, str]]:
+    """Each key that is set and needs another: its place, whether it has that, and what it is."""
+    job, server, external = scenario.job, scenario.server, scenario.job.run_by == "provider"
     provider, pool = (f'it needs run_by = "{who}" in [job]' for who in ("provider", "pool"))
-    counted = job.progress_events != JobSettings.progress_events
     both = "`progress_every` is set too; keep one of them"
-    yield place("progress_events", "[job]"), counted, not job.progress_every, both
-    hangs = job.poison != JobSettings.poison
-    yield place("poison", "[job]"), hangs, job.poison_rate > 0, "it needs a `poison_rate`"
-    placed, fails = job.fail_step != JobSettings.fail_step, job.failure_rate + job.poison_rate > 0
-    why = "it needs steps = 3, and a `failure_rate` or a `poison_rate`"
-    yield place("fail_step", "[job]"), placed, job.steps > 1 and fails, why
-    timed, why = server.worker_timeout != ServerSettings.worker_timeout, "it needs other `workers`"
-    yield place("worker_timeout", "[server]"), timed, not server.backend.embedded, why
-    sized = messages.size != MessageSettings.size
-    yield place("size", "[messages]"), sized, messages.every is not None, "it needs `every`"
-    yield "[provider]", scenario.provider != ProviderSettings(), external, provider
-    for key in ("concurrency", "attempts", "attempt_timeout"):
-        is_set = getattr(server, key) != getattr(ServerSettings, key)
-        yield place(key, "[server]"), is_set, not external, pool
+    step_fails = job.steps > 1 and job.failure_rate + job.poison_rate > 0
+    failing_steps = "it needs steps = 3, and a `failure_rate` or a `poison_rate`"
+    for table, key, is_met, why in (
+        ("job", "progress_events", not job.progress_every, both),
+        ("job", "poison", job.poison_rate > 0, "it needs a `poison_rate`"),
+        ("job", "fail_step", step_fails, failing_steps),
+        ("server", "worker_timeout", not server.backend.embedded, "it needs other `workers`"),
+        ("messages", "size", scenario.messages.every is not None, "it needs `every`"),
+        ("server", "concurrency", not external, pool),
+        ("server", "attempts", not external, pool),
+        ("server", "attempt_timeout", not external, pool),
+    ):
+        settings = getattr(scenario, table)
+        if getattr(settings, key) != getattr(type(settings), key):
+            yield place(key, f"[{table}]"), is_met, why
+    if scenario.provider != ProviderSettings():
+        yield "[provider]", external, provider
     for name, flaws in scenario.server_flaws.items():
         for flaw in flaws:
             if needs := FLAWS[flaw].needs:
                 where = f"{show(flaw)} in [strategies.{name}]"
-                yield where, True, needs.is_met(scenario), f"it needs {needs.words}"
+                yield where, needs.is_met(scenario), f"it needs {needs.words}"
 
 
 def check_bursts(scenario: Scenario) -> None:

@@ -6,9 +6,10 @@ from itertools import groupby
 from typing import Any
 
 from chaoslab.config.tables import TOP
+from chaoslab.config.times import Range
 from chaoslab.config.values import ValueType, ValueUnit
 from chaoslab.faults.model import Fault
-from chaoslab.scenario.model import Range, Scenario
+from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.checker.metrics import METRICS

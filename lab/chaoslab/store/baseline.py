@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from chaoslab.config.shell import is_text
+from chaoslab.store.shell import is_text
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse

@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 from slugify import slugify
 
-from chaoslab.config.shell import as_argument, as_text
 from chaoslab.errors import CutShort, UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
+from chaoslab.store.shell import as_argument, as_text
 from chaoslab_reports.analysis.baseline.comparison import Comparison, compare
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history

@@ -13,8 +13,8 @@ import msgspec
 ExposureRule = Literal["waiting", "touched", "refused", "server"]
 
 
-class FaultTraits(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How one kind of fault is judged."""
+class FaultTraits(msgspec.Struct, frozen=True):
+    """How one kind of fault is judged. It is stored whole, so a default can change."""
 
     exposure: ExposureRule = "waiting"
     discards_answers: bool = False  # so results count them, even if there were none

@@ -2,11 +2,11 @@
 
 import pytest
 
+from chaoslab.config.times import Range
 from chaoslab.faults.model import Fault
 from chaoslab.faults.network import NetworkOptions
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.load import parse
-from chaoslab.scenario.model import Range
 
 
 @pytest.mark.parametrize(

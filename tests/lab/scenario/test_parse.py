@@ -5,13 +5,14 @@ from dataclasses import fields, replace
 
 import pytest
 
+from chaoslab.config.times import Range
 from chaoslab.faults.model import Fault
 from chaoslab.faults.network import NetworkOptions
 from chaoslab.faults.suspend import SuspendOptions
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
 from chaoslab.scenario.load import find_strategy, parse
-from chaoslab.scenario.model import DeviceSettings, Expect, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, Expect, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
 from chaoslab_reports.history.expectations import Expectation

@@ -243,7 +243,7 @@ def test_an_interrupted_hunt_keeps_the_earlier_case_and_its_own(tmp_path, monkey
 
     def interrupted(self, *arguments):
         search(self, *arguments)
-        self.case = None
+        self.shrunk = None
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Search, "run", interrupted)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from chaoslab.config.times import write_range, write_time
+from chaoslab.config.times import Range, write_range, write_time
 from chaoslab.features.advise import sizing
 from chaoslab.features.advise.advice import STRATEGIES
 from chaoslab.features.advise.faults import (
@@ -15,7 +15,7 @@ from chaoslab.features.advise.faults import (
     with_network_faults,
 )
 from chaoslab.features.advise.workload import Workload
-from chaoslab.scenario.model import DeviceSettings, JobSettings, MessageSettings, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, JobSettings, MessageSettings, Scenario
 
 # Time for a slow submit, and then for patience to run out, so that every operation is decided.
 _AFTER_THE_JOB_S = 180.0

@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from chaoslab.config.times import write_range, write_time
+from chaoslab.config.times import Range, write_range, write_time
 from chaoslab.faults.model import Fault
 from chaoslab.features.advise.workload import Workload
 from chaoslab.plan.timeline import PlannedFault, make_plan
-from chaoslab.scenario.model import Range, Scenario
+from chaoslab.scenario.model import Scenario
 from chaoslab_reports.wording import counted
 
 STAYS_S = 2.0

@@ -7,7 +7,6 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from chaoslab.config.shell import as_argument, as_text
 from chaoslab.engines.sim.pool import run_all
 from chaoslab.errors import LabError, UsageError
 from chaoslab.features.advise import keep, sentences, table
@@ -21,6 +20,7 @@ from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab.store.shell import as_argument, as_text
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.publish import report_of
 from chaoslab_reports.wording import counted

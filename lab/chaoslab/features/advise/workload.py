@@ -10,12 +10,11 @@ from chaoslab.config import values
 from chaoslab.config.errors import Unexpected, located
 from chaoslab.config.quantities import NUMBER, read_share, refuse_grouping, short_text
 from chaoslab.config.spelling import find, pick
-from chaoslab.config.times import read_time
+from chaoslab.config.times import Range, read_time
 from chaoslab.errors import UsageError
 from chaoslab.features.advise.networks import OTHER_NAMES, PRESETS, Preset
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
-from chaoslab.scenario.model import Range
 from chaoslab_reports.history.expectations import DeviceKind
 
 LONGEST_JOB = 86_400.0

@@ -4,10 +4,10 @@ from dataclasses import replace
 from random import Random
 from typing import Any, get_args
 
-from chaoslab.faults.amounts import log_uniform
-from chaoslab.faults.model import Anchor, Fault, FaultType, fault_types
+from chaoslab.config.times import Range
+from chaoslab.faults.model import Anchor, Fault, FaultType, fault_types, log_uniform
 from chaoslab.plan.timeline import random_stream
-from chaoslab.scenario.model import DeviceMix, DeviceSettings, Expect, JobSettings, Range, Scenario
+from chaoslab.scenario.model import DeviceMix, DeviceSettings, Expect, JobSettings, Scenario
 from chaoslab_reports.history.expectations import Expectation
 
 _NO_HARM = tuple(
@@ -60,12 +60,12 @@ def _devices(random: Random) -> DeviceSettings:
         count, random.choice(kinds), Range(0.0, random.choice((0.0, 0.3, 3.0)))
     )
     if random.random() < 0.3:
-        think = _exactly(log_uniform(random, 0.1, 30))
+        think = Range.exactly(log_uniform(random, 0.1, 30))
         devices = replace(
             devices, operations=random.randint(2, 3), think=think, overlap=random.random() < 0.5
         )
     if random.random() < 0.25:
-        devices = replace(devices, tap_again_after=_exactly(log_uniform(random, 0.05, 30)))
+        devices = replace(devices, tap_again_after=Range.exactly(log_uniform(random, 0.05, 30)))
     return devices
 
 
@@ -85,14 +85,14 @@ def _fault(
 ) -> Fault:
     after, at = _moment(random, job_s)
     if kind.hits.is_shared:
-        fault = Fault(kind.name, _exactly(round(at + random.uniform(*devices.start), 2)))
+        fault = Fault(kind.name, Range.exactly(round(at + random.uniform(*devices.start), 2)))
     else:
         share = 0.5 if devices.count > 1 and random.random() < 0.25 else 1.0
         # A range gives each device a moment of its own.
         latest = round(at + random.choice((0, 0.2)), 2)
         fault = Fault(kind.name, Range(at, latest), share=share, after=after)
     if not kind.is_instant and not (kind.heals_itself and random.random() < 0.3):
-        fault = replace(fault, lasts=_exactly(log_uniform(random, 0.1, 300)))
+        fault = replace(fault, lasts=Range.exactly(log_uniform(random, 0.1, 300)))
     return replace(fault, options=kind.options.draw(random))
 
 
@@ -110,7 +110,3 @@ def _moment(random: Random, job_s: float) -> tuple[Anchor | None, float]:
     ]
     after, at = random.choice(aims)
     return after, round(at, 2)
-
-
-def _exactly(seconds: float) -> Range:
-    return Range(seconds, seconds)

@@ -1,4 +1,4 @@
-"""`chaoslab hunt`."""
+"""`chaoslab hunt`: what it takes, what it prints and the files that it keeps."""
 
 import shlex
 import sys
@@ -7,13 +7,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from chaoslab.config.shell import as_argument, as_text
-from chaoslab.config.spelling import suggestion
 from chaoslab.engines.sim.pool import worker_pool
 from chaoslab.errors import LabError, UsageError
 from chaoslab.features.hunt.draw import blank_schedule
-from chaoslab.features.hunt.search import Case, Search
-from chaoslab.features.hunt.trial import play
+from chaoslab.features.hunt.search import Search
+from chaoslab.features.hunt.trial import Trial, play
+from chaoslab.plan.selection import require_strategy
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.flaws import FLAWS
@@ -22,6 +21,7 @@ from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab.store.out_folder import OutFolder, claim
 from chaoslab.store.run_folder import FOUND
+from chaoslab.store.shell import as_argument, as_text
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess
@@ -38,7 +38,7 @@ _FILES = (FOUND, UNJUDGED, UNFINISHED)
 def hunt_for_harm(
     strategy: str, scenario: str | None, *, schedules: int, seed: int, out: Path | None
 ) -> int:
-    """The exit status."""
+    """Hunts, prints and keeps what it finds, and gives the exit status."""
     search = Search(_blank_for(strategy, scenario), seed)
     with claim(out) if out else nullcontext() as claimed:
         if claimed:
@@ -47,22 +47,26 @@ def hunt_for_harm(
             title = f"Trying {counted(schedules, 'schedule')}"
             with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
                 search.run(pool, schedules, show_progress)
-                case = search.case
-                events = pool.submit(play, case.shrunk.schedule).result() if case else []
+                case = search.shrunk
+                events = pool.submit(play, case.schedule).result() if case else []
         except (KeyboardInterrupt, LabError) as error:
             raise _cut_short(search, schedules, claimed, error) from None
         return _conclude(search, events, claimed)
 
 
 def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) -> int:
-    """The exit status. An earlier hunt's case goes, since it could be taken for this one's."""
-    if case := search.case:
-        assert case.shrunk.harmed
-        print(_findings(case))
-        path = _keep(out, FOUND, _described(case, search.seed), replaces=_FILES)
+    """Gives the result. An earlier hunt's case goes, since it could be taken for this one's."""
+    if search.harmful and (case := search.shrunk) and case.harmed:
+        number = search.tried + 1
+        print(_findings(number, search.harmful, case))
+        text = (
+            f"Shrunk from schedule {number} of a hunt with seed {search.seed}: "
+            f"an operation was {outcome_label(case.harmed)}"
+        )
+        path = _keep(out, FOUND, replace(case.schedule, description=text), replaces=_FILES)
         print(f"Written to {path}", end="\n\n")
         run = assess(events, replay=_replay(path))
-        print(explanation(run, timeline_of(events, case.shrunk.harmed.id)))
+        print(explanation(run, timeline_of(events, case.harmed.id)))
         return 1
     if search.unjudged:
         path = _keep(out, UNJUDGED, search.unjudged.schedule, replaces=_FILES)
@@ -80,11 +84,8 @@ def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) ->
 
 def _blank_for(typed: str, file: str | None) -> Scenario:
     source = parse('duration = "1m"', "found") if file is None else load(file)
-    name = find_strategy(source, typed)
-    if name is None:
-        hint = suggestion(typed, source.strategies) or f". There are {list(source.strategies)}."
-        own = " For one of your own, name its file with --scenario." if file is None else ""
-        raise UsageError(f"--strategy: there is no strategy {typed!r}{hint}{own}")
+    own = " For one of your own, name its file with --scenario." if file is None else ""
+    name = require_strategy([source], typed, own)
     if not source.server.backend.embedded:
         backend = source.server.workers
         raise UsageError(f"A hunt runs on sim, and {backend} cannot. Use a file with the pool.")
@@ -114,7 +115,7 @@ def _cut_short(
 ) -> LabError:
     """Keeps any harm that was found, beside an earlier hunt's case and not in its place."""
     said = f"{str(error) or 'Interrupted.'} {search.tried:,} of {schedules:,} schedules were tried."
-    if trial := search.case.shrunk if search.case else search.harmful:
+    if trial := search.shrunk or search.harmful:
         assert trial.harmed
         path = _keep(out, UNFINISHED, trial.schedule)
         said += (
@@ -136,23 +137,14 @@ def _replay(path: Path) -> str:
     return as_text(shlex.join(["chaoslab", "run", as_argument(path)]))
 
 
-def _described(case: Case, seed: int) -> Scenario:
-    assert case.shrunk.harmed
-    text = (
-        f"Shrunk from schedule {case.number} of a hunt with seed {seed}: "
-        f"an operation was {outcome_label(case.shrunk.harmed)}"
-    )
-    return replace(case.shrunk.schedule, description=text)
-
-
-def _findings(case: Case) -> str:
-    schedule = case.shrunk.schedule
+def _findings(number: int, drawn: Trial, shrunk: Trial) -> str:
+    schedule = shrunk.schedule
     before, after = (
         f"{counted(each.devices.count, 'device')} and {counted(len(each.faults), 'fault')}"
-        for each in (case.drawn.schedule, schedule)
+        for each in (drawn.schedule, schedule)
     )
     size = f"It has {after}" if before == after else f"It shrank from {before} to {after}"
-    lines = [f"Schedule {case.number:,} harms {schedule.compare[0]}. {size}."]
+    lines = [f"Schedule {number:,} harms {schedule.compare[0]}. {size}."]
     lines += [f"  {describe_fault(fault)}" for fault in schedule.faults]
     return "\n".join(lines)
 

@@ -11,23 +11,18 @@ from chaoslab.features.hunt.trial import Trial, try_schedule
 from chaoslab.scenario.model import Scenario
 
 
-@dataclass(frozen=True)
-class Case:
-    number: int
-    drawn: Trial
-    shrunk: Trial
-
-
 @dataclass
 class Search:
+    """One hunt, and how far it has got. It stops at the first harm."""
+
     blank: Scenario
     seed: int
-    tried: int = 0
+    tried: int = 0  # schedules that did no harm
     met_a_fault: int = 0  # schedules in which a fault had its effect on an operation
     operations: int = 0
-    harmful: Trial | None = None  # the latest, as it was drawn
-    case: Case | None = None
-    unjudged: Trial | None = None  # the schedule after the last that was tried
+    harmful: Trial | None = None  # the schedule after those, as it was drawn
+    shrunk: Trial | None = None
+    unjudged: Trial | None = None  # the schedule after those, if it could not be judged
 
     def run(self, pool: Pool, schedules: int, show_progress: Callable[[float], None]) -> None:
         work = partial(_try_number, self.blank, self.seed)
@@ -37,7 +32,7 @@ class Search:
                 return
             if trial.harmed:
                 self.harmful = trial
-                self.case = Case(self.tried + 1, trial, pool.submit(shrink, trial).result())
+                self.shrunk = pool.submit(shrink, trial).result()
                 return
             self.tried += 1
             self.met_a_fault += trial.met_a_fault

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from chaoslab.faults.amounts import plainer_times
-from chaoslab.faults.model import Fault
+from chaoslab.config.times import Range
+from chaoslab.faults.model import Fault, plainer_times
 from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
 from chaoslab.plan.timeline import make_plan
-from chaoslab.scenario.model import DeviceSettings, JobSettings, Range, Scenario
+from chaoslab.scenario.model import DeviceSettings, JobSettings, Scenario
 
 
 def shrink(trial: Trial) -> Trial:
@@ -61,14 +61,14 @@ def _harmed_device_alone(trial: Trial) -> Iterator[Scenario]:
     tap = device.operations[0].tap_at
     yield replace(
         schedule,
-        devices=replace(schedule.devices, count=1, kind=device.kind, start=Range(tap, tap)),
+        devices=replace(schedule.devices, count=1, kind=device.kind, start=Range.exactly(tap)),
         job=replace(
             schedule.job,
-            duration=Range(operation.job_duration, operation.job_duration),
+            duration=Range.exactly(operation.job_duration),
             failure_rate=float(operation.job_fails),
         ),
         faults=tuple(
-            replace(planned.fault, at=Range(planned.at, planned.at), share=1.0)
+            replace(planned.fault, at=Range.exactly(planned.at), share=1.0)
             for planned in sorted(device.faults + plan.system_faults, key=lambda each: each.index)
         ),
     )
@@ -103,4 +103,4 @@ def _fault_changes(fault: Fault) -> Iterator[dict[str, Any]]:
 
 def _plainer_ranges(span: Range) -> list[Range]:
     times = plainer_times(span.low) if span.low == span.high else span
-    return [Range(time, time) for time in times]
+    return [Range.exactly(time) for time in times]

@@ -20,6 +20,8 @@ REPLAY_SEED = 1
 
 @dataclass(frozen=True)
 class Trial:
+    """A schedule, and what came of it."""
+
     schedule: Scenario  # with the duration that it needed
     operations: int = 0
     harmed: Operation | None = None
@@ -28,6 +30,7 @@ class Trial:
 
 
 def try_schedule(schedule: Scenario) -> Trial:
+    """Runs and judges it, and again for longer while an operation is undecided."""
     for stretch in (1, 4, 16):
         duration = min(stretch * _time_needed(schedule), float(limits.LONGEST_TIME))
         schedule = replace(schedule, duration=duration)
@@ -35,8 +38,8 @@ def try_schedule(schedule: Scenario) -> Trial:
             events = play(schedule)
         except Exception:
             return Trial(schedule, problem=f"the lab itself failed:\n{traceback.format_exc()}")
-        facts = HistoryIndex(events)
-        operations = judge_operations(facts)
+        history = HistoryIndex(events)
+        operations = judge_operations(history)
         harmed = next((operation for operation in operations if operation.went_wrong), None)
         if harmed or all(operation.outcome != "undecided" for operation in operations):
             met = any(operation.faults for operation in operations)
@@ -50,7 +53,7 @@ def play(schedule: Scenario) -> list[Event]:
 
 
 def _time_needed(schedule: Scenario) -> float:
-    """In whole minutes. Faults add up, since one can put off the tap that another counts from."""
+    """A duration in whole minutes. Faults add up: one can put off the tap that times another."""
     devices = schedule.devices
     work = devices.operations * (schedule.job.duration.high + devices.think.high)
     faults = sum(f.at.high + (f.lasts.high if f.lasts else 0) for f in schedule.faults)
