@@ -14,7 +14,7 @@ from chaoslab.features.safeguards.runs import FULL_GRID, SWITCHED_OFF, select_tr
 from chaoslab.features.safeguards.situations import SITUATIONS
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy
-from chaoslab_reports.analysis.safeguards import FAULT_KINDS, SAFEGUARDS
+from chaoslab_reports.analysis.safeguards import SAFEGUARDS
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as history
 from lab_runs import chaoslab
@@ -28,7 +28,7 @@ def all_on(transport):
 def test_every_kind_of_fault_is_in_the_grid():
     kinds = set(fault_types()) - {"worker-crash"}  # on the pool, that is a restart
     assert {situation.kind for situation in SITUATIONS} == kinds
-    assert len(kinds) == FAULT_KINDS
+    assert select_trials(["sse"], ["kill"], devices=1, seed=1)[0].trial.fault_kinds == len(kinds)
 
 
 def test_each_run_differs_from_all_on_in_one_switch():

@@ -20,8 +20,6 @@ from chaoslab.config.tables import TOP, Schema, keys_of
 from chaoslab.config.times import read_time
 from chaoslab.config.values import ValueType, flag, interval, one_of, or_off
 from chaoslab.faults.model import Anchor, fault_types
-from chaoslab.gateway.settings import GatewaySettings
-from chaoslab.network.settings import Network, Radio
 from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import Expect, Scenario
 from chaoslab_clients.safeguards import BackoffKind, KeyScope

@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from chaoslab.store.shell import is_text
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import Scenario
 from chaoslab.store.run_folder import Baseline, RunFolder
+from chaoslab.store.shell import is_text
 from chaoslab_reports.analysis.baseline.matching import cell_of, match_runs
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted, Settings

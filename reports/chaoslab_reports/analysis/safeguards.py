@@ -14,7 +14,6 @@ from chaoslab_reports.stats.comparison import Margin, compare_counts, compare_pa
 
 # In the order in which they are shown.
 SAFEGUARDS = ("key", "retries", "watchdog", "resume", "reconcile", "persist", "backoff")
-FAULT_KINDS = 9  # a matrix with fewer was made with --fault
 JOB_S, PROGRESS_EVENTS = (20, 30), 5  # of every job in these runs
 
 # Stricter than the usual 5%, since a matrix makes hundreds of comparisons.
@@ -78,7 +77,8 @@ class SafeguardMatrix:
             for run in runs
             if (trial := run.start.trial)
         }
-        self.full_grid = next(run.start.trial.full_grid for run in runs if run.start.trial)
+        trial = next(run.start.trial for run in runs if run.start.trial)
+        self.full_grid, self.full_fault_kinds = trial.full_grid, trial.fault_kinds
         self.transports = [name for name in self.full_grid if any(k[1] == name for k in self._runs)]
         starts = {run.start.scenario: run.start for run in runs}
         self.calm = self._all_on(next((name for name in starts if not starts[name].faults), ""))

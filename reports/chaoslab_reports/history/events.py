@@ -54,6 +54,7 @@ class SafeguardTrial(msgspec.Struct, frozen=True):
             **dict.fromkeys(("poll", "sync"), ("watchdog", "resume")),
         }
     )
+    fault_kinds: int = 9  # how many a full grid has; the default is for those histories too
 
 
 class RunStarted(Event, frozen=True):

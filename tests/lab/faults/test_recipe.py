@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from chaoslab.features.safeguards.situations import SITUATIONS
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode
@@ -27,7 +28,8 @@ from chaoslab.features.safeguards.runs import select_trials
 from tools.reference.faults import table
 
 print(table())
-print(select_trials(["sse"], ["resets"], devices=1, seed=1)[-1].first_event().faults)
+start = select_trials(["sse"], ["resets"], devices=1, seed=1)[-1].first_event()
+print(start.faults, f"among {start.trial.fault_kinds} kinds")
 """
 
 
@@ -78,6 +80,7 @@ def test_the_manual_and_safeguards_have_it(recipe):
     assert "| `resets` | Every open connection is reset at intervals" in said
     assert '| `resets` | `every` | `"5s"` | Time between resets |' in said
     assert "resets 5 s to 15 s after the first tap for 1 min, every 5 s" in said
+    assert f"among {len({each.kind for each in SITUATIONS}) + 1} kinds" in said
 
 
 def test_the_example_passes_the_linter(recipe):

@@ -16,7 +16,7 @@ from chaoslab.plan.selection import require_strategy
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.flaws import FLAWS
-from chaoslab.scenario.load import find_strategy, load, parse, say_what_it_hides
+from chaoslab.scenario.load import load, parse, say_what_it_hides
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab.store.out_folder import OutFolder, claim

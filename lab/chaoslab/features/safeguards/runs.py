@@ -31,6 +31,7 @@ FULL_GRID: dict[str, tuple[str, ...]] = {
     for name, each in TRANSPORTS.items()
     if each.waits
 }
+_KINDS = dict.fromkeys(each.kind for each in SITUATIONS if each.kind)
 
 
 def select_trials(
@@ -38,11 +39,11 @@ def select_trials(
 ) -> list[RunSpec]:
     """No transports or faults means all. Calm is run for its costs alone."""
     chosen = _chosen("--transport", transports, FULL_GRID)
-    kinds = _chosen("--fault", faults, dict.fromkeys(s.kind for s in SITUATIONS if s.kind))
+    kinds = _chosen("--fault", faults, _KINDS)
     specs = []
     for situation in (CALM, *(each for each in SITUATIONS if each.kind in kinds)):
         trials = [
-            SafeguardTrial(transport, without, FULL_GRID)
+            SafeguardTrial(transport, without, FULL_GRID, len(_KINDS))
             for transport in chosen
             for without in (None, *SAFEGUARDS)
             if without is None or (situation.kind and without not in FULL_GRID[transport])

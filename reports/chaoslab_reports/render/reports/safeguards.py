@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from chaoslab_reports.analysis.safeguards import (
-    FAULT_KINDS,
     SAFEGUARDS,
     SafeguardMatrix,
     per_operation,
@@ -137,6 +136,6 @@ def _command(matrix: SafeguardMatrix) -> str:
     if len(matrix.transports) < len(matrix.full_grid):
         words += [f"--transport {name}" for name in matrix.transports]
     kinds = dict.fromkeys(window.began.kind for run in matrix.runs for window in run.fault_windows)
-    if len(kinds) < FAULT_KINDS:
+    if len(kinds) < matrix.full_fault_kinds:
         words += [f"--fault {kind}" for kind in kinds]
     return " ".join(words)
