@@ -1,59 +1,51 @@
 """`chaoslab advise`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import Out, Seed
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
+from chaoslab.cli.options import Out, Seed, option
 
 
 def advise(
     job: Annotated[
-        str | None, _option("TIME", "How long a job takes, or a range. Default: 20s..30s.")
+        str | None, option("TIME", "How long a job takes, or a range. Default: 20s..30s.")
     ] = None,
     messages: Annotated[
-        str | None, _option("RATE", "Messages that must all arrive: 5/s, 30/min, 'every 2s'.")
+        str | None, option("RATE", "Messages that must all arrive: 5/s, 30/min, 'every 2s'.")
     ] = None,
     direction: Annotated[
-        str | None, _option("WAY", "Of the messages: down (to the app; the default), up or both.")
+        str | None, option("WAY", "Of the messages: down (to the app; the default), up or both.")
     ] = None,
     progress: Annotated[
-        str | None, _option("COUNT", "Progress events in a job. Default: one a second, up to 10.")
+        str | None, option("COUNT", "Progress events in a job. Default: one a second, up to 10.")
     ] = None,
-    steps: Annotated[str | None, _option("COUNT", "Steps in a job. Default: 1.")] = None,
+    steps: Annotated[str | None, option("COUNT", "Steps in a job. Default: 1.")] = None,
     waits: Annotated[
-        str | None, _option("yes|no", "Whether a person waits for the result. Default: yes.")
+        str | None, option("yes|no", "Whether a person waits for the result. Default: yes.")
     ] = None,
     proxy: Annotated[
         list[str] | None,
-        _option("KIND", "plain (the default), nginx, buffering or no-websocket. Repeatable."),
+        option("KIND", "plain (the default), nginx, buffering or no-websocket. Repeatable."),
     ] = None,
     idle_timeout: Annotated[
-        str | None, _option("TIME", "After which the proxy closes a silent connection.")
+        str | None, option("TIME", "After which the proxy closes a silent connection.")
     ] = None,
     network: Annotated[
-        str | None,
-        _option("NAME", "broadband, wifi, cellular or bad-cellular. Default: by --app."),
+        str | None, option("NAME", "broadband, wifi, cellular or bad-cellular. Default: by --app.")
     ] = None,
-    rtt: Annotated[str | None, _option("TIME", "In place of the network's round trip.")] = None,
-    loss: Annotated[str | None, _option("SHARE", "In place of its packet loss: 5%.")] = None,
+    rtt: Annotated[str | None, option("TIME", "In place of the network's round trip.")] = None,
+    loss: Annotated[str | None, option("SHARE", "In place of its packet loss: 5%.")] = None,
     app: Annotated[
-        str | None, _option("web|mobile", "Default: mobile on a cellular network, or else web.")
+        str | None, option("web|mobile", "Default: mobile on a cellular network, or else web.")
     ] = None,
     devices: Annotated[
-        int | None,
-        typer.Option(
-            min=1, max=100_000, metavar="N", help="The sample. Default: what fits in about 15 s."
-        ),
+        int | None, option("N", "The sample. Default: what fits in about 15 s.", min=1, max=100_000)
     ] = None,
     seed: Seed = 1,
     save: Annotated[
-        Path | None, _option("FILE", "The scenario to keep. Default: workload.toml in --out.")
+        Path | None, option("FILE", "The scenario to keep. Default: workload.toml in --out.")
     ] = None,
     out: Out = None,
 ) -> None:

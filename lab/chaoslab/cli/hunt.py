@@ -4,20 +4,15 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import Out, Seed
+from chaoslab.cli.options import Out, Seed, option
 
 
 def hunt(
-    strategy: Annotated[
-        str, typer.Option(metavar="NAME", help="The strategy to break.")
-    ] = "default",
+    strategy: Annotated[str, option("NAME", "The strategy to break.")] = "default",
     scenario: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A scenario that defines the strategy, if not built in."),
+        str | None, option("FILE", "A scenario that defines the strategy, if not built in.")
     ] = None,
-    schedules: Annotated[
-        int, typer.Option(min=1, max=1_000_000, metavar="COUNT", help="How many to draw.")
-    ] = 200,
+    schedules: Annotated[int, option("COUNT", "How many to draw.", min=1, max=1_000_000)] = 200,
     seed: Seed = 1,
     out: Out = None,
 ) -> None:

@@ -22,16 +22,20 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
+def option(metavar: str, text: str, **settings: Any) -> Any:
+    """Declares an option that takes a value, which the help calls `metavar`."""
+    return typer.Option(metavar=metavar, help=text, **settings)
+
+
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `chaoslab run` made.")]
 
-Seed = Annotated[int, typer.Option(min=0, max=2**53, metavar="N", help="Fixes all that is random.")]
+Seed = Annotated[int, option("N", "Fixes all that is random.", min=0, max=2**53)]
 AllowRemote = Annotated[
     bool, typer.Option("--allow-remote", help="Make real jobs on a target that is not loopback.")
 ]
 Out = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR",
-        help="Where results go, replacing earlier ones there. Default: a new folder in runs/.",
+    option(
+        "DIR", "Where results go, replacing earlier ones there. Default: a new folder in runs/."
     ),
 ]

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import AllowRemote, Out, Seed
+from chaoslab.cli.options import AllowRemote, Out, Seed, option
 
 
 def proxy(
     scenario: Annotated[str, typer.Argument(help="A built-in name or a TOML file.")],
-    target: Annotated[str, typer.Option(metavar="FILE", help="A file that describes the API.")],
+    target: Annotated[str, option("FILE", "A file that describes the API.")],
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="For the app. 0 picks a free one.")
     ] = 8080,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import AllowRemote, Out, Seed
+from chaoslab.cli.options import AllowRemote, Out, Seed, option
 from chaoslab.errors import UsageError
 from chaoslab_server.backends import BACKENDS, OUTSIDE_BACKENDS, BackendName
 
@@ -33,8 +33,7 @@ def run(
         ),
     ] = None,
     strategy: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Run this in place of `compare`. Repeatable."),
+        list[str] | None, option("NAME", "Run this in place of `compare`. Repeatable.")
     ] = None,
     engine: Annotated[
         EngineName | None,
@@ -44,20 +43,14 @@ def run(
         ),
     ] = None,
     seed: Seed = 1,
-    seeds: Annotated[
-        int, typer.Option(min=1, max=1000, metavar="COUNT", help="How many seeds to run.")
-    ] = 1,
-    devices: Annotated[
-        int | None, typer.Option(metavar="N", help="In place of each scenario's own count.")
-    ] = None,
+    seeds: Annotated[int, option("COUNT", "How many seeds to run.", min=1, max=1000)] = 1,
+    devices: Annotated[int | None, option("N", "In place of each scenario's own count.")] = None,
     point: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Only this part of a sweep. One for each key."),
+        list[str] | None, option("KEY=VALUE", "Only this part of a sweep. One for each key.")
     ] = None,
     out: Out = None,
     target: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Run against the API that it describes. Implies live."),
+        str | None, option("FILE", "Run against the API that it describes. Implies live.")
     ] = None,
     allow_remote: AllowRemote = False,
     nginx: Annotated[
@@ -73,23 +66,20 @@ def run(
     ] = None,
     workers: Annotated[
         int | None,
-        typer.Option(
-            metavar="COUNT",
-            help="Split the devices over this many of `chaoslab worker`. Implies live.",
+        option(
+            "COUNT",
+            "Split the devices over this many of `chaoslab worker`. Implies live.",
             parser=_count_of_workers,
         ),
     ] = None,
     listen: Annotated[
-        str | None,
-        typer.Option(metavar="[HOST:]PORT", help="Where workers join. Default: 127.0.0.1:5557."),
+        str | None, option("[HOST:]PORT", "Where workers join. Default: 127.0.0.1:5557.")
     ] = None,
     web: Annotated[
-        str | None,
-        typer.Option(metavar="[HOST:]PORT", help="Show Locust's web page there. Implies live."),
+        str | None, option("[HOST:]PORT", "Show Locust's web page there. Implies live.")
     ] = None,
     baseline: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Earlier results. Fail if these are clearly worse."),
+        Path | None, option("DIR", "Earlier results. Fail if these are clearly worse.")
     ] = None,
     no_report: Annotated[
         bool,

@@ -4,20 +4,18 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import Out, Seed
+from chaoslab.cli.options import Out, Seed, option
 
 
 def safeguards(
     transport: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Only this transport, such as long-poll. Repeatable."),
+        list[str] | None, option("NAME", "Only this transport, such as long-poll. Repeatable.")
     ] = None,
     fault: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KIND", help="Only this kind of fault, such as nat-drop. Repeatable."),
+        list[str] | None, option("KIND", "Only this kind of fault, such as nat-drop. Repeatable.")
     ] = None,
     devices: Annotated[
-        int, typer.Option(metavar="N", help="In each run. More show rarer harm, and take longer.")
+        int, option("N", "In each run. More show rarer harm, and take longer.")
     ] = 16,
     seed: Seed = 1,
     out: Out = None,

@@ -8,17 +8,16 @@ from typing import Annotated
 
 import typer
 
+from chaoslab.cli.options import option
 from chaoslab.errors import UsageError
 
 
 def worker(
     master: Annotated[
-        str,
-        typer.Argument(metavar="MASTER", help="HOST[:PORT] of `chaoslab run --workers`."),
+        str, typer.Argument(metavar="MASTER", help="HOST[:PORT] of `chaoslab run --workers`.")
     ],
     toxiproxy: Annotated[
-        str | None,
-        typer.Option(metavar="HOST[:PORT]", help="Use this running Toxiproxy, and start none."),
+        str | None, option("HOST[:PORT]", "Use this running Toxiproxy, and start none.")
     ] = None,
 ) -> None:
     """Carry a share of a live run's devices.
@@ -27,19 +26,14 @@ def worker(
     """
     if sys.platform == "win32":
         raise UsageError("A worker needs Linux, macOS or WSL.")
-    from chaoslab.engines.live.cluster.layout import (
-        MASTER_PORT,
-        TOXIPROXY_PORT,
-        read_address,
-        read_token,
-    )
+    from chaoslab.engines.live.cluster import layout
     from chaoslab.engines.live.cluster.worker import work
     from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
     from chaoslab.runtime.interrupts import run_interruptibly
 
-    address, token = read_address(master, MASTER_PORT, "MASTER"), read_token()
+    address, token = layout.read_address(master, layout.MASTER_PORT, "MASTER"), layout.read_token()
     relay = (
-        read_address(toxiproxy, TOXIPROXY_PORT, "--toxiproxy")
+        layout.read_address(toxiproxy, layout.TOXIPROXY_PORT, "--toxiproxy")
         if toxiproxy
         else toxiproxy_program.require()
     )
