@@ -34,9 +34,9 @@ class Device(ABC):
         """The moment at which the device will next reach that milestone."""
         return self._milestones[milestone]
 
-    def reach(self, milestone: Milestone) -> None:
+    def reach(self, milestone: Milestone, at: float | None = None) -> None:
         if moment := self._milestones.pop(milestone, None):
-            moment.set()
+            moment.set(at)
 
     @abstractmethod
     async def run(self) -> None:

@@ -50,7 +50,8 @@ RunStarted RunEnded Tapped Attempted Accepted ProgressShown EndShown Traffic Con
 ConnectionClosed RequestSeen SubmitForwarded SubmitAbandoned SubmitAnswered RateLimited MessageSent
 MessageStored WebhookDelivered JobCreated JobProgressed JobEnded JobStuck ControlEnded
 JobUnconfirmed JobForgotten StepBegan StepEnded FaultBegan FaultEnded Exposed AnswerDiscarded
-LabLagged ExecutionsCounted Doubted
+LabLagged ExecutionsCounted Doubted RequestSent SubmitRead SubmitUndelivered AnswerBegan EndFetched
+NewsUnread JobUnended
 """
 
 

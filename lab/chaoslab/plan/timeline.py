@@ -69,12 +69,12 @@ def make_plan(scenario: Scenario, seed: int) -> Plan:
     system_faults = []
     for index, fault in enumerate(scenario.faults):
         if fault.type.hits.is_shared:
-            system_faults.append(_time_fault(index, fault, random_stream(seed, "fault", index)))
+            system_faults.append(time_fault(index, fault, random_stream(seed, "fault", index)))
             continue
         count = max(1, round(fault.share * len(devices)))
         for device in random_stream(seed, "victims", index).sample(devices, count):
             random = random_stream(seed, device.index, "fault", index)
-            device.faults.append(_time_fault(index, fault, random))
+            device.faults.append(time_fault(index, fault, random))
     return Plan(devices, system_faults)
 
 
@@ -89,7 +89,7 @@ def _draw(span: Range, random: Random) -> float:
     return round(random.uniform(span.low, span.high), 3)
 
 
-def _time_fault(index: int, fault: Fault, random: Random) -> PlannedFault:
+def time_fault(index: int, fault: Fault, random: Random) -> PlannedFault:
     at = _draw(fault.at, random)
     return PlannedFault(index, fault, at, _draw(fault.lasts, random) if fault.lasts else None)
 

@@ -66,11 +66,11 @@ class Moment:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._happened = trio.Event()
-        self._at = 0.0
+        self.at = 0.0
 
-    def set(self) -> None:
+    def set(self, at: float | None = None) -> None:
         if not self._happened.is_set():
-            self._at = self._recorder.now()
+            self.at = self._recorder.now() if at is None else at
             self._happened.set()
 
     @property
@@ -79,4 +79,4 @@ class Moment:
 
     async def wait(self) -> float:
         await self._happened.wait()
-        return self._at
+        return self.at

@@ -14,16 +14,19 @@ from chaoslab.scenario.schema import COMMON_FAULT_KEYS, FAULT, FAULT_KEYS, SCHEM
 
 def read_faults(tables: object, duration: float, devices: DeviceSettings) -> tuple[Fault, ...]:
     """The faults of a run that lasts that long."""
-    faults = []
-    for title, table in numbered(FAULT, tables, limits.FAULTS):
-        keys = _read_keys(table, title)
-        own = {key: keys.pop(key) for key in list(keys) if key not in COMMON_FAULT_KEYS}
-        options = fault_types()[keys["kind"]].options(**own)
-        fault = Fault(lasts=keys.pop("for", None), options=options, **keys)
-        _check_keys(fault, title)
-        _check_times(fault, duration, devices, title)
-        faults.append(fault)
-    return tuple(faults)
+    titled = numbered(FAULT, tables, limits.FAULTS)
+    return tuple(read_fault(table, title, duration, devices) for title, table in titled)
+
+
+def read_fault(table: object, title: str, duration: float, devices: DeviceSettings) -> Fault:
+    """One fault, which errors call `title`."""
+    keys = _read_keys(table, title)
+    own = {key: keys.pop(key) for key in list(keys) if key not in COMMON_FAULT_KEYS}
+    options = fault_types()[keys["kind"]].options(**own)
+    fault = Fault(lasts=keys.pop("for", None), options=options, **keys)
+    _check_keys(fault, title)
+    _check_times(fault, duration, devices, title)
+    return fault
 
 
 def _read_keys(table: object, title: str) -> dict[str, Any]:

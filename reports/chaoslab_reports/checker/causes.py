@@ -19,6 +19,8 @@ _STORED_FROM = 3  # equal errors in a row, which no passing fault would give
 
 def limitations(history: HistoryIndex, operations: list[Operation]) -> list[str]:
     """What any verdict on this run leaves out."""
+    if history.start.real_app:
+        return [UNCOUNTED, "a proxy cannot see the screen"]
     if not history.start.on_target:
         return []
     hid = any(each.hidden_aborts for each in history.operations.values())
@@ -30,7 +32,8 @@ def limitations(history: HistoryIndex, operations: list[Operation]) -> list[str]
 
 
 def causes(history: HistoryIndex, operations: list[Operation]) -> list[str]:
-    if not history.start.on_target:
+    """Why the lab's own apps came to harm on a target, and what to do about it."""
+    if not history.start.on_target or history.start.real_app:
         return []
     harmed = (each for each in operations if each.harms)
     found = Counter(

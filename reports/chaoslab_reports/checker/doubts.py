@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.events import Reach
+from chaoslab_reports.history.events import BY_HAND, Reach
 from chaoslab_reports.history.fault_traits import FaultTraits
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
@@ -20,6 +20,8 @@ _BEYOND_DELAY_ON_A_TARGET = (*_BEYOND_DELAY, "overdue_jobs")  # only there is th
 
 @dataclass(frozen=True)
 class Doubt:
+    """Something that a run could not establish, and the harm that it could have caused."""
+
     reason: str
     reach: Reach = "nothing"
     hides_harm: bool = True  # or it matters only as an excuse for harm that was seen
@@ -34,10 +36,13 @@ class Doubt:
 
 def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]:
     recorded = {event.reason: Doubt(event.reason, event.reach) for event in history.doubts}
+    if history.start.real_app:
+        # A proxy's lag reaches the app as delay. It hides nothing, and its report notes it.
+        return [*_of_real_app(history, operations), *recorded.values()]
     found = [*recorded.values(), *_of_lag(history, operations), *_of_faults(history, operations)]
     if not history.start.on_target:
         return found
-    found += _of_target(history, operations)
+    found += [*_of_submits(history), *_of_target(history, operations)]
     return [replace(doubt, beyond_delay=_BEYOND_DELAY_ON_A_TARGET) for doubt in found]
 
 
@@ -63,23 +68,58 @@ def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doub
 
 def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     met = {fault for operation in operations for fault in operation.faults}
-    began = {window.began.fault: history.traits(window) for window in history.windows}
+    windows = {window.began.fault: window for window in history.windows}
     cutting = {cut.kill.fault for operation in operations for cut in operation.work.cuts}
-    for index, fault in enumerate(history.start.faults):
-        traits = began.get(index, FaultTraits())
-        if index not in met:
-            problem = (traits if history.records_effects else FaultTraits()).if_idle
+    start = history.start
+    for index, fault in enumerate(start.faults):
+        window = windows.get(index)
+        traits = history.traits(window) if window else FaultTraits()
+        idle = (traits if history.records_effects or start.real_app else FaultTraits()).if_idle
+        if start.real_app and start.fired_by[index] == BY_HAND:
+            reason = f"skipped {fault}: only a person can do that, and the proxy cannot see it done"
+        elif start.real_app and window is None:
+            reason = f"this fault's time never came: {fault}"
+        elif start.real_app and window and index not in met:
+            reason = f"{window.began.kind} at {window.began.at:.1f} s had no effect: it {idle}"
+        elif index not in met:
+            reason = f"the fault '{fault}' {idle}"
         elif traits.must_cut_step and index not in cutting:
-            problem = "cut no step short"
+            reason = f"the fault '{fault}' cut no step short"
         else:
             continue
-        yield Doubt(f"the fault '{fault}' {problem}", idle_fault=True)
+        yield Doubt(reason, idle_fault=True)
 
 
-def _of_target(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
-    known = list(history.operations.values())
-    uncounted = [each for each in known if each.executions is None]
-    remedy = "; an [executions] route would settle it" * (not history.counts_executions)
+def _of_real_app(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
+    if not history.requests:
+        yield Doubt("no request came: point the app at the proxy's address")
+    elif not operations:
+        yield Doubt("no request matched the `method` and `path` of the target's [submit]")
+    elif not history.jobs:
+        yield Doubt("no submit was answered with a job ID")
+    yield from _of_submits(history)
+    jobless = (each for each in operations if each.outcome == "undecided" and not each.fetches)
+    dropped = sum(not history.operations[each.id].unexplained_submits for each in jobless)
+    if dropped and history.jobs:
+        yield Doubt(
+            f"{counted(dropped, 'operation')} got neither a job nor a refusal, and the proxy "
+            "cannot see whether the app told the person"
+        )
+    if suspected := sum(each.suspected_duplicates for each in operations):
+        yield Doubt(f"{counted(suspected, 'suspected duplicate')}: equal submits may be two orders")
+    if unsure := {job for each in operations for job in each.maybe_stopped}:
+        yield Doubt(
+            f"{counted(len(unsure), 'job')} failed or never ended after a fault, which may be the "
+            "cause; to tell, first let an equal job succeed without faults"
+        )
+    yield from _of_faults(history, operations)
+
+
+def _of_submits(history: HistoryIndex) -> Iterator[Doubt]:
+    """Submits that may have made a target run work which the lab did not see."""
+    uncounted = [each for each in history.operations.values() if each.executions is None]
+    could_count = not (history.counts_executions or history.start.real_app)
+    remedy = "; an [executions] route would settle it" * could_count
     if unexplained := sum(each.unexplained_submits for each in uncounted):
         yield Doubt(
             f"{unexplained:,} of the submits that were sent to the target got a 5xx, no answer "
@@ -90,6 +130,9 @@ def _of_target(history: HistoryIndex, operations: list[Operation]) -> Iterator[D
             "the job's ID only echoes what the app sent, so it cannot show whether the repeated "
             f"submits of {counted(echoed, 'operation')} ran the work again{remedy}"
         )
+
+
+def _of_target(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     if unsure := sum(each.may_be_late for each in operations):
         yield Doubt(
             f"the status route was asked too seldom to tell whether {counted(unsure, 'result')} "

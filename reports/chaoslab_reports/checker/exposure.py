@@ -1,8 +1,10 @@
 """Which operations each fault had its effect on. A fault counts only there."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from chaoslab_reports.history.events import BY_HAND
 from chaoslab_reports.history.fault_traits import ExposureRule
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
 
@@ -17,52 +19,70 @@ class FaultEffect:
     submit_answers_discarded: int | None = None
 
 
-def faults_on(operation: OperationRecord, facts: HistoryIndex) -> frozenset[int]:
+def faults_on(operation: OperationRecord, history: HistoryIndex) -> frozenset[int]:
     """Those that exposed it, by index. Format 1 can only say which overlapped it in time."""
-    windows = facts.windows_on(operation.tap.device)
-    if not facts.records_effects:
-        return frozenset(w.began.fault for w in windows if _shared_time(operation, w, facts))
-    struck = (w for w in windows if _RULES[facts.traits(w).exposure](operation, w, facts))
+    windows = history.windows_on(operation.tap.device)
+    if history.start.real_app:
+        struck = (w for w in windows if _strikes_real_app(operation, w, history))
+    elif history.records_effects:
+        struck = (w for w in windows if _RULES[history.traits(w).exposure](operation, w, history))
+    else:
+        struck = (w for w in windows if _shared_time(operation, w, history))
     return frozenset({*operation.touched_by, *(window.began.fault for window in struck)})
 
 
-def fault_effects(facts: HistoryIndex, exposed_to: list[frozenset[int]]) -> list[FaultEffect]:
+def fault_effects(history: HistoryIndex, exposed_to: list[frozenset[int]]) -> list[FaultEffect]:
     """`exposed_to` has an entry for each operation."""
-    if not facts.records_effects:
-        return [FaultEffect(fault, None) for fault in facts.start.faults]
-    losing = {w.began.fault for w in facts.windows if facts.traits(w).discards_answers}
+    if not history.records_effects:
+        return [FaultEffect(fault, None) for fault in history.start.faults]
+    losing = {w.began.fault for w in history.windows if history.traits(w).discards_answers}
     effects = []
-    for index, fault in enumerate(facts.start.faults):
-        routes = [event.route for event in facts.discarded if event.fault == index]
+    for index, fault in enumerate(history.start.faults):
+        routes = [event.route for event in history.discarded if event.fault == index]
         answers = (len(routes), routes.count("submit")) if index in losing else ()
         effects.append(FaultEffect(fault, sum(index in each for each in exposed_to), *answers))
     return effects
 
 
-def _shared_time(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
-    return operation.tap.at <= window.end and window.began.at <= facts.unshown_until(operation)
+def _strikes_real_app(
+    operation: OperationRecord, window: FaultWindow, history: HistoryIndex
+) -> bool:
+    """It was waiting: from its first submit until it had an end, or gave up on getting a job."""
+    began, last = window.began, operation.tries[-1].over
+    # Such a WebSocket names its jobs only in its messages, so it stands for all that are awaited.
+    on_traffic_alone = (
+        history.traits(window).exposure == "touched" and began.fault not in history.touched_sockets
+    )
+    if on_traffic_alone or began.enacted_by == BY_HAND:
+        return False
+    until = min((job.fetched_at for job in operation.jobs), default=last.at if last else math.inf)
+    return operation.tap.at <= window.end and began.at < min(until, history.end)
 
 
-def _overlaps(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _shared_time(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
+    return operation.tap.at <= window.end and window.began.at <= history.unshown_until(operation)
+
+
+def _overlaps(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     """It was waiting when the fault struck, or was tapped while that lasted."""
     # A tap that has waited for the app to come back is not in the fault.
     waited = window.began.background or operation.tap.at >= window.end
     in_time = operation.faults_before <= window.number or not waited
-    return in_time and window.began.at <= facts.unshown_until(operation)
+    return in_time and window.began.at <= history.unshown_until(operation)
 
 
-def _recorded_only(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _recorded_only(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     return False
 
 
-def _outage(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _outage(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     """A tap near its end may reach the gateway only afterwards."""
-    if not _overlaps(operation, window, facts):
+    if not _overlaps(operation, window, history):
         return False
-    return operation.tap.at < window.began.at or _was_refused(operation, window, facts)
+    return operation.tap.at < window.began.at or _was_refused(operation, window, history)
 
 
-def _server_died(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _server_died(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     began = window.began.at
     jobs = [job for job in operation.jobs if job.created_at <= window.end]
     if any(job.ended is None or job.ended.at >= began for job in jobs):
@@ -71,13 +91,13 @@ def _server_died(operation: OperationRecord, window: FaultWindow, facts: History
         return False  # only a worker died
     asked_for_stored = bool(jobs) and operation.last_request_at >= began
     under_way = operation.tap.at < began <= operation.last_request_at
-    return asked_for_stored or under_way or _was_refused(operation, window, facts)
+    return asked_for_stored or under_way or _was_refused(operation, window, history)
 
 
-def _was_refused(operation: OperationRecord, window: FaultWindow, facts: HistoryIndex) -> bool:
+def _was_refused(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     since = max(operation.tap.at, window.began.at)
-    until = min(facts.unshown_until(operation), window.end)
-    return any(since <= at <= until for at in facts.refusals[operation.tap.device])
+    until = min(history.unshown_until(operation), window.end)
+    return any(since <= at <= until for at in history.refusals[operation.tap.device])
 
 
 _RULES: dict[ExposureRule, Callable[[OperationRecord, FaultWindow, HistoryIndex], bool]] = {

@@ -1,13 +1,15 @@
-"""How each operation ended, for the person who tapped."""
+"""Judges each operation: its outcome for the person, its duplicates, and its failed jobs."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.exposure import faults_on
+from chaoslab_reports.checker.fetched import Fetch, judge_fetch
 from chaoslab_reports.checker.ledger import Work, judge_work
+from chaoslab_reports.checker.missed import Patience
 from chaoslab_reports.history.events import EndShown
 from chaoslab_reports.history.expectations import DeviceKind
 from chaoslab_reports.history.index import HistoryIndex, JobRecord, OperationRecord
@@ -15,7 +17,8 @@ from chaoslab_reports.history.spans import Span, covers, time_outside
 from chaoslab_reports.stats.comparison import compare_estimates
 from chaoslab_reports.stats.confidence import rate
 
-Outcome = Literal["wrong", "missed", "shown", "refused", "lost", "undecided"]
+# "fetched" is the best that can be known of a real app: every end, or a refusal, got through to it.
+Outcome = Literal["wrong", "missed", "shown", "fetched", "refused", "lost", "undecided"]
 
 # The metric that counts each outcome.
 OUTCOME_METRICS = {
@@ -31,11 +34,13 @@ PROGRESS_FRESH_S = 2.0
 
 @dataclass(frozen=True)
 class Operation:
+    """One operation, judged."""
+
     id: str
     device: int
     kind: DeviceKind
     submitted_at: float
-    jobs_created: int
+    jobs_created: int  # but for those that are only suspected of being its duplicates
     server_done_at: float | None
     shown_at: float | None
     outcome: Outcome
@@ -53,14 +58,20 @@ class Operation:
     failed_jobs: int
     may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
     failed_by_fault: bool = False
+    # The rest is for a real app. Jobs are named by their IDs.
+    suspected_duplicates: int = 0
+    fetches: tuple[tuple[str, Fetch], ...] = ()
+    stopped: tuple[str, ...] = ()  # by a fault: they then failed, or outlasted `job_timeout`
+    maybe_stopped: tuple[str, ...] = ()  # likewise, but nothing shows that the fault is why
 
     @property
     def late(self) -> bool:
-        return self.outcome == "missed" and self.shown_at is not None
+        fetched_late = any(fetch.outcome == "late" for _, fetch in self.fetches)
+        return self.outcome == "missed" and (self.shown_at is not None or fetched_late)
 
     @property
     def never_shown(self) -> bool:
-        return self.outcome == "missed" and self.shown_at is None
+        return self.outcome == "missed" and not self.late
 
     @property
     def garbled(self) -> bool:
@@ -82,8 +93,9 @@ class Operation:
     @property
     def harms(self) -> list[str]:
         """The metrics that count what went badly. A refusal is honest, but is still one."""
+        went_badly = self.outcome not in ("shown", "fetched", "undecided")
         found = {
-            OUTCOME_METRICS[self.outcome]: self.outcome not in ("shown", "undecided"),
+            **({OUTCOME_METRICS[self.outcome]: True} if went_badly else {}),
             "duplicate_jobs": self.jobs_created > 1,
             "overdue_jobs": self.overdue,
             "failed_jobs": self.failed_by_fault,
@@ -100,42 +112,23 @@ class Operation:
 def judge_operations(history: HistoryIndex) -> list[Operation]:
     """In order of device, then of tap."""
     operations = [_judge(operation, history) for operation in history.operations.values()]
-    if history.start.jobs_succeed and _faults_fail_jobs(operations, history):
-        operations = [
-            replace(each, failed_by_fault=each.disturbed and each.failed_jobs > 0)
-            for each in operations
-        ]
+    if history.start.real_app:
+        operations = _blame_jobs(operations, history)
+    elif history.start.jobs_succeed:
+        operations = _blame_operations(operations, history)
     return sorted(operations, key=lambda operation: (operation.device, operation.submitted_at))
 
 
-def _faults_fail_jobs(operations: list[Operation], history: HistoryIndex) -> bool:
-    """On a target, whose jobs may also fail by themselves. The preflight's completed."""
-    ended = [each for each in operations if each.server_done_at is not None]
-    hit = [each.failed_jobs > 0 for each in ended if each.disturbed]
-    alone = [each.failed_jobs > 0 for each in ended if not each.disturbed]
-    alone += [state == "failed" for state in ("completed", *history.controls)]
-    if not any(alone) and 2 * sum(hit) >= len(hit):
-        return True
-    # The cautious form, since the lab must not blame a target for jobs that fail anyway.
-    rates = rate(sum(hit), len(hit)), rate(sum(alone), len(alone))
-    return compare_estimates(*rates).result == "worse"
-
-
 def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
-    device = operation.tap.device
+    device, real_app = operation.tap.device, history.start.real_app
     away = history.under(device, lambda fault: fault.background)
+    patience = Patience(history, device)
     job = operation.followed_job()
     done_at = job.ended.at if job and job.ended else None
     shown_at = operation.ends_shown[0].at if operation.ends_shown else None
-    excused = history.under(device, lambda fault: fault.background or fault.cuts_off)
-    if history.start.patience_after_faults:
-        excused = [(0.0, history.last_fault_end)]
-
-    def out_of_patience(since: float, until: float = history.end) -> bool:
-        return time_outside(since, until, excused) > history.start.patience
-
-    outcome = _outcome(operation, job, history.end, out_of_patience)
-    if done_at is None:
+    fetches = tuple((j.id, judge_fetch(j, patience, history)) for j in operation.jobs if real_app)
+    outcome = _as_fetched(operation, fetches) if real_app else _as_shown(operation, job, patience)
+    if done_at is None or real_app:
         notice = None
     elif shown_at is None or outcome == "wrong":
         notice = math.inf
@@ -149,18 +142,18 @@ def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
         wait = time_outside(operation.tap.at, shown_at, away)
     due_at = job.due_at if job and not job.ended and outcome == "undecided" else None
     stuck = outcome == "undecided" and job is not None and job.stuck is not None
-    running_at = job.ended.running_at if job and job.ended and outcome == "shown" else None
     faults = faults_on(operation, history)
     exposed = bool(faults) if history.records_effects else None
     up = down = Delivery()
     if history.start.two_way:
-        up, down = _deliveries(operation, job, away, out_of_patience)
+        up, down = _deliveries(operation, job, away, patience)
+    jobs, suspected = _count_jobs(operation, history)
     return Operation(
         id=operation.tap.operation,
         device=device,
         kind=history.start.devices[device],
         submitted_at=operation.tap.at,
-        jobs_created=max(_jobs_that_count(operation, history), operation.executions or 0),
+        jobs_created=jobs,
         server_done_at=done_at,
         shown_at=shown_at,
         outcome=outcome,
@@ -168,37 +161,108 @@ def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
         progress_made=made,
         progress_seen=seen,
         wait_s=wait,
-        overdue=stuck or (due_at is not None and out_of_patience(due_at)),
+        overdue=stuck or (due_at is not None and patience.ran_out(due_at)),
         up=up,
         down=down,
         work=judge_work(operation.jobs, history),
         faults=faults,
         exposed=exposed if history.start.faults else True,
         disturbed=bool(faults) or operation.request_broke or operation.acted_submits > 1,
-        failed_jobs=sum(bool(j.ended and j.ended.state == "failed") for j in operation.jobs),
-        may_be_late=running_at is not None and out_of_patience(running_at, shown_at or 0.0),
+        failed_jobs=sum(each.state == "failed" for each in operation.jobs),
+        may_be_late=outcome == "shown" and job is not None and patience.may_be_late(job, shown_at),
+        suspected_duplicates=suspected,
+        fetches=fetches,
     )
 
 
-def _jobs_that_count(operation: OperationRecord, history: HistoryIndex) -> int:
-    """A job that replaces one which the server forgot unfinished is no duplicate."""
-    if history.start.on_target:
-        return len(operation.jobs)  # that its status is gone does not say that it never ran
-    kept = sum(job.ended is not None or not job.forgotten for job in operation.jobs)
-    return kept or min(len(operation.jobs), 1)
+def _count_jobs(operation: OperationRecord, history: HistoryIndex) -> tuple[int, int]:
+    """How many jobs were the operation's for certain, and how many more are suspected.
+
+    All but one of each are duplicates. Without a tap to go by, only a key confirms one.
+    """
+    jobs = len(operation.jobs)
+    if history.start.real_app:
+        seen, keys, certain = set[str](), set[int | None](), min(jobs, 1)
+        for job, key in ((each.job, each.key) for each in operation.tries if each.job):
+            certain += key is not None and key in keys and job not in seen
+            seen.add(job)
+            keys.add(key)
+        return certain, jobs - certain
+    # A job that replaces one which the server forgot unfinished is no duplicate. On a target,
+    # that its status is gone does not say that it never ran.
+    if not history.start.on_target:
+        kept = sum(job.ended is not None or not job.forgotten for job in operation.jobs)
+        jobs = kept or min(jobs, 1)
+    return max(jobs, operation.executions or 0), 0
 
 
-def _outcome(
-    operation: OperationRecord,
-    job: JobRecord | None,
-    run_end: float,
-    out_of_patience: Callable[[float, float], bool],
-) -> Outcome:
+def _faults_are_to_blame(hit: list[bool], alone: list[bool], *, least_share: float) -> bool:
+    """Whether faults fail a target's jobs, which may also fail by themselves.
+
+    The lists say which jobs failed, with faults and without. If none did without, it is enough
+    that `least_share` of the others did. Otherwise the difference must be significant.
+    """
+    if alone and not any(alone) and sum(hit) >= least_share * len(hit):
+        return True
+    # The cautious form, since the lab must not blame a target for jobs that fail anyway.
+    rates = rate(sum(hit), len(hit)), rate(sum(alone), len(alone))
+    return compare_estimates(*rates).result == "worse"
+
+
+def _blame_operations(operations: list[Operation], history: HistoryIndex) -> list[Operation]:
+    """Compares the disturbed operations with the rest, the preflight's job and the controls."""
+    ended = [each for each in operations if each.server_done_at is not None]
+    hit = [each.failed_jobs > 0 for each in ended if each.disturbed]
+    alone = [each.failed_jobs > 0 for each in ended if not each.disturbed]
+    alone += [state == "failed" for state in ("completed", *history.controls)]
+    if not _faults_are_to_blame(hit, alone, least_share=0.5):
+        return operations
+    return [replace(o, failed_by_fault=o.disturbed and o.failed_jobs > 0) for o in operations]
+
+
+def _blame_jobs(operations: list[Operation], history: HistoryIndex) -> list[Operation]:
+    """Compares a real app's jobs that met a fault with those of equal submits that met none.
+
+    A person makes few jobs, so one that breaks is enough.
+    """
+    began_at = {window.began.fault: window.began.at for window in history.windows}
+    broke = defaultdict[tuple[int | None, bool], list[bool]](list)  # by body and meeting a fault
+    suspects = defaultdict[str, list[JobRecord]](list)
+    for operation in operations:
+        record = history.operations[operation.id]
+        struck_at = min((began_at.get(fault, 0.0) for fault in operation.faults), default=None)
+        for job in (job for job in record.jobs if job.state or job.overdue):
+            met = struck_at is not None and (job.ended is None or struck_at <= job.ended.at)
+            broke[record.tries[0].body, met].append(job.state != "completed")
+            if met and job.state != "completed":
+                suspects[operation.id].append(job)
+
+    def blamed(operation: Operation) -> Operation:
+        body, jobs = history.operations[operation.id].tries[0].body, suspects[operation.id]
+        names = tuple(job.id for job in jobs)
+        if not (
+            jobs and _faults_are_to_blame(broke[body, True], broke[body, False], least_share=0)
+        ):
+            return replace(operation, maybe_stopped=names)
+        failed = any(job.state == "failed" for job in jobs)
+        return replace(operation, stopped=names, failed_by_fault=failed, overdue=not failed)
+
+    return list(map(blamed, operations))
+
+
+def _as_fetched(operation: OperationRecord, fetches: tuple[tuple[str, Fetch], ...]) -> Outcome:
+    """A real app's outcome. Which job it follows is not known, so every one counts."""
+    if any(fetch.missed for _, fetch in fetches):
+        return "missed"
+    if fetches:
+        return "fetched" if all(f.outcome == "fetched" for _, f in fetches) else "undecided"
+    last = operation.tries[-1]
+    return "fetched" if last.answer and last.answer.status == last.status else "undecided"
+
+
+def _as_shown(operation: OperationRecord, job: JobRecord | None, patience: Patience) -> Outcome:
+    """The outcome by the screen."""
     shown = operation.ends_shown[0] if operation.ends_shown else None
-
-    def patience_ran_out(since: float) -> bool:
-        return out_of_patience(since, shown.at if shown else run_end)
-
     if job and job.unconfirmed:
         return "undecided"
     if any(_contradicts(end, operation.jobs) for end in operation.ends_shown):
@@ -207,12 +271,12 @@ def _outcome(
         # A submit whose answer nobody read may still have run, which only the count shows.
         if shown:
             return "wrong" if operation.executions else "refused"
-        if not patience_ran_out(operation.tap.at):
+        if not patience.ran_out(operation.tap.at):
             return "undecided"
         return "missed" if operation.executions else "lost"
     if shown and shown.state == "completed" and operation.executions == 0:
         return "wrong"
-    if job.ended and patience_ran_out(job.ended.at):
+    if patience.missed(job, shown.at if shown else None):
         return "missed"
     if shown and any(_agrees(shown, made) for made in operation.jobs):
         return "shown"
@@ -255,22 +319,19 @@ def _progress(
 
 
 def _deliveries(
-    operation: OperationRecord,
-    job: JobRecord | None,
-    away: list[Span],
-    out_of_patience: Callable[[float], bool],
+    operation: OperationRecord, job: JobRecord | None, away: list[Span], patience: Patience
 ) -> tuple[Delivery, Delivery]:
     up = judge_delivery(
         ((event.number, event.at) for event in operation.messages_sent),
         ((event.number, event.at) for event in operation.messages_stored),
         away,
-        out_of_patience,
+        patience.ran_out,
     )
     down = judge_delivery(
         ((event.progress, event.at) for event in (job.progress if job else ())),
         ((e.progress, e.at) for e in operation.progress_shown if job and e.job == job.id),
         away,
         # The end is the job's last word, so nothing more is on its way once that is shown.
-        lambda made_at: bool(operation.ends_shown) or out_of_patience(made_at),
+        lambda made_at: bool(operation.ends_shown) or patience.ran_out(made_at),
     )
     return up, down

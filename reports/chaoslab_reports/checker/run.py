@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from chaoslab_reports.checker.causes import causes, limitations
-from chaoslab_reports.checker.doubts import doubts_of, proves_harm
+from chaoslab_reports.checker.doubts import Doubt, doubts_of, proves_harm
 from chaoslab_reports.checker.exposure import FaultEffect, fault_effects
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.load import requests_per_second
@@ -40,6 +40,7 @@ class Run:
     checks: list[Check]
     verdict: Verdict
     reasons: list[str]  # why it failed or is inconclusive
+    doubts: list[Doubt]
     fault_effects: list[FaultEffect]
     proves_harm: bool  # that no doubt could have caused
     in_doubt: bool  # its figures cannot be relied on, even if it proves a failure
@@ -54,9 +55,9 @@ def operations_by_device(run: Run) -> dict[int, list[Operation]]:
     return found
 
 
-def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") -> Run:
+def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, replay: str = "") -> Run:
     """Measures and judges a history."""
-    history = HistoryIndex(events)
+    history = events if isinstance(events, HistoryIndex) else HistoryIndex(events)
     operations = judge_operations(history)
     kinds = sorted(set(history.start.devices), reverse=True)
 
@@ -98,6 +99,7 @@ def assess(events: Iterable[Event], *, wall_s: float = 0.0, replay: str = "") ->
         checks=checks,
         verdict=verdict,
         reasons=reasons,
+        doubts=doubts,
         fault_effects=fault_effects(history, [operation.faults for operation in operations]),
         proves_harm=proves_harm(operations, doubts),
         in_doubt=verdict == "inconclusive" or (verdict == "fail" and bool(open_doubts)),

@@ -19,14 +19,24 @@ Settings = dict[str, object]
 EndState = Literal["completed", "failed"]
 # The harm that a doubt could itself have caused. "delay" is any but a second or a failed job.
 Reach = Literal["anything", "delay", "nothing"]
+# What a real app's request was for, and how it ended. It is the app itself that abandons one.
+RequestRoute = Literal["submit", "status", "events", "poll", "socket", "other"]
+Ending = Literal["answered", "cut", "abandoned"]
+
+TIMED_OUT = "timed out"  # the result of an attempt that the app's own time limit ended
+BY_HAND = "person"  # enacts the faults that the lab cannot, on an app that it only watches
 
 
 # An event is in no cycle, so the garbage collector need not walk the millions of a large run.
 class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True, gc=False):
+    """Something that the lab observed."""
+
     at: float
 
 
 class SweptKey(msgspec.Struct, frozen=True):
+    """A key that a sweep varies, and its value in this run."""
+
     key: str  # such as "network.loss"
     label: str  # the value as the file has it
     value: float | None  # None if it is no amount: a word, a switch, or a key that is off
@@ -89,6 +99,8 @@ class RunStarted(Event, frozen=True):
     limitations: tuple[str, ...] = ()  # on a target: what that job showed to be out of reach
     skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
     settings: Settings | None = None  # None in a history from before they were stored
+    real_app: bool = False  # seen through a proxy, so neither its taps nor its screen are here
+    fired_by: tuple[str, ...] = ()  # with a real app, for each fault: such as "keyboard" or BY_HAND
 
 
 class RunEnded(Event, frozen=True):
@@ -108,7 +120,7 @@ class Attempted(Event, frozen=True):
     operation: str
     route: str  # "submit", "status", "events", "poll", "socket", "lookup" or "messages"
     started_at: float
-    result: str  # such as "202", "502", "timed out" or "connection reset"
+    result: str  # such as "502", TIMED_OUT or "connection reset"; of a real app, an `Ending`
     ok: bool
 
 
@@ -120,6 +132,8 @@ class Accepted(Event, frozen=True):
 
 
 class ProgressShown(Event, frozen=True):
+    """The screen showed a job's progress."""
+
     operation: str
     job: str
     progress: float
@@ -142,10 +156,14 @@ class Traffic(Event, frozen=True):
 
 
 class ConnectionOpened(Event, frozen=True):
+    """The gateway took a connection from a device."""
+
     device: int
 
 
 class ConnectionClosed(Event, frozen=True):
+    """The gateway let go of a device's connection."""
+
     device: int
 
 
@@ -185,6 +203,7 @@ class RateLimited(Event, frozen=True):
     """A target's rate limit turned one of the device's requests away."""
 
     device: int
+    operation: str | None = None  # if it was a real app's
 
 
 class MessageSent(Event, frozen=True):
@@ -195,6 +214,8 @@ class MessageSent(Event, frozen=True):
 
 
 class MessageStored(Event, frozen=True):
+    """The server stored one of the person's messages."""
+
     operation: str
     number: int
 
@@ -209,17 +230,24 @@ class WebhookDelivered(Event, frozen=True):
 
 
 class JobCreated(Event, frozen=True):
+    """The server made a job for an operation."""
+
     operation: str
     job: str
     planned_s: float | None = None  # how long it should take, where the lab knows
+    elsewhere: bool = False  # a real app was told to follow it on an origin that is not proxied
 
 
 class JobProgressed(Event, frozen=True):
+    """A job reported progress on the server."""
+
     job: str
     progress: float
 
 
 class JobEnded(Event, frozen=True):
+    """A job ended on the server."""
+
     job: str
     state: EndState
     running_at: float | None = None  # if it was polled: the true end is between then and `at`
@@ -282,6 +310,8 @@ class FaultBegan(Event, frozen=True):
 
 
 class FaultEnded(Event, frozen=True):
+    """A fault that lasts has healed."""
+
     fault: int
     device: int | None
 
@@ -322,6 +352,63 @@ class Doubted(Event, frozen=True):
     reach: Reach = "anything"
 
 
+# The rest are recorded only of a real app.
+
+
+class RequestSent(Event, frozen=True):
+    """A real app began a request, which may never cross the link. It is its own `operation`."""
+
+    operation: str
+    method: str
+    path: str  # with no query, key or secret
+    route: RequestRoute = "other"
+    job: str | None = None  # that it asks about
+
+
+class SubmitRead(Event, frozen=True):
+    """A submit's key and body, as far as they have come. Equal ones have one number."""
+
+    operation: str
+    key: int | None = None
+    body: int | None = None  # without its key
+
+
+class SubmitUndelivered(Event, frozen=True):
+    """The gateway could not connect to the target, so a submit that it forwarded did nothing."""
+
+    operation: str
+
+
+class AnswerBegan(Event, frozen=True):
+    """The head of an answer reached the app."""
+
+    operation: str
+    status: int
+
+
+class EndFetched(Event, frozen=True):
+    """That end of a job was first written to the app's socket. It may never have been shown."""
+
+    job: str
+    state: EndState
+    route: RequestRoute
+
+
+class NewsUnread(Event, frozen=True):
+    """The app got news of a job that the proxy could not read."""
+
+    job: str
+
+
+class JobUnended(Event, frozen=True):
+    """The proxy stopped, and the job's status route had given no end."""
+
+    job: str
+    running_at: float  # when it last said so
+    overdue: bool = False  # that was after the target's `job_timeout`
+    problem: str = ""  # why it may never give one
+
+
 AnyEvent = (
     RunStarted
     | RunEnded
@@ -357,6 +444,13 @@ AnyEvent = (
     | LabLagged
     | ExecutionsCounted
     | Doubted
+    | RequestSent
+    | SubmitRead
+    | SubmitUndelivered
+    | AnswerBegan
+    | EndFetched
+    | NewsUnread
+    | JobUnended
 )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.fault_traits import FaultTraits, traits_of
+from chaoslab_reports.history.real_app import RequestEvent, RequestRecord, join_retries
 from chaoslab_reports.history.spans import Span, merge
 
 # These say that nothing was done. After any other status, or none, a job may have been made.
@@ -18,6 +19,8 @@ NOTHING_DONE = frozenset((307, 308, *range(400, 500))) - {408, 499}
 
 @dataclass
 class JobRecord:
+    """All that the history says of one job."""
+
     id: str
     created_at: float
     due_at: float | None = None
@@ -27,10 +30,38 @@ class JobRecord:
     stuck: h.JobStuck | None = None
     unconfirmed: bool = False
     ledger: list[h.StepBegan | h.StepEnded] = field(default_factory=list)
+    # The rest is for a real app.
+    requests: list[RequestRecord] = field(default_factory=list)
+    fetches: list[h.EndFetched] = field(default_factory=list)
+    unread_at: float = -math.inf  # the last time
+    unended: h.JobUnended | None = None
+    elsewhere: bool = False
+
+    @property
+    def state(self) -> h.EndState | None:
+        """Its end: by the server, or else as a real app was told."""
+        known = self.ended or next(iter(self.fetches), None)
+        return known.state if known else None
+
+    @property
+    def running_at(self) -> float | None:
+        """When its status route last had no end for it, if it was polled."""
+        polled = self.ended or self.unended
+        return polled.running_at if polled else None
+
+    @property
+    def fetched_at(self) -> float:
+        return self.fetches[0].at if self.fetches else math.inf
+
+    @property
+    def overdue(self) -> bool:
+        return self.unended is not None and self.unended.overdue
 
 
 @dataclass
 class OperationRecord:
+    """All that the history says of one operation. A real app's `tap` is its first submit."""
+
     tap: h.Tapped
     faults_before: int  # how many had begun; a fault and a tap may share an instant
     jobs: list[JobRecord] = field(default_factory=list)
@@ -48,6 +79,8 @@ class OperationRecord:
     answers: list[h.SubmitAnswered] = field(default_factory=list)
     hidden_aborts: int = 0
     passed_aborts: int = 0
+    repeats_echo: bool = False  # a submit got an ID again, which a second job would have had too
+    tries: list[RequestRecord] = field(default_factory=list)  # a real app's submits
 
     @property
     def submits(self) -> int:
@@ -63,12 +96,6 @@ class OperationRecord:
     def unexplained_submits(self) -> int:
         """Those that may have made a job which the gateway did not see."""
         return self.acted_submits - sum(bool(answer.job) for answer in self.answers)
-
-    @property
-    def repeats_echo(self) -> bool:
-        """Whether two submits got one ID, which a second job would have had too."""
-        echoed = [answer.job for answer in self.answers if answer.echoed]
-        return len(set(echoed)) < len(echoed)
 
     def followed_job(self) -> JobRecord | None:
         """The job that the person waits for: the one the device knew of, else the first to end."""
@@ -90,8 +117,9 @@ class FaultWindow:
 
 
 class HistoryIndex:
+    """Reads a history's events once, and keeps only those that a measure needs."""
+
     def __init__(self, events: Iterable[h.Event]) -> None:
-        """It reads the events once, and keeps only those that a measure needs."""
         events = iter(events)
         event = next(events, None)
         if not isinstance(event, h.RunStarted):
@@ -111,12 +139,16 @@ class HistoryIndex:
         self.controls: list[h.EndState] = []
         self.records_effects = self.start.format >= 2
         self.counts_executions = self.start.has_executions
-        self._jobs: dict[str, JobRecord] = {}
+        self.jobs: dict[str, JobRecord] = {}
+        self.app_requests: dict[str, RequestRecord] = {}
+        self.touched_sockets: set[int] = set()  # faults that met a WebSocket of no one job
+        self._echoed: set[str | None] = set()  # jobs
         self._in_force: dict[tuple[int, int | None], FaultWindow] = {}
         self._windows_on: dict[int | None, list[FaultWindow]] = defaultdict(list)
+        add = self._add_of_real_app if self.start.real_app else self._add
         for event in events:
             try:
-                self._add(event)
+                add(event)
             except KeyError as error:
                 raise h.HistoryError(f"{event} refers to {error}, which never began") from error
         if not isinstance(event, h.RunEnded):
@@ -127,6 +159,8 @@ class HistoryIndex:
                 window.end = self.end
         self.kills = [window for window in self.windows if window.began.kills_worker]
         self.last_fault_end = max((window.end for window in self.windows), default=0.0)
+        if self.start.real_app:
+            self._infer_operations()
 
     def windows_on(self, device: int) -> list[FaultWindow]:
         return self._windows_on[None] + self._windows_on[device]
@@ -158,7 +192,7 @@ class HistoryIndex:
                 known = self.operations[event.operation]
                 known.last_request_at = event.at
                 known.request_broke |= not event.ok
-                known.submit_timed_out |= (event.route, event.result) == ("submit", "timed out")
+                known.submit_timed_out |= (event.route, event.result) == ("submit", h.TIMED_OUT)
             case h.ConnectionOpened() | h.ConnectionClosed():
                 self.connections.append(event)
             case h.Tapped():
@@ -183,25 +217,25 @@ class HistoryIndex:
                 self.operations[event.operation].ends_shown.append(event)
             case h.JobCreated():
                 due_at = None if event.planned_s is None else event.at + event.planned_s
-                self._jobs[event.job] = JobRecord(event.job, event.at, due_at)
-                self.operations[event.operation].jobs.append(self._jobs[event.job])
+                self.jobs[event.job] = JobRecord(event.job, event.at, due_at)
+                self.operations[event.operation].jobs.append(self.jobs[event.job])
             case h.JobProgressed():
-                job = self._jobs[event.job]
+                job = self.jobs[event.job]
                 job.progress.append(replace(event, job=job.id))
             case h.JobEnded():
-                self._jobs[event.job].ended = event
+                self.jobs[event.job].ended = event
             case h.JobForgotten():
-                self._jobs[event.job].forgotten = True
+                self.jobs[event.job].forgotten = True
             case h.JobStuck():
-                self._jobs[event.job].stuck = event
+                self.jobs[event.job].stuck = event
             case h.ControlEnded():
                 self.controls.append(event.state)
             case h.JobUnconfirmed():
-                self._jobs[event.job].unconfirmed = True
+                self.jobs[event.job].unconfirmed = True
             case h.SubmitForwarded():
                 self.operations[event.operation].forwarded += 1
             case h.SubmitAnswered():
-                self.operations[event.operation].answers.append(event)
+                self._add_answer(self.operations[event.operation], event)
             case h.SubmitAbandoned(hidden=True):
                 self.operations[event.operation].hidden_aborts += 1
             case h.SubmitAbandoned():
@@ -214,7 +248,7 @@ class HistoryIndex:
                 self.operations[event.operation].touched_by.add(event.fault)
                 self.discarded.append(event)
             case h.StepBegan() | h.StepEnded():
-                self._jobs[event.job].ledger.append(event)
+                self.jobs[event.job].ledger.append(event)
             case h.FaultBegan():
                 window = FaultWindow(event, event.at, not event.lasts, len(self.windows))
                 self.windows.append(window)
@@ -232,3 +266,56 @@ class HistoryIndex:
                 self.counts_executions = True
             case h.Doubted():
                 self.doubts.append(event)
+
+    def _add_answer(self, operation: OperationRecord, answer: h.SubmitAnswered) -> None:
+        operation.answers.append(answer)
+        if answer.echoed:
+            operation.repeats_echo |= answer.job in self._echoed
+            self._echoed.add(answer.job)
+
+    def _add_of_real_app(self, event: h.Event) -> None:
+        """Keeps with its request what a run keeps with its operation, which is not yet known."""
+        match event:
+            case h.RequestSent():
+                self.app_requests[event.operation] = RequestRecord(event, event.job)
+                self.requests.append(h.RequestSeen(event.at, 0, event.method, event.path))
+            case h.JobCreated():
+                self.jobs[event.job] = JobRecord(event.job, event.at, elsewhere=event.elsewhere)
+            case h.EndFetched():
+                self.jobs[event.job].fetches.append(event)
+            case h.NewsUnread():
+                self.jobs[event.job].unread_at = event.at
+            case h.JobUnended():
+                self.jobs[event.job].unended = event
+            case _ if isinstance(event, RequestEvent):
+                self.app_requests[event.operation or ""].add(event)
+                if isinstance(event, h.AnswerDiscarded):
+                    self.discarded.append(event)
+            case _:
+                self._add(event)
+
+    def _infer_operations(self) -> None:
+        requests = self.app_requests.values()
+        for request in (each for each in requests if each.job is not None):
+            if request.job not in self.jobs:
+                raise h.HistoryError(f"{request.sent} refers to a job that never began")
+            self.jobs[request.job].requests.append(request)
+        submits = (each for each in requests if each.sent.route == "submit")
+        cut_off = self.under(0, lambda fault: fault.cuts_off)
+        for tries in join_retries(submits, lambda job: self.jobs[job].fetched_at, cut_off):
+            first = tries[0].sent
+            operation = OperationRecord(h.Tapped(first.at, 0, first.operation), 0, tries=tries)
+            self.operations[first.operation] = operation
+            operation.jobs = [self.jobs[job] for job in dict.fromkeys(t.job for t in tries) if job]
+            operation.forwarded = sum(each.forwarded for each in tries)
+            operation.touched_by.update(*(each.touched_by for each in tries))
+            for answer in filter(None, (each.answer for each in tries)):
+                self._add_answer(operation, answer)
+        followers = {job.id: each for each in self.operations.values() for job in each.jobs}
+        for request in (each for each in requests if each.sent.route != "submit"):
+            if request.job in followers:
+                followers[request.job].touched_by |= request.touched_by
+            elif request.sent.route == "socket":
+                self.touched_sockets |= request.touched_by
+        if unmade := self.jobs.keys() - followers:
+            raise h.HistoryError(f"no submit made its job {min(unmade)}")

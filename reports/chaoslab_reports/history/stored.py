@@ -1,4 +1,7 @@
-"""The stored form of a history: gzipped JSON, one event a line."""
+"""The stored forms of a history. A run's is gzipped, and a proxy's one JSON document.
+
+Both have one event a line.
+"""
 
 import gzip
 import io
@@ -11,6 +14,7 @@ from typing import IO, overload
 import msgspec
 
 from chaoslab_reports.history.events import FORMAT, AnyEvent, Event, HistoryError
+from chaoslab_reports.history.migration import from_proxy_format_1
 
 _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 1 << 18
@@ -18,6 +22,10 @@ _BATCH_BYTES = 1 << 18
 
 class _Header(msgspec.Struct):
     format: int
+
+
+class _ProxyHistory(msgspec.Struct):
+    events: list[AnyEvent]
 
 
 class Writer:
@@ -50,11 +58,7 @@ def read(file: IO[bytes]) -> Iterator[Event]:
     try:
         with gzip.open(file) as unpacked:
             lines = unpacked.readline()
-            if (found := msgspec.json.decode(lines, type=_Header).format) > FORMAT:
-                raise HistoryError(
-                    f"it has format {found}, and this chaoslab reads up to {FORMAT}; "
-                    "upgrade chaoslab"
-                )
+            _format_of(lines)
             while lines:
                 yield from decoder.decode_lines(lines)
                 lines = unpacked.read(_BATCH_BYTES) + unpacked.readline()
@@ -72,6 +76,28 @@ def encode(events: Iterable[Event]) -> bytes:
 
 def decode(stored: bytes) -> list[Event]:
     return list(read(io.BytesIO(stored)))
+
+
+def encode_proxy_history(events: Iterable[Event]) -> bytes:
+    lines = b",\n".join(map(msgspec.json.encode, events))
+    return b'{"format": %d, "events": [\n%b\n]}\n' % (FORMAT, lines)
+
+
+def decode_proxy_history(stored: bytes) -> list[Event]:
+    try:
+        if _format_of(stored) == 1:
+            return from_proxy_format_1(stored)
+        return list(msgspec.json.decode(stored, type=_ProxyHistory).events)
+    except msgspec.DecodeError as error:
+        raise HistoryError(f"it is damaged ({error})") from error
+
+
+def _format_of(stored: bytes) -> int:
+    if (found := msgspec.json.decode(stored, type=_Header).format) > FORMAT:
+        raise HistoryError(
+            f"it has format {found}, and this chaoslab reads up to {FORMAT}; upgrade chaoslab"
+        )
+    return found
 
 
 class HistoryFile(Sequence[Event]):

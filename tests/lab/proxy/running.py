@@ -1,11 +1,17 @@
-"""`chaoslab proxy` in a process of its own."""
+"""`chaoslab proxy` in a process of its own, or only its run in this one."""
 
 import http.client
 import json
 import os
 import subprocess
 import time
+from contextlib import asynccontextmanager
 
+import trio
+
+from chaoslab.features.proxy.run import ProxyRun
+from chaoslab.runtime.sockets import listen
+from chaoslab.scenario.load import parse
 from lab_runs import CHAOSLAB
 
 TOKEN = "token-from-the-environment"
@@ -22,6 +28,19 @@ def until(found, seconds=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.03)
     return value
+
+
+@asynccontextmanager
+async def in_process(target, text):
+    """The run, its port, and the lines that it has shown."""
+    lines = []
+    run = ProxyRun(parse(text, "tried"), target, 1, lambda at, kind, line: lines.append(line))
+    listener, port = await listen()
+    async with trio.open_nursery() as nursery:
+        await run.start(nursery, [listener])
+        yield run, port, lines
+        await run.stop()
+        nursery.cancel_scope.cancel()
 
 
 class Proxy:

@@ -6,21 +6,17 @@ import json
 import time
 from contextlib import closing, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import trio
 from wsproto import ConnectionType, WSConnection, events
 
-from chaoslab.features.proxy.journal import Journal
-from chaoslab.features.proxy.passage import Passage
-from chaoslab.features.proxy.run import build_way, new_history
-from chaoslab.runtime.sockets import listen
-from chaoslab.scenario.load import parse
-from chaoslab.systems.target.session import Session
 from chaoslab.target.load import parse_target
-from chaoslab_reports.proxy.findings import Findings
-from chaoslab_reports.proxy.history import encode
-from lab.proxy.running import TOKEN, scenario, until
+from chaoslab_reports.analysis.proxy import ProxyFindings
+from chaoslab_reports.history.stored import encode_proxy_history
+from chaoslab_reports.render.proxy_json import proxy_result
+from lab.proxy.running import TOKEN, in_process, scenario, until
 from lab.proxy.shop import TARGET, Handler, Shop
 
 pytestmark = pytest.mark.wall_clock
@@ -56,8 +52,8 @@ class Awkward(Handler):
             ):
                 self.wfile.write(protocol.send(event))
             self.close_connection = True
-        elif "limit" in self.server.jobs and TOKEN not in self.headers.get("Authorization", ""):
-            self.reply(429, "", **{"Retry-After": "30"})
+        elif self.server.jobs[:1] in (["limit"], ["quota"]) and "Authorization" not in self.headers:
+            self.reply(429 if "limit" in self.server.jobs else 403, "", **{"Retry-After": "30"})
         else:
             self.handle_any()
 
@@ -94,11 +90,24 @@ def log_in(port, shop):
     ask(port, f"/{PASSWORD}", Authorization=f"Basic {login}")
 
 
-def meet_a_limit(port, shop):
-    ask(port, "/orders", "limit")
+def meet_a_limit(key, port, shop):
+    ask(port, "/orders", key)
     until(lambda: len(shop.requests) > 1)
     ask(port, "/orders/order-1")
     shop.asked_before = len(shop.requests)
+    time.sleep(1.5)
+
+
+def crowd_the_gateway(port, shop):
+    ask(port, "/orders", "busy")
+    for _ in range(10):
+        ask(port, "/orders/order-1")
+
+
+def never_fetch(port, shop):
+    shop.finished.set()
+    ask(port, "/orders", "silent")
+    until(lambda: len(shop.requests) > 1)
     time.sleep(1.5)
 
 
@@ -108,7 +117,10 @@ APPS = {
     "echo": (partial(retry_then_fetch, "echo", "echo"), ""),
     "socket": (use_a_socket, ""),
     "leak": (log_in, ""),
-    "limit": (meet_a_limit, ""),
+    "limit": (partial(meet_a_limit, "limit"), ""),
+    "quota": (partial(meet_a_limit, "quota"), ""),
+    "busy": (crowd_the_gateway, "[proxy]\ncapacity = 1"),
+    "silent": (never_fetch, ""),
 }
 
 
@@ -121,18 +133,18 @@ def seen():
             shop.RequestHandlerClass = Awkward
             text = TARGET.format(url=shop.url) + SOCKET
             target = parse_target(text, "target.toml", {"LAB_TOKEN": TOKEN})
-            setting = parse(scenario(faults), "tried")
-            history = new_history(setting, target, 1)
-            journal = Journal(history, target.redact, trio.current_time, lambda *line: None)
-            listener, port = await listen()
-            with closing(Session(target)) as session:
-                async with trio.open_nursery() as nursery:
-                    way = build_way(setting, session, journal, trio.current_time, nursery)
-                    carry = lambda stream: Passage(way, stream).carry()  # noqa: E731
-                    nursery.start_soon(trio.serve_listeners, carry, [listener])
-                    await trio.to_thread.run_sync(app, port, shop)
-                    nursery.cancel_scope.cancel()
-            seen[name] = Findings(journal.so_far()), shop
+            text = scenario(faults, patience="100ms" if name == "silent" else "60s")
+            async with in_process(target, text) as (run, port, lines):
+                await trio.to_thread.run_sync(app, port, shop)
+            history = run.history()
+            found = ProxyFindings(history)
+            seen[name] = SimpleNamespace(
+                result=proxy_result(found),
+                jobs=[job.record for job in found.jobs],
+                stored=encode_proxy_history(history).decode(),
+                shop=shop,
+                lines=lines,
+            )
 
     async def play_all():
         async with trio.open_nursery() as nursery:
@@ -144,34 +156,54 @@ def seen():
 
 
 def test_gzip_and_a_content_type_in_capitals_are_read(seen):
-    found, _ = seen["sound"]
-    assert (found.verdict, found.history.jobs[0].fetches[0].route) == ("pass", "events")
+    found = seen["sound"]
+    assert (found.result["verdict"], found.jobs[0].fetches[0].route) == ("pass", "events")
 
 
 def test_a_lost_response_is_not_used_up_on_an_icon(seen):
-    (fault,) = seen["sound"][0].as_data()["faults"]
+    (fault,) = seen["sound"].result["faults"]
     assert (fault["exposed"], fault["discarded"], fault["discarded_submits"]) == (1, 1, 1)
 
 
 def test_a_binary_message_is_read_across_its_frames(seen):
-    assert seen["socket"][0].history.jobs[0].fetches[0].route == "socket"
+    assert seen["socket"].jobs[0].fetches[0].route == "socket"
 
 
 @pytest.mark.parametrize(
-    ("name", "doubt"), [("time-out", "may have made jobs unseen"), ("echo", "gets the same ID")]
+    ("name", "doubt"), [("time-out", "may have made jobs unseen"), ("echo", "only echoes")]
 )
 def test_two_jobs_that_look_like_one_do_not_pass(seen, name, doubt):
-    found, shop = seen[name]
-    assert (len(shop.jobs), found.outcomes["fetched"], found.verdict) == (2, 1, "inconclusive")
-    assert doubt in json.dumps(found.doubts)
+    result, shop = seen[name].result, seen[name].shop
+    assert (len(shop.jobs), result["metrics"]["fetched"], result["verdict"]) == (
+        2,
+        1,
+        "inconclusive",
+    )
+    assert doubt in json.dumps(result["doubts"])
 
 
 def test_the_apps_own_password_is_not_stored(seen):
-    stored = encode(seen["leak"][0].history).decode()
-    assert stored.count("[authorization]") == 2
+    stored = seen["leak"].stored
+    events = json.loads(stored)["events"]
+    (job,) = (event["job"] for event in events if event["type"] == "JobCreated")
+    *_, path = (event["path"] for event in events if event["type"] == "RequestSent")
+    assert job.count("[authorization]") == path.count("[authorization]") == 1
     assert PASSWORD not in stored
 
 
-def test_the_proxy_stops_asking_when_the_app_is_told_to_slow_down(seen):
-    _, shop = seen["limit"]
+@pytest.mark.parametrize("name", ["limit", "quota"])
+def test_the_proxy_stops_asking_when_the_app_is_told_to_slow_down(seen, name):
+    shop = seen[name].shop
+    assert "RateLimited" in seen[name].stored
     assert len(shop.requests) <= shop.asked_before + 1  # one may have been on its way
+
+
+def test_the_gateways_own_503_is_no_rate_limit_of_the_targets(seen):
+    assert '"status":503' in seen["busy"].stored
+    assert "RateLimited" not in seen["busy"].stored
+
+
+def test_a_result_that_is_missed_is_told_once_as_it_happens(seen):
+    found = seen["silent"]
+    assert found.result["metrics"]["never_fetched"] == 1
+    assert sum("order-1 was not fetched in time" in line for line in found.lines) == 1

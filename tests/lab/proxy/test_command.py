@@ -55,7 +55,7 @@ def test_one_key_with_two_jobs_is_confirmed_and_no_secret_is_kept(start, shop):
 
 
 def test_a_result_is_fetched_only_when_its_end_gets_through(start, shop):
-    proxy = start(scenario(patience="500ms"))
+    proxy = start(scenario(patience="2s"))
     polled, lost, listed, other = (proxy.submit(body=str(number)) for number in range(4))
     for job in (polled, lost):
         proxy.ask("GET", f"/orders/{job}")
@@ -122,7 +122,7 @@ def refusal(tmp_path, monkeypatch):
     """Nothing may connect, or even look a name up, on the way to one."""
     monkeypatch.setenv("LAB_TOKEN", TOKEN)
     monkeypatch.setattr(trio, "open_tcp_stream", None)
-    monkeypatch.setattr("chaoslab.features.proxy.launch.run_proxy", None)
+    monkeypatch.setattr("chaoslab.features.proxy.launch._serve", None)
 
     def refusal(url, text="", port=0):
         (tmp_path / "target.toml").write_text(TARGET.format(url=url))

@@ -98,8 +98,9 @@ def test_the_scenarios_faults_wait_for_their_anchors(start):
     proxy.process.send_signal(signal.SIGTERM)
     assert proxy.wait() == 3
     assert "your turn (kill)" in proxy.log
-    history = json.loads((proxy.out / "proxy-history.json").read_text())
-    assert history["faults"][0]["at"] == history["requests"][0]["at"]
+    events = json.loads((proxy.out / "proxy-history.json").read_text())["events"]
+    first = {event["type"]: event["at"] for event in reversed(events)}
+    assert first["FaultBegan"] == first["RequestSent"]
     assert proxy.result["skipped"] == ["kill at 0 s, back at once"]
     assert "never came: handover at 59 s" in proxy.summary
 

@@ -10,12 +10,13 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.launch import proxy_until_stopped
 from chaoslab.store.out_folder import UNFINISHED, claim
-from chaoslab_reports.proxy import history as h
+from chaoslab_reports.history import events as h
 from lab.proxy.shop import TARGET
 
 
 def history(name):
-    return h.History(h.FORMAT, name, 1, 60)
+    start = h.RunStarted(0, h.FORMAT, name, "", "proxy", 1, 0, 60, ("web",), real_app=True)
+    return [start, h.RunEnded(0)]
 
 
 def files(path):
@@ -35,7 +36,7 @@ def proxy(out, tmp_path, monkeypatch):
     (tmp_path / "target.toml").write_text(TARGET.format(url="http://127.0.0.1:1"))
 
     def proxy(run):
-        monkeypatch.setattr("chaoslab.features.proxy.launch.run_proxy", run)
+        monkeypatch.setattr("chaoslab.features.proxy.launch._serve", run)
         options = {"port": 0, "control_port": 0, "seed": 1, "out": out, "allow_remote": False}
         proxy_until_stopped("calm", str(tmp_path / "target.toml"), host="127.0.0.1", **options)
 
@@ -49,7 +50,7 @@ def test_every_output_opens_with_the_verdict_and_says_what_was_not_observed(out,
     result = json.loads((out / "proxy.json").read_text())
     assert said.strip().startswith("INCONCLUSIVE:")
     assert list(result.items())[1] == ("verdict", "inconclusive")
-    assert "INCONCLUSIVE:" in page.partition("<h1>")[2].partition("</h1>")[0]
+    assert "INCONCLUSIVE:" in page.partition("<header>")[2].partition("</p>")[0]
     assert all("executions were not observed" in text for text in (said, page, str(result)))
 
 

@@ -5,15 +5,14 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
-from random import Random
 from typing import Any
 
 import trio
 
 from chaoslab.config.errors import ConfigError
-from chaoslab.features.proxy.director import Director, Shot
-from chaoslab.features.proxy.journal import Journal
-from chaoslab.scenario.faults import read_faults
+from chaoslab.faults.model import Fault
+from chaoslab.features.proxy.run import ProxyRun
+from chaoslab.scenario.faults import read_fault
 from chaoslab.scenario.model import DeviceSettings
 from chaoslab.target.load import is_loopback
 from chaoslab_clients.http.events import (
@@ -24,7 +23,7 @@ from chaoslab_clients.http.events import (
     ResponseHead,
 )
 from chaoslab_clients.http.http1 import Http1Server
-from chaoslab_reports.proxy.findings import Findings
+from chaoslab_reports.render.proxy_json import proxy_result
 
 NOT_OURS = "`{}` needs the lab's own server; an `outage` is the nearest that a proxy can do"
 
@@ -34,17 +33,15 @@ _READ_WITHIN_S = 10.0
 Reply = tuple[int, dict[str, Any]]
 
 
-class Control:
-    def __init__(
-        self, director: Director, journal: Journal, random: Random, stop: Callable[[], None]
-    ) -> None:
-        self._director = director
-        self._journal = journal
-        self._random = random
+class ControlServer:
+    """Answers the control URL's requests."""
+
+    def __init__(self, run: ProxyRun, stop: Callable[[], None]) -> None:
+        self._run = run
         self._stop = stop
 
     async def serve(self, stream: trio.SocketStream) -> None:
-        """One request to a connection."""
+        """Answers the one request that a connection may carry."""
         reply = bytearray()
         codec = Http1Server(reply.extend)
         with suppress(trio.BrokenResourceError, trio.TooSlowError, ProtocolError):
@@ -71,44 +68,40 @@ class Control:
     async def _reply(self, path: str, body: bytes) -> Reply:
         if path in ("", "/faults"):
             try:
-                return await self._fire(self._shot(body))
-            except ConfigError as mistake:
-                return 400, {"error": str(mistake).replace("[[faults]] number 1", "the fault")}
+                return await self._fire(_read_fault(body))
+            except ConfigError as error:
+                return 400, {"error": str(error)}
         if path == "/heal":
-            shots = self._director.in_force
-            await self._director.heal(shots)
-            return 200, {"healed": [shot.fault.kind for shot in shots]}
+            await self._run.faults.heal(faults := self._run.in_force)
+            return 200, {"healed": [each.planned.fault.kind for each in faults]}
         if path in ("/seen", "/stop"):
-            history = self._journal.so_far()
-            history.unfired = self._director.unfired
-            return 200, Findings(history).as_data()
+            return 200, proxy_result(await self._run.findings())
         return 404, {"error": "expected /faults, /heal, /seen or /stop"}
 
-    async def _fire(self, shot: Shot) -> Reply:
-        if shot.fault.after:
+    async def _fire(self, fault: Fault) -> Reply:
+        scheduled = self._run.fire(fault, "control URL")
+        if fault.after:
             # The test has yet to tap, so it cannot be kept waiting.
-            self._director.arm(shot)
-            return 202, {"kind": shot.fault.kind, "armed": shot.fault.after}
-        self._director.fire(shot)
-        await shot.settled.wait()
-        return 200, {"kind": shot.fault.kind, "at": shot.record and shot.record.at}
+            return 202, {"kind": fault.kind, "armed": fault.after}
+        await scheduled.injected.wait()
+        return 200, {"kind": fault.kind, "at": scheduled.began and scheduled.began.at}
 
-    def _shot(self, body: bytes) -> Shot:
-        try:
-            table = json.loads(body)
-        except (ValueError, RecursionError):
-            table = None
-        if not isinstance(table, dict):
-            raise ConfigError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
-        (fault,) = read_faults([table], math.inf, DeviceSettings())
-        if fault.type.hits.needs_own_server:
-            raise ConfigError(NOT_OURS.format(fault.kind))
-        if fault.type.by_hand:
-            raise ConfigError(f"a proxy cannot do `{fault.kind}`: {fault.type.by_hand} yourself")
-        if fault.share < 1:
-            raise ConfigError("`share` must be 100%: all that connects is one device")
-        lasts = fault.lasts and self._random.uniform(*fault.lasts)
-        return Shot(fault, self._random.uniform(*fault.at), lasts, "control URL")
+
+def _read_fault(body: bytes) -> Fault:
+    try:
+        table = json.loads(body)
+    except (ValueError, RecursionError):
+        table = None
+    if not isinstance(table, dict):
+        raise ConfigError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
+    fault = read_fault(table, "the fault", math.inf, DeviceSettings())
+    if fault.type.hits.needs_own_server:
+        raise ConfigError(NOT_OURS.format(fault.kind))
+    if fault.type.by_hand:
+        raise ConfigError(f"a proxy cannot do `{fault.kind}`: {fault.type.by_hand} yourself")
+    if fault.share < 1:
+        raise ConfigError("`share` must be 100%: all that connects is one device")
+    return fault
 
 
 async def _read(codec: Http1Server, stream: trio.SocketStream) -> tuple[RequestHead, bytes]:

@@ -1,148 +1,283 @@
 """One request of the app's: what it sent, what the target made of it, and what came back."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 
-from chaoslab.features.proxy.director import Director
-from chaoslab.features.proxy.jobs import Jobs, Known
-from chaoslab.features.proxy.journal import Journal
-from chaoslab.features.proxy.news import News, routes_of
-from chaoslab.features.proxy.recognise import Asked, Recogniser, is_echo
-from chaoslab.features.proxy.submit_body import SubmitBody
-from chaoslab.target.api import TargetApi
+from chaoslab.features.proxy.anonymise import SubmitBody
+from chaoslab.features.proxy.routes import ParsedRequest, has_word, is_echo
+from chaoslab.features.proxy.system import ProxiedTarget, WatchedJob
+from chaoslab.interfaces import Device
+from chaoslab_clients.api import Route, Update
 from chaoslab_clients.http.coding import Decoder, WholeBody
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response, Unreadable
-from chaoslab_reports.proxy import history as h
-from chaoslab_reports.proxy import sentences
-from chaoslab_reports.proxy.operations import operations
+from chaoslab_clients.http.sse import SseParser
+from chaoslab_reports.history import events as h
+from chaoslab_reports.render.reports.proxy import what_the_app_got
 
 
-@dataclass(frozen=True)
-class Observers:
-    journal: Journal
-    jobs: Jobs
-    director: Director
-    api: TargetApi
+class AppExchange:
+    """Records one request. It is an operation of its own, since retries are joined afterwards."""
 
-
-class Exchange:
-    """To the link it is an operation of its own, since retries are only joined afterwards."""
-
-    def __init__(self, head: RequestHead, observers: Observers) -> None:
-        self.head = head
-        self.news: News | None = None
-        self._observers = observers
-        self._journal = journal = observers.journal
-        self._recogniser = Recogniser(observers.jobs.target)
-        self._asked = asked = Asked.of(head)
-        self._request = Request(asked.method, observers.jobs.target.origin, head.target)
+    def __init__(
+        self, operation: str, head: RequestHead, device: Device, system: ProxiedTarget
+    ) -> None:
+        self.operation = operation
+        self.inspector: ResponseInspector | None = None
+        self._device, self._system = device, system
+        self._now, self._record = system.recorder.now, system.recorder.add
+        self._parsed = parsed = ParsedRequest.of(head)
+        self._request = Request(parsed.method, system.target.origin, head.target)
+        self._status: int | None = None  # the one that reached the app
+        self._over = False
         self._body: SubmitBody | None = None
-        self._known: Known | None = None
         self._key: str | None = None
         self._sent = b""  # the start of a submit's body, until the target has answered
-        self.record = record = h.Request(journal.now(), asked.method, "")
-        if self._recogniser.is_submit(asked):
-            record.route, self._body = "submit", SubmitBody(asked)
-            record.key = journal.key_number(self._recogniser.key(asked, b""))
-        elif routes := routes_of(asked, observers.jobs):
-            record.route, known = routes[0]
-            record.job = known.index if known else None
-        record.path = journal.path(asked)
-        self.operation, self.route = str(len(journal.history.requests)), str(record.route)
-        journal.history.requests.append(record)
-        observers.director.reach(None, record.at)
-        if record.route == "submit":
-            observers.director.reach("tap", record.at)
+        self._unaccepted: tuple[int, WatchedJob] | None = None  # the target's answer to a submit
+        route: h.RequestRoute = "other"
+        job = key = None
+        if system.routes.is_submit(parsed):
+            route, self._body = "submit", SubmitBody(parsed)
+            key = system.anonymiser.key_number(system.routes.key(parsed, b""))
+        elif followed := system.followed_by(parsed):
+            route, job = followed[0]
+        self.route: str = route
+        self._at, path = self._now(), system.anonymiser.path(parsed)
+        self._line = f"{parsed.method} {path}"
+        name = job.name if job else None
+        self._record(h.RequestSent(self._at, operation, parsed.method, path, route, name))
+        if key:
+            self._record(h.SubmitRead(self._at, operation, key))
+        device.reach("request", self._at)
+        if route == "submit":
+            device.reach("tap", self._at)
 
     @property
     def is_open(self) -> bool:
         """Whether the app is waiting on it for a job, or for news of one."""
-        return self.record.ending == "open" and self.record.route != "other"
+        return not self._over and self.route != "other"
 
     def sent(self, data: bytes) -> None:
         if self._body:
             self._body.add(data)
 
     def sent_all(self) -> None:
-        record, journal, detail = self.record, self._journal, ""
+        system, detail = self._system, ""
         body, self._body = self._body, None
         if body:
-            key = self._recogniser.key(self._asked, bytes(body.start))
-            self._key, self._sent = key, bytes(body.start)
-            record.key = journal.key_number(key)
-            record.body = journal.body_number(body.fingerprint(key))
-            detail = f"  (submit, {f'key {record.key}' if key else 'no key'})"
-        if record.route != "other":
-            journal.say("request", f"> {record.method} {record.path}{detail}")
+            self._sent = bytes(body.start)
+            self._key = system.routes.key(self._parsed, self._sent)
+            key = system.anonymiser.key_number(self._key)
+            number = system.anonymiser.body_number(body.fingerprint(self._key))
+            self._record(h.SubmitRead(self._now(), self.operation, key, number))
+            detail = f"  (submit, {f'key {key}' if key else 'no key'})"
+        if self.route != "other":
+            system.say("request", f"> {self._line}{detail}")
 
-    def answer_began(self, head: ResponseHead | None) -> None:
-        """At the app. None is the start of a WebSocket."""
-        self.record.status = head.status if head else 101
-        if head and head.status == 429:
-            self._observers.jobs.give_way(Response(self._request, head.status, head.headers))
-        self.news = News(self._asked, head, self._observers.jobs, self._observers.api)
-        if self._known and not self._observers.jobs.target.submit.job_id.reads_body:
+    def answer_began(self, head: ResponseHead) -> "ResponseInspector":
+        """The head of its answer has reached the app."""
+        self._status = head.status
+        self._record(h.AnswerBegan(self._now(), self.operation, head.status))
+        self.inspector = ResponseInspector(self._parsed, head, self._system)
+        if not self._system.target.submit.job_id.reads_body:
             self._accepted()
+        return self.inspector
 
     def over(self, ending: h.Ending) -> None:
-        record = self.record
-        record.ending, record.over_at = ending, self._journal.now()
-        if ending == "answered" and self.news:
-            self.news.ended()
+        self._over = True
+        if ending == "answered" and self.inspector:
+            self.inspector.ended()
             self._accepted()
-        troubled = ending == "cut" or (record.status or 500) >= 500
-        text = f"< {record.method} {record.path}  {sentences.what_the_app_got(record)}"
-        self._journal.say("warning" if troubled else "request", text)
+        ok = ending != "cut"
+        self._record(h.Attempted(self._now(), self.operation, self.route, self._at, ending, ok))
+        text = f"< {self._line}  {what_the_app_got(self._status, ending)}"
+        self._system.say("request" if ok and (self._status or 500) < 500 else "warning", text)
 
-    def watch(self) -> "_SubmitWatch | None":
+    def forwarded(self) -> "_TargetObserver":
         """The gateway is passing it on to the target."""
-        self.record.reached_target = self.record.route == "submit"
-        return _SubmitWatch(self) if self.record.reached_target else None
+        if self.route == "submit":
+            self._system.awaited_submits.add(self.operation)
+            self._record(h.SubmitForwarded(self._now(), self.operation))
+        return _TargetObserver(self)
+
+    def undelivered(self) -> None:
+        if self.route == "submit":
+            self._system.awaited_submits.discard(self.operation)
+            self._record(h.SubmitUndelivered(self._now(), self.operation))
+
+    def target_refused(self, head: ResponseHead) -> None:
+        """If that is a rate limit, the proxy's own questions may have used it up."""
+        if self._system.session.heed(Response(self._request, head.status, head.headers)):
+            self._record(h.RateLimited(self._now(), self._device.index, self.operation))
 
     def target_answered(self, head: ResponseHead, body: WholeBody) -> None:
-        api, jobs = self._observers.api, self._observers.jobs
+        """The target's whole answer to a submit is in, whether or not the app will get it."""
+        system, api = self._system, self._system.session.api
+        system.awaited_submits.discard(self.operation)
         sent, self._sent = self._sent, b""
-        self.record.target_status = head.status
-        if not api.is_answer("submit", head.status):
-            return
+        answer = h.SubmitAnswered(self._now(), self.operation, head.status)
         try:
-            job = api.read_job(Response(self._request, head.status, head.headers, body.content()))
+            if api.is_answer("submit", head.status):
+                job = api.read_job(
+                    Response(self._request, head.status, head.headers, body.content())
+                )
+                echoed = is_echo(job.id, self._key, self._parsed, sent)
+                watched = system.watch(job, self.operation, self._parsed, echoed)
+                self._unaccepted = head.status, watched
+                answer = h.SubmitAnswered(
+                    self._now(), self.operation, head.status, watched.name, watched.echoed
+                )
         except Unreadable:
-            self._journal.doubt(
+            system.doubt(
                 "a submit's answer had no job that `job_id` and each `url` in the target file "
                 "could read"
             )
-            return
-        is_new = job.id not in jobs.by_id
-        self._known = jobs.add(job, self._asked)
-        if is_new:
-            self._known.record.echoed = is_echo(job.id, self._key, self._asked, sent)
-        self.record.job = self._known.index
-        for operation in operations(self._journal.history) if is_new else ():
-            if self.record.job in operation.jobs and len(operation.jobs) > 1:
-                self._journal.say("harm", f"duplicate. {sentences.duplicate(operation)}")
+        self._record(answer)
 
     def _accepted(self) -> None:
-        record = self.record
-        if self._known and record.status == record.target_status and record.accepted_at is None:
-            record.accepted_at = self._journal.now()
-            self._observers.director.reach("accepted", record.accepted_at)
+        if self._unaccepted and self._unaccepted[0] == self._status:
+            now, job = self._now(), self._unaccepted[1]
+            self._unaccepted = None
+            self._record(h.Accepted(now, self.operation, job.name))
+            self._device.reach("accepted", now)
 
 
-class _SubmitWatch:
-    outlives_device = True
+class _TargetObserver:
+    """Sees the target's answer at the gateway. Only a submit's is read whole."""
+
+    def __init__(self, exchange: AppExchange) -> None:
+        self._exchange = exchange
+        # A submit's answer is read even if the app has gone, since nothing else names the job.
+        self.outlives_device = self._is_submit = exchange.route == "submit"
 
     def abandoned(self) -> None:
-        """The answer is still read, since nothing else names the job."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        self._exchange = exchange
+        """The exchange hears of that from the app's side."""
 
     def began(self, head: ResponseHead) -> None:
         self._head, self._body = head, WholeBody(Decoder(head.headers))
+        if head.status >= 400:
+            self._exchange.target_refused(head)
 
     def continued(self, data: bytes) -> None:
-        self._body.add(data)
+        if self._is_submit:
+            self._body.add(data)
 
     def ended(self) -> None:
-        self._exchange.target_answered(self._head, self._body)
+        if self._is_submit:
+            self._exchange.target_answered(self._head, self._body)
+
+
+class ResponseInspector:
+    """Reads one answer that is reaching the app, for the end of a job.
+
+    What it cannot read is never taken for silence: the job's result is then unknown.
+    """
+
+    def __init__(self, request: ParsedRequest, head: ResponseHead, system: ProxiedTarget) -> None:
+        self._request, self._system, self._api = request, system, system.session.api
+        self._subscribed: list[WatchedJob] = []
+        self._status, kind = head.status, head.headers.get("content-type", "").lower()
+        self._is_json = "json" in kind
+        self._events = SseParser() if kind.startswith("text/event-stream") else None
+        plain = ("events",) if self._events else ("status", "poll")
+        self._fitting = ("socket",) if head.status == 101 else plain
+        self._find_routes()
+        asked = Request(request.method, system.target.origin, "/")
+        self._response = Response(asked, head.status, head.headers)
+        self._decoder, self._body = Decoder(head.headers), WholeBody(Decoder(head.headers))
+        self._read_response(b"", by_head=True)
+
+    def continued(self, data: bytes) -> None:
+        self._unread_if_undescribed()
+        if self._events is None:
+            if self._routes or self._is_json:
+                self._body.add(data)
+            return
+        try:
+            for part in self._decoder.parts(data):
+                for event in self._events.feed(part):
+                    self._take(partial(self._api.read_event, event), f"{event.name} {event.data}")
+        except Unreadable:
+            self._events = SseParser()
+            self.unreadable()
+
+    def ended(self) -> None:
+        self._unread_if_undescribed()
+        if self._status in (301, 302, 303, 307, 308):
+            self.unreadable()  # the end may be wherever it leads
+        if self._events is None:
+            try:
+                self._read_response(self._body.content(), by_head=False)
+            except Unreadable:
+                self.unreadable()
+
+    def message(self, text: str) -> None:
+        self._unread_if_undescribed()
+        self._take(partial(self._api.read_message, text), text)
+
+    def app_said(self, text: str) -> None:
+        self._subscribed += [
+            each for each in self._system.named_in(text) if each not in self._subscribed
+        ]
+
+    def unreadable(self) -> None:
+        for job in [*(job for _, job in self._routes if job), *self._subscribed]:
+            job.note_unread()
+
+    def _find_routes(self) -> None:
+        routes = self._system.followed_by(self._request)
+        self._routes = [pair for pair in routes if pair[0] in self._fitting]
+
+    def _read_response(self, body: bytes, *, by_head: bool) -> None:
+        response = replace(self._response, body=body)
+        for route, job in self._routes:
+            follow = self._system.target.routes[route]
+            ready = route in ("status", "poll") and by_head != follow.state.reads_body
+            if job and ready and self._api.is_answer(route, response.status):
+                try:
+                    if route == "poll":
+                        self._note(job, route, self._api.read_long_poll(response))
+                    else:
+                        self._note(job, route, [self._api.read_status(response)])
+                except Unreadable:
+                    job.note_unread()
+        if self._status < 300:
+            self._glance(body.decode(errors="replace"))
+
+    def _take(self, read: Callable[[], Update | None], text: str) -> None:
+        if not self._routes:
+            self._find_routes()  # an app that names its own jobs may subscribe before it submits
+        try:
+            update = read() if self._routes else None
+        except Unreadable:
+            update = None
+        for route, job in self._routes if update and update.end else ():
+            # One socket may carry news of several jobs.
+            about = [job] if job else self._system.named_in(text) or self._subscribed
+            if len(about) == 1:
+                self._note(about[0], route, [update])
+            else:
+                self.unreadable()
+        self._glance(text)
+
+    def _note(self, job: WatchedJob, route: Route, updates: Iterable[Update | None]) -> None:
+        for update in updates:
+            if update and update.end:
+                job.note_fetched(update.end, route)
+
+    def _glance(self, text: str) -> None:
+        """Looks for an end in a shape that the file does not describe, such as a list of jobs."""
+        follows = self._system.target.routes.values()
+        ends = (end for follow in follows for end in (*follow.succeeded, *follow.failed))
+        if any(has_word(text, end) for end in ends):
+            named = self._system.named_in(text)
+            own = [job for _, job in self._routes if job]
+            for job in own or named or self._subscribed:
+                job.note_unread()
+
+    def _unread_if_undescribed(self) -> None:
+        request = self._request
+        if not self._routes and self._status < 400 and request.method != "OPTIONS":
+            for job in self._system.named_in(" ".join([request.path, *request.query.values()])):
+                job.note_unread()

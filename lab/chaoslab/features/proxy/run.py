@@ -1,171 +1,195 @@
-"""Puts the proxy's parts together, and keeps them going until someone says stop."""
+"""One run of a real app: the usual wiring, with faults on demand and a verdict at any time."""
 
-import signal
+import time
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+import msgspec
 import trio
 
-from chaoslab.engines.live.lag import DEVICE_TURNS, watch_loop
-from chaoslab.features.proxy.control import Control
-from chaoslab.features.proxy.director import Director, Shot
-from chaoslab.features.proxy.display import Display
-from chaoslab.features.proxy.exchange import Observers
-from chaoslab.features.proxy.jobs import Jobs
-from chaoslab.features.proxy.journal import Journal
-from chaoslab.features.proxy.keyboard import obey_keys
-from chaoslab.features.proxy.passage import Passage, Way
-from chaoslab.gateway.gateway import Gateway
-from chaoslab.gateway.upstream import Upstream
-from chaoslab.network.route import DeviceRoute, Relay
-from chaoslab.plan.timeline import make_plan, random_stream
+from chaoslab.config.times import write_time
+from chaoslab.engines.fault_scheduler import ScheduledFault
+from chaoslab.engines.wiring import Wiring
+from chaoslab.faults.model import Fault
+from chaoslab.features.proxy.device import RealApp
+from chaoslab.features.proxy.system import LineKind, ProxiedTarget
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timeline import random_stream, time_fault
+from chaoslab.runtime.ordering import Moment
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
-from chaoslab.runtime.streams import Inbox
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.model import Scenario
-from chaoslab.systems.target.session import Session
-from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
-from chaoslab_reports.history.events import LabLagged
-from chaoslab_reports.proxy.history import FORMAT, History
-from chaoslab_reports.wording import counted
+from chaoslab_reports.analysis.proxy import ProxyFindings
+from chaoslab_reports.history import events as h
+from chaoslab_reports.render.reports.proxy import duplicates
 
-_LAST_QUESTIONS_S = 3.0
-
-
-@dataclass(frozen=True)
-class Entrances:
-    app: list[trio.SocketListener]
-    control: list[trio.SocketListener]
-    keyboard: bool
+_LOOK_EVERY_S = 0.25
+_OF_FAULTS = (h.FaultBegan, h.FaultEnded, h.Exposed, h.AnswerDiscarded)
 
 
-def new_history(scenario: Scenario, target: Target, seed: int) -> History:
-    given = [assumptions(scenario)[subject] for subject in ("network", "gateway", "patience")]
-    own = [
-        ("Target", target.redact(target.argument)),
-        ("Device", "all that connects is one device"),
-    ]
-    skipped = [describe_fault(fault) for fault in scenario.faults if fault.type.by_hand]
-    return History(
-        FORMAT,
-        scenario.name,
-        seed,
-        scenario.patience,
-        own + given,
-        skipped=skipped,
-        patience_after_faults=scenario.patience_after_faults,
-    )
+class ProxyRun:
+    """Lasts until it is stopped. `show` is given a line, with its time, for all that happens."""
 
+    def __init__(
+        self,
+        scenario: Scenario,
+        target: Target,
+        seed: int,
+        show: Callable[[float, LineKind, str], None] = lambda at, kind, text: None,
+    ) -> None:
+        began = time.monotonic()
+        self.recorder = recorder = Recorder(lambda: time.monotonic() - began)
+        self._show = show
+        self._scenario = replace(scenario, devices=replace(scenario.devices, count=1))
+        spec, scheduler = RunSpec(self._scenario, "", "live", seed, target), Scheduler(recorder.now)
+        self._wiring = Wiring(spec, scheduler, recorder)
+        self.faults = self._wiring.faults
+        self.faults.listener = self._tell_of_fault
+        self.system = ProxiedTarget(target, scenario.proxy, scheduler, recorder, self.say)
+        self._random = random_stream(seed, "control")
+        self._fired = [(f, h.BY_HAND if f.type.by_hand else "scenario") for f in scenario.faults]
+        self._began: dict[int, ScheduledFault] = {}
+        self._until: float | None = None
+        self._jobs_compared = 1
+        self._told: set[str] = set()  # jobs whose results need no more watching
 
-async def run_proxy(
-    scenario: Scenario,
-    target: Target,
-    history: History,
-    entrances: Entrances,
-    on_ready: Callable[[], None],
-) -> None:
-    began = trio.current_time()
-    display, stopped = Display(), trio.Event()
+    @property
+    def in_force(self) -> list[ScheduledFault]:
+        """The faults that the proxy can heal."""
+        return [each for each in self.faults.in_force if not each.planned.fault.type.by_hand]
 
-    def clock() -> float:
-        return trio.current_time() - began
+    def say(self, kind: LineKind, text: str) -> None:
+        self._show(self.recorder.now(), kind, text)
 
-    journal = Journal(history, target.redact, clock, display.show)
-    lags = Recorder(journal.now)
+    async def start(self, nursery: trio.Nursery, listeners: list[trio.SocketListener]) -> None:
+        wiring, self._nursery = self._wiring, nursery
+        nursery.start_soon(wiring.scheduler.run)
+        await wiring.start_system(self.system, nursery)
+        self.app = RealApp(wiring.route(0), self.system, self.faults, listeners)
+        wiring.devices.append(self.app)
+        wiring.begin(nursery, since=self.app.next_time("request"))
+        nursery.start_soon(self._watch_for_harm)
 
-    async def obey_signals() -> None:
-        async for _ in signals:
-            stopped.set()
+    def fire(self, fault: Fault, fired_by: str) -> ScheduledFault:
+        """Adds a fault, timed from now or from the next time that its `after` comes."""
+        planned = time_fault(len(self._fired), fault, self._random)
+        self._fired.append((fault, fired_by))
+        since = self.app.next_time(fault.after) if fault.after else Moment(self.recorder)
+        if not fault.after:
+            since.set()
+        victim = self.system if fault.type.hits.is_shared else self.app
+        return self.faults.add(self._nursery, planned, victim, since)
 
-    with (
-        trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals,
-        closing(Session(target)) as session,
-    ):
-        async with trio.open_nursery() as nursery:
-            way = build_way(scenario, session, journal, clock, nursery)
-            director = way.observers.director
-            control = Control(
-                director, journal, random_stream(history.seed, "control"), stopped.set
+    async def stop(self) -> None:
+        """Drops the app and puts the last questions. The caller then cancels the nursery."""
+        self.app.serving.cancel()
+        self._until = self.recorder.now()  # what those questions take is no part of the app's time
+        await self.system.ask_once_more()
+        await self._tell_of_harm()
+        self._wiring.end()
+
+    def history(self) -> list[h.Event]:
+        """The whole history, as if the run ended now."""
+        until = self.recorder.now() if self._until is None else self._until
+        latest = () if self.recorder.stopped else self.system.latest()
+        events = [
+            self._dated(event) if isinstance(event, h.FaultBegan) else event
+            for event in (*self.recorder.events, *latest)
+            if not (isinstance(event, _OF_FAULTS) and event.at > until)
+        ]
+        events.sort(key=lambda event: event.at)
+        return [self._first_event(until), *events, h.RunEnded(until)]
+
+    async def findings(self) -> ProxyFindings:
+        """The result so far. A thread judges it, since that would delay the app in a long run."""
+        return await trio.to_thread.run_sync(ProxyFindings, self.history())
+
+    def _dated(self, began: h.FaultBegan) -> h.FaultBegan:
+        """Dates a fault as the request that set it off, which waited for it."""
+        fault = self._began[began.fault]
+        on_demand = began.fault >= len(self._scenario.faults) and not fault.planned.fault.after
+        if fault.since and not (fault.planned.at or on_demand):
+            return msgspec.structs.replace(began, at=fault.since.at)
+        return began
+
+    def _first_event(self, until: float) -> h.RunStarted:
+        scenario, target, given = self._scenario, self.system.target, assumptions(self._scenario)
+        injected = {n for n, f in self._began.items() if f.began and f.began.at <= until}
+        return h.RunStarted(
+            0.0,
+            format=h.FORMAT,
+            scenario=scenario.name,
+            strategy="",
+            engine="proxy",
+            seed=self._wiring.spec.seed,
+            duration=until,
+            patience=scenario.patience,
+            patience_after_faults=scenario.patience_after_faults,
+            devices=(self._wiring.plan.devices[0].kind,),
+            # One that was injected has its true times in the history.
+            faults=tuple(
+                _name(fault) if number in injected and by != h.BY_HAND else describe_fault(fault)
+                for number, (fault, by) in enumerate(self._fired)
+            ),
+            fault_traits={fault.kind: fault.type.traits for fault, _ in self._fired},
+            fired_by=tuple(by for _, by in self._fired),
+            on_target=True,
+            real_app=True,
+            assumptions=(
+                ("Target", target.redact(target.argument)),
+                ("Device", "all that connects is one device"),
+                *(given["network"], given["gateway"], given["patience"]),
+            ),
+        )
+
+    def _tell_of_fault(self, scheduled: ScheduledFault) -> None:
+        planned, fault = scheduled.planned, scheduled.planned.fault
+        self._began[planned.index] = scheduled
+        long = f" for {write_time(planned.lasts)}" if planned.lasts else ""
+        if fault.type.by_hand:
+            if not scheduled.over.is_set():
+                task = fault.type.by_hand + f",{long}" * bool(long)
+                self.say("fault", f"your turn ({fault.kind}): {task}")
+        elif scheduled.over.is_set():
+            idle = fault.type.traits.discards_answers and not scheduled.exposure.discarded
+            self.say(
+                "fault", f"{fault.kind} is over" + "; it discarded no answer about a job" * idle
             )
+        else:
+            if not (long or fault.type.is_instant):
+                long = f" until {fault.options.until() or 'it is healed'}"
+            self.say("fault", f"{_name(fault)}{long} ({self._fired[planned.index][1]})")
 
-            async def carry(stream: trio.SocketStream) -> None:
-                await Passage(way, stream).carry()
+    async def _watch_for_harm(self) -> None:
+        while True:
+            began = trio.current_time()
+            await self._tell_of_harm()
+            # However long the history grows, judging it takes a small share of the time.
+            await trio.sleep(max(_LOOK_EVERY_S, 10 * (trio.current_time() - began)))
 
-            nursery.start_soon(obey_signals)
-            nursery.start_soon(watch_loop, "proxy", [lags], DEVICE_TURNS)
-            nursery.start_soon(trio.serve_listeners, control.serve, entrances.control)
-            nursery.start_soon(
-                display.run, lambda: _footer(journal.so_far(), director, entrances.keyboard)
-            )
-            if entrances.keyboard:
-                nursery.start_soon(obey_keys, director, journal, stopped.set)
-            async with trio.open_nursery() as serving:
-                serving.start_soon(trio.serve_listeners, carry, entrances.app)
-                on_ready()
-                await stopped.wait()
-                serving.cancel_scope.cancel()
-            until, unfired, faults = journal.now(), director.unfired, len(history.faults)
-            with trio.move_on_after(_LAST_QUESTIONS_S):
-                await _conclude(way.observers.jobs, history)
-            nursery.cancel_scope.cancel()
-        # What the last questions took is no part of the app's time.
-        history.until, history.unfired = until, unfired
-        del history.faults[faults:]
-        for fault in history.faults:
-            fault.ended_at = None if (fault.ended_at or 0) > until else fault.ended_at
-        lagged = (event.seconds for event in lags.events if isinstance(event, LabLagged))
-        history.worst_lag = max(lagged, default=0.0)
-        with trio.move_on_after(1):
-            await display.draw()
-
-
-def build_way(
-    scenario: Scenario,
-    session: Session,
-    journal: Journal,
-    clock: Callable[[], float],
-    nursery: trio.Nursery,
-) -> Way:
-    seed = journal.history.seed
-    plan = make_plan(replace(scenario, devices=replace(scenario.devices, count=1)), seed)
-    (device,) = plan.devices
-    scheduler, unheard = Scheduler(clock), Recorder(clock)
-    unheard.stopped = True  # the tap counts requests, and sees those that never get this far
-    # Each passage brings its own way to the gateway, and to the target.
-    nowhere = Upstream(lambda head, sink: Inbox(), lambda device, head, body: None)
-    gateway = Gateway(scenario.proxy, nowhere, scheduler, unheard)
-    random, web = random_stream(seed, 0, "link"), device.kind == "web"
-    route = DeviceRoute(scheduler, random, scenario.network, Relay(lambda sink: Inbox()), web=web)
-    director = Director(route, gateway, journal, nursery)
-    for planned in sorted([*device.faults, *plan.system_faults], key=lambda each: each.index):
-        director.arm(Shot(planned.fault, planned.at, planned.lasts, "scenario"))
-    nursery.start_soon(scheduler.run)
-    jobs = Jobs(session, journal, nursery)
-    return Way(
-        route, gateway, Observers(journal, jobs, director, TargetApi(session.target, "")), nursery
-    )
+    async def _tell_of_harm(self) -> None:
+        """Asks the checker whenever there is a new job, or a result has been long in coming."""
+        jobs, patience = list(self.system.jobs.values()), self._scenario.patience
+        slow = {job.name for job in jobs if job.waited >= patience} - self._told
+        new = {job.name for job in jobs[self._jobs_compared :]}
+        self._jobs_compared += len(new)
+        if not (new or slow):
+            return
+        with trio.CancelScope(shield=True):  # or the line could be lost as the run stops
+            found = await self.findings()
+        for operation in found.run.operations:
+            if any(job in new for job, _ in operation.fetches[1:]):
+                tries = found.history.operations[operation.id].tries
+                self.say("harm", f"duplicate. {duplicates(operation, tries)}")
+        for job in found.jobs:
+            name = job.record.id
+            if name in slow - self._told and job.fetch.outcome != "not_fetched_yet":
+                self._told.add(name)
+                if job.fetch.missed:
+                    self.say("harm", f"job {name} was not fetched in time: {job.fetch.reason}")
 
 
-async def _conclude(jobs: Jobs, history: History) -> None:
-    """A submit that is at the target may yet turn out to be a duplicate."""
-    await jobs.ask_once_more()
-    recent = history.requests[-100:]
-    with trio.move_on_after(1):
-        while any(r.reached_target and r.target_status is None for r in recent):  # noqa: ASYNC110
-            await trio.sleep(0.05)
-
-
-def _footer(history: History, director: Director, keyboard: bool) -> str:
-    faults = ", ".join(shot.fault.kind for shot in director.in_force) or "none"
-    awaited = sum(job.state is not None and not job.fetches for job in history.jobs)
-    parts = [
-        f"faults: {faults}",
-        counted(len(history.requests), "request"),
-        counted(len(history.jobs), "job"),
-        f"{awaited} not fetched",
-        "? keys, q quit" if keyboard else "Ctrl-C stops",
-    ]
-    return f" {' | '.join(parts)} "
+def _name(fault: Fault) -> str:
+    return ", ".join([fault.kind, *fault.options.details()])

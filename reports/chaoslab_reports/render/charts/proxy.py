@@ -1,13 +1,10 @@
-"""How hard did the app try, and when?"""
+"""The chart of a real app's requests: how hard did it try, and when?"""
 
 import math
 
 from matplotlib.ticker import MaxNLocator
 
-from chaoslab_reports.history.events import FaultBegan
-from chaoslab_reports.history.index import FaultWindow
-from chaoslab_reports.proxy.findings import Findings
-from chaoslab_reports.proxy.load import per_second
+from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.render.charts.canvas import Canvas, fault_key, house_style, shade_faults
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.wording import counted, number
@@ -16,22 +13,14 @@ _MOST_BARS = 300
 _BLUE = "#0072b2"
 
 
-def requests_chart(found: Findings) -> Chart:
-    history = found.history
-    duration = max(1.0, history.until)
+def requests_chart(found: ProxyFindings) -> Chart:
+    duration = max(1.0, found.history.end)
     step = math.ceil(duration / _MOST_BARS)
     bars = [0] * (int(duration) // step + 1)
-    for second, count in per_second(history).items():
+    for second, count in found.run.requests_per_second.items():
         index = min(second // step, len(bars) - 1)
         bars[index] = max(bars[index], count)
-    windows = [
-        FaultWindow(
-            FaultBegan(fault.at, index, fault.kind, None, "", fault.lasts),
-            history.until if fault.ended_at is None else fault.ended_at,
-            fault.ended_at is not None,
-        )
-        for index, fault in enumerate(history.faults)
-    ]
+    windows = [fault.window for fault in found.faults]
     notes = ["All that the app sent, whether or not it crossed the link.", fault_key(windows)]
     if step > 1:
         notes.append(f"Each bar is the busiest second of {step}.")
@@ -50,7 +39,7 @@ def requests_chart(found: Findings) -> Chart:
         return canvas.finish()
 
 
-def _finding(found: Findings) -> str:
+def _finding(found: ProxyFindings) -> str:
     during, outside = found.during_faults.per_minute, found.outside_faults.per_minute
     if during is None:
         return f"The app peaked at {counted(found.peak_rps, 'request')} a second"

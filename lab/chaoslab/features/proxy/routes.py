@@ -15,55 +15,61 @@ from chaoslab_clients.http.events import RequestHead
 
 
 @dataclass(frozen=True)
-class Asked:
+class ParsedRequest:
+    """The head of a request, with its path and query apart."""
+
     method: str
     path: str  # decoded
     query: dict[str, str]
     headers: dict[str, str]
 
     @classmethod
-    def of(cls, head: RequestHead) -> "Asked":
+    def of(cls, head: RequestHead) -> "ParsedRequest":
         path, _, query = head.target.partition("?")
         return cls(head.method, unquote(path), dict(parse_qsl(query)), head.headers)
 
 
-class Recogniser:
+class RouteMatcher:
+    """Matches requests against the templates of a target file."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    def is_submit(self, asked: Asked) -> bool:
+    def is_submit(self, request: ParsedRequest) -> bool:
         submit = self._target.submit
-        return asked.method == submit.method and self._in_path(submit.path, asked) is not None
+        return request.method == submit.method and self._in_path(submit.path, request) is not None
 
-    def follows(self, asked: Asked) -> Iterator[tuple[Route, str | None]]:
+    def follows(self, request: ParsedRequest) -> Iterator[tuple[Route, str | None]]:
         """Each route with a `path` that this could be, and the job that it would then name."""
-        routes = self._target.routes.items() if asked.method == "GET" else ()
+        routes = self._target.routes.items() if request.method == "GET" else ()
         for route, follow in routes:
-            if follow.path and self._in_path(follow.path, asked) is not None:
-                yield route, self._find("job_id", follow.path, follow.headers, asked)
+            if follow.path and self._in_path(follow.path, request) is not None:
+                yield route, self._find("job_id", follow.path, follow.headers, request)
 
-    def key(self, asked: Asked, body: bytes) -> str | None:
+    def key(self, request: ParsedRequest, body: bytes) -> str | None:
         submit = self._target.submit
-        key = self._find("key", submit.path, submit.headers, asked)
+        key = self._find("key", submit.path, submit.headers, request)
         if key is None and submit.form:
             fields = dict(parse_qsl(body.decode(errors="replace")))
             key = self._in_data("key", dict(_form_fields(submit.body or {})), fields)
         elif key is None:
             key = self._in_data("key", submit.body, as_json(body))
-        return (key or asked.headers.get("idempotency-key", "")).strip('"') or None
+        return (key or request.headers.get("idempotency-key", "")).strip('"') or None
 
-    def _find(self, slot: str, path: str, headers: dict[str, str], asked: Asked) -> str | None:
+    def _find(
+        self, slot: str, path: str, headers: dict[str, str], request: ParsedRequest
+    ) -> str | None:
         query = dict(parse_qsl(path.partition("?")[2]))
         lowered = {name.lower(): value for name, value in headers.items()}
         return (
-            (self._in_path(path, asked) or {}).get(slot)
-            or self._in_data(slot, query, asked.query)
-            or self._in_data(slot, lowered, asked.headers)
+            (self._in_path(path, request) or {}).get(slot)
+            or self._in_data(slot, query, request.query)
+            or self._in_data(slot, lowered, request.headers)
         )
 
-    def _in_path(self, template: str, asked: Asked) -> dict[str, str] | None:
+    def _in_path(self, template: str, request: ParsedRequest) -> dict[str, str] | None:
         path = unquote(self._target.prefix + template.partition("?")[0])
-        return self._match(path.rstrip("/"), asked.path.rstrip("/"), "[^/]+")
+        return self._match(path.rstrip("/"), request.path.rstrip("/"), "[^/]+")
 
     def _in_data(self, slot: str, template: Any, data: Any) -> str | None:
         if slot not in slots(template):
@@ -87,7 +93,7 @@ class Recogniser:
         return dict(zip(names, found.groups(), strict=True)) if found else None
 
 
-def is_echo(job: str, key: str | None, submit: Asked, body: bytes) -> bool:
+def is_echo(job: str, key: str | None, submit: ParsedRequest, body: bytes) -> bool:
     """Whether a job's ID was made from the app's key, or chosen by the app outright."""
     if key and is_made_from(job, key):
         return True

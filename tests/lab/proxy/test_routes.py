@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoslab.features.proxy.addresses import Addresses
-from chaoslab.features.proxy.recognise import Asked, Recogniser, is_echo
-from chaoslab.features.proxy.submit_body import SubmitBody
+from chaoslab.features.proxy.anonymise import SubmitBody
+from chaoslab.features.proxy.routes import ParsedRequest, RouteMatcher, is_echo
 from chaoslab.target.load import parse_target
 from chaoslab_clients.http.events import Headers, RequestHead
 
@@ -36,7 +36,7 @@ def test_an_event_is_not_held_back_and_loopback_has_several_names():
     assert event == b"data: http://p\n\n"
 
 
-def recogniser(submit='path = "/jobs"', status='path = "/jobs/{job_id}"'):
+def matcher(submit='path = "/jobs"', status='path = "/jobs/{job_id}"'):
     text = f"""
         base_url = "http://127.0.0.1:1/v1"
         [submit]
@@ -47,7 +47,7 @@ def recogniser(submit='path = "/jobs"', status='path = "/jobs/{job_id}"'):
         succeeded = "done"
         {status}
     """
-    return Recogniser(parse_target(text, "test", {"TEAM": "blue"}))
+    return RouteMatcher(parse_target(text, "test", {"TEAM": "blue"}))
 
 
 def fingerprint(request, body, key):
@@ -58,7 +58,7 @@ def fingerprint(request, body, key):
 
 
 def asked(path, method="POST", **headers):
-    return Asked.of(RequestHead(1, method, path, Headers.of({"Host": "a"} | headers)))
+    return ParsedRequest.of(RequestHead(1, method, path, Headers.of({"Host": "a"} | headers)))
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_a_key_is_found_where_the_file_puts_it_and_left_out_of_the_body(submit, 
     prints = set()
     for key in ("first-key", "second-key"):
         request, body = request_for(key)
-        assert recogniser(submit).is_submit(request)
-        assert recogniser(submit).key(request, body.encode()) == key
+        assert matcher(submit).is_submit(request)
+        assert matcher(submit).key(request, body.encode()) == key
         prints.add(fingerprint(request, body.encode(), key))
     assert len(prints) == 1
 
@@ -127,4 +127,4 @@ def test_bodies_are_equal_whatever_their_spacing_or_boundary():
     ],
 )
 def test_a_job_id_is_found_where_the_file_puts_it(status, sent, job):
-    assert list(recogniser(status=status).follows(sent)) == [("status", job)]
+    assert list(matcher(status=status).follows(sent)) == [("status", job)]
