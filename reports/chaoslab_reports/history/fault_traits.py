@@ -14,7 +14,7 @@ ExposureRule = Literal["waiting", "touched", "refused", "server"]
 
 
 class FaultTraits(msgspec.Struct, frozen=True):
-    """How one kind of fault is judged. It is stored whole, so a default can change."""
+    """How one kind of fault is judged. Histories from before traits rely on these defaults."""
 
     exposure: ExposureRule = "waiting"
     discards_answers: bool = False  # so results count them, even if there were none
