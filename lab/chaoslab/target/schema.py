@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from chaoslab.config import values
-from chaoslab.config.errors import ConfigError, located, show
-from chaoslab.config.spelling import pick
+from chaoslab.config.errors import ConfigError, listed, located, show
+from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.config.tables import TOP, Reader, Schema
 from chaoslab.target.model import PROBES
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
@@ -155,9 +155,18 @@ def _checking_slots(header: str, readers: dict[str, Reader]) -> dict[str, Reader
     return {key: partial(read, key) for key in readers}
 
 
-_SCHEMA = Schema(
+def _advise(header: str, key: str, value: object) -> str | None:
+    """A key that is named as a table is, such as `status`, does not belong at the top."""
+    if not find(key, KEYS):
+        return None
+    known = list(_SCHEMA.tables[header])
+    return "unknown key" + (suggestion(key, known) or f"; expected {listed(known)}")
+
+
+_SCHEMA: Schema = Schema(
     {f"[{name}]": _checking_slots(f"[{name}]", keys) for name, keys in KEYS.items()}
     | {TOP: _checking_slots(TOP, _TOP_KEYS) | dict.fromkeys(KEYS, lambda table: table)},
+    advise=_advise,
     secret=True,
 )
 

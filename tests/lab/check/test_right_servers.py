@@ -116,6 +116,10 @@ UNUSUAL = {
         {"seconds": 0.0},
         {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"},
     ),
+    "very short jobs, a long way off": (
+        {"seconds": 0.0, "latency_s": 0.3},
+        {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"},
+    ),
     "only an end event": ({"steps": 0}, {"events-resume": "warn"}),
     "only heartbeats and an end": (
         {"steps": 0, "event_id": lambda _: None, "heartbeat": lambda: "event: z\ndata: z\n\n"},

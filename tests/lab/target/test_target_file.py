@@ -168,6 +168,7 @@ def test_a_version_header_garbles_nothing():
     ("old", "new", "said"),
     [
         ("succeeded", "suceeded", 'Did you mean "succeeded"'),
+        ('state = "phase"', 'status = "phase"', 'unknown key. Did you mean "state"'),
         ("[events]", "[evnts]", 'Did you mean "events"'),
         ('job_id = "export.id"', "", "needs `job_id`"),
         ('"export.id"', '"$.export.id"', "Leave out the $."),

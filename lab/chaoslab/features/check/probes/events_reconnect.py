@@ -316,6 +316,9 @@ def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool)
         )
         return warned(summary, exchange, _DETACH)
     if back.end or not tells_ends:
+        # A slow answer may hide from the subscriber that there was no running job to leave.
+        if tracked.over_at <= left.stopped_at or not (tracked.running or control.running):
+            return _not_dropped(left)
         told = ", and it was told the end when it came back" * bool(back.end)
         return passed(f"The job went on when its only subscriber left{told}.")
     exchange = [exchange[0], *back.transcript(_DROP_NOTE)]
