@@ -71,7 +71,7 @@ def test_reading_gives_events_before_the_whole_file_is_read():
     stored = encode(EVENTS)
     events = read(file := io.BytesIO(stored))
     assert [next(events), next(events)] == EVENTS[:2]
-    assert file.timeline_of() < len(stored)
+    assert file.tell() < len(stored)
 
 
 def test_one_pass_over_a_file_is_enough_for_the_measures_and_for_a_story(tmp_path):
