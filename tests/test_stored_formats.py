@@ -10,9 +10,11 @@ import pytest
 import trio
 
 from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.stored import decode
+from chaoslab_reports.history.stored import decode, decode_proxy_history
+from chaoslab_reports.render.proxy_json import proxy_result
 from chaoslab_server import Store
 from chaoslab_server.store.schema import FORMAT_VERSION
 from lab_runs import chaoslab
@@ -53,6 +55,21 @@ def test_a_proxys_history_of_format_1(tmp_path):
     assert chaoslab("report", folder).returncode == 3
     metrics = json.loads((folder / "proxy.json").read_text())["metrics"]
     assert (metrics["jobs"], metrics["suspected_duplicate_jobs"]) == (3, 2)
+
+
+@pytest.mark.parametrize("sample", ["proxy-format-1-with-effects", "proxy-format-2"])
+def test_a_proxys_history_gives_the_result_that_was_stored_with_it(sample):
+    """Two sessions with duplicates, faults of every origin, and each outcome of a job."""
+    events = decode_proxy_history((STORED / sample / "proxy-history.json").read_bytes())
+    added = {h.RequestSent, h.SubmitRead, h.AnswerBegan, h.EndFetched, h.NewsUnread, h.JobUnended}
+    assert added | {h.Exposed, h.AnswerDiscarded, h.Doubted} <= set(map(type, events))
+    found = proxy_result(ProxyFindings(events))
+    stored = json.loads((STORED / sample / "proxy.json").read_text())
+    for job in (*found["jobs"], *stored["jobs"]):
+        assert job.pop("reason")  # its words may change
+    for key in ("format", "verdict", "wall_s", "metrics", "jobs", "faults", "skipped"):
+        assert found[key] == stored[key]
+    assert len(found["doubts"]) >= len(stored["doubts"])
 
 
 def test_a_database_of_format_1(tmp_path):

@@ -8,6 +8,10 @@ from typing import Literal, Protocol
 EndState = Literal["completed", "failed"]
 
 
+class TimeLimitError(TimeoutError):
+    """The app's own time limit is up. When TCP gives up, that is a plain TimeoutError."""
+
+
 class Timeout(Protocol):
     """A running time limit."""
 
@@ -25,7 +29,7 @@ class Clock(Protocol):
     async def sleep(self, seconds: float) -> None: ...
 
     def timeout(self, seconds: float | None) -> AbstractContextManager[Timeout]:
-        """A time limit, or none, on a block. Raises TimeoutError when it is up."""
+        """A time limit, or none, on a block. Raises TimeLimitError when it is up."""
 
 
 class Socket(Protocol):
@@ -76,7 +80,7 @@ class Screen(Protocol):
 class LogEntry(Protocol):
     """A request or stream that has begun."""
 
-    def finish(self, result: str, *, ok: bool) -> None: ...
+    def finish(self, result: str, *, ok: bool, timed_out: bool = False) -> None: ...
 
 
 class NetworkLog(Protocol):

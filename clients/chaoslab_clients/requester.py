@@ -10,7 +10,7 @@ from chaoslab_clients.api import AnyRoute, JobApi, Route
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response, Unreadable, retry_after
-from chaoslab_clients.platform import Platform, Timeout
+from chaoslab_clients.platform import Platform, TimeLimitError, Timeout
 from chaoslab_clients.safeguards import Backoff, Safeguards
 
 _WORTH_RETRYING = (408, 409, 425, 429)
@@ -56,7 +56,7 @@ class Requester:
     def attempt(self, route: AnyRoute, limit: float | None) -> Iterator[Timeout]:
         """Times and logs one try. Whatever goes wrong on the network comes out as a Failure."""
         entry = self.platform.log.begin(self.operation, route)
-        result = "abandoned"
+        result, timed_out = "abandoned", False
         try:
             with self.platform.clock.timeout(limit) as timeout:
                 yield timeout
@@ -71,10 +71,10 @@ class Requester:
             result = "unreadable answer"
             raise Failure(result) from error
         except OSError as error:
-            result = str(error)
+            result, timed_out = str(error), isinstance(error, TimeLimitError)
             raise Failure(result) from error
         finally:
-            entry.finish(result, ok=result in ("ok", "abandoned"))
+            entry.finish(result, ok=result in ("ok", "abandoned"), timed_out=timed_out)
 
     async def fetch(self, route: Route, request: Request) -> Response:
         """Sends a request, inside an `attempt`, and gives its whole answer."""

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import trio
 
+from chaoslab_clients.platform import TimeLimitError
+
 
 class _Timeout:
     def __init__(self, clock: "AppClock") -> None:
@@ -51,7 +53,7 @@ class AppClock:
         with self._scope(seconds) as timeout:
             yield timeout
         if timeout.scope.cancelled_caught:
-            raise TimeoutError("timed out")
+            raise TimeLimitError("timed out")
 
     async def running(self) -> None:
         """Waits while the app is suspended. Whatever wakes the app's code calls this first."""

@@ -6,7 +6,14 @@ from typing import Literal
 
 from chaoslab.network.exposure import AppRequest
 from chaoslab.runtime.recorder import Recorder
-from chaoslab_reports.history.events import Accepted, Attempted, EndShown, EndState, ProgressShown
+from chaoslab_reports.history.events import (
+    TIMED_OUT,
+    Accepted,
+    Attempted,
+    EndShown,
+    EndState,
+    ProgressShown,
+)
 
 # What the running task of an app is asking for. Its sockets read this, so the app need not tell.
 CURRENT_EXCHANGE = ContextVar[AppRequest | None]("exchange", default=None)
@@ -23,10 +30,10 @@ class _LogEntry:
     def is_open(self) -> bool:
         return self._process.open_entries.get(self, False)
 
-    def finish(self, result: str, *, ok: bool) -> None:
+    def finish(self, result: str, *, ok: bool, timed_out: bool = False) -> None:
         process = self._process
         if process.open_entries.pop(self, False):
-            at = process.recorder.now()
+            at, result = process.recorder.now(), TIMED_OUT if timed_out else result
             event = Attempted(at, self.operation, self.route, self._started_at, result, ok)
             process.recorder.add(event)
 

@@ -5,10 +5,11 @@ import pytest
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import load
+from chaoslab_clients.platform import TimeLimitError
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import encode
-from lab_runs import chaoslab_process, fault, play
+from lab_runs import chaoslab_process, fault, one_device, play
 
 EVERYTHING = (
     """
@@ -99,3 +100,14 @@ def test_a_run_may_end_with_requests_on_their_way(strategy):
     played = play('duration = "2s"\n[devices]\ncount = 60\nstart = "1s..1.99s"', strategy)
     assert played["undecided"] == 60
     assert 0 < len(played.of(h.JobCreated)) < 60
+
+
+def test_a_timeout_is_stored_by_its_type_and_not_by_its_words(monkeypatch):
+    class Reworded(TimeLimitError):
+        def __str__(self):
+            return "took too long"
+
+    monkeypatch.setattr("chaoslab.devices.clock.TimeLimitError", Reworded)
+    events = one_device(fault("nat-drop", "250ms")).events
+    first = next(event for event in events if isinstance(event, h.Attempted))
+    assert (first.route, first.result) == ("submit", h.TIMED_OUT)

@@ -38,7 +38,11 @@ def proxy_report(found: ProxyFindings) -> doc.Document:
     return doc.Document(
         title=f"A real app behind the scenario {run.start.scenario}, as a proxy saw it",
         banner=doc.Banner(run.verdict, f"{reason}.", [f"Note: {n}." for n in run.limitations]),
-        answer=[*map(doc.Notice, caveats), doc.Definitions(_summary(found))],
+        answer=[
+            doc.on_page(map(doc.Notice, caveats)),
+            doc.off_page([doc.Bullets(caveats, verbatim=True)] * bool(caveats)),
+            doc.Definitions(_summary(found)),
+        ],
         evidence=[doc.on_page(_evidence(found))],
     )
 
