@@ -51,9 +51,9 @@ def advise(
 ) -> None:
     """Name the pattern that the usual advice picks, and test it."""
     from chaoslab.features.advise.run import advise_on
-    from chaoslab.features.advise.workload import Typed
+    from chaoslab.features.advise.workload import WorkloadOptions
 
-    typed = Typed(
+    typed = WorkloadOptions(
         job=job,
         messages=messages,
         direction=direction,

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from chaoslab_reports.checker.ledger import Cut
+from chaoslab_reports.checker.ledger import KilledAttempt
 from chaoslab_reports.checker.outcomes import Operation, judge_operations
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
@@ -18,7 +18,7 @@ FOLD_FROM = 3
 class TimelineEntry:
     """Something that happened, or the first of several like things."""
 
-    event: h.Event | Cut
+    event: h.Event | KilledAttempt
     spans: tuple[Span, ...]  # one for each time that it happened; a moment ends as it begins
     bad: bool = False
     again: bool = False  # a second tap, a duplicate job, or a step's second effect

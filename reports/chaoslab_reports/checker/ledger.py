@@ -10,7 +10,7 @@ from chaoslab_reports.history.index import FaultWindow, HistoryIndex, JobRecord
 
 
 @dataclass(frozen=True)
-class Cut:
+class KilledAttempt:
     """An attempt that died with its worker."""
 
     attempt: StepBegan
@@ -20,14 +20,14 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class Work:
-    """Over all of an operation's jobs."""
+class StepSummary:
+    """What the ledger says of all of one operation's jobs."""
 
     attempts: int = 0
     repeats: tuple[StepBegan, ...] = ()
     left_done: tuple[str, ...] = ()  # steps still in effect, of a job that did not complete
     left_undone: tuple[str, ...] = ()  # steps undone, of a job that did
-    cuts: tuple[Cut, ...] = ()
+    cuts: tuple[KilledAttempt, ...] = ()
     unfinished: bool = False  # a job could still take more steps
 
     @property
@@ -35,19 +35,20 @@ class Work:
         return len(self.left_done) + len(self.left_undone)
 
 
-def judge_work(jobs: list[JobRecord], facts: HistoryIndex) -> Work:
-    if not facts.start.steps:
-        return Work()
+def judge_work(jobs: list[JobRecord], history: HistoryIndex) -> StepSummary:
+    """Sums up the steps of an operation's jobs. It is empty where no ledger was kept."""
+    if not history.start.steps:
+        return StepSummary()
     over = [job for job in jobs if job.ended or job.forgotten]
     # A one-step job has no compensation to miss.
-    judged = over if facts.start.steps > 1 else []
+    judged = over if history.start.steps > 1 else []
     wrong = [(_completed(job), step) for job in judged for step in _in_wrong_state(job)]
-    return Work(
+    return StepSummary(
         attempts=sum(len(_attempts(job)) for job in jobs),
         repeats=tuple(attempt for job in jobs for attempt in _repeats(job)),
         left_done=tuple(step for completed, step in wrong if not completed),
         left_undone=tuple(step for completed, step in wrong if completed),
-        cuts=tuple(cut for job in jobs for cut in _cuts(job, facts)),
+        cuts=tuple(cut for job in jobs for cut in _cuts(job, history)),
         unfinished=len(over) < len(jobs),
     )
 
@@ -70,21 +71,21 @@ def _repeats(job: JobRecord) -> Iterator[StepBegan]:
 
 
 def _in_wrong_state(job: JobRecord) -> list[str]:
-    """The last effect on a step, its own or its compensation's, is the one that stands."""
+    """The steps that are not as the job's end requires. A step's last effect is what stands."""
     in_effect = {a.undoes or a.step: not a.undoes for a in _attempts(job) if a.effect}
     return [step for step, stands in in_effect.items() if stands != _completed(job)]
 
 
-def _cuts(job: JobRecord, facts: HistoryIndex) -> Iterator[Cut]:
+def _cuts(job: JobRecord, history: HistoryIndex) -> Iterator[KilledAttempt]:
     ended_at = job.ended.at if job.ended else math.inf
-    attempts = list(_with_kills(job, facts.kills))
+    attempts = list(_with_kills(job, history.kills))
     for place, (attempt, kill) in enumerate(attempts):
         if kill is None or ended_at < kill.at:
             continue
         later = (a.at for a, by in attempts[place + 1 :] if by is not kill and a.at >= kill.at)
         takeover = min([ended_at, *later]) - kill.at
-        least = takeover if job.forgotten else min(takeover, facts.end - kill.at)
-        yield Cut(attempt, kill, takeover, least)
+        least = takeover if job.forgotten else min(takeover, history.end - kill.at)
+        yield KilledAttempt(attempt, kill, takeover, least)
 
 
 def _with_kills(

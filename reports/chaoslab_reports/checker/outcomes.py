@@ -8,7 +8,7 @@ from typing import Literal
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.exposure import faults_on
 from chaoslab_reports.checker.fetched import Fetch, judge_fetch
-from chaoslab_reports.checker.ledger import Work, judge_work
+from chaoslab_reports.checker.ledger import StepSummary, judge_work
 from chaoslab_reports.checker.missed import Patience
 from chaoslab_reports.history.events import EndShown
 from chaoslab_reports.history.expectations import DeviceKind
@@ -51,7 +51,7 @@ class Operation:
     overdue: bool  # undecided, because its job is still not over long after it was due
     up: Delivery  # the person's messages, in a two-way run
     down: Delivery  # the job's
-    work: Work  # its jobs' steps, where a ledger was kept
+    work: StepSummary  # its jobs' steps, where a ledger was kept
     faults: frozenset[int]  # those that had their effect on it, by index
     exposed: bool | None  # to any, or there are none; None if the history did not record it
     disturbed: bool  # by a fault, a request that broke or a repeated submit

@@ -21,6 +21,8 @@ _CANDIDATES = (*(each.strategy for each in TRANSPORTS.values() if each.strategy)
 
 @dataclass(frozen=True)
 class Advice:
+    """The strategy that the usual advice picks, and the rule by which it does."""
+
     strategy: str
     pattern: str
     rule: str
@@ -28,7 +30,7 @@ class Advice:
 
 
 def usual_advice(workload: Workload) -> Advice:
-    """The first rule that fits."""
+    """The pick of the first rule that fits."""
     remarks: tuple[str, ...] = ()
     if workload.steps > 1:
         remarks += (

@@ -1,30 +1,36 @@
 """The scenario that tests a workload, with all that had to be assumed to make it."""
 
 import math
+import textwrap
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from chaoslab.config.times import Range, write_range, write_time
+from chaoslab.faults.model import Fault
 from chaoslab.features.advise import sizing
 from chaoslab.features.advise.advice import STRATEGIES
-from chaoslab.features.advise.faults import (
-    BACK_AFTER_S,
-    STAYS_S,
-    absence,
-    absence_note,
-    network_fault_notes,
-    with_network_faults,
-)
 from chaoslab.features.advise.workload import Workload
+from chaoslab.plan.timeline import PlannedFault, make_plan
 from chaoslab.scenario.model import DeviceSettings, JobSettings, MessageSettings, Scenario
+from chaoslab.scenario.write import write_scenario
+from chaoslab_reports.wording import counted
 
 # Time for a slow submit, and then for patience to run out, so that every operation is decided.
 _AFTER_THE_JOB_S = 180.0
 _SPREAD = 0.1
 NO_MESSAGE_UP_S = 7 * 86_400.0
+STAYS_S = 2.0
+BACK_AFTER_S = 60.0
+_ONE_WAY = (
+    "[messages] has a gap so long that the person never writes. It is there because only a "
+    "two-way run measures the loss and delay of the job's messages."
+)
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A scenario for a workload, and notes on what it assumes."""
+
     scenario: Scenario
     notes: tuple[str, ...]
     shortened: bool  # its jobs stand in for longer ones
@@ -33,6 +39,7 @@ class Draft:
 def draft_scenario(
     workload: Workload, compare: tuple[str, ...], *, devices: int | None, seed: int
 ) -> Draft:
+    """Runs `compare` on the workload, at a size that takes seconds."""
     job, notes = workload.job, []
     if job.low == job.high:
         # A job of exactly 30 s would end just as a 5 s poll asks, every time.
@@ -55,10 +62,10 @@ def draft_scenario(
     count = sizing.device_count(scenario, devices)
     scenario = replace(scenario, devices=replace(scenario.devices, count=count))
     if workload.waits:
-        scenario = with_network_faults(scenario, workload, seed)
-        notes += network_fault_notes(scenario, workload, seed)
+        scenario = _with_network_faults(scenario, workload, seed)
+        notes += _network_fault_notes(scenario, workload, seed)
     else:
-        notes.append(absence_note(scenario.faults[0]))
+        notes.append(_absence_note(scenario.faults[0]))
     if events := scenario.job.progress_events * (not scenario.job.progress_every):
         notes.append(f"Progress events in each job: {events}.")
     if workload.proxy.buffering == "nginx":
@@ -72,12 +79,21 @@ def draft_scenario(
     return Draft(scenario, tuple(notes), shortened=job != full)
 
 
+def file_text(draft: Draft, command: str) -> str:
+    """The scenario's file, with its assumptions as comments."""
+    notes = ["The network's figures and faults are assumptions: put in your own.", *draft.notes]
+    if draft.scenario.messages.every == NO_MESSAGE_UP_S:
+        notes.append(_ONE_WAY)
+    lines = [f"From: {command}", *(line for note in notes for line in textwrap.wrap(note, 98))]
+    return "".join(f"# {line}\n" for line in lines) + "\n" + write_scenario(draft.scenario)
+
+
 def _scaled(job: Range, factor: float) -> Range:
     return Range(round(job.low * factor, 3), round(job.high * factor, 3))
 
 
 def _scenario(workload: Workload, compare: tuple[str, ...], job: Range) -> Scenario:
-    faults = () if workload.waits else (absence(workload, job),)
+    faults = () if workload.waits else (_absence(workload, job),)
     away = STAYS_S + BACK_AFTER_S if faults else 0
     # Only a two-way run follows each message, so one whose person never writes measures "down".
     up_every = workload.up_every or (NO_MESSAGE_UP_S if workload.down_every else None)
@@ -105,3 +121,63 @@ def _job(workload: Workload, job: Range) -> JobSettings:
         return JobSettings(job, progress_events=0)
     # Nobody reads a progress bar that moves more than once a second.
     return JobSettings(job, progress_events=min(JobSettings.progress_events, int(sum(job) / 2)))
+
+
+def _absence(workload: Workload, job: Range) -> Fault:
+    """The app's going away, where nobody waits."""
+    # It must leave before even a short job ends, or there would be nothing to come back for.
+    stays, away = min(STAYS_S, round(job.low / 4, 3)), math.ceil(job.high) + BACK_AFTER_S
+    kind = "suspend" if workload.app == "mobile" else "kill"
+    return Fault(kind, Range(stays, stays), Range(away, away), after="accepted")
+
+
+def _absence_note(fault: Fault) -> str:
+    assert fault.lasts
+    leaves = "The app is suspended" if fault.kind == "suspend" else "The tab is closed"
+    return (
+        f"{leaves} {write_range(fault.at)} after its job is accepted, and is back "
+        f"{write_range(fault.lasts)} later, when the job is over. If it came back sooner, "
+        "on-return would not learn the end until its next return."
+    )
+
+
+def _with_network_faults(scenario: Scenario, workload: Workload, seed: int) -> Scenario:
+    """Adds the network's faults. Each hits a device once, so a long job needs several in turn."""
+    longest, count = scenario.job.duration.high, scenario.devices.count
+    faults = []
+    for kind, gap in workload.preset.mean_gaps.items():
+        turns = math.ceil(longest / gap)
+        each = longest / turns
+        if round((share := round(each / gap, 4)) * count):
+            spans = (Range(round(n * each, 3), round((n + 1) * each, 3)) for n in range(turns))
+            faults += [Fault(kind, at, share=share, after="tap") for at in spans]
+    while True:
+        scenario = replace(scenario, faults=tuple(faults))
+        met = {hit.index for hit in _hits_on_jobs(scenario, seed)}
+        if len(met) == len(faults):
+            return scenario
+        # One that met no job would make every run inconclusive.
+        faults = [fault for index, fault in enumerate(faults) if index in met]
+
+
+def _network_fault_notes(scenario: Scenario, workload: Workload, seed: int) -> list[str]:
+    hits = Counter(hit.fault.kind for hit in _hits_on_jobs(scenario, seed))
+    jobs = counted(scenario.devices.count, "job")
+    return [
+        f"A {kind} about every {write_time(gap)} on each device: "
+        + (
+            f"{hits[kind]:,} in the course of these {jobs}."
+            if hits[kind]
+            else f"none in the course of these {jobs}, so it is not tested."
+        )
+        for kind, gap in workload.preset.mean_gaps.items()
+    ]
+
+
+def _hits_on_jobs(scenario: Scenario, seed: int) -> list[PlannedFault]:
+    return [
+        hit
+        for device in make_plan(scenario, seed).devices
+        for hit in device.faults
+        if hit.at < device.operations[0].job_duration
+    ]

@@ -1,95 +1,95 @@
-"""`chaoslab advise`."""
+"""`chaoslab advise`: drafts a scenario, keeps its file, runs it and says what came of that."""
 
 import shlex
-import shutil
 import sys
-import textwrap
-from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 
 from chaoslab.engines.sim.pool import run_all
-from chaoslab.errors import LabError, UsageError
-from chaoslab.features.advise import keep, sentences, table
-from chaoslab.features.advise.advice import Advice, candidates, usual_advice
-from chaoslab.features.advise.draft import Draft, draft_scenario
-from chaoslab.features.advise.measures import measures_for
-from chaoslab.features.advise.verdict import judge
-from chaoslab.features.advise.workload import Typed, Workload, read_workload
+from chaoslab.errors import LabError, UsageError, writing
+from chaoslab.features.advise import report
+from chaoslab.features.advise.advice import candidates, usual_advice
+from chaoslab.features.advise.analysis import Measurement, criteria_for, figures_of
+from chaoslab.features.advise.draft import draft_scenario, file_text
+from chaoslab.features.advise.workload import WorkloadOptions, read_workload
 from chaoslab.plan.selection import select_runs
+from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
 from chaoslab.store.shell import as_argument, as_text
-from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.publish import report_of
+from chaoslab_reports.render.terminal import print_blocks
 from chaoslab_reports.wording import counted
 
 
 def advise_on(
-    typed: Typed, *, devices: int | None, seed: int, save: Path | None, out: Path | None
+    typed: WorkloadOptions, *, devices: int | None, seed: int, save: Path | None, out: Path | None
 ) -> int:
-    """The exit status."""
+    """Runs the command, and gives its exit status."""
     workload = read_workload(typed)
     advice = usual_advice(workload)
     compare, left_out = candidates(workload, advice)
     draft = draft_scenario(workload, compare, devices=devices, seed=seed)
-    text = keep.file_text(draft, typed.command())
+    text = file_text(draft, typed.command())
     parse(text, "the scenario for this workload")  # so that no file is left that cannot run
     if save and not out:
-        keep.save_as(save, text)  # if that is refused, no new folder is left behind
+        save_as(save, text)  # if that is refused, no new folder is left behind
     with claim(out) as claimed:
-        path = keep.save_as(save, text) if save else keep.save_in(claimed.path, text)
+        path = save_as(save, text) if save else save_in(claimed.path, text)
         file = as_argument(path)
         specs = select_runs([file], [], engine="sim", seeds=[seed], devices=None)
         folder = RunFolder.create(claimed, specs)
 
-        _say(sentences.workload_lines(workload, draft))
-        _say(sentences.advice_lines(advice, left_out))
+        print_blocks(report.introduction(workload, draft, advice, left_out))
+        print(flush=True)
         options = ["--seed", str(seed)] if seed != 1 else []
         replay = as_text(shlex.join(["chaoslab", "run", file, *options]))
         try:
             with progress_bar(f"Simulating {counted(len(specs), 'candidate')}") as show_progress:
                 run_all(specs, folder.keep, show_progress)
             runs = folder.assess()
-            status = _show_results(workload, advice, draft, runs)
+            by_name, criteria = {run.start.strategy: run for run in runs}, criteria_for(workload)
+            figures = {name: figures_of(run, criteria) for name, run in by_name.items()}
+            found = Measurement(advice.strategy, figures)
+            print_blocks(report.results(draft, criteria, found, by_name))
             print("Drawing the report...", file=sys.stderr)
             folder.publish(report_of(runs, folder.history_of).files())
         except (KeyboardInterrupt, LabError, UsageError) as error:
             print(f"The scenario is kept: {replay}")
             raise folder.stop_short(error) from None
-    print(f"Scenario: {path}\nThe same numbers again: {replay}\nReport: {folder.path / REPORT}")
-    return status
+    print(f"\nScenario: {path}\nThe same numbers again: {replay}\nReport: {folder.path / REPORT}")
+    return 3 if any(run.verdict == "inconclusive" for run in runs) else 0
 
 
-def _show_results(workload: Workload, advice: Advice, draft: Draft, played: Sequence[Run]) -> int:
-    runs = {run.start.strategy: run for run in played}
-    measures = measures_for(workload)
-    figures = {
-        name: {measure: found for measure in measures if (found := measure.of(run))}
-        for name, run in runs.items()
-    }
-    measures = [m for m in measures if any(m in own for own in figures.values())]
-    sample = counted(draft.scenario.devices.count, "simulated device")
-    stand_in = ", on the shortened jobs" if draft.shortened else ""
-    print(f"Measured on {sample} for each candidate, with one operation each{stand_in}:")
-    print("\n".join(table.table_lines(measures, figures, runs)), end="\n\n")
-    _say([table.legend(measures)])
-    if unsound := [run for run in played if run.verdict == "inconclusive"]:
-        reasons = (f"  {run.start.strategy}: {'; '.join(run.reasons)}." for run in unsound)
-        _say(["The measurement cannot tell, because a run was inconclusive.", *reasons])
-        return 3
-    verdict = judge(advice.strategy, figures)
-    _say(sentences.verdict_lines(verdict))
-    premise = sentences.premise_lines(verdict, runs[advice.strategy])
-    _say([*premise, *sentences.caution_lines(verdict, runs), sentences.RULE])
-    return 0
+def save_as(path: Path, text: str) -> Path:
+    """Writes the scenario outside the manifest, so that no later run replaces or removes it."""
+    if path.suffix != ".toml":
+        raise UsageError(f"--save: found {path}, expected a file name that ends in .toml.")
+    if not path.parent.is_dir():
+        raise UsageError(f"--save: there is no folder {path.parent}.")
+    if not _holds(path, text):
+        raise UsageError(f"--save: {path} exists, and is not replaced. Choose another name.")
+    return path
 
 
-def _say(lines: Iterable[str]) -> None:
-    """As one paragraph."""
-    width = min(100, shutil.get_terminal_size((100, 24)).columns)
-    for line in lines:
-        indent = "    " if line.startswith(" ") else ""
-        print(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
-    print(flush=True)
+def save_in(folder: Path, text: str) -> Path:
+    """Saves the scenario under the first name that is free."""
+    paths = (folder / f"workload{f'-{n}' if n > 1 else ''}.toml" for n in count(1))
+    return next(path for path in paths if _holds(path, text))
+
+
+def _holds(path: Path, text: str) -> bool:
+    """Whether the file has that text, making it if it is not there."""
+    with writing(path), uninterrupted():
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            return path.is_file() and path.read_bytes() == text.encode()
+        try:
+            path.write_bytes(text.encode())
+        except OSError:
+            path.unlink()  # half a file would be in the way of the next try
+            raise
+    return True

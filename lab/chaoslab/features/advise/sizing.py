@@ -18,6 +18,7 @@ _SETUP, _EVENT, _SOCKET_MESSAGE, _POST, _RECONNECT = 6.0, 0.2, 0.45, 1.4, 4.0
 
 
 def device_count(scenario: Scenario, asked: int | None) -> int:
+    """As many as were asked for, or as fit the budget. Refuses what would take too long."""
     work = work_per_device(scenario)
     if asked is not None:
         if asked * work > MOST_ASKED:
@@ -40,7 +41,7 @@ def has_room(scenario: Scenario) -> bool:
 
 
 def work_per_device(scenario: Scenario) -> float:
-    """Over all the strategies compared."""
+    """The estimated work for one device, over all the strategies compared."""
     lossy = 1 + 2 * scenario.network.loss
     return lossy * sum(_work(scenario, name) for name in scenario.compare)
 

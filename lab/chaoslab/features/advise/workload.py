@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TypeVar
 
 from chaoslab.config import values
@@ -12,7 +12,6 @@ from chaoslab.config.quantities import NUMBER, read_share, refuse_grouping, shor
 from chaoslab.config.spelling import find, pick
 from chaoslab.config.times import Range, read_time
 from chaoslab.errors import UsageError
-from chaoslab.features.advise.networks import OTHER_NAMES, PRESETS, Preset
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
 from chaoslab_reports.history.expectations import DeviceKind
@@ -31,8 +30,40 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Typed:
-    """The options, by their names. None is one that was left out."""
+class NetworkPreset:
+    """A named network. Every figure here is an assumption, and is printed as one."""
+
+    link: Network
+    cellular: bool = False
+    mean_gaps: dict[str, float] = field(default_factory=dict)  # seconds between faults
+
+
+PRESETS = {
+    "broadband": NetworkPreset(Network(rtt=0.03)),
+    "wifi": NetworkPreset(Network(rtt=0.05, loss=0.005)),
+    "cellular": NetworkPreset(
+        Network(rtt=0.1, loss=0.01, bandwidth=10e6, nat_idle=300.0),
+        cellular=True,
+        mean_gaps={"handover": 600.0, "nat-drop": 1200.0},
+    ),
+    "bad-cellular": NetworkPreset(
+        Network(rtt=0.3, loss=0.1, bandwidth=1e6, nat_idle=300.0),
+        cellular=True,
+        mean_gaps={"handover": 120.0, "nat-drop": 240.0},
+    ),
+}
+
+_OTHER_NAMES = {
+    **dict.fromkeys(("wired", "ethernet"), "broadband"),
+    "wi-fi": "wifi",
+    **dict.fromkeys(("mobile", "4g", "lte"), "cellular"),
+    **dict.fromkeys(("bad-mobile", "poor-mobile", "poor-cellular"), "bad-cellular"),
+}
+
+
+@dataclass(frozen=True)
+class WorkloadOptions:
+    """The options as typed, by their names. None is one that was left out."""
 
     job: str | None = None
     messages: str | None = None
@@ -51,7 +82,7 @@ class Typed:
         return shlex.join(["chaoslab", "advise", *self._words()])
 
     def _words(self) -> Iterator[str]:
-        for name in (field.name for field in fields(self)):
+        for name in (each.name for each in fields(self)):
             given = getattr(self, name)
             for value in [given] if isinstance(given, str) else given or ():
                 yield from (_option(name), " ".join(value.split()))
@@ -59,6 +90,8 @@ class Typed:
 
 @dataclass(frozen=True)
 class Workload:
+    """What the user's app and its jobs are like, and what lies between them."""
+
     job: Range
     down_every: float | None  # seconds between the job's messages
     up_every: float | None  # and between the person's
@@ -71,7 +104,7 @@ class Workload:
     app: DeviceKind
 
     @property
-    def preset(self) -> Preset:
+    def preset(self) -> NetworkPreset:
         return PRESETS[self.network_name]
 
     @property
@@ -79,7 +112,9 @@ class Workload:
         return self.down_every or self.up_every
 
 
-def read_workload(typed: Typed) -> Workload:
+def read_workload(typed: WorkloadOptions) -> Workload:
+    """Raises a UsageError that names the option at fault."""
+
     def read(name: str, reader: Callable[[object], Value], usual: Value) -> Value:
         with located(_option(name)):
             return usual if (value := getattr(typed, name)) is None else reader(value)
@@ -89,7 +124,7 @@ def read_workload(typed: Typed) -> Workload:
     direction = read("direction", _word(("down", "up", "both"), {"two-way": "both"}), "down")
     app = read("app", _word(("web", "mobile"), {"browser": "web"}), "")
     usual_network = "cellular" if app == "mobile" else "broadband"
-    network = read("network", _word(tuple(PRESETS), OTHER_NAMES), usual_network)
+    network = read("network", _word(tuple(PRESETS), _OTHER_NAMES), usual_network)
     link = PRESETS[network].link
     workload = Workload(
         job=job,
@@ -110,8 +145,8 @@ def read_workload(typed: Typed) -> Workload:
     return workload
 
 
-def _check(workload: Workload, typed: Typed) -> None:
-    """An option that could have no effect is refused, or it would seem to have been tested."""
+def _check(workload: Workload, typed: WorkloadOptions) -> None:
+    """Refuses an option that could have no effect, since it would seem to have been tested."""
     every = workload.message_every
     if workload.waits and workload.job.high > LONGEST_WAIT:
         raise UsageError("--job: expected at most 12 h while a person waits. Add --waits no.")
@@ -168,7 +203,7 @@ def _message_gap(value: object) -> float:
 
 
 def _span(text: str) -> float:
-    """A unit alone is one of it."""
+    """A length of time, in which a unit alone is one of it."""
     return read_time(f"1{text}" if text.isalpha() else text)
 
 

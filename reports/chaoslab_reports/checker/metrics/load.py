@@ -102,11 +102,8 @@ def _recovery(scope: Scope) -> float | None:
 
 
 def _recovery_bounds(scope: Scope, found: float) -> Bounds:
-    """A result that is still awaited has ranked last, so the time could only fall."""
-    awaited = any(
-        o.outcome == "undecided" and o.server_done_at is not None for o in scope.operations
-    )
-    return Bounds(0.0 if awaited or (scope.undecided and found == math.inf) else found, found)
+    """A result that is still awaited has ranked last, so it can only change a "never"."""
+    return Bounds(0.0 if scope.undecided and found == math.inf else found, found)
 
 
 METRICS = (

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from chaoslab_reports.checker.ledger import Cut
+from chaoslab_reports.checker.ledger import KilledAttempt
 from chaoslab_reports.checker.metrics.record import (
     COUNT,
     SECONDS,
@@ -52,7 +52,7 @@ def _count(
     )
 
 
-def _cuts(scope: Scope) -> list[Cut]:
+def _cuts(scope: Scope) -> list[KilledAttempt]:
     return [cut for operation in scope.operations for cut in operation.work.cuts]
 
 

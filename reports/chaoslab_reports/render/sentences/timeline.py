@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from chaoslab_reports.analysis.timeline import OperationTimeline, TimelineEntry, path_of
-from chaoslab_reports.checker.ledger import Cut, Work
+from chaoslab_reports.checker.ledger import KilledAttempt, StepSummary
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history import events as h
@@ -129,7 +129,7 @@ def _act(timeline: OperationTimeline, entry: TimelineEntry) -> tuple[str, str]:
             return "worker", f"tries {step(event)}, with no effect"
         case h.StepBegan():
             return "worker", f"begins {step(event)}, which takes effect{' again' * entry.again}"
-        case Cut():
+        case KilledAttempt():
             return "worker", f"is killed in the middle of {step(event.attempt)}"
         case h.ProgressShown():
             return "screen", "shows progress"
@@ -154,7 +154,7 @@ def _short(job: str) -> str:
     return job if len(job) <= 12 else f"{job[:4]}..{job[-4:]}"
 
 
-def _of_work(work: Work) -> Iterator[str]:
+def _of_work(work: StepSummary) -> Iterator[str]:
     def named(steps: Iterable[str]) -> str:
         return listed(f'"{step}"' for step in dict.fromkeys(steps))
 

@@ -6,18 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from chaoslab.features.advise.measures import measures_for
-from chaoslab.features.advise.sentences import caution_lines, verdict_lines
-from chaoslab.features.advise.verdict import judge
-from chaoslab.features.advise.workload import Typed, read_workload
+from chaoslab.features.advise.analysis import Measurement, criteria_for
+from chaoslab.features.advise.report import cautions, headline
+from chaoslab.features.advise.workload import WorkloadOptions, read_workload
 from chaoslab_reports.checker.delivery import Delivery
 from chaoslab_reports.stats.confidence import Estimate
 from lab_runs import chaoslab, fault, one_device, play
 
-MEASURES = {
-    measure.metric: measure
-    for typed in (Typed(), Typed(messages="1/s", direction="both"))
-    for measure in measures_for(read_workload(typed))
+CRITERIA = {
+    each.metric or "harmed": each
+    for typed in (WorkloadOptions(), WorkloadOptions(messages="1/s", direction="both"))
+    for each in criteria_for(read_workload(typed))
 }
 USUAL = {
     "harmed": (0, 0, 0.04),
@@ -28,11 +27,11 @@ USUAL = {
 
 
 def figures(**changes):
-    return {MEASURES[name]: Estimate(*each) for name, each in (USUAL | changes).items()}
+    return {CRITERIA[name]: Estimate(*each) for name, each in (USUAL | changes).items()}
 
 
 @pytest.mark.parametrize(
-    ("changes", "standing", "agreement"),
+    ("changes", "placing", "agreement"),
     [
         ({}, "level", "cannot tell"),
         ({"notice_p50_s": (0.5, 0.4, 0.6)}, "better", "differs"),
@@ -46,26 +45,28 @@ def figures(**changes):
         ({"progress_seen": (0, 0, 0.1), "notice_p50_s": (0.1, 0.1, 0.1)}, "a trade-off", "differs"),
     ],
 )
-def test_the_rule(changes, standing, agreement):
-    verdict = judge("default", {"default": figures(), "rival": figures(**changes)})
-    assert (verdict.rivals[0].standing, verdict.agreement) == (standing, agreement)
-    assert agreement in next(verdict_lines(verdict))
+def test_the_rule(changes, placing, agreement):
+    verdict = Measurement("default", {"default": figures(), "rival": figures(**changes)})
+    assert (verdict.rivals[0].placing, verdict.agreement) == (placing, agreement)
+    assert agreement in headline(verdict)
 
 
 def test_leaving_the_default_is_borne_out_only_by_beating_it():
     dear = figures(requests=(50, 50, 50))
-    assert judge("sync", {"sync": figures(), "default": dear}).agreement == "agrees"
-    tied = judge("sync", {"sync": figures(), "default": figures(), "poll": dear})
+    assert Measurement("sync", {"sync": figures(), "default": dear}).agreement == "agrees"
+    tied = Measurement("sync", {"sync": figures(), "default": figures(), "poll": dear})
     assert tied.agreement == "cannot tell"
 
 
 def test_harm_and_an_unsettled_lead_are_said_whatever_the_verdict():
     run = one_device(fault("nat-drop", "5s"), base="as-advised").run
-    verdict = judge("default", {"default": figures(), "poll": figures(notice_p50_s=(0.5, 0.1, 2))})
-    harm, lead = caution_lines(verdict, {"default": run})
+    verdict = Measurement(
+        "default", {"default": figures(), "poll": figures(notice_p50_s=(0.5, 0.1, 2))}
+    )
+    harm, lead = cautions(verdict, {"default": run})
     assert "1 missed" in harm
     assert "poll on notice p50 (0.50 s against 1.0 s)" in lead
-    assert MEASURES["harmed"].of(run).value == 1
+    assert CRITERIA["harmed"].of(run).value == 1
 
 
 def test_one_stalled_device_does_not_bound_the_tail():
@@ -75,7 +76,7 @@ def test_one_stalled_device_does_not_bound_the_tail():
         quick = Delivery(50, delays=(0.05,) * 50)
         slow = Delivery(50, delays=tuple(10 + n / 2 for n in range(50)))
         each = [replace(o, up=slow if o.device < count else quick) for o in run.operations]
-        return MEASURES["send_p99_s"].of(replace(run, operations=each))
+        return CRITERIA["send_p99_s"].of(replace(run, operations=each))
 
     assert with_stalled(1).value > 10
     assert with_stalled(1).low == 0.05

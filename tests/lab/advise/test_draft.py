@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 from chaoslab.errors import UsageError
-from chaoslab.features.advise import keep, sizing
+from chaoslab.features.advise import sizing
 from chaoslab.features.advise.advice import candidates, usual_advice
-from chaoslab.features.advise.draft import draft_scenario
-from chaoslab.features.advise.workload import Typed, read_workload
+from chaoslab.features.advise.draft import draft_scenario, file_text
+from chaoslab.features.advise.run import save_as, save_in
+from chaoslab.features.advise.workload import WorkloadOptions, read_workload
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.plan.timeline import make_plan
 from chaoslab.scenario.load import parse
@@ -16,7 +17,7 @@ from lab_runs import play
 
 
 def workload(**options):
-    return read_workload(Typed(**options))
+    return read_workload(WorkloadOptions(**options))
 
 
 def drafted(devices=None, seed=1, **options):
@@ -26,7 +27,7 @@ def drafted(devices=None, seed=1, **options):
 
 
 def text_of(**options):
-    return keep.file_text(drafted(**options), "chaoslab advise")
+    return file_text(drafted(**options), "chaoslab advise")
 
 
 @pytest.mark.parametrize(
@@ -190,7 +191,7 @@ def test_a_file_is_never_replaced(tmp_path):
     theirs = tmp_path / "workload.toml"
     theirs.write_text("mine")
     with pytest.raises(UsageError, match=r"--save: .* exists"):
-        keep.save_as(theirs, "new")
-    assert keep.save_in(tmp_path, "new").name == "workload-2.toml"
-    assert keep.save_in(tmp_path, "new").name == "workload-2.toml"
+        save_as(theirs, "new")
+    assert save_in(tmp_path, "new").name == "workload-2.toml"
+    assert save_in(tmp_path, "new").name == "workload-2.toml"
     assert theirs.read_text() == "mine"
