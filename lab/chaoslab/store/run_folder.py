@@ -16,7 +16,7 @@ from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
 from chaoslab.store.shell import as_argument, as_text
-from chaoslab_reports.analysis.baseline.comparison import Comparison, compare
+from chaoslab_reports.analysis.baseline.comparison import BaselineComparison, compare
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history
 from chaoslab_reports.history.events import Settings
@@ -240,7 +240,7 @@ class RunFolder:
             files[name] = (self.path / entry.history).read_bytes()
         return Baseline(self.path, files | {INDEX: _encode(_Index(FORMAT, entries))})
 
-    def compare(self, runs: Sequence[Run]) -> Comparison | None:
+    def compare(self, runs: Sequence[Run]) -> BaselineComparison | None:
         """Compares the runs with the folder's own copy of its baseline, if it has one."""
         if self._baseline is None:
             return None

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from chaoslab_reports.analysis.baseline.comparison import Comparison
+from chaoslab_reports.analysis.baseline.comparison import BaselineComparison
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.sweeps import PointLabels, Region, SweepResults
 from chaoslab_reports.checker.run import Run
@@ -21,7 +21,7 @@ class Overall:
     runs: Counter[Verdict]
     harm_allowed: int  # runs in which harm was expected, accepted or only being compared
     unfinished: int  # planned runs
-    comparison: Comparison | None
+    comparison: BaselineComparison | None
     limitations: list[str]  # what the verdict leaves out, as the checker says it
 
     @property
@@ -39,7 +39,7 @@ class Problem:
 
 
 def overall(
-    runs: Sequence[Run], comparison: Comparison | None = None, unfinished: int = 0
+    runs: Sequence[Run], comparison: BaselineComparison | None = None, unfinished: int = 0
 ) -> Overall:
     """Decides the verdict. `unfinished` counts the planned runs that are not among `runs`."""
     counts = Counter[Verdict](run.verdict for run in runs)

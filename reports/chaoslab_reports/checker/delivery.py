@@ -12,6 +12,8 @@ Timed = tuple[Hashable, float]  # a message's name, and when
 
 @dataclass(frozen=True)
 class Delivery:
+    """What became of the messages that went one way in one operation."""
+
     sent: int = 0
     lost: int = 0
     repeated: int = 0  # arrivals after a message's first
@@ -20,7 +22,7 @@ class Delivery:
 
     @property
     def awaited(self) -> int:
-        """The run ended too soon to tell."""
+        """How many were still on their way when the run ended."""
         return self.sent - len(self.delays)
 
 
@@ -30,8 +32,9 @@ def judge_delivery(
     away: list[Span],
     given_up: Callable[[float], bool],
 ) -> Delivery:
-    """Both are in time order. `given_up` says whether a message sent then is past hope.
+    """Matches arrivals to sendings, both in time order.
 
+    `given_up` says whether a message sent then is past hope.
     A name can be sent again, as by a job's second attempt, and each sending is a message.
     """
     sent = list(sent)

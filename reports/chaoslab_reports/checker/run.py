@@ -13,7 +13,7 @@ from chaoslab_reports.checker.metrics.load import requests_per_second
 from chaoslab_reports.checker.metrics.record import MeanOf, Scope
 from chaoslab_reports.checker.outcomes import Operation, judge_operations
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
-from chaoslab_reports.history.events import Event, RunStarted
+from chaoslab_reports.history.events import Event, HistoryError, RunStarted
 from chaoslab_reports.history.expectations import DeviceKind, Expectation
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex
 from chaoslab_reports.stats.confidence import Part
@@ -48,7 +48,7 @@ class Run:
 
 
 def operations_by_device(run: Run) -> dict[int, list[Operation]]:
-    """For the devices that have any."""
+    """The operations of each device that has any."""
     found = defaultdict[int, list[Operation]](list)
     for operation in run.operations:
         found[operation.device].append(operation)
@@ -58,6 +58,8 @@ def operations_by_device(run: Run) -> dict[int, list[Operation]]:
 def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, replay: str = "") -> Run:
     """Measures and judges a history."""
     history = events if isinstance(events, HistoryIndex) else HistoryIndex(events)
+    if unknown := [e.metric for e in history.start.expectations if e.metric not in METRICS]:
+        raise HistoryError(f"it expects {unknown[0]}, a metric that this chaoslab does not have")
     operations = judge_operations(history)
     kinds = sorted(set(history.start.devices), reverse=True)
 
@@ -109,7 +111,7 @@ def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, repla
 
 
 def _as_unstated(checks: list[Check]) -> list[Check]:
-    """Undecided operations leave every harm open, and that is told only once."""
+    """Marks implied checks as such. Undecided operations leave all open, which is told once."""
     unsure = [each for each in checks if each.result == "inconclusive"]
     return [
         replace(each, reason=each.reason + _UNSTATED * (each.result == "fail"))

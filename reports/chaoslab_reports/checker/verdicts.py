@@ -43,7 +43,7 @@ class Check:
 
 
 def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]:
-    """On a target, no harm is expected of which the scenario says nothing."""
+    """The expectations that a target gets unasked: no harm of which the scenario says nothing."""
     if not start.on_target:
         return []
     # A control that is too rare to insist on here still says that its harm is no surprise.
@@ -137,4 +137,5 @@ def decide(
 
 
 def _excuses(doubt: Doubt, failed: Check) -> bool:
+    """Whether the doubt could be why the check failed."""
     return doubt.could_cause(failed.expectation.metric) if failed.found_worse else doubt.hides_harm

@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from chaoslab_reports.analysis.baseline.comparison import Comparison, Pair
+from chaoslab_reports.analysis.baseline.comparison import BaselineComparison, RunPair
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import Overall
 from chaoslab_reports.analysis.results import StrategyResult
@@ -141,7 +141,7 @@ def _suite(name: str, cases: list[TestCase]) -> TestSuite:
     return suite
 
 
-def _compared(pair: Pair, comparison: Comparison) -> TestCase:
+def _compared(pair: RunPair, comparison: BaselineComparison) -> TestCase:
     case = TestCase(printable(f"{pair.strategy}, against the baseline"), printable(pair.scenario))
     lines = [printable(line) for line in pair.lines]
     if pair.standing == "worse":

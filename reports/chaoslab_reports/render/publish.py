@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from chaoslab_reports.analysis.baseline.comparison import Comparison
+from chaoslab_reports.analysis.baseline.comparison import BaselineComparison
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
@@ -46,7 +46,7 @@ def report_of(
     history_of: Callable[[Run], Iterable[Event]],
     *,
     unfinished: int = 0,
-    comparison: Comparison | None = None,
+    comparison: BaselineComparison | None = None,
 ) -> Report:
     """The report of `run`, or of `safeguards` if the runs are its own.
 

@@ -1,11 +1,12 @@
 """Renders a document in a terminal, with Rich."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from rich import box
 from rich import table as rich_table
 from rich.cells import cell_len
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.text import Text
 
@@ -20,6 +21,7 @@ _STYLES: dict[doc.Tone, str] = {
     "bad": "red",
     "unclear": "magenta",
 }
+_LEAST_WIDTH = 8  # of a column of words
 _BANNERS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", "none": "bold"}
 
 
@@ -145,7 +147,19 @@ def _table(table: doc.Table) -> RenderableType:
         drawn.header = Padding.indent(drawn.header, 1) if gap else drawn.header
     for row in rows:
         made.add_row(*(Padding.indent(t, 1) if g else t for t, g in zip(row, gaps, strict=True)))
-    return made
+    return _AtLeast(made, sum((column.min_width or _LEAST_WIDTH) + 1 for column in made.columns))
+
+
+class _AtLeast(NamedTuple):
+    """Overflows a narrow terminal, in which Rich would drop a table's words to fit its figures."""
+
+    table: rich_table.Table
+    width: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from console.render(
+            self.table, options.update_width(max(options.max_width, self.width))
+        )
 
 
 def _cell(cell: doc.Cell, indent: int = 0) -> Text:

@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
 
     @property
     def has_band(self) -> bool:
-        """False where the sample says nothing of the spread, as with a peak from one seed."""
+        """Whether the sample says anything of the spread, which a peak from one seed does not."""
         return self.low > 0 or self.high < math.inf
 
 

@@ -112,6 +112,12 @@ def test_a_narrow_terminal_cuts_no_figure_or_command_short():
     assert command in text
 
 
+def test_figures_do_not_squeeze_out_the_name_of_their_row():
+    columns = [doc.Column(""), *[doc.Column("heading", figures=True)] * 6]
+    table = doc.Table(columns, [["requests", *["1,234,567"] * 6]])
+    assert "requests" in printed(doc.Document(title="", evidence=[table]), width=40)
+
+
 def test_only_the_page_draws_and_only_once():
     drawn = []
     figure = doc.Figure("a", lambda: drawn.append(1) or doc.Chart("A", b"", b"<svg/>", 5))

@@ -19,16 +19,16 @@ from chaoslab_reports.wording import listed
 
 FALSE_ALARMS = 0.01  # the most for a whole command, however many comparisons it makes
 
-Standing = Literal["worse", "no worse", "too small to tell", "not compared"]
+PairResult = Literal["worse", "no worse", "too small to tell", "not compared"]
 
 
 @dataclass(frozen=True)
-class Pair:
-    """One strategy in one scenario, then and now."""
+class RunPair:
+    """How the runs of one strategy in one scenario stand against the baseline's."""
 
     scenario: str
     strategy: str
-    standing: Standing
+    standing: PairResult
     regressions: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     replay: str = ""
@@ -43,11 +43,13 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    folder: str  # the baseline, as a command line names it
-    pairs: list[Pair]
+class BaselineComparison:
+    """A command's runs against a baseline. Its fields, and a pair's, are keys in results.json."""
 
-    def having(self, *standings: Standing) -> list[Pair]:
+    folder: str  # the baseline, as a command line names it
+    pairs: list[RunPair]
+
+    def having(self, *standings: PairResult) -> list[RunPair]:
         return [pair for pair in self.pairs if pair.standing in standings]
 
     @property
@@ -56,18 +58,19 @@ class Comparison:
         return self.pairs == self.having("not compared")
 
     @property
-    def noteworthy(self) -> list[Pair]:
-        """Regressions first."""
+    def noteworthy(self) -> list[RunPair]:
+        """The pairs of which there is something to say, regressions first."""
         return sorted((p for p in self.pairs if p.lines), key=lambda p: p.standing != "worse")
 
     @property
     def headline(self) -> str:
-        order: tuple[Standing, ...] = ("worse", "no worse", "too small to tell", "not compared")
+        order: tuple[PairResult, ...] = ("worse", "no worse", "too small to tell", "not compared")
         counts = (f"{len(self.having(each)):,} {each}" for each in order if self.having(each))
         return f"Against the baseline {self.folder}: {listed(counts)}."
 
 
-def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> Comparison:
+def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> BaselineComparison:
+    """`folder` is how a replay command names the baseline."""
     cells = defaultdict[tuple[str, str], list[Run]](list)
     for run in runs:
         cells[cell_of(run.start)].append(run)
@@ -76,23 +79,23 @@ def compare(runs: Sequence[Run], baseline: Sequence[Run], folder: str) -> Compar
     share = FALSE_ALARMS / max(1, len(cells.keys() & earlier.keys()))
     pairs = [_pair(cell, baseline, share, folder) for cell in cells.values()]
     pairs += [
-        Pair(*cell, "not compared", remarks=["only the baseline has it"])
+        RunPair(*cell, "not compared", remarks=["only the baseline has it"])
         for cell in earlier
         if cell not in cells
     ]
-    return Comparison(folder, pairs)
+    return BaselineComparison(folder, pairs)
 
 
-def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -> Pair:
+def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -> RunPair:
     cell = cell_of(runs[0].start)
     remarks = inconclusive_remark("these runs", runs)
     usable = [run for run in runs if not run.in_doubt]
     if not usable:
-        return Pair(*cell, "not compared", remarks=remarks)
+        return RunPair(*cell, "not compared", remarks=remarks)
     match = match_runs([run.start for run in usable], baseline)
     remarks += match.remarks
     if not match.earlier:
-        return Pair(*cell, "not compared", remarks=remarks)
+        return RunPair(*cell, "not compared", remarks=remarks)
     old, new = match.earlier[0].start, usable[0].start
     groups = groups_of([run for run in usable if run.start.seed in match.seeds], match.earlier)
     sizes = [(len(group.now), len(group.baseline)) for group in groups]
@@ -111,8 +114,8 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
     if regressions:
         seeds = ["--seeds", str(len(runs))] if len(runs) > 1 else []
         replay = f"{runs[0].replay} {shlex.join([*seeds, '--baseline', folder])}"
-        return Pair(*cell, "worse", regressions, remarks, replay)
+        return RunPair(*cell, "worse", regressions, remarks, replay)
     if not can_be_significant(sizes, limit):
         remarks.append("with so few devices no change could count; raise --devices or --seeds")
-        return Pair(*cell, "too small to tell", remarks=remarks)
-    return Pair(*cell, "no worse", remarks=remarks)
+        return RunPair(*cell, "too small to tell", remarks=remarks)
+    return RunPair(*cell, "no worse", remarks=remarks)

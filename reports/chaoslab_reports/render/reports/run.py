@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from chaoslab_reports.analysis.baseline.comparison import Comparison
+from chaoslab_reports.analysis.baseline.comparison import BaselineComparison
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import Overall, Problem, problems
 from chaoslab_reports.analysis.results import StrategyResult
@@ -307,7 +307,7 @@ def _problems(found: list[Problem]) -> doc.Block:
     return doc.Section("Violated and inconclusive runs", sections, anchor="verdicts")
 
 
-def _comparison(comparison: Comparison) -> doc.Block:
+def _comparison(comparison: BaselineComparison) -> doc.Block:
     sections = []
     for pair in comparison.noteworthy:
         remarks = (doc.Phrase(line, "muted") for line in pair.remarks)

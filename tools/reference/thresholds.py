@@ -1,0 +1,26 @@
+"""The figures that are compared with a baseline, and their margins."""
+
+import math
+
+from chaoslab_reports.analysis.baseline.thresholds import RANKS
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import CostThreshold, PercentileOf
+
+
+def table() -> str:
+    rows = ["| Figure | Kind | Margin |", "|---|---|---|"]
+    for metric in METRICS.values():
+        if not (threshold := metric.baseline):
+            continue
+        label, margin, kind = threshold.label.capitalize(), threshold.margin, "Harm"
+        parts = [f"{margin.relative:.0%} of the baseline's"] if margin.relative else []
+        if isinstance(threshold, CostThreshold):
+            kind = "Cost"
+            parts += [threshold.worded(margin.absolute)] if margin.absolute else []
+            if isinstance(metric.estimator, PercentileOf):
+                label += f" ({', '.join(f'p{rank}' for rank in RANKS)})"
+        words = " plus ".join(parts)
+        if margin.at_most < math.inf:
+            words += f", and at most {margin.at_most * 100:g} per 100 operations"
+        rows.append(f"| {label} | {kind} | {words} |")
+    return "\n".join(rows)
