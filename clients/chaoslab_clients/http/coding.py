@@ -17,7 +17,7 @@ class Decoder:
     """An incremental decoder of one body, given its message's headers."""
 
     def __init__(self, headers: Mapping[str, str]) -> None:
-        names = (name.strip() for name in headers.get("content-encoding", "").lower().split(","))
+        names = headers.get("content-encoding", "").lower().replace(",", " ").split()
         codings = [name for name in names if name in _COMPRESSIONS]
         self.gzipped = len(codings) == 1 and codings[0] in _GZIP
         self.understood = self.gzipped or not codings

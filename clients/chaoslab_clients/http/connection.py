@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from chaoslab_clients.http.coding import Decoder
 from chaoslab_clients.http.events import (
@@ -85,9 +85,10 @@ class HttpConnection:
 
     def _abandon(self, stream: _StreamState) -> None:
         """Nobody will read more of it. It is aborted, unless the rest has arrived already."""
-        with suppress(ProtocolError):
-            while not stream.ended and self._sort_one():
-                pass
+        if not stream.ended:
+            with suppress(ProtocolError):
+                while not stream.ended and self._sort_one():
+                    pass
         if self._streams.pop(stream.id, None) and not stream.ended:
             self._codec.abort(stream.id)
 
@@ -134,7 +135,7 @@ class OpenResponse:
             body += part
             if len(body) > MAX_BODY_BYTES:
                 raise TooLarge("the answer is longer than 1 MiB")
-        return replace(self.head, body=bytes(body))
+        return Response(self.head.request, self.head.status, self.head.headers, bytes(body))
 
     def close(self) -> None:
         self._connection._abandon(self._stream)

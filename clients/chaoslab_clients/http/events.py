@@ -26,8 +26,9 @@ class Headers(dict[str, str]):
         self.lines = list(lines)
         for raw_name, raw_value in self.lines:
             name, value = raw_name.decode().lower(), raw_value.decode("latin-1")
-            is_more = name in self and _LISTS.fullmatch(name)
-            self[name] = f"{self[name]}, {value}" if is_more else value
+            if name in self and _LISTS.fullmatch(name):
+                value = f"{self[name]}, {value}"
+            self[name] = value
 
     @classmethod
     def of(cls, values: dict[str, str]) -> "Headers":

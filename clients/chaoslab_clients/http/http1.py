@@ -26,6 +26,16 @@ _END = h11.EndOfMessage()
 _STATUS_LINE = re.compile(rb"HTTP/1\.1 (\d{3})")
 
 
+class _ParsedHeaders(Headers):
+    """Headers that h11 has checked, and need not check again when they are passed on."""
+
+    __slots__ = ("checked",)
+
+    def __init__(self, head: h11.Request | h11.Response | h11.InformationalResponse) -> None:
+        super().__init__(head.headers.raw_items())
+        self.checked = head.headers
+
+
 class _Http1:
     """What the two ends share. `events.Codec` describes the methods."""
 
@@ -40,6 +50,7 @@ class _Http1:
         self._h11 = h11.Connection(self._role, most_head_bytes)
         self._stream = 0
         self._reading = self._role is h11.SERVER  # a message from the peer is due
+        self._fed = False  # h11 may have an event: asking it in vain is slow
         self._tunnelled: bytes | None = None  # what is unread, once there is a tunnel
 
     @property
@@ -54,6 +65,7 @@ class _Http1:
     def receive(self, data: bytes) -> None:
         if self._tunnelled is None:
             self._h11.receive_data(data)
+            self._fed = True
         else:
             self._tunnelled += data
 
@@ -61,16 +73,16 @@ class _Http1:
         if self._tunnelled:
             data, self._tunnelled = self._tunnelled, b""
             return Data(self._stream, data)
-        while self._reading:
+        while self._reading and self._fed:
             try:
                 event = self._h11.next_event()
             except h11.RemoteProtocolError as error:
                 raise ProtocolError(str(error)) from None
             if event is h11.NEED_DATA:
+                self._fed = False
                 if self._h11.they_are_waiting_for_100_continue:
                     self._write(self._h11.send(_CONTINUE))
-                break
-            if decoded := self._decode(event):
+            elif decoded := self._decode(event):
                 return decoded
         return None
 
@@ -88,21 +100,20 @@ class _Http1:
         if type(event) is h11.Data:
             return Data(self._stream, bytes(event.data))
         if type(event) is h11.EndOfMessage:
-            self._reading = False
+            self._reading, self._fed = False, any(self._h11.trailing_data)
             self._recycle()
             return EndOfMessage(self._stream)
         if type(event) is h11.Request:
             self._stream += 1
-            headers = Headers(event.headers.raw_items())
-            return RequestHead(self._stream, event.method.decode(), event.target.decode(), headers)
+            method, target = event.method.decode(), event.target.decode()
+            return RequestHead(self._stream, method, target, _ParsedHeaders(event))
         if not isinstance(event, h11.Response | h11.InformationalResponse):
             raise ProtocolError("the connection closed")
         if event.status_code == 101:
             self._begin_tunnel()
         elif event.status_code < 200:
             return None
-        headers = Headers(event.headers.raw_items())
-        return ResponseHead(self._stream, event.status_code, headers, event.reason)
+        return ResponseHead(self._stream, event.status_code, _ParsedHeaders(event), event.reason)
 
     def _encode(self, event: HttpEvent) -> bytes:
         send = self._h11.send
@@ -112,7 +123,8 @@ class _Http1:
             data = send(_END)
             self._recycle()
             return data
-        lines = event.headers.lines
+        headers = event.headers
+        lines = headers.checked if isinstance(headers, _ParsedHeaders) else headers.lines
         if isinstance(event, RequestHead):
             self._stream, self._reading = event.stream, True
             return send(h11.Request(method=event.method, target=event.target, headers=lines))
@@ -129,7 +141,7 @@ class _Http1:
         if self._h11.our_state is h11.DONE and self._h11.their_state is h11.DONE:
             self._reading = self._role is h11.SERVER
             # Whatever a server sends behind its response would be taken for the next one.
-            if self._reading or not any(self._h11.trailing_data):
+            if self._reading or not self._fed:
                 self._h11.start_next_cycle()
 
 

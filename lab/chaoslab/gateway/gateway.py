@@ -200,7 +200,7 @@ class _Exchange:
             self._gather = bytes_to_gather(self._proxy, head)
             self._ends_with_server = ends_with_connection(self._proxy, head)
         head = ResponseHead(self._stream, head.status, head.headers, head.reason)
-        self._hold(head, head_size(head))
+        self._hold(head, head_size(head) if self._gather == NGINX_BUFFER_BYTES else 0)
 
     def continued(self, data: bytes) -> None:
         over = (self._held_bytes + len(data)) % NGINX_BUFFER_BYTES

@@ -29,9 +29,12 @@ class RadioMeter:
         now = self._now()
         if (gap := now - self._last_at) > 0:
             self._last_at, tail = now, self.radio.tail
-            self._wakes += gap > TRANSFER_S + tail
-            self._transfer_s += min(gap, TRANSFER_S)
-            self._tail_s += min(max(gap - TRANSFER_S, 0.0), tail)
+            if gap <= TRANSFER_S:
+                self._transfer_s += gap
+            else:
+                self._wakes += gap > TRANSFER_S + tail
+                self._transfer_s += TRANSFER_S
+                self._tail_s += min(gap - TRANSFER_S, tail)
 
     def joules(self) -> float:
         radio = self.radio

@@ -1,6 +1,5 @@
 """A TCP connection across the link: its handshakes, its keep-alives and its place in a NAT."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -93,8 +92,8 @@ class TcpConnection:
         relayed: bool = False,
     ) -> None:
         def cross_nat() -> None:
-            now = self._scheduler.now()
-            if self.established and now - self._active_at > (self._options.nat_idle or math.inf):
+            now, nat_idle = self._scheduler.now(), self._options.nat_idle
+            if nat_idle and self.established and now - self._active_at > nat_idle:
                 self._silent, self._relay_swallows = True, False
             if self._silent and not (relayed and self._relay_swallows):
                 return

@@ -99,15 +99,14 @@ class Sender:
         if not self._unacked or ack.received < self._acked:
             return
         self._acked = ack.received
-        first = self._unacked[0]
+        first, now = self._unacked[0], self._scheduler.now()
         if self._acked == first.end == self.offset and self._state == "open" and not first.resent:
             # The usual case, kept quick: one segment was out, and it arrived.
             self._unacked.clear()
             self._timer.cancel()
-            sample = self._scheduler.now() - first.sent_at
-            self._round_trip.add(max(sample, least_sample), self._acked, self.offset)
+            self._round_trip.add(max(now - first.sent_at, least_sample), self._acked, self.offset)
             self._timeouts = 0
-            self._window.grow(1, self._scheduler.now(), self._round_trip.least)
+            self._window.grow(1, now, self._round_trip.least)
             self.flush()
             return
         done = []
@@ -117,7 +116,6 @@ class Sender:
         newly_held = self._mark_held(ack) if ack.held else []
         if not (done or newly_held):
             return
-        now = self._scheduler.now()
         if (since := self._sample_start(ack, done, newly_held)) is not None:
             self._round_trip.add(max(now - since, least_sample), self._acked, self.offset)
         if done:
