@@ -15,6 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 from chaoslab.errors import ENDING_VARIABLE, Ending, LabError, UsageError
+from chaoslab_reports.render.sentences.baseline import (
+    pair_lines,
+    regression_lines,
+)
 from chaoslab_server.backends import BackendName
 
 if TYPE_CHECKING:
@@ -197,7 +201,7 @@ def _read_results(path: Path, status: int, options: Options) -> Result:
         ]
     if comparison:
         for pair in comparison.noteworthy:
-            lines += [f"{pair.standing}: {pair.name}", *_indented(pair.lines, pair.replay)]
+            lines += [f"{pair.standing}: {pair.name}", *_indented(pair_lines(pair), pair.replay)]
     verdict = found.verdict if status == found.exit_status else "inconclusive"
     if verdict == "none":
         lines.append("Nothing was checked. Add an [[expect]] table, or assert on the metrics.")
@@ -221,7 +225,7 @@ def _read_results(path: Path, status: int, options: Options) -> Result:
         tuple(
             f"{pair.name}: {regression}"
             for pair in (comparison.pairs if comparison else [])
-            for regression in pair.regressions
+            for regression in regression_lines(pair)
         ),
         "\n".join(lines),
         path if kept else None,

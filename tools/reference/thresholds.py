@@ -16,7 +16,8 @@ def table() -> str:
         parts = [f"{margin.relative:.0%} of the baseline's"] if margin.relative else []
         if isinstance(threshold, CostThreshold):
             kind = "Cost"
-            parts += [threshold.worded(margin.absolute)] if margin.absolute else []
+            more = f"{margin.absolute * 100:g} points" if metric.is_share else ""
+            parts += [more or threshold.worded(margin.absolute)] if margin.absolute else []
             if isinstance(metric.estimator, PercentileOf):
                 label += f" ({', '.join(f'p{rank}' for rank in RANKS)})"
         words = " plus ".join(parts)

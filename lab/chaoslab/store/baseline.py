@@ -17,6 +17,9 @@ from chaoslab.store.shell import is_text
 from chaoslab_reports.analysis.baseline.matching import cell_of, match_runs
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted, Settings
+from chaoslab_reports.render.sentences.baseline import (
+    remark_line,
+)
 from chaoslab_reports.wording import listed
 
 
@@ -39,7 +42,10 @@ def read_baseline(path: Path, specs: Sequence[RunSpec]) -> Baseline:
         cells[cell_of(start)].append(start)
     found = {cell: match_runs(starts, earlier) for cell, starts in cells.items()}
     if not any(each.earlier for each in found.values()):
-        reasons = [f"{' / '.join(cell)}: {'; '.join(p.remarks)}." for cell, p in found.items()]
+        reasons = [
+            f"{' / '.join(cell)}: {'; '.join(map(remark_line, match.remarks))}."
+            for cell, match in found.items()
+        ]
         held = listed(dict.fromkeys(" / ".join(cell_of(run.start)) for run in earlier))
         raise UsageError(
             f"--baseline: nothing in {path} can be compared with these runs. "

@@ -17,6 +17,11 @@ from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.escaping import printable, spreadsheet_cell
+from chaoslab_reports.render.sentences.baseline import (
+    pair_lines,
+    regression_lines,
+    remark_lines,
+)
 from chaoslab_reports.render.sentences.findings import counts
 from chaoslab_reports.render.sentences.verdict import banner, interrupted
 from chaoslab_reports.stats.confidence import interval
@@ -87,7 +92,10 @@ def results_json(runs: Sequence[Run], found: Overall) -> bytes:
         "runs": entries,
     }
     if found.comparison:
-        document["baseline"] = asdict(found.comparison)
+        document["baseline"] = {
+            "folder": found.comparison.folder,
+            "pairs": [_pair_entry(pair) for pair in found.comparison.pairs],
+        }
     return f"{json.dumps(document, indent=2)}\n".encode()
 
 
@@ -141,11 +149,22 @@ def _suite(name: str, cases: list[TestCase]) -> TestSuite:
     return suite
 
 
+def _pair_entry(pair: RunPair) -> dict[str, object]:
+    return {
+        "scenario": pair.scenario,
+        "strategy": pair.strategy,
+        "standing": pair.standing,
+        "regressions": regression_lines(pair),
+        "remarks": remark_lines(pair),
+        "replay": pair.replay,
+    }
+
+
 def _compared(pair: RunPair, comparison: BaselineComparison) -> TestCase:
     case = TestCase(printable(f"{pair.strategy}, against the baseline"), printable(pair.scenario))
-    lines = [printable(line) for line in pair.lines]
+    lines = [printable(line) for line in pair_lines(pair)]
     if pair.standing == "worse":
-        failure = Failure(printable("; ".join(pair.regressions)), "regression")
+        failure = Failure(printable("; ".join(regression_lines(pair))), "regression")
         failure.text = "\n".join([*lines, f"Replay: {printable(pair.replay)}"])
         case.result = [failure]
     elif comparison.is_empty:

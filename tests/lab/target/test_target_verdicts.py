@@ -12,6 +12,9 @@ from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
 from chaoslab_reports.analysis.baseline.comparison import compare
 from chaoslab_reports.history import events as h
+from chaoslab_reports.render.sentences.baseline import (
+    regression_lines,
+)
 from flawed_api import HABITS, LIMITS, FlawedApi
 from lab.target.virtual_target import against, run_against
 from lab_runs import fault
@@ -206,7 +209,7 @@ def test_a_baseline_counts_a_targets_failed_jobs():
     accepted = '[[expect]]\nfailed_jobs = "<= 10"'
     before, after = (tried(kind, OUTAGE, accepted, devices=10) for kind in ("none", "drop-cancels"))
     (pair,) = compare([after.run], [before.run], "before").pairs
-    assert "failed jobs: from 0 in 10 operations to 10 in 10" in pair.regressions
+    assert "failed jobs: from 0 in 10 operations to 10 in 10" in regression_lines(pair)
 
 
 @pytest.mark.parametrize("kind", LIMITS)

@@ -4,6 +4,10 @@ import pytest
 
 from chaoslab_reports.analysis.baseline.comparison import compare
 from chaoslab_reports.history import events as h
+from chaoslab_reports.render.sentences.baseline import (
+    regression_lines,
+    remark_lines,
+)
 from reports.made_up_histories import History
 
 
@@ -36,7 +40,7 @@ CHANGES = {
 @pytest.mark.parametrize("name", CHANGES)
 def test_worse_fails_while_better_and_the_same_pass(name):
     good, bad = CHANGES[name]
-    assert name in [line.split(":")[0] for line in pair(good, bad).regressions]
+    assert name in [line.split(":")[0] for line in regression_lines(pair(good, bad))]
     assert pair(good, bad).replay == f"{bad.replay} --baseline old"
     assert {pair(bad, good).standing, pair(bad, bad).standing} == {"no worse"}
 
@@ -46,7 +50,7 @@ def test_the_least_harm_that_counts_is_as_the_manual_says(devices, harmed):
     assert pair(run(devices), run(devices - harmed, harmed, jobs=2)).standing == "worse"
     fewer = pair(run(devices), run(devices - harmed + 1, harmed - 1, jobs=2))
     assert fewer.standing == "no worse"
-    assert "noise: duplicate jobs" in fewer.remarks[0]
+    assert "noise: duplicate jobs" in remark_lines(fewer)[0]
 
 
 def test_five_devices_are_not_passed_as_compared():
@@ -97,4 +101,4 @@ def test_another_mix_of_devices_is_no_regression():
 def test_what_cannot_be_compared_is_named(start, reason):
     found = pair(run(start=start), run(0, 30, shown=None))
     assert found.standing == "not compared"
-    assert reason in found.remarks[0]
+    assert reason in remark_lines(found)[0]

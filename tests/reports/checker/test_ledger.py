@@ -9,6 +9,10 @@ from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.render.sentences.baseline import (
+    pair_lines,
+    regression_lines,
+)
 from reports.made_up_histories import History
 
 METRICS = ("steps_repeated", "compensations_missed", "takeover_s")
@@ -156,9 +160,9 @@ def test_a_baseline_sets_a_standard_only_for_what_it_could_count():
 
     worse = run(3, "reserve", "reserve")
     (pair,) = compare([worse], [run(3, "reserve", "release")], "old").pairs
-    assert [line.split(":")[0] for line in pair.regressions] == [
+    assert [line.split(":")[0] for line in regression_lines(pair)] == [
         "repeated steps",
         "missed compensations",
     ]
     (pair,) = compare([worse], [run(0)], "old").pairs
-    assert pair.lines == ["set up differently from the baseline: steps"]
+    assert pair_lines(pair) == ["set up differently from the baseline: steps"]

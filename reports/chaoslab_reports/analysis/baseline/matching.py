@@ -1,20 +1,42 @@
 """Which runs can fairly be compared. It needs only what is known before a run begins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted
-from chaoslab_reports.wording import listed
+
+RemarkKind = Literal[
+    "not in baseline",
+    "only in baseline",
+    "engine",
+    "was on target",
+    "is on target",
+    "backend",
+    "capacity",
+    "seeds",
+    "was inconclusive",
+    "is inconclusive",
+    "unmatched devices",
+    "settings",
+    "descriptions",
+    "too small",
+]
 
 
-@dataclass(frozen=True)
-class Match:
+class Remark(NamedTuple):
+    """Why runs were left out of a comparison, or what else its reader should know."""
+
+    kind: RemarkKind
+    values: Sequence[str | int] = ()  # of two sides, the baseline's is first
+
+
+class Match(NamedTuple):
     """The baseline's runs with which one strategy in one scenario can be compared."""
 
-    earlier: list[Run] = field(default_factory=list)
+    remarks: list[Remark]
+    earlier: Sequence[Run] = ()
     seeds: frozenset[int] = frozenset()  # those of the new runs that they can be compared with
-    remarks: list[str] = field(default_factory=list)  # what was left out, and why
 
 
 def match_runs(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Match:
@@ -22,46 +44,38 @@ def match_runs(starts: Sequence[RunStarted], baseline: Sequence[Run]) -> Match:
     new = starts[0]
     named = [run for run in baseline if cell_of(run.start) == cell_of(new)]
     if not named:
-        return Match(remarks=["the baseline has no finished run of it"])
+        return Match([Remark("not in baseline")])
     old = named[0].start
     if old.engine != new.engine:
-        return Match(remarks=[f"the baseline ran it on {old.engine}, not on {new.engine}"])
+        return Match([Remark("engine", (old.engine, new.engine))])
     if old.on_target != new.on_target:
-        server = "a target" if old.on_target else "the reference server"
-        return Match(remarks=[f"only the baseline ran it against {server}"])
+        return Match([Remark("was on target" if old.on_target else "is on target")])
     if old.backend != new.backend:
-        return Match(remarks=[f"the baseline ran its jobs on {old.backend}, not {new.backend}"])
+        return Match([Remark("backend", (old.backend, new.backend))])
     if len(old.devices) != len(new.devices) and (old.capacity or new.capacity):
-        counts = f"{len(old.devices):,} devices, not {len(new.devices):,}"
-        return Match(remarks=[f"devices share the gateway's capacity, and it had {counts}"])
+        return Match([Remark("capacity", (len(old.devices), len(new.devices)))])
     earlier = [run for run in named if not run.in_doubt]
-    remarks = inconclusive_remark("the baseline", named)
+    remarks = inconclusive_remark("was inconclusive", named)
     seeds = {start.seed for start in starts}
     if earlier and (old.draws_shared_fault or new.draws_shared_fault):
         # All of a run's devices get the one draw, so their number says nothing of its noise.
         theirs = {run.start.seed for run in earlier}
         if seeds != theirs:
-            remarks.append(
-                "the seed times its outage or restart, so only the same seeds compare, and the "
-                f"baseline has {_seeds(theirs)}"
-            )
+            remarks.append(Remark("seeds", sorted(theirs)))
         seeds &= theirs
         earlier = [run for run in earlier if run.start.seed in seeds]
-    return Match(earlier, frozenset(seeds), remarks)
+    return Match(remarks, earlier, frozenset(seeds))
 
 
-def setup_remark(old: RunStarted, new: RunStarted) -> list[str]:
+def setup_remark(old: RunStarted, new: RunStarted) -> list[Remark]:
     """Names the keys that differ. A changed scenario is compared, but the reader should know."""
     if old.settings is not None and new.settings is not None:
         changed = _differing(old.settings, new.settings)
     else:
         changed = _differing(_descriptions(old), _descriptions(new))
-        if changed and (old.settings or new.settings):
-            return [
-                "perhaps set up differently: the baseline is from before settings were stored, "
-                f"its scenario was not kept, and it describes {listed(changed)} in other words"
-            ]
-    return [f"set up differently from the baseline: {listed(changed)}"] if changed else []
+        if changed and (old.settings or new.settings):  # so two releases wrote them
+            return [Remark("descriptions", changed)]
+    return [Remark("settings", changed)] if changed else []
 
 
 def _descriptions(start: RunStarted) -> dict[str, object]:
@@ -83,10 +97,6 @@ def cell_of(start: RunStarted) -> tuple[str, str]:
     return start.scenario, start.strategy
 
 
-def inconclusive_remark(whose: str, runs: Sequence[Run]) -> list[str]:
-    seeds = {run.start.seed for run in runs if run.in_doubt}
-    return [f"left out as inconclusive: {_seeds(seeds)} of {whose}"] if seeds else []
-
-
-def _seeds(seeds: set[int]) -> str:
-    return f"seed{'s' if len(seeds) > 1 else ''} {listed(map(str, sorted(seeds)))}"
+def inconclusive_remark(kind: RemarkKind, runs: Sequence[Run]) -> list[Remark]:
+    seeds = sorted({run.start.seed for run in runs if run.in_doubt})
+    return [Remark(kind, seeds)] if seeds else []

@@ -44,8 +44,11 @@ class Group(NamedTuple):
 class Change(NamedTuple):
     """A figure that looks worse than the baseline's by its margin, significantly or not."""
 
+    threshold: HarmThreshold | CostThreshold
     comparison: Comparison
-    words: str
+    now: Part  # a harm's count, out of the operations; or a cost's figure, out of 1
+    baseline: Part
+    rank: int | None = None  # if the figure is a percentile
 
 
 def groups_of(now: Sequence[Run], baseline: Sequence[Run]) -> list[Group]:
@@ -77,7 +80,7 @@ def compared_metrics(*starts: RunStarted) -> list[Metric]:
 
 
 def change_in(metric: Metric, groups: Sequence[Group], alpha: float) -> Change | None:
-    """None if the metric is better, or within its margin."""
+    """How the metric got worse; None if it is better, or within its margin."""
     changes: Iterator[Change] = iter(())
     if isinstance(metric.baseline, HarmThreshold):
         changes = _in_harm(metric.baseline, groups, alpha)
@@ -95,8 +98,7 @@ def _in_harm(threshold: HarmThreshold, groups: Sequence[Group], alpha: float) ->
     )
     strata = [(rates(now), rates(baseline)) for now, baseline in groups]
     found = compare_unpaired(fmean(new), fmean(old), strata, threshold.margin, alpha)
-    before, after = (f"{sum(side):,} in {len(side):,}" for side in (old, new))
-    yield Change(found, f"{threshold.label}: from {before} operations to {after}")
+    yield Change(threshold, found, (sum(new), len(new)), (sum(old), len(old)))
 
 
 def _in_cost(
@@ -115,13 +117,12 @@ def _in_cost(
 
     strata = [(values(now), standards(baseline)) for now, baseline in groups]
     figures = (_figures(metric, side) for side in _sides(groups))
-    label, margin, worded = threshold
-    for (which, new), (_, old) in zip(*figures, strict=True):
+    for (rank, new), (_, old) in zip(*figures, strict=True):
         if new is not None and old is not None:
             found = compare_unpaired(
-                sign * new, sign * old, strata, margin, alpha, margin_in_test=True
+                sign * new, sign * old, strata, threshold.margin, alpha, margin_in_test=True
             )
-            yield Change(found, f"{label}{which}: from {worded(old)} to {worded(new)}")
+            yield Change(threshold, found, (new, 1), (old, 1), rank)
 
 
 def _sides(groups: Sequence[Group]) -> Group:
@@ -137,9 +138,9 @@ def _part(metric: Metric, device: DeviceSample) -> Part:
     return device.run.by_device[metric.name].get(device.number, (0, 0))
 
 
-def _figures(metric: Metric, devices: list[DeviceSample]) -> list[tuple[str, float | None]]:
-    """Times are pooled by percentile, since one result never shown makes a mean infinite."""
+def _figures(metric: Metric, devices: list[DeviceSample]) -> list[tuple[int | None, float | None]]:
+    """The pooled figure; or of times, percentiles, since one "never" makes a mean infinite."""
     if isinstance(metric.estimator, PercentileOf):
         times = metric.estimator.pooled(o for device in devices for o in device.operations).known
-        return [(f", p{rank}", percentile(times, rank)) for rank in RANKS]
-    return [("", ratio(_part(metric, device) for device in devices))]
+        return [(rank, percentile(times, rank)) for rank in RANKS]
+    return [(None, ratio(_part(metric, device) for device in devices))]

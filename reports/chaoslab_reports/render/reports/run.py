@@ -16,6 +16,11 @@ from chaoslab_reports.history.events import Event
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.reports import run_tables as tables
 from chaoslab_reports.render.sentences import findings, scorecard, sweeps, timeline, verdict
+from chaoslab_reports.render.sentences.baseline import (
+    baseline_headline,
+    regression_lines,
+    remark_lines,
+)
 from chaoslab_reports.wording import between, listed
 
 if TYPE_CHECKING:
@@ -310,12 +315,12 @@ def _problems(found: list[Problem]) -> doc.Block:
 def _comparison(comparison: BaselineComparison) -> doc.Block:
     sections = []
     for pair in comparison.noteworthy:
-        remarks = (doc.Phrase(line, "muted") for line in pair.remarks)
-        why = doc.Bullets([*pair.regressions, *remarks], verbatim=True)
+        remarks = (doc.Phrase(line, "muted") for line in remark_lines(pair))
+        why = doc.Bullets([*regression_lines(pair), *remarks], verbatim=True)
         tone: doc.Tone = "bad" if pair.regressions else "plain"
         title = f"{'WORSE' if pair.regressions else pair.standing}: {pair.name}"
         sections.append(doc.Section(title, [why, doc.ShellCommand(pair.replay)], tone=tone))
-    return doc.Section(comparison.headline, sections, anchor="baseline")
+    return doc.Section(baseline_headline(comparison), sections, anchor="baseline")
 
 
 def _note(*sentences: str, tone: doc.Tone = "muted") -> doc.Paragraph:

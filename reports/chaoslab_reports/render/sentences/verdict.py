@@ -9,6 +9,9 @@ from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.events import RunStarted
 from chaoslab_reports.render.document import Banner
 from chaoslab_reports.render.escaping import printable
+from chaoslab_reports.render.sentences.baseline import (
+    baseline_headline,
+)
 from chaoslab_reports.render.sentences.sweeps import where
 from chaoslab_reports.wording import counted, listed
 
@@ -17,7 +20,7 @@ def banner(found: Overall) -> Banner:
     """What every output opens with."""
     said = [interrupted(found.unfinished)] * bool(found.unfinished)
     if found.comparison:
-        said.append(found.comparison.headline)
+        said.append(baseline_headline(found.comparison))
     # What decided comes first, and runs that met their expectations decide no failure.
     if found.verdict in ("fail", "inconclusive") and found.runs and not found.runs[found.verdict]:
         said.reverse()
