@@ -100,7 +100,7 @@ def test_the_kept_file_gives_the_same_numbers(tmp_path):
     first = metrics()
     (tmp_path / "out/results.json").unlink()
     again = said.split("again: chaoslab ")[1].split(" Report:")[0].split()
-    assert chaoslab(*again, "--out=out", cwd=tmp_path).returncode == 0
+    assert chaoslab(*again, "--out=out", "--no-report", cwd=tmp_path).returncode == 0
     assert metrics() == first
     assert (tmp_path / "out/workload.toml").is_file()
 
