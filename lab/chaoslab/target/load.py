@@ -21,7 +21,7 @@ from chaoslab.target.template import fill, fill_data, slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.http.messages import split_url
 
-Table = dict[str, Any]
+Toml = dict[str, Any]
 
 
 def load_target(path: str) -> Target:
@@ -84,7 +84,7 @@ def require_permission(target: Target, *, allow_remote: bool, would: str) -> Non
         )
 
 
-def _read_submit(tables: Table) -> SubmitRoute:
+def _read_submit(tables: Toml) -> SubmitRoute:
     table = dict(_table(tables, "submit"))
     with located("[submit]"):
         _require(table, "path")
@@ -106,12 +106,12 @@ def _read_submit(tables: Table) -> SubmitRoute:
     return SubmitRoute(**table, form=form)
 
 
-def _read_routes(tables: Table) -> dict[Route, JobRoute]:
+def _read_routes(tables: Toml) -> dict[Route, JobRoute]:
     status = _table(tables, "status")
     routes = {}
     for route, name in TABLES.items():
         if name in tables:
-            defaults: Table = {
+            defaults: Toml = {
                 key: status[key] for key in ("state", "succeeded", "failed") if key in status
             }
             if route == "events":
@@ -121,7 +121,7 @@ def _read_routes(tables: Table) -> dict[Route, JobRoute]:
     return routes
 
 
-def _read_executions(tables: Table) -> ExecutionsRoute | None:
+def _read_executions(tables: Toml) -> ExecutionsRoute | None:
     if "executions" not in tables:
         return None
     table = tables["executions"]
@@ -135,7 +135,7 @@ def _read_executions(tables: Table) -> ExecutionsRoute | None:
     return ExecutionsRoute(**table)
 
 
-def _read_route(table: Table, route: Route) -> JobRoute:
+def _read_route(table: Toml, route: Route) -> JobRoute:
     _require(table, "state", "succeeded")
     if ("path" in table) == ("url" in table):
         raise ConfigError("it needs either `path`, or `url` to select one from the submit's answer")
@@ -154,19 +154,19 @@ def _read_route(table: Table, route: Route) -> JobRoute:
     return spec
 
 
-def _table(tables: Table, name: str) -> Table:
+def _table(tables: Toml, name: str) -> Toml:
     if name not in tables:
         raise ConfigError(f"the table [{name}] is missing")
-    table: Table = tables[name]
+    table: Toml = tables[name]
     return table
 
 
-def _require(table: Table, *keys: str) -> None:
+def _require(table: Toml, *keys: str) -> None:
     if missing := [f"`{key}`" for key in keys if not table.get(key)]:
         raise ConfigError(f"it needs {listed(missing, 'and')}")
 
 
-def _read_variables(document: Table, environment: Mapping[str, str]) -> dict[str, str]:
+def _read_variables(document: Toml, environment: Mapping[str, str]) -> dict[str, str]:
     names = dict.fromkeys(name for name in slots(document) if name.startswith("$"))
     variables = {name: environment.get(name[1:], "").strip() for name in names}
     # CI gives an empty string for a secret that it does not have.
@@ -203,7 +203,7 @@ def _split(template: str, variables: dict[str, str]) -> tuple[str, str]:
 
 
 def _redactor(
-    tables: Table, submit: SubmitRoute, routes: dict[Route, JobRoute], variables: dict[str, str]
+    tables: Toml, submit: SubmitRoute, routes: dict[Route, JobRoute], variables: dict[str, str]
 ) -> Redactor:
     """A redactor for every secret in the file and in its variables."""
     specs = routes.values()

@@ -157,10 +157,9 @@ def _checking_slots(header: str, readers: dict[str, Reader]) -> dict[str, Reader
 
 def _advise(header: str, key: str, value: object) -> str | None:
     """A key that is named as a table is, such as `status`, does not belong at the top."""
-    if not find(key, KEYS):
-        return None
     known = list(_SCHEMA.tables[header])
-    return "unknown key" + (suggestion(key, known) or f"; expected {listed(known)}")
+    hint = suggestion(key, known) or f"; expected {listed(known)}"
+    return f"unknown key{hint}" if find(key, KEYS) else None
 
 
 _SCHEMA: Schema = Schema(

@@ -36,13 +36,10 @@ failed = partial(ProbeResult, "fail")
 unknown = partial(ProbeResult, "unknown")
 
 
-def not_tried(reason: str, fix: str = "", verdict: ProbeVerdict = "unknown") -> ProbeResult:
-    return ProbeResult(verdict, f"Not tried: {reason}.", fix=fix, tried=False)
-
-
-def blocked_by(probe: str, reason: str) -> ProbeResult:
-    """The result of a probe that could not be tried because of what another one found."""
-    return not_tried(f"{reason} (see {probe})")
+def not_tried(reason: str, fix: str = "", *, see: str = "") -> ProbeResult:
+    """The result of a probe that could not be tried. `see` is the probe that found why."""
+    pointer = f" (see {see})" if see else ""
+    return unknown(f"Not tried: {reason}{pointer}.", fix=fix, tried=False)
 
 
 async def attempt(probe: Awaitable[ProbeResult]) -> ProbeResult:

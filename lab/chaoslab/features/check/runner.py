@@ -29,7 +29,6 @@ from chaoslab.features.check.results import (
     ProbeResult,
     ProbeVerdict,
     attempt,
-    blocked_by,
     failed,
     not_tried,
     unknown,
@@ -63,7 +62,7 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResul
         result = found[name]
         if result.verdict == "unknown" and result.tried:
             first = first_with.setdefault(result.summary, name)
-            result = result if first == name else blocked_by(first, "the same problem")
+            result = result if first == name else not_tried("the same problem", see=first)
         accepted = _is_accepted(target, name, result.verdict)
         probes.append(Probe(name, result, name not in undescribed, accepted))
     return CheckResult(probes, executions_observed=target.executions is not None)
@@ -85,7 +84,7 @@ async def _run_all(jobs: ProbeJobs, silence_s: float) -> Results:
         if not (timed_out and error.status is None and await _is_up(client)):
             raise
         slow = failed("A submit was not answered in time.", [str(error)], ANSWER_FIRST)
-        rest = dict.fromkeys(PROBES, blocked_by("submit-accepted", "there was no job"))
+        rest = dict.fromkeys(PROBES, not_tried("there was no job", see="submit-accepted"))
         return rest | {"submit-accepted": slow}
     if first.status >= 500:
         first = await jobs.new_job("first")
@@ -103,7 +102,7 @@ class _ProbeRun:
         self._keys = KeyProbes(jobs, self._executions, first)
         self._lone: SubmitAnswer | None = None  # to a submit that is never repeated
         self._drops: list[DropTrial] = []
-        self._no_lone = blocked_by("status-terminal", "the first job showed no end")
+        self._no_lone = not_tried("the first job showed no end", see="status-terminal")
         self._lone_end: ProbeResult | None = None
         self._results: Results = {}
 
@@ -114,9 +113,6 @@ class _ProbeRun:
         async def status() -> None:
             found["status-terminal"] = await attempt(probe_terminal(tracked))
             polled.set()
-
-        async def cors() -> None:
-            found["cors"] = await attempt(probe_cors(self._jobs, self._first))
 
         async def events() -> None:
             found.update(await EventProbes(self._jobs, self._silence_s).run())
@@ -135,7 +131,7 @@ class _ProbeRun:
                 await listening.wait()  # under a rate limit, the others would crowd it out
             async with trio.open_nursery() as disturbing:
                 disturbing.start_soon(self._keys.after_first_job, self._lone, polled)
-                disturbing.start_soon(cors)
+                found["cors"] = await attempt(probe_cors(self._jobs, self._first))
         await self._conclude()
         return found
 

@@ -218,23 +218,15 @@ async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> l
     return _unreadable(client, origin, answer.response, status, stream)
 
 
-def _unreadable(
-    client: ProbeClient,
-    origin: str,
-    submit: Response,
-    status: Response | None,
-    stream: Response | None,
-) -> list[ProbeResult]:
+def _unreadable(client: ProbeClient, origin: str, *answers: Response | None) -> list[ProbeResult]:
+    """What a page could not read of the answers to a submit, a status and a stream."""
     target = client.target
     links = [spec.url for spec in target.routes.values()]
-    answers: list[tuple[str, Response | None, list[Selector | None]]] = [
-        ("a submit's answer", submit, [target.submit.job_id, *links]),
-        ("a status", status, [target.routes["status"].state]),
-        ("a stream", stream, []),
-    ]
+    status: list[Selector | None] = [target.routes["status"].state]
+    read = {"a submit's answer": [target.submit.job_id, *links], "a status": status, "a stream": []}
     fix = "Send the CORS headers with every answer, and expose each header that the app reads."
     found = []
-    for what, answer, selectors in answers:
+    for (what, selectors), answer in zip(read.items(), answers, strict=True):
         if answer is None or answer.status in (404, 429) or answer.status >= 500:
             continue  # a passing error, which something in front of the API may have written
         if problem := WebPage(origin, answer.request).not_readable(answer, selectors):

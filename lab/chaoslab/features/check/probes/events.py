@@ -17,7 +17,6 @@ from chaoslab.features.check.probes.events_reconnect import (
 from chaoslab.features.check.results import (
     ProbeResult,
     attempt,
-    blocked_by,
     failed,
     not_tried,
     passed,
@@ -124,8 +123,8 @@ class EventProbes:
             result = unknown(f"The stream {what}.", first.transcript(), fix)
         else:
             return None
-        others = dict.fromkeys(EVENT_PROBES, blocked_by("events-live", "the stream did not work"))
-        return others | {"events-live": result}
+        blocked = not_tried("the stream did not work", see="events-live")
+        return dict.fromkeys(EVENT_PROBES, blocked) | {"events-live": result}
 
     def _judge(self, late: Subscriber) -> dict[str, ProbeResult]:
         tracked, control = self._tracked, self._control
@@ -141,11 +140,11 @@ class EventProbes:
         held = not working and control.first_data_at > tracked.running_at
         found["events-heartbeat"] = judge_heartbeat(streams, self._silence_s, held=held)
         if not tracked.has_ended:
-            unfinished = blocked_by("status-terminal", "the job did not end")
+            unfinished = not_tried("the job did not end", see="status-terminal")
             return found | {"events-resume": unfinished, "events-late": unfinished}
         found["events-late"] = judge_late(late, told=told, watched=watched)
         if not (working or control.updates):
-            return found | {"events-resume": blocked_by("events-live", "no events came")}
+            return found | {"events-resume": not_tried("no events came", see="events-live")}
         resumed = judge_resume(control, self._during, self._after, late=bool(late.end))
         return found | {"events-resume": resumed}
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 from chaoslab.features.check.results import (
     ProbeResult,
     ProbeVerdict,
-    blocked_by,
     failed,
+    not_tried,
     passed,
     unknown,
     warned,
@@ -47,7 +47,7 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
     if held := _judge_buffering(gzip):
         return held
     if not gzip.tracked.has_ended:
-        return blocked_by("status-terminal", "the job did not end")
+        return not_tried("the job did not end", see="status-terminal")
     if not told:
         return _no_end(gzip)
     if not gzip.end:
@@ -177,7 +177,7 @@ def judge_heartbeat(streams: list[Subscriber], limit: float, *, held: bool) -> P
     silence, start = _longest_silence(stream)
     if silence >= limit:
         if held:
-            return blocked_by("events-live", "a heartbeat would be held back like the events")
+            return not_tried("a heartbeat would be held back like the events", see="events-live")
         summary = (
             f"The stream was silent for {silence:.1f} s while its job ran, "
             f"from {start - stream.began:.1f} s."

@@ -1,6 +1,7 @@
 """events-late, events-resume and events-drop: what a subscriber gets who comes late, or back."""
 
 import math
+from dataclasses import replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -9,15 +10,7 @@ import trio
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.events_delivery import LONGER_JOB, misread, unheard_end
 from chaoslab.features.check.probes.submits import USE_SUCCEEDING_BODY
-from chaoslab.features.check.results import (
-    ProbeResult,
-    blocked_by,
-    failed,
-    not_tried,
-    passed,
-    unknown,
-    warned,
-)
+from chaoslab.features.check.results import ProbeResult, failed, not_tried, passed, unknown, warned
 from chaoslab.features.check.subscriber import NOT_YET, TOGETHER_S, StreamEvent, Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY, POLL_S
@@ -76,7 +69,7 @@ def judge_late(late: Subscriber, *, told: bool, watched: bool) -> ProbeResult:
     if late.refused_with in BUSY:
         return unknown("The stream was refused.", late.transcript(_LATE_NOTE))
     if watched and not told:
-        return blocked_by("events-live", "no subscriber at all heard of the end")
+        return not_tried("no subscriber at all heard of the end", see="events-live")
     if ignored := unheard_end(late, _LATE_NOTE):
         return ignored
     if late.updates and not told:
@@ -111,7 +104,7 @@ def judge_resume(
     if found:
         return next((result for result in found if result.verdict == "fail"), found[0])
     if len(trackable(control.updates)) > 1 and not late:
-        return blocked_by("events-late", "it came back after the end, and was told nothing")
+        return not_tried("it came back after the end, and was told nothing", see="events-late")
     if late and control.saw_it_run and control.updates == [control.end]:
         summary = "The end is the only event, so there is nothing to resume, or to lose."
         return warned(summary, fix="If other jobs report progress, use such a `body`.")
@@ -304,7 +297,7 @@ def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool)
     if expired := _judge_expired(back, _DROP_NOTE):
         return expired
     if not tracked.has_ended:
-        return blocked_by("status-steady", "the job could not be followed to its end")
+        return not_tried("the job could not be followed to its end", see="status-steady")
     sooner = tracked.took_at_most < min(control.took * _SOONER, control.took - _SLACK_S)
     if sooner and tracked.end == "failed":
         summary = "The job failed as the first one did, but sooner, so the drop may have ended it."
@@ -336,4 +329,4 @@ def _not_dropped(left: Subscriber) -> ProbeResult:
         return unknown("A new job's stream was refused.", left.transcript())
     lift = ", or lift the rate limit" * left.client.pace.was_limited
     reason = "the job ended before its subscriber could leave"
-    return not_tried(reason, f"{LONGER_JOB}{lift}.", "warn")
+    return replace(not_tried(reason, f"{LONGER_JOB}{lift}."), verdict="warn")

@@ -22,8 +22,8 @@ from chaoslab.features.check.probes.submits import (
 from chaoslab.features.check.results import (
     ProbeResult,
     attempt,
-    blocked_by,
     failed,
+    not_tried,
     passed,
     unknown,
     warned,
@@ -113,7 +113,7 @@ class KeyProbes:
         found["key-concurrent"] = await confirm(found["key-concurrent"], *self._raced)
         found["key-after-finish"] = await self._confirm_after_finish()
         if found["key-replay"].verdict == "fail" and found["key-abandoned"].verdict != "fail":
-            found["key-abandoned"] = blocked_by("key-replay", "even a plain repeat did harm")
+            found["key-abandoned"] = not_tried("even a plain repeat did harm", see="key-replay")
         else:
             abandoned = found["key-abandoned"]
             found["key-abandoned"] = await confirm(abandoned, *self._abandoned, fix=SHIELD)
@@ -160,7 +160,7 @@ class KeyProbes:
         async def repeat() -> TrackedJob:
             return jobs.track_answer((await race("raced-again"))[1])
 
-        found["key-mismatch"] = blocked_by("key-concurrent", "its key gave no job")
+        found["key-mismatch"] = not_tried("its key gave no job", see="key-concurrent")
         try:
             result, settled = await race("second")
         except TargetError as error:
@@ -181,7 +181,8 @@ class KeyProbes:
         if counted:
             self._count_at_end = await self._executions.count(self._first.operation)
         if not tracked.has_ended:
-            self._results["key-after-finish"] = blocked_by("status-terminal", "the job did not end")
+            unended = not_tried("the job did not end", see="status-terminal")
+            self._results["key-after-finish"] = unended
             return
         await polled.wait()  # so that what a repeat does is not put down to the status route
         result = await attempt(_probe_after_finish(self._jobs, self._first))
@@ -214,7 +215,7 @@ class KeyProbes:
         return unknown(summary, fix=fix)
 
     def _block(self, reason: str) -> None:
-        others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), blocked_by("key-replay", reason))
+        others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), not_tried(reason, see="key-replay"))
         self._results = others | {"key-replay": self._results["key-replay"]}
 
 

@@ -10,7 +10,6 @@ from chaoslab.features.check.client import ProbeClient, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs, StoredError
 from chaoslab.features.check.results import (
     ProbeResult,
-    blocked_by,
     combined,
     failed,
     not_tried,
@@ -153,7 +152,7 @@ class ExecutionCounter:
             elif runs <= len(known.jobs):
                 ran_once |= runs == 1
             elif runs <= len(known.jobs) * self._unrepeated:
-                return blocked_by("work-once", "the work runs again even with no repeat")
+                return not_tried("the work runs again even with no repeat", see="work-once")
             else:  # proven harm outranks an `unknown`
                 summary = f"{result.summary} But the work ran {runs} times."
                 exchange = [*known.doubts, self._line(operation, runs)]
