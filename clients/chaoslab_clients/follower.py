@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab_clients.api import Job, Route, Update
+from chaoslab_clients.api import JobHandle, JobUpdate, Route
 from chaoslab_clients.http.client import BROWSER_CONNECTIONS
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.platform import EndState, Timeout
@@ -53,7 +53,7 @@ class Follower:
     def __init__(
         self,
         requester: Requester,
-        job: Job,
+        job: JobHandle,
         transport: Transport,
         fallback: Transport | None = None,
         outbox: Outbox | None = None,
@@ -127,7 +127,7 @@ class Follower:
         self._backoff.reset()
         self._fallback, self._stream_is_gone = None, False
 
-    def take(self, update: Update | None) -> None:
+    def take(self, update: JobUpdate | None) -> None:
         """Takes in news of the job: moves the cursor, and shows progress or notes the end."""
         if update is None or self.end:
             return
@@ -178,7 +178,7 @@ class Follower:
         if failure.timed_out and uses_pool:
             await self._shed_idle_connections()
 
-    async def _fetch_status(self) -> Update:
+    async def _fetch_status(self) -> JobUpdate:
         try:
             with self.requester.attempt("status", self.safeguards.short_timeout):
                 response = await self.requester.fetch("status", self.api.status(self.job))
@@ -192,7 +192,7 @@ class Follower:
         self._missing_since = None
         return update
 
-    def _take_status(self, update: Update) -> None:
+    def _take_status(self, update: JobUpdate) -> None:
         # In a two-way run it only tests the connection: taking it would jump over messages.
         if not (self.outbox and self._transport.subscribes):
             self.take(update)

@@ -10,7 +10,7 @@ from itertools import accumulate, takewhile
 
 import trio
 
-from chaoslab_clients.api import Job, MessageApi, Subscription
+from chaoslab_clients.api import JobHandle, MessageApi, Subscription
 from chaoslab_clients.pending import Pending, new_sender
 from chaoslab_clients.platform import Timeout
 from chaoslab_clients.requester import Failure, Requester
@@ -56,7 +56,7 @@ class Outbox:
     def wake(self) -> None:
         self._changed.unpark_all()
 
-    def channel(self, job: Job, cursor: str | None) -> Subscription:
+    def channel(self, job: JobHandle, cursor: str | None) -> Subscription:
         if self._safeguards.resume:
             return self._api.channel(job, self.conversation.sender, cursor)
         # Only a reconnect has anything to resume, so the first socket starts at the beginning.
@@ -105,7 +105,7 @@ class Outbox:
                     self._requester.http.close_idle()
                 await self._requester.pause(backoff, failure)
 
-    async def _post(self, job: Job) -> None:
+    async def _post(self, job: JobHandle) -> None:
         conversation, platform = self.conversation, self._platform
         sizes = accumulate(len(data) + _ENVELOPE_BYTES for data in conversation.waiting)
         batch = conversation.waiting[: len(list(takewhile(lambda s: s <= BATCH_BYTES, sizes)))]

@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass, field
 from random import Random
 
-from chaoslab_clients.api import Job, Submission
+from chaoslab_clients.api import JobHandle, Submission
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.safeguards import Safeguards
 
@@ -35,7 +35,7 @@ class Pending:
     submission: Submission
     tapped_at: float  # by the wall clock
     key: str | None = None
-    job: Job | None = None
+    job: JobHandle | None = None
     conversation: Conversation | None = None
     not_before: float = 0.0  # by the wall clock: the end of the last `Retry-After`
     finished: bool = False  # the screen has shown an end

@@ -114,7 +114,9 @@ def test_report_rebuilds_the_grid_with_replay_commands_that_work(made):
     folder = RunFolder.open(out)
     runs = folder.assess()
     assert len(set(commands)) == len(runs)
-    assert set(re.findall('href="#([^"]*--[^"]*)"', page)) == set(re.findall('id="([^"]*--[^"]*)"', page))
+    assert set(re.findall('href="#([^"]*--[^"]*)"', page)) == set(
+        re.findall('id="([^"]*--[^"]*)"', page)
+    )
     (command,) = (each for each in commands if "wait" in each and "sse-no-watchdog" in each)
     assert chaoslab(*shlex.split(command)[1:], "--out", "again", cwd=out.parent).returncode == 0
     (replayed,) = (out.parent / "again" / "histories").iterdir()

@@ -4,7 +4,7 @@ import msgspec
 import trio
 
 from chaoslab_clients.api import JobApi, Submission
-from chaoslab_clients.app.operation import Operation
+from chaoslab_clients.app.operation import AppOperation
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.pending import Pending
 from chaoslab_clients.platform import Platform
@@ -22,7 +22,7 @@ class App:
         self._strategy = strategy
         self._nursery = nursery
         self._http = HttpClient(platform.network, browser=platform.browser)
-        self._operations: dict[str, Operation] = {}
+        self._operations: dict[str, AppOperation] = {}
         for text in platform.storage.saved():
             nursery.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
 
@@ -51,8 +51,8 @@ class App:
         for operation in self._operations.values():
             operation.came_back()
 
-    def _add(self, pending: Pending) -> Operation:
-        operation = Operation(self._platform, self._http, self._api, self._strategy, pending)
+    def _add(self, pending: Pending) -> AppOperation:
+        operation = AppOperation(self._platform, self._http, self._api, self._strategy, pending)
         self._operations[pending.submission.operation] = operation
         if operation.outbox:
             self._nursery.start_soon(operation.outbox.post_messages)

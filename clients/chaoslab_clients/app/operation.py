@@ -3,7 +3,7 @@
 import msgspec
 import trio
 
-from chaoslab_clients.api import Job, JobApi, LookupApi
+from chaoslab_clients.api import JobApi, JobHandle, LookupApi
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.outbox import Outbox
@@ -13,7 +13,7 @@ from chaoslab_clients.requester import Failure, Requester
 from chaoslab_clients.strategy import Strategy
 
 
-class Operation:
+class AppOperation:
     """One thing that the person asked for, however often it is tapped or sent.
 
     Each tap starts a flow of its own, and the first flow to learn the end shows it.
@@ -59,7 +59,7 @@ class Operation:
             while self._interruptible:
                 self._interruptible.pop().cancel()
 
-    async def _flow(self, job: Job | None, *, came_back: bool) -> None:
+    async def _flow(self, job: JobHandle | None, *, came_back: bool) -> None:
         if self.finished:
             return
         with trio.CancelScope() as flow:
@@ -76,7 +76,7 @@ class Operation:
             finally:
                 self._flows.remove(flow)
 
-    async def _submit(self) -> Job | None:
+    async def _submit(self) -> JobHandle | None:
         """The job to follow, or None if the submit has itself brought the end."""
         # Sending it again early is safe only with a key, and must not use up counted retries.
         restartable = self._pending.key is not None and self._strategy.retries is None
@@ -86,7 +86,7 @@ class Operation:
                     self._interruptible.append(scope)
                 return await self._submit_with_retries()
 
-    async def _submit_with_retries(self) -> Job | None:
+    async def _submit_with_retries(self) -> JobHandle | None:
         strategy, requester, api = self._strategy, self._requester, self._api
         wait, backoff, retried = self._transport.holds_submit, requester.new_backoff(), 0
         await requester.obey_retry_after()
@@ -117,7 +117,7 @@ class Operation:
             return new_key(self._platform.random)
         return self._pending.key
 
-    async def _look_up(self) -> Job | None:
+    async def _look_up(self) -> JobHandle | None:
         """Finds the job of an old tap, whose key may have expired and would make a second job."""
         api, after = self._api, self._strategy.lookup_after
         age = self._platform.clock.wall_time() - self._pending.tapped_at
@@ -127,7 +127,7 @@ class Operation:
             response = await self._requester.fetch("status", api.lookup(self._pending.submission))
             return api.read_lookup(response)
 
-    def _accept(self, job: Job) -> Job:
+    def _accept(self, job: JobHandle) -> JobHandle:
         self._pending.job = job
         self.save()
         self._platform.screen.accepted(self._id, job.id)
@@ -135,7 +135,7 @@ class Operation:
             self.outbox.wake()
         return job
 
-    async def _follow(self, job: Job, *, came_back: bool) -> EndState:
+    async def _follow(self, job: JobHandle, *, came_back: bool) -> EndState:
         follower = Follower(self._requester, job, self._transport, self._fallback, self.outbox)
         while follower.end is None:
             with trio.CancelScope() as scope:
@@ -154,7 +154,7 @@ class Operation:
         elif self._strategy.persist:
             self._platform.storage.save(self._id, msgspec.json.encode(self._pending).decode())
 
-    def _finish(self, job: Job, state: EndState) -> None:
+    def _finish(self, job: JobHandle, state: EndState) -> None:
         if not self.finished:
             self._platform.screen.end(self._id, job.id, state)
             self._forget()

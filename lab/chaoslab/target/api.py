@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from chaoslab.target.model import TABLES, JobRoute, Target
 from chaoslab.target.selector import EVENT_ID, EVENT_NAME, STATUS, Answer, Selector, as_text
 from chaoslab.target.template import PLACEHOLDERS, Values, add_query, fill_data, fill_path, slots
-from chaoslab_clients.api import Job, Route, Submission, Subscription, Update
+from chaoslab_clients.api import JobHandle, JobUpdate, Route, Submission, Subscription
 from chaoslab_clients.http.messages import (
     MAX_BODY_BYTES,
     Request,
@@ -60,20 +60,20 @@ class TargetApi:
         url = self._url(submit.path, values)
         return self._request(submit.method, url, values, headers, submit.headers, body.encode())
 
-    def status(self, job: Job) -> Request:
+    def status(self, job: JobHandle) -> Request:
         return self._job_request("status", job, None, {})
 
-    def events(self, job: Job, cursor: str | None, *, header_allowed: bool) -> Request:
+    def events(self, job: JobHandle, cursor: str | None, *, header_allowed: bool) -> Request:
         # Browsers accept gzip, and compression is one way that a stream gets held back.
         headers = {"Accept": "text/event-stream", "Accept-Encoding": "gzip"}
         if cursor and header_allowed and not self.target.routes["events"].has_cursor_slot:
             headers["Last-Event-ID"] = cursor
         return self._job_request("events", job, cursor, headers)
 
-    def long_poll(self, job: Job, cursor: str | None) -> Request:
+    def long_poll(self, job: JobHandle, cursor: str | None) -> Request:
         return self._job_request("poll", job, cursor, {})
 
-    def socket(self, job: Job, cursor: str | None) -> Subscription:
+    def socket(self, job: JobHandle, cursor: str | None) -> Subscription:
         spec = self.target.routes["socket"]
         request = self._job_request("socket", job, cursor, {"Origin": self.target.origin})
         send = fill_data(spec.send, self._job_values(spec, job, cursor))
@@ -85,7 +85,7 @@ class TargetApi:
         return self._request("GET", self._url(self.target.executions.path, values), values, {}, {})
 
     def _job_request(
-        self, route: Route, job: Job, cursor: str | None, headers: dict[str, str]
+        self, route: Route, job: JobHandle, cursor: str | None, headers: dict[str, str]
     ) -> Request:
         spec = self.target.routes[route]
         values = self._job_values(spec, job, cursor)
@@ -125,7 +125,7 @@ class TargetApi:
     def _values(self, **placeholders: str | None) -> Values:
         return {**self.target.variables, **placeholders}
 
-    def _job_values(self, spec: JobRoute, job: Job, cursor: str | None) -> Values:
+    def _job_values(self, spec: JobRoute, job: JobHandle, cursor: str | None) -> Values:
         return self._values(job_id=job.id, cursor=cursor or spec.first_cursor)
 
     def _salted(self, key: str) -> str:
@@ -139,7 +139,7 @@ class TargetApi:
         is_state = spec.state.text == STATUS and spec.end_of(status) is not None
         return 200 <= status < 300 or is_state or (route, status) == ("poll", 304)
 
-    def read_job(self, response: Response) -> Job:
+    def read_job(self, response: Response) -> JobHandle:
         answer, selector = Answer.of(response), self.target.submit.job_id
         job = selector.select(answer)
         if isinstance(job, bool) or not isinstance(job, str | int | float) or job == "":
@@ -152,9 +152,9 @@ class TargetApi:
                 if not isinstance(link, str) or not link:
                     raise Unreadable(f"`url` in [{TABLES[route]}] ({spec.url.text}) matched no URL")
                 links[str(route)] = "".join(resolve(link, response.request, self.target.origins))
-        return Job(_clean(as_text(job), "the job's ID"), links)
+        return JobHandle(_clean(as_text(job), "the job's ID"), links)
 
-    def is_echo(self, job: Job, submit: Request) -> bool:
+    def is_echo(self, job: JobHandle, submit: Request) -> bool:
         """Whether an ID is made from what a submit sent, and so would be a second job's too."""
         sent = b" ".join(
             [submit.target.encode(), *(v for _, v in submit.header_pairs), submit.body]
@@ -163,7 +163,7 @@ class TargetApi:
         found = _OWN_NAMES.findall(sent[:MAX_BODY_BYTES].decode(errors="replace"))
         return any(is_made_from(job.id, name) for name in found if name not in fixed)
 
-    def read_status(self, response: Response) -> Update:
+    def read_status(self, response: Response) -> JobUpdate:
         spec, answer = self.target.routes["status"], Answer.of(response)
         update = self._read("status", answer)
         # A flag such as `done` may be absent until the end; a named state is always there.
@@ -172,18 +172,18 @@ class TargetApi:
                 f"`state` in [status] ({spec.state.text}) matched nothing. If it is absent "
                 f"while a job runs, write \"{spec.state.text} || 'running'\""
             )
-        return update or Update(None)
+        return update or JobUpdate(None)
 
-    def read_event(self, event: ServerEvent) -> Update | None:
+    def read_event(self, event: ServerEvent) -> JobUpdate | None:
         spec = self.target.routes["events"]
         parts: dict[str, object] = {EVENT_NAME: event.name, EVENT_ID: event.last_event_id or None}
         # EventSource moves its ID on even for an event that the page does not listen to.
         if spec.names and event.name not in spec.names:
             by_id = spec.cursor == Selector(EVENT_ID)
-            return Update(None, _cursor(parts[EVENT_ID])) if by_id else None
+            return JobUpdate(None, _cursor(parts[EVENT_ID])) if by_id else None
         return self._read("events", Answer(event.data, parts))
 
-    def read_long_poll(self, response: Response) -> list[Update]:
+    def read_long_poll(self, response: Response) -> list[JobUpdate]:
         spec, answer = self.target.routes["poll"], Answer.of(response)
         answers = [answer] if response.body or not spec.state.reads_body else []
         if spec.items and answers:
@@ -193,20 +193,20 @@ class TargetApi:
         updates = [update for each in answers if (update := self._read("poll", each))]
         # The cursor may stand beside the list, and not in each of its events.
         if spec.items and spec.cursor and (cursor := _cursor(spec.cursor.select(answer))):
-            updates.append(Update(None, cursor))
+            updates.append(JobUpdate(None, cursor))
         return updates
 
-    def read_message(self, text: str) -> Update | None:
+    def read_message(self, text: str) -> JobUpdate | None:
         return self._read("socket", Answer(text))
 
-    def _read(self, route: Route, answer: Answer) -> Update | None:
+    def _read(self, route: Route, answer: Answer) -> JobUpdate | None:
         spec, seen = self.target.routes[route], self.states_seen[route]
         state = spec.state.select(answer)
         seen[None if state is None else self.target.redact.excerpt(as_text(state), 60)] = None
         if len(seen) > _STATES_KEPT:
             del seen[next(iter(seen))]
         cursor = _cursor(spec.cursor.select(answer)) if spec.cursor else None
-        return None if state is None and cursor is None else Update(spec.end_of(state), cursor)
+        return None if state is None and cursor is None else JobUpdate(spec.end_of(state), cursor)
 
     def describe_states(self, route: Route) -> str:
         """Why no end was recognised on a route, and what to change."""

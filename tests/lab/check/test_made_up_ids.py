@@ -3,7 +3,7 @@ import re
 import pytest
 
 from chaoslab.features.check.probes.events import made_up
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 
 
 @pytest.mark.parametrize(
@@ -21,11 +21,11 @@ from chaoslab_clients.api import Job
     ],
 )
 def test_a_made_up_id_has_the_form_of_a_real_one(real, form):
-    fake = made_up(Job(real)).id
+    fake = made_up(JobHandle(real)).id
     assert fake != real
     assert re.fullmatch(form, fake)
 
 
 def test_only_the_id_changes_in_a_link():
-    job = made_up(Job("1", {"events": "http://127.0.0.1:1/v1/jobs/1/events"}))
+    job = made_up(JobHandle("1", {"events": "http://127.0.0.1:1/v1/jobs/1/events"}))
     assert job.links == {"events": f"http://127.0.0.1:1/v1/jobs/{job.id}/events"}

@@ -11,7 +11,7 @@ from chaoslab.systems.target.controls import Controls
 from chaoslab.systems.target.job_tracker import JobTracker
 from chaoslab.systems.target.session import RateLimiter, Session
 from chaoslab.target.load import parse_target
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_clients.http.messages import Response
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
@@ -49,7 +49,7 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
         tracker = JobTracker(session, recorder, Controls(), None, print, nursery)
         for name in names:
             recorder.add(h.Tapped(0, 0, name))
-            tracker.job_seen(name, Job(name))
+            tracker.job_seen(name, JobHandle(name))
         await trio.sleep(20)
         nursery.cancel_scope.cancel()
     seen = recorder.events + [h.EndShown(shown_at, name, "completed", name) for name in names]

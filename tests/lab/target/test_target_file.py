@@ -6,7 +6,7 @@ import pytest
 from chaoslab.errors import UsageError
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import load_target, parse_target, remote_origins
-from chaoslab_clients.api import Job, Submission
+from chaoslab_clients.api import JobHandle, Submission
 from chaoslab_clients.http.messages import Request, Response, Unreadable, redirected
 
 SIMPLE = """\
@@ -68,7 +68,7 @@ def test_a_shared_header_goes_only_where_its_placeholder_has_a_value():
     sent = traced.submit(TAP, "k").credentials
     assert set(sent) == {"Authorization", "X-Trace", "X-Once"}
     assert sent["X-Trace"] == "t-chaoslab-salt-d0-1"
-    assert set(traced.status(Job("1")).credentials) == {"Authorization"}
+    assert set(traced.status(JobHandle("1")).credentials) == {"Authorization"}
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_body_can_have_braces_of_its_own(typed, sent):
 
 
 def test_a_job_id_stays_text_in_a_url():
-    request = api(("3000", "3000/v1/")).status(Job("a/b c?d#e%&"))
+    request = api(("3000", "3000/v1/")).status(JobHandle("a/b c?d#e%&"))
     assert request.target == "/v1/exports/a/b%20c%3Fd%23e%25%26"
 
 

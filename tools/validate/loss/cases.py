@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import trio
 
 from chaoslab.devices.clock import AppClock
-from chaoslab_clients.api import Job, Submission
+from chaoslab_clients.api import JobHandle, Submission
 from chaoslab_clients.app.lifecycle import App
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.connection import OpenResponse
@@ -31,7 +31,7 @@ def _submission(duration: float, events: int = 0) -> Submission:
     return Submission("trial", {"duration": duration, "progressEvents": events})
 
 
-async def submit(http: HttpClient, duration: float, events: int = 0) -> Job:
+async def submit(http: HttpClient, duration: float, events: int = 0) -> JobHandle:
     request = API.submit(_submission(duration, events), None, wait=False)
     return API.read_job(await http.fetch(request))
 
@@ -110,7 +110,7 @@ async def watchdog(trial: Trial, http: HttpClient) -> None:
         nursery.cancel_scope.cancel()
 
 
-async def _quiet_stream(http: HttpClient, job: Job) -> OpenResponse:
+async def _quiet_stream(http: HttpClient, job: JobHandle) -> OpenResponse:
     return await http.open(API.events(job, "", header_allowed=True))
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import trio
 
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_clients.platform import Socket
-from chaoslab_server import Job as StoredJob
 from chaoslab_server import JobEvent
+from chaoslab_server import JobHandle as StoredJob
 
 
 @dataclass
@@ -17,7 +17,9 @@ class Jobs:
     """What the server has done, seen from its store."""
 
     ended_at: dict[str, float] = field(default_factory=dict)
-    finished: Job = field(default_factory=lambda: Job(""))  # one with a long history to fetch
+    finished: JobHandle = field(
+        default_factory=lambda: JobHandle("")
+    )  # one with a long history to fetch
 
     def observe(self, job: StoredJob, event: JobEvent) -> None:
         if event.is_end:

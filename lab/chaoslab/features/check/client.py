@@ -11,7 +11,7 @@ from chaoslab.features.check.results import ProbeVerdict
 from chaoslab.systems.target.session import BUSY, Session, TargetError, is_rate_limit
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.selector import HEADER, Answer
-from chaoslab_clients.api import Job, Submission
+from chaoslab_clients.api import JobHandle, Submission
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_clients.platform import Connector
@@ -27,7 +27,7 @@ class SubmitAnswer:
 
     operation: str
     response: Response
-    job: Job | None
+    job: JobHandle | None
     took: float
     lacks: str = ""  # what an answer that accepts the submit should have, and has not
 
@@ -35,7 +35,7 @@ class SubmitAnswer:
     def status(self) -> int:
         return self.response.status
 
-    def gives(self, job: Job | None) -> bool:
+    def gives(self, job: JobHandle | None) -> bool:
         return bool(self.job and job and self.job.id == job.id)
 
 
@@ -54,7 +54,7 @@ class SubmitLog:
     """What is known of the submits that carried one operation's name."""
 
     headers: dict[str, str] = field(default_factory=dict)  # sent besides the file's own
-    jobs: dict[str, Job] = field(default_factory=dict)
+    jobs: dict[str, JobHandle] = field(default_factory=dict)
     unconfirmed: list[UnconfirmedSubmit] = field(default_factory=list)
 
     @property
@@ -158,7 +158,7 @@ class ProbeClient(Session):
         submit = UnconfirmedSubmit(trio.current_time(), line, abandoned)
         self.operations[operation].unconfirmed.append(submit)
 
-    def require_job(self, answer: SubmitAnswer) -> Job:
+    def require_job(self, answer: SubmitAnswer) -> JobHandle:
         return answer.job or self.read("submit", answer.response, self.api.read_job)
 
     def require_tried(self, answer: SubmitAnswer) -> None:
@@ -166,7 +166,7 @@ class ProbeClient(Session):
         if answer.status in NOT_ABOUT_THE_KEY:
             self.require_job(answer)
 
-    def job_name(self, job: Job) -> str:
+    def job_name(self, job: JobHandle) -> str:
         return self.target.redact.job_name(job.id)
 
     def request_line(self, request: Request, note: str = "") -> str:

@@ -10,7 +10,7 @@ from chaoslab.features.check.results import ProbeResult, failed, unknown, warned
 from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY, TargetError, retry_after
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 
 _TRIES = 3  # of a submit that gets a 5xx, or no answer
 
@@ -52,7 +52,7 @@ class ProbeJobs:
     def _running(self) -> list[TrackedJob]:
         return [tracked for tracked in self.by_id.values() if not tracked.over.is_set()]
 
-    def track(self, job: Job) -> TrackedJob:
+    def track(self, job: JobHandle) -> TrackedJob:
         if job.id not in self.by_id:
             self.by_id[job.id] = TrackedJob(self.client, job, list(self.by_id.values()))
             self._nursery.start_soon(self.by_id[job.id].run)

@@ -37,7 +37,7 @@ from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.runtime.interrupts import first_error
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target.model import EVENT_PROBES, KEY_PROBES, PROBES, Target
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 
 USUAL_JOBS = 6
 
@@ -203,6 +203,6 @@ async def _is_up(client: ProbeClient) -> bool:
     if client.target.routes["status"].path is None:
         return False
     with trio.move_on_after(min(1.0, client.patience)), suppress(TargetError):
-        await client.fetch(client.api.status(Job("0")))
+        await client.fetch(client.api.status(JobHandle("0")))
         return True
     return False

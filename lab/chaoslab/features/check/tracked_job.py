@@ -11,7 +11,7 @@ from chaoslab.config.times import write_time
 from chaoslab.features.check.client import ProbeClient
 from chaoslab.systems.target.session import BUSY, TargetError
 from chaoslab.systems.target.status_poller import Reading, StatusPoller
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Response
 
@@ -38,7 +38,9 @@ class FailedPoll:
 class TrackedJob(StatusPoller):
     """A job's poller, and its record. `ahead` are the jobs that it may be queued behind."""
 
-    def __init__(self, client: ProbeClient, job: Job, ahead: Sequence["TrackedJob"] = ()) -> None:
+    def __init__(
+        self, client: ProbeClient, job: JobHandle, ahead: Sequence["TrackedJob"] = ()
+    ) -> None:
         super().__init__(client, job)
         self.began = trio.current_time()
         self.running: Response | None = None  # the last answer that said that it had not ended

@@ -8,7 +8,7 @@ from chaoslab.features.proxy.anonymise import SubmitBody
 from chaoslab.features.proxy.routes import ParsedRequest, has_word, is_echo
 from chaoslab.features.proxy.system import ProxiedTarget, WatchedJob
 from chaoslab.interfaces import Device
-from chaoslab_clients.api import Route, Update
+from chaoslab_clients.api import JobUpdate, Route
 from chaoslab_clients.http.coding import Decoder, WholeBody
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response, Unreadable
@@ -245,7 +245,7 @@ class ResponseInspector:
         if self._status < 300:
             self._glance(body.decode(errors="replace"))
 
-    def _take(self, read: Callable[[], Update | None], text: str) -> None:
+    def _take(self, read: Callable[[], JobUpdate | None], text: str) -> None:
         if not self._routes:
             self._find_routes()  # an app that names its own jobs may subscribe before it submits
         try:
@@ -261,7 +261,7 @@ class ResponseInspector:
                 self.unreadable()
         self._glance(text)
 
-    def _note(self, job: WatchedJob, route: Route, updates: Iterable[Update | None]) -> None:
+    def _note(self, job: WatchedJob, route: Route, updates: Iterable[JobUpdate | None]) -> None:
         for update in updates:
             if update and update.end:
                 job.note_fetched(update.end, route)

@@ -21,7 +21,7 @@ from chaoslab.runtime.streams import Inbox
 from chaoslab.systems.target.session import POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import Reading, StatusPoller
 from chaoslab.target.model import Target
-from chaoslab_clients.api import Job, Route
+from chaoslab_clients.api import JobHandle, Route
 from chaoslab_clients.http.messages import split_url
 from chaoslab_reports.checker.fetched import ROUTE_NAMES
 from chaoslab_reports.history import events as h
@@ -67,7 +67,9 @@ class ProxiedTarget(System):
             self.recorder.add(h.Doubted(self.recorder.now(), reason, "nothing"))
             self.say("warning", reason)
 
-    def watch(self, job: Job, operation: str, submit: ParsedRequest, echoed: bool) -> "WatchedJob":
+    def watch(
+        self, job: JobHandle, operation: str, submit: ParsedRequest, echoed: bool
+    ) -> "WatchedJob":
         """Takes the job that a submit was answered with. A new one is recorded and polled."""
         if job.id not in self.jobs:
             name = self.anonymiser.job_name(job.id, submit)
@@ -127,7 +129,7 @@ class ProxiedTarget(System):
 class WatchedJob(StatusPoller):
     """One of the app's jobs: its end by the status route, and what the app has got of that."""
 
-    def __init__(self, system: ProxiedTarget, job: Job, name: str, echoed: bool) -> None:
+    def __init__(self, system: ProxiedTarget, job: JobHandle, name: str, echoed: bool) -> None:
         super().__init__(system.session, job, system.recorder.now)
         self.name = name
         self.echoed = echoed  # its ID comes from the submit, so a second job would have it too

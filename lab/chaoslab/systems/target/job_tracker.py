@@ -10,7 +10,7 @@ from chaoslab.systems.target.controls import Controls, try_jobs
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.target.model import Preflight
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex
 
@@ -22,7 +22,9 @@ _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 class _Watched(StatusPoller):
     """The poller of one job of the run."""
 
-    def __init__(self, session: Session, job: Job, operation: str, recorder: Recorder) -> None:
+    def __init__(
+        self, session: Session, job: JobHandle, operation: str, recorder: Recorder
+    ) -> None:
         super().__init__(session, job, recorder.now)
         self.operation = operation
         self.created_at = recorder.now()
@@ -65,7 +67,7 @@ class JobTracker:
         self._first_submit_at.setdefault(operation, self._recorder.now())
         self._last_submit_at[operation] = self._recorder.now()
 
-    def job_seen(self, operation: str, job: Job) -> None:
+    def job_seen(self, operation: str, job: JobHandle) -> None:
         now = self._recorder.now()
         if job.id not in self._jobs:
             # The first job may be that of an earlier submit, whose answer nobody read.

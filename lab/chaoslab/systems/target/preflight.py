@@ -14,7 +14,7 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.session import BUSY, POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, wait_for_end
 from chaoslab.target.model import TABLES, Preflight, Target
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Unreadable
@@ -59,7 +59,7 @@ async def _cancels_unwatched(target: Target, took: float) -> bool:
     return False
 
 
-async def follow_by(session: Session, transport: str, job: Job) -> None:
+async def follow_by(session: Session, transport: str, job: JobHandle) -> None:
     """Keeps a job company on a stream, as an app would, whatever the stream then does."""
     with suppress(TargetError):
         await _Stream(session, transport).follow(job)
@@ -146,7 +146,7 @@ class _Stream:
             "learns of that only from the status route"
         )
 
-    async def follow(self, job: Job) -> None:
+    async def follow(self, job: JobHandle) -> None:
         session = self._session
         unobserved = AppProcess(Recorder(trio.current_time), {}, lambda: None, lambda _: None)
         unobserved.cut_off("")

@@ -13,7 +13,7 @@ from chaoslab.systems.target.network import DirectNetwork
 from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
 from chaoslab.target.selector import Answer
-from chaoslab_clients.api import Job, Route, Submission
+from chaoslab_clients.api import JobHandle, Route, Submission
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
@@ -162,7 +162,7 @@ class Session:
             self.pace.limited(retry_after(response))
         return limited
 
-    async def submit(self, operation: str, key: str | None) -> Job:
+    async def submit(self, operation: str, key: str | None) -> JobHandle:
         response = await self.ask(self.api.submit(Submission(operation, {}), key))
         return self.read("submit", response, self.api.read_job)
 

@@ -8,7 +8,7 @@ import trio
 
 from chaoslab.systems.target.session import POLL_S, Session, TargetError
 from chaoslab.target.selector import Answer, as_text
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Response
 from chaoslab_clients.platform import EndState
@@ -30,7 +30,7 @@ class StatusPoller:
     """Asks about one job, and keeps what it has learnt. Its times are on `clock`."""
 
     def __init__(
-        self, session: Session, job: Job, clock: Callable[[], float] = trio.current_time
+        self, session: Session, job: JobHandle, clock: Callable[[], float] = trio.current_time
     ) -> None:
         self.job = job
         self.end: EndState | None = None
@@ -82,7 +82,7 @@ class StatusPoller:
 
 
 class _NewJobPoller(StatusPoller):
-    def __init__(self, session: Session, job: Job, on_running: Callable[[], None]) -> None:
+    def __init__(self, session: Session, job: JobHandle, on_running: Callable[[], None]) -> None:
         super().__init__(session, job)
         self._on_running = on_running
         self._known_by = trio.current_time() + NOT_FOUND_GRACE_S
@@ -97,7 +97,7 @@ class _NewJobPoller(StatusPoller):
 
 
 async def wait_for_end(
-    session: Session, job: Job, on_running: Callable[[], None] = lambda: None
+    session: Session, job: JobHandle, on_running: Callable[[], None] = lambda: None
 ) -> EndState:
     """The end of a job that has just been made. Raises TargetError if none can be had."""
     poller = _NewJobPoller(session, job, on_running)

@@ -27,7 +27,7 @@ from chaoslab.features.check.subscriber import NOT_YET, StreamEvent, Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY
 from chaoslab.target.model import EVENT_PROBES
-from chaoslab_clients.api import Job
+from chaoslab_clients.api import JobHandle
 from chaoslab_clients.http.messages import split_url
 
 _HEAD_S = 0.25
@@ -149,7 +149,7 @@ class EventProbes:
         return found | {"events-resume": resumed}
 
 
-def made_up(job: Job) -> Job:
+def made_up(job: JobHandle) -> JobHandle:
     """A job with an ID of the same form, since a malformed one may be refused before a look-up."""
     # In a URL or a path, the ID is most likely the last part with a digit.
     path, _, query = re.sub(r"^\w+://[^/]*", "", job.id).partition("?")
@@ -172,7 +172,9 @@ def made_up(job: Job) -> Job:
         origin, target = split_url(link)
         return origin + swap(target, quote(real, safe="%:"), quote(fake, safe="%:"))
 
-    return Job(swap(job.id, real, fake), {r: swap_in_link(link) for r, link in job.links.items()})
+    return JobHandle(
+        swap(job.id, real, fake), {r: swap_in_link(link) for r, link in job.links.items()}
+    )
 
 
 async def _probe_unknown_job(real: TrackedJob) -> ProbeResult:
