@@ -13,12 +13,12 @@ import trio
 class Sink(Protocol):
     """One direction of a connection. After `close` or `reset` it ignores all that it is given."""
 
-    def feed(self, data: bytes) -> None: ...
+    def feed(self, data: bytes, /) -> None: ...
 
     def close(self) -> None:
         """The writer has finished with the connection, in both directions."""
 
-    def reset(self, error: OSError) -> None:
+    def reset(self, error: OSError, /) -> None:
         """The connection broke."""
 
 

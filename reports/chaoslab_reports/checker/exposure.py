@@ -20,7 +20,7 @@ class FaultEffect:
 
 
 def faults_on(operation: OperationRecord, history: HistoryIndex) -> frozenset[int]:
-    """Those that exposed it, by index. Format 1 can only say which overlapped it in time."""
+    """The faults that exposed it, by index. Format 1 can only say which overlapped it in time."""
     windows = history.windows_on(operation.tap.device)
     if history.start.real_app:
         struck = (w for w in windows if _strikes_real_app(operation, w, history))
@@ -32,7 +32,7 @@ def faults_on(operation: OperationRecord, history: HistoryIndex) -> frozenset[in
 
 
 def fault_effects(history: HistoryIndex, exposed_to: list[frozenset[int]]) -> list[FaultEffect]:
-    """`exposed_to` has an entry for each operation."""
+    """What each fault did. `exposed_to` has the faults of each operation."""
     if not history.records_effects:
         return [FaultEffect(fault, None) for fault in history.start.faults]
     losing = {w.began.fault for w in history.windows if history.traits(w).discards_answers}

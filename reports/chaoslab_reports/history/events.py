@@ -4,7 +4,9 @@ Users keep these in files, where a class's name is its tag. So a field that is a
 default, and any other change, a new name included, needs a new FORMAT and a migration.
 """
 
-from typing import Literal
+from functools import reduce
+from operator import or_
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
@@ -21,7 +23,7 @@ EndState = Literal["completed", "failed"]
 Reach = Literal["anything", "delay", "nothing"]
 # What a real app's request was for, and how it ended. It is the app itself that abandons one.
 RequestRoute = Literal["submit", "status", "events", "poll", "socket", "other"]
-Ending = Literal["answered", "cut", "abandoned"]
+RequestEnding = Literal["answered", "cut", "abandoned"]
 
 TIMED_OUT = "timed out"  # the result of an attempt that the app's own time limit ended
 BY_HAND = "person"  # enacts the faults that the lab cannot, on an app that it only watches
@@ -120,7 +122,7 @@ class Attempted(Event, frozen=True):
     operation: str
     route: str  # "submit", "status", "events", "poll", "socket", "lookup" or "messages"
     started_at: float
-    result: str  # such as "502", TIMED_OUT or "connection reset"; of a real app, an `Ending`
+    result: str  # such as "502", TIMED_OUT or "connection reset"; of a real app, an `RequestEnding`
     ok: bool
 
 
@@ -409,49 +411,10 @@ class JobUnended(Event, frozen=True):
     problem: str = ""  # why it may never give one
 
 
-AnyEvent = (
-    RunStarted
-    | RunEnded
-    | Tapped
-    | Attempted
-    | Accepted
-    | ProgressShown
-    | EndShown
-    | Traffic
-    | ConnectionOpened
-    | ConnectionClosed
-    | RequestSeen
-    | SubmitForwarded
-    | SubmitAbandoned
-    | SubmitAnswered
-    | RateLimited
-    | MessageSent
-    | MessageStored
-    | WebhookDelivered
-    | JobCreated
-    | JobProgressed
-    | JobEnded
-    | JobStuck
-    | ControlEnded
-    | JobUnconfirmed
-    | JobForgotten
-    | StepBegan
-    | StepEnded
-    | FaultBegan
-    | FaultEnded
-    | Exposed
-    | AnswerDiscarded
-    | LabLagged
-    | ExecutionsCounted
-    | Doubted
-    | RequestSent
-    | SubmitRead
-    | SubmitUndelivered
-    | AnswerBegan
-    | EndFetched
-    | NewsUnread
-    | JobUnended
-)
+if TYPE_CHECKING:
+    AnyEvent = Event
+else:  # a decoder needs the union of them all
+    AnyEvent = reduce(or_, Event.__subclasses__())
 
 
 class HistoryError(Exception):

@@ -84,17 +84,17 @@ class OperationRecord:
 
     @property
     def submits(self) -> int:
-        """Those that reached the server. Format 1 has only the ones that were answered."""
+        """How many reached the server. Format 1 has only the ones that were answered."""
         return max(self.forwarded, len(self.answers))
 
     @property
     def acted_submits(self) -> int:
-        """Those that the server neither redirected nor refused."""
+        """How many submits the server neither redirected nor refused."""
         return self.submits - sum(answer.status in NOTHING_DONE for answer in self.answers)
 
     @property
     def unexplained_submits(self) -> int:
-        """Those that may have made a job which the gateway did not see."""
+        """How many submits may have made a job which the gateway did not see."""
         return self.acted_submits - sum(bool(answer.job) for answer in self.answers)
 
     def followed_job(self) -> JobRecord | None:
@@ -163,6 +163,7 @@ class HistoryIndex:
             self._infer_operations()
 
     def windows_on(self, device: int) -> list[FaultWindow]:
+        """The faults on that device, and those on all."""
         return self._windows_on[None] + self._windows_on[device]
 
     def traits(self, window: FaultWindow) -> FaultTraits:

@@ -12,14 +12,14 @@ import msgspec
 from chaoslab_reports.history import events as h
 
 
-class _Request(msgspec.Struct):
+class _OldRequest(msgspec.Struct):
     at: float
     method: str
     path: str
     route: h.RequestRoute = "other"
     job: int | None = None  # an index
     status: int | None = None
-    ending: h.Ending | Literal["open"] = "open"
+    ending: h.RequestEnding | Literal["open"] = "open"
     over_at: float | None = None
     key: int | None = None
     body: int | None = None
@@ -28,27 +28,27 @@ class _Request(msgspec.Struct):
     accepted_at: float | None = None
 
 
-class _Fetch(msgspec.Struct):
+class _OldFetch(msgspec.Struct):
     at: float
     state: h.EndState
     route: h.RequestRoute
 
 
-class _Job(msgspec.Struct):
+class _OldJob(msgspec.Struct):
     name: str
     created_at: float
     running_at: float
     ended_at: float | None = None
     state: h.EndState | None = None
     problem: str = ""
-    fetches: list[_Fetch] = []
+    fetches: list[_OldFetch] = []
     unread_at: float | None = None
     elsewhere: bool = False
     echoed: bool = False
     overdue: bool = False
 
 
-class _Fault(msgspec.Struct):
+class _OldFault(msgspec.Struct):
     at: float
     kind: str
     description: str
@@ -59,15 +59,15 @@ class _Fault(msgspec.Struct):
     touched: list[int] | None = None  # indexes of requests; None if that was not recorded
 
 
-class _History(msgspec.Struct):
+class _OldHistory(msgspec.Struct):
     scenario: str
     seed: int
     patience: float
     assumptions: tuple[tuple[str, str], ...] = ()
     until: float = 0.0
-    requests: list[_Request] = []
-    jobs: list[_Job] = []
-    faults: list[_Fault] = []
+    requests: list[_OldRequest] = []
+    jobs: list[_OldJob] = []
+    faults: list[_OldFault] = []
     unfired: list[str] = []
     skipped: list[str] = []
     doubts: list[str] = []
@@ -77,7 +77,7 @@ class _History(msgspec.Struct):
 
 
 def from_proxy_format_1(stored: bytes) -> list[h.Event]:
-    old = msgspec.json.decode(stored, type=_History)
+    old = msgspec.json.decode(stored, type=_OldHistory)
     if any(r.job is not None and r.job not in range(len(old.jobs)) for r in old.requests):
         raise h.HistoryError("it is damaged (a request names a job that is not there)")
     if any(i not in range(len(old.requests)) for f in old.faults for i in f.touched or ()):
@@ -110,7 +110,7 @@ def from_proxy_format_1(stored: bytes) -> list[h.Event]:
     return [start, *sorted(events, key=lambda event: event.at), h.RunEnded(old.until)]
 
 
-def _requests(old: _History) -> Iterator[h.Event]:
+def _requests(old: _OldHistory) -> Iterator[h.Event]:
     """What has no time of its own is dated with the request."""
     for number, request in enumerate(old.requests):
         at, name, is_submit = request.at, str(number), request.route == "submit"
@@ -138,7 +138,7 @@ def _requests(old: _History) -> Iterator[h.Event]:
             yield h.Attempted(request.over_at, name, request.route, at, request.ending, ok)
 
 
-def _jobs(old: _History) -> Iterator[h.Event]:
+def _jobs(old: _OldHistory) -> Iterator[h.Event]:
     submits = [(r.job, str(i)) for i, r in enumerate(old.requests) if r.route == "submit"]
     makers = dict(reversed(submits))
     for number, job in enumerate(old.jobs):
@@ -155,7 +155,7 @@ def _jobs(old: _History) -> Iterator[h.Event]:
             yield h.JobUnended(at, job.name, job.running_at, job.overdue, job.problem)
 
 
-def _faults(old: _History) -> Iterator[h.Event]:
+def _faults(old: _OldHistory) -> Iterator[h.Event]:
     for number, fault in enumerate(old.faults):
         at, discards = fault.at, fault.kind == "lost-response"
         yield h.FaultBegan(at, number, fault.kind, 0, "", fault.lasts, cuts_off=fault.cuts_off)
@@ -174,7 +174,7 @@ def _faults(old: _History) -> Iterator[h.Event]:
             yield h.FaultEnded(back_at, number, 0)
 
 
-def _may_have_touched(fault: _Fault, old: _History) -> Iterator[int]:
+def _may_have_touched(fault: _OldFault, old: _OldHistory) -> Iterator[int]:
     until = fault.ended_at or (old.until if fault.lasts else fault.at)
     for index, request in enumerate(old.requests):
         overlaps = request.at <= until and (request.over_at is None or fault.at <= request.over_at)

@@ -23,7 +23,7 @@ def intersect(first: list[Span], second: list[Span]) -> list[Span]:
 
 
 def subtract(spans: list[Span], gaps: list[Span]) -> list[Span]:
-    """`gaps` must be merged."""
+    """The parts of `spans` outside `gaps`, which must be merged."""
     edges = [-math.inf, *(edge for gap in gaps for edge in gap), math.inf]
     return intersect(spans, list(zip(edges[::2], edges[1::2], strict=True)))
 

@@ -20,7 +20,7 @@ _BATCH_EVENTS = 1_000
 _BATCH_BYTES = 1 << 18
 
 
-class _Header(msgspec.Struct):
+class _FormatField(msgspec.Struct):
     format: int
 
 
@@ -87,13 +87,13 @@ def decode_proxy_history(stored: bytes) -> list[Event]:
     try:
         if _format_of(stored) == 1:
             return from_proxy_format_1(stored)
-        return list(msgspec.json.decode(stored, type=_ProxyHistory).events)
+        return msgspec.json.decode(stored, type=_ProxyHistory).events
     except msgspec.DecodeError as error:
         raise HistoryError(f"it is damaged ({error})") from error
 
 
 def _format_of(stored: bytes) -> int:
-    if (found := msgspec.json.decode(stored, type=_Header).format) > FORMAT:
+    if (found := msgspec.json.decode(stored, type=_FormatField).format) > FORMAT:
         raise HistoryError(
             f"it has format {found}, and this chaoslab reads up to {FORMAT}; upgrade chaoslab"
         )

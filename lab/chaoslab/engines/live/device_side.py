@@ -129,7 +129,7 @@ class Shard:
             self._wiring.end()
             ended_at = recorder.now()
             nursery.cancel_scope.cancel()
-        return Finished(self._run, ended_at, recorder.events)  # type: ignore[arg-type]
+        return Finished(self._run, ended_at, recorder.events)
 
     def _dial(self, index: int, port: int, device: Sink) -> Sink:
         host = self._host

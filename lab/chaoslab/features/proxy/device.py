@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import trio
 from wsproto import ConnectionType, events
@@ -24,7 +25,7 @@ from chaoslab.systems.target.system import REUSE_WITHIN_S
 from chaoslab_clients.http.events import Data, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import RequestReader, ResponseReader
 from chaoslab_clients.http.messages import MAX_BODY_BYTES
-from chaoslab_reports.history.events import Ending
+from chaoslab_reports.history.events import RequestEnding
 
 # Offline, a connection is refused only after this, so that its request can be counted.
 _HEAR_OUT_S = 0.25
@@ -74,7 +75,7 @@ class _ProxyConnection:
         self._usage = ConnectionUse()
         self._unsent = bytearray()  # until the link's handshake is done
         self._open = False
-        self._ending: Ending | None = None
+        self._ending: RequestEnding | None = None
         self._at_gateway: AppExchange | None = None
         host, port = stream.socket.getsockname()[:2]
         self._own_host = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -211,7 +212,7 @@ class _TrafficReader:
                 elif exchange.inspector:
                     exchange.inspector.continued(event.data)
 
-    def closed(self, ending: Ending) -> None:
+    def closed(self, ending: RequestEnding) -> None:
         """Ends every exchange. With "answered", the gateway closed the socket in good order."""
         if ending == "answered":
             self.received(b"")  # a body of no stated length ends here
@@ -314,22 +315,9 @@ class _Backpressure:
         return _Sink(arrived, gateway.close, gateway.reset)
 
 
-class _Sink:
+class _Sink(NamedTuple):
     """A sink made of functions."""
 
-    def __init__(
-        self,
-        feed: Callable[[bytes], None],
-        close: Callable[[], None],
-        reset: Callable[[OSError], None],
-    ) -> None:
-        self._feed, self._close, self._reset = feed, close, reset
-
-    def feed(self, data: bytes) -> None:
-        self._feed(data)
-
-    def close(self) -> None:
-        self._close()
-
-    def reset(self, error: OSError) -> None:
-        self._reset(error)
+    feed: Callable[[bytes], None]
+    close: Callable[[], None]
+    reset: Callable[[OSError], None]

@@ -84,7 +84,7 @@ class AppExchange:
             self._accepted()
         return self.inspector
 
-    def over(self, ending: h.Ending) -> None:
+    def over(self, ending: h.RequestEnding) -> None:
         self._over = True
         if ending == "answered" and self.inspector:
             self.inspector.ended()
@@ -94,12 +94,12 @@ class AppExchange:
         text = f"< {self._line}  {what_the_app_got(self._status, ending)}"
         self._system.say("request" if ok and (self._status or 500) < 500 else "warning", text)
 
-    def forwarded(self) -> "_TargetObserver":
+    def forwarded(self) -> "_UpstreamObserver":
         """The gateway is passing it on to the target."""
         if self.route == "submit":
             self._system.awaited_submits.add(self.operation)
             self._record(h.SubmitForwarded(self._now(), self.operation))
-        return _TargetObserver(self)
+        return _UpstreamObserver(self)
 
     def undelivered(self) -> None:
         if self.route == "submit":
@@ -143,7 +143,7 @@ class AppExchange:
             self._device.reach("accepted", now)
 
 
-class _TargetObserver:
+class _UpstreamObserver:
     """Sees the target's answer at the gateway. Only a submit's is read whole."""
 
     def __init__(self, exchange: AppExchange) -> None:

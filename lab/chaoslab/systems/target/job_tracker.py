@@ -85,12 +85,12 @@ class JobTracker:
         else:
             self._first_submit_at.pop(operation, None)
 
-    async def conclude(self, facts: HistoryIndex, trip: float) -> list[h.Event]:
+    async def conclude(self, history: HistoryIndex, trip: float) -> list[h.Event]:
         """The events that say what became of the jobs, once the run has stopped.
 
-        `facts` is the run so far, and `trip` the time one way to a device.
+        `history` is the run so far, and `trip` the time one way to a device.
         """
-        end, operations = facts.end, facts.operations
+        end, operations = history.end, history.operations
         shown = {e.job: e for known in operations.values() for e in known.ends_shown if e.job}
         jobs = [watched for watched in self._jobs.values() if watched.created_at <= end]
         async with trio.open_nursery() as nursery:
@@ -100,7 +100,7 @@ class JobTracker:
         unended = (job for job in jobs if not (job.end or job.problem or job.job.id in shown))
         if overdue := list(unended):
             await self._confirm_stuck(overdue)
-        await self._let_settle(jobs, facts)
+        await self._let_settle(jobs, history)
         events: list[h.Event] = []
         made: dict[str, list[_Watched]] = {operation: [] for operation in operations}
         async with trio.open_nursery() as nursery:
@@ -110,7 +110,7 @@ class JobTracker:
                     nursery.start_soon(self._confirm_end, watched)
             for operation in made if self._session.target.executions else ():
                 nursery.start_soon(self._count, operation, made[operation], end, events)
-        if self._preflight and self._preflight.cancels_unwatched and facts.windows:
+        if self._preflight and self._preflight.cancels_unwatched and history.windows:
             self.doubt(
                 "before the run, jobs that nobody asked about failed. In the run, the lab's own "
                 "questions kept them alive while the apps were away. Keep a job running when "
@@ -163,11 +163,11 @@ class JobTracker:
                 watched.stuck = True
                 nursery.start_soon(self._see_out, watched, None, self._recorder.now())
 
-    async def _let_settle(self, jobs: list[_Watched], facts: HistoryIndex) -> None:
+    async def _let_settle(self, jobs: list[_Watched], history: HistoryIndex) -> None:
         """Waits out any second run of the work, which may count or change an end only once over."""
         target, took = self._session.target, self._preflight.took if self._preflight else 0.0
         times = [job.ended_at + min(1.5 * took, target.job_timeout) for job in jobs if job.end]
-        for name, known in facts.operations.items() if target.executions else ():
+        for name, known in history.operations.items() if target.executions else ():
             if known.unexplained_submits or known.repeats_echo:
                 times.append(self._last_submit_at[name] + target.job_timeout)
         until = max(times, default=0.0)

@@ -1,15 +1,17 @@
-"""The requests chart: how hard did each strategy hit the gateway, and when?"""
+"""The requests chart: how hard did each strategy, or a real app, hit the gateway, and when?"""
 
 import math
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.charts.canvas import INK, Canvas, fault_key, house_style, shade_faults
 from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
-from chaoslab_reports.wording import between, counted, listed
+from chaoslab_reports.wording import between, counted, listed, number
 
 _MOST_BARS = 900
 
@@ -23,7 +25,7 @@ def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart
         return None
     duration = max(1, *(run.simulated_s for run in runs))
     step = math.ceil(duration / _MOST_BARS)
-    unit, unit_s = ("h", 3600) if duration > 10_800 else ("min", 60) if duration > 600 else ("s", 1)
+    unit, unit_s = _unit(duration)
     capacity = runs[0].start.capacity
     top = max(map(_peak, runs))
     if capacity and capacity <= 3 * top:
@@ -35,13 +37,7 @@ def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart
         canvas.paragraph(f"{run.start.strategy}{doubt}: {figures}", x=0.7, size=8.5)
         axes = canvas.axes(0.5 if len(runs) > 2 else 1.1)
         canvas.y += 0.08
-        bars = [0] * (int(duration) // step + 1)
-        for second, count in run.requests_per_second.items():
-            index = min(second // step, len(bars) - 1)
-            bars[index] = max(bars[index], count)
-        edges = [index * step / unit_s for index in range(len(bars) + 1)]
-        colour = styles[run.start.strategy].colour
-        axes.fill_between(edges, [*bars, 0], step="post", color=colour, linewidth=0.4)
+        _plot(axes, run, duration, step, styles[run.start.strategy].colour)
         shade_faults(axes, run.fault_windows, unit_s)
         if capacity:
             axes.axhline(capacity, color=INK, linestyle="dashed", linewidth=0.7)
@@ -52,6 +48,44 @@ def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart
     axes.set_xlabel(f"Time since the run began ({unit})")
     canvas.y += 0.34
     return canvas.finish()
+
+
+@house_style()
+def real_app_chart(found: ProxyFindings) -> Chart:
+    """Requests a second from the app behind the proxy."""
+    duration, windows = max(1.0, found.history.end), [fault.window for fault in found.faults]
+    step, (unit, unit_s) = math.ceil(duration / _MOST_BARS), _unit(duration)
+    during, outside = found.during_faults.per_minute, found.outside_faults.per_minute
+    finding = f"The app peaked at {counted(found.peak_rps, 'request')} a second"
+    if during is not None:
+        rest = "" if outside is None else f", and {number(outside)} outside them"
+        finding = f"The app sent {number(during)} requests a minute during faults{rest}"
+    notes = ["All that the app sent, whether or not it crossed the link.", fault_key(windows)]
+    notes += [f"Each bar is the busiest second of {step}."] * (step > 1)
+    canvas = Canvas(finding, " ".join(filter(None, notes)))
+    axes = canvas.axes(1.5)
+    # Not solid, or a storm would hide the fault that caused it.
+    _plot(axes, found.run, duration, step, "#0072b2b3")
+    shade_faults(axes, windows, unit_s)
+    axes.set(xlim=(0, duration / unit_s), ylim=(0, found.peak_rps * 1.15), ylabel="req/s")
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.set_xlabel(f"Time since the proxy started ({unit})")
+    canvas.y += 0.4
+    return canvas.finish()
+
+
+def _unit(duration: float) -> tuple[str, int]:
+    return ("h", 3600) if duration > 10_800 else ("min", 60) if duration > 600 else ("s", 1)
+
+
+def _plot(axes: Axes, run: Run, duration: float, step: int, colour: str) -> None:
+    """Draws a bar for the busiest second of every `step`."""
+    bars = [0] * (int(duration) // step + 1)
+    for second, count in run.requests_per_second.items():
+        index = min(second // step, len(bars) - 1)
+        bars[index] = max(bars[index], count)
+    edges = [index * step / _unit(duration)[1] for index in range(len(bars) + 1)]
+    axes.fill_between(edges, [*bars, 0], step="post", color=colour, linewidth=0.4)
 
 
 def title(runs: list[Run]) -> str:

@@ -172,9 +172,9 @@ def _evidence(found: ProxyFindings) -> Iterator[doc.Block]:
 
 
 def _draw(found: ProxyFindings) -> doc.Chart | None:
-    from chaoslab_reports.render.charts.proxy import requests_chart  # matplotlib is slow to load
+    from chaoslab_reports.render.charts.requests import real_app_chart  # slow to load
 
-    return requests_chart(found) if found.history.requests else None
+    return real_app_chart(found) if found.history.requests else None
 
 
 def _events(

@@ -218,6 +218,17 @@ def test_a_job_that_a_fault_makes_fail_is_harm(second, body, faults, verdict, sa
     assert said in headline(found)[0]
 
 
+@pytest.mark.parametrize(("count", "verdict"), [(2, "inconclusive"), (12, "fail")])
+def test_where_jobs_also_fail_by_themselves_the_difference_must_be_significant(count, verdict):
+    calm = [job(11, "failed", state="failed"), *[job(11)] * (count - 1)]
+    submits = [
+        submit(20 * (number >= count) + number / 5, number, key=number + 1, answered=True)
+        for number in range(2 * count)
+    ]
+    found = findings(submits, [*calm, *[FAILED] * count], [offline(27, 28)])
+    assert (found.run.verdict, found.stopped) == (verdict, count * (verdict == "fail"))
+
+
 def test_the_page_names_the_job_that_a_fault_stopped():
     found = findings([submit(0, 0), submit(20, 1)], [job(11), FAILED], [offline(22, 23)])
     assert page(found).count("Stopped by a fault") == 1
