@@ -37,7 +37,7 @@ from chaoslab_server.store.store import Store
 
 
 def unguessable_id() -> str:
-    """A new job ID or token. A token, or the ID of a job with no owner, is its only guard."""
+    """A new job ID or token. Knowing a token, or an ownerless job's ID, opens the job."""
     return secrets.token_hex(16)
 
 

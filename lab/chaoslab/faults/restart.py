@@ -29,8 +29,7 @@ async def inject(
 
 FAULT = FaultType(
     name="restart",
-    summary="The server dies, and later starts from its database. A BullMQ or Temporal worker "
-    "goes on",
+    summary="The server dies, and later starts from its database. A back end's own worker goes on",
     hits=SERVER,
     options=Options,
     inject=inject,

@@ -21,7 +21,7 @@ from chaoslab_server.work import AttemptClock, Bench, try_work
 
 @dataclass
 class EmbeddedPool:
-    """Runs jobs in the server. A worker is a task that ends with the queue, so idling is free."""
+    """Runs jobs inside the server. A worker is a task that lasts only while there is work."""
 
     store: Store
     log: EventLog
@@ -66,9 +66,8 @@ class EmbeddedPool:
             attempt = 1 if previous is None else previous.attempt + 1
             cause = await self._attempt(job, step, attempt, previous)
             if (cause == "crash" or cause == "timeout") and attempt < step.attempts:
-                failure = FailedAttempt(
-                    attempt, cause, self.now(), self.store.newest_event(job.id).id
-                )
+                newest = self.store.newest_event(job.id)
+                failure = FailedAttempt(attempt, cause, self.now(), newest.id)
                 await keep_trying(partial(self.store.failures.add, job, failure))
                 self.spawn(partial(self._rejoin, job, failure))
                 return

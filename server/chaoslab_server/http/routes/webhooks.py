@@ -6,6 +6,7 @@ Providers and workers have a secret each, and neither can speak for the other's 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, TypeVar
 
 import msgspec
@@ -103,20 +104,19 @@ class WebhookRoutes:
             raise BadRequest("data must name its job by jobId or providerId, and has neither.")
         callback = Callback(webhook_id, update.status, round(update.progress or 0, 6))
         job = self._job_for(update)
+        add = partial(self.store.callbacks.add, callback, now=self.now())
         if job is None:
-            self.store.callbacks.add(callback, now=self.now(), for_provider=update.provider_id)
+            add(for_provider=update.provider_id)
         elif job.external and not self.store.newest_event(job.id).is_end:
-            self.store.callbacks.add(callback, now=self.now(), for_job=job.id)
+            add(for_job=job.id)
             self.external.take_after(when_answered(request.scope), job)
         elif job.external and self.store.failures.is_dead_letter(job.id):
-            self.store.callbacks.add(callback, now=self.now(), for_job=job.id)
+            add(for_job=job.id)
             if update.status != "processing":
-                logger.warning(
-                    "Job %s timed out, and its provider now says %s. Retry the dead letter.",
-                    *(job.id, update.status),
-                )
+                said = "Job %s timed out, and its provider now says %s. Retry the dead letter."
+                logger.warning(said, job.id, update.status)
         else:
-            self.store.callbacks.add(callback, now=self.now())
+            add()
 
     def _job_for(self, update: _Update) -> Job | None:
         job = None if update.job_id is None else self.store.job(update.job_id)
