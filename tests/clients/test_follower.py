@@ -124,7 +124,7 @@ class Device:
     def accepted(self, operation, job): ...
 
     def begin(self, operation, route):
-        return SimpleNamespace(finish=lambda result, ok: None)
+        return SimpleNamespace(finish=lambda result, ok, timed_out: None)
 
     def save(self, name, text):
         self.disk[name] = text
