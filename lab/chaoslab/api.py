@@ -15,10 +15,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 from chaoslab.errors import ENDING_VARIABLE, Ending, LabError, UsageError
-from chaoslab_reports.render.sentences.baseline import (
-    pair_lines,
-    regression_lines,
-)
 from chaoslab_server.backends import BackendName
 
 if TYPE_CHECKING:
@@ -186,6 +182,7 @@ def _read_results(path: Path, status: int, options: Options) -> Result:
     # These are slow to import, and `import chaoslab` is paid by every command.
     from chaoslab.store.run_folder import REPORT, RunFolder
     from chaoslab_reports.analysis.overall import overall
+    from chaoslab_reports.render.sentences.baseline import pair_lines, regression_lines
     from chaoslab_reports.render.sentences.verdict import banner, run_name
 
     folder, kept = RunFolder.open(path), bool(options.get("out"))

@@ -35,8 +35,8 @@ def _with_outcome(outcome: str) -> Tally:
     return _of_operations(lambda operation: operation.outcome == outcome)
 
 
-def _devices(run: Run) -> range:
-    return range(len(run.start.devices))
+def _of_devices(metric: str) -> Tally:
+    return lambda run: [int(amount) for _, (amount, _) in sorted(run.by_device[metric].items())]
 
 
 OUTCOMES: dict[str, Tally] = {
@@ -45,8 +45,8 @@ OUTCOMES: dict[str, Tally] = {
 }
 _TRAFFIC: dict[str, Tally] = {
     "progress": _of_operations(lambda operation: operation.progress_seen),
-    "requests": lambda r: [int(r.by_device["requests"][d][0]) for d in _devices(r)],
-    "connections": lambda r: [r.connections.get(d, 0) for d in _devices(r)],
+    "requests": _of_devices("requests"),
+    "connections": _of_devices("connections"),
 }
 
 
