@@ -1,16 +1,18 @@
 """Numbers and lists as people read them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 NOT_APPLICABLE = "\N{EN DASH}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """A count with its noun, such as "2 runs"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listed(items: Iterable[str], most: int = 8) -> str:
+    """A list such as "a, b and c". Beyond `most` items it ends in "and 3 more"."""
     names = list(items)
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1} more"]
@@ -18,6 +20,7 @@ def listed(items: Iterable[str], most: int = 8) -> str:
 
 
 def number(value: float | None) -> str:
+    """A number to about two digits, or whole."""
     if value is None:
         return NOT_APPLICABLE
     if value == int(value) or value >= 9.95:
@@ -26,7 +29,7 @@ def number(value: float | None) -> str:
 
 
 def figure(value: float) -> str:
-    """With a digit more than `number`, to tell the ends of a narrow interval apart."""
+    """A number with a digit more than `number`, to tell the ends of a narrow interval apart."""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
 
 
@@ -41,7 +44,7 @@ def seconds(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounds "some" to 0%, nor "nearly all" to 100%."""
+    """A share as a percentage, which never rounds "some" to 0%, nor "nearly all" to 100%."""
     if share is None:
         return NOT_APPLICABLE
     margin = min(share, 1 - share) * 100
@@ -64,8 +67,3 @@ def joules(energy: float | None) -> str:
 def between(ends: Sequence[str]) -> str:
     """A range from the first to the last, or one value if they read alike."""
     return ends[0] if ends[0] == ends[-1] else f"{ends[0]} to {ends[-1]}"
-
-
-def spread(values: Iterable[float], worded: Callable[[float | None], str]) -> str:
-    """A figure, or its range over the seeds."""
-    return between([worded(value) for value in sorted(values)] or [NOT_APPLICABLE])

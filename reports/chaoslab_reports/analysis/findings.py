@@ -15,10 +15,6 @@ _MOST_STRATEGIES = 12
 Claim = Literal[
     "no_runs", "unclear", "held_up", "most_tried", "held_up_where_tried", "none_known", "all_wrong"
 ]
-CostKind = Literal[
-    "requests", "wait", "connections", "energy", "notice", "send", "receive",
-    "progress", "storm", "overload", "recovery", "steps_repeated", "takeover",
-]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ class Outcomes:
 class StrategyCost:
     """One price that some strategies paid for holding up in one scenario."""
 
-    kind: CostKind
+    metric: str
     paid_by: list[StrategyResult]
     spared: Sequence[StrategyResult] = ()  # where the contrast is the news
 
@@ -93,34 +89,30 @@ def costs(matrix: ResultMatrix) -> list[StrategyCost]:
         return bool(row[0].start.faults), hurt
 
     plain = min(rows, key=trouble)  # its prices are nearest to those of an ordinary day
-    found = [
-        StrategyCost("requests", plain),
-        StrategyCost("wait", [r for r in plain if r.tally.time("wait", 50) is not None]),
-        StrategyCost("connections", [r for r in plain if r.per_operation("connections")]),
-        StrategyCost("energy", [r for r in plain if r.pooled_mean("radio_joules")]),
-    ]
+    prices = ("requests", "wait_p50_s", "connections", "radio_joules")
+    found = [StrategyCost(metric, [r for r in plain if r.figures(metric)]) for metric in prices]
     # Under an outage the notice is mostly the outage itself; recovery is what differs.
     slowest = max((row for row in rows if not row[0].was_cut_off), key=_worst_notice, default=[])
     if _worst_notice(slowest) >= SLOW_FROM_S:
-        found.append(StrategyCost("notice", slowest))
+        found.append(StrategyCost("notice_p99_s", slowest))
     found += [cost for row in rows for cost in _side_effects(matrix, row)]
     return [cost for cost in found if cost.paid_by]
 
 
 def _side_effects(matrix: ResultMatrix, row: list[StrategyResult]) -> Iterator[StrategyCost]:
-    pays: dict[CostKind, Callable[[StrategyResult], object]] = {
-        "send": lambda result: result.tally.time("send", 99) is not None,
-        "receive": lambda result: result.tally.time("receive", 99) is not None,
-        "progress": matrix.progress_collapsed,
-        "storm": lambda result: result.stormed,
-        "overload": lambda result: result.total("overload_s"),
-        "recovery": lambda result: result.was_cut_off and result.per_seed("recovery_s"),
+    pays: dict[str, Callable[[StrategyResult], object]] = {
+        "send_p99_s": lambda result: result.figures("send_p99_s"),
+        "receive_p99_s": lambda result: result.figures("receive_p99_s"),
+        "progress_seen": matrix.progress_collapsed,
+        "storm_rate": lambda result: result.stormed,
+        "overload_s": lambda result: result.total("overload_s"),
+        "recovery_s": lambda result: result.was_cut_off and result.figures("recovery_s"),
         "steps_repeated": lambda result: result.total("steps_repeated"),
-        "takeover": lambda result: result.per_seed("takeover_s"),
+        "takeover_s": lambda result: result.figures("takeover_s"),
     }
-    for kind, paid in pays.items():
-        contrasted = row if kind in ("progress", "storm", "steps_repeated") else []
-        yield StrategyCost(kind, [*filter(paid, row)], [r for r in contrasted if not paid(r)])
+    for metric, paid in pays.items():
+        contrasted = row if metric in ("progress_seen", "storm_rate", "steps_repeated") else []
+        yield StrategyCost(metric, [*filter(paid, row)], [r for r in contrasted if not paid(r)])
 
 
 def _worst_notice(row: list[StrategyResult]) -> float:

@@ -4,10 +4,13 @@ from functools import cached_property
 from typing import Literal
 
 from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import MeanOf, PercentileOf, ShareOf
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.expectations import DeviceKind
 from chaoslab_reports.stats.comparison import ALPHA, compare_counts
+from chaoslab_reports.stats.confidence import percentile, ratio
 
 Standing = Literal["held up", "went wrong", "unclear"]
 
@@ -95,12 +98,22 @@ class StrategyResult:
     def total(self, metric: str) -> float | None:
         return sum(values) if (values := self.per_seed(metric)) else None
 
-    def per_operation(self, metric: str) -> float | None:
-        """A metric that is a run's total, shared out."""
-        return sum(self.per_seed(metric)) / self.tally.size if self.tally.size else None
+    def figures(self, metric: str) -> list[float]:
+        """The metric pooled over the seeds, or its value in each where it cannot be pooled.
 
-    def pooled_mean(self, metric: str) -> float | None:
-        """A metric that is a run's mean per operation, over all the runs."""
-        runs = [run for run in self.counted if run.metrics[metric] is not None]
-        total = sum((run.metrics[metric] or 0) * len(run.operations) for run in runs)
-        return total / sum(len(run.operations) for run in runs) if total else None
+        A count of harms is their total, and a cost is per operation. Empty if it does not apply.
+        """
+        match METRICS[metric].estimator:
+            case PercentileOf() as times:
+                pooled = percentile(times.sample(self.tally.operations), times.rank)
+            case ShareOf():
+                pooled = (
+                    self.tally.progress_seen if metric == "progress_seen" else self.total(metric)
+                )
+            case MeanOf() if metric != "storm_rate":  # a storm is judged by its calmest seed
+                pooled = ratio(p for run in self.counted for p in run.by_device[metric].values())
+                if pooled == 0 and metric != "requests":
+                    return []  # the history did not record it
+            case _:
+                return self.per_seed(metric)
+        return [] if pooled is None else [pooled]

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.operations import count_exposed
-from chaoslab_reports.checker.metrics.record import PercentileOf
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.stats.confidence import percentile
 
@@ -15,7 +13,7 @@ class Tally:
     """Counts of what came of some operations."""
 
     def __init__(self, operations: Iterable[Operation]) -> None:
-        self._pooled = pooled = list(operations)
+        self.operations = pooled = list(operations)
         self.size = len(pooled)
         self.outcomes = Counter[str](operation.outcome for operation in pooled)
         self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
@@ -35,19 +33,13 @@ class Tally:
     @cached_property
     def exposed(self) -> "Tally | None":
         """The operations on which a fault had its effect. None if that was not recorded."""
-        if count_exposed(self._pooled) is None:
+        if count_exposed(self.operations) is None:
             return None
-        return Tally(operation for operation in self._pooled if operation.exposed)
+        return Tally(operation for operation in self.operations if operation.exposed)
 
     def notice(self, rank: int) -> float | None:
         """A percentile of the time from a job's end to the screen."""
         return percentile(self.notices, rank)
-
-    def time(self, kind: str, rank: int) -> float | None:
-        """A percentile of another kind of time, such as "wait" or "send"."""
-        times = METRICS[f"{kind}_p{rank}_s"].estimator
-        assert isinstance(times, PercentileOf)
-        return percentile(times.sample(self._pooled), rank)
 
     def count(self, outcome: str) -> int:
         """Operations with one harm, or that were "shown". "other" is wrong, lost or refused."""

@@ -146,7 +146,7 @@ def test_a_storm_is_a_cost():
 
     matrix = matrix_of(waiting("a", 1), waiting("b", 10))
     assert [tone(matrix, result) for result in matrix.results] == ["costly", "good"]
-    (storm,) = (cost for cost in analysis.costs(matrix) if cost.kind == "storm")
+    (storm,) = (cost for cost in analysis.costs(matrix) if cost.metric == "storm_rate")
     assert (storm.paid_by, storm.spared) == (matrix.results[:1], matrix.results[1:])
     assert any(sentence.endswith("60 with a, against 6 with b.") for sentence in costs(matrix))
 

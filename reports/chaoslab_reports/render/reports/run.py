@@ -218,7 +218,7 @@ class RunReport:
         charts = doc.Gallery(self._figures.requests, "No request reached the gateway.")
         load = self._folded(each, charts)
         yield doc.Section("Requests per second", load, anchor="load", link="Load")
-        energy = any(result.pooled_mean("radio_joules") for result in matrix.plain_results)
+        energy = any(result.figures("radio_joules") for result in matrix.plain_results)
         about = _note(
             "A strategy that went wrong can look cheap because it stopped asking. Wait runs from "
             "the tap to the result. Progress seen is the share of progress events on the screen "

@@ -11,18 +11,10 @@ from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.sentences import scorecard, sweeps
-from chaoslab_reports.render.sentences.findings import counts
+from chaoslab_reports.render.sentences.findings import counts, figure
 from chaoslab_reports.render.sentences.verdict import verdict_label
 from chaoslab_reports.stats.confidence import bound
-from chaoslab_reports.wording import (
-    NOT_APPLICABLE,
-    joules,
-    kilobytes,
-    number,
-    percent,
-    seconds,
-    spread,
-)
+from chaoslab_reports.wording import NOT_APPLICABLE, number, percent, seconds
 
 VERDICT_TONES: dict[Verdict, doc.Tone] = {
     "fail": "bad",
@@ -32,20 +24,8 @@ VERDICT_TONES: dict[Verdict, doc.Tone] = {
 }
 _STRATEGY = doc.Column("Strategy")
 
-_Figure = Callable[[StrategyResult], doc.Cell | str | None]  # None where it does not apply
-_Words = Callable[[float | None], str]
-
-
-def _of(words: _Words, value: Callable[[StrategyResult], float | None]) -> _Figure:
-    return lambda result: None if (found := value(result)) is None else words(found)
-
-
-def _time(kind: str, rank: int) -> _Figure:
-    return _of(seconds, lambda result: result.tally.time(kind, rank))
-
-
-def _per_seed(metric: str, words: _Words) -> _Figure:
-    return lambda result: spread(values, words) if (values := result.per_seed(metric)) else None
+# A column's figure: a metric's name, or a function that gives None where it does not apply.
+_Figure = str | Callable[[StrategyResult], doc.Cell | str | None]
 
 
 def _total(metric: str, *, is_harm: bool = False) -> _Figure:
@@ -94,7 +74,7 @@ class OptionalTable:
     brief_points: int = 0  # the largest sweep that has it outside the page
 
     def table(self, matrix: ResultMatrix, rows: ResultRows, of: str) -> doc.Table | None:
-        """None if it applies to none of the rows. `of` says what those are."""
+        """The table of the rows that it applies to, if any. `of` says what those are."""
         kept = {name: own for name, row in rows.items() if (own := [*filter(self.applies, row)])}
         return _table(matrix, kept, self.figures, of, self.too_wide) if kept else None
 
@@ -126,10 +106,10 @@ OPTIONAL_TABLES = (
             "Lost": _total("messages_lost", is_harm=True),
             "Repeated": _total("messages_repeated", is_harm=True),
             "Out of order": _total("messages_reordered", is_harm=True),
-            "Send p50": _time("send", 50),
-            "Send p99": _time("send", 99),
-            "Receive p50": _time("receive", 50),
-            "Receive p99": _time("receive", 99),
+            "Send p50": "send_p50_s",
+            "Send p99": "send_p99_s",
+            "Receive p50": "receive_p50_s",
+            "Receive p99": "receive_p99_s",
         },
         lambda result: result.start.two_way,
         too_wide=("Send p50", "Receive p50"),
@@ -146,56 +126,57 @@ OPTIONAL_TABLES = (
             "Back end": lambda result: result.start.backend,
             "Steps repeated": _total("steps_repeated"),
             "Compensations missed": _total("compensations_missed", is_harm=True),
-            "Time to take over": _per_seed("takeover_s", seconds),
+            "Time to take over": "takeover_s",
         },
         lambda result: result.start.steps > 0,
         brief_points=12,
     ),
 )
-_NOTICE_P99 = _of(seconds, lambda result: result.tally.notice(99))
-_PROGRESS = _of(percent, lambda result: result.tally.progress_seen)
-_REQUESTS = _of(number, lambda result: result.per_operation("requests"))
-_OVERLOAD = _per_seed("overload_s", lambda time: f"{number(time)} s")
 _COSTS: dict[str, _Figure] = {
-    "Wait p50": _time("wait", 50),
-    "Wait p99": _time("wait", 99),
-    "Notice p50": _of(seconds, lambda result: result.tally.notice(50)),
-    "Notice p99": _NOTICE_P99,
-    "Progress seen": _PROGRESS,
-    "Requests per operation": _REQUESTS,
-    "Connections per operation": _of(number, lambda r: r.per_operation("connections") or None),
-    "Data per operation": _of(kilobytes, lambda result: result.pooled_mean("bytes")),
-    "Energy per operation (model)": _of(joules, lambda result: result.pooled_mean("radio_joules")),
-    "Peak requests a second": _per_seed("peak_rps", number),
-    "Peak connections": _per_seed("peak_connections", number),
-    "Storm rate": _per_seed("storm_rate", number),
-    "Overload": lambda result: _OVERLOAD(result) if result.start.capacity else None,
-    "Recovery": _per_seed("recovery_s", seconds),
+    "Wait p50": "wait_p50_s",
+    "Wait p99": "wait_p99_s",
+    "Notice p50": "notice_p50_s",
+    "Notice p99": "notice_p99_s",
+    "Progress seen": "progress_seen",
+    "Requests per operation": "requests",
+    "Connections per operation": "connections",
+    "Data per operation": "bytes",
+    "Energy per operation (model)": "radio_joules",
+    "Peak requests a second": "peak_rps",
+    "Peak connections": "peak_connections",
+    "Storm rate": "storm_rate",
+    "Overload": lambda result: figure(result, "overload_s") if result.start.capacity else None,
+    "Recovery": "recovery_s",
+}
+_OVERVIEW: dict[str, _Figure] = {
+    "Notice p99": "notice_p99_s",
+    "Progress seen": "progress_seen",
+    "Requests per op": "requests",
 }
 
 
 def overview(matrix: ResultMatrix) -> doc.Table:
     """The few figures that stand in for the page's tiles."""
-    figures = {"Notice p99": _NOTICE_P99, "Progress seen": _PROGRESS, "Requests per op": _REQUESTS}
-    columns = [_STRATEGY, doc.Column("Operations"), *_columns(figures), doc.Column("Verdict")]
+    columns = [_STRATEGY, doc.Column("Operations"), *_columns(_OVERVIEW), doc.Column("Verdict")]
     rows: dict[str, list[doc.TableRow]] = {
-        scenario: [[r.strategy, _standing(r), *_cells(r, figures), _verdict(r)] for r in row]
+        scenario: [[r.strategy, _standing(r), *_cells(r, _OVERVIEW), _verdict(r)] for r in row]
         for scenario, row in matrix.plain.items()
     }
     return doc.Table(columns, rows, group_heading="Scenario")
 
 
 def costs(matrix: ResultMatrix, rows: ResultRows) -> doc.Table:
-    """A column that no run has anything for is left out."""
+    """The costs, without the columns that no run has anything for."""
     results = [result for row in rows.values() for result in row]
-    return _table(matrix, rows, {name: of for name, of in _COSTS.items() if any(map(of, results))})
+    figures = {name: of for name, of in _COSTS.items() if any(_cell(r, of) for r in results)}
+    return _table(matrix, rows, figures)
 
 
 def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
     """Each count with its interval; of the exposed too, and of web and mobile where they differ."""
 
     def cell(result: StrategyResult, tally: Tally, outcome: str) -> doc.Cell | str:
-        if not can_count(result, outcome):
+        if not _can_count(result, outcome):
             return NOT_APPLICABLE
         count = tally.count(outcome)
         # Undecided operations could still fall either way, so a bound would promise too much.
@@ -224,14 +205,14 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
 
 
 def outcomes_to_count(matrix: ResultMatrix) -> list[str]:
-    """Those that can happen in these scenarios, and the rare ones that did."""
+    """The outcomes that can happen in these scenarios, and the rare ones that did."""
     results = matrix.plain_results
-    possible = [o for o in ("garbled", "uncompensated") if any(can_count(r, o) for r in results)]
+    possible = [o for o in ("garbled", "uncompensated") if any(_can_count(r, o) for r in results)]
     seen = [o for o in ("overdue", "failed") if any(o in r.tally.harms for r in results)]
     return ["shown", "missed", "duplicated", "other", *possible, *seen]
 
 
-def can_count(result: StrategyResult, outcome: str) -> bool:
+def _can_count(result: StrategyResult, outcome: str) -> bool:
     start = result.start
     return {"garbled": start.two_way, "uncompensated": start.steps > 1}.get(outcome, True)
 
@@ -328,7 +309,13 @@ def _columns(figures: dict[str, _Figure], too_wide: Sequence[str] = ()) -> Itera
 
 
 def _cells(result: StrategyResult, figures: dict[str, _Figure]) -> list[doc.Cell | str]:
-    return [figure(result) or NOT_APPLICABLE for figure in figures.values()]
+    return [_cell(result, of) or NOT_APPLICABLE for of in figures.values()]
+
+
+def _cell(result: StrategyResult, of: _Figure) -> doc.Cell | str | None:
+    if isinstance(of, str):
+        return figure(result, of) if result.figures(of) else None
+    return of(result)
 
 
 def _name(matrix: ResultMatrix, result: StrategyResult) -> doc.Cell:

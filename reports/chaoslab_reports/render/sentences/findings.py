@@ -1,75 +1,33 @@
 """The findings of `run` in sentences: the headline, who held up where, and what that cost."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from chaoslab_reports.analysis import findings
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import bound
-from chaoslab_reports.wording import (
-    counted,
-    joules,
-    kilobytes,
-    listed,
-    number,
-    percent,
-    requests,
-    seconds,
-    spread,
-)
+from chaoslab_reports.wording import NOT_APPLICABLE, between, counted, listed, number, requests
 
 FORCED = "Faults are forced, so the results say what happens if, not how often."
 
-# What to say of each cost, and the figure that follows it.
-_COSTS: dict[findings.CostKind, tuple[str, Callable[[StrategyResult], str]]] = {
-    "requests": (
-        "an operation took",
-        lambda r: (
-            requests(r.per_operation("requests"))
-            + (f" ({kilobytes(size)})" if (size := r.pooled_mean("bytes")) else "")
-        ),
-    ),
-    "wait": ("the median wait from tap to result was", lambda r: seconds(r.tally.time("wait", 50))),
-    "connections": (
-        "connections per operation came to",
-        lambda r: number(r.per_operation("connections")),
-    ),
-    "energy": (
-        "modelled radio energy per operation was",
-        lambda r: joules(r.pooled_mean("radio_joules")),
-    ),
-    "notice": ("99% of results reached the screen within", lambda r: seconds(r.tally.notice(99))),
-    "send": (
-        "99% of messages reached the server within",
-        lambda r: seconds(r.tally.time("send", 99)),
-    ),
-    "receive": (
-        "99% of messages reached the screen within",
-        lambda r: seconds(r.tally.time("receive", 99)),
-    ),
-    "progress": (
-        "live progress collapsed: the share seen in time was",
-        lambda r: percent(r.tally.progress_seen),
-    ),
-    "storm": (
-        "there was a storm: requests a minute from each waiting device came to",
-        lambda r: spread(r.per_seed("storm_rate"), number),
-    ),
-    "overload": (
-        "the gateway was over capacity for",
-        lambda r: spread(r.per_seed("overload_s"), lambda time: f"{number(time)} s"),
-    ),
-    "recovery": (
-        "recovery after the last fault took",
-        lambda r: spread(r.per_seed("recovery_s"), seconds),
-    ),
-    "steps_repeated": ("repeated steps came to", lambda r: number(r.total("steps_repeated") or 0)),
-    "takeover": (
-        "the time to take over from a killed worker was",
-        lambda r: spread(r.per_seed("takeover_s"), seconds),
-    ),
+# What comes before the figures of each cost.
+_COSTS = {
+    "requests": "an operation took",
+    "wait_p50_s": "the median wait from tap to result was",
+    "connections": "connections per operation came to",
+    "radio_joules": "modelled radio energy per operation was",
+    "notice_p99_s": "99% of results reached the screen within",
+    "send_p99_s": "99% of messages reached the server within",
+    "receive_p99_s": "99% of messages reached the screen within",
+    "progress_seen": "live progress collapsed: the share seen in time was",
+    "storm_rate": "there was a storm: requests a minute from each waiting device came to",
+    "overload_s": "the gateway was over capacity for",
+    "recovery_s": "recovery after the last fault took",
+    "steps_repeated": "repeated steps came to",
+    "takeover_s": "the time to take over from a killed worker was",
 }
 
 
@@ -143,9 +101,17 @@ def outcomes(matrix: ResultMatrix) -> Iterator[str]:
 def costs(matrix: ResultMatrix) -> Iterator[str]:
     """What holding up cost."""
     for cost in findings.costs(matrix):
-        words, figure = _COSTS[cost.kind]
-        against = f", against {_each(cost.spared, figure)}" if cost.spared else ""
-        yield f"In {cost.paid_by[0].scenario}, {words} {_each(cost.paid_by, figure)}{against}."
+        said = f"{_COSTS[cost.metric]} {_each(cost.paid_by, cost.metric)}"
+        against = f", against {_each(cost.spared, cost.metric)}" if cost.spared else ""
+        yield f"In {cost.paid_by[0].scenario}, {said}{against}."
+
+
+def figure(result: StrategyResult, metric: str) -> str:
+    """A metric with its unit: one figure, its range over the seeds, or a dash."""
+    unit, values = METRICS[metric].unit, result.figures(metric)
+    if metric == "overload_s":  # whole seconds
+        return between([f"{number(value)} s" for value in values] or [NOT_APPLICABLE])
+    return between([*map(unit.worded if unit.symbol else number, values)] or [NOT_APPLICABLE])
 
 
 def counts(result: StrategyResult, of: str = " of ") -> list[str]:
@@ -226,9 +192,13 @@ def _harm(result: StrategyResult, name: str) -> str:
     return f"{name} ({', '.join(counts(result) + only)})"
 
 
-def _each(results: Iterable[StrategyResult], figure: Callable[[StrategyResult], str]) -> str:
+def _each(results: Iterable[StrategyResult], metric: str) -> str:
     """Each strategy's figure. Those that round to the same one are named together."""
     alike = defaultdict[str, list[str]](list)
     for result in results:
-        alike[figure(result)].append(result.strategy)
+        text = figure(result, metric)
+        if metric == "requests":
+            size = f" ({figure(result, 'bytes')})" if result.figures("bytes") else ""
+            text = requests(*result.figures(metric)) + size
+        alike[text].append(result.strategy)
     return "; ".join(f"{text} with {listed(names)}" for text, names in alike.items())

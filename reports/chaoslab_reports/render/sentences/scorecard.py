@@ -6,8 +6,8 @@ from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
 from chaoslab_reports.render.document import Tone
-from chaoslab_reports.render.sentences.findings import counts
-from chaoslab_reports.wording import counted, number, percent, requests, seconds, spread
+from chaoslab_reports.render.sentences.findings import counts, figure
+from chaoslab_reports.wording import counted, percent, requests, seconds
 
 _MOST_COLUMNS = 6
 _GLOSSARY = (
@@ -67,13 +67,12 @@ def tile_lines(matrix: ResultMatrix, result: StrategyResult) -> list[str]:
         return [first, *notes, *_steps(result), *_prices(matrix, result), *planned]
     notes += [f"notice p99 {seconds(result.tally.notice(99))}", *_delays_by_kind(result)]
     for way in ("send", "receive"):
-        if (delay := result.tally.time(way, 99)) is not None:
-            notes.append(f"{way} p99 {seconds(delay)}")
+        notes += [f"{way} p99 {seconds(delay)}" for delay in result.figures(f"{way}_p99_s")]
     notes += _steps(result)
     if result.was_cut_off and result.per_seed("recovery_s"):
-        notes.append(f"recovery {spread(result.per_seed('recovery_s'), seconds)}")
+        notes.append(f"recovery {figure(result, 'recovery_s')}")
     if not (result.waited_cut_off and result.per_seed("storm_rate")):
-        notes.append(requests(result.per_operation("requests")))
+        notes.append(requests(*result.figures("requests")))
     elif not result.stormed:
         notes.append(_rate(result))
     return [first, *_prices(matrix, result), *notes]
@@ -93,13 +92,13 @@ def _prices(matrix: ResultMatrix, result: StrategyResult) -> list[str]:
 
 
 def _rate(result: StrategyResult) -> str:
-    return f"{spread(result.per_seed('storm_rate'), number)} requests/min"
+    return f"{figure(result, 'storm_rate')} requests/min"
 
 
 def _steps(result: StrategyResult) -> list[str]:
     repeated, takeovers = int(result.total("steps_repeated") or 0), result.per_seed("takeover_s")
     notes = [f"{counted(repeated, 'step')} repeated"] * bool(repeated)
-    return notes + [f"takeover {spread(takeovers, seconds)}"] * bool(takeovers)
+    return notes + [f"takeover {figure(result, 'takeover_s')}"] * bool(takeovers)
 
 
 def _delays_by_kind(result: StrategyResult) -> list[str]:
