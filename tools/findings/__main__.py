@@ -13,7 +13,7 @@ from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports import wording
 from tools.backends.section import FINDINGS, section_of
 
-from .figures import Figures, provided
+from .figures import MeasuredRuns, provided
 
 DOCS = Path("docs")
 RUNS = Path("runs/findings")
@@ -43,7 +43,7 @@ def main() -> None:
     for name in ("number", "seconds", "percent", "kilobytes", "joules"):
         environment.filters[name] = getattr(wording, name)
     page = environment.get_template("findings.md.jinja").render(
-        run=Figures(runs),
+        run=MeasuredRuns(runs),
         chart=chart,
         provided=provided,
         backends=section_of(FINDINGS.read_text("utf-8")),

@@ -10,7 +10,7 @@ from chaoslab_reports.stats.confidence import Estimate
 
 
 def provided(condition: bool, verdict: str) -> str:
-    """For a verdict that compares runs, which no single run's expectations can guard."""
+    """The verdict, if it still holds. No single run's expectations can guard a comparison."""
     if not condition:
         sys.exit(f"The runs no longer support this, so rewrite the template: {verdict}")
     return verdict
@@ -26,7 +26,7 @@ class Measured:
         return self._run.metrics[metric]
 
     def count(self, metric: str, kind: DeviceKind | None = None) -> str:
-        """Such as "3 of 500", over all devices or those of one kind."""
+        """A count such as "3 of 500", over all devices or those of one kind."""
         metrics = self._run.metrics_by_kind[kind] if kind else self._run.metrics
         whole = "messages" if metric.startswith("messages_") else "operations"
         return f"{metrics[metric]:,} of {metrics[whole]:,}"
@@ -37,13 +37,15 @@ class Measured:
         return f"{sum(each.jobs_created > 1 for each in operations):,} of {len(operations):,}"
 
     def band(self, metric: str) -> Estimate:
-        """With its 95% interval. A total is given for each operation."""
+        """The metric with its 95% interval. A total is given for each operation."""
         found = estimate(metric, [self._run])
         assert found is not None, f"{self._run.replay} has no {metric}"
         return found
 
 
-class Figures:
+class MeasuredRuns:
+    """Finds a run by its scenario, its strategy and the labels of its point."""
+
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = {}
         for run in runs:

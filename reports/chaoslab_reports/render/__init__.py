@@ -1,1 +1,9 @@
-"""The analysis for people and programs: terminal, Markdown, HTML, charts and data files."""
+"""The analysis for people and programs. Each part uses only those below it.
+
+publish.py     a command's document, exit status and files; data_files.py has those for scripts
+reports/       each report as one document
+charts/        a file for each chart, which makes its title or says which sentence that is
+sentences/     the words for what analysis/ found
+terminal.py, markdown.py, html.py     the renderers, which alone escape users' text
+document.py    the blocks that a document is made of
+"""

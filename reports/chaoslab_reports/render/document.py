@@ -369,7 +369,7 @@ def shown(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:
             yield from shown(block.blocks if medium in block.media else (), medium)
         elif isinstance(block, TileRow | Gallery | Popup) and medium != "page":
             continue
-        elif block not in (Paragraph(""), ShellCommand("")):
+        elif not isinstance(block, Paragraph | ShellCommand) or block.text:
             yield block
 
 

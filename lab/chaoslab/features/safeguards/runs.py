@@ -16,6 +16,7 @@ from chaoslab_reports.history.events import SafeguardTrial
 
 Choice = TypeVar("Choice", bound=str)
 
+# The strategy keys that switch each safeguard off.
 SWITCHED_OFF: dict[str, dict[str, object]] = {
     "key": {"idempotency_key": False},
     "retries": {"retries": False},
@@ -37,7 +38,7 @@ _KINDS = dict.fromkeys(each.kind for each in SITUATIONS if each.kind)
 def select_trials(
     transports: Sequence[str], faults: Sequence[str], *, devices: int, seed: int
 ) -> list[RunSpec]:
-    """No transports or faults means all. Calm is run for its costs alone."""
+    """The runs to make. No transports or faults means all. Calm is run for its costs alone."""
     chosen = _chosen("--transport", transports, FULL_GRID)
     kinds = _chosen("--fault", faults, _KINDS)
     specs = []
@@ -57,6 +58,7 @@ def select_trials(
 
 
 def scenario_text(situation: Situation, trials: Sequence[SafeguardTrial], devices: int) -> str:
+    """The situation as a scenario file, with a strategy for each trial."""
     compare = [_name(trial) for trial in trials]
     tables = [
         _table(

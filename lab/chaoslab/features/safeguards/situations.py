@@ -18,6 +18,8 @@ WORKLOAD: dict[str, dict[str, object]] = {
 
 @dataclass(frozen=True)
 class Situation:
+    """One fault, and the moment of an operation that it meets."""
+
     kind: str | None
     meets: str
     description: str

@@ -89,6 +89,7 @@ def _name(result: StrategyResult) -> str:
 
 
 def title(kinds: Counter[str], cases: int) -> str:
+    """In how many cases each harm was done."""
     if not kinds:
         return f"No result was missed and no job ran twice in {counted(cases, 'case')}"
     whole = counted(cases, "case")
