@@ -17,6 +17,7 @@ from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.analysis.safeguards import SAFEGUARDS
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as history
+from chaoslab_reports.history.stored import decode
 from lab_runs import chaoslab
 
 
@@ -121,7 +122,7 @@ def test_report_rebuilds_the_grid_with_replay_commands_that_work(made):
     assert chaoslab(*shlex.split(command)[1:], "--out", "again", cwd=out.parent).returncode == 0
     (replayed,) = (out.parent / "again" / "histories").iterdir()
     (original,) = (out / "histories").glob("*wait--sse-no-watchdog*")
-    assert history.decode(replayed.read_bytes())[1:] == history.decode(original.read_bytes())[1:]
+    assert decode(replayed.read_bytes())[1:] == decode(original.read_bytes())[1:]
 
 
 def test_explain_tells_a_cell_s_story(made):

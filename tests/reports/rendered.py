@@ -15,9 +15,13 @@ from reports.made_up_histories import History
 MARKUP = "_<script>$\\frac$ & \x07"
 
 
-def published(*histories: History, unfinished: int = 0) -> dict[str, bytes]:
+def published(*histories: History, unfinished: int = 0, only=None) -> dict[str, bytes]:
+    """Every file. Drawing is slow, so `only` can name the charts that a test looks at."""
     runs = [history.run() for history in histories]
     report = report_of(runs, lambda run: histories[runs.index(run)].events(), unfinished=unfinished)
+    for figure in report.document.figures():
+        if only is not None and f"charts/{figure.name}.svg" not in only:
+            vars(figure)["chart"] = None
     files = list(report.files())
     assert len(dict(files)) == len(files)
     return dict(files)

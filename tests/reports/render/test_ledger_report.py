@@ -42,18 +42,18 @@ def backends(seed=1):
 
 def test_a_run_with_a_ledger_has_its_table_everywhere():
     history, plain = crashed(refunds=False, backend="bullmq"), History().operations()
-    files = published(history)
+    files = published(history, only=["charts/harms.svg", "charts/timeline.svg"])
     assert b"| tunnel | careful | bullmq | 1 | 1 | 5.0 s |" in files["summary.md"]
     assert "careful bullmq 1 1 5.0 s" in " ".join(terminal([history]).split())
     for words in ("Time to take over", "went wrong in tunnel (1 of 20 uncompensated)"):
         assert words in Page(files).text
     assert "Compensations were missed in 1 of 1 case" in chart_text(files["charts/harms.svg"])
     assert "with 1 missed compensation" in chart_text(files["charts/timeline.svg"])
-    assert "ompensation" not in Page(published(plain)).text + terminal([plain])
+    assert "ompensation" not in Page(published(plain, only=[])).text + terminal([plain])
 
 
 def test_a_strategy_that_held_up_does_not_hide_its_repeats():
-    text = Page(published(crashed())).text
+    text = Page(published(crashed(), only=[])).text
     for words in ("careful held up", "1 step repeated", "takeover 5.0 s", "not as a second job"):
         assert words in text
 

@@ -96,14 +96,16 @@ def test_nothing_wrong_needs_no_history_and_draws_the_same_bytes_twice():
 
 def test_a_six_hour_run_keeps_its_peak():
     history = History(end=21_600).operations(7, tap=9000, done=9010, shown=None)
-    text = chart_text(published(history)["charts/requests-tunnel.svg"])
+    chart = "charts/requests-tunnel.svg"
+    text = chart_text(published(history, only=[chart])[chart])
     assert "peaked at 7 requests a second" in text
     assert "Time since the run began (h)" in text
 
 
 def test_twelve_strategies_with_long_names_wrap():
     names = [f"strategy-{number}-{'x' * 60}" for number in range(12)]
-    files = published(*(History(strategy=name).operations() for name in names))
+    histories = (History(strategy=name).operations() for name in names)
+    files = published(*histories, only=["charts/outcomes.svg"])
     assert Image.open(io.BytesIO(files["charts/outcomes.png"])).width < 2400
     drawn = chart_text(files["charts/outcomes.svg"]).replace(" ", "")
     assert all(name in drawn for name in names)

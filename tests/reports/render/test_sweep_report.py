@@ -53,13 +53,13 @@ def test_the_page_has_every_point_and_its_command(lines):
 )
 def test_two_keys_give_panels_or_a_heat_map(seconds, words):
     points = [point([length(s), key], "a", around(s)) for s in (1, 20) for key in seconds]
-    assert words in chart_text(published(*points)[CHART])
+    assert words in chart_text(published(*points, only=[CHART])[CHART])
 
 
 def test_a_heat_map_has_each_interval_in_its_cell():
     waits = {("off", 1): around(10), ("off", 2): [math.inf] * 9, ("on", 1): around(30)}
     points = [point([word(label), length(s)], "a", each) for (label, s), each in waits.items()]
-    text = chart_text(published(*points)[CHART])
+    text = chart_text(published(*points, only=[CHART])[CHART])
     assert "off on 1s 9.9 s 9.5\N{EN DASH}10.5 s 29.8 s 28.6\N{EN DASH}31.4 s 2s ✗ never" in text
 
 
@@ -118,13 +118,13 @@ def test_strategies_of_one_scenario_never_share_a_colour():
 
 def test_a_two_way_sweep_gives_its_messages_whatever_it_charts(lines):
     points = (point([length(s)], "a", [1], two_way=True) for s in (1, 2))
-    assert "Out of order" in Page(published(*points)).text
+    assert "Out of order" in Page(published(*points, only=[])).text
     assert "Out of order" not in Page(lines).text
 
 
 def test_messages_and_energy_are_given_only_where_there_are_some():
     chat = History(h.MessageSent(1, "d0-1", 1), h.Traffic(300, 0, 0, 12.5), two_way=True)
-    files, plain = published(chat.operations()), published(History().operations())
+    files, plain = (published(each.operations(), only=[]) for each in (chat, History()))
     for words in (
         "Out of order",
         "Garbled",
