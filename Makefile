@@ -49,7 +49,7 @@ docs: .venv/installed
 
 soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py
-	CHAOSLAB_CASES=5000 $(BIN)/pytest -s --timeout=0 tests/lab/target/test_no_false_pass.py
+	CHAOSLAB_CASES=5000 $(BIN)/pytest -s --timeout=0 tests/lab/systems/target/test_no_false_pass.py
 	$(BIN)/chaoslab hunt --strategy default --schedules 10000
 
 lint: .venv/installed-dev

@@ -11,7 +11,7 @@ from chaoslab.target.load import parse_target
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode, encode
-from lab.target.virtual_target import against, play
+from lab.systems.target.virtual_target import against, play
 from lab_runs import fault
 from shaped_api import EXAMPLES, IN_PROCESS, ShapedApi, seen
 

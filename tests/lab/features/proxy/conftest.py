@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from lab.proxy.running import Proxy, scenario
-from lab.proxy.shop import TARGET, Shop
+from lab.features.proxy.running import Proxy, scenario
+from lab.features.proxy.shop import TARGET, Shop
 
 
 @pytest.fixture

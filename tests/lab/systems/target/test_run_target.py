@@ -7,8 +7,8 @@ import pytest
 
 from chaoslab.engines.live.engine import run_all
 from chaoslab_reports.history.stored import decode
-from lab.check.checking import on_virtual_clock
-from lab.target.test_example_runs import SCENARIO, doubts, outcomes, spec_of
+from lab.features.check.checking import on_virtual_clock
+from lab.systems.target.test_example_runs import SCENARIO, doubts, outcomes, spec_of
 from lab_runs import chaoslab, fault, needs_toxiproxy
 from shaped_api import EXAMPLES, IN_PROCESS, TOKEN, ShapedApi, jobs, shaped_api
 

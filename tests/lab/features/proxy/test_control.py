@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from lab.proxy.running import scenario, until
+from lab.features.proxy.running import scenario, until
 from lab_runs import fault
 
 pytestmark = pytest.mark.wall_clock

@@ -13,8 +13,8 @@ import pytest
 import trio
 
 from chaoslab.target.model import PROBES
-from lab.check.checking import SHORT, check, edited, on_virtual_clock
-from lab.check.varied_api import TARGET, Habits, Server, varied_api
+from lab.features.check.checking import SHORT, check, edited, on_virtual_clock
+from lab.features.check.varied_api import TARGET, Habits, Server, varied_api
 from lab_runs import CHAOSLAB, chaoslab, chaoslab_process, needs
 
 REFERENCE = """

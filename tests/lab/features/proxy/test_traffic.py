@@ -14,8 +14,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from lab.proxy.running import scenario, until
-from lab.proxy.shop import BLOCK, TARGET, Shop
+from lab.features.proxy.running import scenario, until
+from lab.features.proxy.shop import BLOCK, TARGET, Shop
 from lab_runs import needs
 
 pytestmark = pytest.mark.wall_clock

@@ -16,7 +16,7 @@ from chaoslab_reports.render.sentences.baseline import (
     regression_lines,
 )
 from flawed_api import HABITS, LIMITS, FlawedApi
-from lab.target.virtual_target import against, run_against
+from lab.systems.target.virtual_target import against, run_against
 from lab_runs import fault
 
 LOSE_THE_ANSWER = fault("lost-response", "0s", more='after = "tap"\nanswers = 1')

@@ -9,8 +9,8 @@ import trio
 
 from chaoslab.features.check import subscriber
 from chaoslab.systems.target.session import TargetError
-from lab.check.checking import check, check_varied
-from lab.check.varied_api import TARGET
+from lab.features.check.checking import check, check_varied
+from lab.features.check.varied_api import TARGET
 
 BOMB = gzip.compress(b"data: " + b"0" * 30_000_000, 1)
 

@@ -10,7 +10,7 @@ import trio
 
 from chaoslab.systems.target import network
 from chaoslab.target.load import parse_target
-from lab.proxy.shop import TARGET, Shop
+from lab.features.proxy.shop import TARGET, Shop
 from lab_runs import needs
 
 pytestmark = pytest.mark.programs

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from chaoslab.target.model import EVENT_PROBES as EVENTS
-from lab.check.checking import SHORT, check_varied, unknown
+from lab.features.check.checking import SHORT, check_varied, unknown
 
 ACCEPTED = ["key-replay", "key-concurrent", "key-mismatch", "key-after-finish"]
 KEYS = [*ACCEPTED, "key-abandoned"]

@@ -9,7 +9,7 @@ from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.target.load import parse_target
 from chaoslab_clients.transports import TRANSPORTS
-from lab.target.virtual_target import against
+from lab.systems.target.virtual_target import against
 from shaped_api import EXAMPLES, IN_PROCESS, TOKEN, ShapedApi
 
 

@@ -11,7 +11,7 @@ from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.launch import proxy_until_stopped
 from chaoslab.store.out_folder import UNFINISHED, claim
 from chaoslab_reports.history import events as h
-from lab.proxy.shop import TARGET
+from lab.features.proxy.shop import TARGET
 
 
 def history(name):

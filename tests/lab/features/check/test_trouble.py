@@ -9,7 +9,7 @@ import trio
 
 from chaoslab.features.check.report import as_document, as_json
 from chaoslab_reports.render.terminal import print_document
-from lab.check.checking import SHORT, check_varied
+from lab.features.check.checking import SHORT, check_varied
 
 SIGN_IN = {"status": 200, "body": b"<html>Sign in</html>", "kind": "text/html"}
 

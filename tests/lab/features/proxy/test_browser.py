@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from lab.proxy.running import scenario, until
+from lab.features.proxy.running import scenario, until
 from lab_runs import needs
 
 pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 import trio
 
-from lab.check.checking import SHORT, check_varied
+from lab.features.check.checking import SHORT, check_varied
 
 EVENTS = '[events]\npath = "/v2/feeds/{job_id}"\nstate = "stage"'
 

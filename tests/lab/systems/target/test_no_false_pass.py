@@ -12,7 +12,7 @@ from chaoslab_reports.analysis.baseline.comparison import compare
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.history import events as h
 from flawed_api import FLAWS, HABITS, ONLY_IN_THE_LEDGER, FlawedApi
-from lab.target.virtual_target import run_against
+from lab.systems.target.virtual_target import run_against
 from lab_runs import fault
 
 CASES = int(os.environ.get("CHAOSLAB_CASES", "400"))

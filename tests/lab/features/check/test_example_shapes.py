@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lab.check.checking import on_virtual_clock
+from lab.features.check.checking import on_virtual_clock
 from lab_runs import chaoslab
 from shaped_api import EXAMPLES, IN_PROCESS, ShapedApi
 

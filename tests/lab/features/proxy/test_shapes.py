@@ -11,7 +11,7 @@ from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.analysis.proxy import ProxyFindings
-from lab.proxy.running import in_process, scenario
+from lab.features.proxy.running import in_process, scenario
 from shaped_api import EXAMPLES, shaped_api
 
 pytestmark = pytest.mark.wall_clock

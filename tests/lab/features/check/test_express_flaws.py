@@ -3,7 +3,7 @@
 import pytest
 
 from express_api import express_api, needs_express
-from lab.check.checking import SHORT, check, edited, side_by_side, unknown
+from lab.features.check.checking import SHORT, check, edited, side_by_side, unknown
 
 pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
 

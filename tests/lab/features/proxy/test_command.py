@@ -12,8 +12,8 @@ from wsproto import ConnectionType, WSConnection, events
 from chaoslab.errors import UsageError
 from chaoslab.features.proxy.launch import proxy_until_stopped
 from chaoslab.store.run_folder import RunFolder
-from lab.proxy.running import TOKEN, scenario, until
-from lab.proxy.shop import TARGET
+from lab.features.proxy.running import TOKEN, scenario, until
+from lab.features.proxy.shop import TARGET
 from lab_runs import CHAOSLAB, chaoslab, fault
 
 pytestmark = pytest.mark.wall_clock

@@ -7,7 +7,7 @@ import pytest
 from chaoslab.features.check.probes.cors import WebPage
 from chaoslab.features.check.probes.status import longest_lifetime
 from chaoslab_clients.http.messages import Request, Response
-from lab.check.checking import SHORT, check_varied
+from lab.features.check.checking import SHORT, check_varied
 
 NOW, PAGE = 1_000_000, "https://shop.example"
 

@@ -16,8 +16,8 @@ from chaoslab.target.load import parse_target
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.history.stored import encode_proxy_history
 from chaoslab_reports.render.proxy_json import proxy_result
-from lab.proxy.running import TOKEN, in_process, scenario, until
-from lab.proxy.shop import TARGET, Handler, Shop
+from lab.features.proxy.running import TOKEN, in_process, scenario, until
+from lab.features.proxy.shop import TARGET, Handler, Shop
 
 pytestmark = pytest.mark.wall_clock
 
