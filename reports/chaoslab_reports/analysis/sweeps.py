@@ -16,7 +16,7 @@ PointLabels = tuple[str, ...]  # a label for each axis
 
 
 @dataclass(frozen=True)
-class SweepAxis:
+class ResultAxis:
     """A key that a sweep varies, and its values."""
 
     key: str
@@ -31,10 +31,10 @@ class Region:
     size: int
     out_of: int
     # The values of each axis that bounds it, if it has every combination of them. Otherwise none.
-    values: list[tuple[SweepAxis, list[str]]]
+    values: list[tuple[ResultAxis, list[str]]]
 
 
-class Reading(NamedTuple):
+class PointReading(NamedTuple):
     """One metric of one strategy at one point."""
 
     estimate: Estimate
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
     went_wrong: bool
 
 
-Readings = dict[PointLabels, dict[str, Reading]]
+PointReadings = dict[PointLabels, dict[str, PointReading]]
 
 
 class SweptResult(StrategyResult):
@@ -125,7 +125,7 @@ class SweepResults:
         labels = {swept.key: swept.label for swept in place.keys}
         return tuple(labels[axis.key] for axis in self.axes)
 
-    def _read(self, metric: str) -> Readings:
+    def _read(self, metric: str) -> PointReadings:
         return {
             point: {
                 name: found for name, result in row.items() if (found := _reading(metric, result))
@@ -134,17 +134,17 @@ class SweepResults:
         }
 
 
-def _axis(keys: Sequence[SweptKey]) -> SweepAxis:
+def _axis(keys: Sequence[SweptKey]) -> ResultAxis:
     values = {swept.label: swept.value for swept in keys}
     amounts = {label: value for label, value in values.items() if value is not None}
     if len(amounts) < len(values):
-        return SweepAxis(keys[0].key, list(values), None)
-    return SweepAxis(
+        return ResultAxis(keys[0].key, list(values), None)
+    return ResultAxis(
         keys[0].key, sorted(amounts, key=amounts.__getitem__), sorted(amounts.values())
     )
 
 
-def _reading(metric: str, result: StrategyResult) -> Reading | None:
+def _reading(metric: str, result: StrategyResult) -> PointReading | None:
     found = estimate(metric, result.runs)
     if found is None:
         return None
@@ -155,4 +155,6 @@ def _reading(metric: str, result: StrategyResult) -> Reading | None:
         for operation in run.operations
     )
     unsure = cut_short and not (allowed_for and found.value < math.inf)
-    return Reading(found, any(run.in_doubt for run in result.runs) or unsure, result.went_wrong)
+    return PointReading(
+        found, any(run.in_doubt for run in result.runs) or unsure, result.went_wrong
+    )

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from chaoslab_reports.analysis.sweeps import SweepAxis
+from chaoslab_reports.analysis.sweeps import ResultAxis
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.charts.scales import key_positions, scale_for
 from chaoslab_reports.render.charts.styles import styles_for
@@ -99,7 +99,7 @@ def test_four_hundred_points_take_no_more_lines_than_four():
     ],
 )
 def test_a_key_gets_a_log_axis_if_its_values_call_for_one(amounts, positions):
-    axis = SweepAxis("key", list(map(str, amounts)), amounts)
+    axis = ResultAxis("key", list(map(str, amounts)), amounts)
     assert key_positions(axis)[0] == pytest.approx(positions)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from matplotlib.ticker import MaxNLocator
 
-from chaoslab_reports.analysis.sweeps import SweepAxis
+from chaoslab_reports.analysis.sweeps import ResultAxis
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import Estimate
 
@@ -14,7 +14,7 @@ _LOG_FROM = 20  # the ratio of the greatest value to the least
 _ZERO_GAP = 0.14  # a logarithmic axis has no zero, so that stands apart
 
 
-def key_positions(axis: SweepAxis) -> tuple[list[float], str]:
+def key_positions(axis: ResultAxis) -> tuple[list[float], str]:
     """A position for each label, and a note on the scale."""
     if not axis.amounts:
         return [(index + 0.5) / len(axis.labels) for index in range(len(axis.labels))], ""

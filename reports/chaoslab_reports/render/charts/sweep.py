@@ -13,7 +13,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from chaoslab_reports.analysis.sweeps import Reading, SweepAxis, SweepResults
+from chaoslab_reports.analysis.sweeps import PointReading, ResultAxis, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import OverSeeds, PercentileOf
 from chaoslab_reports.render.charts.canvas import (
@@ -39,7 +39,7 @@ _MOST_COLUMNS = 20
 _LEFT, _EDGE = 0.8, 0.05
 _NEVER = 1.15  # above the scale, which ends at 1
 _MANY_POINTS = 40
-_Series = list[tuple[float, Reading | None]]
+_Series = list[tuple[float, PointReading | None]]
 _ROW, _LABEL, _VALUE_SIZE, _BAND_SIZE = 0.36, 1.2, 8.5, 7.0
 _FEW_COLUMNS = 6
 
@@ -141,7 +141,7 @@ def _draw_series(
     size = 4.5 if len(series) <= _MANY_POINTS else 2.0
     present = [(x, each) for x, each in series if each]
 
-    def height(each: Reading) -> float:
+    def height(each: PointReading) -> float:
         return _NEVER if each.estimate.value == math.inf else scale.position(each.estimate.value)
 
     def plot(points: list[tuple[float, float]], **settings: object) -> None:
@@ -192,7 +192,7 @@ def _rule(axes: Axes, scale: Scale, with_never: bool) -> None:
     axes.grid(axis="y")
 
 
-def _ticks(axes: Axes, axis: SweepAxis, positions: list[float], width: float) -> float:
+def _ticks(axes: Axes, axis: ResultAxis, positions: list[float], width: float) -> float:
     """Labels as many values as fit. Gives the height that they take."""
     width /= 1 + 2 * _EDGE
     room = 1.2 if axis.amounts else max(0.6, width / len(positions) - 0.08)
@@ -220,7 +220,7 @@ def _legend(canvas: Canvas, styles: dict[str, Style]) -> None:
     canvas.y += height + 0.1
 
 
-def _lines_key(readings: list[Reading], scale: Scale) -> str:
+def _lines_key(readings: list[PointReading], scale: Scale) -> str:
     found = [each.estimate for each in readings]
     notes = {
         "The vertical scale is logarithmic.": scale.is_log,
@@ -326,7 +326,7 @@ def _centred(lines: list[str], x: float, top: float) -> list[_Text]:
     ]
 
 
-def _words(reading: Reading | None, metric: str) -> tuple[str, str]:
+def _words(reading: PointReading | None, metric: str) -> tuple[str, str]:
     if reading is None:
         return NOT_APPLICABLE, ""
     marks = f"{LOOKS['bad'].mark} " * reading.went_wrong + "? " * reading.inconclusive
@@ -334,7 +334,7 @@ def _words(reading: Reading | None, metric: str) -> tuple[str, str]:
     return marks + worded(metric, reading.estimate.value), interval
 
 
-def _colours(reading: Reading | None, scale: Scale) -> tuple[str, str]:
+def _colours(reading: PointReading | None, scale: Scale) -> tuple[str, str]:
     if reading is None:
         return "white", MUTED
     if reading.inconclusive:

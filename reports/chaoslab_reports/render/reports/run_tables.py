@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from chaoslab_reports.analysis.matrix import ResultMatrix, ResultRows
 from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.analysis.sweeps import Reading, SweepResults
+from chaoslab_reports.analysis.sweeps import PointReading, SweepResults
 from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.verdicts import Verdict
@@ -256,7 +256,7 @@ def sweep_overview(sweep: SweepResults) -> doc.Table:
 def sweep_points(matrix: ResultMatrix, sweep: SweepResults) -> doc.Table:
     """Each strategy at each point, with its intervals and replay commands."""
 
-    def cell(metric: str, reading: Reading | None) -> doc.Cell | str:
+    def cell(metric: str, reading: PointReading | None) -> doc.Cell | str:
         if reading is None:
             return NOT_APPLICABLE
         note = "inconclusive" if reading.inconclusive else sweeps.band(metric, reading.estimate)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from chaoslab_reports.analysis.sweep_findings import LEAST_GAP, Lead, NoLead, Trend, sweep_finding
-from chaoslab_reports.analysis.sweeps import Region, SweepAxis, SweepResults
+from chaoslab_reports.analysis.sweeps import Region, ResultAxis, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import between, counted, listed
@@ -103,7 +103,7 @@ def where(region: Region) -> str:
     return f"at {region.size:,} of {region.out_of:,} points"
 
 
-def _values(axis: SweepAxis, labels: list[str]) -> str:
+def _values(axis: ResultAxis, labels: list[str]) -> str:
     first = axis.labels.index(labels[0])
     if axis.amounts and len(labels) > 2 and axis.labels[first : first + len(labels)] == labels:
         return f"{axis.key} {labels[0]} to {labels[-1]}"
