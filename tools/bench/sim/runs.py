@@ -12,7 +12,8 @@ from chaoslab.engines.sim.pool import Pool, worker_pool
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab_reports.checker.run import Run, assess
-from chaoslab_reports.history import events as history
+from chaoslab_reports.history.events import Event
+from chaoslab_reports.history.stored import decode
 
 from .figure import Figure
 
@@ -33,13 +34,13 @@ faults = [{{ kind = "kill", at = "30s", for = "{asleep}m" }}]
 
 class Timed(NamedTuple):
     cpu_s: float
-    events: list[history.Event]
+    events: list[Event]
     run: Run
 
 
 def timed(pool: Pool, spec: RunSpec) -> Timed:
     cpu_s, stored = pool.submit(_time_run, spec).result()
-    events = history.decode(stored)
+    events = decode(stored)
     run = assess(events)
     require_all_shown(run)
     return Timed(cpu_s, events, run)

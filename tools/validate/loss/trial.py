@@ -8,8 +8,7 @@ import trio
 
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.platform import Socket
-from chaoslab_server import JobEvent
-from chaoslab_server import JobHandle as StoredJob
+from chaoslab_server import Job, JobEvent
 
 
 @dataclass
@@ -21,7 +20,7 @@ class Jobs:
         default_factory=lambda: JobHandle("")
     )  # one with a long history to fetch
 
-    def observe(self, job: StoredJob, event: JobEvent) -> None:
+    def observe(self, job: Job, event: JobEvent) -> None:
         if event.is_end:
             self.ended_at[job.id] = trio.current_time()
 
