@@ -127,7 +127,7 @@ def test_a_run_too_short_to_tell_exits_3(tmp_path):
     [
         (["run", "calm", "bad.toml"], ["bad.toml", "los", "loss"]),
         (["run", "nat-drip"], ["nat-drop"]),
-        (["run", "calm", "--strategy", "websockets"], ["'websocket'"]),
+        (["run", "calm", "--strategy", "websockets"], ['"websocket"']),
         (["run", "calm", "--devices", "0"], ["--devices"]),
         (["run", "calm", "calm.toml"], ["both called"]),
         (["run", "calm", "--out", "calm.toml"], ["is a file"]),

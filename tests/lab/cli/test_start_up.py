@@ -26,7 +26,7 @@ def test_a_run_without_a_report_imports_nothing_heavy_and_nothing_twice(tmp_path
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--help"]])
-def test_help_imports_none_of_the_lab(tmp_path, arguments):
+def test_help_imports_no_engine_server_or_report(tmp_path, arguments):
     imported = set(imports_of(*arguments, cwd=tmp_path))
     assert "typer" in imported
-    assert not {"trio", "quart", "chaoslab_reports", "chaoslab_server"} & imported
+    assert not {"trio", "quart", "chaoslab_reports", "chaoslab.engines"} & imported

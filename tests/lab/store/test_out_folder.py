@@ -14,9 +14,8 @@ import pytest
 from chaoslab.engines.sim import pool
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import CutShort, LabError, UsageError
-from chaoslab.features.advise import keep
 from chaoslab.features.advise import run as advise
-from chaoslab.features.advise.workload import Typed
+from chaoslab.features.advise.workload import WorkloadOptions
 from chaoslab.features.hunt import run as hunt
 from chaoslab.features.hunt.search import Search
 from chaoslab.features.run import play as run
@@ -26,6 +25,7 @@ from chaoslab.store.manifest import NAME, Manifest
 from chaoslab.store.out_folder import UNFINISHED, claim, recover
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.history.stored import encode
+from chaoslab_reports.render.publish import Report
 from lab_runs import chaoslab, fault
 
 OLD = {"runs.json": b"old", "histories/1": b"old", "gone/2": b"old", "found.toml": b"case"}
@@ -167,15 +167,15 @@ def engine(stops_after=None):
 
 
 def pages(text, then=None):
-    """In place of the report, which is slow to draw."""
+    """In place of the report's files, which are slow to draw."""
 
-    def publish(*_, **__):
+    def files(*_, **__):
         yield "summary.md", text
         if then:
             raise then
         yield "report.html", text
 
-    return publish
+    return files
 
 
 @pytest.fixture
@@ -188,9 +188,9 @@ def specs(tmp_path):
 def out(tmp_path, specs, monkeypatch, capsys):
     """A folder of whole results."""
     monkeypatch.setattr(pool, "run_all", engine())
-    monkeypatch.setattr(report, "publish", pages(b"old"))
+    monkeypatch.setattr(Report, "files", pages(b"old"))
     assert run.run_scenarios(specs, tmp_path / "out", None) == 1
-    monkeypatch.setattr(report, "publish", pages(b"new"))
+    monkeypatch.setattr(Report, "files", pages(b"new"))
     capsys.readouterr()
     return tmp_path / "out"
 
@@ -217,7 +217,7 @@ def test_an_interrupted_run_spares_its_baseline_and_shows_its_failure(
 
 def test_an_interrupted_drawing_replaces_no_page(out, specs, monkeypatch, capsys):
     before = files_in(out)
-    monkeypatch.setattr(report, "publish", pages(b"new", then=KeyboardInterrupt))
+    monkeypatch.setattr(Report, "files", pages(b"new", then=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         report.report_on(RunFolder.open(out))
     assert files_in(out) == before
@@ -259,7 +259,7 @@ def test_a_full_disk_takes_one_line_and_blocks_nothing(out, specs, monkeypatch, 
     if not earlier:
         shutil.rmtree(out)
     before = files_in(out)
-    monkeypatch.setattr(report, "publish", pages(b"new" * 20_000))
+    monkeypatch.setattr(Report, "files", pages(b"new" * 20_000))
     with files_of_at_most(room):
         done = chaoslab("run", specs[0].scenario.argument, "--out", out)
     assert done.returncode != 0
@@ -271,8 +271,8 @@ def test_a_full_disk_takes_one_line_and_blocks_nothing(out, specs, monkeypatch, 
 
 def test_a_scenario_that_did_not_fit_is_not_in_the_way_of_the_next(tmp_path):
     with pytest.raises(LabError, match="Make room"), files_of_at_most(2):
-        keep.save_as(tmp_path / "mine.toml", "whole")
-    assert keep.save_as(tmp_path / "mine.toml", "whole").read_text() == "whole"
+        advise.save_as(tmp_path / "mine.toml", "whole")
+    assert advise.save_as(tmp_path / "mine.toml", "whole").read_text() == "whole"
 
 
 def test_a_second_command_on_one_folder_is_refused_before_it_starts(out, specs):
@@ -281,7 +281,7 @@ def test_a_second_command_on_one_folder_is_refused_before_it_starts(out, specs):
         for command in (
             lambda: run.run_scenarios(specs, out, None),
             lambda: report.report_on(RunFolder.open(out)),
-            lambda: advise.advise_on(Typed(), devices=1, seed=1, save=None, out=out),
+            lambda: advise.advise_on(WorkloadOptions(), devices=1, seed=1, save=None, out=out),
             lambda: hunt.hunt_for_harm("naive", None, schedules=1, seed=1, out=out),
         ):
             with pytest.raises(UsageError, match="Another chaoslab command is writing to"):
