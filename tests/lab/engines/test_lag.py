@@ -1,27 +1,24 @@
-from contextlib import asynccontextmanager
 from unittest import mock
 
 import pytest
 import requests
 import trio
-from chaoslab.faults.effect import Effect
 
 from chaoslab.engines.live.device_side import _ReportingRecorder
 from chaoslab.engines.live.lag import SITE_TURNS, watch_loop
 from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
+from chaoslab.engines.wiring import Wiring
 from chaoslab.errors import LabError
-from chaoslab.faults import hold
-from chaoslab.network.exposure import ExposureTracker
-from chaoslab.plan.timeline import make_plan
-from chaoslab.runtime.ordering import Turns
+from chaoslab.network.route import Relay
+from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK, Address
+from chaoslab.runtime.streams import Inbox
 from chaoslab.scenario.load import parse
 from chaoslab_reports.history import events as h
 from lab_runs import fault, needs_toxiproxy
-
-pytestmark = pytest.mark.wall_clock
 
 
 @pytest.mark.parametrize(("turn_s", "lags"), [(0.001, False), (0.05, True)])
@@ -38,16 +35,19 @@ async def test_a_busy_loop_lags_although_no_single_turn_is_slow(mock_clock, turn
 
 @pytest.mark.parametrize(("to_begin", "to_end"), [(0.25, 0.25), (2, 0), (0, 2)])
 async def test_a_late_fault_is_lag_and_has_its_true_times(autojump_clock, to_begin, to_end):
-    @asynccontextmanager
-    async def slow_enactment():
-        await trio.sleep(to_begin)
-        yield Effect("Toxiproxy")
-        await trio.sleep(to_end)
+    delays = iter([to_begin, to_end])
 
-    scenario = parse(f'duration = "1m"\n{fault("offline", "3s", "5s")}', "test")
-    planned, worst = make_plan(scenario, 1).devices[0].faults[0], {}
+    class SlowRelay(Relay):
+        async def follow(self, conditions):
+            await trio.sleep(next(delays))
+
+    slowdown = fault("network", "3s", "5s", 'rtt = "1s"')
+    spec, worst = RunSpec(parse(f'duration = "1m"\n{slowdown}', "test"), "default"), {}
     recorder = _ReportingRecorder(trio.current_time, print, worst, "")
-    await hold(planned, 0, slow_enactment(), ExposureTracker(), 0, Turns(), recorder)
+    wiring = Wiring(spec, Scheduler(trio.current_time), recorder)
+    wiring.add_simulated_device(0, SlowRelay(lambda sink: Inbox()))
+    async with trio.open_nursery() as nursery:
+        wiring.faults.add(nursery, wiring.plan.devices[0].faults[0], wiring.devices[0])
     times = {type(event): event.at for event in recorder.events}
     assert (times[h.FaultBegan], times[h.FaultEnded]) == (3 + to_begin, 8 + to_end)
     assert worst == {"the faults": max(to_begin, to_end)}
