@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.events import BY_HAND, Reach
+from chaoslab_reports.history.events import BY_HAND, OLD_PROXY, Reach
 from chaoslab_reports.history.fault_traits import FaultTraits
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
@@ -36,13 +36,14 @@ class Doubt:
 
 def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]:
     recorded = {event.reason: Doubt(event.reason, event.reach) for event in history.doubts}
+    found = [*recorded.values(), *_of_lag(history, operations)]
     if history.start.real_app:
-        # A proxy's lag reaches the app as delay. It hides nothing, and its report notes it.
-        return [*_of_real_app(history, operations), *recorded.values()]
-    found = [*recorded.values(), *_of_lag(history, operations), *_of_faults(history, operations)]
-    if not history.start.on_target:
-        return found
-    found += [*_of_submits(history), *_of_target(history, operations)]
+        found = [*_of_real_app(history, operations), *found]
+    else:
+        found += _of_faults(history, operations)
+        if not history.start.on_target:
+            return found
+        found += [*_of_submits(history), *_of_target(history, operations)]
     return [replace(doubt, beyond_delay=_BEYOND_DELAY_ON_A_TARGET) for doubt in found]
 
 
@@ -53,15 +54,18 @@ def proves_harm(operations: list[Operation], doubts: list[Doubt]) -> bool:
 
 
 def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
-    if not history.lags:
+    """Lag can hold a result up, or keep a fault in force and so excuse a slow app."""
+    lags = [lag for lag in history.lags if lag.part != OLD_PROXY]
+    if not lags:
         return
-    worst = max(history.lags, key=lambda lag: lag.seconds)
+    worst = max(lags, key=lambda lag: lag.seconds)
+    remedy = "a quieter machine" if history.start.real_app else "fewer devices or a quieter machine"
     duplicated = [history.operations[each.id] for each in operations if each.jobs_created > 1]
     # The lab's own slowness can time a submit out, and so have it sent again.
     resent = all(each.submit_timed_out for each in duplicated)
     yield Doubt(
         f"the lab fell behind its clock ({worst.part}, by {worst.seconds:.1f} s at "
-        f"{worst.at:.0f} s); use fewer devices or a quieter machine",
+        f"{worst.at:.0f} s); use {remedy}",
         "anything" if duplicated and resent else "delay",
     )
 

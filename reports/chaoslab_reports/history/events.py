@@ -27,6 +27,7 @@ RequestEnding = Literal["answered", "cut", "abandoned"]
 
 TIMED_OUT = "timed out"  # the result of an attempt that the app's own time limit ended
 BY_HAND = "person"  # enacts the faults that the lab cannot, on an app that it only watches
+OLD_PROXY = "proxy"  # the part that lagged, in a history from when that was only noted
 
 
 # An event is in no cycle, so the garbage collector need not walk the millions of a large run.

@@ -106,7 +106,7 @@ def from_proxy_format_1(stored: bytes) -> list[h.Event]:
     )
     events = [*_requests(old), *_jobs(old), *_faults(old)]
     events += [h.Doubted(old.until, reason, "nothing") for reason in old.doubts]
-    events += [h.LabLagged(old.until, "proxy", old.worst_lag)] * bool(old.worst_lag)
+    events += [h.LabLagged(old.until, h.OLD_PROXY, old.worst_lag)] * bool(old.worst_lag)
     return [start, *sorted(events, key=lambda event: event.at), h.RunEnded(old.until)]
 
 

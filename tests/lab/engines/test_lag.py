@@ -3,9 +3,10 @@ from unittest import mock
 import pytest
 import requests
 import trio
+import trio.testing
 
 from chaoslab.engines.live.device_side import _ReportingRecorder
-from chaoslab.engines.live.lag import SITE_TURNS, watch_loop
+from chaoslab.engines.live.lag import SITE_TURNS, let_lag_be_noted, watch_loop
 from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.engines.wiring import Wiring
@@ -31,6 +32,18 @@ async def test_a_busy_loop_lags_although_no_single_turn_is_slow(mock_clock, turn
             await trio.lowlevel.checkpoint()
         nursery.cancel_scope.cancel()
     assert bool(recorder.events) == lags
+
+
+async def test_a_stall_that_lasts_until_the_end_of_a_run_is_noted(mock_clock):
+    for _ in range(20):  # Trio shuffles the tasks of each turn
+        recorder = Recorder(trio.current_time)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watch_loop, "the server", [recorder], SITE_TURNS)
+            await trio.testing.wait_all_tasks_blocked()
+            mock_clock.jump(2)
+            await let_lag_be_noted(SITE_TURNS)
+            assert recorder.events
+            nursery.cancel_scope.cancel()
 
 
 @pytest.mark.parametrize(("to_begin", "to_end"), [(0.25, 0.25), (2, 0), (0, 2)])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from chaoslab_reports.analysis.proxy import ProxyFindings
-from chaoslab_reports.history.events import HistoryError
+from chaoslab_reports.history.events import HistoryError, LabLagged
 from chaoslab_reports.history.stored import decode_proxy_history, encode_proxy_history
 from chaoslab_reports.render.html import to_html
 from chaoslab_reports.render.proxy_json import proxy_result
@@ -185,12 +185,35 @@ def test_a_websocket_that_names_no_job_exposes_those_that_are_waiting():
     assert findings(requests, [job(11), late], [fault("network", 2, 3, [1])]).exposed == 1
 
 
-def test_no_doubt_cancels_harm_and_lag_is_only_noted():
+def test_no_doubt_cancels_harm_and_an_old_history_s_lag_is_only_noted():
     more = {"doubts": ["the target was down"], "unfired": ["handover"], "worst_lag": 2}
     assert findings([submit(0, 0)], [job()], **more).run.verdict == "fail"
     lagging = findings([submit(0, 0)], worst_lag=2)
     assert lagging.run.verdict == "pass"
     assert "fell up to 2.0 s behind" in page(lagging)
+
+
+@pytest.mark.parametrize(
+    ("parts", "without", "with_lag"),
+    [
+        ([[submit(0, 0)]], "pass", "inconclusive"),
+        ([[submit(0, 0)], [job()]], "fail", "inconclusive"),
+        ([[submit(0, 0)], [job(100)]], "fail", "inconclusive"),
+        ([[submit(0, 0, key=1), submit(1, 1, key=1)]], "fail", "fail"),
+        *(
+            ([[submit(0, 0), submit(20, 1)], [job(11), stopped], [offline(22, 23)]], "fail", "fail")
+            for stopped in (
+                job(31, "failed", created_at=20, running_at=29.8, ended_at=30, state="failed"),
+                unended(created_at=20, overdue=True),
+            )
+        ),
+    ],
+)
+def test_lag_cancels_a_pass_and_only_the_harm_that_delay_can_do(parts, without, with_lag):
+    *events, end = decode_proxy_history(stored(*parts))
+    lag = LabLagged(end.at, "the proxy's process", 2)
+    assert ProxyFindings([*events, end]).run.verdict == without
+    assert ProxyFindings([*events, lag, end]).run.verdict == with_lag
 
 
 def test_a_result_that_was_fetched_is_not_counted_as_shown():

@@ -33,6 +33,7 @@ from chaoslab.engines.live.clock import RunClock, WorkerClock
 from chaoslab.engines.live.lag import (
     DEVICE_TURNS,
     calm_the_collector,
+    let_lag_be_noted,
     note_lag,
     watch_loop,
     watch_program,
@@ -122,8 +123,7 @@ class Shard:
             nursery.start_soon(self._scheduler.run)
             self._wiring.begin(nursery)
             await recorder.sleep_until(self._spec.scenario.duration)
-            # Let a lag that has only just ended be noted first.
-            await trio.lowlevel.checkpoint()
+            await let_lag_be_noted(DEVICE_TURNS)
             for doubt in self._clock.doubts():
                 recorder.add(Doubted(recorder.now(), f"{self._host.name} {doubt}"))
             self._wiring.end()

@@ -39,6 +39,12 @@ async def watch_loop(
         note_lag(part, recorders, trio.current_time() - due, worst)
 
 
+async def let_lag_be_noted(turns: int) -> None:
+    """Waits until a `watch_loop` of that many turns has noted a lag that has only just ended."""
+    for _ in range(turns + 2):  # it has to wake first, and may come last in a turn
+        await trio.lowlevel.checkpoint()
+
+
 async def watch_program(
     part: str,
     recorders: Iterable[Recorder],

@@ -95,7 +95,7 @@ async def _serve(run: ProxyRun, scenario: Scenario, display: Display, inputs: _I
             await run.start(nursery, inputs.app)
             control = ControlServer(run, stopped.set)
             nursery.start_soon(obey_signals)
-            nursery.start_soon(watch_loop, "proxy", [run.recorder], DEVICE_TURNS)
+            nursery.start_soon(watch_loop, "the proxy's process", [run.recorder], DEVICE_TURNS)
             nursery.start_soon(trio.serve_listeners, control.serve, inputs.control)
             nursery.start_soon(display.run, partial(footer, run, inputs.keyboard))
             if inputs.keyboard:

@@ -9,6 +9,7 @@ import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.engines.fault_scheduler import ScheduledFault
+from chaoslab.engines.live.lag import DEVICE_TURNS, let_lag_be_noted
 from chaoslab.engines.wiring import Wiring
 from chaoslab.faults.model import Fault
 from chaoslab.features.proxy.device import RealApp
@@ -88,6 +89,7 @@ class ProxyRun:
         self._until = self.recorder.now()  # what those questions take is no part of the app's time
         await self.system.ask_once_more()
         await self._tell_of_harm()
+        await let_lag_be_noted(DEVICE_TURNS)
         self._wiring.end()
 
     def history(self) -> list[h.Event]:
@@ -104,6 +106,7 @@ class ProxyRun:
 
     async def findings(self) -> ProxyFindings:
         """The result so far. A thread judges it, since that would delay the app in a long run."""
+        await let_lag_be_noted(DEVICE_TURNS)
         return await trio.to_thread.run_sync(ProxyFindings, self.history())
 
     def _dated(self, began: h.FaultBegan) -> h.FaultBegan:
