@@ -22,7 +22,7 @@ def safeguards(
 ) -> None:
     """Show which safeguard each transport needs, and its costs."""
     from chaoslab.features.run.play import run_scenarios
-    from chaoslab.features.safeguards.runs import select_trials
+    from chaoslab.features.safeguards import select_trials
 
     specs = select_trials(transport or [], fault or [], devices=devices, seed=seed)
     raise typer.Exit(run_scenarios(specs, out, baseline=None))

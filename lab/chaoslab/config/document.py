@@ -93,10 +93,10 @@ def _advice(line: str, reason: str, secret: bool) -> str:
         if re.fullmatch("[0-9]+,[0-9,]+", value):
             return ". Write numbers without commas, as in 1.5 or 1500"
         if re.fullmatch(r"[0-9]{1,3}([. '][0-9]{3})+", value):
-            return ". Write the digits alone" + f": {key} = {re.sub('[^0-9]', '', value)}" * (
-                not secret
-            )
-        return ". Put the value in quotes" + f': {key} = "{value}"' * (not secret)
+            cure, mended = ". Write the digits alone", re.sub("[^0-9]", "", value)
+        else:
+            cure, mended = ". Put the value in quotes", f'"{value}"'
+        return cure if secret else f"{cure}: {key} = {mended}"
     if re.match(r"[\w-]+\s*:", line):
         return ". Write key = value, with an equals sign"
     if line.startswith((";", "//")):

@@ -65,4 +65,5 @@ def show(value: object) -> str:
 
 
 def listed(words: Sequence[str], last: str = "or") -> str:
+    """A list such as "a, b or c", which is never cut short."""
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)

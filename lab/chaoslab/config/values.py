@@ -11,6 +11,7 @@ from chaoslab.config.spelling import fold, pick
 from chaoslab.config.times import Range, read_range, read_time, write_time
 
 T = TypeVar("T", covariant=True)
+N = TypeVar("N", int, float)
 ValueUnit = Literal["seconds", "share", "bits/s", "bytes", "watts", "number"]
 
 _SWITCH = {
@@ -66,12 +67,11 @@ def count(least: int, most: int) -> ValueType[int]:
 
 
 def seconds(least: float, most: float) -> ValueType[float]:
-    return ValueType(_bounded(read_time, write_time, least, most), "seconds")
+    return _bounded(read_time, write_time, "seconds", least, most)
 
 
 def size(most: int) -> ValueType[int]:
-    read = _bounded(quantities.read_size, quantities.write_size, 1, most)
-    return ValueType(lambda value: int(read(value)), "bytes")
+    return _bounded(quantities.read_size, quantities.write_size, "bytes", 1, most)
 
 
 def one_of(literal: object) -> ValueType[str]:
@@ -106,16 +106,16 @@ def or_off(usual: ValueType[T]) -> ValueType[T | None]:
 
 
 def _bounded(
-    read: Callable[[object], float], write: Callable[[float], str], least: float, most: float
-) -> Callable[[object], float]:
-    def read_within(value: object) -> float:
+    read: Callable[[object], N], write: Callable[[float], str], unit: ValueUnit, least: N, most: N
+) -> ValueType[N]:
+    def read_within(value: object) -> N:
         if (amount := read(value)) < least:
             raise Unexpected(value, f"at least {write(least)}")
         if amount > most:
             raise Unexpected(value, f"at most {write(most)}")
         return amount
 
-    return read_within
+    return ValueType(read_within, unit)
 
 
 def _read_time_range(value: object) -> Range:
@@ -129,11 +129,9 @@ interval = seconds(limits.SHORTEST_INTERVAL, limits.LONGEST_TIME)
 round_trip = seconds(0, limits.LONGEST_RTT)
 time_range = ValueType(_read_time_range, "seconds")
 share = ValueType(quantities.read_share, "share")
-power = ValueType(
-    _bounded(quantities.read_power, quantities.write_power, 0, limits.MOST_POWER), "watts"
-)
-bandwidth = ValueType(
-    _bounded(quantities.read_bandwidth, quantities.write_bandwidth, *limits.BANDWIDTH), "bits/s"
+power = _bounded(quantities.read_power, quantities.write_power, "watts", 0, limits.MOST_POWER)
+bandwidth = _bounded(
+    quantities.read_bandwidth, quantities.write_bandwidth, "bits/s", *limits.BANDWIDTH
 )
 
 Flag = Annotated[bool, flag]

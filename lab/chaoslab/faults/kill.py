@@ -1,25 +1,22 @@
 """The app ends without warning."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from chaoslab.faults.model import (
     APP,
     IN_FLIGHT,
     MID_JOB,
+    FaultOptions,
     FaultType,
     Injected,
-    Options,
+    Injection,
     Timing,
 )
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.exposure import ExposureTracker
 
 
-@asynccontextmanager
 async def inject(
-    options: Options, device: ControlledDevice, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+    options: FaultOptions, device: ControlledDevice, exposure: ExposureTracker
+) -> Injection:
     device.kill()
     yield Injected("device")
     device.relaunch()
@@ -30,7 +27,7 @@ FAULT = FaultType(
     summary="The app is ended, and later starts with nothing but what it saved. On the web, a "
     "closed tab",
     hits=APP,
-    options=Options,
+    options=FaultOptions,
     inject=inject,
     without_for="back at once",
     stops_app=True,

@@ -1,18 +1,10 @@
 """Requests are served, but their answers are lost on the way back."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated
 
 from chaoslab.config import limits, values
-from chaoslab.faults.model import (
-    DEVICE,
-    FaultType,
-    Injected,
-    Options,
-    Timing,
-)
+from chaoslab.faults.model import DEVICE, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
@@ -20,7 +12,7 @@ from chaoslab_reports.wording import counted
 
 
 @dataclass(frozen=True)
-class LostResponseOptions(Options):
+class LostResponseOptions(FaultOptions):
     """How many answers to lose."""
 
     answers: Annotated[
@@ -34,10 +26,9 @@ class LostResponseOptions(Options):
         return f"it has lost {counted(self.answers, 'answer')}" if self.answers else ""
 
 
-@asynccontextmanager
 async def inject(
     options: LostResponseOptions, device: Device, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+) -> Injection:
     # Never left to Toxiproxy, which would not say whether it had discarded anything.
     losing = device.route.link.path.losing_responses
     if options.answers:

@@ -1,8 +1,8 @@
 """A kind of fault (`FaultType`), and one fault of a scenario (`Fault`)."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -21,7 +21,7 @@ _ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
 
 
 @dataclass(frozen=True)
-class Options:
+class FaultOptions:
     """The keys that only one kind of fault takes. A kind that has any subclasses this.
 
     Each field has a default, and is `Annotated` with a type of value and its text for the manual.
@@ -67,11 +67,11 @@ def plainer_times(time: float) -> list[float]:
 
 
 Victim = TypeVar("Victim", bound=Device | System)
-Keys = TypeVar("Keys", bound=Options)
+Keys = TypeVar("Keys", bound=FaultOptions)
 
 
 @dataclass(frozen=True)
-class Part(Generic[Victim]):
+class Component(Generic[Victim]):
     """What a fault hits. `Victim` is what its `inject` is given."""
 
     name: str
@@ -79,11 +79,11 @@ class Part(Generic[Victim]):
     needs_own_server: bool = False  # the lab cannot reach it on a target or behind the proxy
 
 
-DEVICE = Part[Device]("device")
-APP = Part[ControlledDevice]("app")  # behind the proxy, a person must do it: see `by_hand`
-GATEWAY = Part[System]("gateway", is_shared=True)
-SERVER = Part[System]("server", is_shared=True, needs_own_server=True)
-WORKER = Part[System]("worker", is_shared=True, needs_own_server=True)
+DEVICE = Component[Device]("device")
+APP = Component[ControlledDevice]("app")  # behind the proxy, a person must do it: see `by_hand`
+GATEWAY = Component[System]("gateway", is_shared=True)
+SERVER = Component[System]("server", is_shared=True, needs_own_server=True)
+WORKER = Component[System]("worker", is_shared=True, needs_own_server=True)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,8 @@ class Injected:
     kills_worker: bool = False  # the steps under way are cut short
 
 
-Injection = AbstractAsyncContextManager[Injected]
+# Takes hold, yields once while it lasts, and then heals. An instant one has nothing to heal.
+Injection = AsyncIterator[Injected]
 
 
 @dataclass(frozen=True)
@@ -123,9 +124,8 @@ class FaultType(Generic[Keys, Victim]):
 
     name: str  # its `kind` in a file
     summary: str  # what happens, for the manual
-    hits: Part[Victim]
+    hits: Component[Victim]
     options: type[Keys]
-    # Entering makes it take hold, and leaving heals it. An instant one has nothing to heal.
     inject: Callable[[Keys, Victim, ExposureTracker], Injection]
     without_for: Literal["to the end", "back at once", "instant"] = "to the end"
     traits: FaultTraits = field(default_factory=FaultTraits)  # how the checker judges it
@@ -144,11 +144,6 @@ class FaultType(Generic[Keys, Victim]):
     def heals_itself(self) -> bool:
         return self.without_for == "back at once"
 
-    @property
-    def needs_ledger(self) -> bool:
-        """Whether it can be judged only with a record of each job's steps."""
-        return self.traits.must_cut_step
-
 
 @cache
 def fault_types() -> dict[str, FaultType[Any, Any]]:
@@ -159,7 +154,7 @@ def fault_types() -> dict[str, FaultType[Any, Any]]:
     return by_name
 
 
-_NO_OPTIONS = Options()
+_NO_OPTIONS = FaultOptions()
 
 
 @dataclass(frozen=True)
@@ -171,7 +166,7 @@ class Fault:
     lasts: Range | None = None  # the file's `for`
     share: float = 1.0
     after: Anchor | None = None
-    options: Options = _NO_OPTIONS  # if not given, the defaults of its kind
+    options: FaultOptions = _NO_OPTIONS  # if not given, the defaults of its kind
 
     def __post_init__(self) -> None:
         if self.options is _NO_OPTIONS:
@@ -181,7 +176,9 @@ class Fault:
     def type(self) -> FaultType[Any, Any]:
         return fault_types()[self.kind]
 
-    def inject(self, victim: Device | System, exposure: ExposureTracker) -> Injection:
+    def inject(
+        self, victim: Device | System, exposure: ExposureTracker
+    ) -> AbstractAsyncContextManager[Injected]:
         if self.type.hits is APP and not isinstance(victim, ControlledDevice):
             return nullcontext(Injected(BY_HAND))
-        return self.type.inject(self.options, victim, exposure)
+        return asynccontextmanager(self.type.inject)(self.options, victim, exposure)

@@ -1,25 +1,20 @@
 """A NAT forgets the connections that are open."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from chaoslab.faults.model import (
     DEVICE,
     IN_FLIGHT,
     MID_JOB,
+    FaultOptions,
     FaultType,
     Injected,
-    Options,
+    Injection,
     Timing,
 )
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
 
 
-@asynccontextmanager
-async def inject(
-    options: Options, device: Device, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+async def inject(options: FaultOptions, device: Device, exposure: ExposureTracker) -> Injection:
     await device.route.silence_connections(exposure)
     yield Injected(device.route.injector)
 
@@ -29,7 +24,7 @@ FAULT = FaultType(
     summary="Every open connection stops carrying bytes, and neither end hears of it. New "
     "connections work",
     hits=DEVICE,
-    options=Options,
+    options=FaultOptions,
     inject=inject,
     without_for="instant",
     timings=(

@@ -1,7 +1,6 @@
 """A poor link: another round trip, loss or bandwidth for a while."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Annotated, Self
@@ -11,9 +10,10 @@ from chaoslab.config.errors import listed
 from chaoslab.faults.model import (
     DEVICE,
     MID_JOB,
+    FaultOptions,
     FaultType,
     Injected,
-    Options,
+    Injection,
     Timing,
     log_uniform,
     plainer_times,
@@ -27,7 +27,7 @@ _ROUND_LOSSES = (1.0, 0.5)
 
 
 @dataclass(frozen=True)
-class NetworkOptions(Options):
+class NetworkOptions(FaultOptions):
     """The conditions of [network] that change. None leaves one as it is."""
 
     rtt: Annotated[float | None, values.round_trip, "Time: the round trip"] = None
@@ -66,10 +66,7 @@ class NetworkOptions(Options):
             yield from (replace(self, loss=loss) for loss in _ROUND_LOSSES)
 
 
-@asynccontextmanager
-async def inject(
-    options: NetworkOptions, device: Device, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+async def inject(options: NetworkOptions, device: Device, exposure: ExposureTracker) -> Injection:
     changes = options.link_changes()
     device.route.link.path.changed_by.append(exposure)
     await device.route.change(changes)

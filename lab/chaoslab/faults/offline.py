@@ -1,24 +1,19 @@
 """The device has no network."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from chaoslab.faults.model import (
     DEVICE,
     MID_JOB,
+    FaultOptions,
     FaultType,
     Injected,
-    Options,
+    Injection,
     Timing,
 )
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
 
 
-@asynccontextmanager
-async def inject(
-    options: Options, device: Device, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+async def inject(options: FaultOptions, device: Device, exposure: ExposureTracker) -> Injection:
     # Never left to Toxiproxy: its stall ends at once, where TCP waits for its next timeout.
     device.route.set_offline(True)
     yield Injected("link", cuts_off=True)
@@ -32,7 +27,7 @@ FAULT = FaultType(
     summary="No connection can be made. Open ones stall, and recover if TCP is still trying when "
     "the fault ends",
     hits=DEVICE,
-    options=Options,
+    options=FaultOptions,
     inject=inject,
     takes_app_away=True,
     timings=(

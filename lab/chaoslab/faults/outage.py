@@ -1,24 +1,12 @@
 """The gateway is down, and the server behind it is not."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
-from chaoslab.faults.model import (
-    GATEWAY,
-    FaultType,
-    Injected,
-    Options,
-    Timing,
-)
+from chaoslab.faults.model import GATEWAY, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import System
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 
-@asynccontextmanager
-async def inject(
-    options: Options, system: System, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+async def inject(options: FaultOptions, system: System, exposure: ExposureTracker) -> Injection:
     system.gateway.begin_outage()
     yield Injected("gateway", cuts_off=True)
     system.gateway.end_outage()
@@ -28,7 +16,7 @@ FAULT = FaultType(
     name="outage",
     summary="The gateway drops its streams and answers 502, while jobs keep running",
     hits=GATEWAY,
-    options=Options,
+    options=FaultOptions,
     inject=inject,
     traits=FaultTraits("refused"),
     timings=(

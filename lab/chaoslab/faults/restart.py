@@ -1,24 +1,12 @@
 """The server dies, and comes back with what it stored."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
-from chaoslab.faults.model import (
-    SERVER,
-    FaultType,
-    Injected,
-    Options,
-    Timing,
-)
+from chaoslab.faults.model import SERVER, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import System
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 
-@asynccontextmanager
-async def inject(
-    options: Options, system: System, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+async def inject(options: FaultOptions, system: System, exposure: ExposureTracker) -> Injection:
     assert system.server is not None, "a target cannot be restarted, and that is refused earlier"
     system.gateway.begin_outage()
     await system.server.crash()
@@ -31,7 +19,7 @@ FAULT = FaultType(
     name="restart",
     summary="The server dies, and later starts from its database. A back end's own worker goes on",
     hits=SERVER,
-    options=Options,
+    options=FaultOptions,
     inject=inject,
     without_for="back at once",
     traits=FaultTraits("server"),

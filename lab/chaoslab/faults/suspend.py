@@ -1,20 +1,11 @@
 """The app goes to the background, where its code and timers stop."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from random import Random
 from typing import Annotated, Literal, Self, get_args
 
 from chaoslab.config import values
-from chaoslab.faults.model import (
-    APP,
-    MID_JOB,
-    FaultType,
-    Injected,
-    Options,
-    Timing,
-)
+from chaoslab.faults.model import APP, MID_JOB, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.exposure import ExposureTracker
 
@@ -22,7 +13,7 @@ Connections = Literal["silent", "reset", "kept"]
 
 
 @dataclass(frozen=True)
-class SuspendOptions(Options):
+class SuspendOptions(FaultOptions):
     """What becomes of the app's connections."""
 
     connections: Annotated[
@@ -39,10 +30,9 @@ class SuspendOptions(Options):
         return cls(random.choice(get_args(Connections)))
 
 
-@asynccontextmanager
 async def inject(
     options: SuspendOptions, device: ControlledDevice, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
+) -> Injection:
     device.suspend()
     enacted_by = "device"
     if options.connections == "silent":

@@ -1,32 +1,22 @@
 """The worker's process is killed in the middle of its steps."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from chaoslab.faults import restart
-from chaoslab.faults.model import (
-    WORKER,
-    FaultType,
-    Injected,
-    Options,
-)
-from chaoslab.interfaces import System
+from chaoslab.faults.model import WORKER, FaultOptions, FaultType, Injected, Injection
+from chaoslab.interfaces import Process, System
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.fault_traits import FaultTraits
 
 
-@asynccontextmanager
-async def inject(
-    options: Options, system: System, exposure: ExposureTracker
-) -> AsyncIterator[Injected]:
-    if system.worker is None:
-        # The pool's process is the server's.
-        async with restart.inject(options, system, exposure) as injected:
-            yield injected
-        return
-    await system.worker.crash()
+def inject(options: FaultOptions, system: System, exposure: ExposureTracker) -> Injection:
+    if system.worker is None:  # the pool's process is the server's
+        return restart.inject(options, system, exposure)
+    return _crash(system.worker)
+
+
+async def _crash(worker: Process) -> Injection:
+    await worker.crash()
     yield Injected("kill -9", kills_worker=True)
-    await system.worker.recover()
+    await worker.recover()
 
 
 FAULT = FaultType(
@@ -35,7 +25,7 @@ FAULT = FaultType(
     "server's, so there it is a `restart`. The run is inconclusive unless it cuts a step "
     "short",
     hits=WORKER,
-    options=Options,
+    options=FaultOptions,
     inject=inject,
     without_for="back at once",
     traits=FaultTraits("server", must_cut_step=True),

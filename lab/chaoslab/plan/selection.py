@@ -7,9 +7,8 @@ from chaoslab.config import limits
 from chaoslab.config.spelling import find, fold, suggestion
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
-from chaoslab.scenario.load import find_strategy, load, with_devices
+from chaoslab.scenario.load import load, with_devices
 from chaoslab.scenario.model import Engine, Scenario
-from chaoslab_reports.history.events import SweptKey
 
 HEADLINE = ("calm", "packet-loss", "nat-drop", "app-suspend", "buffering-proxy", "polling-storm")
 
@@ -33,7 +32,7 @@ def select_runs(
     scenarios = _at_points(scenarios, points)
     pairs = []
     for scenario in scenarios:
-        asked = [find_strategy(scenario, typed) for typed in strategy_names]
+        asked = [find(typed, scenario.strategies) for typed in strategy_names]
         names = dict.fromkeys(filter(None, asked)) if asked else scenario.compare
         pairs += [(scenario, name) for name in names]
     if (runs := len(pairs) * len(seeds)) > limits.RUNS:
@@ -41,10 +40,13 @@ def select_runs(
             f"That is {runs:,} runs ({len(pairs):,} for each seed), and one command can make at "
             f"most {limits.RUNS:,}. Ask for fewer with --point, --strategy or --seeds."
         )
-    specs = [RunSpec(scenario, name, engine, seed) for scenario, name in pairs for seed in seeds]
-    for spec in specs:
-        _require_possible(spec)
-    return specs
+    for scenario, name in pairs:
+        if scenario.messages.every and scenario.strategies[name].transports[0].holds_submit:
+            raise UsageError(
+                f"{scenario.argument}: the strategy {name!r} learns its job's ID "
+                "only at the end, so it cannot send the job [messages]. Leave it out."
+            )
+    return [RunSpec(scenario, name, engine, seed) for scenario, name in pairs for seed in seeds]
 
 
 def require_strategy(scenarios: Sequence[Scenario], typed: str, advice: str = "") -> str:
@@ -58,7 +60,7 @@ def require_strategy(scenarios: Sequence[Scenario], typed: str, advice: str = ""
 
 def _at_points(scenarios: list[Scenario], typed: Sequence[str]) -> list[Scenario]:
     """Those that --point picks. Values of one key add up; a scenario without the key stays."""
-    known = {f"{s.key}={s.label}": s for each in scenarios for s in _swept_keys(each)}
+    known = {f"{s.key}={s.label}": s for each in scenarios for s in each.swept_keys}
     wanted = defaultdict[str, set[str]](set)
     for text in typed:
         alike = [name for name in known if _squeezed(name) == _squeezed(text)]
@@ -70,26 +72,14 @@ def _at_points(scenarios: list[Scenario], typed: Sequence[str]) -> list[Scenario
     return [
         scenario
         for scenario in scenarios
-        if all(s.label in wanted[s.key] for s in _swept_keys(scenario) if s.key in wanted)
+        if all(s.label in wanted[s.key] for s in scenario.swept_keys if s.key in wanted)
     ]
-
-
-def _swept_keys(scenario: Scenario) -> tuple[SweptKey, ...]:
-    return scenario.point.keys if scenario.point else ()
 
 
 def _squeezed(text: str) -> tuple[str, str]:
     """A point without case or spaces. A dash in its value stays, since "2-5s" is not "25s"."""
     key, _, value = text.partition("=")
     return fold(key), "".join(value.casefold().split())
-
-
-def _require_possible(spec: RunSpec) -> None:
-    if spec.scenario.messages.every and spec.strategy.transports[0].holds_submit:
-        raise UsageError(
-            f"{spec.scenario.argument}: the strategy {spec.strategy_name!r} learns its job's ID "
-            "only at the end, so it cannot send the job [messages]. Leave it out."
-        )
 
 
 def _load_all(names: Sequence[str]) -> list[Scenario]:

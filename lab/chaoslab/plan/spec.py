@@ -8,10 +8,9 @@ from functools import cached_property
 import msgspec
 
 from chaoslab.config.times import Range
-from chaoslab.plan.timeline import device_kinds
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.flaws import FLAWS
-from chaoslab.scenario.model import Engine, Expect, Scenario
+from chaoslab.scenario.model import Engine, Scenario
 from chaoslab.scenario.write import changed_keys
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import remote_origins
@@ -70,24 +69,21 @@ class RunSpec:
     def against(self, target: Target, preflight: Preflight, salt: str) -> "RunSpec":
         return replace(self.lasting(preflight.took), target=target, preflight=preflight, salt=salt)
 
-    def expectations(self) -> tuple[Expectation, ...]:
-        return tuple(each.expectation for each in self._stated() if self._applies(each))
-
-    def _stated(self) -> list[Expect]:
-        """The expectations for this strategy. One that names none holds for whatever runs."""
-        every = self.scenario.expect
-        return [
-            each for each in every if self.strategy_name in each.strategies or not each.strategies
-        ]
-
-    def _applies(self, expect: Expect) -> bool:
-        large_enough = self.scenario.devices.count >= expect.min_devices
-        return large_enough and expect.engine in (None, self.engine)
+    def _expectations(self) -> tuple[tuple[Expectation, ...], tuple[Expectation, ...]]:
+        """This strategy's: those that apply, and those for another engine or more devices."""
+        applying: list[Expectation] = []
+        skipped: list[Expectation] = []
+        for each in self.scenario.expect:
+            if self.strategy_name in each.strategies or not each.strategies:
+                large_enough = self.scenario.devices.count >= each.min_devices
+                applies = large_enough and each.engine in (None, self.engine)
+                (applying if applies else skipped).append(each.expectation)
+        return tuple(applying), tuple(skipped)
 
     def replay_command(self) -> str:
         scenario = self.scenario
         words = ["chaoslab", "run", scenario.argument, "--strategy", self.strategy_name]
-        for swept in scenario.point.keys if scenario.point else ():
+        for swept in scenario.swept_keys:
             words += ["--point", f"{swept.key}={swept.label}"]
         words += ["--seed", str(self.seed), "--devices", str(scenario.devices.count)]
         if self.target:
@@ -114,6 +110,13 @@ class RunSpec:
     def first_event(self) -> RunStarted:
         scenario = self.scenario
         kinds = {fault.kind: fault.type for fault in scenario.faults}
+        expectations, skipped = self._expectations()
+        flaws = [f"the server {FLAWS[flaw].words}" for flaw in self.server_flaws]
+        unused = ("job", "server") if self.target else ()
+        assumed = [pair for subject, pair in assumptions(scenario).items() if subject not in unused]
+        assumed += [kind.assumption for kind in kinds.values() if kind.assumption]
+        if self.nginx:
+            assumed.append(("Real nginx", _REAL_NGINX.format(self.nginx)))
         return RunStarted(
             at=0.0,
             format=FORMAT,
@@ -126,22 +129,17 @@ class RunSpec:
             patience_after_faults=scenario.patience_after_faults,
             draws_shared_fault=scenario.draws_shared_fault,
             on_target=self.target is not None,
-            devices=device_kinds(scenario),
+            devices=scenario.devices.kinds(),
             capacity=scenario.proxy.capacity,
             faults=tuple(describe_fault(fault) for fault in scenario.faults),
             fault_traits={name: kind.traits for name, kind in kinds.items()},
-            expectations=self.expectations(),
-            skipped=tuple(e.expectation for e in self._stated() if not self._applies(e)) or (),
+            expectations=expectations,
+            skipped=skipped,
             jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
             has_executions=self.target is not None and self.target.executions is not None,
             limitations=self.preflight.notes if self.preflight else (),
             description=scenario.description,
-            strategy_description="; ".join(
-                [
-                    describe(self.strategy),
-                    *(f"the server {FLAWS[f].words}" for f in self.server_flaws),
-                ]
-            ),
+            strategy_description="; ".join([describe(self.strategy), *flaws]),
             two_way=scenario.messages.every is not None,
             settings=self.settings(on_target=self.target is not None),
             point=scenario.point,
@@ -149,11 +147,5 @@ class RunSpec:
             # A default is left out of the file by identity, which pickling loses.
             backend=sys.intern(scenario.server.workers),
             steps=scenario.job.steps if scenario.keeps_ledger else 0,
-            assumptions=tuple(
-                pair
-                for subject, pair in assumptions(scenario).items()
-                if not (self.target and subject in ("job", "server"))
-            )
-            + tuple(kind.assumption for kind in kinds.values() if kind.assumption)
-            + ((("Real nginx", _REAL_NGINX.format(self.nginx)),) if self.nginx else ()),
+            assumptions=tuple(assumed),
         )

@@ -55,16 +55,10 @@ def random_stream(seed: int, *purpose: object) -> Random:
     return Random("/".join(map(str, (seed, *purpose))))
 
 
-def device_kinds(scenario: Scenario) -> tuple[DeviceKind, ...]:
-    kind = scenario.devices.kind
-    cycle: tuple[DeviceKind, ...] = ("web", "mobile") if kind == "mixed" else (kind,)
-    return tuple(cycle[index % len(cycle)] for index in range(scenario.devices.count))
-
-
 def make_plan(scenario: Scenario, seed: int) -> Plan:
     devices = [
         PlannedDevice(index, kind, _operations(scenario, seed, index), [])
-        for index, kind in enumerate(device_kinds(scenario))
+        for index, kind in enumerate(scenario.devices.kinds())
     ]
     system_faults = []
     for index, fault in enumerate(scenario.faults):

@@ -1,8 +1,8 @@
 """A scenario in plain English, for reports."""
 
+from collections import Counter
 from typing import Literal
 
-from chaoslab.config.errors import listed
 from chaoslab.config.quantities import write_power, write_share, write_size
 from chaoslab.config.times import write_range, write_time
 from chaoslab.faults.model import Fault
@@ -15,6 +15,7 @@ from chaoslab.scenario.model import (
     Scenario,
     ServerSettings,
 )
+from chaoslab_reports.wording import counted, listed
 
 Subject = Literal[
     "devices", "job", "messages", "provider", "network", "gateway", "server", "patience", "radio"
@@ -74,17 +75,11 @@ def assumptions(scenario: Scenario) -> dict[Subject, tuple[str, str]]:
     return given
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}" if count else f"no {noun}s"
-
-
 def _devices(devices: DeviceSettings) -> str:
-    mobile = {"web": 0, "mobile": devices.count, "mixed": devices.count // 2}[devices.kind]
-    kinds = (devices.count - mobile, "web"), (mobile, "mobile")
     parts = [
-        listed([f"{count:,} {kind}" for count, kind in kinds if count], "and"),
+        listed(f"{count:,} {kind}" for kind, count in Counter(devices.kinds()).items()),
         f"first tap at {write_range(devices.start)}",
-        f"{_counted(devices.operations, 'operation')} each",
+        f"{counted(devices.operations, 'operation')} each",
     ]
     if devices.operations > 1:
         since = "the last tap" if devices.overlap else "the last job is due to end"
@@ -96,7 +91,8 @@ def _devices(devices: DeviceSettings) -> str:
 
 def _jobs(job: JobSettings) -> str:
     failing = write_share(job.failure_rate) if job.failure_rate else "none"
-    progress = _counted(job.progress_events, "progress event")
+    events = job.progress_events
+    progress = counted(events, "progress event") if events else "no progress events"
     if job.progress_every:
         progress = f"an event every {write_time(job.progress_every)}"
     parts = [f"each takes {write_range(job.duration)}, with {progress}", f"{failing} fail"]
@@ -145,7 +141,7 @@ def describe_gateway(gateway: GatewaySettings) -> str:
     if gateway.idle_timeout:
         parts.append(f"closes a connection idle for {write_time(gateway.idle_timeout)}")
     if capacity := gateway.capacity:
-        parts.append(f"serves {_counted(capacity, 'request')} a second, and the rest get 503")
+        parts.append(f"serves {counted(capacity, 'request')} a second, and the rest get 503")
     return "; ".join(parts)
 
 
@@ -159,8 +155,8 @@ def _server(server: ServerSettings) -> str:
         silence = write_time(server.worker_timeout)
         parts.append(f"jobs run on {server.workers}, which gives up a worker silent for {silence}")
     if server.concurrency:
-        parts.append(_counted(server.concurrency, "worker"))
+        parts.append(counted(server.concurrency, "worker"))
     if server.concurrency or server.attempt_timeout or server.attempts != ServerSettings.attempts:
         limit = f" of {write_time(server.attempt_timeout)}" if server.attempt_timeout else ""
-        parts.append(f"up to {_counted(server.attempts, 'attempt')}{limit} at a job")
+        parts.append(f"up to {counted(server.attempts, 'attempt')}{limit} at a job")
     return "; ".join(parts)

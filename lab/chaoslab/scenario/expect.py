@@ -1,6 +1,6 @@
 """Reads the [[expect]] tables."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from chaoslab.config import limits
 from chaoslab.config.errors import ConfigError, Unexpected, listed, located, show
@@ -8,6 +8,7 @@ from chaoslab.config.tables import numbered, place
 from chaoslab.scenario.model import DeviceSettings, Expect
 from chaoslab.scenario.schema import EXPECT, SCHEMA
 from chaoslab.scenario.strategies import read_names
+from chaoslab.scenario.sweep import Point, is_within
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history.expectations import DeviceKind, Expectation
 
@@ -17,11 +18,11 @@ def read_expect(
     known: Collection[str],
     compare: Collection[str] | None,
     devices: DeviceSettings,
-    is_within: Callable[[object], bool],
+    point: Point,
 ) -> tuple[tuple[Expect, ...], list[str]]:
     """An `Expect` for each metric of each table that applies, and the strategies that any names.
 
-    `compare` is None if the file has no such key. `is_within` judges a table's `where`.
+    `compare` is None if the file has no such key. `point` is empty if it has no sweep.
     """
     found = []
     named: list[str] = []
@@ -32,7 +33,7 @@ def read_expect(
             names = _read_compared(keys["strategy"], known, compare) if "strategy" in keys else ()
         named += names
         with located(place("where", title)):
-            if "where" in keys and not is_within(keys["where"]):
+            if "where" in keys and not is_within(point, keys["where"]):
                 continue
         with located(place("kind", title)):
             _check_kind(keys.get("kind"), devices, min_devices)

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,8 @@ from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.schema import SCHEMA, SECTIONS
 from chaoslab.scenario.strategies import read_names, read_strategies
-from chaoslab.scenario.sweep import SweepSettings, read_sweep
-from chaoslab.scenario.validation import check_bursts, check_jobs, check_keys_matter, check_size
+from chaoslab.scenario.sweep import Point, file_at, read_sweep
+from chaoslab.scenario.validation import check_jobs, check_keys_matter, check_size
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.history.events import SweepPoint
 
@@ -72,12 +71,8 @@ def parse(text: str, name: str, origin: str | None = None) -> Scenario:
     """Reads and checks a scenario's text. `origin` names the file in messages."""
     with located(origin or name):
         top = SCHEMA.read(TOP, read_toml(text, parse_float))
-        if "sweep" in top:
-            scenario = _assemble_sweep(read_sweep(top.pop("sweep"), top), top, name)
-        else:
-            scenario = _assemble(top, name, partial(SweepSettings().is_within, ()))
+        scenario = _assemble_sweep(top, name) if "sweep" in top else _assemble(top, name)
         check_keys_matter(scenario.points or [scenario])
-        check_bursts(scenario)
     return _with_each_point(scenario, lambda each: replace(each, source=text, argument=name))
 
 
@@ -85,7 +80,7 @@ def with_devices(scenario: Scenario, count: int) -> Scenario:
     """The scenario as --devices changes it. A swept count stays."""
 
     def resized(each: Scenario) -> Scenario:
-        if each.point and any(swept.key == "devices.count" for swept in each.point.keys):
+        if any(swept.key == "devices.count" for swept in each.swept_keys):
             return each
         each = replace(
             each, devices=replace(each.devices, count=read_count(count, 1, limits.DEVICES))
@@ -97,28 +92,23 @@ def with_devices(scenario: Scenario, count: int) -> Scenario:
         return _with_each_point(scenario, resized)
 
 
-def find_strategy(scenario: Scenario, typed: str) -> str | None:
-    """A strategy's name as the scenario spells it, if it has that strategy."""
-    return find(typed, scenario.strategies)
-
-
 def _with_each_point(scenario: Scenario, change: Callable[[Scenario], Scenario]) -> Scenario:
     return replace(change(scenario), points=tuple(map(change, scenario.points)))
 
 
-def _assemble_sweep(sweep: SweepSettings, top: dict[str, Any], name: str) -> Scenario:
-    points = []
-    for point in sweep.points():
-        keys = sweep.keys_at(point)
+def _assemble_sweep(top: dict[str, Any], name: str) -> Scenario:
+    points, metrics = read_sweep(top.pop("sweep"), top)
+    scenarios = []
+    for point in points:
+        keys = tuple(axis.labelled(typed) for axis, typed in point)
         place_in_sweep = ",".join(f"{swept.key}={swept.label}" for swept in keys)
         with located(f"with {place_in_sweep}"):
-            file = sweep.file_at(point, top)
-            scenario = _assemble(file, f"{name}[{place_in_sweep}]", partial(sweep.is_within, point))
-        points.append(replace(scenario, point=SweepPoint(name, keys, sweep.metrics)))
-    return replace(points[0], name=name, point=None, points=tuple(points))
+            scenario = _assemble(file_at(point, top), f"{name}[{place_in_sweep}]", point)
+        scenarios.append(replace(scenario, point=SweepPoint(name, keys, metrics)))
+    return replace(scenarios[0], name=name, point=None, points=tuple(scenarios))
 
 
-def _assemble(top: dict[str, Any], name: str, is_within: Callable[[object], bool]) -> Scenario:
+def _assemble(top: dict[str, Any], name: str, point: Point = ()) -> Scenario:
     sections = {
         key: model(**SCHEMA.read(f"[{key}]", top.pop(key, {}))) for key, model in SECTIONS.items()
     }
@@ -126,7 +116,7 @@ def _assemble(top: dict[str, Any], name: str, is_within: Callable[[object], bool
     strategies, server_flaws = read_strategies(top.pop("strategies", {}))
     with located(place("compare", TOP)):
         compare = read_names(top.pop("compare"), strategies) if "compare" in top else None
-    expect, named = read_expect(top.pop("expect", []), strategies, compare, devices, is_within)
+    expect, named = read_expect(top.pop("expect", []), strategies, compare, devices, point)
     if compare is None:
         own = [name for name in strategies if name not in BUILT_IN]
         compare = tuple(dict.fromkeys((*Scenario.compare, *own, *named)))

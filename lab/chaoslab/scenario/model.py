@@ -27,8 +27,8 @@ from chaoslab.faults.model import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab_clients.strategy import Strategy
-from chaoslab_reports.history.events import SweepPoint
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import SweepPoint, SweptKey
+from chaoslab_reports.history.expectations import DeviceKind, Expectation
 from chaoslab_server.backends import BACKENDS, BackendName
 from chaoslab_server.backends.record import DEFAULT_TIMEOUT, TIMEOUT_RANGE, Backend
 from chaoslab_server.model import POOL, Poison, StepName
@@ -63,6 +63,11 @@ class DeviceSettings:
     think: TimeRange = _FIVE_SECONDS
     overlap: Flag = False  # count `think` from the last tap, not from its job's planned end
     tap_again_after: Annotated[Range | None, or_off(values.time_range)] = None
+
+    def kinds(self) -> tuple[DeviceKind, ...]:
+        """That of each device, by its index."""
+        cycle: tuple[DeviceKind, ...] = ("web", "mobile") if self.kind == "mixed" else (self.kind,)
+        return tuple(cycle[index % len(cycle)] for index in range(self.count))
 
 
 @dataclass(frozen=True)
@@ -167,9 +172,13 @@ class Scenario:
         return self.point.sweep if self.point else self.name
 
     @property
+    def swept_keys(self) -> tuple[SweptKey, ...]:
+        return self.point.keys if self.point else ()
+
+    @property
     def keeps_ledger(self) -> bool:
         """Whether jobs' steps are recorded. It lengthens the history, so only where they matter."""
-        needed = any(fault.type.needs_ledger for fault in self.faults)
+        needed = any(fault.type.traits.must_cut_step for fault in self.faults)
         return needed or self.job.steps > 1 or not self.server.backend.embedded
 
     @property

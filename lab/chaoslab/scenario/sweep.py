@@ -1,7 +1,7 @@
 """Reads [sweep]: the keys that a scenario varies, and the points that their values make."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import product
@@ -50,55 +50,43 @@ class SweepAxis:
         return SweptKey(self.name, label, amount, "number" if unit == "watts" else unit)
 
 
-TypedPoint = tuple[object, ...]  # a value for each axis, as typed
+Point = Sequence[tuple[SweepAxis, object]]  # each axis, with one of its values as typed
 
 
-@dataclass(frozen=True)
-class SweepSettings:
-    """[sweep]: the keys to vary, and the metrics to chart."""
-
-    axes: tuple[SweepAxis, ...] = ()
-    metrics: tuple[str, ...] = USUAL_METRICS
-
-    def points(self) -> Iterator[TypedPoint]:
-        return product(*(axis.typed for axis in self.axes))
-
-    def keys_at(self, point: TypedPoint) -> tuple[SweptKey, ...]:
-        return tuple(axis.labelled(typed) for axis, typed in zip(self.axes, point, strict=True))
-
-    def file_at(self, point: TypedPoint, top: dict[str, Any]) -> dict[str, Any]:
-        """The top of the file, as if it had been written with the point's values."""
-        top = deepcopy(top)
-        for axis, typed in zip(self.axes, point, strict=True):
-            table: Any = top
-            for part in axis.path:
-                table = table.setdefault(part, {}) if isinstance(part, str) else table[part]
-            if isinstance(table, dict):  # or else its own reader will say what is wrong
-                table[find(axis.key, table) or axis.key] = typed
-        return top
-
-    def is_within(self, point: TypedPoint, where: object) -> bool:
-        """Whether an [[expect]] table's `where` takes the point in."""
-        if not self.axes:
-            raise ConfigError(f"it picks points of a {SWEEP}, and the file has none")
-        if not isinstance(where, dict) or not where:
-            raise Unexpected(
-                where, f"swept keys with their values: {{ {self.axes[0].name} = ... }}"
-            )
-        axes = {axis.name: (axis, typed) for axis, typed in zip(self.axes, point, strict=True)}
-        within = True
-        for spelling, wanted in _dotted(where):
-            if (name := find(spelling, axes)) is None:
-                raise Unexpected(spelling, f"a swept key: {listed(list(axes))}")
-            axis, here = axes[name]
-            for value in (chosen := wanted if isinstance(wanted, list) else [wanted]) or [wanted]:
-                if axis.read(value) not in map(axis.read, axis.typed):
-                    raise Unexpected(value, f"one of {listed([show(each) for each in axis.typed])}")
-            within &= axis.read(here) in map(axis.read, chosen)
-        return within
+def file_at(point: Point, top: dict[str, Any]) -> dict[str, Any]:
+    """The top of the file, as if it had been written with the point's values."""
+    top = deepcopy(top)
+    for axis, typed in point:
+        table: Any = top
+        for part in axis.path:
+            table = table.setdefault(part, {}) if isinstance(part, str) else table[part]
+        if isinstance(table, dict):  # or else its own reader will say what is wrong
+            table[find(axis.key, table) or axis.key] = typed
+    return top
 
 
-def read_sweep(table: object, top: dict[str, Any]) -> SweepSettings:
+def is_within(point: Point, where: object) -> bool:
+    """Whether an [[expect]] table's `where` takes the point in."""
+    if not point:
+        raise ConfigError(f"it picks points of a {SWEEP}, and the file has none")
+    axes = {axis.name: (axis, typed) for axis, typed in point}
+    if not isinstance(where, dict) or not where:
+        raise Unexpected(where, f"swept keys with their values: {{ {next(iter(axes))} = ... }}")
+    within = True
+    for spelling, wanted in _dotted(where):
+        if (name := find(spelling, axes)) is None:
+            raise Unexpected(spelling, f"a swept key: {listed(list(axes))}")
+        axis, here = axes[name]
+        chosen = wanted if isinstance(wanted, list) and wanted else [wanted]
+        for value in chosen:
+            if axis.read(value) not in map(axis.read, axis.typed):
+                raise Unexpected(value, f"one of {listed([show(each) for each in axis.typed])}")
+        within &= axis.read(here) in map(axis.read, chosen)
+    return within
+
+
+def read_sweep(table: object, top: dict[str, Any]) -> tuple[list[Point], tuple[str, ...]]:
+    """The points to run, and the metrics to chart."""
     if not isinstance(table, dict):
         with located(SWEEP):
             raise Unexpected(table, f"a table: the line {SWEEP} once, then such as {_EXAMPLE}")
@@ -117,7 +105,8 @@ def read_sweep(table: object, top: dict[str, Any]) -> SweepSettings:
             raise ConfigError(f"found {len(axes)} keys, expected one or two, such as {_EXAMPLE}")
         if (size := math.prod(len(axis.typed) for axis in axes.values())) > limits.SWEEP_POINTS:
             raise ConfigError(f"found {size:,} points, expected at most {limits.SWEEP_POINTS}")
-    return SweepSettings(tuple(axes.values()), metrics)
+    along = ([(axis, typed) for typed in axis.typed] for axis in axes.values())
+    return list(product(*along)), metrics
 
 
 def _dotted(table: dict[str, object], above: str = "") -> Iterator[tuple[str, object]]:

@@ -11,6 +11,9 @@ from chaoslab.faults.model import WORKER
 from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import ProviderSettings, Scenario
 
+# Of a key that is set and needs another: its place, whether it has that, and what it is.
+KeyNeed = tuple[str, bool, str]
+
 
 def check_jobs(scenario: Scenario) -> None:
     """Refuses too many events in one job, and what a provider's jobs cannot have."""
@@ -37,14 +40,14 @@ def check_jobs(scenario: Scenario) -> None:
 def check_keys_matter(points: Sequence[Scenario]) -> None:
     """Refuses a key with no effect at any point, or the run would pass without testing it."""
     needs = [need for point in points for need in _needs(point)]
+    needs += [need for point in points for need in _burst_needs(point)]
     met = {where for where, is_met, _ in needs if is_met}
     for where, _, why in needs:
         if where not in met:
             raise ConfigError(f"{where}: {why}")
 
 
-def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, str]]:
-    """Each key that is set and needs another: its place, whether it has that, and what it is."""
+def _needs(scenario: Scenario) -> Iterator[KeyNeed]:
     job, server, external = scenario.job, scenario.server, scenario.job.run_by == "provider"
     provider, pool = (f'it needs run_by = "{who}" in [job]' for who in ("provider", "pool"))
     both = "`progress_every` is set too; keep one of them"
@@ -72,24 +75,20 @@ def _needs(scenario: Scenario) -> Iterator[tuple[str, bool, str]]:
                 yield where, needs.is_met(scenario), f"it needs {needs.words}"
 
 
-def check_bursts(scenario: Scenario) -> None:
-    """Refuses a `loss_burst` with no loss to shape. In a sweep, one point with some is enough."""
-    idle: dict[str, bool] = {}
-    for each in scenario.points or (scenario,):
-        network = {"loss": each.network.loss, "loss_burst": each.network.loss_burst or 0}
-        tables = {"[network]": network}
-        for number, fault in enumerate(each.faults, 1):
-            tables[f"[[faults]] number {number}"] = fault.options.link_changes()
-        # A table without `loss` takes it from another, and [network] lends its bursts to faults.
-        any_loss = any(0 < table.get("loss", 0) < 1 for table in tables.values())
-        for title, table in tables.items():
-            if table.get("loss_burst"):
-                borrows = table is network or "loss" not in table
-                acts = any_loss if borrows else 0 < table["loss"] < 1
-                idle[title] = idle.get(title, True) and not acts
-    for title in (title for title in idle if idle[title]):
-        problem = "it shapes packet loss, and needs a `loss` above 0% and under 100%"
-        raise key_error("loss_burst", title, f"{problem}. Set that, or remove this key")
+def _burst_needs(scenario: Scenario) -> Iterator[KeyNeed]:
+    """Each `loss_burst`, which needs some loss to shape."""
+    network = {"loss": scenario.network.loss, "loss_burst": scenario.network.loss_burst or 0}
+    tables = {"[network]": network}
+    for number, fault in enumerate(scenario.faults, 1):
+        tables[f"[[faults]] number {number}"] = fault.options.link_changes()
+    # A table without `loss` takes it from another, and [network] lends its bursts to faults.
+    any_loss = any(0 < table.get("loss", 0) < 1 for table in tables.values())
+    why = "it shapes packet loss, and needs a `loss` above 0% and under 100%"
+    for title, table in tables.items():
+        if table.get("loss_burst"):
+            borrows = table is network or "loss" not in table
+            acts = any_loss if borrows else 0 < table["loss"] < 1
+            yield place("loss_burst", title), acts, f"{why}. Set that, or remove this key"
 
 
 def check_size(scenario: Scenario) -> None:

@@ -1,6 +1,7 @@
 """A scenario as the text of a file, with only the keys that differ from their defaults."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from itertools import groupby
 from typing import Any
@@ -32,15 +33,17 @@ def write_scenario(scenario: Scenario) -> str:
         for key in ("description", "duration", "compare", "patience", "patience_after_faults")
         if key in changed
     }
-    tables = [_table("", top, KEYS[TOP])]
+    tables = [write_table("", top, KEYS[TOP])]
     for name in SECTIONS:
         if keys := _changed(getattr(scenario, name)):
-            tables.append(_table(f"[{name}]", keys, KEYS[f"[{name}]"]))
-    tables += [_table(FAULT, _fault_keys(each), FAULT_KEYS[each.kind]) for each in scenario.faults]
+            tables.append(write_table(f"[{name}]", keys, KEYS[f"[{name}]"]))
+    tables += [
+        write_table(FAULT, _fault_keys(each), FAULT_KEYS[each.kind]) for each in scenario.faults
+    ]
     for name in scenario.compare:
         if name not in BUILT_IN:
             keys = {"base": "default", **_strategy_keys(scenario, name)}
-            tables.append(_table(f"[strategies.{write_value(name)}]", keys, KEYS[STRATEGY]))
+            tables.append(write_table(f"[strategies.{write_value(name)}]", keys, KEYS[STRATEGY]))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
 
 
@@ -87,7 +90,7 @@ def _expect_tables(scenario: Scenario) -> list[str]:
             if wanted.comparison != "==":
                 amount = f"{wanted.comparison} {amount}"
             tables[-1][wanted.metric] = int(amount) if amount.isdecimal() else amount
-    return [_table(EXPECT, keys, KEYS[EXPECT]) for keys in tables]
+    return [write_table(EXPECT, keys, KEYS[EXPECT]) for keys in tables]
 
 
 def _changed(model: Any) -> dict[str, object]:
@@ -98,9 +101,14 @@ def _changed(model: Any) -> dict[str, object]:
     }
 
 
-def _table(line: str, keys: dict[str, object], types: dict[str, ValueType[Any]]) -> str:
-    pairs = (f"{key} = {write_value(keys[key], types[key].unit)}" for key in keys)
-    return "\n".join([line, *pairs]).lstrip()
+def write_table(
+    line: str, keys: Mapping[str, object], types: Mapping[str, ValueType[Any]] | None = None
+) -> str:
+    """A table under its header line. `types` gives the units of any bare numbers."""
+    lines = [line]
+    for key, value in keys.items():
+        lines.append(f"{key} = {write_value(value, types[key].unit if types else 'number')}")
+    return "\n".join(lines).lstrip()
 
 
 def write_value(value: object, unit: ValueUnit = "number") -> str:

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from chaoslab.features.safeguards.situations import SITUATIONS
+from chaoslab.features.safeguards import FAULT_KINDS
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode
@@ -24,7 +24,7 @@ assert [parse(text, "x").faults for text in texts] == [each.faults for each in d
 print(json.dumps(texts))
 """
 QUESTIONS = """
-from chaoslab.features.safeguards.runs import select_trials
+from chaoslab.features.safeguards import select_trials
 from tools.reference.faults import table
 
 print(table())
@@ -80,7 +80,7 @@ def test_the_manual_and_safeguards_have_it(recipe):
     assert "| `resets` | Every open connection is reset at intervals" in said
     assert '| `resets` | `every` | `"5s"` | Time between resets |' in said
     assert "resets 5 s to 15 s after the first tap for 1 min, every 5 s" in said
-    assert f"among {len({each.kind for each in SITUATIONS}) + 1} kinds" in said
+    assert f"among {len(FAULT_KINDS) + 1} kinds" in said
 
 
 def test_the_example_passes_the_linter(recipe):

@@ -10,8 +10,7 @@ import pytest
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import UsageError
 from chaoslab.faults.model import fault_types
-from chaoslab.features.safeguards.runs import FULL_GRID, SWITCHED_OFF, select_trials
-from chaoslab.features.safeguards.situations import SITUATIONS
+from chaoslab.features.safeguards import FAULT_KINDS, FULL_GRID, SWITCHED_OFF, select_trials
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.analysis.safeguards import SAFEGUARDS
@@ -28,7 +27,7 @@ def all_on(transport):
 
 def test_every_kind_of_fault_is_in_the_grid():
     kinds = set(fault_types()) - {"worker-crash"}  # on the pool, that is a restart
-    assert {situation.kind for situation in SITUATIONS} == kinds
+    assert set(FAULT_KINDS) == kinds
     assert select_trials(["sse"], ["kill"], devices=1, seed=1)[0].trial.fault_kinds == len(kinds)
 
 

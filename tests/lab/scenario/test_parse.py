@@ -5,13 +5,14 @@ from dataclasses import fields, replace
 
 import pytest
 
+from chaoslab.config.spelling import find
 from chaoslab.config.times import Range
 from chaoslab.faults.model import Fault
 from chaoslab.faults.network import NetworkOptions
 from chaoslab.faults.suspend import SuspendOptions
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
-from chaoslab.scenario.load import find_strategy, parse
+from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import DeviceSettings, Expect, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
@@ -100,8 +101,8 @@ def test_a_strategy_builds_on_its_base_wherever_that_is_defined() -> None:
     assert scenario.compare == (*Scenario.compare, "Später 👩‍🔬 <b>", "deaf-socket")
     expected = Strategy(transport="websocket", watchdog=None, retries=2)
     assert scenario.strategies["Später 👩‍🔬 <b>"] == expected
-    assert find_strategy(scenario, "DEAF socket") == "deaf-socket"
-    assert find_strategy(scenario, "deaf") is None
+    assert find("DEAF socket", scenario.strategies) == "deaf-socket"
+    assert find("deaf", scenario.strategies) is None
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from chaoslab.config.errors import ConfigError
 from chaoslab.config.values import count
 from chaoslab.engines.live.channel import Assignment
 from chaoslab.errors import UsageError
-from chaoslab.faults.model import Options, fault_types
+from chaoslab.faults.model import FaultOptions, fault_types
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.schema import COMMON_FAULT_KEYS, FAULT_KEYS
@@ -156,7 +156,7 @@ def test_a_mistake_is_named(text, part):
 
 def test_two_kinds_of_fault_each_read_a_key_of_one_name_in_their_own_way(monkeypatch):
     @dataclass(frozen=True)
-    class Counted(Options):
+    class Counted(FaultOptions):
         loss: int = 1
 
     other = replace(fault_types()["offline"], name="other", options=Counted)

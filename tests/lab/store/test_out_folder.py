@@ -17,7 +17,6 @@ from chaoslab.errors import CutShort, LabError, UsageError
 from chaoslab.features.advise import run as advise
 from chaoslab.features.advise.workload import WorkloadOptions
 from chaoslab.features.hunt import run as hunt
-from chaoslab.features.hunt.search import Search
 from chaoslab.features.run import play as run
 from chaoslab.features.run import report
 from chaoslab.plan.selection import select_runs
@@ -239,14 +238,14 @@ def test_an_interrupted_advise_spares_the_earlier_results(out, monkeypatch):
 
 def test_an_interrupted_hunt_keeps_the_earlier_case_and_its_own(tmp_path, monkeypatch):
     store(tmp_path, {"found.toml": b"case"})
-    search = Search.run
+    search = hunt.Search.run
 
     def interrupted(self, *arguments):
         search(self, *arguments)
         self.shrunk = None
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Search, "run", interrupted)
+    monkeypatch.setattr(hunt.Search, "run", interrupted)
     with pytest.raises(LabError, match=r"Harm was found.*unfinished\.toml"):
         hunt.hunt_for_harm("naive", None, schedules=20, seed=1, out=tmp_path)
     assert files_in(tmp_path).keys() == {"found.toml", "unfinished.toml"}

@@ -24,6 +24,7 @@ LONGEST_RTT = 2.0
 
 _USUAL_JOB = Range(20.0, 30.0)
 _RATE = re.compile(rf"({NUMBER}) ?(?:msgs?|messages?)? ?(?:(?:/|per |an? ) ?(.+)|hz)")
+_rtt = values.seconds(0, LONGEST_RTT)
 _PROXIES = ("plain", "nginx", "buffering", "no-websocket")
 
 Value = TypeVar("Value")
@@ -224,12 +225,6 @@ def _idle_timeout(value: object) -> float | None:
     if (timeout := values.time(value)) < 1:
         raise Unexpected(value, 'at least 1 s, or "off"')
     return timeout
-
-
-def _rtt(value: object) -> float:
-    if (rtt := read_time(value)) > LONGEST_RTT:
-        raise Unexpected(value, f"at most {LONGEST_RTT:g} s")
-    return rtt
 
 
 def _loss(value: object) -> float:

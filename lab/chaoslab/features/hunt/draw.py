@@ -19,18 +19,16 @@ _SUBMIT_S = 0.7
 
 
 def blank_schedule(source: Scenario, strategy: str) -> Scenario:
-    """A schedule with only the strategy, and the server and patience that it was tuned for."""
+    """A schedule for the strategy alone, with the server and patience that it was tuned for."""
     return Scenario(
         name="found",
         duration=source.duration,
-        strategies={strategy: source.strategies[strategy]},
+        strategies=source.strategies,
         compare=(strategy,),
         patience=source.patience,
         patience_after_faults=True,
         server=source.server,
-        server_flaws={strategy: source.server_flaws[strategy]}
-        if strategy in source.server_flaws
-        else {},
+        server_flaws=source.server_flaws,
         expect=_NO_HARM,
     )
 

@@ -1,17 +1,18 @@
-"""`chaoslab hunt`: what it takes, what it prints and the files that it keeps."""
+"""`chaoslab hunt`: the search, what it prints and the files that it keeps."""
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from chaoslab.engines.sim.pool import worker_pool
+from chaoslab.engines.sim.pool import Pool, worker_pool
 from chaoslab.errors import LabError, UsageError
-from chaoslab.features.hunt.draw import blank_schedule
-from chaoslab.features.hunt.search import Search
-from chaoslab.features.hunt.trial import Trial, play
+from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
+from chaoslab.features.hunt.shrink import shrink
+from chaoslab.features.hunt.trial import Trial, play, try_schedule
 from chaoslab.plan.selection import require_strategy
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.describe import describe_fault
@@ -33,6 +34,40 @@ from chaoslab_reports.wording import counted, listed
 UNJUDGED = "unjudged.toml"
 UNFINISHED = "unfinished.toml"  # a harmful schedule, from a hunt that was cut short
 _FILES = (FOUND, UNJUDGED, UNFINISHED)
+
+
+@dataclass
+class Search:
+    """One hunt, and how far it has got. It stops at the first harm."""
+
+    blank: Scenario
+    seed: int
+    tried: int = 0  # schedules that did no harm
+    met_a_fault: int = 0  # schedules in which a fault had its effect on an operation
+    operations: int = 0
+    harmful: Trial | None = None  # the schedule after those, as it was drawn
+    shrunk: Trial | None = None
+    unjudged: Trial | None = None  # the schedule after those, if it could not be judged
+
+    def run(self, pool: Pool, schedules: int, show_progress: Callable[[float], None]) -> None:
+        """Tries schedules in the order of their numbers, so no result depends on the cores."""
+        work = partial(_try_number, self.blank, self.seed)
+        for trial in pool.in_order(work, range(1, schedules + 1)):
+            if trial.problem:
+                self.unjudged = trial
+                return
+            if trial.harmed:
+                self.harmful = trial
+                self.shrunk = pool.submit(shrink, trial).result()
+                return
+            self.tried += 1
+            self.met_a_fault += trial.met_a_fault
+            self.operations += trial.operations
+            show_progress(self.tried / schedules)
+
+
+def _try_number(blank: Scenario, seed: int, number: int) -> Trial:
+    return try_schedule(draw_schedule(blank, seed, number))
 
 
 def hunt_for_harm(

@@ -1,20 +1,26 @@
-"""A scenario file for each situation, and a run for each transport with each safeguard off."""
+"""The runs behind `chaoslab safeguards`: each transport, with each safeguard off, in each fault.
 
-import json
-from collections.abc import Collection, Mapping, Sequence
+Each kind of fault is timed to meet the submit, the wait or the job's end. The times are in the
+faults' records, and lean on the workload here.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from chaoslab.config.spelling import find, suggestion
 from chaoslab.errors import UsageError
-from chaoslab.features.safeguards.situations import CALM, DURATION, SITUATIONS, WORKLOAD, Situation
+from chaoslab.faults.model import fault_types
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse, with_devices
+from chaoslab.scenario.write import write_table
 from chaoslab_clients.transports import TRANSPORTS
-from chaoslab_reports.analysis.safeguards import SAFEGUARDS
+from chaoslab_reports.analysis.safeguards import JOB_S, PROGRESS_EVENTS, SAFEGUARDS
 from chaoslab_reports.history.events import SafeguardTrial
 
-Choice = TypeVar("Choice", bound=str)
+# Long enough for the last fault to heal, the last job to end and patience to run out after that.
+_DURATION = "4m"
+_DEVICES = {"kind": "mixed", "start": "0s..5s"}
+_JOB = {"duration": f"{JOB_S[0]}s..{JOB_S[1]}s", "progress_events": PROGRESS_EVENTS}
 
 # The strategy keys that switch each safeguard off.
 SWITCHED_OFF: dict[str, dict[str, object]] = {
@@ -32,7 +38,7 @@ FULL_GRID: dict[str, tuple[str, ...]] = {
     for name, each in TRANSPORTS.items()
     if each.waits
 }
-_KINDS = dict.fromkeys(each.kind for each in SITUATIONS if each.kind)
+FAULT_KINDS = [name for name, kind in fault_types().items() if kind.timings]
 
 
 def select_trials(
@@ -40,38 +46,43 @@ def select_trials(
 ) -> list[RunSpec]:
     """The runs to make. No transports or faults means all. Calm is run for its costs alone."""
     chosen = _chosen("--transport", transports, FULL_GRID)
-    kinds = _chosen("--fault", faults, _KINDS)
+    # Each has a name, a description and a [[faults]] table.
+    situations: list[tuple[str, str, dict[str, object]]] = [("calm", "No fault", {})]
+    for kind in _chosen("--fault", faults, FAULT_KINDS):
+        for timing in fault_types()[kind].timings:
+            fault = {"kind": kind, **timing.keys}
+            situations.append((f"{kind}-{timing.meets}", timing.description, fault))
     specs = []
-    for situation in (CALM, *(each for each in SITUATIONS if each.kind in kinds)):
+    for name, description, fault in situations:
         trials = [
-            SafeguardTrial(transport, without, FULL_GRID, len(_KINDS))
+            SafeguardTrial(transport, without, FULL_GRID, len(FAULT_KINDS))
             for transport in chosen
             for without in (None, *SAFEGUARDS)
-            if without is None or (situation.kind and without not in FULL_GRID[transport])
+            if without is None or (fault and without not in FULL_GRID[transport])
         ]
         # Checked first, so that a bad count is blamed on the option and not on the file.
-        with_devices(parse(scenario_text(situation, trials, 1), "safeguards"), devices)
-        scenario = parse(scenario_text(situation, trials, devices), situation.name)
+        with_devices(parse(_scenario_text(description, fault, trials, 1), "safeguards"), devices)
+        scenario = parse(_scenario_text(description, fault, trials, devices), name)
         scenario = replace(scenario, argument="")  # the folder's copy will be its only file
         specs += [RunSpec(scenario, _name(trial), seed=seed, trial=trial) for trial in trials]
     return specs
 
 
-def scenario_text(situation: Situation, trials: Sequence[SafeguardTrial], devices: int) -> str:
-    """The situation as a scenario file, with a strategy for each trial."""
+def _scenario_text(
+    description: str, fault: dict[str, object], trials: Sequence[SafeguardTrial], devices: int
+) -> str:
+    """A situation as a scenario file, with a strategy for each trial."""
     compare = [_name(trial) for trial in trials]
     tables = [
-        _table(
-            "", {"description": situation.description, "duration": DURATION, "compare": compare}
-        ),
-        _table("[devices]", {"count": devices, **WORKLOAD["devices"]}),
-        _table("[job]", WORKLOAD["job"]),
+        write_table("", {"description": description, "duration": _DURATION, "compare": compare}),
+        write_table("[devices]", {"count": devices, **_DEVICES}),
+        write_table("[job]", _JOB),
     ]
-    if situation.kind:
-        tables.append(_table("[[faults]]", {"kind": situation.kind, **situation.keys}))
+    if fault:
+        tables.append(write_table("[[faults]]", fault))
     for trial in trials:
         keys = {"transport": trial.transport, **SWITCHED_OFF.get(trial.without or "", {})}
-        tables.append(_table(f"[strategies.{_name(trial)}]", keys))
+        tables.append(write_table(f"[strategies.{_name(trial)}]", keys))
     return "\n\n".join(tables) + "\n"
 
 
@@ -79,12 +90,7 @@ def _name(trial: SafeguardTrial) -> str:
     return f"{trial.transport}-{f'no-{trial.without}' if trial.without else 'all-on'}"
 
 
-def _table(header: str, keys: Mapping[str, object]) -> str:
-    # TOML spells texts, whole numbers, switches and lists as JSON does.
-    return "\n".join([header, *(f"{key} = {json.dumps(keys[key])}" for key in keys)]).lstrip()
-
-
-def _chosen(option: str, typed: Sequence[str], known: Collection[Choice]) -> list[Choice]:
+def _chosen(option: str, typed: Sequence[str], known: Collection[str]) -> list[str]:
     for word in typed:
         if not find(word, known):
             hint = suggestion(word, known)

@@ -1,1 +1,0 @@
-"""The runs behind `chaoslab safeguards`."""
