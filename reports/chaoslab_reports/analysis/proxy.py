@@ -87,7 +87,6 @@ class ProxyFindings:
         fired = zip(start.faults, start.fired_by, strict=True)
         self.skipped = [fault for fault, fired_by in fired if fired_by == BY_HAND]
         self.during_faults, self.outside_faults = self._rates()
-        self.peak_rps = max(run.requests_per_second.values(), default=0)
 
     def _rates(self) -> tuple[RequestRate, RequestRate]:
         """During lasting faults, and outside them. Time before the first request is neither."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
@@ -44,62 +44,37 @@ class NoLead:
 class Trend:
     """How a lone strategy's figure changes over the points."""
 
-    ends: list[
-        tuple[PointLabels, float]
-    ]  # the lowest and the highest; none if no two clearly differ
+    ends: list[tuple[PointLabels, float]]  # the lowest and highest; none if no two clearly differ
     open_ended: bool
     went_wrong: Region | None  # as for `NoLead`
 
 
-@dataclass(frozen=True)
 class SweepFinding:
-    """What can be claimed of one metric, and what stands in the way."""
+    """What can be claimed of one metric, and what stands in the way.
 
-    strategies: list[str]  # those that have a value
-    obstacle: Literal["no_clear_point", "one_seed", "no_band"] | None
-    trend: Trend | None
-    leads: Sequence[Lead]
-    no_lead: NoLead | None
-    never: list[tuple[list[str], Region]]  # who reaches "never", and where
-    not_compared: int  # points that lack a strategy, or are inconclusive for one
-    no_value: Region | None
+    Strategies are compared at the points that are conclusive for all those that have a value.
+    """
+
+    def __init__(self, sweep: SweepResults, metric: str) -> None:
+        self._sweep, self._metric, self._readings = sweep, METRICS[metric], sweep.readings[metric]
+        self.strategies = names = sweep.measured(metric)
+        self._clear = {
+            point: {name: row[name].estimate for name in names}
+            for point, row in self._readings.items()
+            if len(row) == len(names) and not any(each.inconclusive for each in row.values())
+        }
+        self.obstacle, alone = self._obstacle(), len(names) == 1
+        self.trend = self._trend() if alone and not self.obstacle else None
+        self.leads, self.no_lead = ([], None) if self.obstacle or alone else self._leads()
+        self.never = self._nevers()
+        empty = [point for point, row in self._readings.items() if not row]
+        self.no_value = sweep.region(empty) if empty else None
+        # Points that lack a strategy, or are inconclusive for one.
+        self.not_compared = len(self._readings) - len(self._clear) - len(empty)
 
     @property
     def crosses_over(self) -> bool:
         return any(not {*a.leaders} & {*b.leaders} for a, b in combinations(self.leads, 2))
-
-
-def sweep_finding(sweep: SweepResults, metric: str) -> SweepFinding:
-    return _Ranking(sweep, metric).finding()
-
-
-class _Ranking:
-    """Compares strategies at the points that are conclusive for all of them."""
-
-    def __init__(self, sweep: SweepResults, metric: str) -> None:
-        self._sweep, self._metric, self._readings = sweep, METRICS[metric], sweep.readings[metric]
-        rows = self._readings.values()
-        self._names = [name for name in sweep.strategies if any(name in row for row in rows)]
-        self._clear = {
-            point: {name: row[name].estimate for name in self._names}
-            for point, row in self._readings.items()
-            if len(row) == len(self._names) and not any(e.inconclusive for e in row.values())
-        }
-
-    def finding(self) -> SweepFinding:
-        obstacle, alone = self._obstacle(), len(self._names) == 1
-        leads, no_lead = ([], None) if obstacle or alone else self._leads()
-        empty = [point for point, row in self._readings.items() if not row]
-        return SweepFinding(
-            self._names,
-            obstacle,
-            self._trend() if alone and not obstacle else None,
-            leads,
-            no_lead,
-            self._nevers(),
-            len(self._readings) - len(self._clear) - len(empty),
-            self._sweep.region(empty) if empty else None,
-        )
 
     def _obstacle(self) -> Literal["no_clear_point", "one_seed", "no_band"] | None:
         if not self._clear:
@@ -149,7 +124,7 @@ class _Ranking:
         rows = [self._clear[point].values() for point in points]
         pairs = [(a, b) for row in rows for a in row for b in row]
         region = self._sweep.region(points)
-        harmed = self._went_wrong(self._names, points) if self._metric.is_share else []
+        harmed = self._went_wrong(self.strategies, points) if self._metric.is_share else []
         if any(self._beats(a, b) for a, b in pairs):
             return NoLead("none_clear", region, harmed)
         if _open_ended(found for row in rows for found in row):
@@ -158,7 +133,7 @@ class _Ranking:
         return NoLead("tie_within_margin" if apart else "tie", region, harmed)
 
     def _trend(self) -> Trend:
-        found = {point: row[self._names[0]] for point, row in self._clear.items()}
+        found = {point: row[self.strategies[0]] for point, row in self._clear.items()}
         pairs = (
             [(a, found[a].value), (b, found[b].value)]
             for a in found
@@ -166,13 +141,14 @@ class _Ranking:
             if compare_estimates(found[a], found[b]).result == "better"
         )
         ends = min(pairs, key=lambda pair: (pair[0][1], -pair[1][1]), default=[])
-        wrong = [point for point in found if self._went_wrong(self._names, [point])]
+        wrong = [point for point in found if self._went_wrong(self.strategies, [point])]
         region = self._sweep.region(wrong) if wrong and self._metric.is_share else None
         return Trend(ends, _open_ended(found.values()), region)
 
     def _nevers(self) -> list[tuple[list[str], Region]]:
+        """Who reaches "never", and where."""
         alike = defaultdict[tuple[PointLabels, ...], list[str]](list)
-        for name in self._names:
+        for name in self.strategies:
             own = ((point, row[name]) for point, row in self._readings.items() if name in row)
             never = (at for at, e in own if e.estimate.value == math.inf and not e.inconclusive)
             alike[tuple(never)].append(name)

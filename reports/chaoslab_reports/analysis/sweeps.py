@@ -88,7 +88,7 @@ class SweepResults:
         found = {self._point(place): row for place, row in zip(places, rows, strict=True)}
         self.points = {
             point: {result.strategy: result for result in found[point]}
-            for point in sorted(found, key=self.indices)
+            for point in sorted(found, key=self._indices)
         }
         self.strategies = list(dict.fromkeys(result.strategy for row in rows for result in row))
         self.results = [
@@ -104,8 +104,13 @@ class SweepResults:
     def rows(self) -> dict[str, list[StrategyResult]]:
         return {self.place(point): list(row.values()) for point, row in self.points.items()}
 
-    def indices(self, point: PointLabels) -> list[int]:
-        return [axis.labels.index(label) for axis, label in zip(self.axes, point, strict=True)]
+    def all_readings(self, metric: str) -> list[PointReading]:
+        return [reading for row in self.readings[metric].values() for reading in row.values()]
+
+    def measured(self, metric: str) -> list[str]:
+        """The strategies that have a value at some point."""
+        rows = self.readings[metric].values()
+        return [name for name in self.strategies if any(name in row for row in rows)]
 
     def region(self, points: Collection[PointLabels]) -> Region:
         values = [
@@ -120,6 +125,9 @@ class SweepResults:
         """A point's name."""
         pairs = zip(self.axes, point, strict=True)
         return ", ".join(f"{axis.key}={label}" for axis, label in pairs)
+
+    def _indices(self, point: PointLabels) -> list[int]:
+        return [axis.labels.index(label) for axis, label in zip(self.axes, point, strict=True)]
 
     def _point(self, place: SweepPoint) -> PointLabels:
         labels = {swept.key: swept.label for swept in place.keys}

@@ -1,5 +1,6 @@
 """Operations pooled over seeds, so that no percentile or share is an average of others."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -17,7 +18,6 @@ class Tally:
         self.size = len(pooled)
         self.outcomes = Counter[str](operation.outcome for operation in pooled)
         self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
-        self.duplicate_jobs = sum(max(0, operation.jobs_created - 1) for operation in pooled)
         self.overdue = sum(operation.overdue for operation in pooled)
         self.garbled = sum(operation.garbled for operation in pooled)
         self.uncompensated = sum(operation.uncompensated for operation in pooled)
@@ -27,6 +27,7 @@ class Tally:
         # An operation can be both missed and duplicated, and then counts once here.
         self.harmed = sum(bool(operation.harms) for operation in pooled)
         self.notices = sorted(o.notice_s for o in pooled if o.notice_s is not None)
+        self.never_shown = self.notices.count(math.inf)
         made = sum(operation.progress_made for operation in pooled)
         self.progress_seen = sum(o.progress_seen for o in pooled) / made if made else None
 

@@ -46,6 +46,10 @@ class Run:
     in_doubt: bool  # its figures cannot be relied on, even if it proves a failure
     limitations: list[str]  # what the verdict leaves out
 
+    @property
+    def peak_rps(self) -> int:
+        return max(self.requests_per_second.values(), default=0)
+
 
 def operations_by_device(run: Run) -> dict[int, list[Operation]]:
     """The operations of each device that has any."""

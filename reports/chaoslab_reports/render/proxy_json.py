@@ -31,7 +31,7 @@ def proxy_result(found: ProxyFindings) -> dict[str, Any]:
             **{outcome: found.outcomes[outcome] for outcome in get_args(FetchOutcome)},
             "storm_rate": found.during_faults.per_minute,
             "calm_rate": found.outside_faults.per_minute,
-            "peak_rps": found.peak_rps,
+            "peak_rps": run.peak_rps,
         },
         "jobs": [
             {

@@ -4,8 +4,7 @@ from chaoslab_reports.analysis import findings as analysis
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.expectations import Expectation
-from chaoslab_reports.render.charts import notice, requests
-from chaoslab_reports.render.sentences import findings
+from chaoslab_reports.render.sentences import chart_titles, findings
 from chaoslab_reports.render.sentences.findings import costs
 from chaoslab_reports.render.sentences.scorecard import tile_lines, tone
 from chaoslab_reports.stats.confidence import bound, interval
@@ -90,8 +89,8 @@ def test_an_unclear_cell_is_named_and_supports_no_claim():
         "In tunnel, an operation took 1 request (5 kB) with a.",
         "In tunnel, the median wait from tap to result was 11.0 s with a.",
     ]
-    assert notice.title(matrix.results) == "a showed 99% of results within 1.0 s"
-    assert requests.title(list(matrix.runs)) == "a peaked at 10 requests a second"
+    assert chart_titles.notice(matrix.results) == "a showed 99% of results within 1.0 s"
+    assert chart_titles.requests(list(matrix.runs)) == "a peaked at 10 requests a second"
 
 
 def test_seeds_pool_operations_and_do_not_average_percentiles():
@@ -160,10 +159,13 @@ def test_a_moment_of_quick_retries_is_no_storm():
 
 def test_chart_titles_call_a_tie_a_tie():
     matrix = matrix_of(good("a"), good("b", shown=11.04), good("c", shown=30), bad("d"))
-    assert notice.title(matrix.results) == (
+    assert chart_titles.notice(matrix.results) == (
         "a and b tie, with 99% of results within 1.0 s; c took 20.0 s; d left 10 of 10 unshown"
     )
-    assert requests.title(list(matrix.runs)) == "a, b, c and d tie, peaking at 10 requests a second"
+    assert (
+        chart_titles.requests(list(matrix.runs))
+        == "a, b, c and d tie, peaking at 10 requests a second"
+    )
 
 
 def test_the_bounds_are_the_rates_1_96_standard_errors_from_the_count():

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from chaoslab_reports.analysis.overall import problems
-from chaoslab_reports.analysis.sweep_findings import sweep_finding
+from chaoslab_reports.analysis.sweep_findings import SweepFinding
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences import findings
 from chaoslab_reports.render.sentences.sweeps import finding, where
@@ -49,7 +49,7 @@ def test_a_title_claims_what_the_bands_support(waits, expected):
 
 
 def test_a_finding_has_its_leads_and_their_places_as_data():
-    found = sweep_finding(sweep_of(line(a=[1, 1, 1, 5, 9], b=[5] * 5)), "wait_p50_s")
+    found = SweepFinding(sweep_of(line(a=[1, 1, 1, 5, 9], b=[5] * 5)), "wait_p50_s")
     leads = {lead.leaders: lead.region.values[0][1] for lead in found.leads}
     assert leads == {("a",): ["1s", "2s", "3s"], ("b",): ["5s"]}
     assert (found.crosses_over, found.no_lead.reason, found.no_lead.region.size) == (True, "tie", 1)

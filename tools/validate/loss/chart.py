@@ -2,7 +2,7 @@
 
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from chaoslab_reports.render.charts.canvas import Canvas, house_style
+from chaoslab_reports.render.charts.canvas import BOLD, Canvas, house_style
 from chaoslab_reports.render.charts.styles import styles_for
 from chaoslab_reports.render.document import Chart
 
@@ -22,7 +22,7 @@ def chart(findings: Findings) -> Chart:
             width=6.4,
         )
         for case in EXCHANGES:
-            canvas.paragraph(CASES[case][1], bold=True)
+            canvas.paragraph(CASES[case][1], BOLD)
             axes = canvas.axes(1.5)
             for each in (each for each in shown if each.row.case == case):
                 colour, end = styles[each.row.conditions].colour, each.row.patience

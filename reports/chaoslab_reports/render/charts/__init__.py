@@ -1,1 +1,1 @@
-"""Each chart answers one question, and its title is the answer."""
+"""A file for each chart. Each answers one question, in a title from sentences/chart_titles.py."""

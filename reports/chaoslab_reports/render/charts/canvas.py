@@ -1,13 +1,14 @@
-"""What every chart is drawn with: the house style, a canvas, measured text, and shared marks."""
+"""What every chart is drawn with: the house style, measured text, a canvas, and shared marks."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -27,11 +28,64 @@ from chaoslab_reports.wording import listed
 
 INK, MUTED, RULE, ALARM = "#1c2329", "#56616b", "#dde1e5", "#b23c0b"
 MARGIN = 0.15
-SIZE = 9.0
 
 _LEFT, _MARK = 2 * MARGIN, 0.2  # of labelled rows
 _SHADE, _STROKE = "#e4e0ea", "#9c8fb3"  # of faults
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
+
+
+class Font(NamedTuple):
+    """How some text is set, and how much room that takes, in inches."""
+
+    size: float = 9.0
+    colour: str = INK
+    bold: bool = False
+    most_lines: int | None = None  # longer text ends in an ellipsis
+
+    @property
+    def leading(self) -> float:
+        """The height of a line."""
+        return self.size * 1.35 / 72
+
+    def baseline(self, top: float, line: int) -> float:
+        return top + (line + 0.78) * self.leading
+
+    def measure(self, text: str) -> float:
+        return sum(_advance(character, self.bold) for character in text) * self.size / 72
+
+    def wrap(self, text: str, width: float) -> list[str]:
+        """Breaks at spaces, and inside a word only if that alone is too wide."""
+        lines, line = [], ""
+        for character in re.sub(r"(?<=\d) (?=s\b)", "\N{NO-BREAK SPACE}", printable(text)):
+            line += character
+            if len(line) > 1 and character != " " and self.measure(line) > width:
+                head, _, tail = line.rpartition(" ")
+                lines.append(head or line[:-1])
+                line = tail if head else character
+        lines += [line] if line else []
+        if (most := self.most_lines) and len(lines) > most:
+            lines[most - 1 :] = [f"{lines[most - 1]}\N{HORIZONTAL ELLIPSIS}"]
+        return lines
+
+
+BODY, BOLD, SMALL, FOOTNOTE = Font(), Font(bold=True), Font(8.5), Font(8.5, MUTED)
+
+
+@lru_cache(maxsize=4096)
+def _advance(character: str, bold: bool) -> float:
+    """A character's width in ems. Measured between two bars, as a space alone has no extent."""
+    font = FontProperties(family=_fonts(), size=100, weight="bold" if bold else "normal")
+    framed, frame = (
+        text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        for text in (f"|{character}|", "||")
+    )
+    return (framed - frame) / 100
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in fontManager.ttflist}
+    return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
 
 
 @contextmanager
@@ -39,7 +93,7 @@ def house_style() -> Iterator[None]:
     """The settings under which every chart is made, whatever the user's matplotlibrc says."""
     settings = {
         "font.family": [*_fonts(), "sans-serif"],
-        "font.size": SIZE,
+        "font.size": BODY.size,
         "text.parse_math": False,
         "text.hinting": "no_hinting",  # hinted text is wider than it measures
         "svg.fonttype": "none",  # the browser has fonts for scripts that matplotlib lacks
@@ -69,46 +123,31 @@ class Canvas:
         self.inches = Affine2D().scale(1, -1) + self.figure.dpi_scale_trans + corner
         self._axes: list[tuple[Axes, float, float, float]] = []
         self.y = MARGIN
-        self.paragraph(title, size=size, bold=True)
-        self.paragraph(subtitle, colour=MUTED, size=max(SIZE, size * 0.66))
+        self.paragraph(title, Font(size, bold=True))
+        self.paragraph(subtitle, Font(max(BODY.size, size * 0.66), MUTED))
         self.y += 0.08
 
-    def paragraph(
-        self,
-        text: str,
-        *,
-        x: float = MARGIN,
-        size: float = SIZE,
-        bold: bool = False,
-        colour: str = INK,
-    ) -> None:
-        lines = wrap(text, self.width - MARGIN - x, size, bold)
-        self.y += self.write(lines, x, self.y, size=size, bold=bold, colour=colour) + 0.04
+    def paragraph(self, text: str, font: Font = BODY, x: float = MARGIN) -> None:
+        self.y += self.write(text, x, self.y, font, self.width - MARGIN - x) + 0.04
 
     def write(
-        self,
-        lines: list[str],
-        x: float,
-        y: float,
-        *,
-        size: float = SIZE,
-        bold: bool = False,
-        colour: str = INK,
+        self, text: str, x: float, y: float, font: Font = BODY, width: float = math.inf
     ) -> float:
-        """Writes lines downwards from `y`, and gives the height that they take."""
-        style: dict[str, Any] = {"size": size, "weight": "bold" if bold else "normal"}
+        """Writes downwards from `y`, wrapped to `width`, and gives the height that it takes."""
+        lines = font.wrap(text, width)
         for index, line in enumerate(lines):
-            baseline = y + (index + 0.78) * leading(size)
-            self.figure.text(x, baseline, line, transform=self.inches, color=colour, **style)
-        return len(lines) * leading(size)
+            written = self.figure.text(x, font.baseline(y, index), line, transform=self.inches)
+            written.set(size=font.size, color=font.colour, weight="bold" if font.bold else "normal")
+        return len(lines) * font.leading
 
     def box(self, x: float, width: float, height: float, fill: str) -> None:
+        """A box that hangs from `y`. It goes behind any text, even text that is already there."""
         box = Rectangle((x, self.y), width, height, transform=self.inches, facecolor=fill)
         self.figure.add_artist(box)
 
     def legend_line(self, x: float, length: float, style: Style) -> None:
         """A sample of a strategy's line, to go before its name."""
-        line = Line2D([x, x + length / 2, x + length], [self.y + leading() / 2] * 3)
+        line = Line2D([x, x + length / 2, x + length], [self.y + BODY.leading / 2] * 3)
         line.set(color=style.colour, linestyle=style.line, marker=style.marker)
         line.set(markersize=4.5, markevery=[1], transform=self.inches)
         self.figure.add_artist(line)
@@ -134,54 +173,15 @@ class Canvas:
         return Chart(printable(self.title), png.getvalue(), svg.getvalue(), width)
 
 
-def leading(size: float = SIZE) -> float:
-    """The height of a line of text, in inches."""
-    return size * 1.35 / 72
-
-
-def wrap(text: str, width: float, size: float = SIZE, bold: bool = False) -> list[str]:
-    """Breaks at spaces, and inside a word only if that alone is too wide."""
-    lines, line = [], ""
-    for character in re.sub(r"(?<=\d) (?=s\b)", "\N{NO-BREAK SPACE}", printable(text)):
-        line += character
-        if len(line) > 1 and character != " " and measure(line, size, bold) > width:
-            head, _, tail = line.rpartition(" ")
-            lines.append(head or line[:-1])
-            line = tail if head else character
-    return [*lines, line] if line else lines
-
-
-def measure(text: str, size: float = SIZE, bold: bool = False) -> float:
-    return sum(_advance(character, bold) for character in text) * size / 72
-
-
-@lru_cache(maxsize=4096)
-def _advance(character: str, bold: bool) -> float:
-    """A character's width in ems. Measured between two bars, as a space alone has no extent."""
-    font = FontProperties(family=_fonts(), size=100, weight="bold" if bold else "normal")
-    framed, frame = (
-        text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
-        for text in (f"|{character}|", "||")
-    )
-    return (framed - frame) / 100
-
-
-@cache
-def _fonts() -> list[str]:
-    installed = {font.name for font in fontManager.ttflist}
-    return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed)]
-
-
 def labelled_rows(canvas: Canvas, labels: Sequence[tuple[str, str]]) -> tuple[Axes, list[float]]:
     """Axes with a row for each text and colour, and the y at which to draw each row.
 
     A label sits above its row, so that the chart stays narrow.
     """
-    top, height, rows, edges = canvas.y, 0.0, [], [0.0]
+    height, rows, edges, room = 0.0, [], [0.0], canvas.width - 2 * _LEFT - 0.1
     for text, colour in labels:
-        lines = wrap(text, canvas.width - 2 * _LEFT - 0.1)
-        canvas.write(lines, _LEFT + 0.05, top + height + 0.03, colour=colour)
-        height += len(lines) * leading() + _MARK
+        top = canvas.y + height + 0.03
+        height += canvas.write(text, _LEFT + 0.05, top, Font(colour=colour), room) + _MARK
         rows.append(height - _MARK * 0.45)
         edges.append(height)
     axes = canvas.axes(height, left=_LEFT)

@@ -10,22 +10,12 @@ from chaoslab_reports.analysis.tally import Tally
 from chaoslab_reports.render.charts.canvas import INK, MUTED, Canvas, house_style, labelled_rows
 from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
+from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.stats.confidence import bound, interval
-from chaoslab_reports.wording import counted, listed
+from chaoslab_reports.wording import counted
 
 _MOST_ROWS = 30
-_NO_STRATEGY = Style(MUTED, "solid", "|")
-_PHRASES = {
-    "missed": "results were missed",
-    "duplicated": "jobs ran twice",
-    "wrong": "the screen was wrong",
-    "lost": "operations were lost",
-    "refused": "operations were refused",
-    "overdue": "jobs were overdue",
-    "failed": "faults made jobs fail",
-    "garbled": "messages were garbled",
-    "uncompensated": "compensations were missed",
-}
+_HELD_UP = Style(MUTED, "solid", "|")
 
 
 @house_style()
@@ -33,37 +23,33 @@ def harms_chart(matrix: ResultMatrix, styles: dict[str, Style]) -> Chart | None:
     results = [result for result in matrix.plain_results if not result.unclear]
     if not results:
         return None
-    rows = [
-        (_name(result), _over(result, tally) + harm, count, tally.size, styles[result.strategy])
-        for result in results
-        for tally in [_sample(result)]
-        for harm, count in tally.harms.items()
-    ]
-    kinds = Counter(harm for result in results for harm in result.tally.harms)
-    rows.sort(key=lambda row: -row[2] / row[3])
+    rows = []  # each a label, a count, what that is out of, and a style
+    for result in results:
+        name, tally = f"{result.strategy} in {result.scenario}", _sample(result)
+        if result.tally.undecided:
+            name += f", with {result.tally.undecided:,} undecided"
+        for harm, count in tally.harms.items():
+            label = f"{name}: {count:,} of {tally.size:,} {_over(result)}{harm}"
+            rows.append((label, count, tally.size, styles[result.strategy]))
+    rows.sort(key=lambda row: -row[1] / row[2])
     subtitle = "A case is one strategy in one scenario. Bars are 95% intervals."
-    if any(_sample(result).size < result.tally.size for result in results):
+    if any(map(_over, results)):
         subtitle += " Exposed operations are those that a fault reached."
     if len(rows) > _MOST_ROWS:
         subtitle += f" Only the {_MOST_ROWS} highest rates of {len(rows)} are drawn."
-    if len(results) < len(matrix.plain_results):
-        subtitle += (
-            f" Left out: {counted(len(matrix.plain_results) - len(results), 'unclear case')}."
-        )
+    if left_out := len(matrix.plain_results) - len(results):
+        subtitle += f" Left out: {counted(left_out, 'unclear case')}."
     if matrix.sweeps:
         subtitle += " Sweeps have charts of their own."
-    clean = Counter((c.least_sample, _over(c, _sample(c))) for c in results if c.held_up)
+    clean = Counter((result.least_sample, _over(result)) for result in results if result.held_up)
     rows[_MOST_ROWS:] = [
-        (f"{counted(count, 'case')} that held up", f"{over}harmed", 0, size, _NO_STRATEGY)
+        (f"{counted(count, 'case')} that held up: 0 of {size:,} {over}harmed", 0, size, _HELD_UP)
         for (size, over), count in sorted(clean.items())
     ]
-    canvas = Canvas(title(kinds, len(results)), subtitle)
-    labels = [
-        (f"{who}: {count:,} of {size:,} {harm} ({bound(count, size)})", INK if count else MUTED)
-        for who, harm, count, size, _ in rows
-    ]
+    canvas = Canvas(chart_titles.harms(results), subtitle)
+    labels = [(f"{label} ({bound(n, size)})", INK if n else MUTED) for label, n, size, _ in rows]
     axes, heights = labelled_rows(canvas, labels)
-    for y, (_, _, count, size, style) in zip(heights, rows, strict=True):
+    for y, (_, count, size, style) in zip(heights, rows, strict=True):
         axes.plot(interval(count, size), (y, y), color=style.colour, linewidth=2.5, alpha=0.55)
         axes.plot(count / size, y, marker=style.marker, color=style.colour, clip_on=False)
     axes.set(xlim=(0, min(1, axes.get_xlim()[1])), xlabel="Share of operations (%)")
@@ -77,21 +63,5 @@ def _sample(result: StrategyResult) -> Tally:
     return exposed if exposed and exposed.harmed == result.tally.harmed else result.tally
 
 
-def _over(result: StrategyResult, sample: Tally) -> str:
-    return "exposed " * (sample.size < result.tally.size)
-
-
-def _name(result: StrategyResult) -> str:
-    undecided = result.tally.undecided
-    return f"{result.strategy} in {result.scenario}" + f", with {undecided:,} undecided" * bool(
-        undecided
-    )
-
-
-def title(kinds: Counter[str], cases: int) -> str:
-    """In how many cases each harm was done."""
-    if not kinds:
-        return f"No result was missed and no job ran twice in {counted(cases, 'case')}"
-    whole = counted(cases, "case")
-    found = (f"{_PHRASES[harm]} in {count} of {whole}" for harm, count in kinds.most_common())
-    return listed(found).capitalize()
+def _over(result: StrategyResult) -> str:
+    return "exposed " * (_sample(result).size < result.tally.size)

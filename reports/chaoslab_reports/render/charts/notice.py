@@ -5,18 +5,17 @@ from bisect import bisect_left
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
+from chaoslab_reports.render.charts.canvas import MARGIN, SMALL, Canvas, house_style
 from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
-from chaoslab_reports.stats.comparison import Margin
-from chaoslab_reports.wording import between, listed, seconds
+from chaoslab_reports.render.sentences import chart_titles
+from chaoslab_reports.wording import seconds
 
 _SHORTEST_S = 0.01  # a logarithmic axis has no zero
 _MOST_POINTS = 500
-_TIE = Margin(relative=0.1, at_least=0.05, at_most=1.0)
 
 
 @house_style()
@@ -27,7 +26,7 @@ def notice_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart |
     subtitle = "Of the jobs that ended. What a line lacks of 100% was never shown."
     if any(result.was_cut_off for result in results):
         subtitle += " The wait includes the time for which the server was out of reach."
-    canvas = Canvas(f"{row[0].scenario}: {title(results)}", subtitle)
+    canvas = Canvas(f"{row[0].scenario}: {chart_titles.notice(results)}", subtitle)
     axes = canvas.axes(1.9)
     times = [
         max(t, _SHORTEST_S) for result in results for t in result.tally.notices if t < math.inf
@@ -47,37 +46,6 @@ def notice_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart |
     return canvas.finish()
 
 
-def title(results: list[StrategyResult]) -> str:
-    """Who was quickest at the 99th percentile, and who left results unshown."""
-    clear = [result for result in results if not result.unclear]
-    if not clear:
-        return "the runs are too unclear to compare the time to notice"
-    p99 = {result.strategy: result.tally.notice(99) or 0 for result in clear}
-    timely = {name: time for name, time in p99.items() if time < math.inf}
-    parts = []
-    if timely:
-        best = min(timely.values())
-        tied = [name for name, time in timely.items() if not _TIE.separates(time, best)]
-        within = f"99% of results within {seconds(max(timely[name] for name in tied))}"
-        parts.append(f"{listed(tied, 4)} {'tie, with' if len(tied) > 1 else 'showed'} {within}")
-        if slower := sorted(time for name, time in timely.items() if name not in tied):
-            who = [name for name in timely if name not in tied]
-            parts.append(f"{listed(who, 3)} took {between([seconds(time) for time in slower])}")
-    silent = [result for result in clear if _never(result)]
-    if len(silent) > 2:
-        parts.append(f"{listed((result.strategy for result in silent), 4)} left results unshown")
-    else:
-        parts += [
-            f"{result.strategy} left {_never(result):,} of {len(result.tally.notices):,} unshown"
-            for result in silent
-        ]
-    return "; ".join(parts)
-
-
-def _never(result: StrategyResult) -> int:
-    return len(result.tally.notices) - bisect_left(result.tally.notices, math.inf)
-
-
 def _curve(notices: list[float], left: float, right: float) -> tuple[list[float], list[float]]:
     shown = bisect_left(notices, math.inf)
     ranks = sorted({math.ceil(shown * step / _MOST_POINTS) for step in range(_MOST_POINTS)} - {0})
@@ -95,8 +63,8 @@ def _label(axes: Axes, left: float, right: float) -> None:
     axes.set(xscale="log", xlim=(left, right), ylim=(-0.04, 1.04), yticks=(0, 0.5, 1))
     axes.set(xlabel="Foreground time since the job ended (s, log scale)", ylabel="Results shown")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if right / left < 2000 else (1,)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda time, _: f"{time:g}"))
-    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid()
 
@@ -105,6 +73,6 @@ def _legend_entry(canvas: Canvas, style: Style, result: StrategyResult) -> None:
     canvas.legend_line(MARGIN, 0.4, style)
     tally = result.tally
     figures = f"median {seconds(tally.notice(50))}, p99 {seconds(tally.notice(99))}"
-    figures += f", {_never(result):,} of {len(tally.notices):,} never shown"
+    figures += f", {tally.never_shown:,} of {len(tally.notices):,} never shown"
     doubt = " (unclear)" if result.unclear else ""
-    canvas.paragraph(f"{result.strategy}{doubt}: {figures}", x=MARGIN + 0.48, size=8.5)
+    canvas.paragraph(f"{result.strategy}{doubt}: {figures}", SMALL, x=MARGIN + 0.48)

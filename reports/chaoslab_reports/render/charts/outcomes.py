@@ -3,14 +3,14 @@
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.render.charts.canvas import (
-    INK,
+    ALARM,
+    BODY,
+    FOOTNOTE,
     MARGIN,
     MUTED,
     Canvas,
+    Font,
     house_style,
-    leading,
-    measure,
-    wrap,
 )
 from chaoslab_reports.render.document import LOOKS, Chart
 from chaoslab_reports.render.sentences import findings
@@ -18,8 +18,9 @@ from chaoslab_reports.render.sentences.scorecard import Scorecard, glossary, til
 from chaoslab_reports.render.sentences.verdict import interrupted
 
 _LABEL, _COLUMN, _GAP, _PAD = 2.3, 2.0, 0.06, 0.08
+_NAME = Font(11, bold=True)
 
-_Line = tuple[str, float, bool]  # text, size and whether it is bold
+_Texts = list[tuple[str, Font]]  # one below another
 
 
 @house_style()
@@ -29,35 +30,27 @@ def outcomes_chart(matrix: ResultMatrix, unfinished: int) -> Chart:
     width = 2 * MARGIN + _LABEL + column * card.columns
     question = "Did each job run once, and did the person see how it ended?"
     subtitle = f"{question} {findings.held_up_means(matrix)}"
-    title = findings.headline(matrix)
-    canvas = Canvas(title, subtitle, width, size=15)
+    canvas = Canvas(findings.headline(matrix), subtitle, width, size=15)
     if unfinished:
-        canvas.paragraph(interrupted(unfinished), size=10, bold=True, colour=LOOKS["bad"].fill)
+        canvas.paragraph(interrupted(unfinished), Font(10, ALARM, bold=True))
     _headings(canvas, matrix, card, column)
     for scenario in matrix.rows:
         _row(canvas, matrix, card, scenario, column)
     canvas.y += 0.08
     _key(canvas, matrix)
-    notes = (
-        glossary(matrix),
-        findings.not_never(matrix),
-        findings.FORCED,
-        findings.provenance(matrix),
-    )
-    canvas.paragraph(" ".join(filter(None, notes)), colour=MUTED, size=8.5)
+    notes = (findings.not_never(matrix), findings.FORCED, findings.provenance(matrix))
+    canvas.paragraph(" ".join([glossary(matrix), *filter(None, notes)]), FOOTNOTE)
     return canvas.finish()
 
 
 def _headings(canvas: Canvas, matrix: ResultMatrix, card: Scorecard, column: float) -> None:
-    headings = [
-        _lines(name, column, 11, True) + _lines(matrix.description(name), column, 8, most=4)
-        for name in card.shared
-    ]
+    about = Font(8, most_lines=4)
+    headings = [[(name, _NAME), (matrix.description(name), about)] for name in card.shared]
     if 0 < len(headings) < card.columns:
-        headings.append(_lines("also compared", column, 11))
+        headings.append([("also compared", Font(11))])
     heights = [
-        _write(canvas, lines, MARGIN + _LABEL + index * column + _PAD, canvas.y, INK)
-        for index, lines in enumerate(headings)
+        _write(canvas, texts, MARGIN + _LABEL + index * column + _PAD, canvas.y, column)
+        for index, texts in enumerate(headings)
     ]
     canvas.y += max(heights, default=0) + _GAP
 
@@ -66,33 +59,30 @@ def _row(
     canvas: Canvas, matrix: ResultMatrix, card: Scorecard, scenario: str, column: float
 ) -> None:
     description = matrix.rows[scenario][0].start.description
-    label = _lines(scenario, _LABEL, 11, True) + _lines(description, _LABEL, 8.5, most=4)
-    least = _write(canvas, label, MARGIN, canvas.y + _PAD, INK) + 2 * _PAD
+    label = [(scenario, _NAME), (description, Font(8.5, most_lines=4))]
+    heights = [_write(canvas, label, MARGIN, canvas.y + _PAD, _LABEL)]
     for at in range(0, len(card.rows[scenario]), card.columns):
-        results = card.rows[scenario][at : at + card.columns]
-        texts = [_tile(matrix, card, result, column) if result else [] for result in results]
-        height = max(least, *(sum(leading(line[1]) for line in text) + 2 * _PAD for text in texts))
-        for index, (result, text) in enumerate(zip(results, texts, strict=True)):
+        fills = {}
+        for index, result in enumerate(card.rows[scenario][at : at + card.columns]):
             x = MARGIN + _LABEL + index * column
+            texts = _tile(matrix, card, result) if result else [("not run", Font(colour=MUTED))]
+            heights.append(_write(canvas, texts, x + _PAD, canvas.y + _PAD, column))
             if result:
-                look = LOOKS[tone(matrix, result)]
-                canvas.box(x, column - _GAP, height, look.fill)
-                _write(canvas, text, x + _PAD, canvas.y + _PAD, look.ink)
-            else:
-                canvas.write(["not run"], x + _PAD, canvas.y + _PAD, colour=MUTED)
+                fills[x] = LOOKS[tone(matrix, result)].fill
+        height, heights = max(heights) + 2 * _PAD, []
+        for x, fill in fills.items():
+            canvas.box(x, column - _GAP, height, fill)
         canvas.y += height + _GAP
-        least = 0
 
 
-def _tile(
-    matrix: ResultMatrix, card: Scorecard, result: StrategyResult, column: float
-) -> list[_Line]:
-    first, *notes = tile_lines(matrix, result)
-    name = [] if result.strategy in card.shared else _lines(result.strategy, column, 10.5, True)
-    if name:
-        name += _lines(result.start.strategy_description, column, 8, most=2)
-    headline = _lines(f"{LOOKS[tone(matrix, result)].mark} {first}", column, 9.5, True)
-    return name + headline + [line for note in notes for line in _lines(note, column, 9.5)]
+def _tile(matrix: ResultMatrix, card: Scorecard, result: StrategyResult) -> _Texts:
+    look, (first, *notes) = LOOKS[tone(matrix, result)], tile_lines(matrix, result)
+    texts = []
+    if result.strategy not in card.shared:
+        texts.append((result.strategy, Font(10.5, look.ink, bold=True)))
+        texts.append((result.start.strategy_description, Font(8, look.ink, most_lines=2)))
+    texts.append((f"{look.mark} {first}", Font(9.5, look.ink, bold=True)))
+    return texts + [(note, Font(9.5, look.ink)) for note in notes]
 
 
 def _key(canvas: Canvas, matrix: ResultMatrix) -> None:
@@ -100,21 +90,16 @@ def _key(canvas: Canvas, matrix: ResultMatrix) -> None:
     tones = {tone(matrix, result) for result in matrix.results}
     for look in (look for name, look in LOOKS.items() if name in tones):
         text = f"{look.mark} {look.meaning}"
-        canvas.box(x, measure(text) + 2 * _PAD, 0.25, look.fill)
-        canvas.write([text], x + _PAD, canvas.y + 0.04, colour=look.ink)
-        x += measure(text) + 2 * _PAD + _GAP
+        width = BODY.measure(text) + 2 * _PAD
+        canvas.box(x, width, 0.25, look.fill)
+        canvas.write(text, x + _PAD, canvas.y + 0.04, Font(colour=look.ink))
+        x += width + _GAP
     canvas.y += 0.33
 
 
-def _lines(text: str, width: float, size: float, bold: bool = False, most: int = 99) -> list[_Line]:
-    lines = wrap(text, width - _GAP - 2 * _PAD, size, bold)
-    if len(lines) > most:
-        lines[most - 1 :] = [f"{lines[most - 1]}\N{HORIZONTAL ELLIPSIS}"]
-    return [(line, size, bold) for line in lines]
-
-
-def _write(canvas: Canvas, lines: list[_Line], x: float, top: float, colour: str) -> float:
+def _write(canvas: Canvas, texts: _Texts, x: float, top: float, column: float) -> float:
+    """Writes within a column's padding, and gives the height that that takes."""
     y = top
-    for text, size, bold in lines:
-        y += canvas.write([text], x, y, size=size, bold=bold, colour=colour)
+    for text, font in texts:
+        y += canvas.write(text, x, y, font, column - _GAP - 2 * _PAD)
     return y - top

@@ -5,16 +5,18 @@ import re
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
 from chaoslab_reports.render.charts.canvas import (
     ALARM,
+    BOLD,
+    FOOTNOTE,
     INK,
     MARGIN,
     MUTED,
     Canvas,
+    Font,
     house_style,
-    leading,
-    wrap,
 )
 from chaoslab_reports.render.charts.styles import styles_for
 from chaoslab_reports.render.document import FILLS, Chart
+from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.render.sentences import safeguards as said
 from chaoslab_reports.render.sentences.verdict import interrupted
 
@@ -34,41 +36,37 @@ def needs_chart(matrix: SafeguardMatrix) -> Chart:
     width = _LEFT + column * len(matrix.transports) + MARGIN
     canvas = Canvas(said.headline(matrix), subtitle, width, size=15)
     if matrix.unfinished:
-        canvas.paragraph(interrupted(matrix.unfinished), size=10, bold=True, colour=ALARM)
+        canvas.paragraph(interrupted(matrix.unfinished), Font(10, ALARM, bold=True))
     _headings(canvas, matrix, column)
     _block(canvas, "Over all faults", "", said.summary_rows(matrix), column)
     canvas.y += 0.15
     _headings(canvas, matrix, column)
     for fault in matrix.faults:
         _block(canvas, fault.name, fault.description, said.fault_rows(fault), column)
-    for lines in (
-        [*said.legend(matrix), said.LEFT_OUT],
-        [said.limits(matrix), said.provenance(matrix)],
-    ):
-        canvas.paragraph(" ".join(lines), colour=MUTED, size=8.5)
+    canvas.paragraph(" ".join([*said.legend(matrix), said.LEFT_OUT]), FOOTNOTE)
+    canvas.paragraph(f"{said.limits(matrix)} {said.provenance(matrix)}", FOOTNOTE)
     return canvas.finish()
 
 
 def _headings(canvas: Canvas, matrix: SafeguardMatrix, column: float) -> None:
+    font = Font(11, bold=True)
     for index, name in enumerate(matrix.transports):
-        canvas.write([name], _LEFT + index * column + _PAD, canvas.y, size=11, bold=True)
-    canvas.y += leading(11) + _GAP
+        canvas.write(name, _LEFT + index * column + _PAD, canvas.y, font)
+    canvas.y += font.leading + _GAP
 
 
 def _block(canvas: Canvas, name: str, description: str, rows: said.CellRows, column: float) -> None:
     bottom = canvas.y + _PAD
-    bottom += canvas.write(wrap(name, _FAULT, 10, True), MARGIN, bottom, size=10, bold=True)
-    bottom += canvas.write(
-        wrap(description, _FAULT - 0.1, 7.5), MARGIN, bottom, size=7.5, colour=MUTED
-    )
+    bottom += canvas.write(name, MARGIN, bottom, Font(10, bold=True), _FAULT)
+    bottom += canvas.write(description, MARGIN, bottom, Font(7.5, MUTED), _FAULT - 0.1)
     for heading, cells in rows.items():
-        canvas.write([heading], MARGIN + _FAULT, canvas.y + _PAD)
-        texts = [wrap(_tied(cell.text), column - _GAP - 2 * _PAD, 8.5) for cell in cells]
-        height = max(map(len, texts)) * leading(8.5) + 2 * _PAD
-        for index, (cell, lines) in enumerate(zip(cells, texts, strict=True)):
-            x, (fill, ink) = _LEFT + index * column, FILLS[cell.tone]
-            canvas.box(x, column - _GAP, height, fill)
-            canvas.write(lines, x + _PAD, canvas.y + _PAD, size=8.5, colour=ink)
+        top, height, room = canvas.y + _PAD, 0.0, column - _GAP - 2 * _PAD
+        canvas.write(heading, MARGIN + _FAULT, top)
+        for index, cell in enumerate(cells):
+            x, font = _LEFT + index * column + _PAD, Font(8.5, FILLS[cell.tone][1])
+            height = max(height, canvas.write(_tied(cell.text), x, top, font, room) + 2 * _PAD)
+        for index, cell in enumerate(cells):
+            canvas.box(_LEFT + index * column, column - _GAP, height, FILLS[cell.tone][0])
         canvas.y += height + _GAP
     canvas.y = max(canvas.y, bottom) + 0.1
 
@@ -82,11 +80,11 @@ def _tied(text: str) -> str:
 def cost_chart(matrix: SafeguardMatrix) -> Chart:
     styles = styles_for(list(matrix.full_grid))
     subtitle = f"{said.cost_caption(matrix)} Solid bars are calm, and pale ones under faults."
-    canvas = Canvas(said.cost_headline(matrix), subtitle, width=6.5, size=12)
+    canvas = Canvas(chart_titles.safeguard_costs(matrix), subtitle, width=6.5, size=12)
     if matrix.unfinished:
-        canvas.paragraph(interrupted(matrix.unfinished), bold=True, colour=ALARM)
+        canvas.paragraph(interrupted(matrix.unfinished), Font(colour=ALARM, bold=True))
     for metric, heading in said.COST_HEADINGS.items():
-        canvas.paragraph(heading, bold=True)
+        canvas.paragraph(heading, BOLD)
         axes = canvas.axes(0.32 * len(matrix.transports), left=1.0)
         for row, name in enumerate(matrix.transports):
             calm, under_faults = matrix.cost(name, metric)
@@ -102,7 +100,7 @@ def cost_chart(matrix: SafeguardMatrix) -> Chart:
         axes.set_xticks([])
         axes.spines["bottom"].set_visible(False)
         canvas.y += 0.12
-    canvas.paragraph(said.provenance(matrix), colour=MUTED, size=8.5)
+    canvas.paragraph(said.provenance(matrix), FOOTNOTE)
     return canvas.finish()
 
 

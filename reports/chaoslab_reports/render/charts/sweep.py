@@ -1,7 +1,6 @@
 """A sweep's charts: how does a metric change over its points? As lines, or as heat maps."""
 
 import math
-from typing import NamedTuple
 
 from matplotlib import colormaps
 from matplotlib.artist import Artist
@@ -18,14 +17,15 @@ from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import OverSeeds, PercentileOf
 from chaoslab_reports.render.charts.canvas import (
     ALARM,
-    INK,
+    BODY,
+    BOLD,
+    FOOTNOTE,
     MARGIN,
     MUTED,
+    SMALL,
     Canvas,
+    Font,
     house_style,
-    leading,
-    measure,
-    wrap,
 )
 from chaoslab_reports.render.charts.scales import Scale, key_positions, scale_for
 from chaoslab_reports.render.charts.styles import Style
@@ -36,27 +36,20 @@ from chaoslab_reports.wording import NOT_APPLICABLE, between
 
 _MOST_PANELS = 4
 _MOST_COLUMNS = 20
-_LEFT, _EDGE = 0.8, 0.05
+_WIDTH, _LEFT, _EDGE = 5.2, 0.8, 0.05
 _NEVER = 1.15  # above the scale, which ends at 1
 _MANY_POINTS = 40
 _Series = list[tuple[float, PointReading | None]]
-_ROW, _LABEL, _VALUE_SIZE, _BAND_SIZE = 0.36, 1.2, 8.5, 7.0
+_ROW, _LABEL, _BAND = 0.36, 1.2, Font(7.0)
 _FEW_COLUMNS = 6
+_NEVER_MEANS = '"Never" is not by the end of the run.'
 
 
 @house_style()
 def sweep_chart(sweep: SweepResults, metric: str, styles: dict[str, Style]) -> Chart:
-    readings = (each for row in sweep.readings[metric].values() for each in row.values())
-    scale = scale_for(metric, [each.estimate for each in readings])
-    title, subtitle = finding(sweep, metric), _subtitle(sweep, metric)
+    scale = scale_for(metric, [each.estimate for each in sweep.all_readings(metric)])
     along = _axis_of_lines(sweep)
-    if along is None:
-        canvas = Canvas(title, subtitle, _heat_width(sweep, metric))
-        _draw_heat(canvas, sweep, scale)
-    else:
-        canvas = Canvas(title, subtitle)
-        _draw_lines(canvas, sweep, along, scale, styles)
-    return canvas.finish()
+    return _heat_maps(sweep, scale) if along is None else _lines(sweep, scale, along, styles)
 
 
 def _axis_of_lines(sweep: SweepResults) -> int | None:
@@ -83,7 +76,8 @@ def _method(metric: str, seeds: int) -> str:
     return f"95% intervals {'by Wilson' if METRICS[metric].is_share else 'over devices'}{pooled}."
 
 
-def _subtitle(sweep: SweepResults, metric: str) -> str:
+def _canvas(sweep: SweepResults, metric: str, width: float = _WIDTH) -> Canvas:
+    """A canvas with the title, and under it the size of the sample and the method."""
     results = [result for row in sweep.points.values() for result in row.values()]
     sizes = sorted(sum(len(run.operations) for run in result.runs) for result in results)
     sample = between([f"{size:,}" for size in sizes])
@@ -91,32 +85,26 @@ def _subtitle(sweep: SweepResults, metric: str) -> str:
         f"{sweep.name}, {sample} operation{'s' * (sizes[-1] != 1)} a point.",
         _method(metric, max(len(result.runs) for result in results)),
     ]
-    found = (each.estimate for row in sweep.readings[metric].values() for each in row.values())
-    of = METRICS[metric].estimator
-    if (
-        isinstance(of, PercentileOf)
-        and of.rank == 99
-        and any(e.value < e.high == math.inf for e in found)
-    ):
+    of, found = METRICS[metric].estimator, [each.estimate for each in sweep.all_readings(metric)]
+    is_p99 = isinstance(of, PercentileOf) and of.rank == 99
+    if is_p99 and any(each.value < each.high == math.inf for each in found):
         notes.append(f"An upper bound takes about {P99_BOUNDED_FROM} devices.")
     if model := METRICS[metric].model:
         notes.append(model)
-    return " ".join(notes)
+    return Canvas(finding(sweep, metric), " ".join(notes), width)
 
 
-def _draw_lines(
-    canvas: Canvas, sweep: SweepResults, along: int, scale: Scale, styles: dict[str, Style]
-) -> None:
+def _lines(sweep: SweepResults, scale: Scale, along: int, styles: dict[str, Style]) -> Chart:
     """A line for each strategy, in a panel for each value of a second key."""
     readings, axis = sweep.readings[scale.metric], sweep.axes[along]
     across = sweep.axes[1 - along] if len(sweep.axes) > 1 else None
-    every = [each for row in readings.values() for each in row.values()]
-    names = [name for name in sweep.strategies if any(name in row for row in readings.values())]
+    every, names = sweep.all_readings(scale.metric), sweep.measured(scale.metric)
     positions, note = key_positions(axis)
+    canvas = _canvas(sweep, scale.metric)
     _legend(canvas, {name: styles[name] for name in names})
     for panel in across.labels if across else [""]:
         if across:
-            canvas.paragraph(f"{across.key} = {panel}", x=_LEFT, bold=True)
+            canvas.paragraph(f"{across.key} = {panel}", BOLD, _LEFT)
         axes = canvas.axes(1.3 if across else 2.3, _LEFT)
         _rule(axes, scale, any(each.estimate.value == math.inf for each in every))
         pairs = ((label, panel) if along == 0 else (panel, label) for label in axis.labels)
@@ -128,10 +116,10 @@ def _draw_lines(
             _draw_series(axes, series, scale, styles[name], aside, joined=bool(axis.amounts))
         canvas.y += 0.12 + _ticks(axes, axis, positions, canvas.width - _LEFT - 2 * MARGIN)
     caption = axis.key + note
-    canvas.paragraph(
-        caption, x=max(_LEFT, (canvas.width + 0.5 - measure(caption)) / 2), colour=MUTED
-    )
-    canvas.paragraph(_lines_key(every, scale), size=8.5, colour=MUTED)
+    centred = (canvas.width + 0.5 - BODY.measure(caption)) / 2
+    canvas.paragraph(caption, Font(colour=MUTED), max(_LEFT, centred))
+    canvas.paragraph(_lines_key(every, scale), FOOTNOTE)
+    return canvas.finish()
 
 
 def _draw_series(
@@ -199,23 +187,22 @@ def _ticks(axes: Axes, axis: ResultAxis, positions: list[float], width: float) -
     kept: dict[float, list[str]] = {}
     taken = -math.inf
     for at, label in zip(positions, axis.labels, strict=True):
-        lines = wrap(label, room)
-        half = max(map(measure, lines), default=0) / 2 + 0.03
+        lines = BODY.wrap(label, room)
+        half = max(map(BODY.measure, lines), default=0) / 2 + 0.03
         if at * width - half >= taken:
             kept[at], taken = lines, at * width + half
     axes.set_xticks(list(kept), ["\n".join(lines) for lines in kept.values()])
-    return max(map(len, kept.values())) * leading()
+    return max(map(len, kept.values())) * BODY.leading
 
 
 def _legend(canvas: Canvas, styles: dict[str, Style]) -> None:
-    x, height = MARGIN, 0.0
+    x, height, room = MARGIN, 0.0, canvas.width - 2 * MARGIN - 0.45
     for name, style in styles.items():
-        lines = wrap(name, canvas.width - 2 * MARGIN - 0.45)
-        width = 0.55 + max(map(measure, lines), default=0)
+        width = 0.55 + max(map(BODY.measure, BODY.wrap(name, room)), default=0)
         if x > MARGIN and x + width > canvas.width - MARGIN:
             x, canvas.y = MARGIN, canvas.y + height
         canvas.legend_line(x, 0.34, style)
-        height = canvas.write(lines, x + 0.4, canvas.y)
+        height = canvas.write(name, x + 0.4, canvas.y, width=room)
         x += width
     canvas.y += height + 0.1
 
@@ -229,101 +216,78 @@ def _lines_key(readings: list[PointReading], scale: Scale) -> str:
         "Arrow: the interval runs off the top, or has no upper end.": any(
             e.has_band and e.value < math.inf and e.high > scale.ticks[-1] for e in found
         ),
-        '"Never" is not by the end of the run.': any(e.value == math.inf for e in found),
+        _NEVER_MEANS: any(e.value == math.inf for e in found),
     }
     return " ".join(note for note, applies in notes.items() if applies)
-
-
-class _Text(NamedTuple):
-    text: str
-    x: float  # of its centre
-    baseline: float
-    size: float
-    ink: str
 
 
 class _Texts(Artist):
     """Thousands of short lines. As Text artists, laying them out would take most of a minute."""
 
-    def __init__(self, texts: list[_Text]) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.set_zorder(3)
-        self._texts = texts
-        self._fonts = {size: FontProperties(size=size) for size in (_VALUE_SIZE, _BAND_SIZE)}
+        self._lines: list[tuple[str, Font]] = []
+        self._starts: list[tuple[float, float]] = []
+
+    def add(self, text: str, centre: float, baseline: float, font: Font) -> None:
+        if text:
+            self._lines.append((text, font))
+            self._starts.append((centre - font.measure(text) / 2, baseline))
+
+    def label(self, text: str, centre: float, top: float, width: float) -> int:
+        """Adds wrapped text, and gives its number of lines."""
+        lines = SMALL.wrap(text, width)
+        for index, line in enumerate(lines):
+            self.add(line, centre, SMALL.baseline(top, index), SMALL)
+        return len(lines)
 
     def draw(self, renderer: RendererBase) -> None:
-        starts = [(t.x - measure(t.text, t.size) / 2, t.baseline) for t in self._texts]
+        fonts = {font.size: FontProperties(size=font.size) for font in (SMALL, _BAND)}
         height, context = renderer.get_canvas_width_height()[1], renderer.new_gc()
-        for text, (x, y) in zip(self._texts, self.get_transform().transform(starts), strict=True):
-            context.set_foreground(text.ink)
+        starts = self.get_transform().transform(self._starts)
+        for (text, font), (x, y) in zip(self._lines, starts, strict=True):
+            context.set_foreground(font.colour)
             y = height - y if renderer.flipy() else y
-            renderer.draw_text(context, x, y, text.text, self._fonts[text.size], 0)
+            renderer.draw_text(context, x, y, text, fonts[font.size], 0)
         context.restore()
 
 
-def _heat_width(sweep: SweepResults, metric: str) -> float:
-    columns = len(sweep.axes[_across(sweep)].labels)
-    return max(5.2, 2 * MARGIN + _label_width(sweep) + columns * _least_column(sweep, metric))
-
-
-def _draw_heat(canvas: Canvas, sweep: SweepResults, scale: Scale) -> None:
+def _heat_maps(sweep: SweepResults, scale: Scale) -> Chart:
     """A heat map for each strategy, with every value and interval written."""
-    readings, across = sweep.readings[scale.metric], _across(sweep)
-    columns, rows = sweep.axes[across], sweep.axes[1 - across]
-    left = MARGIN + _label_width(sweep)
+    metric, (columns, rows) = scale.metric, sweep.axes
+    # The first key goes across, unless that would make the maps needlessly wide.
+    if turned := len(columns.labels) > max(len(rows.labels), _FEW_COLUMNS):
+        columns, rows = rows, columns
+    left = MARGIN + min(_LABEL, max(map(SMALL.measure, rows.labels))) + 0.15
+    words = (_words(reading, metric) for reading in sweep.all_readings(metric))
+    least = 0.1 + max(max(SMALL.measure(a), _BAND.measure(b), 0.4) for a, b in words)
+    canvas = _canvas(sweep, metric, max(_WIDTH, left + len(columns.labels) * least + MARGIN))
     width = (canvas.width - MARGIN - left) / len(columns.labels)
-    texts: list[_Text] = []
-    boxes, fills = [], []
+    lefts = {label: left + index * width for index, label in enumerate(columns.labels)}
+    texts, boxes, fills = _Texts(), [], []
     for name in sweep.strategies:
-        canvas.paragraph(name, size=10, bold=True)
-        canvas.paragraph(f"Across: {columns.key}. Down: {rows.key}.", size=8.5, colour=MUTED)
-        heads = [wrap(label, width - 0.04, _VALUE_SIZE) for label in columns.labels]
-        for index, lines in enumerate(heads):
-            texts += _centred(lines, left + (index + 0.5) * width, canvas.y)
-        canvas.y += max(map(len, heads)) * leading(_VALUE_SIZE) + 0.03
+        canvas.paragraph(name, Font(10, bold=True))
+        canvas.paragraph(f"Across: {columns.key}. Down: {rows.key}.", FOOTNOTE)
+        heads = [texts.label(c, x + width / 2, canvas.y, width - 0.04) for c, x in lefts.items()]
+        canvas.y += max(heads) * SMALL.leading + 0.03
         for row in rows.labels:
-            lines = wrap(row, _LABEL, _VALUE_SIZE)
-            texts += _centred(lines, (MARGIN + left) / 2, canvas.y + 0.09)
-            top, canvas.y = canvas.y, canvas.y + _ROW + (len(lines) - 1) * leading(_VALUE_SIZE)
-            for index, column in enumerate(columns.labels):
-                reading = readings.get((row, column) if across else (column, row), {}).get(name)
-                x, (fill, ink) = left + index * width, _colours(reading, scale)
+            lines = texts.label(row, (MARGIN + left) / 2, canvas.y + 0.09, _LABEL)
+            top, canvas.y = canvas.y, canvas.y + _ROW + (lines - 1) * SMALL.leading
+            for column, x in lefts.items():
+                point = (row, column) if turned else (column, row)
+                reading = sweep.readings[metric].get(point, {}).get(name)
+                (fill, ink), (value, interval) = _colours(reading, scale), _words(reading, metric)
                 boxes.append([(x, top), (x + width, top), (x + width, canvas.y), (x, canvas.y)])
                 fills.append(fill)
-                value, interval = _words(reading, scale.metric)
-                texts.append(_Text(value, x + width / 2, top + 0.16, _VALUE_SIZE, ink))
-                texts.append(_Text(interval, x + width / 2, top + 0.29, _BAND_SIZE, ink))
+                texts.add(value, x + width / 2, top + 0.16, Font(SMALL.size, ink))
+                texts.add(interval, x + width / 2, top + 0.29, Font(_BAND.size, ink))
         canvas.y += 0.14
-    written = _Texts([text for text in texts if text.text])
-    for artist in (PolyCollection(boxes, facecolors=fills, edgecolors="white"), written):
+    for artist in (PolyCollection(boxes, facecolors=fills, edgecolors="white"), texts):
         artist.set_transform(canvas.inches)
         canvas.figure.add_artist(artist)
-    canvas.paragraph(_heat_key(sweep, scale), size=8.5, colour=MUTED)
-
-
-def _across(sweep: SweepResults) -> int:
-    """The axis of a heat map's columns: the first, unless that would make it needlessly wide."""
-    first, second = (len(axis.labels) for axis in sweep.axes)
-    return int(first > max(second, _FEW_COLUMNS))
-
-
-def _label_width(sweep: SweepResults) -> float:
-    labels = sweep.axes[1 - _across(sweep)].labels
-    return min(_LABEL, max(measure(label, _VALUE_SIZE) for label in labels)) + 0.15
-
-
-def _least_column(sweep: SweepResults, metric: str) -> float:
-    words = (
-        _words(each, metric) for row in sweep.readings[metric].values() for each in row.values()
-    )
-    return 0.1 + max(max(measure(a, _VALUE_SIZE), measure(b, _BAND_SIZE), 0.4) for a, b in words)
-
-
-def _centred(lines: list[str], x: float, top: float) -> list[_Text]:
-    step = leading(_VALUE_SIZE)
-    return [
-        _Text(line, x, top + (n + 0.78) * step, _VALUE_SIZE, INK) for n, line in enumerate(lines)
-    ]
+    canvas.paragraph(_heat_key(sweep, scale), FOOTNOTE)
+    return canvas.finish()
 
 
 def _words(reading: PointReading | None, metric: str) -> tuple[str, str]:
@@ -347,7 +311,7 @@ def _colours(reading: PointReading | None, scale: Scale) -> tuple[str, str]:
 
 
 def _heat_key(sweep: SweepResults, scale: Scale) -> str:
-    readings = [each for row in sweep.readings[scale.metric].values() for each in row.values()]
+    readings = sweep.all_readings(scale.metric)
     darker = "lower" if METRICS[scale.metric].higher_is_better else "higher"
     notes = {
         f"Darker is {darker}, on one {'log ' * scale.is_log}scale for all strategies.": True,
@@ -355,8 +319,6 @@ def _heat_key(sweep: SweepResults, scale: Scale) -> str:
         f"{LOOKS['bad'].mark}: the strategy went wrong there.": any(e.went_wrong for e in readings),
         f"{NOT_APPLICABLE}: no value.": len(readings) < len(sweep.points) * len(sweep.strategies),
         "? on grey: inconclusive.": any(each.inconclusive for each in readings),
-        '"Never" is not by the end of the run.': any(
-            e.estimate.value == math.inf for e in readings
-        ),
+        _NEVER_MEANS: any(each.estimate.value == math.inf for each in readings),
     }
     return " ".join(note for note, applies in notes.items() if applies)

@@ -12,7 +12,8 @@ from chaoslab_reports.render.charts.canvas import (
 )
 from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
-from chaoslab_reports.render.sentences.timeline import describe, outcome_label, why
+from chaoslab_reports.render.sentences import chart_titles
+from chaoslab_reports.render.sentences.timeline import describe, why
 
 _MOST_ROWS = 24
 _MOST_MARKS = 300
@@ -20,30 +21,19 @@ _MOST_MARKS = 300
 
 @house_style()
 def timeline_chart(timeline: OperationTimeline, style: Style) -> Chart:
-    operation = timeline.operation
-    first = timeline.entries[0].at  # the tap, or the start of a fault that was then in force
-    last = timeline.run_ended_at if operation.shown_at is None else operation.shown_at
-    last = max(last, first + 1, *(end for entry in timeline.entries for _, end in entry.spans))
-    faults = [
-        window for window in timeline.faults if window.end >= first and window.began.at <= last
-    ]
-    entries = timeline.entries
+    entries, shown_at = timeline.entries, timeline.operation.shown_at
+    first = entries[0].at  # the tap, or the start of a fault that was then in force
+    last = timeline.run_ended_at if shown_at is None else shown_at
+    last = max(last, first + 1, *(end for entry in entries for _, end in entry.spans))
+    faults = [each for each in timeline.faults if each.end >= first and each.began.at <= last]
     subtitle = f"{why(timeline)} {fault_key(faults)}"
     if len(entries) > _MOST_ROWS:
         subtitle += f" {len(entries) - _MOST_ROWS} of {len(entries)} events are left out."
         # Turning points first, then failures, and of equals the earliest.
-        ranked = sorted(
-            range(len(entries)), key=lambda i: (bool(entries[i].likeness), not entries[i].bad)
-        )
-        entries = [entries[index] for index in sorted(ranked[:_MOST_ROWS])]
-    title = (
-        f"With {timeline.start.strategy} in {timeline.start.scenario}, operation {operation.id} "
-        f"on a {operation.kind} device was {outcome_label(operation)}"
-    )
-    canvas = Canvas(title, subtitle)
-    labels = [
-        (": ".join(describe(timeline, entry)), ALARM if entry.bad else INK) for entry in entries
-    ]
+        kept = sorted(entries, key=lambda entry: (bool(entry.likeness), not entry.bad))[:_MOST_ROWS]
+        entries = [entry for entry in entries if any(entry is each for each in kept)]
+    canvas = Canvas(chart_titles.timeline(timeline), subtitle)
+    labels = [(": ".join(describe(timeline, each)), ALARM if each.bad else INK) for each in entries]
     axes, heights = labelled_rows(canvas, labels)
     for y, entry in zip(heights, entries, strict=True):
         starts, ends = zip(*entry.spans[:: 1 + len(entry.spans) // _MOST_MARKS], strict=True)

@@ -10,6 +10,7 @@ from chaoslab_reports.analysis.safeguards import (
 )
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.render.sentences import safeguards as said
 from chaoslab_reports.render.sentences.verdict import interrupted
 
@@ -112,7 +113,7 @@ def _costs(matrix: SafeguardMatrix, chart: doc.Figure) -> Iterator[doc.Block]:
         each = [table("Fault", matrix.transports, rows)]
         blocks.append(doc.on_page([doc.Details(f"{heading}: fault by fault", each, not index)]))
     # The page has this as the chart's title.
-    finding = doc.Phrase(f"{said.cost_headline(matrix)}.", strong=True)
+    finding = doc.Phrase(f"{chart_titles.safeguard_costs(matrix)}.", strong=True)
     yield doc.Only(["markdown"], [doc.Paragraph(finding)])
     yield doc.SideBySide([doc.Gallery([chart]), doc.Section("", blocks)])
 

@@ -103,23 +103,6 @@ def finding(matrix: SafeguardMatrix, safeguard: str) -> str:
     return " ".join(sentences)
 
 
-def cost_headline(matrix: SafeguardMatrix) -> str:
-    """The cheapest and dearest transports. It is also the title of the chart of costs."""
-    clauses = []
-    for metric, unit in (("requests", ""), ("radio_joules", " J")):
-        calm = ((matrix.cost(name, metric)[0], name) for name in matrix.transports)
-        known = sorted((round(value, 1), name) for value, name in calm if value is not None)
-        if not known:
-            return "No calm run gave a cost"
-        # Those that round to the same figure are named together, so that a tie gets no winner.
-        ends = {end: listed(n for v, n in known if v == end) for end in (known[0][0], known[-1][0])}
-        clauses.append(" to ".join(f"{end:,.1f}{unit} ({who})" for end, who in ends.items()))
-    requests, energy = clauses
-    return (
-        f"With no fault, requests per operation are {requests}; modelled radio energy is {energy}"
-    )
-
-
 def cost_caption(matrix: SafeguardMatrix) -> str:
     return (
         "Per operation, with every safeguard on: calm, then the mean over "

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from chaoslab_reports.analysis.sweep_findings import LEAST_GAP, Lead, NoLead, Trend, sweep_finding
+from chaoslab_reports.analysis.sweep_findings import LEAST_GAP, Lead, NoLead, SweepFinding, Trend
 from chaoslab_reports.analysis.sweeps import Region, ResultAxis, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import Estimate
@@ -68,7 +68,7 @@ def band(metric: str, found: Estimate) -> str:
 
 def finding(sweep: SweepResults, metric: str) -> str:
     """What the sweep says about one metric. It is also the title of that metric's chart."""
-    found = sweep_finding(sweep, metric)
+    found = SweepFinding(sweep, metric)
     if found.obstacle == "no_clear_point":
         return f"{heading(metric)}: no point is conclusive for every strategy"
     names = found.strategies

@@ -1,0 +1,111 @@
+"""The title of each chart, which is its answer. Each function is named for its chart.
+
+The other three charts have a sentence of their report as their title: the outcomes chart has
+`findings.headline`, a sweep's `sweeps.finding`, and the safeguards chart `safeguards.headline`.
+"""
+
+import math
+from collections import Counter
+
+from chaoslab_reports.analysis.proxy import ProxyFindings
+from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.safeguards import SafeguardMatrix
+from chaoslab_reports.analysis.timeline import OperationTimeline
+from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render.sentences.timeline import outcome_label
+from chaoslab_reports.stats.comparison import Margin
+from chaoslab_reports.wording import between, counted, listed, number, seconds
+
+_NOTICE_TIE = Margin(relative=0.1, at_least=0.05, at_most=1.0)
+_HARMS = {
+    "missed": "results were missed",
+    "duplicated": "jobs ran twice",
+    "wrong": "the screen was wrong",
+    "lost": "operations were lost",
+    "refused": "operations were refused",
+    "overdue": "jobs were overdue",
+    "failed": "faults made jobs fail",
+    "garbled": "messages were garbled",
+    "uncompensated": "compensations were missed",
+}
+
+
+def harms(results: list[StrategyResult]) -> str:
+    """In how many cases each harm was done."""
+    kinds = Counter(harm for result in results for harm in result.tally.harms)
+    whole = counted(len(results), "case")
+    found = (f"{_HARMS[harm]} in {count} of {whole}" for harm, count in kinds.most_common())
+    return listed(found).capitalize() or f"No result was missed and no job ran twice in {whole}"
+
+
+def notice(results: list[StrategyResult]) -> str:
+    """Who was quickest at the 99th percentile, and who left results unshown."""
+    tallies = {result.strategy: result.tally for result in results if not result.unclear}
+    if not tallies:
+        return "the runs are too unclear to compare the time to notice"
+    p99 = {name: tally.notice(99) or 0 for name, tally in tallies.items()}
+    timely = {name: time for name, time in p99.items() if time < math.inf}
+    parts = []
+    if timely:
+        best = min(timely.values())
+        tied = [name for name, time in timely.items() if not _NOTICE_TIE.separates(time, best)]
+        within = f"99% of results within {seconds(max(timely[name] for name in tied))}"
+        parts.append(f"{listed(tied, 4)} {'tie, with' if len(tied) > 1 else 'showed'} {within}")
+        if slower := {name: time for name, time in timely.items() if name not in tied}:
+            took = between([seconds(time) for time in sorted(slower.values())])
+            parts.append(f"{listed(slower, 3)} took {took}")
+    silent = {name: tally for name, tally in tallies.items() if tally.never_shown}
+    if len(silent) > 2:
+        parts.append(f"{listed(silent, 4)} left results unshown")
+    else:
+        for name, tally in silent.items():
+            parts.append(f"{name} left {tally.never_shown:,} of {len(tally.notices):,} unshown")
+    return "; ".join(parts)
+
+
+def requests(runs: list[Run]) -> str:
+    """Who peaked highest."""
+    peaks = {run.start.strategy: run.peak_rps for run in runs if not run.in_doubt}
+    if not peaks:
+        return "the runs are inconclusive, so their load supports no claim"
+    high = max(peaks.values())
+    busiest = [name for name in peaks if peaks[name] == high]
+    found = f"{listed(busiest, 4)} {'tie, peaking' if len(busiest) > 1 else 'peaked'} at "
+    found += f"{counted(high, 'request')} a second"
+    # The quietest is not singled out: it may be quiet only because it gave up.
+    if rest := sorted((peak, name) for name, peak in peaks.items() if peak < high):
+        who = rest[0][1] if len(rest) == 1 else "the others"
+        found += f", {who} at {between([f'{peak:,}' for peak, _ in rest])}"
+    return found
+
+
+def real_app(found: ProxyFindings) -> str:
+    """How fast the app behind the proxy sent requests."""
+    during, outside = found.during_faults.per_minute, found.outside_faults.per_minute
+    if during is None:
+        return f"The app peaked at {counted(found.run.peak_rps, 'request')} a second"
+    rest = "" if outside is None else f", and {number(outside)} outside them"
+    return f"The app sent {number(during)} requests a minute during faults{rest}"
+
+
+def timeline(found: OperationTimeline) -> str:
+    start, operation = found.start, found.operation
+    return (
+        f"With {start.strategy} in {start.scenario}, operation {operation.id} "
+        f"on a {operation.kind} device was {outcome_label(operation)}"
+    )
+
+
+def safeguard_costs(matrix: SafeguardMatrix) -> str:
+    """The cheapest and dearest transports."""
+    clauses = []
+    for metric, unit in (("requests", ""), ("radio_joules", " J")):
+        calm = ((matrix.cost(name, metric)[0], name) for name in matrix.transports)
+        known = sorted((round(value, 1), name) for value, name in calm if value is not None)
+        if not known:
+            return "No calm run gave a cost"
+        # Those that round to the same figure are named together, so that a tie gets no winner.
+        ends = {end: listed(n for v, n in known if v == end) for end in (known[0][0], known[-1][0])}
+        clauses.append(" to ".join(f"{end:,.1f}{unit} ({who})" for end, who in ends.items()))
+    load, energy = clauses
+    return f"With no fault, requests per operation are {load}; modelled radio energy is {energy}"
