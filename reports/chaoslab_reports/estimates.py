@@ -45,7 +45,7 @@ def estimate(metric: str, runs: Sequence[Run]) -> Estimate | None:
 
 
 def estimate_share(of: ShareOf, devices: Sequence[list[Operation]]) -> Estimate | None:
-    """Over each device's operations. What may yet be added counts towards the upper bound."""
+    """A share of these devices' operations. What may yet be added counts in the upper bound."""
     parts = [total(map(of.part, own)) for own in devices]
     count, whole = total(parts)
     if not whole:

@@ -56,12 +56,12 @@ def requests(mean: float | None) -> str:
     return "1 request" if number(mean) == "1" else f"{number(mean)} requests"
 
 
-def kilobytes(size: float | None) -> str:
-    return NOT_APPLICABLE if size is None else f"{number(size / 1000)} kB"
+def kilobytes(size: float) -> str:
+    return f"{number(size / 1000)} kB"
 
 
-def joules(energy: float | None) -> str:
-    return NOT_APPLICABLE if energy is None else f"{figure(energy)} J"
+def joules(energy: float) -> str:
+    return f"{figure(energy)} J"
 
 
 def between(ends: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 
 REMEDY = (Expectation("shown", "==", "all"), Expectation("duplicate_jobs", "==", 0))
 CONTROL = (Expectation("missed_terminal", ">", 0),)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.estimates import estimate
-from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.history.events import DeviceKind
 from chaoslab_reports.stats.confidence import Estimate
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from chaoslab_reports.analysis.baseline.thresholds import RANKS
+from chaoslab_reports.analysis.baseline import RANKS
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import CostThreshold, PercentileOf
 

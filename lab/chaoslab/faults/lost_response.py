@@ -7,7 +7,7 @@ from chaoslab.config import limits, values
 from chaoslab.faults.model import DEVICE, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
-from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.history.events import FaultTraits
 from chaoslab_reports.wording import counted
 
 

@@ -13,8 +13,7 @@ from chaoslab.config.times import AT_ONCE, Range
 from chaoslab.faults import FAULT_MODULES
 from chaoslab.interfaces import ControlledDevice, Device, System
 from chaoslab.network.exposure import ExposureTracker
-from chaoslab_reports.history.events import BY_HAND
-from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.history.events import BY_HAND, FaultTraits
 
 Anchor = Literal["tap", "accepted"]
 _ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)

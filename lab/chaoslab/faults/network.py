@@ -21,7 +21,7 @@ from chaoslab.faults.model import (
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab.network.settings import describe_conditions
-from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.history.events import FaultTraits
 
 _ROUND_LOSSES = (1.0, 0.5)
 

@@ -3,7 +3,7 @@
 from chaoslab.faults.model import GATEWAY, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import System
 from chaoslab.network.exposure import ExposureTracker
-from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.history.events import FaultTraits
 
 
 async def inject(options: FaultOptions, system: System, exposure: ExposureTracker) -> Injection:

@@ -4,7 +4,7 @@ from chaoslab.faults import restart
 from chaoslab.faults.model import WORKER, FaultOptions, FaultType, Injected, Injection
 from chaoslab.interfaces import Process, System
 from chaoslab.network.exposure import ExposureTracker
-from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.history.events import FaultTraits
 
 
 def inject(options: FaultOptions, system: System, exposure: ExposureTracker) -> Injection:

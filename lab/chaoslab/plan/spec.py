@@ -18,8 +18,13 @@ from chaoslab.target.model import Preflight, Target
 from chaoslab_clients.api import JobApi
 from chaoslab_clients.reference_api import ReferenceApi
 from chaoslab_clients.strategy import Strategy, describe
-from chaoslab_reports.history.events import FORMAT, RunStarted, SafeguardTrial, Settings
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import (
+    FORMAT,
+    Expectation,
+    RunStarted,
+    SafeguardTrial,
+    StoredSettings,
+)
 
 _REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades, not the model"
 
@@ -95,7 +100,7 @@ class RunSpec:
         words += ["--backend", scenario.server.workers] if self.moved else []
         return shlex.join(words)
 
-    def settings(self, *, on_target: bool) -> Settings:
+    def settings(self, *, on_target: bool) -> StoredSettings:
         """How the run is set up, as its history stores that, for a baseline to be compared by.
 
         Defaults are left out, so that a key which is added later does not part old runs from new.
@@ -105,7 +110,7 @@ class RunSpec:
         keys = {key: value for key, value in keys.items() if not key.startswith(unused)}
         keys.pop("server.workers", None)  # --backend can move it, and the history has it apart
         keys |= {"nginx": self.nginx} if self.nginx else {}
-        return msgspec.json.decode(msgspec.json.encode(keys), type=Settings)
+        return msgspec.json.decode(msgspec.json.encode(keys), type=StoredSettings)
 
     def first_event(self) -> RunStarted:
         scenario = self.scenario

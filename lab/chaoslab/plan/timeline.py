@@ -7,7 +7,7 @@ from random import Random
 from chaoslab.config.times import Range
 from chaoslab.faults.model import Fault
 from chaoslab.scenario.model import Scenario
-from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.history.events import DeviceKind
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from chaoslab.scenario.schema import EXPECT, SCHEMA
 from chaoslab.scenario.strategies import read_names
 from chaoslab.scenario.sweep import Point, is_within
 from chaoslab_reports.checker.metrics import METRICS
-from chaoslab_reports.history.expectations import DeviceKind, Expectation
+from chaoslab_reports.history.events import DeviceKind, Expectation
 
 
 def read_expect(

@@ -26,7 +26,7 @@ from chaoslab_clients.safeguards import BackoffKind, KeyScope
 from chaoslab_clients.strategy import Strategy
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.checker.metrics import METRICS
-from chaoslab_reports.history.expectations import DeviceKind, Operator
+from chaoslab_reports.history.events import DeviceKind, Operator
 
 FAULT = "[[faults]]"
 STRATEGY = "[strategies.NAME]"

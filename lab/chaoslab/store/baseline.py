@@ -14,9 +14,9 @@ from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import Scenario
 from chaoslab.store.run_folder import Baseline, RunFolder
 from chaoslab.store.shell import is_text
-from chaoslab_reports.analysis.baseline.matching import cell_of, match_runs
+from chaoslab_reports.analysis.baseline import cell_of, match_runs
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.history.events import RunStarted, Settings
+from chaoslab_reports.history.events import RunStarted, StoredSettings
 from chaoslab_reports.render.sentences.baseline import (
     remark_line,
 )
@@ -64,7 +64,9 @@ def read_baseline(path: Path, specs: Sequence[RunSpec]) -> Baseline:
     return folder.as_baseline([_recover_settings(run, points_of) for run in earlier])
 
 
-def _recover_settings(run: Run, points_of: Callable[[str], dict[str, Scenario]]) -> Settings | None:
+def _recover_settings(
+    run: Run, points_of: Callable[[str], dict[str, Scenario]]
+) -> StoredSettings | None:
     """For a history from before settings were stored, from the scenario that its folder kept."""
     start = run.start
     if start.settings is not None or "--nginx" in shlex.split(

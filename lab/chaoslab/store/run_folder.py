@@ -16,10 +16,10 @@ from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
 from chaoslab.store.shell import as_argument, as_text
-from chaoslab_reports.analysis.baseline.comparison import BaselineComparison, compare
+from chaoslab_reports.analysis.baseline import BaselineComparison, compare
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history
-from chaoslab_reports.history.events import Settings
+from chaoslab_reports.history.events import StoredSettings
 from chaoslab_reports.history.stored import HistoryFile
 
 FORMAT = 1
@@ -40,7 +40,7 @@ class _Entry(msgspec.Struct):
     # The scenario's file, as `replay` names it, if the folder holds the only copy.
     own_scenario: str | msgspec.UnsetType = msgspec.UNSET
     # In a baseline's copy: those that were recovered for a history which has none.
-    settings: Settings | msgspec.UnsetType = msgspec.UNSET
+    settings: StoredSettings | msgspec.UnsetType = msgspec.UNSET
 
 
 class _Header(msgspec.Struct):
@@ -227,7 +227,7 @@ class RunFolder:
             return None
         return (self.path / name).read_text("utf-8")
 
-    def as_baseline(self, recovered: Sequence[Settings | None]) -> Baseline:
+    def as_baseline(self, recovered: Sequence[StoredSettings | None]) -> Baseline:
         """Copies the finished runs, under new names, since a stored name could lead anywhere.
 
         `recovered` has an item for each: its settings, if they had to be worked out.

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from chaoslab_reports.analysis.baseline.comparison import BaselineComparison
+from chaoslab_reports.analysis.baseline import BaselineComparison
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.sweeps import PointLabels, Region, SweepResults
 from chaoslab_reports.checker.run import Run

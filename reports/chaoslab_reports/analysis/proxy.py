@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from chaoslab_reports.checker.exposure import FaultEffect
-from chaoslab_reports.checker.fetched import Fetch
+from chaoslab_reports.checker.missed import Fetch
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history.events import BY_HAND, Event, HistoryError
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, JobRecord

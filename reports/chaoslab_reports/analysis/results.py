@@ -8,7 +8,7 @@ from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import MeanOf, PercentileOf, ShareOf
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.verdicts import Verdict
-from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.history.events import DeviceKind
 from chaoslab_reports.stats.comparison import ALPHA, compare_counts
 from chaoslab_reports.stats.confidence import percentile, ratio
 

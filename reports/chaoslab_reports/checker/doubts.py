@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.events import BY_HAND, OLD_PROXY, Reach
-from chaoslab_reports.history.fault_traits import FaultTraits
+from chaoslab_reports.history.events import BY_HAND, OLD_PROXY, FaultTraits, Reach
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
 

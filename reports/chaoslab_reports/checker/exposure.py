@@ -1,11 +1,9 @@
 """Which operations each fault had its effect on. A fault counts only there."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from chaoslab_reports.history.events import BY_HAND
-from chaoslab_reports.history.fault_traits import ExposureRule
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
 
 
@@ -20,15 +18,10 @@ class FaultEffect:
 
 
 def faults_on(operation: OperationRecord, history: HistoryIndex) -> frozenset[int]:
-    """The faults that exposed it, by index. Format 1 can only say which overlapped it in time."""
+    """The faults that exposed it, by index."""
     windows = history.windows_on(operation.tap.device)
-    if history.start.real_app:
-        struck = (w for w in windows if _strikes_real_app(operation, w, history))
-    elif history.records_effects:
-        struck = (w for w in windows if _RULES[history.traits(w).exposure](operation, w, history))
-    else:
-        struck = (w for w in windows if _shared_time(operation, w, history))
-    return frozenset({*operation.touched_by, *(window.began.fault for window in struck)})
+    struck = (window.began.fault for window in windows if _strikes(operation, window, history))
+    return frozenset({*operation.touched_by, *struck})
 
 
 def fault_effects(history: HistoryIndex, exposed_to: list[frozenset[int]]) -> list[FaultEffect]:
@@ -42,6 +35,24 @@ def fault_effects(history: HistoryIndex, exposed_to: list[frozenset[int]]) -> li
         answers = (len(routes), routes.count("submit")) if index in losing else ()
         effects.append(FaultEffect(fault, sum(index in each for each in exposed_to), *answers))
     return effects
+
+
+def _strikes(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
+    """Whether the fault exposed it, even if the lab did not see it touched."""
+    if history.start.real_app:
+        return _strikes_real_app(operation, window, history)
+    if not history.records_effects:  # format 1 can only say that they shared some time
+        until = history.unshown_until(operation)
+        return operation.tap.at <= window.end and window.began.at <= until
+    match history.traits(window).exposure:
+        case "waiting":
+            return _overlaps(operation, window, history)
+        case "touched":
+            return False
+        case "refused":
+            return _outage(operation, window, history)
+        case "server":
+            return _server_died(operation, window, history)
 
 
 def _strikes_real_app(
@@ -59,10 +70,6 @@ def _strikes_real_app(
     return operation.tap.at <= window.end and began.at < min(until, history.end)
 
 
-def _shared_time(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
-    return operation.tap.at <= window.end and window.began.at <= history.unshown_until(operation)
-
-
 def _overlaps(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     """It was waiting when the fault struck, or was tapped while that lasted."""
     # A tap that has waited for the app to come back is not in the fault.
@@ -71,12 +78,8 @@ def _overlaps(operation: OperationRecord, window: FaultWindow, history: HistoryI
     return in_time and window.began.at <= history.unshown_until(operation)
 
 
-def _recorded_only(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
-    return False
-
-
 def _outage(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
-    """A tap near its end may reach the gateway only afterwards."""
+    """It was waiting as that began, or was refused. A late tap may arrive only after its end."""
     if not _overlaps(operation, window, history):
         return False
     return operation.tap.at < window.began.at or _was_refused(operation, window, history)
@@ -98,11 +101,3 @@ def _was_refused(operation: OperationRecord, window: FaultWindow, history: Histo
     since = max(operation.tap.at, window.began.at)
     until = min(history.unshown_until(operation), window.end)
     return any(since <= at <= until for at in history.refusals[operation.tap.device])
-
-
-_RULES: dict[ExposureRule, Callable[[OperationRecord, FaultWindow, HistoryIndex], bool]] = {
-    "waiting": _overlaps,
-    "touched": _recorded_only,
-    "refused": _outage,
-    "server": _server_died,
-}

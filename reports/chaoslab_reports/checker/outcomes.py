@@ -7,11 +7,9 @@ from typing import Literal
 
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.exposure import faults_on
-from chaoslab_reports.checker.fetched import Fetch, judge_fetch
 from chaoslab_reports.checker.ledger import StepSummary, judge_work
-from chaoslab_reports.checker.missed import Patience
-from chaoslab_reports.history.events import EndShown
-from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.checker.missed import Fetch, Patience, judge_fetch
+from chaoslab_reports.history.events import DeviceKind, EndShown
 from chaoslab_reports.history.index import HistoryIndex, JobRecord, OperationRecord
 from chaoslab_reports.history.spans import Span, covers, time_outside
 from chaoslab_reports.stats.comparison import compare_estimates
@@ -110,7 +108,7 @@ class Operation:
 
 
 def judge_operations(history: HistoryIndex) -> list[Operation]:
-    """In order of device, then of tap."""
+    """Judges every operation, and gives them in order of device, then of tap."""
     operations = [_judge(operation, history) for operation in history.operations.values()]
     if history.start.real_app:
         operations = _blame_jobs(operations, history)

@@ -13,8 +13,7 @@ from chaoslab_reports.checker.metrics.load import requests_per_second
 from chaoslab_reports.checker.metrics.record import MeanOf, Scope
 from chaoslab_reports.checker.outcomes import Operation, judge_operations
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
-from chaoslab_reports.history.events import Event, HistoryError, RunStarted
-from chaoslab_reports.history.expectations import DeviceKind, Expectation
+from chaoslab_reports.history.events import DeviceKind, Event, Expectation, HistoryError, RunStarted
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex
 from chaoslab_reports.stats.confidence import Part
 

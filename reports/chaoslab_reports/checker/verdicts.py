@@ -11,8 +11,7 @@ from chaoslab_reports.checker.doubts import Doubt, proves_harm
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import Scope
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.events import RunStarted
-from chaoslab_reports.history.expectations import OPERATORS, DeviceKind, Expectation
+from chaoslab_reports.history.events import OPERATORS, DeviceKind, Expectation, RunStarted
 from chaoslab_reports.wording import counted
 
 Verdict = Literal["pass", "fail", "inconclusive", "none"]
@@ -90,7 +89,7 @@ def _needs_harm(expectation: Expectation, operations: int) -> bool:
 def _compare(
     expectation: Expectation, target: float, scope: Scope, found: float | None
 ) -> tuple[Verdict, str]:
-    """It is decided only if every value within the metric's bounds gives the same answer."""
+    """The result and its reason: decided only if all values within the metric's bounds agree."""
     metric = METRICS[expectation.metric]
     if found is None or not scope.operations or not (bounds := metric.bounds(scope, found)):
         return "inconclusive", f"expected {expectation}, but the run gave nothing to measure it on"

@@ -1,29 +1,43 @@
-"""The events of one run. Times are seconds from its start.
+"""The events of one run, and the records in them. Times are seconds from its start.
 
 Users keep these in files, where a class's name is its tag. So a field that is added needs a
 default, and any other change, a new name included, needs a new FORMAT and a migration.
 """
 
+import operator
+from collections.abc import Callable
 from functools import reduce
-from operator import or_
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
-
-from chaoslab_reports.history.expectations import DeviceKind, Expectation
-from chaoslab_reports.history.fault_traits import FaultTraits
 
 # Format 1 is format 2 without the effects of faults, or a target's submits as they went out.
 FORMAT = 2
 
 # A scenario's and a strategy's keys that are not at their defaults, such as "network.loss".
-Settings = dict[str, object]
+StoredSettings = dict[str, object]
 EndState = Literal["completed", "failed"]
 # The harm that a doubt could itself have caused. "delay" is any but a second or a failed job.
 Reach = Literal["anything", "delay", "nothing"]
 # What a real app's request was for, and how it ended. It is the app itself that abandons one.
 RequestRoute = Literal["submit", "status", "events", "poll", "socket", "other"]
 RequestEnding = Literal["answered", "cut", "abandoned"]
+# Which operations a fault exposes, besides those that the lab saw it touch:
+# - "waiting": those that were waiting when it struck, or were tapped while it lasted
+# - "touched": no others
+# - "refused": those that were waiting when it struck, or were refused while it lasted
+# - "server": those whose job or request was under way, or that asked for what had been stored
+ExposureRule = Literal["waiting", "touched", "refused", "server"]
+DeviceKind = Literal["web", "mobile"]
+Operator = Literal["==", "<", "<=", ">", ">="]
+
+OPERATORS: dict[Operator, Callable[[float, float], bool]] = {
+    "==": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 
 TIMED_OUT = "timed out"  # the result of an attempt that the app's own time limit ended
 BY_HAND = "person"  # enacts the faults that the lab cannot, on an app that it only watches
@@ -35,6 +49,29 @@ class Event(msgspec.Struct, frozen=True, tag=True, omit_defaults=True, gc=False)
     """Something that the lab observed."""
 
     at: float
+
+
+class Expectation(msgspec.Struct, frozen=True):
+    """One condition on one metric, such as `shown = "all"`."""
+
+    metric: str
+    comparison: Operator
+    value: float | Literal["all"]  # "all" stands for the number of operations
+    kind: DeviceKind | None = None  # judge only these devices
+
+    def __str__(self) -> str:
+        comparison = "=" if self.comparison == "==" else self.comparison
+        value = self.value if self.value == "all" else f"{self.value:.10g}"
+        return f"{self.metric} {comparison} {value}" + (f" on {self.kind}" if self.kind else "")
+
+
+class FaultTraits(msgspec.Struct, frozen=True):
+    """How one kind of fault is judged. Histories from before traits rely on these defaults."""
+
+    exposure: ExposureRule = "waiting"
+    discards_answers: bool = False  # so results count them, even if there were none
+    must_cut_step: bool = False  # or else the run is inconclusive
+    if_idle: str = "met no unfinished operation"  # follows its name, if it exposed none
 
 
 class SweptKey(msgspec.Struct, frozen=True):
@@ -101,7 +138,7 @@ class RunStarted(Event, frozen=True):
     has_executions: bool = False  # on a target: its file has a route that counts them
     limitations: tuple[str, ...] = ()  # on a target: what that job showed to be out of reach
     skipped: tuple[Expectation, ...] = ()  # the file's, but for another engine or a larger run
-    settings: Settings | None = None  # None in a history from before they were stored
+    settings: StoredSettings | None = None  # None in a history from before they were stored
     real_app: bool = False  # seen through a proxy, so neither its taps nor its screen are here
     fired_by: tuple[str, ...] = ()  # with a real app, for each fault: such as "keyboard" or BY_HAND
 
@@ -111,7 +148,7 @@ class RunEnded(Event, frozen=True):
 
 
 class Tapped(Event, frozen=True):
-    """The first tap of an operation begins it; a later one is an impatient second tap."""
+    """The person tapped. The first tap of an operation begins it; a later one is impatience."""
 
     device: int
     operation: str
@@ -415,7 +452,7 @@ class JobUnended(Event, frozen=True):
 if TYPE_CHECKING:
     AnyEvent = Event
 else:  # a decoder needs the union of them all
-    AnyEvent = reduce(or_, Event.__subclasses__())
+    AnyEvent = reduce(operator.or_, Event.__subclasses__())
 
 
 class HistoryError(Exception):

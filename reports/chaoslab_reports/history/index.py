@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.fault_traits import FaultTraits, traits_of
+from chaoslab_reports.history.migration import traits_of
 from chaoslab_reports.history.real_app import RequestEvent, RequestRecord, join_retries
 from chaoslab_reports.history.spans import Span, merge
 
@@ -166,7 +166,7 @@ class HistoryIndex:
         """The faults on that device, and those on all."""
         return self._windows_on[None] + self._windows_on[device]
 
-    def traits(self, window: FaultWindow) -> FaultTraits:
+    def traits(self, window: FaultWindow) -> h.FaultTraits:
         return traits_of(window.began.kind, self.start.fault_traits)
 
     def under(self, device: int, matches: Callable[[h.FaultBegan], bool]) -> list[Span]:

@@ -1,15 +1,35 @@
-"""Turns a proxy's history of format 1, which was tables of requests, jobs and faults, into events.
+"""Brings old histories up to date: the traits of their faults, and a proxy's format 1.
 
-The classes here describe files that users have, so they never change.
+What is here describes files that users have, so it never changes or grows.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import msgspec
 
 from chaoslab_reports.history import events as h
+
+_BEFORE_TRAITS = {
+    "lost-response": h.FaultTraits(
+        "touched",
+        discards_answers=True,
+        if_idle="discarded no answer (with `answers = 1` and no `for`, it waits for one)",
+    ),
+    "network": h.FaultTraits(
+        "touched", if_idle="was crossed by no packet of an unfinished operation"
+    ),
+    "outage": h.FaultTraits("refused"),
+    "restart": h.FaultTraits("server"),
+    "worker-crash": h.FaultTraits("server", must_cut_step=True),
+}
+_USUAL = h.FaultTraits()
+
+
+def traits_of(kind: str, stored: Mapping[str, h.FaultTraits]) -> h.FaultTraits:
+    """The traits that a history has for that kind, or those of the time before any had them."""
+    return stored.get(kind) or _BEFORE_TRAITS.get(kind, _USUAL)
 
 
 class _OldRequest(msgspec.Struct):
@@ -77,6 +97,7 @@ class _OldHistory(msgspec.Struct):
 
 
 def from_proxy_format_1(stored: bytes) -> list[h.Event]:
+    """The events of a history that was tables of requests, jobs and faults."""
     old = msgspec.json.decode(stored, type=_OldHistory)
     if any(r.job is not None and r.job not in range(len(old.jobs)) for r in old.requests):
         raise h.HistoryError("it is damaged (a request names a job that is not there)")
@@ -111,7 +132,7 @@ def from_proxy_format_1(stored: bytes) -> list[h.Event]:
 
 
 def _requests(old: _OldHistory) -> Iterator[h.Event]:
-    """What has no time of its own is dated with the request."""
+    """The events of each request. What has no time of its own is dated with the request."""
     for number, request in enumerate(old.requests):
         at, name, is_submit = request.at, str(number), request.route == "submit"
         job = None if request.job is None else old.jobs[request.job]

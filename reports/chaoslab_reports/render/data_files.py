@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from chaoslab_reports.analysis.baseline.comparison import BaselineComparison, RunPair
+from chaoslab_reports.analysis.baseline import BaselineComparison, RunPair
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import Overall
 from chaoslab_reports.analysis.results import StrategyResult

@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from chaoslab_reports.analysis.proxy import FiredFault, ProxyFindings
-from chaoslab_reports.checker.fetched import FetchOutcome
+from chaoslab_reports.checker.missed import FetchOutcome
 
 FORMAT = 1
 

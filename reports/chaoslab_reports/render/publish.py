@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from chaoslab_reports.analysis.baseline.comparison import BaselineComparison
+from chaoslab_reports.analysis.baseline import BaselineComparison
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix

@@ -45,7 +45,7 @@ def ratio(parts: Iterable[Part]) -> float | None:
 
 
 def percentile(values: Sequence[float], rank: int) -> float | None:
-    """By nearest rank, so that the answer is always a value that occurred."""
+    """The percentile by nearest rank, so that it is always a value that occurred."""
     return sorted(values)[math.ceil(len(values) * rank / 100) - 1] if values else None
 
 

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from junitparser import JUnitXml
 
-from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline import compare
 from lab_runs import chaoslab, fault, play
 
 SOUND = f"""

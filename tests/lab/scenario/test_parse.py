@@ -16,7 +16,7 @@ from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import DeviceSettings, Expect, Scenario
 from chaoslab.scenario.schema import KEYS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, Strategy
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 
 
 def read(text: str) -> Scenario:

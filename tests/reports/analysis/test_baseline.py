@@ -2,7 +2,7 @@
 
 import pytest
 
-from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline import compare
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences.baseline import (
     regression_lines,

@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline import compare
 from chaoslab_reports.analysis.overall import overall
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.render.document import Figure
 from chaoslab_reports.render.publish import report_of
 from lab_runs import fault, play

@@ -6,7 +6,7 @@ from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.render.sentences import findings
 from chaoslab_reports.render.sentences.timeline import outcome_label
 from chaoslab_reports.stats.confidence import percentile

@@ -4,11 +4,11 @@ import math
 
 import pytest
 
-from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline import compare
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.render.sentences.baseline import (
     pair_lines,
     regression_lines,

@@ -12,7 +12,7 @@ from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import Metric, Scope
 from chaoslab_reports.checker.outcomes import judge_operations
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.history.index import HistoryIndex
 from reports.made_up_histories import History
 

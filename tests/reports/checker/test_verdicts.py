@@ -1,7 +1,7 @@
 import pytest
 
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 from reports.made_up_histories import CONTROL, REMEDY, History
 
 

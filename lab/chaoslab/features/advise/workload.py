@@ -14,7 +14,7 @@ from chaoslab.config.times import Range, read_time
 from chaoslab.errors import UsageError
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network
-from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.history.events import DeviceKind
 
 LONGEST_JOB = 86_400.0
 LONGEST_WAIT = 43_200.0

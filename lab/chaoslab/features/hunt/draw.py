@@ -8,7 +8,7 @@ from chaoslab.config.times import Range
 from chaoslab.faults.model import Anchor, Fault, FaultType, fault_types, log_uniform
 from chaoslab.plan.timeline import random_stream
 from chaoslab.scenario.model import DeviceMix, DeviceSettings, Expect, JobSettings, Scenario
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 
 _NO_HARM = tuple(
     Expect(Expectation(metric, "==", 0))

@@ -11,17 +11,12 @@ import trio
 
 from chaoslab.config.errors import ConfigError
 from chaoslab.faults.model import Fault
+from chaoslab.features.proxy.routes import as_json
 from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.scenario.faults import read_fault
 from chaoslab.scenario.model import DeviceSettings
 from chaoslab.target.load import is_loopback
-from chaoslab_clients.http.events import (
-    Data,
-    Headers,
-    ProtocolError,
-    RequestHead,
-    ResponseHead,
-)
+from chaoslab_clients.http.events import Data, Headers, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import Http1Server
 from chaoslab_reports.render.proxy_json import proxy_result
 
@@ -88,10 +83,7 @@ class ControlServer:
 
 
 def _read_fault(body: bytes) -> Fault:
-    try:
-        table = json.loads(body)
-    except (ValueError, RecursionError):
-        table = None
+    table = as_json(body)
     if not isinstance(table, dict):
         raise ConfigError('expected a JSON object such as {"kind": "offline", "for": "5s"}')
     fault = read_fault(table, "the fault", math.inf, DeviceSettings())

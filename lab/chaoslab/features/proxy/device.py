@@ -33,6 +33,12 @@ _HEAR_OUT_S = 0.25
 _MOST_IN_FLIGHT_BYTES = 1 << 20
 
 
+def authority(socket: trio.socket.SocketType) -> str:
+    """The socket's own host and port, as a URL has them."""
+    host, port = socket.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 class RealApp(Device):
     """All that connects to the proxy. The lab can neither tap it nor see its screen."""
 
@@ -77,8 +83,7 @@ class _ProxyConnection:
         self._open = False
         self._ending: RequestEnding | None = None
         self._at_gateway: AppExchange | None = None
-        host, port = stream.socket.getsockname()[:2]
-        self._own_host = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._own_host = authority(stream.socket)
 
     async def carry(self) -> None:
         from_link = _Sink(self._to_app.feed, self._closed_by_link, self._reset_by_link)

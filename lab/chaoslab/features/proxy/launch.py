@@ -16,6 +16,7 @@ from chaoslab.engines.live.lag import DEVICE_TURNS, watch_loop
 from chaoslab.errors import UsageError
 from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.control import NOT_OURS, ControlServer
+from chaoslab.features.proxy.device import authority
 from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.features.proxy.terminal import HELP, Display, footer, obey_keys, single_keys
 from chaoslab.runtime.interrupts import uninterrupted
@@ -128,14 +129,9 @@ def _listen(
     return listeners
 
 
-def _url(listeners: list[trio.SocketListener]) -> str:
-    host, port = listeners[0].socket.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
 def _announce(scenario: Scenario, target: Target, inputs: _Inputs) -> None:
-    print(f"Proxy:   {_url(inputs.app)}")
-    print(f"Control: {_url(inputs.control)}", flush=True)
+    print(f"Proxy:   http://{authority(inputs.app[0].socket)}")
+    print(f"Control: http://{authority(inputs.control[0].socket)}", flush=True)
     lines = [f"Target:  {target.redact(target.origin)}, behind the scenario {scenario.name}"]
     if not is_loopback(inputs.app[0].socket.getsockname()[0]):
         lines.append("Anyone who can reach this port can reach the target through it.")

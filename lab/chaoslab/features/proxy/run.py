@@ -31,14 +31,14 @@ _OF_FAULTS = (h.FaultBegan, h.FaultEnded, h.Exposed, h.AnswerDiscarded)
 
 
 class ProxyRun:
-    """Lasts until it is stopped. `show` is given a line, with its time, for all that happens."""
+    """A run that lasts until it is stopped. `show` gets a timed line for all that happens."""
 
     def __init__(
         self,
         scenario: Scenario,
         target: Target,
         seed: int,
-        show: Callable[[float, LineKind, str], None] = lambda at, kind, text: None,
+        show: Callable[[float, LineKind, str], None],
     ) -> None:
         began = time.monotonic()
         self.recorder = recorder = Recorder(lambda: time.monotonic() - began)

@@ -23,7 +23,7 @@ from chaoslab.systems.target.status_poller import Reading, StatusPoller
 from chaoslab.target.model import Target
 from chaoslab_clients.api import JobHandle, Route
 from chaoslab_clients.http.messages import split_url
-from chaoslab_reports.checker.fetched import ROUTE_NAMES
+from chaoslab_reports.checker.missed import ROUTE_NAMES
 from chaoslab_reports.history import events as h
 
 # Tells the person at the terminal what is happening.

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.events import RequestSeen, RunStarted
-from chaoslab_reports.history.expectations import DeviceKind
+from chaoslab_reports.history.events import DeviceKind, RequestSeen, RunStarted
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Part

@@ -18,7 +18,7 @@ from chaoslab_reports.checker.outcomes import Operation
 
 
 def _unfinished(scope: Scope) -> str:
-    """A job can run on after its operation is decided, as a duplicate does."""
+    """What is still awaited. A job can run on after its operation is decided, as duplicates do."""
     return "jobs that had not ended" if scope.total(lambda o: o.work.unfinished) else ""
 
 
@@ -38,7 +38,7 @@ def _count(
     from_steps: int,
     is_harm: bool,
 ) -> Metric:
-    """It applies to jobs of at least `from_steps` steps."""
+    """A count from the ledger, which applies to jobs of at least `from_steps` steps."""
     return Metric(
         name=name,
         label=f"share of operations with a {noun}",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from chaoslab_reports.analysis.proxy import FiredFault, JudgedJob, ProxyFindings, RequestRate
-from chaoslab_reports.checker.fetched import FetchOutcome
+from chaoslab_reports.checker.missed import FetchOutcome
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.history.real_app import RequestRecord
 from chaoslab_reports.render import document as doc

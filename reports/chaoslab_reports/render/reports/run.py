@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from chaoslab_reports.analysis.baseline.comparison import BaselineComparison
+from chaoslab_reports.analysis.baseline import BaselineComparison
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import Overall, Problem, problems
 from chaoslab_reports.analysis.results import StrategyResult

@@ -2,9 +2,14 @@
 
 from typing import get_args
 
-from chaoslab_reports.analysis.baseline.comparison import BaselineComparison, PairResult, RunPair
-from chaoslab_reports.analysis.baseline.matching import Remark, RemarkKind
-from chaoslab_reports.analysis.baseline.thresholds import Change
+from chaoslab_reports.analysis.baseline import (
+    BaselineComparison,
+    Change,
+    PairResult,
+    Remark,
+    RemarkKind,
+    RunPair,
+)
 from chaoslab_reports.checker.metrics.record import CostThreshold
 from chaoslab_reports.wording import listed
 

@@ -15,7 +15,7 @@ from chaoslab_clients.api import JobHandle
 from chaoslab_clients.http.messages import Response
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
-from chaoslab_reports.history.expectations import Expectation
+from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.history.index import HistoryIndex
 
 TARGET = """

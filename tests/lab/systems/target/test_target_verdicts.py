@@ -10,7 +10,7 @@ from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
-from chaoslab_reports.analysis.baseline.comparison import compare
+from chaoslab_reports.analysis.baseline import compare
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences.baseline import (
     regression_lines,

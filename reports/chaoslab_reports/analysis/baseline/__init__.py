@@ -1,1 +1,0 @@
-"""Compares runs with earlier ones, and finds the changes for the worse that are not noise."""
