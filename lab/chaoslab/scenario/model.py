@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from chaoslab_reports.history.expectations import DeviceKind
-
 from chaoslab.config import limits, values
 from chaoslab.config.errors import Unexpected
 from chaoslab.config.quantities import read_count
@@ -29,7 +27,7 @@ from chaoslab.faults.model import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab_clients.strategy import Strategy
-from chaoslab_reports.history.events import Expectation, SweepPoint, SweptKey
+from chaoslab_reports.history.events import DeviceKind, Expectation, SweepPoint, SweptKey
 from chaoslab_server.backends import BACKENDS, BackendName
 from chaoslab_server.backends.record import DEFAULT_TIMEOUT, TIMEOUT_RANGE, Backend
 from chaoslab_server.model import POOL, Poison, StepName
