@@ -67,3 +67,9 @@ def joules(energy: float) -> str:
 def between(ends: Sequence[str]) -> str:
     """A range from the first to the last, or one value if they read alike."""
     return ends[0] if ends[0] == ends[-1] else f"{ends[0]} to {ends[-1]}"
+
+
+def count_range(counts: Sequence[int]) -> str:
+    """From the least to the greatest, or one count if they are equal."""
+    least, most = min(counts), max(counts)
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal
 
 from chaoslab_reports.analysis.overall import EXIT_STATUS
-from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.analysis.results import Tally
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.stats.comparison import Margin, compare_counts, compare_paired

@@ -12,16 +12,11 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 from chaoslab_reports.analysis.baseline import BaselineComparison, RunPair
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.overall import Overall
-from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.analysis.results import StrategyResult, Tally
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.escaping import printable, spreadsheet_cell
-from chaoslab_reports.render.sentences.baseline import (
-    pair_lines,
-    regression_lines,
-    remark_lines,
-)
+from chaoslab_reports.render.sentences.baseline import pair_lines, regression_lines, remark_lines
 from chaoslab_reports.render.sentences.findings import counts
 from chaoslab_reports.render.sentences.verdict import banner, interrupted
 from chaoslab_reports.stats.confidence import interval
@@ -99,6 +94,17 @@ def results_json(runs: Sequence[Run], found: Overall) -> bytes:
     return f"{json.dumps(document, indent=2)}\n".encode()
 
 
+def _pair_entry(pair: RunPair) -> dict[str, object]:
+    return {
+        "scenario": pair.scenario,
+        "strategy": pair.strategy,
+        "standing": pair.standing,
+        "regressions": regression_lines(pair),
+        "remarks": remark_lines(pair),
+        "replay": pair.replay,
+    }
+
+
 def _over_exposed(run: Run) -> dict[str, object] | None:
     tally = Tally(run.operations).exposed
     if tally is None or not tally.size:
@@ -129,35 +135,23 @@ def junit_xml(matrix: ResultMatrix, found: Overall) -> bytes:
     document = JUnitXml(printable(" ".join([f"chaoslab {opening.line}", *opening.notes])))
     for scenario, row in matrix.unfolded.items():
         cases = [_case(scenario, run) for result in row for run in result.runs]
-        document.add_testsuite(_suite(scenario, cases))
+        _add_suite(document, scenario, cases)
     if comparison:
-        cases = [_compared(pair, comparison) for pair in comparison.pairs]
-        document.add_testsuite(_suite("baseline", cases))
+        _add_suite(document, "baseline", [_compared(pair, comparison) for pair in comparison.pairs])
     if unfinished:
         case = TestCase("every planned run finished", "chaoslab")
         case.result = [Error(interrupted(unfinished), "interrupted")]
-        document.add_testsuite(_suite("interrupted", [case]))
+        _add_suite(document, "interrupted", [case])
     document.update_statistics()  # type: ignore[no-untyped-call]
     content = io.BytesIO()
     document.write(content, pretty=True)
     return content.getvalue()
 
 
-def _suite(name: str, cases: list[TestCase]) -> TestSuite:
+def _add_suite(document: JUnitXml, name: str, cases: list[TestCase]) -> None:
     suite = TestSuite(printable(name))
     suite.add_testcases(cases)
-    return suite
-
-
-def _pair_entry(pair: RunPair) -> dict[str, object]:
-    return {
-        "scenario": pair.scenario,
-        "strategy": pair.strategy,
-        "standing": pair.standing,
-        "regressions": regression_lines(pair),
-        "remarks": remark_lines(pair),
-        "replay": pair.replay,
-    }
+    document.add_testsuite(suite)
 
 
 def _compared(pair: RunPair, comparison: BaselineComparison) -> TestCase:

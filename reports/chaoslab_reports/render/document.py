@@ -63,26 +63,12 @@ class Phrase:
     strong: bool = False
     code: bool = False
     link: str = ""  # an anchor on the page
+    badge: Tone | None = None  # on the page, that tone's mark comes first
+    swatch: str = ""  # on the page, a dot of this colour comes first
     media: Sequence[Medium] = EVERYWHERE
 
 
-@dataclass(frozen=True)
-class Badge:
-    """A tone's mark before a name, or with `explained` its entry in a key. Only on the page."""
-
-    tone: Tone
-    explained: bool = False
-
-
-@dataclass(frozen=True)
-class Swatch:
-    """A dot in the colour that charts give to the name after it. Only on the page."""
-
-    colour: str
-
-
-Inline = str | Phrase | Badge | Swatch
-Line = Inline | tuple[Inline, ...]
+Line = str | Phrase | tuple[str | Phrase, ...]
 
 
 @dataclass(frozen=True)
@@ -103,7 +89,7 @@ class Notice:
 
 @dataclass(frozen=True)
 class Bullets:
-    """A list, each item a line or a list of lines. `verbatim` is as for a paragraph."""
+    """A list, each item a line or a list of lines. A terminal only indents `verbatim` ones."""
 
     items: Sequence[Line | list[Line]]
     tone: Tone = "plain"
@@ -126,15 +112,8 @@ class ShellCommand:
 
 
 @dataclass(frozen=True)
-class Preformatted:
-    """Lines that are shown as they are, such as an HTTP exchange."""
-
-    lines: Sequence[str]
-
-
-@dataclass(frozen=True)
 class EventList:
-    """What happened, in order. Each event is a time, optionally who acted, and what they did."""
+    """Events in order, each a time, optionally who acted, and what they did. Only on the page."""
 
     events: Sequence[Sequence[Line]]
 
@@ -175,19 +154,14 @@ class Table:
 
     def groups(self, medium: Medium) -> dict[str, list[list[Cell]]]:
         """The cells that `medium` shows. Rows that are not in groups are under ""."""
-        kept = [medium in column.media for column in self.columns]
+
+        def cells(row: TableRow) -> list[Cell]:
+            pairs = zip(row, self.columns, strict=True)
+            kept = (cell for cell, column in pairs if medium in column.media)
+            return [Cell(cell) if isinstance(cell, str) else cell for cell in kept]
+
         groups = self.rows if isinstance(self.rows, dict) else {"": self.rows}
-        return {
-            name: [
-                [
-                    Cell(cell) if isinstance(cell, str) else cell
-                    for cell, keep in zip(row, kept, strict=True)
-                    if keep
-                ]
-                for row in rows
-            ]
-            for name, rows in groups.items()
-        }
+        return {name: [cells(row) for row in rows] for name, rows in groups.items()}
 
     def columns_in(self, medium: Medium) -> list[Column]:
         return [column for column in self.columns if medium in column.media]
@@ -204,12 +178,10 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class TileRow:
-    """Tiles beside their title. Only on the page."""
+class Tiles:
+    """Rows of tiles, under a key to their colours. Only on the page."""
 
-    title: str
-    about: Sequence[Line]
-    tiles: Sequence[Tile]
+    rows: dict[str, tuple[list[Line], list[Tile]]]  # by title: lines under it, and tiles
     columns: int
 
 
@@ -301,10 +273,9 @@ Block = (
     | Bullets
     | Definitions
     | ShellCommand
-    | Preformatted
     | EventList
     | Table
-    | TileRow
+    | Tiles
     | Gallery
     | Section
     | Details
@@ -320,12 +291,16 @@ class Banner:
 
     verdict: Verdict
     reason: str  # whole sentences
-    notes: Sequence[str] = ()
+    limitations: Sequence[str] = ()  # what the verdict leaves out
     links: Sequence[Phrase] = ()  # to the evidence, on the page
 
     @property
     def label(self) -> str:
         return _LABELS[self.verdict]
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Note: {limitation}." for limitation in self.limitations]
 
     @property
     def exit_status(self) -> int:
@@ -352,6 +327,11 @@ class Document:
     figures: Callable[[], Sequence[Figure]] = list  # gives those that are also saved as files
 
 
+def chapter(anchor: str, title: str, *blocks: Block, link: str = "") -> Section:
+    """A section that is in the page's contents, under its title unless `link` is shorter."""
+    return Section(title, blocks, anchor=anchor, link=link or title)
+
+
 def on_page(blocks: Iterable[Block]) -> Only:
     """Detail for which only the page has room."""
     return Only(("page",), blocks)
@@ -367,22 +347,17 @@ def shown(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:
     for block in blocks:
         if isinstance(block, Only):
             yield from shown(block.blocks if medium in block.media else (), medium)
-        elif isinstance(block, TileRow | Gallery | Popup) and medium != "page":
+        elif isinstance(block, EventList | Tiles | Gallery | Popup) and medium != "page":
             continue
         elif not isinstance(block, Paragraph | ShellCommand) or block.text:
             yield block
 
 
-def parts(line: Line, medium: Medium) -> list[Phrase | Badge | Swatch]:
-    """The parts of a line that `medium` shows."""
-    inlines = line if isinstance(line, tuple) else (line,)
-    found = (Phrase(part) if isinstance(part, str) else part for part in inlines)
-    return [p for p in found if medium in (p.media if isinstance(p, Phrase) else ("page",))]
-
-
 def phrases(line: Line, medium: Medium) -> list[Phrase]:
-    """The words of a line that `medium` shows."""
-    return [part for part in parts(line, medium) if isinstance(part, Phrase)]
+    """The parts of a line that `medium` shows."""
+    parts = line if isinstance(line, tuple) else (line,)
+    found = (Phrase(part) if isinstance(part, str) else part for part in parts)
+    return [phrase for phrase in found if medium in phrase.media]
 
 
 def lines_of(text: Line | list[Line]) -> list[Line]:

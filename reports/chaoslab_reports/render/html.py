@@ -27,7 +27,7 @@ def to_html(document: doc.Document) -> bytes:
         base64=lambda content: base64.b64encode(content).decode(),
         kind=lambda part: type(part).__name__,
         lines=doc.lines_of,
-        parts=partial(doc.parts, medium="page"),
+        phrases=partial(doc.phrases, medium="page"),
         shown=partial(doc.shown, medium="page"),
     )
     environment.globals.update(looks=doc.LOOKS, fills=doc.FILLS)

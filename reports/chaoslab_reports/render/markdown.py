@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.escaping import printable
@@ -32,11 +32,7 @@ def _blocks(blocks: Iterable[doc.Block], level: int) -> Iterator[str]:
             case doc.Definitions(entries):
                 yield _list(f"**{_line(term)}:** {_lines(text, '; ')}" for term, text in entries)
             case doc.ShellCommand(command):
-                yield _fenced([command], "sh")
-            case doc.Preformatted(lines):
-                yield _fenced(lines, "text")
-            case doc.EventList(events):
-                yield _list(_lines(list(event), ": ") for event in events)
+                yield _fenced(printable(command))
             case doc.Table():
                 yield _table(block)
             case doc.Section(title, inner):
@@ -96,7 +92,6 @@ def _escaped(text: str) -> str:
     return re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u200b", escaped)
 
 
-def _fenced(lines: Sequence[str], language: str) -> str:
-    text = "\n".join(map(printable, lines))
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+def _fenced(command: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))])
+    return f"{fence}sh\n{command}\n{fence}"

@@ -75,15 +75,12 @@ def _block(block: doc.Block) -> Iterator[RenderableType]:
             texts = (line for item in items for line in doc.lines_of(item))
             yield from (_text(line, _STYLES[tone], verbatim=True, indent=2) for line in texts)
         case doc.Bullets(items, tone):
-            yield _aligned([[Text("-"), _lines(item, tone)] for item in items], gap=1)
+            yield _two_columns(((Text("-"), _lines(item, tone)) for item in items), gap=1)
         case doc.Definitions(entries, strong):
-            yield _aligned([[_text(term, "bold" * strong), _lines(text)] for term, text in entries])
+            rows = ((_text(term, "bold" * strong), _lines(text)) for term, text in entries)
+            yield _two_columns(rows, gap=2)
         case doc.ShellCommand(command):
             yield _text(command, "bold", verbatim=True, indent=2)
-        case doc.Preformatted(lines):
-            yield from (_text(line, verbatim=True, indent=2) for line in lines)
-        case doc.EventList(events):
-            yield _aligned([list(map(_text, event)) for event in events])
         case doc.Table():
             yield _table(block)
         case doc.Section(title, blocks, tone=tone):
@@ -107,11 +104,10 @@ def _lines(text: doc.Line | list[doc.Line], tone: doc.Tone = "plain", indent: in
     return Text("\n").join(lines)
 
 
-def _aligned(rows: list[list[Text]], gap: int = 2) -> RenderableType:
-    """Columns without headings, of which the last takes what room is left."""
-    grid = rich_table.Table.grid(padding=(0, gap))
-    for _ in rows[0] if rows else ():
-        grid.add_column(overflow="fold")
+def _two_columns(rows: Iterable[tuple[Text, Text]], gap: int) -> RenderableType:
+    """Columns without headings, of which the second takes what room is left."""
+    columns = (rich_table.Column(overflow="fold") for _ in range(2))
+    grid = rich_table.Table.grid(*columns, padding=(0, gap))
     for row in rows:
         grid.add_row(*row)
     return grid

@@ -58,8 +58,8 @@ def texts(*blocks, **rest):
         doc.Definitions([(AWKWARD, "a")]),
         doc.Definitions([("a", ["b", AWKWARD])]),
         doc.ShellCommand(AWKWARD),
-        doc.Preformatted(["```", AWKWARD]),
-        doc.EventList([("1 s", AWKWARD)]),
+        doc.ShellCommand(f"```\n{AWKWARD}"),
+        doc.Bullets(["```", AWKWARD], verbatim=True),
         doc.Table([doc.Column(AWKWARD)], [["a"]]),
         doc.Table([doc.Column("a"), doc.Column("b", figures=True)], [["c", AWKWARD]]),
         doc.Table([doc.Column("a")], [[doc.Cell(["b", AWKWARD])]]),
@@ -72,6 +72,11 @@ def texts(*blocks, **rest):
 def test_users_text_stays_text(block):
     for medium, text in texts(block).items():
         assert TAMED in text, medium
+
+
+def test_users_text_stays_text_in_what_only_the_page_has():
+    assert TAMED in texts(doc.EventList([("1 s", AWKWARD)]))["page"]
+    assert TAMED in texts(doc.Tiles({AWKWARD: ([], [])}, 3))["page"]
 
 
 def test_a_medium_shows_only_its_own():

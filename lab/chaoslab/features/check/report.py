@@ -45,7 +45,7 @@ def _probe_blocks(probes: Sequence[Probe]) -> Iterator[doc.Block]:
             yield doc.Definitions(rows)
             rows = []
         if result.exchange:
-            yield doc.Preformatted(result.exchange)
+            yield doc.Bullets(result.exchange, verbatim=True)
             yield doc.Paragraph(result.fix and f"Fix: {result.fix}")
 
 

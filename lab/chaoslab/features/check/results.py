@@ -8,7 +8,6 @@ from typing import Literal
 from chaoslab.systems.target.session import TargetError
 from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.render.document import Banner
-from chaoslab_reports.render.sentences.verdict import notes
 from chaoslab_reports.wording import listed
 
 ProbeVerdict = Literal["pass", "warn", "fail", "unknown"]
@@ -88,7 +87,7 @@ class CheckResult:
     def overall(self) -> Banner:
         accepted = listed(p.id for p in self.probes if p.accepted and p.result.verdict == "fail")
         also = f" Failed, and accepted: {accepted}." if accepted else ""
-        limitations = notes([] if self.executions_observed else [UNOBSERVED])
+        limitations = [] if self.executions_observed else [UNOBSERVED]
         if failures := listed(self.deciding("fail")):
             return Banner("fail", f"{failures} failed.{also}", limitations)
         if undecided := listed(self.deciding("unknown")):

@@ -1,13 +1,14 @@
-"""What every chart is drawn with: the house style, measured text, a canvas, and shared marks."""
+"""What every chart is drawn with: strategies' styles, measured text, a canvas and shared marks."""
 
 import io
 import math
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import matplotlib.style
@@ -21,7 +22,6 @@ from matplotlib.transforms import Affine2D, BboxTransformTo, ScaledTranslation
 
 from chaoslab_reports.history.index import FaultWindow
 from chaoslab_reports.history.spans import merge
-from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.escaping import printable
 from chaoslab_reports.wording import listed
@@ -32,6 +32,39 @@ MARGIN = 0.15
 _LEFT, _MARK = 2 * MARGIN, 0.2  # of labelled rows
 _SHADE, _STROKE = "#e4e0ea", "#9c8fb3"  # of faults
 _WIDE_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
+
+# Okabe and Ito's colours for colour-blind readers, less yellow, then four of Paul Tol's.
+# The lengths share no factor, so strategies that repeat a colour differ in line and marker.
+_COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000"),
+    *("#882255", "#999933", "#332288", "#44aa99"),
+)
+_LINES = ("solid", "dashed", "dashdot", "dotted")
+_MARKERS = "os^DvPX"
+
+
+@dataclass(frozen=True)
+class Style:
+    """A strategy's colour, line and marker, the same in every chart of a report."""
+
+    colour: str
+    line: str
+    marker: str
+
+
+def styles_for(
+    strategies: Sequence[str], together: Iterable[Sequence[str]] = ()
+) -> dict[str, Style]:
+    """A style for each. When colours run out, those drawn `together` still get different ones."""
+    supply = map(Style, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
+    groups, styles = list(together), dict[str, Style]()
+    for name in strategies:
+        peers = (peer for group in groups if name in group for peer in group)
+        taken = {styles[peer].colour for peer in peers if peer in styles}
+        styles[name] = next(
+            p for p in supply if p.colour not in taken or len(taken) == len(_COLOURS)
+        )
+    return styles
 
 
 class Font(NamedTuple):

@@ -5,10 +5,15 @@ from collections import Counter
 from matplotlib.ticker import PercentFormatter
 
 from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.analysis.tally import Tally
-from chaoslab_reports.render.charts.canvas import INK, MUTED, Canvas, house_style, labelled_rows
-from chaoslab_reports.render.charts.styles import Style
+from chaoslab_reports.analysis.results import StrategyResult, Tally
+from chaoslab_reports.render.charts.canvas import (
+    INK,
+    MUTED,
+    Canvas,
+    Style,
+    house_style,
+    labelled_rows,
+)
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.stats.confidence import bound, interval

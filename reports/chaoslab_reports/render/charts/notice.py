@@ -8,8 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.render.charts.canvas import MARGIN, SMALL, Canvas, house_style
-from chaoslab_reports.render.charts.styles import Style
+from chaoslab_reports.render.charts.canvas import MARGIN, SMALL, Canvas, Style, house_style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.wording import seconds

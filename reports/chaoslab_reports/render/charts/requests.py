@@ -13,11 +13,11 @@ from chaoslab_reports.render.charts.canvas import (
     INK,
     SMALL,
     Canvas,
+    Style,
     fault_key,
     house_style,
     shade_faults,
 )
-from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.wording import counted
@@ -40,9 +40,8 @@ def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart
     canvas = Canvas(f"{row[0].scenario}: {chart_titles.requests(runs)}", _key(runs, time, top))
     for run in runs:
         doubt = " (inconclusive)" if run.in_doubt else ""
-        figures = (
-            f"peak {run.peak_rps:,} a second, {sum(run.requests_per_second.values()):,} in all"
-        )
+        total = sum(run.requests_per_second.values())
+        figures = f"peak {run.peak_rps:,} a second, {total:,} in all"
         canvas.paragraph(f"{run.start.strategy}{doubt}: {figures}", SMALL, x=0.7)
         axes = canvas.axes(0.5 if len(runs) > 2 else 1.1)
         canvas.y += 0.08

@@ -13,8 +13,8 @@ from chaoslab_reports.render.charts.canvas import (
     Canvas,
     Font,
     house_style,
+    styles_for,
 )
-from chaoslab_reports.render.charts.styles import styles_for
 from chaoslab_reports.render.document import FILLS, Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.render.sentences import safeguards as said

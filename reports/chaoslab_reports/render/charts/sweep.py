@@ -25,14 +25,14 @@ from chaoslab_reports.render.charts.canvas import (
     SMALL,
     Canvas,
     Font,
+    Style,
     house_style,
 )
 from chaoslab_reports.render.charts.scales import Scale, key_positions, scale_for
-from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import LOOKS, Chart
 from chaoslab_reports.render.sentences.sweeps import band, finding, worded
 from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM
-from chaoslab_reports.wording import NOT_APPLICABLE, between
+from chaoslab_reports.wording import NOT_APPLICABLE, count_range
 
 _MOST_PANELS = 4
 _MOST_COLUMNS = 20
@@ -79,10 +79,9 @@ def _method(metric: str, seeds: int) -> str:
 def _canvas(sweep: SweepResults, metric: str, width: float = _WIDTH) -> Canvas:
     """A canvas with the title, and under it the size of the sample and the method."""
     results = [result for row in sweep.points.values() for result in row.values()]
-    sizes = sorted(sum(len(run.operations) for run in result.runs) for result in results)
-    sample = between([f"{size:,}" for size in sizes])
+    sizes = [sum(len(run.operations) for run in result.runs) for result in results]
     notes = [
-        f"{sweep.name}, {sample} operation{'s' * (sizes[-1] != 1)} a point.",
+        f"{sweep.name}, {count_range(sizes)} operation{'s' * (max(sizes) != 1)} a point.",
         _method(metric, max(len(result.runs) for result in results)),
     ]
     of, found = METRICS[metric].estimator, [each.estimate for each in sweep.all_readings(metric)]

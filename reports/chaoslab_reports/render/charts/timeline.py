@@ -5,12 +5,12 @@ from chaoslab_reports.render.charts.canvas import (
     ALARM,
     INK,
     Canvas,
+    Style,
     fault_key,
     house_style,
     labelled_rows,
     shade_faults,
 )
-from chaoslab_reports.render.charts.styles import Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.render.sentences.timeline import describe, why

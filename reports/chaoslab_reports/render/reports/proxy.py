@@ -37,7 +37,7 @@ def proxy_report(found: ProxyFindings) -> doc.Document:
         caveats.append(f"The proxy fell up to {seconds(lag)} behind, which the app saw as delay.")
     return doc.Document(
         title=f"A real app behind the scenario {run.start.scenario}, as a proxy saw it",
-        banner=doc.Banner(run.verdict, f"{reason}.", [f"Note: {n}." for n in run.limitations]),
+        banner=doc.Banner(run.verdict, f"{reason}.", run.limitations),
         answer=[
             doc.on_page(map(doc.Notice, caveats)),
             doc.off_page([doc.Bullets(caveats, verbatim=True)] * bool(caveats)),
@@ -135,9 +135,6 @@ def _rate(rate: RequestRate) -> str:
 
 
 def _evidence(found: ProxyFindings) -> Iterator[doc.Block]:
-    def section(title: str, anchor: str, *blocks: doc.Block) -> doc.Section:
-        return doc.Section(title, blocks, anchor=anchor, link=title)
-
     start = found.run.start
     tried = [(each, found.history.operations[each.id].tries) for each in found.run.operations]
     # Trouble first, so that it is never among the rows that are left out.
@@ -146,9 +143,9 @@ def _evidence(found: ProxyFindings) -> Iterator[doc.Block]:
         found.jobs, key=lambda job: (job.fetch.outcome == "fetched", job.record.state != "failed")
     )
     about = "A duplicate is confirmed only where one key gave several jobs. "
-    yield section(
-        "Duplicates and retries",
+    yield doc.chapter(
         "duplicates",
+        "Duplicates and retries",
         doc.Paragraph(f"{about}Equal submits close together are only suspected.", "muted"),
         doc.SideBySide([_retries(*pair) for pair in repeated[:_MOST_ROWS]]),
         _left_out(len(repeated), _MOST_ROWS, "No submit was seen to be repeated."),
@@ -158,17 +155,14 @@ def _evidence(found: ProxyFindings) -> Iterator[doc.Block]:
         "an answer with that end has crossed the link to the app."
     )
     results = _events([(job.record.created_at, _job(job)) for job in jobs], "No job was seen.")
-    yield section("Results", "results", doc.Paragraph(about, "muted"), *results)
+    yield doc.chapter("results", "Results", doc.Paragraph(about, "muted"), *results)
     faults = [(each.window.began.at, _fault(each)) for each in found.faults]
     chart = doc.Gallery([doc.Figure("requests", partial(_draw, found))], "No request came.")
-    yield section(
-        "Load and faults",
-        "load",
-        doc.SideBySide([chart, doc.Section("", _events(faults, "No fault was fired."))]),
-    )
-    yield section("What a proxy cannot know", "limits", doc.Bullets(_CANNOT_KNOW))
+    fired = doc.Section("", _events(faults, "No fault was fired."))
+    yield doc.chapter("load", "Load and faults", doc.SideBySide([chart, fired]))
+    yield doc.chapter("limits", "What a proxy cannot know", doc.Bullets(_CANNOT_KNOW))
     given = doc.Definitions([*start.assumptions, ("Seed", str(start.seed))])
-    yield section("Assumptions", "assumptions", given)
+    yield doc.chapter("assumptions", "Assumptions", given)
 
 
 def _draw(found: ProxyFindings) -> doc.Chart | None:
@@ -227,9 +221,8 @@ def _job(job: JudgedJob) -> doc.Line:
 
 def _fault(fault: FiredFault) -> doc.Line:
     began, effect = fault.window.began, fault.effect
-    long = (
-        "until the end" if fault.ended_at is None else f"for {seconds(fault.ended_at - began.at)}"
-    )
+    ended = fault.ended_at
+    long = "until the end" if ended is None else f"for {seconds(ended - began.at)}"
     if effect.exposed is None:
         did = "Its effect was not recorded"
     elif not effect.exposed:

@@ -21,7 +21,7 @@ from chaoslab_reports.render.sentences.baseline import (
     regression_lines,
     remark_lines,
 )
-from chaoslab_reports.wording import between, listed
+from chaoslab_reports.wording import count_range, listed
 
 if TYPE_CHECKING:
     from chaoslab_reports.render.charts.run import RunFigures
@@ -107,20 +107,18 @@ class RunReport:
         )
 
     def _evidence(self) -> Iterator[doc.Block]:
-        matrix, title = self._matrix, "Scenario by strategy"
+        matrix = self._matrix
         overview = doc.off_page([tables.overview(matrix)] if matrix.plain else [])
-        section = doc.Section(
-            title, [doc.on_page(self._tiles()), overview], anchor="grid", link="Grid"
-        )
-        yield section if matrix.plain else doc.on_page([section])
+        tiles = doc.on_page(self._tiles())
+        grid = doc.chapter("grid", "Scenario by strategy", tiles, overview, link="Grid")
+        yield grid if matrix.plain else doc.on_page([grid])
         yield from map(self._sweep, matrix.sweeps.values())
         if matrix.plain:
             yield doc.on_page(self._harms())
             for optional in tables.OPTIONAL_TABLES:
-                if table := optional.table(matrix, matrix.plain, "Scenario"):
-                    blocks = [_legend(optional.legend), table]
+                if blocks := optional.blocks(matrix, matrix.plain, "Scenario"):
                     name = optional.name
-                    yield doc.Section(optional.title, blocks, anchor=name.lower(), link=name)
+                    yield doc.chapter(name.lower(), optional.title, *blocks, link=name)
             yield doc.on_page(self._times_and_costs())
         key = _note(
             findings.held_up_means(matrix, '"ok" means that'),
@@ -140,23 +138,22 @@ class RunReport:
             if result is None:
                 return doc.Tile(card.shared[index], "muted", "not run")
             first, *notes = scorecard.tile_lines(matrix, result)
-            link = [doc.Phrase("expectation violated", link="verdicts")] * (
-                result.verdict == "fail"
-            )
-            return doc.Tile(result.strategy, scorecard.tone(matrix, result), first, [*notes, *link])
+            link = doc.Phrase("expectation violated", link="verdicts")
+            lines: list[doc.Line] = [*notes, link] if result.verdict == "fail" else [*notes]
+            return doc.Tile(result.strategy, scorecard.tone(matrix, result), first, lines)
 
-        yield doc.Paragraph(tuple(doc.Badge(tone, explained=True) for tone in doc.LOOKS))
+        rows = {}
         for name, row in card.rows.items():
             about: list[doc.Line] = [matrix.rows[name][0].start.description]
             if sweep := matrix.sweeps.get(name):
                 size = f"A sweep of {len(sweep.points)} points"
                 about.append(doc.Phrase(size, link=self._anchors[name]))
-            tiles = [tile(index, result) for index, result in enumerate(row)]
-            yield doc.TileRow(name, about, tiles, max(card.columns, 3))
+            rows[name] = about, [tile(index, result) for index, result in enumerate(row)]
+        yield doc.Tiles(rows, max(card.columns, 3))
         yield _note(scorecard.glossary(matrix), "Web and mobile are given apart where they differ.")
 
     def _sweep(self, sweep: SweepResults) -> doc.Block:
-        title, first = f"Sweep: {sweep.name}", sweep.results[0].runs[0]
+        first = sweep.results[0].runs[0]
         failed = any(result.verdict == "fail" for result in sweep.results)
         see = doc.Phrase("See where.", link="verdicts")
         warning = [doc.Notice(("An expectation was violated in this sweep. ", see))] * failed
@@ -181,12 +178,11 @@ class RunReport:
             doc.on_page(self._sweep_points(sweep)),
         ]
         for optional in tables.OPTIONAL_TABLES:
-            if table := optional.table(self._matrix, sweep.rows, "Point"):
+            if inner := optional.blocks(self._matrix, sweep.rows, "Point"):
                 brief = len(sweep.points) <= optional.brief_points
-                summary = f"{optional.name} at every point"
-                folded = doc.Details(summary, [_legend(optional.legend), table], open=brief)
+                folded = doc.Details(f"{optional.name} at every point", inner, open=brief)
                 blocks.append(folded if brief else doc.on_page([folded]))
-        return doc.Section(title, blocks, anchor=self._anchors[sweep.name], link=title)
+        return doc.chapter(self._anchors[sweep.name], f"Sweep: {sweep.name}", *blocks)
 
     def _sweep_points(self, sweep: SweepResults) -> Iterator[doc.Block]:
         yield doc.Gallery(self._figures.sweeps[sweep.name], "There is nothing to chart.")
@@ -195,15 +191,13 @@ class RunReport:
         yield doc.Details("Costs at every point", [tables.costs(self._matrix, sweep.rows)])
 
     def _harms(self) -> Iterator[doc.Block]:
-        outcomes, title = tables.outcomes_to_count(self._matrix), "Duplicates and missed results"
+        outcomes = tables.outcomes_to_count(self._matrix)
         meanings = _MEANINGS | {k: text for k, text in _RARER_MEANINGS.items() if k in outcomes}
         chart = doc.Gallery([self._figures.harms], "No run is clear enough to draw.")
         counts = tables.outcome_counts(self._matrix, outcomes)
-        blocks: list[doc.Block] = [
-            doc.SideBySide([chart, doc.Definitions(list(meanings.items()))]),
-            doc.Details("Every count, with its 95% interval", [counts]),
-        ]
-        yield doc.Section(title, blocks, anchor="harms", link=title)
+        first = doc.SideBySide([chart, doc.Definitions(list(meanings.items()))])
+        in_full = doc.Details("Every count, with its 95% interval", [counts])
+        yield doc.chapter("harms", "Duplicates and missed results", first, in_full)
 
     def _times_and_costs(self) -> Iterator[doc.Block]:
         matrix, each = self._matrix, "A chart for each scenario"
@@ -213,11 +207,9 @@ class RunReport:
             "results rests on the slowest two, so small gaps can change with the seed."
         )
         charts = doc.Gallery(self._figures.notice, "No job ended, so there was nothing to notice.")
-        title = "Time to notice"
-        yield doc.Section(title, [about, *self._folded(each, charts)], anchor="notice", link=title)
+        yield doc.chapter("notice", "Time to notice", about, *self._folded(each, charts))
         charts = doc.Gallery(self._figures.requests, "No request reached the gateway.")
-        load = self._folded(each, charts)
-        yield doc.Section("Requests per second", load, anchor="load", link="Load")
+        yield doc.chapter("load", "Requests per second", *self._folded(each, charts), link="Load")
         energy = any(result.figures("radio_joules") for result in matrix.plain_results)
         about = _note(
             "A strategy that went wrong can look cheap because it stopped asking. Wait runs from "
@@ -229,12 +221,9 @@ class RunReport:
             tone="plain",
         )
         costs, metrics = tables.costs(matrix, matrix.plain), tables.every_metric(matrix)
-        blocks = [
-            about,
-            *self._folded("The costs of every strategy in every scenario", costs),
-            doc.Details("Every metric of every run, with web and mobile apart", [metrics]),
-        ]
-        yield doc.Section("Costs and all metrics", blocks, anchor="costs", link="Costs")
+        first = self._folded("The costs of every strategy in every scenario", costs)
+        in_full = doc.Details("Every metric of every run, with web and mobile apart", [metrics])
+        yield doc.chapter("costs", "Costs and all metrics", about, *first, in_full, link="Costs")
 
     def _timeline(self) -> Iterator[doc.Block]:
         block: doc.Block = _note(
@@ -252,8 +241,7 @@ class RunReport:
             about = doc.Paragraph((which, command, " tells the story of any other."))
             told = doc.Section("", [about, doc.EventList(events), doc.ShellCommand(run.replay)])
             block = doc.SideBySide([doc.Gallery([figure]), told])
-        title = "One operation that went wrong"
-        yield doc.Section(title, [block], anchor="timeline", link="One operation")
+        yield doc.chapter("timeline", "One operation that went wrong", block, link="One operation")
 
     def _assumptions(self) -> Iterator[doc.Block]:
         matrix, styles = self._matrix, self._figures.styles
@@ -267,7 +255,7 @@ class RunReport:
             tone="plain",
         )
         strategies = [
-            ((doc.Swatch(styles[name].colour), name), _descriptions(matrix, name))
+            (doc.Phrase(name, swatch=styles[name].colour), _descriptions(matrix, name))
             for name in matrix.strategies
         ]
         details = self._folded(
@@ -275,12 +263,10 @@ class RunReport:
             doc.Section("Strategies", [doc.Definitions(strategies)]),
             doc.SideBySide([doc.Section(name, [_given(matrix, name)]) for name in matrix.rows]),
         )
-        yield doc.Section(
-            "Assumptions", [about, *details], anchor="assumptions", link="Assumptions"
-        )
+        yield doc.chapter("assumptions", "Assumptions", about, *details)
 
     def _replay(self) -> Iterator[doc.Block]:
-        about: list[doc.Inline] = ["Each run's command, and what was expected of it."]
+        about: list[str | doc.Phrase] = ["Each run's command, and what was expected of it."]
         for index, (name, anchor) in enumerate(self._anchors.items()):
             about += [", " if index else " Those of a sweep are in its table of points: "]
             about += [doc.Phrase(name, link=anchor)]
@@ -293,12 +279,11 @@ class RunReport:
                 runs.append(doc.Paragraph((who, f" (verdict: {run.verdict}): {checks}.")))
                 runs.append(doc.ShellCommand(run.replay))
             blocks.append(doc.Details(scenario, runs, open=len(self._matrix.runs) <= 6))
-        yield doc.Section("Replay", blocks, anchor="replay", link="Replay")
+        yield doc.chapter("replay", "Replay", *blocks)
 
     def _folded(self, summary: str, *blocks: doc.Block) -> Sequence[doc.Block]:
-        return (
-            [doc.Details(summary, blocks)] if len(self._matrix.rows) > _MANY_SCENARIOS else blocks
-        )
+        many = len(self._matrix.rows) > _MANY_SCENARIOS
+        return [doc.Details(summary, blocks)] if many else blocks
 
 
 def _problems(found: list[Problem]) -> doc.Block:
@@ -325,10 +310,6 @@ def _comparison(comparison: BaselineComparison) -> doc.Block:
 
 def _note(*sentences: str, tone: doc.Tone = "muted") -> doc.Paragraph:
     return doc.Paragraph(" ".join(filter(None, sentences)), tone)
-
-
-def _legend(text: str) -> doc.Block:
-    return doc.Only(doc.OFF_TERMINAL, [doc.Paragraph(text)])
 
 
 def _first_few(sentences: list[str]) -> list[doc.Block]:
@@ -375,8 +356,6 @@ def _enacted(runs: list[Run], fault: int) -> str:
     if not (enactors := {each.enacted_by for each in began if each.fault == fault}):
         return "never took hold"
     effects = (effect for run in runs for effect in run.fault_effects[fault:][:1])
-    counts = sorted(effect.exposed for effect in effects if effect.exposed is not None)
-    exposed = (
-        f"; operations exposed in a run: {between([f'{n:,}' for n in counts])}" if counts else ""
-    )
+    counts = [effect.exposed for effect in effects if effect.exposed is not None]
+    exposed = f"; operations exposed in a run: {count_range(counts)}" if counts else ""
     return f"enacted by {listed(sorted(enactors))}{exposed}"

@@ -1,12 +1,11 @@
 """The tables of `run`'s report. Most have a row for each strategy, under its scenario."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from chaoslab_reports.analysis.matrix import ResultMatrix, ResultRows
-from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.analysis.sweeps import PointReading, SweepResults
-from chaoslab_reports.analysis.tally import Tally
+from chaoslab_reports.analysis.results import StrategyResult, Tally
+from chaoslab_reports.analysis.sweeps import SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.render import document as doc
@@ -22,10 +21,10 @@ VERDICT_TONES: dict[Verdict, doc.Tone] = {
     "pass": "plain",
     "none": "muted",
 }
-_STRATEGY = doc.Column("Strategy")
 
 # A column's figure: a metric's name, or a function that gives None where it does not apply.
 _Figure = str | Callable[[StrategyResult], doc.Cell | str | None]
+_Figures = dict[str, _Figure]  # by heading
 
 
 def _total(metric: str, *, is_harm: bool = False) -> _Figure:
@@ -68,15 +67,16 @@ class OptionalTable:
     name: str
     title: str
     legend: str
-    figures: dict[str, _Figure]  # by heading
+    figures: _Figures
     applies: Callable[[StrategyResult], bool]
-    too_wide: Sequence[str] = ()  # the columns for which a terminal has no room
+    too_wide: Sequence[_Figure] = ()  # the figures for which a terminal has no room
     brief_points: int = 0  # the largest sweep that has it outside the page
 
-    def table(self, matrix: ResultMatrix, rows: ResultRows, of: str) -> doc.Table | None:
-        """The table of the rows that it applies to, if any. `of` says what those are."""
+    def blocks(self, matrix: ResultMatrix, rows: ResultRows, of: str) -> list[doc.Block]:
+        """The legend and the table, if it applies to any of the rows. `of` says what those are."""
         kept = {name: own for name, row in rows.items() if (own := [*filter(self.applies, row)])}
-        return _table(matrix, kept, self.figures, of, self.too_wide) if kept else None
+        table = replace(_figure_table(matrix, kept, self.figures, self.too_wide), group_heading=of)
+        return [doc.Only(doc.OFF_TERMINAL, [doc.Paragraph(self.legend)]), table] if kept else []
 
 
 OPTIONAL_TABLES = (
@@ -112,7 +112,7 @@ OPTIONAL_TABLES = (
             "Receive p99": "receive_p99_s",
         },
         lambda result: result.start.two_way,
-        too_wide=("Send p50", "Receive p50"),
+        too_wide=("send_p50_s", "receive_p50_s"),
     ),
     OptionalTable(
         "Steps",
@@ -132,7 +132,7 @@ OPTIONAL_TABLES = (
         brief_points=12,
     ),
 )
-_COSTS: dict[str, _Figure] = {
+_COSTS: _Figures = {
     "Wait p50": "wait_p50_s",
     "Wait p99": "wait_p99_s",
     "Notice p50": "notice_p50_s",
@@ -148,7 +148,7 @@ _COSTS: dict[str, _Figure] = {
     "Overload": lambda result: figure(result, "overload_s") if result.start.capacity else None,
     "Recovery": "recovery_s",
 }
-_OVERVIEW: dict[str, _Figure] = {
+_OVERVIEW: _Figures = {
     "Notice p99": "notice_p99_s",
     "Progress seen": "progress_seen",
     "Requests per op": "requests",
@@ -157,19 +157,19 @@ _OVERVIEW: dict[str, _Figure] = {
 
 def overview(matrix: ResultMatrix) -> doc.Table:
     """The few figures that stand in for the page's tiles."""
-    columns = [_STRATEGY, doc.Column("Operations"), *_columns(_OVERVIEW), doc.Column("Verdict")]
-    rows: dict[str, list[doc.TableRow]] = {
-        scenario: [[r.strategy, _standing(r), *_cells(r, _OVERVIEW), _verdict(r)] for r in row]
-        for scenario, row in matrix.plain.items()
-    }
-    return doc.Table(columns, rows, group_heading="Scenario")
+
+    def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
+        yield [result.strategy, _standing(result), *_cells(result, _OVERVIEW), _verdict(result)]
+
+    table = _table(["Operations", *_columns(_OVERVIEW), "Verdict"], matrix.plain, rows)
+    return replace(table, group_heading="Scenario")
 
 
 def costs(matrix: ResultMatrix, rows: ResultRows) -> doc.Table:
     """The costs, without the columns that no run has anything for."""
     results = [result for row in rows.values() for result in row]
     figures = {name: of for name, of in _COSTS.items() if any(_cell(r, of) for r in results)}
-    return _table(matrix, rows, figures)
+    return _figure_table(matrix, rows, figures)
 
 
 def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
@@ -198,10 +198,7 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
             yield [name, *(cell(result, tally, outcome) for outcome in outcomes), undecided]
 
     headings = [{"other": "Wrong, lost or refused"}.get(o, o.capitalize()) for o in outcomes]
-    return doc.Table(
-        [_STRATEGY, *map(doc.Column, [*headings, "Undecided"])],
-        {name: [row for r in own for row in rows(r)] for name, own in matrix.plain.items()},
-    )
+    return _table([*headings, "Undecided"], matrix.plain, rows)
 
 
 def outcomes_to_count(matrix: ResultMatrix) -> list[str]:
@@ -231,84 +228,69 @@ def every_metric(matrix: ResultMatrix) -> doc.Table:
                 yield [*about, kind, *(words[m.unit.kind](found[m.name]) for m in metrics)]
                 about = [""] * len(about)
 
-    headings = [
-        "seed",
-        "verdict",
-        "devices",
-        *(m.name + " (model)" * bool(m.model) for m in metrics),
-    ]
-    return doc.Table(
-        [_STRATEGY, *map(doc.Column, headings)],
-        {name: [row for r in own for row in rows(r)] for name, own in matrix.plain.items()},
-    )
+    headings = (metric.name + " (model)" * bool(metric.model) for metric in metrics)
+    return _table(["seed", "verdict", "devices", *headings], matrix.plain, rows)
 
 
 def sweep_overview(sweep: SweepResults) -> doc.Table:
     """Each strategy over the whole sweep. A terminal has no room for the metrics."""
-    metrics = [doc.Column(sweeps.heading(m), True, ["markdown"]) for m in sweep.readings]
-    rows: list[doc.TableRow] = []
-    for result in sweep.results:
+
+    def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
         ranges = (sweeps.value_range(sweep, metric, result.strategy) for metric in sweep.readings)
-        rows.append([result.strategy, _standing(result), *ranges, _verdict(result)])
-    return doc.Table([_STRATEGY, doc.Column("Operations"), *metrics, doc.Column("Verdict")], rows)
+        yield [result.strategy, _standing(result), *ranges, _verdict(result)]
+
+    metrics = (doc.Column(sweeps.heading(metric), True, ["markdown"]) for metric in sweep.readings)
+    return _table(["Operations", *metrics, "Verdict"], {"": [*sweep.results]}, rows)
 
 
 def sweep_points(matrix: ResultMatrix, sweep: SweepResults) -> doc.Table:
     """Each strategy at each point, with its intervals and replay commands."""
+    points = {result: point for point, row in sweep.points.items() for result in row.values()}
 
-    def cell(metric: str, reading: PointReading | None) -> doc.Cell | str:
+    def cell(result: StrategyResult, metric: str) -> doc.Cell | str:
+        reading = sweep.readings[metric][points[result]].get(result.strategy)
         if reading is None:
             return NOT_APPLICABLE
         note = "inconclusive" if reading.inconclusive else sweeps.band(metric, reading.estimate)
         return doc.Cell(sweeps.worded(metric, reading.estimate.value), note=note)
 
-    def replay(result: StrategyResult) -> doc.Cell:
+    def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
         blocks: list[doc.Block] = []
         for run in result.runs:
             blocks += map(doc.Paragraph, run.reasons or [check.reason for check in run.checks])
             blocks.append(doc.ShellCommand(run.replay))
-        return doc.Cell("", details=doc.Details("replay", blocks))
+        replay = doc.Cell("", details=doc.Details("replay", blocks))
+        cells = (cell(result, metric) for metric in sweep.readings)
+        yield [_name(matrix, result), doc.Cell([*counts(result)]), *cells, _verdict(result), replay]
 
     headings = ["Operations", *map(sweeps.heading, sweep.readings), "Verdict", ""]
-    rows: dict[str, list[doc.TableRow]] = {
-        sweep.place(point): [
-            [
-                _name(matrix, result),
-                doc.Cell([*counts(result)]),
-                *(cell(metric, each[point].get(name)) for metric, each in sweep.readings.items()),
-                _verdict(result),
-                replay(result),
-            ]
-            for name, result in row.items()
-        ]
-        for point, row in sweep.points.items()
-    }
-    return doc.Table([_STRATEGY, *map(doc.Column, headings)], rows, long=True)
+    return replace(_table(headings, sweep.rows, rows), long=True)
 
 
 def _table(
-    matrix: ResultMatrix,
-    rows: ResultRows,
-    figures: dict[str, _Figure],
-    group_heading: str = "",
-    too_wide: Sequence[str] = (),
+    headings: Iterable[str | doc.Column],
+    results: ResultRows,
+    rows_of: Callable[[StrategyResult], Iterable[doc.TableRow]],
 ) -> doc.Table:
-    return doc.Table(
-        [_STRATEGY, *_columns(figures, too_wide)],
-        {
-            name: [[_name(matrix, r), *_cells(r, figures)] for r in row]
-            for name, row in rows.items()
-        },
-        group_heading=group_heading,
-    )
+    """A table of strategies, in the groups that `results` has."""
+    columns = [doc.Column(h) if isinstance(h, str) else h for h in ("Strategy", *headings)]
+    groups = {name: [row for r in own for row in rows_of(r)] for name, own in results.items()}
+    return doc.Table(columns, groups)
 
 
-def _columns(figures: dict[str, _Figure], too_wide: Sequence[str] = ()) -> Iterator[doc.Column]:
-    for heading in figures:
-        yield doc.Column(heading, True, doc.OFF_TERMINAL if heading in too_wide else doc.EVERYWHERE)
+def _figure_table(
+    matrix: ResultMatrix, results: ResultRows, figures: _Figures, too_wide: Sequence[_Figure] = ()
+) -> doc.Table:
+    columns = _columns(figures, too_wide)
+    return _table(columns, results, lambda r: [[_name(matrix, r), *_cells(r, figures)]])
 
 
-def _cells(result: StrategyResult, figures: dict[str, _Figure]) -> list[doc.Cell | str]:
+def _columns(figures: _Figures, too_wide: Sequence[_Figure] = ()) -> Iterator[doc.Column]:
+    for heading, of in figures.items():
+        yield doc.Column(heading, True, doc.OFF_TERMINAL if of in too_wide else doc.EVERYWHERE)
+
+
+def _cells(result: StrategyResult, figures: _Figures) -> list[doc.Cell | str]:
     return [_cell(result, of) or NOT_APPLICABLE for of in figures.values()]
 
 
@@ -320,7 +302,7 @@ def _cell(result: StrategyResult, of: _Figure) -> doc.Cell | str | None:
 
 def _name(matrix: ResultMatrix, result: StrategyResult) -> doc.Cell:
     doubt = doc.Phrase(" (unclear)" * result.unclear, media=doc.OFF_PAGE)
-    return doc.Cell((doc.Badge(scorecard.tone(matrix, result)), result.strategy, doubt))
+    return doc.Cell((doc.Phrase(result.strategy, badge=scorecard.tone(matrix, result)), doubt))
 
 
 def _standing(result: StrategyResult) -> doc.Cell:

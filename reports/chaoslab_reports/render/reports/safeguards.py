@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from chaoslab_reports.analysis.safeguards import (
-    SAFEGUARDS,
-    SafeguardMatrix,
-    per_operation,
-)
+from chaoslab_reports.analysis.safeguards import SAFEGUARDS, SafeguardMatrix, per_operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.sentences import chart_titles
@@ -31,11 +27,7 @@ def safeguards_document(matrix: SafeguardMatrix) -> doc.Document:
         doc.Figure(name, partial(_draw, name, matrix)) for name in ("safeguards", "safeguard-costs")
     ]
     findings = [(name, said.finding(matrix, name)) for name in SAFEGUARDS]
-    all_on = said.all_on(matrix)
-    in_full = doc.Section(
-        "Fault by fault", list(_faults(matrix, every=True)), anchor="faults", link="Fault by fault"
-    )
-    costs = list(_costs(matrix, figures[1]))
+    all_on, costs = said.all_on(matrix), _costs(matrix, figures[1])
     return doc.Document(
         title=_QUESTION,
         question=f"{_QUESTION} Each was switched off in turn, with the others on.",
@@ -48,9 +40,9 @@ def safeguards_document(matrix: SafeguardMatrix) -> doc.Document:
             doc.Paragraph(said.limits(matrix), "muted"),
         ],
         evidence=[
-            doc.on_page([in_full]),
+            doc.on_page([doc.chapter("faults", "Fault by fault", *_faults(matrix, every=True))]),
             doc.off_page([doc.Details("Fault by fault", list(_faults(matrix, every=False)))]),
-            doc.Section("What each transport costs", costs, anchor="costs", link="Costs"),
+            doc.chapter("costs", "What each transport costs", *costs, link="Costs"),
             doc.Only(doc.OFF_TERMINAL, [_setting(matrix)]),
         ],
         figures=lambda: figures,
@@ -81,9 +73,8 @@ def _faults(matrix: SafeguardMatrix, *, every: bool) -> Iterator[doc.Block]:
 
 def _table(matrix: SafeguardMatrix, corner: str, rows: said.CellRows) -> doc.Table:
     def cell(text: said.CellText) -> doc.Cell:
-        return doc.Cell(
-            doc.Phrase(text.text, link=_anchor(text.run) if text.run else ""), text.tone
-        )
+        link = _anchor(text.run) if text.run else ""
+        return doc.Cell(doc.Phrase(text.text, link=link), text.tone)
 
     columns = [doc.Column(name) for name in (corner, *matrix.transports)]
     return doc.Table(columns, [[name, *map(cell, row)] for name, row in rows.items()], filled=True)
@@ -123,12 +114,9 @@ def _setting(matrix: SafeguardMatrix) -> doc.Block:
     given = doc.Definitions(matrix.runs[0].start.assumptions)
     lists = [doc.Section("With a safeguard off", [without]), doc.Section("Assumptions", [given])]
     calm = [doc.ShellCommand(run.replay) for run in matrix.calm if run]
-    blocks: list[doc.Block] = [
-        doc.Paragraph(said.provenance(matrix)),
-        doc.ShellCommand(_command(matrix)),
-        doc.on_page([doc.SideBySide(lists), doc.Details("Replay the calm runs", calm)]),
-    ]
-    return doc.Section("Setting", blocks, anchor="setting", link="Setting")
+    more = doc.on_page([doc.SideBySide(lists), doc.Details("Replay the calm runs", calm)])
+    source = doc.Paragraph(said.provenance(matrix))
+    return doc.chapter("setting", "Setting", source, doc.ShellCommand(_command(matrix)), more)
 
 
 def _command(matrix: SafeguardMatrix) -> str:

@@ -14,7 +14,7 @@ from chaoslab_reports.analysis.timeline import OperationTimeline
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.sentences.timeline import outcome_label
 from chaoslab_reports.stats.comparison import Margin
-from chaoslab_reports.wording import between, counted, listed, number, seconds
+from chaoslab_reports.wording import between, count_range, counted, listed, number, seconds
 
 _NOTICE_TIE = Margin(relative=0.1, at_least=0.05, at_most=1.0)
 _HARMS = {
@@ -73,9 +73,9 @@ def requests(runs: list[Run]) -> str:
     found = f"{listed(busiest, 4)} {'tie, peaking' if len(busiest) > 1 else 'peaked'} at "
     found += f"{counted(high, 'request')} a second"
     # The quietest is not singled out: it may be quiet only because it gave up.
-    if rest := sorted((peak, name) for name, peak in peaks.items() if peak < high):
-        who = rest[0][1] if len(rest) == 1 else "the others"
-        found += f", {who} at {between([f'{peak:,}' for peak, _ in rest])}"
+    if rest := {name: peak for name, peak in peaks.items() if peak < high}:
+        who = listed(rest) if len(rest) == 1 else "the others"
+        found += f", {who} at {count_range(list(rest.values()))}"
     return found
 
 

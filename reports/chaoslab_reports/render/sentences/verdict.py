@@ -1,7 +1,5 @@
 """The overall verdict in words, with the runs at fault and the comparison with a baseline."""
 
-from collections.abc import Iterable
-
 from chaoslab_reports.analysis.overall import Overall, Problem
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
@@ -9,9 +7,7 @@ from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.events import RunStarted
 from chaoslab_reports.render.document import Banner
 from chaoslab_reports.render.escaping import printable
-from chaoslab_reports.render.sentences.baseline import (
-    baseline_headline,
-)
+from chaoslab_reports.render.sentences.baseline import baseline_headline
 from chaoslab_reports.render.sentences.sweeps import where
 from chaoslab_reports.wording import counted, listed
 
@@ -31,11 +27,7 @@ def banner(found: Overall) -> Banner:
             f"Operations came to harm in {counted(found.harm_allowed, 'run')} where that was "
             "expected, accepted or only being compared."
         )
-    return Banner(found.verdict, " ".join(said), notes(found.limitations))
-
-
-def notes(limitations: Iterable[str]) -> list[str]:
-    return [f"Note: {limitation}." for limitation in limitations]
+    return Banner(found.verdict, " ".join(said), found.limitations)
 
 
 def interrupted(unfinished: int) -> str:
