@@ -57,8 +57,8 @@ class TargetApi:
         else:
             kind, body = "application/json", _message(data) or "{}"
         headers = {"Content-Type": kind, **submission.headers}
-        url = self._url(submit.path, values)
-        return self._request(submit.method, url, values, headers, submit.headers, body.encode())
+        request = self._get(self._url(submit.path, values), values, headers, submit.headers)
+        return replace(request, method=submit.method, body=body.encode())
 
     def status(self, job: JobHandle) -> Request:
         return self._job_request("status", job, None, {})
@@ -82,7 +82,7 @@ class TargetApi:
     def executions(self, operation: str) -> Request:
         assert self.target.executions is not None
         values = self._values(operation=self._name(operation))
-        return self._request("GET", self._url(self.target.executions.path, values), values, {}, {})
+        return self._get(self._url(self.target.executions.path, values), values, {}, {})
 
     def _job_request(
         self, route: Route, job: JobHandle, cursor: str | None, headers: dict[str, str]
@@ -94,27 +94,20 @@ class TargetApi:
             if spec.path
             else add_query(job.links[route], spec.query, values)
         )
-        request = self._request("GET", url, values, headers, spec.headers)
+        request = self._get(url, values, headers, spec.headers)
         if spec.state.text == STATUS:
             # A 303 is then the answer, and a 200 may bring the whole result.
             return replace(request, redirect_origins=(), wants_body=spec.cursor is not None)
         return request
 
-    def _request(
-        self,
-        method: str,
-        url: str,
-        values: Values,
-        plain: dict[str, str],
-        own: dict[str, str],
-        body: bytes = b"",
-    ) -> Request:
+    def _get(self, url: str, values: Values, plain: dict[str, str], own: dict[str, str]) -> Request:
+        """A GET with the lab's `plain` headers, and the file's: [headers], and a route's `own`."""
         origin, path = split_url(url)
         shared = self.target.headers if origin == self.target.origin else {}
         headers = {"User-Agent": "chaoslab", "Accept": "application/json", **plain}
         # One of [headers] is left out of the requests that have no value for its placeholder.
         credentials = fill_data(shared | own, {**dict.fromkeys(PLACEHOLDERS), **values})
-        return Request(method, origin, path, headers, body, credentials, self.target.origins)
+        return Request("GET", origin, path, headers, b"", credentials, self.target.origins)
 
     def _url(self, path: str, values: Values) -> str:
         return self.target.origin + self.target.prefix + fill_path(path, values)
@@ -198,6 +191,14 @@ class TargetApi:
 
     def read_message(self, text: str) -> JobUpdate | None:
         return self._read("socket", Answer(text))
+
+    def read_count(self, response: Response) -> int:
+        assert self.target.executions is not None
+        selector = self.target.executions.count
+        found = str(selector.select(Answer.of(response)))
+        if not (found.isdecimal() and len(found) < 10):
+            raise Unreadable(f"`count` in [executions] ({selector.text}) matched no number")
+        return int(found)
 
     def _read(self, route: Route, answer: Answer) -> JobUpdate | None:
         spec, seen = self.target.routes[route], self.states_seen[route]

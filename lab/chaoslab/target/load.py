@@ -85,7 +85,7 @@ def require_permission(target: Target, *, allow_remote: bool, would: str) -> Non
 
 
 def _read_submit(tables: Toml) -> SubmitRoute:
-    table = dict(_table(tables, "submit"))
+    table = _table(tables, "submit")
     with located("[submit]"):
         _require(table, "path")
         if "job_id" not in table and "url" in tables.get("status", {}):
@@ -157,8 +157,7 @@ def _read_route(table: Toml, route: Route) -> JobRoute:
 def _table(tables: Toml, name: str) -> Toml:
     if name not in tables:
         raise ConfigError(f"the table [{name}] is missing")
-    table: Toml = tables[name]
-    return table
+    return dict(tables[name])
 
 
 def _require(table: Toml, *keys: str) -> None:

@@ -52,9 +52,7 @@ def _headers(table: object) -> dict[str, str]:
         with located(show(re.sub(r"(?s)([:=\s]).+", r"\1...", name))):
             if name.lower() in _OWN_HEADERS:
                 raise ConfigError("the lab sets this header itself; remove it")
-            headers[_token(name)] = _text(
-                value if isinstance(value, str) else as_text(_data(value))
-            )
+            headers[_token(name)] = _text(_any_as_text(value))
     return headers
 
 
@@ -64,6 +62,10 @@ def _data(value: object) -> Any:
         return json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
     except ValueError:
         raise ConfigError("JSON has no nan or inf") from None
+
+
+def _any_as_text(value: object) -> str:
+    return as_text(_data(value))
 
 
 def _form(value: object) -> Any:
@@ -90,16 +92,15 @@ def _link(value: object) -> Selector:
     return Selector.read(value, HEADER)
 
 
-_states = _each(lambda value: as_text(_data(value)))
 _JOB_ROUTE: dict[str, Reader] = {
     "path": _path,
     "url": _link,
     "query": lambda value: _text(value).removeprefix("?"),
     "headers": _headers,
-    "succeeded": _states,
-    "failed": _states,
+    "succeeded": _each(_any_as_text),
+    "failed": _each(_any_as_text),
 }
-_FIRST_CURSOR: dict[str, Reader] = {"first_cursor": lambda value: as_text(_data(value))}
+_RESUMABLE_ROUTE = _JOB_ROUTE | {"first_cursor": _any_as_text}
 
 KEYS: dict[str, dict[str, Reader]] = {
     "submit": {
@@ -114,14 +115,11 @@ KEYS: dict[str, dict[str, Reader]] = {
         "idempotency_key": values.flag,
     },
     "status": _JOB_ROUTE | {"state": _selector(STATUS, HEADER)},
-    "events": _JOB_ROUTE
-    | _FIRST_CURSOR
+    "events": _RESUMABLE_ROUTE
     | {"state": _selector(EVENT_NAME), "cursor": _selector(EVENT_ID), "names": _each(_text)},
-    "long_poll": _JOB_ROUTE
-    | _FIRST_CURSOR
+    "long_poll": _RESUMABLE_ROUTE
     | {"state": _selector(STATUS, HEADER), "cursor": _selector(HEADER), "items": _selector()},
-    "websocket": _JOB_ROUTE
-    | _FIRST_CURSOR
+    "websocket": _RESUMABLE_ROUTE
     | {"state": _selector(), "cursor": _selector(), "subprotocol": _token, "send": _data},
     "executions": {"path": _path, "count": _selector(HEADER)},
     "check": {"accept": _each(partial(pick, known=PROBES))},

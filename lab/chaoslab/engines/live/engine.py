@@ -23,7 +23,7 @@ from chaoslab.errors import LabError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
-from chaoslab.systems.target.controls import Controls
+from chaoslab.systems.target.job_tracker import Controls
 from chaoslab_reports.history.events import Doubted, RunEnded
 from chaoslab_reports.history.stored import encode
 

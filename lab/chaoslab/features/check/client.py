@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import trio
 
 from chaoslab.features.check.results import ProbeVerdict
-from chaoslab.systems.target.session import BUSY, Session, TargetError, is_rate_limit
+from chaoslab.systems.target.session import BUSY, Session, is_rate_limit
 from chaoslab.target.model import TABLES, Target
 from chaoslab.target.selector import HEADER, Answer
 from chaoslab_clients.api import JobHandle, Submission
@@ -67,10 +67,6 @@ class SubmitLog:
         return [each.line for each in self.unconfirmed[:3]]
 
 
-class JobLimitError(TargetError):
-    """A submit was not sent, since the check has made as many jobs as it may."""
-
-
 class ProbeClient(Session):
     """The probes' session with the target.
 
@@ -120,7 +116,7 @@ class ProbeClient(Session):
         unconfirmed = sum(len(operation.unconfirmed) for operation in self.operations.values())
         if len(self.first_seen) + unconfirmed + self._under_way + jobs > MOST_JOBS:
             problem = f"not sent, since a check makes at most {MOST_JOBS} jobs"
-            raise JobLimitError(str(self.error(request, problem)))
+            raise self.error(request, problem, 429)  # as for any limit: no job, and no retry
         self._under_way += jobs
         try:
             yield
@@ -166,9 +162,6 @@ class ProbeClient(Session):
         if answer.status in NOT_ABOUT_THE_KEY:
             self.require_job(answer)
 
-    def job_name(self, job: JobHandle) -> str:
-        return self.target.redact.job_name(job.id)
-
     def request_line(self, request: Request, note: str = "") -> str:
         """A request as evidence. The query is left out: it may be signed, or hold the key."""
         path = self.target.redact.excerpt(request.target.partition("?")[0], 120)
@@ -187,5 +180,6 @@ class ProbeClient(Session):
     def submit_line(self, answer: SubmitAnswer, note: str = "") -> str:
         if not (answer.job or answer.lacks):
             return self.line(answer.response, note)
-        gave = f"job {self.job_name(answer.job)}" if answer.job else f"without {answer.lacks}"
+        name = answer.job and self.target.redact.job_name(answer.job.id)
+        gave = f"job {name}" if answer.job else f"without {answer.lacks}"
         return f"{self.request_line(answer.response.request, note)} -> {answer.status}, {gave}"

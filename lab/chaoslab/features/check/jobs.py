@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.features.check.client import IN_FLIGHT, JobLimitError, ProbeClient, SubmitAnswer
+from chaoslab.features.check.client import IN_FLIGHT, ProbeClient, SubmitAnswer
 from chaoslab.features.check.results import ProbeResult, failed, unknown, warned
 from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
@@ -22,15 +22,6 @@ class StoredError:
     first: SubmitAnswer
     fresh: SubmitAnswer
     again: SubmitAnswer
-
-
-@dataclass(frozen=True)
-class Disturbance:
-    """What a probe does to a job. `repeat` does it to a new one."""
-
-    what: str  # as in "after its submit was abandoned"
-    fix: str
-    repeat: Callable[[], Awaitable[TrackedJob]]
 
 
 class ProbeJobs:
@@ -107,8 +98,6 @@ class ProbeJobs:
         while True:
             try:
                 answer = await client.send(operation, request)
-            except JobLimitError:
-                raise
             except TargetError as error:
                 if error.status not in BUSY:
                     client.note_unconfirmed(operation, str(error))
@@ -136,28 +125,31 @@ class ProbeJobs:
     async def judge_disturbed(
         self,
         tracked: TrackedJob,
-        disturbance: Disturbance,
+        what: str,
         exchange: list[str],
+        fix: str,
+        repeat: Callable[[], Awaitable[TrackedJob]],
         control: TrackedJob | None = None,
     ) -> ProbeResult | None:
         """Waits for a disturbed job, and says if it ended worse than `control`, or the first job.
 
-        A job may fail by chance, so it takes two to fail the probe.
+        `what` is as in "after its submit was abandoned". A job may fail by chance, so it takes two
+        to fail the probe: `repeat` does the same to a new job.
         """
         await tracked.over.wait()
         control = control or self.first
         if not (control.end and (harm := tracked.worse_than(control))):
             return None
         exchange = exchange + tracked.afterwards
-        summary = f"After {disturbance.what}, the job {harm}. One that was spared this did not."
+        summary = f"After {what}, the job {harm}. One that was spared this did not."
         if tracked.end:
             try:
-                second = await disturbance.repeat()
+                second = await repeat()
             except TargetError as error:
                 summary += f" It could not be tried again: {error.sentence}"
-                return unknown(summary, exchange, disturbance.fix)
+                return unknown(summary, exchange, fix)
             await second.over.wait()
             if not second.worse_than(control):
-                summary = f"After {disturbance.what}, one job of two {harm}. That may be chance."
-                return warned(summary, exchange, disturbance.fix)
-        return failed(summary, exchange, disturbance.fix)
+                summary = f"After {what}, one job of two {harm}. That may be chance."
+                return warned(summary, exchange, fix)
+        return failed(summary, exchange, fix)

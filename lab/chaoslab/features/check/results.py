@@ -41,6 +41,9 @@ def not_tried(reason: str, fix: str = "", *, see: str = "") -> ProbeResult:
     return unknown(f"Not tried: {reason}{pointer}.", fix=fix, tried=False)
 
 
+UNENDED = not_tried("the job did not end", see="status-terminal")
+
+
 async def attempt(probe: Awaitable[ProbeResult]) -> ProbeResult:
     """Runs a probe. A request that goes wrong makes its result `unknown`."""
     try:

@@ -122,7 +122,7 @@ class _ProbeRun:
                 nursery.start_soon(events)
             await tracked.answered.wait()
             if tracked.last is None and tracked.final_failure:
-                raise tracked.final_failure.error  # a file with a wrong [status] costs only one job
+                raise tracked.final_failure  # a file with a wrong [status] costs only one job
             nursery.start_soon(status)
             await self._keys.during_first_job()
             await tracked.over.wait()

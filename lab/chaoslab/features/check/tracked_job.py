@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import trio
 
@@ -15,24 +14,10 @@ from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Response
 
-GONE = (404, 410)
 # Fields that change with the clock, whether or not anything happens.
 _CLOCK_FIELD = re.compile(
     rb'"\w*((?i:time|elapsed|duration|date|now|_at|_ms|request_?id)\w*|At|eta|ts|age)"\s*:[^,}]*'
 )
-
-
-@dataclass(frozen=True)
-class FailedPoll:
-    """A question about the job that got no status."""
-
-    at: float
-    error: TargetError
-    response: Response | None
-
-    @property
-    def not_found(self) -> bool:
-        return self.error.status in GONE
 
 
 class TrackedJob(StatusPoller):
@@ -51,8 +36,8 @@ class TrackedJob(StatusPoller):
         self.last_state = ""
         self.answered_at = -math.inf
         self.round_trip = math.inf
-        self.failures: list[FailedPoll] = []
-        self.final_failure: FailedPoll | None = None  # the last poll, if it got no status
+        self.failures: list[Reading] = []  # the polls that got no status
+        self.final_failure: TargetError | None = None  # of the last poll, if it got no status
         self.vanished = False
         self.left_end = False  # it showed another state after its end
         self.silent_until = -math.inf  # no poll is sent before then
@@ -123,7 +108,7 @@ class TrackedJob(StatusPoller):
     def learn(self, reading: Reading) -> None:
         self.gave_up = self._polled_at > self._deadline()
         if reading.problem:
-            self._note_failure(FailedPoll(reading.answered_at, reading.problem, reading.response))
+            self._note_failure(reading, reading.problem)
         elif reading.response:
             self.answered_at, self._failing_since = reading.answered_at, math.inf
             self.round_trip = min(self.round_trip, reading.answered_at - reading.asked_at)
@@ -140,20 +125,21 @@ class TrackedJob(StatusPoller):
             return -math.inf  # the route showed no end for the first job, and will show none now
         return min(self.free_at + target.job_timeout, self.stream_ended_at + target.answer_timeout)
 
-    def _note_failure(self, failure: FailedPoll) -> None:
+    def _note_failure(self, failure: Reading, error: TargetError) -> None:
         self.failures.append(failure)
         if self.end:
             return
-        self._failing_since = min(self._failing_since, failure.at)
+        self._failing_since = min(self._failing_since, failure.answered_at)
         was_known = failure.not_found and self.running
         # The session has already waited for a busy server. Even a 403 may mean "not stored yet".
-        patience = 0 if failure.error.status in BUSY else self.client.patience
-        if failure.at - self._failing_since >= (NOT_FOUND_GRACE_S if was_known else patience):
+        patience = 0 if error.status in BUSY else self.client.patience
+        failing_for = failure.answered_at - self._failing_since
+        if failing_for >= (NOT_FOUND_GRACE_S if was_known else patience):
             self.gave_up = True
             if was_known:
                 self.vanished, self.last = True, failure.response
         if self.gave_up:
-            self.final_failure = failure
+            self.final_failure = error
 
     def _note_running(self, reading: Reading, response: Response) -> None:
         if reading.state != self.state:

@@ -1,25 +1,82 @@
 """The true fate of a run's jobs on a target: their ends, their executions, and what is in doubt."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.target.controls import Controls, try_jobs
-from chaoslab.systems.target.session import Session, TargetError
-from chaoslab.systems.target.status_poller import StatusPoller
+from chaoslab.systems.target.preflight import follow_by
+from chaoslab.systems.target.session import GONE, RateLimiter, Session, TargetError
+from chaoslab.systems.target.status_poller import StatusPoller, wait_for_end
 from chaoslab.target.model import Preflight
 from chaoslab_clients.api import JobHandle
+from chaoslab_clients.platform import EndState
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex
 
 _SAY_AFTER_S = 2.0
-_GONE = (404, 410)
+_LEAST_CONTROLS, _MOST_CONTROLS = 5, 200
 _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 
 
-class _Watched(StatusPoller):
+class Controls:
+    """The control jobs and the rate limiter, which all runs of a command share.
+
+    A control is a job without faults, made after a run, to tell a fault's work from its load's.
+    """
+
+    def __init__(self) -> None:
+        self.pace = RateLimiter()
+        self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
+        self._running = self._most_running = 0
+        self._ends: list[EndState] | None = None
+        self._turn = trio.Lock()
+
+    def job_began(self) -> None:
+        self._running += 1
+        self._most_running = max(self._most_running, self._running)
+
+    def job_ended(self, at: float) -> None:
+        self._running -= 1
+        self.last_end_at = at
+
+    async def under_load(self, session: Session, streams: Sequence[str]) -> list[EndState]:
+        """How jobs end when as many run at once as did in the runs. They are tried only once."""
+        async with self._turn:
+            if self._ends is None:
+                count = min(max(self._most_running, _LEAST_CONTROLS), _MOST_CONTROLS)
+                names = [f"control-{number + 1}" for number in range(count)]
+                self._ends = await _try_jobs(session, names, streams)
+            return self._ends
+
+
+async def _try_jobs(session: Session, names: list[str], streams: Sequence[str]) -> list[EndState]:
+    """The ends of jobs run side by side, and followed as in the preflight.
+
+    One with no end is left out.
+    """
+    ends: list[EndState] = []
+
+    async def run(name: str) -> None:
+        with suppress(TargetError):
+            job = await session.submit(name)
+            for transport in streams[:1]:
+                following.start_soon(follow_by, session, transport, job)
+            ends.append(await wait_for_end(session, job))
+
+    async with trio.open_nursery() as following:
+        async with trio.open_nursery() as nursery:
+            for name in names:
+                nursery.start_soon(run, name)
+        following.cancel_scope.cancel()
+    return ends
+
+
+class _WatchedJob(StatusPoller):
     """The poller of one job of the run."""
 
     def __init__(
@@ -32,28 +89,21 @@ class _Watched(StatusPoller):
         self.stuck = self.revised = False
 
 
+@dataclass
 class JobTracker:
     """Polls every job that the gateway sees made, and sees each out once the run is over."""
 
-    def __init__(
-        self,
-        session: Session,
-        recorder: Recorder,
-        controls: Controls,
-        preflight: Preflight | None,
-        say: Callable[[str], None],
-        nursery: trio.Nursery,
-    ) -> None:
-        self._session = session
-        self._recorder = recorder
-        self._controls = controls
-        self._say = say
-        self._preflight = preflight
-        self._streams = preflight.streams if preflight else ()
-        self._nursery = nursery
+    session: Session
+    recorder: Recorder
+    controls: Controls
+    preflight: Preflight
+    say: Callable[[str], None]
+    nursery: trio.Nursery
+
+    def __post_init__(self) -> None:
         # A stream may tell of an end some time before the status route does, or the count.
-        self._status_lag = session.target.answer_timeout
-        self._jobs: dict[str, _Watched] = {}
+        self._status_lag = self.session.target.answer_timeout
+        self._jobs: dict[str, _WatchedJob] = {}
         self._first_submit_at: dict[str, float] = {}
         self._last_submit_at: dict[str, float] = {}
         self._doubts: dict[str, h.Reach] = {}
@@ -64,18 +114,18 @@ class JobTracker:
             self._doubts[reason] = reach
 
     def submit_seen(self, operation: str) -> None:
-        self._first_submit_at.setdefault(operation, self._recorder.now())
-        self._last_submit_at[operation] = self._recorder.now()
+        self._first_submit_at.setdefault(operation, self.recorder.now())
+        self._last_submit_at[operation] = self.recorder.now()
 
     def job_seen(self, operation: str, job: JobHandle) -> None:
-        now = self._recorder.now()
+        now = self.recorder.now()
         if job.id not in self._jobs:
             # The first job may be that of an earlier submit, whose answer nobody read.
-            watched = self._jobs[job.id] = _Watched(self._session, job, operation, self._recorder)
+            watched = self._jobs[job.id] = _WatchedJob(self.session, job, operation, self.recorder)
             watched.running_at = self._first_submit_at.pop(operation, now)
-            self._controls.job_began()
-            self._recorder.add(h.JobCreated(now, operation, job.id))
-            self._nursery.start_soon(self._watch, watched, lambda: False)
+            self.controls.job_began()
+            self.recorder.add(h.JobCreated(now, operation, job.id))
+            self.nursery.start_soon(self._watch, watched, lambda: False)
         elif self._jobs[job.id].operation != operation:
             self.doubt(
                 "the target gave two operations the same job ID; check `job_id`, and put "
@@ -102,15 +152,15 @@ class JobTracker:
             await self._confirm_stuck(overdue)
         await self._let_settle(jobs, history)
         events: list[h.Event] = []
-        made: dict[str, list[_Watched]] = {operation: [] for operation in operations}
+        made: dict[str, list[_WatchedJob]] = {operation: [] for operation in operations}
         async with trio.open_nursery() as nursery:
             for watched in jobs:
                 made[watched.operation].append(watched)
                 if watched.end:
                     nursery.start_soon(self._confirm_end, watched)
-            for operation in made if self._session.target.executions else ():
+            for operation in made if self.session.target.executions else ():
                 nursery.start_soon(self._count, operation, made[operation], end, events)
-        if self._preflight and self._preflight.cancels_unwatched and history.windows:
+        if self.preflight.cancels_unwatched and history.windows:
             self.doubt(
                 "before the run, jobs that nobody asked about failed. In the run, the lab's own "
                 "questions kept them alive while the apps were away. Keep a job running when "
@@ -118,19 +168,19 @@ class JobTracker:
                 "nothing",
             )
         failed = any(job.end == "failed" for job in jobs)
-        if failed and self._preflight and self._preflight.state == "completed":
-            self._say("Some jobs failed, so more are being tried without faults...")
-            ends = await self._controls.under_load(self._session, self._streams)
-            events += [h.ControlEnded(end, "failed")] * self._preflight.failures
+        if failed and self.preflight.state == "completed":
+            self.say("Some jobs failed, so more are being tried without faults...")
+            ends = await self.controls.under_load(self.session, self.preflight.streams)
+            events += [h.ControlEnded(end, "failed")] * self.preflight.failures
             events += [h.ControlEnded(end, state) for state in ends]
         for watched in jobs:
             if event := self._fate(watched, shown.get(watched.job.id), end, trip):
                 events.append(event)
         return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
 
-    async def _see_out(self, watched: _Watched, shown: h.EndShown | None, since: float) -> None:
+    async def _see_out(self, watched: _WatchedJob, shown: h.EndShown | None, since: float) -> None:
         """Polls a job that outlasts the run, to tell one that is slow from one that has stopped."""
-        now, job_timeout = self._recorder.now, self._session.target.job_timeout
+        now, job_timeout = self.recorder.now, self.session.target.job_timeout
 
         def is_settled() -> bool:
             if shown:
@@ -143,9 +193,9 @@ class JobTracker:
 
         await self._watch(watched, is_settled)
 
-    async def _confirm_stuck(self, overdue: list[_Watched]) -> None:
+    async def _confirm_stuck(self, overdue: list[_WatchedJob]) -> None:
         """Marks jobs as stuck if a new one overtakes them, and so they are not just queued."""
-        if not await try_jobs(self._session, ["control"], self._streams):
+        if not await _try_jobs(self.session, ["control"], self.preflight.streams):
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
                 "The target has stopped, or is still working through the lab's jobs: try fewer "
@@ -159,40 +209,40 @@ class JobTracker:
         async with trio.open_nursery() as nursery:
             for watched in (each for each in overdue if not each.end):
                 # It may have had its worker only since the last of the others ended.
-                watched.started_by = max(watched.created_at, self._controls.last_end_at)
+                watched.started_by = max(watched.created_at, self.controls.last_end_at)
                 watched.stuck = True
-                nursery.start_soon(self._see_out, watched, None, self._recorder.now())
+                nursery.start_soon(self._see_out, watched, None, self.recorder.now())
 
-    async def _let_settle(self, jobs: list[_Watched], history: HistoryIndex) -> None:
+    async def _let_settle(self, jobs: list[_WatchedJob], history: HistoryIndex) -> None:
         """Waits out any second run of the work, which may count or change an end only once over."""
-        target, took = self._session.target, self._preflight.took if self._preflight else 0.0
+        target, took = self.session.target, self.preflight.took
         times = [job.ended_at + min(1.5 * took, target.job_timeout) for job in jobs if job.end]
         for name, known in history.operations.items() if target.executions else ():
             if known.unexplained_submits or known.repeats_echo:
                 times.append(self._last_submit_at[name] + target.job_timeout)
         until = max(times, default=0.0)
-        if until > self._recorder.now() + _SAY_AFTER_S:
+        if until > self.recorder.now() + _SAY_AFTER_S:
             self._say_waiting()
-        await self._recorder.sleep_until(until)
+        await self.recorder.sleep_until(until)
 
-    async def _confirm_end(self, watched: _Watched) -> None:
+    async def _confirm_end(self, watched: _WatchedJob) -> None:
         """Asks once more, since the last end that a job has is its true one."""
-        again = StatusPoller(self._session, watched.job)
-        until = self._recorder.now() + self._status_lag
+        again = StatusPoller(self.session, watched.job)
+        until = self.recorder.now() + self._status_lag
         # Many servers forget a job some time after its end.
-        await again.poll(lambda: bool(again.problem) or self._recorder.now() > until)
+        await again.poll(lambda: bool(again.problem) or self.recorder.now() > until)
         if again.end and again.end != watched.end:
             watched.end, watched.revised = again.end, True
         elif not (again.end or again.problem):
-            state = self._session.target.redact.excerpt(again.state, 60)
+            state = self.session.target.redact.excerpt(again.state, 60)
             self.doubt(f'a job had {watched.end}, and was later "{state}" again', "nothing")
 
     def _say_waiting(self) -> None:
-        limit = write_time(self._session.target.job_timeout)
-        self._say(f"Waiting for work that may not be over (`job_timeout` is {limit})...")
+        limit = write_time(self.session.target.job_timeout)
+        self.say(f"Waiting for work that may not be over (`job_timeout` is {limit})...")
 
     def _fate(
-        self, watched: _Watched, shown: h.EndShown | None, end: float, trip: float
+        self, watched: _WatchedJob, shown: h.EndShown | None, end: float, trip: float
     ) -> h.Event | None:
         job = watched.job.id
         if watched.end:
@@ -205,31 +255,31 @@ class JobTracker:
             self.precision_s = max(self.precision_s, at - watched.running_at)
             running_at = round(min(at, watched.running_at), 6)
             return h.JobEnded(round(at, 6), job, watched.end, running_at, watched.revised)
-        if watched.problem and watched.problem.status in _GONE and not shown:
+        if watched.problem and watched.problem.status in GONE and not shown:
             return h.JobForgotten(end, job)
         if watched.problem:
             self.doubt(f"the end of a job could not be confirmed: {watched.problem}", "nothing")
             return h.JobUnconfirmed(end, job)
         if watched.stuck:
-            state = self._session.target.redact.excerpt(watched.state, 60)
-            known = self._preflight is not None and state in self._preflight.running_states
-            return h.JobStuck(end, job, state, is_new_state=not known)
+            state = self.session.target.redact.excerpt(watched.state, 60)
+            is_new = state not in self.preflight.running_states
+            return h.JobStuck(end, job, state, is_new_state=is_new)
         return None
 
-    async def _watch(self, watched: _Watched, is_settled: Callable[[], bool]) -> None:
+    async def _watch(self, watched: _WatchedJob, is_settled: Callable[[], bool]) -> None:
         await watched.poll(is_settled)
         if watched.end:
-            self._controls.job_ended(watched.ended_at)
+            self.controls.job_ended(watched.ended_at)
 
     async def _count(
-        self, operation: str, jobs: list[_Watched], end: float, events: list[h.Event]
+        self, operation: str, jobs: list[_WatchedJob], end: float, events: list[h.Event]
     ) -> None:
         ends = [job.ended_at for job in jobs if job.end == "completed"]
-        lag = max(ends) + self._status_lag - self._recorder.now() if ends else 0.0
+        lag = max(ends) + self._status_lag - self.recorder.now() if ends else 0.0
         try:
-            count = await self._session.count_executions(operation, done_within=lag)
+            count = await self.session.count_executions(operation, done_within=lag)
         except TargetError as problem:
-            if jobs or problem.status not in _GONE:
+            if jobs or problem.status not in GONE:
                 self.doubt(f"executions could not be counted: {problem}", "nothing")
                 return
             count = 0  # an operation that made no job may well be unknown to it

@@ -30,6 +30,8 @@ _GRACE_S = 5.0  # for a stream to tell of an end that the status route already h
 
 
 class _Seen(NamedTuple):
+    """What a stream had given by some time."""
+
     states: tuple[str | None, ...] = ()
     refusal: bool = False
 
@@ -51,7 +53,7 @@ async def _cancels_unwatched(target: Target, took: float) -> bool:
     """Whether a job fails if nobody asks about it. In a run, the lab's own questions hide that."""
     with closing(Session(target)) as session, suppress(TargetError):
         for name in (f"unwatched-{number}" for number in range(_MOST_JOBS)):
-            job = await session.submit(name, name)
+            job = await session.submit(name)
             await trio.sleep(min(took, _LONGEST_UNWATCHED_S))
             if (await StatusPoller(session, job).ask()).end != "failed":
                 return False
@@ -62,14 +64,14 @@ async def _cancels_unwatched(target: Target, took: float) -> bool:
 async def follow_by(session: Session, transport: str, job: JobHandle) -> None:
     """Keeps a job company on a stream, as an app would, whatever the stream then does."""
     with suppress(TargetError):
-        await _Stream(session, transport).follow(job)
+        await _TransportTrial(session, transport).follow(job)
 
 
 async def _try_one_job(target: Target, transports: Collection[str]) -> Preflight:
     problems: list[TargetError] = []
     tried = tuple(name for name in TRANSPORTS if name in transports and TRANSPORTS[name].subscribes)
 
-    async def follow(stream: _Stream) -> None:
+    async def follow(stream: _TransportTrial) -> None:
         try:
             await stream.follow(job)
         except TargetError as problem:
@@ -82,8 +84,8 @@ async def _try_one_job(target: Target, transports: Collection[str]) -> Preflight
 
     with closing(Session(target)) as session:
         began, took = trio.current_time(), 0.0
-        job = await session.submit("rehearsal", "rehearsal")
-        streams = [_Stream(session, each) for each in tried]
+        job = await session.submit("rehearsal")
+        streams = [_TransportTrial(session, each) for each in tried]
         async with trio.open_nursery() as nursery:
             for stream in streams:
                 nursery.start_soon(follow, stream)
@@ -111,16 +113,15 @@ async def _try_one_job(target: Target, transports: Collection[str]) -> Preflight
     return Preflight(took, state, running, notes, tried)
 
 
-class _Stream:
+class _TransportTrial:
     """One transport, on trial. An app goes to the status route when it fails, and so may this."""
 
     def __init__(self, session: Session, transport: str) -> None:
         self.told_the_end = False
         self._session = session
         self._transport = TRANSPORTS[transport]
-        self._route = self._transport.route
-        self._table = f"[{TABLES[self._route]}]"
-        self._states = session.api.states_seen[self._route]
+        self._table = f"[{TABLES[self._transport.route]}]"
+        self._states = session.api.states_seen[self._transport.route]
         self._refusal: int | None = None  # the first status that was no passing trouble
         # What it had done by the last status request, and by the last that found the job running.
         self._so_far = self._while_running = _Seen()
@@ -133,7 +134,7 @@ class _Stream:
         """Why it told of no end. Raises TargetError if a mistake in the file could be why."""
         if self._refusal and self._while_running.refusal and not self._states:
             raise self._error(f"it answered {self._refusal}. Check its `path`, and the credentials")
-        states = self._session.api.describe_states(self._route)
+        states = self._session.api.describe_states(self._transport.route)
         known = {*running, *self._while_running.states}
         if self._states and (list(self._states) == [None] or self._states.keys() - known - {None}):
             raise TargetError(

@@ -12,7 +12,6 @@ from chaoslab.errors import UsageError
 from chaoslab.systems.target.network import DirectNetwork
 from chaoslab.target.api import TargetApi
 from chaoslab.target.model import Target
-from chaoslab.target.selector import Answer
 from chaoslab_clients.api import JobHandle, Route, Submission
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient
@@ -21,6 +20,12 @@ from chaoslab_clients.http.messages import Request, Response, Unreadable
 
 POLL_S = 0.25
 BUSY = (429, 502, 503, 504)
+GONE = (404, 410)
+MOST_REQUESTS_PER_S = 50
+
+# Between questions, once a rate limit is known: at first, at the least and at the most.
+_FIRST_GAP_S, _LEAST_GAP_S, _MOST_GAP_S = 0.5, 0.25, 2.0
+_EASING = 0.95
 
 Read = TypeVar("Read")
 
@@ -50,13 +55,6 @@ def new_salt() -> str:
 def retry_after(response: Response) -> float:
     """The pause that the answer asks for, and a short one if it does not say."""
     return max(POLL_S, messages.retry_after(response) or 2 * POLL_S)
-
-
-MOST_REQUESTS_PER_S = 50
-
-# Between questions, once a rate limit is known: at first, at the least and at the most.
-_FIRST_GAP_S, _LEAST_GAP_S, _MOST_GAP_S = 0.5, 0.25, 2.0
-_EASING = 0.95
 
 
 class RateLimiter:
@@ -162,8 +160,9 @@ class Session:
             self.pace.limited(retry_after(response))
         return limited
 
-    async def submit(self, operation: str, key: str | None) -> JobHandle:
-        response = await self.ask(self.api.submit(Submission(operation, {}), key))
+    async def submit(self, operation: str) -> JobHandle:
+        """Makes a job, under a key that has the operation's name."""
+        response = await self.ask(self.api.submit(Submission(operation, {}), operation))
         return self.read("submit", response, self.api.read_job)
 
     def never_ended(self) -> str:
@@ -173,20 +172,11 @@ class Session:
 
     async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
         """The operation's executions. A count may lag, so 0 is asked again for `done_within` s."""
-        assert self.target.executions is not None
-        selector = self.target.executions.count
-
-        def count(response: Response) -> int:
-            found = str(selector.select(Answer.of(response)))
-            if not (found.isdecimal() and len(found) < 10):
-                raise Unreadable(f"`count` in [executions] ({selector.text}) matched no number")
-            return int(found)
-
         deadline = trio.current_time() + done_within
         while True:
             last = trio.current_time() >= deadline
-            found = self.read(None, await self.ask(self.api.executions(operation)), count)
-            if found or last:
+            response = await self.ask(self.api.executions(operation))
+            if (found := self.read(None, response, self.api.read_count)) or last:
                 return found
             await trio.sleep(POLL_S)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.systems.target.session import POLL_S, Session, TargetError
+from chaoslab.systems.target.session import GONE, POLL_S, Session, TargetError
 from chaoslab.target.selector import Answer, as_text
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
@@ -24,6 +24,10 @@ class Reading:
     end: EndState | None = None
     state: str = ""  # as the target names it, so not yet safe to show
     problem: TargetError | None = None  # why it has no state
+
+    @property
+    def not_found(self) -> bool:
+        return self.problem is not None and self.problem.status in GONE
 
 
 class StatusPoller:
@@ -81,28 +85,17 @@ class StatusPoller:
         return POLL_S
 
 
-class _NewJobPoller(StatusPoller):
-    def __init__(self, session: Session, job: JobHandle, on_running: Callable[[], None]) -> None:
-        super().__init__(session, job)
-        self._on_running = on_running
-        self._known_by = trio.current_time() + NOT_FOUND_GRACE_S
-
-    def learn(self, reading: Reading) -> None:
-        super().learn(reading)
-        if reading.problem:
-            if reading.problem.status != 404 or reading.answered_at > self._known_by:
-                raise reading.problem
-        elif not reading.end:
-            self._on_running()
-
-
 async def wait_for_end(
     session: Session, job: JobHandle, on_running: Callable[[], None] = lambda: None
 ) -> EndState:
     """The end of a job that has just been made. Raises TargetError if none can be had."""
-    poller = _NewJobPoller(session, job, on_running)
+    poller, known_by = StatusPoller(session, job), trio.current_time() + NOT_FOUND_GRACE_S
     with trio.move_on_after(session.target.job_timeout):
-        await poller.poll()
-    if poller.end is None:
-        raise TargetError(session.never_ended())
-    return poller.end
+        while not (reading := await poller.ask()).end:
+            if not reading.problem:
+                on_running()
+            elif reading.problem.status != 404 or reading.answered_at > known_by:
+                raise reading.problem
+            await trio.sleep(POLL_S)
+        return reading.end
+    raise TargetError(session.never_ended())

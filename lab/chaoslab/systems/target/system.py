@@ -17,8 +17,7 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
-from chaoslab.systems.target.controls import Controls
-from chaoslab.systems.target.job_tracker import JobTracker
+from chaoslab.systems.target.job_tracker import Controls, JobTracker
 from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.session import Session
 from chaoslab.target.model import Target
@@ -46,6 +45,7 @@ class TargetSystem(System):
         say: Callable[[str], None] = lambda news: None,
     ) -> None:
         assert spec.target is not None
+        assert spec.preflight is not None
         self._spec, self._target = spec, spec.target
         self._scheduler, self._recorder = scheduler, recorder
         self._session = Session(spec.target, spec.salt, controls.pace)

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 import trio
 
-from chaoslab.systems.target.preflight import _Stream
+from chaoslab.systems.target.preflight import _TransportTrial
 from chaoslab.systems.target.session import Session
 from chaoslab.systems.target.status_poller import wait_for_end
 from chaoslab.target.load import parse_target
@@ -23,14 +23,14 @@ async def follow_one_job(file, route, variables, found):
     async with in_process(target, scenario()) as (run, port, _):
         proxied = parse_target(text, file.name, variables | {"API_URL": f"http://127.0.0.1:{port}"})
         with closing(Session(proxied)) as app:
-            job = await app.submit("one", "key")
+            job = await app.submit("one")
             if target.submit.has_key:
-                await app.submit("one", "key")
+                await app.submit("one")
             if route == "status":
                 await wait_for_end(app, job)
             else:
                 transport = next(name for name in TRANSPORTS if TRANSPORTS[name].route == route)
-                await _Stream(app, transport).follow(job)
+                await _TransportTrial(app, transport).follow(job)
         await wait_for_end(run.system.session, next(iter(run.system.jobs.values())).job)
     findings = ProxyFindings(run.history())
     keys = [submit.key for each in findings.history.operations.values() for submit in each.tries]

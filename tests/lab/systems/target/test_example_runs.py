@@ -1,5 +1,6 @@
 """Runs against an API of each example's shape, on the virtual clock."""
 
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -8,6 +9,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.systems.target.session import new_salt
 from chaoslab.target.load import parse_target
+from chaoslab.target.model import Preflight
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode, encode
@@ -86,7 +88,8 @@ def spec_of(name, environment, scenario=SCENARIO):
     text = (EXAMPLES / f"{example}.toml").read_text()
     assert change[0] in text
     target = parse_target(text.replace(*change), example, environment)
-    return RunSpec(parse(scenario + faults, "test"), strategy, "live", 1, target, new_salt())
+    spec = RunSpec(parse(scenario + faults, "test"), strategy, "live", 1, target, new_salt())
+    return replace(spec, preflight=Preflight(0, "completed"))
 
 
 def history(name):

@@ -68,7 +68,7 @@ async def test_a_target_that_is_down():
 def test_a_redirect_within_the_origin_is_followed():
     async def submit_and_ask(_):
         session = Session(example("polling-only", '"/tasks', '"/bad/moved/tasks'))
-        return await StatusPoller(session, await session.submit("one", None)).ask()
+        return await StatusPoller(session, await session.submit("one")).ask()
 
     reading = against(ShapedApi(), submit_and_ask)
     assert (reading.end, reading.problem) == (None, None)

@@ -230,7 +230,7 @@ def test_the_lab_obeys_retry_after(as_date):
         session = Session(target)
         async with trio.open_nursery() as nursery:
             for name in "abc":
-                nursery.start_soon(wait_for_end, session, await session.submit(name, name))
+                nursery.start_soon(wait_for_end, session, await session.submit(name))
 
     against(api, follow_three)
     assert len([at for at, _ in api.requests if 1 <= at < 30]) == 1

@@ -6,7 +6,7 @@ credentials mode is "include", and there no wildcard counts.
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from chaoslab.features.check.client import ProbeClient, SubmitAnswer
@@ -42,23 +42,18 @@ class WebPage:
     request: Request
 
     @property
-    def _headers(self) -> dict[str, str]:
+    def headers(self) -> dict[str, str]:
         return {name.decode().lower(): text.decode() for name, text in self.request.header_pairs}
 
     @property
-    def named_origin(self) -> str | None:
-        """The file's own Origin header."""
-        return self._headers.get("origin")
-
-    @property
     def _with_cookie(self) -> bool:
-        return "cookie" in self._headers
+        return "cookie" in self.headers
 
     @property
     def unsafe_headers(self) -> list[str]:
         return sorted(
             name
-            for name, value in self._headers.items()
+            for name, value in self.headers.items()
             if not (_BROWSERS_OWN.fullmatch(name) or _is_safelisted(name, value))
         )
 
@@ -131,7 +126,7 @@ def _spelt(name: str) -> str:
 
 async def probe_cors(jobs: ProbeJobs, first: SubmitAnswer) -> ProbeResult:
     client, requests = jobs.client, _requests(jobs, first)
-    named = WebPage("", first.response.request).named_origin
+    named = WebPage("", first.response.request).headers.get("origin")  # the file's own
     pages = {what: WebPage(named or _ANY_PAGE, request) for what, request in requests.items()}
     samples = [await client.ask(pages["ask for the status"].actual()), first.response]
     with suppress(TargetError):  # a server that has no use for OPTIONS may just hang up
@@ -212,8 +207,7 @@ async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> l
         stream = None  # if a proxy holds its head back, that is for events-live to say
         await client.wait_turn(request)
         with client.connection_for(request, client.patience) as http:
-            with closing(await http.open(request)) as opened:
-                stream = opened.head
+            stream = await http.fetch(replace(request, wants_body=False))
             client.heed(stream)
     return _unreadable(client, origin, answer.response, status, stream)
 

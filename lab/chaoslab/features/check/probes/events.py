@@ -15,6 +15,7 @@ from chaoslab.features.check.probes.events_reconnect import (
     trackable,
 )
 from chaoslab.features.check.results import (
+    UNENDED,
     ProbeResult,
     attempt,
     failed,
@@ -140,8 +141,7 @@ class EventProbes:
         held = not working and control.first_data_at > tracked.running_at
         found["events-heartbeat"] = judge_heartbeat(streams, self._silence_s, held=held)
         if not tracked.has_ended:
-            unfinished = not_tried("the job did not end", see="status-terminal")
-            return found | {"events-resume": unfinished, "events-late": unfinished}
+            return found | {"events-resume": UNENDED, "events-late": UNENDED}
         found["events-late"] = judge_late(late, told=told, watched=watched)
         if not (working or control.updates):
             return found | {"events-resume": not_tried("no events came", see="events-live")}

@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 
 from chaoslab.features.check.results import (
+    UNENDED,
     ProbeResult,
     ProbeVerdict,
     failed,
@@ -35,7 +36,7 @@ _BEAT = (
 
 
 def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> ProbeResult:
-    """events-live. `told` is whether any subscriber heard of the end while it happened."""
+    """events-live: events come as they happen. `told`: a subscriber heard the end at the time."""
     if plain and (held := _judge_compression(gzip, plain)):
         return held
     updates = gzip.updates
@@ -47,7 +48,7 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
     if held := _judge_buffering(gzip):
         return held
     if not gzip.tracked.has_ended:
-        return not_tried("the job did not end", see="status-terminal")
+        return UNENDED
     if not told:
         return _no_end(gzip)
     if not gzip.end:
@@ -172,7 +173,7 @@ def _batches(events: list[StreamEvent]) -> list[list[StreamEvent]]:
 
 
 def judge_heartbeat(streams: list[Subscriber], limit: float, *, held: bool) -> ProbeResult:
-    """events-heartbeat. `held`: events-live found that what the server writes is held back."""
+    """events-heartbeat: no silence lasts `limit`. `held`: events-live found writes held back."""
     stream = max(streams, key=_longest_silence)
     silence, start = _longest_silence(stream)
     if silence >= limit:

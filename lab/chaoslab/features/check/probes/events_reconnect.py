@@ -59,7 +59,10 @@ def _judge_expired(stream: Subscriber, note: str) -> ProbeResult | None:
 
 
 def judge_late(late: Subscriber, *, told: bool, watched: bool) -> ProbeResult:
-    """events-late. `told`: an earlier subscriber heard the end. `watched`: one was there then."""
+    """events-late: a subscriber who comes after the end is told the end.
+
+    `told`: an earlier subscriber heard the end. `watched`: one was there then.
+    """
     if late.end:
         return passed("A subscriber who came after the end was told the end.")
     if late.problem:
@@ -88,7 +91,10 @@ class Reconnection(NamedTuple):
 def judge_resume(
     control: Subscriber, during: Reconnection | None, after: Reconnection | None, *, late: bool
 ) -> ProbeResult:
-    """events-resume, against `control`, who never left. `late`: a latecomer is told the end."""
+    """events-resume: whoever comes back gets what `control`, who never left, got meanwhile.
+
+    `late`: a latecomer is told the end.
+    """
     cursor, updates = control.client.target.routes["events"].cursor, control.updates
     if cursor and cursor.text != EVENT_ID and updates and not any(e.cursor for e in updates):
         summary = f"`cursor` in [events] ({cursor.text}) matched nothing."
@@ -279,7 +285,10 @@ async def _drop(
 
 
 def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool) -> ProbeResult:
-    """events-drop. `tells_ends`: the first job's subscribers, early and late, were told its end."""
+    """events-drop: a job goes on when its only subscriber leaves.
+
+    `tells_ends`: the first job's subscribers, early and late, were told its end.
+    """
     left, back = (
         drops[-1] if drops[-1].back and drops[-1].left.tracked.worse_than(control) else drops[0]
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import trio
 
 from chaoslab.features.check.client import IN_FLIGHT, SubmitAnswer
-from chaoslab.features.check.jobs import Disturbance, ProbeJobs
+from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.submits import incomplete_replay, mismatched, why_untriable
 from chaoslab.features.check.results import (
     ProbeResult,
@@ -89,7 +89,7 @@ class _HangUpSocket(DirectSocket):
 
 
 class AbandonedProbe:
-    """key-abandoned. `new` and `replay` are how the API answers when nobody hangs up."""
+    """Abandons submits and retries them. `new` and `replay` are the answers with no hang-up."""
 
     def __init__(self, jobs: ProbeJobs, new: SubmitAnswer, replay: SubmitAnswer) -> None:
         self.retried = trio.Event()  # set once other submits would not disturb it
@@ -124,8 +124,8 @@ class AbandonedProbe:
 
         if isinstance(trial.result, ProbeResult):
             return trial.result
-        disturbance = Disturbance("its submit was abandoned", SHIELD, repeat)
-        return await self._jobs.judge_disturbed(trial.result, disturbance, trial.exchange)
+        what = "its submit was abandoned"
+        return await self._jobs.judge_disturbed(trial.result, what, trial.exchange, SHIELD, repeat)
 
     async def _trial(self, name: str, share: float) -> _Trial:
         jobs, client = self._jobs, self._client

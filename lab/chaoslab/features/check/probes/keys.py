@@ -8,7 +8,7 @@ from dataclasses import replace
 import trio
 
 from chaoslab.features.check.client import IN_FLIGHT, NOT_ABOUT_THE_KEY, ProbeClient, SubmitAnswer
-from chaoslab.features.check.jobs import Disturbance, ProbeJobs
+from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.key_abandoned import SHIELD, AbandonedProbe
 from chaoslab.features.check.probes.status import stays_ended
 from chaoslab.features.check.probes.submits import (
@@ -20,6 +20,7 @@ from chaoslab.features.check.probes.submits import (
     why_untriable,
 )
 from chaoslab.features.check.results import (
+    UNENDED,
     ProbeResult,
     attempt,
     failed,
@@ -75,12 +76,7 @@ class KeyProbes:
         return self._replay is not None
 
     async def during_first_job(self) -> None:
-        try:
-            self._results["key-replay"], again = await _probe_replay(self._jobs, self._first)
-        except TargetError as error:
-            self._results["key-replay"] = unknown(error.sentence)
-        else:
-            self._replay = again if self._results["key-replay"].verdict != "fail" else None
+        self._results["key-replay"] = await attempt(self._probe_replay())
 
     async def after_first_job(self, other: SubmitAnswer | None, polled: trio.Event) -> None:
         """Runs the probes that need jobs of their own, and key-after-finish.
@@ -119,10 +115,47 @@ class KeyProbes:
             found["key-abandoned"] = await confirm(abandoned, *self._abandoned, fix=SHIELD)
         # Last of all, for a key that is kept only a little while.
         if self._repeated_after_end and found["key-after-finish"].verdict != "fail":
-            last = await attempt(_probe_after_finish(self._jobs, self._first))
+            last = await attempt(self._probe_after_finish())
             if last.verdict != "pass":
                 found["key-after-finish"] = last
         return found
+
+    async def _probe_replay(self) -> ProbeResult:
+        """key-replay: repeats the first submit."""
+        client, first, began = self._client, self._first, trio.current_time()
+        again = await self._jobs.submit(first.operation)
+        client.require_tried(again)
+        # Under a rate limit, the wait is the lab's own.
+        waited = 0.0 if client.pace.was_limited else trio.current_time() - began - again.took
+        keyed = client.target.submit.has_key
+        notes = ("a new key", "the same key and body") if keyed else ("no key", "the same again")
+        exchange = [client.submit_line(first, notes[0]), client.submit_line(again, notes[1])]
+        if not again.gives(self._jobs.first.job):
+            return _not_replayed(again, exchange, keyed=keyed)
+        self._replay = again
+        if waited > client.patience:
+            summary = f"The same job came back, but only after {waited:.0f} s of refusals."
+            fix = "Answer a repeated key with its job as soon as that job has been stored."
+            return warned(summary, exchange, fix)
+        return passed(f"The same {'key and ' * keyed}body gave the same job.")
+
+    async def _probe_after_finish(self) -> ProbeResult:
+        """key-after-finish: repeats the first submit once its job has ended."""
+        again = await self._jobs.submit(self._first.operation)
+        self._client.require_tried(again)
+        if again.gives(self._jobs.first.job):
+            return passed("The same job came back after it had ended.")
+        exchange = [
+            self._client.submit_line(self._first, "a new key"),
+            self._client.submit_line(again, "the same key and body, after the job had ended"),
+        ]
+        if again.lacks:
+            return incomplete_replay(again, exchange)
+        harm = "made a second job" if again.job else "was refused"
+        fix = (
+            "Keep each key, with its job, for longer than a device may be away: 24 hours is usual."
+        )
+        return failed(f"Once its job had ended, the key {harm}.", exchange, fix)
 
     async def _judge_replayed(self, unrepeated: TrackedJob) -> None:
         """Judges the first job, the control for all others, since its own submit was repeated."""
@@ -137,9 +170,9 @@ class KeyProbes:
 
         await unrepeated.over.wait()
         if self._replay and unrepeated.end == "completed" and jobs.first.end:
-            disturbance = Disturbance("its submit was repeated", _LEAVE_ALONE, repeat)
-            exchange = [client.submit_line(self._replay, "the same key and body")]
-            if harm := await jobs.judge_disturbed(jobs.first, disturbance, exchange, unrepeated):
+            what, fix = "its submit was repeated", _LEAVE_ALONE
+            lines = [client.submit_line(self._replay, "the same key and body")]
+            if harm := await jobs.judge_disturbed(jobs.first, what, lines, fix, repeat, unrepeated):
                 self._results["key-replay"] = harm
 
     async def _abandon(self, probe: AbandonedProbe) -> None:
@@ -169,9 +202,9 @@ class KeyProbes:
         if settled.job and result.verdict != "fail":
             what = "its key was sent many times at once"
             what += ", and then with another body" * found["key-mismatch"].tried
-            disturbance = Disturbance(what, f"{_ATOMIC} {_LEAVE_ALONE}", repeat)
+            fix = f"{_ATOMIC} {_LEAVE_ALONE}"
             tracked, exchange = jobs.track(settled.job), [client.submit_line(settled, "that key")]
-            harm = await jobs.judge_disturbed(tracked, disturbance, exchange)
+            harm = await jobs.judge_disturbed(tracked, what, exchange, fix, repeat)
             if harm and (harm.verdict, result.verdict) != ("warn", "unknown"):
                 result = harm
         found["key-concurrent"] = result
@@ -181,11 +214,10 @@ class KeyProbes:
         if counted:
             self._count_at_end = await self._executions.count(self._first.operation)
         if not tracked.has_ended:
-            unended = not_tried("the job did not end", see="status-terminal")
-            self._results["key-after-finish"] = unended
+            self._results["key-after-finish"] = UNENDED
             return
         await polled.wait()  # so that what a repeat does is not put down to the status route
-        result = await attempt(_probe_after_finish(self._jobs, self._first))
+        result = await attempt(self._probe_after_finish())
         self._results["key-after-finish"] = result
         if result.verdict != "pass":
             return
@@ -207,7 +239,7 @@ class KeyProbes:
         return await self._executions.confirm(result, self._first.operation, count=count)
 
     def _merged(self) -> ProbeResult:
-        name = self._client.job_name(self._jobs.first.job)
+        name = self._client.target.redact.job_name(self._jobs.first.job.id)
         summary = (
             f"Two different submits both gave job {name}, so a repeat that does proves nothing."
         )
@@ -217,25 +249,6 @@ class KeyProbes:
     def _block(self, reason: str) -> None:
         others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), not_tried(reason, see="key-replay"))
         self._results = others | {"key-replay": self._results["key-replay"]}
-
-
-async def _probe_replay(jobs: ProbeJobs, first: SubmitAnswer) -> tuple[ProbeResult, SubmitAnswer]:
-    """key-replay: repeats the first submit. Also gives the answer to the repeat."""
-    client, began = jobs.client, trio.current_time()
-    again = await jobs.submit(first.operation)
-    client.require_tried(again)
-    # Under a rate limit, the wait is the lab's own.
-    waited = 0.0 if client.pace.was_limited else trio.current_time() - began - again.took
-    keyed = client.target.submit.has_key
-    notes = ("a new key", "the same key and body") if keyed else ("no key", "the same again")
-    exchange = [client.submit_line(first, notes[0]), client.submit_line(again, notes[1])]
-    if again.gives(jobs.first.job):
-        if waited > client.patience:
-            summary = f"The same job came back, but only after {waited:.0f} s of refusals."
-            fix = "Answer a repeated key with its job as soon as that job has been stored."
-            return warned(summary, exchange, fix), again
-        return passed(f"The same {'key and ' * keyed}body gave the same job."), again
-    return _not_replayed(again, exchange, keyed=keyed), again
 
 
 def _not_replayed(again: SubmitAnswer, exchange: list[str], *, keyed: bool) -> ProbeResult:
@@ -253,24 +266,6 @@ def _not_replayed(again: SubmitAnswer, exchange: list[str], *, keyed: bool) -> P
         return failed("The same key and body made a second job.", exchange, _REMEMBER)
     summary = "A repeated submit is refused, so an app whose answer was lost never learns its job."
     return failed(summary, exchange, _REMEMBER)
-
-
-async def _probe_after_finish(jobs: ProbeJobs, first: SubmitAnswer) -> ProbeResult:
-    """key-after-finish: repeats the first submit once its job has ended."""
-    client = jobs.client
-    again = await jobs.submit(first.operation)
-    client.require_tried(again)
-    if again.gives(jobs.first.job):
-        return passed("The same job came back after it had ended.")
-    exchange = [
-        client.submit_line(first, "a new key"),
-        client.submit_line(again, "the same key and body, after the job had ended"),
-    ]
-    if again.lacks:
-        return incomplete_replay(again, exchange)
-    harm = "made a second job" if again.job else "was refused"
-    fix = "Keep each key, with its job, for longer than a device may be away: 24 hours is usual."
-    return failed(f"Once its job had ended, the key {harm}.", exchange, fix)
 
 
 async def _probe_mismatch(jobs: ProbeJobs, original: SubmitAnswer) -> ProbeResult:

@@ -18,7 +18,7 @@ from chaoslab.features.check.results import (
     unknown,
     warned,
 )
-from chaoslab.features.check.tracked_job import GONE, TrackedJob
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import POLL_S
 from chaoslab_clients.http.messages import Response, read_date
 
@@ -54,7 +54,7 @@ async def probe_terminal(tracked: TrackedJob) -> ProbeResult:
         exchange = [line(tracked.running), line(tracked.last, "from then on")]
         return failed("The job disappeared without showing an end.", exchange, _KEEP)
     if tracked.final_failure:
-        return unknown(tracked.final_failure.error.sentence)
+        return unknown(tracked.final_failure.sentence)
     if not tracked.end:
         return _never_ended(tracked)
     ended = "succeeded" if tracked.end == "completed" else "failed"
@@ -72,7 +72,7 @@ async def stays_ended(
         reading = await tracked.ask()
         if not reading.problem and reading.end != tracked.end:
             problem, tracked.left_end = "The job left its end state.", True
-        elif reading.problem and reading.problem.status in GONE:
+        elif reading.not_found:
             problem = "The job disappeared soon after it had ended."
         else:
             continue  # status-steady tells of any other failed poll
@@ -93,10 +93,9 @@ def _never_ended(tracked: TrackedJob) -> ProbeResult:
     if not tracked.has_ended:
         summary = client.never_ended()
         fix = "If jobs take longer than that, raise `job_timeout`. See that a worker is running."
-        exchange = [tracked.client.line(tracked.last)]
-        return unknown(f"{summary[0].upper()}{summary[1:]}.", exchange, fix)
+        return unknown(f"{summary[0].upper()}{summary[1:]}.", [client.line(tracked.last)], fix)
     late = tracked.running_at - tracked.stream_ended_at
-    exchange = [tracked.client.line(tracked.last, f"{late:.0f} s after the stream told of the end")]
+    exchange = [client.line(tracked.last, f"{late:.0f} s after the stream told of the end")]
     if unmoved and not elsewhere and tracked.state != "null":
         fix = "Store a job's end state before announcing it, and let no cache keep a status."
         return failed("The job ended, and its status did not change.", exchange, fix)
@@ -197,19 +196,16 @@ def _lifetime(
         return None  # section 3.5
     headers = response.headers
     now = read_date(headers.get("date", "")) or time.time()
-    if shared and "s-maxage" in said:
-        return _fresh_for(_seconds(said["s-maxage"]), said, cache)
-    if "max-age" in said:
-        return _fresh_for(_seconds(said["max-age"]), said, cache)
-    if "expires" in headers:  # one that is no date is in the past
-        return _fresh_for(max(0.0, (read_date(headers["expires"]) or now) - now), said, cache)
     changed_at = read_date(headers.get("last-modified", ""))
-    if changed_at and (response.status in _HEURISTIC_STATUSES or "public" in said):
+    seconds = 0.0
+    if shared and "s-maxage" in said:
+        seconds = _seconds(said["s-maxage"])
+    elif "max-age" in said:
+        seconds = _seconds(said["max-age"])
+    elif "expires" in headers:  # one that is no date is in the past
+        seconds = max(0.0, (read_date(headers["expires"]) or now) - now)
+    elif changed_at and (response.status in _HEURISTIC_STATUSES or "public" in said):
         return CacheLifetime(max(0.0, now - changed_at) * _HEURISTIC_SHARE, cache, guessed=True)
-    return _fresh_for(0, said, cache)
-
-
-def _fresh_for(seconds: float, said: Directives, cache: str) -> CacheLifetime | None:
     # RFC 5861. The stale answer is served once, so it costs a poller one round, however long.
     if _seconds(said.get("stale-while-revalidate")) and "must-revalidate" not in said:
         seconds = max(seconds, min(_HARMLESS_S, _seconds(said["stale-while-revalidate"])))

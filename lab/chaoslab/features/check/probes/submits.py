@@ -205,7 +205,7 @@ def is_unbroken_counter(first_seen: dict[str, float], at: float) -> bool:
 
 
 def judge_accepted(jobs: ProbeJobs, first: SubmitAnswer, lone: SubmitAnswer | None) -> ProbeResult:
-    """submit-accepted. A cold start before a very short job looks like a held submit, but once."""
+    """submit-accepted: a submit is answered at once, and not only when its job has ended."""
     client = jobs.client
 
     def was_held(answer: SubmitAnswer) -> bool:
@@ -215,6 +215,7 @@ def judge_accepted(jobs: ProbeJobs, first: SubmitAnswer, lone: SubmitAnswer | No
 
     exchange = [client.submit_line(first, f"answered after {first.took:.1f} s")]
     took = first.took
+    # A cold start before a very short job looks like a held submit, but only once.
     if lone and lone.job and was_held(first):
         took = lone.took
         exchange.append(client.submit_line(lone, f"another, after {took:.1f} s"))

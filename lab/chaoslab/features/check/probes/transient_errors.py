@@ -9,8 +9,9 @@ from chaoslab.features.check.client import ProbeClient
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.results import ProbeResult, combined, failed, passed, unknown, warned
 from chaoslab.features.check.subscriber import Subscriber
-from chaoslab.features.check.tracked_job import FailedPoll, TrackedJob
+from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import is_rate_limit
+from chaoslab.systems.target.status_poller import Reading
 from chaoslab.target.selector import Answer
 from chaoslab_clients.http.messages import Response, Unreadable
 from chaoslab_reports.wording import counted
@@ -44,8 +45,9 @@ def _status_troubles(jobs: ProbeJobs, tracked: TrackedJob) -> Iterator[ProbeResu
     client = jobs.client
     for failure in reversed(tracked.failures):  # the last of a kind shows how long it lasted
         # It is for status-terminal to say that a job went for good, or that the first was lost.
-        lost = tracked is jobs.first and tracked.final_failure and failure.at > tracked.answered_at
-        if not (lost or (failure.not_found and failure.at > tracked.over_at)):
+        at = failure.answered_at
+        lost = tracked is jobs.first and tracked.final_failure and at > tracked.answered_at
+        if not (lost or (failure.not_found and at > tracked.over_at)):
             yield _judge_failed_poll(tracked, failure)
     if tracked.went_back:
         later, earlier = tracked.went_back
@@ -55,9 +57,10 @@ def _status_troubles(jobs: ProbeJobs, tracked: TrackedJob) -> Iterator[ProbeResu
         yield warned(summary, exchange, fix)
 
 
-def _judge_failed_poll(tracked: TrackedJob, failure: FailedPoll) -> ProbeResult:
+def _judge_failed_poll(tracked: TrackedJob, failure: Reading) -> ProbeResult:
+    assert failure.problem
     client, response = tracked.client, failure.response
-    note = f"{failure.at - tracked.began:.1f} s after the submit's answer"
+    note = f"{failure.answered_at - tracked.began:.1f} s after the submit's answer"
     if response and failure.not_found:
         summary = f'A job that had been accepted was "not found" ({response.status}).'
         return failed(summary, [client.line(response, note)], _STORE_FIRST)
@@ -65,11 +68,11 @@ def _judge_failed_poll(tracked: TrackedJob, failure: FailedPoll) -> ProbeResult:
         summary = f"The status route answered {response.status} with something that is no status."
         return failed(summary, [client.line(response, note)], _OWN_ANSWERS)
     # A state that matches nothing may be a mistake in the file.
-    if failure is tracked.final_failure or (response and response.status < 300):
-        return unknown("A job's status could not be read.", [failure.error.sentence])
+    if failure.problem is tracked.final_failure or (response and response.status < 300):
+        return unknown("A job's status could not be read.", [failure.problem.sentence])
     if response is None:
         summary = "A question to the status route got no answer."
-        return warned(summary, [failure.error.sentence], _FIND_CAUSE)
+        return warned(summary, [failure.problem.sentence], _FIND_CAUSE)
     return _judge_error_status(client, "status route", response)
 
 
