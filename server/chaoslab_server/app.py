@@ -17,18 +17,23 @@ from werkzeug.routing import MapAdapter, WebsocketMismatch
 
 from chaoslab_server.http.access import Access, Account, authorization_header
 from chaoslab_server.http.documents import problem_response
-from chaoslab_server.http.middleware import Middleware
-from chaoslab_server.http.origins import OriginPolicy
-from chaoslab_server.http.routes.demo import DemoRoutes
-from chaoslab_server.http.routes.jobs import JobRoutes
-from chaoslab_server.http.routes.messages import MessageRoutes
-from chaoslab_server.http.routes.webhooks import OutboxRoutes, WebhookRoutes
+from chaoslab_server.http.middleware import with_clean_ends
+from chaoslab_server.http.origins import admit_origins
+from chaoslab_server.http.routes.demo import add_demo_routes
+from chaoslab_server.http.routes.jobs import add_job_routes
+from chaoslab_server.http.routes.messages import add_message_routes
+from chaoslab_server.http.routes.webhooks import add_outbox_routes, add_webhook_route
 from chaoslab_server.http.submit import Dispatcher
 from chaoslab_server.jobs.event_log import EventLog
-from chaoslab_server.jobs.external import ExternalJobs, Fulfil
-from chaoslab_server.jobs.outbox import JobOutbox
-from chaoslab_server.jobs.pool import EmbeddedPool
-from chaoslab_server.jobs.runner import JobRunner, SagaFor, saga_for
+from chaoslab_server.jobs.runners import (
+    EmbeddedPool,
+    ExternalJobs,
+    Fulfil,
+    JobOutbox,
+    JobRunner,
+    SagaFor,
+    saga_for,
+)
 from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.model import POOL
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
@@ -76,21 +81,21 @@ def create_app(
         # An empty context, or the task would keep the request that made it in memory.
         contextvars.Context().run(app.nursery.start_soon, task)
 
-    OriginPolicy(settings.allowed_origins, loopback_only=loopback_only).register(app)
-    log = EventLog(store, now)
+    admit_origins(app, settings.allowed_origins, loopback_only=loopback_only)
+    log = EventLog(store, now, settings.batch_size)
     access = Access(store, settings, account)
     # The pool is always there, to finish the jobs that it had before a change of back end.
     pool = EmbeddedPool(store, log, settings, now, spawn, saga_for, ledger)
     backends: dict[str, JobRunner] = {POOL: pool}
     if settings.worker_secret is not None:
         backends[settings.backend] = outbox = JobOutbox(store, settings, saga_for)
-        OutboxRoutes(outbox, settings.worker_secret, now).register(app)
+        add_outbox_routes(app, outbox, settings.worker_secret, now)
     external = ExternalJobs(store, log, settings, fulfil, spawn)
     dispatcher = Dispatcher(store, settings, now, new_id, backends, external)
-    JobRoutes(store, log, settings, access, dispatcher).register(app)
-    MessageRoutes(store, log, settings, access).register(app)
-    WebhookRoutes(store, settings, now, external, log).register(app)
-    DemoRoutes().register(app)
+    add_job_routes(app, log, settings, access, dispatcher)
+    add_message_routes(app, log, settings, access)
+    add_webhook_route(app, log, settings, now, external)
+    add_demo_routes(app)
 
     @app.before_serving
     async def resume_jobs() -> None:
@@ -113,7 +118,7 @@ def create_app(
         app.logger.error("The job store failed: %s", error)
         return problem_response(ServiceUnavailable("The job store failed.", retry_after=5))
 
-    return Middleware(app)
+    return with_clean_ends(app)
 
 
 def _require_backend_of_unfinished_jobs(store: Store, backend: str) -> None:

@@ -28,7 +28,7 @@ from chaoslab_server.http.access import Account, authorization_header
 from chaoslab_server.http.documents import problem_document
 from chaoslab_server.http.middleware import takes_messages
 from chaoslab_server.http.origins import is_loopback
-from chaoslab_server.jobs.external import Fulfil
+from chaoslab_server.jobs.runners import Fulfil
 from chaoslab_server.ledger import Ledger, no_ledger
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store.store import Store

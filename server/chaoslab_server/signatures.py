@@ -6,8 +6,8 @@ The library signs. Its own `verify` reads the wall clock, so the comparing is do
 import base64
 import hmac
 import re
-import secrets
 from datetime import UTC, datetime, timedelta
+from random import Random, SystemRandom
 
 from standardwebhooks import Webhook
 from werkzeug.datastructures import Headers
@@ -22,8 +22,9 @@ _ID = re.compile(r"[!-~]{1,255}")
 _TIMESTAMP = re.compile(r"-?[0-9]{1,18}")
 
 
-def new_secret(key: bytes | None = None) -> str:
-    return "whsec_" + base64.b64encode(key or secrets.token_bytes(32)).decode()
+def new_secret(random: Random | None = None) -> str:
+    """A webhook secret, from the system's randomness unless a simulation gives its own."""
+    return "whsec_" + base64.b64encode((random or SystemRandom()).randbytes(32)).decode()
 
 
 def check_secret(secret: str) -> None:

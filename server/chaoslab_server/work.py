@@ -33,52 +33,51 @@ class Bench:
     ledger: Ledger
 
 
-class AttemptClock:
-    """An attempt's timeout, which counts its own time alone.
+def _timed(bench: Bench, timeout: float, move_deadline: Callable[[float], None]) -> Bench:
+    """Start an attempt's timeout, and give a bench on which it counts the work's own time alone.
 
     It stops while the worker stores a report, and while a busy worker is late in waking the work.
-    `move_deadline` moves the timeout of the worker's own event loop.
     """
-
-    def __init__(
-        self, bench: Bench, timeout: float, move_deadline: Callable[[float], None]
-    ) -> None:
-        self._bench = bench
-        self._deadline = bench.now() + timeout
-        self._move_deadline = move_deadline
-
-    def start(self) -> Bench:
-        """Start the timeout, and give the bench that the work is to use."""
-        self._move_deadline(self._deadline)
-        return Bench(self._bench.now, self._sleep_until, self._report, self._bench.ledger)
-
-    async def _sleep_until(self, due: float) -> None:
-        with self._stopped_from(max(due, self._bench.now())):
-            await self._bench.sleep_until(due)
-
-    async def _report(self, progress: float) -> None:
-        with self._stopped_from(self._bench.now()):
-            await self._bench.report(progress)
+    deadline = bench.now() + timeout
 
     @contextmanager
-    def _stopped_from(self, time: float) -> Iterator[None]:
-        if time >= self._deadline:  # the work's own time runs out first
+    def stopped_from(time: float) -> Iterator[None]:
+        nonlocal deadline
+        if time >= deadline:  # the work's own time runs out first
             yield
             return
-        self._move_deadline(math.inf)
+        move_deadline(math.inf)
         try:
             yield
         finally:
-            self._deadline += max(self._bench.now() - time, 0)
-            self._move_deadline(self._deadline)
+            deadline += max(bench.now() - time, 0)
+            move_deadline(deadline)
+
+    async def sleep_until(due: float) -> None:
+        with stopped_from(max(due, bench.now())):
+            await bench.sleep_until(due)
+
+    async def report(progress: float) -> None:
+        with stopped_from(bench.now()):
+            await bench.report(progress)
+
+    move_deadline(deadline)
+    return Bench(bench.now, sleep_until, report, bench.ledger)
 
 
 async def try_work(
-    step: SagaStep, attempt: int, bench: Bench, seconds_done: float = 0
+    step: SagaStep,
+    attempt: int,
+    bench: Bench,
+    move_deadline: Callable[[float], None],
+    seconds_done: float = 0,
 ) -> FailureCause | None:
-    """Do the work, and say why it failed, if it did. The caller's event loop times it out."""
+    """Do the work, and say why it failed, if it did.
+
+    The caller's event loop times it out, at the time last given to `move_deadline`.
+    """
     try:
-        await work(step, attempt, bench, seconds_done)
+        await work(step, attempt, _timed(bench, step.timeout, move_deadline), seconds_done)
     except Refused:
         return "refused"
     except RequestedCrash:

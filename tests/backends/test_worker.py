@@ -8,8 +8,7 @@ import msgspec
 import pytest
 
 from chaoslab_server.backends.protocol import OutboxCursor, OutboxPage, WorkerConfig
-from chaoslab_server.backends.relay import OutboxRelay
-from chaoslab_server.backends.worker import LastAttempt, Worker
+from chaoslab_server.backends.worker import LastAttempt, OutboxRelay, Worker
 from chaoslab_server.ledger import no_ledger
 from chaoslab_server.saga import Saga, SagaStep
 

@@ -17,7 +17,7 @@ from chaoslab.devices.clock import AppClock
 from chaoslab.target.api import TargetApi
 from chaoslab.target.load import parse_target
 from chaoslab_clients.api import Submission
-from chaoslab_clients.app.lifecycle import App
+from chaoslab_clients.app import App
 from chaoslab_clients.platform import Platform
 from chaoslab_clients.strategy import BUILT_IN
 

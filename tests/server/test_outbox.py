@@ -9,7 +9,7 @@ from chaoslab_server import Settings, StoreError, create_app, sign_webhook
 from chaoslab_server.signatures import new_secret
 from server.wire import SECRET, running
 
-WORKER = new_secret(b"w" * 32)
+WORKER = new_secret()
 ON_BULLMQ = {"backend": "bullmq", "worker_secret": WORKER, "webhook_secret": SECRET}
 
 
@@ -30,7 +30,7 @@ async def report(client, job, status, secret=WORKER, **more):
 
 
 async def test_a_job_is_on_offer_from_its_202_to_its_end(store, monkeypatch, autojump_clock):
-    monkeypatch.setattr("chaoslab_server.jobs.outbox.PAGE_SIZE", 2)
+    monkeypatch.setattr("chaoslab_server.jobs.runners.PAGE_SIZE", 2)
     async with running(store, **ON_BULLMQ) as client:
         for body in ({}, {"external": True}, {}, {}):
             await client.post(body)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chaoslab_server import Job, Settings
-from chaoslab_server.jobs.runner import saga_for
+from chaoslab_server.jobs.runners import saga_for
 from chaoslab_server.model import STARTED
 from server.wire import ANN, running
 

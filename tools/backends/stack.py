@@ -16,7 +16,7 @@ from chaoslab.runtime.processes import run_supervised
 from chaoslab.runtime.sockets import LOOPBACK, free_port
 from chaoslab.systems.reference.backends.private import PrivateBackend
 from chaoslab.systems.target.network import DirectSocket
-from chaoslab_clients.http.connection import HttpConnection
+from chaoslab_clients.http.client import HttpConnection
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Response
 from chaoslab_server.backends import BACKENDS

@@ -174,11 +174,8 @@ class RequestReader:
             event.stream = self._stream
             yield event
             if isinstance(event, EndOfMessage):
-                rest, self._codec, self._stream = (
-                    self._codec.unread,
-                    Http1Server(),
-                    event.stream + 1,
-                )
+                rest, self._codec = self._codec.unread, Http1Server()
+                self._stream += 1
                 if rest:
                     self._codec.receive(rest)
 

@@ -19,17 +19,16 @@ class ServerEvent:
 
 
 class SseParser:
-    """Parses one response. `last_event_id` and `retry_ms` are what a reconnection needs."""
+    """Parses one response. `retry_ms` is how long the server asks a reconnection to wait."""
 
-    def __init__(self, last_event_id: str = "") -> None:
-        self.last_event_id = last_event_id
+    def __init__(self) -> None:
         self.retry_ms: int | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
         self._line = ""
         self._after_cr = False
         self._name = ""
         self._data = ""
-        self._id = last_event_id  # it takes effect only once its event is whole
+        self._id = ""  # it is given out only with a whole event
 
     def feed(self, chunk: bytes) -> list[ServerEvent]:
         text = self._decoder.decode(chunk)
@@ -62,6 +61,5 @@ class SseParser:
         return None
 
     def _dispatch(self) -> ServerEvent | None:
-        self.last_event_id = self._id
         name, data, self._name, self._data = self._name, self._data, "", ""
         return ServerEvent(name or "message", data[:-1], self._id) if data else None

@@ -14,7 +14,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timeline import PlannedDevice, random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.api import Submission
-from chaoslab_clients.app.lifecycle import App
+from chaoslab_clients.app import App
 from chaoslab_clients.platform import Platform
 from chaoslab_reports.history.events import Traffic
 

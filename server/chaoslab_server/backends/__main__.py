@@ -16,8 +16,7 @@ import msgspec
 
 from chaoslab_server.backends import BACKENDS
 from chaoslab_server.backends.protocol import READY, WorkerConfig
-from chaoslab_server.backends.relay import OutboxRelay
-from chaoslab_server.backends.worker import JobQueue, Worker
+from chaoslab_server.backends.worker import JobQueue, OutboxRelay, Worker
 from chaoslab_server.ledger import LedgerFile, no_ledger
 from chaoslab_server.signatures import sign_webhook
 

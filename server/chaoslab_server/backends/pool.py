@@ -1,4 +1,4 @@
-"""The record of the server's own pool, which is `jobs/pool.py`."""
+"""The record of the server's own pool, which is `jobs/runners.py`."""
 
 from chaoslab_server.backends.record import Backend
 from chaoslab_server.model import POOL

@@ -1,4 +1,4 @@
-"""What a back end's queue must do, and the `Worker` that it is given to do it with.
+"""What a back end's queue must do, the `Worker` that it is given, and the relay that feeds it.
 
 All this runs on asyncio, which the back ends' libraries need, and so in a process of its own.
 """
@@ -9,13 +9,14 @@ import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, Protocol, TypeVar
 
 import msgspec
 
 from chaoslab_server.backends.protocol import (
+    PAGE_SIZE,
     EndedQuery,
     OutboxCursor,
     OutboxPage,
@@ -25,15 +26,18 @@ from chaoslab_server.backends.protocol import (
 )
 from chaoslab_server.ledger import Ledger
 from chaoslab_server.saga import FailureCause, Saga, SagaStep, StepFailure
-from chaoslab_server.work import AttemptClock, Bench, try_work
+from chaoslab_server.work import Bench, try_work
 
 logger = logging.getLogger(__name__)
 
+# Every unfinished job is offered again this often, in case the back end has lost one.
+_RECHECK_SECONDS = 15
+_PAGE_SECONDS = 30
 _PAUSE_SECONDS = 0.5
 _QUIET_SECONDS = 30
 _last_complaint: dict[str, float] = {}
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 QueueState = Literal["under way", "completed", "failed"]
 
 
@@ -88,8 +92,7 @@ class Worker:
         bench = Bench(now, lambda due: asyncio.sleep(due - now()), report, self._ledger)
         try:
             async with asyncio.timeout(None) as limit:
-                bench = AttemptClock(bench, step.timeout, partial(_move, limit)).start()
-                return await try_work(step, number, bench)
+                return await try_work(step, number, bench, partial(_move, limit))
         except TimeoutError:
             return "timeout"
 
@@ -142,7 +145,7 @@ def _move(limit: asyncio.Timeout, deadline: float) -> None:
         limit.reschedule(None if deadline == math.inf else deadline)
 
 
-async def until_it_works(what: str, action: Callable[[], Awaitable[Result]]) -> Result:
+async def until_it_works(what: str, action: Callable[[], Awaitable[Returned]]) -> Returned:
     """Keep trying something that may be down."""
     while True:
         try:
@@ -159,3 +162,52 @@ def complain(what: str, error: BaseException) -> None:
         _last_complaint[what] = now
         cause = str(error) or type(error).__name__
         logger.warning("%s: %s", what, cause)
+
+
+@dataclass(frozen=True)
+class OutboxRelay:
+    """Carries each job from the server's outbox to the queue, and again until it has ended."""
+
+    worker: Worker
+    queue: JobQueue
+    _offering: set[str] = field(default_factory=set, init=False)
+
+    async def run(self) -> None:
+        # Apart, so that going over a long backlog holds up no new job.
+        await asyncio.gather(self._follow(), self._recheck())
+
+    async def _follow(self) -> None:
+        cursor = OutboxCursor()
+        while True:
+            cursor = (await self._carry(cursor)).cursor_after(cursor)
+
+    async def _recheck(self) -> None:
+        while True:
+            await asyncio.sleep(_RECHECK_SECONDS)
+            cursor = OutboxCursor()
+            while len((page := await self._carry(cursor)).sagas) == PAGE_SIZE:
+                cursor = page.cursor_after(cursor)
+
+    async def _carry(self, cursor: OutboxCursor) -> OutboxPage:
+        return await until_it_works("hand jobs over", partial(self._offer_page, cursor))
+
+    async def _offer_page(self, cursor: OutboxCursor) -> OutboxPage:
+        async with asyncio.timeout(_PAGE_SECONDS):
+            page = await self.worker.outbox(cursor)
+            offers = await asyncio.gather(*map(self._offer, page.sagas), return_exceptions=True)
+        for error in filter(None, offers):
+            raise error
+        return page
+
+    async def _offer(self, saga: Saga) -> None:
+        if saga.job in self._offering:
+            return
+        self._offering.add(saga.job)
+        try:
+            state = await self.queue.offer(saga)
+        finally:
+            self._offering.remove(saga.job)
+        if state != "under way":
+            # The server mostly knows. But an operator may have ended it there.
+            failure = StepFailure(0, "crash", 1) if state == "failed" else None
+            await self.worker.report_end(saga.job, failure)

@@ -1,10 +1,12 @@
 """Sits between Hypercorn and Quart-Trio, so that every exchange ends cleanly."""
 
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 import trio
 from hypercorn.typing import (
+    ASGIFramework,
     ASGIReceiveCallable,
     ASGIReceiveEvent,
     ASGISendCallable,
@@ -31,35 +33,32 @@ def takes_messages(scope: Scope) -> bool:
     return scope["type"] == "websocket" and scope["path"].endswith("/channel")
 
 
-class Middleware:
+def with_clean_ends(app: QuartTrio) -> ASGIFramework:
     """The ASGI app around Quart's, which passes each request through an `_Exchange`."""
 
-    def __init__(self, app: QuartTrio) -> None:
-        self._app = app
-
-    async def __call__(
-        self, scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable
-    ) -> None:
+    async def wrapped(scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
         if scope["type"] != "lifespan":
             scope["path"] = _routable(scope["path"])
             exchange = _Exchange(receive, send, takes_messages(scope))
             receive, send = exchange.receive, exchange.send
         try:
-            await self._app(scope, receive, send)
+            await app(scope, receive, send)
         finally:
             if isinstance(answered := scope.get(_ANSWERED), trio.Event):
                 answered.set()
 
+    return wrapped
 
+
+@dataclass
 class _Exchange:
     """One request and its response, or one WebSocket."""
 
-    def __init__(self, receive: ASGIReceiveCallable, send: ASGISendCallable, two_way: bool) -> None:
-        self._two_way = two_way
-        self._receive = receive
-        self._send = send
-        self._request_read = trio.Event()
-        self._finishing = False
+    _receive: ASGIReceiveCallable
+    _send: ASGISendCallable
+    _two_way: bool
+    _request_read: trio.Event = field(default_factory=trio.Event)
+    _finishing: bool = False
 
     async def receive(self) -> ASGIReceiveEvent:
         message = await self._receive()

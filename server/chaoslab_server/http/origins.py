@@ -31,63 +31,60 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-class OriginPolicy:
-    """Lets in the allowed origins, the server's own pages, and whatever sends no `Origin`."""
+def admit_origins(app: Quart, origins: Iterable[str], *, loopback_only: bool) -> None:
+    """Let in these origins, the server's own pages, and whatever sends no `Origin`."""
+    allowed = {read_origin(origin) for origin in origins}
 
-    def __init__(self, allowed: Iterable[str], *, loopback_only: bool) -> None:
-        self._allowed = {read_origin(origin) for origin in allowed}
-        self._loopback_only = loopback_only
+    def is_listed(origin: str) -> bool:
+        return origin in allowed or ANY_ORIGIN in allowed
 
-    def register(self, app: Quart) -> None:
-        app.before_request(self.admit_request)
-        app.before_websocket(self.admit_websocket)
-        if self._allowed:
-            app.after_request(self.let_page_read)
-
-    async def admit_request(self) -> Response | None:
-        headers = request.headers
-        if "Origin" not in headers:
-            return None
-        self._require_allowed(headers)
-        if request.method == "OPTIONS" and "Access-Control-Request-Method" in headers:
-            return _preflight_response(headers)
-        return None
-
-    async def admit_websocket(self) -> None:
-        if "Origin" in websocket.headers:
-            self._require_allowed(websocket.headers)
-
-    async def let_page_read(self, response: Response) -> Response:
-        response.vary.add("Origin")
-        if (origin := request.headers.get("Origin")) and self._is_listed(origin):
-            response.headers["Access-Control-Allow-Origin"] = origin
-            response.headers["Access-Control-Expose-Headers"] = _READ
-        return response
-
-    def _require_allowed(self, headers: Headers) -> None:
-        if not (self._is_listed(origin := headers["Origin"]) or self._is_own(origin, headers)):
+    def require_allowed(headers: Headers) -> None:
+        origin = headers["Origin"]
+        if not (is_listed(origin) or _is_own(origin, headers, loopback_only)):
             raise Forbidden(
                 f"Pages from {origin[:100]!r} may not use this server. "
                 "If that page is yours, name its origin in --allow-origin."
             )
 
-    def _is_listed(self, origin: str) -> bool:
-        return origin in self._allowed or ANY_ORIGIN in self._allowed
+    @app.before_request
+    async def admit_request() -> Response | None:
+        headers = request.headers
+        if "Origin" in headers:
+            require_allowed(headers)
+            if request.method == "OPTIONS" and "Access-Control-Request-Method" in headers:
+                return _preflight_response(headers)
+        return None
 
-    def _is_own(self, origin: str, headers: Headers) -> bool:
-        # No page can forge this, and it holds behind a proxy that changes the Host.
-        if headers.get("Sec-Fetch-Site") == "same-origin":
-            return True
-        if (parts := ORIGIN.fullmatch(origin.lower())) is None:
-            return False
-        scheme, host = parts["scheme"], parts["host"]
-        if self._loopback_only and scheme == "http" and not is_loopback(host):
-            return False  # DNS rebinding: any site can point its own name at 127.0.0.1
-        asked_for = headers.get("X-Forwarded-Host", headers.get("Host", "")).split(",")[0]
-        try:
-            return read_origin(f"{scheme}://{asked_for.strip()}") == read_origin(origin)
-        except ValueError:
-            return False
+    @app.before_websocket
+    async def admit_websocket() -> None:
+        if "Origin" in websocket.headers:
+            require_allowed(websocket.headers)
+
+    async def let_page_read(response: Response) -> Response:
+        response.vary.add("Origin")
+        if (origin := request.headers.get("Origin")) and is_listed(origin):
+            response.headers["Access-Control-Allow-Origin"] = origin
+            response.headers["Access-Control-Expose-Headers"] = _READ
+        return response
+
+    if allowed:
+        app.after_request(let_page_read)
+
+
+def _is_own(origin: str, headers: Headers, loopback_only: bool) -> bool:
+    # No page can forge this, and it holds behind a proxy that changes the Host.
+    if headers.get("Sec-Fetch-Site") == "same-origin":
+        return True
+    if (parts := ORIGIN.fullmatch(origin.lower())) is None:
+        return False
+    scheme, host = parts["scheme"], parts["host"]
+    if loopback_only and scheme == "http" and not is_loopback(host):
+        return False  # DNS rebinding: any site can point its own name at 127.0.0.1
+    asked_for = headers.get("X-Forwarded-Host", headers.get("Host", "")).split(",")[0]
+    try:
+        return read_origin(f"{scheme}://{asked_for.strip()}") == read_origin(origin)
+    except ValueError:
+        return False
 
 
 def _preflight_response(asked: Headers) -> Response:

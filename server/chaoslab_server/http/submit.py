@@ -12,7 +12,7 @@ from werkzeug.exceptions import BadRequest, Forbidden, UnprocessableEntity
 from chaoslab_server.http.access import Submitter, digest
 from chaoslab_server.http.documents import StrictModel, read_model, read_object
 from chaoslab_server.http.random_keys import looks_random
-from chaoslab_server.jobs.runner import JobRunner
+from chaoslab_server.jobs.runners import JobRunner
 from chaoslab_server.model import POOL, Job, Poison, StepName
 from chaoslab_server.settings import Settings
 from chaoslab_server.store.store import IdempotencyKey, Store
@@ -43,16 +43,8 @@ class JobOptions(StrictModel):
     fail_step: StepName | None = Field(default=None, alias="failStep")
 
 
-@dataclass(frozen=True, slots=True)
-class SubmitRequest:
-    """A request for a job, read and checked."""
-
-    options: JobOptions
-    key: str | None
-    body_hash: str
-
-
-def read_submission(headers: Headers, body: bytes) -> SubmitRequest:
+def _read_options(body: bytes) -> tuple[JobOptions, str]:
+    """What the body asks for, and a hash that tells it from another body."""
     document = read_object(body, '{} or {"duration": 5}')
     try:
         # Spacing and key order make no difference. This also refuses 1e999, read as infinity.
@@ -66,7 +58,7 @@ def read_submission(headers: Headers, body: bytes) -> SubmitRequest:
         raise BadRequest("A provider does an external job its own way. Leave out multiStep.")
     if options.fail_step and not options.multi_step:
         raise BadRequest('failStep names one of many steps. Send "multiStep": true with it.')
-    return SubmitRequest(options, _read_key(headers), digest(canonical))
+    return options, digest(canonical)
 
 
 def _read_key(headers: Headers) -> str | None:
@@ -96,12 +88,14 @@ class Dispatcher:
     backends: Mapping[str, JobRunner]
     external: JobRunner
 
-    def submit(self, submission: SubmitRequest, submitter: Submitter) -> Job:
-        """The key's job, or a new one."""
-        now = self.now()
-        credential, value = submitter.owner or _NOBODY, submission.key
-        if value is not None and (known := self.store.key(credential, value, now=now)):
-            if known.body_hash != submission.body_hash:
+    def submit(self, headers: Headers, body: bytes, submitter: Submitter) -> Job:
+        """The job of the request's idempotency key, or a new one."""
+        options, body_hash = _read_options(body)
+        if (value := _read_key(headers)) is None:
+            return self._start(self._new_job(options, submitter))
+        now, credential = self.now(), submitter.owner or _NOBODY
+        if known := self.store.key(credential, value, now=now):
+            if known.body_hash != body_hash:
                 raise UnprocessableEntity(
                     "This Idempotency-Key was used with another body. "
                     "Send the same body to retry, or a new key for a new job."
@@ -109,33 +103,22 @@ class Dispatcher:
             job = self.store.job(known.job_id)
             assert job is not None, "a job is never deleted"
             return job
-        if value is not None:
-            self._refuse_key_of_earlier_credential(value, submitter, now)
-
-        job = self._new_job(submission.options, submitter)
-        key = None
-        if value is not None:
-            expires_at = now + self.settings.key_lifetime
-            key = IdempotencyKey(
-                credential, value, submission.body_hash, job.id, expires_at, submitter.stable
-            )
-        self.store.add_job(job, key)
-        self.hand_over(job)
-        return job
+        self._refuse_key_of_earlier_credential(value, submitter, now)
+        job, expires_at = self._new_job(options, submitter), now + self.settings.key_lifetime
+        key = IdempotencyKey(credential, value, body_hash, job.id, expires_at, submitter.stable)
+        return self._start(job, key)
 
     def retry(self, dead: Job) -> Job:
         """The one job that tries a dead letter again."""
-        job = self.store.retry_of(dead.id)
-        if job is None:
-            job = replace(
-                dead,
-                id=self.new_id(),
-                token=self._token(dead.owner),
-                retry_of=dead.id,
-                backend=POOL if dead.external else self.settings.backend,
-            )
-            self.store.add_job(job, None)
-            self.hand_over(job)
+        if job := self.store.retry_of(dead.id):
+            return job
+        backend = POOL if dead.external else self.settings.backend
+        job_id, token = self.new_id(), self._token(dead.owner)
+        return self._start(replace(dead, id=job_id, token=token, retry_of=dead.id, backend=backend))
+
+    def _start(self, job: Job, key: IdempotencyKey | None = None) -> Job:
+        self.store.add_job(job, key)
+        self.hand_over(job)
         return job
 
     def hand_over(self, job: Job) -> None:

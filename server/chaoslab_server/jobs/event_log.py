@@ -17,8 +17,9 @@ class EventLog:
     A waiter then reads at its own pace, so it needs no queue, and a slow one holds up nobody.
     """
 
-    def __init__(self, store: Store, now: Callable[[], float]) -> None:
+    def __init__(self, store: Store, now: Callable[[], float], batch_size: int) -> None:
         self.store = store
+        self.batch_size = batch_size
         self._now = now
         # Made by the first waiter and removed when set, so an ended job leaves nothing here.
         self._next_event: defaultdict[str, trio.Event] = defaultdict(trio.Event)
@@ -72,12 +73,11 @@ class LogReader:
     however far ahead `after` is.
     """
 
-    def __init__(self, log: EventLog, job_id: str, after: int | None, batch_size: int) -> None:
-        self.job_id = job_id
+    def __init__(self, log: EventLog, job: Job, after: int | None) -> None:
+        self.job_id = job.id
         self.ended = False
         self._log = log
-        self._batch_size = batch_size
-        newest = log.store.newest_event(job_id)
+        newest = log.store.newest_event(job.id)
         furthest = newest.id - 1 if newest.is_end else newest.id
         self._cursor = furthest if after is None else min(after, furthest)
 
@@ -94,4 +94,4 @@ class LogReader:
         return events
 
     def _unread(self) -> list[JobEvent]:
-        return self._log.store.events(self.job_id, after=self._cursor, limit=self._batch_size)
+        return self._log.store.events(self.job_id, after=self._cursor, limit=self._log.batch_size)

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 _WRITE_RETRY_SECONDS = 1
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 
-Result = TypeVar("Result")
+Written = TypeVar("Written")
 
 
 class StoreError(Exception):
@@ -37,7 +37,7 @@ def open_database(path: Path | None) -> sqlite3.Connection:
         raise StoreError(_explain(path, error)) from error
 
 
-async def keep_trying(write: Callable[[], Result]) -> Result:
+async def keep_trying(write: Callable[[], Written]) -> Written:
     """Retry a write that no caller can be asked to repeat. So a full disk ends no job."""
     while True:
         try:

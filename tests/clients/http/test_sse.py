@@ -46,9 +46,7 @@ def test_chunk_boundaries_never_matter(pieces):
 
 
 def test_the_id_of_a_half_received_event_is_not_used():
-    parser = SseParser()
-    parser.feed(b"id: 1\ndata: a\n\nid: 2\ndata: b\n")
-    assert parser.last_event_id == "1"
+    assert parse([b"id: 1\ndata: a\n\nid: 2\ndata: b\n"]) == [("message", "a", "1")]
 
 
 def test_retry_takes_only_ascii_digits():

@@ -16,7 +16,7 @@ from werkzeug.exceptions import HTTPException
 
 from chaoslab.systems.reference.provider import Provider
 from chaoslab_server import Job, JobEvent, Settings, Store
-from chaoslab_server.jobs.runner import SagaFor, saga_for
+from chaoslab_server.jobs.runners import SagaFor, saga_for
 from chaoslab_server.signatures import verify_webhook
 
 _EVENT_STREAM = (b"content-type", b"text/event-stream")

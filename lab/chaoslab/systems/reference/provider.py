@@ -14,7 +14,7 @@ from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, Inbox
 from chaoslab.scenario.model import ProviderSettings
-from chaoslab_clients.http.connection import HttpConnection
+from chaoslab_clients.http.client import HttpConnection
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request
 from chaoslab_clients.reference_api import ORIGIN
@@ -39,7 +39,7 @@ class Provider:
     """Does external jobs on their own timetable, and delivers a webhook for each event."""
 
     def __init__(self, settings: ProviderSettings, recorder: Recorder, seed: int) -> None:
-        self.secret = _new_secret(random_stream(seed, "secret"))
+        self.secret = new_secret(random_stream(seed, "secret"))
         self.now = recorder.now
         self._settings = settings
         self._recorder = recorder
@@ -108,7 +108,7 @@ class Provider:
         body = _payload(job, "completed", 1)
         headers = {
             "unsigned": {"webhook-id": webhook_id, "webhook-timestamp": str(now)},
-            "wrong key": sign_webhook(_new_secret(random), webhook_id, now, body),
+            "wrong key": sign_webhook(new_secret(random), webhook_id, now, body),
             "tampered": self.sign(webhook_id, _payload(job, "processing", 0.5)),
             "stale": sign_webhook(self.secret, webhook_id, now - STALE_BY_S, body),
         }[random.choice(FORGERIES)]
@@ -147,10 +147,6 @@ class _Socket:
 
     def close(self) -> None:
         self._server.close()
-
-
-def _new_secret(random: Random) -> str:
-    return new_secret(random.randbytes(32))
 
 
 def _payload(job: Job, status: str, progress: float) -> bytes:

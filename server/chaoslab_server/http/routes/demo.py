@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from quart import Quart, Response, current_app
+from quart import Quart, Response
 from werkzeug.exceptions import NotFound
 
 _TYPES = {
@@ -23,18 +23,13 @@ _HEADERS = {
 }
 
 
-class DemoRoutes:
-    """`/demo` and its files."""
+def add_demo_routes(app: Quart) -> None:
+    """Add `/demo` and its files."""
 
-    def register(self, app: Quart) -> None:
-        app.get("/demo", strict_slashes=False)(self.demo_page)
-        app.get("/demo/<name>")(self.demo_file)
-
-    async def demo_page(self) -> Response:
-        return await self.demo_file("index.html")
-
-    async def demo_file(self, name: str) -> Response:
+    @app.get("/demo", strict_slashes=False)
+    @app.get("/demo/<name>")
+    async def demo_file(name: str = "index.html") -> Response:
         if name not in _TYPES:
             raise NotFound("The demonstration page has no such file. It is at /demo.")
         content = (files("chaoslab_server") / "demo" / name).read_bytes()
-        return current_app.response_class(content, 200, _HEADERS, mimetype=_TYPES[name])
+        return app.response_class(content, 200, _HEADERS, mimetype=_TYPES[name])

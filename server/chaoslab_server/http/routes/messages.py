@@ -29,7 +29,6 @@ from chaoslab_server.http.documents import (
 from chaoslab_server.jobs.event_log import EventLog, LogReader
 from chaoslab_server.model import Job
 from chaoslab_server.settings import Settings
-from chaoslab_server.store.store import Store
 from chaoslab_server.store.tables import MessageRefused, MessageTable
 
 logger = logging.getLogger(__name__)
@@ -54,48 +53,40 @@ class _Batch(StrictModel):
     messages: list[_Incoming]
 
 
-@dataclass(frozen=True)
-class MessageRoutes:
-    """`/jobs/{id}/messages` and `/jobs/{id}/channel`."""
+def add_message_routes(app: Quart, log: EventLog, settings: Settings, access: Access) -> None:
+    """Add `/jobs/{id}/messages` and `/jobs/{id}/channel`."""
+    messages = log.store.messages
 
-    store: Store
-    log: EventLog
-    settings: Settings
-    access: Access
-
-    def register(self, app: Quart) -> None:
-        app.post("/jobs/<job_id>/messages")(self.add_messages)
-        app.get("/jobs/<job_id>/messages")(self.list_messages)
-        app.websocket("/jobs/<job_id>/channel")(self.channel)
-
-    async def add_messages(self, job_id: str) -> Response:
-        job = self.access.job(job_id, request)
+    @app.post("/jobs/<job_id>/messages")
+    async def add_messages(job_id: str) -> Response:
+        job = access.job(job_id, request)
         batch = read_model(_Batch, read_object(await read_body(), _BATCH_EXAMPLE))
         _check_sender("sender", batch.sender)
         sent = [(message.seq, message.data) for message in batch.messages]
         try:
-            seq = self.store.messages.add(job, batch.sender, sent, most=self.settings.max_messages)
+            seq = messages.add(job, batch.sender, sent, most=settings.max_messages)
         except MessageRefused as refusal:
             raise UnprocessableEntity(str(refusal)) from None
         return json_response({"received": seq})
 
-    async def list_messages(self, job_id: str) -> Response:
+    @app.get("/jobs/<job_id>/messages")
+    async def list_messages(job_id: str) -> Response:
         after = read_cursor("after", request.args.get("after"), "a messageId")
-        job = self.access.job(job_id, request)
-        stored = self.store.messages.read(job.id, after=after or 0, limit=self.settings.batch_size)
+        job = access.job(job_id, request)
+        stored = messages.read(job.id, after=after or 0, limit=settings.batch_size)
         documents = [
             {"messageId": each.id, "sender": each.sender, "seq": each.seq, "data": each.data}
             for each in stored
         ]
         return json_response({"messages": documents})
 
-    async def channel(self, job_id: str) -> None:
+    @app.websocket("/jobs/<job_id>/channel")
+    async def channel(job_id: str) -> None:
         after = read_cursor("after", websocket.args.get("after"))
         if (sender := websocket.args.get("resume")) is not None:
             _check_sender("resume", sender)
-        job = self.access.job(job_id, websocket)
-        events = LogReader(self.log, job.id, after, self.settings.batch_size)
-        await _TwoWaySocket(job, sender, events, self.store.messages, self.settings).run()
+        job = access.job(job_id, websocket)
+        await _TwoWaySocket(job, sender, LogReader(log, job, after), messages, settings).run()
 
 
 def _check_sender(name: str, sender: str) -> None:

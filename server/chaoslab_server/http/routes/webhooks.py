@@ -5,7 +5,6 @@ Providers and workers have a secret each, and neither can speak for the other's 
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -25,8 +24,7 @@ from chaoslab_server.http.documents import (
 )
 from chaoslab_server.http.middleware import when_answered
 from chaoslab_server.jobs.event_log import EventLog
-from chaoslab_server.jobs.external import ExternalJobs
-from chaoslab_server.jobs.outbox import JobOutbox
+from chaoslab_server.jobs.runners import ExternalJobs, JobOutbox
 from chaoslab_server.model import POOL, Job
 from chaoslab_server.settings import Settings
 from chaoslab_server.signatures import verify_webhook
@@ -37,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 _EXAMPLE = '{"type": "job.updated", "data": {"jobId": "...", "status": "completed"}}'
 
-Document = TypeVar("Document")
+FromWorker = TypeVar("FromWorker")
 
 
 class _Update(StrictModel):
@@ -51,109 +49,100 @@ class _Payload(StrictModel):
     data: _Update
 
 
-@dataclass(frozen=True)
-class WebhookRoutes:
-    """`/webhooks`. A provider's callback is verified, stored, acknowledged, and then applied."""
+def add_webhook_route(
+    app: Quart, log: EventLog, settings: Settings, now: Callable[[], float], external: ExternalJobs
+) -> None:
+    """Add `/webhooks`. A provider's callback is verified, stored, acknowledged, then applied."""
 
-    store: Store
-    settings: Settings
-    now: Callable[[], float]
-    external: ExternalJobs
-    log: EventLog
-
-    def register(self, app: Quart) -> None:
-        app.post("/webhooks")(self.receive)
-
-    async def receive(self) -> Response:
+    @app.post("/webhooks")
+    async def receive() -> Response:
         body = await read_body()
-        if self._is_from_worker(body):
-            self._apply(_decode(body, WorkerPayload).data)
+        if _is_signed_with(settings.worker_secret, body, now()):
+            _log_report(log, _decode(body, WorkerPayload).data)
             return empty_response(204, {})
-        if (secret := self.settings.webhook_secret) is None:
+        if settings.webhook_secret is None:
             raise Forbidden(
                 "This server has no webhook secret, so it takes no webhooks. "
                 "Start it with CHAOSLAB_WEBHOOK_SECRET set."
             )
-        webhook_id = verify_webhook(secret, request.headers, body, self.now())
+        webhook_id = verify_webhook(settings.webhook_secret, request.headers, body, now())
         document = read_object(body, _EXAMPLE)
         if document.get("type") == "job.updated":
-            self._keep(webhook_id, read_model(_Payload, document).data)
+            _keep_callback(external, webhook_id, read_model(_Payload, document).data, now())
         return empty_response(204, {})
 
-    def _is_from_worker(self, body: bytes) -> bool:
-        if (secret := self.settings.worker_secret) is None:
-            return False
-        try:
-            verify_webhook(secret, request.headers, body, self.now())
-        except (BadRequest, Unauthorized):
-            return False
-        return True
 
-    def _apply(self, update: WorkerUpdate) -> None:
-        """Log a worker's report at once: no slow work hangs on it, and a repeat does no harm."""
-        job = self.store.job(update.job_id)
-        if job is None or job.backend == POOL:
-            return
-        if update.status == "processing":
-            self.log.advance(job, update.progress)
-        else:
-            self.log.end(job, update.failure)
-
-    def _keep(self, webhook_id: str, update: _Update) -> None:
-        if update.job_id is None and update.provider_id is None:
-            raise BadRequest("data must name its job by jobId or providerId, and has neither.")
-        callback = Callback(webhook_id, update.status, round(update.progress or 0, 6))
-        job = self._job_for(update)
-        add = partial(self.store.callbacks.add, callback, now=self.now())
-        if job is None:
-            add(for_provider=update.provider_id)
-        elif job.external and not self.store.newest_event(job.id).is_end:
-            add(for_job=job.id)
-            self.external.take_after(when_answered(request.scope), job)
-        elif job.external and self.store.failures.is_dead_letter(job.id):
-            add(for_job=job.id)
-            if update.status != "processing":
-                said = "Job %s timed out, and its provider now says %s. Retry the dead letter."
-                logger.warning(said, job.id, update.status)
-        else:
-            add()
-
-    def _job_for(self, update: _Update) -> Job | None:
-        job = None if update.job_id is None else self.store.job(update.job_id)
-        if job is None and update.provider_id is not None:
-            return self.store.job_of_provider(update.provider_id)
-        # The provider knows a job only by its first ID.
-        while job is not None and (retry := self.store.retry_of(job.id)) is not None:
-            job = retry
-        return job
+def _is_signed_with(secret: str | None, body: bytes, now: float) -> bool:
+    if secret is None:
+        return False
+    try:
+        verify_webhook(secret, request.headers, body, now)
+    except (BadRequest, Unauthorized):
+        return False
+    return True
 
 
-@dataclass(frozen=True)
-class OutboxRoutes:
-    """`/outbox`, where a back end's relay asks for jobs. It signs as it does a webhook."""
+def _log_report(log: EventLog, update: WorkerUpdate) -> None:
+    """Log a worker's report at once: no slow work hangs on it, and a repeat does no harm."""
+    job = log.store.job(update.job_id)
+    if job is None or job.backend == POOL:
+        return
+    if update.status == "processing":
+        log.advance(job, update.progress)
+    else:
+        log.end(job, update.failure)
 
-    outbox: JobOutbox
-    worker_secret: str
-    now: Callable[[], float]
 
-    def register(self, app: Quart) -> None:
-        app.post("/outbox")(self.offer)
-        app.post("/outbox/ended")(self.ended)
+def _keep_callback(external: ExternalJobs, webhook_id: str, update: _Update, now: float) -> None:
+    if update.job_id is None and update.provider_id is None:
+        raise BadRequest("data must name its job by jobId or providerId, and has neither.")
+    store = external.store
+    callback = Callback(webhook_id, update.status, round(update.progress or 0, 6))
+    job = _job_for(store, update)
+    add = partial(store.callbacks.add, callback, now=now)
+    if job is None:
+        add(for_provider=update.provider_id)
+    elif job.external and not store.newest_event(job.id).is_end:
+        add(for_job=job.id)
+        external.take_after(when_answered(request.scope), job)
+    elif job.external and store.failures.is_dead_letter(job.id):
+        add(for_job=job.id)
+        if update.status != "processing":
+            said = "Job %s timed out, and its provider now says %s. Retry the dead letter."
+            logger.warning(said, job.id, update.status)
+    else:
+        add()
 
-    async def offer(self) -> Response:
-        page = await self.outbox.page(await self._read(OutboxCursor))
-        return json_response(msgspec.to_builtins(page))
 
-    async def ended(self) -> Response:
-        return json_response({"ended": self.outbox.has_ended((await self._read(EndedQuery)).job)})
+def _job_for(store: Store, update: _Update) -> Job | None:
+    job = None if update.job_id is None else store.job(update.job_id)
+    if job is None and update.provider_id is not None:
+        return store.job_of_provider(update.provider_id)
+    # The provider knows a job only by its first ID.
+    while job is not None and (retry := store.retry_of(job.id)) is not None:
+        job = retry
+    return job
 
-    async def _read(self, kind: type[Document]) -> Document:
+
+def add_outbox_routes(app: Quart, outbox: JobOutbox, secret: str, now: Callable[[], float]) -> None:
+    """Add `/outbox`, where a back end's relay asks for jobs. It signs as it does a webhook."""
+
+    async def read(kind: type[FromWorker]) -> FromWorker:
         body = await read_body()
-        verify_webhook(self.worker_secret, request.headers, body, self.now())
+        verify_webhook(secret, request.headers, body, now())
         return _decode(body, kind)
 
+    @app.post("/outbox")
+    async def offer() -> Response:
+        page = await outbox.page(await read(OutboxCursor))
+        return json_response(msgspec.to_builtins(page))
 
-def _decode(body: bytes, kind: type[Document]) -> Document:
+    @app.post("/outbox/ended")
+    async def ended() -> Response:
+        return json_response({"ended": outbox.has_ended((await read(EndedQuery)).job)})
+
+
+def _decode(body: bytes, kind: type[FromWorker]) -> FromWorker:
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.DecodeError as error:

@@ -1,9 +1,9 @@
-"""One operation, from the tap to its end on the screen: submit, follow, reconcile."""
+"""The app: its life cycle, and each operation from the tap to its end on the screen."""
 
 import msgspec
 import trio
 
-from chaoslab_clients.api import JobApi, JobHandle, LookupApi
+from chaoslab_clients.api import JobApi, JobHandle, LookupApi, Submission
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.outbox import Outbox
@@ -13,20 +13,65 @@ from chaoslab_clients.requester import Failure, Requester
 from chaoslab_clients.strategy import Strategy
 
 
+class App:
+    """An app, from launch until it is killed. The device calls it as an operating system would.
+
+    It takes up the operations that an earlier launch had saved.
+    """
+
+    def __init__(
+        self, platform: Platform, api: JobApi, strategy: Strategy, nursery: trio.Nursery
+    ) -> None:
+        self.platform = platform
+        self.api = api
+        self.strategy = strategy
+        self.http = HttpClient(platform.network, browser=platform.browser)
+        self._nursery = nursery
+        self._operations: dict[str, AppOperation] = {}
+        for text in platform.storage.saved():
+            nursery.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
+
+    def tap(self, submission: Submission) -> None:
+        """Starts an operation. A second tap on one that the app still knows reuses its key."""
+        self._operations = {name: o for name, o in self._operations.items() if not o.finished}
+        operation = self._operations.get(submission.operation) or self._add(
+            Pending.new(submission, self.strategy, self.platform)
+        )
+        operation.save()  # before anything can come between the tap and its record
+        self._nursery.start_soon(operation.tap)
+
+    def send(self, operation: str, data: str) -> bool:
+        """Takes the person's message, if the app has that operation open, and says whether."""
+        known = self._operations.get(operation)
+        if known is None or known.finished or known.outbox is None:
+            return False
+        known.outbox.add(data)
+        return True
+
+    def came_back(self) -> None:
+        """The app is in the foreground again, or the device has a network again."""
+        if not self.platform.browser:
+            # They may have died meanwhile. A page has no way to do this.
+            self.http.close_idle()
+        for operation in self._operations.values():
+            operation.came_back()
+
+    def _add(self, pending: Pending) -> "AppOperation":
+        operation = AppOperation(self, pending)
+        self._operations[pending.submission.operation] = operation
+        if operation.outbox:
+            self._nursery.start_soon(operation.outbox.post_messages)
+        return operation
+
+
 class AppOperation:
     """One thing that the person asked for, however often it is tapped or sent.
 
     Each tap starts a flow of its own, and the first flow to learn the end shows it.
     """
 
-    def __init__(
-        self,
-        platform: Platform,
-        http: HttpClient,
-        api: JobApi,
-        strategy: Strategy,
-        pending: Pending,
-    ) -> None:
+    def __init__(self, app: App, pending: Pending) -> None:
+        platform, api, strategy = app.platform, app.api, app.strategy
         self._platform, self._api, self._strategy = platform, api, strategy
         self._transport, *fallback = strategy.transports
         self._fallback = fallback[0] if fallback else None
@@ -36,7 +81,7 @@ class AppOperation:
         self._flows: list[trio.CancelScope] = []
         self._interruptible: list[trio.CancelScope] = []
         self._requester = Requester(
-            platform, http, api, strategy, self._id, pending.not_before, self._save_not_before
+            platform, app.http, api, strategy, self._id, pending.not_before, self._save_not_before
         )
         self.outbox = None
         if pending.conversation:
