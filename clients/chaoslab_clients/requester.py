@@ -56,25 +56,26 @@ class Requester:
     def attempt(self, route: AnyRoute, limit: float | None) -> Iterator[Timeout]:
         """Times and logs one try. Whatever goes wrong on the network comes out as a Failure."""
         entry = self.platform.log.begin(self.operation, route)
-        result, timed_out = "abandoned", False
+        ending, problem, timed_out = "abandoned", None, False
         try:
             with self.platform.clock.timeout(limit) as timeout:
                 yield timeout
-            result = "ok"
+            ending = "ok"
         except Failure as failure:
-            result = str(failure)
+            problem = str(failure)
             raise
         except (ProtocolError, wsproto.utilities.RemoteProtocolError) as error:
-            result = "cut short"
-            raise Failure(result) from error
+            problem = "cut short"
+            raise Failure(problem) from error
         except Unreadable as error:
-            result = "unreadable answer"
-            raise Failure(result) from error
+            problem = "unreadable answer"
+            raise Failure(problem) from error
         except OSError as error:
-            result, timed_out = str(error), isinstance(error, TimeLimitError)
-            raise Failure(result) from error
+            problem, timed_out = str(error), isinstance(error, TimeLimitError)
+            raise Failure(problem) from error
         finally:
-            entry.finish(result, ok=result in ("ok", "abandoned"), timed_out=timed_out)
+            result = ending if problem is None else problem
+            entry.finish(result, ok=problem is None, timed_out=timed_out)
 
     async def fetch(self, route: Route, request: Request) -> Response:
         """Sends a request, inside an `attempt`, and gives its whole answer."""

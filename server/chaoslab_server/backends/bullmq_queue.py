@@ -112,14 +112,10 @@ class BullQueue:
 
     async def offer(self, saga: Saga) -> QueueState:
         # BullMQ would ignore a known ID, but would also tie a flow's failed steps back into it.
-        match await self._queue.getJobState(saga.job):
-            case "completed":
-                return "completed"
-            case "failed":
-                return "failed"
-            case "unknown":
-                await self._flows.add(_flow_for(saga, self._config.queue))
-        return "under way"
+        state = await self._queue.getJobState(saga.job)
+        if state == "unknown":
+            await self._flows.add(_flow_for(saga, self._config.queue))
+        return state if state in ("completed", "failed") else "under way"
 
     async def work(self) -> None:
         lock_ms = round(self._config.timeout * 1000)

@@ -12,7 +12,7 @@ from pydantic_core import from_json
 from quart import Response, current_app, request
 from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge
 
-from chaoslab_server.model import Job, JobEvent
+from chaoslab_server.model import JobEvent
 
 _MOST_MISTAKES_NAMED = 10
 # Eighteen digits always fit SQLite's integers.
@@ -75,15 +75,6 @@ def read_cursor(name: str, text: str | None, what: str = "an event ID") -> int |
 def event_document(job_id: str, event: JobEvent) -> dict[str, object]:
     """An event. A job's newest one is also its status document."""
     return {"eventId": event.id, "id": job_id, "status": event.status, "progress": event.progress}
-
-
-def token_document(job: Job) -> dict[str, object]:
-    """What to add to an answer that only the job's owner gets."""
-    return {} if job.token is None else {"token": job.token}
-
-
-def accepted_response(job: Job) -> Response:
-    return json_response({"jobId": job.id} | token_document(job), 202, location=f"/jobs/{job.id}")
 
 
 def empty_response(status: int, headers: dict[str, str]) -> Response:

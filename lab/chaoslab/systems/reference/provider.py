@@ -31,7 +31,6 @@ from chaoslab_server.signatures import new_secret
 # The schedule that Standard Webhooks suggests.
 RETRY_AFTER_S = (5, 300, 1800, 7200, 18_000, 36_000, 50_400, 72_000, 86_400)
 REPEAT_WITHIN_S = 10.0
-FORGERIES = ("unsigned", "wrong key", "tampered", "stale")
 STALE_BY_S = 600
 
 
@@ -97,8 +96,8 @@ class Provider:
         for wait in (0, *RETRY_AFTER_S):
             await trio.sleep(wait)
             result = await self._post(self.sign(f"msg_{job.id}_{event.id}", body), body)
-            self._recorder.add(WebhookDelivered(self.now(), job.id, event.status, result))
-            if result.startswith("2"):
+            self._recorder.add(WebhookDelivered(self.now(), job.id, event.status, str(result)))
+            if isinstance(result, int) and 200 <= result < 300:
                 return
 
     async def _forge(self, job: Job, random: Random) -> None:
@@ -106,25 +105,24 @@ class Provider:
         await trio.sleep(job.duration * random.uniform(0.2, 0.6))
         webhook_id, now = f"msg_{job.id}_forged", int(self.now())
         body = _payload(job, "completed", 1)
-        headers = {
+        forgeries = {
             "unsigned": {"webhook-id": webhook_id, "webhook-timestamp": str(now)},
             "wrong key": sign_webhook(new_secret(random), webhook_id, now, body),
             "tampered": self.sign(webhook_id, _payload(job, "processing", 0.5)),
             "stale": sign_webhook(self.secret, webhook_id, now - STALE_BY_S, body),
-        }[random.choice(FORGERIES)]
-        result = await self._post(headers, body)
+        }
+        result = str(await self._post(random.choice(list(forgeries.values())), body))
         self._recorder.add(WebhookDelivered(self.now(), job.id, "completed", result, forged=True))
 
-    async def _post(self, signature: dict[str, str], body: bytes) -> str:
+    async def _post(self, signature: dict[str, str], body: bytes) -> int | str:
+        """The answer's status, or why there was none."""
         headers = {"Content-Type": "application/json", **signature}
+        request = Request("POST", ORIGIN, "/webhooks", headers, body)
         with closing(_Socket(self._dial)) as socket, trio.move_on_after(self._settings.timeout):
             try:
-                answer = await HttpConnection(socket).open(
-                    Request("POST", ORIGIN, "/webhooks", headers, body)
-                )
+                return (await HttpConnection(socket).open(request)).head.status
             except (OSError, ProtocolError):
                 return "no connection"
-            return str(answer.head.status)
         return "timed out"
 
 

@@ -12,14 +12,12 @@ from werkzeug.exceptions import BadRequest, NotFound
 
 from chaoslab_server.http.access import Access
 from chaoslab_server.http.documents import (
-    accepted_response,
     empty_response,
     encode,
     event_document,
     json_response,
     read_body,
     read_cursor,
-    token_document,
 )
 from chaoslab_server.http.submit import Dispatcher
 from chaoslab_server.jobs.event_log import EventLog, LogReader
@@ -47,13 +45,13 @@ def add_job_routes(
 
     @app.post("/jobs")
     async def submit() -> Response:
-        return accepted_response(await submitted_job())
+        return _accepted(await submitted_job())
 
     @app.post("/jobs/sync")
     async def submit_and_wait() -> Response:
         job = await submitted_job()
         end = await log.wait_for_end(job.id)
-        document = event_document(job.id, end) | token_document(job)
+        document = event_document(job.id, end) | _token_of(job)
         return json_response(document, location=f"/jobs/{job.id}")
 
     @app.get("/jobs/<job_id>")
@@ -135,12 +133,21 @@ def add_job_routes(
         dead = access.job(job_id, request, by_token=False)
         if not store.failures.is_dead_letter(dead.id):
             raise NotFound("This job is not a dead letter. GET /dead-letters lists those that are.")
-        return accepted_response(dispatcher.retry(dead))
+        return _accepted(dispatcher.retry(dead))
+
+
+def _token_of(job: Job) -> dict[str, object]:
+    """What to add to an answer that only the job's owner gets."""
+    return {} if job.token is None else {"token": job.token}
+
+
+def _accepted(job: Job) -> Response:
+    return json_response({"jobId": job.id} | _token_of(job), 202, location=f"/jobs/{job.id}")
 
 
 def _entry(store: Store, job: Job) -> dict[str, object]:
     status = event_document(job.id, store.newest_event(job.id))
-    return status | token_document(job) | {"reference": job.reference}
+    return status | _token_of(job) | {"reference": job.reference}
 
 
 def _dead_letter(store: Store, job: Job) -> dict[str, object]:
