@@ -33,31 +33,31 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
 
 
-def seconds(value: float | None) -> str:
+def seconds(value: float | None, symbol: str = " s") -> str:
     if value is None:
         return NOT_APPLICABLE
     if value == math.inf:
         return "never"
     if 0 < value < 0.005:
-        return "<0.01 s"
-    return f"{value:,.{2 if 0 < value < 0.995 else 1 if 0 < value < 99.95 else 0}f} s"
+        return f"<0.01{symbol}"
+    return f"{value:,.{2 if 0 < value < 0.995 else 1 if 0 < value < 99.95 else 0}f}{symbol}"
 
 
-def percent(share: float | None) -> str:
+def percent(share: float | None, symbol: str = "%") -> str:
     """A share as a percentage, which never rounds "some" to 0%, nor "nearly all" to 100%."""
     if share is None:
         return NOT_APPLICABLE
     margin = min(share, 1 - share) * 100
     decimals = 0 if margin <= 0 or margin >= 10 else max(1, -math.floor(math.log10(margin)))
-    return f"{share * 100:.{decimals}f}%"
+    return f"{share * 100:.{decimals}f}{symbol}"
 
 
 def requests(mean: float | None) -> str:
     return "1 request" if number(mean) == "1" else f"{number(mean)} requests"
 
 
-def kilobytes(size: float) -> str:
-    return f"{number(size / 1000)} kB"
+def kilobytes(size: float, symbol: str = " kB") -> str:
+    return f"{number(size / 1000)}{symbol}"
 
 
 def joules(energy: float) -> str:

@@ -52,6 +52,11 @@ class Tally:
             return None
         return Tally(operation for operation in self.operations if operation.exposed)
 
+    @property
+    def partly_exposed(self) -> "Tally | None":
+        """The exposed operations, if they are not all the operations."""
+        return self.exposed if self.exposed and self.exposed.size < self.size else None
+
     def notice(self, rank: int) -> float | None:
         """A percentile of the time from a job's end to the screen."""
         return percentile(self.notices, rank)
@@ -157,10 +162,10 @@ class StrategyResult:
         match METRICS[metric].estimator:
             case PercentileOf() as times:
                 pooled = percentile(times.sample(self.tally.operations), times.rank)
+            case ShareOf() if metric == "progress_seen":
+                pooled = self.tally.progress_seen
             case ShareOf():
-                pooled = (
-                    self.tally.progress_seen if metric == "progress_seen" else self.total(metric)
-                )
+                pooled = self.total(metric)
             case MeanOf() if metric != "storm_rate":  # a storm is judged by its calmest seed
                 pooled = ratio(p for run in self.counted for p in run.by_device[metric].values())
                 if pooled == 0 and metric != "requests":

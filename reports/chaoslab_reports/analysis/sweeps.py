@@ -147,9 +147,8 @@ def _axis(keys: Sequence[SweptKey]) -> ResultAxis:
     amounts = {label: value for label, value in values.items() if value is not None}
     if len(amounts) < len(values):
         return ResultAxis(keys[0].key, list(values), None)
-    return ResultAxis(
-        keys[0].key, sorted(amounts, key=amounts.__getitem__), sorted(amounts.values())
-    )
+    labels = sorted(amounts, key=amounts.__getitem__)
+    return ResultAxis(keys[0].key, labels, sorted(amounts.values()))
 
 
 def _reading(metric: str, result: StrategyResult) -> PointReading | None:
@@ -163,6 +162,5 @@ def _reading(metric: str, result: StrategyResult) -> PointReading | None:
         for operation in run.operations
     )
     unsure = cut_short and not (allowed_for and found.value < math.inf)
-    return PointReading(
-        found, any(run.in_doubt for run in result.runs) or unsure, result.went_wrong
-    )
+    in_doubt = any(run.in_doubt for run in result.runs)
+    return PointReading(found, in_doubt or unsure, result.went_wrong)

@@ -73,11 +73,10 @@ Line = str | Phrase | tuple[str | Phrase, ...]
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Running text. `verbatim` leaves wrapping to the terminal, so a search finds it whole."""
+    """Running text."""
 
     text: Line
     tone: Tone = "plain"
-    verbatim: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,12 +92,12 @@ class Bullets:
 
     items: Sequence[Line | list[Line]]
     tone: Tone = "plain"
-    verbatim: bool = False
+    verbatim: bool = False  # also leaves wrapping to the terminal, so a search finds a line whole
 
 
 @dataclass(frozen=True)
 class Definitions:
-    """Terms, each with a line of text or a list of lines. `strong` terms are headings."""
+    """Terms, each with a line or a list of lines. On the page, `strong` terms are headings."""
 
     entries: Sequence[tuple[Line, Line | list[Line]]]
     strong: bool = False

@@ -67,8 +67,8 @@ def _blocks(blocks: Iterable[doc.Block]) -> Iterator[RenderableType]:
 
 def _block(block: doc.Block) -> Iterator[RenderableType]:
     match block:
-        case doc.Paragraph(text, tone, verbatim):
-            yield _text(text, _STYLES[tone], verbatim=verbatim)
+        case doc.Paragraph(text, tone):
+            yield _text(text, _STYLES[tone])
         case doc.Notice(text):
             yield _text(text, "bold red", verbatim=True)
         case doc.Bullets(items, tone, verbatim=True):
@@ -76,9 +76,8 @@ def _block(block: doc.Block) -> Iterator[RenderableType]:
             yield from (_text(line, _STYLES[tone], verbatim=True, indent=2) for line in texts)
         case doc.Bullets(items, tone):
             yield _two_columns(((Text("-"), _lines(item, tone)) for item in items), gap=1)
-        case doc.Definitions(entries, strong):
-            rows = ((_text(term, "bold" * strong), _lines(text)) for term, text in entries)
-            yield _two_columns(rows, gap=2)
+        case doc.Definitions(entries):
+            yield _two_columns(((_text(term), _lines(text)) for term, text in entries), gap=2)
         case doc.ShellCommand(command):
             yield _text(command, "bold", verbatim=True, indent=2)
         case doc.Table():
@@ -153,9 +152,8 @@ class _AtLeast(NamedTuple):
     width: int
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield from console.render(
-            self.table, options.update_width(max(options.max_width, self.width))
-        )
+        width = max(options.max_width, self.width)
+        yield from console.render(self.table, options.update_width(width))
 
 
 def _cell(cell: doc.Cell, indent: int = 0) -> Text:

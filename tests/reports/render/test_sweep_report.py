@@ -5,8 +5,8 @@ import pytest
 
 from chaoslab_reports.analysis.sweeps import ResultAxis
 from chaoslab_reports.history import events as h
-from chaoslab_reports.render.charts.canvas import styles_for
 from chaoslab_reports.render.charts.scales import key_positions, scale_for
+from chaoslab_reports.render.charts.styles import styles_for
 from chaoslab_reports.stats.confidence import Estimate
 from reports.made_up_histories import REMEDY, History
 from reports.made_up_sweeps import around, length, line, loss, point, word

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from chaoslab_reports.render.charts.canvas import INK, RULE, Canvas, house_style
+from chaoslab_reports.render.charts.canvas import Canvas, house_style
+from chaoslab_reports.render.charts.styles import INK, RULE
 from tools.validate.engines.comparison import NOTICE_SHARE, Comparison, notice
 
 _LIVE = "#d55e00"

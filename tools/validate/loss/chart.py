@@ -2,7 +2,8 @@
 
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from chaoslab_reports.render.charts.canvas import BOLD, Canvas, house_style, styles_for
+from chaoslab_reports.render.charts.canvas import Canvas, house_style
+from chaoslab_reports.render.charts.styles import BOLD, styles_for
 from chaoslab_reports.render.document import Chart
 
 from .cases import CASES

@@ -2,7 +2,8 @@
 
 from itertools import accumulate
 
-from chaoslab_reports.render.charts.canvas import INK, MUTED, Canvas, house_style
+from chaoslab_reports.render.charts.canvas import Canvas, house_style
+from chaoslab_reports.render.charts.styles import INK, MUTED
 from tools.validate.nginx.wire import Trial
 
 _NGINX = "#d55e00"

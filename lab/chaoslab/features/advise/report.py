@@ -130,9 +130,8 @@ def _cell(criterion: Criterion, found: Estimate | None, run: Run) -> Cell:
         text = f"{Tally(run.operations).harmed:,} of {len(run.operations):,}"
     elif criterion.metric == "messages_lost":
         text = f"{run.metrics['messages_lost']:,} of {run.metrics['messages']:,}"
-    low, high = ("?" if end == math.inf else unit.worded(end) for end in (found.low, found.high))
-    last = high if unit.kind == "share" else high.removesuffix(unit.symbol)
-    band = f"({low.removesuffix(unit.symbol)}-{last})"
+    low, high = ("?" if end == math.inf else unit.bare(end) for end in (found.low, found.high))
+    band = f"({low}-{high}{unit.symbol if unit.kind == 'share' else ''})"
     return Cell(text, note=band if low != high else "")
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from chaoslab_reports.checker.outcomes import Operation
@@ -22,13 +22,14 @@ class Unit(NamedTuple):
     worded: Callable[[float], str] = figure
     symbol: str = ""  # on an axis, whose ticks are multiplied by `scale`
     scale: float = 1.0
+    bare: Callable[[float], str] = figure  # worded without the symbol
 
 
 COUNT = Unit("count")
 NUMBER = Unit("number")
-SECONDS = Unit("seconds", seconds, " s")
-SHARE = Unit("share", percent, "%", 100)
-BYTES = Unit("number", kilobytes, " kB", 0.001)
+SECONDS = Unit("seconds", seconds, " s", bare=partial(seconds, symbol=""))
+SHARE = Unit("share", percent, "%", 100, bare=partial(percent, symbol=""))
+BYTES = Unit("number", kilobytes, " kB", 0.001, bare=partial(kilobytes, symbol=""))
 JOULES = Unit("number", joules, " J")
 
 

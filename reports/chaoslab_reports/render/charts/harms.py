@@ -6,14 +6,8 @@ from matplotlib.ticker import PercentFormatter
 
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.results import StrategyResult, Tally
-from chaoslab_reports.render.charts.canvas import (
-    INK,
-    MUTED,
-    Canvas,
-    Style,
-    house_style,
-    labelled_rows,
-)
+from chaoslab_reports.render.charts.canvas import Canvas, house_style
+from chaoslab_reports.render.charts.styles import INK, MUTED, Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.stats.confidence import bound, interval
@@ -53,7 +47,7 @@ def harms_chart(matrix: ResultMatrix, styles: dict[str, Style]) -> Chart | None:
     ]
     canvas = Canvas(chart_titles.harms(results), subtitle)
     labels = [(f"{label} ({bound(n, size)})", INK if n else MUTED) for label, n, size, _ in rows]
-    axes, heights = labelled_rows(canvas, labels)
+    axes, heights = canvas.labelled_rows(labels)
     for y, (_, count, size, style) in zip(heights, rows, strict=True):
         axes.plot(interval(count, size), (y, y), color=style.colour, linewidth=2.5, alpha=0.55)
         axes.plot(count / size, y, marker=style.marker, color=style.colour, clip_on=False)
@@ -64,7 +58,7 @@ def harms_chart(matrix: ResultMatrix, styles: dict[str, Style]) -> Chart | None:
 
 def _sample(result: StrategyResult) -> Tally:
     """The operations to take a rate of. Unharmed ones that no fault reached would water it down."""
-    exposed = result.tally.exposed
+    exposed = result.tally.partly_exposed
     return exposed if exposed and exposed.harmed == result.tally.harmed else result.tally
 
 

@@ -8,7 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, PercentFormatter
 
 from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.render.charts.canvas import MARGIN, SMALL, Canvas, Style, house_style
+from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
+from chaoslab_reports.render.charts.styles import SMALL, Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.wording import seconds
@@ -27,9 +28,8 @@ def notice_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart |
         subtitle += " The wait includes the time for which the server was out of reach."
     canvas = Canvas(f"{row[0].scenario}: {chart_titles.notice(results)}", subtitle)
     axes = canvas.axes(1.9)
-    times = [
-        max(t, _SHORTEST_S) for result in results for t in result.tally.notices if t < math.inf
-    ]
+    shown = (time for result in results for time in result.tally.notices if time < math.inf)
+    times = [max(time, _SHORTEST_S) for time in shown]
     left = max(_SHORTEST_S, 10 ** math.floor(math.log10(min(times, default=1) * 0.99)))
     right = max(max(times, default=60) * 2, left * 30)
     _label(axes, left, right)

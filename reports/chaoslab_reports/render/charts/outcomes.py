@@ -2,16 +2,8 @@
 
 from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.results import StrategyResult
-from chaoslab_reports.render.charts.canvas import (
-    ALARM,
-    BODY,
-    FOOTNOTE,
-    MARGIN,
-    MUTED,
-    Canvas,
-    Font,
-    house_style,
-)
+from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
+from chaoslab_reports.render.charts.styles import ALARM, BODY, FOOTNOTE, MUTED, Font
 from chaoslab_reports.render.document import LOOKS, Chart
 from chaoslab_reports.render.sentences import findings
 from chaoslab_reports.render.sentences.scorecard import Scorecard, glossary, tile_lines, tone

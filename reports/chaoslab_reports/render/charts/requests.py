@@ -9,15 +9,8 @@ from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.index import FaultWindow
-from chaoslab_reports.render.charts.canvas import (
-    INK,
-    SMALL,
-    Canvas,
-    Style,
-    fault_key,
-    house_style,
-    shade_faults,
-)
+from chaoslab_reports.render.charts.canvas import Canvas, fault_key, house_style, shade_faults
+from chaoslab_reports.render.charts.styles import INK, SMALL, Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.wording import counted

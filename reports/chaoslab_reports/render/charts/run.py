@@ -11,11 +11,11 @@ from chaoslab_reports.analysis.matrix import ResultMatrix
 from chaoslab_reports.analysis.timeline import OperationTimeline, timeline_of
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event
-from chaoslab_reports.render.charts.canvas import styles_for
 from chaoslab_reports.render.charts.harms import harms_chart
 from chaoslab_reports.render.charts.notice import notice_chart
 from chaoslab_reports.render.charts.outcomes import outcomes_chart
 from chaoslab_reports.render.charts.requests import requests_chart
+from chaoslab_reports.render.charts.styles import styles_for
 from chaoslab_reports.render.charts.sweep import sweep_chart
 from chaoslab_reports.render.charts.timeline import timeline_chart
 from chaoslab_reports.render.document import Chart, Figure

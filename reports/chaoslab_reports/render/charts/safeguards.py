@@ -3,16 +3,14 @@
 import re
 
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
-from chaoslab_reports.render.charts.canvas import (
+from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
+from chaoslab_reports.render.charts.styles import (
     ALARM,
     BOLD,
     FOOTNOTE,
     INK,
-    MARGIN,
     MUTED,
-    Canvas,
     Font,
-    house_style,
     styles_for,
 )
 from chaoslab_reports.render.document import FILLS, Chart

@@ -15,20 +15,18 @@ from matplotlib.transforms import ScaledTranslation
 from chaoslab_reports.analysis.sweeps import PointReading, ResultAxis, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import OverSeeds, PercentileOf
-from chaoslab_reports.render.charts.canvas import (
+from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
+from chaoslab_reports.render.charts.scales import Scale, key_positions, scale_for
+from chaoslab_reports.render.charts.styles import (
     ALARM,
     BODY,
     BOLD,
     FOOTNOTE,
-    MARGIN,
     MUTED,
     SMALL,
-    Canvas,
     Font,
     Style,
-    house_style,
 )
-from chaoslab_reports.render.charts.scales import Scale, key_positions, scale_for
 from chaoslab_reports.render.document import LOOKS, Chart
 from chaoslab_reports.render.sentences.sweeps import band, finding, worded
 from chaoslab_reports.stats.confidence import P99_BOUNDED_FROM

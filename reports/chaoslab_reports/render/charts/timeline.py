@@ -1,16 +1,8 @@
 """The timeline chart: what happened to one operation that went wrong?"""
 
 from chaoslab_reports.analysis.timeline import OperationTimeline
-from chaoslab_reports.render.charts.canvas import (
-    ALARM,
-    INK,
-    Canvas,
-    Style,
-    fault_key,
-    house_style,
-    labelled_rows,
-    shade_faults,
-)
+from chaoslab_reports.render.charts.canvas import Canvas, fault_key, house_style, shade_faults
+from chaoslab_reports.render.charts.styles import ALARM, INK, Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
 from chaoslab_reports.render.sentences.timeline import describe, why
@@ -34,7 +26,7 @@ def timeline_chart(timeline: OperationTimeline, style: Style) -> Chart:
         entries = [entry for entry in entries if any(entry is each for each in kept)]
     canvas = Canvas(chart_titles.timeline(timeline), subtitle)
     labels = [(": ".join(describe(timeline, each)), ALARM if each.bad else INK) for each in entries]
-    axes, heights = labelled_rows(canvas, labels)
+    axes, heights = canvas.labelled_rows(labels)
     for y, entry in zip(heights, entries, strict=True):
         starts, ends = zip(*entry.spans[:: 1 + len(entry.spans) // _MOST_MARKS], strict=True)
         axes.hlines([y] * len(ends), starts, ends, color=style.colour, linewidth=2.5, alpha=0.55)

@@ -55,11 +55,6 @@ def _discarded(result: StrategyResult, *, submits: bool = False) -> doc.Cell | N
     return _count(sum(known) if known else None)
 
 
-def _exposure_is_news(result: StrategyResult) -> bool:
-    exposed = result.tally.exposed
-    return bool((exposed and exposed.size < result.tally.size) or _discarded(result))
-
-
 @dataclass(frozen=True)
 class OptionalTable:
     """A table that only some scenarios have."""
@@ -92,7 +87,7 @@ OPTIONAL_TABLES = (
             "Lost answers": _discarded,
             "To submits": lambda result: _discarded(result, submits=True),
         },
-        _exposure_is_news,
+        lambda result: bool(result.tally.partly_exposed or _discarded(result)),
         brief_points=12,
     ),
     OptionalTable(
@@ -189,7 +184,7 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
 
     def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
         parts = [(_name(matrix, result), result.tally)]
-        if (exposed := result.tally.exposed) and 0 < exposed.size < result.tally.size:
+        if (exposed := result.tally.partly_exposed) and exposed.size:
             parts.append((doc.Cell("exposed", "muted"), exposed))
         if result.kinds_differ:
             parts += [(doc.Cell(kind, "muted"), tally) for kind, tally in result.by_kind.items()]
@@ -218,6 +213,7 @@ def every_metric(matrix: ResultMatrix) -> doc.Table:
     """A row for each run, and for its web and mobile devices."""
     runs = [run for result in matrix.plain_results for run in result.runs]
     metrics = [m for m in METRICS.values() if any(r.metrics[m.name] is not None for r in runs)]
+    words: dict[str, Callable[[float | None], str]]
     words = {"count": number, "number": number, "seconds": seconds, "share": percent}
 
     def rows(result: StrategyResult) -> Iterator[doc.TableRow]:

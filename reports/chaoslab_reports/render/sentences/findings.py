@@ -120,21 +120,19 @@ def counts(result: StrategyResult, of: str = " of ") -> list[str]:
         unclear = ("unclear", sum(point.unclear for point in result.points))
         whole = counted(len(result.points), "point")
         at = [(name, n) for name, n in (*result.harmed_points.most_common(), unclear) if n]
-        return [
-            f"{name} at {n:,}{of}{whole}" for name, n in at or [("all shown", len(result.points))]
-        ]
-    tally, exposed = result.tally, result.tally.exposed
+        at = at or [("all shown", len(result.points))]
+        return [f"{name} at {n:,}{of}{whole}" for name, n in at]
+    tally, exposed = result.tally, result.tally.partly_exposed
     named = {**tally.harms, "undecided": tally.undecided, "awaiting messages": tally.awaiting}
     found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in named.items() if count]
     if not found:
         found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]
-    if exposed and exposed.size < tally.size:
-        count, name = (
-            (exposed.harmed, "harmed") if exposed.harmed else (exposed.outcomes["shown"], "shown")
-        )
-        found.append(
-            f"{count:,}{of}{exposed.size:,} exposed {name}" if exposed.size else "none exposed"
-        )
+    if exposed and exposed.harmed:
+        found.append(f"{exposed.harmed:,}{of}{exposed.size:,} exposed harmed")
+    elif exposed and exposed.size:
+        found.append(f"{exposed.outcomes['shown']:,}{of}{exposed.size:,} exposed shown")
+    elif exposed:
+        found.append("none exposed")
     if left_out := len(result.runs) - len(result.counted):
         found.append(f"{counted(left_out, 'inconclusive seed')} left out")
     return found

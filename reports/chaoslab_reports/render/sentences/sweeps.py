@@ -63,7 +63,7 @@ def band(metric: str, found: Estimate) -> str:
     low, high = worded(metric, found.low), worded(metric, found.high)
     if low == high or found.high == math.inf:
         return low if low == high else f"\N{GREATER-THAN OR EQUAL TO} {low}"
-    return f"{low.removesuffix(METRICS[metric].estimate_unit.symbol)}\N{EN DASH}{high}"
+    return f"{METRICS[metric].estimate_unit.bare(found.low)}\N{EN DASH}{high}"
 
 
 def finding(sweep: SweepResults, metric: str) -> str:
@@ -118,9 +118,8 @@ def _lead(lead: Lead, names: list[str], best: str, worst: str) -> str:
     if not lead.went_wrong:
         return f"{said} {where(lead.region)}"
     who = "it" if alone else lead.went_wrong[0] if len(lead.went_wrong) == 1 else "a leader"
-    some = (
-        "there" if lead.wrong_points == lead.region.size else f"at {lead.wrong_points:,} of those"
-    )
+    wrong = lead.wrong_points
+    some = "there" if wrong == lead.region.size else f"at {wrong:,} of those"
     return f"{said} {where(lead.region)} (but {who} went wrong {some})"
 
 
