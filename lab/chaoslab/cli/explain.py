@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from chaoslab.cli.options import Folder
+from chaoslab.cli.options import Folder, option
 from chaoslab.errors import UsageError
 
 
@@ -18,9 +18,9 @@ def explain(
             help="As in operations.csv, such as d12-1. Default: the first gone wrong.",
         ),
     ] = None,
-    scenario: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
-    strategy: Annotated[str | None, typer.Option(metavar="NAME", help="Only its runs.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Only its runs.")] = None,
+    scenario: Annotated[str | None, option("NAME", "Only its runs.")] = None,
+    strategy: Annotated[str | None, option("NAME", "Only its runs.")] = None,
+    seed: Annotated[int | None, option("N", "Only its runs.")] = None,
 ) -> None:
     """Tell one operation's story, step by step."""
     from chaoslab.store.run_folder import RunFolder
@@ -31,11 +31,11 @@ def explain(
     runs = folder.assess()
     if in_sweep := [run for run in runs if run.start.point and run.start.point.sweep == scenario]:
         runs, scenario = in_sweep, None
-    for option, value in (("scenario", scenario), ("strategy", strategy), ("seed", seed)):
-        present = list(dict.fromkeys(getattr(run.start, option) for run in runs))
+    for key, value in (("scenario", scenario), ("strategy", strategy), ("seed", seed)):
+        present = list(dict.fromkeys(getattr(run.start, key) for run in runs))
         if value is not None and value not in present:
-            raise UsageError(f"--{option}: {path} has no such run of {value!r}; it has {present}.")
-        runs = [run for run in runs if value in (None, getattr(run.start, option))]
+            raise UsageError(f"--{key}: {path} has no such run of {value!r}; it has {present}.")
+        runs = [run for run in runs if value in (None, getattr(run.start, key))]
     found = [(run, each) for run in runs for each in run.operations if wanted in (None, each.id)]
     if not found:
         raise UsageError(

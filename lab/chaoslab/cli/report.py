@@ -9,7 +9,7 @@ from chaoslab.cli.options import Folder
 
 def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
-    from chaoslab.features.run.report import report_on
+    from chaoslab.features.run.play import report_on
     from chaoslab.store.out_folder import UNFINISHED, recover
     from chaoslab.store.run_folder import PROXY_HISTORY, RunFolder
 

@@ -1,19 +1,13 @@
 """`chaoslab run`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from chaoslab.cli.options import AllowRemote, Out, Seed, option
 from chaoslab.errors import UsageError
 from chaoslab_server.backends import BACKENDS, OUTSIDE_BACKENDS, BackendName
-
-
-class EngineName(StrEnum):
-    sim = "sim"
-    live = "live"
 
 
 def _count_of_workers(typed: str) -> int:
@@ -36,7 +30,7 @@ def run(
         list[str] | None, option("NAME", "Run this in place of `compare`. Repeatable.")
     ] = None,
     engine: Annotated[
-        EngineName | None,
+        Literal["sim", "live"] | None,
         typer.Option(
             case_sensitive=False,
             help="sim (the default): virtual time. live: real sockets, Toxiproxy and Locust.",
@@ -95,7 +89,7 @@ def run(
     given = {"--target": target, "--nginx": nginx, "--workers": workers, "--web": web}
     given[f"--backend {backend}"] = backend in OUTSIDE_BACKENDS
     live_only = [option for option, value in given.items() if value]
-    if live_only and engine == EngineName.sim:
+    if live_only and engine == "sim":
         raise UsageError(f"{live_only[0]} needs real sockets, so it cannot go with --engine sim.")
     if nginx and target:
         raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
@@ -104,7 +98,7 @@ def run(
     specs = select_runs(
         scenarios or [],
         strategy or [],
-        engine="live" if live_only or engine == EngineName.live else "sim",
+        engine="live" if live_only or engine == "live" else "sim",
         seeds=range(seed, seed + seeds),
         devices=devices,
         points=point or [],

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from chaoslab.cli.options import option
 from chaoslab_server.backends import OUTSIDE_BACKENDS, BackendName
 from chaoslab_server.model import POOL
 
@@ -13,14 +14,14 @@ from chaoslab_server.model import POOL
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     db: Annotated[
-        Path, typer.Option(metavar="FILE", help="The SQLite file for jobs, keys and events.")
+        Path,
+        option("FILE", "The SQLite file for jobs, keys and events."),
     ] = Path("chaoslab.db"),
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     allow_origin: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="ORIGIN",
-            help="Let its pages use the API, as in http://localhost:3000. Repeat it for more.",
+        option(
+            "ORIGIN", "Let its pages use the API, as in http://localhost:3000. Repeat it for more."
         ),
     ] = None,
     allow_anonymous: Annotated[
@@ -32,7 +33,7 @@ def serve(
     ] = False,
     jwt_audience: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="With CHAOSLAB_JWT_KEY: the aud that tokens must have."),
+        option("NAME", "With CHAOSLAB_JWT_KEY: the aud that tokens must have."),
     ] = None,
     concurrency: Annotated[
         int | None,
@@ -48,18 +49,14 @@ def serve(
     ] = 3,
     attempt_timeout: Annotated[
         float | None,
-        typer.Option(
-            metavar="SECONDS",
-            help="How long one attempt may take.",
-            show_default="the step's duration plus 60",
+        option(
+            "SECONDS", "How long one attempt may take.", show_default="the step's duration plus 60"
         ),
     ] = None,
     provider_timeout: Annotated[
         float | None,
-        typer.Option(
-            metavar="SECONDS",
-            help="How long an external job may go without a callback.",
-            show_default="4 days",
+        option(
+            "SECONDS", "How long an external job may go without a callback.", show_default="4 days"
         ),
     ] = None,
     workers: Annotated[
@@ -67,15 +64,13 @@ def serve(
     ] = POOL,
     worker_timeout: Annotated[
         float | None,
-        typer.Option(
-            metavar="SECONDS",
-            help="Off the pool: when a silent worker's steps go to another.",
+        option(
+            "SECONDS",
+            "Off the pool: when a silent worker's steps go to another.",
             show_default="10",
         ),
     ] = None,
-    ledger: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Append each step's side effect to it.")
-    ] = None,
+    ledger: Annotated[Path | None, option("FILE", "Append each step's side effect to it.")] = None,
     **backend_options: str | None,
 ) -> None:
     """Run the reference job API alone.
@@ -110,10 +105,9 @@ def _declare_backend_options() -> None:
     parameters = dict(signature(serve).parameters)
     del parameters["backend_options"]
     for backend in OUTSIDE_BACKENDS.values():
-        for option in backend.options:
-            name, words = option.name.replace("-", "_"), f"For {backend.name}: {option.help}"
-            shown = option.default or False
-            described = typer.Option(metavar=option.metavar, help=words, show_default=shown)
+        for own in backend.options:
+            name, words = own.name.replace("-", "_"), f"For {backend.name}: {own.help}"
+            described = option(own.metavar, words, show_default=own.default or False)
             serve.__annotations__[name] = Annotated[str | None, described]
             parameters[name] = Parameter(
                 name, Parameter.KEYWORD_ONLY, default=None, annotation=serve.__annotations__[name]

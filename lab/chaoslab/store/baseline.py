@@ -17,9 +17,7 @@ from chaoslab.store.shell import is_text
 from chaoslab_reports.analysis.baseline import cell_of, match_runs
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted, StoredSettings
-from chaoslab_reports.render.sentences.baseline import (
-    remark_line,
-)
+from chaoslab_reports.render.sentences.baseline import remark_line
 from chaoslab_reports.wording import listed
 
 
@@ -69,9 +67,8 @@ def _recover_settings(
 ) -> StoredSettings | None:
     """For a history from before settings were stored, from the scenario that its folder kept."""
     start = run.start
-    if start.settings is not None or "--nginx" in shlex.split(
-        run.replay
-    ):  # no file has its version
+    # No file has the version of a real nginx.
+    if start.settings is not None or "--nginx" in shlex.split(run.replay):
         return None
     scenario = points_of(start.point.sweep if start.point else start.scenario).get(start.scenario)
     if scenario is None or start.strategy not in scenario.strategies:

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
@@ -53,6 +53,9 @@ class _Index(_Header, omit_defaults=True):
     runs: list[_Entry]
     baseline: str | None = None  # how a replay command names it
 
+    def finished(self) -> list[_Entry]:
+        return [entry for entry in self.runs if entry.wall_s is not None]
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -62,21 +65,14 @@ class Baseline:
     files: dict[str, bytes]
 
 
+@dataclass(eq=False)
 class RunFolder:
     """Runs that are being stored, from `create`, or that were stored earlier, from `open`."""
 
-    def __init__(
-        self,
-        path: Path,
-        entries: list[_Entry],
-        baseline: str | None = None,
-        staging: Staging | None = None,
-    ) -> None:
-        self._home = path  # where the runs are, or will be once they are published
-        self._baseline = baseline
-        self._entries = entries
-        self._staging = staging
-        self._history_names: dict[int, str] = {}  # by the identity of a Run
+    _home: Path  # where the runs are, or will be once they are published
+    _index: _Index
+    _staging: Staging | None = None
+    _history_names: dict[int, str] = field(default_factory=dict)  # by the identity of a Run
 
     @classmethod
     def create(
@@ -108,7 +104,7 @@ class RunFolder:
         )
         planned = (INDEX, *published, *sources, *(entry.history for entry in entries))
         staging = out.stage(planned, spare=[FOUND])
-        folder = cls(out.path, entries, origin, staging)
+        folder = cls(out.path, _Index(FORMAT, entries, origin), staging)
         try:
             for name, content in sources.items():
                 folder.write(name, content)
@@ -136,8 +132,7 @@ class RunFolder:
                     f"{file} has format {found}, and this chaoslab reads up to {FORMAT}. "
                     "Upgrade chaoslab."
                 )
-            index = msgspec.json.decode(stored, type=_Index)
-            return cls(path, index.runs, index.baseline)
+            return cls(path, msgspec.json.decode(stored, type=_Index))
         except msgspec.DecodeError as error:
             raise UsageError(f"{file} is damaged: {error}") from error
 
@@ -148,11 +143,11 @@ class RunFolder:
 
     @property
     def finished(self) -> int:
-        return len(self._entries) - self.unfinished
+        return len(self._index.finished())
 
     @property
     def unfinished(self) -> int:
-        return sum(entry.wall_s is None for entry in self._entries)
+        return len(self._index.runs) - self.finished
 
     def write(self, name: str, content: bytes) -> None:
         assert self._staging, "a stored folder changes only through `publish`"
@@ -160,7 +155,7 @@ class RunFolder:
 
     def keep(self, index: int, encoded_history: bytes, wall_s: float) -> None:
         """Stores the history of a run that has finished, by its place among the planned runs."""
-        entry = self._entries[index]
+        entry = self._index.runs[index]
         with uninterrupted():
             self.write(entry.history, encoded_history)
             entry.wall_s = round(wall_s, 3)
@@ -174,7 +169,7 @@ class RunFolder:
         """Stores the report's files. With those, new runs are whole and replace the earlier."""
         if self._staging is None:
             with claim(self.path) as out:
-                if RunFolder.open(self.path)._entries != self._entries:
+                if RunFolder.open(self.path)._index.runs != self._index.runs:
                     raise UsageError(f"Another command has just changed {self.path}. Try again.")
                 out.update(files)
             return
@@ -191,7 +186,7 @@ class RunFolder:
         if not self.finished:
             self._staging.discard()
         kept = f", and are kept in {self.path}" if self.finished else ""
-        return f"{self.finished} of {len(self._entries)} runs had finished{kept}.{earlier}"
+        return f"{self.finished} of {len(self._index.runs)} runs had finished{kept}.{earlier}"
 
     def stop_short(self, error: BaseException) -> CutShort:
         """Sets the runs aside, prints why and what is kept, and gives the exception to raise."""
@@ -203,17 +198,19 @@ class RunFolder:
     def assess(self) -> list[Run]:
         """Checks the history of each run that finished."""
         runs = []
-        for entry in self._entries:
-            if entry.wall_s is not None:
-                try:
-                    events = HistoryFile(self.path / entry.history)
-                    runs.append(assess(events, wall_s=entry.wall_s, replay=self._replay(entry)))
-                except history.HistoryError as error:
-                    raise UsageError(f"Cannot use {self.path / entry.history}: {error}") from error
-                if entry.settings is not msgspec.UNSET:
-                    start = msgspec.structs.replace(runs[-1].start, settings=entry.settings)
-                    runs[-1] = replace(runs[-1], start=start)
-                self._history_names[id(runs[-1])] = entry.history
+        for entry in self._index.runs:
+            if entry.wall_s is None:
+                continue
+            file = self.path / entry.history
+            try:
+                run = assess(HistoryFile(file), wall_s=entry.wall_s, replay=self._replay(entry))
+            except history.HistoryError as error:
+                raise UsageError(f"Cannot use {file}: {error}") from error
+            if entry.settings is not msgspec.UNSET:
+                start = msgspec.structs.replace(run.start, settings=entry.settings)
+                run = replace(run, start=start)
+            self._history_names[id(run)] = entry.history
+            runs.append(run)
         return runs
 
     def history_of(self, run: Run) -> Sequence[history.Event]:
@@ -233,7 +230,7 @@ class RunFolder:
         `recovered` has an item for each: its settings, if they had to be worked out.
         """
         files, entries = {}, []
-        finished = (entry for entry in self._entries if entry.wall_s is not None)
+        finished = self._index.finished()
         for number, (entry, settings) in enumerate(zip(finished, recovered, strict=True), 1):
             name, known = f"{number:03}.jsonl.gz", settings or entry.settings
             entries.append(_Entry(name, self._replay(entry), entry.wall_s, settings=known))
@@ -242,9 +239,9 @@ class RunFolder:
 
     def compare(self, runs: Sequence[Run]) -> BaselineComparison | None:
         """Compares the runs with the folder's own copy of its baseline, if it has one."""
-        if self._baseline is None:
+        if self._index.baseline is None:
             return None
-        return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._baseline)
+        return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._index.baseline)
 
     def _replay(self, entry: _Entry) -> str:
         """The replay command, by where the folder is now, so that it works after a move."""
@@ -254,7 +251,7 @@ class RunFolder:
         return entry.replay.replace(entry.own_scenario, word, 1)
 
     def _write_index(self) -> None:
-        self.write(INDEX, _encode(_Index(FORMAT, self._entries, self._baseline)))
+        self.write(INDEX, _encode(self._index))
 
 
 def _entry(number: int, spec: RunSpec, scenario_file: str) -> _Entry:

@@ -18,7 +18,6 @@ from chaoslab.features.advise import run as advise
 from chaoslab.features.advise.workload import WorkloadOptions
 from chaoslab.features.hunt import run as hunt
 from chaoslab.features.run import play as run
-from chaoslab.features.run import report
 from chaoslab.plan.selection import select_runs
 from chaoslab.store.manifest import NAME, Manifest
 from chaoslab.store.out_folder import UNFINISHED, claim, recover
@@ -218,7 +217,7 @@ def test_an_interrupted_drawing_replaces_no_page(out, specs, monkeypatch, capsys
     before = files_in(out)
     monkeypatch.setattr(Report, "files", pages(b"new", then=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
-        report.report_on(RunFolder.open(out))
+        run.report_on(RunFolder.open(out))
     assert files_in(out) == before
     with pytest.raises(CutShort) as stop:
         run.run_scenarios(specs, out, None)
@@ -279,7 +278,7 @@ def test_a_second_command_on_one_folder_is_refused_before_it_starts(out, specs):
     with claim(out):
         for command in (
             lambda: run.run_scenarios(specs, out, None),
-            lambda: report.report_on(RunFolder.open(out)),
+            lambda: run.report_on(RunFolder.open(out)),
             lambda: advise.advise_on(WorkloadOptions(), devices=1, seed=1, save=None, out=out),
             lambda: hunt.hunt_for_harm("naive", None, schedules=1, seed=1, out=out),
         ):

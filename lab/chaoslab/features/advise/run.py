@@ -1,6 +1,5 @@
 """`chaoslab advise`: drafts a scenario, keeps its file, runs it and says what came of that."""
 
-import shlex
 import sys
 from itertools import count
 from pathlib import Path
@@ -18,7 +17,7 @@ from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
-from chaoslab.store.shell import as_argument, as_text
+from chaoslab.store.shell import as_argument, run_command
 from chaoslab_reports.render.publish import report_of
 from chaoslab_reports.render.terminal import print_blocks
 from chaoslab_reports.wording import counted
@@ -38,14 +37,13 @@ def advise_on(
         save_as(save, text)  # if that is refused, no new folder is left behind
     with claim(out) as claimed:
         path = save_as(save, text) if save else save_in(claimed.path, text)
-        file = as_argument(path)
-        specs = select_runs([file], [], engine="sim", seeds=[seed], devices=None)
+        specs = select_runs([as_argument(path)], [], engine="sim", seeds=[seed], devices=None)
         folder = RunFolder.create(claimed, specs)
 
         print_blocks(report.introduction(workload, draft, advice, left_out))
         print(flush=True)
         options = ["--seed", str(seed)] if seed != 1 else []
-        replay = as_text(shlex.join(["chaoslab", "run", file, *options]))
+        replay = run_command(path, *options)
         try:
             with progress_bar(f"Simulating {counted(len(specs), 'candidate')}") as show_progress:
                 run_all(specs, folder.keep, show_progress)

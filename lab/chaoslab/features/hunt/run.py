@@ -1,6 +1,5 @@
 """`chaoslab hunt`: the search, what it prints and the files that it keeps."""
 
-import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -22,7 +21,7 @@ from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab.store.out_folder import OutFolder, claim
 from chaoslab.store.run_folder import FOUND
-from chaoslab.store.shell import as_argument, as_text
+from chaoslab.store.shell import run_command
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess
@@ -100,14 +99,14 @@ def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) ->
         )
         path = _keep(out, FOUND, replace(case.schedule, description=text), replaces=_FILES)
         print(f"Written to {path}", end="\n\n")
-        run = assess(events, replay=_replay(path))
+        run = assess(events, replay=run_command(path))
         print(explanation(run, timeline_of(events, case.harmed.id)))
         return 1
     if search.unjudged:
         path = _keep(out, UNJUDGED, search.unjudged.schedule, replaces=_FILES)
         raise LabError(
             f"Schedule {search.tried + 1:,} could not be judged: {search.unjudged.problem}\n"
-            f"Replay: {_replay(path)}"
+            f"Replay: {run_command(path)}"
         )
     if out:
         out.update([], remove=_FILES)
@@ -155,7 +154,7 @@ def _cut_short(
         path = _keep(out, UNFINISHED, trial.schedule)
         said += (
             f" Harm was found: an operation was {outcome_label(trial.harmed)}. "
-            f"Replay: {_replay(path)}"
+            f"Replay: {run_command(path)}"
         )
     return LabError(said)
 
@@ -166,10 +165,6 @@ def _keep(
     with nullcontext(out) if out else claim(None) as folder:
         folder.update([(name, write_scenario(schedule).encode())], remove=replaces)
     return folder.path / name
-
-
-def _replay(path: Path) -> str:
-    return as_text(shlex.join(["chaoslab", "run", as_argument(path)]))
 
 
 def _findings(number: int, drawn: Trial, shrunk: Trial) -> str:
