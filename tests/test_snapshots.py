@@ -14,7 +14,7 @@ import pytest
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import built_in_names, load
-from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.analysis.overall_verdict import overall
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.render.data_files import operations_csv, results_json
 

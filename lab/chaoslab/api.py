@@ -181,7 +181,7 @@ def _as_arguments(name: str, value: object) -> list[str]:
 def _read_results(path: Path, status: int, options: Options) -> Result:
     # These are slow to import, and `import chaoslab` is paid by every command.
     from chaoslab.store.run_folder import REPORT, RunFolder
-    from chaoslab_reports.analysis.overall import overall
+    from chaoslab_reports.analysis.overall_verdict import overall
     from chaoslab_reports.render.sentences.baseline import pair_lines, regression_lines
     from chaoslab_reports.render.sentences.verdict import banner, run_name
 

@@ -14,8 +14,8 @@ import trio
 from wsproto import ConnectionType, WSConnection, events
 
 from chaoslab.devices.clock import AppClock
-from chaoslab.target.api import TargetApi
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.api import TargetApi
+from chaoslab.target_file.load import parse_target
 from chaoslab_clients.api import Submission
 from chaoslab_clients.app import App
 from chaoslab_clients.platform import Platform

@@ -2,7 +2,7 @@
 
 import math
 
-from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.history import events as h
 from reports.made_up_histories import History
 

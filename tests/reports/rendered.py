@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
-from chaoslab_reports.render.publish import report_of
+from chaoslab_reports.render.outputs import report_of
 from chaoslab_reports.render.terminal import print_document
 from reports.made_up_histories import History
 

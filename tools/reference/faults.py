@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import get_type_hints
 
-from chaoslab.faults.model import fault_types
+from chaoslab.faults.record import fault_types
 from chaoslab.scenario.write import write_value
 
 

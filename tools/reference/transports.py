@@ -1,6 +1,6 @@
 """The transports."""
 
-from chaoslab.target.model import TABLES
+from chaoslab.target_file.model import TABLES
 from chaoslab_clients.transports import TRANSPORTS
 
 

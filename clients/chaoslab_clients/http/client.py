@@ -8,7 +8,7 @@ from functools import partial
 
 import trio
 
-from chaoslab_clients.http.coding import Decoder
+from chaoslab_clients.http.content_encoding import Decoder
 from chaoslab_clients.http.events import (
     ClientCodec,
     Data,

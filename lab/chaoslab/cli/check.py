@@ -22,7 +22,7 @@ def check(
     from chaoslab.features.check.runner import USUAL_JOBS, run_probes
     from chaoslab.runtime.interrupts import run_interruptibly
     from chaoslab.systems.target.session import TargetError
-    from chaoslab.target.load import load_target, require_permission
+    from chaoslab.target_file.load import load_target, require_permission
     from chaoslab_reports.render.terminal import print_document
 
     described = load_target(target)

@@ -4,8 +4,8 @@ import trio
 
 from chaoslab.gateway import OPERATION_HEADER
 from chaoslab.interfaces import ControlledDevice
+from chaoslab.plan.plan import PlannedOperation, message_times
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import PlannedOperation, message_times
 from chaoslab.runtime.ordering import Phase
 from chaoslab_clients.api import Submission
 from chaoslab_reports.history.events import MessageSent, Tapped

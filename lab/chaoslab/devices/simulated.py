@@ -10,8 +10,8 @@ from chaoslab.devices.process import AppProcess
 from chaoslab.devices.sockets import AppNetwork
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.route import DeviceRoute
+from chaoslab.plan.plan import PlannedDevice, random_stream
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import PlannedDevice, random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.api import Submission
 from chaoslab_clients.app import App

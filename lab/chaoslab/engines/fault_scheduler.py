@@ -9,7 +9,7 @@ import trio
 
 from chaoslab.interfaces import Device, System
 from chaoslab.network.exposure import AppRequest, ExposureTracker
-from chaoslab.plan.timeline import PlannedFault
+from chaoslab.plan.plan import PlannedFault
 from chaoslab.runtime.ordering import Moment, Phase, Turns
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_reports.history.events import AnswerDiscarded, Exposed, FaultBegan, FaultEnded

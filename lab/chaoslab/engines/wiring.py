@@ -13,8 +13,8 @@ from chaoslab.devices.simulated import SimulatedDevice
 from chaoslab.engines.fault_scheduler import FaultScheduler
 from chaoslab.interfaces import ControlledDevice, Device, System
 from chaoslab.network.route import DeviceRoute, Relay
+from chaoslab.plan.plan import make_plan, random_stream
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import make_plan, random_stream
 from chaoslab.runtime.ordering import Moment
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler

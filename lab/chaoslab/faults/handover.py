@@ -1,6 +1,6 @@
 """The device moves to another network, as from Wi-Fi to mobile data."""
 
-from chaoslab.faults.model import (
+from chaoslab.faults.record import (
     DEVICE,
     MID_JOB,
     FaultOptions,

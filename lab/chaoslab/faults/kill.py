@@ -1,6 +1,6 @@
 """The app ends without warning."""
 
-from chaoslab.faults.model import (
+from chaoslab.faults.record import (
     APP,
     IN_FLIGHT,
     MID_JOB,

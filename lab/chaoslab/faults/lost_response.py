@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from chaoslab.config import limits, values
-from chaoslab.faults.model import DEVICE, FaultOptions, FaultType, Injected, Injection, Timing
+from chaoslab.faults.record import DEVICE, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.events import FaultTraits

@@ -1,6 +1,6 @@
 """A NAT forgets the connections that are open."""
 
-from chaoslab.faults.model import (
+from chaoslab.faults.record import (
     DEVICE,
     IN_FLIGHT,
     MID_JOB,

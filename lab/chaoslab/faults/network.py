@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from chaoslab.config import values
 from chaoslab.config.errors import listed
-from chaoslab.faults.model import (
+from chaoslab.faults.record import (
     DEVICE,
     MID_JOB,
     FaultOptions,

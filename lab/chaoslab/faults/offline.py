@@ -1,6 +1,6 @@
 """The device has no network."""
 
-from chaoslab.faults.model import (
+from chaoslab.faults.record import (
     DEVICE,
     MID_JOB,
     FaultOptions,

@@ -1,6 +1,6 @@
 """The gateway is down, and the server behind it is not."""
 
-from chaoslab.faults.model import GATEWAY, FaultOptions, FaultType, Injected, Injection, Timing
+from chaoslab.faults.record import GATEWAY, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import System
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.events import FaultTraits

@@ -1,6 +1,6 @@
 """The server dies, and comes back with what it stored."""
 
-from chaoslab.faults.model import SERVER, FaultOptions, FaultType, Injected, Injection, Timing
+from chaoslab.faults.record import SERVER, FaultOptions, FaultType, Injected, Injection, Timing
 from chaoslab.interfaces import System
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.events import FaultTraits

@@ -5,7 +5,15 @@ from random import Random
 from typing import Annotated, Literal, Self, get_args
 
 from chaoslab.config import values
-from chaoslab.faults.model import APP, MID_JOB, FaultOptions, FaultType, Injected, Injection, Timing
+from chaoslab.faults.record import (
+    APP,
+    MID_JOB,
+    FaultOptions,
+    FaultType,
+    Injected,
+    Injection,
+    Timing,
+)
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.exposure import ExposureTracker
 

@@ -1,7 +1,7 @@
 """The worker's process is killed in the middle of its steps."""
 
 from chaoslab.faults import restart
-from chaoslab.faults.model import WORKER, FaultOptions, FaultType, Injected, Injection
+from chaoslab.faults.record import WORKER, FaultOptions, FaultType, Injected, Injection
 from chaoslab.interfaces import Process, System
 from chaoslab.network.exposure import ExposureTracker
 from chaoslab_reports.history.events import FaultTraits

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from chaoslab.config.spelling import find, suggestion
 from chaoslab.errors import UsageError
-from chaoslab.faults.model import fault_types
+from chaoslab.faults.record import fault_types
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse, with_devices
 from chaoslab.scenario.write import write_table

@@ -7,7 +7,7 @@ from chaoslab.gateway import OPERATION_HEADER
 from chaoslab.gateway.upstream import ResponseObserver
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.api import JobApi
-from chaoslab_clients.http.coding import decoded
+from chaoslab_clients.http.content_encoding import decoded
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_reports.history.events import SubmitAbandoned, SubmitAnswered

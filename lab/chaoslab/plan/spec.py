@@ -12,9 +12,9 @@ from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import Engine, Scenario
 from chaoslab.scenario.write import changed_keys
-from chaoslab.target.api import TargetApi
-from chaoslab.target.load import remote_origins
-from chaoslab.target.model import Preflight, Target
+from chaoslab.target_file.api import TargetApi
+from chaoslab.target_file.load import remote_origins
+from chaoslab.target_file.model import Preflight, Target
 from chaoslab_clients.api import JobApi
 from chaoslab_clients.reference_api import ReferenceApi
 from chaoslab_clients.strategy import Strategy, describe

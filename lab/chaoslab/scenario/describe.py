@@ -5,7 +5,7 @@ from typing import Literal
 
 from chaoslab.config.quantities import write_power, write_share, write_size
 from chaoslab.config.times import write_range, write_time
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio, describe_conditions
 from chaoslab.scenario.model import (

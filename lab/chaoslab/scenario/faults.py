@@ -7,7 +7,7 @@ from chaoslab.config.errors import listed, show
 from chaoslab.config.quantities import write_share
 from chaoslab.config.tables import key_error, numbered, read_values
 from chaoslab.config.times import write_range, write_time
-from chaoslab.faults.model import Fault, fault_types
+from chaoslab.faults.record import Fault, fault_types
 from chaoslab.scenario.model import DeviceSettings
 from chaoslab.scenario.schema import COMMON_FAULT_KEYS, FAULT, FAULT_KEYS, SCHEMA
 

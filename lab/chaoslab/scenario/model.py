@@ -23,7 +23,7 @@ from chaoslab.config.values import (
     one_of,
     or_off,
 )
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
 from chaoslab_clients.strategy import Strategy

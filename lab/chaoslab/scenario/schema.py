@@ -19,7 +19,7 @@ from chaoslab.config.spelling import find, fold, nearest, pick
 from chaoslab.config.tables import TOP, Schema, keys_of
 from chaoslab.config.times import read_time
 from chaoslab.config.values import ValueType, flag, interval, one_of, or_off
-from chaoslab.faults.model import Anchor, fault_types
+from chaoslab.faults.record import Anchor, fault_types
 from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import Expect, Scenario
 from chaoslab_clients.safeguards import BackoffKind, KeyScope

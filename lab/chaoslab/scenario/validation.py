@@ -7,7 +7,7 @@ from chaoslab.config.errors import ConfigError, show
 from chaoslab.config.quantities import write_size
 from chaoslab.config.tables import key_error, place
 from chaoslab.config.times import write_time
-from chaoslab.faults.model import WORKER
+from chaoslab.faults.record import WORKER
 from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import ProviderSettings, Scenario
 

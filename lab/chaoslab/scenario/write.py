@@ -9,7 +9,7 @@ from typing import Any
 from chaoslab.config.tables import TOP
 from chaoslab.config.times import Range
 from chaoslab.config.values import ValueType, ValueUnit
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN

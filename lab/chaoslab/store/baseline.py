@@ -13,7 +13,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import Scenario
 from chaoslab.store.run_folder import Baseline, RunFolder
-from chaoslab.store.shell import is_text
+from chaoslab.store.shell_quoting import is_text
 from chaoslab_reports.analysis.baseline import cell_of, match_runs
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted, StoredSettings

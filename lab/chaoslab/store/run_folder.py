@@ -15,7 +15,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
-from chaoslab.store.shell import as_argument, as_text
+from chaoslab.store.shell_quoting import as_argument, as_text
 from chaoslab_reports.analysis.baseline import BaselineComparison, compare
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history import events as history

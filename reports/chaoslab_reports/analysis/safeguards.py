@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from chaoslab_reports.analysis.overall import EXIT_STATUS
-from chaoslab_reports.analysis.results import Tally
+from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
+from chaoslab_reports.analysis.strategy_result import Tally
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.stats.comparison import Margin, compare_counts, compare_paired

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.events import SweepPoint, SweptKey

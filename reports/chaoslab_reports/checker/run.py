@@ -9,8 +9,8 @@ from chaoslab_reports.checker.causes import causes, limitations
 from chaoslab_reports.checker.doubts import Doubt, doubts_of, proves_harm
 from chaoslab_reports.checker.exposure import FaultEffect, fault_effects
 from chaoslab_reports.checker.metrics import METRICS
-from chaoslab_reports.checker.metrics.load import requests_per_second
 from chaoslab_reports.checker.metrics.record import MeanOf, Scope
+from chaoslab_reports.checker.metrics.traffic import requests_per_second
 from chaoslab_reports.checker.outcomes import Operation, judge_operations
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
 from chaoslab_reports.history.events import DeviceKind, Event, Expectation, HistoryError, RunStarted

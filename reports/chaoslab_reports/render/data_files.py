@@ -10,9 +10,9 @@ from dataclasses import asdict
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from chaoslab_reports.analysis.baseline import BaselineComparison, RunPair
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.overall import Overall
-from chaoslab_reports.analysis.results import StrategyResult, Tally
+from chaoslab_reports.analysis.overall_verdict import OverallVerdict
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.escaping import printable, spreadsheet_cell
@@ -58,7 +58,7 @@ def _time(moment: float | None) -> str:
     return "" if moment is None else f"{moment:.3f}"
 
 
-def results_json(runs: Sequence[Run], found: Overall) -> bytes:
+def results_json(runs: Sequence[Run], found: OverallVerdict) -> bytes:
     """The overall verdict, and each run's verdict and metrics."""
     entries = [
         {
@@ -129,7 +129,7 @@ def _stored(metric: str, value: float | None) -> float | None:
     return int(value) if unit == "count" else round(value, 6 if unit == "share" else 3)
 
 
-def junit_xml(matrix: ResultMatrix, found: Overall) -> bytes:
+def junit_xml(matrix: ResultMatrix, found: OverallVerdict) -> bytes:
     """A suite for each scenario, and a case for each run."""
     opening, comparison, unfinished = banner(found), found.comparison, found.unfinished
     document = JUnitXml(printable(" ".join([f"chaoslab {opening.line}", *opening.notes])))

@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Literal
 
-from chaoslab_reports.analysis.overall import EXIT_STATUS
+from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.checker.verdicts import Verdict
 
 Medium = Literal["terminal", "markdown", "page"]

@@ -5,7 +5,7 @@ from pkgutil import iter_modules
 import pytest
 
 from chaoslab import faults
-from chaoslab.faults.model import APP, fault_types
+from chaoslab.faults.record import APP, fault_types
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.migration import traits_of
 from lab_runs import fault, one_device, play

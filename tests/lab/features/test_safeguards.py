@@ -9,7 +9,7 @@ import pytest
 
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import UsageError
-from chaoslab.faults.model import fault_types
+from chaoslab.faults.record import fault_types
 from chaoslab.features.safeguards import FAULT_KINDS, FULL_GRID, SWITCHED_OFF, select_trials
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.strategy import Strategy

@@ -3,8 +3,8 @@
 import pytest
 
 from chaoslab.config.times import Range
-from chaoslab.faults.model import Fault
 from chaoslab.faults.network import NetworkOptions
+from chaoslab.faults.record import Fault
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.load import parse
 

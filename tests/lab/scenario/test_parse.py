@@ -7,8 +7,8 @@ import pytest
 
 from chaoslab.config.spelling import find
 from chaoslab.config.times import Range
-from chaoslab.faults.model import Fault
 from chaoslab.faults.network import NetworkOptions
+from chaoslab.faults.record import Fault
 from chaoslab.faults.suspend import SuspendOptions
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network

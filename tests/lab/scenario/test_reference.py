@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chaoslab.faults.model import fault_types
+from chaoslab.faults.record import fault_types
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.schema import KEYS, SECTIONS
 from chaoslab_clients.strategy import BUILT_IN

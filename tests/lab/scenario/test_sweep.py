@@ -9,7 +9,7 @@ from chaoslab.config.errors import ConfigError
 from chaoslab.config.values import count
 from chaoslab.engines.live.channel import Assignment
 from chaoslab.errors import UsageError
-from chaoslab.faults.model import FaultOptions, fault_types
+from chaoslab.faults.record import FaultOptions, fault_types
 from chaoslab.plan.selection import select_runs
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.schema import COMMON_FAULT_KEYS, FAULT_KEYS

@@ -23,7 +23,7 @@ from chaoslab.store.manifest import NAME, Manifest
 from chaoslab.store.out_folder import UNFINISHED, claim, recover
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.history.stored import encode
-from chaoslab_reports.render.publish import Report
+from chaoslab_reports.render.outputs import Report
 from lab_runs import chaoslab, fault
 
 OLD = {"runs.json": b"old", "histories/1": b"old", "gone/2": b"old", "found.toml": b"case"}

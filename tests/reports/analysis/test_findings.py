@@ -1,7 +1,7 @@
 import pytest
 
 from chaoslab_reports.analysis import findings as analysis
-from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.render.sentences import chart_titles, findings

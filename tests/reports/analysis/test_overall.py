@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 import pytest
 
 from chaoslab_reports.analysis.baseline import compare
-from chaoslab_reports.analysis.overall import overall
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.overall_verdict import overall
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.render.document import Figure
-from chaoslab_reports.render.publish import report_of
+from chaoslab_reports.render.outputs import report_of
 from lab_runs import fault, play
 from reports.made_up_histories import CONTROL, REMEDY, History
 from reports.rendered import printed

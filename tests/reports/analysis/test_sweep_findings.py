@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from chaoslab_reports.analysis.overall import problems
+from chaoslab_reports.analysis.overall_verdict import problems
 from chaoslab_reports.analysis.sweep_findings import SweepFinding
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences import findings

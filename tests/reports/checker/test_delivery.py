@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.history import events as h

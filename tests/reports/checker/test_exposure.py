@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.analysis.overall_verdict import overall
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.data_files import results_json
 from lab_runs import fault, one_device, play

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from chaoslab_reports.analysis.baseline import compare
-from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.events import Expectation

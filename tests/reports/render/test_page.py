@@ -7,7 +7,7 @@ from PIL import Image
 
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.charts.styles import styles_for
-from chaoslab_reports.render.publish import report_of
+from chaoslab_reports.render.outputs import report_of
 from reports.made_up_histories import CONTROL, REMEDY, History
 from reports.rendered import MARKUP, Page, chart_text, published
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from chaoslab.config.times import Range
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.plan.selection import HEADLINE
 from chaoslab.scenario.load import load, with_devices
 from chaoslab.scenario.model import Scenario

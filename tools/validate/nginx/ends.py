@@ -3,7 +3,7 @@
 from random import Random
 from typing import Literal, NamedTuple
 
-from chaoslab_clients.http.coding import Decoder
+from chaoslab_clients.http.content_encoding import Decoder
 from chaoslab_clients.http.events import (
     Data,
     EndOfMessage,

@@ -6,7 +6,7 @@ import trio
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.sockets import Address
 from chaoslab.scenario.load import parse, with_devices
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from chaoslab_reports.history.events import AnyEvent
 
 

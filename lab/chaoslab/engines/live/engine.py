@@ -23,7 +23,7 @@ from chaoslab.errors import LabError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
-from chaoslab.systems.target.job_tracker import Controls
+from chaoslab.systems.target.job_tracker import ControlJobs
 from chaoslab_reports.history.events import Doubted, RunEnded
 from chaoslab_reports.history.stored import encode
 
@@ -80,7 +80,7 @@ class _Engine:
         self._scratch = scratch
         self._keep = keep
         self._show_progress = show_progress
-        self._clock, controls = RunClock(), Controls()
+        self._clock, controls = RunClock(), ControlJobs()
         self._started = trio.Event()
         say_once = cache(_say)
         self._sides = [SystemSide(spec, self._clock, controls, say_once) for spec in specs]

@@ -14,7 +14,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.reactor import Reactor
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.reference.system import ReferenceSystem
-from chaoslab.systems.target.job_tracker import Controls
+from chaoslab.systems.target.job_tracker import ControlJobs
 from chaoslab.systems.target.system import TargetSystem
 from chaoslab_reports.history.events import Event, LabLagged
 
@@ -23,7 +23,7 @@ class SystemSide:
     """One run's wiring without its devices, which connect from another process."""
 
     def __init__(
-        self, spec: RunSpec, clock: RunClock, controls: Controls, say: Callable[[str], None]
+        self, spec: RunSpec, clock: RunClock, controls: ControlJobs, say: Callable[[str], None]
     ) -> None:
         self.spec = spec
         self.recorder = recorder = Recorder(clock)

@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from chaoslab.config.times import Range, write_range, write_time
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.features.advise import sizing
 from chaoslab.features.advise.advice import STRATEGIES
 from chaoslab.features.advise.workload import Workload
-from chaoslab.plan.timeline import PlannedFault, make_plan
+from chaoslab.plan.plan import PlannedFault, make_plan
 from chaoslab.scenario.model import DeviceSettings, JobSettings, MessageSettings, Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab_reports.wording import counted

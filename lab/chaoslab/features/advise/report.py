@@ -10,7 +10,7 @@ from chaoslab.features.advise.analysis import LEAST_TIME_S, MARGIN, Criterion, M
 from chaoslab.features.advise.draft import Draft
 from chaoslab.features.advise.workload import Workload
 from chaoslab.scenario.describe import assumptions, describe_gateway
-from chaoslab_reports.analysis.results import Tally
+from chaoslab_reports.analysis.strategy_result import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.document import Block, Bullets, Cell, Column, Paragraph, Section, Table
 from chaoslab_reports.stats.confidence import Estimate

@@ -17,8 +17,8 @@ from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
-from chaoslab.store.shell import as_argument, run_command
-from chaoslab_reports.render.publish import report_of
+from chaoslab.store.shell_quoting import as_argument, run_command
+from chaoslab_reports.render.outputs import report_of
 from chaoslab_reports.render.terminal import print_blocks
 from chaoslab_reports.wording import counted
 

@@ -9,8 +9,8 @@ import trio
 
 from chaoslab.features.check.results import ProbeVerdict
 from chaoslab.systems.target.session import BUSY, Session, is_rate_limit
-from chaoslab.target.model import TABLES, Target
-from chaoslab.target.selector import HEADER, Answer
+from chaoslab.target_file.model import TABLES, Target
+from chaoslab.target_file.selector import HEADER, Answer
 from chaoslab_clients.api import JobHandle, Submission
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.messages import Request, Response, Unreadable

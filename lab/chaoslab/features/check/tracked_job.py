@@ -9,7 +9,7 @@ import trio
 from chaoslab.config.times import write_time
 from chaoslab.features.check.client import ProbeClient
 from chaoslab.systems.target.session import BUSY, TargetError
-from chaoslab.systems.target.status_poller import Reading, StatusPoller
+from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Response
@@ -36,7 +36,7 @@ class TrackedJob(StatusPoller):
         self.last_state = ""
         self.answered_at = -math.inf
         self.round_trip = math.inf
-        self.failures: list[Reading] = []  # the polls that got no status
+        self.failures: list[StatusReading] = []  # the polls that got no status
         self.final_failure: TargetError | None = None  # of the last poll, if it got no status
         self.vanished = False
         self.left_end = False  # it showed another state after its end
@@ -94,7 +94,7 @@ class TrackedJob(StatusPoller):
         self.answered.set()
         self.over.set()
 
-    async def ask(self) -> Reading:
+    async def ask(self) -> StatusReading:
         if not self.end:
             await trio.sleep_until(self.silent_until)
         self._polled_at = trio.current_time()
@@ -105,7 +105,7 @@ class TrackedJob(StatusPoller):
         shortest = 0.4 if self._ahead else 0.2
         return min(1.0, max(shortest, (self._polled_at - self.began) / 20))
 
-    def learn(self, reading: Reading) -> None:
+    def learn(self, reading: StatusReading) -> None:
         self.gave_up = self._polled_at > self._deadline()
         if reading.problem:
             self._note_failure(reading, reading.problem)
@@ -125,7 +125,7 @@ class TrackedJob(StatusPoller):
             return -math.inf  # the route showed no end for the first job, and will show none now
         return min(self.free_at + target.job_timeout, self.stream_ended_at + target.answer_timeout)
 
-    def _note_failure(self, failure: Reading, error: TargetError) -> None:
+    def _note_failure(self, failure: StatusReading, error: TargetError) -> None:
         self.failures.append(failure)
         if self.end:
             return
@@ -141,7 +141,7 @@ class TrackedJob(StatusPoller):
         if self.gave_up:
             self.final_failure = error
 
-    def _note_running(self, reading: Reading, response: Response) -> None:
+    def _note_running(self, reading: StatusReading, response: Response) -> None:
         if reading.state != self.state:
             if self.running and reading.state == self._first_state:
                 self.went_back = self.running, response

@@ -5,8 +5,8 @@ from random import Random
 from typing import Any, get_args
 
 from chaoslab.config.times import Range
-from chaoslab.faults.model import Anchor, Fault, FaultType, fault_types, log_uniform
-from chaoslab.plan.timeline import random_stream
+from chaoslab.faults.record import Anchor, Fault, FaultType, fault_types, log_uniform
+from chaoslab.plan.plan import random_stream
 from chaoslab.scenario.model import DeviceMix, DeviceSettings, Expect, JobSettings, Scenario
 from chaoslab_reports.history.events import Expectation
 

@@ -21,7 +21,7 @@ from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab.store.out_folder import OutFolder, claim
 from chaoslab.store.run_folder import FOUND
-from chaoslab.store.shell import run_command
+from chaoslab.store.shell_quoting import run_command
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess

@@ -6,9 +6,9 @@ from itertools import combinations
 from typing import Any
 
 from chaoslab.config.times import Range
-from chaoslab.faults.model import Fault, plainer_times
+from chaoslab.faults.record import Fault, plainer_times
 from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
-from chaoslab.plan.timeline import make_plan
+from chaoslab.plan.plan import make_plan
 from chaoslab.scenario.model import DeviceSettings, JobSettings, Scenario
 
 

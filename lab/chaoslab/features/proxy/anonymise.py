@@ -8,8 +8,8 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from chaoslab.features.proxy.routes import ParsedRequest, as_json
-from chaoslab.target import credentials
-from chaoslab.target.redactor import Redactor
+from chaoslab.target_file import credentials
+from chaoslab.target_file.redactor import Redactor
 from chaoslab_clients.http.messages import MAX_BODY_BYTES
 
 

@@ -10,12 +10,12 @@ from typing import Any
 import trio
 
 from chaoslab.config.errors import ConfigError
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.features.proxy.routes import as_json
 from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.scenario.faults import read_fault
 from chaoslab.scenario.model import DeviceSettings
-from chaoslab.target.load import is_loopback
+from chaoslab.target_file.load import is_loopback
 from chaoslab_clients.http.events import Data, Headers, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import Http1Server
 from chaoslab_reports.render.proxy_json import proxy_result

@@ -9,7 +9,7 @@ from chaoslab.features.proxy.routes import ParsedRequest, has_word, is_echo
 from chaoslab.features.proxy.system import ProxiedTarget, WatchedJob
 from chaoslab.interfaces import Device
 from chaoslab_clients.api import JobUpdate, Route
-from chaoslab_clients.http.coding import Decoder, WholeBody
+from chaoslab_clients.http.content_encoding import Decoder, WholeBody
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_clients.http.sse import SseParser

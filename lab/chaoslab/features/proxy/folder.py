@@ -8,7 +8,7 @@ from chaoslab.config.errors import printable
 from chaoslab.errors import LabError, UsageError
 from chaoslab.store.out_folder import OutFolder, claim
 from chaoslab.store.run_folder import FOUND, PROXY_HISTORY, REPORT
-from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.analysis.overall_verdict import overall
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.history.events import Event, HistoryError
 from chaoslab_reports.history.stored import decode_proxy_history, encode_proxy_history

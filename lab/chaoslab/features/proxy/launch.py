@@ -25,8 +25,8 @@ from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import load, say_what_it_hides
 from chaoslab.scenario.model import Scenario
 from chaoslab.store.out_folder import claim
-from chaoslab.target.load import is_loopback, load_target, require_permission
-from chaoslab.target.model import Target
+from chaoslab.target_file.load import is_loopback, load_target, require_permission
+from chaoslab.target_file.model import Target
 from chaoslab_reports.history.events import Doubted
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from chaoslab.target.api import is_made_from
-from chaoslab.target.model import Target
-from chaoslab.target.template import fill, slots
+from chaoslab.target_file.api import is_made_from
+from chaoslab.target_file.model import Target
+from chaoslab.target_file.template import fill, slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.http.events import RequestHead
 

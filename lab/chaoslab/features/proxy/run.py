@@ -11,17 +11,17 @@ from chaoslab.config.times import write_time
 from chaoslab.engines.fault_scheduler import ScheduledFault
 from chaoslab.engines.live.lag import DEVICE_TURNS, let_lag_be_noted
 from chaoslab.engines.wiring import Wiring
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.features.proxy.device import RealApp
 from chaoslab.features.proxy.system import LineKind, ProxiedTarget
+from chaoslab.plan.plan import random_stream, time_fault
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import random_stream, time_fault
 from chaoslab.runtime.ordering import Moment
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.scenario.describe import assumptions, describe_fault
 from chaoslab.scenario.model import Scenario
-from chaoslab.target.model import Target
+from chaoslab.target_file.model import Target
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.reports.proxy import duplicates

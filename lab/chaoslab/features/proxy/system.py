@@ -19,8 +19,8 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Inbox
 from chaoslab.systems.target.session import POLL_S, Session, TargetError
-from chaoslab.systems.target.status_poller import Reading, StatusPoller
-from chaoslab.target.model import Target
+from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
+from chaoslab.target_file.model import Target
 from chaoslab_clients.api import JobHandle, Route
 from chaoslab_clients.http.messages import split_url
 from chaoslab_reports.checker.missed import ROUTE_NAMES
@@ -158,7 +158,7 @@ class WatchedJob(StatusPoller):
         if not self.fetched_at:
             self.unread_at = self._system.recorder.now()
 
-    def learn(self, reading: Reading) -> None:
+    def learn(self, reading: StatusReading) -> None:
         if self.end:
             return
         super().learn(reading)

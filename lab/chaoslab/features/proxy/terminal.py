@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.text import Text
 
 from chaoslab.config.errors import printable
-from chaoslab.faults.model import Fault
 from chaoslab.faults.network import NetworkOptions
+from chaoslab.faults.record import Fault
 from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.features.proxy.system import LineKind
 from chaoslab_reports.wording import counted

@@ -6,7 +6,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from chaoslab.gateway.upstream import ResponseHandler, Translation
-from chaoslab_clients.http.coding import GZIP_WBITS, Decoder
+from chaoslab_clients.http.content_encoding import GZIP_WBITS, Decoder
 from chaoslab_clients.http.events import Headers, RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Unreadable
 

@@ -13,7 +13,7 @@ from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
-from chaoslab_reports.render.publish import report_of
+from chaoslab_reports.render.outputs import report_of
 from chaoslab_reports.render.terminal import print_document
 from chaoslab_reports.wording import counted
 

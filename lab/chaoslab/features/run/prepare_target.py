@@ -9,14 +9,14 @@ from pathlib import Path
 from chaoslab.config.times import write_time
 from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.errors import UsageError
+from chaoslab.plan.plan import make_plan
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import make_plan
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.store.baseline import read_baseline
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import TargetError, new_salt
-from chaoslab.target.load import load_target, require_permission
-from chaoslab.target.model import TABLES, Target
+from chaoslab.target_file.load import load_target, require_permission
+from chaoslab.target_file.model import TABLES, Target
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.checker.causes import UNOBSERVED
 

@@ -10,7 +10,7 @@ from random import Random
 
 import trio
 
-from chaoslab.plan.timeline import random_stream
+from chaoslab.plan.plan import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, Inbox
 from chaoslab.scenario.model import ProviderSettings

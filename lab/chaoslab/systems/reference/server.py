@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import trio
 
+from chaoslab.plan.plan import random_stream
 from chaoslab.plan.spec import RunSpec
-from chaoslab.plan.timeline import random_stream
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, MemoryStream, Sink
 from chaoslab.systems.reference.flaws import (

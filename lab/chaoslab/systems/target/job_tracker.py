@@ -12,7 +12,7 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.preflight import follow_by
 from chaoslab.systems.target.session import GONE, RateLimiter, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, wait_for_end
-from chaoslab.target.model import Preflight
+from chaoslab.target_file.model import Preflight
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.platform import EndState
 from chaoslab_reports.history import events as h
@@ -23,7 +23,7 @@ _LEAST_CONTROLS, _MOST_CONTROLS = 5, 200
 _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 
 
-class Controls:
+class ControlJobs:
     """The control jobs and the rate limiter, which all runs of a command share.
 
     A control is a job without faults, made after a run, to tell a fault's work from its load's.
@@ -95,7 +95,7 @@ class JobTracker:
 
     session: Session
     recorder: Recorder
-    controls: Controls
+    controls: ControlJobs
     preflight: Preflight
     say: Callable[[str], None]
     nursery: trio.Nursery

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import trio
 
-from chaoslab.target.model import Target
+from chaoslab.target_file.model import Target
 
 # OpenSSL's X509_V_ERR codes.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)

@@ -13,7 +13,7 @@ from chaoslab.devices.process import AppProcess
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.session import BUSY, POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, wait_for_end
-from chaoslab.target.model import TABLES, Preflight, Target
+from chaoslab.target_file.model import TABLES, Preflight, Target
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient

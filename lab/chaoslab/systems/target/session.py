@@ -10,8 +10,8 @@ import trio
 from chaoslab.config.times import write_time
 from chaoslab.errors import UsageError
 from chaoslab.systems.target.network import DirectNetwork
-from chaoslab.target.api import TargetApi
-from chaoslab.target.model import Target
+from chaoslab.target_file.api import TargetApi
+from chaoslab.target_file.model import Target
 from chaoslab_clients.api import JobHandle, Route, Submission
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import trio
 
 from chaoslab.systems.target.session import GONE, POLL_S, Session, TargetError
-from chaoslab.target.selector import Answer, as_text
+from chaoslab.target_file.selector import Answer, as_text
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Response
@@ -15,7 +15,7 @@ from chaoslab_clients.platform import EndState
 
 
 @dataclass(frozen=True)
-class Reading:
+class StatusReading:
     """What one question to the status route found, at some time between asking and answer."""
 
     asked_at: float
@@ -55,7 +55,7 @@ class StatusPoller:
                 return
             await trio.sleep(self.pause())
 
-    async def ask(self) -> Reading:
+    async def ask(self) -> StatusReading:
         """Puts one question, and takes in the answer."""
         session, response, sent_at = self._session, None, trio.current_time()
         end, state, problem = None, "", None
@@ -66,11 +66,13 @@ class StatusPoller:
         except TargetError as error:
             problem = error
         now = self._clock()
-        reading = Reading(now - (trio.current_time() - sent_at), now, response, end, state, problem)
+        reading = StatusReading(
+            now - (trio.current_time() - sent_at), now, response, end, state, problem
+        )
         self.learn(reading)
         return reading
 
-    def learn(self, reading: Reading) -> None:
+    def learn(self, reading: StatusReading) -> None:
         """Takes in one answer. A subclass adds what it needs to remember."""
         self.problem = reading.problem
         if self.end or reading.problem:

@@ -17,11 +17,11 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
-from chaoslab.systems.target.job_tracker import Controls, JobTracker
+from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
 from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.session import Session
-from chaoslab.target.model import Target
-from chaoslab.target.redactor import Redactor
+from chaoslab.target_file.model import Target
+from chaoslab.target_file.redactor import Redactor
 from chaoslab_clients.http.events import RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response
 from chaoslab_reports.checker.causes import UNOBSERVED
@@ -41,7 +41,7 @@ class TargetSystem(System):
         spec: RunSpec,
         scheduler: Scheduler,
         recorder: Recorder,
-        controls: Controls,
+        controls: ControlJobs,
         say: Callable[[str], None] = lambda news: None,
     ) -> None:
         assert spec.target is not None

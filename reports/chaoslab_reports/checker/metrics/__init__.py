@@ -10,7 +10,7 @@ from chaoslab_reports.checker.metrics.record import Metric
 MODULES = (
     "operations",
     "times",
-    "load",
+    "traffic",
     "messages",
     "steps",
 )

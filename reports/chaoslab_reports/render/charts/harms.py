@@ -4,8 +4,8 @@ from collections import Counter
 
 from matplotlib.ticker import PercentFormatter
 
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.results import StrategyResult, Tally
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.render.charts.canvas import Canvas, house_style
 from chaoslab_reports.render.charts.styles import INK, MUTED, Style
 from chaoslab_reports.render.document import Chart

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, PercentFormatter
 
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
 from chaoslab_reports.render.charts.styles import SMALL, Style
 from chaoslab_reports.render.document import Chart

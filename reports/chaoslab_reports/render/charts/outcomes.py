@@ -1,7 +1,7 @@
 """The outcomes chart: which strategy held up in which scenario? It must tell the story alone."""
 
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
 from chaoslab_reports.render.charts.styles import ALARM, BODY, FOOTNOTE, MUTED, Font
 from chaoslab_reports.render.document import LOOKS, Chart

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from chaoslab_reports.analysis.proxy import ProxyFindings
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.index import FaultWindow
 from chaoslab_reports.render.charts.canvas import Canvas, fault_key, house_style, shade_faults

@@ -7,7 +7,7 @@ from itertools import count
 
 from slugify import slugify
 
-from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.timeline import OperationTimeline, timeline_of
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from chaoslab_reports.analysis.baseline import BaselineComparison
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.overall import Overall, Problem, problems
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.overall_verdict import OverallVerdict, Problem, problems
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweepResults
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event
@@ -55,7 +55,10 @@ class RunReport:
     """Builds the document. Only the page's parts read a history or draw, and only when shown."""
 
     def __init__(
-        self, matrix: ResultMatrix, found: Overall, history_of: Callable[[Run], Iterable[Event]]
+        self,
+        matrix: ResultMatrix,
+        found: OverallVerdict,
+        history_of: Callable[[Run], Iterable[Event]],
     ) -> None:
         self._matrix, self._found, self._history_of = matrix, found, history_of
         self._anchors = {name: f"sweep-{index}" for index, name in enumerate(matrix.sweeps, 1)}

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from chaoslab_reports.analysis.matrix import ResultMatrix, ResultRows
-from chaoslab_reports.analysis.results import StrategyResult, Tally
+from chaoslab_reports.analysis.result_matrix import ResultMatrix, ResultRows
+from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.analysis.sweeps import SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.verdicts import Verdict

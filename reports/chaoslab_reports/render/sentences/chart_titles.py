@@ -8,8 +8,8 @@ import math
 from collections import Counter
 
 from chaoslab_reports.analysis.proxy import ProxyFindings
-from chaoslab_reports.analysis.results import StrategyResult
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.timeline import OperationTimeline
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.sentences.timeline import outcome_label

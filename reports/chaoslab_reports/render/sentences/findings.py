@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from chaoslab_reports.analysis import findings
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import bound

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from chaoslab_reports.analysis import safeguards as analysis
-from chaoslab_reports.analysis.results import Tally
 from chaoslab_reports.analysis.safeguards import SAFEGUARDS, Need, SafeguardMatrix
+from chaoslab_reports.analysis.strategy_result import Tally
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.document import Tone
 from chaoslab_reports.stats.confidence import bound, ratio_reach

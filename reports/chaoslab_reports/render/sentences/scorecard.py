@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
 from chaoslab_reports.render.document import Tone
 from chaoslab_reports.render.sentences.findings import counts, figure

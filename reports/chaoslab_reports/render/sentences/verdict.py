@@ -1,7 +1,7 @@
 """The overall verdict in words, with the runs at fault and the comparison with a baseline."""
 
-from chaoslab_reports.analysis.overall import Overall, Problem
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.overall_verdict import OverallVerdict, Problem
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.events import RunStarted
@@ -12,7 +12,7 @@ from chaoslab_reports.render.sentences.sweeps import where
 from chaoslab_reports.wording import counted, listed
 
 
-def banner(found: Overall) -> Banner:
+def banner(found: OverallVerdict) -> Banner:
     """What every output opens with."""
     said = [interrupted(found.unfinished)] * bool(found.unfinished)
     if found.comparison:
@@ -57,7 +57,7 @@ def verdict_label(result: StrategyResult) -> str:
     return label if len(result.runs) == 1 else f"{label} in {count:,} of {whole}"
 
 
-def _of_runs(found: Overall) -> str:
+def _of_runs(found: OverallVerdict) -> str:
     counts, total = found.runs, found.runs.total()
     phrases: dict[Verdict, str] = {
         "fail": "violated an expectation",

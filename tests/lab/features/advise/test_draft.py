@@ -11,7 +11,7 @@ from chaoslab.features.advise.draft import draft_scenario, file_text
 from chaoslab.features.advise.run import save_as, save_in
 from chaoslab.features.advise.workload import WorkloadOptions, read_workload
 from chaoslab.gateway.settings import GatewaySettings
-from chaoslab.plan.timeline import make_plan
+from chaoslab.plan.plan import make_plan
 from chaoslab.scenario.load import parse
 from lab_runs import play
 

@@ -12,7 +12,7 @@ import trio.testing
 
 from chaoslab.features.check.results import CheckResult
 from chaoslab.features.check.runner import run_probes
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from lab.features.check.varied_api import Habits, Server
 
 SHORT = {"events-heartbeat": "warn"}  # few tests' jobs last 30 s

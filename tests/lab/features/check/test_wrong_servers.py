@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from chaoslab.target.model import EVENT_PROBES as EVENTS
+from chaoslab.target_file.model import EVENT_PROBES as EVENTS
 from lab.features.check.checking import SHORT, check_varied, unknown
 
 ACCEPTED = ["key-replay", "key-concurrent", "key-mismatch", "key-after-finish"]

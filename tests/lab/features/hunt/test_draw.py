@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaoslab.faults.model import fault_types
+from chaoslab.faults.record import fault_types
 from chaoslab.features.hunt import draw
 from chaoslab.features.hunt.draw import blank_schedule, draw_schedule
 from chaoslab.scenario.load import parse

@@ -12,7 +12,7 @@ import pytest
 import trio
 from wsproto import ConnectionType, WSConnection, events
 
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.history.stored import encode_proxy_history
 from chaoslab_reports.render.proxy_json import proxy_result

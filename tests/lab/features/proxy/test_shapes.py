@@ -8,7 +8,7 @@ import trio
 from chaoslab.systems.target.preflight import _TransportTrial
 from chaoslab.systems.target.session import Session
 from chaoslab.systems.target.status_poller import wait_for_end
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from lab.features.proxy.running import in_process, scenario

@@ -8,8 +8,8 @@ import pytest
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.systems.target.session import new_salt
-from chaoslab.target.load import parse_target
-from chaoslab.target.model import Preflight
+from chaoslab.target_file.load import parse_target
+from chaoslab.target_file.model import Preflight
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode, encode

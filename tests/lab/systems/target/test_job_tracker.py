@@ -7,10 +7,10 @@ import trio
 from msgspec.structs import replace
 
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.target.job_tracker import Controls, JobTracker
+from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
 from chaoslab.systems.target.session import RateLimiter, Session
-from chaoslab.target.load import parse_target
-from chaoslab.target.model import Preflight
+from chaoslab.target_file.load import parse_target
+from chaoslab.target_file.model import Preflight
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.http.messages import Response
 from chaoslab_reports.checker.run import assess
@@ -47,7 +47,7 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
     recorder, names = Recorder(trio.current_time), [str(number) for number in range(jobs)]
     async with trio.open_nursery() as nursery:
         tracker = JobTracker(
-            session, recorder, Controls(), Preflight(0, "completed"), print, nursery
+            session, recorder, ControlJobs(), Preflight(0, "completed"), print, nursery
         )
         for name in names:
             recorder.add(h.Tapped(0, 0, name))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from random import Random
 
 from chaoslab_reports.analysis.baseline import compare
-from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.analysis.overall_verdict import overall
 from chaoslab_reports.history import events as h
 from flawed_api import FLAWS, HABITS, ONLY_IN_THE_LEDGER, FlawedApi
 from lab.systems.target.virtual_target import run_against

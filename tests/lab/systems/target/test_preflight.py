@@ -7,7 +7,7 @@ import pytest
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from chaoslab_clients.transports import TRANSPORTS
 from lab.systems.target.virtual_target import against
 from shaped_api import EXAMPLES, IN_PROCESS, TOKEN, ShapedApi

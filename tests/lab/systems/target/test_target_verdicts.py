@@ -9,7 +9,7 @@ import trio
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import wait_for_end
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from chaoslab_reports.analysis.baseline import compare
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences.baseline import (

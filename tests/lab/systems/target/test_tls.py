@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from chaoslab.systems.target import network
-from chaoslab.target.load import parse_target
+from chaoslab.target_file.load import parse_target
 from lab.features.proxy.shop import TARGET, Shop
 from lab_runs import needs
 

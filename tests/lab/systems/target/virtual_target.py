@@ -13,11 +13,11 @@ from chaoslab.runtime.streams import Inbox
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.scenario.load import parse
 from chaoslab.systems.target import network
-from chaoslab.systems.target.job_tracker import Controls
+from chaoslab.systems.target.job_tracker import ControlJobs
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.system import TargetSystem
-from chaoslab.target.load import parse_target
-from chaoslab_reports.analysis.overall import overall
+from chaoslab.target_file.load import parse_target
+from chaoslab_reports.analysis.overall_verdict import overall
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history.stored import decode, encode
 from flawed_api import FlawedApi
@@ -116,6 +116,6 @@ async def play(spec, scheduler):
     began = trio.current_time()
     recorder = Recorder(lambda: trio.current_time() - began)
     wiring = Wiring(spec, scheduler, recorder)
-    await wiring.play(TargetSystem(spec, scheduler, recorder, Controls()))
+    await wiring.play(TargetSystem(spec, scheduler, recorder, ControlJobs()))
     scheduler.clear()
     return await wiring.history(recorder.events, spec.scenario.duration)

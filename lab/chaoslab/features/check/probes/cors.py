@@ -13,7 +13,7 @@ from chaoslab.features.check.client import ProbeClient, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.results import ProbeResult, combined, failed, passed, unknown, warned
 from chaoslab.systems.target.session import TargetError
-from chaoslab.target.selector import HEADER, Selector
+from chaoslab.target_file.selector import HEADER, Selector
 from chaoslab_clients.http.messages import Request, Response, media_type
 
 _ANY_PAGE = "https://app.example"  # only ever the value of a header

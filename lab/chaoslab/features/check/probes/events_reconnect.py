@@ -14,7 +14,7 @@ from chaoslab.features.check.results import ProbeResult, failed, not_tried, pass
 from chaoslab.features.check.subscriber import NOT_YET, TOGETHER_S, StreamEvent, Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY, POLL_S
-from chaoslab.target.selector import EVENT_ID
+from chaoslab.target_file.selector import EVENT_ID
 from chaoslab_reports.wording import counted
 
 _LATE_NOTE = "after the job had ended"

@@ -21,7 +21,7 @@ from chaoslab.features.check.results import (
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.network import DirectSocket, open_stream
 from chaoslab.systems.target.session import POLL_S, TargetError, retry_after
-from chaoslab.target.model import Target
+from chaoslab.target_file.model import Target
 
 _LATE, _EARLY = 2 / 3, 1 / 3  # when to hang up, as shares of a submit's time
 _QUICK_S = 0.08  # in a shorter submit, the lab cannot tell one moment from another

@@ -18,7 +18,7 @@ from chaoslab.features.check.results import (
     warned,
 )
 from chaoslab.systems.target.session import TargetError
-from chaoslab.target.template import slots
+from chaoslab.target_file.template import slots
 from chaoslab_clients.http.messages import Request
 
 _HELD_S = 1.0

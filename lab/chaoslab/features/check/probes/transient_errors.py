@@ -11,8 +11,8 @@ from chaoslab.features.check.results import ProbeResult, combined, failed, passe
 from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import is_rate_limit
-from chaoslab.systems.target.status_poller import Reading
-from chaoslab.target.selector import Answer
+from chaoslab.systems.target.status_poller import StatusReading
+from chaoslab.target_file.selector import Answer
 from chaoslab_clients.http.messages import Response, Unreadable
 from chaoslab_reports.wording import counted
 
@@ -57,7 +57,7 @@ def _status_troubles(jobs: ProbeJobs, tracked: TrackedJob) -> Iterator[ProbeResu
         yield warned(summary, exchange, fix)
 
 
-def _judge_failed_poll(tracked: TrackedJob, failure: Reading) -> ProbeResult:
+def _judge_failed_poll(tracked: TrackedJob, failure: StatusReading) -> ProbeResult:
     assert failure.problem
     client, response = tracked.client, failure.response
     note = f"{failure.answered_at - tracked.began:.1f} s after the submit's answer"

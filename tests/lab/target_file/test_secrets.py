@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import pytest
 
-from chaoslab.target.load import parse_target
-from chaoslab.target.redactor import Redactor
+from chaoslab.target_file.load import parse_target
+from chaoslab.target_file.redactor import Redactor
 
 FILE = """
 base_url = "http://127.0.0.1:3000{prefix}"

@@ -9,9 +9,16 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
-from chaoslab.target.model import TABLES, JobRoute, Target
-from chaoslab.target.selector import EVENT_ID, EVENT_NAME, STATUS, Answer, Selector, as_text
-from chaoslab.target.template import PLACEHOLDERS, Values, add_query, fill_data, fill_path, slots
+from chaoslab.target_file.model import TABLES, JobRoute, Target
+from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, STATUS, Answer, Selector, as_text
+from chaoslab.target_file.template import (
+    PLACEHOLDERS,
+    Values,
+    add_query,
+    fill_data,
+    fill_path,
+    slots,
+)
 from chaoslab_clients.api import JobHandle, JobUpdate, Route, Submission, Subscription
 from chaoslab_clients.http.messages import (
     MAX_BODY_BYTES,

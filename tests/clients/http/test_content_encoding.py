@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from chaoslab_clients.http.coding import Decoder, decoded
+from chaoslab_clients.http.content_encoding import Decoder, decoded
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, Response, TooLarge, Unreadable
 
 TWO_MEMBERS = gzip.compress(b"one, ") + gzip.compress(b"") + gzip.compress(b"two")

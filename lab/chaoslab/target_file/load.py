@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 from chaoslab.config.document import read_text, read_toml
 from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.errors import UsageError
-from chaoslab.target import credentials
-from chaoslab.target.model import TABLES, ExecutionsRoute, JobRoute, SubmitRoute, Target
-from chaoslab.target.redactor import Redactor
-from chaoslab.target.schema import read_tables
-from chaoslab.target.selector import EVENT_ID, EVENT_NAME, Selector
-from chaoslab.target.template import fill, fill_data, slots
+from chaoslab.target_file import credentials
+from chaoslab.target_file.model import TABLES, ExecutionsRoute, JobRoute, SubmitRoute, Target
+from chaoslab.target_file.redactor import Redactor
+from chaoslab.target_file.schema import read_tables
+from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, Selector
+from chaoslab.target_file.template import fill, fill_data, slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.http.messages import split_url
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from chaoslab.target.redactor import Redactor
-from chaoslab.target.selector import Selector, as_text
-from chaoslab.target.template import slots
+from chaoslab.target_file.redactor import Redactor
+from chaoslab.target_file.selector import Selector, as_text
+from chaoslab.target_file.template import slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.platform import EndState
 

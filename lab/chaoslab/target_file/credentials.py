@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import unquote, unquote_plus
 
-from chaoslab.target.selector import as_text
-from chaoslab.target.template import between_slots
+from chaoslab.target_file.selector import as_text
+from chaoslab.target_file.template import between_slots
 
 Secrets = Iterator[tuple[str, str]]  # each with the text to show in its place
 

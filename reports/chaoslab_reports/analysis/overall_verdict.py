@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from chaoslab_reports.analysis.baseline import BaselineComparison
-from chaoslab_reports.analysis.matrix import ResultMatrix
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.sweeps import PointLabels, Region, SweepResults
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.verdicts import Verdict
@@ -14,7 +14,7 @@ EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "none": 0, "fail": 1, "inconclusiv
 
 
 @dataclass(frozen=True)
-class Overall:
+class OverallVerdict:
     """The verdict, and what it was decided from."""
 
     verdict: Verdict
@@ -40,7 +40,7 @@ class Problem:
 
 def overall(
     runs: Sequence[Run], comparison: BaselineComparison | None = None, unfinished: int = 0
-) -> Overall:
+) -> OverallVerdict:
     """Decides the verdict. `unfinished` counts the planned runs that are not among `runs`."""
     counts = Counter[Verdict](run.verdict for run in runs)
     verdict: Verdict
@@ -54,7 +54,7 @@ def overall(
         verdict = "none"
     allowed = sum(run.proves_harm and run.verdict in ("pass", "none") for run in runs)
     limitations = dict.fromkeys(each for run in runs for each in run.limitations)
-    return Overall(verdict, counts, allowed, unfinished, comparison, list(limitations))
+    return OverallVerdict(verdict, counts, allowed, unfinished, comparison, list(limitations))
 
 
 def problems(matrix: ResultMatrix) -> list[Problem]:

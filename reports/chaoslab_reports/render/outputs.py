@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from chaoslab_reports.analysis.baseline import BaselineComparison
-from chaoslab_reports.analysis.matrix import ResultMatrix
-from chaoslab_reports.analysis.overall import overall
+from chaoslab_reports.analysis.overall_verdict import overall
+from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event

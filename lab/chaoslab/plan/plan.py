@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from chaoslab.config.times import Range
-from chaoslab.faults.model import Fault
+from chaoslab.faults.record import Fault
 from chaoslab.scenario.model import Scenario
 from chaoslab_reports.history.events import DeviceKind
 

@@ -9,9 +9,9 @@ from chaoslab.config import values
 from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.config.tables import TOP, Reader, Schema
-from chaoslab.target.model import PROBES
-from chaoslab.target.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
-from chaoslab.target.template import PLACEHOLDERS, check_slots
+from chaoslab.target_file.model import PROBES
+from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
+from chaoslab.target_file.template import PLACEHOLDERS, check_slots
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = (

@@ -4,8 +4,8 @@ from urllib.parse import parse_qs
 import pytest
 
 from chaoslab.errors import UsageError
-from chaoslab.target.api import TargetApi
-from chaoslab.target.load import load_target, parse_target, remote_origins
+from chaoslab.target_file.api import TargetApi
+from chaoslab.target_file.load import load_target, parse_target, remote_origins
 from chaoslab_clients.api import JobHandle, Submission
 from chaoslab_clients.http.messages import Request, Response, Unreadable, redirected
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from chaoslab_reports.analysis.results import StrategyResult
+from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweepResults, SweptResult
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.stats.comparison import compare_counts

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 from chaoslab.scenario.load import parse
-from chaoslab.target.load import parse_target
-from chaoslab.target.schema import KEYS
+from chaoslab.target_file.load import parse_target
+from chaoslab.target_file.schema import KEYS
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "targets.md").read_text()
 
