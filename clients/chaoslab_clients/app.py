@@ -49,7 +49,7 @@ class App:
         return True
 
     def came_back(self) -> None:
-        """The app is in the foreground again, or the device has a network again."""
+        """Tells the app that it is in the foreground again, or that the device has a network."""
         if not self.platform.browser:
             # They may have died meanwhile. A page has no way to do this.
             self.http.close_idle()

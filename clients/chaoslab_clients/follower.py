@@ -4,6 +4,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import get_args
 
 import trio
 
@@ -12,6 +13,7 @@ from chaoslab_clients.http.client import BROWSER_CONNECTIONS
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.platform import EndState, Timeout
 from chaoslab_clients.requester import Failure, Requester
+from chaoslab_clients.safeguards import Safeguards
 
 ASK_AGAIN_AFTER_S = 2.0
 BUSY_FOR_S = 10.0  # how long a server that has refused a status request counts as overloaded
@@ -35,6 +37,14 @@ class Transport:
     event_source: bool = False  # a page can leave its reconnecting to the browser
     polls: bool = False  # it asks for the status on a timer, so reconciling would add nothing
     holds_submit: bool = False  # the end comes in the answer to the submit
+
+    def __post_init__(self) -> None:
+        if self.route not in (routes := [each for each in get_args(Route) if each != "submit"]):
+            raise ValueError(f'The transport "{self.name}" needs a `route` out of {routes}.')
+        try:
+            self.words.format_map(vars(Safeguards()))
+        except KeyError as key:
+            raise ValueError(f'The transport "{self.name}" names {key}: no such setting.') from None
 
     @property
     def subscribes(self) -> bool:
@@ -83,7 +93,7 @@ class Follower:
         return self._fallback is not None
 
     async def run(self, *, came_back: bool) -> None:
-        """Returns once `end` is set. Raises the Failure at which the app gives up.
+        """Follows the job until `end` is set. Raises the Failure at which the app gives up.
 
         A status request takes the place of the next try at a failed stream, after the same pause,
         so an outage sees no more requests for it.
@@ -100,6 +110,9 @@ class Follower:
                     await self._check_status()
                 else:
                     await self._transport.follow(self)
+                    if self.end is None:  # calling it again might never let time pass
+                        name = self._transport.name
+                        raise RuntimeError(f'The transport "{name}" returned before the job ended.')
                 reconcile = check = False
             except Failure as failure:
                 if reconcile or check or self._transport.polls:

@@ -74,7 +74,7 @@ class Screen(Protocol):
     def end(self, operation: str, job: str, state: EndState) -> None: ...
 
     def error(self, operation: str) -> None:
-        """The app has given up, and says so."""
+        """Shows that the app has given up."""
 
 
 class LogEntry(Protocol):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from chaoslab_clients.follower import Transport
+from chaoslab_clients.registry import merged
 from chaoslab_clients.safeguards import Safeguards
 from chaoslab_clients.transports import TRANSPORTS
 
@@ -36,12 +37,12 @@ _NAIVE = Strategy(
     browser_reconnect=True,
 )
 
-BUILT_IN: dict[str, Strategy] = {
-    **{
-        each.strategy: Strategy(transport=name)
-        for name, each in TRANSPORTS.items()
-        if each.strategy
-    },
+_OF_TRANSPORTS = {
+    f"the transport {name}": {each.strategy: Strategy(transport=name)}
+    for name, each in TRANSPORTS.items()
+    if each.strategy
+}
+_OTHERS = {
     "adaptive": Strategy(fallback="long-poll"),
     "as-advised": Strategy(
         watchdog=None, lookup_after=None, status_fallback=False, browser_reconnect=True
@@ -49,6 +50,7 @@ BUILT_IN: dict[str, Strategy] = {
     "naive": _NAIVE,
     "naive-poll": replace(_NAIVE, transport="poll", poll_interval=1.0, browser_reconnect=False),
 }
+BUILT_IN = merged("strategy", _OF_TRANSPORTS | {"strategy.py": _OTHERS})
 
 
 def describe(strategy: Strategy) -> str:

@@ -1,3 +1,5 @@
+"""Lets `python -m chaoslab` run the command line."""
+
 from chaoslab.cli import main
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How a command ends: its failures, which are told as messages, and its exit status."""
+"""How a command fails: errors that are told as messages, and the exit status of each."""
 
 import errno
 import json
@@ -40,7 +40,10 @@ class Ending(NamedTuple):
 
     @classmethod
     def read(cls, file: Path) -> "Ending | None":
-        """Gives None if the process died, or the disk filled, before it was written."""
+        """Reads it from a file.
+
+        Gives None if the process died, or the disk filled, before it was written.
+        """
         try:
             return cls(*json.loads(file.read_text()))
         except (OSError, ValueError):

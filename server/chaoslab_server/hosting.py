@@ -12,16 +12,24 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from types import MethodType
 from typing import Any
 
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
 from hypercorn.events import Event, RawData
+from hypercorn.protocol.ws_stream import WSStream
 from hypercorn.trio.lifespan import Lifespan
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ASGIFramework
+from hypercorn.typing import (
+    ASGIFramework,
+    ASGIReceiveCallable,
+    ASGISendCallable,
+    ASGISendEvent,
+    Scope,
+)
 
 from chaoslab_server.app import create_app
 from chaoslab_server.http.access import Account, authorization_header
@@ -111,9 +119,13 @@ async def hosted(
     stops the jobs where they are. A reader that stalls for `send_timeout` seconds is dropped.
     """
 
-    async def interruptible(scope: Any, receive: Any, send: Any) -> None:
+    async def interruptible(
+        scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable
+    ) -> None:
         if takes_messages(scope):
             # Hypercorn's setting is one limit for every route.
+            assert isinstance(send, MethodType)
+            assert isinstance(send.__self__, WSStream)
             send.__self__.buffer.max_length = _MAX_CHANNEL_MESSAGE
         if scope.get("http_version") == "2":
             send = partial(_send_on_http2, scope["state"][_CONNECTION], send)
@@ -153,7 +165,9 @@ def _explained_refusal(status: int) -> bytes:
     return f"HTTP/1.1 {status} \r\n{head}\r\nconnection: close\r\n\r\n{body}".encode()
 
 
-async def _send_on_http2(connection: "_Connection", send: Any, message: Any) -> None:
+async def _send_on_http2(
+    connection: "_Connection", send: ASGISendCallable, message: ASGISendEvent
+) -> None:
     """Send, or drop a reader that grants no window. On HTTP/2 no write to the socket waits."""
     with trio.move_on_after(connection.send_timeout):
         await send(message)

@@ -16,3 +16,8 @@ def regenerated(page: str) -> str:
         return f"{found[1]}{table.strip()}\n{found[3]}"
 
     return _SECTION.sub(section, page)
+
+
+def row(*cells: str) -> str:
+    """One row of a table. A `|` in a cell stays text."""
+    return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"

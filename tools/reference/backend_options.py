@@ -1,6 +1,7 @@
 """The options of `chaoslab serve` that belong to one back end."""
 
 from chaoslab_server.backends import BACKENDS
+from tools.reference import row
 
 
 def table() -> str:
@@ -10,6 +11,6 @@ def table() -> str:
             default = " or else ".join(f"`{it}`" for it in (option.variable, option.default) if it)
             typed, meaning = f"`--{option.name} {option.metavar}`", option.help.rstrip(".")
             rows.append(
-                f"| `{name}` | {typed} | {default or 'None'} | {meaning[0].upper()}{meaning[1:]} |"
+                row(f"`{name}`", typed, default or "None", meaning[0].upper() + meaning[1:])
             )
     return "\n".join(rows)

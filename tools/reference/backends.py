@@ -1,6 +1,7 @@
 """The back ends, and what each needs."""
 
 from chaoslab_server.backends import BACKENDS
+from tools.reference import row
 
 
 def table() -> str:
@@ -9,5 +10,5 @@ def table() -> str:
         install = "" if backend.embedded else f"`.venv/bin/pip install -e '.[{backend.extra}]'`"
         program = backend.program
         needed = f"`{program.command}`: {program.install}" if program else "None"
-        rows.append(f"| `{name}` | {install} | {needed} |")
+        rows.append(row(f"`{name}`", install, needed))
     return "\n".join(rows)

@@ -3,8 +3,9 @@
 from dataclasses import fields
 from typing import get_type_hints
 
+from chaoslab.config.write import write_value
 from chaoslab.faults.record import fault_types
-from chaoslab.scenario.write import write_value
+from tools.reference import row
 
 
 def table() -> str:
@@ -12,11 +13,11 @@ def table() -> str:
     keys = ["| Kind | Its own key | Default | Meaning |", "|---|---|---|---|"]
     for name, kind in fault_types().items():
         usual = "Instant; `for` is an error" if kind.is_instant else kind.without_for.capitalize()
-        kinds.append(f"| `{name}` | {kind.summary} | {kind.hits.name} | {usual} |")
+        kinds.append(row(f"`{name}`", kind.summary, kind.hits.name, usual))
         hints = get_type_hints(kind.options, include_extras=True)
         for key in fields(kind.options):
             value_type, meaning = hints[key.name].__metadata__
             given = key.default is not None
             default = f"`{write_value(key.default, value_type.unit)}`" if given else "none"
-            keys.append(f"| `{name}` | `{key.name}` | {default} | {meaning} |")
+            keys.append(row(f"`{name}`", f"`{key.name}`", default, meaning))
     return "\n".join([*kinds, "", *keys])

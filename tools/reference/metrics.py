@@ -2,6 +2,7 @@
 
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import MeanOf, OverSeeds, PercentileOf, ShareOf
+from tools.reference import row
 
 _KINDS = {ShareOf: "share", PercentileOf: "percentile", MeanOf: "mean", OverSeeds: "per run"}
 
@@ -13,5 +14,5 @@ def table() -> str:
     ]
     for name, metric in METRICS.items():
         charted = f"{metric.label.capitalize()} ({_KINDS[type(metric.estimator)]})"
-        rows.append(f"| `{name}` | {metric.meaning} | {metric.worse or ''} | {charted} |")
+        rows.append(row(f"`{name}`", metric.meaning, metric.worse or "", charted))
     return "\n".join(rows)

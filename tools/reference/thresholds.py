@@ -5,6 +5,7 @@ import math
 from chaoslab_reports.analysis.baseline import RANKS
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import CostThreshold, PercentileOf
+from tools.reference import row
 
 
 def table() -> str:
@@ -23,5 +24,5 @@ def table() -> str:
         words = " plus ".join(parts)
         if margin.at_most < math.inf:
             words += f", and at most {margin.at_most * 100:g} per 100 operations"
-        rows.append(f"| {label} | {kind} | {words} |")
+        rows.append(row(label, kind, words))
     return "\n".join(rows)

@@ -2,6 +2,7 @@
 
 from chaoslab.target_file.model import TABLES
 from chaoslab_clients.transports import TRANSPORTS
+from tools.reference import row
 
 
 def table() -> str:
@@ -11,5 +12,5 @@ def table() -> str:
         strategy = f"`{each.strategy}`" if each.strategy else "none"
         needs = "It cannot run there" if each.holds_submit else f"`[{TABLES[each.route]}]`"
         falls_back = "yes" if each.streams else "no"
-        rows.append(f"| `{name}` | {each.meaning} | {strategy} | {falls_back} | {needs} |")
+        rows.append(row(f"`{name}`", each.meaning, strategy, falls_back, needs))
     return "\n".join(rows)

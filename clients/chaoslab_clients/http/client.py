@@ -97,7 +97,7 @@ class HttpConnection:
         return event is not None
 
     def _abandon(self, stream: _StreamState) -> None:
-        """Nobody will read more of it. It is aborted, unless the rest has arrived already."""
+        """Gives up a stream. It is aborted, unless the rest has arrived already."""
         if not stream.ended:
             with suppress(ProtocolError):
                 while not stream.ended and self._sort_one():

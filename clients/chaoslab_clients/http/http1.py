@@ -90,12 +90,15 @@ class _Http1:
         self._write(b"".join(map(self._encode, events)))
 
     def abort(self, stream: int) -> None:
-        """HTTP/1.1 can say so only by closing, so there is never room again."""
+        """Gives up the stream.
+
+        HTTP/1.1 can say so only by closing, so there is never room again.
+        """
         self._reading = False
         self._h11.send_failed()
 
     def _decode(self, event: object) -> HttpEvent | None:
-        """Gives None for an interim response."""
+        """Turns an event of h11 into one of ours. Gives None for an interim response."""
         # By `type`, since h11's events are abstract classes, which make `isinstance` slow.
         if type(event) is h11.Data:
             return Data(self._stream, bytes(event.data))

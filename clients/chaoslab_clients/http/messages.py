@@ -89,7 +89,7 @@ def read_date(text: str) -> float | None:
 
 
 def split_url(url: str) -> tuple[str, str]:
-    """Its origin in one standard spelling, and its request target. Raises ValueError."""
+    """A URL's origin in one standard spelling, and its request target. Raises ValueError."""
     parts = urlsplit(url)
     scheme = _PLAIN_SCHEMES.get(parts.scheme, parts.scheme)
     if scheme not in _DEFAULT_PORTS or not parts.hostname or "@" in parts.netloc:

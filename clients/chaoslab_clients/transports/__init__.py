@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from chaoslab_clients.follower import Transport
+from chaoslab_clients.registry import merged
 
 TRANSPORT_MODULES = (
     "sse",
@@ -13,5 +14,7 @@ TRANSPORT_MODULES = (
     "on_return",
 )
 
-_RECORDS = (import_module(f"{__name__}.{module}").TRANSPORT for module in TRANSPORT_MODULES)
-TRANSPORTS: dict[str, Transport] = {record.name: record for record in _RECORDS}
+_RECORDS = {name: import_module(f"{__name__}.{name}").TRANSPORT for name in TRANSPORT_MODULES}
+TRANSPORTS: dict[str, Transport] = merged(
+    "transport", {f"{module}.py": {each.name: each} for module, each in _RECORDS.items()}
+)

@@ -1,4 +1,4 @@
-"""`chaoslab advise`."""
+"""The options of `chaoslab advise`, which tests the usual advice on a workload."""
 
 from pathlib import Path
 from typing import Annotated

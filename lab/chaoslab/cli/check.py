@@ -1,4 +1,4 @@
-"""`chaoslab check`."""
+"""The options of `chaoslab check`, which probes someone else's job API."""
 
 import sys
 from functools import partial

@@ -1,4 +1,4 @@
-"""`chaoslab doctor`."""
+"""`chaoslab doctor`, which says what each engine and back end needs, and what is missing."""
 
 import platform
 import sys

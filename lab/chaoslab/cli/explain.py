@@ -1,4 +1,4 @@
-"""`chaoslab explain`."""
+"""The options of `chaoslab explain`, which tells one operation's story."""
 
 import sys
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`chaoslab hunt`."""
+"""The options of `chaoslab hunt`, which searches random faults for one that does harm."""
 
 from typing import Annotated
 

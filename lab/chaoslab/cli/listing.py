@@ -1,4 +1,4 @@
-"""`chaoslab list`."""
+"""`chaoslab list`, which names the built-in scenarios and strategies."""
 
 
 def list_built_in() -> None:

@@ -1,4 +1,4 @@
-"""`chaoslab proxy`."""
+"""The options of `chaoslab proxy`, which puts a real app behind the faults."""
 
 from typing import Annotated
 

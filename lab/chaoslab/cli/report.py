@@ -1,4 +1,4 @@
-"""`chaoslab report`."""
+"""The options of `chaoslab report`, which rebuilds results from stored runs."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""`chaoslab run`."""
+"""The options of `chaoslab run`, which runs scenarios and reports on them."""
 
 from pathlib import Path
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""`chaoslab safeguards`."""
+"""The options of `chaoslab safeguards`, which shows what each safeguard is needed for."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`chaoslab serve`."""
+"""The options of `chaoslab serve`, which runs the reference job API alone."""
 
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from chaoslab.cli.options import option
+from chaoslab_clients.registry import merged
 from chaoslab_server.backends import OUTSIDE_BACKENDS, BackendName
 from chaoslab_server.model import POOL
 
@@ -104,7 +105,9 @@ def _declare_backend_options() -> None:
     """Put the records' options in place of `**backend_options`, where Typer looks for them."""
     parameters = dict(signature(serve).parameters)
     del parameters["backend_options"]
+    names = {"serve itself": dict.fromkeys(name.replace("_", "-") for name in parameters)}
     for backend in OUTSIDE_BACKENDS.values():
+        names[f"the back end {backend.name}"] = dict.fromkeys(own.name for own in backend.options)
         for own in backend.options:
             name, words = own.name.replace("-", "_"), f"For {backend.name}: {own.help}"
             described = option(own.metavar, words, show_default=own.default or False)
@@ -112,6 +115,7 @@ def _declare_backend_options() -> None:
             parameters[name] = Parameter(
                 name, Parameter.KEYWORD_ONLY, default=None, annotation=serve.__annotations__[name]
             )
+    merged("option", names)
     vars(serve)["__signature__"] = Signature(list(parameters.values()))
 
 

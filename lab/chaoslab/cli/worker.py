@@ -1,4 +1,4 @@
-"""`chaoslab worker`."""
+"""The options of `chaoslab worker`, which carries a share of a live run's devices."""
 
 import sys
 import tempfile

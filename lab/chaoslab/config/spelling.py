@@ -40,7 +40,7 @@ def suggestion(typed: object, known: Iterable[str]) -> str:
 
 
 def pick(typed: object, known: Collection[str]) -> str:
-    """As `find`, but anything else is an error that lists the choices."""
+    """Finds the known word, or raises an error that lists the choices."""
     if isinstance(typed, str) and (word := find(typed, known)):
         return word
     raise Unexpected(typed, listed([show(word) for word in known]), nearest(typed, known))

@@ -93,7 +93,7 @@ def some_of(words: Collection[str]) -> ValueType[tuple[str, ...]]:
 
 
 def or_off(usual: ValueType[T]) -> ValueType[T | None]:
-    """Also takes `false`, which gives None."""
+    """A type of value that also takes `false`, for None."""
 
     def read(value: object) -> T | None:
         try:

@@ -99,6 +99,7 @@ class FaultScheduler:
         with turns.booked(due, Phase.FAULT_BEGINS, planned.index) as start, ExitStack() as stack:
             await turns.wait(start, recorder)
             async with planned.fault.inject(victim, fault.exposure) as injected:
+                assert injected, f'the fault "{kind.name}" must yield an `Injected`'
                 fault.began = FaultBegan(
                     at=recorder.now(),
                     fault=planned.index,

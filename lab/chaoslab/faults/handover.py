@@ -11,6 +11,7 @@ from chaoslab.faults.record import (
 )
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
+from chaoslab_reports.history.events import FaultTraits
 
 
 async def inject(options: FaultOptions, device: Device, exposure: ExposureTracker) -> Injection:
@@ -25,6 +26,7 @@ FAULT = FaultType(
     hits=DEVICE,
     options=FaultOptions,
     inject=inject,
+    traits=FaultTraits("waiting"),
     without_for="instant",
     timings=(Timing("wait", "The device changes network while the job runs", MID_JOB),),
 )

@@ -12,6 +12,7 @@ from chaoslab.faults.record import (
 )
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.exposure import ExposureTracker
+from chaoslab_reports.history.events import FaultTraits
 
 
 async def inject(
@@ -29,6 +30,7 @@ FAULT = FaultType(
     hits=APP,
     options=FaultOptions,
     inject=inject,
+    traits=FaultTraits("waiting"),
     without_for="back at once",
     stops_app=True,
     takes_app_away=True,

@@ -22,6 +22,9 @@ class LostResponseOptions(FaultOptions):
         "It lets redirects, refusals and errors through",
     ] = None
 
+    def details(self) -> list[str]:
+        return []  # `until` names the one key
+
     def until(self) -> str:
         return f"it has lost {counted(self.answers, 'answer')}" if self.answers else ""
 

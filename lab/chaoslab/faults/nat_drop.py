@@ -12,6 +12,7 @@ from chaoslab.faults.record import (
 )
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
+from chaoslab_reports.history.events import FaultTraits
 
 
 async def inject(options: FaultOptions, device: Device, exposure: ExposureTracker) -> Injection:
@@ -26,6 +27,7 @@ FAULT = FaultType(
     hits=DEVICE,
     options=FaultOptions,
     inject=inject,
+    traits=FaultTraits("waiting"),
     without_for="instant",
     timings=(
         Timing("submit", "The connection goes silent under the submit", IN_FLIGHT),

@@ -11,6 +11,7 @@ from chaoslab.faults.record import (
 )
 from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ExposureTracker
+from chaoslab_reports.history.events import FaultTraits
 
 
 async def inject(options: FaultOptions, device: Device, exposure: ExposureTracker) -> Injection:
@@ -29,6 +30,7 @@ FAULT = FaultType(
     hits=DEVICE,
     options=FaultOptions,
     inject=inject,
+    traits=FaultTraits("waiting"),
     takes_app_away=True,
     timings=(
         Timing("submit", "No network at the tap, nor for 30 s in all", {"for": "30s"}),

@@ -3,17 +3,20 @@
 import math
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from importlib import import_module
 from random import Random
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar, get_type_hints
 
+from chaoslab.config.tables import keys_of
 from chaoslab.config.times import AT_ONCE, Range
+from chaoslab.config.write import changed_fields, write_value
 from chaoslab.faults import FAULT_MODULES
 from chaoslab.interfaces import ControlledDevice, Device, System
 from chaoslab.network.exposure import ExposureTracker
-from chaoslab_reports.history.events import BY_HAND, FaultTraits
+from chaoslab_clients.registry import merged
+from chaoslab_reports.history.events import BY_HAND, ExposureRule, FaultTraits
 
 Anchor = Literal["tap", "accepted"]
 _ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
@@ -31,8 +34,9 @@ class FaultOptions:
         return ""
 
     def details(self) -> list[str]:
-        """Phrases for the fault's description, such as "connections reset"."""
-        return []
+        """Phrases for the fault's description. By default, the keys that were changed."""
+        types, changed = keys_of(type(self)), changed_fields(self)
+        return [f"{key} = {write_value(changed[key], types[key].unit)}" for key in changed]
 
     def until(self) -> str:
         """What ends the fault besides `for`, if anything, as in "it has lost 1 answer"."""
@@ -58,7 +62,7 @@ def log_uniform(random: Random, low: float, high: float) -> float:
 
 
 def plainer_times(time: float) -> list[float]:
-    """Times to try in its place: round ones first, then the same time with fewer digits."""
+    """Times to try in place of one: round ones first, then the same with fewer digits."""
     if time in _ROUND_TIMES:
         return [other for other in _ROUND_TIMES if other < time]
     rounder = (round(time, digits) for digits in (0, 1, 2))
@@ -74,15 +78,16 @@ class Component(Generic[Victim]):
     """What a fault hits. `Victim` is what its `inject` is given."""
 
     name: str
+    rules: tuple[ExposureRule, ...]  # those that can tell whether a fault on it had an effect
     is_shared: bool = False  # there is one for all devices
     needs_own_server: bool = False  # the lab cannot reach it on a target or behind the proxy
 
 
-DEVICE = Component[Device]("device")
-APP = Component[ControlledDevice]("app")  # behind the proxy, a person must do it: see `by_hand`
-GATEWAY = Component[System]("gateway", is_shared=True)
-SERVER = Component[System]("server", is_shared=True, needs_own_server=True)
-WORKER = Component[System]("worker", is_shared=True, needs_own_server=True)
+DEVICE = Component[Device]("device", ("waiting", "touched"))
+APP = Component[ControlledDevice]("app", ("waiting", "touched"))
+GATEWAY = Component[System]("gateway", ("refused",), is_shared=True)
+SERVER = Component[System]("server", ("server", "refused"), is_shared=True, needs_own_server=True)
+WORKER = Component[System]("worker", ("server",), is_shared=True, needs_own_server=True)
 
 
 @dataclass(frozen=True)
@@ -126,14 +131,33 @@ class FaultType(Generic[Keys, Victim]):
     hits: Component[Victim]
     options: type[Keys]
     inject: Callable[[Keys, Victim, ExposureTracker], Injection]
+    traits: FaultTraits  # how the checker judges it
     without_for: Literal["to the end", "back at once", "instant"] = "to the end"
-    traits: FaultTraits = field(default_factory=FaultTraits)  # how the checker judges it
     stops_app: bool = False  # the app's code does not run meanwhile
     takes_app_away: bool = False  # the app cannot ask about its job meanwhile
     by_hand: str = ""  # for one that hits the APP: what a person must do behind the proxy
     assumption: tuple[str, str] | None = None  # a label and a text, for the report of its runs
     hunted: bool = True  # whether `hunt` draws it
     timings: tuple[Timing, ...] = ()
+
+    def __post_init__(self) -> None:
+        if problem := self._problem():
+            raise ValueError(f'The fault "{self.name}" {problem}.')
+
+    def _problem(self) -> str:
+        if self.traits.exposure not in self.hits.rules:
+            return f"hits the {self.hits.name}, so its rule of exposure is one of {self.hits.rules}"
+        if bool(self.by_hand) != (self.hits is APP):
+            return "needs `by_hand` if it hits the APP, and only then"
+        if "__dataclass_fields__" not in vars(self.options):
+            return "needs @dataclass(frozen=True) on its options"
+        hints = get_type_hints(self.options, include_extras=True)
+        for key in fields(self.options):
+            if key.name in (taken.name for taken in fields(Fault)):
+                return f"has a key `{key.name}`, and that name is taken"
+            if key.default is MISSING or len(getattr(hints[key.name], "__metadata__", ())) != 2:
+                return f"needs `{key.name}: Annotated[type, type of value, text] = default`"
+        return ""
 
     @property
     def is_instant(self) -> bool:
@@ -147,10 +171,8 @@ class FaultType(Generic[Keys, Victim]):
 @cache
 def fault_types() -> dict[str, FaultType[Any, Any]]:
     """Every kind of fault, by name."""
-    records = [import_module(module).FAULT for module in FAULT_MODULES]
-    by_name = {record.name: record for record in records}
-    assert len(by_name) == len(records), "two faults have the same name"
-    return by_name
+    records = {module: import_module(module).FAULT for module in FAULT_MODULES}
+    return merged("fault", {module: {each.name: each} for module, each in records.items()})
 
 
 _NO_OPTIONS = FaultOptions()

@@ -16,6 +16,7 @@ from chaoslab.faults.record import (
 )
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.exposure import ExposureTracker
+from chaoslab_reports.history.events import FaultTraits
 
 Connections = Literal["silent", "reset", "kept"]
 
@@ -60,6 +61,7 @@ FAULT = FaultType(
     hits=APP,
     options=SuspendOptions,
     inject=inject,
+    traits=FaultTraits("waiting"),
     stops_app=True,
     takes_app_away=True,
     by_hand="put the app in the background",

@@ -1,7 +1,10 @@
 """The gateway, its connections from devices, and the exchanges that it forwards on them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from http import HTTPStatus
+from typing import Any
 
 from chaoslab.gateway import OPERATION_HEADER
 from chaoslab.gateway.buffering import (
@@ -37,9 +40,14 @@ class Gateway:
     """A reverse proxy that does no I/O. Its connections share its capacity and its outages."""
 
     def __init__(
-        self, proxy: GatewaySettings, upstream: Upstream, scheduler: Scheduler, recorder: Recorder
+        self,
+        settings: GatewaySettings,
+        upstream: Upstream,
+        scheduler: Scheduler,
+        recorder: Recorder,
     ) -> None:
-        self.proxy = proxy
+        self.settings = self._usual = settings
+        self._overrides: dict[object, dict[str, Any]] = {}
         self.scheduler = scheduler
         self._upstream = upstream
         self._recorder = recorder
@@ -62,6 +70,21 @@ class Gateway:
     def end_outage(self) -> None:
         self._outages -= 1
 
+    @contextmanager
+    def override(self, **changes: Any) -> Iterator[None]:
+        """Changes settings for the requests that come meanwhile. Of two changes, the later wins."""
+        self._overrides[token := object()] = changes
+        try:
+            self._apply_overrides()
+            yield
+        finally:
+            del self._overrides[token]
+            self._apply_overrides()
+
+    def _apply_overrides(self) -> None:
+        changes = {key: value for each in self._overrides.values() for key, value in each.items()}
+        self.settings = replace(self._usual, **changes)
+
     def _forget(self, connection: "_DeviceConnection") -> None:
         del self._connections[connection]
         self._recorder.add(ConnectionClosed(self._recorder.now(), connection.device))
@@ -73,11 +96,11 @@ class Gateway:
             self._second, self._requests_this_second = int(now), 0
         self._requests_this_second += 1
         refusal = None
-        if self.proxy.capacity and self._requests_this_second > self.proxy.capacity:
+        if self.settings.capacity and self._requests_this_second > self.settings.capacity:
             refusal = 503
         elif self._outages:
             refusal = 502
-        elif not self.proxy.websocket and "upgrade" in request.headers:
+        elif not self.settings.websocket and "upgrade" in request.headers:
             refusal = 400
         path = request.target.partition("?")[0]
         self._recorder.add(RequestSeen(now, device, request.method, path, refusal))
@@ -162,7 +185,7 @@ class _Exchange:
     def __init__(self, connection: _DeviceConnection, request: RequestHead) -> None:
         self.receiving = True  # more of the request is to come
         self._connection = connection
-        self._proxy, self._scheduler = connection.gateway.proxy, connection.gateway.scheduler
+        self._settings, self._scheduler = connection.gateway.settings, connection.gateway.scheduler
         self._request, self._stream = request, request.stream
         self._body = bytearray()  # what has come of it and not gone on
         self._server: UpstreamConnection | None = None
@@ -197,8 +220,8 @@ class _Exchange:
     def began(self, head: ResponseHead) -> None:
         self._tunnelling = head.status == 101
         if not self._tunnelling:
-            self._gather = bytes_to_gather(self._proxy, head)
-            self._ends_with_server = ends_with_connection(self._proxy, head)
+            self._gather = bytes_to_gather(self._settings, head)
+            self._ends_with_server = ends_with_connection(self._settings, head)
         head = ResponseHead(self._stream, head.status, head.headers, head.reason)
         self._hold(head, head_size(head) if self._gather == NGINX_BUFFER_BYTES else 0)
 
@@ -253,8 +276,8 @@ class _Exchange:
             return
         if not self._answering:
             self._timer = self._scheduler.after(KEEP_ALIVE_S, self._abort)
-        elif self._proxy.idle_timeout:
-            self._timer = self._scheduler.after(self._proxy.idle_timeout, self._time_out)
+        elif self._settings.idle_timeout:
+            self._timer = self._scheduler.after(self._settings.idle_timeout, self._time_out)
 
     def _forward(self) -> None:
         self._forwarded = self._answering = True
@@ -294,7 +317,7 @@ class _Exchange:
         self._connection.codec.send(*held)
 
     def _time_out(self) -> None:
-        if self._proxy.buffering == "nginx" and self._held and not self._head_sent:
+        if self._settings.buffering == "nginx" and self._held and not self._head_sent:
             # With a head in hand it is too late for a 504. nginx sends that, and drops the rest.
             del self._held[1:]
             self._pass_on()

@@ -110,7 +110,7 @@ class UpstreamConnection:
         self._codec.send(*events)
 
     def abandon(self) -> None:
-        """Nobody wants it now. The server is told so, unless an observer needs its answer."""
+        """Gives up the response. The server is told so, unless an observer needs its answer."""
         self._handler = None
         if self._observer and not self._sending:
             self._scheduler.after(ABORT_AFTER_S, self._abort)

@@ -59,7 +59,10 @@ def require_strategy(scenarios: Sequence[Scenario], typed: str, advice: str = ""
 
 
 def _at_points(scenarios: list[Scenario], typed: Sequence[str]) -> list[Scenario]:
-    """Those that --point picks. Values of one key add up; a scenario without the key stays."""
+    """The scenarios that --point picks.
+
+    Values of one key add up; a scenario without the key stays.
+    """
     known = {f"{s.key}={s.label}": s for each in scenarios for s in each.swept_keys}
     wanted = defaultdict[str, set[str]](set)
     for text in typed:

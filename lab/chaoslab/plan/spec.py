@@ -75,7 +75,10 @@ class RunSpec:
         return replace(self.lasting(preflight.took), target=target, preflight=preflight, salt=salt)
 
     def _expectations(self) -> tuple[tuple[Expectation, ...], tuple[Expectation, ...]]:
-        """This strategy's: those that apply, and those for another engine or more devices."""
+        """This strategy's expectations: those that apply, and those that are skipped.
+
+        Those are for another engine or more devices.
+        """
         applying: list[Expectation] = []
         skipped: list[Expectation] = []
         for each in self.scenario.expect:

@@ -30,7 +30,10 @@ def read_fault(table: object, title: str, duration: float, devices: DeviceSettin
 
 
 def _read_keys(table: object, title: str) -> dict[str, Any]:
-    """`kind` comes first, since it decides which other keys there are and how they are read."""
+    """Reads the keys of one [[faults]] table.
+
+    `kind` comes first, since it decides which other keys there are and how they are read.
+    """
     typed = SCHEMA.match(FAULT, table, title)
     if "kind" not in typed:
         kinds = listed([show(kind) for kind in FAULT_KEYS])

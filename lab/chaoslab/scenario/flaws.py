@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from chaoslab.scenario.model import Scenario
+from chaoslab_clients.registry import merged
 from chaoslab_server.backends import BACKENDS
 
 
@@ -32,9 +33,9 @@ def _on_backend(name: str) -> Prerequisite:
 
 
 _STEPS = Prerequisite("steps = 3 in [job]", lambda it: it.job.steps > 1)
-_PROVIDER = Prerequisite('run_by = "provider" in [job]', lambda it: it.job.run_by == "provider")
+PROVIDER = Prerequisite('run_by = "provider" in [job]', lambda it: it.job.run_by == "provider")
 
-FLAWS = {
+_OWN = {
     "memory-only": ServerFlaw(
         "keeps jobs, keys and events in memory only", "A `restart` loses them", in_hunts=True
     ),
@@ -46,17 +47,20 @@ FLAWS = {
     "no-attempt-timeout": ServerFlaw("lets an attempt run for ever"),
     "no-compensation": ServerFlaw("undoes no step of a job that fails", needs=_STEPS),
     "webhook-to-streams-only": ServerFlaw(
-        "drops a webhook unless a stream is open for its job", "It still acknowledges it", _PROVIDER
+        "drops a webhook unless a stream is open for its job", "It still acknowledges it", PROVIDER
     ),
     "webhook-work-before-ack": ServerFlaw(
-        "does a webhook's work before it acknowledges", "It skips `work` that is done", _PROVIDER
+        "does a webhook's work before it acknowledges", "It skips `work` that is done", PROVIDER
     ),
     "webhook-work-per-delivery": ServerFlaw(
-        "does a webhook's work at every delivery", "Once for each webhook ID is right", _PROVIDER
+        "does a webhook's work at every delivery", "Once for each webhook ID is right", PROVIDER
     ),
-    "webhook-unverified": ServerFlaw("checks no webhook's signature", "Nor its time", _PROVIDER),
-} | {
-    name: ServerFlaw(words, needs=_on_backend(backend.name))
-    for backend in BACKENDS.values()
-    for name, words in backend.flaws.items()
+    "webhook-unverified": ServerFlaw("checks no webhook's signature", "Nor its time", PROVIDER),
 }
+_OF_BACKENDS = {
+    f"the back end {name}": {
+        flaw: ServerFlaw(words, needs=_on_backend(name)) for flaw, words in backend.flaws.items()
+    }
+    for name, backend in BACKENDS.items()
+}
+FLAWS = merged("flaw", {"scenario/flaws.py": _OWN} | _OF_BACKENDS)

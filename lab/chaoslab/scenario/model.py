@@ -64,7 +64,7 @@ class DeviceSettings:
     tap_again_after: Annotated[Range | None, or_off(values.time_range)] = None
 
     def kinds(self) -> tuple[DeviceKind, ...]:
-        """That of each device, by its index."""
+        """The kind of each device, by its index."""
         cycle: tuple[DeviceKind, ...] = ("web", "mobile") if self.kind == "mixed" else (self.kind,)
         return tuple(cycle[index % len(cycle)] for index in range(self.count))
 

@@ -148,7 +148,10 @@ def _own_tables(
 
 
 def _fault_keys(table: object) -> dict[str, ValueType[Any]]:
-    """As its kind reads them. Whether it takes them at all is checked at each point."""
+    """The keys that a fault's table takes, with their types.
+
+    Whether its kind takes them at all is checked at each point.
+    """
     typed = table.get(find("kind", table)) if isinstance(table, dict) else None
     return KEYS[FAULT] | FAULT_KEYS.get(find(str(typed), FAULT_KEYS) or "", {})
 

@@ -1,14 +1,12 @@
 """A scenario as the text of a file, with only the keys that differ from their defaults."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
 from itertools import groupby
 from typing import Any
 
 from chaoslab.config.tables import TOP
-from chaoslab.config.times import Range
-from chaoslab.config.values import ValueType, ValueUnit
+from chaoslab.config.values import ValueType
+from chaoslab.config.write import changed_fields, write_decimal, write_value
 from chaoslab.faults.record import Fault
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
@@ -16,18 +14,11 @@ from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.checker.metrics import METRICS
 
 _SETUP = ("duration", "patience", "patience_after_faults")
-_WRITTEN_IN: dict[ValueUnit, tuple[float, str]] = {
-    "seconds": (1, "s"),
-    "share": (100, "%"),
-    "bits/s": (1e-3, " kbit/s"),
-    "bytes": (1, " B"),
-    "watts": (1, " W"),
-}
 
 
 def write_scenario(scenario: Scenario) -> str:
     """The file's text. Of the scenario's own strategies, it has only those that are compared."""
-    changed = _changed(scenario)
+    changed = changed_fields(scenario)
     top: dict[str, object] = {
         key: changed[key]
         for key in ("description", "duration", "compare", "patience", "patience_after_faults")
@@ -35,7 +26,7 @@ def write_scenario(scenario: Scenario) -> str:
     }
     tables = [write_table("", top, KEYS[TOP])]
     for name in SECTIONS:
-        if keys := _changed(getattr(scenario, name)):
+        if keys := changed_fields(getattr(scenario, name)):
             tables.append(write_table(f"[{name}]", keys, KEYS[f"[{name}]"]))
     tables += [
         write_table(FAULT, _fault_keys(each), FAULT_KEYS[each.kind]) for each in scenario.faults
@@ -52,10 +43,10 @@ def changed_keys(scenario: Scenario, strategy: str) -> dict[str, object]:
 
     Keys are named as in a sweep, such as "network.loss" and "faults.1.for".
     """
-    top = _changed(scenario)
+    top = changed_fields(scenario)
     tables = {
         "": {key: top[key] for key in _SETUP if key in top},
-        **{f"{name}.": _changed(getattr(scenario, name)) for name in SECTIONS},
+        **{f"{name}.": changed_fields(getattr(scenario, name)) for name in SECTIONS},
         **{f"faults.{n}.": _fault_keys(fault) for n, fault in enumerate(scenario.faults, 1)},
         "strategy.": _strategy_keys(scenario, strategy),
     }
@@ -64,13 +55,13 @@ def changed_keys(scenario: Scenario, strategy: str) -> dict[str, object]:
 
 def _strategy_keys(scenario: Scenario, name: str) -> dict[str, object]:
     flaws = {"server_flaws": scenario.server_flaws[name]} if name in scenario.server_flaws else {}
-    return {**_changed(scenario.strategies[name]), **flaws}
+    return {**changed_fields(scenario.strategies[name]), **flaws}
 
 
 def _fault_keys(fault: Fault) -> dict[str, object]:
-    keys = {"for" if key == "lasts" else key: value for key, value in _changed(fault).items()}
+    keys = {"for" if key == "lasts" else key: value for key, value in changed_fields(fault).items()}
     keys.pop("options", None)
-    return keys | _changed(fault.options)
+    return keys | changed_fields(fault.options)
 
 
 def _expect_tables(scenario: Scenario) -> list[str]:
@@ -84,21 +75,13 @@ def _expect_tables(scenario: Scenario) -> list[str]:
         for wanted in (expect.expectation for expect in group):
             if wanted.metric in tables[-1]:
                 tables.append(dict(heading))
-            amount = wanted.value if wanted.value == "all" else _number(wanted.value)
+            amount = wanted.value if wanted.value == "all" else write_decimal(wanted.value)
             if METRICS[wanted.metric].unit.kind == "share":
-                amount = f"{_number(float(amount) * 100)}%"
+                amount = f"{write_decimal(float(amount) * 100)}%"
             if wanted.comparison != "==":
                 amount = f"{wanted.comparison} {amount}"
             tables[-1][wanted.metric] = int(amount) if amount.isdecimal() else amount
     return [write_table(EXPECT, keys, KEYS[EXPECT]) for keys in tables]
-
-
-def _changed(model: Any) -> dict[str, object]:
-    return {
-        field.name: getattr(model, field.name)
-        for field in fields(model)
-        if field.default is MISSING or getattr(model, field.name) != field.default
-    }
 
 
 def write_table(
@@ -109,18 +92,3 @@ def write_table(
     for key, value in keys.items():
         lines.append(f"{key} = {write_value(value, types[key].unit if types else 'number')}")
     return "\n".join(lines).lstrip()
-
-
-def write_value(value: object, unit: ValueUnit = "number") -> str:
-    """A key's value as a file spells it."""
-    if isinstance(value, Range):
-        value = "..".join(f"{_number(end)}s" for end in dict.fromkeys(value))
-    elif isinstance(value, int | float) and unit != "number":
-        scale, symbol = _WRITTEN_IN[unit]
-        value = _number(value * scale) + symbol
-    # TOML spells texts, whole numbers, switches and lists as JSON does.
-    return json.dumps(False if value is None else value, ensure_ascii=False)
-
-
-def _number(value: float) -> str:
-    return f"{value:.9f}".rstrip("0").rstrip(".")

@@ -22,7 +22,7 @@ from chaoslab_reports.wording import listed
 
 
 def read_baseline(path: Path, specs: Sequence[RunSpec]) -> Baseline:
-    """Refuses a baseline in which nothing compares with these runs, or else copies it.
+    """Copies a baseline's runs, or refuses it if nothing in it compares with these runs.
 
     The copy is in memory, since the folder may be the very one that is about to be replaced.
     """
@@ -65,7 +65,7 @@ def read_baseline(path: Path, specs: Sequence[RunSpec]) -> Baseline:
 def _recover_settings(
     run: Run, points_of: Callable[[str], dict[str, Scenario]]
 ) -> StoredSettings | None:
-    """For a history from before settings were stored, from the scenario that its folder kept."""
+    """Rebuilds an old history's settings from the scenario that its folder kept."""
     start = run.start
     # No file has the version of a real nginx.
     if start.settings is not None or "--nginx" in shlex.split(run.replay):

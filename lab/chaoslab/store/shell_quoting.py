@@ -8,7 +8,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")  # how Python holds the bytes of a na
 
 
 def as_argument(path: Path) -> str:
-    """So that it cannot be taken for an option."""
+    """Writes a path so that it cannot be taken for an option."""
     return f"./{path}" if str(path).startswith("-") else str(path)
 
 

@@ -57,7 +57,7 @@ def _headers(table: object) -> dict[str, str]:
 
 
 def _data(value: object) -> Any:
-    """As JSON has it. TOML's dates become text."""
+    """Converts a TOML value to JSON data. TOML's dates become text."""
     try:
         return json.loads(json.dumps(value, allow_nan=False, default=lambda day: day.isoformat()))
     except ValueError:
@@ -75,7 +75,7 @@ def _form(value: object) -> Any:
 
 
 def _each(read: Reader) -> Reader:
-    """One value does for a list of one."""
+    """A reader of a list, for which one value does as a list of one."""
     return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
 
 
@@ -154,7 +154,7 @@ def _checking_slots(header: str, readers: dict[str, Reader]) -> dict[str, Reader
 
 
 def _advise(header: str, key: str, value: object) -> str | None:
-    """A key that is named as a table is, such as `status`, does not belong at the top."""
+    """Advice on a key at the top that is named as a table is, such as `status`."""
     known = list(_SCHEMA.tables[header])
     hint = suggestion(key, known) or f"; expected {listed(known)}"
     return f"unknown key{hint}" if find(key, KEYS) else None

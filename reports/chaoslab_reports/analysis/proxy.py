@@ -82,7 +82,7 @@ class ProxyFindings:
         self.faults = [
             FiredFault(each, start.fired_by[each.began.fault], run.fault_effects[each.began.fault])
             for each in history.windows
-            if each.began.enacted_by != BY_HAND
+            if start.fired_by[each.began.fault] != BY_HAND
         ]
         fired = zip(start.faults, start.fired_by, strict=True)
         self.skipped = [fault for fault, fired_by in fired if fired_by == BY_HAND]

@@ -73,11 +73,11 @@ def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[D
     met = {fault for operation in operations for fault in operation.faults}
     windows = {window.began.fault: window for window in history.windows}
     cutting = {cut.kill.fault for operation in operations for cut in operation.work.cuts}
-    start = history.start
+    start, usual = history.start, FaultTraits("waiting")
     for index, fault in enumerate(start.faults):
         window = windows.get(index)
-        traits = history.traits(window) if window else FaultTraits()
-        idle = (traits if history.records_effects or start.real_app else FaultTraits()).if_idle
+        traits = history.traits(window) if window else usual
+        idle = (traits if history.records_effects or start.real_app else usual).if_idle
         if start.real_app and start.fired_by[index] == BY_HAND:
             reason = f"skipped {fault}: only a person can do that, and the proxy cannot see it done"
         elif start.real_app and window is None:

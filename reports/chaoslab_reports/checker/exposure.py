@@ -50,7 +50,7 @@ def _strikes(operation: OperationRecord, window: FaultWindow, history: HistoryIn
         case "touched":
             return False
         case "refused":
-            return _outage(operation, window, history)
+            return _cut_or_refused(operation, window, history)
         case "server":
             return _server_died(operation, window, history)
 
@@ -58,43 +58,46 @@ def _strikes(operation: OperationRecord, window: FaultWindow, history: HistoryIn
 def _strikes_real_app(
     operation: OperationRecord, window: FaultWindow, history: HistoryIndex
 ) -> bool:
-    """It was waiting: from its first submit until it had an end, or gave up on getting a job."""
+    """Whether the fault exposed a real app's operation.
+
+    That waits from its first submit until it has an end, or gives up on getting a job.
+    """
     began, last = window.began, operation.tries[-1].over
+    rule = history.traits(window).exposure
     # Such a WebSocket names its jobs only in its messages, so it stands for all that are awaited.
-    on_traffic_alone = (
-        history.traits(window).exposure == "touched" and began.fault not in history.touched_sockets
-    )
-    if on_traffic_alone or began.enacted_by == BY_HAND:
+    on_traffic_alone = rule == "touched" and began.fault not in history.touched_sockets
+    unproven = rule == "refused" and not began.cuts_off  # the proxy records no refusals
+    if on_traffic_alone or unproven or history.start.fired_by[began.fault] == BY_HAND:
         return False
     until = min((job.fetched_at for job in operation.jobs), default=last.at if last else math.inf)
     return operation.tap.at <= window.end and began.at < min(until, history.end)
 
 
 def _overlaps(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
-    """It was waiting when the fault struck, or was tapped while that lasted."""
+    """Whether the operation was waiting when the fault struck, or was tapped while that lasted."""
     # A tap that has waited for the app to come back is not in the fault.
     waited = window.began.background or operation.tap.at >= window.end
     in_time = operation.faults_before <= window.number or not waited
     return in_time and window.began.at <= history.unshown_until(operation)
 
 
-def _outage(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
-    """It was waiting as that began, or was refused. A late tap may arrive only after its end."""
+def _cut_or_refused(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
+    """Whether the gateway cut it off or refused it. A late tap may arrive after the fault."""
     if not _overlaps(operation, window, history):
         return False
-    return operation.tap.at < window.began.at or _was_refused(operation, window, history)
+    cut_off = window.began.cuts_off and operation.tap.at < window.began.at
+    return cut_off or _was_refused(operation, window, history)
 
 
 def _server_died(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:
     began = window.began.at
     jobs = [job for job in operation.jobs if job.created_at <= window.end]
-    if any(job.ended is None or job.ended.at >= began for job in jobs):
-        return True
+    running = any(job.ended is None or job.ended.at >= began for job in jobs)
     if not window.began.cuts_off:
-        return False  # only a worker died
+        return running and window.began.kills_worker  # at most a worker died
     asked_for_stored = bool(jobs) and operation.last_request_at >= began
     under_way = operation.tap.at < began <= operation.last_request_at
-    return asked_for_stored or under_way or _was_refused(operation, window, history)
+    return running or asked_for_stored or under_way or _was_refused(operation, window, history)
 
 
 def _was_refused(operation: OperationRecord, window: FaultWindow, history: HistoryIndex) -> bool:

@@ -25,8 +25,8 @@ RequestEnding = Literal["answered", "cut", "abandoned"]
 # Which operations a fault exposes, besides those that the lab saw it touch:
 # - "waiting": those that were waiting when it struck, or were tapped while it lasted
 # - "touched": no others
-# - "refused": those that were waiting when it struck, or were refused while it lasted
-# - "server": those whose job or request was under way, or that asked for what had been stored
+# - "refused": those that were refused while it lasted, or were waiting when it cut them off
+# - "server": if it killed or cut off, those with a job or request under way, or that asked later
 ExposureRule = Literal["waiting", "touched", "refused", "server"]
 DeviceKind = Literal["web", "mobile"]
 Operator = Literal["==", "<", "<=", ">", ">="]
@@ -68,7 +68,7 @@ class Expectation(msgspec.Struct, frozen=True):
 class FaultTraits(msgspec.Struct, frozen=True):
     """How one kind of fault is judged. Histories from before traits rely on these defaults."""
 
-    exposure: ExposureRule = "waiting"
+    exposure: ExposureRule
     discards_answers: bool = False  # so results count them, even if there were none
     must_cut_step: bool = False  # or else the run is inconclusive
     if_idle: str = "met no unfinished operation"  # follows its name, if it exposed none

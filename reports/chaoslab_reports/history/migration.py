@@ -24,7 +24,7 @@ _BEFORE_TRAITS = {
     "restart": h.FaultTraits("server"),
     "worker-crash": h.FaultTraits("server", must_cut_step=True),
 }
-_USUAL = h.FaultTraits()
+_USUAL = h.FaultTraits("waiting")
 
 
 def traits_of(kind: str, stored: Mapping[str, h.FaultTraits]) -> h.FaultTraits:

@@ -14,8 +14,11 @@ MODULES = (
     "temporal",
 )
 
-_RECORDS: list[Backend] = [import_module(f"{__name__}.{name}").BACKEND for name in MODULES]
-BACKENDS = {backend.name: backend for backend in _RECORDS}
+_RECORDS = {module: import_module(f"{__name__}.{module}").BACKEND for module in MODULES}
+BACKENDS: dict[str, Backend] = {backend.name: backend for backend in _RECORDS.values()}
+for _name in BACKENDS:
+    if len(_files := [f"{module}.py" for module, it in _RECORDS.items() if it.name == _name]) > 1:
+        raise ValueError(f'The back end "{_name}" is in both {" and ".join(_files)}.')
 # Those with a worker process of their own.
 OUTSIDE_BACKENDS = {name: backend for name, backend in BACKENDS.items() if not backend.embedded}
 

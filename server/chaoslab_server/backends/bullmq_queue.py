@@ -81,7 +81,7 @@ class _Lease:
 
 
 async def connect(worker: Worker) -> "BullQueue":
-    """Wait until Redis answers."""
+    """Give BullMQ's queue, once Redis answers."""
     url = worker.config.options["redis"]
     # A client of our own, because BullMQ's would retry in silence for minutes.
     async with redis.asyncio.Redis.from_url(url, socket_connect_timeout=5) as client:

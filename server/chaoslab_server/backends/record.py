@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from chaoslab_server.model import POOL
+
 DEFAULT_CONCURRENCY = 100
 # Seconds of silence after which a worker's steps go to another.
 DEFAULT_TIMEOUT, TIMEOUT_RANGE = 10.0, (1.0, 3600.0)
@@ -67,6 +69,10 @@ class Backend:
     max_concurrency: int = 1000
     # Mistakes that its queue can make on purpose, for `server_flaws`: what "the server" then does.
     flaws: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.embedded and self.name != POOL:
+            raise ValueError(f'The back end "{self.name}" needs a `queue_module` to run its jobs.')
 
     @property
     def embedded(self) -> bool:

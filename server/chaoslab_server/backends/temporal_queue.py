@@ -40,7 +40,7 @@ _WORKFLOW_TASK_SECONDS = 10
 
 
 async def connect(worker: Worker) -> "TemporalQueue":
-    """Wait until Temporal answers, and has the namespace."""
+    """Give Temporal's queue, once Temporal answers and has the namespace."""
     address, namespace = worker.config.options["temporal"], worker.config.options["namespace"]
     # It would warn at length of every attempt that times out.
     runtime = Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(filter="ERROR")))

@@ -1,7 +1,6 @@
 """Sits between Hypercorn and Quart-Trio, so that every exchange ends cleanly."""
 
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
 import trio
@@ -11,7 +10,9 @@ from hypercorn.typing import (
     ASGIReceiveEvent,
     ASGISendCallable,
     ASGISendEvent,
+    HTTPScope,
     Scope,
+    WebsocketScope,
 )
 from quart_trio import QuartTrio
 
@@ -22,9 +23,9 @@ LINGER_SECONDS = 5
 _ANSWERED = "chaoslab.answered"
 
 
-def when_answered(scope: Any) -> trio.Event:
+def when_answered(scope: HTTPScope | WebsocketScope) -> trio.Event:
     """An event that is set once the response to the request of `scope` is sent, or never can be."""
-    answered = scope[_ANSWERED] = trio.Event()
+    scope["extensions"][_ANSWERED] = {"event": (answered := trio.Event())}
     return answered
 
 
@@ -44,8 +45,8 @@ def with_clean_ends(app: QuartTrio) -> ASGIFramework:
         try:
             await app(scope, receive, send)
         finally:
-            if isinstance(answered := scope.get(_ANSWERED), trio.Event):
-                answered.set()
+            if scope["type"] != "lifespan" and (answered := scope["extensions"].get(_ANSWERED)):
+                answered["event"].set()
 
     return wrapped
 

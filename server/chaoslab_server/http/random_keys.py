@@ -59,7 +59,7 @@ def _is_varied(text: str) -> bool:
 
 
 def _is_written(piece: str, now: float) -> bool:
-    """As a person or a counter would: 42, order, INV0007, user42Order7."""
+    """Whether a key looks made by a person or a counter: 42, order, INV0007, user42Order7."""
     numbers = _NUMBER.findall(piece)
     if len(numbers) > 2 or not all(_is_counter_or_time(number, now) for number in numbers):
         return False

@@ -16,7 +16,7 @@ def failures(played):
 
 
 def test_every_file_has_its_record_in_the_registry():
-    files = {module.name for module in iter_modules(faults.__path__)} - {"model"}
+    files = {module.name for module in iter_modules(faults.__path__)} - {"record"}
     assert {kind.replace("-", "_") for kind in fault_types()} == files
 
 

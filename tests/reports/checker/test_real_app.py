@@ -309,3 +309,9 @@ def test_names_stay_text_on_the_page():
 def test_a_newer_or_damaged_history_is_refused(content, words):
     with pytest.raises(HistoryError, match=words):
         ProxyFindings(decode_proxy_history(content))
+
+
+@pytest.mark.parametrize("cuts_off", [True, False])
+def test_a_fault_on_the_gateway_that_cut_nothing_off_exposes_no_real_app(cuts_off):
+    outage = fault("outage", 2, 5, []) | {"cuts_off": cuts_off}
+    assert findings([submit(0, 0, answered=True)], faults=[outage]).exposed == cuts_off

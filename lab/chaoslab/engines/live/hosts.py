@@ -42,7 +42,7 @@ class _Host:
 
 
 def split(sizes: Sequence[int], users: Sequence[int]) -> list[list[list[int]]]:
-    """For each host, its devices in each run. Runs meet alike hosts, so that they compare."""
+    """Shares each run's devices among the hosts. Runs meet alike hosts, so that they compare."""
     devices = iter(
         sorted((device, run) for run, size in enumerate(sizes) for device in range(size))
     )

@@ -64,7 +64,7 @@ Figures = Mapping[Criterion, Estimate]  # of one candidate
 
 
 def criteria_for(workload: Workload) -> list[Criterion]:
-    """Those that matter for the workload, in the order of the table."""
+    """The criteria that matter for the workload, in the order of the table."""
     criteria = [Criterion(None, "operations harmed", Priority.HARM)]
     if workload.message_every:
         criteria.append(Criterion("messages_lost", "messages lost", Priority.HARM))
@@ -101,7 +101,7 @@ class Rival:
         return [each for each, found in self.comparisons.items() if found.result == result]
 
     def decisive(self, result: Literal["better", "worse"]) -> list[Criterion]:
-        """Those of the first priority at which there is a clear difference either way."""
+        """The criteria of the first priority at which there is a clear difference either way."""
         return [each for each in self.where(result) if each.priority == self._deciding_priority]
 
     @property
@@ -153,5 +153,5 @@ class Measurement:
 
 
 def figures_of(run: Run, criteria: Sequence[Criterion]) -> Figures:
-    """Leaves out those that the run gave nothing to measure on."""
+    """A run's figure for each criterion, but for those that it gave nothing to measure on."""
     return {each: found for each in criteria if (found := each.of(run))}

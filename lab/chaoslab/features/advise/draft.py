@@ -39,7 +39,7 @@ class Draft:
 def draft_scenario(
     workload: Workload, compare: tuple[str, ...], *, devices: int | None, seed: int
 ) -> Draft:
-    """Runs `compare` on the workload, at a size that takes seconds."""
+    """Drafts a scenario that runs `compare` on the workload, at a size that takes seconds."""
     job, notes = workload.job, []
     if job.low == job.high:
         # A job of exactly 30 s would end just as a 5 s poll asks, every time.
@@ -65,7 +65,7 @@ def draft_scenario(
         scenario = _with_network_faults(scenario, workload, seed)
         notes += _network_fault_notes(scenario, workload, seed)
     else:
-        notes.append(_absence_note(scenario.faults[0]))
+        notes.append(_absence_note(scenario.faults[0], workload))
     if events := scenario.job.progress_events * (not scenario.job.progress_every):
         notes.append(f"Progress events in each job: {events}.")
     if workload.proxy.buffering == "nginx":
@@ -131,9 +131,9 @@ def _absence(workload: Workload, job: Range) -> Fault:
     return Fault(kind, Range(stays, stays), Range(away, away), after="accepted")
 
 
-def _absence_note(fault: Fault) -> str:
+def _absence_note(fault: Fault, workload: Workload) -> str:
     assert fault.lasts
-    leaves = "The app is suspended" if fault.kind == "suspend" else "The tab is closed"
+    leaves = "The app is suspended" if workload.app == "mobile" else "The tab is closed"
     return (
         f"{leaves} {write_range(fault.at)} after its job is accepted, and is back "
         f"{write_range(fault.lasts)} later, when the job is over. If it came back sooner, "

@@ -18,6 +18,7 @@ from chaoslab.scenario.load import parse
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
 from chaoslab.store.shell_quoting import as_argument, run_command
+from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.render.outputs import report_of
 from chaoslab_reports.render.terminal import print_blocks
 from chaoslab_reports.wording import counted
@@ -58,7 +59,8 @@ def advise_on(
             print(f"The scenario is kept: {replay}")
             raise folder.stop_short(error) from None
     print(f"\nScenario: {path}\nThe same numbers again: {replay}\nReport: {folder.path / REPORT}")
-    return 3 if any(run.verdict == "inconclusive" for run in runs) else 0
+    unsound = any(run.verdict == "inconclusive" for run in runs)
+    return EXIT_STATUS["inconclusive" if unsound else "none"]
 
 
 def save_as(path: Path, text: str) -> Path:

@@ -18,7 +18,10 @@ _SETUP, _EVENT, _SOCKET_MESSAGE, _POST, _RECONNECT = 6.0, 0.2, 0.45, 1.4, 4.0
 
 
 def device_count(scenario: Scenario, asked: int | None) -> int:
-    """As many as were asked for, or as fit the budget. Refuses what would take too long."""
+    """The number of devices to simulate.
+
+    As many as were asked for, or as fit the budget. Refuses what would take too long.
+    """
     work = work_per_device(scenario)
     if asked is not None:
         if asked * work > MOST_ASKED:

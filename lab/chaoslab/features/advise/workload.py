@@ -114,7 +114,7 @@ class Workload:
 
 
 def read_workload(typed: WorkloadOptions) -> Workload:
-    """Raises a UsageError that names the option at fault."""
+    """Reads the options into a Workload. Raises a UsageError that names the option at fault."""
 
     def read(name: str, reader: Callable[[object], Value], usual: Value) -> Value:
         with located(_option(name)):

@@ -141,7 +141,10 @@ class Subscriber:
 
     @property
     def listened_for(self) -> float:
-        """For how long so far. A stream whose head is held back counts; a refused one does not."""
+        """How long it has listened so far.
+
+        A stream whose head is held back counts; a refused one does not.
+        """
         waiting = self.refusal or not self.asked_at
         return 0.0 if waiting else trio.current_time() - self.began
 

@@ -66,12 +66,12 @@ class TrackedJob(StatusPoller):
 
     @property
     def free_at(self) -> float:
-        """From when none of the lab's earlier jobs can have held it up."""
+        """The time from which none of the lab's earlier jobs can have held it up."""
         return max([self.began, *(earlier.over_at for earlier in self._ahead)])
 
     @property
     def afterwards(self) -> list[str]:
-        """Its last status, as evidence."""
+        """The job's last status, as evidence."""
         return [self.client.line(self.last, "afterwards")] if self.last else []
 
     def worse_than(self, control: "TrackedJob") -> str | None:

@@ -23,6 +23,7 @@ from chaoslab.store.out_folder import OutFolder, claim
 from chaoslab.store.run_folder import FOUND
 from chaoslab.store.shell_quoting import run_command
 from chaoslab_clients.strategy import BUILT_IN
+from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history.events import Event
@@ -101,7 +102,7 @@ def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) ->
         print(f"Written to {path}", end="\n\n")
         run = assess(events, replay=run_command(path))
         print(explanation(run, timeline_of(events, case.harmed.id)))
-        return 1
+        return EXIT_STATUS["fail"]
     if search.unjudged:
         path = _keep(out, UNJUDGED, search.unjudged.schedule, replaces=_FILES)
         raise LabError(
@@ -113,7 +114,7 @@ def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) ->
     if not search.met_a_fault:
         raise LabError("Inconclusive: no fault had any effect on an operation. Raise --schedules.")
     print(_survival(search))
-    return 0
+    return EXIT_STATUS["pass"]
 
 
 def _blank_for(typed: str, file: str | None) -> Scenario:

@@ -40,7 +40,7 @@ class Anonymiser:
         return self._redactor_for(request).excerpt(path, 120)
 
     def _redactor_for(self, request: ParsedRequest) -> Redactor:
-        """Also hides the app's own credentials, of which the target file says nothing."""
+        """A redactor for the target's secrets and the app's own, which the target file lacks."""
         redact = self._redact
         for name, value in (*request.headers.items(), *request.query.items()):
             if credentials.names_a_secret(name):

@@ -76,7 +76,7 @@ class AppExchange:
             system.say("request", f"> {self._line}{detail}")
 
     def answer_began(self, head: ResponseHead) -> "ResponseInspector":
-        """The head of its answer has reached the app."""
+        """Notes that the head of its answer has reached the app."""
         self._status = head.status
         self._record(h.AnswerBegan(self._now(), self.operation, head.status))
         self.inspector = ResponseInspector(self._parsed, head, self._system)
@@ -95,7 +95,7 @@ class AppExchange:
         self._system.say("request" if ok and (self._status or 500) < 500 else "warning", text)
 
     def forwarded(self) -> "_UpstreamObserver":
-        """The gateway is passing it on to the target."""
+        """Notes that the gateway is passing it on to the target."""
         if self.route == "submit":
             self._system.awaited_submits.add(self.operation)
             self._record(h.SubmitForwarded(self._now(), self.operation))
@@ -107,12 +107,15 @@ class AppExchange:
             self._record(h.SubmitUndelivered(self._now(), self.operation))
 
     def target_refused(self, head: ResponseHead) -> None:
-        """If that is a rate limit, the proxy's own questions may have used it up."""
+        """Notes that the target refused the request.
+
+        If that is a rate limit, the proxy's own questions may have used it up.
+        """
         if self._system.session.heed(Response(self._request, head.status, head.headers)):
             self._record(h.RateLimited(self._now(), self._device.index, self.operation))
 
     def target_answered(self, head: ResponseHead, body: WholeBody) -> None:
-        """The target's whole answer to a submit is in, whether or not the app will get it."""
+        """Takes the target's whole answer to a submit, whether or not the app will get it."""
         system, api = self._system, self._system.session.api
         system.awaited_submits.discard(self.operation)
         sent, self._sent = self._sent, b""
@@ -152,7 +155,7 @@ class _UpstreamObserver:
         self.outlives_device = self._is_submit = exchange.route == "submit"
 
     def abandoned(self) -> None:
-        """The exchange hears of that from the app's side."""
+        """Does nothing, since the exchange hears of that from the app's side."""
 
     def began(self, head: ResponseHead) -> None:
         self._head, self._body = head, WholeBody(Decoder(head.headers))

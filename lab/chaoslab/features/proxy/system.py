@@ -109,7 +109,7 @@ class ProxiedTarget(System):
                     await trio.sleep(0.05)
 
     def latest(self) -> Iterator[h.Event]:
-        """What changes with every question or chunk, so that only its last state is stored."""
+        """The events that change with every question or chunk, of which only the last is stored."""
         for job in self.jobs.values():
             if job.unread_at is not None:
                 yield h.NewsUnread(job.unread_at, job.name)

@@ -90,7 +90,7 @@ def _sim_engine(specs: Sequence[RunSpec]) -> Play:
 
 
 def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:
-    """Refuses here, before any folder is touched, if it could not run."""
+    """The live engine. It refuses here, before any folder is touched, if it could not run."""
     if sys.platform == "win32":
         raise UsageError("The live engine needs Linux, macOS or WSL.")
     from chaoslab.engines.live import engine

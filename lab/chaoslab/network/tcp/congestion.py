@@ -90,9 +90,7 @@ class CongestionWindow:
 
 
 class RttEstimator:
-    """The round trip, and the timeout from it [tcp_rtt_estimator]. It rises at once, and
-    falls slowly.
-    """
+    """The round trip, and a timeout that rises at once and falls slowly [tcp_rtt_estimator]."""
 
     def __init__(self, sample: float) -> None:
         self.smoothed = self.least = sample

@@ -7,13 +7,21 @@ import zlib
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import trio
-from hypercorn.typing import ASGIFramework
+from hypercorn.typing import (
+    ASGIFramework,
+    ASGIReceiveCallable,
+    ASGIReceiveEvent,
+    ASGISendCallable,
+    ASGISendEvent,
+    HTTPScope,
+    Scope,
+)
 from werkzeug.datastructures import Headers
 from werkzeug.exceptions import HTTPException
 
+from chaoslab.scenario.flaws import FLAWS, PROVIDER
 from chaoslab.systems.reference.provider import Provider
 from chaoslab_server import Job, JobEvent, Settings, Store
 from chaoslab_server.jobs.runners import SagaFor, saga_for
@@ -47,10 +55,10 @@ def with_stream_flaws(app: ASGIFramework, flaws: Collection[str]) -> ASGIFramewo
     if "no-accel-header" not in flaws and "compressed-stream" not in flaws:
         return app
 
-    async def flawed(scope: Any, receive: Any, send: Any) -> None:
+    async def flawed(scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
         compressor = None
 
-        async def send_flawed(message: Any) -> None:
+        async def send_flawed(message: ASGISendEvent) -> None:
             nonlocal compressor
             if message["type"] == "http.response.start" and _EVENT_STREAM in message["headers"]:
                 headers = dict(message["headers"])
@@ -59,12 +67,12 @@ def with_stream_flaws(app: ASGIFramework, flaws: Collection[str]) -> ASGIFramewo
                 if "compressed-stream" in flaws and message["status"] == 200:
                     headers[b"content-encoding"] = b"gzip"
                     compressor = zlib.compressobj(wbits=31)
-                message = message | {"headers": list(headers.items())}
-            elif compressor:
+                message = {**message, "headers": list(headers.items())}
+            elif compressor and message["type"] == "http.response.body":
                 # As compression middleware does, unless the handler asks it to flush.
                 body = compressor.compress(message.get("body", b""))
                 rest = b"" if message.get("more_body") else compressor.flush()
-                message = message | {"body": body + rest}
+                message = {**message, "body": body + rest}
             await send(message)
 
         await app(scope, receive, send_flawed if scope["type"] == "http" else send)
@@ -77,7 +85,7 @@ class FlawedWebhooks:
 
     def __init__(self, flaws: Collection[str], provider: Provider, store: Store) -> None:
         self.nursery: trio.Nursery  # for work that goes on when the provider hangs up
-        self._flaws = [flaw for flaw in flaws if flaw.startswith("webhook-")]
+        self._flaws = [flaw for flaw in flaws if FLAWS[flaw].needs is PROVIDER]
         self._provider = provider
         self._store = store
         self._streams = Counter[str]()  # those that are open, by job
@@ -88,9 +96,11 @@ class FlawedWebhooks:
             await self._provider.work_on(job)
 
     def around(self, app: ASGIFramework) -> ASGIFramework:
-        async def flawed(scope: Any, receive: Any, send: Any) -> None:
-            match scope.get("path", "").split("/"):
-                case ["", "webhooks"]:
+        async def flawed(
+            scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable
+        ) -> None:
+            match [] if scope["type"] == "lifespan" else scope["path"].split("/"):
+                case ["", "webhooks"] if scope["type"] == "http":
                     await self._receive(app, scope, receive, send)
                 case ["", "jobs", job, route] if route in _STREAM_ROUTES:
                     self._streams[job] += 1
@@ -103,7 +113,13 @@ class FlawedWebhooks:
 
         return flawed if self._flaws else app
 
-    async def _receive(self, app: ASGIFramework, scope: Any, receive: Any, send: Any) -> None:
+    async def _receive(
+        self,
+        app: ASGIFramework,
+        scope: HTTPScope,
+        receive: ASGIReceiveCallable,
+        send: ASGISendCallable,
+    ) -> None:
         body, more = b"", True
         while more:
             message = await receive()
@@ -118,9 +134,9 @@ class FlawedWebhooks:
         self.nursery.start_soon(handle)
         status = await answer_out.receive()
         await send({"type": "http.response.start", "status": status, "headers": []})
-        await send({"type": "http.response.body", "body": b""})
+        await send({"type": "http.response.body", "body": b"", "more_body": False})
 
-    async def _handle(self, app: ASGIFramework, scope: Any, body: bytes) -> int:
+    async def _handle(self, app: ASGIFramework, scope: HTTPScope, body: bytes) -> int:
         flaws, provider = self._flaws, self._provider
         headers = Headers([(name.decode(), value.decode()) for name, value in scope["headers"]])
         webhook_id = headers["webhook-id"]
@@ -143,25 +159,26 @@ class FlawedWebhooks:
         # Signed afresh, so that the real route takes whatever has come this far.
         headers.update(provider.sign(webhook_id, body))
         pairs = [(name.lower().encode(), value.encode()) for name, value in headers]
-        return await _status_of(app, scope | {"headers": pairs}, body)
+        return await _status_of(app, {**scope, "headers": pairs}, body)
 
 
-async def _status_of(app: ASGIFramework, scope: Any, body: bytes) -> int:
+async def _status_of(app: ASGIFramework, scope: HTTPScope, body: bytes) -> int:
     """Call the app with one request, and give the status of its answer."""
-    unread = [{"type": "http.request", "body": body}]
-    sent: list[Any] = []
+    unread: list[ASGIReceiveEvent] = [{"type": "http.request", "body": body, "more_body": False}]
+    statuses: list[int] = []
 
-    async def receive() -> Any:
+    async def receive() -> ASGIReceiveEvent:
         if unread:
             return unread.pop()
         await answered.wait()
         return {"type": "http.disconnect"}
 
-    async def send(message: Any) -> None:
-        sent.append(message)
-        if message["type"] == "http.response.body" and not message.get("more_body"):
+    async def send(message: ASGISendEvent) -> None:
+        if message["type"] == "http.response.start":
+            statuses.append(message["status"])
+        elif message["type"] == "http.response.body" and not message.get("more_body"):
             answered.set()
 
     answered = trio.Event()
     await app(scope, receive, send)
-    return int(sent[0]["status"])
+    return statuses[0]

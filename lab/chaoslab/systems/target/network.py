@@ -19,7 +19,7 @@ _NOT_STRICT = range(78, 95)
 
 @cache
 def _tls() -> ssl.SSLContext:
-    """The system's authorities, or those in SSL_CERT_FILE."""
+    """A TLS context that trusts the system's authorities, or those in SSL_CERT_FILE."""
     return ssl.create_default_context()
 
 

@@ -131,7 +131,10 @@ class _TransportTrial:
         self._so_far = _Seen(tuple(self._states), self._refusal is not None)
 
     def shortfall(self, running: Collection[str]) -> str:
-        """Why it told of no end. Raises TargetError if a mistake in the file could be why."""
+        """Why the transport told of no end.
+
+        Raises TargetError if a mistake in the file could be why.
+        """
         if self._refusal and self._while_running.refusal and not self._states:
             raise self._error(f"it answered {self._refusal}. Check its `path`, and the credentials")
         states = self._session.api.describe_states(self._transport.route)

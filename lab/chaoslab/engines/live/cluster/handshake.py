@@ -29,7 +29,7 @@ def own_version() -> str:
 
 
 async def read_line(stream: trio.SocketStream) -> tuple[bytes, bytes]:
-    """The line, and what came after it. Raises BrokenResourceError if none comes."""
+    """Reads a line, and gives it with what came after. Raises BrokenResourceError if none comes."""
     read = b""
     while b"\n" not in read:
         if len(read) > _LONGEST_LINE or not (data := await stream.receive_some()):
