@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import pytest
 
@@ -157,7 +158,7 @@ def test_a_mistake_is_named(text, part):
 def test_two_kinds_of_fault_each_read_a_key_of_one_name_in_their_own_way(monkeypatch):
     @dataclass(frozen=True)
     class Counted(FaultOptions):
-        loss: int = 1
+        loss: Annotated[int, count(1, 99), "Packets"] = 1
 
     other = replace(fault_types()["offline"], name="other", options=Counted)
     monkeypatch.setitem(fault_types(), "other", other)

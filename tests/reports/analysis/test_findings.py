@@ -134,7 +134,8 @@ def test_collapsed_progress_is_a_cost():
 
 
 def test_progress_that_a_fault_hides_from_all_is_held_against_none():
-    matrix = matrix_of(*(good(name, progress_delay=5).fault("outage", 0.5, 6) for name in "ab"))
+    both = (good(name, progress_delay=5).fault("outage", 0.5, 6, cuts_off=True) for name in "ab")
+    matrix = matrix_of(*both)
     assert [tone(matrix, result) for result in matrix.results] == ["good", "good"]
 
 

@@ -102,7 +102,8 @@ def test_no_value_that_undecided_operations_could_change_passes(name):
 def test_bounds_close_on_the_value_once_all_is_decided(name):
     def decided(**start):
         history = History(two_way=True, steps=3, **start).operations(2, progress_delay=1)
-        history.step("charge", 1, ends=False).crash(2).step("charge", 6).fault("outage", 5, 10.5)
+        history.step("charge", 1, ends=False).crash(2).step("charge", 6)
+        history.fault("outage", 5, 10.5, cuts_off=True)
         history.add(h.MessageSent(2, "d0-1", 1), h.MessageStored(3, "d0-1", 1))
         return history.add(h.Traffic(300, 1, 10, 3.5)).run()
 
