@@ -192,7 +192,10 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
         "where": _LATER,
         "kind": one_of(DeviceKind),
         **keys_of(Expect),
-        **{name: ValueType(partial(_threshold, name)) for name in METRICS},
     },
 }
+for _metric in METRICS:
+    if _metric in KEYS[EXPECT]:
+        raise ValueError(f"the metric {_metric} is named like a key of {EXPECT}")
+    KEYS[EXPECT][_metric] = ValueType(partial(_threshold, _metric))
 SCHEMA = Schema(KEYS, _SYNONYMS, _advise)

@@ -1,5 +1,6 @@
 """Who held up where, and what that cost. A result that is unclear supports no finding."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,11 @@ from typing import Literal
 
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.strategy_result import StrategyResult
+from chaoslab_reports.checker.run import operations_by_device
+from chaoslab_reports.stats.comparison import ALPHA, Margin, compare_unpaired
 
 SLOW_FROM_S = 5.0
+_NOTICE_MARGIN = Margin(relative=0.1, at_least=0.05, at_most=1.0)
 # Beyond this many strategies, those that ran in one scenario are told of together.
 _MOST_STRATEGIES = 12
 
@@ -43,6 +47,21 @@ class StrategyCost:
     metric: str
     paid_by: list[StrategyResult]
     spared: Sequence[StrategyResult] = ()  # where the contrast is the news
+
+
+@dataclass(frozen=True)
+class NoticeRanking:
+    """The p99 times to notice in one scenario, by strategy. One that is "never" is in neither."""
+
+    quickest: dict[str, float]  # the lowest, and those that are not significantly worse
+    slower: dict[str, float]
+
+    @property
+    def is_tie(self) -> bool:
+        """Whether the quickest are all within the margin, and not just too few to tell apart."""
+        return not _NOTICE_MARGIN.separates(
+            min(self.quickest.values()), max(self.quickest.values())
+        )
 
 
 def headline(matrix: ResultMatrix) -> Headline:
@@ -97,6 +116,30 @@ def costs(matrix: ResultMatrix) -> list[StrategyCost]:
         found.append(StrategyCost("notice_p99_s", slowest))
     found += [cost for row in rows for cost in _side_effects(matrix, row)]
     return [cost for cost in found if cost.paid_by]
+
+
+def notice_ranking(row: Sequence[StrategyResult]) -> NoticeRanking:
+    """Who was quickest to show results, of the strategies in one scenario."""
+    p99 = {r: r.tally.notice(99) for r in row if not r.unclear}
+    timely = {r: time for r, time in p99.items() if time is not None and time < math.inf}
+    found = NoticeRanking({}, {})
+    for result, time in timely.items():
+        best = min(timely, key=timely.__getitem__)
+        # The figures chose the best, so every ordered pair has had its chance of a false gap.
+        alpha = ALPHA / max(1, math.perm(len(timely), 2))
+        strata = [(_slowest_by_device(result), _slowest_by_device(best))]
+        gap = compare_unpaired(
+            time, timely[best], strata, _NOTICE_MARGIN, alpha, margin_in_test=True
+        )
+        (found.slower if gap.significant else found.quickest)[result.strategy] = time
+    return found
+
+
+def _slowest_by_device(result: StrategyResult) -> list[float]:
+    """Each device's longest time to notice. Its operations share a link, so it counts once."""
+    devices = (own for run in result.counted for own in operations_by_device(run).values())
+    times = ([o.notice_s for o in own if o.notice_s is not None] for own in devices)
+    return [max(own) for own in times if own]
 
 
 def _side_effects(matrix: ResultMatrix, row: list[StrategyResult]) -> Iterator[StrategyCost]:

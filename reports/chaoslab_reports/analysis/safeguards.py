@@ -8,6 +8,7 @@ from typing import Literal
 
 from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.analysis.strategy_result import Tally
+from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.stats.comparison import Margin, compare_counts, compare_paired
@@ -167,7 +168,7 @@ def per_operation(run: Run | None, metric: str) -> float | None:
     """A cost of one operation in a sound run."""
     if run is None or not is_sound(run) or (value := run.metrics[metric]) is None:
         return None
-    return value / len(run.operations) if metric in ("requests", "connections") else value
+    return value / len(run.operations) if METRICS[metric].unit.kind == "count" else value
 
 
 def _shifts(all_on: Run, without: Run) -> Iterator[Shift]:

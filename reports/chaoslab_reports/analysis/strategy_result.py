@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
-from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics import HARMS, METRICS
 from chaoslab_reports.checker.metrics.operations import count_exposed
 from chaoslab_reports.checker.metrics.record import MeanOf, PercentileOf, ShareOf
 from chaoslab_reports.checker.outcomes import Operation
@@ -31,11 +31,6 @@ class Tally:
         self.operations = pooled = list(operations)
         self.size = len(pooled)
         self.outcomes = Counter[str](operation.outcome for operation in pooled)
-        self.duplicated = sum(operation.jobs_created > 1 for operation in pooled)
-        self.overdue = sum(operation.overdue for operation in pooled)
-        self.garbled = sum(operation.garbled for operation in pooled)
-        self.uncompensated = sum(operation.uncompensated for operation in pooled)
-        self.failed = sum(operation.failed_by_fault for operation in pooled)
         self.undecided = sum(operation.is_open for operation in pooled)
         self.awaiting = sum(o.awaits_messages and not o.is_open for o in pooled)
         # An operation can be both missed and duplicated, and then counts once here.
@@ -69,10 +64,8 @@ class Tally:
     @property
     def harms(self) -> dict[str, int]:
         """Operations by what went wrong with them, the commonest first."""
-        counts = Counter({name: self.outcomes[name] for name in ("wrong", "missed", "lost")})
-        counts.update(duplicated=self.duplicated, refused=self.outcomes["refused"])
-        counts.update(overdue=self.overdue, garbled=self.garbled, uncompensated=self.uncompensated)
-        counts.update(failed=self.failed)
+        counts = Counter(dict.fromkeys(HARMS, 0))  # which settles the order of ties
+        counts.update(harm for operation in self.operations for harm in operation.harms)
         return {name: count for name, count in counts.most_common() if count}
 
 
@@ -162,14 +155,14 @@ class StrategyResult:
         match METRICS[metric].estimator:
             case PercentileOf() as times:
                 pooled = percentile(times.sample(self.tally.operations), times.rank)
-            case ShareOf() if metric == "progress_seen":
-                pooled = self.tally.progress_seen
+            case ShareOf() as share if METRICS[metric].unit.kind == "share":
+                pooled = ratio(map(share.part, self.tally.operations))
             case ShareOf():
                 pooled = self.total(metric)
-            case MeanOf() if metric != "storm_rate":  # a storm is judged by its calmest seed
+            case MeanOf(pools_seeds=True) as mean:
                 pooled = ratio(p for run in self.counted for p in run.by_device[metric].values())
-                if pooled == 0 and metric != "requests":
-                    return []  # the history did not record it
+                if pooled == 0 and mean.zero_is_unrecorded:
+                    return []
             case _:
                 return self.per_seed(metric)
         return [] if pooled is None else [pooled]

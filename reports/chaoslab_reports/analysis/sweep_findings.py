@@ -115,7 +115,9 @@ class SweepFinding:
         return found.result == "better"
 
     def _lead(self, leaders: tuple[str, ...], points: list[PointLabels]) -> Lead:
-        suspects = () if self._metric.name == "shown" else leaders
+        # To lead in operations that went well is not to have given up.
+        counts_good = self._metric.counts_operations and self._metric.higher_is_better
+        suspects = () if counts_good else leaders
         wrong = [point for point in points if self._went_wrong(suspects, [point])]
         region = self._sweep.region(points)
         return Lead(leaders, region, self._went_wrong(suspects, points), len(wrong))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from chaoslab_reports.checker.ledger import KilledAttempt
-from chaoslab_reports.checker.outcomes import Operation, judge_operations
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import judge_operations
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
 from chaoslab_reports.history.spans import Span
@@ -127,7 +128,7 @@ def _entries(
             case h.MessageSent() | h.MessageStored():
                 like = ()
             case h.WebhookDelivered() if event.job in jobs:
-                bad = event.result.startswith("2") == event.forged  # the result is a status
+                bad = event.accepted == event.forged
                 like = (event.forged, event.result) if event.says == "processing" else None
             case h.ExecutionsCounted() if event.count > len(jobs):
                 bad = True

@@ -7,14 +7,12 @@ A doubt cancels only what it could have caused.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from chaoslab_reports.checker.metrics import HARMS
+from chaoslab_reports.checker.metrics.record import Harm
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.history.events import BY_HAND, OLD_PROXY, FaultTraits, Reach
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
-
-# However late things came, they would not make a second job, or fail or stop one.
-_BEYOND_DELAY = ("duplicate_jobs", "failed_jobs")
-_BEYOND_DELAY_ON_A_TARGET = (*_BEYOND_DELAY, "overdue_jobs")  # only there is that a stopped job
 
 
 @dataclass(frozen=True)
@@ -25,12 +23,17 @@ class Doubt:
     reach: Reach = "nothing"
     hides_harm: bool = True  # or it matters only as an excuse for harm that was seen
     idle_fault: bool = False
-    beyond_delay: tuple[str, ...] = _BEYOND_DELAY
+    on_target: bool = False
 
-    def could_cause(self, metric: str) -> bool:
-        return self.reach == "anything" or (
-            self.reach == "delay" and metric not in self.beyond_delay
-        )
+    def could_cause(self, harm: Harm | None) -> bool:
+        """Whether it could cause that harm, or for None, make any other figure worse."""
+        if self.reach == "delay":
+            return harm is None or _delay_causes(harm, self.on_target)
+        return self.reach == "anything"
+
+
+def _delay_causes(harm: Harm, on_target: bool) -> bool:
+    return harm.beyond_delay == "nowhere" or (harm.beyond_delay == "on_target" and not on_target)
 
 
 def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]:
@@ -43,13 +46,13 @@ def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]
         if not history.start.on_target:
             return found
         found += [*_of_submits(history), *_of_target(history, operations)]
-    return [replace(doubt, beyond_delay=_BEYOND_DELAY_ON_A_TARGET) for doubt in found]
+    return [replace(doubt, on_target=True) for doubt in found]
 
 
 def proves_harm(operations: list[Operation], doubts: list[Doubt]) -> bool:
     """Whether some operation came to harm that none of the doubts could have caused."""
-    metrics = {metric for operation in operations for metric in operation.harms}
-    return any(not any(doubt.could_cause(metric) for doubt in doubts) for metric in metrics)
+    harms = {HARMS[word] for operation in operations for word in operation.harms}
+    return any(not any(doubt.could_cause(harm) for doubt in doubts) for harm in harms)
 
 
 def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
@@ -142,7 +145,9 @@ def _of_target(history: HistoryIndex, operations: list[Operation]) -> Iterator[D
             "came within the person's patience; use fewer devices"
         )
     yield from _of_failed_jobs(history, operations)
-    delayed = [each for each in operations if set(each.harms) - set(_BEYOND_DELAY_ON_A_TARGET)]
+    delayed = [
+        o for o in operations if any(_delay_causes(HARMS[w], on_target=True) for w in o.harms)
+    ]
     if history.limited and all(history.was_limited(each.id) for each in delayed):
         yield Doubt(
             "the target's rate limit turned apps away, and the lab's own devices and questions "

@@ -56,6 +56,7 @@ class Operation:
     failed_jobs: int
     may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
     failed_by_fault: bool = False
+    harms: tuple[str, ...] = ()  # the word of each `Harm` that befell it
     # The rest is for a real app. Jobs are named by their IDs.
     suspected_duplicates: int = 0
     fetches: tuple[tuple[str, Fetch], ...] = ()
@@ -89,26 +90,13 @@ class Operation:
         return bool(self.up.awaited or self.down.awaited)
 
     @property
-    def harms(self) -> list[str]:
-        """The metrics that count what went badly. A refusal is honest, but is still one."""
-        went_badly = self.outcome not in ("shown", "fetched", "undecided")
-        found = {
-            **({OUTCOME_METRICS[self.outcome]: True} if went_badly else {}),
-            "duplicate_jobs": self.jobs_created > 1,
-            "overdue_jobs": self.overdue,
-            "failed_jobs": self.failed_by_fault,
-            "messages_lost": self.garbled,
-            "compensations_missed": self.uncompensated,
-        }
-        return [metric for metric, happened in found.items() if happened]
-
-    @property
     def went_wrong(self) -> bool:
+        """Whether it came to any harm but a refusal, which is at least honest."""
         return any(harm != "refused" for harm in self.harms)
 
 
-def judge_operations(history: HistoryIndex) -> list[Operation]:
-    """Judges every operation, and gives them in order of device, then of tap."""
+def judge_outcomes(history: HistoryIndex) -> list[Operation]:
+    """Judges all but the `harms` of every operation, in order of device, then of tap."""
     operations = [_judge(operation, history) for operation in history.operations.values()]
     if history.start.real_app:
         operations = _blame_jobs(operations, history)

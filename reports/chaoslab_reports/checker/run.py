@@ -8,10 +8,10 @@ from functools import cache
 from chaoslab_reports.checker.causes import causes, limitations
 from chaoslab_reports.checker.doubts import Doubt, doubts_of, proves_harm
 from chaoslab_reports.checker.exposure import FaultEffect, fault_effects
-from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics import HARMS, METRICS
 from chaoslab_reports.checker.metrics.record import MeanOf, Scope
 from chaoslab_reports.checker.metrics.traffic import requests_per_second
-from chaoslab_reports.checker.outcomes import Operation, judge_operations
+from chaoslab_reports.checker.outcomes import Operation, judge_outcomes
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
 from chaoslab_reports.history.events import DeviceKind, Event, Expectation, HistoryError, RunStarted
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex
@@ -56,6 +56,16 @@ def operations_by_device(run: Run) -> dict[int, list[Operation]]:
     for operation in run.operations:
         found[operation.device].append(operation)
     return found
+
+
+def judge_operations(history: HistoryIndex) -> list[Operation]:
+    """Judges every operation: its outcome, and the harms that befell it."""
+    return [
+        replace(
+            each, harms=tuple(harm.word for harm in HARMS.values() if harm.befell(each, history))
+        )
+        for each in judge_outcomes(history)
+    ]
 
 
 def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, replay: str = "") -> Run:

@@ -8,25 +8,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from chaoslab_reports.checker.doubts import Doubt, proves_harm
-from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics import HARM_OF, METRICS
 from chaoslab_reports.checker.metrics.record import Scope
-from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.outcomes import OUTCOME_METRICS, Operation
 from chaoslab_reports.history.events import OPERATORS, DeviceKind, Expectation, RunStarted
 from chaoslab_reports.wording import counted
 
 Verdict = Literal["pass", "fail", "inconclusive", "none"]
-
-# What a target must not do, each with the other metrics by which a scenario can speak of it.
-_NO_HARM = {
-    "duplicate_jobs": (),
-    "late": ("missed_terminal", "shown"),
-    "never_shown": ("missed_terminal", "shown"),
-    "wrong_outcome": ("shown",),
-    "refused": ("shown",),
-    "lost": ("shown",),
-    "overdue_jobs": (),
-    "failed_jobs": (),
-}
 
 
 @dataclass(frozen=True)
@@ -50,14 +38,19 @@ def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]
     stated = [*start.expectations, *controls]
     kinds = sorted({operation.kind for operation in operations})
     silent: dict[str, list[DeviceKind]] = {}
-    for metric, others in _NO_HARM.items():
+    for metric, harm in HARM_OF.items():
+        if not (harm.applies(start) or any(harm.word in each.harms for each in operations)):
+            continue
+        # A scenario can also speak of a bad outcome as a whole, or by how many are shown.
+        others = (OUTCOME_METRICS[harm.word], "shown") if harm.word in OUTCOME_METRICS else ()
         covering = {each.kind for each in stated if each.metric in (metric, *others)}
         silent[metric] = [kind for kind in kinds if covering.isdisjoint((None, kind))]
+    del silent["missed_terminal"]  # its two parts stand for it, unless they agree
     if silent["late"] == silent["never_shown"]:
         silent["missed_terminal"] = silent.pop("late")
         del silent["never_shown"]
     blamed = {operation.kind for operation in operations if operation.failed_by_fault}
-    silent["failed_jobs"] = [kind for kind in silent["failed_jobs"] if kind in blamed]
+    silent["failed_jobs"] = [kind for kind in silent.get("failed_jobs", ()) if kind in blamed]
     return [
         Expectation(metric, "==", 0, kind)
         for metric, which in silent.items()
@@ -83,7 +76,7 @@ def _needs_harm(expectation: Expectation, operations: int) -> bool:
         # Asking for more results than there are operations is a mistake, not a control.
         possible = target < operations or expectation.comparison == "<"
         return possible and not holds(operations, target)
-    return metric is not None and metric.is_harm and not holds(0, target)
+    return expectation.metric in HARM_OF and not holds(0, target)
 
 
 def _compare(
@@ -137,4 +130,5 @@ def decide(
 
 def _excuses(doubt: Doubt, failed: Check) -> bool:
     """Whether the doubt could be why the check failed."""
-    return doubt.could_cause(failed.expectation.metric) if failed.found_worse else doubt.hides_harm
+    harm = HARM_OF.get(failed.expectation.metric)
+    return doubt.could_cause(harm) if failed.found_worse else doubt.hides_harm

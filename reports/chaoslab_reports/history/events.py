@@ -268,6 +268,11 @@ class WebhookDelivered(Event, frozen=True):
     result: str  # such as "204" or "timed out"
     forged: bool = False
 
+    @property
+    def accepted(self) -> bool:
+        """Whether the answer was a 2xx."""
+        return self.result.isdecimal() and 200 <= int(self.result) < 300
+
 
 class JobCreated(Event, frozen=True):
     """The server made a job for an operation."""

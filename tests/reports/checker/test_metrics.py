@@ -10,7 +10,7 @@ import pytest
 
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import Metric, Scope
-from chaoslab_reports.checker.outcomes import judge_operations
+from chaoslab_reports.checker.run import judge_operations
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.events import Expectation
 from chaoslab_reports.history.index import HistoryIndex

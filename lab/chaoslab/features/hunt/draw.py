@@ -7,13 +7,8 @@ from typing import Any, get_args
 from chaoslab.config.times import Range
 from chaoslab.faults.record import Anchor, Fault, FaultType, fault_types, log_uniform
 from chaoslab.plan.plan import random_stream
-from chaoslab.scenario.model import DeviceMix, DeviceSettings, Expect, JobSettings, Scenario
-from chaoslab_reports.history.events import Expectation
+from chaoslab.scenario.model import DeviceMix, DeviceSettings, JobSettings, Scenario
 
-_NO_HARM = tuple(
-    Expect(Expectation(metric, "==", 0))
-    for metric in ("duplicate_jobs", "missed_terminal", "wrong_outcome", "lost", "overdue_jobs")
-)
 # On the usual link, a submit and the subscription after it are over within this time.
 _SUBMIT_S = 0.7
 
@@ -29,7 +24,6 @@ def blank_schedule(source: Scenario, strategy: str) -> Scenario:
         patience_after_faults=True,
         server=source.server,
         server_flaws=source.server_flaws,
-        expect=_NO_HARM,
     )
 
 

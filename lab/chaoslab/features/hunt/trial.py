@@ -8,10 +8,12 @@ from chaoslab.config import limits
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
-from chaoslab.scenario.model import Scenario
+from chaoslab.scenario.model import Expect, Scenario
 from chaoslab.scenario.write import write_scenario
-from chaoslab_reports.checker.outcomes import Operation, judge_operations
-from chaoslab_reports.history.events import Event
+from chaoslab_reports.checker.metrics import HARM_OF
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.run import judge_operations
+from chaoslab_reports.history.events import Event, Expectation, RunStarted
 from chaoslab_reports.history.index import HistoryIndex
 
 # That of a plain `chaoslab run`. The hunt's own seed chooses the schedules.
@@ -22,7 +24,7 @@ REPLAY_SEED = 1
 class Trial:
     """A schedule, and what came of it."""
 
-    schedule: Scenario  # with the duration that it needed
+    schedule: Scenario  # with the duration that it needed, and expecting no harm
     operations: int = 0
     harmed: Operation | None = None
     met_a_fault: bool = False
@@ -39,6 +41,7 @@ def try_schedule(schedule: Scenario) -> Trial:
         except Exception:
             return Trial(schedule, problem=f"the lab itself failed:\n{traceback.format_exc()}")
         history = HistoryIndex(events)
+        schedule = replace(schedule, expect=_no_harm(history.start))
         operations = judge_operations(history)
         harmed = next((operation for operation in operations if operation.went_wrong), None)
         if harmed or all(operation.outcome != "undecided" for operation in operations):
@@ -50,6 +53,15 @@ def try_schedule(schedule: Scenario) -> Trial:
 def play(schedule: Scenario) -> list[Event]:
     scenario = parse(write_scenario(schedule), schedule.name)
     return simulate(RunSpec(scenario, scenario.compare[0], "sim", REPLAY_SEED))
+
+
+def _no_harm(start: RunStarted) -> tuple[Expect, ...]:
+    """What makes a replay fail on any harm that a hunt seeks: the first metric of each is 0."""
+    first: dict[str, str] = {}
+    for metric, harm in HARM_OF.items():
+        if harm.applies(start) and harm.word != "refused":
+            first.setdefault(harm.word, metric)
+    return tuple(Expect(Expectation(metric, "==", 0)) for metric in first.values())
 
 
 def _time_needed(schedule: Scenario) -> float:

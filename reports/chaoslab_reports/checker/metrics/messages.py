@@ -9,6 +9,7 @@ from chaoslab_reports.checker.delivery import Delivery
 from chaoslab_reports.checker.metrics.record import (
     COUNT,
     Bounds,
+    Harm,
     HarmThreshold,
     MeanOf,
     Metric,
@@ -31,6 +32,14 @@ def _both_ways(count: Callable[[Delivery], int]) -> Callable[[Operation], int]:
 _sent = _both_ways(lambda way: way.sent)
 _awaited = _both_ways(lambda way: way.awaited)
 _repeated = _both_ways(lambda way: way.repeated)
+_GARBLED = Harm(
+    "garbled",
+    "messages were garbled",
+    "no message was lost, repeated or out of order",
+    "One of the operation's messages, in either direction, was lost, repeated or out of order.",
+    lambda operation, _: operation.garbled,
+    applies=lambda start: start.two_way,
+)
 
 
 def _sent_by_device(scope: Scope) -> dict[int, Part]:
@@ -54,7 +63,7 @@ def _harm(name: str, which: str, count: Callable[[Operation], int], meaning: str
         measure=lambda scope: scope.total(count) if scope.history.start.two_way else None,
         bounds=_harm_bounds,
         estimator=ShareOf(lambda operation: (count(operation), _sent(operation)), _awaited),
-        is_harm=True,
+        harm=_GARBLED,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from chaoslab_reports.checker.metrics.record import (
     COUNT,
     Bounds,
+    Harm,
     HarmThreshold,
     Metric,
     OverSeeds,
@@ -23,8 +24,14 @@ def count_exposed(operations: list[Operation]) -> int | None:
     return None if None in each else each.count(True)
 
 
-def _operations(name: str, which: str, counts: Callable[[Operation], int], meaning: str) -> Metric:
-    """A count of harmed operations, to which each undecided one could add one."""
+def _operations(
+    name: str,
+    which: str,
+    counts: Callable[[Operation], int],
+    meaning: str,
+    harm: Harm | None = None,
+) -> Metric:
+    """A count of operations, to which each undecided one could add one."""
     return Metric(
         name=name,
         label=f"share of {which}",
@@ -33,24 +40,55 @@ def _operations(name: str, which: str, counts: Callable[[Operation], int], meani
         measure=lambda scope: scope.total(counts),
         bounds=lambda scope, found: Bounds(found, found + scope.undecided),
         estimator=share_of_operations(counts),
-        is_harm=True,
+        harm=harm,
         counts_operations=True,
     )
 
 
 def _outcome(outcome: str, which: str) -> Metric:
     meaning = f"Operations whose [outcome](#outcomes) is `{outcome}`"
-    return _operations(OUTCOME_METRICS[outcome], which, lambda o: o.outcome == outcome, meaning)
+    name, harm = OUTCOME_METRICS[outcome], _BAD_OUTCOMES.get(outcome)
+    return _operations(name, which, lambda o: o.outcome == outcome, meaning, harm)
 
 
-def _jobs(name: str, which: str, count: Callable[[Operation], int], meaning: str) -> Metric:
+def _bad_outcome(outcome: str, present: str, meaning: str) -> Harm:
+    return Harm(outcome, present, _ALL_SHOWN, meaning, lambda o, _: o.outcome == outcome)
+
+
+def _jobs(
+    name: str, which: str, count: Callable[[Operation], int], meaning: str, harm: Harm
+) -> Metric:
     """A count of jobs, of which an operation can have any number."""
-    return replace(_operations(name, which, count, meaning), bounds=rising, counts_operations=False)
+    metric = _operations(name, which, count, meaning, harm)
+    return replace(metric, bounds=rising, counts_operations=False)
 
 
 def _duplicates(operation: Operation) -> int:
     return max(0, operation.jobs_created - 1)
 
+
+_ALL_SHOWN = "every result was shown"
+_BAD_OUTCOMES = {
+    "missed": _bad_outcome(
+        "missed",
+        "results were missed",
+        "The job ended, and the person's patience ran out with nothing on the screen. "
+        "A result that came later is still missed.",
+    ),
+    "wrong": _bad_outcome(
+        "wrong",
+        "the screen was wrong",
+        'The screen contradicted every job made, such as "failed" for a payment that went through.',
+    ),
+    "refused": _bad_outcome(
+        "refused", "operations were refused", "No job was made, and the person was told."
+    ),
+    "lost": _bad_outcome(
+        "lost",
+        "operations were lost",
+        "No job was made and the person was not told, or the server forgot the job.",
+    ),
+}
 
 METRICS = (
     Metric(
@@ -72,12 +110,10 @@ METRICS = (
         ),
         measure=lambda scope: count_exposed(scope.operations),
         worse=None,
-        is_harm=False,
     ),
     replace(
         _outcome("shown", "results shown"),
         worse="lower",
-        is_harm=False,
         baseline=HarmThreshold("results not shown", lambda operation: operation.outcome != "shown"),
     ),
     _outcome("missed", "results missed"),
@@ -86,12 +122,14 @@ METRICS = (
         "results shown late",
         lambda operation: operation.late,
         "The part of `missed_terminal` that was shown after patience ran out",
+        _BAD_OUTCOMES["missed"],
     ),
     _operations(
         "never_shown",
         "results never shown",
         lambda operation: operation.never_shown,
         "The part of `missed_terminal` that was not shown by the run's end",
+        _BAD_OUTCOMES["missed"],
     ),
     replace(
         _outcome("wrong", "results shown wrongly"),
@@ -104,7 +142,6 @@ METRICS = (
         bounds=exact,
         estimator=ShareOf(lambda o: (o.outcome == "undecided", 1), lambda o: 0),
         worse=None,
-        is_harm=False,
     ),
     replace(
         _jobs(
@@ -114,6 +151,14 @@ METRICS = (
             "Jobs beyond the first for each operation, leaving out any that the lab's own server "
             "forgot unfinished. Three jobs for one payment count 2 here, and 1 where a report "
             'counts "duplicated" operations',
+            Harm(
+                "duplicated",
+                "jobs ran twice",
+                "no job ran twice",
+                "The server made more than one job for one operation.",
+                lambda operation, _: operation.jobs_created > 1,
+                beyond_delay="everywhere",
+            ),
         ),
         baseline=HarmThreshold("duplicate jobs", _duplicates),
     ),
@@ -125,6 +170,15 @@ METRICS = (
             "Undecided operations whose job is still not over, a whole patience after it was due. "
             "A blocked worker pool shows here. On a target, those whose job has "
             "[stopped](targets.md#jobs-that-fail-or-stop)",
+            Harm(
+                "overdue",
+                "jobs were overdue",
+                _ALL_SHOWN,
+                "The job was still not over, a whole patience after it was due; on a target, after "
+                "its job_timeout.",
+                lambda operation, _: operation.overdue,
+                beyond_delay="on_target",  # only there is it a job that stopped
+            ),
         ),
         bounds=lambda scope, found: Bounds(found, scope.undecided),
     ),
@@ -135,6 +189,15 @@ METRICS = (
             lambda operation: operation.failed_jobs,
             "Jobs that ended as failed. That is harm only where "
             "[a fault did it to a target](targets.md#jobs-that-fail-or-stop)",
+            Harm(
+                "failed",
+                "faults made jobs fail",
+                "no fault failed a job",
+                "A fault made the target's job fail.",
+                lambda operation, _: operation.failed_by_fault,
+                applies=lambda start: start.jobs_succeed,
+                beyond_delay="everywhere",
+            ),
         ),
         baseline=HarmThreshold("failed jobs", lambda o: o.failed_jobs, lambda run: run.on_target),
     ),

@@ -119,10 +119,25 @@ class MeanOf(NamedTuple):
     """Estimates a metric as a ratio of sums over devices, with Student's interval."""
 
     parts: Callable[[Scope], Mapping[int, Part]]  # by device
+    pools_seeds: bool = True  # in tables; or else they give the range of the seeds
+    zero_is_unrecorded: bool = False  # no run gives 0, but an old history may lack the events
 
 
 class OverSeeds:
     """Estimates a metric that is one figure for a whole run, as the mean of the seeds."""
+
+
+class Harm(NamedTuple):
+    """Something that must not happen to an operation. Several metrics can count one harm."""
+
+    word: str  # as in "3 of 500 duplicated"
+    present: str  # as in "jobs ran twice in 2 of 5 cases"
+    absent: str  # as in "held up means that no job ran twice"
+    meaning: str  # for the page
+    befell: Callable[[Operation, HistoryIndex], bool]
+    applies: Callable[[RunStarted], bool] = lambda start: True  # whether a run can count it
+    # Where no delay could cause it, so that the lab's own lag is no excuse.
+    beyond_delay: Literal["nowhere", "on_target", "everywhere"] = "nowhere"
 
 
 class HarmThreshold(NamedTuple):
@@ -159,13 +174,19 @@ class Metric:
     bounds: Callable[[Scope, float], Bounds | None]
     estimator: ShareOf | PercentileOf | MeanOf | OverSeeds
     worse: Literal["higher", "lower"] | None = "higher"  # None is neither good nor bad
-    is_harm: bool = False  # to expect it above 0 is to expect harm
+    harm: Harm | None = None  # the harm that it counts
     counts_operations: bool = False  # some of them, so it can be compared with "all"
     from_job_end: bool = False  # so it is too short by however late a job's end was dated
     model: str = ""  # if it is modelled and not measured, a sentence that says so
     baseline: HarmThreshold | CostThreshold | None = None
 
     def __post_init__(self) -> None:
+        if self.worse not in ("higher", "lower", None):
+            raise ValueError(f'{self.name}: `worse` must be "higher", "lower" or None')
+        if self.baseline and not self.worse:
+            raise ValueError(f"{self.name}: a baseline needs `worse`, to know what a regression is")
+        if self.harm and self.worse != "higher":
+            raise ValueError(f'{self.name}: it counts a harm, so `worse` must be "higher"')
         if isinstance(self.baseline, CostThreshold) and isinstance(self.estimator, OverSeeds):
             raise ValueError(f"{self.name}: a baseline compares devices, and it has no such values")
 

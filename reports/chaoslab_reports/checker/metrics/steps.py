@@ -8,6 +8,7 @@ from chaoslab_reports.checker.metrics.record import (
     COUNT,
     SECONDS,
     Bounds,
+    Harm,
     HarmThreshold,
     Metric,
     OverSeeds,
@@ -36,7 +37,7 @@ def _count(
     meaning: str,
     *,
     from_steps: int,
-    is_harm: bool,
+    harm: Harm | None = None,
 ) -> Metric:
     """A count from the ledger, which applies to jobs of at least `from_steps` steps."""
     return Metric(
@@ -47,7 +48,7 @@ def _count(
         measure=lambda s: s.total(count) if s.history.start.steps >= from_steps else None,
         bounds=_count_bounds,
         estimator=share_of_operations(count, lambda o: o.is_open or o.work.unfinished),
-        is_harm=is_harm,
+        harm=harm,
         baseline=HarmThreshold(f"{noun}s", count, lambda start: start.steps >= from_steps),
     )
 
@@ -68,7 +69,6 @@ METRICS = (
         "Effects beyond the first for one job and [step](#steps), compensations included. That is "
         "at-least-once delivery: it is no duplicate job, and does not count as going wrong",
         from_steps=1,
-        is_harm=False,
     ),
     _count(
         "compensations_missed",
@@ -77,7 +77,15 @@ METRICS = (
         "Steps left in the wrong state by a many-step job: still in effect if it failed or the "
         'server forgot it unfinished, or undone if it completed. Its operation is "uncompensated"',
         from_steps=2,
-        is_harm=True,
+        harm=Harm(
+            "uncompensated",
+            "compensations were missed",
+            "no compensation was missed",
+            "A job that failed or was forgotten left a step in effect, or one that completed left "
+            "a step undone.",
+            lambda operation, _: operation.uncompensated,
+            applies=lambda start: start.steps > 1,
+        ),
     ),
     Metric(
         name="takeover_s",

@@ -124,7 +124,7 @@ METRICS = (
         unit=COUNT,
         measure=lambda scope: _connections(scope).total(),
         bounds=rising,
-        estimator=MeanOf(lambda scope: scope.per_operation(_connections(scope))),
+        estimator=MeanOf(lambda s: s.per_operation(_connections(s)), zero_is_unrecorded=True),
     ),
     Metric(
         name="peak_rps",
@@ -155,7 +155,7 @@ METRICS = (
         measure=_storm_rate,
         # It is a rate over the time spent undecided, and under an endless outage all stay so.
         bounds=exact,
-        estimator=MeanOf(_under_fault),
+        estimator=MeanOf(_under_fault, pools_seeds=False),  # a storm is judged by its calmest seed
         baseline=CostThreshold(
             "storm rate", Margin(relative=0.25, absolute=2), lambda rate: f"{number(rate)} a minute"
         ),
@@ -187,7 +187,7 @@ METRICS = (
         unit=BYTES,
         measure=lambda scope: ratio(_bytes(scope).values()),
         bounds=rising,
-        estimator=MeanOf(_bytes),
+        estimator=MeanOf(_bytes, zero_is_unrecorded=True),
     ),
     Metric(
         name="radio_joules",
@@ -196,7 +196,7 @@ METRICS = (
         unit=JOULES,
         measure=lambda scope: ratio(_joules(scope).values()),
         bounds=rising,
-        estimator=MeanOf(_joules),
+        estimator=MeanOf(_joules, zero_is_unrecorded=True),
         model="Energy is a model of a radio, not a measurement.",
     ),
 )

@@ -1,1 +1,1 @@
-"""A file for each chart. Each answers one question, in a title from sentences/chart_titles.py."""
+"""A file for each chart. Each answers one question, in a title that is worded in sentences/."""

@@ -11,6 +11,8 @@ from chaoslab_reports.analysis.overall_verdict import OverallVerdict, Problem, p
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweepResults
+from chaoslab_reports.checker.metrics import HARMS
+from chaoslab_reports.checker.outcomes import OUTCOME_METRICS
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.render import document as doc
@@ -30,24 +32,8 @@ _MANY_SCENARIOS = 8  # beyond that the long parts start closed, so the page can 
 _MOST_SENTENCES = 8
 _VARIES = "varies with the sweep; at the first point: "
 _MEANINGS = {
-    "missed": "The job ended, and the person's patience ran out with nothing on the screen. "
-    "A result that came later is still missed.",
-    "duplicated": "The server made more than one job for one operation.",
-    "wrong": 'The screen contradicted every job made, such as "failed" for a payment that went '
-    "through.",
-    "lost": "No job was made and the person was not told, or the server forgot the job.",
-    "refused": "No job was made, and the person was told.",
     "exposed": "A fault had its effect on the operation. The others say nothing about it.",
     "undecided": "The run ended too soon to tell.",
-}
-_RARER_MEANINGS = {
-    "garbled": "One of the operation's messages, in either direction, was lost, repeated or out of "
-    "order.",
-    "uncompensated": "A job that failed or was forgotten left a step in effect, or one that "
-    "completed left a step undone.",
-    "overdue": "The job was still not over, a whole patience after it was due; on a target, after "
-    "its job_timeout.",
-    "failed": "A fault made the target's job fail.",
 }
 
 
@@ -169,8 +155,9 @@ class RunReport:
             ranges = doc.Phrase("; ".join(each), "muted", media=["terminal"])
             said.append([f"{sweeps.finding(sweep, metric)}.", ranges])
         more = doc.Paragraph(
-            "Figures are the least and the greatest over the points. report.html has the charts, "
-            f"and each point with its intervals and command{', such as:' if first.replay else '.'}"
+            "Figures are the least and the greatest over the points. Unless --no-report is given, "
+            "report.html has the charts, and each point with its intervals and command"
+            + (", such as:" if first.replay else ".")
         )
         blocks: list[doc.Block] = [
             doc.on_page([doc.Paragraph(first.start.description)]),
@@ -195,7 +182,8 @@ class RunReport:
 
     def _harms(self) -> Iterator[doc.Block]:
         outcomes = tables.outcomes_to_count(self._matrix)
-        meanings = _MEANINGS | {k: text for k, text in _RARER_MEANINGS.items() if k in outcomes}
+        told = (*outcomes, *OUTCOME_METRICS)
+        meanings = {word: harm.meaning for word, harm in HARMS.items() if word in told} | _MEANINGS
         chart = doc.Gallery([self._figures.harms], "No run is clear enough to draw.")
         counts = tables.outcome_counts(self._matrix, outcomes)
         first = doc.SideBySide([chart, doc.Definitions(list(meanings.items()))])
@@ -230,8 +218,7 @@ class RunReport:
 
     def _timeline(self) -> Iterator[doc.Block]:
         block: doc.Block = _note(
-            "No conclusive run has an operation that was wrong, missed, lost, duplicated, overdue, "
-            "failed, garbled or uncompensated."
+            "No conclusive run has an operation that went wrong, refusals aside."
         )
         if self._figures.example:
             run, found, figure = self._figures.example

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from chaoslab_reports.analysis.result_matrix import ResultMatrix, ResultRows
 from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.analysis.sweeps import SweepResults
-from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics import HARM_OF, HARMS, METRICS
+from chaoslab_reports.checker.outcomes import OUTCOME_METRICS
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.sentences import scorecard, sweeps
@@ -27,8 +28,8 @@ _Figure = str | Callable[[StrategyResult], doc.Cell | str | None]
 _Figures = dict[str, _Figure]  # by heading
 
 
-def _total(metric: str, *, is_harm: bool = False) -> _Figure:
-    return lambda result: _count(result.total(metric), is_harm)
+def _total(metric: str) -> _Figure:
+    return lambda result: _count(result.total(metric), metric in HARM_OF)
 
 
 def _count(count: float | None, is_harm: bool = False) -> doc.Cell | None:
@@ -98,9 +99,9 @@ OPTIONAL_TABLES = (
         "arrived.",
         {
             "Messages": _total("messages"),
-            "Lost": _total("messages_lost", is_harm=True),
-            "Repeated": _total("messages_repeated", is_harm=True),
-            "Out of order": _total("messages_reordered", is_harm=True),
+            "Lost": _total("messages_lost"),
+            "Repeated": _total("messages_repeated"),
+            "Out of order": _total("messages_reordered"),
             "Send p50": "send_p50_s",
             "Send p99": "send_p99_s",
             "Receive p50": "receive_p50_s",
@@ -120,7 +121,7 @@ OPTIONAL_TABLES = (
         {
             "Back end": lambda result: result.start.backend,
             "Steps repeated": _total("steps_repeated"),
-            "Compensations missed": _total("compensations_missed", is_harm=True),
+            "Compensations missed": _total("compensations_missed"),
             "Time to take over": "takeover_s",
         },
         lambda result: result.start.steps > 0,
@@ -199,14 +200,20 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
 def outcomes_to_count(matrix: ResultMatrix) -> list[str]:
     """The outcomes that can happen in these scenarios, and the rare ones that did."""
     results = matrix.plain_results
-    possible = [o for o in ("garbled", "uncompensated") if any(_can_count(r, o) for r in results)]
-    seen = [o for o in ("overdue", "failed") if any(o in r.tally.harms for r in results)]
-    return ["shown", "missed", "duplicated", "other", *possible, *seen]
+    found = ["shown", "missed", "duplicated", "other"]
+    for word, harm in HARMS.items():
+        possible = word in ("garbled", "uncompensated") and any(
+            harm.applies(r.start) for r in results
+        )
+        seen = any(word in result.tally.harms for result in results)
+        if word not in (*found, *OUTCOME_METRICS) and (possible or seen):
+            found.append(word)
+    return found
 
 
 def _can_count(result: StrategyResult, outcome: str) -> bool:
-    start = result.start
-    return {"garbled": start.two_way, "uncompensated": start.steps > 1}.get(outcome, True)
+    harm = HARMS.get(outcome)
+    return harm is None or harm.applies(result.start) or outcome in result.tally.harms
 
 
 def every_metric(matrix: ResultMatrix) -> doc.Table:

@@ -4,37 +4,24 @@ The other three charts have a sentence of their report as their title: the outco
 `findings.headline`, a sweep's `sweeps.finding`, and the safeguards chart `safeguards.headline`.
 """
 
-import math
 from collections import Counter
 
+from chaoslab_reports.analysis.findings import notice_ranking
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.timeline import OperationTimeline
+from chaoslab_reports.checker.metrics import HARMS
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render.sentences.timeline import outcome_label
-from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.wording import between, count_range, counted, listed, number, seconds
-
-_NOTICE_TIE = Margin(relative=0.1, at_least=0.05, at_most=1.0)
-_HARMS = {
-    "missed": "results were missed",
-    "duplicated": "jobs ran twice",
-    "wrong": "the screen was wrong",
-    "lost": "operations were lost",
-    "refused": "operations were refused",
-    "overdue": "jobs were overdue",
-    "failed": "faults made jobs fail",
-    "garbled": "messages were garbled",
-    "uncompensated": "compensations were missed",
-}
 
 
 def harms(results: list[StrategyResult]) -> str:
     """In how many cases each harm was done."""
     kinds = Counter(harm for result in results for harm in result.tally.harms)
     whole = counted(len(results), "case")
-    found = (f"{_HARMS[harm]} in {count} of {whole}" for harm, count in kinds.most_common())
+    found = (f"{HARMS[harm].present} in {count} of {whole}" for harm, count in kinds.most_common())
     return listed(found).capitalize() or f"No result was missed and no job ran twice in {whole}"
 
 
@@ -43,15 +30,13 @@ def notice(results: list[StrategyResult]) -> str:
     tallies = {result.strategy: result.tally for result in results if not result.unclear}
     if not tallies:
         return "the runs are too unclear to compare the time to notice"
-    p99 = {name: tally.notice(99) or 0 for name, tally in tallies.items()}
-    timely = {name: time for name, time in p99.items() if time < math.inf}
-    parts = []
-    if timely:
-        best = min(timely.values())
-        tied = [name for name, time in timely.items() if not _NOTICE_TIE.separates(time, best)]
-        within = f"99% of results within {seconds(max(timely[name] for name in tied))}"
-        parts.append(f"{listed(tied, 4)} {'tie, with' if len(tied) > 1 else 'showed'} {within}")
-        if slower := {name: time for name, time in timely.items() if name not in tied}:
+    found, parts = notice_ranking(results), []
+    if quickest := found.quickest:
+        did = "showed" if len(quickest) == 1 else "tie, with"
+        did = did if found.is_tie else "are not clearly apart, with"
+        within = f"99% of results within {seconds(max(quickest.values()))}"
+        parts.append(f"{listed(quickest, 4)} {did} {within}")
+        if slower := found.slower:
             took = between([seconds(time) for time in sorted(slower.values())])
             parts.append(f"{listed(slower, 3)} took {took}")
     silent = {name: tally for name, tally in tallies.items() if tally.never_shown}

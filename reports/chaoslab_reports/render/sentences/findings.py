@@ -7,7 +7,7 @@ from chaoslab_reports.analysis import findings
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
-from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics import HARMS, METRICS
 from chaoslab_reports.stats.confidence import bound
 from chaoslab_reports.wording import NOT_APPLICABLE, between, counted, listed, number, requests
 
@@ -140,15 +140,9 @@ def counts(result: StrategyResult, of: str = " of ") -> list[str]:
 
 def held_up_means(matrix: ResultMatrix, lead: str = "Held up means that") -> str:
     starts = [run.start for run in matrix.runs]
-    terms = {
-        "every result was shown": True,
-        "no job ran twice": True,
-        "no message was lost, repeated or out of order": any(start.two_way for start in starts),
-        "no fault failed a job": any(start.jobs_succeed for start in starts),
-        "no compensation was missed": any(start.steps > 1 for start in starts),
-    }
+    terms = dict.fromkeys(harm.absent for harm in HARMS.values() if any(map(harm.applies, starts)))
     sweeps = ", at every point of a sweep" * bool(matrix.sweeps)
-    said = f"{lead} {listed(term for term, applies in terms.items() if applies)}{sweeps}."
+    said = f"{lead} {listed(terms)}{sweeps}."
     repeats = any(run.metrics["steps_repeated"] for run in matrix.runs)
     return said + " A step that took effect again is counted apart, not as a second job." * repeats
 

@@ -43,11 +43,14 @@ def explanation(run: Run, timeline: OperationTimeline) -> str:
 
 
 def outcome_label(operation: Operation) -> str:
-    harms = [counted(operation.jobs_created - 1, "duplicate job")] * (operation.jobs_created > 1)
-    harms += ["an overdue job"] * operation.overdue + ["garbled messages"] * operation.garbled
-    harms += ["a job that a fault made fail"] * operation.failed_by_fault
-    if operation.uncompensated:
-        harms.append(counted(operation.work.compensations_missed, "missed compensation"))
+    nouns = {
+        "duplicated": counted(operation.jobs_created - 1, "duplicate job"),
+        "overdue": "an overdue job",
+        "failed": "a job that a fault made fail",
+        "garbled": "garbled messages",
+        "uncompensated": counted(operation.work.compensations_missed, "missed compensation"),
+    }
+    harms = [nouns.get(w, f'the harm "{w}"') for w in operation.harms if w != operation.outcome]
     return f"{operation.outcome}, with {listed(harms)}" if harms else operation.outcome
 
 
