@@ -73,7 +73,10 @@ def _percentile(of: PercentileOf, devices: list[list[Operation]]) -> Estimate | 
         return round(effective_sizes(beyond)[side])
 
     def bound(awaited_takes: float, side: int) -> float:
-        """Devices can be alike at the percentile and unalike at its bound, so both are asked."""
+        """One end of the percentile's interval.
+
+        Devices can be alike at the percentile and unalike at its bound, so both are asked.
+        """
         times = sorted([*known, *[awaited_takes] * unknown])
         size = size_at(value, side)
         first = order_bounds(times, of.rank, size)[side]

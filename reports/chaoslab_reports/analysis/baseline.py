@@ -106,7 +106,10 @@ def setup_remark(old: RunStarted, new: RunStarted) -> list[Remark]:
 
 
 def _descriptions(start: RunStarted) -> dict[str, object]:
-    """All that a history without settings has. Rewording changes these, so they prove little."""
+    """The setup in words, which is all that a history without settings has.
+
+    Rewording changes these, so they prove little.
+    """
     return {
         **{label.lower(): text for label, text in start.assumptions},
         "duration": start.duration,
@@ -155,9 +158,9 @@ class Change(NamedTuple):
 
 
 def groups_of(now: Sequence[Run], baseline: Sequence[Run]) -> list[Group]:
-    """One group, or with another device count, one for each kind of device and set of faults.
+    """Sorts the devices into groups to compare.
 
-    Rounding gives another count another mix, so then like is compared with like.
+    There is one, or with another device count, one for each kind of device and set of faults.
     """
     same_mix = len(now[0].start.devices) == len(baseline[0].start.devices)
     groups = defaultdict[object, Group](lambda: Group([], []))
@@ -173,7 +176,7 @@ def groups_of(now: Sequence[Run], baseline: Sequence[Run]) -> list[Group]:
 
 
 def compared_metrics(*starts: RunStarted) -> list[Metric]:
-    """Those with a threshold that applies to all these runs."""
+    """The metrics with a threshold that applies to all these runs."""
     return [
         metric
         for metric in METRICS.values()
@@ -214,7 +217,10 @@ def _in_cost(
         return [sign * amount / whole for amount, whole in parts if whole]
 
     def standards(devices: list[DeviceSample]) -> list[float]:
-        """An app that hangs is cheap, and curing it is no regression: it sets no standard."""
+        """The devices' values, infinite for one that did not show every result.
+
+        An app that hangs is cheap, and curing it is no regression: it sets no standard.
+        """
         sound = [d for d in devices if all(o.outcome == "shown" for o in d.operations)]
         return values(sound) + [math.inf] * (len(devices) - len(sound))
 

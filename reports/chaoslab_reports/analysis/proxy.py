@@ -89,7 +89,10 @@ class ProxyFindings:
         self.during_faults, self.outside_faults = self._rates()
 
     def _rates(self) -> tuple[RequestRate, RequestRate]:
-        """During lasting faults, and outside them. Time before the first request is neither."""
+        """The request rates during lasting faults, and outside them.
+
+        Time before the first request is neither.
+        """
         requests, end = self.history.requests, self.history.end
         start = requests[0].at if requests else end
         spans = merge((each.window.began.at, each.window.end) for each in self.faults)

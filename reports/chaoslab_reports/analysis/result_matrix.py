@@ -43,7 +43,10 @@ class ResultMatrix:
         return [result for result in self.results if result.strategy == strategy]
 
     def description(self, strategy: str) -> str:
-        """A strategy's. Empty if scenarios define it differently: then no one text is true."""
+        """A strategy's description.
+
+        It is empty if scenarios define it differently: then no one text is true.
+        """
         starts = (run.start for run in self.runs if run.start.strategy == strategy)
         found = {start.strategy_description for start in starts}
         return found.pop() if len(found) == 1 else ""

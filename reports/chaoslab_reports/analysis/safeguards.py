@@ -99,7 +99,10 @@ class SafeguardMatrix:
 
     @property
     def exit_status(self) -> int:
-        """Nothing is expected of these runs, so harm is a finding and no failure."""
+        """The exit status: 3 if a run was unsound or unfinished, or else 0.
+
+        Nothing is expected of these runs, so harm is a finding and no failure.
+        """
         sound = all(map(is_sound, self.all_on)) and "inconclusive" not in self.needs
         return EXIT_STATUS["none" if sound and not self.unfinished else "inconclusive"]
 
@@ -117,7 +120,10 @@ class SafeguardMatrix:
         return [fault for fault, effect in effects.items() if effect.need in needs]
 
     def cost(self, transport: str, metric: str) -> tuple[float | None, float | None]:
-        """Per operation with every safeguard on: calm, and the mean in which faults count alike."""
+        """A cost per operation with every safeguard on: when calm, and under faults.
+
+        The second is a mean in which faults count alike.
+        """
         column = self.transports.index(transport)
         known = [v for row in self.costed if (v := per_operation(row[column], metric)) is not None]
         return per_operation(self.calm[column], metric), fmean(known) if known else None

@@ -44,7 +44,10 @@ class OperationTimeline:
 
 
 def timeline_of(history: Iterable[h.Event], operation_id: str) -> OperationTimeline:
-    """Reads the history once. Raises HistoryError if it has no such operation."""
+    """An operation's timeline, from one reading of the history.
+
+    Raises HistoryError if it has no such operation.
+    """
     events: list[h.Event] = []
     index = HistoryIndex(_noting(history, operation_id, events))
     if operation_id not in index.operations:
@@ -88,7 +91,7 @@ def _noting(history: Iterable[h.Event], operation: str, noted: list[h.Event]) ->
 def _entries(
     events: Sequence[h.Event], index: HistoryIndex, record: OperationRecord, operation: Operation
 ) -> Iterator[TimelineEntry]:
-    """Picks the events that do bear on it, and says which are bad and which alike."""
+    """Picks the events that bear on the operation, and says which are bad and which alike."""
     tap, jobs = record.tap, [job.id for job in record.jobs]
     siblings = [
         o for o in index.operations.values() if o.tap.device == tap.device and o is not record
@@ -100,7 +103,10 @@ def _entries(
     on_screen = set[tuple[str, float]]()
 
     def is_ours(request: h.RequestSeen) -> bool:
-        """The gateway knows a request's device, but not its operation."""
+        """Whether a request may be this operation's.
+
+        The gateway knows a request's device, but not its operation.
+        """
         named = set(path_of(request))
         if not siblings or named.intersection(jobs):
             return True
@@ -158,7 +164,7 @@ def _entries(
 
 
 def _folded(entries: list[TimelineEntry]) -> Iterator[TimelineEntry]:
-    """Like entries fold together between turning points, never across one."""
+    """Folds like entries together between turning points, never across one."""
     for foldable, stretch in groupby(entries, key=lambda entry: bool(entry.likeness)):
         alike = defaultdict[Hashable, list[TimelineEntry]](list)
         for entry in (ordered := list(stretch)):

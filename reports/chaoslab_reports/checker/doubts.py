@@ -56,7 +56,10 @@ def proves_harm(operations: list[Operation], doubts: list[Doubt]) -> bool:
 
 
 def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
-    """Lag can hold a result up, or keep a fault in force and so excuse a slow app."""
+    """The doubt that the lab's own lag raises.
+
+    Lag can hold a result up, or keep a fault in force and so excuse a slow app.
+    """
     lags = [lag for lag in history.lags if lag.part != OLD_PROXY]
     if not lags:
         return
@@ -122,7 +125,7 @@ def _of_real_app(history: HistoryIndex, operations: list[Operation]) -> Iterator
 
 
 def _of_submits(history: HistoryIndex) -> Iterator[Doubt]:
-    """Submits that may have made a target run work which the lab did not see."""
+    """Doubts about submits that may have made a target run work which the lab did not see."""
     uncounted = [each for each in history.operations.values() if each.executions is None]
     could_count = not (history.counts_executions or history.start.real_app)
     remedy = "; an [executions] route would settle it" * could_count

@@ -34,7 +34,7 @@ class Patience:
             self._excused = [(0.0, history.last_fault_end)]
 
     def ran_out(self, since: float, until: float | None = None) -> bool:
-        """Whether it ran out in that time. None is the end of the run."""
+        """Whether patience ran out in that time. None is the end of the run."""
         start, end = self._history.start, self._history.end if until is None else until
         spent = time_outside(since, end, self._excused)
         # A proxy learns of an end only afterwards, so a wait that equals the limit was longer.
@@ -45,7 +45,7 @@ class Patience:
         return job.ended is not None and self.ran_out(job.ended.at, came_at)
 
     def may_be_late(self, job: JobRecord, came_at: float | None) -> bool:
-        """Whether it would be late had the job ended just after it was last seen running."""
+        """Whether the result is late if its job ended just after it was last seen running.."""
         return job.running_at is not None and self.ran_out(job.running_at, came_at)
 
 

@@ -326,7 +326,7 @@ class JobForgotten(Event, frozen=True):
 
 
 class StepBegan(Event, frozen=True):
-    """From the ledger: one attempt at a step, or at the compensation that `undoes` one."""
+    """An attempt at a step, or at the compensation that `undoes` one, began: from the ledger."""
 
     job: str
     step: str
@@ -335,7 +335,7 @@ class StepBegan(Event, frozen=True):
 
 
 class StepEnded(Event, frozen=True):
-    """From the ledger: the worker saw an attempt out, well or badly. A killed one never says."""
+    """An attempt at a step ended, well or badly: from the ledger. A killed worker never says."""
 
     job: str
     step: str

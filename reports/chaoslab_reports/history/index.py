@@ -84,7 +84,7 @@ class OperationRecord:
 
     @property
     def submits(self) -> int:
-        """How many reached the server. Format 1 has only the ones that were answered."""
+        """How many submits reached the server. Format 1 has only the ones that were answered."""
         return max(self.forwarded, len(self.answers))
 
     @property
@@ -174,11 +174,11 @@ class HistoryIndex:
         return merge((w.began.at, w.end) for w in self.windows_on(device) if matches(w.began))
 
     def unshown_until(self, operation: OperationRecord) -> float:
-        """When its screen first showed an end, or else when the run ended."""
+        """When an operation's screen first showed an end, or else when the run ended."""
         return operation.ends_shown[0].at if operation.ends_shown else self.end
 
     def was_limited(self, operation: str) -> bool:
-        """Whether a rate limit turned its device away while it was waiting."""
+        """Whether a rate limit turned an operation's device away while it was waiting."""
         known = self.operations[operation]
         until = self.unshown_until(known)
         return any(known.tap.at <= at <= until for at in self.limited.get(known.tap.device, ()))

@@ -1,4 +1,4 @@
-"""Users' text stays text, wherever it is written."""
+"""Escapes users' text, so that it stays text wherever it is written."""
 
 import re
 
@@ -7,7 +7,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: str) -> str:
-    """On one line, and without anything that a terminal or an XML parser would act on."""
+    """Makes text one line, with nothing that a terminal or an XML parser would act on."""
     return _UNPRINTABLE.sub("\ufffd", re.sub("[\t\r\n\u2028\u2029]+", " ", text))
 
 

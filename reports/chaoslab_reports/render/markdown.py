@@ -77,7 +77,7 @@ def _lines(text: doc.Line | list[doc.Line], separator: str) -> str:
 
 
 def _line(line: doc.Line) -> str:
-    """Text that may begin a line, where an indent, a sign or a number would begin a block."""
+    """Escapes text that may begin a line, where an indent, sign or number would begin a block."""
     return re.sub(r"^(?:(?=[-+])|\d+(?=[.)](?: |$)))", r"\g<0>\\", _inline(line).strip())
 
 

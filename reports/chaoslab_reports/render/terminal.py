@@ -56,7 +56,10 @@ def _spaced(pieces: Iterable[RenderableType]) -> Group:
 
 
 def _blocks(blocks: Iterable[doc.Block]) -> Iterator[RenderableType]:
-    """Pieces that a blank line sets apart. A command stays with what it follows."""
+    """Renders blocks as pieces that a blank line sets apart.
+
+    A command stays with what it follows.
+    """
     groups: list[list[RenderableType]] = []
     for block in doc.shown(blocks, "terminal"):
         if not (groups and isinstance(block, doc.ShellCommand)):
@@ -113,7 +116,10 @@ def _two_columns(rows: Iterable[tuple[Text, Text]], gap: int) -> RenderableType:
 
 
 def _table(table: doc.Table) -> RenderableType:
-    """A group's name goes above its rows: beside them, few tables would fit in 80 columns."""
+    """Lays a table out, with each group's name above its rows.
+
+    With the name beside them, few tables would fit in 80 columns.
+    """
     columns, groups = table.columns_in("terminal"), table.groups("terminal")
     indent = 2 * bool(table.group_heading)
     rows = []
@@ -146,7 +152,10 @@ def _table(table: doc.Table) -> RenderableType:
 
 
 class _AtLeast(NamedTuple):
-    """Overflows a narrow terminal, in which Rich would drop a table's words to fit its figures."""
+    """A table with a least width, which overflows a narrow terminal.
+
+    Rich would otherwise drop its words to fit its figures.
+    """
 
     table: rich_table.Table
     width: int
@@ -162,7 +171,7 @@ def _cell(cell: doc.Cell, indent: int = 0) -> Text:
 
 
 def _on_two_lines(heading: str) -> str:
-    """Broken where that makes it narrowest."""
+    """Breaks text in two, where that makes it narrowest."""
     words = heading.split(" ")
     breaks = [(" ".join(words[:at]), " ".join(words[at:])) for at in range(1, len(words))]
     return "\n".join(min(breaks, key=lambda pair: max(map(len, pair)), default=(heading,)))

@@ -159,7 +159,10 @@ def p_value_of_higher(strata: Sequence[Stratum]) -> float:
 def _decide(
     a: float, b: float, margin: Margin, alpha: float, test: Callable[[int], float]
 ) -> Comparison:
-    """`test` gives the p-value of A's being higher for 1, and of its being lower for -1."""
+    """Applies the margin, and then the test.
+
+    `test` gives the p-value of A's being higher for 1, and of its being lower for -1.
+    """
     if not margin.separates(a, b):
         return Comparison(a, b)
     p_value = test(1 if a > b else -1)
@@ -172,7 +175,7 @@ def _is_significant(p_value: float, alpha: float) -> bool:
 
 
 def _rounded(value: float) -> float:
-    """So that the last bits of a float cannot break a tie."""
+    """Rounds to six places, so that the last bits of a float cannot break a tie."""
     return round(value, 6)
 
 

@@ -93,7 +93,7 @@ def effective_sizes(parts: Sequence[Part]) -> tuple[float, float]:
     spread, slack = _variance(parts) * devices, _Z**2 / devices
 
     def size_toward(room: float) -> float:
-        """`room` is the distance from the share to that end."""
+        """The effective sample size toward one end, which is `room` away from the share."""
         if not 0 < room < 1:
             return devices
         # It solves reach² = slack * (spread + reach * room) * (1 - reach / room).

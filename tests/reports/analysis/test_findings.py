@@ -204,3 +204,13 @@ def test_one_harmed_device_says_nothing_about_its_kind():
 def test_every_strategy_is_in_one_list_of_the_outcomes():
     matrix = matrix_of(good("a"), good("a", "lift"), good("b"), good("c"), bad("c", "lift"))
     assert analysis.outcomes(matrix) == analysis.Outcomes(["a"], ["b"], ["c"], [])
+
+
+def test_the_notice_title_claims_no_lead_that_is_not_significant():
+    one_slow = History(strategy="b").operations(9).operations(1, shown=30)
+    assert chart_titles.notice(matrix_of(good("a"), one_slow).results) == (
+        "a and b are not clearly apart, with 99% of results within 20.0 s"
+    )
+    assert chart_titles.notice(matrix_of(good("a"), good("b", shown=30)).results) == (
+        "a showed 99% of results within 1.0 s; b took 20.0 s"
+    )

@@ -1,6 +1,7 @@
 """docs/extending/metric.md, followed to the letter."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -72,3 +73,64 @@ def test_the_example_passes_the_linter(recipe):
     for command in (("check", "--ignore", "I001"), ("format", "--check")):
         done = recipe.python("-m", "ruff", *command, "--config", ROOT / "pyproject.toml", FILE)
         assert done.returncode == 0, done.stdout
+
+
+@pytest.fixture(scope="module")
+def harmful(tmp_path_factory):
+    """The example, with the field that the page's section on harms gives it."""
+    recipe = Recipe("metric", tmp_path_factory.mktemp("harmful"))
+    page = (ROOT / "docs/extending/metric.md").read_text("utf-8")
+    field = re.search(r"(?ms)^harm = .*?^\)", page)[0]
+    text = (recipe.folder / FILE).read_text().replace("    Metric,", "    Harm, Metric,")
+    (recipe.folder / FILE).write_text(text.replace("bounds=rising,", f"bounds=rising, {field},"))
+    return recipe
+
+
+def test_a_new_harm_does_not_hold_up_in_any_report(harmful):
+    text = (harmful.folder / "refusals.toml").read_text()
+    (harmful.folder / "one.toml").write_text(re.sub(r"(?s)\[sweep\].*?\n\n", "", text))
+    done = harmful.chaoslab("run", "one.toml", "--strategy=default", "--out=one")
+    assert done.returncode == 0, done.stderr
+    for said in (done.stdout, (harmful.folder / "one/summary.md").read_text("utf-8")):
+        assert re.search(r"BAD +\d+/10 rebuffed", said)
+        assert "default held up" not in said
+        assert "and no app was rebuffed" in " ".join(said.split())
+    page = (harmful.folder / "one/report.html").read_text("utf-8")
+    assert "Apps were rebuffed in 1 of 1 case" in page
+    assert ">Rebuffed<" in page
+    assert "Rebuffed: The gateway refused a request" in page
+
+
+def test_a_target_must_not_do_a_new_harm_unless_lag_could_be_why(harmful):
+    code = f"""
+import sys; sys.path.append({str(ROOT / "tests")!r})
+from reports.made_up_histories import History, h
+refused, lag = h.RequestSeen(1, 0, "GET", "/", 503), h.LabLagged(1, "gateway", 3)
+allowed = (h.Expectation("refused_requests", "<=", 1),)
+for events, stated in ([], ()), ([refused], ()), ([refused], allowed), ([refused, lag], ()):
+    run = History(*events, on_target=True, expectations=stated).operations().run()
+    print(run.verdict, run.proves_harm)
+"""
+    done = harmful.python("-c", code)
+    expected = ["pass False", "fail True", "pass True", "inconclusive False"]
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_a_hunt_finds_a_new_harm_and_its_case_fails(harmful):
+    done = harmful.chaoslab("hunt", "--schedules=30", "--out=hunt")
+    assert (done.returncode, 'the harm "rebuffed"' in done.stdout) == (1, True), done.stderr
+    again = harmful.chaoslab("run", "hunt/found.toml", "--no-report", "--out=replay")
+    assert again.returncode == 1
+    assert "expected refused_requests" in again.stdout
+
+
+def test_a_summary_without_a_page_promises_none(recipe):
+    recipe.chaoslab("run", "refusals.toml", "--strategy=default", "--no-report", "--out=bare")
+    summary = (recipe.folder / "bare/summary.md").read_text("utf-8").replace("\\", "")
+    assert summary.count("report.html") == summary.count("Unless --no-report is given") == 1
+
+
+def test_a_metric_named_like_a_key_of_expect_is_refused(recipe):
+    code = "from chaoslab_reports.checker.metrics import METRICS as m; m['strategy'] = m['lost']"
+    done = recipe.python("-c", f"{code}; import chaoslab.scenario.schema")
+    assert "the metric strategy is named like a key of [[expect]]" in done.stderr

@@ -128,3 +128,16 @@ def test_the_registry_imports_nothing_heavy():
     code = "import sys, chaoslab_reports.checker.metrics; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"matplotlib", "numpy", "jinja2", "rich", "trio"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "worse", "said"),
+    [
+        ("bytes", "Lower", '"higher", "lower" or None'),
+        ("progress_seen", None, "a baseline needs `worse`"),
+        ("lost", "lower", "it counts a harm"),
+    ],
+)
+def test_a_direction_that_would_be_misread_is_refused(name, worse, said):
+    with pytest.raises(ValueError, match=said):
+        dataclasses.replace(METRICS[name], worse=worse)

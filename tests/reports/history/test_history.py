@@ -59,3 +59,11 @@ def test_every_event_keeps_the_tag_that_users_have_stored():
     """To rename a class, give it its old name as `tag`."""
     tags = [event.__struct_config__.tag for event in get_args(h.AnyEvent)]
     assert sorted(tags) == sorted(STORED_TAGS.split())
+
+
+def test_only_a_2xx_accepts_a_webhook():
+    results = ("200", "204", "302", "timed out", "2 resets")
+    assert [r for r in results if h.WebhookDelivered(0, "j", "failed", r).accepted] == [
+        "200",
+        "204",
+    ]

@@ -19,7 +19,10 @@ from chaoslab_reports.checker.outcomes import OUTCOME_METRICS, Operation
 
 
 def count_exposed(operations: list[Operation]) -> int | None:
-    """None if the history did not record what its faults did."""
+    """The number of operations that a fault exposed.
+
+    None if the history did not record what its faults did.
+    """
     each = [operation.exposed for operation in operations]
     return None if None in each else each.count(True)
 

@@ -201,7 +201,7 @@ class Metric:
 
     @property
     def interval_allows_for_undecided(self) -> bool:
-        """Whether it already reaches as far as undecided operations could move the estimate."""
+        """Whether its interval reaches as far as undecided operations could move the estimate."""
         if isinstance(self.estimator, ShareOf):
             return self.estimator.could_add is not None
         return isinstance(self.estimator, PercentileOf)

@@ -31,7 +31,7 @@ def median_and_p99(stem: str, label: str, median: PercentileOf, meaning: str) ->
 
 def _percentile(name: str, label: str, of: PercentileOf, meaning: str) -> Metric:
     def bounds(scope: Scope, found: float) -> Bounds | None:
-        """What was still awaited may take no time, or for ever."""
+        """The percentile's bounds. What was still awaited may take no time, or for ever."""
         known, unknown = of.pooled(scope.operations)
         low, high = (percentile([*known, *[time] * unknown], of.rank) for time in (0.0, math.inf))
         return None if low is None or high is None else Bounds(low, high)
@@ -56,7 +56,7 @@ def _notice(operation: Operation) -> Times:
 
 
 def _notice_so_far(operation: Operation) -> Times:
-    """There is nothing to notice until the job has ended."""
+    """An operation's time to notice, once its job has ended."""
     return Times([] if operation.notice_s is None else [operation.notice_s], 0)
 
 

@@ -102,7 +102,10 @@ def _recovery(scope: Scope) -> float | None:
 
 
 def _recovery_bounds(scope: Scope, found: float) -> Bounds:
-    """A result that is still awaited has ranked last, so it can only change a "never"."""
+    """The bounds of the time to recover.
+
+    A result that is still awaited has ranked last, so it can only change a "never".
+    """
     return Bounds(0.0 if scope.undecided and found == math.inf else found, found)
 
 

@@ -25,7 +25,7 @@ _BAR = 0.38
 
 @house_style()
 def needs_chart(matrix: SafeguardMatrix) -> Chart:
-    """The answer, and then the evidence fault by fault."""
+    """The chart of who needs which safeguard: the answer, and then the evidence fault by fault."""
     column = max(_COLUMN, 4.0 / len(matrix.transports))
     subtitle = (
         "Each safeguard was switched off in turn, with the others on. "
@@ -70,7 +70,7 @@ def _block(canvas: Canvas, name: str, description: str, rows: said.CellRows, col
 
 
 def _tied(text: str) -> str:
-    """A count stays on one line with its word."""
+    """Ties each count to its word, so that they stay on one line."""
     return re.sub(r"(?<=\d) ", "\N{NO-BREAK SPACE}", text)
 
 

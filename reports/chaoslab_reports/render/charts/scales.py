@@ -42,7 +42,10 @@ class Scale:
     is_log: bool
 
     def position(self, value: float) -> float:
-        """From 0 to 1. Whatever is beyond an end, infinity too, falls on that end."""
+        """Where a value falls on the axis, from 0 to 1.
+
+        Whatever is beyond an end, infinity too, falls on that end.
+        """
         low, high = self.ticks[0], self.ticks[-1]
         value = min(max(value, low), high)
         if self.is_log:

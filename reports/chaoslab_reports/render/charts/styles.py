@@ -37,7 +37,10 @@ class Style:
 def styles_for(
     strategies: Sequence[str], together: Iterable[Sequence[str]] = ()
 ) -> dict[str, Style]:
-    """A style for each. When colours run out, those drawn `together` still get different ones."""
+    """A style for each strategy.
+
+    When colours run out, those drawn `together` still get different ones.
+    """
     supply = map(Style, cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS))
     groups, styles = list(together), dict[str, Style]()
     for name in strategies:

@@ -219,7 +219,10 @@ def _lines_key(readings: list[PointReading], scale: Scale) -> str:
 
 
 class _Texts(Artist):
-    """Thousands of short lines. As Text artists, laying them out would take most of a minute."""
+    """Draws thousands of short lines of text at once.
+
+    As Text artists, laying them out would take most of a minute.
+    """
 
     def __init__(self) -> None:
         super().__init__()

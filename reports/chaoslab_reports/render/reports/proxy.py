@@ -83,7 +83,7 @@ def duplicates(operation: Operation, tries: Sequence[RequestRecord]) -> str:
 
 
 def what_the_app_got(status: int | None, ending: str | None) -> str:
-    """`ending` is None for a request that is still open."""
+    """Words for how a request ended. `ending` is None for a request that is still open."""
     if ending is None:
         return f"{status}, still open" if status else "no answer yet"
     if ending == "answered":

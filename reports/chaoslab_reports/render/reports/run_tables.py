@@ -198,17 +198,10 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
 
 
 def outcomes_to_count(matrix: ResultMatrix) -> list[str]:
-    """The outcomes that can happen in these scenarios, and the rare ones that did."""
-    results = matrix.plain_results
-    found = ["shown", "missed", "duplicated", "other"]
-    for word, harm in HARMS.items():
-        possible = word in ("garbled", "uncompensated") and any(
-            harm.applies(r.start) for r in results
-        )
-        seen = any(word in result.tally.harms for result in results)
-        if word not in (*found, *OUTCOME_METRICS) and (possible or seen):
-            found.append(word)
-    return found
+    """The columns of counts: the outcomes, and each other harm that these runs can count."""
+    results, first = matrix.plain_results, ["shown", "missed", "duplicated", "other"]
+    rest = (word for word in HARMS if word not in (*first, *OUTCOME_METRICS))
+    return first + [word for word in rest if any(_can_count(r, word) for r in results)]
 
 
 def _can_count(result: StrategyResult, outcome: str) -> bool:

@@ -5,6 +5,8 @@ from collections import Counter
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweptResult
+from chaoslab_reports.checker.metrics import HARMS
+from chaoslab_reports.checker.outcomes import OUTCOME_METRICS
 from chaoslab_reports.render.document import Tone
 from chaoslab_reports.render.sentences.findings import counts, figure
 from chaoslab_reports.wording import counted, percent, requests, seconds
@@ -16,12 +18,6 @@ _GLOSSARY = (
     "from the last fault's end. Requests are per operation, and requests/min per waiting device "
     "during a fault."
 )
-_RARER_HARMS = {
-    "overdue": "Overdue: the job was still not over, long after it was due.",
-    "failed": "Failed: a fault made the job fail.",
-    "garbled": "Garbled: a message was lost, repeated or out of order.",
-    "uncompensated": "Uncompensated: a step was left in effect, or undone, against the job's end.",
-}
 
 
 class Scorecard:
@@ -41,7 +37,8 @@ class Scorecard:
 
 def glossary(matrix: ResultMatrix) -> str:
     seen = {harm for result in matrix.results for harm in result.tally.harms}
-    return " ".join([_GLOSSARY, *(text for harm, text in _RARER_HARMS.items() if harm in seen)])
+    rarer = (word for word in HARMS if word in seen - {"duplicated", *OUTCOME_METRICS})
+    return " ".join([_GLOSSARY, *(f"{word.capitalize()}: {HARMS[word].meaning}" for word in rarer)])
 
 
 def tone(matrix: ResultMatrix, result: StrategyResult) -> Tone:
