@@ -8,13 +8,23 @@ from typer.core import TyperCommand
 
 from chaoslab.config.errors import located
 from chaoslab.config.quantities import refuse_grouping
+from chaoslab.errors import UsageError
 
 
 class Command(TyperCommand):
-    """A command that refuses a number such as 10.000, which Typer would take for 10."""
+    """A command that refuses two slips which Typer would let by.
+
+    An empty value, as from a variable that is not set, would pass for an option left out. A number
+    such as 10.000 would be taken for 10.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed, _, _ = self.make_parser(ctx).parse_args(list(args))
+        for each in self.params:
+            value = typed.get(each.name or "")
+            given = value if isinstance(value, list) else [value]
+            if each.param_type_name == "option" and "" in given:
+                raise UsageError(f"{each.opts[0]} is empty. Give it a value, or leave it out.")
         for name, hint in get_type_hints(self.callback).items():
             if name in typed and (kinds := {hint, *get_args(hint)} & {int, float}):
                 with located(f"--{name.replace('_', '-')}"):

@@ -161,13 +161,18 @@ def groups_of(now: Sequence[Run], baseline: Sequence[Run]) -> list[Group]:
     """Sorts the devices into groups to compare.
 
     There is one, or with another device count, one for each kind of device and set of faults.
+    If the scenario's faults have changed, no device would have a like, so only its kind counts.
     """
+    kinds, earlier_kinds = (
+        {(w.began.fault, w.began.kind) for run in runs for w in run.fault_windows}
+        for runs in (now, baseline)
+    )
     same_mix = len(now[0].start.devices) == len(baseline[0].start.devices)
     groups = defaultdict[object, Group](lambda: Group([], []))
     for side, runs in enumerate((now, baseline)):
         for run in runs:
             faults = defaultdict[int | None, set[int]](set)
-            for window in run.fault_windows:
+            for window in run.fault_windows if kinds == earlier_kinds else ():
                 faults[window.began.device].add(window.began.fault)
             for number, own in operations_by_device(run).items():
                 key = None if same_mix else (own[0].kind, frozenset(faults[number]))
@@ -338,6 +343,8 @@ def _pair(runs: list[Run], baseline: Sequence[Run], share: float, folder: str) -
         replay = f"{runs[0].replay} {shlex.join([*seeds, '--baseline', folder])}"
         return RunPair(*cell, "worse", remarks, regressions, replay)
     if not can_be_significant(sizes, limit):
+        if left_out:
+            return RunPair(*cell, "not compared", remarks)
         remarks.append(Remark("too small"))
         return RunPair(*cell, "too small to tell", remarks)
     return RunPair(*cell, "no worse", remarks)

@@ -83,3 +83,12 @@ def test_an_outage_that_the_seed_times_compares_only_under_that_seed():
     first, second = (play(text, "ours", seed).run for seed in (1, 2))
     assert compare([first], [second], "old").having("not compared")
     assert compare([first], [first, second], "old").having("no worse")
+
+
+def test_a_regression_is_found_when_the_faults_and_the_count_have_both_changed(folder):
+    changed = SOUND.replace("[strategies", f"{fault('offline', '5s', '1s')}[strategies")
+    (folder / "drop.toml").write_text(changed + "watchdog = false\nreconcile = false")
+    options = "--devices 14 --baseline old --no-report"
+    done = chaoslab("run", "drop.toml", *options.split(), cwd=folder)
+    assert done.returncode == 1
+    assert "results not shown: from 0 in 12 operations to" in done.stdout

@@ -86,6 +86,13 @@ def test_another_mix_of_devices_is_no_regression():
     assert compare(seeds("web"), seeds("web", "mobile"), "old").having("no worse")
 
 
+def test_devices_with_no_like_in_the_baseline_are_not_taken_for_a_small_sample():
+    before = run(start={"devices": ("web",) * 40})
+    found = pair(before, run(0, 30, start={"devices": ("mobile",) * 30}, shown=None))
+    assert found.standing == "not compared"
+    assert "30 of 30 devices" in remark_lines(found)[0]
+
+
 @pytest.mark.parametrize(
     ("start", "reason"),
     [

@@ -99,7 +99,7 @@ def test_the_headlines_come_from_the_runs(grid):
         "So far, across 1 fault, sse and poll need the idempotency key; sse needs the watchdog"
     )
     assert "Operations there without it: 27 duplicated." in said.finding(grid, "key")
-    assert "Interrupted: 8 planned runs" in data_files(grid.runs, unfinished=8)["safeguards.md"]
+    assert "Cut short: 8 planned runs" in data_files(grid.runs, unfinished=8)["safeguards.md"]
 
 
 def test_a_time_that_rests_on_a_few_slow_devices_has_a_wide_interval():

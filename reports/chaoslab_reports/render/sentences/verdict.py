@@ -32,7 +32,7 @@ def banner(found: OverallVerdict) -> Banner:
 
 def interrupted(unfinished: int) -> str:
     return (
-        f"Interrupted: {counted(unfinished, 'planned run')} did not finish, "
+        f"Cut short: {counted(unfinished, 'planned run')} did not finish, "
         "so these results are incomplete."
     )
 
