@@ -44,6 +44,10 @@ class Link:
         self._connections[connection] = None
         return connection.device
 
+    def live_uses(self) -> set[ConnectionUse]:
+        """The uses of the connections that can still bring the device's bytes to the gateway."""
+        return {each.usage for each in self._connections if each.can_deliver}
+
     def silence_connections(self, exposure: ExposureTracker | None = None) -> None:
         """Drops all their packets from now on, as a NAT does that has forgotten them."""
         for connection in self._connections:

@@ -1,5 +1,6 @@
 """The figures of a real app's run behind the proxy. The checker has made every judgement here."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history.events import BY_HAND, Event, HistoryError
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, JobRecord
 from chaoslab_reports.history.real_app import RequestRecord
-from chaoslab_reports.history.spans import covers, intersect, length, merge
+from chaoslab_reports.history.spans import intersect, length, merge
 
 # An app may open the new connection just before it closes the old one.
 _OVERLAP_S = 0.5
@@ -96,7 +97,8 @@ class ProxyFindings:
         requests, end = self.history.requests, self.history.end
         start = requests[0].at if requests else end
         spans = merge((each.window.began.at, each.window.end) for each in self.faults)
-        during = sum(covers(spans, request.at) for request in requests)
+        times = sorted(request.at for request in requests)
+        during = sum(bisect_left(times, b) - bisect_left(times, a) for a, b in spans)
         seconds = length(intersect(spans, [(start, end)]))
         return (
             RequestRate(during, round(seconds, 3)),
@@ -110,9 +112,9 @@ def _follow_retries(job: JobRecord) -> int:
     count = 0
     for request in (each for each in job.requests if each.sent.route != "submit"):
         before, last[request.sent.route] = last.get(request.sent.route), request
-        if before and before.over and before.over.at <= request.sent.at + _OVERLAP_S:
+        if not (before and before.over and before.over.at <= request.sent.at + _OVERLAP_S):
+            continue
+        if before.over.result != "answered" or (before.status or 0) >= 400:
             # To close a stream that has brought the end is no failure.
-            had_end = any(before.sent.at <= fetch.at <= before.over.at for fetch in job.fetches)
-            failed = before.over.result != "answered" or (before.status or 0) >= 400
-            count += failed and not had_end
+            count += not any(before.sent.at <= each.at <= before.over.at for each in job.fetches)
     return count

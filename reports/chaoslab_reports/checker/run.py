@@ -75,6 +75,10 @@ def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, repla
         raise HistoryError(f"it expects {unknown[0]}, a metric that this chaoslab does not have")
     operations = judge_operations(history)
     kinds = sorted(set(history.start.devices), reverse=True)
+    stated, unstated = history.start.expectations, implied(history.start, operations)
+    metrics = METRICS
+    if history.start.real_app:  # it has figures of its own, and is judged while it runs
+        metrics = {each.metric: METRICS[each.metric] for each in (*stated, *unstated)}
 
     @cache
     def scope(kind: DeviceKind | None) -> Scope:
@@ -82,13 +86,12 @@ def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, repla
 
     @cache
     def measured(kind: DeviceKind | None) -> Metrics:
-        return {name: metric.measure(scope(kind)) for name, metric in METRICS.items()}
+        return {name: metric.measure(scope(kind)) for name, metric in metrics.items()}
 
     def judged(each: Expectation) -> Check:
         return check(each, scope(each.kind), measured(each.kind)[each.metric])
 
-    checks = [*map(judged, history.start.expectations)]
-    checks += _as_unstated([*map(judged, implied(history.start, operations))])
+    checks = [*map(judged, stated), *_as_unstated([*map(judged, unstated)])]
     doubts = doubts_of(history, operations)
     verdict, reasons = decide(checks, doubts, operations)
     open_doubts = [doubt.reason for doubt in doubts if doubt.hides_harm]
@@ -107,7 +110,7 @@ def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, repla
         requests_per_second=dict(requests_per_second(history.requests)),
         by_device={
             name: metric.estimator.parts(scope(None))
-            for name, metric in METRICS.items()
+            for name, metric in metrics.items()
             if isinstance(metric.estimator, MeanOf)
         },
         fault_windows=history.windows,

@@ -280,6 +280,10 @@ class HistoryIndex:
             case h.RequestSent():
                 self.app_requests[event.operation] = RequestRecord(event, event.job)
                 self.requests.append(h.RequestSeen(event.at, 0, event.method, event.path))
+            case _ if isinstance(event, RequestEvent):
+                self.app_requests[event.operation or ""].add(event)
+                if isinstance(event, h.AnswerDiscarded):
+                    self.discarded.append(event)
             case h.JobCreated():
                 self.jobs[event.job] = JobRecord(event.job, event.at, elsewhere=event.elsewhere)
             case h.EndFetched():
@@ -288,10 +292,6 @@ class HistoryIndex:
                 self.jobs[event.job].unread_at = event.at
             case h.JobUnended():
                 self.jobs[event.job].unended = event
-            case _ if isinstance(event, RequestEvent):
-                self.app_requests[event.operation or ""].add(event)
-                if isinstance(event, h.AnswerDiscarded):
-                    self.discarded.append(event)
             case _:
                 self._add(event)
 

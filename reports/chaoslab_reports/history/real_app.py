@@ -12,20 +12,20 @@ from chaoslab_reports.history.spans import Span, time_outside
 CLOSE_TOGETHER_S = 60.0
 
 RequestEvent = (
-    h.SubmitRead
+    h.AnswerBegan
+    | h.Attempted
+    | h.SubmitRead
     | h.SubmitForwarded
     | h.SubmitUndelivered
     | h.SubmitAnswered
-    | h.AnswerBegan
     | h.RateLimited
     | h.Accepted
-    | h.Attempted
     | h.Exposed
     | h.AnswerDiscarded
 )
 
 
-@dataclass
+@dataclass(slots=True)
 class RequestRecord:
     """All that became of one request that a real app sent."""
 
@@ -44,20 +44,20 @@ class RequestRecord:
 
     def add(self, event: RequestEvent) -> None:
         match event:
+            case h.AnswerBegan():  # the commonest come first
+                self.status = event.status
+            case h.Attempted():
+                self.over = event
             case h.SubmitRead():
                 self.key, self.body = event.key, event.body
             case h.SubmitForwarded() | h.SubmitUndelivered():
                 self.forwarded = isinstance(event, h.SubmitForwarded)
             case h.SubmitAnswered():
                 self.answer, self.job = event, event.job
-            case h.AnswerBegan():
-                self.status = event.status
             case h.RateLimited():
                 self.limited = True
             case h.Accepted():
                 self.accepted_at = event.at
-            case h.Attempted():
-                self.over = event
             case h.Exposed() | h.AnswerDiscarded():
                 self.touched_by.add(event.fault)
 

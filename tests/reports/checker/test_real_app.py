@@ -5,6 +5,8 @@ import json
 import pytest
 
 from chaoslab_reports.analysis.proxy import ProxyFindings
+from chaoslab_reports.checker.metrics import METRICS
+from chaoslab_reports.checker.metrics.record import Scope
 from chaoslab_reports.history.events import HistoryError, LabLagged
 from chaoslab_reports.history.stored import decode_proxy_history, encode_proxy_history
 from chaoslab_reports.render.html import to_html
@@ -217,8 +219,14 @@ def test_lag_cancels_a_pass_and_only_the_harm_that_delay_can_do(parts, without, 
 
 
 def test_a_result_that_was_fetched_is_not_counted_as_shown():
+    found = findings([submit(0, 0)])
+    shown = METRICS["shown"].measure(Scope(found.history, found.run.operations))
+    assert (found.run.verdict, found.run.operations[0].outcome, shown) == ("pass", "fetched", 0)
+
+
+def test_only_the_metrics_that_decide_the_verdict_are_measured():
     run = findings([submit(0, 0)]).run
-    assert (run.verdict, run.operations[0].outcome, run.metrics["shown"]) == ("pass", "fetched", 0)
+    assert set(run.metrics) == {check.expectation.metric for check in run.checks}
 
 
 FAILED = job(31, "failed", created_at=20, running_at=29.8, ended_at=30, state="failed")

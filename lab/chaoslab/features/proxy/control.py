@@ -70,7 +70,10 @@ class ControlServer:
             await self._run.faults.heal(faults := self._run.in_force)
             return 200, {"healed": [each.planned.fault.kind for each in faults]}
         if path in ("/seen", "/stop"):
-            return 200, proxy_result(await self._run.findings())
+            result = proxy_result(await self._run.findings())
+            for job in result["jobs"]:
+                job["id"] = self._run.system.anonymiser.keyless_name(job["id"])
+            return 200, result
         return 404, {"error": "expected /faults, /heal, /seen or /stop"}
 
     async def _fire(self, fault: Fault) -> Reply:

@@ -1,7 +1,7 @@
 """A real app, seen from outside, as the `Device` of a run, and the connections that it opens."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -25,7 +25,8 @@ from chaoslab.systems.target.system import REUSE_WITHIN_S
 from chaoslab_clients.http.events import Data, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import RequestReader, ResponseReader
 from chaoslab_clients.http.messages import MAX_BODY_BYTES
-from chaoslab_reports.history.events import RequestEnding
+from chaoslab_reports.history.events import Doubted, RequestEnding
+from chaoslab_reports.wording import counted
 
 # Offline, a connection is refused only after this, so that its request can be counted.
 _HEAR_OUT_S = 0.25
@@ -54,6 +55,7 @@ class RealApp(Device):
         self.serving = trio.CancelScope()
         self._listeners = listeners
         self.requests = 0
+        self.unarrived_submits: dict[AppExchange, ConnectionUse] = {}  # not yet at the gateway
 
     async def run(self) -> None:
         async def carry(stream: trio.SocketStream) -> None:
@@ -65,9 +67,28 @@ class RealApp(Device):
     def signal_return(self) -> None:
         """Does nothing: a proxy cannot make the system tell the app that it is online again."""
 
-    def begin_exchange(self, head: RequestHead) -> AppExchange:
+    def begin_exchange(self, head: RequestHead, usage: ConnectionUse) -> AppExchange:
         self.requests += 1
-        return AppExchange(str(self.requests), head, self, self.system)
+        exchange = AppExchange(str(self.requests), head, self, self.system)
+        if exchange.route == "submit":
+            self.unarrived_submits[exchange] = usage
+        return exchange
+
+    def submits_on_their_way(self) -> int:
+        """How many have yet to reach the gateway. One may arrive after the app has given up."""
+        live, submits = self.route.link.live_uses(), self.unarrived_submits.items()
+        return sum(exchange.is_open or usage in live for exchange, usage in submits)
+
+    def latest(self) -> Iterator[Doubted]:
+        """What would be in doubt if the run ended now."""
+        if count := self.submits_on_their_way():
+            reason = f"{counted(count, 'submit')} had yet to reach the target, and might make a job"
+            yield Doubted(self.system.recorder.now(), reason, "nothing")
+
+    def record_end(self) -> None:
+        super().record_end()
+        for event in self.latest():
+            self.system.recorder.add(event)
 
 
 class _ProxyConnection:
@@ -75,10 +96,10 @@ class _ProxyConnection:
 
     def __init__(self, app: RealApp, stream: trio.SocketStream) -> None:
         self._app, self._system, self._stream = app, app.system, stream
-        self._reader = _TrafficReader(app)
+        self._usage = ConnectionUse()
+        self._reader = _TrafficReader(app, self._usage)
         self._to_app = Inbox()
         self._flow = _Backpressure()
-        self._usage = ConnectionUse()
         self._unsent = bytearray()  # until the link's handshake is done
         self._open = False
         self._ending: RequestEnding | None = None
@@ -115,6 +136,8 @@ class _ProxyConnection:
 
     def _translate(self, head: RequestHead, handler: ResponseHandler) -> Translation:
         self._at_gateway = self._reader.on_their_way.pop(head.stream, None)
+        if self._at_gateway:
+            self._app.unarrived_submits.pop(self._at_gateway, None)
         return translate(head, handler, self._system.target.origin, self._own_host)
 
     def _read(self, data: bytes) -> None:
@@ -174,10 +197,10 @@ class _ProxyConnection:
 class _TrafficReader:
     """Follows the bytes on one of the app's sockets, both ways, for each stream's exchange."""
 
-    def __init__(self, app: RealApp) -> None:
+    def __init__(self, app: RealApp, usage: ConnectionUse) -> None:
         self.unanswered: deque[AppExchange] = deque()
         self.on_their_way: dict[int, AppExchange] = {}  # to the gateway, by stream
-        self._app = app
+        self._app, self._usage = app, usage
         self._requests: RequestReader | None = RequestReader()
         self._responses = ResponseReader()
         self._up: _WebSocketReader | None = None
@@ -190,7 +213,7 @@ class _TrafficReader:
         try:
             for event in self._requests.read(data) if self._requests and data else ():
                 if isinstance(event, RequestHead):
-                    self._sending = self._app.begin_exchange(event)
+                    self._sending = self._app.begin_exchange(event, self._usage)
                     self.unanswered.append(self._sending)
                     self.on_their_way[event.stream] = self._sending
                     self._responses.expect(event)

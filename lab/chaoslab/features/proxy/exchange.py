@@ -43,10 +43,9 @@ class AppExchange:
         elif followed := system.followed_by(parsed):
             route, job = followed[0]
         self.route: str = route
-        self._at, path = self._now(), system.anonymiser.path(parsed)
-        self._line = f"{parsed.method} {path}"
+        self._at, self._path = self._now(), system.anonymiser.path(parsed)
         name = job.name if job else None
-        self._record(h.RequestSent(self._at, operation, parsed.method, path, route, name))
+        self._record(h.RequestSent(self._at, operation, parsed.method, self._path, route, name))
         if key:
             self._record(h.SubmitRead(self._at, operation, key))
         device.reach("request", self._at)
@@ -57,6 +56,10 @@ class AppExchange:
     def is_open(self) -> bool:
         """Whether the app is waiting on it for a job, or for news of one."""
         return not self._over and self.route != "other"
+
+    @property
+    def _line(self) -> str:
+        return f"{self._parsed.method} {self._system.anonymiser.short_path(self._path)}"
 
     def sent(self, data: bytes) -> None:
         if self._body:

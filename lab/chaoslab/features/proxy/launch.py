@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import trio
 
 from chaoslab.config.errors import printable
-from chaoslab.engines.live.lag import DEVICE_TURNS, watch_loop
+from chaoslab.engines.live.lag import DEVICE_TURNS, calm_the_collector, watch_loop
 from chaoslab.errors import UsageError
 from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.control import NOT_OURS, ControlServer
@@ -30,6 +30,9 @@ from chaoslab.target_file.model import Target
 from chaoslab_reports.history.events import Doubted
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# While a thread judges the history, the loop waits this long after each of its system calls.
+# Python's own 5 ms adds up to a lag.
+_SWITCH_THREADS_S = 0.0002
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ def proxy_until_stopped(
         results.require_writable(folder.FILES)
         display = Display()
         run = ProxyRun(setting, api, seed, display.show)
+        calm_the_collector()
+        sys.setswitchinterval(_SWITCH_THREADS_S)
         try:
             with single_keys() as keyboard:
                 trio.run(_serve, run, setting, display, _Inputs(app, control, keyboard))

@@ -1,8 +1,9 @@
 """One run of a real app: the usual wiring, with faults on demand and a verdict at any time."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 import msgspec
 import trio
@@ -27,7 +28,7 @@ from chaoslab_reports.history import events as h
 from chaoslab_reports.render.reports.proxy import duplicates
 
 _LOOK_EVERY_S = 0.25
-_OF_FAULTS = (h.FaultBegan, h.FaultEnded, h.Exposed, h.AnswerDiscarded)
+_OF_FAULTS = {h.FaultBegan, h.FaultEnded, h.Exposed, h.AnswerDiscarded}
 
 
 class ProxyRun:
@@ -62,7 +63,7 @@ class ProxyRun:
         return [each for each in self.faults.in_force if not each.planned.fault.type.by_hand]
 
     def say(self, kind: LineKind, text: str) -> None:
-        self._show(self.recorder.now(), kind, text)
+        self._show(self.recorder.now(), kind, self.system.anonymiser.without_keys(text))
 
     async def start(self, nursery: trio.Nursery, listeners: list[trio.SocketListener]) -> None:
         wiring, self._nursery = self._wiring, nursery
@@ -87,27 +88,39 @@ class ProxyRun:
         """Drops the app and puts the last questions. The caller then cancels the nursery."""
         self.app.serving.cancel()
         self._until = self.recorder.now()  # what those questions take is no part of the app's time
-        await self.system.ask_once_more()
+        await self.system.ask_once_more(self.app.submits_on_their_way)
         await self._tell_of_harm()
         await let_lag_be_noted(DEVICE_TURNS)
         self._wiring.end()
 
     def history(self) -> list[h.Event]:
-        """The whole history, as if the run ended now."""
-        until = self.recorder.now() if self._until is None else self._until
-        latest = () if self.recorder.stopped else self.system.latest()
-        events = [
-            self._dated(event) if isinstance(event, h.FaultBegan) else event
-            for event in (*self.recorder.events, *latest)
-            if not (isinstance(event, _OF_FAULTS) and event.at > until)
-        ]
-        events.sort(key=lambda event: event.at)
-        return [self._first_event(until), *events, h.RunEnded(until)]
+        """The whole history as it is stored, as if the run ended now."""
+        return list(self.system.anonymiser.for_storing(self._snapshot()))
 
     async def findings(self) -> ProxyFindings:
         """The result so far. A thread judges it, since that would delay the app in a long run."""
         await let_lag_be_noted(DEVICE_TURNS)
-        return await trio.to_thread.run_sync(ProxyFindings, self.history())
+        return await trio.to_thread.run_sync(ProxyFindings, self._snapshot())
+
+    def _snapshot(self) -> Iterator[h.Event]:
+        """The history as of now. It is only copied here: whoever reads it does the sorting."""
+        until = self.recorder.now() if self._until is None else self._until
+        first, recorded = self._first_event(until), self.recorder.events.copy()
+        if not self.recorder.stopped:
+            recorded += self.system.latest()
+            recorded += self.app.latest() if self._wiring.devices else ()  # if it has started
+
+        def in_order() -> Iterator[h.Event]:
+            events = [
+                self._dated(event) if type(event) is h.FaultBegan else event
+                for event in recorded
+                if not (type(event) in _OF_FAULTS and event.at > until)
+            ]
+            yield first
+            yield from sorted(events, key=attrgetter("at"))
+            yield h.RunEnded(until)
+
+        return in_order()
 
     def _dated(self, began: h.FaultBegan) -> h.FaultBegan:
         """Dates a fault as the request that set it off, which waited for it."""

@@ -98,14 +98,14 @@ class ProxiedTarget(System):
     def named_in(self, text: str) -> list["WatchedJob"]:
         return [watched for job, watched in self.jobs.items() if has_word(text, job)]
 
-    async def ask_once_more(self) -> None:
+    async def ask_once_more(self, submits_on_their_way: Callable[[], int]) -> None:
         """Asks about each unended job, and waits for submits that may yet make duplicates."""
         with trio.move_on_after(_LAST_QUESTIONS_S):
             async with trio.open_nursery() as nursery:
                 for job in (each for each in self.jobs.values() if not each.end):
                     nursery.start_soon(job.ask)
             with trio.move_on_after(_LAST_ANSWERS_S):
-                while self.awaited_submits:  # noqa: ASYNC110
+                while self.awaited_submits or submits_on_their_way():  # noqa: ASYNC110
                     await trio.sleep(0.05)
 
     def latest(self) -> Iterator[h.Event]:

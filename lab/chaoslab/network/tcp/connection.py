@@ -76,6 +76,10 @@ class TcpConnection:
     def established(self) -> bool:
         return self.device.sender is not None
 
+    @property
+    def can_deliver(self) -> bool:
+        return not (self._silent or self.device.dead or self.gateway.dead)
+
     def silence(self) -> None:
         """Lets nothing through from now on, and tells neither end."""
         self._silent = True
