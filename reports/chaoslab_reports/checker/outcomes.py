@@ -225,10 +225,10 @@ def _blame_jobs(operations: list[Operation], history: HistoryIndex) -> list[Oper
 
     def blamed(operation: Operation) -> Operation:
         body, jobs = history.operations[operation.id].tries[0].body, suspects[operation.id]
+        if not jobs:
+            return operation
         names = tuple(job.id for job in jobs)
-        if not (
-            jobs and _faults_are_to_blame(broke[body, True], broke[body, False], least_share=0)
-        ):
+        if not _faults_are_to_blame(broke[body, True], broke[body, False], least_share=0):
             return replace(operation, maybe_stopped=names)
         failed = any(job.state == "failed" for job in jobs)
         return replace(operation, stopped=names, failed_by_fault=failed, overdue=not failed)

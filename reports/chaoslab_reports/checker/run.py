@@ -60,12 +60,12 @@ def operations_by_device(run: Run) -> dict[int, list[Operation]]:
 
 def judge_operations(history: HistoryIndex) -> list[Operation]:
     """Judges every operation: its outcome, and the harms that befell it."""
-    return [
-        replace(
-            each, harms=tuple(harm.word for harm in HARMS.values() if harm.befell(each, history))
-        )
-        for each in judge_outcomes(history)
-    ]
+
+    def with_harms(each: Operation) -> Operation:
+        harms = tuple(harm.word for harm in HARMS.values() if harm.befell(each, history))
+        return replace(each, harms=harms) if harms else each
+
+    return list(map(with_harms, judge_outcomes(history)))
 
 
 def assess(events: Iterable[Event] | HistoryIndex, *, wall_s: float = 0.0, replay: str = "") -> Run:
