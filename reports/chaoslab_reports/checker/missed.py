@@ -45,7 +45,7 @@ class Patience:
         return job.ended is not None and self.ran_out(job.ended.at, came_at)
 
     def may_be_late(self, job: JobRecord, came_at: float | None) -> bool:
-        """Whether the result is late if its job ended just after it was last seen running.."""
+        """Whether the result is late if its job ended just after it was last seen running."""
         return job.running_at is not None and self.ran_out(job.running_at, came_at)
 
 
