@@ -37,7 +37,7 @@ def prepare_target(
         "each duplicate"
     )
     require_permission(target, allow_remote=allow_remote, would=would)
-    # The rehearsal makes a real job, so whatever can be refused is refused first.
+    # The preflight makes a real job, so whatever can be refused is refused first.
     toxiproxy_program.require()
     if baseline:
         read_baseline(baseline, [replace(spec, target=target) for spec in specs])

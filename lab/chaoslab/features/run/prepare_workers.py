@@ -31,11 +31,11 @@ def read_layout(
     devices = sum(spec.scenario.devices.count for spec in specs)
     if workers > devices:
         raise UsageError(f"{workers} workers cannot share {counted(devices, 'device')}. Use fewer.")
-    door = Layout().listen if listen is None else read_address(listen, MASTER_PORT, "--listen")
-    if page and page.port == door.port:
-        raise UsageError(f"--web and --listen cannot both have port {door.port}.")
-    require_free(door, "--listen")
-    return Layout(workers, door, read_token(), page)
+    master = Layout().listen if listen is None else read_address(listen, MASTER_PORT, "--listen")
+    if page and page.port == master.port:
+        raise UsageError(f"--web and --listen cannot both have port {master.port}.")
+    require_free(master, "--listen")
+    return Layout(workers, master, read_token(), page)
 
 
 def announce(layout: Layout) -> None:
