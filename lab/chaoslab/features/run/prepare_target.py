@@ -38,9 +38,9 @@ def prepare_target(
     )
     require_permission(target, allow_remote=allow_remote, would=would)
     # The preflight makes a real job, so whatever can be refused is refused first.
-    toxiproxy_program.require()
     if baseline:
         read_baseline(baseline, [replace(spec, target=target) for spec in specs])
+    toxiproxy_program.require()
     transports = {used.name for spec in specs for used in spec.strategy.transports}
     limit = write_time(target.job_timeout)
     which = "a job, and then one that nobody watches," if apps_leave else "one job"
