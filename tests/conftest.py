@@ -15,3 +15,8 @@ def pytest_runtest_setup(item):
     """Before any fixture, since one of module scope cannot see the markers of a test."""
     markers_of_current_test.clear()
     markers_of_current_test.update(marker.name for marker in item.iter_markers())
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Keeps bytes out of tests' names: gzip's hold the time, and workers must agree on names."""
+    return argname if isinstance(val, bytes) else None
