@@ -12,9 +12,10 @@ import trio
 
 from chaoslab.errors import LabError
 
+# The workers' secret. Not an option, since any user of the machine can read a command line.
+TOKEN_VARIABLE = "CHAOSLAB_JOIN_TOKEN"
 # Locust takes options from variables that the user may have set for other work.
-_NOT_INHERITED = ("LOCUST_", "CHAOSLAB_JOIN_TOKEN")
-_STARTUP_S = 30
+_NOT_INHERITED = ("LOCUST_", TOKEN_VARIABLE)
 
 
 async def run_server(
@@ -24,15 +25,16 @@ async def run_server(
     env: dict[str, str],
     answers: Callable[[], Awaitable[bool]],
     on_ready: Callable[[], None],
+    startup_s: int = 30,
 ) -> None:
     """Runs a server until cancelled, and calls `on_ready` once it answers."""
 
     async def wait_until_up() -> None:
-        with trio.move_on_after(_STARTUP_S):
+        with trio.move_on_after(startup_s):
             while not await answers():  # noqa: ASYNC110 (another process)
                 await trio.sleep(0.05)
             return on_ready()
-        raise LabError(f"{name} did not answer within {_STARTUP_S} s.")
+        raise LabError(f"{name} did not answer within {startup_s} s.")
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(wait_until_up)

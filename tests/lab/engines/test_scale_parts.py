@@ -7,11 +7,12 @@ import pytest
 import trio
 
 from chaoslab.engines.live.clock import WorkerClock
-from chaoslab.engines.live.cluster.layout import TOKEN_VARIABLE, allow_open_files, read_address
+from chaoslab.engines.live.cluster.layout import allow_open_files, read_address
 from chaoslab.engines.live.hosts import Hosts, WorkerLost, split
 from chaoslab.errors import UsageError
 from chaoslab.features.run.prepare_workers import read_layout
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.processes import TOKEN_VARIABLE
 from chaoslab.runtime.sockets import Address
 from chaoslab.scenario.load import parse
 

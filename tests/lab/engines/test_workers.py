@@ -15,7 +15,7 @@ import psutil
 import pytest
 import requests
 
-from chaoslab.engines.live.cluster.layout import TOKEN_VARIABLE
+from chaoslab.runtime.processes import TOKEN_VARIABLE
 from chaoslab.runtime.sockets import free_port
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.history import events as h

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from chaoslab.engines.live.cluster.layout import (
     MASTER_PORT,
-    TOKEN_VARIABLE,
     WEB_PORT,
     Layout,
     read_address,
@@ -15,6 +14,7 @@ from chaoslab.engines.live.cluster.layout import (
 )
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.processes import TOKEN_VARIABLE
 from chaoslab_reports.wording import counted
 
 

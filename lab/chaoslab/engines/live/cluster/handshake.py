@@ -8,8 +8,8 @@ from importlib.metadata import version
 import msgspec
 import trio
 
-from chaoslab.engines.live.cluster.layout import TOKEN_VARIABLE
 from chaoslab.errors import UsageError
+from chaoslab.runtime.processes import TOKEN_VARIABLE
 
 JOIN = b"chaoslab-join"
 _LONGEST_LINE = 1 << 16

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from chaoslab.errors import UsageError
+from chaoslab.runtime.processes import TOKEN_VARIABLE
 from chaoslab.runtime.sockets import LOOPBACK, Address
 
 MASTER_PORT = 5557
@@ -13,8 +14,6 @@ WEB_PORT = 8089
 TOXIPROXY_PORT = 8474
 JOIN_WITHIN_S = 300  # how long the master and its workers wait for each other
 
-# Not an option, since any user of the machine can read a command line.
-TOKEN_VARIABLE = "CHAOSLAB_JOIN_TOKEN"
 _SHORTEST_TOKEN = 16
 _FILES_PER_DEVICE = 8  # in the gateway's process: a listener, and three sockets per connection
 

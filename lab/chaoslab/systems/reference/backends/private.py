@@ -39,7 +39,9 @@ class PrivateBackend:
             (self._folder / name).write_text(text)
         command = [str(find_program(self._program)), *self.launch.arguments]
         name = self._program.command
-        await run_server(name, command, self._folder, {}, self._listens, task_status.started)
+        await run_server(
+            name, command, self._folder, {}, self._listens, task_status.started, _STARTUP_S
+        )
 
     async def _listens(self) -> bool:
         try:
