@@ -23,9 +23,13 @@ def key_error(key: str, title: str, problem: str) -> ConfigError:
 
 
 def keys_of(model: type) -> dict[str, ValueType[Any]]:
-    """The keys of a dataclass's table: its fields that are `Annotated` with a type of value."""
+    """The keys of a dataclass's table: its fields that are `Annotated` with a type of value.
+
+    Text after the type of value is the key's meaning.
+    """
     hints = get_type_hints(model, include_extras=True).items()
-    return {name: hint.__metadata__[0] for name, hint in hints if get_origin(hint) is Annotated}
+    keys = {name: hint.__metadata__ for name, hint in hints if get_origin(hint) is Annotated}
+    return {name: value_type.means(*meaning) for name, (value_type, *meaning) in keys.items()}
 
 
 def numbered(header: str, tables: object, most: int) -> list[tuple[str, object]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Generic, Literal, TypeVar, get_args
 
 from chaoslab.config import limits, quantities
@@ -30,9 +30,14 @@ class ValueType(Generic[T]):
 
     read: Callable[[object], T]  # raises `Unexpected`
     unit: ValueUnit = "number"  # for writing it to a file, and for the axis of a sweep
+    meaning: str = field(default="", compare=False)  # of the key, for the manual
 
     def __call__(self, value: object) -> T:
         return self.read(value)
+
+    def means(self, meaning: str = "") -> "ValueType[T]":
+        """The same type of value, with the words for one key."""
+        return replace(self, meaning=meaning)
 
 
 def switch(value: object) -> bool | None:

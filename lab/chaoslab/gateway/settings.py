@@ -16,12 +16,27 @@ Buffering = Literal["off", "nginx", "always"]
 class GatewaySettings:
     """How the gateway buffers, times out and refuses."""
 
-    buffering: Annotated[Buffering, one_of(Buffering)] = "off"
-    websocket: Flag = True
-    idle_timeout: IntervalOrOff = None
-    stream_cap: IntervalOrOff = None
-    capacity: Annotated[int | None, or_off(values.count(1, limits.CAPACITY))] = None
-    preset: Annotated[str | None, or_off(ValueType(partial(pick, known=EDGES)))] = None
+    buffering: Annotated[
+        Buffering,
+        one_of(Buffering),
+        "`off`; `nginx`, which passes full 4 kB buffers unless the server sends "
+        "`X-Accel-Buffering: no`; or `always`, which holds a response until it ends",
+    ] = "off"
+    websocket: Annotated[Flag, "Whether WebSocket upgrades get through"] = True
+    idle_timeout: Annotated[IntervalOrOff, "The silence after which a response is cut"] = None
+    stream_cap: Annotated[
+        IntervalOrOff, "The time after which even a busy response or WebSocket is cut"
+    ] = None
+    capacity: Annotated[
+        int | None,
+        or_off(values.count(1, limits.CAPACITY)),
+        "Requests served per second. The rest get 503",
+    ] = None
+    preset: Annotated[
+        str | None,
+        or_off(ValueType(partial(pick, known=EDGES))),
+        "An edge's preset, which the other keys override",
+    ] = None
 
     @classmethod
     def of(cls, preset: str | None = None, **keys: Any) -> "GatewaySettings":

@@ -15,27 +15,35 @@ from chaoslab_clients.stacks import HttpVersion
 class Radio:
     """An LTE radio, by the figures in `lte.conf` of AT&T's ARO. Powers are in watts."""
 
-    wake: Time = 0.26
-    wake_power: Power = 1.21
-    transfer_power: Power = 1.2
-    up_power: Power = 0.438  # on top, for each Mbit/s
-    down_power: Power = 0.052
-    tail: Time = 10.0
-    tail_power: Power = 1.06
+    wake: Annotated[Time, "The time to wake from idle"] = 0.26
+    wake_power: Annotated[Power, "The power while waking"] = 1.21
+    transfer_power: Annotated[Power, "The power while packets flow"] = 1.2
+    up_power: Annotated[Power, "Extra power per Mbit/s up"] = 0.438
+    down_power: Annotated[Power, "Extra power per Mbit/s down"] = 0.052
+    tail: Annotated[Time, "How long the radio stays up afterwards"] = 10.0
+    tail_power: Annotated[Power, "The power during that tail"] = 1.06
 
 
 @dataclass(frozen=True)
 class Network:
-    """The path between a device and the gateway, before any fault changes it."""
+    """The path between a device and the gateway, before any fault changes it.
 
-    http: Annotated[HttpVersion, http_version] = "1.1"
-    rtt: Annotated[float, values.round_trip] = 0.1
-    loss: Share = 0.0
-    # Bits a second, each way.
-    bandwidth: Annotated[float | None, or_off(values.bandwidth)] = None
-    nat_idle: IntervalOrOff = None
-    tls: Flag = True
-    loss_burst: IntervalOrOff = None  # the mean length of a spell in which every packet is lost
+    Bandwidth is in bits a second.
+    """
+
+    http: Annotated[
+        HttpVersion, http_version, 'The protocol between device and gateway: `"1.1"` or `"2"`'
+    ] = "1.1"
+    rtt: Annotated[float, values.round_trip, "The round-trip time"] = 0.1
+    loss: Annotated[Share, "The share of packets lost, each way"] = 0.0
+    bandwidth: Annotated[float | None, or_off(values.bandwidth), "The bandwidth, each way"] = None
+    nat_idle: Annotated[
+        IntervalOrOff, "The NAT timeout, after which an idle connection is silently dropped"
+    ] = None
+    tls: Annotated[Flag, "Whether a new connection pays for a TLS handshake"] = True
+    loss_burst: Annotated[
+        IntervalOrOff, "Lose packets in bursts of this mean length, which fill `loss` of the time"
+    ] = None
 
 
 def describe_conditions(

@@ -39,12 +39,15 @@ def _jitter(value: object) -> Jitter:
 
 
 BACKOFF_KEYS: dict[str, ValueType[Any]] = {
-    "base": ValueType(partial(pick, known=BACKOFFS)),
-    "first": values.interval,
-    "cap": values.interval,
-    "factor": ValueType(_factor),
-    "jitter": ValueType(_jitter, "share"),
-    "retry_after": values.flag,
+    "base": ValueType(partial(pick, known=BACKOFFS)).means("A named backoff to start from"),
+    "first": values.interval.means("The first delay"),
+    "cap": values.interval.means("The longest delay"),
+    "factor": ValueType(_factor).means("What each delay is multiplied by"),
+    "jitter": ValueType(_jitter, "share").means(
+        "`full` draws from 0 up to the delay, `mean` halves it, `none` keeps it, and a "
+        'share such as `"50%"` draws to either side'
+    ),
+    "retry_after": values.flag.means("Obey `Retry-After`"),
 }
 _SYNONYMS = {
     **dict.fromkeys(("initial", "min", "delay", "start"), "first"),

@@ -1,6 +1,7 @@
 """A scenario after it has been read and checked. Times are in seconds, shares from 0 to 1.
 
-A field's annotation says how the file's key is read. Building a class directly checks nothing.
+A field's annotation says how the file's key is read, and what it means. Building a class directly
+checks nothing.
 """
 
 from contextlib import suppress
@@ -60,15 +61,25 @@ def _read_timeout(value: object) -> float | None:
 class DeviceSettings:
     """[devices]: how many there are, and when their people tap."""
 
-    count: DeviceCount = 100
-    kind: Annotated[DeviceMix, one_of(DeviceMix)] = "mixed"
-    mobile: Annotated[str, mobile_stack] = MOBILE_STACKS[0]
-    browser: Annotated[str, browser_stack] = BROWSER_STACKS[0]
-    start: TimeRange = AT_ONCE
-    operations: Annotated[int, values.count(1, limits.OPERATIONS)] = 1
-    think: TimeRange = _FIVE_SECONDS
-    overlap: Flag = False  # count `think` from the last tap, not from its job's planned end
-    tap_again_after: Annotated[Range | None, or_off(values.time_range)] = None
+    count: Annotated[DeviceCount, "How many devices there are"] = 100
+    kind: Annotated[
+        DeviceMix, one_of(DeviceMix), "`web`, `mobile`, or `mixed` for half of each"
+    ] = "mixed"
+    mobile: Annotated[str, mobile_stack, "The mobile stack: `react-native` or `okhttp`"] = (
+        MOBILE_STACKS[0]
+    )
+    browser: Annotated[str, browser_stack, "The web stack: `chromium` or `firefox`"] = (
+        BROWSER_STACKS[0]
+    )
+    start: Annotated[TimeRange, "When the first tap comes (a range)"] = AT_ONCE
+    operations: Annotated[int, values.count(1, limits.OPERATIONS), "Operations per device"] = 1
+    think: Annotated[TimeRange, "The pause from a job's planned end to the next tap (a range)"] = (
+        _FIVE_SECONDS
+    )
+    overlap: Annotated[Flag, "Count `think` from the previous tap, so that jobs overlap"] = False
+    tap_again_after: Annotated[
+        Range | None, or_off(values.time_range), "When an impatient second tap comes (a range)"
+    ] = None
 
     def kinds(self) -> tuple[DeviceKind, ...]:
         """The kind of each device, by its index."""
@@ -87,16 +98,30 @@ class DeviceSettings:
 class JobSettings:
     """[job]: the work that each operation asks for."""
 
-    duration: TimeRange = _FIVE_SECONDS
-    failure_rate: Share = 0.0
-    progress_events: Annotated[int, values.count(0, limits.PROGRESS_EVENTS)] = 10
-    progress_every: IntervalOrOff = None  # in place of `progress_events`
-    upload: Annotated[int | None, or_off(values.size(limits.UPLOAD_BYTES))] = None
-    poison_rate: Share = 0.0
-    poison: Annotated[Poison, one_of(Poison)] = "crash"
-    run_by: Annotated[Runner, one_of(Runner)] = "pool"
-    steps: Annotated[int, ValueType(_read_steps)] = 1
-    fail_step: Annotated[StepName, one_of(StepName)] = "ship"
+    duration: Annotated[TimeRange, "How long a job takes (a range)"] = _FIVE_SECONDS
+    failure_rate: Annotated[Share, "The share of jobs that fail"] = 0.0
+    progress_events: Annotated[
+        int, values.count(0, limits.PROGRESS_EVENTS), "Progress events per job"
+    ] = 10
+    progress_every: Annotated[
+        IntervalOrOff, "The time between progress events, in place of their number"
+    ] = None
+    upload: Annotated[
+        int | None, or_off(values.size(limits.UPLOAD_BYTES)), "The size of a file in each submit"
+    ] = None
+    poison_rate: Annotated[Share, "The share of jobs that go wrong in every attempt"] = 0.0
+    poison: Annotated[Poison, one_of(Poison), "How they go wrong: `crash` or `hang`"] = "crash"
+    run_by: Annotated[
+        Runner,
+        one_of(Runner),
+        "`pool`, or `provider` for an outside service that reports by webhook",
+    ] = "pool"
+    steps: Annotated[
+        int,
+        ValueType(_read_steps),
+        "`1`, or `3` for `reserve`, `charge` and `ship`, which are undone on failure",
+    ] = 1
+    fail_step: Annotated[StepName, one_of(StepName), "The step at which jobs fail"] = "ship"
 
     def events_in(self, duration: float) -> int:
         """How many progress events a job of that length has."""
@@ -109,22 +134,42 @@ class JobSettings:
 class MessageSettings:
     """[messages]: what the person sends to a running job."""
 
-    every: IntervalOrOff = None
-    size: Annotated[int, values.size(limits.MESSAGE_BYTES)] = 100
+    every: Annotated[
+        IntervalOrOff,
+        "The mean time between the person's messages to the job. Setting it makes the run "
+        "two-way, so that every progress event must arrive too",
+    ] = None
+    size: Annotated[int, values.size(limits.MESSAGE_BYTES), "The size of a message"] = 100
 
 
 @dataclass(frozen=True)
 class ServerSettings:
     """[server]: the reference server's timers and workers."""
 
-    heartbeat: Interval = 15.0
-    long_poll_hold: Interval = 15.0
-    key_lifetime: Interval = 86400.0
-    concurrency: Annotated[int | None, or_off(values.count(1, limits.OPERATIONS))] = None
-    attempts: Annotated[int, values.count(1, limits.ATTEMPTS)] = 3
-    attempt_timeout: Annotated[float | None, ValueType(_read_timeout, "seconds")] = None
-    workers: Annotated[str, one_of(BackendName)] = POOL
-    worker_timeout: Annotated[float, values.seconds(*TIMEOUT_RANGE)] = DEFAULT_TIMEOUT
+    heartbeat: Annotated[Interval, "The time between heartbeats on a stream"] = 15.0
+    long_poll_hold: Annotated[Interval, "How long a long poll is held without news"] = 15.0
+    key_lifetime: Annotated[Interval, "How long an idempotency key is kept"] = 86400.0
+    concurrency: Annotated[
+        int | None,
+        or_off(values.count(1, limits.OPERATIONS)),
+        "How many jobs run at once. `false` is unlimited on the pool, and 100 elsewhere",
+    ] = None
+    attempts: Annotated[
+        int, values.count(1, limits.ATTEMPTS), "Tries at a step before the job fails"
+    ] = 3
+    attempt_timeout: Annotated[
+        float | None,
+        ValueType(_read_timeout, "seconds"),
+        "How long a try may take. `auto` is the step's duration plus a minute",
+    ] = None
+    workers: Annotated[
+        str, one_of(BackendName), "The back end. All but `pool` need the `live` engine"
+    ] = POOL
+    worker_timeout: Annotated[
+        float,
+        values.seconds(*TIMEOUT_RANGE),
+        "The silence after which a worker's steps go to another",
+    ] = DEFAULT_TIMEOUT
 
     @property
     def backend(self) -> Backend:
@@ -135,11 +180,13 @@ class ServerSettings:
 class ProviderSettings:
     """[provider]: an outside service that does the jobs, and reports on them by webhook."""
 
-    delay: TimeRange = AT_ONCE  # drawn for each webhook, so that a wide range reorders them
-    timeout: Interval = 15.0
-    repeat_rate: Share = 0.0
-    forgery_rate: Share = 0.0
-    work: Time = 0.0  # what the server has to do about a job's end
+    delay: Annotated[
+        TimeRange, "The time from an event to its webhook (a range). A wide range reorders them"
+    ] = AT_ONCE
+    timeout: Annotated[Interval, "How long the provider waits for an answer"] = 15.0
+    repeat_rate: Annotated[Share, "The share of webhooks that are delivered twice"] = 0.0
+    forgery_rate: Annotated[Share, "The share of jobs that get a forged webhook"] = 0.0
+    work: Annotated[Time, "How long the server takes to act on a job's end"] = 0.0
 
 
 @dataclass(frozen=True)
@@ -148,11 +195,11 @@ class Expect:
 
     expectation: Expectation
     strategies: tuple[str, ...] = ()  # none means whichever runs
-    engine: Annotated[Engine | None, one_of(Engine)] = None
-    min_devices: DeviceCount = 1
-    http: Annotated[HttpVersion | None, http_version] = None
-    mobile: Annotated[str | None, mobile_stack] = None
-    browser: Annotated[str | None, browser_stack] = None
+    engine: Annotated[Engine | None, one_of(Engine), "Only runs on `sim`, or on `live`"] = None
+    min_devices: Annotated[DeviceCount, "Only runs with at least this many devices"] = 1
+    http: Annotated[HttpVersion | None, http_version, "Only runs with this protocol"] = None
+    mobile: Annotated[str | None, mobile_stack, "Only runs with this stack"] = None
+    browser: Annotated[str | None, browser_stack, "Only runs with this stack"] = None
 
     def is_for_stacks_of(self, scenario: "Scenario") -> bool:
         """Whether the scenario has any protocol and stacks that it names."""
@@ -175,12 +222,16 @@ class Scenario:
     """A whole scenario file, or one point of its sweep."""
 
     name: str
-    duration: Interval
+    duration: Annotated[Interval, "How long the run lasts. It is the only required key"]
     strategies: dict[str, Strategy]  # the built-in ones, the presets and the file's own
     compare: tuple[str, ...] = ("default", "long-poll", "websocket")
-    description: Annotated[str, values.text(limits.DESCRIPTION_LENGTH)] = ""
-    patience: Interval = 60.0
-    patience_after_faults: Flag = False  # it starts only when the last fault has healed
+    description: Annotated[
+        str, values.text(limits.DESCRIPTION_LENGTH), "Text for lists and reports"
+    ] = ""
+    patience: Annotated[Interval, "How long a person waits for a result that exists"] = 60.0
+    patience_after_faults: Annotated[
+        Flag, "Start `patience` only when the last fault has healed"
+    ] = False
     devices: DeviceSettings = field(default_factory=DeviceSettings)
     job: JobSettings = field(default_factory=JobSettings)
     messages: MessageSettings = field(default_factory=MessageSettings)

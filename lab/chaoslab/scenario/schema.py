@@ -1,4 +1,4 @@
-"""Every table of a scenario file, with its keys and how each is read."""
+"""Every table of a scenario file, with its keys, how each is read and what it means."""
 
 import re
 from dataclasses import fields, is_dataclass
@@ -164,11 +164,15 @@ def _advise(header: str, key: str, value: object) -> str | None:
 _LATER = ValueType(lambda value: value)  # for a key whose meaning depends on other keys
 
 COMMON_FAULT_KEYS: dict[str, ValueType[Any]] = {
-    "kind": ValueType(partial(pick, known=fault_types())),
-    "at": values.time_range,
-    "for": values.time_range,
-    "share": ValueType(_some_devices, "share"),
-    "after": one_of(Anchor),
+    "kind": ValueType(partial(pick, known=fault_types())).means("One of the kinds below"),
+    "at": values.time_range.means("When it begins (a range)"),
+    "for": values.time_range.means(
+        "How long it lasts (a range). By default, to the end of the run"
+    ),
+    "share": ValueType(_some_devices, "share").means("The share of devices that it hits"),
+    "after": one_of(Anchor).means(
+        "Count `at` from the device's first `tap`, or from when its job is `accepted`"
+    ),
 }
 # By kind. Two kinds may each read a key of one name in their own way.
 FAULT_KEYS = {
@@ -176,39 +180,70 @@ FAULT_KEYS = {
 }
 KEYS: dict[str, dict[str, ValueType[Any]]] = {
     TOP: keys_of(Scenario)
-    | dict.fromkeys(("compare", *SECTIONS, "faults", "strategies", "expect", "sweep"), _LATER),
+    | {"compare": _LATER.means("The strategies to run. Without it, the file's own run too")}
+    | dict.fromkeys((*SECTIONS, "faults", "strategies", "expect", "sweep"), _LATER),
     **{f"[{name}]": keys_of(model) for name, model in SECTIONS.items()},
     FAULT: {key: each for keys in FAULT_KEYS.values() for key, each in keys.items()},
     STRATEGY: {
-        "base": _LATER,
-        "transport": ValueType(partial(pick, known=TRANSPORTS)),
-        "idempotency_key": flag,
-        "key_scope": one_of(KeyScope),
-        "lookup_after": _time_or_switch(Strategy.lookup_after),
-        "retries": ValueType(_retries),
-        "retry_on": one_of(RetryOn),
-        "follow_retries": ValueType(_retries),
-        "poll_retries": or_off(values.count(0, limits.RETRIES)),
-        "request_timeout": or_off(ValueType(_request_timeout, "seconds")),
-        "backoff": backoff_changes,
-        "watchdog": _time_or_switch(Strategy.watchdog),
-        "ping": or_off(interval),
-        "fresh_connection": flag,
-        "resume": flag,
-        "reconcile": flag,
-        "status_fallback": flag,
-        "persist": flag,
-        "poll_interval": interval,
-        "fallback": or_off(ValueType(partial(pick, known=TRANSPORTS))),
-        "fallback_after": interval,
-        "browser_reconnect": flag,
-        "sse_reader": or_off(ValueType(partial(pick, known=READERS))),
-        "server_flaws": values.some_of(FLAWS),
+        "base": _LATER.means("The strategy or preset to start from"),
+        "transport": ValueType(partial(pick, known=TRANSPORTS)).means(
+            "One of the transports above"
+        ),
+        "idempotency_key": flag.means("Send the same key with every retry and second tap"),
+        "key_scope": one_of(KeyScope).means(
+            "`request` makes a new key for each request, which is a common mistake"
+        ),
+        "lookup_after": _time_or_switch(Strategy.lookup_after).means(
+            "Once a submit is this old, look its job up before retrying, in case the key has "
+            "expired"
+        ),
+        "retries": ValueType(_retries).means("How often to retry the submit"),
+        "retry_on": one_of(RetryOn).means(
+            "With `network-error`, a submit is not retried after a timeout or a 5xx"
+        ),
+        "follow_retries": ValueType(_retries).means(
+            "How often in a row to retry while following the job, before showing an error"
+        ),
+        "poll_retries": or_off(values.count(0, limits.RETRIES)).means(
+            "How often to retry a failed poll without waiting for `poll_interval`"
+        ),
+        "request_timeout": or_off(ValueType(_request_timeout, "seconds")).means(
+            "How long to wait for an answer. `auto` is 10 s, or 60 s for `sync`"
+        ),
+        "backoff": backoff_changes.means("The delays between retries"),
+        "watchdog": _time_or_switch(Strategy.watchdog).means(
+            "The silence after which a stream or long poll is given up. `false` also turns "
+            "off `fresh_connection` and `ping`, unless the table sets them"
+        ),
+        "ping": or_off(interval).means("The time between OkHttp's pings, on HTTP/2 and WebSocket"),
+        "fresh_connection": flag.means("After a timeout, use none of the open connections again"),
+        "resume": flag.means(
+            "On reconnecting, send `Last-Event-ID` or a cursor, and any unacknowledged messages"
+        ),
+        "reconcile": flag.means(
+            "On returning to the foreground or the network, ask once for the status"
+        ),
+        "status_fallback": flag.means(
+            "With `reconcile`, also ask for the status when a stream fails"
+        ),
+        "persist": flag.means("Save the key and the job ID, so that they survive a `kill`"),
+        "poll_interval": interval.means("The time between requests, for `poll`"),
+        "fallback": or_off(ValueType(partial(pick, known=TRANSPORTS))).means(
+            "The transport to change to when streams do not get through"
+        ),
+        "fallback_after": interval.means("The silence on a new stream that triggers `fallback`"),
+        "browser_reconnect": flag.means("Leave reconnecting to the stack's `EventSource`"),
+        "sse_reader": or_off(ValueType(partial(pick, known=READERS))).means(
+            "`fetch-event-source`, in place of the stack's `EventSource`"
+        ),
+        "server_flaws": values.some_of(FLAWS).means(
+            "The flaws of the server that this strategy runs against"
+        ),
     },
     EXPECT: {
-        "strategy": _LATER,
-        "where": _LATER,
-        "kind": one_of(DeviceKind),
+        "strategy": _LATER.means("Only this strategy, or list of strategies"),
+        "where": _LATER.means("Only these values of swept keys"),
+        "kind": one_of(DeviceKind).means("Only the `web` or the `mobile` devices"),
         **keys_of(Expect),
     },
 }

@@ -1,4 +1,4 @@
-"""The tables of a target file, their keys, and how each value is read."""
+"""The tables of a target file, their keys, how each is read and what it means."""
 
 import json
 import re
@@ -9,9 +9,12 @@ from chaoslab.config import values
 from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.config.tables import TOP, Reader, Schema
+from chaoslab.config.values import ValueType
 from chaoslab.target_file.model import PROBES
 from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target_file.template import PLACEHOLDERS, check_slots
+
+Key = ValueType[Any]
 
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = (
@@ -92,44 +95,99 @@ def _link(value: object) -> Selector:
     return Selector.read(value, HEADER)
 
 
-_JOB_ROUTE: dict[str, Reader] = {
-    "path": _path,
-    "url": _link,
-    "query": lambda value: _text(value).removeprefix("?"),
-    "headers": _headers,
-    "succeeded": _each(_any_as_text),
-    "failed": _each(_any_as_text),
-}
-_RESUMABLE_ROUTE = _JOB_ROUTE | {"first_cursor": _any_as_text}
+def _key(read: Reader, meaning: str) -> Key:
+    return ValueType(read).means(meaning)
 
-KEYS: dict[str, dict[str, Reader]] = {
-    "submit": {
-        "path": _path,
-        "method": lambda value: pick(value, ("POST", "PUT", "PATCH")),
-        "headers": _headers,
-        "body": _data,
-        "other_body": _data,
-        "form": _form,
-        "other_form": _form,
-        "job_id": _selector(HEADER),
-        "idempotency_key": values.flag,
-    },
-    "status": _JOB_ROUTE | {"state": _selector(STATUS, HEADER)},
-    "events": _RESUMABLE_ROUTE
-    | {"state": _selector(EVENT_NAME), "cursor": _selector(EVENT_ID), "names": _each(_text)},
-    "long_poll": _RESUMABLE_ROUTE
-    | {"state": _selector(STATUS, HEADER), "cursor": _selector(HEADER), "items": _selector()},
-    "websocket": _RESUMABLE_ROUTE
-    | {"state": _selector(), "cursor": _selector(), "subprotocol": _token, "send": _data},
-    "executions": {"path": _path, "count": _selector(HEADER)},
-    "check": {"accept": _each(partial(pick, known=PROBES))},
+
+def _state(*others: str) -> Key:
+    return _key(
+        _selector(*others),
+        "A selector for the job's state. By default it is the event's name in `[events]`, and as "
+        "in `[status]` elsewhere",
+    )
+
+
+def _cursor(*others: str) -> Key:
+    return _key(
+        _selector(*others),
+        "A selector for where to resume, sent wherever `{cursor}` stands. By default, SSE sends "
+        "the event's ID as `Last-Event-ID`",
+    )
+
+
+_ROUTE_HEADERS = _key(_headers, "Headers for this route alone")
+_JOB_ROUTE = {
+    "path": _key(_path, "The path, with `{job_id}`"),
+    "url": _key(_link, "In place of `path`, a selector for a URL in the submit's answer"),
+    "query": _key(lambda value: _text(value).removeprefix("?"), "A query to add to `url`"),
+    "headers": _ROUTE_HEADERS,
+    "succeeded": _key(_each(_any_as_text), "The states that mean success"),
+    "failed": _key(_each(_any_as_text), "The states that mean failure. Any other means running"),
 }
-_TOP_KEYS: dict[str, Reader] = {
-    "base_url": _text,
-    "origins": _each(_text),
-    "job_timeout": values.interval,
-    "answer_timeout": values.interval,
-    "headers": _headers,
+_RESUMABLE_ROUTE = _JOB_ROUTE | {
+    "first_cursor": _key(_any_as_text, "What `{cursor}` is before any event")
+}
+
+KEYS: dict[str, dict[str, Key]] = {
+    "submit": {
+        "path": _key(_path, "The path under `base_url` (required)"),
+        "method": _key(
+            lambda value: pick(value, ("POST", "PUT", "PATCH")),
+            "`POST` (the default), `PUT` or `PATCH`",
+        ),
+        "headers": _ROUTE_HEADERS,
+        "body": _key(_data, "A table to send as JSON, or a string to send as it is"),
+        "other_body": _key(_data, "A second valid body, for the `key-mismatch` probe"),
+        "form": _key(_form, "Form fields, in place of `body`"),
+        "other_form": _key(_form, "A second valid form"),
+        "job_id": _key(
+            _selector(HEADER), "A selector for the job's ID. By default, the status URL"
+        ),
+        "idempotency_key": _key(
+            values.flag,
+            "`false` sends no key. Otherwise it goes wherever `{key}` stands, or else in "
+            "`Idempotency-Key`",
+        ),
+    },
+    "status": _JOB_ROUTE | {"state": _state(STATUS, HEADER)},
+    "events": _RESUMABLE_ROUTE
+    | {
+        "state": _state(EVENT_NAME),
+        "cursor": _cursor(EVENT_ID),
+        "names": _key(_each(_text), "The event names that your app listens to. By default, all"),
+    },
+    "long_poll": _RESUMABLE_ROUTE
+    | {
+        "state": _state(STATUS, HEADER),
+        "cursor": _cursor(HEADER),
+        "items": _key(_selector(), "A selector for the list of events, if the answer has one"),
+    },
+    "websocket": _RESUMABLE_ROUTE
+    | {
+        "state": _state(),
+        "cursor": _cursor(),
+        "subprotocol": _key(_token, "The subprotocol to ask for"),
+        "send": _key(_data, "A first message, as text or a table"),
+    },
+    "executions": {
+        "path": _key(_path, "A route with `{operation}`"),
+        "count": _key(
+            _selector(HEADER), "A selector for how often that operation's work has started"
+        ),
+    },
+    "check": {
+        "accept": _key(
+            _each(partial(pick, known=PROBES)),
+            "Probes whose `fail` or `unknown` you accept. They are still run and shown",
+        )
+    },
+}
+TOP_KEYS = {
+    "base_url": _key(_text, "An HTTP or HTTPS URL, with any path prefix (required)"),
+    "origins": _key(_each(_text), "Other origins that redirects and returned URLs may lead to"),
+    "job_timeout": values.interval.means("The longest that a job may take"),
+    "answer_timeout": values.interval.means("How long the lab waits for a submit or a status"),
+    "headers": _key(_headers, "Headers for every request to the origin of `base_url`"),
 }
 _BODIES = ("body", "other_body", "form", "other_form", "send")
 _TEMPLATES = ("base_url", "origins", "path", "query", "headers", *_BODIES)
@@ -141,7 +199,7 @@ _PLACEHOLDERS_IN = {
 }
 
 
-def _checking_slots(header: str, readers: dict[str, Reader]) -> dict[str, Reader]:
+def _checking_slots(header: str, readers: dict[str, Key]) -> dict[str, Reader]:
     """A table's readers, each also refusing the placeholders that mean nothing in its key."""
 
     def read(key: str, value: object) -> Any:
@@ -162,7 +220,7 @@ def _advise(header: str, key: str, value: object) -> str | None:
 
 _SCHEMA: Schema = Schema(
     {f"[{name}]": _checking_slots(f"[{name}]", keys) for name, keys in KEYS.items()}
-    | {TOP: _checking_slots(TOP, _TOP_KEYS) | dict.fromkeys(KEYS, lambda table: table)},
+    | {TOP: _checking_slots(TOP, TOP_KEYS) | dict.fromkeys(KEYS, lambda table: table)},
     advise=_advise,
     secret=True,
 )
