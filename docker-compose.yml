@@ -1,4 +1,4 @@
-# worker ── toxiproxy ── master (the gateway) ── nginx ── server. See docs/scale.md.
+# worker ── toxiproxy ── master (the gateway) ── nginx ── server. See docs/how-to/run-at-scale.md.
 name: chaoslab
 
 x-service: &service
@@ -67,7 +67,7 @@ services:
     depends_on:
       toxiproxy: { condition: service_healthy }
 
-  # The same API on another back end: `docker compose up bullmq-server`. See docs/backends.md.
+  # The same API on another back end: `docker compose up bullmq-server`. See docs/how-to/run-the-server.md.
   bullmq-server:
     <<: *service
     profiles: [bullmq]

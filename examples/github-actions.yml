@@ -1,4 +1,7 @@
-# Copy to .github/workflows/chaoslab.yml. docs/ci.md says what to change.
+# Copy to .github/workflows/chaoslab.yml, and then:
+# 1. Set the repository variable CHAOSLAB_GIT_URL to a git URL of chaoslab, ending in @ and a commit.
+# 2. Put your own commands in the step "Start your API".
+# 3. Set TARGET, SCENARIOS and HEALTH_URL. Give any ${...} of the target file a value under `env`.
 name: chaoslab
 
 on:

@@ -1,4 +1,4 @@
-"""Follows a page of docs/extending/ to the letter, in a copy of the source."""
+"""Follows the steps at the top of a file in examples/extending/, in a copy of the source."""
 
 import os
 import re
@@ -9,32 +9,28 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 _FOLDERS = ("lab", "clients", "reports", "server")
-_BLOCK = r"[^`]*```\w+\n(.*?)```"
-_SAVE = re.compile(r"Save this as\s+`([^`]+)`" + _BLOCK, re.DOTALL)
-_ADD = re.compile(r"Add this line to\s+`(\w+)`\s+in\s+`([^`]+)`" + _BLOCK, re.DOTALL)
-_COMMAND = re.compile(r"^chaoslab (.*)$", re.MULTILINE)
+_STEPS = re.compile(r"# Copy this file to (\S+), and add\n# (\S+) to (\w+) in .* (\S+) tries it.")
+_COMMAND = re.compile(r"^# +chaoslab (.*)$", re.MULTILINE)
 
 
 class Recipe:
-    """A checkout in `folder` with the page's files saved and its line added."""
+    """A checkout in `folder` with the example copied and its line added."""
 
     def __init__(self, name, folder):
         self.folder = folder
-        page = (ROOT / "docs" / "extending" / f"{name}.md").read_text("utf-8")
-        self.commands = _COMMAND.findall(page)
+        example = ROOT / "examples" / "extending" / f"{name}.py"
+        package, line, table, scenario = _STEPS.match(example.read_text("utf-8")).groups()
+        self.commands = _COMMAND.findall(example.with_name(scenario).read_text("utf-8"))
         for each in _FOLDERS:
             shutil.copytree(ROOT / each, folder / each)
-        saved = _SAVE.findall(page)
-        assert sum(path.endswith(".py") for path, _ in saved) == 1
-        for path, text in saved:
-            assert not (folder / path).exists()
-            (folder / path).write_text(text)
-        ((table, path, line),) = _ADD.findall(page)
-        assert line.count("\n") == 1
+        assert not (folder / package / example.name).exists()
+        shutil.copy(example, folder / package)
+        shutil.copy(example.with_name(scenario), folder)
+        registry = folder / package / "__init__.py"
         pattern = rf"(?ms)(^{table}\b[^\n]*\($.*?)(^\))"
-        text, found = re.subn(pattern, lambda m: m[1] + line + m[2], (folder / path).read_text())
+        text, found = re.subn(pattern, rf"\1    {line},\n\2", registry.read_text())
         assert found == 1
-        (folder / path).write_text(text)
+        registry.write_text(text)
 
     def python(self, *arguments):
         path = os.pathsep.join([*(str(self.folder / each) for each in _FOLDERS), str(ROOT)])

@@ -5,9 +5,8 @@ import sys
 from dataclasses import replace
 
 import pytest
-from tools.reference import faults
+from tools.reference import row
 
-from chaoslab.faults.record import fault_types
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_server.backends.record import Backend
 from lab_runs import one_device
@@ -74,6 +73,5 @@ def test_only_the_pool_has_no_queue():
         Backend("memory", "Memory", queue_module=None)
 
 
-def test_a_bar_in_a_record_stays_in_its_cell_of_the_manual(monkeypatch):
-    monkeypatch.setitem(fault_types(), "kill", replace(fault_types()["kill"], summary="a | b"))
-    assert r"| `kill` | a \| b | app |" in faults.table()
+def test_a_bar_in_a_record_stays_in_its_cell_of_the_manual():
+    assert row("a | b", "c") == r"| a \| b | c |"

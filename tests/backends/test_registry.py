@@ -1,4 +1,4 @@
-"""The records of the back ends, and the manual's recipe for adding one."""
+"""The records of the back ends, and the example that adds one."""
 
 import json
 import subprocess
@@ -45,7 +45,7 @@ def test_a_run_is_not_moved_away_from_its_back_ends_own_flaw(monkeypatch):
 
 @pytest.fixture(scope="module")
 def recipe(tmp_path_factory):
-    return Recipe("backend", tmp_path_factory.mktemp("recipe"))
+    return Recipe("spool", tmp_path_factory.mktemp("recipe"))
 
 
 def test_a_new_record_reaches_the_commands_and_the_manual(recipe):
@@ -59,13 +59,13 @@ def test_a_new_record_reaches_the_commands_and_the_manual(recipe):
     )
     assert 'it needs workers = "spool"' in recipe.chaoslab("run", "idle.toml").stderr
     program = """if True:
-        from tools.reference import backend_options, backends, server_flaws
-        print(backends.table(), backend_options.table(), server_flaws.table())
+        from tools.reference import backends, commands, server_flaws
+        print(backends.table(), commands.table(), server_flaws.table())
     """
     tables = recipe.python("-c", program).stdout
     assert "| `spool` | `.venv/bin/pip install -e '.[worker]'` | None |" in tables
-    assert "| `spool` | `--spool-folder DIR` | `spool` | Where it keeps jobs |" in tables
-    assert "| `no-checkpoints` | Starts a job over when its worker dies |" in tables
+    assert "- `--spool-folder DIR`: For spool: where it keeps jobs. Default: spool." in tables
+    assert "- `no-checkpoints`: It starts a job over when its worker dies." in tables
 
 
 def test_the_example_passes_the_linters(recipe):
@@ -81,7 +81,7 @@ def test_the_example_passes_the_linters(recipe):
 
 @pytest.mark.programs
 @pytest.mark.wall_clock
-def test_the_pages_sweep_shows_what_the_page_says(recipe):
+def test_the_examples_sweep_shows_what_its_comment_says(recipe):
     needs_toxiproxy()
     done = recipe.chaoslab(*recipe.commands[1].split())
     assert done.returncode == 0 or "fell behind its clock" in " ".join(done.stdout.split()), done

@@ -1,4 +1,4 @@
-"""docs/extending/transport.md, followed to the letter."""
+"""examples/extending/backoff_poll.py, added as it says."""
 
 import json
 import shlex
@@ -17,7 +17,7 @@ EXAMPLE = "clients/chaoslab_clients/transports/backoff_poll.py"
 
 @pytest.fixture(scope="module")
 def recipe(tmp_path_factory):
-    return Recipe("transport", tmp_path_factory.mktemp("checkout"))
+    return Recipe("backoff_poll", tmp_path_factory.mktemp("checkout"))
 
 
 def follow(recipe, number):
@@ -75,7 +75,7 @@ def test_the_reader_and_a_target_know_its_traits(recipe, monkeypatch):
 
 def test_the_manual_has_it_and_the_example_passes_the_linters(recipe):
     table = recipe.python("-c", "from tools.reference.transports import table; print(table())")
-    assert "up to `poll_interval` | `backoff-poll` | no | `[status]` |" in table.stdout
+    assert "- `backoff-poll`: Requests for the status, with a gap that doubles" in table.stdout
     settings = ("--config", ROOT / "pyproject.toml", EXAMPLE)
     for command in (
         ("ruff", "check", "--ignore", "I001", *settings),

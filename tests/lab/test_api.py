@@ -19,7 +19,7 @@ from lab_runs import chaoslab as command
 from lab_runs import fault, needs
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "ci.md").read_text("utf-8")
+PAGE = (ROOT / "docs/how-to/run-in-ci.md").read_text("utf-8")
 DROP = f'duration = "2m"\n{fault("nat-drop", "2s")}[[expect]]\nstrategy = "naive"\nshown = "all"'
 
 

@@ -1,13 +1,13 @@
-"""The presets of libraries."""
+"""The presets of libraries, with their sources and limits."""
 
 from chaoslab_clients.presets import LIBRARIES
-from tools.reference import row
+from tools.reference import entry
 
 
 def table() -> str:
-    rows = ["| Library | Does | Read from | Where the model differs |", "|---|---|---|---|"]
+    lines = []
     for name, each in LIBRARIES.items():
         url = f"https://www.npmjs.com/package/{each.package}/v/{each.version}"
-        source = f"[{each.package} {each.version}]({url}): {each.files}"
-        rows.append(row(f"`{name}`", each.behaviour, source, each.limits))
-    return "\n".join(rows)
+        source = f"Read from [version {each.version}]({url}): {each.files}"
+        lines += [entry(name, f"{each.behaviour}. {source}"), f"  - {each.limits}."]
+    return "\n".join(lines)

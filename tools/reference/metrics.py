@@ -1,18 +1,12 @@
-"""Every metric: what it means, and how a sweep estimates it."""
+"""Every metric, with its meaning."""
+
+import re
 
 from chaoslab_reports.checker.metrics import METRICS
-from chaoslab_reports.checker.metrics.record import MeanOf, OverSeeds, PercentileOf, ShareOf
-from tools.reference import row
+from tools.reference import entry
 
-_KINDS = {ShareOf: "share", PercentileOf: "percentile", MeanOf: "mean", OverSeeds: "per run"}
+_LINK = re.compile(r"\[([^]]+)\]\([^)]+\)")  # a record does not know which page it stands on
 
 
 def table() -> str:
-    rows = [
-        "| Metric | Meaning | Worse if | In a sweep ([interval](#intervals)) |",
-        "|---|---|---|---|",
-    ]
-    for name, metric in METRICS.items():
-        charted = f"{metric.label.capitalize()} ({_KINDS[type(metric.estimator)]})"
-        rows.append(row(f"`{name}`", metric.meaning, metric.worse or "", charted))
-    return "\n".join(rows)
+    return "\n".join(entry(name, _LINK.sub(r"\1", each.meaning)) for name, each in METRICS.items())

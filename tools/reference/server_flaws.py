@@ -1,12 +1,11 @@
-"""The values of `server_flaws`."""
+"""The values of `server_flaws`. The reader says what a scenario lacks for one to take effect."""
 
 from chaoslab.scenario.flaws import FLAWS
-from tools.reference import row
+from tools.reference import entry
 
 
 def table() -> str:
-    rows = ["| Flaw | The server | Needs |", "|---|---|---|"]
-    for name, flaw in FLAWS.items():
-        words = ". ".join(filter(None, (flaw.words[0].upper() + flaw.words[1:], flaw.note)))
-        rows.append(row(f"`{name}`", words, flaw.needs.words if flaw.needs else ""))
-    return "\n".join(rows)
+    return "\n".join(
+        entry(name, ". ".join(filter(None, (f"It {flaw.words}", flaw.note))))
+        for name, flaw in FLAWS.items()
+    )

@@ -1,6 +1,7 @@
-"""The figures that are compared with a baseline, and their margins."""
+"""The figures that are compared with a baseline, by their margins."""
 
 import math
+from collections import defaultdict
 
 from chaoslab_reports.analysis.baseline import RANKS
 from chaoslab_reports.checker.metrics import METRICS
@@ -9,14 +10,13 @@ from tools.reference import row
 
 
 def table() -> str:
-    rows = ["| Figure | Kind | Margin |", "|---|---|---|"]
+    figures = defaultdict[str, list[str]](list)
     for metric in METRICS.values():
         if not (threshold := metric.baseline):
             continue
-        label, margin, kind = threshold.label.capitalize(), threshold.margin, "Harm"
-        parts = [f"{margin.relative:.0%} of the baseline's"] if margin.relative else []
+        label, margin = threshold.label, threshold.margin
+        parts = [f"{margin.relative:.0%}"] if margin.relative else []
         if isinstance(threshold, CostThreshold):
-            kind = "Cost"
             more = f"{margin.absolute * 100:g} points" if metric.is_share else ""
             parts += [more or threshold.worded(margin.absolute)] if margin.absolute else []
             if isinstance(metric.estimator, PercentileOf):
@@ -24,5 +24,6 @@ def table() -> str:
         words = " plus ".join(parts)
         if margin.at_most < math.inf:
             words += f", and at most {margin.at_most * 100:g} per 100 operations"
-        rows.append(row(label, kind, words))
-    return "\n".join(rows)
+        figures[words].append(label)
+    rows = (row(", ".join(labels).capitalize(), words) for words, labels in figures.items())
+    return "\n".join(["| Figure | Margin |", "|---|---|", *rows])

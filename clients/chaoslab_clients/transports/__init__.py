@@ -1,4 +1,4 @@
-"""The transports. Each is the `TRANSPORT` of one file here: see docs/extending/transport.md."""
+"""The transports. Each is the `TRANSPORT` of one file: see docs/how-to/extend-the-lab.md."""
 
 from importlib import import_module
 

@@ -1,4 +1,4 @@
-"""The faults: one `FaultType` record to a file. docs/extending/fault.md says how to add one."""
+"""The faults: one `FaultType` record to a file. docs/how-to/extend-the-lab.md adds one."""
 
 # Each has its record as `FAULT`. Messages and the manual list them in this order.
 FAULT_MODULES = (

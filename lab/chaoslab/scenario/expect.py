@@ -42,7 +42,7 @@ def read_expect(
         if not metrics:
             raise ConfigError(
                 f'{title}: found no metric, expected at least one, such as shown = "all". '
-                "docs/scenarios.md lists the metrics"
+                "docs/reference/metrics.md lists the metrics"
             )
         for metric in metrics:
             comparison, value = keys[metric]

@@ -1,4 +1,4 @@
-"""The back ends that can run jobs: one `Backend` record each. See docs/extending/backend.md.
+"""The back ends that run jobs: one `Backend` record each. See docs/how-to/extend-the-lab.md.
 
 Scenarios and `--help` read this, so a record's module imports nothing slow and no optional extra.
 """

@@ -1,4 +1,4 @@
-"""docs/extending/fault.md, followed to the letter."""
+"""examples/extending/resets.py, added as it says."""
 
 import json
 import shlex
@@ -36,7 +36,7 @@ print(start.faults, f"among {start.trial.fault_kinds} kinds")
 
 @pytest.fixture(scope="module")
 def recipe(tmp_path_factory):
-    return Recipe("fault", tmp_path_factory.mktemp("checkout"))
+    return Recipe("resets", tmp_path_factory.mktemp("checkout"))
 
 
 def test_the_new_fault_is_swept_injected_and_judged(recipe):
@@ -72,15 +72,15 @@ def test_hunt_draws_it_and_leaves_the_other_schedules_as_they_were(recipe, capsy
     kinds = 1 + sum(kind.hunted for kind in fault_types().values())
     assert len(with_it) == pytest.approx(400 * 2.5 / kinds, rel=0.35)  # 2.5 faults to a schedule
     assert all("\nevery = " in text for text in with_it)
-    assert set(after[1:31]) & set(with_it), "the page's hunt must try it"
+    assert set(after[1:31]) & set(with_it), "the example's hunt must try it"
     done = recipe.chaoslab(*shlex.split(recipe.commands[1]))
     assert (done.returncode, "survived 30 schedules" in done.stdout) == (0, True), done.stderr
 
 
 def test_the_manual_and_safeguards_have_it(recipe):
     said = recipe.python("-c", QUESTIONS).stdout
-    assert "| `resets` | Every open connection is reset at intervals" in said
-    assert '| `resets` | `every` | `"5s"` | Time between resets |' in said
+    assert "- `resets`: Every open connection is reset at intervals" in said
+    assert '  - `every = "5s"`: Time between resets.' in said
     assert "resets 5 s to 15 s after the first tap for 1 min, every 5 s" in said
     assert f"among {len(FAULT_KINDS) + 1} kinds" in said
 

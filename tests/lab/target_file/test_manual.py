@@ -3,16 +3,22 @@ from pathlib import Path
 
 from chaoslab.scenario.load import parse
 from chaoslab.target_file.load import parse_target
-from chaoslab.target_file.schema import KEYS
+from chaoslab.target_file.model import KEY_PROBES
+from chaoslab.target_file.schema import KEYS, TOP_KEYS
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "targets.md").read_text()
-
-
-def test_the_manual_names_every_key():
-    assert [key for keys in KEYS.values() for key in keys if f"`{key}`" not in MANUAL] == []
+DOCS = Path(__file__).parents[3] / "docs"
 
 
-def test_its_examples_are_valid():
-    example, scenario = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
+def test_the_reference_names_every_key():
+    listed = re.findall(
+        r"(?m)^- `(?:\w+\.)?(\w+)", (DOCS / "reference/target.md").read_text("utf-8")
+    )
+    assert {key for keys in (TOP_KEYS, *KEYS.values()) for key in keys} <= set(listed)
+
+
+def test_the_examples_are_valid():
+    page = (DOCS / "how-to/test-your-api.md").read_text("utf-8")
+    example, accepted, scenario = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert len(parse(scenario, "manual").expect) == 2
-    assert set(parse_target(example, "manual", {"API_TOKEN": "x"}).routes) == {"status", "events"}
+    target = parse_target(example + accepted, "manual", {"API_TOKEN": "x"})
+    assert (set(target.routes), target.accept) == ({"status", "events"}, KEY_PROBES)

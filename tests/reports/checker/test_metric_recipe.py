@@ -1,4 +1,4 @@
-"""docs/extending/metric.md, followed to the letter."""
+"""examples/extending/refusals.py, added as it says."""
 
 import json
 import re
@@ -15,7 +15,7 @@ FILE = "reports/chaoslab_reports/checker/metrics/refusals.py"
 
 @pytest.fixture(scope="module")
 def recipe(tmp_path_factory):
-    recipe = Recipe("metric", tmp_path_factory.mktemp("checkout"))
+    recipe = Recipe("refusals", tmp_path_factory.mktemp("checkout"))
     (command,) = recipe.commands
     recipe.done = recipe.chaoslab(*shlex.split(command))
     assert recipe.done.returncode == 0, recipe.done.stdout + recipe.done.stderr
@@ -65,8 +65,8 @@ def test_a_baseline_holds_it_to_its_threshold(recipe):
 def test_the_manual_has_it(recipe):
     code = "from tools.reference import metrics, thresholds as t; print(metrics.table(), t.table())"
     said = recipe.python("-c", code).stdout
-    assert "| `refused_requests` | Requests that the gateway answered by itself" in said
-    assert "| Refused requests | Cost | 25% of the baseline's plus 1 |" in said
+    assert "- `refused_requests`: Requests that the gateway answered by itself" in said
+    assert "refused requests | 25% plus 1 |" in said
 
 
 def test_the_example_passes_the_linter(recipe):
@@ -77,11 +77,10 @@ def test_the_example_passes_the_linter(recipe):
 
 @pytest.fixture(scope="module")
 def harmful(tmp_path_factory):
-    """The example, with the field that the page's section on harms gives it."""
-    recipe = Recipe("metric", tmp_path_factory.mktemp("harmful"))
-    page = (ROOT / "docs/extending/metric.md").read_text("utf-8")
-    field = re.search(r"(?ms)^harm = .*?^\)", page)[0]
+    """The example, with the field that its last comment gives it."""
+    recipe = Recipe("refusals", tmp_path_factory.mktemp("harmful"))
     text = (recipe.folder / FILE).read_text().replace("    Metric,", "    Harm, Metric,")
+    field = re.sub(r"(?m)^# ", "", text[text.index("# harm = ") :])
     (recipe.folder / FILE).write_text(text.replace("bounds=rising,", f"bounds=rising, {field},"))
     return recipe
 

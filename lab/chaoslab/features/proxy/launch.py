@@ -110,7 +110,8 @@ def _certificate_for(scenario: Scenario, cert: Path | None, key: Path | None) ->
     if wanted == "2":
         raise UsageError(
             f"{scenario.argument}: it is to run on HTTP/2, which apps speak only over TLS. "
-            "Name a certificate that the app trusts with --cert; docs/proxy.md says how."
+            "Name a certificate that the app trusts with --cert; "
+            "docs/how-to/test-a-real-app.md says how."
         )
     return None
 

@@ -69,7 +69,7 @@ def test_default_survives_and_an_earlier_case_is_removed(tmp_path, capsys):
 
 
 def test_the_manuals_strategy_is_caught_and_the_printed_command_fails(tmp_path):
-    page = (Path(__file__).parents[4] / "docs" / "hunt.md").read_text("utf-8")
+    page = (Path(__file__).parents[4] / "docs/how-to/find-weak-spots.md").read_text("utf-8")
     (tmp_path / "ours.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     options = ("--scenario", "ours.toml", "--strategy", "our-app", "--seed", 7, "--out", "x")
     done = chaoslab("hunt", *options, cwd=tmp_path)

@@ -1,14 +1,10 @@
-# Adding a back end
+# Copy this file to server/chaoslab_server/backends/, and add
+# "spool" to MODULES in the __init__.py there. spool.toml tries it.
+"""A back end that keeps each job in a file, rewritten whenever its saga moves on.
 
-A [back end](../backends.md) is one `Backend` record and one queue. `serve`, `run --backend`, `doctor`, scenarios,
-the contract tests and the manual's tables all read the record.
-
-This example keeps each job in a file of a spool folder, so it needs no other program. It is for one worker at a time.
-
-Save this as `server/chaoslab_server/backends/spool.py`:
-
-```python
-"""A back end that keeps each job in a file, rewritten whenever its saga moves on."""
+It is for one worker at a time. Every command imports the record, so a queue that needs a library
+goes in a module of its own. Test it with `pytest tests/backends/test_contract.py -k spool`.
+"""
 
 import asyncio
 import os
@@ -97,62 +93,3 @@ def _save(path: Path, job: SpooledJob) -> None:
         file.write(msgspec.json.encode(job))
         os.fsync(file.fileno())
     draft.replace(path)
-```
-
-Add this line to `MODULES` in `server/chaoslab_server/backends/__init__.py`:
-
-```text
-    "spool",
-```
-
-To try it, kill the worker in the middle of three-step jobs, with and without the flaw. Save this as `spool.toml`:
-
-```toml
-duration = "16s"
-patience = "4s"
-compare = ["default", "forgetful"]
-devices = { count = 3, kind = "web" }
-job = { duration = "6s", steps = 3 }
-server.workers = "spool"
-strategies.forgetful.server_flaws = "no-checkpoints"
-faults = [{ kind = "worker-crash", at = "3.8s", for = "1s" }]
-sweep = { server.attempts = [1, 3] }
-```
-
-```sh
-chaoslab doctor
-chaoslab run spool.toml --engine live --out results
-```
-
-With three attempts, each job repeats the step that it was at, and with the flaw the step before it too. With one
-attempt, the worker's death uses that up, so the job is compensated and fails; with the flaw, its charge is left standing.
-
-Then run `make docs` for the manual's tables, and the contract tests, which now include it:
-
-```sh
-.venv/bin/pytest tests/backends/test_contract.py -k spool
-```
-
-## The record
-
-A name, flaw or option that is taken, and a record with no `queue_module`, are refused on import.
-
-| Field | Meaning |
-|---|---|
-| `name`, `title` | As typed and as stored with each job; and as the findings write it |
-| `queue_module` | The module whose `connect(worker)` gives the queue. Only the worker's process imports it |
-| `extra`, `modules` | The extra in `pyproject.toml`, and the libraries that it installs. The default extra, `worker`, has only what every worker needs |
-| `options` | Its own options of `serve`, each with a default or an environment variable, and a check. Their values are in `worker.config.options` |
-| `program` | The server that `run` starts for a private one: its command, how to install it, and a `launch` that gives its arguments and files, and the options and environment that reach it. It is ready once it listens |
-| `max_concurrency` | The most steps that one worker can run at once |
-| `flaws` | Its own `server_flaws`. A run's are in `worker.config.flaws` |
-
-Every command imports the record. So a queue that needs a library goes in a module of its own, as `bullmq_queue.py` does.
-
-## The queue
-
-- `offer(saga)` gets each new job, and every unfinished one again each 15 s and after each restart. It must start
-  a job once. A back end that takes an ID twice has to remember its offers, and ask `worker.has_ended(job)` before it runs one.
-- `work()` runs jobs for ever. A job may leave the back end only after `worker.report_end` has returned.
-- `worker.attempt(step, number)` does the work, with its timeout, progress reports and ledger entries. Keep a
-  `LastAttempt` with the job and number attempts with `worker.attempt_after`, so that a restart of the server uses none up.

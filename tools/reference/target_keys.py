@@ -1,0 +1,26 @@
+"""The keys of a target file. Those that several of a job's routes share are listed once."""
+
+from chaoslab.target_file.model import TABLES, Target
+from chaoslab.target_file.schema import KEYS, TOP_KEYS
+from tools.reference.keys import defaults_of, entries
+
+
+def table() -> str:
+    times = {key: value for key, value in defaults_of(Target).items() if isinstance(value, float)}
+    lines = entries(TOP_KEYS, times)
+    routes = list(TABLES.values())
+    shared = {
+        key: each
+        for name in routes
+        for key, each in KEYS[name].items()
+        if sum(key in KEYS[other] for other in routes) > 1
+    }
+    for name, keys in KEYS.items():
+        if name == routes[0]:
+            heading = ", ".join(f"`[{each}]`" for each in routes)
+            lines += ["", f"### {heading}", "", *entries(shared, {})]
+        if name not in routes:
+            lines += ["", f"### `[{name}]`", "", *entries(keys, {})]
+        else:
+            lines += entries({f"{name}.{k}": v for k, v in keys.items() if k not in shared}, {})
+    return "\n".join(lines)
