@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
 from tools.reference import regenerated
 
+from chaoslab.cli import app
 from chaoslab.scenario.load import built_in_names
 
 ROOT = Path(__file__).parents[1]
@@ -41,3 +43,20 @@ def test_the_findings_give_the_command_of_every_claim():
 def test_the_reference_tables_are_what_the_records_say():
     pages = [page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md")]
     assert [regenerated(page) for page in pages] == pages, "run `make docs`"
+
+
+def test_every_command_in_the_manual_has_the_options_that_it_is_given():
+    commands = typer.main.get_command(app).commands
+    text = "".join(page.read_text("utf-8") for page in PAGES if page.name != "CHANGELOG.md")
+    lines = re.findall(r"(?m)(?:^|`)chaoslab ([a-z]+)( [^`#\n]*)", text)
+    assert len(lines) > 30
+    known = {
+        name: {"--help", *(option for each in command.params for option in each.opts)}
+        for name, command in commands.items()
+    }
+    assert [
+        (name, option)
+        for name, rest in lines
+        for option in re.findall(r" (--[\w-]+)", rest)
+        if option not in known[name]
+    ] == []

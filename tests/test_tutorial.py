@@ -59,3 +59,14 @@ def test_the_results_are_what_it_says(folder):
     assert measured(folder / "runs/first", "shown") == shown
     assert measured(folder / "runs/payment", "duplicate_jobs") == {"today": 30, "with-key": 0}
     assert "idempotency_key = true" in (folder / "said.txt").read_text("utf-8")
+
+
+def test_the_reference_names_the_files_columns_and_keys_of_its_results(folder):
+    out = folder / "runs/payment"
+    results = json.loads((out / "results.json").read_text("utf-8"))
+    run = results["runs"][0]
+    names = [file.name for file in out.iterdir()]
+    names += (out / "operations.csv").read_text("utf-8").splitlines()[0].split(",")
+    names += [*results, *run, *run["faults"][0], *run["over_exposed"]["shown"]]
+    page = (ROOT / "docs/reference/files.md").read_text("utf-8")
+    assert [name for name in names if not re.search(rf"`{name}[`/]", page)] == []

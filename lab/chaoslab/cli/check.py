@@ -15,7 +15,15 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the probes as JSON.")] = False,
     allow_remote: AllowRemote = False,
 ) -> None:
-    """Probe your own job API: its keys, status and event stream."""
+    """Probe your own job API: its keys, status and event stream.
+
+    It makes about six real jobs. Choose a body whose job takes a few seconds and reports progress.
+    Only a job that is quiet for over 30 s tests the heartbeat.
+
+    Heartbeats are recognised by having no ID, or by a usual name such as ping. Leave any other out
+    of `names`. An API that rolls back an abandoned submit needs [executions], since it otherwise
+    looks just like one that loses the key.
+    """
     from chaoslab.config.times import write_time
     from chaoslab.features.check import report
     from chaoslab.features.check.client import MOST_JOBS

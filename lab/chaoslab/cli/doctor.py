@@ -12,7 +12,11 @@ def doctor(
         bool, typer.Option("--install", help="Put Toxiproxy in the cache if it is missing.")
     ] = False,
 ) -> None:
-    """Say what each engine needs, and what is missing."""
+    """Say what each engine needs, and what is missing.
+
+    It looks for toxiproxy-server in TOXIPROXY_SERVER, then on PATH, then in your cache folder.
+    --install builds it with Go, or else downloads the makers' release and checks its checksum.
+    """
     from importlib.metadata import PackageNotFoundError, version
 
     from chaoslab.engines.live.toxiproxy import program as toxiproxy_program

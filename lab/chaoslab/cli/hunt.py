@@ -12,7 +12,9 @@ def hunt(
     scenario: Annotated[
         str | None, option("FILE", "A scenario that defines the strategy, if not built in.")
     ] = None,
-    schedules: Annotated[int, option("COUNT", "How many to draw.", min=1, max=1_000_000)] = 500,
+    schedules: Annotated[
+        int, option("COUNT", "How many schedules to try.", min=1, max=1_000_000)
+    ] = 500,
     http: Http = None,
     mobile: Mobile = None,
     browser: Browser = None,
@@ -20,7 +22,15 @@ def hunt(
     seed: Seed = 1,
     out: Out = None,
 ) -> None:
-    """Search random faults for one that does harm, and shrink it."""
+    """Search random faults for one that does harm, and shrink it.
+
+    A schedule has 1 to 3 devices with 1 to 3 operations each, jobs of up to 3 minutes, and 1 to 4
+    faults that heal within 5 minutes. The protocol, stacks and kind of device are drawn too, unless
+    an option or the scenario fixes them. Harm that needs one stack and one protocol can take a few
+    hundred schedules to find.
+
+    A hunt sends no messages, and of the server flaws it can try only memory-only.
+    """
     from chaoslab.features.hunt.run import hunt_for_harm
 
     fixed = {"http": http, "mobile": mobile, "browser": browser, "kind": kind}

@@ -40,7 +40,7 @@ def option(metavar: str, text: str, **settings: Any) -> Any:
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `chaoslab run` made.")]
 
-Seed = Annotated[int, option("N", "Fixes all that is random.", min=0, max=2**53)]
+Seed = Annotated[int, option("N", "The random seed.", min=0, max=2**53)]
 AllowRemote = Annotated[
     bool, typer.Option("--allow-remote", help="Make real jobs on a target that is not loopback.")
 ]

@@ -24,11 +24,11 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[SCENARIO]...",
-            help="Built-in names or TOML files. None means the headline comparison.",
+            help="Built-in names or TOML files. Default: the headline comparison.",
         ),
     ] = None,
     strategy: Annotated[
-        list[str] | None, option("NAME", "Run this in place of `compare`. Repeatable.")
+        list[str] | None, option("NAME", "Run this strategy, not the scenario's. Repeatable.")
     ] = None,
     engine: Annotated[
         Literal["sim", "live"] | None,
@@ -39,7 +39,7 @@ def run(
     ] = None,
     seed: Seed = 1,
     seeds: Annotated[int, option("COUNT", "How many seeds to run.", min=1, max=1000)] = 1,
-    devices: Annotated[int | None, option("N", "In place of each scenario's own count.")] = None,
+    devices: Annotated[int | None, option("N", "Override each scenario's device count.")] = None,
     point: Annotated[
         list[str] | None, option("KEY=VALUE", "Only this part of a sweep. One for each key.")
     ] = None,
@@ -48,7 +48,7 @@ def run(
     browser: Browser = None,
     out: Out = None,
     target: Annotated[
-        str | None, option("FILE", "Run against the API that it describes. Implies live.")
+        str | None, option("FILE", "Run against the API in this target file. Implies live.")
     ] = None,
     allow_remote: AllowRemote = False,
     nginx: Annotated[
@@ -77,16 +77,23 @@ def run(
         str | None, option("[HOST:]PORT", "Show Locust's web page there. Implies live.")
     ] = None,
     baseline: Annotated[
-        Path | None, option("DIR", "Earlier results. Fail if these are clearly worse.")
+        Path | None, option("DIR", "Fail if significantly worse than these earlier results.")
     ] = None,
     no_report: Annotated[
         bool,
-        typer.Option("--no-report", help="Result files only. `chaoslab report` can draw the rest."),
+        typer.Option("--no-report", help="Write result files, but no page or charts."),
     ] = False,
     # From the Python API: JSON of the text of each scenario that has no file, by its argument.
     texts: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
-    """Run scenarios, print a table and write a report."""
+    """Run scenarios and write a report. With no scenario, it runs the headline comparison.
+
+    --http, --mobile and --browser override those keys in every scenario. In a sweep over one of
+    them, the option keeps the points that have its value. --devices leaves a swept count alone.
+
+    With --nginx, a private nginx does the buffering, idle_timeout and websocket. The model in front
+    of it still does capacity and stream_cap, which nginx lacks.
+    """
     from chaoslab.features.run.play import run_scenarios
     from chaoslab.features.run.prepare_workers import read_layout
     from chaoslab.plan.selection import select_runs

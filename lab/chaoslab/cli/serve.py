@@ -13,7 +13,9 @@ from chaoslab_server.model import POOL
 
 
 def serve(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")
+    ] = 8000,
     db: Annotated[
         Path,
         option("FILE", "The SQLite file for jobs, keys and events."),
@@ -22,14 +24,15 @@ def serve(
     allow_origin: Annotated[
         list[str] | None,
         option(
-            "ORIGIN", "Let its pages use the API, as in http://localhost:3000. Repeat it for more."
+            "ORIGIN",
+            "Let pages from this origin use the API, as in http://localhost:3000. Repeatable.",
         ),
     ] = None,
     allow_anonymous: Annotated[
         bool,
         typer.Option(
             "--allow-anonymous",
-            help="Take jobs with no Authorization off loopback too. Such callers share their keys.",
+            help="Accept jobs with no Authorization from other hosts too.",
         ),
     ] = False,
     jwt_audience: Annotated[
@@ -67,11 +70,11 @@ def serve(
         float | None,
         option(
             "SECONDS",
-            "Off the pool: when a silent worker's steps go to another.",
+            "The silence after which a worker's steps go to another.",
             show_default="10",
         ),
     ] = None,
-    ledger: Annotated[Path | None, option("FILE", "Append each step's side effect to it.")] = None,
+    ledger: Annotated[Path | None, option("FILE", "Record each step's side effect here.")] = None,
     **backend_options: str | None,
 ) -> None:
     """Run the reference job API alone.

@@ -26,7 +26,7 @@ from chaoslab_reports.history.events import FaultTraits
 class DeployOptions(FaultOptions):
     """How long the drain is. The default is the grace period of a Kubernetes pod."""
 
-    drain: Annotated[float, values.time, "Time for which what is under way may go on"] = 30.0
+    drain: Annotated[float, values.time, "How long running requests may continue"] = 30.0
 
     def details(self) -> list[str]:
         return [f"a drain of {write_time(self.drain)}" if self.drain else "no drain"]
@@ -49,8 +49,8 @@ async def inject(options: DeployOptions, system: System, exposure: ExposureTrack
 
 FAULT = FaultType(
     name="deploy",
-    summary="Open connections take no new requests, and what is still under way on them after "
-    "`drain` is cut. New connections work, and jobs keep running",
+    summary="Open connections take no new requests, and are cut after `drain`. "
+    "New connections work, and jobs keep running",
     hits=GATEWAY,
     options=DeployOptions,
     inject=inject,

@@ -51,7 +51,7 @@ class HttpErrorOptions(FaultOptions):
     retry_after: Annotated[
         float | None,
         values.or_off(values.ValueType(_whole_seconds, "seconds")),
-        "Time, in whole seconds: the error's `Retry-After`",
+        "The error's `Retry-After`, in whole seconds",
     ] = None
     when: Annotated[
         When,

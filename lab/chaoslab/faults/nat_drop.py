@@ -50,8 +50,7 @@ async def inject(options: NatDropOptions, device: Device, exposure: ExposureTrac
 
 FAULT = FaultType(
     name="nat-drop",
-    summary="Every open connection stops carrying bytes, and neither end hears of it. New "
-    "connections work",
+    summary="Every open connection goes dead, and neither end is told. New connections work",
     hits=DEVICE,
     options=NatDropOptions,
     inject=inject,

@@ -30,11 +30,11 @@ _ROUND_LOSSES = (1.0, 0.5)
 class NetworkOptions(FaultOptions):
     """The conditions of [network] that change. None leaves one as it is."""
 
-    rtt: Annotated[float | None, values.round_trip, "Time: the round trip"] = None
+    rtt: Annotated[float | None, values.round_trip, "The round-trip time"] = None
     loss: Annotated[float | None, values.share, "Share of packets lost, each way"] = None
-    loss_burst: Annotated[
-        float | None, values.interval, "Time: the mean length of a spell of loss"
-    ] = None
+    loss_burst: Annotated[float | None, values.interval, "The mean length of a burst of loss"] = (
+        None
+    )
     bandwidth: Annotated[float | None, values.bandwidth, "Bandwidth, each way"] = None
 
     def link_changes(self) -> dict[str, float]:
@@ -78,8 +78,7 @@ async def inject(options: NetworkOptions, device: Device, exposure: ExposureTrac
 
 FAULT = FaultType(
     name="network",
-    summary="The link takes on the fault's round trip, loss, bursts or bandwidth. It needs at "
-    "least one of them, and none can be `false`",
+    summary="The network gets worse. It needs at least one of these keys",
     hits=DEVICE,
     options=NetworkOptions,
     inject=inject,

@@ -26,7 +26,7 @@ from chaoslab_reports.history.events import FaultTraits
 class StreamCapOptions(FaultOptions):
     """The cap. The default is that of a route in Envoy."""
 
-    cap: Annotated[float, values.interval, "Time: the longest that a response may take"] = 15.0
+    cap: Annotated[float, values.interval, "The longest that a response may take"] = 15.0
 
     def details(self) -> list[str]:
         return [f"responses cut after {write_time(self.cap)}"]
@@ -46,7 +46,7 @@ async def inject(options: StreamCapOptions, system: System, exposure: ExposureTr
 
 FAULT = FaultType(
     name="stream-cap",
-    summary="Requests that come meanwhile have this `stream_cap`, in place of that in `[proxy]`",
+    summary="The gateway cuts long responses, as with `stream_cap` in `[proxy]`",
     hits=GATEWAY,
     options=StreamCapOptions,
     inject=inject,

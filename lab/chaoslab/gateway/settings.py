@@ -14,7 +14,11 @@ Buffering = Literal["off", "nginx", "always"]
 
 @dataclass(frozen=True)
 class GatewaySettings:
-    """How the gateway buffers, times out and refuses."""
+    """How the gateway buffers, times out and refuses.
+
+    `stream_cap` follows the docs of Cloud Run's request timeout and Envoy's route timeout. It
+    counts from the end of the request to the end of the response.
+    """
 
     buffering: Annotated[
         Buffering,

@@ -1,5 +1,21 @@
 // Runs a job once and learns how it ended, whatever the network does. It has no dependencies, and
 // works in a browser and in React Native. Copy it, and change the paths and fields to your API's.
+//
+// The `status` of an update is:
+// - "sending", then "accepted" once the job's ID is known;
+// - "queued" or "processing", with `progress` from 0 to 1;
+// - "reconnecting" after a try has failed. Network errors, 408, 409, 425, 429, any 5xx and a 200
+//   that is not the API's JSON are tried again for ever, with full jitter on top of Retry-After;
+// - "completed" or "failed" at the end, which a kill at that moment can show twice;
+// - "error", with `httpStatus`, after a refusal. A job may exist, so do not show it as failed.
+//
+// A refusal is the third 401 in a row, a 404 from the status route that lasts 5 s, or any other 4xx.
+// The operation is forgotten after a 404 or 410 from the status route, a 400, 413 or 415 to the
+// submit, or any refusal but 401 of its very first submit. Otherwise it is kept, and goes on with
+// the same key and body at the next resume(), or the next start() with its reference.
+//
+// A stream that stays open with heartbeats is trusted: if it never tells the end, only cameBack()
+// finds it. Heartbeats must be events, since no EventSource passes comments on.
 
 const PREFIX = "pending-job:";
 const FIRST_WAIT = 1000; // times are in milliseconds
@@ -339,7 +355,9 @@ export function createJobClient({
 
 /**
  * Makes Firefox send all later requests on new connections, as a forced reload of any page does.
- * Requests under way go on. Only Firefox's `reload` takes that argument.
+ * Requests under way go on. Only Firefox's `reload` takes that argument (tried in 153).
+ * Other ways do less: another `credentials` mode uses the same connection, a WebSocket carries no
+ * submit, and a sandboxed frame's connection is reused too, so it serves only once.
  */
 function renewFirefoxPool(signal) {
   const frame = document.createElement("iframe");
