@@ -1,67 +1,106 @@
-"""One operation as a trace in the Chrome trace event format, which Perfetto opens."""
+"""One operation as a trace in the Chrome trace event format, which Perfetto opens.
+
+The operation is one process, and its lanes are threads. Perfetto sorts processes by how busy they
+are and folds each away, but it keeps threads in the order of their IDs.
+"""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from chaoslab_reports.analysis.lanes import LANES, Track, tracks_of
+from chaoslab_reports.analysis.lanes import LANES, Track, extent, tracks_of
 from chaoslab_reports.analysis.timeline import OperationTimeline
-from chaoslab_reports.render.sentences.causes import cause_lines, delay_label
-from chaoslab_reports.render.sentences.timeline import heading, outcome_label, track_label
+from chaoslab_reports.render.sentences.causes import delay_label
+from chaoslab_reports.render.sentences.timeline import (
+    conclusion,
+    heading,
+    outcome_label,
+    track_label,
+)
+
+_PID = 1
 
 _TraceEvent = dict[str, object]
-_Slice = tuple[int, int, str, bool]  # start, end, name, and whether it is bad
+
+
+class _Slice(NamedTuple):
+    """A stretch of time, or a moment, in microseconds."""
+
+    start: int
+    end: int
+    name: str
+    bad: bool = False
+    details: tuple[tuple[str, str], ...] = ()  # shown when it is selected
 
 
 def to_trace(timeline: OperationTimeline) -> bytes:
-    """Each lane is a process. One more has what held the operation up at each moment."""
-    tracks = tracks_of(timeline)
-    lanes = {
-        str(lane): [s for each in tracks if each.lane == lane for s in _slices(timeline, each)]
-        for lane in LANES
-    }
-    lanes["where the time went"] = [
-        (_microseconds(start), _microseconds(end), delay_label(delay), False)
+    """The outcome, then what held the operation up at each moment, then the lanes."""
+    tracks, (name, *run) = tracks_of(timeline), heading(timeline)
+    # In brackets, since Perfetto puts the process's ID straight after the seed.
+    title = name + "".join(f" ({each})" for each in run)
+    delays = [
+        _Slice(_microseconds(start), _microseconds(end), delay_label(delay))
         for delay in timeline.diagnosis.delays
         for start, end in delay.spans
     ]
-    events = [e for pid, lane in enumerate(lanes.items(), 1) for e in _process(pid, *lane)]
-    about = {
-        "operation": "; ".join(heading(timeline)),
-        "outcome": outcome_label(timeline.operation),
-        "why": " ".join(cause_lines(timeline)),
-    }
-    trace = {"traceEvents": events, "displayTimeUnit": "ms", "otherData": about}
-    return json.dumps(trace).encode() + b"\n"
+    rows = [("outcome", [_outcome(timeline)]), *_rows("where the time went", delays)]
+    for lane in LANES:
+        own = (s for track in tracks if track.lane == lane for s in _slices(timeline, track))
+        rows += _rows(lane, own)
+    events = [_metadata("process_name", _PID, title)]
+    for tid, (row, slices) in enumerate(rows, _PID):
+        events += [_metadata("thread_name", tid, row), *(_event(each, tid) for each in slices)]
+    return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode() + b"\n"
 
 
 def _microseconds(at: float) -> int:
     return round(at * 1e6)
 
 
+def _outcome(timeline: OperationTimeline) -> _Slice:
+    """The whole operation, with its story. Perfetto shows nothing that is outside an event."""
+    operation, (first, last) = timeline.operation, extent(timeline)
+    details = (
+        ("why", " ".join(conclusion(timeline))),
+        ("times", f"These count from the run's start. The operation began at {first:.3f} s."),
+    )
+    name = f"{operation.id}: {outcome_label(operation)}"
+    return _Slice(_microseconds(first), _microseconds(last), name, bool(operation.harms), details)
+
+
 def _slices(timeline: OperationTimeline, track: Track) -> Iterator[_Slice]:
     name = track_label(timeline, track)
-    for start, end in track.spans:
-        yield _microseconds(start), _microseconds(end), name, track.bad
+    spans = Counter((_microseconds(start), _microseconds(end)) for start, end in track.spans)
+    # Perfetto stacks what coincides, so a replay of many events would fill the screen.
+    for (start, end), times in spans.items():
+        yield _Slice(start, end, name + f" ({times:,} times)" * (times > 1), track.bad)
 
 
-def _process(pid: int, lane: str, slices: list[_Slice]) -> Iterator[_TraceEvent]:
-    """Slices of one thread must nest, so each goes on the first thread that is free."""
+def _rows(lane: str, slices: Iterable[_Slice]) -> list[tuple[str, list[_Slice]]]:
+    """Slices of one thread must nest, so each goes on the first row that is free.
 
-    def metadata(what: str, tid: int, **args: object) -> _TraceEvent:
-        return {"ph": "M", "name": what, "pid": pid, "tid": tid, "args": args}
+    Moments have a row of their own, or they would be drawn as part of whatever lasted meanwhile.
+    """
+    rows: list[list[_Slice]] = []
+    moments: list[_Slice] = []
+    for each in sorted(slices):
+        if each.start == each.end:
+            moments.append(each)
+        elif row := next((row for row in rows if row[-1].end <= each.start), None):
+            row.append(each)
+        else:
+            rows.append([each])
+    return [(lane, row) for row in rows] + [(f"{lane} events", moments)] * bool(moments)
 
-    if not slices:
-        return
-    first_tid = pid * 1_000_000  # a thread's ID is its own across processes
-    yield metadata("process_name", first_tid, name=lane)
-    yield metadata("process_sort_index", first_tid, sort_index=pid)
-    free_from: list[int] = []
-    for start, end, name, bad in sorted(slices):
-        row = next((n for n, at in enumerate(free_from) if at <= start), len(free_from))
-        if row == len(free_from):
-            free_from.append(end)
-            yield metadata("thread_name", first_tid + row, name=lane)
-        free_from[row] = end
-        shape = {"ph": "X", "dur": end - start} if end > start else {"ph": "i", "s": "t"}
-        place = {"ts": start, "pid": pid, "tid": first_tid + row}
-        yield {"name": name, "cat": "problem" if bad else "normal", **shape, **place}
+
+def _metadata(what: str, tid: int, name: str) -> _TraceEvent:
+    return {"ph": "M", "name": what, "pid": _PID, "tid": tid, "args": {"name": name}}
+
+
+def _event(each: _Slice, tid: int) -> _TraceEvent:
+    lasts = each.end - each.start
+    shape = {"ph": "X", "dur": lasts} if lasts else {"ph": "i", "s": "t"}
+    place = {"ts": each.start, "pid": _PID, "tid": tid}
+    category = "problem" if each.bad else "normal"
+    return {"name": each.name, "cat": category, **shape, **place, "args": dict(each.details)}
