@@ -68,6 +68,7 @@ NOTABLE_S = 1.0
 NOTABLE_SHARE = 0.05
 
 _EXCUSED = ("away", "cut-off")  # no patience is spent meanwhile
+# No history records these, so a test holds them to the lab's faults and to the clients.
 _KILL = "kill"
 _WORTH_RETRYING = ("408", "409", "425", "429")
 _SAME_MOMENT_S = 0.05

@@ -39,14 +39,17 @@ SWITCHED_ON: dict[str, bool | str] = {
     "fallback": "long-poll",
 }
 
-_RECONNECT_S = 3.0  # the first backoff, the handshakes and a request
-_PROBE_S = 10.0  # a status request's timeout, or the wait for a browser's own ping
-_HELD_TIMEOUT_S = 60.0
-_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 1.0, 15.0
+# The clients' defaults. A history records only what differs from them, so these are copies, which
+# a test holds to the originals.
+FIRST_BACKOFF_S, LONGEST_BACKOFF_S = 1.0, 15.0
+TIMEOUT_S, HELD_TIMEOUT_S = 10.0, 60.0
+BROWSER_PING_S = 10.0  # the longest that a browser waits for the answer to its own ping
+
+_RECONNECT_S = FIRST_BACKOFF_S + 2.0  # with the handshakes and a request
 # The settings that make an app pause, by the end of their keys, and the most that is assumed.
 _PAUSES = {
-    ".backoff.first": _FIRST_BACKOFF_S,
-    ".backoff.cap": _LONGEST_BACKOFF_S,
+    ".backoff.first": FIRST_BACKOFF_S,
+    ".backoff.cap": LONGEST_BACKOFF_S,
     ".retry_after": 1,
 }
 _CUTS = ("proxy.idle_timeout", "proxy.stream_cap", "network.nat_idle", "server.long_poll_hold")
@@ -147,7 +150,7 @@ def _against_duplicate(case: Case, cause: Cause) -> list[str]:
     keys = _off(case, "idempotency_key", "key_scope")
     keys += _off(case, "persist") if any(k.began.at <= second for k in case.kills) else []
     lifetime = (start.settings or {}).get("server.key_lifetime")
-    if second - case.record.tap.at > LOOKUP_AFTER_S + _PROBE_S:  # by when any key may have expired
+    if second - case.record.tap.at > LOOKUP_AFTER_S + TIMEOUT_S:  # by when any key may have expired
         look_up = _off(case, "lookup_after")
         return keys + look_up if look_up or cause.key != "not-honoured" else []
     expired = isinstance(lifetime, int | float) and lifetime <= case.history.end - first
@@ -197,7 +200,9 @@ def _has_time_to_retry(case: Case, cause: Cause) -> bool:
     # The try that failed may itself have used the patience up.
     excused = case.history.under(case.operation.device, lambda f: f.background or f.cuts_off)
     spent = max([spent, *(time_outside(done_at, each.at, excused) for each in cause.attempts)])
-    return spent + _LONGEST_BACKOFF_S + _RECONNECT_S <= start.patience
+    cap = (start.settings or {}).get("strategy.backoff.cap")
+    longest_s = cap if isinstance(cap, int | float) else LONGEST_BACKOFF_S
+    return spent + longest_s + _RECONNECT_S <= start.patience
 
 
 def _against_giving_up(case: Case, failed: h.Attempted) -> list[str]:
@@ -256,10 +261,10 @@ def _ways_off(
     reused = any(use.used_from > use.died_at for _, use in uses)
     renew = _off(case, "fresh_connection") if reused or _shares(case, first) else []
     # A stack that cannot renew its pool finds out by a ping of its own, after the next request.
-    probe_s = _PROBE_S * ("fresh_connection" not in case.safeguards and _shares(case, first))
+    probe_s = BROWSER_PING_S * ("fresh_connection" not in case.safeguards and _shares(case, first))
     stream = next((use for attempt, use in uses if attempt.route in STREAM_ROUTES), None)
     if stream and _off(case, "reconcile") and (back := _returns(case, since, until)):
-        yield ["reconcile", *renew], back[0].end, _PROBE_S + probe_s
+        yield ["reconcile", *renew], back[0].end, TIMEOUT_S + probe_s
     # Renewing acts after a time limit of the app's own, even if the stack's was the first.
     timed_out = next((a for a, _ in uses if a.result == h.TIMED_OUT), None)
     if renew and reused and timed_out:
@@ -270,7 +275,7 @@ def _ways_off(
     safe = not submits or "idempotency_key" in case.safeguards
     if not stream and safe and _off(case, "request_timeout"):
         may_be_held = submits and "reconcile" not in case.safeguards
-        limit_s = _HELD_TIMEOUT_S if may_be_held else _PROBE_S
+        limit_s = HELD_TIMEOUT_S if may_be_held else TIMEOUT_S
         yield ["request_timeout", *renew, *_to_resubmit(case) * submits], since, limit_s + probe_s
     pinged = all(a.route == "socket" or _shares(case, a) for a, _ in uses)
     # A ping fails the request, which the app must then try again. And pings begin only once a

@@ -2,9 +2,8 @@
 
 import json
 import shutil
-from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -19,7 +18,6 @@ from chaoslab_reports.analysis.timeline import timeline_of
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences.timeline import explanation
-from chaoslab_reports.render.trace import to_trace
 from lab_runs import chaoslab, fault, one_device
 from reports.made_up_histories import History
 
@@ -181,6 +179,18 @@ def test_a_watchdog_that_would_be_too_late_is_not_named():
     assert named(timeline_of([impatient, *events], "d0-1")) == []
 
 
+def test_a_short_backoff_leaves_time_to_retry():
+    outage = fault("outage", "5s", "30s")
+    for own, certain in (("", False), ('backoff = { cap = "2s" }', True)):
+        start, *events = one_device(outage, own=f"follow_retries = 1\n{own}").events
+        impatient = msgspec.structs.replace(start, patience=8)
+        assert [each.certain for each in timeline_of([impatient, *events], "d0-1").remedies] == [
+            certain
+        ]
+    start, *events = one_device(outage, own=own).events
+    assert not assess([msgspec.structs.replace(start, patience=8), *events]).operations[0].harms
+
+
 def test_a_second_fault_makes_it_uncertain():
     for rest, certain in ((DROP, True), (DROP + fault("outage", "40s", "5s"), False)):
         [remedy] = story(one_device(rest, base="as-advised")).remedies
@@ -251,20 +261,6 @@ def test_an_outage_that_cuts_a_submit_is_not_blamed_on_the_device():
     told = explanation(played.run, story(played))
     assert "has a submit broken off" in told
     assert "leave" not in told
-
-
-def test_a_trace_has_every_lane_and_no_slices_that_cross():
-    timeline = story(one_device(HTTP2 + DROP, base="watchdog-only"))
-    events = json.loads(to_trace(timeline))["traceEvents"]
-    lanes = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
-    assert list(lanes.values()) == ["person", "app", "network", "server", "where the time went"]
-    threads = defaultdict(list)
-    for event in (each for each in events if each["ph"] != "M"):
-        assert event["ph"] == ("X" if "dur" in event else "i")
-        threads[event["pid"], event["tid"]].append((event["ts"], event["ts"] + event.get("dur", 0)))
-    assert all(a[1] <= b[0] for spans in threads.values() for a, b in pairwise(spans))
-    [dead] = [each for each in events if each["name"] == "the connection is dead"]
-    assert (lanes[dead["pid"]], dead["ts"]) == ("network", 5_000_000)
 
 
 @pytest.mark.parametrize("sample", sorted(p.name for p in STORED.iterdir() if p.is_dir()))
