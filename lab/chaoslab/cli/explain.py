@@ -37,6 +37,7 @@ def explain(
     trace: Annotated[Path | None, option("FILE", "Write a JSON trace, for Perfetto.")] = None,
 ) -> None:
     """Tell one operation's story, its cause, and what would have helped."""
+    from chaoslab.store.export import Export
     from chaoslab_reports.analysis.timeline import slowest_of, timeline_of
     from chaoslab_reports.render.sentences.timeline import explanation
     from chaoslab_reports.render.trace import to_trace
@@ -47,6 +48,8 @@ def explain(
         raise UsageError(f"--chart: found {chart}, expected a name that ends in .png or .svg.")
     if trace and trace.suffix.lower() != ".json":
         raise UsageError(f"--trace: found {trace}, expected a name that ends in .json.")
+    chart_file = Export("--chart", chart) if chart else None
+    trace_file = Export("--trace", trace) if trace else None
     runs, history_of = _open(path)
     if in_sweep := [run for run in runs if run.start.point and run.start.point.sweep == scenario]:
         runs, scenario = in_sweep, None
@@ -79,10 +82,12 @@ def explain(
         )
     timeline = timeline_of(history_of(run), operation.id)
     print(explanation(run, timeline))
-    if chart:
-        _write("chart", chart, _picture(timeline, chart.suffix.lower()), path)
-    if trace:
-        _write("trace", trace, to_trace(timeline), path)
+    if chart_file:
+        chart_file.write(_picture(timeline, chart_file.file.suffix.lower()))
+        print(f"Chart: {chart}")
+    if trace_file:
+        trace_file.write(to_trace(timeline))
+        print(f"Trace: {trace}")
 
 
 def _open(path: Path) -> "tuple[list[Run], Callable[[Run], Iterable[Event]]]":
@@ -96,7 +101,9 @@ def _open(path: Path) -> "tuple[list[Run], Callable[[Run], Iterable[Event]]]":
     recover(path)
     if not (file := path / PROXY_HISTORY).is_file():
         folder = RunFolder.open(path)
-        return folder.assess(), folder.history_of
+        runs = folder.assess()
+        folder.save_cache()
+        return runs, folder.history_of
     try:
         events = decode_proxy_history(file.read_bytes())
         return [assess(events)], lambda run: events
@@ -109,19 +116,3 @@ def _picture(timeline: "OperationTimeline", suffix: str) -> bytes:
 
     drawn = timeline_chart(timeline)
     return drawn.png if suffix == ".png" else drawn.svg
-
-
-def _write(what: str, file: Path, content: bytes, folder: Path) -> None:
-    from chaoslab.store.manifest import Manifest
-    from chaoslab.store.run_folder import INDEX, PROXY_HISTORY
-
-    if file.exists() and file.resolve().is_relative_to(folder.resolve()):
-        name = file.resolve().relative_to(folder.resolve()).as_posix()
-        if name in (INDEX, PROXY_HISTORY) or Manifest(folder).owns(name):
-            raise UsageError(f"--{what}: {file} is one of the results. Choose another name.")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content)
-    except OSError as error:
-        raise UsageError(f"--{what}: cannot write {file}: {error.strerror}.") from error
-    print(f"{what.capitalize()}: {file}")

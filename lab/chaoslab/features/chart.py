@@ -1,6 +1,5 @@
 """Draws one metric of a folder's runs into one file. It judges only the runs that it draws."""
 
-import secrets
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,8 +11,8 @@ from msgspec.structs import replace as replace_fields
 
 from chaoslab.config.errors import Unexpected, listed, located, printable, show
 from chaoslab.config.spelling import find, pick
-from chaoslab.errors import UsageError, writing
-from chaoslab.store.manifest import Manifest
+from chaoslab.errors import UsageError
+from chaoslab.store.export import Export
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_clients.follower import Transport
 from chaoslab_clients.strategy import BUILT_IN, Strategy
@@ -47,7 +46,7 @@ def write_chart(path: Path, choice: Choice, out: Path, size: str, title: str | N
     if title is not None and not title.strip():
         raise UsageError("--title is empty. Give it a value, or leave it out.")
     folder = RunFolder.open(path)
-    _check_out(out, path)
+    export = _export(out)
     if not (every := folder.starts()):
         raise UsageError(f"No run in {path} finished, so there is nothing to chart.")
     starts = _choose(every, choice)
@@ -57,6 +56,7 @@ def write_chart(path: Path, choice: Choice, out: Path, size: str, title: str | N
     labels, styles = _labels(starts), strategy_styles(every)
     places = {id(start): place for place, start in enumerate(every)}
     runs = folder.assess([places[id(start)] for start in starts], by_kind=False)
+    folder.save_cache()
     try:
         picture = presentation_chart(
             ResultMatrix([_for_chart(run, labels, metric) for run in runs]),
@@ -75,29 +75,15 @@ def write_chart(path: Path, choice: Choice, out: Path, size: str, title: str | N
         raise UsageError(f"--title: one line holds {error.most} of these characters.") from None
     except DoesNotFit:
         raise _too_much(starts, size) from None
-    _write(out, picture.content)
+    export.write(picture.content)
     print(f"{printable(picture.title)}\nChart: {out}")
 
 
-def _check_out(out: Path, folder: Path) -> None:
-    if out.suffix.lower() not in _SUFFIXES or out.is_dir():
+def _export(out: Path) -> Export:
+    if out.suffix.lower() not in _SUFFIXES:
         with located("--out"):
             raise Unexpected(str(out), f"a file whose name ends in {listed(_SUFFIXES)}")
-    place, home = out.parent.resolve() / out.name, folder.resolve()
-    if place.is_relative_to(home) and place.relative_to(home).as_posix() in Manifest(home).names:
-        raise UsageError(f"--out: {out} is part of the report in {folder}. Choose another name.")
-
-
-def _write(out: Path, content: bytes) -> None:
-    """Writes the file whole or not at all. A link is replaced, and what it led to is left."""
-    scratch = out.with_name(f".chaoslab-{secrets.token_hex(8)}")
-    with writing(out):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            scratch.write_bytes(content)
-            scratch.replace(out)
-        finally:
-            scratch.unlink(missing_ok=True)
+    return Export("--out", out)
 
 
 def _scenario(start: RunStarted) -> str:

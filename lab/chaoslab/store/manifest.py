@@ -1,6 +1,7 @@
 """The manifest: which files in a folder are the lab's own, so that it harms no other."""
 
 import hashlib
+import secrets
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from chaoslab.errors import UsageError, writing
 
 NAME = "written-by-chaoslab.txt"
+CACHE = ".chaoslab-cache"  # not listed, since it can be made again and any command may do so
 _HEADER = "# chaoslab replaces a file here only if it is listed below with its present SHA-256."
 _SCRATCH = ".chaoslab-writing"  # always this one, so that what a kill leaves is used up later
 
@@ -71,7 +73,8 @@ class Manifest:
     def remove_own_files(self, spare: Collection[str] = ()) -> None:
         for name in self.names.difference(spare):
             self.remove(name)
-        (self.folder / _SCRATCH).unlink(missing_ok=True)
+        for unlisted in (_SCRATCH, CACHE):
+            (self.folder / unlisted).unlink(missing_ok=True)
         if spared := self.entries_of(spare):
             self.rewrite(spared)
         else:
@@ -98,16 +101,21 @@ class Manifest:
         self._ends_a_line = True
 
     def _replace(self, path: Path, content: bytes) -> None:
-        scratch = self.folder / _SCRATCH
-        scratch.unlink(missing_ok=True)
-        try:
-            scratch.write_bytes(content)
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
+        replace_file(path, content, self.folder / _SCRATCH)
 
     def _is_inside(self, path: Path) -> bool:
         return path.resolve().is_relative_to(self.folder.resolve())
+
+
+def replace_file(path: Path, content: bytes, scratch: Path | None = None) -> None:
+    """Writes a file whole or not at all, by way of a scratch file. It follows no link."""
+    scratch = scratch or path.with_name(f".chaoslab-{secrets.token_hex(8)}")
+    scratch.unlink(missing_ok=True)
+    try:
+        scratch.write_bytes(content)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def in_the_way(path: Path) -> UsageError:

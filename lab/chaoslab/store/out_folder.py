@@ -15,7 +15,7 @@ from pathlib import Path
 
 from chaoslab.errors import UsageError, writing
 from chaoslab.runtime.interrupts import uninterrupted
-from chaoslab.store.manifest import NAME, Manifest, in_the_way
+from chaoslab.store.manifest import CACHE, NAME, Manifest, in_the_way
 
 UNFINISHED = "unfinished-results"  # staging that outlives an interrupted command
 _UPDATE = ".chaoslab-update"  # staging for files that can be made again
@@ -59,6 +59,9 @@ class Staging:
             journal.rewrite(old.entries_of(staying) | new.entries_of(new.names))
             _apply_journal(self._home, self.path)
             self._manifest = Manifest(self._home)
+        if self._replaces:
+            with suppress(OSError):
+                (self._home / CACHE).unlink()  # it was of the earlier runs
 
     def discard(self) -> None:
         """Removes the files that were staged."""

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,9 +17,10 @@ from chaoslab.errors import CutShort, UsageError
 from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
+from chaoslab.store.run_cache import RunCache
 from chaoslab.store.shell_quoting import as_argument, as_text
 from chaoslab_reports.analysis.baseline import BaselineComparison, compare
-from chaoslab_reports.checker.run import Run, assess
+from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history import events as history
 from chaoslab_reports.history.events import StoredSettings
 from chaoslab_reports.history.stored import HistoryFile
@@ -33,7 +35,7 @@ PROXY_HISTORY = "proxy-history.json"  # in place of the index, from `chaoslab pr
 FOUND = "found.toml"  # from a hunt; replaying it into its own folder must not remove it
 NO_REMEDY = "no-remedy.toml"  # likewise
 BASELINE = "baseline"  # a copy of the runs that these are compared with: itself a folder of runs
-_PUBLISHED = (REPORT, "summary.md", "junit.xml", "operations.csv", "results.json")
+PUBLISHED = (REPORT, "summary.md", "junit.xml", "operations.csv", "results.json")
 
 
 class _Entry(msgspec.Struct):
@@ -105,7 +107,7 @@ class RunFolder:
             gone = baseline.origin.resolve() in replaced
             origin = str(out.path / BASELINE if gone else baseline.origin)
         published = (
-            (*_PUBLISHED, "safeguards.md") if any(spec.trial for spec in specs) else _PUBLISHED
+            (*PUBLISHED, "safeguards.md") if any(spec.trial for spec in specs) else PUBLISHED
         )
         planned = (INDEX, *published, *sources, *(entry.history for entry in entries))
         staging = out.stage(planned, spare=[FOUND, NO_REMEDY])
@@ -177,11 +179,13 @@ class RunFolder:
                 if RunFolder.open(self.path)._index.runs != self._index.runs:
                     raise UsageError(f"Another command has just changed {self.path}. Try again.")
                 out.update(files)
+                self.save_cache()
             return
         for name, content in files:
             self.write(name, content)
         if self._home != self.path and not self.unfinished:
             self._staging.commit()
+        self.save_cache()
 
     def set_aside(self) -> str:
         """Keeps these runs from replacing earlier ones, and gives a sentence on what is kept."""
@@ -204,8 +208,8 @@ class RunFolder:
         """The first event of each run that finished. It reads no further, so it is quick."""
         starts = []
         for entry in self._index.finished():
-            with self._reading(entry) as events:
-                if not isinstance(first := next(iter(events), None), history.RunStarted):
+            with self._reading(entry) as file:
+                if not isinstance(first := next(iter(HistoryFile(file)), None), history.RunStarted):
                     raise history.HistoryError("it does not begin with RunStarted")
                 starts.append(first)
         return starts
@@ -214,15 +218,19 @@ class RunFolder:
         """Checks the history of each run that finished, or of those at some places among them."""
         runs, finished = [], self._index.finished()
         for entry in finished if places is None else map(finished.__getitem__, places):
-            with self._reading(entry) as events:
-                wall_s, replay = entry.wall_s or 0.0, self._replay(entry)
-                run = assess(events, wall_s=wall_s, replay=replay, by_kind=by_kind)
+            with self._reading(entry) as file:
+                run = self._cache.assess(entry.history, file.read_bytes(), by_kind=by_kind)
+            run = replace(run, wall_s=entry.wall_s or 0.0, replay=self._replay(entry))
             if entry.settings is not msgspec.UNSET:
                 start = msgspec.structs.replace(run.start, settings=entry.settings)
                 run = replace(run, start=start)
             self._history_names[id(run)] = entry.history
             runs.append(run)
         return runs
+
+    def save_cache(self) -> None:
+        """Keeps what `assess` has checked for later commands, if it was much and if it can."""
+        self._cache.save(self.path, {entry.history for entry in self._index.runs})
 
     def history_of(self, run: Run) -> Sequence[history.Event]:
         """The events of a run that `assess` gave."""
@@ -254,11 +262,15 @@ class RunFolder:
             return None
         return compare(runs, RunFolder.open(self.path / BASELINE).assess(), self._index.baseline)
 
+    @cached_property
+    def _cache(self) -> RunCache:
+        return RunCache(self.path)
+
     @contextmanager
-    def _reading(self, entry: _Entry) -> Iterator[HistoryFile]:
+    def _reading(self, entry: _Entry) -> Iterator[Path]:
         file = self.path / entry.history
         try:
-            yield HistoryFile(file)
+            yield file
         except history.HistoryError as error:
             raise UsageError(f"Cannot use {file}: {error}") from error
 

@@ -193,7 +193,7 @@ class HistoryIndex:
         return any(known.tap.at <= at <= until for at in self.limited.get(known.tap.device, ()))
 
     def _add(self, event: h.Event) -> None:
-        match event:
+        match event:  # the commonest first
             case h.RequestSeen():
                 self.requests.append(event)
                 if event.refused_with and not self.start.attributes_refusals:
@@ -207,6 +207,15 @@ class HistoryIndex:
                     self._claim_disruptions(known, event)
             case h.Disrupted():
                 self._add_disruption(event)
+            case h.ProgressShown():
+                # Progress is most of a history, so its events share their strings.
+                known = self.operations[event.operation]
+                known.progress_shown.append(
+                    replace(event, operation=known.tap.operation, job=sys.intern(event.job))
+                )
+            case h.JobProgressed():
+                job = self.jobs[event.job]
+                job.progress.append(replace(event, job=job.id))
             case h.ConnectionOpened() | h.ConnectionClosed():
                 self.connections.append(event)
             case h.Tapped():
@@ -217,12 +226,6 @@ class HistoryIndex:
                 )
             case h.Accepted():
                 self.operations[event.operation].accepted.append(event.job)
-            case h.ProgressShown():
-                # Progress is most of a history, so its events share their strings.
-                known = self.operations[event.operation]
-                known.progress_shown.append(
-                    replace(event, operation=known.tap.operation, job=sys.intern(event.job))
-                )
             case h.MessageSent():
                 self.operations[event.operation].messages_sent.append(event)
             case h.MessageStored():
@@ -233,9 +236,6 @@ class HistoryIndex:
                 due_at = None if event.planned_s is None else event.at + event.planned_s
                 self.jobs[event.job] = JobRecord(event.job, event.at, due_at)
                 self.operations[event.operation].jobs.append(self.jobs[event.job])
-            case h.JobProgressed():
-                job = self.jobs[event.job]
-                job.progress.append(replace(event, job=job.id))
             case h.JobEnded():
                 self.jobs[event.job].ended = event
             case h.JobForgotten():

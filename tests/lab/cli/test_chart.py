@@ -179,7 +179,7 @@ def test_it_changes_no_file_but_the_one_named(tmp_path, texts):
     before = contents(folder)
     texts(folder)
     assert (
-        "part of the report"
+        "one of the results"
         in chaoslab("chart", folder, "--out", folder / "charts/harms.png").stderr
     )
     assert contents(folder) == before
