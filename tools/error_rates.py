@@ -1,7 +1,7 @@
 """Measures how often the rule for "is A worse than B" says so, wrongly and rightly.
 
-`python -m tools.error_rates` prints the table in docs/measures.md. No margin is used, since a
-margin can only lower both rates.
+`python -m tools.error_rates` writes docs/results/data/error-rates.csv. No margin is used,
+since a margin can only lower both rates.
 """
 
 import math
@@ -12,7 +12,10 @@ from statistics import NormalDist, fmean
 
 from chaoslab_reports.stats import comparison as rule
 from chaoslab_reports.stats.confidence import Estimate, order_bounds, percentile, rate, ratio_reach
+from tools.results import tables
+from tools.results.pages import updating
 
+TRIALS = 2000
 DEVICES = 100  # on each side
 SAME_PLAN = 0.8  # the correlation of a device's luck between two runs of one plan
 
@@ -81,12 +84,21 @@ def share_called_worse(
     return called / trials
 
 
+def table_row(figure: str, form: str, same_plan: bool, trials: int = TRIALS) -> tables.Row:
+    share = partial(share_called_worse, figure, form, same_plan=same_plan, trials=trials)
+    return {
+        "figure": figure,
+        "form_of_test": form,
+        "correlation_between_sides": SAME_PLAN * same_plan,
+        "trials": trials,
+        "devices_per_side": DEVICES,
+        "false_alarms_percent": 100 * share(worse=False),
+        "real_change": FIGURES[figure][0],
+        "real_change_found_percent": 100 * share(worse=True),
+    }
+
+
 if __name__ == "__main__":
-    print("| Figure | Form | False alarms | Real change | Found |\n|---|---|---|---|---|")
-    for figure, form in CASES:
-        share = partial(share_called_worse, figure, form, trials=2000)
-        alarms, power = (
-            " / ".join(f"{share(worse=worse, same_plan=same):.1%}" for same in (False, True))
-            for worse in (False, True)
-        )
-        print(f"| {figure} | {form} | {alarms} | {FIGURES[figure][0]} | {power} |")
+    rows = [table_row(*case, same_plan) for case in CASES for same_plan in (False, True)]
+    with updating() as results:
+        tables.write(results / "data/error-rates.csv", rows)

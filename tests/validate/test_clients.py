@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
+from tools.results import tables
 from tools.validate import workers
 from tools.validate.clients import __main__ as command
 from tools.validate.clients.app_cases import APP_CASES
@@ -23,6 +24,7 @@ from chaoslab_reports.history.events import (
     RequestSeen,
 )
 from lab_runs import needs
+from published import published_columns, published_conditions
 
 CALM = APP_CASES[0]
 
@@ -123,7 +125,10 @@ def test_a_disagreement_fails_the_command_and_lag_is_named(
     played = stand_in(monkeypatch, history)
     assert command.main(["--out", str(tmp_path)]) == status
     assert len(played) == rounds
-    assert f"| missed, 1 job | {verdict} |" in (tmp_path / "clients.md").read_text()
+    (row,) = tables.read(tmp_path / "clients.csv")
+    assert (row["real_result"], row["agreement"]) == ("missed, 1 job", verdict)
+    assert list(row) == published_columns("clients.csv")
+    assert published_conditions("clients.csv", tmp_path) == published_conditions("clients.csv")
     assert "real:  missed, 1 job; 1 stream + 1 submit; shown after never" in capsys.readouterr().out
 
 

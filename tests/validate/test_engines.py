@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 
 import pytest
+from tools.results import tables
+from tools.validate.engines import table
 from tools.validate.engines.__main__ import check, report
 from tools.validate.engines.comparison import OUTCOMES, compare
 from tools.validate.engines.cuts import full_cuts
-from tools.validate.engines.fragment import fragment
 from tools.validate.engines.play import Pair
 
 from chaoslab.engines.sim.engine import simulate
@@ -17,6 +18,7 @@ from chaoslab.scenario.load import parse
 from chaoslab.scenario.write import write_scenario
 from chaoslab_reports.checker.run import assess
 from lab_runs import needs_toxiproxy
+from published import published_columns, published_conditions
 
 
 def pair_of(rest, other_seed=1):
@@ -65,8 +67,7 @@ def test_the_short_form_agrees(tmp_path):
     assert all(
         each.pair.sim.checks and not each.pair.sim.metrics["undecided"] for each in comparisons
     )
-    assert (tmp_path / "engines.png").read_bytes().startswith(b"\x89PNG")
-    assert "](fidelity/engines.png)" in (tmp_path / "engines.md").read_text()
+    assert len(tables.read(tmp_path / "engines.csv")) == len(comparisons)
     on_time = [each for each in comparisons if not each.pair.lag_s]
     assert report(on_time) == 0
     if not on_time:
@@ -84,10 +85,15 @@ def test_equal_runs_agree_and_so_do_runs_that_differ_by_luck(calm, lossy):
     assert lossy.sim.metrics != lossy.live.metrics
 
 
-def test_another_verdict_fails_the_check_and_shows_in_the_table(calm):
+def test_another_verdict_fails_the_check_and_shows_in_the_table(calm, tmp_path):
     comparison = compare(spoilt(calm, verdict="fail"))
     assert report([compare(calm), comparison]) == 1
-    assert "**no**: verdict" in fragment([comparison], 0.1)
+    table.write(tmp_path / "engines.csv", [compare(calm), comparison])
+    rows = tables.read(tmp_path / "engines.csv")
+    assert [row["agreement"] for row in rows] == ["agrees", "DIFFERS: verdict"]
+    assert (rows[1]["live_verdict"], rows[1]["sim_shown"]) == ("fail", 20)
+    assert list(rows[0]) == published_columns("engines.csv") == published_columns("nginx-runs.csv")
+    assert table.conditions([comparison]).keys() == published_conditions("engines.csv")
 
 
 @pytest.mark.parametrize(

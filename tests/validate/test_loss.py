@@ -11,6 +11,7 @@ from random import Random
 from statistics import mean
 
 import pytest
+from tools.results import tables
 from tools.validate import workers
 from tools.validate.loss import __main__ as command
 from tools.validate.loss.comparison import compare
@@ -18,6 +19,7 @@ from tools.validate.loss.radio import Timeline
 from tools.validate.loss.rows import SHORT, Measured, Plan, Row
 
 from lab_runs import needs
+from published import published_columns, published_conditions
 
 ROOT = Path(__file__).parents[2]
 ROW = Row("request", 500, 0.3)
@@ -39,9 +41,8 @@ def test_the_model_agrees_with_linux_and_a_wrong_one_does_not(tmp_path):
     if ended.returncode == 2 and "cannot run here" in ended.stderr:
         pytest.skip(ended.stderr.splitlines()[-1])
     assert ended.returncode == 0, ended.stderr
-    page = (tmp_path / "loss.md").read_text()
-    assert page.count("| Agrees |") == len(SHORT.rows)
-    assert page.count("| Rejected |") == len(SHORT.controls) > 0
+    found = [row["agreement"] for row in tables.read(tmp_path / "loss.csv")]
+    assert found == ["agrees"] * len(SHORT.rows) + ["wrong model rejected"] * len(SHORT.controls)
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -87,7 +88,11 @@ def test_a_disagreement_is_written_down_and_exits_1(tmp_path):
     model = Measured([times(1) for _ in SHORT.modelled])
     kernel = Measured([times(2, 3) for _ in SHORT.rows])
     assert command.publish(compare(SHORT, model, kernel), tmp_path) == 1
-    assert (tmp_path / "loss.md").read_text().count("**Disagrees**") == len(SHORT.rows)
+    rows = tables.read(tmp_path / "loss.csv")
+    assert [row["agreement"] for row in rows].count("DIFFERS") == len(SHORT.rows)
+    assert rows[0]["linux_p50_s"] == pytest.approx(3 * math.log(2), rel=0.15)
+    assert list(rows[0]) == published_columns("loss.csv")
+    assert published_conditions("loss.csv", tmp_path) == published_conditions("loss.csv")
 
 
 def test_a_missing_program_is_named_and_exits_2(tmp_path, monkeypatch, capsys):

@@ -4,17 +4,19 @@ from dataclasses import replace
 
 import psutil
 import pytest
+from tools.results import tables
 from tools.validate.engines.__main__ import report
 from tools.validate.nginx.__main__ import check
 from tools.validate.nginx.cases import CASES
-from tools.validate.nginx.fragment import fragment
-from tools.validate.nginx.wire import through_gateway
+from tools.validate.nginx.table import write
+from tools.validate.nginx.wire import Trial, through_gateway
 
 from chaoslab.errors import UsageError
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.plan.selection import select_runs
 from chaoslab.systems.reference import nginx
 from lab_runs import chaoslab, needs, needs_toxiproxy
+from published import published_columns
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +44,17 @@ def test_a_wrong_model_fails_and_so_does_a_limit_that_is_none(checked):
     wrong = held._replace(gateway=through_gateway(replace(held.case, proxy=GatewaySettings("off"))))
     needless = held._replace(case=replace(held.case, limit="They differ."))
     assert (held.fails, wrong.fails, needless.fails) == (False, True, True)
-    assert "**Unexpected**" in fragment("1", [wrong], [])
+
+
+def test_the_data_file_tells_agreement_from_a_limit_and_from_a_surprise(tmp_path):
+    case, seen = CASES[0], through_gateway(CASES[0])
+    other = through_gateway(replace(case, proxy=GatewaySettings("off")))
+    excused = replace(case, limit="They differ.")
+    trials = [Trial(case, seen, seen), Trial(excused, other, seen), Trial(case, other, seen)]
+    write(tmp_path / "nginx.csv", "1", trials)
+    rows = tables.read(tmp_path / "nginx.csv")
+    assert [row["agreement"] for row in rows] == ["agrees", "stated limit", "UNEXPECTED"]
+    assert list(rows[0]) == published_columns("nginx.csv")
 
 
 @pytest.mark.programs
@@ -62,7 +74,7 @@ def test_the_report_and_the_replay_name_nginx_and_none_is_left(checked):
     version = nginx.version_of(nginx.require())
     assert f"nginx {version} did" in (out / "runs/live/report.html").read_text("utf-8")
     assert runs[0].pair.live.replay.endswith("--engine live --nginx")
-    assert f"nginx {version}" in (out / "nginx.md").read_text("utf-8")
+    assert f"nginx {version}" in (out / "conditions.csv").read_text("utf-8")
     assert "nginx" not in [child.name() for child in psutil.Process().children(recursive=True)]
 
 

@@ -1,1 +1,1 @@
-"""Measures the back ends side by side, for docs/findings.md: `make backends`."""
+"""Measures the back ends side by side, for docs/results/findings.md: `make backends`."""

@@ -1,4 +1,4 @@
-"""Runs the trials, prints their section of docs/findings.md and puts it there."""
+"""Runs the trials, and writes their data file and the findings."""
 
 import os
 import re
@@ -11,22 +11,21 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
+from operator import itemgetter
 from pathlib import Path
 
-import jinja2
 import trio
 
 from chaoslab.errors import LabError
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.systems.reference.backends.requirements import find_program, lacking
-from chaoslab_reports import wording
 from chaoslab_server.backends import BACKENDS, OUTSIDE_BACKENDS
 from chaoslab_server.backends.record import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT, ServerProgram
-from tools.findings.figures import Verdicts
+from tools.results import tables
+from tools.results.pages import updating
 
 from . import crash, pace
 from .crash import Crash, crash_trial
-from .section import FINDINGS, with_section
 from .stack import Stack, stack_of
 
 SHAPES = (1, 3)
@@ -34,6 +33,16 @@ ROUNDS = 3
 PACE_S = 5
 MOST_SPREAD = 2
 SHORT_TIMEOUT_S = 2
+METHODS = {
+    "method_of_kills": f"In each of {ROUNDS} rounds, {crash.JOBS} jobs of {crash.JOB_S} s arrive "
+    f"{crash.ARRIVAL_GAP_S} s apart, and one in {crash.REFUSE_EVERY} is refused at its last step. "
+    "The worker gets kill -9 meanwhile, and another starts 1 s later. A step takes effect as it "
+    "begins, which is the worst case for repeats. Recovery runs from the kill until the last step "
+    "that was cut short is taken up.",
+    "method_of_jobs_per_s": f"In each of {ROUNDS} rounds of {PACE_S} s, {pace.CALLERS} callers "
+    "each wait for a job that takes no time, through the whole API, and then send the next. Every "
+    "store waits for the disk, and all processes share the cores.",
+}
 
 
 @dataclass
@@ -41,10 +50,6 @@ class Row:
     crashes: list[Crash] = field(default_factory=list)
     hurried: list[Crash] = field(default_factory=list)  # with the short timeout
     paces: list[float] = field(default_factory=list)
-
-    @property
-    def pace(self) -> float:
-        return statistics.median(self.paces)
 
 
 async def measure(folder: Path) -> dict[tuple[int, str], Row]:
@@ -89,6 +94,48 @@ async def measure(folder: Path) -> dict[tuple[int, str], Row]:
     return dict(rows)
 
 
+def table_row(steps: int, backend: str, row: Row) -> tables.Row:
+    """The counts are of the kills with the usual timeout, unless a column says otherwise."""
+    usual, every = row.crashes, row.crashes + row.hurried
+    found: tables.Row = {
+        "steps": steps,
+        "backend": backend,
+        "jobs": crash.JOBS * len(usual),
+        "jobs_lost": sum(each.lost for each in usual),
+        "steps_cut_short": sum(each.cut for each in usual),
+        "steps_repeated": sum(each.repeated for each in usual),
+        "compensations_owed": sum(each.owed for each in usual),
+        "compensations_missed": sum(each.missed for each in usual),
+        "submits_turned_away": sum(each.turned_away for each in usual),
+        "harms_at_either_timeout": sum(each.harmed for each in every),
+        "earlier_steps_repeated_at_either_timeout": sum(each.went_back for each in every),
+        "kills_with_no_repeat_at_either_timeout": sum(not each.repeated for each in every),
+    }
+    for name, trials in (("recovery", usual), ("short_timeout_recovery", row.hurried)):
+        times = [round(each.takeover_s, 1) for each in trials if each.takeover_s is not None]
+        found[f"{name}_least_s"] = min(times, default=None)
+        found[f"{name}_most_s"] = max(times, default=None)
+    for name, of in (("median", statistics.median), ("least", min), ("most", max)):
+        found[f"jobs_per_s_{name}"] = round(of(row.paces))
+    return found
+
+
+def _conditions() -> dict[str, object]:
+    versions = (
+        f"{each.modules[0]} {version(each.modules[0])} on {program.title} {_version_of(program)}"
+        for each in BACKENDS.values()
+        if (program := each.program)
+    )
+    return {
+        "versions": "; ".join(versions),
+        "cores": os.cpu_count(),
+        "concurrency": DEFAULT_CONCURRENCY,
+        "worker_timeout_s": DEFAULT_TIMEOUT,
+        "short_worker_timeout_s": SHORT_TIMEOUT_S,
+        **METHODS,
+    }
+
+
 def _version_of(program: ServerProgram) -> str:
     said = subprocess.check_output([str(find_program(program)), "--version"], text=True)
     return str(re.findall(program.version_pattern, said)[0])
@@ -104,30 +151,11 @@ def main() -> None:
             rows = run_interruptibly(partial(measure, Path(scratch)))
         except LabError as error:
             sys.exit(f"The page is left as it was. {error}")
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters |= {"number": wording.number, "ends": lambda row: row[:1] + row[1:][-1:]}
-    verdicts = Verdicts()
-    section = environment.get_template("section.md.jinja").render(
-        rows=rows,
-        provided=verdicts.provided,
-        trial=crash,
-        rounds=ROUNDS,
-        callers=pace.CALLERS,
-        pace_s=PACE_S,
-        timeouts=(DEFAULT_TIMEOUT, SHORT_TIMEOUT_S),
-        places=DEFAULT_CONCURRENCY,
-        cores=os.cpu_count(),
-        version=version,
-        version_of=_version_of,
-        backends=BACKENDS,
-    )
-    verdicts.require_all_hold()
-    print(section)
-    FINDINGS.write_text(with_section(FINDINGS.read_text("utf-8"), section), "utf-8")
+    with updating() as results:
+        path = results / "data/backends.csv"
+        tables.write(path, [table_row(*key, rows[key]) for key in sorted(rows, key=itemgetter(0))])
+        tables.note_conditions(path, _conditions())
 
 
-main()
+if __name__ == "__main__":
+    main()

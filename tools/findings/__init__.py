@@ -1,1 +1,1 @@
-"""Rebuilds docs/findings.md and its charts from real runs: `make findings`."""
+"""Measures the usual advice, for docs/results/findings.md: `make findings`."""

@@ -1,69 +1,79 @@
-"""Fills the page in, and makes the runs that it asks for if they are missing or stale."""
+"""Makes the runs that are missing or stale, and from them the findings' data, charts and page."""
 
 import argparse
-from functools import cache
+import shutil
 from pathlib import Path
 
-import jinja2
-
-from chaoslab.plan.selection import HEADLINE
 from chaoslab.scenario.load import built_in_names
-from chaoslab_reports import wording
-from tools.backends.section import FINDINGS, section_of
+from chaoslab.store.run_folder import RunFolder
+from chaoslab_reports.analysis.safeguards import SafeguardMatrix
+from chaoslab_reports.checker.run import Run
+from tools.results import tables
+from tools.results.figures import RUNS
+from tools.results.pages import RESULTS, updating
 
-from .figures import Measured, Verdicts, find
-from .runs import Results
+from .runs import chaoslab, folder_of
+from .table import cost_rows, run_rows, safeguard_rows
 
-RUNS = Path("runs/findings")
+HOME = Path("runs/findings")
 LIVE_ONLY = ("polling-storm-short", "worker-crash")
+# Their harm is rare or their devices are few, so one seed would leave too much to chance.
+ON_FIVE_SEEDS = ("packet-loss", "upload-suspend")
+VARIANTS = (
+    "tools/findings/long-timeout.toml --seeds 5",
+    "packet-loss --http 2",
+    "calm --http 2",
+    "app-suspend --http 2",
+    "buffering-proxy --http 2",
+    "lost-response --http 2",
+    "slow-sync --http 2",
+    "handover --http 2 --strategy default --strategy websocket",
+    "ping-resend --browser firefox --http 2",
+    "battery --mobile okhttp --strategy sse --point job.progress_every=1m "
+    "--point server.heartbeat=15s",
+)
+
+
+def commands() -> list[str]:
+    """Those behind runs.csv, each without the word `chaoslab`."""
+    names = (name for name in built_in_names() if name not in LIVE_ONLY)
+    scenarios = (name + " --seeds 5" * (name in ON_FIVE_SEEDS) for name in names)
+    return sorted(f"run {arguments}" for arguments in (*scenarios, *VARIANTS))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.findings", description=__doc__)
     parser.add_argument("--reuse", action="store_true", help="keep runs that older code made")
-    parser.add_argument("--into", type=Path, default=FINDINGS.parent, help="in place of docs/")
+    parser.add_argument("--seed", type=int, help=f"try the verdicts on it, writing to {HOME} only")
     options = parser.parse_args()
-    charts: dict[str, bytes] = {}
-    verdicts = Verdicts()
+    seed, into = "", RESULTS
+    if options.seed is not None:
+        seed, into = f" --seed {options.seed}", HOME / f"results-seed-{options.seed}"
+        shutil.copytree(RESULTS, into, dirs_exist_ok=True)
 
-    @cache
-    def results(command: str) -> Results:
-        return Results(RUNS, tuple(command.split()), any_code=options.reuse)
+    def folder(command: str) -> Path:
+        return folder_of(command + seed, HOME, any_code=options.reuse)
 
-    def run(arguments: str, strategy: str, *point: str) -> Measured:
-        """`arguments` are those of `chaoslab run`: a scenario, and then any options."""
-        command = "run" if arguments in HEADLINE else f"run {arguments}"
-        return find(results(command).runs, arguments.split()[0], strategy, point)
+    def chart(command: str, *names: str) -> Path:
+        """The first of those charts that the command's report has, drawn by today's code."""
+        chaoslab("report", path := folder(command))
+        return next(file for name in names if (file := path / f"charts/{name}.png").exists())
 
-    def chart(command: str, name: str) -> str:
-        charts[f"findings/{name}.png"] = results(command).chart(name)
-        return f"findings/{name}.png"
+    headline = RunFolder.open(folder("run")).assess()
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    for name in ("number", "seconds", "percent", "kilobytes", "joules"):
-        environment.filters[name] = getattr(wording, name)
-    page = environment.get_template("findings.md.jinja").render(
-        run=run,
-        chart=chart,
-        provided=verdicts.provided,
-        ranked=verdicts.ranked,
-        backends=section_of(FINDINGS.read_text("utf-8")),
-        safeguards=(results("safeguards").path / "safeguards.md").read_text("utf-8"),
-    )
-    # A scenario's expectations guard the page's words even where it gives no figure.
-    for name in built_in_names():
-        if name not in (*HEADLINE, *LIVE_ONLY):
-            results(f"run {name}")
-    verdicts.require_all_hold()
-    (options.into / "findings").mkdir(parents=True, exist_ok=True)
-    for name, content in {**charts, FINDINGS.name: page.encode()}.items():
-        (options.into / name).write_bytes(content)
-    print(f"Wrote {options.into / FINDINGS.name}")
+    def runs_of(command: str) -> list[Run]:
+        played = [run for run in headline if command == f"run {run.start.scenario}"]
+        return played or RunFolder.open(folder(command)).assess()
+
+    rows = [row for command in commands() for row in run_rows(command, runs_of(command))]
+    matrix = SafeguardMatrix(RunFolder.open(folder("safeguards")).assess())
+    with updating(into) as results:
+        tables.write(results / "data" / RUNS, rows)
+        tables.write(results / "data/safeguards.csv", list(safeguard_rows(matrix)))
+        tables.write(results / "data/transport-costs.csv", list(cost_rows(matrix)))
+        shutil.copyfile(chart("run", "headline", "outcomes"), results / "headline.png")
+        shutil.copyfile(chart("safeguards", "safeguards"), results / "safeguards.png")
 
 
-main()
+if __name__ == "__main__":
+    main()

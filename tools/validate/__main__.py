@@ -1,25 +1,29 @@
-"""Runs each check in turn, then writes docs/fidelity.md."""
+"""Runs each check in turn, and then writes its data and docs/results/fidelity.md.
+
+It needs Linux, `nft`, nginx, Chromium, Firefox, Node, a JDK, Maven and an otherwise idle machine.
+"""
 
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-OUT = Path("runs/validate")
-DOCS = Path("docs")
-CHECKS = {
-    "loss": "Real packet loss",
-    "clients": "Real clients",
-    "nginx": "Real nginx",
-    "engines": "`sim` against `live`",
-}
-HEAD = """<!-- `make validate` writes this page, from the checks in tools/validate. -->
-# Does the simulation tell the truth?
+from tools.results import tables
+from tools.results.pages import RESULTS, updating
 
-`make validate` holds [the model](model.md) against the real things, and fails on any difference
-that is not stated here as a limit. It needs Linux, `nft`, nginx, Chromium, Firefox, Node, a JDK
-and Maven, and a machine that is otherwise idle. `make test-all` runs a short form of each check.
-"""
+OUT = Path("runs/validate")
+CHECKS = ("loss", "clients", "nginx", "engines")
+
+
+def publish(out: Path, results: Path = RESULTS) -> None:
+    """Takes what the checks wrote into the results."""
+    with updating(results) as draft:
+        for file in out.glob("*.csv"):
+            if file.name == tables.CONDITIONS:  # which other tools share
+                tables.replace_rows(draft / "data" / file.name, "file", tables.read(file))
+            else:
+                shutil.copyfile(file, draft / "data" / file.name)
+        shutil.copyfile(out / "loss.png", draft / "loss.png")
 
 
 def main() -> None:
@@ -38,14 +42,8 @@ def main() -> None:
             passed.touch()
     if failed:
         sys.exit(f"The page is left as it was. Not passed: {', '.join(failed)}. See {OUT}.")
-    sections = (
-        f"## {title}\n\n{(OUT / f'{name}.md').read_text('utf-8')}" for name, title in CHECKS.items()
-    )
-    (DOCS / "fidelity").mkdir(exist_ok=True)
-    for chart in OUT.glob("*.png"):
-        shutil.copyfile(chart, DOCS / "fidelity" / chart.name)
-    (DOCS / "fidelity.md").write_text("\n".join([HEAD, *sections]), "utf-8")
-    print(f"Wrote {DOCS / 'fidelity.md'}")
+    publish(OUT)
 
 
-main()
+if __name__ == "__main__":
+    main()

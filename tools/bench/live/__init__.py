@@ -1,1 +1,1 @@
-"""The two speed figures of the `live` engine. docs/scale.md has the method."""
+"""The two speed figures of the `live` engine."""

@@ -1,60 +1,75 @@
-"""Prints each figure of the `live` engine beside its baseline and its target."""
+"""Prints each figure of the `live` engine beside its baseline and its target, and records it."""
 
 import argparse
 import os
 
 from chaoslab.engines.live.lag import TOLERATED_S
+from tools.bench.figure import Figure, machine, record
 from tools.bench.live import generator, streams
 
 TARGET_RATIO = 1.0
 TARGET_DEVICES = 2000
 BASELINE_DEVICES = 100
+SECONDS = 10
 
 
-def show_generator(seconds: float) -> None:
-    rates = {
-        "measured": ("Locust and the devices' process", generator.of_the_lab(seconds)),
-        "baseline": ("FastHttpUser", generator.of_fast_http_user(seconds)),
-    }
-    ratio = rates["measured"][1].per_cpu_s / rates["baseline"][1].per_cpu_s
-    print("live: requests per CPU second of the load generator, over FastHttpUser")
-    for label, (name, rate) in rates.items():
-        print(f"  {label}  {rate.per_cpu_s:,.0f} ({name}; {rate.requests:,} requests)")
-    word = _word(ratio >= TARGET_RATIO)
-    if not all(rate.kept_pace for _, rate in rates.values()):
-        word = "UNKNOWN, since the machine was too busy to keep the pace"
-    print(f"  target    at least {TARGET_RATIO}; it is {ratio:.2f}: {word}")
+def generator_figure(ours: generator.Rate, theirs: generator.Rate) -> Figure:
+    ratio = ours.per_cpu_s / theirs.per_cpu_s
+    return Figure(
+        "Request rate on `live`, over that of Locust's `FastHttpUser`",
+        f"On each side, {generator.USERS} users poll a job's status on the reference server every "
+        f"{generator.INTERVAL_S} s, for {SECONDS} s after a warm-up. The lab's CPU time is that of "
+        "Locust and the devices' process, which also runs each app, models its TCP and records its "
+        "history. Servers and Toxiproxy are not counted.",
+        f"{ours.per_cpu_s:,.0f} requests per CPU s",
+        f"{theirs.per_cpu_s:,.0f} requests per CPU s",
+        f"{ratio:.2f}",
+        f"at least {TARGET_RATIO}",
+        ratio >= TARGET_RATIO,
+    )
 
 
-def show_streams(devices: int) -> None:
-    found, baseline = streams.in_calm(devices), streams.in_calm(BASELINE_DEVICES)
-    print("live: devices with open streams through Toxiproxy, in calm")
-    for label, each in (("measured", found), ("baseline", baseline)):
-        print(
-            f"  {label}  {each.open_at_once:,} at once; {each.shown:,} of {each.devices:,} shown; "
-            f"lag at most {each.lag_s:.3f} s ({each.lagging_part}); {each.verdict}"
-        )
-    met = found.open_at_once >= TARGET_DEVICES and found.verdict == "pass"
-    print(f"  target    {TARGET_DEVICES:,}, all shown, lag under {TOLERATED_S} s: {_word(met)}")
+def streams_figure(found: streams.Streams, baseline: streams.Streams) -> Figure:
+    def told(each: streams.Streams) -> str:
+        return f"{each.shown:,} of {each.devices:,} shown, with {each.lag_s:.2g} s of lag"
 
-
-def _word(met: bool) -> str:
-    return "met" if met else "NOT MET"
+    return Figure(
+        "Streams open at once on `live`",
+        f"`calm` runs with SSE on one machine, through Toxiproxy, for {streams.DURATION_S} s. "
+        f"Every result must be shown, with less than {TOLERATED_S} s of lag. Every device submits "
+        "and subscribes within the first 10 s.",
+        told(found),
+        told(baseline),
+        f"{found.open_at_once:,}",
+        f"{TARGET_DEVICES:,}",
+        found.open_at_once >= TARGET_DEVICES and found.verdict == "pass",
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.bench.live", description=__doc__)
     parser.add_argument("--only", choices=["generator", "streams"])
-    parser.add_argument("--seconds", type=float, default=10, help="of polling, for each side")
+    parser.add_argument("--seconds", type=float, default=SECONDS, help="of polling, for each side")
     parser.add_argument("--devices", type=int, default=TARGET_DEVICES, help="with streams")
     options = parser.parse_args()
     if options.seconds < 2:
         parser.error("--seconds must be at least 2")
-    print(f"{os.cpu_count()} cores; load average {os.getloadavg()[0]:.1f} before this", flush=True)
+    print(f"{machine()}; load average {os.getloadavg()[0]:.1f} before this", flush=True)
+    figures = []
     if options.only != "streams":
-        show_generator(options.seconds)
+        rates = generator.of_the_lab(options.seconds), generator.of_fast_http_user(options.seconds)
+        if all(rate.kept_pace for rate in rates):
+            figures.append(generator_figure(*rates))
+            print(figures[-1], flush=True)
+        else:
+            print("The request rate is UNKNOWN, since the machine was too busy to keep the pace.")
     if options.only != "generator":
-        show_streams(options.devices)
+        found = streams.in_calm(options.devices)
+        figures.append(streams_figure(found, streams.in_calm(BASELINE_DEVICES)))
+        print(f"{figures[-1]}\n  verdict   {found.verdict}; {found.lagging_part} lagged most")
+    # Other sizes are for trying things out.
+    if (options.seconds, options.devices) == (SECONDS, TARGET_DEVICES):
+        record("live", figures)
 
 
 if __name__ == "__main__":

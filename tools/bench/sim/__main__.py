@@ -1,9 +1,13 @@
-"""python -m tools.bench.sim [ROW...]: exits with 1 if a target is missed."""
+"""python -m tools.bench.sim [ROW...]: records the figures, or exits 1 if one misses its target.
+
+All the rows take about 5 minutes, and 1.3 GB of memory.
+"""
 
 import argparse
 import os
-import platform
 import sys
+
+from tools.bench.figure import machine, record
 
 from . import commands, requests, runs
 
@@ -24,16 +28,16 @@ def main() -> int:
     names = parser.parse_args().rows or list(ROWS)
     if unknown := [name for name in names if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]!r}; the rows are {', '.join(ROWS)}")
-    print(
-        f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores, "
-        f"load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}"
-    )
-    missed = False
+    print(f"{machine()}; load average {os.getloadavg()[0]:.1f} before this")
+    figures = []
     for name in names:
         for figure in ROWS[name]():
             print(f"\n{name}: {figure}", flush=True)
-            missed |= not figure.holds
-    return int(missed)
+            figures.append(figure)
+    if not all(figure.holds for figure in figures):
+        return 1
+    record("sim", figures)
+    return 0
 
 
 if __name__ == "__main__":

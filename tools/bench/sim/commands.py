@@ -15,8 +15,8 @@ from typing import NamedTuple
 import psutil  # type: ignore[import-untyped]
 
 from chaoslab.store.run_folder import RunFolder
+from tools.bench.figure import Figure
 
-from .figure import Figure
 from .runs import require_all_shown
 
 CHAOSLAB = [sys.executable, "-m", "chaoslab"]
@@ -44,15 +44,18 @@ def scale() -> Iterator[Figure]:
     # Starting up and drawing cost the same at any size, which flatters the plain ratio.
     growth = (large.cpu_s - fixed) / (small - fixed)
     yield Figure(
-        "chaoslab run with its report, 10,000 devices against 1,000",
-        f"{large.cpu_s:.1f} CPU s",
+        "Time for 10,000 devices, over that for 1,000",
+        "It times the whole of `chaoslab run`, with its report. Each device follows one 2-minute "
+        "job, so every stream is open at once.",
+        f"{large.cpu_s:.1f} CPU s; beyond the cost of one device, the ratio is {growth:.1f}",
         f"{small:.1f} CPU s for 1,000 devices, and {fixed:.1f} for one",
-        f"{large.cpu_s / small:.1f} times, or {growth:.1f} beyond the cost of one device",
-        "at most 12 times",
+        f"{large.cpu_s / small:.1f}",
+        "at most 12",
         large.cpu_s / small <= 12,
     )
     yield Figure(
-        "peak memory of that command, over all its processes",
+        "Memory for 10,000 devices",
+        "It is the peak resident size of that command, summed over its processes.",
         f"{large.peak_bytes / 1e9:.2f} GB",
         f"{max(cost.peak_bytes for cost in thousands) / 1e9:.2f} GB for 1,000 devices",
         f"{large.peak_bytes / 1e9:.2f} GB",
@@ -67,10 +70,12 @@ def small_run() -> Iterator[Figure]:
         rounds = [(_times([*command, "--no-report"])[0], _times(command)[0]) for _ in range(5)]
     ours, drawn = map(median, zip(*rounds, strict=True))
     yield Figure(
-        "chaoslab run nat-drop --devices 1 --no-report",
+        "Four runs of one device",
+        "It is the median of 5 rounds of `chaoslab run nat-drop --devices 1 --no-report`, with "
+        "every process that it starts.",
         f"{ours:.2f} CPU s",
         f"{drawn:.2f} CPU s with the page and charts",
-        f"{ours:.2f} CPU s",
+        f"{ours:.2f} s",
         "at most 1.5 s",
         ours <= 1.5,
     )
@@ -82,10 +87,11 @@ def help_text() -> Iterator[Figure]:
     ]
     ours, our_wall, python, python_wall = map(median, zip(*rounds, strict=True))
     yield Figure(
-        "chaoslab --help",
+        "`chaoslab --help`",
+        "It is the median of 15 rounds.",
         f"{ours:.3f} CPU s, and {our_wall:.3f} s on the wall clock",
         f"{python:.3f} CPU s, and {python_wall:.3f} s, for Python to start and do nothing",
-        f"{ours:.2f} CPU s",
+        f"{ours:.2f} s",
         "under 0.3 s",
         ours < 0.3,
     )

@@ -7,8 +7,8 @@ from chaoslab.engines.sim.pool import worker_pool
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab_reports.history.events import RequestSeen
+from tools.bench.figure import Figure
 
-from .figure import Figure
 from .loopback import server_alone
 from .runs import ROUNDS, timed
 
@@ -20,7 +20,14 @@ job = { duration = "1s" }
 network = { rtt = "10ms" }
 strategies.polling = { base = "poll", poll_interval = "0.25s" }
 """
-MIXES = {"default": "submits and event streams", "polling": "submits and status requests"}
+MIXES = {"default": "SSE", "polling": "polling"}
+METHOD = (
+    "100 devices each follow four 1 s jobs, by SSE or by polling four times a second. The same "
+    "requests are then sent over loopback, at the same times, to the reference server in a process "
+    "of its own, with the same store and garbage collector settings. The lab pays for clients, "
+    "links, gateway, server and stored history, and the baseline for the server's process alone. A "
+    f"stream counts as one request. The result is the median ratio of {ROUNDS} rounds."
+)
 
 
 def figures() -> Iterator[Figure]:
@@ -40,10 +47,12 @@ def _figure(spec: RunSpec, mix: str) -> Figure:
             server_rates.append(requests / server.replay(spec, events))
     ratios = [lab / alone for lab, alone in zip(lab_rates, server_rates, strict=True)]
     return Figure(
-        f"the whole lab over its server alone on loopback, {requests:,} {mix}",
-        f"{median(lab_rates):,.0f} requests per CPU s",
+        f"Request rate with {mix}, over that of the server alone",
+        METHOD,
+        f"{median(lab_rates):,.0f} requests per CPU s; the ratio ranged from {min(ratios):.2f} to "
+        f"{max(ratios):.2f}",
         f"{median(server_rates):,.0f} requests per CPU s",
-        f"{median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f} in {ROUNDS} rounds",
+        f"{median(ratios):.2f}",
         "at least 0.5, aiming at 1.0",
         median(ratios) >= 0.5,
     )

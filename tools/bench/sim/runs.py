@@ -14,8 +14,7 @@ from chaoslab.scenario.load import parse
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.history.stored import decode
-
-from .figure import Figure
+from tools.bench.figure import Figure
 
 ROUNDS = 5
 
@@ -67,7 +66,9 @@ def hour() -> Iterator[Figure]:
         cpu_s, _, run = timed(pool, RunSpec(parse(HOUR, "hour"), "default"))
     speed = run.simulated_s / cpu_s
     yield Figure(
-        "100 default devices, each following 2-minute jobs for an hour",
+        "An hour of 100 devices",
+        "Each device follows thirty 2-minute jobs by SSE, with 10 progress events and the usual "
+        "heartbeats. It times the run and the writing of its history, without the report.",
         f"{cpu_s:.1f} CPU s for {len(run.operations):,} jobs",
         f"{run.simulated_s:,.0f} s of real time",
         f"{speed:.0f} times real time",
@@ -85,7 +86,9 @@ def asleep() -> Iterator[Figure]:
         rounds = [[timed(pool, spec).cpu_s for spec in specs] for _ in range(ROUNDS)]
     hours, minutes = map(median, zip(*rounds, strict=True))
     yield Figure(
-        "100 devices, six hours with the app killed",
+        "Six hours with the apps closed, against six minutes",
+        "100 apps are killed in the middle of a job, and come back for its result. It is the "
+        f"median of {ROUNDS} rounds, without the report.",
         f"{hours:.2f} CPU s",
         f"{minutes:.2f} CPU s for six minutes",
         f"{hours - minutes:+.2f} s",
@@ -95,6 +98,7 @@ def asleep() -> Iterator[Figure]:
 
 
 def http2() -> Iterator[Figure]:
+    found = []
     for name, (strategy, keys) in BOTH_PROTOCOLS.items():
         texts = [f'duration = "4m"\n{keys}\nnetwork.http = "{http}"' for http in ("2", "1.1")]
         specs = [RunSpec(parse(text, "protocols"), strategy) for text in texts]
@@ -102,14 +106,19 @@ def http2() -> Iterator[Figure]:
             rounds = [[timed(pool, spec).cpu_s for spec in specs] for _ in range(ROUNDS)]
         new, old = map(median, zip(*rounds, strict=True))
         ratio = median(two / one for two, one in rounds)
-        yield Figure(
-            f"100 devices on HTTP/2: {name}",
-            f"{new:.2f} CPU s",
-            f"{old:.2f} CPU s on HTTP/1.1",
-            f"{ratio:.2f} times",
-            "at most 1.5",
-            ratio <= 1.5,
-        )
+        print(f"  HTTP/2, {name}: {ratio:.2f} times", flush=True)
+        found.append((new, old, ratio))
+    on_new, on_old, ratios = (f"{min(of):.2f} to {max(of):.2f}" for of in zip(*found, strict=True))
+    yield Figure(
+        "Time on HTTP/2, over that on HTTP/1.1",
+        f"100 devices run each of these workloads: {', '.join(BOTH_PROTOCOLS)}. Each has the "
+        f"median ratio of {ROUNDS} rounds, without the report.",
+        f"{on_new} CPU s",
+        f"{on_old} CPU s on HTTP/1.1",
+        ratios,
+        "at most 1.5",
+        all(ratio <= 1.5 for _, _, ratio in found),
+    )
 
 
 def _time_run(spec: RunSpec) -> tuple[float, bytes]:

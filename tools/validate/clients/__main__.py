@@ -1,5 +1,8 @@
 """Compare simulated devices with real OkHttp, Chromium and Firefox, through real nginx.
 
+The cases run side by side for about 20 minutes, because some wait for TCP to give up. Neither side
+has jitter or added delay. A case that differs while timers ran late is played again.
+
 It exits 1 on a difference that is not a stated limit, 2 if it cannot run here, and 3 if all that
 differed did so while the machine lagged.
 """
@@ -11,10 +14,10 @@ from pathlib import Path
 from tools.validate.clients.app_cases import APP_CASES
 from tools.validate.clients.case import LONG_S, Case
 from tools.validate.clients.comparison import MOST_ROUNDS, compare
-from tools.validate.clients.fragment import fragment, in_full
 from tools.validate.clients.recordings import Recordings
 from tools.validate.clients.runtimes import missing_for_all_stacks
 from tools.validate.clients.stack_cases import STACK_CASES
+from tools.validate.clients.table import in_full, write
 from tools.validate.workers import CannotRun, require_namespaces
 
 CASES = [*STACK_CASES, *APP_CASES]
@@ -36,7 +39,7 @@ SHORT = (
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m tools.validate.clients", description=__doc__)
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="for clients.md and the histories")
+    add("--out", type=Path, required=True, metavar="DIR", help="for clients.csv and the histories")
     add("--short", action="store_true", help="a few cases on each stack, as in CI")
     add("--quick", action="store_true", help=f"leave out the cases that last over {LONG_S} s")
     add(
@@ -79,8 +82,8 @@ def main(arguments: list[str] | None = None) -> int:
     except CannotRun as reason:
         print(f"The check with real clients cannot run here. {reason}.", file=sys.stderr)
         return 2
-    path = options.out / "clients.md"
-    path.write_text(fragment(rows, recordings.versions()), encoding="utf-8")
+    path = options.out / "clients.csv"
+    write(path, rows, recordings.versions())
     wrong = [row for row in rows if not row.agrees]
     for row in wrong:
         print(in_full(row))

@@ -2,6 +2,19 @@
 
 Most have one 25 s job, with news every 2.5 s, whose connections are dropped 9 s after the tap. That
 is a second or more from any news or ping. The strategy is `watchdog-only` unless another is named.
+
+No scenario can state the following, so there is no case for them:
+
+- OkHttp's `evictAll()` after a cancel. It is a race, and always lost if another job holds the
+  connection. `fresh_connection` is a new pool.
+- OkHttp's `callTimeout`. It is no key of a strategy. It cancels the call as `request_timeout` does.
+- A held `POST` and then an unrelated `GET`. An app makes requests only for its jobs, so the case
+  has a second `POST` in its place.
+
+A page's own connection is reset before its case begins. For WebSocket and long polling, those
+stand in for the client's `EventSource`, and a held `POST` is one bare `fetch`. `Connection: close`
+is no key of the model, so it is held against `fresh_connection`, which it matches only where the
+drop comes after a response's head.
 """
 
 from collections.abc import Iterable

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from chaoslab.engines.live.lag import TOLERATED_S
 from chaoslab.errors import LabError, UsageError
-from tools.validate.engines.chart import draw
+from tools.results.tables import note_conditions
+from tools.validate.engines import table
 from tools.validate.engines.comparison import NOTICE_S, Comparison, compare
 from tools.validate.engines.cuts import full_cuts, short_cuts
-from tools.validate.engines.fragment import CHART, fragment
 from tools.validate.engines.play import play
 
 
@@ -21,8 +21,8 @@ def check(out: Path, runs: Path, *, short: bool) -> list[Comparison]:
     notice_s = TOLERATED_S if short else NOTICE_S
     comparisons = [compare(pair, notice_s) for pair in play(scenarios, runs)]
     out.mkdir(parents=True, exist_ok=True)
-    (out / "engines.md").write_text(fragment(comparisons, notice_s), "utf-8")
-    (out / CHART).write_bytes(draw(comparisons, notice_s))
+    table.write(out / "engines.csv", comparisons)
+    note_conditions(out / "engines.csv", table.conditions(comparisons))
     return comparisons
 
 

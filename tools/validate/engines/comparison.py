@@ -1,4 +1,4 @@
-"""Whether two runs of one plan agree."""
+"""Whether two runs of one plan agree. docs/results/fidelity.md states these bounds."""
 
 import math
 import statistics

@@ -1,5 +1,8 @@
 """Compare the link model with Linux, over packets that nftables drops in private namespaces.
 
+It needs `nft`, `ip`, `nsenter`, /dev/net/tun, and root or user namespaces. A relay adds the round
+trip, so netem is not needed.
+
 It exits 1 on a disagreement that is not a stated limit, and 2 if it cannot run here.
 """
 
@@ -9,8 +12,8 @@ from pathlib import Path
 
 from tools.validate.workers import CannotRun
 
+from . import table
 from .comparison import Findings, compare
-from .fragment import CHART, fragment
 from .rows import FULL, SHORT
 from .sides import measure_both
 
@@ -18,11 +21,11 @@ from .sides import measure_both
 def publish(findings: Findings, folder: Path) -> int:
     from .chart import chart  # Matplotlib is slow to load, and a refusal should come at once
 
-    (folder / "loss.md").write_text(fragment(findings), "utf-8")
-    (folder / CHART).write_bytes(chart(findings).png)
+    table.write(folder / "loss.csv", findings)
+    (folder / "loss.png").write_bytes(chart(findings).png)
     for problem in findings.problems:
         print(problem, file=sys.stderr)
-    print(f"Wrote {folder / 'loss.md'}")
+    print(f"Wrote {folder / 'loss.csv'}")
     return 1 if findings.problems else 0
 
 

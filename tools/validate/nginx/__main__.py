@@ -10,13 +10,13 @@ import trio
 from chaoslab.engines.live.lag import TOLERATED_S
 from chaoslab.errors import LabError, UsageError
 from chaoslab.systems.reference import nginx
+from tools.validate.engines import table as runs_table
 from tools.validate.engines.__main__ import report
 from tools.validate.engines.comparison import NOTICE_S, Comparison, compare
 from tools.validate.engines.play import play
-from tools.validate.nginx.cases import CASES, STAIRS
-from tools.validate.nginx.chart import draw
-from tools.validate.nginx.fragment import CHART, fragment, story
+from tools.validate.nginx.cases import CASES
 from tools.validate.nginx.runs import scenarios
+from tools.validate.nginx.table import story, write
 from tools.validate.nginx.wire import Trial, try_all
 
 
@@ -27,8 +27,8 @@ def check(out: Path, runs: Path, *, short: bool) -> tuple[list[Trial], list[Comp
     notice_s = TOLERATED_S if short else NOTICE_S
     comparisons = [compare(pair, notice_s) for pair in pairs]
     out.mkdir(parents=True, exist_ok=True)
-    (out / "nginx.md").write_text(fragment(version, trials, comparisons), "utf-8")
-    (out / CHART).write_bytes(draw(trials[CASES.index(STAIRS)]))
+    write(out / "nginx.csv", version, trials)
+    runs_table.write(out / "nginx-runs.csv", comparisons)
     return trials, comparisons
 
 

@@ -41,8 +41,6 @@ _EVENTS: tuple[Step, ...] = (("head", 100), (100,), ("end",))
 _STALL: tuple[Step, ...] = (("head", 100), ("silence",))
 _CRASH: tuple[Step, ...] = (("head", 100), ("die",))
 
-STAIRS = Case("A long stream", (("head", 700), *[(700,)] * 13, ("end",)), _NGINX)
-
 CASES = (
     Case("HTTP/1.0 to the server", _EVENTS, _NGINX),
     Case("With `X-Accel-Buffering: no`", _EVENTS, _NGINX, accel_header=True),
@@ -52,7 +50,7 @@ CASES = (
     Case("gzip, with the header", _EVENTS, _NGINX, _GZIP, accel_header=True),
     Case("gzip, the header ignored", _EVENTS, _ALWAYS, f"{_GZIP} {_IGNORE}", accel_header=True),
     Case("4,095 bytes, then one more", (("head", 4095 - _head_bytes()), (1,), ("end",)), _NGINX),
-    STAIRS,
+    Case("A long stream", (("head", 700), *[(700,)] * 13, ("end",)), _NGINX),
     Case("WebSocket", _EVENTS[:2], _NGINX, upgrade=True),
     Case(
         "WebSocket, no upgrade headers", (("head",),), GatewaySettings("nginx", False), upgrade=True
