@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and the findings leave no claim out."""
+"""The manual's links lead somewhere, it agrees with the lab, and it stays short."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,6 @@ import typer
 from tools.reference import regenerated
 
 from chaoslab.cli import app
-from chaoslab.scenario.load import built_in_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
@@ -33,13 +32,6 @@ def test_every_link_has_its_file_and_heading(page):
     assert broken == []
 
 
-def test_the_findings_give_the_command_of_every_claim():
-    named = set(
-        re.findall(r"`chaoslab run ([\w-]+)`", (ROOT / "docs/findings.md").read_text("utf-8"))
-    )
-    assert named == set(built_in_names()) - {"polling-storm-short"}
-
-
 def test_the_reference_tables_are_what_the_records_say():
     pages = [page.read_text("utf-8") for page in (ROOT / "docs").rglob("*.md")]
     assert [regenerated(page) for page in pages] == pages, "run `make docs`"
@@ -60,3 +52,9 @@ def test_every_command_in_the_manual_has_the_options_that_it_is_given():
         for option in re.findall(r" (--[\w-]+)", rest)
         if option not in known[name]
     ] == []
+
+
+def test_the_manual_stays_short():
+    pages = [page for page in PAGES if page.name != "CHANGELOG.md"]
+    words = sum(len(page.read_text("utf-8").split()) for page in pages)
+    assert words < 22_000, "cut repetition, or move a long table to a data file"

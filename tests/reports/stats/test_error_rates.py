@@ -1,4 +1,4 @@
-"""A short form of the simulation behind the error rates in docs/measures.md."""
+"""A short form of the simulation behind docs/results/data/error-rates.csv."""
 
 import pytest
 from tools.error_rates import CASES, share_called_worse
