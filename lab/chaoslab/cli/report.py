@@ -9,6 +9,7 @@ from chaoslab.cli.options import Folder
 
 def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
+    from chaoslab.features.advise.advice import stored_advice
     from chaoslab.features.run.play import report_on
     from chaoslab.store.out_folder import UNFINISHED, recover
     from chaoslab.store.run_folder import PROXY_HISTORY, RunFolder
@@ -20,4 +21,9 @@ def report(folder: Folder) -> None:
         from chaoslab.features.proxy.folder import report_on_proxy
 
         raise typer.Exit(report_on_proxy(folder))
-    raise typer.Exit(report_on(RunFolder.open(folder)))
+    runs = RunFolder.open(folder)
+    if advice := stored_advice(folder):
+        from chaoslab.features.advise.run import report_on_advice
+
+        raise typer.Exit(report_on_advice(runs, advice, runs.assess()))
+    raise typer.Exit(report_on(runs))

@@ -33,7 +33,7 @@ from chaoslab.cli import main
 
 assert sys.modules["resource"] is None
 for command in (
-    "advise --devices 1 --job 1s --waits no --out out",
+    "advise --devices 1 --job 1s --waits no --app mobile --http 2 --out out",
     "run calm --devices 1 --strategy default --out out",
     "report out",
     "hunt --schedules 2 --strategy naive --out out",

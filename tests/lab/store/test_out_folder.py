@@ -229,7 +229,7 @@ def test_an_interrupted_drawing_replaces_no_page(out, specs, monkeypatch, capsys
 def test_an_interrupted_advise_spares_the_earlier_results(out, monkeypatch):
     before = files_in(out)
     monkeypatch.setattr(advise, "run_all", engine(stops_after=1))
-    done = chaoslab("advise", "--devices", 1, "--out", out)
+    done = chaoslab("advise", "--devices", 1, "--app", "mobile", "--http", 2, "--out", out)
     assert done.returncode == 3
     assert before.items() < results_in(out).items()
     assert f"are kept in {out / UNFINISHED}" in done.stderr

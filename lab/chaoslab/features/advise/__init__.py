@@ -1,1 +1,1 @@
-"""From a workload to the pattern that the usual advice picks, and to a test of that pick."""
+"""From a workload to one recommended pattern, its timers, and the harm that it saves."""

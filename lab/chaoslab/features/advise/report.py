@@ -1,206 +1,238 @@
-"""What `advise` says before the runs and after, as blocks of a document."""
+"""The report of `advise`: the terminal's text, summary.md, report.html and the slides."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
-from chaoslab.config.times import write_range, write_time
-from chaoslab.features.advise.advice import FAST_S, STRATEGIES, Advice
-from chaoslab.features.advise.analysis import (
-    LEAST_TIME_S,
-    MARGIN,
-    Criterion,
-    Measurement,
-    Rival,
-    figures_of,
-)
-from chaoslab.features.advise.draft import Draft
-from chaoslab.features.advise.remedies import remedies
-from chaoslab.features.advise.workload import Workload
-from chaoslab.scenario.describe import assumptions, describe_gateway
-from chaoslab_reports.analysis.stacks import protocols_of, ran_on
-from chaoslab_reports.analysis.strategy_result import Tally
+from chaoslab.features.advise import sentences as said
+from chaoslab.features.advise.advice import Advice
+from chaoslab.features.advise.forecast import Forecast, Tested
+from chaoslab.features.advise.rates import FAULTS, Rate
+from chaoslab.features.advise.trials import RECOMMENDED, UNGUARDED
+from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.render.document import Block, Bullets, Cell, Column, Paragraph, Section, Table
-from chaoslab_reports.stats.confidence import Estimate
-from chaoslab_reports.wording import NOT_APPLICABLE, counted, listed, seconds
+from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.markdown import to_markdown
+from chaoslab_reports.render.outputs import report_of
+from chaoslab_reports.wording import kilobytes, listed, number, percent
 
-_BANDS = "In brackets: the 95% interval, where it is wider than the rounding; ? is no bound."
-_MEANINGS = {
-    "wait_p50_s": "Wait runs from the tap to the result on the screen.",
-    "notice_p50_s": "Notice runs from the job's end, or the app's return, to the screen.",
-    "progress_seen": "Progress counts as seen if it is on the screen within 2 s.",
-    "requests": "Costs are per operation.",
-    "radio_joules": "Energy is a model of an LTE radio: no phone was measured.",
+SLIDES = "slides"
+
+_CHARTS = ("harm", "candidates", "timer")
+_HARM_HEADINGS = {
+    "duplicated": "Duplicate job",
+    "late": "Shown late",
+    "never_shown": "Never shown",
+    "storming": "Polling storm",
+    "other": "Other harm",
+    "undecided": "Undecided",
 }
-_RULE = (
-    "Rule: a difference is clear when the 95% intervals do not overlap and the figures are "
-    f"{MARGIN:.0%} apart (times also {LEAST_TIME_S:g} s). Harm decides first, then what the person "
-    "sees, then cost."
+_ALWAYS_ON = (
+    "Always on: an idempotency key, retries, resuming from the last event, a status request on "
+    "coming back, and a saved operation."
 )
 
 
-def introduction(
-    workload: Workload, draft: Draft, advice: Advice, left_out: Mapping[str, str]
-) -> Iterator[Block]:
-    """The workload, what was assumed, and the pick."""
-    parts = [f"a {workload.app} app", f"jobs of {write_range(workload.job)}"]
-    if workload.steps > 1:
-        parts[-1] += f" in {workload.steps:,} steps"
-    if every := workload.message_every:
-        way = "up" if not workload.down_every else "each way" if workload.up_every else "down"
-        parts.append(f"a message {way} every {write_time(every)}")
-    parts.append("a person waits" if workload.waits else "nobody waits")
-    proxy = f"The proxy {describe_gateway(draft.scenario.proxy)}."
-    yield Paragraph(f"Workload: {'; '.join(parts)}. {proxy}")
-    given = {subject: text for subject, (_, text) in assumptions(draft.scenario).items()}
-    assumed = [f"Network ({workload.network_name}): {given['network']}."]
-    if not workload.stack:
-        option = "--mobile" if workload.app == "mobile" else "--browser"
-        assumed.append(f"Stack: {workload.possible_stacks[0].words}. {option} names another.")
-    if workload.up_every:
-        assumed.append(f"Messages: {given['messages']}.")
-    yield _headed("Assumptions, not measurements:", [*assumed, *draft.notes])
-    others = (f"Left out: {name}, since {why}." for name, why in left_out.items())
-    pick = f"The usual advice picks {advice.strategy}: {advice.pattern}."
-    yield _headed(pick, [f"Its rule: {advice.rule}.", *advice.remarks, *others])
-    needs = list(remedies(workload, STRATEGIES[advice.strategy]))
-    yield _headed("The pattern also needs this, which the usual advice leaves out:", needs)
+def report_files(
+    advice: Advice, folder: RunFolder, runs: Sequence[Run]
+) -> Iterator[tuple[str, bytes]]:
+    """The usual data files of the runs, and the advice's own pages, charts and slides."""
+    from chaoslab.features.advise.charts import CHARTS  # Matplotlib is slow to import
+    from chaoslab_reports.render.charts.advice import for_slide
+
+    document = advice_document(advice)
+    for name, content in replace(report_of(runs, folder.history_of), document=document).files():
+        yield name, _summary(document, advice) if name == "summary.md" else content
+    for place, name in enumerate(_CHARTS, 1):
+        if chart := CHARTS[name](advice):
+            yield f"{SLIDES}/{place}-{name}.png", for_slide(chart)
 
 
-def results(
-    draft: Draft, criteria: Sequence[Criterion], pick: str, runs: Sequence[Run]
-) -> Iterator[Block]:
-    """For each protocol, the candidates' figures and what they say; then what holds on all."""
-    by_protocol = defaultdict[str, dict[str, Run]](dict)
-    for run in runs:
-        by_protocol[protocols_of([run.start])][run.start.strategy] = run
-    sample = counted(draft.scenario.devices.count, "simulated device")
-    stand_in = ", on the shortened jobs" if draft.shortened else ""
-    measured = {
-        protocol: Measurement(pick, {name: figures_of(run, criteria) for name, run in own.items()})
-        for protocol, own in by_protocol.items()
-    }
-    figures = [own for found in measured.values() for own in found.figures.values()]
-    criteria = [each for each in criteria if any(each in own for own in figures)]
-    meanings = (_MEANINGS[each.metric] for each in criteria if each.metric in _MEANINGS)
-    yield Paragraph(
-        f"Measured on {sample} for each candidate, with one operation each{stand_in}. "
-        + " ".join([ran_on([run.start for run in runs]), _BANDS, *meanings, _RULE])
+def advice_document(advice: Advice) -> doc.Document:
+    figures = {name: doc.Figure(name, partial(_draw, name, advice)) for name in _CHARTS}
+    settings = doc.Definitions(
+        [
+            (name, (doc.Phrase(value, strong=True), doc.Phrase(f". {why}".rstrip(), "muted")))
+            for name, value, why in said.settings(advice)
+        ]
     )
-    for protocol, found in measured.items():
-        yield Section(f"Over {protocol}:", [_table(criteria, found, by_protocol[protocol])])
-        yield from _verdict(found, by_protocol[protocol])
-    if len(measured) > 1 and all(run.verdict != "inconclusive" for run in runs):
-        yield on_both_protocols(measured)
+    verdict = doc.Paragraph(f"{said.verdict(advice)} {said.harm_summary(advice)}")
+    notes = doc.Bullets([*filter(None, [said.tie(advice)]), *said.remedies(advice), _ALWAYS_ON])
+    lines = advice.to_paste.splitlines()
+    code: list[doc.Line] = [doc.Phrase(line, code=True) for line in lines]
+    to_paste = doc.Details("To paste into a scenario", [doc.Definitions([("TOML", code)])])
+    left = doc.Section("", [settings, to_paste, replace(notes, tone="muted")])
+    return doc.Document(
+        title="Which pattern, with which timers?",
+        question=said.question(advice),
+        headline=said.headline(advice),
+        answer=[
+            *map(doc.Notice, said.warnings(advice)),
+            verdict,
+            doc.on_page([doc.SideBySide([left, doc.Gallery([figures["harm"]])])]),
+            doc.off_page([settings, notes]),
+            doc.Only(["terminal"], [doc.Bullets(lines, verbatim=True)]),
+        ],
+        evidence=[
+            doc.Only(["terminal"], _in_brief(advice)),
+            doc.Only(doc.OFF_TERMINAL, _evidence(advice, figures)),
+        ],
+        figures=lambda: [*figures.values()],
+    )
 
 
-def _table(criteria: Sequence[Criterion], found: Measurement, runs: Mapping[str, Run]) -> Table:
-    columns = [Column(""), *(Column(name, figures=True) for name in runs)]
-    rows: list[Sequence[Cell | str]] = [
-        [each.label, *(_cell(each, found.figures[name].get(each), runs[name]) for name in runs)]
-        for each in criteria
+def _summary(document: doc.Document, advice: Advice) -> bytes:
+    """The Markdown, with the tables to paste in a fence, for which a document has no block."""
+    answer = to_markdown(
+        replace(document, answer=[doc.Paragraph(document.question), *document.answer], evidence=())
+    )
+    evidence = to_markdown(doc.Document(title="", evidence=document.evidence), titled=False)
+    return answer + f"\n```toml\n{advice.to_paste}\n```\n\n".encode() + evidence
+
+
+def _draw(name: str, advice: Advice) -> doc.Chart | None:
+    from chaoslab.features.advise.charts import CHARTS
+    from chaoslab_reports.render.charts.advice import for_page
+
+    chart = CHARTS[name](advice)
+    return for_page(chart) if chart else None
+
+
+def _in_brief(advice: Advice) -> Iterator[doc.Block]:
+    yield doc.Paragraph(said.question(advice))
+    yield doc.Section(_harm_title(advice), [_harm_table(advice)])
+    rates = [
+        f"{kind}: "
+        + ", ".join(
+            f"{rate.fault} {said.rate(rate)}{'*' * rate.assumed}"
+            for rate in advice.rates
+            if rate.kind == kind
+        )
+        for kind in advice.mix
     ]
-    return Table(columns, rows)
+    marks = " * is assumed: give yours with --rate." * any(rate.assumed for rate in advice.rates)
+    yield doc.Paragraph(f"Rates on {'. On '.join(rates)}.{marks} {_harm_notes(advice)}", "muted")
 
 
-def _verdict(found: Measurement, runs: Mapping[str, Run]) -> Iterator[Block]:
-    if unsound := [name for name, run in runs.items() if run.verdict == "inconclusive"]:
-        reasons = [f"{name}: {'; '.join(runs[name].reasons)}." for name in unsound]
-        yield _headed("The measurement cannot tell, because a run was inconclusive.", reasons)
-        return
-    order = ("better", "a trade-off", "level", "worse")
-    rivals = sorted(found.rivals, key=lambda rival: order.index(rival.placing))
-    yield _headed(headline(found), [_against(rival, found.pick) for rival in rivals])
-    yield from map(Paragraph, cautions(found, runs))
+def _evidence(advice: Advice, figures: dict[str, doc.Figure]) -> Iterator[doc.Block]:
+    forced = (
+        f"Each fault was forced on {advice.devices:,} devices for each option, at random moments "
+        "and with lost packets, in runs that had no part in the choice. The results are weighted "
+        "by these rates."
+    )
+    yield doc.chapter(
+        "harm",
+        _harm_title(advice),
+        _harm_table(advice),
+        doc.Paragraph(_harm_notes(advice), "muted"),
+        doc.Paragraph(forced),
+        _rates_table(advice),
+        doc.Details("Fault by fault", [_faults_table(advice)]),
+        link="Harm",
+    )
+    yield doc.chapter(
+        "candidates",
+        "Why this one",
+        doc.Gallery([figures["candidates"], figures["timer"]]),
+        doc.Details("Every candidate", [_candidates_table(advice)]),
+        doc.Details("How it was chosen", [doc.Bullets([*said.method(advice)])]),
+    )
+    seed = f" --seed {advice.seed}" * (advice.seed != 1)
+    again = doc.ShellCommand(advice.command + seed)
+    yield doc.chapter("assumptions", "Assumptions", doc.Bullets(advice.assumptions), again)
 
 
-def on_both_protocols(measured: Mapping[str, Measurement]) -> Section:
-    """Which candidates beat the pick whatever the protocol, and where each one stands."""
-    pick = next(iter(measured.values())).pick
-    placings = defaultdict[str, dict[str, str]](dict)
-    for protocol, found in measured.items():
-        for rival in found.rivals:
-            placings[rival.name][protocol] = rival.placing
-    better = [name for name, own in placings.items() if set(own.values()) == {"better"}]
-    leaders = listed(better) or "No candidate"
-    title = f"{leaders} clearly beat{'s' * (len(better) < 2)} {pick} on both protocols."
-    alike = defaultdict[str, list[str]](list)
-    for name, own in placings.items():
-        each = listed(f"{placing} over {protocol}" for protocol, placing in own.items())
-        first, *others = set(own.values())
-        alike[each if others else f"{first} on both"].append(name)
-    lines = [f"{listed(names)}: {words}." for words, names in alike.items()]
-    return _headed(title, lines)
+def _harm_title(advice: Advice) -> str:
+    return f"People harmed, of {said.per_day(advice)}, over HTTP/{advice.recommendation.http}"
 
 
-def headline(found: Measurement) -> str:
-    pick = found.pick
-    if found.agreement == "differs":
-        if better := found.having("better"):
-            return f"The measurement differs from the advice: {pick} loses to {_leads(better)}."
-        leads = _leads(found.having("a trade-off"))
-        return f"The measurement differs from the advice in part: {pick} is behind {leads}."
-    level = listed(rival.name for rival in found.having("level"))
-    if found.agreement == "agrees":
-        ties = f" It is level with {level}." if level else ""
-        return f"The measurement agrees with the advice: nothing clearly beats {pick}.{ties}"
-    return f"The measurement cannot tell {pick} apart from {level}."
+def _harm_notes(advice: Advice) -> str:
+    unclear = [said.option(each) for each in advice.forecasts if each.is_unclear]
+    notes = [
+        "In brackets: the 95% confidence interval.",
+        said.calm_bound(advice),
+        f"What was undecided or untested counts as harm, for {listed(unclear)}." * bool(unclear),
+        advice.stand_in,
+    ]
+    return " ".join(filter(None, notes))
 
 
-def cautions(found: Measurement, runs: Mapping[str, Run]) -> Iterator[str]:
-    """What a comparison alone would hide."""
-    # The rule for staying synchronous names a figure that only the run can give.
-    if found.pick == "sync" and (p99 := runs["sync"].metrics["wait_p99_s"]) and p99 >= FAST_S:
-        default = next(rival for rival in found.rivals if rival.name == "default")
-        yield (
-            f"With handshakes and retransmissions, the p99 wait of sync was {seconds(p99)}. Held "
-            f"strictly to its {write_time(FAST_S)}, the advice would pick default instead, which "
-            f"was {default.placing} here."
+def _harm_table(advice: Advice) -> doc.Table:
+    own = advice.forecasts[0]
+    rare = [h for h in ("other", "undecided") if not any(f.by_harm[h] for f in advice.forecasts)]
+    harms = [harm for harm in _HARM_HEADINGS if harm not in rare]
+
+    def row(each: Forecast) -> list[doc.Cell | str]:
+        tone: doc.Tone = "bad" if said.harms_more(each, own) else "plain"
+        long = said.option(each)
+        name = (
+            doc.Phrase(long, media=doc.OFF_TERMINAL),
+            doc.Phrase(_short(each), media=["terminal"]),
         )
-    for name, run in runs.items():
-        tally = Tally(run.operations)
-        counts = {**tally.harms, "undecided": tally.outcomes["undecided"]}
-        if harms := [f"{count:,} {harm}" for harm, count in counts.items() if count]:
-            yield f"With {name}, of {counted(tally.size, 'operation')}: {listed(harms)}."
-    if leads := [f"{r.name} on {_figures(r, r.unsettled)}" for r in found.rivals if r.unsettled]:
-        yield (
-            f"Ahead of {found.pick}, but within sampling error: {'; '.join(leads)}. "
-            "More --devices may settle that."
-        )
+        return [
+            doc.Cell(name),
+            doc.Cell(said.with_interval(each.harmed), "unclear" if each.is_unclear else tone),
+            *(said.people(each.by_harm[harm]) for harm in harms),
+            said.wait(each.longest_wait).removesuffix(" shown"),
+        ]
+
+    headings = ["Harmed a day", *(_HARM_HEADINGS[harm] for harm in harms), "Longest wait"]
+    columns = [doc.Column("Option"), *(doc.Column(each, figures=True) for each in headings)]
+    return doc.Table(columns, [row(each) for each in advice.forecasts])
 
 
-def _headed(title: str, items: Sequence[str]) -> Section:
-    return Section(title, [Bullets(items)])
+def _short(forecast: Forecast) -> str:
+    return forecast.name if forecast.name in (RECOMMENDED, *UNGUARDED) else said.option(forecast)
 
 
-def _cell(criterion: Criterion, found: Estimate | None, run: Run) -> Cell:
-    if found is None:
-        return Cell(NOT_APPLICABLE)
-    unit = criterion.unit
-    text = unit.worded(found.value)
-    if criterion.metric is None:
-        text = f"{Tally(run.operations).harmed:,} of {len(run.operations):,}"
-    elif criterion.metric == "messages_lost":
-        text = f"{run.metrics['messages_lost']:,} of {run.metrics['messages']:,}"
-    low, high = ("?" if end == math.inf else unit.bare(end) for end in (found.low, found.high))
-    band = f"({low}-{high}{unit.symbol if unit.kind == 'share' else ''})"
-    return Cell(text, note=band if low != high else "")
+def _rates_table(advice: Advice) -> doc.Table:
+    rates = {(rate.fault, rate.kind): rate for rate in advice.rates}
+
+    def cell(rate: Rate) -> doc.Cell:
+        return doc.Cell(said.rate(rate) + (" (assumed)" if rate.assumed else " (yours)"))
+
+    faults = [fault for fault in FAULTS if any(rate.fault == fault for rate in advice.rates)]
+    columns = [doc.Column("Fault"), *(doc.Column(f"On {kind}", True) for kind in advice.mix)]
+    return doc.Table(columns, [[f, *(cell(rates[f, kind]) for kind in advice.mix)] for f in faults])
 
 
-def _leads(rivals: Sequence[Rival]) -> str:
-    alike = defaultdict[tuple[str, ...], list[str]](list)
-    for rival in rivals:
-        alike[tuple(each.label for each in rival.decisive("better"))].append(rival.name)
-    return "; ".join(f"{listed(names)} on {listed(labels)}" for labels, names in alike.items())
+def _faults_table(advice: Advice) -> doc.Table:
+    def row(option: Forecast, each: Tested) -> list[doc.Cell | str]:
+        harms = ", ".join(f"{n:,} {harm.replace('_', ' ')}" for harm, n in each.harms.items())
+        waits = (each.median_wait_s, each.longest_wait_s)
+        return [
+            said.option(option),
+            doc.Cell(f"{each.harmed:,} of {each.operations:,}", note=harms),
+            *(said.wait(wait) if each.operations else "untested" for wait in waits),
+            said.people(each.people_a_day),
+        ]
+
+    groups: dict[str, list[doc.TableRow]] = {}
+    for option in advice.forecasts:
+        for each in option.tested:
+            groups.setdefault(f"{each.situation}, on {each.kind}", []).append(row(option, each))
+    headings = ("Harmed", "Median wait", "Longest wait", "People a day")
+    columns = [doc.Column("Option"), *(doc.Column(each, figures=True) for each in headings)]
+    return doc.Table(columns, groups, group_heading="Fault")
 
 
-def _against(rival: Rival, pick: str) -> str:
-    sides = (("Ahead", rival.where("better")), ("Behind", rival.where("worse")))
-    found = " ".join(f"{side} on {_figures(rival, each)}." for side, each in sides if each)
-    return f"{rival.name}: {rival.placing}. {found or f'No clear difference from {pick}.'}"
-
-
-def _figures(rival: Rival, criteria: Iterable[Criterion]) -> str:
-    each = ((c.label, c.unit.worded, rival.comparisons[c]) for c in criteria)
-    return listed((f"{label} ({say(x.a)} against {say(x.b)})" for label, say, x in each), most=20)
+def _candidates_table(advice: Advice) -> doc.Table:
+    headings = ("Watchdog", "Timeout", "Backoff cap", "Worst wait", "With no fault")
+    headings_of_cost = ("Progress seen", "Requests", "Bytes")
+    rows: list[doc.TableRow] = [
+        [
+            each.settings.words,
+            said.standing(advice, each),
+            f"{each.settings.watchdog:g} s" if each.settings.watchdog else "none",
+            f"{each.settings.request_timeout:g} s",
+            f"{each.settings.backoff_cap:g} s",
+            said.wait(each.wait),
+            said.wait(each.delay),
+            percent(each.calm.progress_seen),
+            number(each.calm.requests),
+            kilobytes(each.calm.bytes),
+        ]
+        for each in advice.search.candidates
+    ]
+    figures = (doc.Column(each, figures=True) for each in (*headings, *headings_of_cost))
+    return doc.Table([doc.Column("Candidate"), doc.Column("Standing"), *figures], rows)

@@ -1,76 +1,107 @@
 """How much to simulate. It counts work and never reads a clock, so every machine sizes alike."""
 
 import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from chaoslab.config.times import Range
 from chaoslab.errors import UsageError
-from chaoslab.scenario.model import Scenario
+from chaoslab.features.advise.rates import OUTAGE_S
+from chaoslab.features.advise.settings import Settings
+from chaoslab.features.advise.trials import UNGUARDED, Option, job_settings, situations
+from chaoslab.features.advise.workload import Workload
+from chaoslab_clients.strategy import BUILT_IN
 
-# Work is counted in requests. One core simulates about 600 a second.
-BUDGET = 9_000
-MOST_UNASKED = 3.5 * BUDGET
-MOST_ASKED = 40 * BUDGET  # with --devices
-FEWEST_DEVICES = 8  # under six, even a median has no 95% interval
+# Work is counted in requests. One core simulates about 1,300 a second.
+BUDGET = 55_000
+MOST_ASKED = 15 * BUDGET  # with --devices
 MOST_DEVICES = 400
-ENOUGH_DEVICES = 20  # a job full of messages is shortened to make room for these
-SHORTEST_STAND_IN_S = 20.0
 
-_SETUP, _EVENT, _SOCKET_MESSAGE, _POST, _RECONNECT = 6.0, 0.2, 0.45, 1.4, 4.0
+# A job is shortened to make room for so many devices, but to no less than so many seconds.
+_ROOM = ((60, 600.0), (40, 150.0), (24, 20.0), (12, 2.0))
+_LONGEST_S = 1200.0
+_FEWEST_MESSAGES = 10
+_PROBED_S, _PROBED_MESSAGES = 300.0, 100
+_SETUP, _EVENT, _SOCKET_MESSAGE, _POST, _RECONNECT = 7.0, 0.2, 0.45, 1.6, 4.0
 
 
-def device_count(scenario: Scenario, asked: int | None, protocols: int) -> int:
-    """The number of devices to simulate on each protocol.
+class Sample(NamedTuple):
+    """The devices of each run, and their jobs, which may stand in for longer ones."""
 
-    As many as were asked for, or as fit the budget, which the protocols share. Refuses what would
-    take too long on one.
-    """
-    work = work_per_device(scenario)
-    if asked is not None:
-        if asked * work > MOST_ASKED:
-            raise UsageError(
-                f"--devices: found {asked:,}, expected at most {int(MOST_ASKED / work):,} for this "
-                "workload. More would take over 10 minutes of CPU time for each protocol."
-            )
-        return asked
-    if FEWEST_DEVICES * work > MOST_UNASKED:
+    devices: int
+    job: Range
+
+
+def sample_for(workload: Workload, options: Sequence[Option], asked: int | None) -> Sample:
+    """The longest jobs that leave room for enough devices, and as many of those as fit."""
+
+    def room(job: Range) -> int:
+        return int(BUDGET / work_per_device(workload, options, job))
+
+    job = workload.job
+    if workload.waits:  # an app that is away does nothing, however long the job
+        shortest = _FEWEST_MESSAGES * (workload.message_every or 0)
+        lengths = _shorter_and_shorter(job)
+        job = next(each for each in lengths if each.high <= max(_LONGEST_S, shortest))
+        for enough, least in _ROOM:
+            while room(job) < enough and job.high * 0.9 >= max(least, shortest):
+                job = next(lengths)
+    if asked is None:
+        kinds = len(workload.mix)
+        return Sample(max(4, min(MOST_DEVICES, room(job)) // kinds) * kinds, job)
+    if asked > (most := room(job) * MOST_ASKED // BUDGET):
         raise UsageError(
-            f"--job: even {FEWEST_DEVICES} devices would take about a minute of CPU time or more "
-            "for each protocol. Try a shorter --job, fewer --messages or --waits no; or allow a "
-            f"longer run with --devices {FEWEST_DEVICES}."
+            f"--devices: found {asked:,}, expected at most {most:,} for this workload. "
+            "More would take over 10 minutes of CPU time."
         )
-    return max(FEWEST_DEVICES, min(MOST_DEVICES, int(BUDGET / protocols / work)))
+    return Sample(max(asked, len(workload.mix)), job)
 
 
-def has_room(scenario: Scenario, protocols: int) -> bool:
-    return ENOUGH_DEVICES * protocols * work_per_device(scenario) <= BUDGET
+def calm_probe_s(workload: Workload) -> float:
+    """The length of the job on which candidates' costs are compared."""
+    most = min(_PROBED_S, _PROBED_MESSAGES * (workload.message_every or math.inf))
+    return round(min(sum(workload.job) / 2, most), 3)
 
 
-def work_per_device(scenario: Scenario) -> float:
-    """The estimated work for one device, over all the strategies compared."""
-    lossy = 1 + 2 * scenario.network.loss
-    return lossy * sum(_work(scenario, name) for name in scenario.compare)
+def work_per_device(workload: Workload, options: Sequence[Option], job: Range) -> float:
+    """The estimated work for one device, over all the options and situations."""
+    tried = situations(workload)
+    work = len(tried) * sum(_work(workload, option, job) for option in options)
+    if "outage" in tried:
+        caps = (BUILT_IN[n].backoff.cap if n in UNGUARDED else s.backoff_cap for n, s in options)
+        work += sum(2 + OUTAGE_S / cap / 2 for cap in caps)
+    return (1 + 2 * workload.link.loss) * work
 
 
-def _work(scenario: Scenario, name: str) -> float:
-    strategy, length = scenario.strategies[name], sum(scenario.job.duration) / 2
-    if any(fault.type.stops_app for fault in scenario.faults):
-        return 2.5 * _SETUP  # an app that is away does nothing, however long the job
-    buffers = scenario.proxy.buffering == "always"
+def _shorter_and_shorter(job: Range) -> Iterator[Range]:
+    yield job
+    while True:
+        job = Range(job.low * 0.9, job.high * 0.9)
+        yield Range(*(round(end, 0 if end > 10 else 3) for end in job))
+
+
+def _work(workload: Workload, option: Option, job: Range) -> float:
+    settings: Settings = option.settings
+    strategy = BUILT_IN[option.name] if option.name in UNGUARDED else settings.strategy()
+    if not workload.waits:
+        return 2.5 * _SETUP
+    length, proxy = sum(job) / 2, workload.proxy
+    buffers = proxy.buffering == "always"
     transport = strategy.transports[-1 if buffers else 0]  # any fallback, if no stream gets through
     # Requests go one at a time, and each takes all that has queued up.
-    turns = length / max(scenario.network.rtt, 0.001)
-    down = scenario.job.events_in(length)
-    up = length / (scenario.messages.every or math.inf)
+    turns = length / max(workload.link.rtt, 0.001)
+    down = job_settings(workload, job).events_in(length)
+    up = length / (workload.up_every or math.inf)
     work = _SETUP + down * _EVENT
     work += up * _SOCKET_MESSAGE if transport.own_socket else up * _EVENT + min(up, turns) * _POST
     if transport.holds_submit:
         return work
     if transport.polls:
         return work + length / strategy.poll_interval
-    beats, idle = length / scenario.server.heartbeat, scenario.proxy.idle_timeout
-    asks_again = transport.subscribes and not transport.streams
-    work += min(down, turns) + beats if asks_again else beats * _EVENT
-    if idle and idle <= scenario.server.heartbeat:
-        work += length / idle * _RECONNECT
-    elif transport.streams and not transport.own_socket and buffers:
-        work += length / (strategy.watchdog or math.inf) * _RECONNECT
-    return work
+    beats = length / settings.server().heartbeat
+    if not transport.streams:
+        return work + min(down, turns) + beats
+    cut_after = proxy.stream_cap or math.inf
+    if buffers and not transport.own_socket:
+        cut_after = min(cut_after, strategy.watchdog or math.inf, proxy.idle_timeout or math.inf)
+    return work + beats * _EVENT + length / cut_after * _RECONNECT
