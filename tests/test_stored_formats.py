@@ -78,6 +78,7 @@ def test_a_proxys_history_gives_the_result_that_was_stored_with_it(sample):
     stored = json.loads((STORED / sample / "proxy.json").read_text())
     for job in (*found["jobs"], *stored["jobs"]):
         assert job.pop("reason")  # its words may change
+    stored["metrics"]["storming"] = 0  # which was not yet counted
     for key in ("format", "verdict", "wall_s", "metrics", "jobs", "faults", "skipped"):
         assert found[key] == stored[key]
     assert len(found["doubts"]) >= len(stored["doubts"])

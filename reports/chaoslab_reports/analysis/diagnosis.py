@@ -12,9 +12,9 @@ from itertools import pairwise
 from typing import Literal
 
 from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.storms import pressure_of
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, OperationRecord
-from chaoslab_reports.history.real_app import RequestRecord
 from chaoslab_reports.history.spans import Span, length, merge
 
 DelayKind = Literal[
@@ -50,6 +50,8 @@ HarmKind = Literal[
     "forged-webhook",
     "false-end",
     "not-resumed",
+    "quick-retries",  # these two made a storm
+    "quick-polls",
     "in-server",
     "unexplained",
 ]
@@ -160,12 +162,6 @@ def diagnose(case: Case) -> Diagnosis:
         avoidable = [each for each in delays if each.kind != "job" and each.seconds >= NOTABLE_S]
         causes = _notable(avoidable)
     return Diagnosis(causes if operation.harms else causes[:1], delays, case.evidence)
-
-
-def requests_of(record: OperationRecord) -> list[RequestRecord]:
-    """A real app's submits for the operation, and its requests about the jobs."""
-    about = (each for job in record.jobs for each in job.requests)
-    return list({id(each): each for each in (*record.tries, *about)}.values())
 
 
 def is_turned_away(attempt: h.Attempted) -> bool:
@@ -293,6 +289,8 @@ def _of_harms(case: Case, pieces: Sequence[Cause]) -> Iterator[Cause]:
             found = _of_outcome(case, pieces)
         elif harm == "garbled":
             found = [_of_messages(case)]
+        elif harm == "storming":
+            found = [_of_storm(case)]
         else:
             found = [Cause("in-server" if harm in ("overdue", "uncompensated") else "unexplained")]
         yield from (replace(each, harm=harm) for each in found or [Cause("unexplained")])
@@ -383,6 +381,13 @@ def _key_failure(case: Case, between: Span) -> KeyFailure:
     return "not-saved" if killed and not on["persist"] else "not-honoured"
 
 
+def _of_storm(case: Case) -> Cause:
+    """Its retries, if they are a storm by themselves. Or else it was the gateway's overload."""
+    if not pressure_of(case.record, overloaded=set()).is_storm:
+        return Cause("quick-polls")
+    return Cause("quick-retries")
+
+
 def _of_messages(case: Case) -> Cause:
     streams = [each for each in case.attempts if each.route in STREAM_ROUTES]
     if case.safeguards.get("resume") is False and len(streams) > 1:
@@ -399,7 +404,7 @@ def _of_real_app(case: Case) -> Iterator[Cause]:
     end, done_at = case.history.end, case.operation.server_done_at or math.inf
     tries = (
         each.over or h.Attempted(end, "", each.sent.route, each.sent.at, STILL_WAITING, ok=True)
-        for each in requests_of(case.record)
+        for each in case.record.app_requests
         if each.on_dead_connection
     )
     dead = tuple(each for each in tries if each.at > done_at)
@@ -409,5 +414,7 @@ def _of_real_app(case: Case) -> Iterator[Cause]:
             yield Cause("retry", harm, key="not-honoured")
         elif harm == "missed" and length(spans) > _TELLING_SHARE * case.history.start.patience:
             yield Cause("dead-reused", harm, spans, dead)
+        elif harm == "storming":
+            yield replace(_of_storm(case), harm=harm)
         else:
             yield Cause("unexplained", harm)

@@ -1,167 +1,129 @@
-"""Who held up where, and what that cost. A result that is unclear supports no finding."""
+"""What a set of runs shows: who did the least harm, each harm, and the other clear differences.
 
-import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+What cannot be told apart is a tie, and a result that is unclear supports no finding.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+from chaoslab_reports.analysis.ranking import Ranking
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.strategy_result import StrategyResult
-from chaoslab_reports.checker.run import operations_by_device
-from chaoslab_reports.stats.comparison import ALPHA, Margin, compare_unpaired
+from chaoslab_reports.stats.comparison import Margin
 
-SLOW_FROM_S = 5.0
-TAIL_MARGIN = Margin(relative=0.1, at_least=0.05, at_most=1.0)
-# Beyond this many strategies, those that ran in one scenario are told of together.
-_MOST_STRATEGIES = 12
-
-Claim = Literal[
-    "no_runs", "unclear", "held_up", "most_tried", "held_up_where_tried", "none_known", "all_wrong"
-]
+# The least gap worth a sentence: a tenth, and 0.1 s or 10 points of a share.
+_MATTERS = Margin(relative=0.1, at_least=0.1)
+_COSTS = ("requests", "bytes", "radio_joules")
 
 
 @dataclass(frozen=True)
 class Headline:
-    """The most that can be claimed in one sentence, and of which strategies."""
+    """How the strategies that ran in every scenario stand on harm. Each is in one of the lists."""
 
-    claim: Claim
-    strategies: Sequence[str] = ()
-    within_chance: Sequence[str] = ()  # ran everywhere, and went wrong only by what may be luck
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """Who held up where. It leaves out no strategy."""
-
-    everywhere: list[str]  # ran in every scenario, and held up
-    where_tried: list[str]  # held up, but did not run in every scenario
-    mixed: list[str]  # the rest, but for the local ones
-    local: list[str]  # of very many strategies, those that ran in one scenario
+    front: list[str]  # nowhere significantly worse than another
+    behind: dict[str, list[str]]  # with the scenarios in which each is
+    unclear: list[str]
+    harmful: list[str]  # those in front that still did more harm than a tie allows
 
 
 @dataclass(frozen=True)
-class StrategyCost:
-    """One price that some strategies paid for holding up in one scenario."""
+class HarmByStrategy:
+    """One harm, or several together, with each strategy. Each is in one of the fields."""
+
+    done: dict[str, list[StrategyResult]]  # where it was done, by strategy
+    few: dict[str, list[StrategyResult]]  # where results were missed, but too few to rank anyone
+    none: list[str]
+    unclear: list[str]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A significant gap in one scenario, among the strategies that did no clear harm there."""
 
     metric: str
-    paid_by: list[StrategyResult]
-    spared: Sequence[StrategyResult] = ()  # where the contrast is the news
-
-
-@dataclass(frozen=True)
-class NoticeRanking:
-    """The p99 times to notice in one scenario, by strategy. One that is "never" is in neither."""
-
-    quickest: dict[str, float]  # the lowest, and those that are not significantly worse
-    slower: dict[str, float]
-
-    @property
-    def is_tie(self) -> bool:
-        """Whether the quickest are all within the margin, and not just too few to tell apart."""
-        return not TAIL_MARGIN.separates(min(self.quickest.values()), max(self.quickest.values()))
+    ahead: dict[StrategyResult, float]
+    behind: dict[StrategyResult, float]
 
 
 def headline(matrix: ResultMatrix) -> Headline:
-    if all(result.unclear for result in matrix.results):
-        return Headline("unclear" if matrix.results else "no_runs")
-    clean = _throughout(matrix, lambda result: result.held_up)
-    if complete := _in_every_scenario(matrix, clean):
-        excused = _throughout(matrix, lambda r: r.held_up or bool(matrix.within_chance_of(r)))
-        unlucky = [name for name in _in_every_scenario(matrix, excused) if name not in clean]
-        return Headline("held_up", complete, unlucky)
-    # One that held up in its only scenario is no news.
-    ((most_tried, times),) = Counter(r.strategy for r in matrix.results).most_common(1)
-    if len(matrix.strategies) > _MOST_STRATEGIES and times > 1:
-        return Headline("most_tried", [most_tried])
-    if clean:
-        return Headline("held_up_where_tried", clean)
-    if _throughout(matrix, lambda result: not result.went_wrong):
-        return Headline("none_known")
-    return Headline("all_wrong", matrix.strategies)
-
-
-def outcomes(matrix: ResultMatrix) -> Outcomes:
-    clean = _throughout(matrix, lambda result: result.held_up)
-    everywhere = _in_every_scenario(matrix, clean)
-    many = len(matrix.strategies) > _MOST_STRATEGIES and len(matrix.rows) > 1
-    local = [name for name in matrix.strategies if many and len(matrix.of_strategy(name)) == 1]
-    return Outcomes(
-        everywhere,
-        [name for name in clean if name not in (*everywhere, *local)],
-        [name for name in matrix.strategies if name not in (*clean, *local)],
-        local,
+    """Only strategies that met the same scenarios are compared, or an untried one would win."""
+    names = matrix.compared
+    results = [each for row in matrix.unfolded.values() for each in row if each.strategy in names]
+    worse: dict[str, dict[str, None]] = {}
+    for each in (each for each in results if set(each.worse_than).intersection(names)):
+        worse.setdefault(each.strategy, {})[matrix.row_of[each.scenario]] = None
+    unclear = {each.strategy for each in results if each.unclear}
+    harmful = {each.strategy for each in results if each.did_harm}
+    # Harm that is proven is said, whatever else is in doubt.
+    front = [name for name in names if name not in worse.keys() | (unclear - harmful)]
+    return Headline(
+        front,
+        {name: list(worse[name]) for name in names if name in worse},
+        [name for name in names if name not in (*front, *worse)],
+        [name for name in front if name in harmful],
     )
 
 
-def costs(matrix: ResultMatrix) -> list[StrategyCost]:
-    """What holding up cost. To go wrong cheaply is no merit, so no other result is compared."""
-    rows = [held for row in matrix.plain.values() if (held := [r for r in row if r.held_up])]
-    if not rows:
-        return []
-
-    def trouble(row: list[StrategyResult]) -> tuple[bool, bool]:
-        peers = matrix.rows[row[0].scenario]
-        hurt = any(not peer.held_up or matrix.progress_collapsed(peer) for peer in peers)
-        return bool(row[0].start.faults), hurt
-
-    plain = min(rows, key=trouble)  # its prices are nearest to those of an ordinary day
-    prices = ("requests", "wait_p50_s", "connections", "radio_joules")
-    found = [StrategyCost(metric, [r for r in plain if r.figures(metric)]) for metric in prices]
-    # Under an outage the notice is mostly the outage itself; recovery is what differs.
-    slowest = max((row for row in rows if not row[0].was_cut_off), key=_worst_notice, default=[])
-    if _worst_notice(slowest) >= SLOW_FROM_S:
-        found.append(StrategyCost("notice_p99_s", slowest))
-    found += [cost for row in rows for cost in _side_effects(matrix, row)]
-    return [cost for cost in found if cost.paid_by]
-
-
-def notice_ranking(row: Sequence[StrategyResult]) -> NoticeRanking:
-    """Who was quickest to show results, of the strategies in one scenario."""
-    p99 = {r: r.tally.notice(99) for r in row if not r.unclear}
-    timely = {r: time for r, time in p99.items() if time is not None and time < math.inf}
-    found = NoticeRanking({}, {})
-    for result, time in timely.items():
-        best = min(timely, key=timely.__getitem__)
-        # The figures chose the best, so every ordered pair has had its chance of a false gap.
-        alpha = ALPHA / max(1, math.perm(len(timely), 2))
-        strata = [(_slowest_by_device(result), _slowest_by_device(best))]
-        gap = compare_unpaired(time, timely[best], strata, TAIL_MARGIN, alpha, margin_in_test=True)
-        (found.slower if gap.significant else found.quickest)[result.strategy] = time
+def harm_by_strategy(matrix: ResultMatrix, words: Sequence[str]) -> HarmByStrategy:
+    """Who did any of these harms. The strategies that are compared come first."""
+    found = HarmByStrategy({}, {}, [], [])
+    for name in dict.fromkeys([*matrix.compared, *matrix.strategies]):
+        own = [each for row in matrix.unfolded.values() for each in row if each.strategy == name]
+        hit = [each for each in own if each.went_wrong and each.tally.having(words)]
+        if hit and list(words) == ["missed"] and all(each.missed_few for each in hit):
+            found.few[name] = hit
+        elif hit:
+            found.done[name] = hit
+        else:
+            (found.unclear if any(each.in_doubt for each in own) else found.none).append(name)
     return found
 
 
-def _slowest_by_device(result: StrategyResult) -> list[float]:
-    """Each device's longest time to notice. Its operations share a link, so it counts once."""
-    devices = (own for run in result.counted for own in operations_by_device(run).values())
-    times = ([o.notice_s for o in own if o.notice_s is not None] for own in devices)
-    return [max(own) for own in times if own]
+def could_show_storm(matrix: ResultMatrix) -> bool:
+    """Whether the server turned any app away for long enough to tell a storm from none."""
+    return any(o.pressure.could_show_storm for run in matrix.runs for o in run.operations)
 
 
-def _side_effects(matrix: ResultMatrix, row: list[StrategyResult]) -> Iterator[StrategyCost]:
-    pays: dict[str, Callable[[StrategyResult], object]] = {
-        "send_p99_s": lambda result: result.figures("send_p99_s"),
-        "receive_p99_s": lambda result: result.figures("receive_p99_s"),
-        "progress_seen": matrix.progress_collapsed,
-        "storm_rate": lambda result: result.stormed,
-        "overload_s": lambda result: result.total("overload_s"),
-        "recovery_s": lambda result: result.was_cut_off and result.figures("recovery_s"),
-        "steps_repeated": lambda result: result.total("steps_repeated"),
-        "takeover_s": lambda result: result.figures("takeover_s"),
-    }
-    for metric, paid in pays.items():
-        contrasted = row if metric in ("progress_seen", "storm_rate", "steps_repeated") else []
-        yield StrategyCost(metric, [*filter(paid, row)], [r for r in contrasted if not paid(r)])
+def delay_metric(row: Sequence[StrategyResult]) -> str:
+    """How soon results came. Where an outage held the slowest up, that is the time to recover.
+
+    The time to notice would then be mostly the outage itself.
+    """
+    measured = all(each.figures("recovery_s") for each in row if each.held_up)
+    held_back = any(each.was_cut_off and each.tally.slowest_awaited_recovery for each in row)
+    return "recovery_s" if held_back and measured else "notice_p99_s"
 
 
-def _worst_notice(row: list[StrategyResult]) -> float:
-    return max((result.tally.notice(99) or 0 for result in row), default=0)
+def gaps_that_matter(ranking: Ranking) -> list[tuple[str, str]]:
+    found = {name: each.estimate.value for name, each in ranking.readings.items()}
+    return [(a, b) for a, b in ranking.gaps if _MATTERS.separates(found[a], found[b])]
 
 
-def _throughout(matrix: ResultMatrix, holds: Callable[[StrategyResult], bool]) -> list[str]:
-    """The strategies of which something holds wherever they ran."""
-    return [name for name in matrix.strategies if all(map(holds, matrix.of_strategy(name)))]
+def difference(row: Sequence[StrategyResult], metric: str) -> Difference | None:
+    """The best, and those that it clearly beats. To be quick or cheap by doing harm is no merit."""
+    ranking = Ranking([each for each in row if not (each.unclear or each.did_harm)], metric)
+    value = {name: ranking.readings[name].estimate.value for name in ranking.compared}
+    if not (gaps := gaps_that_matter(ranking)):
+        return None
+    order = sorted(value, key=value.__getitem__, reverse=ranking.metric.higher_is_better)
+    best = next(name for name in order if any(name == a for a, _ in gaps))
+    behind = [name for name in value if (best, name) in gaps]
+    ahead = [name for name in value if all((name, other) in gaps for other in behind)]
+    return Difference(
+        metric, *({ranking.results[name]: value[name] for name in side} for side in (ahead, behind))
+    )
 
 
-def _in_every_scenario(matrix: ResultMatrix, strategies: list[str]) -> list[str]:
-    return [name for name in strategies if len(matrix.of_strategy(name)) == len(matrix.rows)]
+def differences(matrix: ResultMatrix) -> Iterator[Difference]:
+    """What sets strategies apart besides harm: first what the person sees, and then the costs."""
+    rows = list(matrix.plain.values())
+    seen = ("progress_seen", "send_p99_s", "receive_p99_s")
+    asked = [(row, metric) for row in rows for metric in (delay_metric(row), *seen)]
+    if rows:  # the calmest scenario's costs are nearest to those of an ordinary day
+        calmest = min(rows, key=lambda row: (bool(row[0].start.faults), _harmed(row)))
+        asked += [(calmest, metric) for metric in _COSTS]
+    return filter(None, (difference(row, metric) for row, metric in asked))
+
+
+def _harmed(row: Sequence[StrategyResult]) -> int:
+    return sum(each.tally.harmed for each in row)

@@ -93,6 +93,7 @@ class ProxyFindings:
         self.stopped = len(stopped)
         self.confirmed = sum(max(0, each.jobs_created - 1) for each in operations)
         self.suspected = sum(each.suspected_duplicates for each in operations)
+        self.storming = sum(each.pressure.is_storm for each in operations)
         self.submits = sum(len(each.tries) for each in history.operations.values())
         self.submit_retries = self.submits - len(operations)
         self.follow_retries = sum(map(_follow_retries, history.jobs.values()))

@@ -1,17 +1,21 @@
 """How the strategies in one scenario stand on one metric: which gaps are significant."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 
-from chaoslab_reports.analysis.findings import TAIL_MARGIN
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweep_findings import beats
 from chaoslab_reports.analysis.sweeps import reading_of
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import PercentileOf
 from chaoslab_reports.checker.run import operations_by_device
-from chaoslab_reports.stats.comparison import ALPHA, compare_unpaired
+from chaoslab_reports.stats.comparison import ALPHA, Margin, compare_unpaired
+
+# A p99 must be a tenth higher to be worse, and so must the devices behind it, up to a second.
+_TAIL_MARGIN = Margin(relative=0.1, at_least=0.05)
+_TAIL = 0.02  # the share of the slowest devices that is compared
+_DEVICE_MARGIN = _TAIL_MARGIN._replace(at_most=1.0)
 
 
 class Ranking:
@@ -44,12 +48,12 @@ class Ranking:
         return whole and bool(pairs) and all(pair in self.gaps for pair in pairs)
 
     def did_harm(self, name: str) -> bool:
-        """Whether a strategy stormed, or did harm that the metric itself does not count.
-
-        Either can buy a good figure.
-        """
+        """Whether a strategy did harm that the metric does not count, and so may look good."""
         result, own = self.results[name], self.metric.harm and self.metric.harm.word
-        return result.stormed or (result.went_wrong and any(h != own for h in result.tally.harms))
+        return result.did_harm and any(harm != own for harm in result.tally.harms)
+
+    def labels(self, names: Iterable[str]) -> list[str]:
+        return [self.results[name].label for name in names]
 
     @property
     def gap_within_intervals(self) -> bool:
@@ -61,14 +65,21 @@ class Ranking:
         first, second = (self.readings[name].estimate for name in (a, b))
         if beats(self.metric, first, second):
             return True
-        if not (self._slowest[a] and self._slowest[b]):
+        tails = self._slowest[a] and self._slowest[b]
+        if not (tails and _TAIL_MARGIN.separates(first.value, second.value)):
             return False
         # The interval of a p99 is too wide to show most gaps, so the devices are asked too. The
         # figures chose the pair, so every ordered pair has had its chance of a false gap.
         alpha = ALPHA / math.perm(len(self.compared), 2)
         strata = [(self._slowest[a], self._slowest[b])]
         found = compare_unpaired(
-            first.value, second.value, strata, TAIL_MARGIN, alpha, margin_in_test=True
+            first.value,
+            second.value,
+            strata,
+            _DEVICE_MARGIN,
+            alpha,
+            margin_in_test=True,
+            tail=_TAIL,
         )
         return found.result == ("worse" if self.metric.higher_is_better else "better")
 

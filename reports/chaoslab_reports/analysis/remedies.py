@@ -37,6 +37,7 @@ SWITCHED_ON: dict[str, bool | str] = {
     "ping": f"{PING_S}s",
     "browser_reconnect": False,
     "fallback": "long-poll",
+    "backoff": "full-jitter",
 }
 
 # The clients' defaults. A history records only what differs from them, so these are copies, which
@@ -134,6 +135,11 @@ def _keys_against(case: Case, cause: Cause) -> list[str]:
             return _against_giving_up(case, cause.attempts[0])
         case "turned-away":
             return _against_refusal(case, cause.attempts[0])
+        case "quick-retries":
+            settings = case.history.start.settings or {}
+            is_own = any(key.startswith("strategy.backoff") for key in settings)
+            # A stream reader that reconnects by itself takes no notice of the app's backoff.
+            return ["backoff"] * (is_own and not _off(case, "browser_reconnect"))
         case "not-resumed":
             return _off(case, "resume")
     return []

@@ -1,17 +1,17 @@
 """All the runs of a command, arranged by scenario and strategy."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from chaoslab_reports.analysis.harm_gaps import compare_harm
+from chaoslab_reports.analysis.labels import strategy_labels
 from chaoslab_reports.analysis.stacks import one_of_each, set_apart, setup_of
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweeps import SweepResults, SweptResult
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import RunStarted
-from chaoslab_reports.stats.comparison import compare_counts
 
 PROGRESS_COLLAPSED_BELOW = 0.25
-RARE_UP_TO = 0.01
 
 ResultRows = dict[str, list[StrategyResult]]  # by scenario
 
@@ -31,20 +31,28 @@ class ResultMatrix:
             self._namesakes[start.scenario][setup_of(start)] = start
         self.engines = list(dict.fromkeys(run.start.engine for run in runs))
         self.strategies = list(dict.fromkeys(run.start.strategy for run in runs))
+        self.labels = strategy_labels(self.starts)
         self.seeds = sorted({run.start.seed for run in runs})
         grouped: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
         for run in runs:
             grouped[run.start.scenario + self._suffix(run.start)][run.start.strategy].append(run)
         self.unfolded: ResultRows = {
-            scenario: [StrategyResult(scenario, strategy, seeds) for strategy, seeds in row.items()]
+            scenario: [
+                StrategyResult(scenario, name, own, self.labels[name]) for name, own in row.items()
+            ]
             for scenario, row in grouped.items()
         }
         self.rows: ResultRows = {}
         self.sweeps: dict[str, SweepResults] = {}
+        self.row_of: dict[str, str] = {}  # for each key of `unfolded`, that of `rows`
         self._fold()
         self.plain = {name: row for name, row in self.rows.items() if name not in self.sweeps}
         self.plain_results = [result for row in self.plain.values() for result in row]
         self.results = [result for row in self.rows.values() for result in row]
+        # Those that ran everywhere. If none did, the one that ran the most stands alone.
+        tried = Counter(result.strategy for result in self.results)
+        self.compared = [name for name in tried if tried[name] == len(self.rows)]
+        self.compared = self.compared or [name for name, _ in tried.most_common(1)]
 
     def of_strategy(self, strategy: str) -> list[StrategyResult]:
         return [result for result in self.results if result.strategy == strategy]
@@ -80,19 +88,6 @@ class ResultMatrix:
         best = max(peer.tally.progress_seen or 0 for peer in peers)
         return best >= 2 * PROGRESS_COLLAPSED_BELOW or not result.start.faults
 
-    def within_chance_of(self, result: StrategyResult) -> list[str]:
-        """The strategies that held up beside one whose few missed results may be bad luck."""
-        missed, size = result.tally.outcomes["missed"], result.tally.size
-        if isinstance(result, SweptResult) or list(result.tally.harms) != ["missed"]:
-            return []
-        if result.is_control or missed > RARE_UP_TO * size:
-            return []
-        return [
-            peer.strategy
-            for peer in self.unfolded[result.scenario]
-            if peer.held_up and not compare_counts((missed, size), (0, peer.tally.size)).significant
-        ]
-
     def _suffix(self, start: RunStarted) -> str:
         """Parts the runs of one scenario that must not be pooled."""
         parts = [start.engine] * (len(self.engines) > 1)
@@ -107,8 +102,11 @@ class ResultMatrix:
             keys = [swept.key for swept in point.keys] if point else []
             files[(point.sweep, suffix, *keys) if point else (scenario,)].append(row)
         for rows in files.values():
-            if len(rows) == 1:
-                self.rows[rows[0][0].scenario] = rows[0]
-            else:
+            for row in rows:
+                compare_harm(row, len(rows))
+            name, folded = rows[0][0].scenario, rows[0]
+            if len(rows) > 1:
                 sweep = SweepResults(rows, self._suffix(rows[0][0].start))
-                self.rows[sweep.name], self.sweeps[sweep.name] = list(sweep.results), sweep
+                name, folded, self.sweeps[sweep.name] = sweep.name, list(sweep.results), sweep
+            self.rows[name] = folded
+            self.row_of |= {row[0].scenario: name for row in rows}

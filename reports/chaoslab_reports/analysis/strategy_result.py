@@ -2,25 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import Literal
 
 from chaoslab_reports.analysis.sweep_keys import scenario_words
-from chaoslab_reports.checker.metrics import HARMS, METRICS
+from chaoslab_reports.checker.metrics import HARM_OF, HARMS, METRICS
 from chaoslab_reports.checker.metrics.operations import count_exposed
 from chaoslab_reports.checker.metrics.record import MeanOf, PercentileOf, ShareOf
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
-from chaoslab_reports.checker.verdicts import Verdict
-from chaoslab_reports.history.events import DeviceKind
+from chaoslab_reports.checker.verdicts import Verdict, speaks_of
+from chaoslab_reports.history.events import DeviceKind, Expectation
 from chaoslab_reports.stats.comparison import ALPHA, compare_counts
 from chaoslab_reports.stats.confidence import percentile, ratio
 
 Standing = Literal["held up", "went wrong", "unclear"]
-
-STORM_FROM = 30.0  # requests per waiting device per minute
-STORM_LASTS_S = 15.0  # any backoff is quick at first
 
 _WORST_FIRST: tuple[Verdict, ...] = ("fail", "inconclusive", "pass", "none")
 
@@ -57,12 +54,28 @@ class Tally:
         """A percentile of the time from a job's end to the screen."""
         return percentile(self.notices, rank)
 
+    @property
+    def slowest_awaited_recovery(self) -> bool:
+        """Whether the slowest result that did come had been waiting when the last fault ended."""
+        came = (o for o in self.operations if o.notice_s is not None and o.notice_s < math.inf)
+        slowest = max(came, key=lambda operation: operation.notice_s or 0, default=None)
+        return slowest is not None and slowest.recovery_s is not None
+
+    def having(self, harms: Collection[str]) -> int:
+        """How many operations came to any of those harms."""
+        return sum(any(harm in harms for harm in each.harms) for each in self.operations)
+
     def count(self, outcome: str) -> int:
-        """Operations with one harm, or that were "shown". "other" is wrong, lost or refused."""
+        """Operations with one harm or part of "missed", or that were "shown".
+
+        "other" is wrong, lost or refused.
+        """
+        if outcome in ("late", "never_shown"):
+            return sum(getattr(operation, outcome) for operation in self.operations)
         names = ("wrong", "lost", "refused") if outcome == "other" else (outcome,)
         return sum({**self.outcomes, **self.harms}.get(name, 0) for name in names)
 
-    @property
+    @cached_property
     def harms(self) -> dict[str, int]:
         """Operations by what went wrong with them, the commonest first."""
         counts = Counter(dict.fromkeys(HARMS, 0))  # which settles the order of ties
@@ -76,8 +89,9 @@ class StrategyResult:
     The standing says whether anyone was harmed, and the verdict whether that was expected.
     """
 
-    def __init__(self, scenario: str, strategy: str, runs: list[Run]) -> None:
+    def __init__(self, scenario: str, strategy: str, runs: list[Run], label: str = "") -> None:
         self.scenario, self.strategy, self.runs = scenario, strategy, runs
+        self.label = label or strategy  # for sentences and charts
         self.start = runs[0].start
         self.verdict = min((run.verdict for run in runs), key=_WORST_FIRST.index)
         self.inconclusive = sum(run.verdict == "inconclusive" for run in runs)
@@ -86,9 +100,20 @@ class StrategyResult:
         self.went_wrong = any(o.harms for run in usable for o in run.operations)
         self.counted = usable if self.went_wrong else runs
         self.tally = Tally(o for run in self.counted for o in run.operations)
-        in_doubt = self.inconclusive or self.tally.undecided or self.tally.awaiting
-        self.unclear = bool(in_doubt) and not self.went_wrong
+        self.in_doubt = bool(self.inconclusive or self.tally.undecided or self.tally.awaiting)
+        self.unclear = self.in_doubt and not self.went_wrong
         self.held_up = not (self.went_wrong or self.unclear)
+        # These come from `compare_harm`, once the scenario's other results are known.
+        self.worse_than: list[str] = []  # the strategies that did significantly less harm
+        self.missed_few = False  # its missed results are rare, and so few that they rank nobody
+
+    @property
+    def did_harm(self) -> bool:
+        """Whether it went wrong by more than a few missed results.
+
+        Bad luck on a lossy link can make any app late, but cannot make it charge twice.
+        """
+        return self.went_wrong and not (self.missed_few and list(self.tally.harms) == ["missed"])
 
     @property
     def title(self) -> str:
@@ -106,13 +131,18 @@ class StrategyResult:
         return {kind: Tally(o for o in operations if o.kind == kind) for kind in kinds}
 
     @property
-    def is_control(self) -> bool:
-        """Whether the scenario expects this strategy to go wrong."""
-        return any(check.needs_harm for run in self.runs for check in run.checks)
-
-    @property
-    def wrong_as_planned(self) -> bool:
-        return self.is_control and self.verdict == "pass"
+    def expected(self) -> dict[str, list[Expectation]]:
+        """For each harm that it did, what its scenario expected of that harm."""
+        stated = dict.fromkeys(check.expectation for run in self.runs for check in run.checks)
+        return {
+            word: [
+                each
+                for each in stated
+                if any(harm.word == word and speaks_of(each, m) for m, harm in HARM_OF.items())
+            ]
+            for word in self.tally.harms
+            if self.went_wrong
+        }
 
     @property
     def kinds_differ(self) -> bool:
@@ -129,17 +159,8 @@ class StrategyResult:
         return any(fault.cuts_off and not fault.background for fault in faults)
 
     @property
-    def waited_cut_off(self) -> bool:
-        """Whether that went on for long enough that a rate per minute means something."""
-        parts = (part for run in self.counted for part in run.by_device["storm_rate"].values())
-        waits = (minutes for _, minutes in parts)
-        return self.was_cut_off and max(waits, default=0.0) * 60 >= STORM_LASTS_S
-
-    @property
     def stormed(self) -> bool:
-        """Whether a high rate of requests went on while they could not be answered."""
-        high = min(self.per_seed("storm_rate"), default=0) >= STORM_FROM
-        return high and self.waited_cut_off and not self.unclear
+        return self.went_wrong and "storming" in self.tally.harms
 
     @property
     def least_sample(self) -> int:
@@ -165,7 +186,7 @@ class StrategyResult:
                 pooled = ratio(map(share.part, self.tally.operations))
             case ShareOf():
                 pooled = self.total(metric)
-            case MeanOf(pools_seeds=True) as mean:
+            case MeanOf() as mean:
                 pooled = ratio(p for run in self.counted for p in run.by_device[metric].values())
                 if pooled == 0 and mean.zero_is_unrecorded:
                     return []

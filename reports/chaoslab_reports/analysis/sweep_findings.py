@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from chaoslab_reports.analysis.sweeps import PointLabels, Region, SweepResults
+from chaoslab_reports.analysis.sweeps import LEAST_GAP, PointLabels, Region, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.metrics.record import Metric, OverSeeds
 from chaoslab_reports.stats.comparison import Margin, compare_estimates
 from chaoslab_reports.stats.confidence import Estimate
 
-# Without loss the sim gives bands of no width, and a few bytes would make a lead.
-LEAST_GAP = 0.02
 _MOST_LEADS = 3
 _BY_CHANCE = 0.01  # of the points
 

@@ -11,7 +11,11 @@ from chaoslab_reports.analysis.sweep_keys import key_words, value_words
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.events import RunStarted, SweepPoint, SweptKey
+from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Estimate
+
+# Without loss the sim gives intervals of no width, and a few bytes would make a lead.
+LEAST_GAP = 0.02
 
 PointLabels = tuple[str, ...]  # a label for each axis
 
@@ -40,7 +44,7 @@ class PointReading(NamedTuple):
 
     estimate: Estimate
     inconclusive: bool
-    went_wrong: bool
+    went_wrong: bool  # by more than a few missed results
 
 
 PointReadings = dict[PointLabels, dict[str, PointReading]]
@@ -51,8 +55,12 @@ class SweptResult(StrategyResult):
 
     def __init__(self, scenario: str, points: list[StrategyResult]) -> None:
         runs = [run for point in points for run in point.runs]
-        super().__init__(scenario, points[0].strategy, runs)
+        super().__init__(scenario, points[0].strategy, runs, points[0].label)
         self.points = points
+
+    @property
+    def did_harm(self) -> bool:
+        return any(point.did_harm for point in self.points)
 
     @property
     def kinds_differ(self) -> bool:
@@ -61,11 +69,6 @@ class SweptResult(StrategyResult):
     @property
     def least_sample(self) -> int:
         return min(point.least_sample for point in self.points)
-
-    @property
-    def wrong_as_planned(self) -> bool:
-        wrong = (point for point in self.points if point.went_wrong)
-        return self.verdict == "pass" and all(point.wrong_as_planned for point in wrong)
 
     @property
     def harmed_points(self) -> Counter[str]:
@@ -98,6 +101,7 @@ class SweepResults:
             SweptResult(self.name, [row[name] for row in self.points.values() if name in row])
             for name in self.strategies
         ]
+        self.labels = {result.strategy: result.label for result in self.results}
         # A history from a later chaoslab may name a metric that this one lacks.
         self.asked = [metric for metric in places[0].metrics if metric in METRICS]
         readings = {metric: self._read(metric) for metric in self.asked}
@@ -109,6 +113,13 @@ class SweepResults:
 
     def all_readings(self, metric: str) -> list[PointReading]:
         return [reading for row in self.readings[metric].values() for reading in row.values()]
+
+    def varies(self, metric: str) -> bool:
+        """Whether a chart of the metric would show anything but one level line."""
+        readings = self.all_readings(metric)
+        values = [each.estimate.value for each in readings]
+        marked = len({(each.inconclusive, each.went_wrong) for each in readings}) > 1
+        return marked or Margin(relative=LEAST_GAP).separates(min(values), max(values))
 
     def measured(self, metric: str) -> list[str]:
         """The strategies that have a value at some point."""
@@ -167,4 +178,4 @@ def reading_of(metric: str, result: StrategyResult) -> PointReading | None:
     )
     unsure = cut_short and not (allowed_for and found.value < math.inf)
     in_doubt = any(run.in_doubt for run in result.runs)
-    return PointReading(found, in_doubt or unsure, result.went_wrong)
+    return PointReading(found, in_doubt or unsure, result.did_harm)

@@ -11,7 +11,6 @@ from chaoslab_reports.analysis.diagnosis import (
     Case,
     Diagnosis,
     diagnose,
-    requests_of,
 )
 from chaoslab_reports.analysis.remedies import Remedy, remedies_for
 from chaoslab_reports.checker.ledger import KilledAttempt
@@ -74,7 +73,7 @@ def timeline_of(history: Iterable[h.Event], operation_id: str) -> OperationTimel
     record = index.operations[operation_id]
     operation = next(o for o in judge_operations(index) if o.id == operation_id)
     if index.start.real_app:  # each of whose requests is recorded as an operation of its own
-        names = {None, *(each.sent.operation for each in requests_of(record))}
+        names = {None, *(each.sent.operation for each in record.app_requests)}
         events = [e for e in events if getattr(e, "operation", None) in names]
     entries = list(_entries(events, index, record, operation))
     case = Case(index, record, operation, events)
@@ -133,7 +132,7 @@ def _entries(
     draining: list[TimelineEntry] = []  # recorded as their fault takes hold, and told after it
     real_app = index.start.real_app
     if real_app:
-        last_over = [each.over.at if each.over else index.end for each in requests_of(record)]
+        last_over = [each.over.at if each.over else index.end for each in record.app_requests]
         until = index.end if operation.never_shown else max(last_over)
         faults -= {(w.began.fault, w.began.device) for w in index.windows if w.began.at > until}
     on_screen = set[tuple[str, float]]()

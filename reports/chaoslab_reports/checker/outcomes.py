@@ -9,6 +9,7 @@ from chaoslab_reports.checker.delivery import Delivery, judge_delivery
 from chaoslab_reports.checker.exposure import faults_on
 from chaoslab_reports.checker.ledger import StepSummary, judge_work
 from chaoslab_reports.checker.missed import Fetch, Patience, judge_fetch
+from chaoslab_reports.checker.storms import Pressure, overloaded_seconds, pressure_of
 from chaoslab_reports.history.events import DeviceKind, EndShown
 from chaoslab_reports.history.index import HistoryIndex, JobRecord, OperationRecord
 from chaoslab_reports.history.spans import Span, covers, time_outside
@@ -43,6 +44,8 @@ class Operation:
     shown_at: float | None
     outcome: Outcome
     notice_s: float | None  # infinite if the true end was never shown; None if there is no end
+    recovery_s: float | None  # likewise from the last fault's end, if its result was waiting then
+    pressure: Pressure
     progress_made: int
     progress_seen: int
     wait_s: float  # in the foreground, from the tap to the true end; infinite if never shown
@@ -97,7 +100,8 @@ class Operation:
 
 def judge_outcomes(history: HistoryIndex) -> list[Operation]:
     """Judges all but the `harms` of every operation, in order of device, then of tap."""
-    operations = [_judge(operation, history) for operation in history.operations.values()]
+    overloaded, healed = overloaded_seconds(history), all(w.healed for w in history.windows)
+    operations = [_judge(each, history, overloaded, healed) for each in history.operations.values()]
     if history.start.real_app:
         operations = _blame_jobs(operations, history)
     elif history.start.jobs_succeed:
@@ -105,7 +109,9 @@ def judge_outcomes(history: HistoryIndex) -> list[Operation]:
     return sorted(operations, key=lambda operation: (operation.device, operation.submitted_at))
 
 
-def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
+def _judge(
+    operation: OperationRecord, history: HistoryIndex, overloaded: set[int], healed: bool
+) -> Operation:
     device, real_app = operation.tap.device, history.start.real_app
     away = history.under(device, lambda fault: fault.background)
     patience = Patience(history, device)
@@ -122,6 +128,15 @@ def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
         notice = None  # it gave up before the job failed, and so noticed nothing
     else:
         notice = time_outside(done_at, shown_at, away)
+    recovery = None
+    # Each device's own last fault, or the few that healed last would speak for all.
+    healed_at = max((window.end for window in history.windows_on(device)), default=-math.inf)
+    if healed and done_at is not None and done_at <= healed_at:
+        # An app that gave up before the fault ended has not shown the result either.
+        if shown_at is None or outcome == "wrong":
+            recovery = math.inf
+        elif shown_at > healed_at:
+            recovery = shown_at - healed_at
     made, seen = _progress(operation, job, away, history.end)
     wait = math.inf
     if shown_at is not None and outcome in ("shown", "missed"):
@@ -144,6 +159,8 @@ def _judge(operation: OperationRecord, history: HistoryIndex) -> Operation:
         shown_at=shown_at,
         outcome=outcome,
         notice_s=notice,
+        recovery_s=recovery,
+        pressure=pressure_of(operation, overloaded),
         progress_made=made,
         progress_seen=seen,
         wait_s=wait,

@@ -41,9 +41,7 @@ def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]
     for metric, harm in HARM_OF.items():
         if not (harm.applies(start) or any(harm.word in each.harms for each in operations)):
             continue
-        # A scenario can also speak of a bad outcome as a whole, or by how many are shown.
-        others = (OUTCOME_METRICS[harm.word], "shown") if harm.word in OUTCOME_METRICS else ()
-        covering = {each.kind for each in stated if each.metric in (metric, *others)}
+        covering = {each.kind for each in stated if speaks_of(each, metric)}
         silent[metric] = [kind for kind in kinds if covering.isdisjoint((None, kind))]
     del silent["missed_terminal"]  # its two parts stand for it, unless they agree
     if silent["late"] == silent["never_shown"]:
@@ -56,6 +54,14 @@ def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]
         for metric, which in silent.items()
         for kind in ([None] if which and which == kinds else which)
     ]
+
+
+def speaks_of(expectation: Expectation, metric: str) -> bool:
+    """Whether an expectation says how much to expect of the harm that a metric counts."""
+    harm = HARM_OF[metric]
+    # A scenario can also speak of a bad outcome as a whole, or by how many are shown.
+    others = (OUTCOME_METRICS[harm.word], "shown") if harm.word in OUTCOME_METRICS else ()
+    return expectation.metric in (metric, *others) or harm.accepted_by(expectation)
 
 
 def check(expectation: Expectation, scope: Scope, found: float | None) -> Check:
@@ -76,7 +82,9 @@ def _needs_harm(expectation: Expectation, operations: int) -> bool:
         # Asking for more results than there are operations is a mistake, not a control.
         possible = target < operations or expectation.comparison == "<"
         return possible and not holds(operations, target)
-    return expectation.metric in HARM_OF and not holds(0, target)
+    harms = HARM_OF.values()
+    of_harm = expectation.metric in HARM_OF or any(h.accepted_by(expectation) for h in harms)
+    return of_harm and not holds(0, target)
 
 
 def _compare(

@@ -73,6 +73,7 @@ class OperationRecord:
     executions: int | None = None  # where they were counted
     touched_by: set[int] = field(default_factory=set)  # faults, by their recorded effects
     disruptions: list[h.Disrupted] = field(default_factory=list)  # but for refusals, which are many
+    attempts: list[h.Attempted] = field(default_factory=list)  # a simulated app's
     last_request_at: float = -math.inf  # when it was over
     request_broke: bool = False
     submit_timed_out: bool = False
@@ -82,6 +83,12 @@ class OperationRecord:
     passed_aborts: int = 0
     repeats_echo: bool = False  # a submit got an ID again, which a second job would have had too
     tries: list[RequestRecord] = field(default_factory=list)  # a real app's submits
+
+    @property
+    def app_requests(self) -> list[RequestRecord]:
+        """A real app's submits for the operation, and its requests about the jobs."""
+        about = (each for job in self.jobs for each in job.requests)
+        return list({id(each): each for each in (*self.tries, *about)}.values())
 
     @property
     def submits(self) -> int:
@@ -200,6 +207,7 @@ class HistoryIndex:
                     self.refusals[event.device].append(event.at)
             case h.Attempted():
                 known = self.operations[event.operation]
+                known.attempts.append(event)
                 known.last_request_at = event.at
                 known.request_broke |= not event.ok
                 known.submit_timed_out |= (event.route, event.result) == ("submit", h.TIMED_OUT)

@@ -167,21 +167,13 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Tile:
-    """A coloured box: a name, what came of it, and notes."""
+class Measure:
+    """One of the few figures that open a report: its name, what it means, and what was found."""
 
     name: str
+    meaning: str  # only on the page
     tone: Tone
-    headline: str
-    notes: Sequence[Line] = ()
-
-
-@dataclass(frozen=True)
-class Tiles:
-    """Rows of tiles, under a key to their colours. Only on the page."""
-
-    rows: dict[str, tuple[list[Line], list[Tile]]]  # by title: lines under it, and tiles
-    columns: int
+    found: Sequence[Line]
 
 
 @dataclass(frozen=True)
@@ -220,13 +212,17 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Section:
-    """Blocks under a title, if any. One with a `link` is listed by that in the page's contents."""
+    """Blocks under a title, if any.
+
+    On the page, a `folded` one shows only its title, and one with a `link` is in the contents.
+    """
 
     title: Line
     blocks: Sequence["Block"]
     _: KW_ONLY
     anchor: str = ""
     link: str = ""
+    folded: bool = False
     tone: Tone = "plain"
 
 
@@ -274,7 +270,6 @@ Block = (
     | ShellCommand
     | EventList
     | Table
-    | Tiles
     | Gallery
     | Section
     | Details
@@ -321,6 +316,8 @@ class Document:
     banner: Banner | None = None
     question: str = ""  # above the page's headline
     headline: str = ""  # the answer in one sentence, without its full stop
+    measures: Sequence[Measure] = ()  # straight after the headline, in every medium
+    overview: Sequence[Block] = ()  # beside those, on the page
     answer: Sequence[Block] = ()
     evidence: Sequence[Block] = ()
     figures: Callable[[], Sequence[Figure]] = list  # gives those that are also saved as files
@@ -329,6 +326,11 @@ class Document:
 def chapter(anchor: str, title: str, *blocks: Block, link: str = "") -> Section:
     """A section that is in the page's contents, under its title unless `link` is shorter."""
     return Section(title, blocks, anchor=anchor, link=link or title)
+
+
+def folded(anchor: str, title: str, *blocks: Block) -> Section:
+    """A section that the page shows only to those who open it."""
+    return Section(title, blocks, anchor=anchor, folded=True)
 
 
 def on_page(blocks: Iterable[Block]) -> Only:
@@ -346,7 +348,7 @@ def shown(blocks: Iterable[Block], medium: Medium) -> Iterator[Block]:
     for block in blocks:
         if isinstance(block, Only):
             yield from shown(block.blocks if medium in block.media else (), medium)
-        elif isinstance(block, EventList | Tiles | Gallery | Popup) and medium != "page":
+        elif isinstance(block, EventList | Gallery | Popup) and medium != "page":
             continue
         elif not isinstance(block, Paragraph | ShellCommand) or block.text:
             yield block

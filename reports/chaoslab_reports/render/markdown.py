@@ -16,7 +16,8 @@ def to_markdown(document: doc.Document, *, titled: bool = True) -> bytes:
         pieces += [f"**{_escaped(banner.reason)}**", *map(_line, banner.notes)]
     if headline := _escaped(document.headline):
         pieces.append(f"Finding: {headline}." if banner else f"**{headline}.**")
-    pieces += _blocks([*document.answer, *document.evidence], level=3)
+    measures = doc.Definitions([(each.name, list(each.found)) for each in document.measures])
+    pieces += _blocks([measures, *document.answer, *document.evidence], level=3)
     return ("\n\n".join(filter(None, pieces)) + "\n").encode()
 
 

@@ -30,6 +30,7 @@ def proxy_result(found: ProxyFindings) -> dict[str, Any]:
             "submit_retries": found.submit_retries,
             "follow_retries": found.follow_retries,
             **{outcome: found.outcomes[outcome] for outcome in get_args(FetchOutcome)},
+            "storming": found.storming,
             "storm_rate": found.during_faults.per_minute,
             "calm_rate": found.outside_faults.per_minute,
             "peak_rps": run.peak_rps,

@@ -27,15 +27,18 @@ _BANNERS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yell
 
 
 def print_document(document: doc.Document, console: Console | None = None) -> None:
-    """Prints the verdict, the evidence and then the answer, by default on standard output."""
+    """Prints the verdict, measures, evidence and answer, by default on standard output."""
     banner = document.banner
     verdict = [_text(banner.line, _BANNERS[banner.verdict], verbatim=True)] if banner else []
     notes = [_text(note, verbatim=True) for note in banner.notes] if banner else []
+    headline = [_text(f"{document.headline}.", "bold")] if document.headline else []
+    measures = [(_text(m.name, "bold"), _lines(list(m.found))) for m in document.measures]
     evidence = list(_blocks(document.evidence))
     pieces = [
         *([Group(*verdict, *notes)] if banner else []),
+        *([*headline, _two_columns(measures, gap=2)] if measures else []),
         *evidence,
-        *([_text(f"{document.headline}.", "bold")] if document.headline else []),
+        *([] if measures else headline),
         *_blocks(document.answer),
         *(verdict if evidence else []),  # again, since a long table scrolls the first out of sight
     ]

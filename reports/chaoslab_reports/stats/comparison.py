@@ -19,6 +19,7 @@ Stratum = tuple[Sequence[float], Sequence[float]]  # values of A and of B, from 
 
 ALPHA = 0.05  # the chance of a false "worse"; that of a false "better" is the same
 _NEGLIGIBLE = 1e-18
+_LEAST_TAIL = 12  # values; fewer could not be significant among several pairs
 
 
 class Margin(NamedTuple):
@@ -95,17 +96,19 @@ def compare_unpaired(
     alpha: float = ALPHA,
     *,
     margin_in_test: bool = False,
+    tail: float | None = None,
 ) -> Comparison:
     """Compares two figures, such as means or percentiles, by the values of the devices behind them.
 
     Higher is worse. With `margin_in_test`, the values must differ by the margin too, so that
-    jitter which is slight but steady lends no weight to an outlier.
+    jitter which is slight but steady lends no weight to an outlier. For a high percentile, `tail`
+    is the share of the values to look at.
     """
 
     def test(sign: int) -> float:
         raised = (margin if margin_in_test else NO_MARGIN).above
         sides = (stratum[::sign] for stratum in strata)
-        return p_value_of_higher([(high, [*map(raised, low)]) for high, low in sides])
+        return p_value_of_higher([(high, [*map(raised, low)]) for high, low in sides], tail)
 
     return _decide(a, b, margin, alpha, test)
 
@@ -137,7 +140,7 @@ def can_be_significant(sizes: Iterable[tuple[int, int]], alpha: float) -> bool:
     return _is_significant(math.exp(-sum(log_choose(a + b, a) for a, b in sizes)), alpha)
 
 
-def p_value_of_higher(strata: Sequence[Stratum]) -> float:
+def p_value_of_higher(strata: Sequence[Stratum], tail: float | None = None) -> float:
     """How likely chance alone is to put as many of the high values on A's side."""
     strata = [([*map(_rounded, a)], [*map(_rounded, b)]) for a, b in strata if a and b]
     pooled = sorted((value for a, b in strata for value in (*a, *b)), reverse=True)
@@ -146,7 +149,9 @@ def p_value_of_higher(strata: Sequence[Stratum]) -> float:
         return 1.0
     # One cut for a change in most devices, and two for a change in the slowest few. They depend
     # on the pooled values alone, so paying once for each keeps the test exact.
-    sizes = (sum(len(a) for a, _ in strata), len(pooled) // 5, len(pooled) // 16)
+    sizes = [sum(len(a) for a, _ in strata), len(pooled) // 5, len(pooled) // 16]
+    if tail is not None:
+        sizes = [min(sizes[0], max(_LEAST_TAIL, round(tail * len(pooled))))]
     cuts = {above_least[min(size, len(above_least)) - 1] for size in sizes if size}
 
     def table(a: Sequence[float], b: Sequence[float], cut: float) -> _Table:

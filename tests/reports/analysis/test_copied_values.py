@@ -5,9 +5,10 @@ from typing import get_args
 import pytest
 
 from chaoslab.faults.record import fault_types
+from chaoslab.scenario.backoff import changed_backoff
 from chaoslab.scenario.schema import SCHEMA, STRATEGY
 from chaoslab_clients.api import Route
-from chaoslab_clients.backoff import BACKOFFS
+from chaoslab_clients.backoff import BACKOFFS, FIXED
 from chaoslab_clients.requester import Failure
 from chaoslab_clients.stacks import STACKS
 from chaoslab_clients.strategy import Strategy
@@ -44,6 +45,7 @@ def test_the_default_timers():
 
 def test_a_safeguard_is_switched_on_to_its_default():
     read = SCHEMA.read(STRATEGY, remedies.SWITCHED_ON, "")
+    read["backoff"] = changed_backoff(FIXED, read["backoff"])
     # These two are off by default.
     assert Strategy(**read) == Strategy(ping=remedies.PING_S, fallback="long-poll")
     assert (read["watchdog"], read["lookup_after"]) == (

@@ -107,6 +107,7 @@ def test_what_is_named_was_off_can_act_and_cures(scenario, strategy, cause, safe
             "request_timeout",
         ),
         (fault("outage", "5s", "9s"), "follow_retries = 1", "gave-up", "follow_retries"),
+        (fault("outage", "5s", "40s"), 'backoff = "fixed"', "quick-retries", "backoff"),
         ("[proxy]\nwebsocket = false", 'transport = "websocket"', "turned-away", "fallback"),
         (
             "[proxy]\nwebsocket = false",
@@ -121,7 +122,7 @@ def test_what_is_named_was_off_can_act_and_cures(scenario, strategy, cause, safe
             "watchdog resume",
         ),
     ],
-    ids=["no timeout", "few retries", "refused", "refused, gave up", "two-way"],
+    ids=["no timeout", "few retries", "a storm", "refused", "refused, gave up", "two-way"],
 )
 def test_a_users_own_policy_is_cured_too(rest, own, cause, keys):
     timeline = story(one_device(rest, own=own))
@@ -188,7 +189,7 @@ def test_a_short_backoff_leaves_time_to_retry():
             certain
         ]
     start, *events = one_device(outage, own=own).events
-    assert not assess([msgspec.structs.replace(start, patience=8), *events]).operations[0].harms
+    assert assess([msgspec.structs.replace(start, patience=8), *events]).metrics["shown"] == 1
 
 
 def test_a_second_fault_makes_it_uncertain():

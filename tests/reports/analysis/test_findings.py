@@ -1,17 +1,19 @@
+import random
+
 import pytest
 
 from chaoslab_reports.analysis import findings as analysis
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.events import Expectation
+from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.sentences import chart_titles, findings
-from chaoslab_reports.render.sentences.findings import costs
-from chaoslab_reports.render.sentences.scorecard import tile_lines, tone
 from chaoslab_reports.stats.confidence import bound, interval
 from chaoslab_reports.wording import percent
-from reports.made_up_histories import CONTROL, History
+from reports.made_up_histories import CONTROL, REMEDY, History
 
 LAG = h.LabLagged(1, "gateway", 3)
+UNCLEAR = "The results are too unclear to say"
 
 
 def matrix_of(*histories: History) -> ResultMatrix:
@@ -28,42 +30,136 @@ def bad(strategy, scenario="tunnel"):
     )
 
 
+def some(strategy, count, of=500, harm=None, **start):
+    """A run in which `count` results came late, or came to another harm."""
+    history = History(strategy=strategy, **start).operations(of - count)
+    return history.operations(count, **(harm or {"shown": 90}))
+
+
+def measures(*histories):
+    def text(line):
+        return "".join(phrase.text for phrase in doc.phrases(line, "terminal"))
+
+    return {m.name: [*map(text, m.found)] for m in findings.measures(matrix_of(*histories))}
+
+
 @pytest.mark.parametrize(
-    ("histories", "claim", "headline"),
+    ("histories", "headline"),
     [
-        ([], "no_runs", "No run finished"),
-        ([good("a"), bad("b")], "held_up", "a held up in tunnel"),
-        ([good("a"), good("b")], "held_up", "a and b tie on outcomes: each held up in tunnel"),
-        ([good("a"), good("a", "lift"), good("b")], "held_up", "a held up in both scenarios"),
+        ([], "No run finished"),
+        ([good("a"), bad("b")], "a does the least harm; b does more"),
+        ([good("a"), good("b")], "a and b tie, with little or no harm"),
+        ([good("a"), good("a", "lift"), good("b")], "a did no harm in tunnel and lift"),
+        ([good("a"), good("b"), bad("b", "lift")], "b did harm in lift"),
         (
-            [good("a"), good("b"), bad("b", "lift")],
-            "held_up_where_tried",
-            "a held up wherever tried; none is known to hold up in both scenarios",
+            [good("a"), good("b"), good("a", "lift"), bad("b", "lift")],
+            "a does the least harm; b does more in lift",
         ),
-        ([good("a", jobs=2)], "all_wrong", "a went wrong in tunnel"),
-        ([good("a", jobs=0, screen="error").operations()], "all_wrong", "a went wrong in tunnel"),
-        ([bad("a"), bad("b")], "all_wrong", "Every strategy went wrong in tunnel"),
-        ([bad("a"), good("b").add(LAG)], "none_known", "No strategy is known to hold up in tunnel"),
-        ([bad("a").add(LAG)], "unclear", "The results are too unclear to say what held up"),
-        ([History()], "unclear", "The results are too unclear to say what held up"),
         (
-            [good("a").operations(done=None, shown=None)],
-            "unclear",
-            "The results are too unclear to say what held up",
+            [bad("a"), good("b"), good("a", "lift"), bad("b", "lift")],
+            "a does more harm in tunnel, and b in lift",
         ),
+        (
+            [bad("a"), bad("b"), good("a", "lift"), bad("b", "lift")],
+            "a does the least harm, but not none; b does more in lift",
+        ),
+        ([good("a", jobs=2)], "a did harm in tunnel"),
+        ([good("a", jobs=0, screen="error").operations()], "a did harm in tunnel"),
+        ([bad("a"), bad("b")], "a and b each did harm, with no clear difference"),
+        ([some("a", 1, 3), some("b", 0, 3)], "a did harm, but the sample gives no ranking"),
+        ([bad("a"), good("b").add(LAG)], "a did harm in tunnel; b is unclear"),
+        ([bad("a").add(LAG)], UNCLEAR),
+        ([History()], UNCLEAR),
+        ([good("a").operations(done=None, shown=None)], UNCLEAR),
     ],
 )
-def test_the_headline(histories, claim, headline):
-    assert analysis.headline(matrix_of(*histories)).claim == claim
+def test_the_headline(histories, headline):
     assert findings.headline(matrix_of(*histories)) == headline
 
 
-def test_a_control_that_passes_does_not_look_fine():
-    matrix = matrix_of(bad("a"))
-    assert matrix.results[0].verdict == "pass"
-    assert tone(matrix, matrix.results[0]) == "bad"
-    assert tile_lines(matrix, matrix.results[0]) == ["10 of 10 missed", "as expected: a control"]
-    assert analysis.costs(matrix) == []
+def test_a_result_that_may_yet_be_as_bad_is_not_called_better():
+    undecided = History(strategy="b").operations(1, jobs=2).operations(9, done=None, shown=None)
+    assert matrix_of(bad("a"), undecided).results[0].worse_than == []
+
+
+def test_one_unlucky_device_with_many_operations_ranks_nobody():
+    unlucky = History(strategy="a").operations(10)
+    for number in range(2, 30):
+        unlucky.add(h.Tapped(0, 0, f"d0-{number}"))
+    result, _ = matrix_of(unlucky, good("b")).results
+    assert (result.tally.harmed, result.worse_than) == (28, [])
+
+
+def test_rare_missed_results_give_one_headline_on_any_seed():
+    draw = random.Random(1).random
+
+    def seed(number):
+        rates = {"a": 0.002, "b": 0.0005}
+        late = {name: sum(draw() < rate for _ in range(500)) for name, rate in rates.items()}
+        return [some(name, count, seed=number).run() for name, count in late.items()]
+
+    seeds = [seed(number) for number in range(10)]
+    assert len({tuple(bool(run.metrics["late"]) for run in runs) for runs in seeds}) > 1
+    said = {findings.headline(ResultMatrix(runs)) for runs in seeds}
+    assert said == {"a and b tie, with little or no harm"}
+
+
+@pytest.mark.parametrize(
+    ("histories", "missed"),
+    [
+        ([some("a", 2), some("b", 0)], ["A tie: a 2, b 0 (at most 1.4%)"]),
+        ([some("a", 2), some("b", 1)], ["A tie: a 2, b 1 (at most 1.4%)"]),
+        ([some("a", 2, 3000), some("b", 1, 3000)], ["A tie: a 2, b 1 (at most 0.2%)"]),
+        ([some("a", 9), some("b", 0)], ["None with b", "a: 9 of 500 late in tunnel"]),
+        ([some("a", 1, 20), some("b", 0, 20)], ["None with b", "a: 1 of 20 late in tunnel"]),
+        ([some("a", 2)], ["a: 2 of 500 late in tunnel"]),
+        (
+            [some("a", 2, expectations=REMEDY), some("b", 0)],
+            ["None with b", "a: 2 of 500 late in tunnel"],
+        ),
+        ([some("a", 2), some("b", 0).add(LAG)], ["a: 2 of 500 late in tunnel", "Unclear with b"]),
+        ([some("a", 3).operations(2, shown=None)], ["a: 2 never shown and 3 late in tunnel"]),
+    ],
+    ids=[
+        *("against none", "against few", "sharper", "significant", "not rare", "alone"),
+        *("it fails the run", "no clear peer", "both parts"),
+    ],
+)
+def test_missed_results_are_a_tie_only_if_rare_and_not_significant(histories, missed):
+    assert measures(*histories)["Missed terminal states"] == missed
+
+
+def test_one_duplicate_is_never_a_tie():
+    histories = some("a", 1, harm={"jobs": 2}), some("b", 0)
+    assert measures(*histories)["Duplicate jobs"][1] == "a: 1 of 500 duplicated in tunnel"
+    assert matrix_of(*histories).results[0].did_harm
+
+
+def test_the_three_harms_come_first_and_no_other_hides_behind_them():
+    assert measures(good("a", screen="error")) == {
+        "Duplicate jobs": ["None in 10 operations"],
+        "Missed terminal states": ["None in 10 operations"],
+        "Polling storms": ["Not tested: no app was turned away for 20 s"],
+        "Other harm": ["a: 10 of 10 wrong in tunnel"],
+    }
+
+
+def test_of_many_harmful_strategies_the_rest_are_named():
+    lines = measures(*map(bad, "abcdef"))["Missed terminal states"]
+    assert (len(lines), lines[-1]) == (4, "Also d, e and f")
+
+
+@pytest.mark.parametrize(
+    ("expectations", "said"),
+    [
+        (CONTROL, ["expected missed_terminal > 0"]),
+        ((Expectation("shown", "<", "all"),), ["expected shown < all"]),
+        ((Expectation("duplicate_jobs", "==", 0),), ["no limit on missed"]),
+    ],
+)
+def test_harm_that_passes_shows_what_was_expected(expectations, said):
+    (result,) = matrix_of(History(expectations=expectations).operations(10, shown=None)).results
+    assert (result.verdict, findings.expected(result)) == ("pass", said)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +168,7 @@ def test_a_control_that_passes_does_not_look_fine():
         (("shown", "<", "all"), True),
         (("shown", "==", 0), True),
         (("missed_terminal", "==", "all"), True),
+        (("storm_rate", ">", 45), True),
         (("shown", ">=", 50), False),
         (("duplicate_jobs", "==", 0), False),
         (("requests", ">", 1), False),
@@ -79,18 +176,75 @@ def test_a_control_that_passes_does_not_look_fine():
 )
 def test_a_control_is_known_by_its_expectations(expectation, control):
     history = History(expectations=(Expectation(*expectation),)).operations(10, shown=None)
-    assert matrix_of(history).results[0].is_control == control
+    assert history.run().checks[0].needs_harm == control
 
 
-def test_an_unclear_cell_is_named_and_supports_no_claim():
-    matrix = matrix_of(good("a"), good("b", shown=50).add(LAG))
-    assert list(findings.outcomes(matrix))[-1].startswith("No claim is made for b in tunnel")
-    assert list(costs(matrix)) == [
-        "In tunnel, an operation took 1 request (5 kB) with a.",
-        "In tunnel, the median wait from tap to result was 11.0 s with a.",
+def test_a_clear_difference_is_said_but_not_of_the_harmful_or_the_unclear():
+    quick = [good("harmful", shown=10.1, jobs=2), good("lagged", shown=10.1).add(LAG)]
+    matrix = matrix_of(good("a"), good("b", shown=11.04), good("c", shown=30), *quick)
+    assert list(findings.differences(matrix)) == [
+        "In tunnel, 99% of results reached the screen within 1.0 s with a and b, against 20.0 s "
+        "with c."
     ]
-    assert chart_titles.notice(matrix.results) == "a showed 99% of results within 1.0 s"
-    assert chart_titles.requests(list(matrix.runs)) == "a peaked at 10 requests a second"
+
+
+def test_one_slow_result_is_no_difference():
+    matrix = matrix_of(good("a"), History(strategy="b").operations(9).operations(1, shown=30))
+    assert list(analysis.differences(matrix)) == []
+    title = chart_titles.notice(matrix.results, "notice_p99_s")
+    assert title == "a and b tie, with a p99 of 1.0 s to 20.0 s"
+
+
+def test_a_gap_in_the_slowest_few_is_found_although_the_rest_are_alike():
+    slow = [some(name, n, harm={"shown": 45}) for name, n in (("a", 3), ("b", 20))]
+    (found,) = analysis.differences(matrix_of(*slow))
+    assert [[each.strategy for each in side] for side in (found.ahead, found.behind)] == [
+        *(["a"], ["b"])
+    ]
+
+
+def test_under_an_outage_the_time_that_counts_is_recovery():
+    def waiting(name, shown, done=10):
+        history = History(strategy=name, end=900).operations(20, done=done, shown=shown)
+        return history.fault("outage", 5, 605, cuts_off=True)
+
+    (found,) = analysis.differences(matrix_of(waiting("a", 607), waiting("b", 620)))
+    assert (found.metric, [*found.ahead.values(), *found.behind.values()]) == (
+        "recovery_s",
+        [2, 15],
+    )
+    assert analysis.delay_metric(matrix_of(waiting("a", 640, done=610)).results) == "notice_p99_s"
+
+
+def test_collapsed_progress_is_a_difference():
+    matrix = matrix_of(good("a", progress_delay=5), good("b", progress_delay=1))
+    assert [matrix.progress_collapsed(result) for result in matrix.results] == [True, False]
+    assert next(findings.differences(matrix)).endswith("100% with b, against 0% with a.")
+
+
+def test_progress_that_a_fault_hides_from_all_is_held_against_none():
+    both = (good(name, progress_delay=5).fault("outage", 0.5, 6, cuts_off=True) for name in "ab")
+    matrix = matrix_of(*both)
+    assert not any(map(matrix.progress_collapsed, matrix.results))
+
+
+@pytest.mark.parametrize(
+    ("transports", "labels"),
+    [
+        ({"default": "SSE"}, ["SSE"]),
+        ({"default": "SSE", "as-advised": "SSE"}, ["SSE", "SSE as advised"]),
+        ({"default": "SSE", "no-key": "SSE"}, ["default", "no-key"]),
+        ({"default": "SSE", "long-poll": "long polling"}, ["SSE", "long polling"]),
+        ({"default": "WebSocket", "long-poll": "long polling"}, ["default", "long polling"]),
+        ({"default": "SSE", "SSE": "WebSocket"}, ["default", "SSE"]),
+    ],
+)
+def test_a_label_says_sse_only_where_that_is_what_it_means(transports, labels):
+    histories = (
+        History(strategy=name, strategy_description=f"{words}; every safeguard on").operations()
+        for name, words in transports.items()
+    )
+    assert [result.label for result in matrix_of(*histories).results] == labels
 
 
 def test_seeds_pool_operations_and_do_not_average_percentiles():
@@ -100,73 +254,9 @@ def test_seeds_pool_operations_and_do_not_average_percentiles():
     assert (findings.counts(result), result.tally.notice(99)) == (["200 of 200 shown"], 1)
 
 
-def test_one_inconclusive_seed_withholds_praise_but_not_blame():
-    lagged = History(LAG, seed=2).operations(5, shown=None)
-    assert matrix_of(good("careful"), lagged).results[0].standing == "unclear"
-    (result,) = matrix_of(bad("careful"), lagged).results
-    assert findings.counts(result) == ["10 of 10 missed", "1 inconclusive seed left out"]
-
-
 def test_engines_are_never_pooled():
     matrix = matrix_of(History().operations(), History(engine="live").operations())
     assert list(matrix.rows) == ["tunnel (sim)", "tunnel (live)"]
-
-
-@pytest.mark.parametrize(
-    ("web", "mobile", "notes"),
-    [
-        (None, 11, ["web: 5 of 5", "mobile: 0 of 5"]),
-        (11, 40, ["web: 1.0 s", "mobile: 30.0 s"]),
-        (11, 11.5, []),
-        (None, None, []),
-    ],
-)
-def test_web_and_mobile_are_apart_only_where_they_differ(web, mobile, notes):
-    history = History(devices=("web",) * 5 + ("mobile",) * 5)
-    matrix = matrix_of(history.operations(5, shown=web).operations(5, shown=mobile))
-    assert [note for note in tile_lines(matrix, matrix.results[0])[1:] if ":" in note] == notes
-
-
-def test_collapsed_progress_is_a_cost():
-    matrix = matrix_of(good("a", progress_delay=5), good("b", progress_delay=1))
-    assert [tone(matrix, result) for result in matrix.results] == ["costly", "good"]
-    assert list(costs(matrix))[-1].endswith("0% with a, against 100% with b.")
-
-
-def test_progress_that_a_fault_hides_from_all_is_held_against_none():
-    both = (good(name, progress_delay=5).fault("outage", 0.5, 6, cuts_off=True) for name in "ab")
-    matrix = matrix_of(*both)
-    assert [tone(matrix, result) for result in matrix.results] == ["good", "good"]
-
-
-def test_a_storm_is_a_cost():
-    def waiting(name, every):
-        history = History(strategy=name).operations(shown=81).fault("o", 20, 80, cuts_off=True)
-        return history.add(*(h.RequestSeen(at, 0, "GET", "/") for at in range(20, 80, every)))
-
-    matrix = matrix_of(waiting("a", 1), waiting("b", 10))
-    assert [tone(matrix, result) for result in matrix.results] == ["costly", "good"]
-    (storm,) = (cost for cost in analysis.costs(matrix) if cost.metric == "storm_rate")
-    assert (storm.paid_by, storm.spared) == (matrix.results[:1], matrix.results[1:])
-    assert any(sentence.endswith("60 with a, against 6 with b.") for sentence in costs(matrix))
-
-
-def test_a_moment_of_quick_retries_is_no_storm():
-    history = History().operations(shown=23).fault("o", 20, 22, cuts_off=True)
-    matrix = matrix_of(history.add(*(h.RequestSeen(at, 0, "GET", "/") for at in (20, 20.5, 21))))
-    assert matrix.runs[0].metrics["storm_rate"] == 90
-    assert tone(matrix, matrix.results[0]) == "good"
-
-
-def test_chart_titles_call_a_tie_a_tie():
-    matrix = matrix_of(good("a"), good("b", shown=11.04), good("c", shown=30), bad("d"))
-    assert chart_titles.notice(matrix.results) == (
-        "a and b tie, with 99% of results within 1.0 s; c took 20.0 s; d left 10 of 10 unshown"
-    )
-    assert (
-        chart_titles.requests(list(matrix.runs))
-        == "a, b, c and d tie, peaking at 10 requests a second"
-    )
 
 
 def test_the_bounds_are_the_rates_1_96_standard_errors_from_the_count():
@@ -181,36 +271,8 @@ def test_a_share_is_never_rounded_to_none_or_all():
     ]
 
 
-@pytest.mark.parametrize(
-    ("harm", "count", "chance"),
-    [({"shown": None}, 2, True), ({"shown": None}, 5, False), ({"jobs": 2}, 1, False)],
-)
-def test_a_few_missed_results_do_not_rank_strategies(harm, count, chance):
-    unlucky = History(strategy="a").operations(500 - count).operations(count, **harm)
-    matrix = matrix_of(unlucky, History(strategy="b").operations(500))
-    assert analysis.headline(matrix).within_chance == ["a"] * chance
-    assert findings.headline(matrix).endswith("; a is within chance of that") == chance
-    assert ("within chance of none" in tile_lines(matrix, matrix.results[0])[1:]) == chance
-    assert any("does not rank them" in said for said in findings.outcomes(matrix)) == chance
-
-
-def test_one_harmed_device_says_nothing_about_its_kind():
-    history = History(devices=("web",) * 5 + ("mobile",) * 5).operations(jobs=2).operations(9)
-    matrix = matrix_of(history)
-    assert tile_lines(matrix, matrix.results[0])[1:] == []
-    assert "only on" not in " ".join(findings.outcomes(matrix))
-
-
-def test_every_strategy_is_in_one_list_of_the_outcomes():
-    matrix = matrix_of(good("a"), good("a", "lift"), good("b"), good("c"), bad("c", "lift"))
-    assert analysis.outcomes(matrix) == analysis.Outcomes(["a"], ["b"], ["c"], [])
-
-
-def test_the_notice_title_claims_no_lead_that_is_not_significant():
-    one_slow = History(strategy="b").operations(9).operations(1, shown=30)
-    assert chart_titles.notice(matrix_of(good("a"), one_slow).results) == (
-        "a and b are not clearly apart, with 99% of results within 20.0 s"
-    )
-    assert chart_titles.notice(matrix_of(good("a"), good("b", shown=30)).results) == (
-        "a showed 99% of results within 1.0 s; b took 20.0 s"
-    )
+def test_one_inconclusive_seed_withholds_praise_but_not_blame():
+    lagged = History(LAG, seed=2).operations(5, shown=None)
+    assert matrix_of(good("careful"), lagged).results[0].standing == "unclear"
+    (result,) = matrix_of(bad("careful"), lagged).results
+    assert findings.counts(result) == ["10 of 10 never shown", "1 inconclusive seed left out"]

@@ -23,13 +23,13 @@ def said(histories):
     ("waits", "expected"),
     [
         ({"a": [1, 2], "b": [5, 6]}, "a is lowest throughout"),
-        ({"a": [1, 2], "b": [1.01, 2.02]}, "both tie within the bands throughout"),
+        ({"a": [1, 2], "b": [1.01, 2.02]}, "both tie within their intervals throughout"),
         ({"a": [1, 1], "b": [1, 1], "c": [5, 5]}, "c is highest throughout"),
         ({"a": [1, 1], "b": [1.08, 1.08], "c": [1.16, 1.16]}, "none is clearly lowest throughout"),
         (
             {"a": [1, 1, 1, 5, 9], "b": [5] * 5},
             "the order crosses over: a is lowest at job length 1s to 3s; "
-            "b is lowest at job length 5s; both tie within the bands elsewhere",
+            "b is lowest at job length 5s; both tie within their intervals elsewhere",
         ),
         (
             {"a": [1, 1], "b": [3, 1], "c": [9, 9]},
@@ -41,7 +41,7 @@ def said(histories):
         ),
         ({"a": [1, 1], "b": [5]}, "a is lowest at job length 1s; 1 point cannot be compared"),
         ({"a": [1, 5]}, "a goes from 0.99 s at job length 1s to 5.0 s at job length 2s"),
-        ({"a": [1, 1.01]}, "a shows no change beyond its bands"),
+        ({"a": [1, 1.01]}, "a shows no change beyond its intervals"),
     ],
 )
 def test_a_title_claims_what_the_bands_support(waits, expected):
@@ -57,18 +57,20 @@ def test_a_finding_has_its_leads_and_their_places_as_data():
 
 
 def test_a_wide_gap_between_open_ended_bands_is_neither_a_lead_nor_a_tie():
-    assert said(line(("wait_p99_s",), a=[1, 1], b=[50, 50])) == "open-ended bands give no ranking"
-    assert said(line(("wait_p99_s",), a=[1, 50])) == "open-ended bands give no trend for a"
+    assert (
+        said(line(("wait_p99_s",), a=[1, 1], b=[50, 50])) == "open-ended intervals give no ranking"
+    )
+    assert said(line(("wait_p99_s",), a=[1, 50])) == "open-ended intervals give no trend for a"
 
 
 def test_a_gap_too_small_to_matter_is_no_lead_however_certain():
     waits = {"a": 10, "b": 10.1}
     histories = [point([length(s)], name, [waits[name]] * 9) for s in (1, 2) for name in waits]
-    assert said(histories) == "both tie within the bands or 2% throughout"
+    assert said(histories) == "both tie within their intervals or 2% throughout"
 
 
 def test_peaks_of_one_seed_are_not_ranked():
-    assert said(line(("peak_rps",), a=[1, 1], b=[1, 1])).startswith("one seed gives no band")
+    assert said(line(("peak_rps",), a=[1, 1], b=[1, 1])).startswith("one seed gives no interval")
 
 
 def test_of_a_share_shown_the_highest_leads():
@@ -78,7 +80,7 @@ def test_of_a_share_shown_the_highest_leads():
 def test_a_tie_of_shares_does_not_hide_harm():
     histories = line(("shown",), a=[1, 1], b=[1, 1])
     histories[-1].operations(shown=None)
-    assert said(histories) == "both tie within the bands throughout, though b went wrong"
+    assert said(histories) == "both tie within their intervals throughout, though b went wrong"
 
 
 def test_a_leader_that_went_wrong_is_given_away():
@@ -102,7 +104,7 @@ def test_a_cost_cut_short_by_the_end_of_the_run_is_inconclusive():
 
 def test_one_gap_in_a_hundred_points_is_no_finding():
     title = said(line(a=[1] * 100, b=[1] * 99 + [5]))
-    assert title == "both tie within the bands at job length 1s to 99s"
+    assert title == "both tie within their intervals at job length 1s to 99s"
 
 
 def test_seeds_pool_and_values_are_put_in_order():
@@ -129,9 +131,9 @@ def test_values_stand_for_points_only_if_all_their_combinations_are_meant(points
 def test_a_sweep_is_one_scenario_and_one_bad_point_spoils_it():
     plain = [History(strategy=name).operations() for name in "ab"]
     matrix = matrix_of([*plain, *line(a=[1, 1, 1], b=[1, 1, NEVER])])
-    assert findings.headline(matrix) == "a held up in both scenarios"
-    told = list(findings.outcomes(matrix))
-    assert told[1] == "b went wrong in Fast sync (missed at 1 of 3 points). It held up in tunnel."
+    assert findings.headline(matrix) == "a does the least harm; b does more in Fast sync"
+    _, missed, _ = findings.measures(matrix)
+    assert missed.found[-1][1] == ": 20 of 20 never shown at 1 of 3 points of Fast sync"
     assert findings.not_never(matrix_of(line(a=[1, 1, 1]))).startswith("0 of 20 ")
 
 
@@ -148,19 +150,3 @@ def test_like_violations_are_told_once_and_another_kind_apart():
     assert (common.alike, common.region.size, rare.alike) == (4, 4, 1)
     assert problem_lines(common)[-1].startswith("the first of 4 such runs, at job length 1s to 4s")
     assert "expected duplicate_jobs = 0, found 1" in problem_lines(rare)
-
-
-def test_many_strategies_are_told_of_by_scenario():
-    histories = [
-        History(scenario=f"s{index}", strategy=name).operations(shown=shown)
-        for index in range(10)
-        for name, shown in (
-            ("usual", 11 if index else None),
-            (f"fix{index}", 11),
-            (f"bad{index}", None),
-        )
-    ]
-    matrix = matrix_of(histories)
-    assert findings.headline(matrix) == "usual held up in 9 of the 10 scenarios that it ran in"
-    told = list(findings.outcomes(matrix))
-    assert (len(told), told[1]) == (11, "In s0, fix0 held up; bad0 (1 of 1 missed) went wrong.")

@@ -147,7 +147,7 @@ def test_an_unfinished_job_or_an_empty_ledger_never_passes(metric):
 def test_a_run_that_expects_a_missed_compensation_is_a_control():
     expectations = (Expectation("compensations_missed", ">", 0),)
     cell = ResultMatrix([ledger("reserve", "failed", expectations=expectations).run()]).results[0]
-    assert (cell.verdict, cell.is_control) == ("pass", True)
+    assert (cell.verdict, cell.runs[0].checks[0].needs_harm) == ("pass", True)
 
 
 def test_a_baseline_sets_a_standard_only_for_what_it_could_count():

@@ -42,7 +42,7 @@ def test_the_new_metric_is_measured_and_judged(recipe):
 
 
 def test_the_sweep_ranks_and_charts_it(recipe):
-    out, title = recipe.folder / "refusals", "Refused requests per operation: default is lowest"
+    out, title = recipe.folder / "refusals", "Refused requests per operation: SSE is lowest"
     assert title in " ".join(recipe.done.stdout.split())
     assert title in (out / "report.html").read_text("utf-8")
     assert (out / "charts" / "sweep-refusals-refused-requests.png").is_file()
@@ -92,12 +92,12 @@ def test_a_new_harm_does_not_hold_up_in_any_report(harmful):
     assert done.returncode == 0, done.stderr
     for said in (done.stdout, (harmful.folder / "one/summary.md").read_text("utf-8")):
         assert re.search(r"BAD +\d+/10 rebuffed", said)
-        assert "default held up" not in said
+        assert "SSE did harm in one" in said
         assert "and no app was rebuffed" in " ".join(said.split())
     page = (harmful.folder / "one/report.html").read_text("utf-8")
     assert "Apps were rebuffed in 1 of 1 case" in page
     assert ">Rebuffed<" in page
-    assert "Rebuffed: The gateway refused a request" in page
+    assert "<dt>rebuffed</dt><dd>The gateway refused a request" in page
 
 
 def test_a_target_must_not_do_a_new_harm_unless_lag_could_be_why(harmful):

@@ -323,3 +323,17 @@ def test_a_newer_or_damaged_history_is_refused(content, words):
 def test_a_fault_on_the_gateway_that_cut_nothing_off_exposes_no_real_app(cuts_off):
     outage = fault("outage", 2, 5, []) | {"cuts_off": cuts_off}
     assert findings([submit(0, 0, answered=True)], faults=[outage]).exposed == cuts_off
+
+
+@pytest.mark.parametrize(
+    ("every", "status", "verdict"),
+    [(1, 502, "fail"), (1, 429, "fail"), (5, 502, "pass"), (1, 200, "pass")],
+)
+def test_a_real_app_that_does_not_back_off_fails(every, status, verdict):
+    polls = [request(at, "status", 0, status) for at in range(1, 40, every)]
+    found = findings([submit(0, 0, key=1, answered=True), *polls], [job(41)])
+    assert (found.run.verdict, headline(found)[0] == "1 polling storm") == (
+        verdict,
+        verdict == "fail",
+    )
+    assert proxy_result(found)["metrics"]["storming"] == (verdict == "fail")

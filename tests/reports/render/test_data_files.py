@@ -44,7 +44,7 @@ def test_results_json():
     entry |= {"reasons": [], "limitations": [], "faults": []}
     missed = document["runs"][0].pop("over_exposed")["missed"]
     assert missed == {"count": 1, "rate": 0.333333, "low": 0.061492, "high": 0.79234}
-    assert document.pop("reason").startswith("The run had no expectation that applied. Operations")
+    assert document.pop("reason").startswith("The run had no expectation that applied. Harm")
     opening = {"verdict": "none", "exit_status": 0, "limitations": []}
     assert document == {**opening, "format": 1, "runs": [entry]}
     assert (metrics["notice_p50_s"], metrics["notice_p99_s"]) == (0.1, None)
@@ -77,7 +77,8 @@ def test_a_row_fits_on_one_line_of_80_columns():
     history = History(scenario="buffering-proxy", strategy="no-reconcile", expectations=CONTROL)
     lines = printed([history.operations(500, shown=None, progress_delay=1).run()]).splitlines()
     rows = [" ".join(line.split()) for line in lines]
-    assert "no-reconcile BAD 500/500 missed never 100% 1 pass (control)" in rows
+    at = rows.index("no-reconcile BAD 500/500 never shown never pass")
+    assert rows[at + 1] == "expected missed_terminal > 0"
     assert max(len(line) for line in lines if not line.startswith("PASS: ")) <= 80
 
 

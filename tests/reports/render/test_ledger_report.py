@@ -45,7 +45,7 @@ def test_a_run_with_a_ledger_has_its_table_everywhere():
     files = published(history, only=["charts/harms.svg", "charts/timeline.svg"])
     assert b"| tunnel | careful | bullmq | 1 | 1 | 5.0 s |" in files["summary.md"]
     assert "careful bullmq 1 1 5.0 s" in " ".join(terminal([history]).split())
-    for words in ("Time to take over", "went wrong in tunnel (1 of 20 uncompensated)"):
+    for words in ("Time to take over", "careful: 1 of 20 uncompensated in tunnel"):
         assert words in Page(files).text
     assert "Compensations were missed in 1 of 1 case" in chart_text(files["charts/harms.svg"])
     assert "with 1 missed compensation" in chart_text(files["charts/timeline.svg"])
@@ -54,7 +54,12 @@ def test_a_run_with_a_ledger_has_its_table_everywhere():
 
 def test_a_strategy_that_held_up_does_not_hide_its_repeats():
     text = Page(published(crashed(), only=[])).text
-    for words in ("careful held up", "1 step repeated", "takeover 5.0 s", "not as a second job"):
+    for words in (
+        "careful did no harm",
+        "1 step took effect again",
+        "5.0 s",
+        "not as a second job",
+    ):
         assert words in text
 
 

@@ -21,6 +21,7 @@ def comparison():
         .fault("outage", 5, 30, cuts_off=True),
         History(strategy="deaf", expectations=CONTROL, **about)
         .operations(20, shown=None)
+        .add(*[h.RequestSeen(6, 0, "GET", "/")] * 10)
         .fault("outage", 5, 30, cuts_off=True),
         unfinished=2,
     )
@@ -47,8 +48,8 @@ def test_the_page_needs_nothing_else(comparison):
 @pytest.mark.parametrize(
     "words",
     [
-        "careful held up in tunnel",
-        "deaf went wrong in tunnel (20 of 20 missed)",
+        "careful does the least harm; deaf does more",
+        "deaf: 20 of 20 never shown in tunnel",
         "2 planned runs did not finish",
         "up to 16%",
         "outage at 5 s (enacted by the link; operations exposed in a run: 20)",
@@ -65,9 +66,9 @@ def test_the_page_says(comparison, words):
 @pytest.mark.parametrize(
     ("chart", "words"),
     [
-        ("outcomes", "20 of 20 missed"),
+        ("outcomes", "100% never shown"),
         ("outcomes", "2 planned runs did not finish"),
-        ("harms", "20 of 20 missed (at least 84%)"),
+        ("harms", "20 of 20 never shown (at least 84%)"),
         ("notice-tunnel", "20 of 20 never shown"),
         ("requests-tunnel", "Shaded: outage"),
         ("timeline", "operation d0-1 on a mobile device was missed"),
@@ -83,7 +84,7 @@ def test_no_runs():
 
 def test_no_operations():
     files = published(History())
-    assert [name for name in files if name.endswith(".png")] == ["charts/outcomes.png"]
+    assert [name for name in files if name.endswith(".png")] == []
     assert "no job ran" in Page(files).text
 
 
@@ -95,7 +96,7 @@ def test_nothing_wrong_needs_no_history_and_draws_the_same_bytes_twice():
 
 
 def test_a_six_hour_run_keeps_its_peak():
-    history = History(end=21_600).operations(7, tap=9000, done=9010, shown=None)
+    history = History(end=21_600, capacity=9).operations(7, tap=9000, done=9010, shown=None)
     chart = "charts/requests-tunnel.svg"
     text = chart_text(published(history, only=[chart])[chart])
     assert "peaked at 7 requests a second" in text
@@ -122,7 +123,28 @@ def test_users_text_stays_text():
     )
     tamed = MARKUP.replace("\x07", "\ufffd")
     assert "script" not in Page(files).tags
-    assert f"{tamed} went wrong in ../決済" in Page(files).text
+    assert f"{tamed}: 3 never shown in 3 scenarios" in Page(files).text
     assert f"{tamed}: median never" in chart_text(files["charts/notice-scenario.svg"])
     assert all(re.fullmatch(r"(charts/)?[a-z0-9-]+\.[a-z]+", name) for name in files)
     assert sum(name.startswith("charts/notice-") for name in files) == 6
+
+
+def test_strategies_that_do_not_differ_get_only_the_first_chart():
+    files = published(*(History(strategy=name).operations(20) for name in "ab"))
+    assert [name for name in files if name.endswith(".png")] == ["charts/outcomes.png"]
+
+
+def test_the_first_screen_has_the_verdict_three_measures_and_one_chart(comparison):
+    first, _, rest = comparison["report.html"].decode().partition("</header>")
+    headings = ["Duplicate jobs", "Missed terminal states", "Polling storms"]
+    assert re.findall("<h2>(.*?)</h2>", first) == headings
+    assert (first.count("<h1>"), first.count("<img"), first.count("<li")) == (1, 1, 0)
+    assert "<img" not in re.sub(r"(?s)<details.*</details>", "", rest)
+    summary = comparison["summary.md"].decode()
+    assert re.findall(r"(?m)^- \*\*(.*?):", summary.partition("###")[0]) == headings
+
+
+def test_under_an_outage_the_chart_of_times_shows_recovery(comparison):
+    text = chart_text(comparison["charts/notice-tunnel.svg"])
+    assert "careful: median 2.0 s, p99 2.0 s" in text
+    assert "Time since the last fault ended" in text

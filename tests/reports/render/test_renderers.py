@@ -76,7 +76,6 @@ def test_users_text_stays_text(block):
 
 def test_users_text_stays_text_in_what_only_the_page_has():
     assert TAMED in texts(doc.EventList([("1 s", AWKWARD)]))["page"]
-    assert TAMED in texts(doc.Tiles({AWKWARD: ([], [])}, 3))["page"]
 
 
 def test_a_medium_shows_only_its_own():

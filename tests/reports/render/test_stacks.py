@@ -54,7 +54,7 @@ def test_one_protocol_is_said_once():
 
 
 def test_the_page_every_chart_and_an_explanation_stand_alone():
-    history = on("2", missed=1)
+    history = on("2", missed=1, capacity=50)
     files = published(history)
     charts = [chart_text(content) for name, content in files.items() if name.endswith(".svg")]
     assert len(charts) == 5
@@ -69,7 +69,7 @@ def test_rows_are_marked_with_what_differs_and_charts_keep_their_file_names():
     for text in (printed(runs), files["summary.md"].decode(), Page(files).text):
         for label in ("tunnel (HTTP/1.1)", "lift (HTTP/2)", "lift / careful, seed 1 (HTTP/2)"):
             assert label in text
-    assert "lift HTTP/2" in chart_text(files["charts/outcomes.svg"])
+    assert "lift (HTTP/2)" in chart_text(files["charts/outcomes.svg"])
     assert SAID in chart_text(files["charts/notice-lift.svg"])
     assert "lift (OkHttp)" in printed([on("2").run(), on("2", OKHTTP, scenario="lift").run()])
 

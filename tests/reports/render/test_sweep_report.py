@@ -23,7 +23,7 @@ def lines():
 
 
 def test_a_sweep_has_a_chart_for_each_metric_and_none_for_a_point(lines):
-    names = ("outcomes", "sweep-fast-sync-wait-p50-s", "sweep-fast-sync-peak-rps", "timeline")
+    names = ("sweep-fast-sync-wait-p50-s", "sweep-fast-sync-peak-rps", "timeline")
     expected = [f"charts/{name}.{form}" for name in names for form in ("png", "svg")]
     assert [name for name in lines if name.startswith("charts/")] == expected
 
@@ -56,6 +56,12 @@ def test_two_keys_give_panels_or_a_heat_map(seconds, words):
     assert words in chart_text(published(*points, only=[CHART])[CHART])
 
 
+def test_a_sweep_in_which_nothing_differs_has_its_sentence_and_no_chart():
+    files = published(*line(a=[1, 1], b=[1, 1]))
+    assert not any(name.startswith("charts/") for name in files)
+    assert "both tie within their intervals" in Page(files).text
+
+
 def test_a_heat_map_has_each_interval_in_its_cell():
     waits = {("off", 1): around(10), ("off", 2): [math.inf] * 9, ("on", 1): around(30)}
     points = [point([word(label), length(s)], "a", each) for (label, s), each in waits.items()]
@@ -67,7 +73,8 @@ def test_a_heat_map_has_each_interval_in_its_cell():
 @pytest.mark.parametrize("lengths", [[1], [1, 2]])
 def test_users_text_stays_text(lengths):
     keys = [[word(label), length(s)] for label in (MARKUP * 9, "plain") for s in lengths]
-    files = published(*(point(each, MARKUP, [1], sweep=f"../{MARKUP}") for each in keys))
+    points = (point(each, MARKUP, [n], sweep=f"../{MARKUP}") for n, each in enumerate(keys, 1))
+    files = published(*points)
     assert "script" not in Page(files).tags
     assert not re.search(rb"(?<!\\)<script", files["summary.md"].partition(b"```")[0])
     assert "<script>" in chart_text(files["charts/sweep-script-frac-wait-p50-s.svg"])
@@ -133,7 +140,7 @@ def test_messages_and_energy_are_given_only_where_there_are_some():
     ):
         assert words in Page(files).text
         assert words not in Page(plain).text
-    assert "careful went wrong in tunnel (1 of 1 garbled)" in Page(files).text
+    assert "careful: 1 of 1 garbled in tunnel" in Page(files).text
     assert b"| tunnel | careful | 1 | 1 | 0 | 0 | never | never |" in files["summary.md"]
     assert "Messages in both directions" in terminal([chat])
     assert "Messages in both directions" not in terminal([History().operations()])

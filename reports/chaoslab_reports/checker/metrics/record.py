@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Literal, NamedTuple
 
 from chaoslab_reports.checker.outcomes import Operation
-from chaoslab_reports.history.events import DeviceKind, RequestSeen, RunStarted
+from chaoslab_reports.history.events import DeviceKind, Expectation, RequestSeen, RunStarted
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Part
@@ -119,7 +119,6 @@ class MeanOf(NamedTuple):
     """Estimates a metric as a ratio of sums over devices, with Student's interval."""
 
     parts: Callable[[Scope], Mapping[int, Part]]  # by device
-    pools_seeds: bool = True  # in tables; or else they give the range of the seeds
     zero_is_unrecorded: bool = False  # no run gives 0, but an old history may lack the events
 
 
@@ -138,6 +137,8 @@ class Harm(NamedTuple):
     applies: Callable[[RunStarted], bool] = lambda start: True  # whether a run can count it
     # Where no delay could cause it, so that the lab's own lag is no excuse.
     beyond_delay: Literal["nowhere", "on_target", "everywhere"] = "nowhere"
+    # Whether an expectation on a metric that does not count the harm still allows for it.
+    accepted_by: Callable[[Expectation], bool] = lambda expectation: False
 
 
 class HarmThreshold(NamedTuple):

@@ -13,14 +13,20 @@ from chaoslab_reports.checker.metrics.record import (
     SECONDS,
     Bounds,
     CostThreshold,
+    Harm,
     MeanOf,
     Metric,
     OverSeeds,
+    PercentileOf,
     Scope,
+    Times,
     exact,
     rising,
+    share_of_operations,
 )
-from chaoslab_reports.history.events import ConnectionOpened, RequestSeen
+from chaoslab_reports.checker.outcomes import Operation
+from chaoslab_reports.checker.storms import STORM_REQUESTS, STORM_WITHIN_S, overloaded_seconds
+from chaoslab_reports.history.events import ConnectionOpened, Expectation, RequestSeen
 from chaoslab_reports.history.spans import Span, covers, intersect, length, merge, subtract
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Part, percentile, ratio
@@ -77,27 +83,16 @@ def _storm_rate(scope: Scope) -> float | None:
     return 0.0 if rate is None and only_away else rate
 
 
-def _overload(scope: Scope) -> int:
-    capacity = scope.history.start.capacity or math.inf
-    return sum(count > capacity for count in requests_per_second(scope.history.requests).values())
+def _accepts_storms(expectation: Expectation) -> bool:
+    """Whether it holds `storm_rate` to a figure that only a storm reaches."""
+    high = expectation.value != "all" and expectation.value > STORM_REQUESTS * 60 / STORM_WITHIN_S
+    return expectation.metric == "storm_rate" and high
 
 
-def _recovery(scope: Scope) -> float | None:
-    history = scope.history
-    if not history.windows or not all(window.healed for window in history.windows):
-        return None
-    delays = []
-    for operation in scope.operations:
-        # Each device's own last fault, or the few that healed last would speak for all.
-        healed_at = max((w.end for w in history.windows_on(operation.device)), default=-math.inf)
-        if operation.server_done_at is None or operation.server_done_at > healed_at:
-            continue
-        # An app that gave up before the fault ended has not shown the result either.
-        if operation.shown_at is None or operation.outcome == "wrong":
-            delays.append(math.inf)
-        elif operation.shown_at > healed_at:
-            delays.append(operation.shown_at - healed_at)
-    return percentile(delays, 99)
+def _recovery(operation: Operation) -> Times:
+    if operation.recovery_s is None:
+        return Times([], 0)
+    return Times([], 1) if operation.outcome == "undecided" else Times([operation.recovery_s], 0)
 
 
 def _recovery_bounds(scope: Scope, found: float) -> Bounds:
@@ -107,6 +102,9 @@ def _recovery_bounds(scope: Scope, found: float) -> Bounds:
     """
     return Bounds(0.0 if scope.undecided and found == math.inf else found, found)
 
+
+_RECOVERY = PercentileOf(99, _recovery)
+_STORM = f"{STORM_REQUESTS} requests or more in {STORM_WITHIN_S:g} s"
 
 METRICS = (
     Metric(
@@ -148,6 +146,28 @@ METRICS = (
         estimator=OverSeeds(),
     ),
     Metric(
+        name="storming",
+        label="share of operations in a polling storm",
+        meaning=f"Operations for which the app sent {_STORM}, each of them refused or sent to a "
+        "gateway over its `capacity`. The person's messages do not count",
+        unit=COUNT,
+        measure=lambda scope: scope.total(lambda operation: operation.pressure.is_storm),
+        bounds=lambda scope, found: Bounds(
+            found, scope.total(lambda each: each.pressure.is_storm or each.outcome == "undecided")
+        ),
+        estimator=share_of_operations(lambda operation: operation.pressure.is_storm),
+        harm=Harm(
+            "storming",
+            "apps stormed the server",
+            "no app stormed the server",
+            f"The app sent {_STORM} to a server that was down, refusing or over capacity.",
+            lambda operation, _: operation.pressure.is_storm,
+            beyond_delay="everywhere",
+            accepted_by=_accepts_storms,
+        ),
+        counts_operations=True,
+    ),
+    Metric(
         name="storm_rate",
         label="requests a minute per waiting device",
         meaning="Requests per waiting device per minute, while a lasting fault is on that device. "
@@ -157,7 +177,9 @@ METRICS = (
         measure=_storm_rate,
         # It is a rate over the time spent undecided, and under an endless outage all stay so.
         bounds=exact,
-        estimator=MeanOf(_under_fault, pools_seeds=False),  # a storm is judged by its calmest seed
+        estimator=MeanOf(
+            _under_fault,
+        ),
         baseline=CostThreshold(
             "storm rate", Margin(relative=0.25, absolute=2), lambda rate: f"{number(rate)} a minute"
         ),
@@ -168,7 +190,7 @@ METRICS = (
         meaning="Whole seconds with more requests than the gateway's `capacity`; 0 without one. "
         "It is always over all devices",
         unit=SECONDS,
-        measure=_overload,
+        measure=lambda scope: len(overloaded_seconds(scope.history)),
         bounds=rising,
         estimator=OverSeeds(),
     ),
@@ -179,9 +201,9 @@ METRICS = (
         "are on the screen. Each device counts from the last fault that hit it. One that was "
         "shown wrongly, as by an app that gave up, ranks last",
         unit=SECONDS,
-        measure=_recovery,
+        measure=lambda scope: percentile(_RECOVERY.sample(scope.operations), _RECOVERY.rank),
         bounds=_recovery_bounds,
-        estimator=OverSeeds(),
+        estimator=_RECOVERY,
     ),
     Metric(
         name="bytes",

@@ -1,4 +1,4 @@
-"""The harms chart: how often were results missed or jobs duplicated, and how sure is that?"""
+"""The harms chart: how often was each harm done, and how sure is that?"""
 
 from collections import Counter
 
@@ -11,6 +11,7 @@ from chaoslab_reports.render.charts.canvas import Canvas, house_style
 from chaoslab_reports.render.charts.styles import INK, MUTED, Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
+from chaoslab_reports.render.sentences.findings import harm_counts
 from chaoslab_reports.stats.confidence import bound, interval
 from chaoslab_reports.wording import counted
 
@@ -21,15 +22,15 @@ _HELD_UP = Style(MUTED, "solid", "|")
 @house_style()
 def harms_chart(matrix: ResultMatrix, styles: dict[str, Style]) -> Chart | None:
     results = [result for result in matrix.plain_results if not result.unclear]
-    if not results:
+    if not any(result.went_wrong for result in results):
         return None
     rows = []  # each a label, a count, what that is out of, and a style
     for result in results:
-        name = f"{result.strategy} in {matrix.labelled(result.scenario, [result])}"
+        name = f"{result.label} in {matrix.labelled(result.scenario, [result])}"
         tally = _sample(result)
         if result.tally.undecided:
             name += f", with {result.tally.undecided:,} undecided"
-        for harm, count in tally.harms.items():
+        for harm, count in harm_counts(tally).items():
             label = f"{name}: {count:,} of {tally.size:,} {_over(result)}{harm}"
             rows.append((label, count, tally.size, styles[result.strategy]))
     rows.sort(key=lambda row: -row[1] / row[2])

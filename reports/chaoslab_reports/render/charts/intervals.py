@@ -36,7 +36,8 @@ def draw_intervals(
     metric = next(iter(panels.values())).metric.name
     found = [each.readings[name].estimate for each in panels.values() for name in each.conclusive]
     scale = scale_for(metric, found)
-    left = MARGIN + 0.35 + min(_NAMES, max(map(BODY.measure, styles)))
+    labels = {name: r.label for each in panels.values() for name, r in each.results.items()}
+    left = MARGIN + 0.35 + min(_NAMES, max(map(BODY.measure, labels.values())))
     room = canvas.width - MARGIN - left
     tiers = math.ceil(len(panels) / max(1, int(room / _LEAST_PANEL)))
     across = math.ceil(len(panels) / tiers)
@@ -49,7 +50,7 @@ def draw_intervals(
     ]
     notes = " ".join([*_key(panels, scale), notes])
     fixed = sum(heads) * (len(panels) > 1) + _AXIS * len(groups) + BODY.leading + 0.08
-    wrapped = max(len(BODY.wrap(name, _NAMES)) for name in styles) * BODY.leading
+    wrapped = max(len(BODY.wrap(label, _NAMES)) for label in labels.values()) * BODY.leading
     most = _MOST_ROW if canvas.page.is_filled else 0.38
     height = canvas.share_out(sum(map(len, names)), max(_LEAST_ROW, wrapped), most, fixed, notes)
     for group, rows, head in zip(groups, names, heads, strict=True):
@@ -66,8 +67,10 @@ def draw_intervals(
                     canvas.box(x, width - _GAP + 2 * _BLEED, height, _STRIPE)
             middle, style = canvas.y + height / 2, styles[name]
             canvas.line([(MARGIN + 0.12, middle)], style.colour, marker=style.marker, markersize=6)
-            lines = len(BODY.wrap(name, _NAMES))
-            canvas.write(name, MARGIN + 0.25, middle - lines * BODY.leading / 2, BODY, _NAMES)
+            lines = len(BODY.wrap(labels[name], _NAMES))
+            canvas.write(
+                labels[name], MARGIN + 0.25, middle - lines * BODY.leading / 2, BODY, _NAMES
+            )
             canvas.y += height
         for index, (_, ranking) in enumerate(group):
             panel = _Panel(canvas, scale, left + index * width, width - _GAP, never)
@@ -167,7 +170,7 @@ def _key(panels: Mapping[str, Ranking], scale: Scale) -> Iterator[str]:
         yield "Each device's slowest time is tested, so intervals can meet."
     if any(each.did_harm(name) for each in every for name in each.results):
         other = "other " * bool(next(iter(every)).metric.harm)
-        yield f"{LOOKS['bad'].mark}: did {other}harm, or stormed."
+        yield f"{LOOKS['bad'].mark}: did {other}harm."
     if any(e.has_band and e.value < math.inf and e.high > scale.ticks[-1] for e in found):
         yield "Arrow: the interval goes on."
     if any(each.value == math.inf for each in found):

@@ -67,9 +67,7 @@ def presentation_chart(
         where = next(iter(panels)) if len(panels) == 1 else counted(len(panels), "scenario")
         claims, topic = chart_titles.rankings([*panels.values()]), f"{heading(metric)} in {where}"
     titles = [title] if title else [*map(chart_titles.brief, [*claims, topic, heading(metric)])]
-    notes = " ".join(_notes(results, metric, unfinished))
-    if sweep and (storms := dict.fromkeys(each.strategy for each in results if each.stormed)):
-        notes += f" {listed(storms)} stormed the gateway."  # which a sweep's points do not mark
+    notes = " ".join(filter(None, _notes(results, metric, unfinished)))
     styles = {name: style for name, style in styles.items() if name in matrix.strategies}
     chosen = PAGES[size][0].first_to_fit(titles)
     if claims and not title and chosen != titles[0]:  # what the title had no room for
@@ -100,11 +98,11 @@ def _notes(results: Sequence[StrategyResult], metric: str, unfinished: int) -> I
         unshown, whole = Counter[str](), Counter[str]()
         for result in results:
             operations = [each for run in result.runs for each in run.operations]
-            unshown[result.strategy] += sum(each.wait_s == math.inf for each in operations)
-            whole[result.strategy] += len(operations)
+            unshown[result.label] += sum(each.wait_s == math.inf for each in operations)
+            whole[result.label] += len(operations)
         if counts := [f"{name} {n:,} of {whole[name]:,}" for name, n in unshown.most_common() if n]:
             yield f"A finite time says nothing of results never shown: {listed(counts, 5)}."
         if isinstance(record.estimator, PercentileOf) and any(r.was_cut_off for r in results):
-            yield "Times include outages."
+            yield "Times include outages." * (metric != "recovery_s")
     if unfinished:
         yield f"{counted(unfinished, 'planned run')} did not finish."

@@ -14,29 +14,32 @@ from chaoslab_reports.render.charts.canvas import Canvas, fault_key, house_style
 from chaoslab_reports.render.charts.styles import INK, SMALL, Style
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.sentences import chart_titles
+from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.wording import counted
 
 _MOST_BARS = 900
+_DIFFERS = Margin(relative=0.25)
 
 
 @house_style()
 def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart | None:
     """Requests a second in one seed's runs: a mean over seeds would flatten the peaks."""
     seed = row[0].start.seed
-    runs = [run for result in row for run in result.runs if run.start.seed == seed]
-    if not any(run.requests_per_second for run in runs):
+    named = {result.label: run for result in row for run in result.runs if run.start.seed == seed}
+    runs = list(named.values())
+    if not _worth_drawing(runs):
         return None
     time = _TimeAxis(max(run.simulated_s for run in runs))
     capacity = runs[0].start.capacity
     top = max(run.peak_rps for run in runs)
     if capacity and capacity <= 3 * top:
         top = max(top, capacity)
-    canvas = Canvas(f"{row[0].title}: {chart_titles.requests(runs)}", _key(runs, time, top))
-    for run in runs:
+    canvas = Canvas(f"{row[0].title}: {chart_titles.requests(named)}", _key(runs, time, top))
+    for label, run in named.items():
         doubt = " (inconclusive)" if run.in_doubt else ""
         total = sum(run.requests_per_second.values())
         figures = f"peak {run.peak_rps:,} a second, {total:,} in all"
-        canvas.paragraph(f"{run.start.strategy}{doubt}: {figures}", SMALL, x=0.7)
+        canvas.paragraph(f"{label}{doubt}: {figures}", SMALL, x=0.7)
         axes = canvas.axes(0.5 if len(runs) > 2 else 1.1)
         canvas.y += 0.08
         time.plot(axes, run, styles[run.start.strategy].colour, run.fault_windows)
@@ -49,6 +52,14 @@ def requests_chart(row: list[StrategyResult], styles: dict[str, Style]) -> Chart
     axes.set_xlabel(f"Time since the run began ({time.unit})")
     canvas.y += 0.34
     return canvas.finish()
+
+
+def _worth_drawing(runs: list[Run]) -> bool:
+    """Whether the strategies differ in load, or a lone one met a fault or a limit."""
+    peaks, totals = [run.peak_rps for run in runs], [run.metrics["requests"] or 0 for run in runs]
+    if len(runs) == 1:
+        return bool(peaks[0] and (runs[0].fault_windows or runs[0].start.capacity))
+    return any(_DIFFERS.separates(min(each), max(each)) for each in (peaks, totals))
 
 
 @house_style()

@@ -27,7 +27,8 @@ class RunFigures:
         self, matrix: ResultMatrix, history_of: Callable[[Run], Iterable[Event]], unfinished: int
     ) -> None:
         self.styles = styles = strategy_styles(matrix.starts)
-        self.all = [Figure("outcomes", partial(outcomes_chart, matrix, unfinished))]
+        self.all = list[Figure]()
+        self.outcomes = self._add("outcomes", partial(outcomes_chart, matrix, styles, unfinished))
         self.harms = self._add("harms", partial(harms_chart, matrix, styles))
         self.notice, self.requests = list[Figure](), list[Figure]()
         for slug, row in zip(_slugs(matrix.plain), matrix.plain.values(), strict=True):
@@ -38,7 +39,7 @@ class RunFigures:
         self.sweeps: dict[str, list[Figure]] = {name: [] for name in matrix.sweeps}
         sweeps = matrix.sweeps.values()
         for slug, sweep in zip(_slugs(each.stem for each in sweeps), sweeps, strict=True):
-            for metric in sweep.readings:
+            for metric in filter(sweep.varies, sweep.readings):
                 name = f"sweep-{slug}-{metric.replace('_', '-')}"
                 figure = self._add(name, partial(sweep_chart, sweep, metric, styles))
                 self.sweeps[sweep.name].append(figure)

@@ -110,7 +110,7 @@ def _canvas(sweep: SweepResults, metric: str, width: float = _WIDTH) -> Canvas:
 def _lines(sweep: SweepResults, scale: Scale, along: int, styles: Mapping[str, Style]) -> Chart:
     """A line for each strategy, in a panel for each value of a second key."""
     lines, canvas = _Lines(sweep, scale, along, styles), _canvas(sweep, scale.metric)
-    _legend(canvas, lines.styles)
+    _legend(canvas, lines.styles, sweep.labels)
     for panel, title in lines.panels.items():
         if title:
             canvas.paragraph(title, BOLD, _LEFT)
@@ -135,7 +135,7 @@ def draw_sweep(
         return
     along = max(few, key=lambda i: (bool(axes[i].amounts), len(axes[i].labels)))
     lines = _Lines(sweep, scale, along, styles)
-    _legend(canvas, lines.styles)
+    _legend(canvas, lines.styles, sweep.labels)
     left = MARGIN + 0.15 + max(map(BODY.measure, lines.levels.values()))
     canvas.paragraph(heading(metric), Font(colour=MUTED))
     room = canvas.width - left - MARGIN
@@ -305,14 +305,14 @@ def _tick_labels(
     return labels, max(map(len, kept.values())) * BODY.leading
 
 
-def _legend(canvas: Canvas, styles: dict[str, Style]) -> None:
+def _legend(canvas: Canvas, styles: dict[str, Style], labels: Mapping[str, str]) -> None:
     x, height, room = MARGIN, 0.0, canvas.width - 2 * MARGIN - 0.45
     for name, style in styles.items():
-        width = 0.55 + max(map(BODY.measure, BODY.wrap(name, room)), default=0)
+        width = 0.55 + max(map(BODY.measure, BODY.wrap(labels[name], room)), default=0)
         if x > MARGIN and x + width > canvas.width - MARGIN:
             x, canvas.y = MARGIN, canvas.y + height
         canvas.legend_line(x, 0.34, style)
-        height = canvas.write(name, x + 0.4, canvas.y, width=room)
+        height = canvas.write(labels[name], x + 0.4, canvas.y, width=room)
         x += width
     canvas.y += height + 0.1
 
@@ -380,7 +380,7 @@ def _heat_maps(sweep: SweepResults, scale: Scale, canvas_for: Callable[[float], 
     lefts = {label: left + index * width for index, label in enumerate(columns.labels)}
     texts, boxes, fills = _Texts(), [], []
     for name in sweep.strategies:
-        canvas.paragraph(name, Font(10, bold=True))
+        canvas.paragraph(sweep.labels[name], Font(10, bold=True))
         canvas.paragraph(f"Across: {columns.words}. Down: {rows.words}.", FOOTNOTE)
         heads = [texts.label(c, x + width / 2, canvas.y, width - 0.04) for c, x in lefts.items()]
         canvas.y += max(heads) * SMALL.leading + 0.03

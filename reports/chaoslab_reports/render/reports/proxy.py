@@ -66,6 +66,7 @@ def headline(found: ProxyFindings) -> tuple[str, list[str]]:
         (found.suspected, "suspected duplicate", ""),
         (outcomes["never_fetched"], "result", " never fetched"),
         (outcomes["late"], "result", " fetched too late"),
+        (found.storming, "polling storm", ""),
         (outcomes["not_fetched_yet"], "result", " not fetched yet"),
         (outcomes["unknown"], "result", " that could not be traced"),
         (outcomes["running"], "job", " still running"),
@@ -114,16 +115,20 @@ def _summary(found: ProxyFindings) -> list[tuple[str, str]]:
         results += f"; for {counted(orphans, 'job')}, the ID did not reach the app"
     during, outside = _rate(found.during_faults), _rate(found.outside_faults)
     storms = f"during faults, {during}; outside them, {outside}"
+    storms = storms if found.during_faults.seconds else "no lasting fault met the app"
     retries = f"{found.submit_retries:,} of submits, {found.follow_retries:,} in following jobs"
     return [
+        ("Duplicates", f"{found.confirmed:,} confirmed, {found.suspected:,} suspected"),
+        ("Results", results),
+        (
+            "Storms",
+            f"{counted(found.storming, 'operation')} stormed; " * bool(found.storming) + storms,
+        ),
+        ("Failed jobs", f"{found.failed:,} of {len(found.jobs):,}"),
+        ("Retries", retries),
+        ("Exposed", _exposed(found)),
         ("Seen", f"{listed(seen)} in {seconds(found.history.end)}"),
         ("Protocol", "; ".join(starmap(_protocol, found.protocols.items())) or "none was spoken"),
-        ("Exposed", _exposed(found)),
-        ("Duplicates", f"{found.confirmed:,} confirmed, {found.suspected:,} suspected"),
-        ("Failed jobs", f"{found.failed:,} of {len(found.jobs):,}"),
-        ("Results", results),
-        ("Retries", retries),
-        ("Storms", storms if found.during_faults.seconds else "no lasting fault met the app"),
     ]
 
 

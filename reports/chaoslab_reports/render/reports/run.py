@@ -1,12 +1,13 @@
 """The report of `run` and `report`: the terminal's text, summary.md and report.html in one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from chaoslab_reports.analysis.baseline import BaselineComparison
+from chaoslab_reports.analysis.findings import delay_metric
 from chaoslab_reports.analysis.overall_verdict import OverallVerdict, Problem, problems
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.stacks import ran_on
@@ -18,7 +19,7 @@ from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.reports import run_tables as tables
-from chaoslab_reports.render.sentences import findings, scorecard, sweeps, timeline, verdict
+from chaoslab_reports.render.sentences import findings, sweeps, timeline, verdict
 from chaoslab_reports.render.sentences.baseline import (
     baseline_headline,
     regression_lines,
@@ -29,8 +30,7 @@ from chaoslab_reports.wording import count_range, listed
 if TYPE_CHECKING:
     from chaoslab_reports.render.charts.run import RunFigures
 
-_MANY_SCENARIOS = 8  # beyond that the long parts start closed, so the page can still be scanned
-_MOST_SENTENCES = 8
+_MOST_SENTENCES = 6
 _VARIES = "varies with the sweep; at the first point: "
 _MEANINGS = {
     "exposed": "A fault had its effect on the operation. The others say nothing about it.",
@@ -58,11 +58,10 @@ class RunReport:
         return doc.Document(
             title="chaoslab results",
             banner=replace(verdict.banner(self._found), links=links),
-            question="When the network misbehaves, does a job run once, and does the person find "
-            "out how it ended?",
             headline=findings.headline(matrix),
+            measures=list(findings.measures(matrix)) if matrix.runs else [],
+            overview=[doc.on_page(self._first_chart())],
             answer=[
-                *([doc.on_page(self._findings())] if matrix.runs else []),
                 *([_problems(matrix, at_fault)] if at_fault else []),
                 *([_comparison(comparison)] if comparison else []),
             ],
@@ -77,83 +76,57 @@ class RunReport:
 
         return RunFigures(self._matrix, self._history_of, self._found.unfinished)
 
-    def _findings(self) -> Iterator[doc.Block]:
-        matrix = self._matrix
-        yield _note(findings.held_up_means(matrix), ran_on(matrix.starts), tone="plain")
-        lists = {
-            "Who held up where": list(findings.outcomes(matrix)),
-            "What holding up cost": list(findings.costs(matrix)),
-        }
-        yield doc.SideBySide(
-            [doc.Section(k, _first_few(said)) for k, said in lists.items() if said]
-        )
-        control = any(result.is_control for result in matrix.results)
-        yield _note(
-            findings.not_never(matrix),
-            findings.FORCED,
-            findings.provenance(matrix),
-            findings.timing_doubt(matrix),
-            "A control meets its expectations by going wrong." * control,
-        )
+    def _first_chart(self) -> Iterator[doc.Block]:
+        figures = self._figures
+        of_sweeps = [figure for own in figures.sweeps.values() for figure in own]
+        yield doc.Gallery([figures.outcomes] if self._matrix.plain else of_sweeps[:1])
 
     def _evidence(self) -> Iterator[doc.Block]:
         matrix = self._matrix
-        yield doc.off_page([doc.Paragraph(ran_on(matrix.starts))])
-        overview = doc.off_page([tables.overview(matrix)] if matrix.plain else [])
-        tiles = doc.on_page(self._tiles())
-        grid = doc.chapter("grid", "Scenario by strategy", tiles, overview, link="Grid")
-        yield grid if matrix.plain else doc.on_page([grid])
+        if differences := list(findings.differences(matrix)):
+            yield doc.Section("Other clear differences", _first_few(differences))
+        if matrix.plain:
+            yield doc.folded("grid", "Scenario by strategy", tables.overview(matrix), *self._key())
         yield from map(self._sweep, matrix.sweeps.values())
         if matrix.plain:
             yield doc.on_page(self._harms())
             for optional in tables.OPTIONAL_TABLES:
                 if blocks := optional.blocks(matrix, matrix.plain, "Scenario"):
-                    name = optional.name
-                    yield doc.chapter(name.lower(), optional.title, *blocks, link=name)
+                    yield doc.folded(optional.name.lower(), optional.title, *blocks)
             yield doc.on_page(self._times_and_costs())
-        key = _note(
-            findings.held_up_means(matrix, '"ok" means that'),
-            "BAD: not so. ?: too unclear to say. Notice runs from a job's end to the screen. The "
-            "verdict says only whether the scenario's expectations held, so a control passes by "
-            "going wrong.",
+        else:
+            yield doc.off_page(self._key())
+        yield from map(doc.on_page, (self._timeline(), self._assumptions(), self._replay()))
+
+    def _key(self) -> Iterator[doc.Block]:
+        matrix = self._matrix
+        tie = any(each.went_wrong and not each.did_harm for each in matrix.results)
+        recovery = any(delay_metric(row) == "recovery_s" for row in matrix.plain.values())
+        yield _note(
+            findings.ok_means(matrix),
+            "BAD: not so.",
+            "tie: a few results were missed, but not significantly more than with any other "
+            "strategy." * tie,
+            "?: too unclear to say." * any(each.unclear for each in matrix.results),
+            "Notice runs from a job's end to the screen." * bool(matrix.plain),
+            "*: recovery, which runs from the outage's end." * recovery,
+            "The verdict says only whether the scenario's expectations held.",
+            findings.who_is_who(matrix),
             findings.not_never(matrix),
             findings.timing_doubt(matrix),
         )
-        yield doc.off_page([key])
-        yield from map(doc.on_page, (self._timeline(), self._assumptions(), self._replay()))
-
-    def _tiles(self) -> Iterator[doc.Block]:
-        matrix, card = self._matrix, scorecard.Scorecard(self._matrix)
-
-        def tile(index: int, result: StrategyResult | None) -> doc.Tile:
-            if result is None:
-                return doc.Tile(card.shared[index], "muted", "not run")
-            first, *notes = scorecard.tile_lines(matrix, result)
-            link = doc.Phrase("expectation violated", link="verdicts")
-            lines: list[doc.Line] = [*notes, link] if result.verdict == "fail" else [*notes]
-            return doc.Tile(result.strategy, scorecard.tone(matrix, result), first, lines)
-
-        rows = {}
-        for name, row in card.rows.items():
-            about: list[doc.Line] = [matrix.rows[name][0].start.description]
-            if sweep := matrix.sweeps.get(name):
-                size = f"A sweep of {len(sweep.points)} points"
-                about.append(doc.Phrase(size, link=self._anchors[name]))
-            tiles = [tile(index, result) for index, result in enumerate(row)]
-            rows[matrix.labelled(name, matrix.rows[name])] = about, tiles
-        yield doc.Tiles(rows, max(card.columns, 3))
-        yield _note(scorecard.glossary(matrix), "Web and mobile are given apart where they differ.")
+        yield _note(ran_on(matrix.starts))
 
     def _sweep(self, sweep: SweepResults) -> doc.Block:
         first = sweep.results[0].runs[0]
         failed = any(result.verdict == "fail" for result in sweep.results)
         see = doc.Phrase("See where.", link="verdicts")
         warning = [doc.Notice(("An expectation was violated in this sweep. ", see))] * failed
-        standings = list(sweeps.standings(sweep))
-        said: list[doc.Line | list[doc.Line]] = [*standings]
+        said: list[doc.Line | list[doc.Line]] = [*sweeps.standings(sweep)]
         for metric in sweep.readings:
             each = (
-                f"{name} {sweeps.value_range(sweep, metric, name)}" for name in sweep.strategies
+                f"{label} {sweeps.value_range(sweep, metric, name)}"
+                for name, label in sweep.labels.items()
             )
             ranges = doc.Phrase("; ".join(each), "muted", media=["terminal"])
             said.append([f"{sweeps.finding(sweep, metric)}.", ranges])
@@ -165,8 +138,9 @@ class RunReport:
         blocks: list[doc.Block] = [
             doc.on_page([doc.Paragraph(first.start.description)]),
             _note(sweeps.extent(sweep)),
-            doc.on_page([*warning, doc.Bullets(standings)]),
-            doc.off_page([doc.Bullets(said), tables.sweep_overview(sweep)]),
+            doc.on_page(warning),
+            doc.Bullets(said),
+            doc.off_page([tables.sweep_overview(sweep)]),
             doc.Only(["markdown"], [more, doc.ShellCommand(first.replay)]),
             doc.on_page(self._sweep_points(sweep)),
         ]
@@ -176,10 +150,12 @@ class RunReport:
                 folded = doc.Details(f"{optional.name} at every point", inner, open=brief)
                 blocks.append(folded if brief else doc.on_page([folded]))
         title = f"Sweep: {self._matrix.labelled(sweep.name, sweep.results)}"
-        return doc.chapter(self._anchors[sweep.name], title, *blocks, link=f"Sweep: {sweep.name}")
+        return doc.folded(self._anchors[sweep.name], title, *blocks)
 
     def _sweep_points(self, sweep: SweepResults) -> Iterator[doc.Block]:
-        yield doc.Gallery(self._figures.sweeps[sweep.name], "There is nothing to chart.")
+        yield doc.Gallery(
+            self._figures.sweeps[sweep.name], "No figure differs, so there is no chart."
+        )
         points = tables.sweep_points(self._matrix, sweep)
         yield doc.Details("Every point, with its 95% intervals and replay commands", [points])
         yield doc.Details("Costs at every point", [tables.costs(self._matrix, sweep.rows)])
@@ -188,23 +164,23 @@ class RunReport:
         outcomes = tables.outcomes_to_count(self._matrix)
         told = (*outcomes, *OUTCOME_METRICS)
         meanings = {word: harm.meaning for word, harm in HARMS.items() if word in told} | _MEANINGS
-        chart = doc.Gallery([self._figures.harms], "No run is clear enough to draw.")
+        chart = doc.Gallery([self._figures.harms], "No conclusive run did harm.")
         counts = tables.outcome_counts(self._matrix, outcomes)
         first = doc.SideBySide([chart, doc.Definitions(list(meanings.items()))])
-        in_full = doc.Details("Every count, with its 95% interval", [counts])
-        yield doc.chapter("harms", "Duplicates and missed results", first, in_full)
+        in_full = doc.Details("Every count", [counts])
+        yield doc.folded("harms", "Every harm, with its confidence interval", first, in_full)
 
     def _times_and_costs(self) -> Iterator[doc.Block]:
-        matrix, each = self._matrix, "A chart for each scenario"
+        matrix = self._matrix
         about = doc.Paragraph(
             "From a job's end to the screen, counting only time in the foreground. Higher and "
-            'further left is better. "Never" means not by the end of the run. The p99 of a hundred '
-            "results rests on the slowest two, so small gaps can change with the seed."
+            'further left is better. "Never" means not by the end of the run. A scenario in which '
+            "the strategies do not differ has no chart."
         )
-        charts = doc.Gallery(self._figures.notice, "No job ended, so there was nothing to notice.")
-        yield doc.chapter("notice", "Time to notice", about, *self._folded(each, charts))
-        charts = doc.Gallery(self._figures.requests, "No request reached the gateway.")
-        yield doc.chapter("load", "Requests per second", *self._folded(each, charts), link="Load")
+        charts = doc.Gallery(self._figures.notice, "There is no difference to draw.")
+        yield doc.folded("notice", "Time to notice", about, charts)
+        charts = doc.Gallery(self._figures.requests, "There is no difference to draw.")
+        yield doc.folded("load", "Requests per second", charts)
         energy = any(result.figures("radio_joules") for result in matrix.plain_results)
         about = _note(
             "A strategy that went wrong can look cheap because it stopped asking. Wait runs from "
@@ -216,9 +192,8 @@ class RunReport:
             tone="plain",
         )
         costs, metrics = tables.costs(matrix, matrix.plain), tables.every_metric(matrix)
-        first = self._folded("The costs of every strategy in every scenario", costs)
         in_full = doc.Details("Every metric of every run, with web and mobile apart", [metrics])
-        yield doc.chapter("costs", "Costs and all metrics", about, *first, in_full, link="Costs")
+        yield doc.folded("costs", "Costs and all metrics", about, costs, in_full)
 
     def _timeline(self) -> Iterator[doc.Block]:
         block: doc.Block = _note(
@@ -243,12 +218,13 @@ class RunReport:
             ]
             told = doc.Section("", story)
             block = doc.SideBySide([doc.Gallery([figure]), told])
-        yield doc.chapter("timeline", "One operation that went wrong", block, link="One operation")
+        yield doc.folded("timeline", "One operation that went wrong", block)
 
     def _assumptions(self) -> Iterator[doc.Block]:
         matrix, styles = self._matrix, self._figures.styles
         about = _note(
             findings.FORCED,
+            findings.provenance(matrix),
             "For one seed, every strategy meets the same taps, job durations and fault times. "
             "Intervals of counts are Wilson's, two-sided at 95%, and treat operations as "
             "independent; a shared gateway or fault makes them less so.",
@@ -260,12 +236,11 @@ class RunReport:
             (doc.Phrase(name, swatch=styles[name].colour), _descriptions(matrix, name))
             for name in matrix.strategies
         ]
-        details = self._folded(
-            "Every strategy and scenario",
+        details = (
             doc.Section("Strategies", [doc.Definitions(strategies)]),
             doc.SideBySide([doc.Section(name, [_given(matrix, name)]) for name in matrix.rows]),
         )
-        yield doc.chapter("assumptions", "Assumptions", about, *details)
+        yield doc.folded("assumptions", "Assumptions", about, *details)
 
     def _replay(self) -> Iterator[doc.Block]:
         about: list[str | doc.Phrase] = ["Each run's command, and what was expected of it."]
@@ -282,11 +257,7 @@ class RunReport:
                 runs.append(doc.ShellCommand(run.replay))
             title = self._matrix.labelled(scenario, row)
             blocks.append(doc.Details(title, runs, open=len(self._matrix.runs) <= 6))
-        yield doc.chapter("replay", "Replay", *blocks)
-
-    def _folded(self, summary: str, *blocks: doc.Block) -> Sequence[doc.Block]:
-        many = len(self._matrix.rows) > _MANY_SCENARIOS
-        return [doc.Details(summary, blocks)] if many else blocks
+        yield doc.folded("replay", "Replay", *blocks)
 
 
 def _problems(matrix: ResultMatrix, found: list[Problem]) -> doc.Block:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from chaoslab_reports.analysis.findings import delay_metric
 from chaoslab_reports.analysis.result_matrix import ResultMatrix, ResultRows
 from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.analysis.sweeps import SweepResults
@@ -10,8 +11,8 @@ from chaoslab_reports.checker.metrics import HARM_OF, HARMS, METRICS
 from chaoslab_reports.checker.outcomes import OUTCOME_METRICS
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.render import document as doc
-from chaoslab_reports.render.sentences import scorecard, sweeps
-from chaoslab_reports.render.sentences.findings import counts, figure
+from chaoslab_reports.render.sentences import sweeps
+from chaoslab_reports.render.sentences.findings import counts, expected, figure
 from chaoslab_reports.render.sentences.verdict import verdict_label
 from chaoslab_reports.stats.confidence import bound
 from chaoslab_reports.wording import NOT_APPLICABLE, number, percent, seconds
@@ -144,20 +145,26 @@ _COSTS: _Figures = {
     "Overload": lambda result: figure(result, "overload_s") if result.start.capacity else None,
     "Recovery": "recovery_s",
 }
-_OVERVIEW: _Figures = {
-    "Notice p99": "notice_p99_s",
-    "Progress seen": "progress_seen",
-    "Requests per op": "requests",
-}
+_OVERVIEW: _Figures = {"Progress seen": "progress_seen", "Requests per op": "requests"}
 
 
 def overview(matrix: ResultMatrix) -> doc.Table:
-    """The few figures that stand in for the page's tiles."""
+    """What came of each strategy in each scenario, and what was expected."""
+    delays = {name: delay_metric(row) for name, row in matrix.plain.items()}
 
     def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
-        yield [result.strategy, _standing(result), *_cells(result, _OVERVIEW), _verdict(result)]
+        metric = delays[result.scenario]
+        delay = figure(result, metric) + "*" * (metric == "recovery_s")
+        yield [
+            _both_names(result),
+            _standing(result),
+            delay,
+            *_cells(result, _OVERVIEW),
+            _verdict(result),
+        ]
 
-    table = _table(["Operations", *_columns(_OVERVIEW), "Verdict"], _named(matrix), rows)
+    figures = [doc.Column("Notice p99", True), *_columns(_OVERVIEW, list(_OVERVIEW.values()))]
+    table = _table(["Operations", *figures, "Verdict"], _named(matrix), rows)
     return replace(table, group_heading="Scenario")
 
 
@@ -184,7 +191,7 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
         )
 
     def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
-        parts = [(_name(matrix, result), result.tally)]
+        parts = [(_name(result), result.tally)]
         if (exposed := result.tally.partly_exposed) and exposed.size:
             parts.append((doc.Cell("exposed", "muted"), exposed))
         if result.kinds_differ:
@@ -193,13 +200,17 @@ def outcome_counts(matrix: ResultMatrix, outcomes: Sequence[str]) -> doc.Table:
             undecided = doc.Cell(f"{tally.undecided:,}", "bad" if tally.undecided else "plain")
             yield [name, *(cell(result, tally, outcome) for outcome in outcomes), undecided]
 
-    headings = [{"other": "Wrong, lost or refused"}.get(o, o.capitalize()) for o in outcomes]
+    words = {"other": "Wrong, lost or refused", "never_shown": "Never shown"}
+    headings = [words.get(outcome, outcome.capitalize()) for outcome in outcomes]
     return _table([*headings, "Undecided"], _named(matrix), rows)
 
 
 def outcomes_to_count(matrix: ResultMatrix) -> list[str]:
     """The columns of counts: the outcomes, and each other harm that these runs can count."""
-    results, first = matrix.plain_results, ["shown", "missed", "duplicated", "other"]
+    results, first = (
+        matrix.plain_results,
+        ["shown", "duplicated", "late", "never_shown", "storming", "other"],
+    )
     rest = (word for word in HARMS if word not in (*first, *OUTCOME_METRICS))
     return first + [word for word in rest if any(_can_count(r, word) for r in results)]
 
@@ -233,7 +244,7 @@ def sweep_overview(sweep: SweepResults) -> doc.Table:
 
     def rows(result: StrategyResult) -> Iterator[doc.TableRow]:
         ranges = (sweeps.value_range(sweep, metric, result.strategy) for metric in sweep.readings)
-        yield [result.strategy, _standing(result), *ranges, _verdict(result)]
+        yield [_both_names(result), _standing(result), *ranges, _verdict(result)]
 
     metrics = (doc.Column(sweeps.heading(metric), True, ["markdown"]) for metric in sweep.readings)
     return _table(["Operations", *metrics, "Verdict"], {"": [*sweep.results]}, rows)
@@ -257,7 +268,7 @@ def sweep_points(matrix: ResultMatrix, sweep: SweepResults) -> doc.Table:
             blocks.append(doc.ShellCommand(run.replay))
         replay = doc.Cell("", details=doc.Details("replay", blocks))
         cells = (cell(result, metric) for metric in sweep.readings)
-        yield [_name(matrix, result), doc.Cell([*counts(result)]), *cells, _verdict(result), replay]
+        yield [_name(result), doc.Cell([*counts(result)]), *cells, _verdict(result), replay]
 
     headings = ["Operations", *map(sweeps.heading, sweep.readings), "Verdict", ""]
     return replace(_table(headings, _named(matrix, sweep.rows), rows), long=True)
@@ -279,7 +290,7 @@ def _figure_table(
 ) -> doc.Table:
     columns = _columns(figures, too_wide)
     named = _named(matrix, results)
-    return _table(columns, named, lambda r: [[_name(matrix, r), *_cells(r, figures)]])
+    return _table(columns, named, lambda r: [[_name(r), *_cells(r, figures)]])
 
 
 def _named(matrix: ResultMatrix, rows: ResultRows | None = None) -> ResultRows:
@@ -303,17 +314,33 @@ def _cell(result: StrategyResult, of: _Figure) -> doc.Cell | str | None:
     return of(result)
 
 
-def _name(matrix: ResultMatrix, result: StrategyResult) -> doc.Cell:
+def _both_names(result: StrategyResult) -> str:
+    """A strategy's name, after its label where the name does not say which transport it is."""
+    return (
+        f"{result.label} (default)"
+        if result.strategy == "default" != result.label
+        else result.strategy
+    )
+
+
+def _tone(result: StrategyResult) -> doc.Tone:
+    return "bad" if result.did_harm else "unclear" if result.unclear else "good"
+
+
+def _name(result: StrategyResult) -> doc.Cell:
     doubt = doc.Phrase(" (unclear)" * result.unclear, media=doc.OFF_PAGE)
-    return doc.Cell((doc.Phrase(result.strategy, badge=scorecard.tone(matrix, result)), doubt))
+    return doc.Cell((doc.Phrase(_both_names(result), badge=_tone(result)), doubt))
 
 
 def _standing(result: StrategyResult) -> doc.Cell:
     first, *rest = counts(result, "/")
-    mark = "ok" if result.held_up else "BAD" if result.went_wrong else "?"
-    tone: doc.Tone = "good" if result.held_up else "bad" if result.went_wrong else "unclear"
-    return doc.Cell([f"{mark:<3} {first}", *(f"    {text}" for text in rest)], tone)
+    if result.went_wrong and result.kinds_differ:
+        rest += [f"{kind}: {each.harmed:,}/{each.size:,}" for kind, each in result.by_kind.items()]
+    mark = {"bad": "BAD", "unclear": "?"}.get(_tone(result), "tie" if result.went_wrong else "ok")
+    return doc.Cell([f"{mark:<3} {first}", *(f"    {text}" for text in rest)], _tone(result))
 
 
 def _verdict(result: StrategyResult) -> doc.Cell:
-    return doc.Cell(verdict_label(result), VERDICT_TONES[result.verdict])
+    """The verdict, and where there was harm, what was expected of it."""
+    notes = (doc.Phrase(text, "muted") for text in expected(result))
+    return doc.Cell([verdict_label(result), *notes], VERDICT_TONES[result.verdict])

@@ -12,6 +12,7 @@ from chaoslab_reports.analysis.diagnosis import (
 )
 from chaoslab_reports.analysis.remedies import SWITCHED_ON, Remedy
 from chaoslab_reports.analysis.timeline import OperationTimeline
+from chaoslab_reports.checker.storms import STORM_REQUESTS, STORM_WITHIN_S
 from chaoslab_reports.history import events as h
 from chaoslab_reports.wording import counted, listed, seconds
 
@@ -85,6 +86,14 @@ _CAUSES: dict[DelayKind | HarmKind, tuple[str, str]] = {
     "forged-webhook": ("a forged webhook", "The server accepted one that gave this end."),
     "false-end": ("a false end", "The app was told of an end that was not the job's true one."),
     "not-resumed": ("no resuming", "The app connected again, and did not say where it had got to."),
+    "quick-retries": (
+        "too little backoff",
+        f"The server refused {STORM_REQUESTS} of its requests or more in {STORM_WITHIN_S:g} s.",
+    ),
+    "quick-polls": (
+        "frequent requests to a gateway over capacity",
+        f"It sent {STORM_REQUESTS} or more in {STORM_WITHIN_S:g} s, and added to the overload.",
+    ),
     "in-server": ("the job's own work", "That went wrong on the server, beyond any app's reach."),
     "unexplained": ("not known", "Nothing in the history shows why."),
 }
@@ -105,7 +114,12 @@ _LIMITS: dict[Evidence, str] = {
     "real-app": "A proxy sees neither a real app's screen nor its timers and safeguards, so it "
     "cannot show most causes, and no safeguard is named.",
 }
-_HARMS = {"duplicated": "the duplicate", "garbled": "the garbled messages", "": "the longest delay"}
+_HARMS = {
+    "duplicated": "the duplicate",
+    "storming": "the storm",
+    "garbled": "the garbled messages",
+    "": "the longest delay",
+}
 
 
 def cause_lines(timeline: OperationTimeline, *, chief_only: bool = False) -> list[str]:

@@ -1,15 +1,14 @@
 """The title of each chart, which is its answer. Each function is named for its chart.
 
-The other three charts have a sentence of their report as their title: the outcomes chart has
-`findings.headline`, a sweep's `sweeps.finding`, and the safeguards chart `safeguards.headline`.
+A sweep's chart has `sweeps.finding` as its title, and the safeguards chart `safeguards.headline`.
 """
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 
-from chaoslab_reports.analysis.findings import notice_ranking
+from chaoslab_reports.analysis import findings
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.analysis.ranking import Ranking
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
@@ -17,6 +16,7 @@ from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.timeline import OperationTimeline
 from chaoslab_reports.checker.metrics import HARMS
 from chaoslab_reports.checker.run import Run
+from chaoslab_reports.render.sentences.findings import difference
 from chaoslab_reports.render.sentences.sweeps import heading, worded
 from chaoslab_reports.render.sentences.timeline import outcome_label
 from chaoslab_reports.wording import between, count_range, counted, listed, number, seconds
@@ -27,30 +27,22 @@ def harms(results: list[StrategyResult]) -> str:
     kinds = Counter(harm for result in results for harm in result.tally.harms)
     whole = counted(len(results), "case")
     found = (f"{HARMS[harm].present} in {count} of {whole}" for harm, count in kinds.most_common())
-    return listed(found).capitalize() or f"No result was missed and no job ran twice in {whole}"
+    return listed(found).capitalize()
 
 
-def notice(results: list[StrategyResult]) -> str:
-    """Who was quickest at the 99th percentile, and who left results unshown."""
-    tallies = {result.strategy: result.tally for result in results if not result.unclear}
-    if not tallies:
-        return "the runs are too unclear to compare the time to notice"
-    found, parts = notice_ranking(results), []
-    if quickest := found.quickest:
-        did = "showed" if len(quickest) == 1 else "tie, with"
-        did = did if found.is_tie else "are not clearly apart, with"
-        within = f"99% of results within {seconds(max(quickest.values()))}"
-        parts.append(f"{listed(quickest, 4)} {did} {within}")
-        if slower := found.slower:
-            took = between([seconds(time) for time in sorted(slower.values())])
-            parts.append(f"{listed(slower, 3)} took {took}")
-    silent = {name: tally for name, tally in tallies.items() if tally.never_shown}
-    if len(silent) > 2:
-        parts.append(f"{listed(silent, 4)} left results unshown")
-    else:
-        for name, tally in silent.items():
-            parts.append(f"{name} left {tally.never_shown:,} of {len(tally.notices):,} unshown")
-    return "; ".join(parts)
+def notice(row: Sequence[StrategyResult], metric: str) -> str:
+    """Who was quickest of those that did no clear harm, and who did."""
+    sound = [each for each in row if not (each.unclear or each.did_harm) and each.figures(metric)]
+    parts = []
+    if gap := findings.difference(row, metric):
+        parts.append(difference(gap))
+    elif sound:
+        times = between([seconds(time) for time in sorted(e.figures(metric)[0] for e in sound)])
+        tie = "tie, with" if len(sound) > 1 else "has"
+        parts.append(f"{listed((each.label for each in sound), 4)} {tie} a p99 of {times}")
+    if harmful := [each.label for each in row if each.did_harm]:
+        parts.append(f"{listed(harmful, 4)} did harm")
+    return "; ".join(parts) or "the runs are too unclear to compare"
 
 
 def rankings(panels: Sequence[Ranking]) -> list[str]:
@@ -71,7 +63,8 @@ def rankings(panels: Sequence[Ranking]) -> list[str]:
         claims = ["no intervals, so no ranking"]
     elif len(panels) == 1 and panels[0].conclusive:
         ((name,), found) = panels[0].conclusive, panels[0]
-        claims = [f"{worded(found.metric.name, found.readings[name].estimate.value)} with {name}"]
+        value = worded(found.metric.name, found.readings[name].estimate.value)
+        claims = [f"{value} with {found.results[name].label}"]
     else:
         return [] if any(each.conclusive for each in panels) else _headed(panels, ["inconclusive"])
     return _headed(panels, claims)
@@ -88,8 +81,9 @@ def _gaps(found: Ranking) -> list[str]:
     best, worst = ("highest", "lowest") if found.metric.higher_is_better else ("lowest", "highest")
     harmful = list(filter(found.did_harm, found.front))
     but = f", but {'did' if harmful == found.front else 'some did'} harm" * bool(harmful)
-    ahead = f"{listed(found.front)} {'is' if len(found.front) == 1 else 'tie for'} {best}{but}"
-    behind = f"{listed(found.behind)} {'is' if len(found.behind) == 1 else 'are'} {worst}"
+    front, rest = (listed(found.labels(side)) for side in (found.front, found.behind))
+    ahead = f"{front} {'is' if len(found.front) == 1 else 'tie for'} {best}{but}"
+    behind = f"{rest} {'is' if len(found.behind) == 1 else 'are'} {worst}"
     if harmful and not all(map(found.did_harm, found.behind)):
         return [ahead]  # or the harmless would look like the worse choice
     return [ahead, behind] if len(found.front) <= len(found.behind) else [behind, ahead]
@@ -100,9 +94,9 @@ def brief(title: str) -> str:
     return re.sub(r"^(\d+)th percentile of the ", r"p\1 ", title)
 
 
-def requests(runs: list[Run]) -> str:
-    """Who peaked highest."""
-    peaks = {run.start.strategy: run.peak_rps for run in runs if not run.in_doubt}
+def requests(runs: Mapping[str, Run]) -> str:
+    """Who peaked highest, of runs by their labels."""
+    peaks = {label: run.peak_rps for label, run in runs.items() if not run.in_doubt}
     if not peaks:
         return "the runs are inconclusive, so their load supports no claim"
     high = max(peaks.values())

@@ -1,109 +1,208 @@
-"""The findings of `run` in sentences: the headline, who held up where, and what that cost."""
+"""The findings of `run` in words: the headline, each harm, and the other clear differences."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from chaoslab_reports.analysis import findings
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
-from chaoslab_reports.analysis.strategy_result import StrategyResult
+from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.analysis.sweeps import SweptResult
 from chaoslab_reports.checker.metrics import HARMS, METRICS
-from chaoslab_reports.stats.confidence import bound
-from chaoslab_reports.wording import NOT_APPLICABLE, between, counted, listed, number, requests
+from chaoslab_reports.checker.storms import STORM_REQUESTS, STORM_WITHIN_S
+from chaoslab_reports.render import document as doc
+from chaoslab_reports.stats.confidence import bound, interval
+from chaoslab_reports.wording import NOT_APPLICABLE, between, counted, listed, number, percent
 
 FORCED = "Faults are forced, so the results say what happens if, not how often."
 
-# What comes before the figures of each cost.
-_COSTS = {
-    "requests": "an operation took",
-    "wait_p50_s": "the median wait from tap to result was",
-    "connections": "connections per operation came to",
-    "radio_joules": "modelled radio energy per operation was",
+_MOST_LINES = 4  # of strategies that did one harm
+# The harms that open every report, each with its name and meaning.
+_FIRST = {
+    "duplicated": ("Duplicate jobs", "One operation ran its job more than once."),
+    "missed": ("Missed terminal states", "The job ended, and the screen did not say so in time."),
+    "storming": (
+        "Polling storms",
+        f"The app sent {STORM_REQUESTS} requests in {STORM_WITHIN_S:g} s to a server that could "
+        "not answer.",
+    ),
+}
+# What comes before the figures of each difference.
+_DIFFERENCES = {
     "notice_p99_s": "99% of results reached the screen within",
+    "recovery_s": "99% of waiting results reached the screen after the outage within",
+    "progress_seen": "the share of progress seen in time was",
     "send_p99_s": "99% of messages reached the server within",
     "receive_p99_s": "99% of messages reached the screen within",
-    "progress_seen": "live progress collapsed: the share seen in time was",
-    "storm_rate": "there was a storm: requests a minute from each waiting device came to",
-    "overload_s": "the gateway was over capacity for",
-    "recovery_s": "recovery after the last fault took",
-    "steps_repeated": "repeated steps came to",
-    "takeover_s": "the time to take over from a killed worker was",
+    "requests": "requests per operation came to",
+    "bytes": "data per operation came to",
+    "radio_joules": "modelled radio energy per operation was",
 }
 
 
 def headline(matrix: ResultMatrix) -> str:
-    """The report's answer in one sentence. It is also the title of the outcomes chart."""
-    found, where = findings.headline(matrix), _everywhere(matrix)
-    who, many = listed(found.strategies, 5), len(found.strategies) > 1
-    match found.claim:
-        case "no_runs":
-            return "No run finished"
-        case "unclear":
-            return "The results are too unclear to say what held up"
-        case "held_up" if unlucky := found.within_chance:
-            verb = "is" if len(unlucky) == 1 else "are"
-            return f"{who} held up {where}; {listed(unlucky, 5)} {verb} within chance of that"
-        case "held_up":
-            return f"{who}{' tie on outcomes: each' * many} held up {where}"
-        case "most_tried":
-            own = matrix.of_strategy(found.strategies[0])
-            held, unclear = sum(r.held_up for r in own), sum(r.unclear for r in own)
-            doubt = f", and is unclear in {unclear}" * bool(unclear)
-            return f"{who} held up in {held} of the {len(own)} scenarios that it ran in{doubt}"
-        case "held_up_where_tried":
-            return f"{who} held up wherever tried; none is known to hold up {where}"
-        case "none_known":
-            return f"No strategy is known to hold up {where}"
-        case "all_wrong":
-            only = f"{'at some point of' if matrix.sweeps else 'in'} {next(iter(matrix.rows))}"
-            where = only if len(matrix.rows) == 1 else "in at least one scenario"
-            return f"{'Every strategy' if many else who} went wrong {where}"
+    """The report's answer in one sentence. It has no figure that another seed would change."""
+    if all(result.unclear for result in matrix.results):
+        return "The results are too unclear to say" if matrix.results else "No run finished"
+    if len(matrix.compared) == 1:
+        return _alone(matrix, matrix.compared[0])
+    found = findings.headline(matrix)
+
+    def who(names: Sequence[str], one: str, many: str) -> str:
+        return f"{_names(matrix, names)} {one if len(names) == 1 else many}"
+
+    parts = []
+    if found.front and found.behind:
+        parts.append(who(found.front, "does the least harm", "tie for the least harm"))
+        if found.harmful:
+            some = found.harmful != found.front
+            parts[0] += f", though {_names(matrix, found.harmful)} did some" if some else ""
+            parts[0] += "" if some else ", but not none"
+    elif len(found.front) == 1:
+        parts.append(_alone(matrix, found.front[0]))
+    elif found.harmful == found.front and found.front:
+        parts.append(f"{_names(matrix, found.front)} each did harm, with no clear difference")
+    elif found.harmful:
+        parts.append(f"{_names(matrix, found.harmful)} did harm, but the sample gives no ranking")
+    elif found.front:
+        parts.append(f"{_names(matrix, found.front)} tie, with little or no harm")
+    if found.behind:
+        parts.append(_behind(matrix, found.behind, "more" if found.front else "more harm"))
+    if found.unclear:
+        parts.append(who(found.unclear, "is unclear", "are unclear"))
+    return "; ".join(parts)
 
 
-def outcomes(matrix: ResultMatrix) -> Iterator[str]:
-    """Who held up where."""
-    found = findings.outcomes(matrix)
-    if names := found.everywhere:
-        about = {name: matrix.description(name) * (len(names) <= 4) for name in names}
-        leaders = (f"{name} ({text})" if text else name for name, text in about.items())
-        yield f"{listed(leaders, 12)} showed every result, and ran no job twice."
-    for name in found.mixed:
-        wrong = [_harm(r, r.title) for r in matrix.of_strategy(name) if r.went_wrong]
-        held = [r.title for r in matrix.of_strategy(name) if r.held_up]
-        if wrong:
-            others = len(held) > 3 and len(held) + len(wrong) == len(matrix.rows)
-            rest = f" It held up in {f'the other {len(held)}' if others else listed(held, 5)}."
-            yield f"{name} went wrong in {listed(wrong, 5)}.{rest * bool(held)}"
-        elif held:
-            yield f"{name} held up in {listed(held, 5)}."
-    for row in matrix.rows.values():
-        held = [r.strategy for r in row if r.strategy in found.local and r.held_up]
-        wrong = [_harm(r, r.strategy) for r in row if r.strategy in found.local and r.went_wrong]
-        told = ((held, "held up"), (wrong, "went wrong"))
-        if parts := [f"{listed(names, 9)} {standing}" for names, standing in told if names]:
-            yield f"In {row[0].title}, {'; '.join(parts)}."
-    for result in matrix.results:
-        if peers := matrix.within_chance_of(result):
-            yield (
-                f"In {result.title}, {counts(result)[0]} with {result.strategy} is within "
-                f"chance of none with {listed(peers, 5)}, so it does not rank them."
-            )
-    if partial := [
-        f"{name} in {listed((r.title for r in matrix.of_strategy(name)), 4)}"
-        for name in found.where_tried
-    ]:
-        yield f"Held up, but not run in every scenario: {'; '.join(partial)}."
-    if unclear := listed((f"{r.strategy} in {r.title}" for r in matrix.results if r.unclear), 5):
-        reason = "a run was inconclusive, or left operations undecided"
-        yield f"No claim is made for {unclear}: {reason}."
+def _behind(matrix: ResultMatrix, behind: dict[str, list[str]], more: str) -> str:
+    """Who does more harm than another, and where. A count of scenarios would vary by seed."""
+    alike = defaultdict[str, list[str]](list)
+    for name, (first, *others) in behind.items():
+        where = " in several scenarios" if others else f" in {matrix.rows[first][0].title}"
+        alike[where * (len(matrix.rows) > 1)].append(name)
+    if len(alike) > 2:
+        alike = defaultdict(list, {" in some scenario": list(behind)})
+    (where, names), *rest = alike.items()
+    said = f"{_names(matrix, names)} {'does' if len(names) == 1 else 'do'} {more}{where}"
+    return said + "".join(f", and {_names(matrix, names)}{where}" for where, names in rest)
 
 
-def costs(matrix: ResultMatrix) -> Iterator[str]:
-    """What holding up cost."""
-    for cost in findings.costs(matrix):
-        said = f"{_COSTS[cost.metric]} {_each(cost.paid_by, cost.metric)}"
-        against = f", against {_each(cost.spared, cost.metric)}" if cost.spared else ""
-        yield f"In {cost.paid_by[0].title}, {said}{against}."
+def _alone(matrix: ResultMatrix, strategy: str) -> str:
+    own, name = matrix.of_strategy(strategy), matrix.labels[strategy]
+    whole = f"the {len(own)} scenarios that it ran in"
+
+    def where(results: Sequence[StrategyResult]) -> str:
+        if len(results) <= 2:
+            return listed(each.title for each in results)
+        return whole if len(results) == len(own) else f"{len(results)} of {whole}"
+
+    if harmful := [each for each in own if each.did_harm]:
+        return f"{name} did harm in {where(harmful)}"
+    if unclear := [each for each in own if each.unclear]:
+        return f"{name} is unclear in {where(unclear)}"
+    little = "little or " * any(each.went_wrong for each in own)
+    return f"{name} did {little}no harm in {where(own)}"
+
+
+def measures(matrix: ResultMatrix) -> Iterator[doc.Measure]:
+    """Duplicate jobs, missed terminal states and polling storms; then any other harm."""
+    for word, (name, meaning) in _FIRST.items():
+        if word == "storming" and not findings.could_show_storm(matrix):
+            said = f"Not tested: no app was turned away for {STORM_REQUESTS} s"
+            yield doc.Measure(name, meaning, "muted", [said])
+            continue
+        tone, lines = _harm_lines(matrix, [word])
+        repeats = sum(run.metrics["steps_repeated"] or 0 for run in matrix.runs)
+        if word == "duplicated" and repeats:
+            lines.append(f"Counted apart: {counted(int(repeats), 'step')} took effect again")
+        yield doc.Measure(name, meaning, tone, lines)
+    seen = {harm for each in matrix.results if each.went_wrong for harm in each.tally.harms}
+    if others := [word for word in HARMS if word in seen - _FIRST.keys()]:
+        meaning = f"{listed(HARMS[word].present for word in others)}.".capitalize()
+        yield doc.Measure("Other harm", meaning, *_harm_lines(matrix, others))
+
+
+def _harm_lines(matrix: ResultMatrix, words: Sequence[str]) -> tuple[doc.Tone, list[doc.Line]]:
+    found, lines = findings.harm_by_strategy(matrix, words), list[doc.Line]()
+    if found.few:
+        tied = (name for name in matrix.strategies if name in (*found.few, *matrix.compared))
+        missed = {
+            matrix.labels[name]: sum(each.tally.count("missed") for each in found.few.get(name, ()))
+            for name in tied
+            if name in (*found.few, *found.none)
+        }
+        rare = [each.tally for own in found.few.values() for each in own]
+        most = percent(max(interval(each.count("missed"), each.size)[1] for each in rare))
+        said = ", ".join(f"{label} {count:,}" for label, count in missed.items())
+        lines.append(f"A tie: {said} (at most {most})")
+    elif found.none:
+        everyone = len(found.none) == len(matrix.strategies)
+        size = counted(sum(result.tally.size for result in matrix.results), "operation")
+        lines.append(
+            f"None in {size}" if everyone else f"None with {_names(matrix, found.none, 4)}"
+        )
+    done = list(found.done.items())
+    told = done if len(done) <= _MOST_LINES else done[: _MOST_LINES - 1]
+    for name, results in told:
+        label = doc.Phrase(matrix.labels[name], "bad")
+        lines.append((label, f": {_extent(matrix, results, words)}"))
+    if rest := [name for name, _ in done[len(told) :]]:
+        lines.append(("Also ", doc.Phrase(_names(matrix, rest, 4), "bad")))
+    if found.unclear:
+        lines.append(f"Unclear with {_names(matrix, found.unclear, 4)}")
+    return "bad" if done else "muted" if found.unclear else "good", lines
+
+
+def _extent(matrix: ResultMatrix, results: Sequence[StrategyResult], words: Sequence[str]) -> str:
+    """How many operations came to those harms, and where."""
+    tally = Tally(operation for each in results for operation in each.tally.operations)
+    parts = {name: n for name, n in harm_counts(tally).items() if _word_of(name) in words}
+    what = listed(f"{count:,} {name}" for name, count in parts.items())
+    if len(results) == 1 and len(parts) == 1:
+        ((name, count),) = parts.items()
+        what = f"{count:,} of {tally.size:,} {name}"
+    rows = dict.fromkeys(matrix.row_of[each.scenario] for each in results)
+    if len(rows) > 1:
+        return f"{what} in {len(rows)} scenarios"
+    place = f"in {results[0].title}"
+    if sweep := matrix.sweeps.get(next(iter(rows))):
+        place = f"at {len(results):,} of {len(sweep.points):,} points of {sweep.name}"
+    overload = len(results) == 1 and words == ["storming"] and results[0].total("overload_s")
+    over = f", over capacity for {figure(results[0], 'overload_s')}" if overload else ""
+    return f"{what} {place}{over}"
+
+
+def harm_counts(tally: Tally) -> dict[str, int]:
+    """Operations by harm, with the missed results told apart."""
+    found: dict[str, int] = {}
+    for harm, count in tally.harms.items():
+        parts = {"never shown": tally.count("never_shown"), "late": tally.count("late")}
+        found |= parts if harm == "missed" else {harm: count}
+    return {name: count for name, count in found.items() if count}
+
+
+def _word_of(name: str) -> str:
+    return "missed" if name in ("never shown", "late") else name
+
+
+def _names(matrix: ResultMatrix, strategies: Iterable[str], most: int = 5) -> str:
+    return listed((matrix.labels[name] for name in strategies), most)
+
+
+def difference(found: findings.Difference) -> str:
+    """A clear difference, without its scenario or full stop."""
+
+    def side(values: dict[StrategyResult, float]) -> str:
+        worded = METRICS[found.metric].estimate_unit.worded
+        alike = defaultdict[str, list[str]](list)
+        for result, value in sorted(values.items(), key=lambda pair: pair[1]):
+            alike[worded(value)].append(result.label)
+        return " and ".join(f"{text} with {listed(names, 4)}" for text, names in alike.items())
+
+    return f"{_DIFFERENCES[found.metric]} {side(found.ahead)}, against {side(found.behind)}"
+
+
+def differences(matrix: ResultMatrix) -> Iterator[str]:
+    for found in findings.differences(matrix):
+        yield f"In {next(iter(found.ahead)).title}, {difference(found)}."
 
 
 def figure(result: StrategyResult, metric: str) -> str:
@@ -123,7 +222,7 @@ def counts(result: StrategyResult, of: str = " of ") -> list[str]:
         at = at or [("all shown", len(result.points))]
         return [f"{name} at {n:,}{of}{whole}" for name, n in at]
     tally, exposed = result.tally, result.tally.partly_exposed
-    named = {**tally.harms, "undecided": tally.undecided, "awaiting messages": tally.awaiting}
+    named = harm_counts(tally) | {"undecided": tally.undecided, "awaiting messages": tally.awaiting}
     found = [f"{count:,}{of}{tally.size:,} {name}" for name, count in named.items() if count]
     if not found:
         found = [f"{tally.size:,}{of}{tally.size:,} shown" if tally.size else "no operations"]
@@ -138,11 +237,31 @@ def counts(result: StrategyResult, of: str = " of ") -> list[str]:
     return found
 
 
-def held_up_means(matrix: ResultMatrix, lead: str = "Held up means that") -> str:
-    starts = [run.start for run in matrix.runs]
-    terms = dict.fromkeys(harm.absent for harm in HARMS.values() if any(map(harm.applies, starts)))
+def expected(result: StrategyResult) -> list[str]:
+    """What was expected of each harm that a strategy did."""
+    stated = dict.fromkeys(str(each) for own in result.expected.values() for each in own)
+    silent = [word for word, own in result.expected.items() if not own]
+    each_run = " in a run" * (len(result.runs) > 1)
+    said = [f"expected {each}{each_run}" for each in stated]
+    return said + [f"no limit on {listed(silent)}"] * bool(silent)
+
+
+def who_is_who(matrix: ResultMatrix) -> str:
+    """What the labels of the built-in strategies stand for."""
+    labelled = [name for name, label in matrix.labels.items() if label != name]
+    whole = [n for n in labelled if matrix.description(n).endswith("; every safeguard on")]
+    said = [f"{_names(matrix, whole)} {'has' if len(whole) == 1 else 'have'} every safeguard on."]
+    advised = (
+        "SSE as advised is the pattern under test: an idempotency key, replay and one GET on "
+        "reopening, with no watchdog."
+    )
+    return " ".join(said * bool(whole) + [advised] * ("as-advised" in labelled))
+
+
+def ok_means(matrix: ResultMatrix) -> str:
+    terms = (harm.absent for harm in HARMS.values() if any(map(harm.applies, matrix.starts)))
     sweeps = ", at every point of a sweep" * bool(matrix.sweeps)
-    said = f"{lead} {listed(terms)}{sweeps}."
+    said = f'"ok" means that {listed(dict.fromkeys(terms))}{sweeps}.'
     repeats = any(run.metrics["steps_repeated"] for run in matrix.runs)
     return said + " A step that took effect again is counted apart, not as a second job." * repeats
 
@@ -152,7 +271,7 @@ def not_never(matrix: ResultMatrix) -> str:
     least = min((r.least_sample for r in matrix.results if r.held_up), default=None)
     if least is None:
         return ""
-    rate = f"the true rate of harm could be {bound(0, least)} (95% bound)"
+    rate = f"the true rate of harm could be {bound(0, least)} (95% confidence interval)"
     partly = any(r.least_sample == least < r.tally.size for r in matrix.plain_results)
     return f'0 of {least:,}{" exposed" * partly} is not "never": {rate}.'
 
@@ -167,30 +286,3 @@ def provenance(matrix: ResultMatrix) -> str:
     seeds = matrix.seeds
     which = f"seed {seeds[0]}" if len(seeds) == 1 else f"{len(seeds)} seeds, pooled"
     return f"Measured by chaoslab on the {listed(matrix.engines)} engine, {which}."
-
-
-def _everywhere(matrix: ResultMatrix) -> str:
-    if (count := len(matrix.rows)) != 1:
-        return "in both scenarios" if count == 2 else f"in all {count} scenarios"
-    for sweep in matrix.sweeps.values():
-        if all(len(result.points) == len(sweep.points) for result in sweep.results):
-            return f"at all {len(sweep.points):,} points of {sweep.name}"
-    return f"in {matrix.results[0].title}"
-
-
-def _harm(result: StrategyResult, name: str) -> str:
-    harmed = [kind for kind, tally in result.by_kind.items() if tally.harmed]
-    only = [f"only on {harmed[0]}"] if len(harmed) == 1 and result.kinds_differ else []
-    return f"{name} ({', '.join(counts(result) + only)})"
-
-
-def _each(results: Iterable[StrategyResult], metric: str) -> str:
-    """Each strategy's figure. Those that round to the same one are named together."""
-    alike = defaultdict[str, list[str]](list)
-    for result in results:
-        text = figure(result, metric)
-        if metric == "requests":
-            size = f" ({figure(result, 'bytes')})" if result.figures("bytes") else ""
-            text = requests(*result.figures(metric)) + size
-        alike[text].append(result.strategy)
-    return "; ".join(f"{text} with {listed(names)}" for text, names in alike.items())

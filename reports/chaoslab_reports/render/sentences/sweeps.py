@@ -1,15 +1,16 @@
 """A sweep in a few sentences, however many points it has."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from chaoslab_reports.analysis.sweep_findings import LEAST_GAP, Lead, NoLead, SweepFinding, Trend
-from chaoslab_reports.analysis.sweeps import Region, ResultAxis, SweepResults
+from chaoslab_reports.analysis.sweep_findings import Lead, NoLead, SweepFinding, Trend
+from chaoslab_reports.analysis.sweeps import LEAST_GAP, Region, ResultAxis, SweepResults
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import between, capital, counted, listed
 
 _MOST_NAMED = 3
+_Naming = Callable[[Iterable[str]], str]  # lists strategies by their labels
 
 
 def extent(sweep: SweepResults) -> str:
@@ -25,18 +26,20 @@ def extent(sweep: SweepResults) -> str:
 
 def standings(sweep: SweepResults) -> Iterator[str]:
     """Where each strategy went wrong. One sentence for all those that never did."""
-    if held := [result.strategy for result in sweep.results if result.held_up]:
+    if held := [result.label for result in sweep.results if result.held_up]:
         yield f"{listed(held, 12)} held up at every point run."
     for result in sweep.results:
         name, parts = result.strategy, []
         own = {point: row[name] for point, row in sweep.points.items() if name in row}
-        if wrong := [point for point in own if own[point].went_wrong]:
+        if wrong := [point for point in own if own[point].did_harm]:
             harms = ", ".join(result.harmed_points)
             parts.append(f"went wrong {where(sweep.region(wrong))} ({harms})")
+        if few := [point for point in own if own[point].went_wrong and point not in wrong]:
+            parts.append(f"missed too few results to rank {where(sweep.region(few))}")
         if unclear := [point for point in own if own[point].unclear]:
             parts.append(f"is unclear {where(sweep.region(unclear))}")
         if parts:
-            yield f"{name} {', and '.join(parts)}."
+            yield f"{result.label} {', and '.join(parts)}."
 
 
 def value_range(sweep: SweepResults, metric: str, strategy: str) -> str:
@@ -71,21 +74,25 @@ def finding(sweep: SweepResults, metric: str) -> str:
     found = SweepFinding(sweep, metric)
     if found.obstacle == "no_clear_point":
         return f"{heading(metric)}: no point is conclusive for every strategy"
+
+    def named(strategies: Iterable[str], most: int = 4) -> str:
+        return listed((sweep.labels[name] for name in strategies), most)
+
     names = found.strategies
     order = ("highest", "lowest") if METRICS[metric].higher_is_better else ("lowest", "highest")
-    parts = [_lead(lead, names, *order) for lead in found.leads]
+    parts = [_lead(lead, names, named, *order) for lead in found.leads]
     if found.obstacle:
         cause = "one seed gives" if found.obstacle == "one_seed" else "there is"
-        parts.append(f"{cause} no band, so no gap is claimed")
+        parts.append(f"{cause} no interval, so no gap is claimed")
     if found.trend:
-        parts.append(_trend(found.trend, sweep, metric, names[0]))
+        parts.append(_trend(found.trend, sweep, metric, named(names)))
     if found.no_lead:
-        parts.append(_no_lead(found.no_lead, names, order[0], elsewhere=bool(found.leads)))
+        parts.append(_no_lead(found.no_lead, names, named, order[0], elsewhere=bool(found.leads)))
     if len(found.never) > 2:
         who = (name for name in names if any(name in group for group, _ in found.never))
-        parts.append(f'{listed(who, 4)} reach "never"')
+        parts.append(f'{named(who)} reach "never"')
     else:
-        parts += [f'"never" with {listed(who, 4)} {where(region)}' for who, region in found.never]
+        parts += [f'"never" with {named(who)} {where(region)}' for who, region in found.never]
     if found.not_compared:
         parts.append(f"{counted(found.not_compared, 'point')} cannot be compared")
     if found.no_value:
@@ -110,30 +117,30 @@ def _values(axis: ResultAxis, labels: list[str]) -> str:
     return f"{axis.words} {listed(labels)}" if len(labels) <= _MOST_NAMED else ""
 
 
-def _lead(lead: Lead, names: list[str], best: str, worst: str) -> str:
+def _lead(lead: Lead, names: list[str], named: _Naming, best: str, worst: str) -> str:
     alone, behind = len(lead.leaders) == 1, [name for name in names if name not in lead.leaders]
-    said = f"{listed(lead.leaders, 4)} {'is' if alone else 'are'} {best}"
+    said = f"{named(lead.leaders)} {'is' if alone else 'are'} {best}"
     if len(behind) == 1 and not alone:
-        said = f"{behind[0]} is {worst}"
+        said = f"{named(behind)} is {worst}"
     if not lead.went_wrong:
         return f"{said} {where(lead.region)}"
-    who = "it" if alone else lead.went_wrong[0] if len(lead.went_wrong) == 1 else "a leader"
+    who = "it" if alone else named(lead.went_wrong) if len(lead.went_wrong) == 1 else "a leader"
     wrong = lead.wrong_points
     some = "there" if wrong == lead.region.size else f"at {wrong:,} of those"
     return f"{said} {where(lead.region)} (but {who} went wrong {some})"
 
 
-def _no_lead(found: NoLead, names: list[str], best: str, *, elsewhere: bool) -> str:
+def _no_lead(found: NoLead, names: list[str], named: _Naming, best: str, *, elsewhere: bool) -> str:
     place = " elsewhere" if elsewhere else f" {where(found.region)}"
-    tie = f"{'both' if len(names) == 2 else 'all'} tie within the bands"
+    tie = f"{'both' if len(names) == 2 else 'all'} tie within their intervals"
     partly = found.region.size < found.region.out_of
     said = {
         "none_clear": f"none is clearly {best}{place}",
-        "open_ended": f"open-ended bands give no ranking{place * partly}",
+        "open_ended": f"open-ended intervals give no ranking{place * partly}",
         "tie": f"{tie}{place}",
         "tie_within_margin": f"{tie} or {LEAST_GAP:.0%}{place}",
     }[found.reason]
-    return said + f", though {listed(found.went_wrong, 3)} went wrong" * bool(found.went_wrong)
+    return said + f", though {named(found.went_wrong)} went wrong" * bool(found.went_wrong)
 
 
 def _trend(trend: Trend, sweep: SweepResults, metric: str, name: str) -> str:
@@ -141,6 +148,6 @@ def _trend(trend: Trend, sweep: SweepResults, metric: str, name: str) -> str:
         low, high = (f"{worded(metric, value)} at {sweep.place(at)}" for at, value in trend.ends)
         return f"{name} goes from {low} to {high}"
     if trend.open_ended:
-        return f"open-ended bands give no trend for {name}"
+        return f"open-ended intervals give no trend for {name}"
     though = f", though it went wrong {where(trend.went_wrong)}" if trend.went_wrong else ""
-    return f"{name} shows no change beyond its bands{though}"
+    return f"{name} shows no change beyond its intervals{though}"

@@ -77,6 +77,7 @@ def outcome_label(operation: Operation) -> str:
         "duplicated": counted(operation.jobs_created - 1, "duplicate job"),
         "overdue": "an overdue job",
         "failed": "a job that a fault made fail",
+        "storming": "a polling storm",
         "garbled": "garbled messages",
         "uncompensated": counted(operation.work.compensations_missed, "missed compensation"),
     }

@@ -27,8 +27,7 @@ def banner(found: OverallVerdict) -> Banner:
         said.insert(0, _of_runs(found))
     if found.harm_allowed:
         said.append(
-            f"Operations came to harm in {counted(found.harm_allowed, 'run')} where that was "
-            "expected, accepted or only being compared."
+            f"Harm in {counted(found.harm_allowed, 'run')} was expected, accepted or only compared."
         )
     return Banner(found.verdict, " ".join(said), found.limitations)
 
@@ -56,7 +55,7 @@ def problem_lines(problem: Problem) -> list[str]:
 
 def verdict_label(result: StrategyResult) -> str:
     if result.verdict in ("pass", "none"):
-        return result.verdict + " (control)" * (result.is_control and result.verdict == "pass")
+        return result.verdict
     label = "FAIL" if result.verdict == "fail" else "inconclusive"
     count = sum(run.verdict == result.verdict for run in result.runs)
     whole = counted(len(result.runs), "run" if isinstance(result, SweptResult) else "seed")

@@ -1,0 +1,30 @@
+"""What reports call each strategy: "SSE" where `default` stands for that transport."""
+
+from collections.abc import Iterable
+
+from chaoslab_reports.history.events import RunStarted
+
+# For each built-in strategy that stands for a transport: that transport, and its label.
+_BUILT_IN = {
+    "default": ("SSE", "SSE"),
+    "as-advised": ("SSE", "SSE as advised"),
+    "long-poll": ("long polling", "long polling"),
+    "websocket": ("WebSocket", "WebSocket"),
+}
+
+
+def strategy_labels(starts: Iterable[RunStarted]) -> dict[str, str]:
+    """Each strategy's label. Among variants of one transport, their own names say more."""
+    transports: dict[str, set[str]] = {}
+    for start in starts:
+        transports.setdefault(start.strategy, set()).add(start.strategy_description.split(";")[0])
+    only_variants = len(set().union(*transports.values())) == 1
+    if only_variants and not transports.keys() <= _BUILT_IN.keys():
+        return {name: name for name in transports}
+
+    def label(name: str) -> str:
+        transport, words = _BUILT_IN.get(name, ("", name))
+        # A scenario can give the name another transport, or give a strategy of its own the label.
+        return words if transports[name] == {transport} and words not in transports else name
+
+    return {name: label(name) for name in transports}
