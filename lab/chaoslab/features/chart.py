@@ -1,8 +1,7 @@
 """Draws one metric of a folder's runs into one file. It judges only the runs that it draws."""
 
 import sys
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,8 +13,6 @@ from chaoslab.config.spelling import find, pick
 from chaoslab.errors import UsageError
 from chaoslab.store.export import Export
 from chaoslab.store.run_folder import RunFolder
-from chaoslab_clients.follower import Transport
-from chaoslab_clients.strategy import BUILT_IN, Strategy
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.checker.metrics import METRICS
@@ -53,15 +50,15 @@ def write_chart(path: Path, choice: Choice, out: Path, size: str, title: str | N
     metric = _metric(choice.metrics, starts)
     if len({_scenario(start) for start in starts}) > _MOST_SCENARIOS:
         raise _too_much(starts, size)
-    labels, styles = _labels(starts), strategy_styles(every)
+    styles = strategy_styles(every)
     places = {id(start): place for place, start in enumerate(every)}
     runs = folder.assess([places[id(start)] for start in starts], by_kind=False)
     folder.save_cache()
     try:
         picture = presentation_chart(
-            ResultMatrix([_for_chart(run, labels, metric) for run in runs]),
+            ResultMatrix([_for_chart(run, metric) for run in runs]),
             metric,
-            {label: styles[name] for name, label in labels.items()},
+            {start.strategy: styles[start.strategy] for start in starts},
             size=size,
             file_format=out.suffix[1:].lower(),
             title=title and title.strip(),
@@ -124,7 +121,12 @@ def _choose(starts: list[RunStarted], choice: Choice) -> list[RunStarted]:
 
 def _strategy(typed: str, names: list[str]) -> str:
     """A strategy by its name, or a transport's own by the words that label it."""
-    own = {_words(each): each.strategy for each in TRANSPORTS.values() if each.strategy in names}
+    own = {
+        name: each.strategy
+        for each in TRANSPORTS.values()
+        for name in (each.name, each.words)
+        if each.strategy in names
+    }
     if not find(typed, names) and (words := find(typed, own)):
         return str(own[words])
     return pick(typed, names)
@@ -156,44 +158,7 @@ def _too_much(starts: Sequence[RunStarted], size: str) -> UsageError:
     return UsageError("\n".join([f"That is too much to be legible. {wider} fewer with:", *lines]))
 
 
-def _labels(starts: Sequence[RunStarted]) -> dict[str, str]:
-    """Each strategy's label, which names its transport: "SSE", or "as-advised (SSE)"."""
-    found: dict[str, set[tuple[Transport, bool] | None]] = {}
-    for start in starts:
-        found.setdefault(start.strategy, set()).add(_transport_of(start))
-    known = {name: one for name, each in found.items() if len(each) == 1 and (one := each.pop())}
-    users = Counter(transport.name for transport, _ in known.values())
-    labels = {name: name for name in found}
-    for name, (transport, falls_back) in known.items():
-        words = _words(transport)
-        if name == transport.strategy or find(name, [transport.name]):
-            # Beside another that uses the transport, the bare word would speak for both.
-            alone = users[transport.name] == 1 or find(name, [transport.name])
-            labels[name] = words if alone else f"{words} ({name})"
-        elif words not in name.split("-"):
-            labels[name] = f"{name} ({words}{' first' * falls_back})"
-    return labels if len({*labels.values()}) == len(labels) else {name: name for name in found}
-
-
-def _transport_of(start: RunStarted) -> tuple[Transport, bool] | None:
-    """A run's transport, and whether it can fall back. None if an old history does not say."""
-    if (keys := start.settings) is not None:
-        name, fallback = keys.get("strategy.transport"), keys.get("strategy.fallback")
-    elif strategy := BUILT_IN.get(start.strategy):
-        name, fallback = strategy.transport, strategy.fallback
-    else:
-        return None
-    transport = TRANSPORTS.get(str(name or Strategy.transport))
-    return (transport, bool(fallback)) if transport else None
-
-
-def _words(transport: Transport) -> str:
-    """A transport's words where they are a name, as "long polling" is, and not a description."""
-    return transport.words if len(transport.words.split()) <= 2 else transport.name
-
-
-def _for_chart(run: Run, labels: Mapping[str, str], metric: str) -> Run:
-    """The run under its strategy's label, and with any sweep asking for the chart's metric."""
+def _for_chart(run: Run, metric: str) -> Run:
+    """The run, with any sweep asking for the chart's metric."""
     point = run.start.point and replace_fields(run.start.point, metrics=(metric,))
-    start = replace_fields(run.start, strategy=labels[run.start.strategy], point=point)
-    return replace(run, start=start)
+    return replace(run, start=replace_fields(run.start, point=point))

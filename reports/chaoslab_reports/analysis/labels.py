@@ -14,17 +14,19 @@ _BUILT_IN = {
 
 
 def strategy_labels(starts: Iterable[RunStarted]) -> dict[str, str]:
-    """Each strategy's label. Among variants of one transport, their own names say more."""
+    """Each strategy's label. Those of the user's own keep their names."""
     transports: dict[str, set[str]] = {}
     for start in starts:
         transports.setdefault(start.strategy, set()).add(start.strategy_description.split(";")[0])
-    only_variants = len(set().union(*transports.values())) == 1
-    if only_variants and not transports.keys() <= _BUILT_IN.keys():
-        return {name: name for name in transports}
+    one_transport = len(set().union(*transports.values())) == 1
+    among_variants = one_transport and not transports.keys() <= _BUILT_IN.keys()
 
     def label(name: str) -> str:
         transport, words = _BUILT_IN.get(name, ("", name))
         # A scenario can give the name another transport, or give a strategy of its own the label.
-        return words if transports[name] == {transport} and words not in transports else name
+        if transports[name] != {transport} or words in transports:
+            return name
+        # Among variants of one transport, its bare name would speak for them all.
+        return f"{words} ({name})" if among_variants and name == "default" else words
 
     return {name: label(name) for name in transports}

@@ -72,9 +72,9 @@ def test_the_suffix_gives_the_format_and_a_slide_is_16_by_9(tmp_path):
 
 def test_an_old_folder_names_transport_protocol_and_what_a_wait_leaves_out(texts):
     found = texts(OLD, "--metric", "wait_p50_s")
-    assert {"SSE (default)", "naive (SSE)"} <= set(found)
+    assert {"SSE (default)", "naive"} <= set(found)
     assert "Over HTTP/1.1" in found[1]
-    assert "nothing of results never shown: naive (SSE) 2 of 2" in " ".join(found)
+    assert "nothing of results never shown: naive 2 of 2" in " ".join(found)
     assert "SSE" in texts(OLD, "--strategy", "sse")
 
 

@@ -233,7 +233,7 @@ def test_progress_that_a_fault_hides_from_all_is_held_against_none():
     [
         ({"default": "SSE"}, ["SSE"]),
         ({"default": "SSE", "as-advised": "SSE"}, ["SSE", "SSE as advised"]),
-        ({"default": "SSE", "no-key": "SSE"}, ["default", "no-key"]),
+        ({"default": "SSE", "no-key": "SSE"}, ["SSE (default)", "no-key"]),
         ({"default": "SSE", "long-poll": "long polling"}, ["SSE", "long polling"]),
         ({"default": "WebSocket", "long-poll": "long polling"}, ["default", "long polling"]),
         ({"default": "SSE", "SSE": "WebSocket"}, ["default", "SSE"]),

@@ -43,9 +43,10 @@ class RunFigures:
                 name = f"sweep-{slug}-{metric.replace('_', '-')}"
                 figure = self._add(name, partial(sweep_chart, sweep, metric, styles))
                 self.sweeps[sweep.name].append(figure)
-        # The first operation that went wrong, from a run that failed if there is one.
+        # The first operation that went wrong: from a run that failed, or else did clear harm.
         self.example: tuple[Run, OperationTimeline, Figure] | None = None
-        runs = sorted(matrix.runs, key=lambda run: run.verdict != "fail")
+        results = sorted(matrix.results, key=lambda result: not result.did_harm)
+        runs = sorted((r for each in results for r in each.runs), key=lambda r: r.verdict != "fail")
         proven = (run for run in runs if run.proves_harm or not run.in_doubt)
         if wrong := next(((r, o) for r in proven for o in r.operations if o.went_wrong), None):
             run, timeline = wrong[0], timeline_of(history_of(wrong[0]), wrong[1].id)

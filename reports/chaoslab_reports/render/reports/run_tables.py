@@ -316,11 +316,8 @@ def _cell(result: StrategyResult, of: _Figure) -> doc.Cell | str | None:
 
 def _both_names(result: StrategyResult) -> str:
     """A strategy's name, after its label where the name does not say which transport it is."""
-    return (
-        f"{result.label} (default)"
-        if result.strategy == "default" != result.label
-        else result.strategy
-    )
+    is_sse = result.strategy == "default" and result.label != result.strategy
+    return "SSE (default)" if is_sse else result.strategy
 
 
 def _tone(result: StrategyResult) -> doc.Tone:
