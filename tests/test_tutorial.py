@@ -49,9 +49,9 @@ def test_the_make_target_installs_where_the_page_activates():
 
 
 def test_every_file_that_it_names_exists(folder):
-    named = set(re.findall(r"`([\w/]+\.(?:html|png|toml))`", PAGE))
+    named = set(re.findall(r"`([\w/]+(?:\.html|\.png|\.toml|/))`", PAGE))
     assert len(named) >= 5
-    assert [name for name in named if not (folder / name).is_file()] == []
+    assert [name for name in named if not (folder / name).exists()] == []
 
 
 def test_the_results_are_what_it_says(folder):
