@@ -10,7 +10,7 @@ from typing import NamedTuple
 from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 
 # That is 30 a minute. Any backoff is quick at first, so a few quick retries are no storm: one from
-# 1 s to 15 s, with full jitter, sends about 9 in that time.
+# 1 s to 15 s, with full jitter, sends about 8 in that time.
 STORM_REQUESTS, STORM_WITHIN_S = 20, 40.0
 
 

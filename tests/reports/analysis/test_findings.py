@@ -47,27 +47,27 @@ def measures(*histories):
     ("histories", "headline"),
     [
         ([], "No run finished"),
-        ([good("a"), bad("b")], "a does the least harm; b does more"),
-        ([good("a"), good("b")], "a and b tie, with little or no harm"),
-        ([good("a"), good("a", "lift"), good("b")], "a did no harm in tunnel and lift"),
-        ([good("a"), good("b"), bad("b", "lift")], "b did harm in lift"),
+        ([good("a"), bad("b")], '"a" does the least harm; "b" does more'),
+        ([good("a"), good("b")], '"a" and "b" tie, with little or no harm'),
+        ([good("a"), good("a", "lift"), good("b")], '"a" did no harm in tunnel and lift'),
+        ([good("a"), good("b"), bad("b", "lift")], '"b" did harm in lift'),
         (
             [good("a"), good("b"), good("a", "lift"), bad("b", "lift")],
-            "a does the least harm; b does more in lift",
+            '"a" does the least harm; "b" does more in lift',
         ),
         (
             [bad("a"), good("b"), good("a", "lift"), bad("b", "lift")],
-            "a does more harm in tunnel, and b in lift",
+            '"a" does more harm in tunnel, and "b" in lift',
         ),
         (
             [bad("a"), bad("b"), good("a", "lift"), bad("b", "lift")],
-            "a does the least harm, but not none; b does more in lift",
+            '"a" does the least harm, but not none; "b" does more in lift',
         ),
-        ([good("a", jobs=2)], "a did harm in tunnel"),
-        ([good("a", jobs=0, screen="error").operations()], "a did harm in tunnel"),
-        ([bad("a"), bad("b")], "a and b each did harm, with no clear difference"),
-        ([some("a", 1, 3), some("b", 0, 3)], "a did harm, but the sample gives no ranking"),
-        ([bad("a"), good("b").add(LAG)], "a did harm in tunnel; b is unclear"),
+        ([good("a", jobs=2)], '"a" did harm in tunnel'),
+        ([good("a", jobs=0, screen="error").operations()], '"a" did harm in tunnel'),
+        ([bad("a"), bad("b")], '"a" and "b" each did harm, with no clear difference'),
+        ([some("a", 1, 3), some("b", 0, 3)], '"a" did harm, but the sample gives no ranking'),
+        ([bad("a"), good("b").add(LAG)], '"a" did harm in tunnel; "b" is unclear'),
         ([bad("a").add(LAG)], UNCLEAR),
         ([History()], UNCLEAR),
         ([good("a").operations(done=None, shown=None)], UNCLEAR),
@@ -101,7 +101,7 @@ def test_rare_missed_results_give_one_headline_on_any_seed():
     seeds = [seed(number) for number in range(10)]
     assert len({tuple(bool(run.metrics["late"]) for run in runs) for runs in seeds}) > 1
     said = {findings.headline(ResultMatrix(runs)) for runs in seeds}
-    assert said == {"a and b tie, with little or no harm"}
+    assert said == {'"a" and "b" tie, with little or no harm'}
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,14 @@ def test_rare_missed_results_give_one_headline_on_any_seed():
         ([some("a", 2), some("b", 0)], ["A tie: a 2, b 0 (at most 1.4%)"]),
         ([some("a", 2), some("b", 1)], ["A tie: a 2, b 1 (at most 1.4%)"]),
         ([some("a", 2, 3000), some("b", 1, 3000)], ["A tie: a 2, b 1 (at most 0.2%)"]),
-        ([some("a", 9), some("b", 0)], ["None with b", "a: 9 of 500 late in tunnel"]),
-        ([some("a", 1, 20), some("b", 0, 20)], ["None with b", "a: 1 of 20 late in tunnel"]),
+        ([some("a", 9), some("b", 0)], ['None with "b"', "a: 9 of 500 late in tunnel"]),
+        ([some("a", 1, 20), some("b", 0, 20)], ['None with "b"', "a: 1 of 20 late in tunnel"]),
         ([some("a", 2)], ["a: 2 of 500 late in tunnel"]),
         (
             [some("a", 2, expectations=REMEDY), some("b", 0)],
-            ["None with b", "a: 2 of 500 late in tunnel"],
+            ['None with "b"', "a: 2 of 500 late in tunnel"],
         ),
-        ([some("a", 2), some("b", 0).add(LAG)], ["a: 2 of 500 late in tunnel", "Unclear with b"]),
+        ([some("a", 2), some("b", 0).add(LAG)], ["a: 2 of 500 late in tunnel", 'Unclear with "b"']),
         ([some("a", 3).operations(2, shown=None)], ["a: 2 never shown and 3 late in tunnel"]),
     ],
     ids=[
@@ -146,7 +146,7 @@ def test_the_three_harms_come_first_and_no_other_hides_behind_them():
 
 def test_of_many_harmful_strategies_the_rest_are_named():
     lines = measures(*map(bad, "abcdef"))["Missed terminal states"]
-    assert (len(lines), lines[-1]) == (4, "Also d, e and f")
+    assert (len(lines), lines[-1]) == (4, 'Also "d", "e" and "f"')
 
 
 @pytest.mark.parametrize(

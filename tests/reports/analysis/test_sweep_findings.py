@@ -131,7 +131,7 @@ def test_values_stand_for_points_only_if_all_their_combinations_are_meant(points
 def test_a_sweep_is_one_scenario_and_one_bad_point_spoils_it():
     plain = [History(strategy=name).operations() for name in "ab"]
     matrix = matrix_of([*plain, *line(a=[1, 1, 1], b=[1, 1, NEVER])])
-    assert findings.headline(matrix) == "a does the least harm; b does more in Fast sync"
+    assert findings.headline(matrix) == '"a" does the least harm; "b" does more in Fast sync'
     _, missed, _ = findings.measures(matrix)
     assert missed.found[-1][1] == ": 20 of 20 never shown at 1 of 3 points of Fast sync"
     assert findings.not_never(matrix_of(line(a=[1, 1, 1]))).startswith("0 of 20 ")

@@ -73,7 +73,7 @@ def test_a_garbled_operation_is_shown_but_did_not_hold_up(stored, metric):
     run = chat(stored, Expectation(metric, "==", 0)).run()
     assert (run.metrics["shown"], run.metrics[metric], run.verdict) == (1, 1, "fail")
     assert outcome_label(run.operations[0]) == "shown, with garbled messages"
-    assert findings.headline(ResultMatrix([run])) == "careful did harm in tunnel"
+    assert findings.headline(ResultMatrix([run])) == '"careful" did harm in tunnel'
 
 
 def test_progress_that_the_end_overtook_is_lost_only_in_a_two_way_run():
@@ -111,7 +111,7 @@ def test_a_garbled_operation_is_never_put_down_to_chance():
     matrix = ResultMatrix(
         [garbled.run(), History(strategy="other", two_way=True).operations(200).run()]
     )
-    assert findings.headline(matrix) == "careful did harm, but the sample gives no ranking"
+    assert findings.headline(matrix) == '"careful" did harm, but the sample gives no ranking'
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_a_run_with_a_ledger_has_its_table_everywhere():
 def test_a_strategy_that_held_up_does_not_hide_its_repeats():
     text = Page(published(crashed(), only=[])).text
     for words in (
-        "careful did no harm",
+        '"careful" did no harm',
         "1 step took effect again",
         "5.0 s",
         "not as a second job",

@@ -48,7 +48,7 @@ def test_the_page_needs_nothing_else(comparison):
 @pytest.mark.parametrize(
     "words",
     [
-        "careful does the least harm; deaf does more",
+        '"careful" does the least harm; "deaf" does more',
         "deaf: 20 of 20 never shown in tunnel",
         "2 planned runs did not finish",
         "up to 16%",

@@ -1,6 +1,7 @@
-"""Every metric, by name, in the order of results.json. docs/extending/metric.md adds one.
+"""Every metric, by name, in the order of results.json.
 
-The scenario parser imports this, so no module here may import anything heavy.
+docs/how-to/extend-the-lab.md adds one. The scenario parser imports this, so no module here
+may import anything heavy.
 """
 
 from importlib import import_module

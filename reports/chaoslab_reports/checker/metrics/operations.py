@@ -49,7 +49,7 @@ def _operations(
 
 
 def _outcome(outcome: str, which: str) -> Metric:
-    meaning = f"Operations whose [outcome](#outcomes) is `{outcome}`"
+    meaning = f"Operations whose outcome is `{outcome}`"
     name, harm = OUTCOME_METRICS[outcome], _BAD_OUTCOMES.get(outcome)
     return _operations(name, which, lambda o: o.outcome == outcome, meaning, harm)
 
@@ -109,7 +109,7 @@ METRICS = (
             "exposed",
             "operations exposed to a fault",
             lambda operation: bool(operation.exposed),
-            "Operations on which any fault [had its effect](#exposure)",
+            "Operations on which any fault had its effect",
         ),
         measure=lambda scope: count_exposed(scope.operations),
         worse=None,
@@ -172,7 +172,7 @@ METRICS = (
             lambda operation: operation.overdue,
             "Undecided operations whose job is still not over, a whole patience after it was due. "
             "A blocked worker pool shows here. On a target, those whose job has "
-            "[stopped](targets.md#jobs-that-fail-or-stop)",
+            "stopped",
             Harm(
                 "overdue",
                 "jobs were overdue",
@@ -190,8 +190,7 @@ METRICS = (
             "failed_jobs",
             "operations with a failed job",
             lambda operation: operation.failed_jobs,
-            "Jobs that ended as failed. That is harm only where "
-            "[a fault did it to a target](targets.md#jobs-that-fail-or-stop)",
+            "Jobs that ended as failed. That is harm only where a fault did it to a target",
             Harm(
                 "failed",
                 "faults made jobs fail",

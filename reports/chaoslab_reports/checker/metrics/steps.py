@@ -66,7 +66,7 @@ METRICS = (
         "steps_repeated",
         "repeated step",
         lambda operation: len(operation.work.repeats),
-        "Effects beyond the first for one job and [step](#steps), compensations included. That is "
+        "Effects beyond the first for one job and step, compensations included. That is "
         "at-least-once delivery: it is no duplicate job, and does not count as going wrong",
         from_steps=1,
     ),

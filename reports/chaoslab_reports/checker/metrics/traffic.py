@@ -170,9 +170,8 @@ METRICS = (
     Metric(
         name="storm_rate",
         label="requests a minute per waiting device",
-        meaning="Requests per waiting device per minute, while a lasting fault is on that device. "
-        "A device waits from a tap until it shows an end. Time while the app is suspended or "
-        "killed is left out, and the rate is 0 if there is no other",
+        meaning="Requests a minute from a device that is waiting for a result during a lasting "
+        "fault. Time while the app is suspended or killed is left out",
         unit=NUMBER,
         measure=_storm_rate,
         # It is a rate over the time spent undecided, and under an endless outage all stay so.
@@ -197,9 +196,9 @@ METRICS = (
     Metric(
         name="recovery_s",
         label="time to recover",
-        meaning="From the last fault's end until 99% of the results that then existed, unshown, "
-        "are on the screen. Each device counts from the last fault that hit it. One that was "
-        "shown wrongly, as by an app that gave up, ranks last",
+        meaning="Of the results that were waiting when a device's last fault ended, the 99th "
+        "percentile of the time from then to the screen. One never shown, or shown wrongly, "
+        "ranks last",
         unit=SECONDS,
         measure=lambda scope: percentile(_RECOVERY.sample(scope.operations), _RECOVERY.rank),
         bounds=_recovery_bounds,
@@ -217,7 +216,7 @@ METRICS = (
     Metric(
         name="radio_joules",
         label="modelled radio energy per operation",
-        meaning="Radio energy per operation, by a [model](model.md#radio-energy)",
+        meaning="Radio energy per operation, by a model",
         unit=JOULES,
         measure=lambda scope: ratio(_joules(scope).values()),
         bounds=rising,

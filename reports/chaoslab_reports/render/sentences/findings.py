@@ -86,7 +86,7 @@ def _behind(matrix: ResultMatrix, behind: dict[str, list[str]], more: str) -> st
 
 
 def _alone(matrix: ResultMatrix, strategy: str) -> str:
-    own, name = matrix.of_strategy(strategy), matrix.labels[strategy]
+    own, name = matrix.of_strategy(strategy), _names(matrix, [strategy])
     whole = f"the {len(own)} scenarios that it ran in"
 
     def where(results: Sequence[StrategyResult]) -> str:
@@ -184,7 +184,9 @@ def _word_of(name: str) -> str:
 
 
 def _names(matrix: ResultMatrix, strategies: Iterable[str], most: int = 5) -> str:
-    return listed((matrix.labels[name] for name in strategies), most)
+    """Strategies within a sentence. A name of the user's is quoted, as it may be any word."""
+    labels = ((name, matrix.labels[name]) for name in strategies)
+    return listed((f'"{name}"' if name == label else label for name, label in labels), most)
 
 
 def difference(found: findings.Difference) -> str:
