@@ -1,6 +1,6 @@
 """The probes of `chaoslab check`."""
 
-from chaoslab.target_file.model import PROBES
+from chaoslab.target_file.probes import PROBES
 from tools.reference import entry
 
 

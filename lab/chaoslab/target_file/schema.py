@@ -10,7 +10,7 @@ from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.config.tables import TOP, Reader, Schema
 from chaoslab.config.values import ValueType
-from chaoslab.target_file.model import PROBES
+from chaoslab.target_file.probes import PROBES
 from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target_file.template import PLACEHOLDERS, check_slots
 

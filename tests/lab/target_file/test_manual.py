@@ -3,7 +3,7 @@ from pathlib import Path
 
 from chaoslab.scenario.load import parse
 from chaoslab.target_file.load import parse_target
-from chaoslab.target_file.model import KEY_PROBES
+from chaoslab.target_file.probes import KEY_PROBES
 from chaoslab.target_file.schema import KEYS, TOP_KEYS
 
 DOCS = Path(__file__).parents[3] / "docs"

@@ -36,7 +36,8 @@ from chaoslab.features.check.results import (
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.runtime.interrupts import first_error
 from chaoslab.systems.target.session import TargetError
-from chaoslab.target_file.model import EVENT_PROBES, KEY_PROBES, PROBES, Target
+from chaoslab.target_file.model import Target
+from chaoslab.target_file.probes import EVENT_PROBES, KEY_PROBES, PROBES
 from chaoslab_clients.api import JobHandle
 
 USUAL_JOBS = 6

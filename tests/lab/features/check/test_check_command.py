@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trio
 
-from chaoslab.target_file.model import PROBES
+from chaoslab.target_file.probes import PROBES
 from lab.features.check.checking import SHORT, check, edited, on_virtual_clock
 from lab.features.check.varied_api import TARGET, Habits, Server, varied_api
 from lab_runs import CHAOSLAB, chaoslab, chaoslab_process, needs

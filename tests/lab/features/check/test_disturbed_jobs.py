@@ -7,7 +7,7 @@ import trio
 
 from chaoslab.features.check.client import MOST_JOBS
 from chaoslab.features.check.probes.submits import is_unbroken_counter
-from chaoslab.target_file.model import KEY_PROBES
+from chaoslab.target_file.probes import KEY_PROBES
 from lab.features.check.checking import SHORT, check_varied, unknown
 
 COUNTER = {"job_id": lambda number, key: f"task-{number}"}

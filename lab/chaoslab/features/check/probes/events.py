@@ -27,7 +27,7 @@ from chaoslab.features.check.results import (
 from chaoslab.features.check.subscriber import NOT_YET, StreamEvent, Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import BUSY
-from chaoslab.target_file.model import EVENT_PROBES
+from chaoslab.target_file.probes import EVENT_PROBES
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.http.messages import split_url
 

@@ -31,7 +31,7 @@ from chaoslab.features.check.results import (
 )
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import TargetError
-from chaoslab.target_file.model import KEY_PROBES
+from chaoslab.target_file.probes import KEY_PROBES
 from chaoslab_clients.http.messages import Response
 from chaoslab_clients.platform import Connector, Socket
 
