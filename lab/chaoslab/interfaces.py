@@ -105,7 +105,7 @@ class System(ABC):
 
     gateway: Gateway
     random_stream: Callable[..., Random]  # for its faults: the run's seeded stream for a purpose
-    server: Process | None = None  # None where it is someone else's
+    server: Process | None = None  # None where the lab did not start it
     worker: Process | None = None  # None unless jobs run in a process of their own
 
     @abstractmethod

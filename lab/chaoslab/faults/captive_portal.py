@@ -32,7 +32,7 @@ _ANSWER = (
 def _portal(path: PacketPath) -> Dial:
     """A gateway of the portal's own, which speaks both protocols and records nothing."""
 
-    def serve_page(request: RequestHead, to_gateway: Sink) -> Sink:
+    def serve_page(device: int, request: RequestHead, to_gateway: Sink) -> Sink:
         # On a relayed path the latency is the relay's, which these bytes never reach.
         delay = path.conditions.rtt if path.relayed else 0.0
         path.scheduler.after(delay, partial(to_gateway.feed, _ANSWER))

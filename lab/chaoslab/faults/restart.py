@@ -7,7 +7,7 @@ from chaoslab_reports.history.events import FaultTraits
 
 
 async def inject(options: FaultOptions, system: System, exposure: ExposureTracker) -> Injection:
-    assert system.server is not None, "a target cannot be restarted, and that is refused earlier"
+    assert system.server is not None, "a target without `start` is refused earlier"
     system.gateway.begin_outage(exposure.fault)
     await system.server.crash()
     yield Injected("server", cuts_off=True, kills_worker=system.worker is None)

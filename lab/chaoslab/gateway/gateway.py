@@ -419,7 +419,7 @@ class _Exchange:
         self.restart_timer()
         if not (self._server and self._server.reusable):
             self._drop_server()
-            self._server = UpstreamConnection(upstream, request, self._scheduler)
+            self._server = UpstreamConnection(upstream, connection.device, request, self._scheduler)
         self._server.expect(handler, observer)
         self._server.send(request, body, more=self.receiving)
 

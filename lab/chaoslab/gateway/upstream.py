@@ -61,7 +61,7 @@ Translation = tuple[RequestHead, ResponseHandler] | int
 class Upstream:
     """What the gateway needs to know of the server behind it."""
 
-    dial: Callable[[RequestHead, Sink], Sink]  # given the connection's first request
+    dial: Callable[[int, RequestHead, Sink], Sink]  # given the device and its first request
     observe: Callable[[int, RequestHead, bytes], ResponseObserver | None]  # device, head and body
     reuse_within: float = math.inf  # seconds for which an idle connection is safe to use again
     most_bytes: float = math.inf  # of one response; the gateway cuts it there
@@ -78,7 +78,9 @@ class UpstreamConnection:
     As in nginx, it carries one exchange at a time in HTTP/1.1, whatever the device speaks.
     """
 
-    def __init__(self, upstream: Upstream, first: RequestHead, scheduler: Scheduler) -> None:
+    def __init__(
+        self, upstream: Upstream, device: int, first: RequestHead, scheduler: Scheduler
+    ) -> None:
         self._upstream = upstream
         self._scheduler = scheduler
         self._handler: ResponseHandler | None = None
@@ -86,7 +88,7 @@ class UpstreamConnection:
         self._stream = self._received = 0
         self._idle_since = 0.0
         self._sending = self._tunnelling = self._closed = False
-        self._server = upstream.dial(first, self)
+        self._server = upstream.dial(device, first, self)
         self._codec: ClientCodec = Http1Client(self._server.feed)
 
     @property

@@ -42,6 +42,12 @@ async def run_server(
         raise LabError(f"{name} stopped in the middle of the run.")
 
 
+def supervised(command: Sequence[str]) -> list[str]:
+    """The command under a supervisor, which needs a session of its own and a pipe as its input."""
+    # Without -P, a module in the working folder could stand in for one that the supervisor needs.
+    return [sys.executable, "-P", "-m", "chaoslab.runtime.supervisor", *command]
+
+
 async def run_supervised(
     name: str, command: list[str], folder: Path, env: dict[str, str], fds: Sequence[int] = ()
 ) -> None:
@@ -50,7 +56,7 @@ async def run_supervised(
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
     with log.open("wb") as output, trio.CancelScope(shield=True):
         process = await trio.lowlevel.open_process(
-            [sys.executable, "-m", "chaoslab.runtime.supervisor", *command],
+            supervised(command),
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.STDOUT,

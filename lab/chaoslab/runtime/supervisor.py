@@ -16,7 +16,10 @@ def _kill_group_when_released() -> None:
 
 
 if __name__ == "__main__":
-    program = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, close_fds=False)
+    try:
+        program = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL, close_fds=False)
+    except OSError as error:
+        sys.exit(f"cannot run {sys.argv[1]}: {error.strerror}")
     threading.Thread(target=_kill_group_when_released, daemon=True).start()
     status = program.wait()
     sys.exit(128 - status if status < 0 else status)

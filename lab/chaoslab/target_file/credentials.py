@@ -7,7 +7,7 @@ way round, since hiding every value there would garble the IDs and states that a
 import base64
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from urllib.parse import unquote, unquote_plus
 
@@ -106,6 +106,13 @@ def in_url(url: str) -> Secrets:
         is_secret = names_a_secret(unquote(name)) or name == "code" or looks_random(value)
         yield from in_data(value, under=unquote(name)) if is_secret else in_data(unquote(value))
     yield from in_data(path)
+
+
+def in_command(words: Sequence[str]) -> Secrets:
+    """The secrets in a command: those in a word, and a word after an option such as --password."""
+    for before, word in zip(["", *words], words, strict=False):
+        option = before.lstrip("-") if before.startswith("-") and "=" not in before else ""
+        yield from in_data(word, under=option if names_a_secret(option) else None)
 
 
 def in_data(data: object, under: str | None = None) -> Secrets:

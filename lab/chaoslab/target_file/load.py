@@ -3,8 +3,9 @@
 import ipaddress
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,23 +24,28 @@ from chaoslab_clients.http.messages import split_url
 
 Toml = dict[str, Any]
 
+_TIMEOUTS = ("job_timeout", "answer_timeout", "start_timeout")
+
 
 def load_target(path: str) -> Target:
     with located(path):
         text = read_text(Path(path))
-    return parse_target(text, path)
+    return replace(parse_target(text, path), folder=Path(path).absolute().parent)
 
 
 def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.environ) -> Target:
     with located(argument):
         document = read_toml(text, secret=True)
         tables = read_tables(document)
-        if "base_url" not in tables:
+        if not tables.get("base_url"):
             raise ConfigError('it needs `base_url`, such as base_url = "http://127.0.0.1:3000"')
         submit, routes = _read_submit(tables), _read_routes(tables)
         variables = _read_variables(document, environment)
         with located("`base_url`"):
-            origin, prefix = _split(tables["base_url"], variables)
+            replicas, prefix = _read_replicas(tables["base_url"], variables)
+        origin = replicas[0]
+        with located("`start`"):
+            start = _read_start(tables.get("start", ()), replicas, variables)
         with located("`origins`"):
             others = [_split(other, variables)[0] for other in tables.get("origins", ())]
             origins = tuple(dict.fromkeys([origin, *others]))
@@ -48,7 +54,9 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
         executions = _read_executions(tables)
         return Target(
             origin=origin,
-            prefix=prefix.rstrip("/"),
+            prefix=prefix,
+            replicas=replicas,
+            start=start,
             origins=origins,
             submit=submit,
             routes=routes,
@@ -59,13 +67,17 @@ def parse_target(text: str, argument: str, environment: Mapping[str, str] = os.e
             accept=tables.get("check", {}).get("accept", ()),
             source=text,
             argument=argument,
-            **{key: tables[key] for key in ("job_timeout", "answer_timeout") if key in tables},
+            **{key: tables[key] for key in _TIMEOUTS if key in tables},
         )
 
 
 def remote_origins(target: Target) -> list[str]:
     """The origins that are not this machine. No DNS is used, so nothing leaves before it may."""
-    return [origin for origin in target.origins if not is_loopback(urlsplit(origin).hostname or "")]
+    return _remote(dict.fromkeys((*target.replicas, *target.origins)))
+
+
+def _remote(origins: Iterable[str]) -> list[str]:
+    return [origin for origin in origins if not is_loopback(urlsplit(origin).hostname or "")]
 
 
 def is_loopback(host: str) -> bool:
@@ -82,6 +94,24 @@ def require_permission(target: Target, *, allow_remote: bool, would: str) -> Non
             f"{target.argument}: {target.redact(listed(remote, 'and'))} is not this machine, and "
             f"this command would {would}. If that is what you want, add --allow-remote."
         )
+
+
+def _read_replicas(urls: Sequence[str], variables: dict[str, str]) -> tuple[tuple[str, ...], str]:
+    """Each replica's origin, and the path that they share."""
+    origins, paths = zip(*(_split(url, variables) for url in urls), strict=True)
+    if len({path.rstrip("/") for path in paths}) > 1:
+        raise ConfigError("the replicas' URLs must have the same path")
+    if len(set(origins)) < len(origins):
+        raise ConfigError("it has one replica twice, which would test less than it seems to")
+    return origins, paths[0].rstrip("/")
+
+
+def _read_start(
+    commands: Sequence[Sequence[str]], replicas: Sequence[str], variables: dict[str, str]
+) -> tuple[tuple[str, ...], ...]:
+    if commands and _remote(replicas):
+        raise ConfigError("it starts a server on this machine, so `base_url` must be on loopback")
+    return tuple(tuple(fill(word, variables) for word in command) for command in commands)
 
 
 def _read_submit(tables: Toml) -> SubmitRoute:
@@ -206,11 +236,13 @@ def _redactor(
 ) -> Redactor:
     """A redactor for every secret in the file and in its variables."""
     specs = routes.values()
-    urls = [tables["base_url"], submit.path, tables.get("executions", {}).get("path", "")]
+    urls = [*tables["base_url"], submit.path, tables.get("executions", {}).get("path", "")]
     urls += [spec.path or f"?{spec.query}" for spec in specs]
     typed = [secret for url in urls for secret in credentials.in_url(fill(url, variables))]
     bodies = [submit.body, submit.other_body, *(spec.send for spec in specs)]
     typed += credentials.in_data(fill_data(bodies, variables))
+    for command in tables.get("start", ()):
+        typed += credentials.in_command([fill(word, variables) for word in command])
     # A browser cannot set a WebSocket's headers, so some APIs take a token as its subprotocol.
     protocols = (spec.subprotocol or "" for spec in specs)
     typed += [(p, "[subprotocol]") for p in protocols if credentials.names_a_secret(p)]

@@ -1,6 +1,7 @@
 """A target file after it has been read and checked. Templates still have their placeholders."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from chaoslab.target_file.redactor import Redactor
@@ -77,6 +78,7 @@ class Target:
     origin: str
     prefix: str  # the path of `base_url`
     origins: tuple[str, ...]  # all that may be reached, `origin` first
+    replicas: tuple[str, ...]  # where requests for `origin` really go; it is the first
     submit: SubmitRoute
     routes: dict[Route, JobRoute]  # "status" is always there
     redact: Redactor
@@ -88,6 +90,13 @@ class Target:
     accept: tuple[str, ...] = ()
     source: str = ""  # the file's text
     argument: str = ""  # how to name it on a command line
+    start: tuple[tuple[str, ...], ...] = ()  # the commands that run its server
+    start_timeout: float = 60.0
+    folder: Path = Path()  # of the file, in which those run
+
+    def on_replica(self, number: int) -> "Target":
+        """The target with one replica alone. They count from 0, and round again."""
+        return replace(self, replicas=(self.replicas[number % len(self.replicas)],))
 
 
 @dataclass(frozen=True)

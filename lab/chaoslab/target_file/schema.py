@@ -82,6 +82,15 @@ def _each(read: Reader) -> Reader:
     return lambda value: tuple(map(read, value if isinstance(value, list) else [value]))
 
 
+def _commands(value: object) -> tuple[tuple[str, ...], ...]:
+    """One command or several. No shell reads them, so one string is refused."""
+    several = isinstance(value, list) and all(isinstance(each, list) for each in value)
+    commands: list[Any] = value if several and isinstance(value, list) else [value]
+    if not commands or not all(isinstance(each, list) and each for each in commands):
+        raise ConfigError('expected a list of words, such as ["uvicorn", "shop.main:api"]')
+    return tuple(tuple(map(_any_as_text, each)) for each in commands)
+
+
 def _selector(*others: str) -> Reader:
     return lambda value: Selector.read(value, *others)
 
@@ -183,14 +192,22 @@ KEYS: dict[str, dict[str, Key]] = {
     },
 }
 TOP_KEYS = {
-    "base_url": _key(_text, "An HTTP or HTTPS URL, with any path prefix (required)"),
+    "base_url": _key(
+        _each(_text),
+        "An HTTP or HTTPS URL, with any path prefix (required). A list names replicas",
+    ),
+    "start": _key(
+        _commands,
+        "The command that runs the server, as a list of words, or a list of such commands",
+    ),
+    "start_timeout": values.interval.means("How long the server may take to listen"),
     "origins": _key(_each(_text), "Other origins that redirects and returned URLs may lead to"),
     "job_timeout": values.interval.means("The longest that a job may take"),
     "answer_timeout": values.interval.means("How long the lab waits for a submit or a status"),
     "headers": _key(_headers, "Headers for every request to the origin of `base_url`"),
 }
 _BODIES = ("body", "other_body", "form", "other_form", "send")
-_TEMPLATES = ("base_url", "origins", "path", "query", "headers", *_BODIES)
+_TEMPLATES = ("base_url", "start", "origins", "path", "query", "headers", *_BODIES)
 _PLACEHOLDERS_IN = {
     "[submit]": ("operation", "key"),
     "[status]": ("job_id",),

@@ -23,7 +23,6 @@ from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.sockets import dial_with, pump
 from chaoslab.runtime.streams import Dial, Inbox, Sink, connection_reset
 from chaoslab.systems.target.network import open_stream
-from chaoslab.systems.target.system import REUSE_WITHIN_S
 from chaoslab_clients.http.events import Data, Headers, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import Http1Server
 from chaoslab_clients.stacks import HttpVersion
@@ -302,7 +301,7 @@ class _ProxyConnection:
         upstream = Upstream(
             self._dial,
             self._observe,
-            REUSE_WITHIN_S,
+            self._system.balancer.reuse_within,
             translate=self._translate,
             operation_of=self._operation_of,
         )
@@ -321,7 +320,7 @@ class _ProxyConnection:
     def _observe(self, device: int, head: RequestHead, body: bytes) -> ResponseObserver | None:
         return self._at_gateway.forwarded() if self._at_gateway else None
 
-    def _dial(self, first: RequestHead, incoming: Sink) -> Sink:
+    def _dial(self, device: int, first: RequestHead, incoming: Sink) -> Sink:
         system, flow, exchange = self._system, self._flow, self._at_gateway
 
         def unreachable(error: OSError) -> None:
@@ -329,7 +328,8 @@ class _ProxyConnection:
                 exchange.undelivered()
             system.doubt(f"the gateway could not reach the target: {error}")
 
-        connect = partial(open_stream, system.target, system.target.origin)
+        replica = system.balancer.replica_for(device, first)
+        connect = partial(open_stream, system.target, system.target.origin, replica)
         flow.to_targets.append(dial_with(system.nursery, connect, incoming, unreachable, flow))
         return flow.to_targets[-1]
 

@@ -26,6 +26,7 @@ from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.load import load, say_what_it_hides, with_stacks
 from chaoslab.scenario.model import Scenario
 from chaoslab.store.out_folder import claim
+from chaoslab.systems.target.deployment import started
 from chaoslab.target_file.load import is_loopback, load_target, require_permission
 from chaoslab.target_file.model import Target
 from chaoslab_clients.stacks import HttpVersion
@@ -78,6 +79,7 @@ def proxy_until_stopped(
         control = _listen(stack, LOOPBACK, control_port, "--control-port", api)
         results = stack.enter_context(claim(out))
         results.require_writable(folder.FILES)
+        stack.enter_context(started(api))
         display = Display()
         run = ProxyRun(setting, api, seed, display.show)
         calm_the_collector()

@@ -18,6 +18,7 @@ from chaoslab.interfaces import System
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Inbox
+from chaoslab.systems.target.network import Balancer
 from chaoslab.systems.target.session import POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab.target_file.model import Target
@@ -46,14 +47,14 @@ class ProxiedTarget(System):
         say: Say,
     ) -> None:
         self.target, self.recorder, self.say = target, recorder, say
-        self.routes = RouteMatcher(target)
+        self.routes, self.balancer = RouteMatcher(target), Balancer(target)
         self.anonymiser = Anonymiser(target.redact)
         self.jobs: dict[str, WatchedJob] = {}  # by their real IDs, which are never stored
         self.awaited_submits: set[str] = set()  # sent on to the target, and not yet answered
         self._doubts: set[str] = set()
         # Each connection brings an upstream of its own. The gateway records only what faults do:
         # its paths hold secrets, and the device also sees the requests that never get this far.
-        nowhere = Upstream(lambda head, sink: Inbox(), lambda device, head, body: None)
+        nowhere = Upstream(lambda device, head, sink: Inbox(), lambda device, head, body: None)
         self.gateway = Gateway(settings, nowhere, scheduler, Recorder(recorder.now, self._keep))
 
     def _keep(self, event: h.Event) -> None:

@@ -65,6 +65,6 @@ def reference_gateway(
     """A gateway in front of the reference server, which `dial` reaches."""
     observer = SubmitObserver(ReferenceApi(), lambda request: ORIGIN, recorder, hides_aborts=False)
     upstream = Upstream(
-        lambda request, sink: dial(sink), observer, operation_of=observer.operation_of
+        lambda device, request, sink: dial(sink), observer, operation_of=observer.operation_of
     )
     return Gateway(proxy, upstream, scheduler, recorder)

@@ -1,16 +1,24 @@
 """Real connections to a target, outside the link and its faults."""
 
+import math
 import os
 import select
 import ssl
+from collections import defaultdict
 from functools import cache
+from itertools import count
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import trio
 
 from chaoslab.target_file.model import Target
+from chaoslab_clients.http.events import RequestHead
 from chaoslab_clients.platform import Socket
+
+# Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
+_REUSE_WITHIN_S = 1.0
+_REMEMBERED = 64  # requests of one device
 
 # OpenSSL's X509_V_ERR codes.
 _UNKNOWN_AUTHORITY = (2, 18, 19, 20, 21)
@@ -24,11 +32,15 @@ def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-async def open_stream(target: Target, origin: str) -> trio.abc.Stream:
-    """Connects to a target, as nothing else does. Raises OSError, whose text names no host."""
+async def open_stream(target: Target, origin: str, replica: int = 0) -> trio.abc.Stream:
+    """Connects to a target, as nothing else does. Raises OSError, whose text names no host.
+
+    As behind a load balancer, a replica gets requests that name the first one's host.
+    """
     if origin not in target.origins:
         raise PermissionError("that origin is not listed in `origins`")
-    url = urlsplit(origin)
+    replicas = target.replicas if origin == target.origin else (origin,)
+    url = urlsplit(replicas[replica % len(replicas)])
     host, secure = url.hostname or "", url.scheme == "https"
     try:
         stream = await trio.open_tcp_stream(host, url.port or (443 if secure else 80))
@@ -80,6 +92,28 @@ def _certificate_problem(error: ssl.SSLCertVerificationError) -> str:
     return f"{problem}; SSL_CERT_FILE {found}"
 
 
+class Balancer:
+    """Chooses the replica for each request that the gateway sends on.
+
+    Each device takes them in turn, and a repeat goes to the one after that of the try before. With
+    one turn for all, devices in step could each keep to one replica, and so prove nothing.
+    """
+
+    def __init__(self, target: Target) -> None:
+        # A connection that was used again would keep to its replica.
+        self.reuse_within = _REUSE_WITHIN_S if len(target.replicas) == 1 else -math.inf
+        self._latest = defaultdict[int, dict[tuple[str, str], int]](dict)  # by device, in order
+
+    def replica_for(self, device: int, request: RequestHead) -> int:
+        latest, same = self._latest[device], (request.method, request.target.partition("?")[0])
+        # Devices begin on different replicas, so that those share the load.
+        before = next(reversed(latest.values()), device - 1)
+        latest[same] = latest.pop(same, before) + 1
+        if len(latest) > _REMEMBERED:
+            del latest[next(iter(latest))]
+        return latest[same]
+
+
 class DirectSocket(Socket):
     """A socket to a target. It reads only when asked, so an endless answer costs no memory."""
 
@@ -114,10 +148,11 @@ class DirectSocket(Socket):
 
 
 class DirectNetwork:
-    """The network of the lab's own requests to a target."""
+    """The network of the lab's own requests to a target. Connections take replicas in turn."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        self._turns = count()
 
     async def connect(self, origin: str) -> DirectSocket:
-        return DirectSocket(await open_stream(self._target, origin))
+        return DirectSocket(await open_stream(self._target, origin, next(self._turns)))

@@ -115,8 +115,9 @@ class Session:
 
     async def fetch(self, request: Request) -> Response:
         """Sends one request. Any status is an answer; raises TargetError if there is none."""
-        if request.method != "GET":
-            self._http.renew_pool()  # on a reused connection, it could be sent twice
+        # On a reused connection, a POST could be sent twice, and any would keep to one replica.
+        if request.method != "GET" or len(self.target.replicas) > 1:
+            self._http.renew_pool()
         with self.explaining(request), trio.move_on_after(self.target.answer_timeout):
             return await self._http.fetch(request)
         limit = write_time(self.target.answer_timeout)

@@ -8,6 +8,7 @@ from functools import partial
 import msgspec
 import trio
 
+from chaoslab.faults.record import SERVER
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.observer import SubmitObserver
 from chaoslab.gateway.upstream import ResponseObserver, Upstream
@@ -17,8 +18,9 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
+from chaoslab.systems.target.deployment import Deployment, deployment_of
 from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
-from chaoslab.systems.target.network import open_stream
+from chaoslab.systems.target.network import Balancer, open_stream
 from chaoslab.systems.target.session import Session
 from chaoslab.target_file.model import Target
 from chaoslab.target_file.redactor import Redactor
@@ -28,13 +30,13 @@ from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex
 
-# Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
-REUSE_WITHIN_S = 1.0
 _MOST_RESPONSE_BYTES = 2 << 20
 
 
 class TargetSystem(System):
     """Someone else's API, which the lab can only ask. `say` tells the user why it is waiting."""
+
+    server: Deployment | None
 
     def __init__(
         self,
@@ -48,6 +50,7 @@ class TargetSystem(System):
         assert spec.preflight is not None
         self._spec, self._target = spec, spec.target
         self._scheduler, self._recorder = scheduler, recorder
+        self.server = deployment_of(spec.target)
         self._session = Session(spec.target, spec.salt, controls.pace)
         self._new_tracker = partial(
             JobTracker, self._session, recorder, controls, spec.preflight, say
@@ -55,10 +58,11 @@ class TargetSystem(System):
 
     async def start(self, nursery: trio.Nursery) -> None:
         self._tracker = tracker = self._new_tracker(nursery)
-        origin_of = partial(_origin_of, self._target)
+        origin_of, balancer = partial(_origin_of, self._target), Balancer(self._target)
 
-        def dial(request: RequestHead, incoming: Sink) -> Sink:
-            connect = partial(open_stream, self._target, origin_of(request))
+        def dial(device: int, request: RequestHead, incoming: Sink) -> Sink:
+            replica = balancer.replica_for(device, request)
+            connect = partial(open_stream, self._target, origin_of(request), replica)
             return dial_with(nursery, connect, incoming, unreachable)
 
         def unreachable(error: OSError) -> None:
@@ -71,7 +75,7 @@ class TargetSystem(System):
         upstream = Upstream(
             dial,
             observer,
-            REUSE_WITHIN_S,
+            balancer.reuse_within,
             _MOST_RESPONSE_BYTES,
             too_large,
             operation_of=observer.operation_of,
@@ -81,6 +85,8 @@ class TargetSystem(System):
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
         """The history of a run that is over, with what became of the jobs, and with no secret."""
         start, *events, end = history
+        if self.server and any(f.type.hits is SERVER for f in self._spec.scenario.faults):
+            await self.server.restore()
         with closing(self._session):
             found = await self._tracker.conclude(
                 HistoryIndex(history), self._spec.scenario.network.rtt / 2
