@@ -16,7 +16,7 @@ from tools.results.tables import Row
 _COUNTS = (
     *("shown", "missed_terminal", "late", "never_shown", "wrong_outcome", "refused", "lost"),
     *("overdue_jobs", "messages", "messages_lost", "messages_repeated", "messages_reordered"),
-    *("steps_repeated", "compensations_missed"),
+    *("storming", "steps_repeated", "compensations_missed"),
 )
 _MEANS_OF_SEEDS = ("overload_s", "recovery_s")
 _COSTS = {
@@ -30,7 +30,7 @@ _ESTIMATES = {
     **{name: name for name in ("wait_p50_s", "wait_p99_s", "notice_p50_s", "notice_p99_s")},
     "send_p50_s": "send_p50_s",
     "progress_seen": "share_of_progress_seen",
-    "storm_rate": "requests_per_device_minute",
+    "storm_rate": "requests_per_device_minute_in_fault",
     **_COSTS,
 }
 

@@ -10,7 +10,7 @@ from chaoslab_reports.stats.confidence import Estimate
 from .tables import Row
 
 RUNS = "runs.csv"
-HARMS = ("duplicated", "missed_terminal", "wrong_outcome", "lost", "messages_lost")
+HARMS = ("duplicated", "missed_terminal", "wrong_outcome", "lost", "storming", "messages_lost")
 
 _MARGIN = Margin(relative=0.02)
 # Far stricter than the usual 5%, so that another seed is unlikely to give another verdict.
