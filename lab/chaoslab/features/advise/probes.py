@@ -131,7 +131,9 @@ class Prober:
         workload, subscribed = self._workload, 5 * self._rtt + 0.5
         if settings.record.holds_submit:  # the shortest job waits longest for the timeout
             return [JobSettings(Range.exactly(workload.job.low), progress_events=0)]
-        jobs = [JobSettings(Range.exactly(subscribed), progress_events=4 * workload.waits)]
+        if not workload.waits:  # how long the app is away decides which connections it still has
+            return [JobSettings(Range.exactly(calm_probe_s(workload)), progress_events=0)]
+        jobs = [JobSettings(Range.exactly(subscribed), progress_events=4)]
         if probe == "late-drop" and settings.heartbeat and workload.job.high > _SETTLED_S / 2:
             beats = math.ceil(min(workload.job.high, _SETTLED_S) / settings.heartbeat)
             length = beats * settings.heartbeat + subscribed

@@ -118,7 +118,7 @@ def _evidence(advice: Advice, figures: dict[str, doc.Figure]) -> Iterator[doc.Bl
     forced = (
         f"Each fault was forced on {advice.devices:,} devices for each option, at random moments "
         "and with lost packets, in runs that had no part in the choice. The results are weighted "
-        "by these rates."
+        "by these rates. A wait is what the fault added, and never is not by the end of the run."
     )
     yield doc.chapter(
         "harm",

@@ -97,8 +97,9 @@ def assumptions(workload: Workload) -> Iterator[str]:
     if not workload.down_every:
         yield f"Progress events in each job: {job_settings(workload, job).progress_events}."
     if not workload.waits:
+        leaves = "The app or tab is frozen" if "mobile" in workload.mix else "The tab is closed"
         yield (
-            f"The app leaves within {write_time(STAYS_S)} of acceptance, and is back "
+            f"{leaves} within {write_time(STAYS_S)} of acceptance, and is back "
             f"{write_time(BACK_AFTER_S)} after the longest job ends. If it came back sooner, "
             "on-return would not learn the end until its next return."
         )
@@ -157,7 +158,7 @@ def verdict(advice: Advice) -> str:
 
 def harm_summary(advice: Advice) -> str:
     own, bare = advice.forecasts[0], unguarded(advice)
-    rates = " at the assumed rates" * any(rate.assumed for rate in advice.rates)
+    rates = ", at fault rates that we assumed" * any(rate.assumed for rate in advice.rates)
     return (
         f"Of {per_day(advice)}{rates}, it harms {with_interval(own.harmed)}. "
         f"With no watchdog or other remedy (as-advised): {with_interval(bare.harmed)}."
@@ -184,8 +185,8 @@ def harms_more(a: Forecast, b: Forecast) -> bool:
 
 def tie(advice: Advice) -> str:
     tied = [each.settings.words for each in advice.search.candidates[1:] if not each.lost_on]
-    order = "a fixed order broke the tie: HTTP/2 first, then the usual advice's pick"
-    return f"It ties with {listed(tied)}, and {order}." if tied else ""
+    order = f"A fixed order decided: HTTP/2 first, then the usual pick ({advice.usual.transport})."
+    return f"It ties with {listed(tied, most=4)}. {order}" if tied else ""
 
 
 def settings(advice: Advice) -> Iterator[tuple[str, str, str]]:
@@ -210,8 +211,8 @@ def remedies(advice: Advice) -> Iterator[str]:
     """What `fresh_connection` takes on each stack, and what else the settings ask of the user."""
     chosen = advice.recommendation
     if chosen.fresh_connection:
-        yield from (f"{STACKS[name].words}: {_way_off(STACKS[name])}" for name in advice.stacks)
-        yield f"How: {HOW}."
+        ways = (f"On {STACKS[name].words}, {_way_off(STACKS[name])}" for name in advice.stacks)
+        yield f"Fresh connection: {' '.join(ways)} See {HOW}."
     if chosen.http == "1.1" and "web" in advice.mix:
         yield "HTTP/1.1 gives a browser six connections to an origin, for all its tabs."
     if chosen.record.own_socket and chosen.http == "2":
@@ -311,7 +312,7 @@ def _transport_reason(advice: Advice) -> str:
     reasons = []
     for each in advice.search.candidates[1:]:
         own = each.settings
-        if own.http == advice.recommendation.http and own.record.subscribes and not own.fallback:
+        if own.http == advice.recommendation.http and not own.fallback:
             reasons.append(f"{capital(own.transport_words)}: {standing(advice, each)}.")
     return " ".join(reasons)
 
@@ -360,7 +361,7 @@ def _ping_reason(advice: Advice) -> str:
     more = (on.radio_joules or 0) / (off.radio_joules or 1) - 1
     energy = f", for {more:.0%} more radio energy" * (more >= 0.01)
     return (
-        f"Every {on.settings.ping:g} s, a native app's worst wait would be "
+        f"With one every {on.settings.ping:g} s, a native app would wait "
         f"{wait(on.worst.wait_s)}{energy}."
     )
 

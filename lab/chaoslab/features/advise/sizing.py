@@ -7,12 +7,11 @@ from typing import NamedTuple
 from chaoslab.config.times import Range
 from chaoslab.errors import UsageError
 from chaoslab.features.advise.rates import OUTAGE_S
-from chaoslab.features.advise.settings import Settings
 from chaoslab.features.advise.trials import UNGUARDED, Option, job_settings, situations
 from chaoslab.features.advise.workload import Workload
 from chaoslab_clients.strategy import BUILT_IN
 
-# Work is counted in requests. One core simulates about 1,300 a second.
+# Work is counted in requests. One core simulates about 1,100 a second.
 BUDGET = 55_000
 MOST_ASKED = 15 * BUDGET  # with --devices
 MOST_DEVICES = 400
@@ -22,7 +21,8 @@ _ROOM = ((60, 600.0), (40, 150.0), (24, 20.0), (12, 2.0))
 _LONGEST_S = 1200.0
 _FEWEST_MESSAGES = 10
 _PROBED_S, _PROBED_MESSAGES = 300.0, 100
-_SETUP, _EVENT, _SOCKET_MESSAGE, _POST, _RECONNECT = 7.0, 0.2, 0.45, 1.6, 4.0
+_SETUP, _EVENT, _HEARTBEAT, _SOCKET_MESSAGE = 7.0, 0.2, 0.4, 0.45
+_HELD, _POST, _RECONNECT = 1.3, 1.6, 4.0
 
 
 class Sample(NamedTuple):
@@ -60,7 +60,7 @@ def sample_for(workload: Workload, options: Sequence[Option], asked: int | None)
 def calm_probe_s(workload: Workload) -> float:
     """The length of the job on which candidates' costs are compared."""
     most = min(_PROBED_S, _PROBED_MESSAGES * (workload.message_every or math.inf))
-    return round(min(sum(workload.job) / 2, most), 3)
+    return round(min(sum(workload.job) / 2, most if workload.waits else math.inf), 4)
 
 
 def work_per_device(workload: Workload, options: Sequence[Option], job: Range) -> float:
@@ -81,7 +81,7 @@ def _shorter_and_shorter(job: Range) -> Iterator[Range]:
 
 
 def _work(workload: Workload, option: Option, job: Range) -> float:
-    settings: Settings = option.settings
+    settings = option.settings
     strategy = BUILT_IN[option.name] if option.name in UNGUARDED else settings.strategy()
     if not workload.waits:
         return 2.5 * _SETUP
@@ -100,8 +100,8 @@ def _work(workload: Workload, option: Option, job: Range) -> float:
         return work + length / strategy.poll_interval
     beats = length / settings.server().heartbeat
     if not transport.streams:
-        return work + min(down, turns) + beats
+        return work + (min(down, turns) + beats) * _HELD
     cut_after = proxy.stream_cap or math.inf
     if buffers and not transport.own_socket:
         cut_after = min(cut_after, strategy.watchdog or math.inf, proxy.idle_timeout or math.inf)
-    return work + beats * _EVENT + length / cut_after * _RECONNECT
+    return work + beats * _HEARTBEAT + length / cut_after * _RECONNECT
