@@ -27,7 +27,7 @@ def harm_chart(advice: Advice) -> BarChart:
     topic = "People harmed a day"
     left = own.harmed.value or own.harmed.high
     claim = (
-        f"Safeguards cut harm from {said.people(bare.harmed.value)} people a day "
+        f"Safeguards cut daily harm from {said.people(bare.harmed.value)} "
         f"to {'' if own.harmed.value else 'at most '}{said.people(left)}"
     )
     assumed = "Fault rates are assumed. " * any(rate.assumed for rate in advice.rates)
@@ -78,7 +78,8 @@ def timer_chart(advice: Advice) -> BarChart | None:
     if not bars:
         return None
     own = next(bar for bar in bars if bar.chosen)
-    claim = f"With a {getattr(chosen, timer):g} s {name}, a dead connection costs {own.text}"
+    dead = "subscription" if chosen.watchdog else "connection"
+    claim = f"With a {getattr(chosen, timer):g} s {name}, a dead {dead} costs {own.text}"
     subtitle = f"{capital(chosen.words)}. {said.question(advice)}"
     return BarChart(
         [claim, f"The wait by {name}"], subtitle, _WAIT, bars, _limit_note(advice), _limit(advice)

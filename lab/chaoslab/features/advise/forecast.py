@@ -28,6 +28,7 @@ from chaoslab_reports.stats.confidence import Estimate, interval
 HARMS = ("duplicated", "late", "never_shown", "storming", "other", "undecided")
 
 _SUPERSEDED = ("nat-drop", "handover", "background")
+_RETURN_ORDER = {("nat-drop", "background"): 1, ("background", "nat-drop"): -1}
 _LENGTHS, _MOMENTS = 8, 200  # the steps of the sums that stand for integrals
 
 
@@ -208,11 +209,11 @@ def _stands(
 ) -> float:
     """The chance that no fault follows one which struck so long before the operation's end.
 
-    A spell in the background counts from its end, which is when the app reconnects.
+    Against a NAT drop, a spell in the background counts from its end, when the app reconnects.
     """
     whole, chance = under_way_s(workload, job_s), 1.0
     for other in timed:
-        away = workload.away * ((other.fault == "background") - (rate.fault == "background"))
+        away = workload.away * _RETURN_ORDER.get((rate.fault, other.fault), 0)
         span = min(whole, max(0.0, left_s + away))
         if other.every_s:
             chance *= math.exp(-span / other.every_s)

@@ -56,12 +56,13 @@ def advice_document(advice: Advice) -> doc.Document:
             for name, value, why in said.settings(advice)
         ]
     )
-    verdict = doc.Paragraph(f"{said.verdict(advice)} {said.harm_summary(advice)}")
+    verdict = doc.Paragraph(said.verdict(advice))
+    harm = doc.Paragraph(said.harm_summary(advice))
     notes = doc.Bullets([*filter(None, [said.tie(advice)]), *said.remedies(advice), _ALWAYS_ON])
     lines = advice.to_paste.splitlines()
     code: list[doc.Line] = [doc.Phrase(line, code=True) for line in lines]
     to_paste = doc.Details("To paste into a scenario", [doc.Definitions([("TOML", code)])])
-    left = doc.Section("", [settings, to_paste, replace(notes, tone="muted")])
+    left = doc.Section("", [settings, harm, to_paste, replace(notes, tone="muted")])
     return doc.Document(
         title="Which pattern, with which timers?",
         question=said.question(advice),
@@ -70,6 +71,7 @@ def advice_document(advice: Advice) -> doc.Document:
             *map(doc.Notice, said.warnings(advice)),
             verdict,
             doc.on_page([doc.SideBySide([left, doc.Gallery([figures["harm"]])])]),
+            doc.Only(["markdown"], [harm]),
             doc.off_page([settings, notes]),
             doc.Only(["terminal"], [doc.Bullets(lines, verbatim=True)]),
         ],

@@ -1,6 +1,7 @@
 """The advice in words: the verdict, each setting with its reason, and what was assumed."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from chaoslab.config.quantities import write_share
@@ -32,7 +33,7 @@ PROBES: dict[Probe, str] = {
     "outage": "an outage",
 }
 LOST_ON: dict[Criterion, str] = {
-    "harm": "more harm",
+    "harm": "harm in the worst case",
     "patience": "outlasts the patience",
     "delay": "slower with no fault",
     "progress": "shows less progress",
@@ -160,7 +161,7 @@ def harm_summary(advice: Advice) -> str:
     own, bare = advice.forecasts[0], unguarded(advice)
     rates = ", at fault rates that we assumed" * any(rate.assumed for rate in advice.rates)
     return (
-        f"Of {per_day(advice)}{rates}, it harms {with_interval(own.harmed)}. "
+        f"Of {per_day(advice)}{rates}, the recommendation harms {with_interval(own.harmed)}. "
         f"With no watchdog or other remedy (as-advised): {with_interval(bare.harmed)}."
     )
 
@@ -212,11 +213,11 @@ def remedies(advice: Advice) -> Iterator[str]:
     chosen = advice.recommendation
     if chosen.fresh_connection:
         ways = (f"On {STACKS[name].words}, {_way_off(STACKS[name])}" for name in advice.stacks)
-        yield f"Fresh connection: {' '.join(ways)} See {HOW}."
+        yield f"Fresh connection. {' '.join(ways)} See {HOW}."
     if chosen.http == "1.1" and "web" in advice.mix:
         yield "HTTP/1.1 gives a browser six connections to an origin, for all its tabs."
     if chosen.record.own_socket and chosen.http == "2":
-        yield "The WebSocket needs a connection of its own: do not offer it over HTTP/2 (RFC 8441)."
+        yield "The WebSocket must have a connection of its own, so keep RFC 8441 off."
     if advice.steps > 1:
         yield (
             f"For {advice.steps:,} steps, the usual advice adds a workflow engine, which was not "
@@ -238,8 +239,8 @@ def calm_bound(advice: Advice) -> str:
     if any(each.harmed for each in own.tested if each.situation == "calm"):
         return f"Harm with no fault, too rare to be seen, could add {people(own.unseen)} a day."
     return (
-        f"With no fault, the recommendation harmed 0 of {calm:,}. The intervals leave out harm "
-        f"too rare for that sample to show, which could add {people(own.unseen)} a day."
+        f"With no fault, the recommendation harmed 0 of {calm:,}; harm too rare to show in so few "
+        f"could add up to {people(own.unseen)} a day."
     )
 
 
@@ -309,12 +310,11 @@ def _on(candidate: Candidate, worst: Reading) -> str:
 
 
 def _transport_reason(advice: Advice) -> str:
-    reasons = []
+    alike = defaultdict[str, list[str]](list)
     for each in advice.search.candidates[1:]:
-        own = each.settings
-        if own.http == advice.recommendation.http and not own.fallback:
-            reasons.append(f"{capital(own.transport_words)}: {standing(advice, each)}.")
-    return " ".join(reasons)
+        if each.settings.http == advice.recommendation.http and not each.settings.fallback:
+            alike[standing(advice, each)].append(each.settings.transport_words)
+    return " ".join(f"{capital(listed(names))}: {why}." for why, names in alike.items())
 
 
 def _heartbeat_reason(advice: Advice) -> str:
@@ -379,7 +379,7 @@ def _way_off(stack: Stack) -> str:
     if stack.sets_pings:
         return "renew the pool after each timeout and on coming back, which takes native code."
     if stack.renews_pool:
-        return "renew the pool from the page after each timeout. A worker cannot."
+        return "renew the pool from the page, not a worker, after each timeout."
     assert stack.silence_ping, f"{stack.name} has no way off a dead connection"
     within = write_time(stack.silence_ping.within)
-    return f"a page cannot, but the browser's own ping ends the connection {within} after a retry."
+    return f"a page has no way: the browser leaves a dead one {within} after a retry."

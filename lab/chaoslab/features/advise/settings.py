@@ -60,7 +60,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def words(self) -> str:
-        return f"{self.transport_words} over HTTP/{self.http}"
+        how = "beside" if self.record.own_socket and self.http == "2" else "over"
+        return f"{self.transport_words} {how} HTTP/{self.http}"
 
     def strategy(self, jitter: Jitter = "full") -> Strategy:
         backoff = BackoffPolicy(cap=self.backoff_cap, jitter=jitter)

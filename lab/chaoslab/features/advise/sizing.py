@@ -12,7 +12,7 @@ from chaoslab.features.advise.workload import Workload
 from chaoslab_clients.strategy import BUILT_IN
 
 # Work is counted in requests. One core simulates about 1,100 a second.
-BUDGET = 55_000
+BUDGET = 50_000
 MOST_ASKED = 15 * BUDGET  # with --devices
 MOST_DEVICES = 400
 
@@ -23,6 +23,7 @@ _FEWEST_MESSAGES = 10
 _PROBED_S, _PROBED_MESSAGES = 300.0, 100
 _SETUP, _EVENT, _HEARTBEAT, _SOCKET_MESSAGE = 7.0, 0.2, 0.4, 0.45
 _HELD, _POST, _RECONNECT = 1.3, 1.6, 4.0
+_HTTP2 = 1.25  # times the work of HTTP/1.1
 
 
 class Sample(NamedTuple):
@@ -70,7 +71,8 @@ def work_per_device(workload: Workload, options: Sequence[Option], job: Range) -
     if "outage" in tried:
         caps = (BUILT_IN[n].backoff.cap if n in UNGUARDED else s.backoff_cap for n, s in options)
         work += sum(2 + OUTAGE_S / cap / 2 for cap in caps)
-    return (1 + 2 * workload.link.loss) * work
+    framing = _HTTP2 if options[0].settings.http == "2" else 1.0
+    return framing * (1 + 2 * workload.link.loss) * work
 
 
 def _shorter_and_shorter(job: Range) -> Iterator[Range]:

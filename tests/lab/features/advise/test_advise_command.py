@@ -2,14 +2,18 @@
 
 import json
 import shutil
+from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from chaoslab.errors import UsageError
 from chaoslab.features.advise import sentences
-from chaoslab.features.advise.advice import stored_advice
+from chaoslab.features.advise.advice import Advice, stored_advice
+from chaoslab.features.advise.report import advice_document
 from chaoslab.features.advise.run import save_as, save_in
+from chaoslab_reports.render.markdown import to_markdown
 from lab_runs import chaoslab, play
 
 HEADLINE = "Use SSE over HTTP/2, with a 15 s watchdog"
@@ -53,6 +57,7 @@ def test_the_forecast_shows_what_each_safeguard_buys(advised):
     assert own.harmed.value == 0 < own.harmed.high < bare.harmed.low
     assert bare.by_harm["never_shown"] > 1000
     assert bare.by_harm["duplicated"] == 0 < naive.by_harm["duplicated"]
+    assert own.by_harm["storming"] == 0 < naive.by_harm["storming"]
 
 
 def test_a_recommendation_that_the_fresh_runs_contradict_is_flagged(advised):
@@ -71,6 +76,13 @@ def test_the_report_is_rebuilt_with_its_recommendation(advised, tmp_path):
     assert (copy / "summary.md").read_text() == (advised[0] / "summary.md").read_text()
     (copy / "advice.json").write_text("{")
     assert "advice.json is damaged" in chaoslab("report", copy).stderr
+
+
+def test_advice_of_format_1_still_opens():
+    stored = Path(__file__).with_name("advice-format-1.json").read_bytes()
+    summary = to_markdown(advice_document(msgspec.json.decode(stored, type=Advice))).decode()
+    assert HEADLINE in summary
+    assert "| nat-drop | in 2% (yours) |" in summary
 
 
 def test_chart_and_explain_read_the_folder(advised, tmp_path):
