@@ -111,7 +111,7 @@ def test_the_forecast_agrees_with_faults_that_come_at_their_rates():
     [
         ({"job": "2m"}, False),
         ({"job": "12h"}, True),
-        ({"messages": "50/s", "direction": "both"}, True),
+        ({"messages": "10/s", "direction": "both"}, True),
     ],
 )
 def test_the_sample_fits_the_budget(options, shortened):
@@ -119,6 +119,6 @@ def test_the_sample_fits_the_budget(options, shortened):
     tried = [OPTION, Option("other", replace(SSE, transport="long-poll"))] * 3
     sample = sizing.sample_for(own, tried, None)
     assert (sample.job != own.job) == shortened
-    assert 8 <= sample.devices <= sizing.BUDGET / sizing.work_per_device(own, tried, sample.job)
+    assert 12 <= sample.devices <= sizing.BUDGET / sizing.work_per_device(own, tried, sample.job)
     with pytest.raises(UsageError, match=r"^--devices: "):
         sizing.sample_for(own, tried, 100_000)
