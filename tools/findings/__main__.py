@@ -54,10 +54,10 @@ def main() -> None:
     def folder(command: str) -> Path:
         return folder_of(command + seed, HOME, any_code=options.reuse)
 
-    def chart(command: str, *names: str) -> Path:
-        """The first of those charts that the command's report has, drawn by today's code."""
+    def chart(command: str, name: str) -> Path:
+        """A chart of the command's report, drawn by today's code."""
         chaoslab("report", path := folder(command))
-        return next(file for name in names if (file := path / f"charts/{name}.png").exists())
+        return path / f"charts/{name}.png"
 
     headline = RunFolder.open(folder("run")).assess()
 
@@ -71,7 +71,7 @@ def main() -> None:
         tables.write(results / "data" / RUNS, rows)
         tables.write(results / "data/safeguards.csv", list(safeguard_rows(matrix)))
         tables.write(results / "data/transport-costs.csv", list(cost_rows(matrix)))
-        shutil.copyfile(chart("run", "headline", "outcomes"), results / "headline.png")
+        shutil.copyfile(chart("run", "outcomes"), results / "headline.png")
         shutil.copyfile(chart("safeguards", "safeguards"), results / "safeguards.png")
 
 

@@ -4,13 +4,17 @@ from collections.abc import Iterable
 
 from chaoslab_reports.history.events import RunStarted
 
-# For each built-in strategy that stands for a transport: that transport, and its label.
+_TRANSPORTS = {"sse": "SSE", "long-poll": "long polling", "websocket": "WebSocket"}
+# For each built-in strategy that stands for a transport: that transport's label, and its own.
 _BUILT_IN = {
     "default": ("SSE", "SSE"),
     "as-advised": ("SSE", "SSE as advised"),
-    "long-poll": ("long polling", "long polling"),
-    "websocket": ("WebSocket", "WebSocket"),
+    **{name: (_TRANSPORTS[name],) * 2 for name in ("long-poll", "websocket")},
 }
+
+
+def transport_label(name: str) -> str:
+    return _TRANSPORTS.get(name, name)
 
 
 def strategy_labels(starts: Iterable[RunStarted]) -> dict[str, str]:

@@ -62,6 +62,9 @@ class Ranking:
         return not all(beats(self.metric, found[a], found[b]) for a, b in self.gaps)
 
     def _beats(self, a: str, b: str) -> bool:
+        # In a storm the devices share one fate, so their times are no sample of another seed's.
+        if self.results[a].stormed and isinstance(self.metric.estimator, PercentileOf):
+            return False
         first, second = (self.readings[name].estimate for name in (a, b))
         if beats(self.metric, first, second):
             return True

@@ -134,7 +134,7 @@ def test_it_tells_the_transports_apart(made):
     stacks = "--mobile react-native --browser chromium"
     assert f"--seed 3 --transport sse --transport sync {stacks} --fault nat-drop\n" in text
     assert "With fewer than 8 devices, no change in time or load can show" in text
-    assert "sse needs the watchdog" in " ".join(done.stdout.split())
+    assert "SSE needs the watchdog" in " ".join(done.stdout.split())
     assert done.stdout.endswith("Report: first/report.html\n")
 
 

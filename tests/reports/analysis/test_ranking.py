@@ -5,6 +5,7 @@ import math
 import pytest
 
 from chaoslab_reports.analysis.ranking import Ranking
+from chaoslab_reports.history import events as h
 from chaoslab_reports.render.sentences.chart_titles import rankings
 from reports.made_up_histories import History
 from reports.made_up_sweeps import around, matrix_of
@@ -86,3 +87,10 @@ def test_a_figure_from_one_seed_ranks_nobody():
 
 def test_a_cost_that_was_not_recorded_has_no_value():
     assert panels("connections", missing("a", 0, 5))[0].readings == {}
+
+
+def test_a_storm_is_never_crowned_for_its_time():
+    storm = waiting("storm", around(1))
+    storm.add(*(h.Attempted(at, "d0-1", "status", at, "502", ok=False) for at in range(1, 30)))
+    (found,) = panels("wait_p50_s", storm, waiting("calm", around(9)))
+    assert found.gaps == []

@@ -100,7 +100,7 @@ def test_cells_tell_apart_not_needed_not_applying_and_not_run(grid):
 
 def test_the_headlines_come_from_the_runs(grid):
     assert said.headline(grid) == (
-        "So far, across 1 fault, sse and poll need the idempotency key; sse needs the watchdog"
+        "So far, across 1 fault, SSE and poll need the idempotency key; SSE needs the watchdog"
     )
     assert "Operations there without it: 27 duplicated." in said.finding(grid, "key")
     assert "Cut short: 8 planned runs" in data_files(grid.runs, unfinished=8)["safeguards.md"]
@@ -156,8 +156,8 @@ def test_each_protocol_and_stack_gets_its_own_answer_and_those_alike_share_a_row
         "fresh_connection on okhttp over HTTP/2": ["needed in 1 of 1"],
     }
     assert said.headline(grid) == (
-        "Across 1 fault, sse needs the idempotency key; "
-        "on okhttp over HTTP/2, sse needs fresh_connection"
+        "Across 1 fault, SSE needs the idempotency key; "
+        "on okhttp over HTTP/2, SSE needs fresh_connection"
     )
     assert said.finding(grid, "fresh_connection").endswith("It cannot act on chromium.")
 

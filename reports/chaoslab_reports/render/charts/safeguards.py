@@ -2,6 +2,7 @@
 
 import re
 
+from chaoslab_reports.analysis.labels import transport_label
 from chaoslab_reports.analysis.safeguards import SafeguardMatrix
 from chaoslab_reports.render.charts.canvas import MARGIN, Canvas, house_style
 from chaoslab_reports.render.charts.styles import (
@@ -27,16 +28,16 @@ def needs_chart(matrix: SafeguardMatrix) -> Chart:
     """The chart of who needs which safeguard. The report has the evidence, fault by fault."""
     column = max(_COLUMN, 4.0 / len(matrix.transports))
     subtitle = (
-        "Each safeguard was switched off in turn, with the others on. "
+        f"{said.headline(matrix)}. Each safeguard was switched off in turn, with the others on. "
         f"With all of them on, {said.all_on(matrix)}"
     )
     width = _LEFT + column * len(matrix.transports) + MARGIN
-    canvas = Canvas(said.headline(matrix), subtitle, width, size=13)
+    canvas = Canvas("Which safeguards each transport needs", subtitle, width, size=13)
     if matrix.unfinished:
         canvas.paragraph(interrupted(matrix.unfinished), Font(10, ALARM, bold=True))
     font = Font(11, bold=True)
     for index, name in enumerate(matrix.transports):
-        canvas.write(name, _LEFT + index * column + _PAD, canvas.y, font)
+        canvas.write(transport_label(name), _LEFT + index * column + _PAD, canvas.y, font)
     canvas.y += font.leading + _GAP
     for heading, cells in said.summary_rows(matrix).items():
         _row(canvas, heading, cells, column)

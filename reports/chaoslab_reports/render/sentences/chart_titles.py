@@ -1,6 +1,6 @@
 """The title of each chart, which is its answer. Each function is named for its chart.
 
-A sweep's chart has `sweeps.finding` as its title, and the safeguards chart `safeguards.headline`.
+A sweep's chart has `sweeps.finding` as its title.
 """
 
 import re

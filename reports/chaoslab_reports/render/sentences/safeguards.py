@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import TypeVar
 
 from chaoslab_reports.analysis import safeguards as analysis
+from chaoslab_reports.analysis.labels import transport_label
 from chaoslab_reports.analysis.safeguards import (
     Need,
     SafeguardEffect,
@@ -65,7 +66,7 @@ CellRows = dict[str, list[CellText]]  # by heading, with a cell for each transpo
 
 
 def headline(matrix: SafeguardMatrix) -> str:
-    """Who needs what, and where. It is also the title of the safeguards chart."""
+    """Who needs what, and where."""
     needs = defaultdict[tuple[str, tuple[str, ...]], list[str]](list)
     for name in matrix.safeguards:
         takers = {
@@ -78,7 +79,8 @@ def headline(matrix: SafeguardMatrix) -> str:
     clauses = []
     for where, who in sorted(needs, key=lambda key: (bool(key[0]), -len(key[1]))):
         every = len(who) == len(matrix.transports) > 2
-        subject = f"on {where}, " * bool(where) + ("every transport" if every else listed(who))
+        names = listed(map(transport_label, who))
+        subject = f"on {where}, " * bool(where) + ("every transport" if every else names)
         clauses.append(
             f"{subject} need{'s' * (every or len(who) == 1)} {listed(needs[where, who])}"
         )
