@@ -5,4 +5,9 @@ from tools.reference import entry
 
 
 def table() -> str:
-    return "\n".join(entry(name, promise) for name, promise in PROBES.items())
+    listed = "\n".join(entry(name, promise) for name, promise in PROBES.items())
+    return (
+        f"{listed}\n\nEach `events-` probe also runs on `[long_poll]` and `[websocket]`, as in "
+        "`long-poll-late` and `websocket-late`. With several replicas, repeats, status questions "
+        "and subscribers go to another one than the submit did."
+    )

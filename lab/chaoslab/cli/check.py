@@ -15,7 +15,7 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the probes as JSON.")] = False,
     allow_remote: AllowRemote = False,
 ) -> None:
-    """Probe your own job API: its keys, status and event stream.
+    """Probe your own job API: its keys, status and streams.
 
     It makes about six real jobs. Choose a body whose job takes a few seconds and reports progress.
     Only a job that is quiet for over 30 s tests the heartbeat.
@@ -27,19 +27,22 @@ def check(
     from chaoslab.config.times import write_time
     from chaoslab.features.check import report
     from chaoslab.features.check.client import MOST_JOBS
-    from chaoslab.features.check.runner import USUAL_JOBS, run_probes
+    from chaoslab.features.check.runner import run_probes, usual_jobs
     from chaoslab.runtime.interrupts import run_interruptibly
+    from chaoslab.systems.target.deployment import started
     from chaoslab.systems.target.session import TargetError
     from chaoslab.target_file.load import load_target, require_permission
     from chaoslab_reports.render.terminal import print_document
 
     described = load_target(target)
-    would = f"make about {USUAL_JOBS} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
+    usual = usual_jobs(described)
+    would = f"make about {usual} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
     require_permission(described, allow_remote=allow_remote, would=would)
     limit = write_time(described.job_timeout)
     print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
     try:
-        result = run_interruptibly(partial(run_probes, described))
+        with started(described):
+            result = run_interruptibly(partial(run_probes, described))
     except TargetError as error:
         raise UsageError(f"{target}: {error}") from None
     if as_json:

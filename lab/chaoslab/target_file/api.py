@@ -195,13 +195,19 @@ class TargetApi:
             return JobUpdate(None, _cursor(parts[EVENT_ID])) if by_id else None
         return self._read("events", Answer(event.data, parts))
 
-    def read_long_poll(self, response: Response) -> list[JobUpdate]:
+    def poll_items(self, response: Response) -> list[Answer]:
+        """The events in a long poll's answer. Without `items`, that is the answer itself."""
         spec, answer = self.target.routes["poll"], Answer.of(response)
         answers = [answer] if response.body or not spec.state.reads_body else []
         if spec.items and answers:
             items = spec.items.select(answer)
             items = items if isinstance(items, list) else [items]
             answers = [Answer(None, answer.parts, item) for item in items]
+        return answers
+
+    def read_long_poll(self, response: Response) -> list[JobUpdate]:
+        spec, answer = self.target.routes["poll"], Answer.of(response)
+        answers = self.poll_items(response)
         updates = [update for each in answers if (update := self._read("poll", each))]
         # The cursor may stand beside the list, and not in each of its events.
         if spec.items and spec.cursor and (cursor := _cursor(spec.cursor.select(answer))):

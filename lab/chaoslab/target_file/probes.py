@@ -1,5 +1,7 @@
 """The names of the probes, which a target file may accept."""
 
+from chaoslab_clients.api import Route
+
 # The probes of `check`, in the order of its output, each with the promise that it tests. [check]
 # may accept any of them.
 PROBES = {
@@ -16,6 +18,7 @@ PROBES = {
     "status-cache": "No cache may keep a running job's status for over 2 s",
     "events-live": "Neither buffering nor compression holds events back",
     "events-resume": "Resuming a stream leaves no gap and no repeat",
+    "events-shared": "Two subscribers to one job each get every event, and the end",
     "events-late": "A subscriber who comes after the end is told the end",
     "events-drop": "A job survives the loss of its only subscriber",
     "events-steady": "A new job's stream opens, and agrees with the status",
@@ -27,3 +30,23 @@ PROBES = {
 # All that an API without idempotency keys has to accept.
 KEY_PROBES = ("key-replay", "key-concurrent", "key-mismatch", "key-after-finish")
 EVENT_PROBES = tuple(name for name in PROBES if name.startswith("events-"))
+# Each of those is run on every route that can be subscribed to, under that route's prefix.
+STREAM_PREFIXES: dict[Route, str] = {"events": "events", "poll": "long-poll", "socket": "websocket"}
+STREAM_PROBES = {
+    route: tuple(name.replace("events", prefix) for name in EVENT_PROBES)
+    for route, prefix in STREAM_PREFIXES.items()
+}
+_PROMISES = {
+    **{name: PROBES[name] for name in PROBES if name != "cors"},
+    **{
+        name: PROBES[like]
+        for names in STREAM_PROBES.values()
+        for name, like in zip(names, EVENT_PROBES, strict=True)
+    },
+    "cors": PROBES["cors"],
+}
+PROBE_IDS = tuple(_PROMISES)
+
+
+def promise_of(probe: str) -> str:
+    return _PROMISES[probe]

@@ -10,7 +10,7 @@ from chaoslab.config.errors import ConfigError, listed, located, show
 from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.config.tables import TOP, Reader, Schema
 from chaoslab.config.values import ValueType
-from chaoslab.target_file.probes import PROBES
+from chaoslab.target_file.probes import PROBE_IDS
 from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target_file.template import PLACEHOLDERS, check_slots
 
@@ -186,7 +186,7 @@ KEYS: dict[str, dict[str, Key]] = {
     },
     "check": {
         "accept": _key(
-            _each(partial(pick, known=PROBES)),
+            _each(partial(pick, known=PROBE_IDS)),
             "Probes whose `fail` or `unknown` you accept. They are still run and shown",
         )
     },

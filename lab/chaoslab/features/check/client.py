@@ -1,14 +1,17 @@
 """The client that the probes share: it sends submits, logs them, and words each exchange."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import trio
 
+from chaoslab.config.times import write_time
 from chaoslab.devices.clock import AppClock
+from chaoslab.features.check.replicas import HOME, name_replica, pinned, replica_of
 from chaoslab.features.check.results import ProbeVerdict
+from chaoslab.systems.target.network import DirectNetwork
 from chaoslab.systems.target.session import BUSY, Session, is_rate_limit
 from chaoslab.target_file.model import TABLES, Target
 from chaoslab.target_file.selector import HEADER, Answer
@@ -57,6 +60,7 @@ class SubmitLog:
     headers: dict[str, str] = field(default_factory=dict)  # sent besides the file's own
     jobs: dict[str, JobHandle] = field(default_factory=dict)
     unconfirmed: list[UnconfirmedSubmit] = field(default_factory=list)
+    replica: int | None = None  # that gave its first job, or else that was asked last
 
     @property
     def errors(self) -> list[str]:
@@ -82,19 +86,37 @@ class ProbeClient(Session):
         self.first_seen: dict[str, float] = {}  # by job ID
         self.outages: list[Response] = []  # to a GET, which `ask` waited out
         self._under_way = 0  # submits, each of which may be making a job
+        self.replicas = range(len(target.replicas))
+        self._asked = Counter[tuple[str, bytes]]()  # how often each question has been put
+
+    def network_for(self, request: Request) -> Connector:
+        return DirectNetwork(self.target.on_replica(replica_of(request) or HOME))
 
     async def fetch(self, request: Request) -> Response:
-        response = await super().fetch(request)
+        """Sends one request. Unless it is pinned, each repeat of it goes to the next replica."""
+        if len(self.replicas) == 1:
+            response = await super().fetch(request)
+        else:
+            if replica_of(request) is None:
+                self._asked[question := (request.target, request.body)] += 1
+                request = pinned(request, (HOME + self._asked[question]) % len(self.replicas))
+            response = await self._fetch_alone(request)
         if request.method == "GET" and response.status in BUSY and not is_rate_limit(response):
             self.outages.append(response)
         return response
+
+    async def _fetch_alone(self, request: Request) -> Response:
+        with self.connection_for(request, self.target.answer_timeout) as http:
+            return await http.fetch(request)
+        limit = write_time(self.target.answer_timeout)
+        raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
 
     @contextmanager
     def connection_for(
         self, request: Request, within: float, network: Connector | None = None
     ) -> Iterator[HttpClient]:
         """An HTTP client for one request alone. The block is left after `within` seconds."""
-        http = HttpClient(network or self.network, AppClock())
+        http = HttpClient(network or self.network_for(request), AppClock())
         try:
             with self.explaining(request), trio.move_on_after(within):
                 yield http
@@ -104,7 +126,15 @@ class ProbeClient(Session):
     def submission(self, operation: str, key: str = "", *, other: bool = False) -> Request:
         sent = (key or operation) if self.target.submit.has_key else None
         submission = Submission(operation, {}, self.operations[operation].headers)
-        return self.api.submit(submission, sent, other=other)
+        request = self.api.submit(submission, sent, other=other)
+        return pinned(request, self._replica_for(self.operations[key or operation]))
+
+    def _replica_for(self, known: SubmitLog) -> int:
+        """Where a key's next submit goes: never where the key is known to be."""
+        replica = HOME if known.replica is None else (known.replica + 1) % len(self.replicas)
+        if not known.jobs:
+            known.replica = replica
+        return replica
 
     async def send(self, operation: str, request: Request) -> SubmitAnswer:
         with self.within_job_limit(request):
@@ -132,7 +162,10 @@ class ProbeClient(Session):
         if self.first_seen and (lacks := self._lacking(response)):
             return SubmitAnswer(operation, response, None, took, lacks)
         job = self.read("submit", response, self.api.read_job)
-        self.operations[operation].jobs.setdefault(job.id, job)
+        known = self.operations[operation]
+        if not known.jobs:
+            known.replica = replica_of(response.request)
+        known.jobs.setdefault(job.id, job)
         self.first_seen.setdefault(job.id, trio.current_time())
         return SubmitAnswer(operation, response, job, took)
 
@@ -166,6 +199,8 @@ class ProbeClient(Session):
     def request_line(self, request: Request, note: str = "") -> str:
         """A request as evidence. The query is left out: it may be signed, or hold the key."""
         path = self.target.redact.excerpt(request.target.partition("?")[0], 120)
+        if len(self.replicas) > 1 and (replica := replica_of(request)) is not None:
+            path += f" on {name_replica(replica)}"
         return f"{request.method} {path}" + (f" ({note})" if note else "")
 
     def line(self, response: Response, note: str = "") -> str:

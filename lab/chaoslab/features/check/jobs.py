@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import trio
 
 from chaoslab.features.check.client import IN_FLIGHT, ProbeClient, SubmitAnswer
+from chaoslab.features.check.replicas import pinned
 from chaoslab.features.check.results import ProbeResult, failed, unknown, warned
 from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
@@ -90,11 +91,17 @@ class ProbeJobs:
         return again if again.job else fresh
 
     async def submit(
-        self, operation: str, *, other: bool = False, tries: int = _TRIES
+        self,
+        operation: str,
+        *,
+        other: bool = False,
+        tries: int = _TRIES,
+        replica: int | None = None,
     ) -> SubmitAnswer:
         """Repeats a submit through passing errors, and until it is no longer in flight."""
         client, deadline = self.client, None
         request, known = client.submission(operation, other=other), client.operations[operation]
+        request = request if replica is None else pinned(request, replica)
         while True:
             try:
                 answer = await client.send(operation, request)

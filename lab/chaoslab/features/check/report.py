@@ -18,11 +18,16 @@ def as_json(check: CheckResult) -> str:
             "evidence": probe.result.evidence,
             "fix": probe.result.fix,
             "accepted": probe.accepted,
+            "applies": probe.described,
         }
         for probe in check.probes
     ]
     opening = {"verdict": check.overall.verdict, "summary": check.overall.reason}
-    rest = {"executions_observed": check.executions_observed, "probes": rows}
+    rest = {
+        "executions_observed": check.executions_observed,
+        "accepted_but_passing": check.accepted_but_passing,
+        "probes": rows,
+    }
     return json.dumps(opening | rest, indent=2)
 
 
@@ -34,10 +39,12 @@ def as_document(check: CheckResult) -> doc.Document:
 def _probe_blocks(probes: Sequence[Probe]) -> Iterator[doc.Block]:
     """A row for each probe. An exchange breaks the rows, since it needs the whole width."""
     rows: list[tuple[doc.Line, doc.Line | list[doc.Line]]] = []
+    width = max(len(probe.id) for probe in probes)
     for probe in probes:
         result = probe.result
-        verdict = "FAIL" if result.verdict == "fail" and not probe.accepted else result.verdict
-        term = doc.Phrase(f"{verdict:<9}{probe.id:<18}", _TONES.get(verdict, "plain"))
+        verdict: str = "FAIL" if result.verdict == "fail" and not probe.accepted else result.verdict
+        verdict = verdict if probe.described else "n/a"
+        term = doc.Phrase(f"{verdict:<9}{probe.id:<{width}}", _TONES.get(verdict, "plain"))
         summary = "(accepted) " * probe.accepted + result.summary
         advice = [result.fix] if result.fix and not result.exchange else []
         rows.append((term, [summary, *advice]))
@@ -51,8 +58,8 @@ def _probe_blocks(probes: Sequence[Probe]) -> Iterator[doc.Block]:
 
 def _tally(probes: Sequence[Probe]) -> str:
     counts = Counter(
-        "not described" if not p.described else "accepted" if p.accepted else p.result.verdict
+        "not applicable" if not p.described else "accepted" if p.accepted else p.result.verdict
         for p in probes
     )
-    order = (*WORST_FIRST, "accepted", "not described")
+    order = (*WORST_FIRST, "accepted", "not applicable")
     return ", ".join(f"{counts[word]} {word}" for word in order if counts[word]) + "."

@@ -23,6 +23,7 @@ class ProbeResult:
     exchange: Sequence[str] = ()  # the requests and answers that show it, one to a line
     fix: str = ""
     tried: bool = True
+    applies: bool = True  # to this API, as its file describes it
 
     @property
     def evidence(self) -> str:
@@ -39,6 +40,11 @@ def not_tried(reason: str, fix: str = "", *, see: str = "") -> ProbeResult:
     """The result of a probe that could not be tried. `see` is the probe that found why."""
     pointer = f" (see {see})" if see else ""
     return unknown(f"Not tried: {reason}{pointer}.", fix=fix, tried=False)
+
+
+def inapplicable(reason: str) -> ProbeResult:
+    """The result of a probe whose promise this API has no way, or no need, to keep."""
+    return unknown(f"Does not apply: {reason}.", tried=False, applies=False)
 
 
 UNENDED = not_tried("the job did not end", see="status-terminal")
@@ -70,8 +76,13 @@ class Probe:
 
     id: str
     result: ProbeResult
-    described: bool  # the file has the route that it needs
     accepted: bool  # a fail or an unknown that the file lists in [check]
+    listed: bool = False  # in [check], whatever its verdict
+
+    @property
+    def described(self) -> bool:
+        """Whether it applies to the API that the file describes."""
+        return self.result.applies
 
 
 @dataclass(frozen=True)
@@ -87,10 +98,19 @@ class CheckResult:
         return [probe.id for probe in counting if probe.result.verdict == verdict]
 
     @property
+    def accepted_but_passing(self) -> list[str]:
+        """The probes that the file need no longer accept."""
+        return [each.id for each in self.probes if each.listed and each.result.verdict == "pass"]
+
+    @property
     def overall(self) -> Banner:
         accepted = listed(p.id for p in self.probes if p.accepted and p.result.verdict == "fail")
         also = f" Failed, and accepted: {accepted}." if accepted else ""
         limitations = [] if self.executions_observed else [UNOBSERVED]
+        if passing := listed(self.accepted_but_passing):
+            limitations.append(
+                f"Accepted, but passing now: {passing}. Shorten `accept` in [check]."
+            )
         if failures := listed(self.deciding("fail")):
             return Banner("fail", f"{failures} failed.{also}", limitations)
         if undecided := listed(self.deciding("unknown")):

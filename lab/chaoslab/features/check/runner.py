@@ -11,9 +11,9 @@ import trio
 from chaoslab.features.check.client import ProbeClient, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.cors import probe_cors
-from chaoslab.features.check.probes.events import EventProbes
+from chaoslab.features.check.probes.events import StreamProbes
 from chaoslab.features.check.probes.events_delivery import SILENCE_S
-from chaoslab.features.check.probes.events_reconnect import DropTrial, judge_drop, try_drops
+from chaoslab.features.check.probes.events_drop import DropTrial
 from chaoslab.features.check.probes.keys import KeyProbes
 from chaoslab.features.check.probes.status import probe_cache, probe_terminal, stays_ended
 from chaoslab.features.check.probes.submits import (
@@ -22,7 +22,7 @@ from chaoslab.features.check.probes.submits import (
     judge_accepted,
     probe_errors,
 )
-from chaoslab.features.check.probes.transient_errors import judge_events_steady, judge_status_steady
+from chaoslab.features.check.probes.transient_errors import judge_status_steady
 from chaoslab.features.check.results import (
     CheckResult,
     Probe,
@@ -30,19 +30,24 @@ from chaoslab.features.check.results import (
     ProbeVerdict,
     attempt,
     failed,
+    inapplicable,
     not_tried,
     unknown,
 )
 from chaoslab.features.check.tracked_job import TrackedJob
+from chaoslab.features.check.transports import transports_of
 from chaoslab.runtime.interrupts import first_error
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target_file.model import Target
-from chaoslab.target_file.probes import EVENT_PROBES, KEY_PROBES, PROBES
+from chaoslab.target_file.probes import EVENT_PROBES, KEY_PROBES, PROBE_IDS, STREAM_PROBES
 from chaoslab_clients.api import JobHandle
 
-USUAL_JOBS = 6
-
 Results = dict[str, ProbeResult]
+
+
+def usual_jobs(target: Target) -> int:
+    """About how many jobs a check makes. Each transport needs one of its own to leave."""
+    return 5 + max(1, sum(route in target.routes for route in STREAM_PROBES))
 
 
 async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResult:
@@ -54,19 +59,25 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResul
                 nursery.cancel_scope.cancel()  # the last jobs are not waited for
         except BaseExceptionGroup as group:
             raise first_error(group) from None
-    undescribed = () if "events" in target.routes else EVENT_PROBES
-    found |= dict.fromkeys(undescribed, not_tried("the file has no [events]"))
+    if "events" not in target.routes:
+        found |= dict.fromkeys(EVENT_PROBES, inapplicable("the file has no [events]"))
     probes, first_with = [], dict[str, str]()
-    for name in PROBES:
-        if name == "work-once" and not target.executions:
-            continue
+    for name in _listed(target):
         result = found[name]
         if result.verdict == "unknown" and result.tried:
             first = first_with.setdefault(result.summary, name)
             result = result if first == name else not_tried("the same problem", see=first)
         accepted = _is_accepted(target, name, result.verdict)
-        probes.append(Probe(name, result, name not in undescribed, accepted))
+        probes.append(Probe(name, result, accepted and result.applies, name in target.accept))
     return CheckResult(probes, executions_observed=target.executions is not None)
+
+
+def _listed(target: Target) -> list[str]:
+    """The probes that the result lists: all but those of optional tables that the file lacks."""
+    lacking = [route for route in ("poll", "socket") if route not in target.routes]
+    absent = {name for route, names in STREAM_PROBES.items() if route in lacking for name in names}
+    absent |= set() if target.executions else {"work-once"}
+    return [name for name in PROBE_IDS if name not in absent]
 
 
 def _is_accepted(target: Target, name: str, verdict: ProbeVerdict) -> bool:
@@ -85,7 +96,7 @@ async def _run_all(jobs: ProbeJobs, silence_s: float) -> Results:
         if not (timed_out and error.status is None and await _is_up(client)):
             raise
         slow = failed("A submit was not answered in time.", [str(error)], ANSWER_FIRST)
-        rest = dict.fromkeys(PROBES, not_tried("there was no job", see="submit-accepted"))
+        rest = dict.fromkeys(PROBE_IDS, not_tried("there was no job", see="submit-accepted"))
         return rest | {"submit-accepted": slow}
     if first.status >= 500:
         first = await jobs.new_job("first")
@@ -98,11 +109,10 @@ class _ProbeRun:
 
     def __init__(self, jobs: ProbeJobs, first: SubmitAnswer, silence_s: float) -> None:
         self._jobs, self._client, self._first = jobs, jobs.client, first
-        self._silence_s = silence_s
+        self._streams = [StreamProbes(jobs, each, silence_s) for each in transports_of(jobs.client)]
         self._executions = ExecutionCounter(jobs)
         self._keys = KeyProbes(jobs, self._executions, first)
         self._lone: SubmitAnswer | None = None  # to a submit that is never repeated
-        self._drops: list[DropTrial] = []
         self._no_lone = not_tried("the first job showed no end", see="status-terminal")
         self._lone_end: ProbeResult | None = None
         self._results: Results = {}
@@ -115,12 +125,9 @@ class _ProbeRun:
             found["status-terminal"] = await attempt(probe_terminal(tracked))
             polled.set()
 
-        async def events() -> None:
-            found.update(await EventProbes(self._jobs, self._silence_s).run())
-
         async with trio.open_nursery() as nursery:
-            if "events" in self._client.target.routes:
-                nursery.start_soon(events)
+            for streams in self._streams:
+                nursery.start_soon(streams.watch_first_job)
             await tracked.answered.wait()
             if tracked.last is None and tracked.final_failure:
                 raise tracked.final_failure  # a file with a wrong [status] costs only one job
@@ -130,6 +137,8 @@ class _ProbeRun:
             if lone := await self._start_lone_job():
                 nursery.start_soon(self._follow_lone_job, lone, listening)
                 await listening.wait()  # under a rate limit, the others would crowd it out
+                for streams in self._streams[1:]:
+                    nursery.start_soon(self._drop_another, streams)
             async with trio.open_nursery() as disturbing:
                 disturbing.start_soon(self._keys.after_first_job, self._lone, polled)
                 found["cors"] = await attempt(probe_cors(self._jobs, self._first))
@@ -146,21 +155,31 @@ class _ProbeRun:
         except TargetError as error:
             self._lone = None
             self._no_lone = unknown(f"A second job was not to be had: {error.sentence}")
+            for streams in self._streams:
+                streams.undropped = self._no_lone
             return None
 
+    async def _drop_another(self, streams: StreamProbes) -> None:
+        try:
+            answer = await self._jobs.new_job(streams.transport.probe("dropped"))
+            await streams.drop(self._jobs.track_answer(answer), trio.Event())
+        except TargetError as error:
+            streams.undropped = unknown(f"A job to leave was not to be had: {error.sentence}")
+
     async def _follow_lone_job(self, tracked: TrackedJob, listening: trio.Event) -> None:
-        if "events" in self._client.target.routes:
-            try:
-                self._drops = await try_drops(self._jobs, tracked, listening)
-            except TargetError as error:
-                self._no_lone = unknown(error.sentence)
+        if self._streams:
+            await self._streams[0].drop(tracked, listening)
         listening.set()
         await tracked.over.wait()
         if tracked.end and tracked is not self._jobs.first:
             self._lone_end = await stays_ended(tracked)
-        elif not self._drops and (harm := tracked.worse_than(self._jobs.first)):
+        elif not self._lone_drops and (harm := tracked.worse_than(self._jobs.first)):
             verdict: ProbeVerdict = "fail" if tracked.vanished else "unknown"
             self._lone_end = ProbeResult(verdict, f"The first job ended, but a second {harm}.")
+
+    @property
+    def _lone_drops(self) -> list[DropTrial]:
+        return self._streams[0].drops if self._streams else []
 
     async def _conclude(self) -> None:
         jobs, client, found, lone = self._jobs, self._client, self._results, self._lone
@@ -171,7 +190,8 @@ class _ProbeRun:
             found["status-terminal"] = lapsed or found["status-terminal"]
         counted = {"work-once": self._no_lone}
         if client.target.executions and lone:
-            dropped = bool(self._drops and self._drops[0].back)
+            came_back = self._lone_drops and self._lone_drops[0].back
+            dropped = came_back.transport.probe("drop") if came_back else ""
             counted = await self._executions.probe_work_once(
                 self._first, lone, dropped=dropped, keys_hold=keys_hold
             )
@@ -182,21 +202,9 @@ class _ProbeRun:
             found["status-terminal"] = self._lone_end
         found["status-steady"] = judge_status_steady(jobs)
         found["status-cache"] = await probe_cache(client, list(jobs.by_id.values()))
-        if "events" in client.target.routes:
-            self._conclude_streams()
+        for streams in self._streams:
+            found |= streams.conclude()
         found |= counted
-
-    def _conclude_streams(self) -> None:
-        found = self._results
-        told = all(found[n].verdict in ("pass", "warn") for n in ("events-live", "events-late"))
-        drop = self._no_lone
-        if self._drops:
-            drop = judge_drop(self._jobs.first, self._drops, tells_ends=told)
-        steady = judge_events_steady(self._jobs)
-        for name, result in {"events-drop": drop, "events-steady": steady}.items():
-            # They have been marked as untried if the first job's stream did not work.
-            if name not in found or result.verdict == "fail":
-                found[name] = result
 
 
 async def _is_up(client: ProbeClient) -> bool:

@@ -1,24 +1,21 @@
-"""The probes' stream subscriber: reads SSE as EventSource would, and records what came when."""
+"""The probes' subscriber: listens over any transport, and records what came when."""
 
 import math
 import re
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
-from typing import Self
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 import trio
 
+from chaoslab.features.check.replicas import HOME, pinned
 from chaoslab.features.check.tracked_job import TrackedJob
-from chaoslab.systems.target.session import BUSY, POLL_S, TargetError, retry_after
-from chaoslab.target_file.api import TargetApi
-from chaoslab.target_file.selector import EVENT_NAME, Answer, as_text
-from chaoslab_clients.http.connection import OpenResponse
+from chaoslab.features.check.transports import UNNAMED, Feed, Message, Transport
+from chaoslab.systems.target.session import BUSY, TargetError, retry_after
 from chaoslab_clients.http.content_encoding import Decoder
 from chaoslab_clients.http.events import ProtocolError
-from chaoslab_clients.http.messages import Request, Response, TooLarge, Unreadable, is_event_stream
-from chaoslab_clients.http.sse import ServerEvent, SseParser
-from chaoslab_clients.platform import EndState
+from chaoslab_clients.http.messages import Response, TooLarge
 
 TOGETHER_S = 0.05  # events that arrive closer than this came at once
 NOTICEABLE_S = 0.5  # a shorter delay could be the machine's
@@ -37,34 +34,12 @@ _ERROR = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class StreamEvent:
-    """One event of a stream, and when it arrived."""
+@dataclass(frozen=True, kw_only=True)
+class StreamEvent(Message):
+    """A message, and when it arrived. Without a cursor of its own, it has that of the last."""
 
     at: float
-    name: str
-    data: str
-    state: str | None
-    end: EndState | None  # even if the app does not listen to it
-    listened: bool
-    cursor: str | None  # where an app would resume after it
     moves_cursor: bool
-
-    @classmethod
-    def read(cls, api: TargetApi, event: ServerEvent, at: float, before: str | None) -> Self:
-        spec, update = api.target.routes["events"], api.read_event(event)
-        state = spec.state.select(Answer(event.data, {EVENT_NAME: event.name}))
-        cursor = (update and update.cursor) or before
-        return cls(
-            at,
-            event.name,
-            event.data,
-            state=None if state is None else as_text(state),
-            end=spec.end_of(state),
-            listened=not spec.names or event.name in spec.names,
-            cursor=cursor,
-            moves_cursor=cursor != before,
-        )
 
     @property
     def is_error(self) -> bool:
@@ -99,15 +74,24 @@ class Disconnect:
     lasted: float
     # In good order and straight after an event, as a server does that means to be polled so.
     deliberate: bool
+    code: int | None = None  # of a WebSocket's close
 
 
 class Subscriber:
     """One listener to a job, over as many connections as it takes."""
 
     def __init__(
-        self, tracked: TrackedJob, cursor: str | None = None, *, gzip: bool = False
+        self,
+        transport: Transport,
+        tracked: TrackedJob,
+        cursor: str | None = None,
+        *,
+        replica: int = HOME,
+        gzip: bool = False,
     ) -> None:
-        self.tracked, self.client, self.cursor, self._gzip = tracked, tracked.client, cursor, gzip
+        self.transport, self.tracked, self.client = transport, tracked, tracked.client
+        self.cursor, self.replica, self._gzip = cursor, replica, gzip
+        self.last_cursor = cursor  # where it would resume now
         self.began = trio.current_time()  # when it sent the request that got its first stream
         self.head: Response | None = None
         self.head_at = math.inf
@@ -124,8 +108,9 @@ class Subscriber:
         self.asked, self.answered, self.done = trio.Event(), trio.Event(), trio.Event()
         self._scope, self._stop_at, self._in_queue = trio.CancelScope(), math.inf, False
         self._refusals: list[Response] = []
-        self._bytes = 0
-        self.request = self._request(cursor)
+        self._waiting_since = math.inf
+        self._bytes = self._messages = 0
+        self.request = pinned(transport.request(tracked.job, cursor), replica)
 
     @property
     def first_data_at(self) -> float:
@@ -133,7 +118,7 @@ class Subscriber:
 
     @property
     def is_compressed(self) -> bool:
-        return bool(self.head and Decoder(self.head.headers).gzipped)
+        return bool(self.transport.compresses and self.head and Decoder(self.head.headers).gzipped)
 
     @property
     def refused_with(self) -> int | None:
@@ -147,6 +132,11 @@ class Subscriber:
         """
         waiting = self.refusal or not self.asked_at
         return 0.0 if waiting else trio.current_time() - self.began
+
+    @property
+    def unanswered_for(self) -> float:
+        """How long its latest request has waited for an answer."""
+        return max(0.0, trio.current_time() - self._waiting_since)
 
     @property
     def saw_it_run(self) -> bool:
@@ -168,22 +158,24 @@ class Subscriber:
 
     async def run(self, wait_for: Sequence[int] = ()) -> None:
         """Listens until it is told the end. Refusals in `wait_for` are retried for a while."""
-        client, cursor = self.client, self.cursor
+        transport, job = self.transport, self.tracked.job
         try:
-            with client.connection_for(self.request, math.inf) as http, self._scope:
+            with self.client.explaining(self.request), self._scope:
                 while True:
                     await self._wait_turn(urgent=bool(wait_for))
-                    last_try, before = self.tracked.over.is_set(), cursor
-                    with closing(await http.open(self._request(cursor))) as response:
-                        await self._take(response)
+                    last_try, before = self.tracked.over.is_set(), self.last_cursor
+                    async with transport.open(job, before, self.replica, gzip=self._gzip) as feed:
+                        await self._take(feed)
                     if self.refusal:
                         if not await self._wait_out(self.refusal, wait_for):
                             break
                         continue
-                    cursor = (self.received and self.received[-1].cursor) or cursor
-                    if self.end or (last_try and cursor == before):
+                    moved = self.last_cursor != before
+                    # A long poll may answer that it has no news, and then have some.
+                    if self.end or (last_try and not moved and transport.stays_open):
                         break
-                    await trio.sleep(POLL_S)
+                    lasted = trio.current_time() - self.asked_at[-1]
+                    await trio.sleep(transport.pause(lasted, moved=moved))
         except TargetError as problem:
             self.problem = problem
         finally:
@@ -207,6 +199,7 @@ class Subscriber:
         self._stop_at += now - queued_at
         self._scope.deadline = self._stop_at
         self.asked_at.append(now)
+        self._waiting_since = now
         if self.head is None:
             self.began = now
         self.asked.set()
@@ -218,6 +211,8 @@ class Subscriber:
         if refusal.status == 429:
             return sum(each.status == 429 for each in self._refusals) <= _MOST_LIMITED
         refused_since = self.asked_at[-len(self._refusals)]
+        if trio.current_time() - self.asked_at[-1] > self.client.patience:
+            refused_since = trio.current_time()  # a proxy's time limit has ended a held request
         again_at = trio.current_time() + retry_after(refusal)
         passing = refusal.status in (*BUSY, *wait_for)
         if not passing or again_at > refused_since + self.client.patience:
@@ -225,17 +220,10 @@ class Subscriber:
         await trio.sleep_until(again_at)
         return True
 
-    def _request(self, cursor: str | None) -> Request:
-        request = self.client.api.events(self.tracked.job, cursor, header_allowed=True)
-        encoding = {"Accept-Encoding": "gzip" if self._gzip else "identity"}
-        return replace(request, headers=request.headers | encoding)
-
-    async def _take(self, response: OpenResponse) -> None:
-        head = response.head
-        if head.status != 200 or not is_event_stream(head):
+    async def _take(self, feed: Feed) -> None:
+        head, self._waiting_since = feed.head, math.inf
+        if feed.refused:
             self.refusal = head
-            with trio.move_on_after(1), suppress(OSError, Unreadable, ProtocolError):
-                self.refusal = await response.read_all()
             return
         self.past_refusals += self._refusals
         self.refusal, self._refusals = None, []
@@ -245,33 +233,43 @@ class Subscriber:
         orderly = False
         # An app reconnects after a cut just as after a close.
         with suppress(ConnectionResetError, ProtocolError):
-            await self._read(response)
+            await self._read(feed)
             orderly = True
-        if not self.end:
+        if not self.end and self.transport.stays_open:
             now = trio.current_time()
             last_at = self.updates[-1].at if self.updates else -math.inf
             deliberate = orderly and now - last_at < 4 * TOGETHER_S
-            self.disconnects.append(Disconnect(now, now - self.asked_at[-1], deliberate))
+            lasted = now - self.asked_at[-1]
+            self.disconnects.append(Disconnect(now, lasted, deliberate, feed.close_code))
 
-    async def _read(self, response: OpenResponse) -> None:
-        parser, cursor = SseParser(), None
-        while not self.end and (chunk := await response.read()):
+    async def _read(self, feed: Feed) -> None:
+        cursor = None
+        while not self.end and (messages := await feed.read()) is not None:
             now = trio.current_time()
             if not self.data_times or now - self.data_times[-1] > TOGETHER_S:
                 self.data_times.append(now)
-            self._bytes += len(chunk)
-            if self._bytes > _MOST_BYTES or len(self.received) > _MOST_EVENTS:
+            self._bytes += sum(len(message.data) for message in messages)
+            self._messages += len(messages) or 1
+            if self._bytes > _MOST_BYTES or self._messages > _MOST_EVENTS:
                 raise TooLarge("the stream is longer than 16 MiB or 50,000 events")
-            for event in parser.feed(chunk):
-                received = StreamEvent.read(self.client.api, event, now, cursor)
-                cursor = received.cursor
-                self.received.append(received)
-                if received.is_update:
-                    self.updates.append(received)
-                    if received.end:
-                        self.end = received
-                        break
+            for message in messages:
+                before, cursor = cursor, message.cursor or cursor
+                self.last_cursor = cursor or self.last_cursor
+                fields: dict[str, Any] = vars(message) | {"cursor": cursor}
+                self._note(StreamEvent(**fields, at=now, moves_cursor=cursor != before))
+                if self.end:
+                    break
             await trio.lowlevel.checkpoint()  # inflating does not wait for the socket
+
+    def _note(self, event: StreamEvent) -> None:
+        last = self.received[-1] if self.received else None
+        is_same = last and (event.content, event.cursor) == (last.content, last.cursor)
+        if is_same and self.transport.tells_only_states and not event.end:
+            return
+        self.received.append(event)
+        if event.is_update:
+            self.updates.append(event)
+            self.end = event if event.end else None
 
     def transcript(self, note: str = "") -> list[str]:
         """The exchange, as lines of evidence."""
@@ -281,14 +279,18 @@ class Subscriber:
         request = client.request_line(self.request, note)
         if not self.head:
             return [f"{request} -> no answer in {lasted:.1f} s"]
-        lines, events = [f"{request} -> 200{', gzip' * self.is_compressed}"], self.received
+        gzip, events = ", gzip" * self.is_compressed, self.received
+        lines = [f"{request} -> {self.head.status}{gzip}"]
         lines += map(self._event_line, events if len(events) <= 4 else events[:3])
         if len(events) > 4:
             lines += [f"  ... {len(events) - 4} more", self._event_line(events[-1])]
         if self.disconnects and not self.end:
-            lines.append(f"  {self.disconnects[-1].at - self.began:.1f} s  closed by the server")
+            last = self.disconnects[-1]
+            code = f" (code {last.code})" * bool(last.code)
+            lines.append(f"  {last.at - self.began:.1f} s  closed by the server{code}")
         elif not self.end:
-            lines.append(f"  {lasted:.1f} s  still open, with no {'more ' * bool(events)}events")
+            still = "open" if self.transport.stays_open else "asking"
+            lines.append(f"  {lasted:.1f} s  still {still}, with no {'more ' * bool(events)}events")
         if self.refusal:
             lines.append(client.line(self.refusal, "reconnecting"))
         return lines
@@ -296,7 +298,9 @@ class Subscriber:
     def quote(self, event: StreamEvent) -> str:
         excerpt = self.client.target.redact.excerpt
         cursor = f"id {excerpt(event.cursor, 40)}, " if event.cursor and event.moves_cursor else ""
-        return f"{cursor}{excerpt(event.name, 40)}: {excerpt(event.data, 100)}"
+        named = event.name != UNNAMED or self.transport.route == "events"
+        name = f"{excerpt(event.name, 40)}: " * named
+        return f"{cursor}{name}{excerpt(event.data, 100)}"
 
     def _event_line(self, event: StreamEvent) -> str:
         ignored = "" if event.listened else " (not in `names`)"

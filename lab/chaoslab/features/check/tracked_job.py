@@ -8,6 +8,7 @@ import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.features.check.client import ProbeClient
+from chaoslab.features.check.replicas import replica_of
 from chaoslab.systems.target.session import BUSY, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab_clients.api import JobHandle
@@ -46,6 +47,7 @@ class TrackedJob(StatusPoller):
         self.over = trio.Event()  # it has ended, or the wait has
         self.client, self._ahead = client, ahead
         self._first_state: str | None = None
+        self._known_at: set[int | None] = set()  # the replicas that have given its status
         self._polled_at = self._failing_since = math.inf
 
     @property
@@ -73,6 +75,12 @@ class TrackedJob(StatusPoller):
     def afterwards(self) -> list[str]:
         """The job's last status, as evidence."""
         return [self.client.line(self.last, "afterwards")] if self.last else []
+
+    def is_unknown_at(self, response: Response | None) -> bool:
+        """Whether an answer is from a replica that never gave its status, while another did."""
+        if not (response and self._known_at):
+            return False
+        return replica_of(response.request) not in self._known_at
 
     def worse_than(self, control: "TrackedJob") -> str | None:
         """How the job fared worse than one that was left alone, if it did. Both are over."""
@@ -111,6 +119,7 @@ class TrackedJob(StatusPoller):
             self._note_failure(reading, reading.problem)
         elif reading.response:
             self.answered_at, self._failing_since = reading.answered_at, math.inf
+            self._known_at.add(replica_of(reading.response.request))
             self.round_trip = min(self.round_trip, reading.answered_at - reading.asked_at)
             if not self.end:
                 self.last, self.last_state = reading.response, reading.state

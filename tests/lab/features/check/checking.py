@@ -13,7 +13,7 @@ import trio.testing
 from chaoslab.features.check.results import CheckResult
 from chaoslab.features.check.runner import run_probes
 from chaoslab.target_file.load import parse_target
-from lab.features.check.varied_api import Habits, Server
+from lab.features.check.varied_api import FIRST_PORT, Habits, Server
 
 SHORT = {"events-heartbeat": "warn"}  # few tests' jobs last 30 s
 
@@ -79,7 +79,8 @@ def on_virtual_clock(api):
     async def connect(host, port):
         # Unlike TCP's, these bytes are never on their way while the clock jumps.
         near, far = (trio.SocketStream(end) for end in trio.socket.socketpair(socket.AF_UNIX))
-        api.nursery.start_soon(api.serve, far)
+        replica = [port - FIRST_PORT] * (port in api.ports) if isinstance(api, Server) else []
+        api.nursery.start_soon(api.serve, far, *replica)
         return near
 
     async def beside_the_api(main, *arguments):

@@ -88,7 +88,7 @@ def test_a_stream_that_cannot_be_read_is_said_once(name):
 
 def test_a_submit_that_is_held_on_a_target_that_is_up_is_a_flaw():
     verdicts = [probe.result.verdict for probe in check_varied(**on("POST", hang)).probes]
-    assert verdicts == ["fail"] + ["unknown"] * 17
+    assert verdicts == ["fail"] + ["unknown"] * 18
 
 
 def test_a_target_that_is_down():

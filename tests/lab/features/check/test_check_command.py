@@ -122,7 +122,7 @@ def test_https_needs_a_certificate_that_is_trusted(saved, tmp_path):
         trusting = pool.submit(chaoslab_process, "check", path, SSL_CERT_FILE=str(certificate))
         wary, trusting = chaoslab_process("check", path, "--json"), trusting.result()
     assert trusting.returncode == 0, trusting.stdout
-    assert "1 warn, 17 pass." in trusting.stdout
+    assert "1 warn, 18 pass." in trusting.stdout
     assert (wary.returncode, wary.stdout) == (2, "")
     assert wary.stderr.count("SSL_CERT_FILE") == 1
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from chaoslab.features.check.probes.events import made_up
+from chaoslab.features.check.probes.events_unknown_job import made_up
 from chaoslab_clients.api import JobHandle
 
 

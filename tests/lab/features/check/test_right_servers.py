@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 import trio
 
-from lab.features.check.checking import SHORT, check_varied
+from lab.features.check.checking import SHORT, check_varied, unknown
 
 EVENTS = '[events]\npath = "/v2/feeds/{job_id}"\nstate = "stage"'
 
@@ -114,11 +114,11 @@ UNUSUAL = {
     ),
     "very short jobs": (
         {"seconds": 0.0},
-        {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"},
+        unknown("events-live", "events-shared") | {"events-drop": "warn", "status-cache": "warn"},
     ),
     "very short jobs, a long way off": (
         {"seconds": 0.0, "latency_s": 0.3},
-        {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"},
+        unknown("events-live", "events-shared") | {"events-drop": "warn", "status-cache": "warn"},
     ),
     "only an end event": ({"steps": 0}, {"events-resume": "warn"}),
     "only heartbeats and an end": (
@@ -127,7 +127,6 @@ UNUSUAL = {
     ),
     "412 for a mismatch": ({"mismatch": 412}, {"key-mismatch": "warn"}),
     "500 for an unknown job": ({"unknown": 500}, {"events-unknown-job": "warn"}),
-    "one subscriber at a time": ({"newest_only": True}, {"events-live": "warn"}),
 }
 
 

@@ -222,7 +222,7 @@ def test_nothing_is_sent_until_retry_after_has_passed(request_, headers):
     [
         ({}, 0, "PASS: no probe failed."),
         ({"mismatch": 500, "seconds": 0}, 1, "FAIL: key-mismatch failed."),
-        ({"seconds": 0}, 3, "INCONCLUSIVE: cannot tell for events-live."),
+        ({"seconds": 0}, 3, "INCONCLUSIVE: cannot tell for events-live and events-shared."),
     ],
 )
 def test_both_outputs_open_with_the_verdict_of_the_exit_status(habits, status, opening, capsys):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from chaoslab.target_file.model import EVENT_PROBES as EVENTS
+from chaoslab.target_file.probes import EVENT_PROBES as EVENTS
 from lab.features.check.checking import SHORT, check_varied, unknown
 
 ACCEPTED = ["key-replay", "key-concurrent", "key-mismatch", "key-after-finish"]
@@ -98,7 +98,7 @@ CASES = {
     ),
     "no end event": (
         {"data": lambda event: json.dumps(event | {"stage": "running"})},
-        {"events-live": "fail", "events-late": "unknown"},
+        {"events-live": "fail"} | unknown("events-shared", "events-late"),
         "never said so",
     ),
     "the stream is gone after the end": (
@@ -143,12 +143,12 @@ CASES = {
     "a stream that is JSON": ({"edits": {"feeds": "tasks"}}, unknown(*EVENTS), "is not text/event"),
     "a wrong `state` for the stream": (
         {"edits": {'feeds/{job_id}"\nstate = "stage"': 'feeds/{job_id}"\nstate = "phase"'}},
-        unknown("events-live", "events-late"),
+        unknown("events-live", "events-shared", "events-late"),
         "(phase) matched nothing",
     ),
     "a wrong end state for the stream": (
         {"edits": {"[events]": '[events]\nsucceeded = "finished"'}},
-        unknown("events-live", "events-late"),
+        unknown("events-live", "events-shared", "events-late"),
         '"running", "done"',
     ),
     "a wrong end state for the status": (
@@ -163,7 +163,7 @@ CASES = {
     ),
     "a job that never ends": (
         {"seconds": 1e4, "edits": {"[submit]": 'job_timeout = "2s"\n[submit]'}},
-        unknown("status-terminal", "key-after-finish", *EVENTS[:4]),
+        unknown("status-terminal", "key-after-finish", *EVENTS[:5]),
         "had not ended after 2 s",
     ),
 }

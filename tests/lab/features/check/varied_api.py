@@ -4,7 +4,7 @@ import inspect
 import json
 import zlib
 from collections import Counter
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import aclosing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Event, Thread
@@ -13,6 +13,8 @@ from uuid import uuid4
 
 import h11
 import trio
+import wsproto
+from wsproto import events as frames
 
 TARGET = """
 base_url = "{url}"
@@ -31,6 +33,7 @@ path = "/v2/feeds/{job_id}"
 state = "stage"
 """
 EXECUTIONS = '[executions]\npath = "/runs/{operation}"\ncount = "n"\n'
+FIRST_PORT = 7000  # of several replicas
 
 
 async def at_once(handler, key):
@@ -68,6 +71,10 @@ class Habits:
     gzip: bool = False
     flushes: bool = True
     newest_only: bool = False
+    shares_out: bool = False  # each event before the end goes to one subscriber
+    holds_s: float = 20.0  # a long poll
+    replicas: int = 1
+    in_memory: tuple = ()  # of each replica: "keys", "jobs", "subscribers" or "events"
     intercept: object = lambda handler: False  # true if it has answered; it may be async
 
 
@@ -75,6 +82,8 @@ class Habits:
 class Task:
     ref: object
     label: str
+    replica: int = 0
+    taken: dict = field(default_factory=dict)  # who got each event, if they are shared out
     made: float = field(default_factory=trio.current_time)
     events: list = field(default_factory=list)
     stage: str = "queued"
@@ -114,16 +123,20 @@ class Server:
         self.tasks, self.keys, self.runs, self.requests = {}, {}, Counter(), []
         self.worker = trio.StrictFIFOLock()
         self.target = TARGET.replace("{url}", url) + EXECUTIONS * habits.counted
+        self.ports = range(FIRST_PORT, FIRST_PORT + habits.replicas)
+        if habits.replicas > 1:
+            urls = json.dumps([f"{url}:{port}" for port in self.ports])
+            self.target = self.target.replace(f'"{url}"', urls)
 
     async def run(self, task_status):
         async with trio.open_nursery() as self.nursery:
             task_status.started()
             await trio.sleep_forever()
 
-    async def serve(self, stream):
+    async def serve(self, stream, replica=0):
         async with stream:
             with suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
-                await Handler(self, stream).run()
+                await Handler(self, stream, replica).run()
 
     async def work(self, task):
         habits = self.habits
@@ -139,11 +152,12 @@ class Server:
 class Handler:
     """One connection, and its one request."""
 
-    def __init__(self, server, stream):
+    def __init__(self, server, stream, replica):
+        self.replica, self.socket = replica, None
         self.server, self.habits, self.stream = server, server.habits, stream
         self.http, self.body, self.unsent = h11.Connection(h11.SERVER), b"", bytearray()
         self.left = trio.Event()  # the client has closed its side
-        self.is_replay = False
+        self.is_replay, self.heard = False, []
 
     async def run(self):
         while not isinstance(event := self.http.next_event(), h11.EndOfMessage):
@@ -167,7 +181,9 @@ class Handler:
 
     async def notice_leaving(self):
         with suppress(trio.BrokenResourceError):
-            await self.stream.receive_some()
+            while (data := await self.stream.receive_some()) and self.socket:
+                self.socket.receive_data(data)
+                self.heard += [getattr(frame, "data", None) for frame in self.socket.events()]
         self.left.set()
 
     def asks(self, start):
@@ -175,7 +191,11 @@ class Handler:
 
     @property
     def task(self):
-        return self.server.tasks.get(urlsplit(self.path).path.split("/", 3)[-1])
+        task = self.server.tasks.get(urlsplit(self.path).path.split("/", 3)[-1])
+        return None if task and self.lacks("jobs", task) else task
+
+    def lacks(self, what, task):
+        return what in self.habits.in_memory and task.replica != self.replica
 
     @property
     def label(self):
@@ -219,13 +239,17 @@ class Handler:
         elif self.task and self.asks("GET /v2/tasks/"):
             self.answer(200, {"stage": self.task.stage, "serverTime": trio.current_time()})
         elif self.task and self.asks("GET /v2/feeds/"):
-            await self.subscribe(self.task)
+            await self.subscribe(self.task, self.feed)
+        elif self.task and self.asks("GET /v2/polls/"):
+            await self.subscribe(self.task, self.poll)
+        elif self.task and self.asks("GET /v2/sockets/"):
+            await self.subscribe(self.task, self.push)
         else:
             self.answer(self.habits.unknown)
 
     def make(self, key):
         server = self.server
-        task = Task(self.habits.job_id(len(server.tasks) + 1, key), self.label)
+        task = Task(self.habits.job_id(len(server.tasks) + 1, key), self.label, self.replica)
         server.tasks[str(task.ref)] = task
         server.nursery.start_soon(server.work, task)
         return task
@@ -233,6 +257,7 @@ class Handler:
     async def submit(self):
         habits, keys = self.habits, self.server.keys
         name = self.headers.get("idempotency-key") or uuid4()
+        name = f"{name}@{self.replica}" if "keys" in habits.in_memory else name
         self.is_replay = name in keys
         key = keys.setdefault(name, Key(self.body))
         if not self.is_replay:
@@ -252,13 +277,13 @@ class Handler:
         body = {"task": {"ref": task.ref, "feed": f"{self.server.url}/v2/feeds/{task.ref}"}}
         self.answer(status, body, Location=f"/v2/tasks/{task.ref}?api-version=2024-01-01")
 
-    async def subscribe(self, task):
+    async def subscribe(self, task, serve):
         task.subscribers.append(self)
         async with trio.open_nursery() as nursery:
 
             async def feed():
                 with suppress(trio.BrokenResourceError), trio.move_on_after(cut_after_s):
-                    await self.feed(task)
+                    await serve(task)
                 nursery.cancel_scope.cancel()
 
             cut_after_s = self.habits.cut_after_s
@@ -266,37 +291,91 @@ class Handler:
             await self.left.wait()
             nursery.cancel_scope.cancel()
         task.subscribers.remove(self)
-        if self.left.is_set() and not (task.subscribers or task.ended):
+        hung_up = self.left.is_set() and self.http.our_state is not h11.MUST_CLOSE
+        if hung_up and not (task.subscribers or task.ended):
             self.habits.on_deserted(task)
 
     def first_event(self, task):
         habits, query = self.habits, parse_qs(urlsplit(self.path).query)
         cursor = query.get("from", [self.headers.get("last-event-id")])[0]
+        if self.lacks("events", task):
+            return len(task.events)
         if habits.replays == "never" or (habits.replays == "after-cursor" and not cursor):
             return len(task.events) - task.ended  # from now, but always with the end
         ids = [habits.event_id(event["n"]) for event in task.events]
         at = ids.index(cursor) + 1 + habits.skips(task) if cursor and cursor in ids else 0
         return min(at, len(task.events) - task.ended)
 
+    async def news(self, task):
+        """This subscriber's events, and None whenever it has waited."""
+        habits, at, deaf = self.habits, self.first_event(task), False
+        while not (task.ended and at == len(task.events)) or habits.stays_open:
+            if at < len(task.events) and (task.subscribers[-1] is self or not habits.newest_only):
+                shared = habits.shares_out and not task.ended
+                turn = task.subscribers[at % len(task.subscribers)]
+                if not deaf and not (shared and task.taken.setdefault(at, turn) is not self):
+                    yield task.events[at]
+                at += 1
+            else:
+                deaf = self.lacks("subscribers", task)
+                with trio.move_on_after(0.1 if habits.heartbeat else 1e9):
+                    await task.changed.wait()
+                yield None
+        if deaf:
+            await trio.sleep_forever()
+
+    async def poll(self, task):
+        """Answers with the first event that it has, or with all those that are there by then."""
+        items = []
+        with trio.move_on_after(self.habits.holds_s) as holding:
+            async with aclosing(self.news(task)) as news:
+                async for event in news:
+                    if event:
+                        items.append(event)
+                        holding.deadline = trio.current_time() + 1e-6
+        last = items[-1] if items else None
+        items = [json.loads(self.habits.data(item)) for item in items]
+        self.answer(200, {"items": items, "next": last and last["n"], "last": last})
+        await self.flush()
+
+    def accept_socket(self):
+        self.socket = wsproto.WSConnection(wsproto.ConnectionType.SERVER)
+        headers = [(name.encode(), text.encode()) for name, text in self.headers.items()]
+        self.socket.initiate_upgrade_connection(headers, self.path)
+        list(self.socket.events())
+        self.frame(frames.AcceptConnection())
+
+    def frame(self, frame):
+        self.unsent += self.socket.send(frame)
+
+    async def push(self, task):
+        habits = self.habits
+        self.accept_socket()
+        await self.flush()
+        async with aclosing(self.news(task)) as news:
+            async for event in news:
+                if event or habits.heartbeat:
+                    self.frame(frames.Message(habits.data(event) if event else habits.heartbeat()))
+                    await self.flush()
+        self.frame(frames.CloseConnection(1000))
+        await self.flush()
+
     async def feed(self, task):
-        habits, sent, at = self.habits, 0, self.first_event(task)
+        habits, sent = self.habits, 0
         wanted = habits.gzip and "gzip" in self.headers["accept-encoding"]
         self.packer = zlib.compressobj(wbits=31) if wanted else None
         self.begin(200, "text/event-stream", Content_Encoding="gzip" if wanted else None)
         await self.write(habits.opening(task))
-        while not (task.ended and at == len(task.events)) or habits.stays_open:
-            if at < len(task.events) and (task.subscribers[-1] is self or not habits.newest_only):
-                event = task.events[at]
+        async with aclosing(self.news(task)) as news:
+            async for event in news:
+                if not event:
+                    await self.write(habits.heartbeat() if habits.heartbeat else "")
+                    continue
                 numbered = f"id: {name}\n" if (name := habits.event_id(event["n"])) else ""
                 text = f"{numbered}event: {habits.name(event)}\ndata: {habits.data(event)}\n\n"
                 await self.write(text)
-                at, sent = at + 1, sent + 1
-                if sent == habits.closes_after:
+                if (sent := sent + 1) == habits.closes_after:
                     break
-            else:
-                with trio.move_on_after(0.1 if habits.heartbeat else 1e9):
-                    await task.changed.wait()
-                await self.write(habits.heartbeat() if habits.heartbeat else "")
         self.put(self.packer.flush() if self.packer else b"")
         self.unsent += self.http.send(h11.EndOfMessage())
         await self.flush()

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from chaoslab.features.check.client import ProbeClient, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.results import ProbeResult, combined, failed, passed, unknown, warned
+from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target_file.selector import HEADER, Selector
 from chaoslab_clients.http.messages import Request, Response, media_type
@@ -163,12 +164,16 @@ def _requests(jobs: ProbeJobs, first: SubmitAnswer) -> dict[str, Request]:
     requests = {"submit": first.response.request, "ask for the status": api.status(job)}
     if "events" in routes:
         requests["subscribe"] = api.events(job, None, header_allowed=True)
-        received = (event for stream in jobs.streams for event in stream.received)
+        received = (event for stream in _event_streams(jobs) for event in stream.received)
         if cursor := next((event.cursor for event in received if event.cursor), None):
             requests["resume a stream"] = api.events(job, cursor, header_allowed=True)
     if "poll" in routes:
         requests["long-poll"] = api.long_poll(job, None)
     return requests
+
+
+def _event_streams(jobs: ProbeJobs) -> list[Subscriber]:
+    return [stream for stream in jobs.streams if stream.transport.route == "events"]
 
 
 def _judge_preflight(
@@ -194,7 +199,7 @@ def _judge_preflight(
 
 async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> list[ProbeResult]:
     client = jobs.client
-    stream = next((stream.head for stream in jobs.streams if stream.head), None)
+    stream = next((stream.head for stream in _event_streams(jobs) if stream.head), None)
     if not _unreadable(client, origin, first.response, jobs.first.running, stream):
         return []
     # Most servers add these headers only for a request with an Origin, so it takes one more job.

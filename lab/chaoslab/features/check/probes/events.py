@@ -1,98 +1,140 @@
-"""Runs the subscribers that the first job's stream probes share, and events-unknown-job."""
+"""Runs the subscribers that one transport's probes share, and gathers those probes' results."""
 
-import re
-from urllib.parse import quote
+from collections.abc import Sequence
 
 import trio
 
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.events_delivery import judge_heartbeat, judge_live
+from chaoslab.features.check.probes.events_drop import DropTrial, judge_drop, try_drops
 from chaoslab.features.check.probes.events_reconnect import (
+    Events,
     Reconnection,
     judge_late,
     judge_resume,
     numbered,
     trackable,
 )
+from chaoslab.features.check.probes.events_shared import FAN_OUT, judge_shared
+from chaoslab.features.check.probes.events_unknown_job import probe_unknown_job
+from chaoslab.features.check.probes.transient_errors import judge_events_steady
+from chaoslab.features.check.replicas import HOME, across_replicas
 from chaoslab.features.check.results import (
     UNENDED,
     ProbeResult,
     attempt,
     failed,
+    inapplicable,
     not_tried,
-    passed,
     unknown,
-    warned,
 )
 from chaoslab.features.check.subscriber import NOT_YET, StreamEvent, Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
-from chaoslab.systems.target.session import BUSY
-from chaoslab.target_file.probes import EVENT_PROBES
-from chaoslab_clients.api import JobHandle
-from chaoslab_clients.http.messages import split_url
+from chaoslab.features.check.transports import Transport
+from chaoslab.systems.target.session import TargetError
 
 _HEAD_S = 0.25
 _LOOK_S = 0.01
 # With fewer, a replay that skips its first event could not be told from a snapshot.
 _MISSED = 3
-# Each character keeps its kind, so that hexadecimal, base 32 and base 58 all stay valid.
-_OTHER = str.maketrans(
-    "0123456789abcdefghjkmnpqrstvwxyzABCDEFGHJKMNPQRSTVWXYZ",
-    "7856723423defabchgkjnmqpsrvtxwzyDEFABCHGKJNMQPSRVTXWZY",
-)
-_REFUSE = (
-    "Look the job up before opening the stream, and answer 404 if there is none. Otherwise an app "
-    "with a stale ID waits, or reconnects, for ever."
-)
+_STORE = "Store each job's events where all replicas can read them, such as the database or Redis."
+
+Results = dict[str, ProbeResult]  # by what follows the transport's prefix in a probe's ID
 
 
-class EventProbes:
-    """The stream probes of the first job: runs its subscribers, then judges what each received."""
+class StreamProbes:
+    """One transport's probes: subscribers to the first job, and one who leaves another job."""
 
-    def __init__(self, jobs: ProbeJobs, silence_s: float) -> None:
+    def __init__(self, jobs: ProbeJobs, transport: Transport, silence_s: float) -> None:
+        self.transport = transport
+        self.undropped = not_tried("the first job showed no end", see="status-terminal")
+        self.drops: list[DropTrial] = []
         self._jobs, self._tracked, self._silence_s = jobs, jobs.first, silence_s
-        self._plain: Subscriber | None = None
-        self._during: Reconnection | None = None
-        self._after: Reconnection | None = None
+        self._replicas = jobs.client.replicas
+        self._early: list[Subscriber] = []  # there from start to end; the first accepts gzip
+        self._plain: Subscriber | None = None  # of those, if the first may be held back
+        # Each of these has one for every replica, or none.
+        self._late: list[Subscriber] = []
+        self._during: list[Reconnection] = []
+        self._after: list[Reconnection] = []
         # Left open while the job runs: on some servers, one leaving unsubscribes the others.
         self._replaced: list[Subscriber] = []
 
-    async def run(self) -> dict[str, ProbeResult]:
+    async def watch_first_job(self) -> None:
         client, tracked = self._jobs.client, self._tracked
         async with trio.open_nursery() as self._nursery:
-            self._gzip = self._subscribe(None, *NOT_YET, gzip=True)
+            await self._subscribe_early()
             self._nursery.start_soon(self._try_unknown_job)
-            await self._gzip.asked.wait()
-            with trio.move_on_after(_HEAD_S):
-                await self._gzip.answered.wait()
-            # A second, plain stream tells compression from other causes, and gets round it.
-            if self._gzip.is_compressed or not (self._gzip.head or self._gzip.refusal):
-                self._plain = self._subscribe(None, *NOT_YET)
             self._nursery.start_soon(self._return_during)
             await tracked.over.wait()
-            late = self._subscribe(None)
+            self._late = [self._subscribe(None, replica) for replica in self._replicas]
             for replaced in self._replaced:
                 replaced.stop()
-            for stream in (late, self._gzip, self._plain, self._during and self._during.stream):
-                if stream:
-                    stream.stop_in(client.patience * tracked.has_ended)
-            await self._control.done.wait()
-            if tracked.has_ended and len(events := trackable(self._control.updates)) > 1:
+            for stream in (*self._late, *self._early, *(each.stream for each in self._during)):
+                stream.stop_in(client.patience * tracked.has_ended)
+            for stream in self._peers:
+                await stream.done.wait()
+            if tracked.has_ended and len(events := trackable(self._updates)) > 1:
                 self._after = self._come_back(events[max(0, len(events) - _MISSED - 1)])
-                self._after.stream.stop_in(client.patience)
-        return self._unusable() or self._judge(late)
+                for each in self._after:
+                    each.stream.stop_in(client.patience)
+
+    async def drop(self, tracked: TrackedJob, listening: trio.Event) -> None:
+        """Leaves a job that has no other subscriber. `listening` is set after its turn."""
+        try:
+            self.drops = await try_drops(self._jobs, self.transport, tracked, listening)
+        except TargetError as error:
+            self.undropped = unknown(error.sentence)
+        listening.set()
+
+    async def _subscribe_early(self) -> None:
+        first = self._subscribe(None, HOME, *NOT_YET, gzip=True)
+        self._early = [first]
+        await first.asked.wait()
+        with trio.move_on_after(_HEAD_S * self.transport.stays_open):
+            await first.answered.wait()
+        # A plain stream tells compression from other causes, and gets round it.
+        if self.transport.compresses and (first.is_compressed or not (first.head or first.refusal)):
+            self._plain = self._subscribe(None, HOME, *NOT_YET)
+            self._early.append(self._plain)
+        self._early += [self._subscribe(None, replica, *NOT_YET) for replica in self._replicas]
 
     @property
     def _control(self) -> Subscriber:
         """The subscriber that never leaves, and from which least is held back."""
-        return self._plain if self._plain and not self._plain.refusal else self._gzip
+        return self._plain if self._plain and not self._plain.refusal else self._early[0]
 
-    def _subscribe(self, cursor: str | None, *wait_for: int, gzip: bool = False) -> Subscriber:
-        stream = Subscriber(self._tracked, cursor, gzip=gzip)
+    @property
+    def _peers(self) -> list[Subscriber]:
+        """The early subscribers who should all get the same at the same time."""
+        return self._early[self._control is self._plain :]
+
+    @property
+    def _updates(self) -> Events:
+        """The job's events: the control's, unless others got what it did not."""
+        control, present = self._control, [*self._peers, *(each.stream for each in self._during)]
+        if all(stream.end for stream in self._peers) or not any(each.end for each in present):
+            return control.updates
+        known: dict[object, StreamEvent] = {}
+        for stream in present:
+            for event in stream.updates:
+                known.setdefault(event.identity if event.moves_cursor else event.content, event)
+        return sorted(known.values(), key=lambda event: (bool(event.end), event.at))
+
+    def _subscribe(
+        self, cursor: str | None, replica: int, *wait_for: int, gzip: bool = False
+    ) -> Subscriber:
+        stream = Subscriber(self.transport, self._tracked, cursor, replica=replica, gzip=gzip)
         return self._jobs.listen(self._nursery, stream, *wait_for)
 
-    def _come_back(self, left: StreamEvent) -> Reconnection:
-        return Reconnection(left, self._subscribe(left.cursor))
+    def _come_back(self, left: StreamEvent) -> list[Reconnection]:
+        if self._cannot_resume:
+            return []
+        return [Reconnection(left, self._subscribe(left.cursor, each)) for each in self._replicas]
+
+    @property
+    def _cannot_resume(self) -> bool:
+        return self.transport.tells_only_states and not self.transport.spec.cursor
 
     async def _return_during(self) -> None:
         """Reconnects after one missed event, and again after enough: a job may have few."""
@@ -102,107 +144,104 @@ class EventProbes:
             events = trackable(updates)
             missed = _MISSED if len(events) > _MISSED else int(len(events) > 1)
             if missed and (stage := (bool(numbered(updates)), missed)) > best:
-                if self._during:
-                    self._replaced.append(self._during.stream)
+                self._replaced += [each.stream for each in self._during]
                 best, self._during = stage, self._come_back(events[-missed - 1])
             await trio.sleep(_LOOK_S)
 
     async def _try_unknown_job(self) -> None:
-        self._unknown_job = await attempt(_probe_unknown_job(self._tracked))
+        self._unknown_job = await attempt(probe_unknown_job(self.transport, self._tracked))
 
-    def _unusable(self) -> dict[str, ProbeResult] | None:
+    def conclude(self) -> dict[str, ProbeResult]:
+        """The results, by probe ID."""
+        found = self._unusable() or self._judge()
+        told = all(found[name].verdict in ("pass", "warn") for name in ("live", "late"))
+        # A subscriber hears nothing on a replica whose process does not run the job.
+        told &= len(self._replicas) == 1 or found["shared"].verdict != "fail"
+        drop = self.undropped
+        if self.drops:
+            drop = judge_drop(self._tracked, self.drops, tells_ends=told)
+        steady = judge_events_steady(self._jobs, self.transport)
+        for name, result in {"drop": drop, "steady": steady}.items():
+            # They have been marked as untried if the first job's stream did not work.
+            if name not in found or result.verdict == "fail":
+                found[name] = result
+        return {self.transport.probe(name): result for name, result in found.items()}
+
+    def _unusable(self) -> Results | None:
         """The results if the stream does not work, so that refusing a made-up ID does not pass."""
-        first = self._gzip
+        first, transport = self._early[0], self.transport
         if problem := first.problem or self._control.problem:
-            result = unknown(f"The stream cannot be read: {problem.sentence}")
+            result = unknown(f"The {transport.noun} cannot be read: {problem.sentence}")
         elif first.refusal and not first.head:
             status = first.refusal.status
-            what = "is not text/event-stream" if status == 200 else f"answered {status}"
-            fix = "Check the `path` in [events], and the credentials in [headers]."
+            what = transport.not_one if status == 200 else f"answered {status}"
+            fix = f"Check the `path` in {transport.table}, and the credentials in [headers]."
             if not first.saw_it_run:
                 fix += " If it is refused because the job had ended, tell late subscribers the end."
-            result = unknown(f"The stream {what}.", first.transcript(), fix)
+            result = unknown(f"The {transport.noun} {what}.", first.transcript(), fix)
         else:
             return None
-        blocked = not_tried("the stream did not work", see="events-live")
-        return dict.fromkeys(EVENT_PROBES, blocked) | {"events-live": result}
+        blocked = not_tried(f"the {transport.noun} did not work", see=transport.probe("live"))
+        names = ("resume", "shared", "late", "drop", "steady", "heartbeat", "unknown-job")
+        return dict.fromkeys(names, blocked) | {"live": result}
 
-    def _judge(self, late: Subscriber) -> dict[str, ProbeResult]:
-        tracked, control = self._tracked, self._control
-        found = {"events-unknown-job": self._unknown_job}
-        early = (self._gzip, control, self._during and self._during.stream)
-        told, watched = any(stream and stream.end for stream in early), control.saw_it_run
-        plain = self._plain if control is self._plain else None
-        live = found["events-live"] = judge_live(self._gzip, plain, told=told)
+    def _judge(self) -> Results:
+        tracked, control, first = self._tracked, self._control, self._early[0]
+        present = [*self._early, *(each.stream for each in self._during)]
+        told = any(stream.end for stream in present)
+        shared = self._judge_shared(present) if tracked.has_ended else UNENDED
+        divided = shared.verdict == "fail"
+        if divided:  # so that the other probes do not fail for the same
+            first = control = max(present, key=lambda each: (len(each.updates), bool(each.end)))
+        live = judge_live(first, control if control is not first else None, told=told)
+        if divided and not told:
+            live = not_tried("its subscribers were not told the end", see=self._id("shared"))
         working = live.verdict != "fail"
-        streams = [control, self._gzip] if working else [control]
-        if self._during and self._during.stream.end and not control.end:
-            streams = [self._during.stream]  # the server speaks only to the newest
         held = not working and control.first_data_at > tracked.running_at
-        found["events-heartbeat"] = judge_heartbeat(streams, self._silence_s, held=held)
+        streams = [control, first] if working else [control]
+        heartbeat = judge_heartbeat(streams, self._silence_s, held=held)
+        if divided and heartbeat.verdict == "fail" and len(control.updates) < len(self._updates):
+            heartbeat = not_tried("no subscriber got every event", see=self._id("shared"))
+        found = {"live": live, "shared": shared, "heartbeat": heartbeat}
+        found["unknown-job"] = self._unknown_job
         if not tracked.has_ended:
-            return found | {"events-resume": UNENDED, "events-late": UNENDED}
-        found["events-late"] = judge_late(late, told=told, watched=watched)
-        if not (working or control.updates):
-            return found | {"events-resume": not_tried("no events came", see="events-live")}
-        resumed = judge_resume(control, self._during, self._after, late=bool(late.end))
-        return found | {"events-resume": resumed}
+            return found | {"resume": UNENDED, "late": UNENDED}
+        watched = self._control.saw_it_run and not divided
+        lates = [judge_late(late, told=told or divided, watched=watched) for late in self._late]
+        found["late"] = across_replicas(lates, "a job's events", _STORE)
+        if self._cannot_resume:
+            resume = inapplicable(f"{self.transport.table} has no `cursor`, and tells only states")
+        elif not (working or control.updates):
+            resume = not_tried("no events came", see=self._id("live"))
+        else:
+            resume = self._judge_resume([] if divided else self._during)
+        return found | {"resume": resume}
 
+    def _judge_shared(self, present: Sequence[Subscriber]) -> ProbeResult:
+        if any(stream.end for stream in self._peers) or not self._control.saw_it_run:
+            return judge_shared(self._peers)
+        # The end may have gone to a newer subscriber, even one of another transport.
+        alone = [drop.back for drop in self.drops if drop.back and drop.back.saw_it_run]
+        if not (lucky := next((each for each in (*present, *alone) if each.end), None)):
+            return judge_shared(self._peers)
+        who = "its job's only subscriber" if lucky in alone else "a newer subscriber"
+        summary = f"Once a job has other subscribers, the first is not told the end, as {who} is."
+        exchange = self._control.transcript("one of several") + lucky.transcript(who)
+        return failed(summary, exchange, FAN_OUT)
 
-def made_up(job: JobHandle) -> JobHandle:
-    """A job with an ID of the same form, since a malformed one may be refused before a look-up."""
-    # In a URL or a path, the ID is most likely the last part with a digit.
-    path, _, query = re.sub(r"^\w+://[^/]*", "", job.id).partition("?")
-    parts = [part for part in path.split("/") if part and not re.fullmatch(r"v\d+", part)]
-    values = [pair.partition("=")[2] for pair in query.split("&") if "version" not in pair]
-    numbered = [part for part in (*values, *parts) if re.search(r"\d", part)]
-    real = (numbered or parts or [job.id])[-1]
-    counter = re.fullmatch(r"(\d{1,8}|[A-Za-z]+[-_:]\d{1,5})", real) and re.search(r"\d+$", real)
-    if counter:
-        fake = real[: counter.start()] + str(int(counter[0]) + 900_000).zfill(len(counter[0]))
-    else:
-        fake = real[:-6] + real[-6:].translate(_OTHER)
+    def _judge_resume(self, during: list[Reconnection]) -> ProbeResult:
+        updates = self._control.updates if during else self._updates
+        results = [
+            judge_resume(
+                self._control,
+                updates,
+                during[replica] if during else None,
+                self._after[replica] if self._after else None,
+                late=bool(self._late[replica].end),
+            )
+            for replica in self._replicas
+        ]
+        return across_replicas(results, "a job's events", _STORE)
 
-    def swap(text: str, old: str, new: str) -> str:
-        found = list(re.finditer(rf"(?<![^\W_]){re.escape(old)}(?![^\W_])", text))
-        found = [each for each in found if "?" not in text[: each.start()]] or found
-        return text[: found[-1].start()] + new + text[found[-1].end() :] if found else text
-
-    def swap_in_link(link: str) -> str:
-        origin, target = split_url(link)
-        return origin + swap(target, quote(real, safe="%:"), quote(fake, safe="%:"))
-
-    return JobHandle(
-        swap(job.id, real, fake), {r: swap_in_link(link) for r, link in job.links.items()}
-    )
-
-
-async def _probe_unknown_job(real: TrackedJob) -> ProbeResult:
-    """events-unknown-job: the stream of a job that does not exist is refused."""
-    client, fake = real.client, TrackedJob(real.client, made_up(real.job))
-    fake.over.set()  # so that its subscriber does not come back
-    stream = Subscriber(fake)
-    if stream.request == Subscriber(real).request:
-        reason = "the stream's URL does not hold the job's ID, so none can be made up"
-        return not_tried(reason, 'Add "events-unknown-job" to `accept` in [check].')
-    stream.stop_in(client.patience)
-    await stream.run()
-    if stream.problem:
-        return unknown(stream.problem.sentence)
-    exchange = stream.transcript("a made-up ID")
-    if status := stream.refused_with:
-        if status in BUSY:
-            return unknown("The target was too busy to say.", exchange)
-        if status == 204 or 400 <= status < 500:
-            return passed(f"A stream for a made-up ID got {status}.")
-        summary = f"A stream for a made-up ID got {status}, which an app may retry."
-        return warned(summary, exchange, _REFUSE)
-    if any(event.is_error for event in stream.updates):
-        summary = "A stream for a made-up ID is refused in an event, and not by its status."
-        return warned(summary, exchange, _REFUSE)
-    if stream.end:
-        if client.api.is_answer("status", (await client.ask(client.api.status(fake.job))).status):
-            return unknown("By chance, there is a job with the made-up ID.", exchange)
-        summary = "A stream for a made-up ID is not refused: it tells of an end."
-        return warned(summary, exchange, _REFUSE)
-    return failed("A stream for a made-up ID is not refused.", exchange, _REFUSE)
+    def _id(self, name: str) -> str:
+        return self.transport.probe(name)

@@ -15,6 +15,7 @@ from chaoslab.features.check.results import (
     warned,
 )
 from chaoslab.features.check.subscriber import NOTICEABLE_S, TOGETHER_S, StreamEvent, Subscriber
+from chaoslab_reports.wording import counted
 
 LONGER_JOB = "Use a `body` whose job takes a few seconds and reports progress"
 _SEND_END = "Send an event when a job ends, whether it succeeded or failed."
@@ -29,10 +30,6 @@ _UNCOMPRESS = (
     "Express's compression() obeys Cache-Control: no-transform, and has res.flush()."
 )
 SILENCE_S = 30.0  # the shortest idle timeout among the usual proxies
-_BEAT = (
-    "Send a heartbeat at least every 15 s: proxies close a silent stream, and an app cannot tell "
-    "it from a dead one. Make it an event, since a page cannot see comments."
-)
 
 
 def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> ProbeResult:
@@ -51,20 +48,18 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
         return UNENDED
     if not told:
         return _no_end(gzip)
-    if not gzip.end:
-        summary = "Once a job has a second subscriber, the first is not told the end."
-        fix = "Send each event to every subscriber of its job: it may be open in two tabs."
-        return warned(summary, gzip.transcript(), fix)
-    how = "gzip" if gzip.is_compressed else "gzip accepted, and not used"
-    if len(updates) <= 1:
-        return passed(f"The end was the only event, and came on time ({how}).")
-    return passed(f"{len(updates)} events came over {spread:.1f} s ({how}).")
+    how = " (gzip)" if gzip.is_compressed else " (gzip accepted, and not used)"
+    how *= gzip.transport.compresses
+    if updates == [gzip.end]:
+        return passed(f"The end was the only event, and came on time{how}.")
+    return passed(f"{counted(len(updates), 'event')} came over {spread:.1f} s{how}.")
 
 
 def misread(stream: Subscriber) -> ProbeResult:
     """The result when the file may be wrong about how a stream tells of the end."""
-    summary = f"No end was recognised: {stream.client.api.describe_states('events')}."
-    fix = "Correct `state`, `succeeded` and `failed` in [events]."
+    transport = stream.transport
+    summary = f"No end was recognised: {stream.client.api.describe_states(transport.route)}."
+    fix = f"Correct `state`, `succeeded` and `failed` in {transport.table}."
     return unknown(summary, stream.transcript(), fix)
 
 
@@ -80,7 +75,7 @@ def unheard_end(stream: Subscriber, note: str = "") -> ProbeResult | None:
 
 
 def _no_end(stream: Subscriber) -> ProbeResult:
-    exchange = stream.transcript()
+    exchange, transport = stream.transcript(), stream.transport
     if not stream.data_times and not stream.disconnects:
         summary = "Nothing came, even after the job had ended: buffering, or nothing is sent."
         return failed(summary, exchange, f"{_UNBUFFER} {_SEND_END}")
@@ -95,8 +90,8 @@ def _no_end(stream: Subscriber) -> ProbeResult:
         at_end = last.at > ending_at
         if (is_new and at_end) or all(event.state is None for event in stream.updates):
             return misread(stream)
-    fix = f"{_SEND_END} If one of these events is the end, correct [events] in the target file."
-    return failed("The job ended, and the stream never said so.", exchange, fix)
+    fix = f"{_SEND_END} If one of these events is the end, correct {transport.table} in the file."
+    return failed(f"The job ended, and the {transport.noun} never said so.", exchange, fix)
 
 
 def _judge_compression(gzip: Subscriber, plain: Subscriber) -> ProbeResult | None:
@@ -178,12 +173,13 @@ def judge_heartbeat(streams: list[Subscriber], limit: float, *, held: bool) -> P
     silence, start = _longest_silence(stream)
     if silence >= limit:
         if held:
-            return not_tried("a heartbeat would be held back like the events", see="events-live")
+            live = stream.transport.probe("live")
+            return not_tried("a heartbeat would be held back like the events", see=live)
         summary = (
-            f"The stream was silent for {silence:.1f} s while its job ran, "
+            f"The {stream.transport.noun} was silent for {silence:.1f} s while its job ran, "
             f"from {start - stream.began:.1f} s."
         )
-        return failed(summary, stream.transcript(), _BEAT)
+        return failed(summary, stream.transcript(), stream.transport.heartbeat_fix)
     watched = max(0.0, min(stream.tracked.running_until, stream.stopped_at) - stream.began)
     if watched < limit:
         summary = f"The job ran for {watched:.1f} s, too short to show a silence of {limit:g} s."

@@ -10,6 +10,7 @@ import trio
 from chaoslab.features.check.client import IN_FLIGHT, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.submits import incomplete_replay, mismatched, why_untriable
+from chaoslab.features.check.replicas import HOME, replica_of
 from chaoslab.features.check.results import (
     ProbeResult,
     ProbeVerdict,
@@ -50,15 +51,16 @@ class _HangUpNetwork:
     answers anyway still gives the job's ID.
     """
 
-    def __init__(self, target: Target, submit_s: float, share: float) -> None:
+    def __init__(self, target: Target, replica: int, submit_s: float, share: float) -> None:
         # Where executions are counted, nothing is lost by hanging up altogether.
         self.target, self.share, self.listening = target, share, not target.executions
+        self.replica = replica
         self.left_after: float | None = None
         self.server_s = submit_s  # without the way there and back
 
     async def connect(self, origin: str) -> DirectSocket:
         began = trio.current_time()
-        stream = await open_stream(self.target, origin)
+        stream = await open_stream(self.target, origin, self.replica)
         self.server_s = max(0.0, self.server_s - (trio.current_time() - began))
         return _HangUpSocket(stream, self)
 
@@ -168,7 +170,8 @@ class AbandonedProbe:
     async def _abandon(self, name: str, share: float) -> tuple[SubmitAnswer | None, float | None]:
         """Submits and hangs up. Gives any answer that came anyway, and when it hung up, if ever."""
         client, submit_s = self._client, self._new.took - self._jobs.first.round_trip
-        request, network = client.submission(name), _HangUpNetwork(client.target, submit_s, share)
+        request = client.submission(name)
+        network = _HangUpNetwork(client.target, replica_of(request) or HOME, submit_s, share)
         await client.wait_turn(request)
         try:
             with (

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import trio
 
@@ -19,6 +19,7 @@ from chaoslab.features.check.probes.submits import (
     mismatched,
     why_untriable,
 )
+from chaoslab.features.check.replicas import pinned, replica_of
 from chaoslab.features.check.results import (
     UNENDED,
     ProbeResult,
@@ -32,12 +33,16 @@ from chaoslab.features.check.results import (
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target_file.probes import KEY_PROBES
-from chaoslab_clients.http.messages import Response
+from chaoslab_clients.http.messages import Request, Response
 from chaoslab_clients.platform import Connector, Socket
 
 _REMEMBER = (
     "Store each idempotency key with its job, and answer a repeated key with that job. If the API "
     "reads its key from anywhere but the Idempotency-Key header, put {key} there in [submit]."
+)
+_SHARE = (
+    "Keep keys in a store that all replicas share, such as the database or Redis. A retry comes on "
+    "a new connection, which a load balancer may give to any replica."
 )
 _LEAVE_ALONE = (
     "Answer a repeated key with its job as it stands: do not reset, replace or cancel it."
@@ -131,13 +136,33 @@ class KeyProbes:
         notes = ("a new key", "the same key and body") if keyed else ("no key", "the same again")
         exchange = [client.submit_line(first, notes[0]), client.submit_line(again, notes[1])]
         if not again.gives(self._jobs.first.job):
-            return _not_replayed(again, exchange, keyed=keyed)
+            local = await self._held_by_one_replica(again, exchange) if keyed else None
+            return local or _not_replayed(again, exchange, keyed=keyed)
         self._replay = again
         if waited > client.patience:
             summary = f"The same job came back, but only after {waited:.0f} s of refusals."
             fix = "Answer a repeated key with its job as soon as that job has been stored."
             return warned(summary, exchange, fix)
-        return passed(f"The same {'key and ' * keyed}body gave the same job.")
+        where = ", on another replica" * (len(client.replicas) > 1)
+        return passed(f"The same {'key and ' * keyed}body gave the same job{where}.")
+
+    async def _held_by_one_replica(
+        self, again: SubmitAnswer, exchange: list[str]
+    ) -> ProbeResult | None:
+        """The failure of a key that another replica did not know, if its own replica does."""
+        if len(self._client.replicas) == 1 or not again.job:
+            return None
+        home = replica_of(self._first.response.request)
+        with suppress(TargetError):
+            back = await self._jobs.submit(self._first.operation, replica=home)
+            if back.gives(self._jobs.first.job):
+                summary = (
+                    "The same key and body made a second job on another replica, and not on the "
+                    "first: keys are kept in one process's memory."
+                )
+                line = self._client.submit_line(back, "the same key and body")
+                return failed(summary, [*exchange, line], _SHARE)
+        return None
 
     async def _probe_after_finish(self) -> ProbeResult:
         """key-after-finish: repeats the first submit once its job has ended."""
@@ -349,37 +374,47 @@ def _judge_race(
     return passed(f"{_AT_ONCE} submits at once with one key gave one job{rest}.")
 
 
-class _BarrierNetwork:
+class _Barrier:
     """Lets no request leave until all have connected: handshakes would spread them past a race."""
 
-    def __init__(self, network: Connector) -> None:
-        self._network, self._waiting, self._go = network, 0, trio.Event()
+    def __init__(self) -> None:
+        self._waiting, self._go = 0, trio.Event()
 
-    async def connect(self, origin: str) -> Socket:
-        socket = await self._network.connect(origin)
+    async def wait(self) -> None:
         self._waiting += 1
         if self._waiting < _AT_ONCE:
             # Shielded, so that the socket always reaches someone who will close it.
             with trio.move_on_after(_CONNECTING_S, shield=True):
                 await self._go.wait()
         self._go.set()
+
+
+@dataclass(frozen=True)
+class _BarrierNetwork:
+    network: Connector
+    barrier: _Barrier
+
+    async def connect(self, origin: str) -> Socket:
+        socket = await self.network.connect(origin)
+        await self.barrier.wait()
         return socket
 
 
 async def _burst(client: ProbeClient, operation: str) -> list[SubmitAnswer]:
     """Sends one submit many times, as nearly at once as can be, and gives the answers that came."""
     request, limit = client.submission(operation), client.target.answer_timeout
-    barrier, responses = _BarrierNetwork(client.network), list[Response]()
+    barrier, responses = _Barrier(), list[Response]()
 
-    async def send() -> None:
-        with suppress(TargetError), client.connection_for(request, limit, barrier) as http:
+    async def send(request: Request) -> None:
+        network = _BarrierNetwork(client.network_for(request), barrier)
+        with suppress(TargetError), client.connection_for(request, limit, network) as http:
             responses.append(await http.fetch(request))
 
     await client.wait_turn(request)
     with client.within_job_limit(request, _AT_ONCE):
         async with trio.open_nursery() as nursery:
-            for _ in range(_AT_ONCE):
-                nursery.start_soon(send)
+            for turn in range(_AT_ONCE):
+                nursery.start_soon(send, pinned(request, turn % len(client.replicas)))
     for response in responses:
         client.heed(response)
         if response.status >= 500:

@@ -22,7 +22,7 @@ from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.systems.target.session import POLL_S
 from chaoslab_clients.http.messages import Response, read_date
 
-# Two come straight after another, to reach each of two replicas that take turns.
+# Two come straight after another, to reach each of two replicas behind a load balancer.
 _PAUSES_S = (0, POLL_S, POLL_S, 0, POLL_S, POLL_S)
 _KEEP = (
     "Store the end state, never change it, and keep it for longer than a device may be away, "
@@ -72,7 +72,7 @@ async def stays_ended(
         reading = await tracked.ask()
         if not reading.problem and reading.end != tracked.end:
             problem, tracked.left_end = "The job left its end state.", True
-        elif reading.not_found:
+        elif reading.not_found and not tracked.is_unknown_at(reading.response):
             problem = "The job disappeared soon after it had ended."
         else:
             continue  # status-steady tells of any other failed poll

@@ -87,9 +87,9 @@ class ExecutionCounter:
         return count or _uncounted("the route counted 0 for a job that had ended.", _CORRECT)
 
     async def probe_work_once(
-        self, first: SubmitAnswer, lone: SubmitAnswer, *, dropped: bool, keys_hold: bool
+        self, first: SubmitAnswer, lone: SubmitAnswer, *, dropped: str, keys_hold: bool
     ) -> dict[str, ProbeResult]:
-        """work-once, and events-drop if the work ran twice only where the stream was `dropped`.
+        """work-once, and the probe that `dropped` a stream, if the work ran twice only there.
 
         It comes before `confirm`, which then does not blame a key for the same.
         """
@@ -114,7 +114,7 @@ class ExecutionCounter:
             )
             return {
                 "work-once": passed("A job that kept its subscriber ran once."),
-                "events-drop": failed(summary, result.exchange, _RESUBSCRIBED),
+                dropped: failed(summary, result.exchange, _RESUBSCRIBED),
             }
         assert isinstance(count, int)
         self._unrepeated = count - len(self._client.operations[lone.operation].errors)

@@ -10,6 +10,7 @@ from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.results import ProbeResult, combined, failed, passed, unknown, warned
 from chaoslab.features.check.subscriber import Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
+from chaoslab.features.check.transports import Transport
 from chaoslab.systems.target.session import is_rate_limit
 from chaoslab.systems.target.status_poller import StatusReading
 from chaoslab.target_file.selector import Answer
@@ -20,6 +21,7 @@ _STORE_FIRST = (
     "Store the job before answering its submit, and read it from where it was written, not from a "
     "replica or a cache that lags. An app takes a 404 for a job that is gone."
 )
+_SHARE = "Keep jobs in a store that all replicas share, such as the database or Redis."
 _OWN_ANSWERS = (
     "Find what answers in the API's place, such as a portal, a sign-in page or a fallback route, "
     "and have it use an error status. An app must never take such a 200 for news of its job."
@@ -61,6 +63,13 @@ def _judge_failed_poll(tracked: TrackedJob, failure: StatusReading) -> ProbeResu
     assert failure.problem
     client, response = tracked.client, failure.response
     note = f"{failure.answered_at - tracked.began:.1f} s after the submit's answer"
+    if response and failure.not_found and tracked.is_unknown_at(response):
+        summary = (
+            f'A job is "not found" ({response.status}) on one replica, while another knows it: '
+            "jobs are kept in one process's memory."
+        )
+        assert tracked.last
+        return failed(summary, [client.line(tracked.last), client.line(response, note)], _SHARE)
     if response and failure.not_found:
         summary = f'A job that had been accepted was "not found" ({response.status}).'
         return failed(summary, [client.line(response, note)], _STORE_FIRST)
@@ -92,23 +101,24 @@ def _judge_error_status(client: ProbeClient, route: str, response: Response) -> 
     return failed(summary, [exchange], fix)
 
 
-def judge_events_steady(jobs: ProbeJobs) -> ProbeResult:
+def judge_events_steady(jobs: ProbeJobs, transport: Transport) -> ProbeResult:
     """events-steady: every stream opened, and stayed whole until its job's end."""
-    troubles = [each for stream in jobs.streams for each in _stream_troubles(stream)]
+    streams = [stream for stream in jobs.streams if stream.transport is transport]
+    troubles = [each for stream in streams for each in _stream_troubles(stream)]
     # The subscriber who was cut most often has the best evidence.
-    stream = max(jobs.streams, key=lambda each: len(_cuts(each)))
+    stream = max(streams, key=lambda each: len(_cuts(each)))
     if cuts := _cuts(stream):
         lasted = ", ".join(f"{seconds:.1f} s" for seconds in cuts[:5])
-        summary = f"A stream was cut {counted(len(cuts), 'time')} while its job ran."
+        summary = f"A {transport.noun} was cut {counted(len(cuts), 'time')} while its job ran."
         fix = (
             "If each lasts as long as the others, a proxy or the server limits a response's total "
             "time, and no heartbeat helps. Lift that limit for streams, or be sure that the app "
             "reconnects and resumes."
         )
-        line = f"{jobs.client.request_line(stream.request)} -> 200, cut after {lasted}"
+        line = f"{jobs.client.request_line(stream.request)} was cut after {lasted}"
         troubles.append(warned(summary, [line], fix))
-    opened = sum(stream.head is not None for stream in jobs.streams)
-    sound = f"{counted(opened, 'stream')} opened, and none was cut or garbled."
+    opened = sum(stream.head is not None for stream in streams)
+    sound = f"{counted(opened, 'subscriber')} got through, and nothing was cut or garbled."
     return combined(troubles) or passed(sound)
 
 
@@ -118,16 +128,16 @@ def _cuts(stream: Subscriber) -> list[float]:
 
 
 def _stream_troubles(stream: Subscriber) -> Iterator[ProbeResult]:
-    client, tracked = stream.client, stream.tracked
+    client, tracked, noun = stream.client, stream.tracked, stream.transport.noun
     for refusal in stream.past_refusals:
         if refusal.status == 404:
-            summary = 'The stream of a job that had been accepted was "not found" (404).'
+            summary = f'The {noun} of a job that had been accepted was "not found" (404).'
             yield failed(summary, [client.line(refusal)], _STORE_FIRST)
         elif refusal.status == 200:
-            summary = "The stream's route answered 200 with something that is no stream."
+            summary = f"The {noun}'s route answered 200 with something that is no {noun}."
             yield failed(summary, [client.line(refusal)], _OWN_ANSWERS)
         elif not is_rate_limit(refusal):
-            yield _judge_error_status(client, "stream", refusal)
+            yield _judge_error_status(client, noun, refusal)
     request = client.request_line(stream.request)
     if garbled := next((event for event in stream.received if "\ufffd" in event.data), None):
         summary = "An event has U+FFFD, which stands where a character was broken."
@@ -137,7 +147,8 @@ def _stream_troubles(stream: Subscriber) -> Iterator[ProbeResult]:
         )
         yield warned(summary, [f"{request} -> {stream.quote(garbled)}"], fix)
     if stream.end and tracked.end and tracked.last and stream.end.end != tracked.end:
-        summary = "The stream and the status route disagree on whether a job succeeded."
+        summary = f"The {noun} and the status route disagree on whether a job succeeded."
         exchange = [f"{request} -> {stream.quote(stream.end)}", client.line(tracked.last)]
-        fix = "Send an end event only for the job's own end, or correct the states in [events]."
+        table = stream.transport.table
+        fix = f"Send an end event only for the job's own end, or correct the states in {table}."
         yield failed(summary, exchange, fix)
