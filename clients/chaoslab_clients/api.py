@@ -1,11 +1,12 @@
 """What an app needs to know of a job API: how to ask, and what the answers mean."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from chaoslab_clients.http.messages import Request, Response
-from chaoslab_clients.http.sse import ServerEvent
+from chaoslab_clients.http.client import Account
+from chaoslab_clients.http.messages import Request, Response, is_event_stream
+from chaoslab_clients.http.sse import EventParser, ServerEvent, SseParser
 from chaoslab_clients.platform import EndState
 
 Route = Literal["submit", "status", "events", "poll", "socket"]
@@ -30,6 +31,8 @@ class JobHandle:
     id: str
     links: dict[str, str] = field(default_factory=dict)  # by route, where the API names them
     token: str | None = None  # opens a stream where a page can send no credential
+    values: dict[str, str] = field(default_factory=dict)  # what else its routes name it by
+    cursor: str | None = None  # the first that it had, where a stream opens only by one
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,37 @@ class Subscription:
     request: Request
     subprotocol: str | None = None
     first_message: str | None = None
+    reply: Callable[[str], str | None] = lambda message: None  # to a ping or a handshake
 
 
 class JobApi(Protocol):
     """Makes the requests of one job API, and reads its answers.
 
     A cursor of "" is the start, and None is an app that does not resume. The `read_` methods raise
-    Unreadable. Those for streams give None for a heartbeat.
+    Unreadable. Those for streams give None for a heartbeat. The defaults suit an API like the
+    lab's own.
     """
+
+    account: Account | None = None
+    submit_streams: bool = False  # the answer to a submit is the job's stream
+
+    def can_open(self, route: Route, cursor: str | None = None) -> bool:
+        """Whether an app with that cursor can come to a job by that route."""
+        return True
+
+    def is_stream(self, head: Response) -> bool:
+        return is_event_stream(head)
+
+    def parser(self, head: Response) -> EventParser:
+        return SseParser()
+
+    def find_job(self, head: Response, event: ServerEvent | None) -> JobHandle | None:
+        """The job of a submit that streams, if its head or that event names it."""
+        return None
+
+    def closes_at_end(self, head: Response, *, framed: bool = False) -> bool:
+        """Whether this stream's proper end says that the job is over. HTTP/2 is always `framed`."""
+        return False
 
     def submit(self, submission: Submission, key: str | None, *, wait: bool) -> Request: ...
 

@@ -1,16 +1,22 @@
 """The app: its life cycle, and each operation from the tap to its end on the screen."""
 
+from contextlib import closing
+from dataclasses import replace
+
 import msgspec
 import trio
 
 from chaoslab_clients.api import JobApi, JobHandle, LookupApi, Submission
+from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
+from chaoslab_clients.http.messages import Request
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.pending import Pending, new_key
-from chaoslab_clients.platform import EndState, Platform
+from chaoslab_clients.platform import EndState, Platform, Timeout
 from chaoslab_clients.requester import Failure, Requester
 from chaoslab_clients.strategy import Strategy
+from chaoslab_clients.transports import poll, sse
 
 
 class App:
@@ -32,6 +38,7 @@ class App:
             platform.http,
             nursery,
             strategy.ping_on(platform.stack),
+            api.account,
         )
         self._nursery = nursery
         self._operations: dict[str, AppOperation] = {}
@@ -117,10 +124,10 @@ class AppOperation:
         with trio.CancelScope() as flow:
             self._flows.append(flow)
             try:
-                job = job or await self._submit()
-                if job and job.id not in self._followed:
-                    self._followed.add(job.id)
-                    self._finish(job, await self._follow(job, came_back=came_back))
+                follower = self._follower_of(job) if job else await self._submit()
+                if follower and (follower.end or follower.job.id not in self._followed):
+                    self._followed.add((job := follower.job).id)
+                    self._finish(job, await self._follow(follower, came_back=came_back))
             except Failure:
                 if job:  # a second tap that is still submitting must be able to follow it
                     self._followed.discard(job.id)
@@ -130,17 +137,21 @@ class AppOperation:
             finally:
                 self._flows.remove(flow)
 
-    async def _submit(self) -> JobHandle | None:
-        """The job to follow, or None if the submit has itself brought the end."""
+    async def _submit(self) -> Follower | None:
+        """The follower of the job, or None if a held submit has itself brought the end."""
         # Sending it again early is safe only with a key, and must not use up counted retries.
         restartable = self._pending.key is not None and self._strategy.retries is None
-        while True:
+        streamed: list[Follower] = []  # once a submit's stream has given a way back to its job
+        while not streamed:
             with trio.CancelScope() as scope:
                 if restartable:
                     self._interruptible.append(scope)
-                return await self._submit_with_retries()
+                return await self._submit_with_retries(streamed, scope)
+        return streamed[0]
 
-    async def _submit_with_retries(self) -> JobHandle | None:
+    async def _submit_with_retries(
+        self, streamed: list[Follower], scope: trio.CancelScope
+    ) -> Follower | None:
         strategy, requester, api = self._strategy, self._requester, self._api
         wait, backoff, retried = self._transport.holds_submit, requester.new_backoff(), 0
         await requester.obey_retry_after()
@@ -148,13 +159,18 @@ class AppOperation:
             try:
                 if job := await self._look_up():
                     return self._accept(job)
-                with requester.attempt("submit", strategy.submit_timeout):
+                with requester.attempt("submit", strategy.submit_timeout) as limit:
                     request = api.submit(self._pending.submission, self._key(), wait=wait)
+                    if api.submit_streams:
+                        return await self._read_stream(request, limit, streamed, scope)
                     response = await requester.fetch("submit", request)
                     job = api.read_job(response)
                     end = api.read_status(response).end if wait else None
                 break
             except Failure as failure:
+                if streamed:
+                    await streamed[0].pause_after(failure)
+                    return streamed[0]
                 excluded = strategy.retry_on == "network-error" and not failure.is_network_error
                 if failure.final or excluded or retried == strategy.retries:
                     raise
@@ -164,6 +180,36 @@ class AppOperation:
             self._finish(job, end)
             return None
         return self._accept(job)
+
+    async def _read_stream(
+        self, request: Request, limit: Timeout, streamed: list[Follower], scope: trio.CancelScope
+    ) -> Follower:
+        """Sends a submit whose answer is the job's stream, and reads that to the job's end.
+
+        If it breaks before the app has another way to the job, it is a submit that has failed.
+        """
+        api, requester = self._api, self._requester
+
+        def keep_way_back() -> None:
+            resumes = api.can_open("events", follower.cursor)
+            is_better = resumes and not (follower.job.cursor or api.can_open("events"))
+            if is_better or (not streamed and (resumes or api.can_open("status"))):
+                streamed[:] = [follower]
+                follower.change_to(self._transport if resumes else poll.TRANSPORT)
+                first = None if api.can_open("events") else follower.cursor
+                self._pending.job = follower.job = replace(follower.job, cursor=first)
+                self.save()
+                self._interruptible.append(scope)
+
+        with closing(await requester.http.open(request)) as response:
+            requester.require_answer("submit", response.head)
+            limit.restart(self._strategy.watchdog)
+            stream = EventStream(api, response)
+            follower = Follower(requester, await stream.read_job(), self._transport)
+            keep_way_back()
+            self._platform.screen.accepted(self._id, follower.job.id)
+            await sse.read_answer(follower, stream, limit, keep_way_back)
+        return follower
 
     def _key(self) -> str | None:
         strategy = self._strategy
@@ -181,16 +227,20 @@ class AppOperation:
             response = await self._requester.fetch("status", api.lookup(self._pending.submission))
             return api.read_lookup(response)
 
-    def _accept(self, job: JobHandle) -> JobHandle:
+    def _accept(self, job: JobHandle) -> Follower:
         self._pending.job = job
         self.save()
         self._platform.screen.accepted(self._id, job.id)
         if self.outbox:
             self.outbox.wake()
-        return job
+        return self._follower_of(job)
 
-    async def _follow(self, job: JobHandle, *, came_back: bool) -> EndState:
-        follower = Follower(self._requester, job, self._transport, self._fallback, self.outbox)
+    def _follower_of(self, job: JobHandle) -> Follower:
+        is_open = self._api.can_open(self._transport.route, job.cursor)
+        transport = self._transport if is_open else poll.TRANSPORT
+        return Follower(self._requester, job, transport, self._fallback, self.outbox)
+
+    async def _follow(self, follower: Follower, *, came_back: bool) -> EndState:
         while follower.end is None:
             with trio.CancelScope() as scope:
                 self._interruptible.append(scope)

@@ -84,11 +84,15 @@ class Follower:
         self._busy_until = -math.inf
         self._stream_is_gone = False  # the status has answered, and no stream has since
         self._missing_since: float | None = None  # the status has been 404 since then
+        self._has_status = self.api.can_open("status")
 
     @property
     def cursor(self) -> str | None:
         """Where to resume: "" is the start, and None means that the app does not say."""
         return self._cursor if self.safeguards.resume else None
+
+    def change_to(self, transport: Transport) -> None:
+        self._transport, self._fallback = transport, None
 
     @property
     def on_trial(self) -> bool:
@@ -103,6 +107,7 @@ class Follower:
         """
         self._start_afresh()
         reconcile = came_back and self.safeguards.reconcile and not self._transport.polls
+        reconcile &= self._has_status  # without, it is the new stream that brings the news
         check = False
         while self.end is None:
             await self.requester.obey_retry_after()
@@ -121,11 +126,11 @@ class Follower:
                 if not self._subscribed or self._transport.polls:
                     await self.pause_after(failure)
                 elif self._fallback:
-                    self._transport, self._fallback = self._fallback, None
+                    self.change_to(self._fallback)
                     self.requester.note_retry_after(failure)
                     if self.outbox:
                         self.outbox.choose_way(over_socket=self._transport.own_socket)
-                elif self.safeguards.checks_status:
+                elif self.safeguards.checks_status and self._has_status:
                     check = self._doubts_stream(failure)
                     await self._pause(failure)
                 else:
@@ -163,6 +168,13 @@ class Follower:
         """Asks for the job's status once, and takes it in. Raises Failure."""
         self._take_status(await self._fetch_status())
         self._backoff.reset()
+
+    async def take_closing(self) -> None:
+        """Takes in that the server has closed a stream, as it does once a job is over."""
+        if self._has_status:
+            self._take_status(await self._fetch_status())
+        else:
+            self.take(JobUpdate("completed"))
 
     async def pause_after(self, failure: Failure) -> None:
         """Waits before the next try, or raises the failure if it is final."""
@@ -286,7 +298,8 @@ class Follower:
         requests have overlapped. It uses them up with requests for the status.
         """
         renewed = self.safeguards.renews_pool(self.platform.stack)
-        if self.safeguards.reconcile and self.requester.http.has_idle and not renewed:
+        can_ask = self.safeguards.reconcile and self._has_status
+        if can_ask and self.requester.http.has_idle and not renewed:
 
             async def ask() -> None:
                 try:

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from chaoslab_clients.api import JobHandle, JobUpdate, Route, Submission, Subscription
+from chaoslab_clients.api import JobApi, JobHandle, JobUpdate, Route, Submission, Subscription
 from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_clients.http.sse import ServerEvent
 from chaoslab_clients.platform import EndState
@@ -55,7 +55,7 @@ class _Message(msgspec.Struct):
     received: int | None = None
 
 
-class ReferenceApi:
+class ReferenceApi(JobApi):
     """The reference server's `JobApi`.
 
     Streams are opened with the job's token, since a page cannot give them an Authorization.

@@ -1,9 +1,12 @@
 """HTTP as browsers and mobile libraries do it: redirects, pools, limits and silent resends."""
 
 import math
+from collections.abc import Awaitable, Callable
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Protocol
 
 import trio
 
@@ -25,6 +28,28 @@ MOST_REDIRECTS = 5
 MOST_RESENDS = 20
 MOST_REFUSALS = 2
 
+Send = Callable[[Request], Awaitable[OpenResponse]]
+
+
+class Account(Protocol):
+    """Who a client is to the server: its login, and its cookies."""
+
+    version: int  # it changes with each new login
+
+    async def set_up(self, send: Send) -> None:
+        """Logs in, unless it has. Raises SetupFailed, or whatever `send` does."""
+
+    def expire(self, version: int, status: int) -> bool:
+        """Whether that status says that the login is over. If so, `set_up` makes a new one."""
+
+    def signed(self, request: Request) -> Request:
+        """The request as it is sent."""
+
+    def filled(self, text: str) -> str:
+        """A WebSocket message as it is sent."""
+
+    def heard(self, head: Response) -> None: ...
+
 
 @dataclass
 class HttpClient:
@@ -39,6 +64,7 @@ class HttpClient:
     version: HttpVersion = "1.1"
     nursery: trio.Nursery | None = None
     ping: float | None = None  # between the pings that a native app has asked for
+    account: Account | None = None
 
     def __post_init__(self) -> None:
         self._pools: dict[str, _OriginPool] = {}
@@ -47,11 +73,44 @@ class HttpClient:
         with closing(await self.open(request)) as response:
             return await response.read_all() if request.wants_body else response.head
 
+    def for_account(self, account: Account) -> "HttpClient":
+        """A client for another user, on the same connections."""
+        twin = copy(self)
+        twin.account = account
+        return twin
+
+    async def set_up(self) -> None:
+        if self.account:
+            await self.account.set_up(self._open)
+
+    async def signed(self, request: Request) -> Request:
+        """A request that goes out by other means, as a WebSocket's does, as it is to be sent."""
+        await self.set_up()
+        return self.account.signed(request) if self.account else request
+
     async def open(self, request: Request) -> OpenResponse:
+        """Sends a request, after any login. If that has expired, it logs in and tries again."""
+        if not (account := self.account):
+            return await self._open(request)
+        await self.set_up()
+        version = account.version
+        response = await self._open(request)
+        if not account.expire(version, response.head.status):
+            return response
+        response.close()
+        await self.set_up()
+        return await self._open(request)
+
+    async def _open(self, request: Request) -> OpenResponse:
+        account = self.account
         for _ in range(1 + MOST_REDIRECTS):
             if request.origin not in self._pools:
                 self._pools[request.origin] = _OriginPool(self, request.origin)
-            response = await self._pools[request.origin].open(request)
+            sent = account.signed(request) if account else request
+            response = await self._pools[request.origin].open(sent)
+            if account:
+                account.heard(response.head)
+                response.head = replace(response.head, request=request)  # which holds no secret
             try:
                 following = redirected(response.head)
             except Unreadable:

@@ -35,6 +35,12 @@ class Request:
     credentials: dict[str, str] = field(default_factory=dict)  # headers for this origin alone
     redirect_origins: tuple[str, ...] = ()  # with none, a redirect is the answer
     wants_body: bool = True
+    is_question: bool = False  # it changes nothing, whatever its method
+    operation: str = ""  # of a submit: the name that the server knows it by
+
+    @property
+    def reads_only(self) -> bool:
+        return self.method == "GET" or self.is_question
 
     @property
     def host(self) -> str:
@@ -55,6 +61,14 @@ class Response:
     status: int
     headers: dict[str, str]  # names in lower case
     body: bytes = b""
+
+
+class SetupFailed(Unreadable):
+    """A login, or another step that has to come before a request, got this `response`."""
+
+    def __init__(self, text: str, response: Response) -> None:
+        super().__init__(text)
+        self.response = response
 
 
 def media_type(content_type: str) -> str:

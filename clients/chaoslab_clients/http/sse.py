@@ -3,6 +3,7 @@
 import codecs
 import re
 from dataclasses import dataclass
+from typing import Protocol
 
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, TooLarge
 
@@ -16,6 +17,14 @@ class ServerEvent:
     name: str
     data: str
     last_event_id: str
+
+
+class EventParser(Protocol):
+    """Turns one response's body into events. It is fed b"" if the body ends properly."""
+
+    retry_ms: int | None
+
+    def feed(self, chunk: bytes) -> list[ServerEvent]: ...
 
 
 class SseParser:

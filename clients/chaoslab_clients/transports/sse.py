@@ -1,18 +1,44 @@
 """Server-sent events, through the stack's own reader: EventSource, or a library like it."""
 
 import math
+from collections.abc import Callable
 from contextlib import closing
 
+from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.follower import Follower, Transport
-from chaoslab_clients.http.messages import Response, Unreadable, is_event_stream
-from chaoslab_clients.http.sse import SseParser
-from chaoslab_clients.platform import TimeLimitError
+from chaoslab_clients.http.messages import Response, Unreadable
+from chaoslab_clients.platform import TimeLimitError, Timeout
 from chaoslab_clients.requester import Failure
 from chaoslab_clients.stacks import StreamEnding
 
 
 async def follow(follower: Follower) -> None:
     await _EventSource(follower).listen()
+
+
+async def read_answer(
+    follower: Follower, stream: EventStream, watchdog: Timeout, on_news: Callable[[], None]
+) -> None:
+    """Reads a submit's own stream to the job's end, or raises why it cannot.
+
+    No EventSource can POST, so the app reads the bytes itself, and even a comment is a heartbeat.
+    """
+    follower.heard(watchdog)
+    while not follower.end:
+        if (events := await stream.read()) is None:
+            await _take_ending(follower, stream)
+        follower.heard(watchdog)
+        for event in events or ():
+            follower.take(follower.api.read_event(event))
+        on_news()
+
+
+async def _take_ending(follower: Follower, stream: EventStream) -> None:
+    """Raises Failure, unless the stream's proper end is the job's."""
+    if follower.api.closes_at_end(stream.head, framed=follower.platform.http == "2"):
+        await follower.take_closing()
+    if not follower.end:
+        raise Failure("stream ended")
 
 
 class _EventSource:
@@ -67,7 +93,7 @@ class _EventSource:
             raise Failure(str(error)) from error
 
     async def _connect(self) -> None:
-        follower, parser = self._follower, SseParser()
+        follower = self._follower
         # A page cannot set headers on a new EventSource, though it can on a reader of its own.
         built_in = follower.platform.browser and not follower.safeguards.sse_reader
         header_allowed = self._reconnected or not built_in
@@ -81,24 +107,25 @@ class _EventSource:
         ):
             self._check(response.head)
             follower.stream_answered = True
+            stream = EventStream(follower.api, response)
             while not follower.end:
-                if not (chunk := await response.read()):
+                if (events := await stream.read()) is None:
                     self._ending = "end"
-                    raise Failure("stream ended")
-                for event in parser.feed(chunk):
+                    await _take_ending(follower, stream)
+                for event in events or ():
                     update = follower.api.read_event(event)
                     follower.heard(watchdog)
                     self._heard_at = follower.clock.now()
                     follower.take(update)
-                if parser.retry_ms is not None:
-                    self._retry = parser.retry_ms / 1000
+                if stream.parser.retry_ms is not None:
+                    self._retry = stream.parser.retry_ms / 1000
                 if closes_it and not follower.end:
                     raise Failure("opened again")
 
     def _check(self, head: Response) -> None:
         """Raises if the answer is no stream. A page is not told what it was."""
         follower = self._follower
-        if head.status == 200 and is_event_stream(head):
+        if head.status == 200 and follower.api.is_stream(head):
             self._ending = "break"
             return
         self._ending = "refusal"

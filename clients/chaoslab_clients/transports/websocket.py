@@ -7,10 +7,11 @@ from wsproto import ConnectionType, WSConnection, events
 from wsproto.connection import ConnectionState
 from wsproto.utilities import LocalProtocolError
 
+from chaoslab_clients.api import Subscription
 from chaoslab_clients.follower import Follower, Transport
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.connection import PingUnanswered, ping_until_unanswered
-from chaoslab_clients.http.messages import MAX_BODY_BYTES, TooLarge
+from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, TooLarge
 from chaoslab_clients.platform import Platform, Socket
 from chaoslab_clients.requester import UNREADABLE, Failure
 
@@ -18,23 +19,24 @@ from chaoslab_clients.requester import UNREADABLE, Failure
 async def follow(follower: Follower) -> None:
     outbox, job, cursor = follower.outbox, follower.job, follower.cursor
     subscription = outbox.channel(job, cursor) if outbox else follower.api.socket(job, cursor)
-    request = subscription.request
-    handshake = events.Request(
-        request.host,
-        request.target,
-        extra_headers=request.header_pairs,
-        subprotocols=[subscription.subprotocol] if subscription.subprotocol else [],
-    )
     platform, protocol = follower.platform, WSConnection(ConnectionType.CLIENT)
+    http, request = follower.requester.http, subscription.request
+    account = http.account
+
+    def say(text: str | None) -> None:
+        if text:
+            _send(socket, protocol, events.TextMessage(account.filled(text) if account else text))
+
     with (
         follower.attempt_stream("socket") as watchdog,
         closing(await _connect(platform, request.origin)) as socket,
-        closing(_Pings(follower.requester.http, socket, protocol)) as pings,
+        closing(_Pings(http, socket, protocol)) as pings,
         outbox.writing_to(lambda text: _send(socket, protocol, events.TextMessage(text)))
         if outbox
         else nullcontext(),
     ):
-        socket.send(protocol.send(handshake))
+        socket.send(protocol.send(_handshake(await http.signed(request), subscription)))
+        login = account.version if account else 0
         message = bytearray()
         while not follower.end:
             if not (data := await _receive(platform, socket, protocol, pings)):
@@ -49,24 +51,35 @@ async def follow(follower: Follower) -> None:
                     if event.message_finished:
                         follower.heard(watchdog)
                         text = message.decode(errors="replace")
+                        say(subscription.reply(text))
                         if not (outbox and outbox.take_receipt(text)):
                             follower.take(follower.api.read_message(text))
                         message.clear()
                 elif isinstance(event, events.AcceptConnection):
                     follower.socket_has_opened = follower.stream_answered = True
                     pings.start()
-                    if subscription.first_message:
-                        _send(socket, protocol, events.TextMessage(subscription.first_message))
+                    say(subscription.first_message)
                 elif isinstance(event, events.Ping):
                     _send(socket, protocol, event.response())
                 elif isinstance(event, events.Pong):
                     pings.answered = True
                 elif isinstance(event, events.RejectConnection):
                     status = event.status_code  # a 200 is some page, such as a captive portal's
+                    if account:
+                        account.expire(login, status)
                     raise Failure(UNREADABLE if status == 200 else str(status), status, hidden=True)
                 elif isinstance(event, events.CloseConnection) and not follower.end:
                     raise Failure("socket closed")
         _send(socket, protocol, events.CloseConnection(1000))
+
+
+def _handshake(request: Request, subscription: Subscription) -> events.Request:
+    return events.Request(
+        request.host,
+        request.target,
+        extra_headers=request.header_pairs,
+        subprotocols=[subscription.subprotocol] if subscription.subprotocol else [],
+    )
 
 
 async def _connect(platform: Platform, origin: str) -> Socket:

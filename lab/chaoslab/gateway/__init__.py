@@ -2,3 +2,5 @@
 
 # Names a submit's operation. The gateway strips it, so no server ever sees it.
 OPERATION_HEADER = "x-chaoslab-operation"
+# Likewise, where a request's URL does not say what it is: "setup 0", or a route and a job's ID.
+ABOUT_HEADER = "x-chaoslab-about"

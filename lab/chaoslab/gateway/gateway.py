@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from chaoslab.gateway import OPERATION_HEADER
+from chaoslab.gateway import ABOUT_HEADER, OPERATION_HEADER
 from chaoslab.gateway.buffering import (
     NGINX_BUFFER_BYTES,
     bytes_to_gather,
@@ -414,8 +414,9 @@ class _Exchange:
             return
         self._start_cap()
         observer = upstream.observe(connection.device, request, body)
-        if OPERATION_HEADER in request.headers:
-            request = replace(request, headers=request.headers.without(OPERATION_HEADER))
+        if OPERATION_HEADER in request.headers or ABOUT_HEADER in request.headers:
+            untagged = request.headers.without(OPERATION_HEADER, ABOUT_HEADER)
+            request = replace(request, headers=untagged)
         self.restart_timer()
         if not (self._server and self._server.reusable):
             self._drop_server()

@@ -3,7 +3,6 @@
 import shlex
 import sys
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import msgspec
 
@@ -53,14 +52,11 @@ class RunSpec:
     moved: bool = False  # to another back end than the scenario's file names
 
     def api_of(self, device: int) -> JobApi:
-        """The API that a device calls. On the reference server, each has an account of its own."""
-        return self.target_api if self.target else ReferenceApi(f"Bearer device-{device}")
-
-    @cached_property
-    def target_api(self) -> TargetApi:
-        assert self.target is not None
+        """The API that a device calls. Each has an account of its own."""
+        if self.target is None:
+            return ReferenceApi(f"Bearer device-{device}")
         refuses_html = self.preflight is not None and self.preflight.never_html
-        return TargetApi(self.target, self.salt, refuses_html=refuses_html)
+        return TargetApi(self.target, self.salt, device, refuses_html=refuses_html, tagged=True)
 
     @property
     def server_flaws(self) -> tuple[str, ...]:

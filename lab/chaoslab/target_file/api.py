@@ -1,15 +1,16 @@
 """Builds the requests that a target file describes, and reads their answers. It does no I/O."""
 
 import hashlib
-import json
 import re
 import uuid
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote
 
-from chaoslab.target_file.model import TABLES, JobRoute, Target
+from chaoslab.gateway import ABOUT_HEADER
+from chaoslab.target_file.account import TargetAccount
+from chaoslab.target_file.model import TABLES, ExecutionsRoute, JobRoute, Target
+from chaoslab.target_file.requests import build_request, message
 from chaoslab.target_file.selector import (
     EVENT_ID,
     EVENT_NAME,
@@ -19,40 +20,48 @@ from chaoslab.target_file.selector import (
     Selector,
     as_text,
 )
-from chaoslab.target_file.template import (
-    PLACEHOLDERS,
-    Values,
-    add_query,
-    fill_data,
-    fill_path,
-    slots,
-)
-from chaoslab_clients.api import JobHandle, JobUpdate, Route, Submission, Subscription
+from chaoslab.target_file.template import Values, add_query, fill_data, matches, slots
+from chaoslab_clients.api import JobApi, JobHandle, JobUpdate, Route, Submission, Subscription
+from chaoslab_clients.http.json_lines import JsonParser
 from chaoslab_clients.http.messages import (
     MAX_BODY_BYTES,
     Request,
     Response,
     Unreadable,
+    is_event_stream,
     media_type,
     resolve,
-    split_url,
 )
-from chaoslab_clients.http.sse import ServerEvent
+from chaoslab_clients.http.sse import EventParser, ServerEvent, SseParser
 
 _STATES_KEPT = 8
 # Keys and operations' names, as `TargetApi` writes them.
 _OWN_NAMES = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|chaoslab-[0-9a-z-]+")
 
 
-class TargetApi:
-    """A target as the clients see it.
+class TargetApi(JobApi):
+    """A target as one user's client sees it.
 
     `salt` makes keys and operation names new to the target, which remembers earlier runs.
     With `refuses_html`, a page is no answer of a route whose state is its HTTP status.
+    With `tagged`, requests go through the gateway, and tell it what their URLs do not.
     """
 
-    def __init__(self, target: Target, salt: str, *, refuses_html: bool = False) -> None:
+    account: TargetAccount
+
+    def __init__(
+        self,
+        target: Target,
+        salt: str,
+        user: int = 0,
+        *,
+        refuses_html: bool = False,
+        tagged: bool = False,
+    ) -> None:
         self.target = target
+        self.account = TargetAccount(target, salt, user, tagged=tagged)
+        self.submit_streams = target.submit.stream
+        self._tagged = tagged
         self.html_seen = False  # on such a route
         self._refuses_html = refuses_html
         self._salt = salt
@@ -66,27 +75,24 @@ class TargetApi:
         submit = self.target.submit
         if key is None and "key" in slots(submit.path.partition("?")[0]):
             key = uuid.uuid4().hex  # a path cannot go without, and a new key protects as little
-        values = self._values(
-            operation=self._name(submission.operation),
-            key=key and self._salted(key),
-        )
-        data = fill_data(submit.other_body if other else submit.body, values)
-        if submit.form:
-            kind, body = "application/x-www-form-urlencoded", urlencode(list(_fields(data or {})))
-        else:
-            kind, body = "application/json", _message(data) or "{}"
-        headers = {"Content-Type": kind, **submission.headers}
-        request = self._get(self._url(submit.path, values), values, headers, submit.headers)
-        return replace(request, method=submit.method, body=body.encode())
+        name = self.name_of(submission.operation)
+        values = self._values(operation=name, key=key and self._salted(key))
+        spec = replace(submit, body=submit.other_body) if other else submit
+        headers = (self._stream_headers("POST") if submit.stream else {}) | submission.headers
+        return replace(build_request(self.target, spec, values, headers), operation=name)
 
     def status(self, job: JobHandle) -> Request:
         return self._job_request("status", job, None, {})
 
     def events(self, job: JobHandle, cursor: str | None, *, header_allowed: bool) -> Request:
-        # Browsers accept gzip, and compression is one way that a stream gets held back.
-        headers = {"Accept": "text/event-stream", "Accept-Encoding": "gzip"}
-        if cursor and header_allowed and not self.target.routes["events"].has_cursor_slot:
-            headers["Last-Event-ID"] = cursor
+        spec = self.target.routes["events"]
+        headers = self._stream_headers(spec.method)
+        # An app that cannot do with EventSource has a reader of its own, which can set headers.
+        own_reader = self.submit_streams or spec.method != "GET" or spec.format != "sse"
+        resumed = cursor or job.cursor or spec.first_cursor
+        allowed = header_allowed or own_reader or spec.first_cursor
+        if resumed and allowed and not spec.has_cursor_slot:
+            headers["Last-Event-ID"] = resumed
         return self._job_request("events", job, cursor, headers)
 
     def long_poll(self, job: JobHandle, cursor: str | None) -> Request:
@@ -95,50 +101,55 @@ class TargetApi:
     def socket(self, job: JobHandle, cursor: str | None) -> Subscription:
         spec = self.target.routes["socket"]
         request = self._job_request("socket", job, cursor, {"Origin": self.target.origin})
-        send = fill_data(spec.send, self._job_values(spec, job, cursor))
-        return Subscription(request, spec.subprotocol, _message(send))
+        values = {"uuid": str(uuid.uuid4()), **self._job_values(spec, job, cursor)}
+
+        def reply(text: str) -> str | None:
+            found = (answer for asked, answer in spec.replies.items() if matches(asked, text))
+            return message(fill_data(next(found, None), values))
+
+        return Subscription(request, spec.subprotocol, message(fill_data(spec.send, values)), reply)
 
     def executions(self, operation: str) -> Request:
-        assert self.target.executions is not None
-        values = self._values(operation=self._name(operation))
-        return self._get(self._url(self.target.executions.path, values), values, {}, {})
+        spec = self.target.executions
+        assert isinstance(spec, ExecutionsRoute)
+        values = self._values(operation=self.name_of(operation))
+        return replace(build_request(self.target, spec, values, {}), is_question=True)
+
+    def name_of(self, operation: str) -> str:
+        """The name that the target knows an operation by."""
+        return f"chaoslab-{self._salt}-{operation}"
+
+    def can_open(self, route: Route, cursor: str | None = None) -> bool:
+        spec = self.target.routes.get(route)
+        return spec is not None and spec.can_open and (spec.names_job or bool(cursor))
+
+    def _stream_headers(self, method: str) -> dict[str, str]:
+        is_sse = self.target.routes["events"].format == "sse"
+        kinds = "text/event-stream" if is_sse else "application/x-ndjson, */*"
+        kinds += ", application/json" * (is_sse and method != "GET")
+        # Browsers accept gzip, and compression is one way that a stream gets held back.
+        return {"Accept": kinds, "Accept-Encoding": "gzip"}
 
     def _job_request(
         self, route: Route, job: JobHandle, cursor: str | None, headers: dict[str, str]
     ) -> Request:
         spec = self.target.routes[route]
         values = self._job_values(spec, job, cursor)
-        url = (
-            self._url(spec.path, values)
-            if spec.path
-            else add_query(job.links[route], spec.query, values)
-        )
-        request = self._get(url, values, headers, spec.headers)
+        url = add_query(job.links[route], spec.query, values) if spec.url else ""
+        if self._tagged and not ("status" in self.target.routes and "job_id" in slots(spec.path)):
+            headers = {**headers, ABOUT_HEADER: f"{route} {quote(job.id)}"}
+        request = replace(build_request(self.target, spec, values, headers, url), is_question=True)
         if spec.state.text == STATUS:
             # A 303 is then the answer, and a 200 may bring the whole result.
             return replace(request, redirect_origins=(), wants_body=spec.cursor is not None)
         return request
 
-    def _get(self, url: str, values: Values, plain: dict[str, str], own: dict[str, str]) -> Request:
-        """A GET with the lab's `plain` headers, and the file's: [headers], and a route's `own`."""
-        origin, path = split_url(url)
-        shared = self.target.headers if origin == self.target.origin else {}
-        headers = {"User-Agent": "chaoslab", "Accept": "application/json", **plain}
-        # One of [headers] is left out of the requests that have no value for its placeholder.
-        credentials = fill_data(shared | own, {**dict.fromkeys(PLACEHOLDERS), **values})
-        return Request("GET", origin, path, headers, b"", credentials, self.target.origins)
-
-    def _url(self, path: str, values: Values) -> str:
-        return self.target.origin + self.target.prefix + fill_path(path, values)
-
-    def _name(self, operation: str) -> str:
-        return f"chaoslab-{self._salt}-{operation}"
-
     def _values(self, **placeholders: str | None) -> Values:
-        return {**self.target.variables, **placeholders}
+        return {**self.account.values, **placeholders}
 
     def _job_values(self, spec: JobRoute, job: JobHandle, cursor: str | None) -> Values:
-        return self._values(job_id=job.id, cursor=cursor or spec.first_cursor)
+        cursor = cursor or job.cursor or spec.first_cursor
+        return {**self._values(job_id=job.id, cursor=cursor), **job.values}
 
     def _salted(self, key: str) -> str:
         digest = hashlib.sha256(f"{self._salt}/{key}".encode()).digest()
@@ -151,23 +162,52 @@ class TargetApi:
         is_state = spec.state.text == STATUS and spec.end_of(status) is not None
         return 200 <= status < 300 or is_state or (route, status) == ("poll", 304)
 
+    def is_stream(self, head: Response) -> bool:
+        kind = media_type(head.headers.get("content-type", ""))
+        if self.target.routes["events"].format != "sse":
+            return kind != "text/html"
+        # JSON-RPC may answer with a stream, or with just its last message.
+        return is_event_stream(head) or (head.request.method != "GET" and kind.endswith("json"))
+
+    def parser(self, head: Response) -> EventParser:
+        if self.target.routes["events"].format != "sse":
+            return JsonParser(lines=True)
+        return SseParser() if is_event_stream(head) else JsonParser(lines=False)
+
+    def closes_at_end(self, head: Response, *, framed: bool = False) -> bool:
+        spec = self.target.routes["events"]
+        is_stream = spec.format != "sse" or is_event_stream(head)
+        # A body that ends only with its connection ends in just the same way when it is cut.
+        framed |= not head.headers.keys().isdisjoint(("transfer-encoding", "content-length"))
+        return spec.ends_by_closing and is_stream and framed
+
     def read_job(self, response: Response) -> JobHandle:
-        answer, selector = Answer.of(response), self.target.submit.job_id
-        job = selector.select(answer)
-        if isinstance(job, bool) or not isinstance(job, str | int | float) or job == "":
-            found = "matched nothing" if job in (None, "") else "is not a string or a number"
-            raise Unreadable(f"`job_id` in [submit] ({selector.text}) {found}")
+        return self._job_in(Answer.of(response), response.request)
+
+    def find_job(self, head: Response, event: ServerEvent | None) -> JobHandle | None:
+        parts = Answer.of(head).parts | {EVENT_ID: event and event.last_event_id}
+        try:
+            return self._job_in(Answer(event.data if event else None, parts), head.request)
+        except _NotThere:
+            return None
+
+    def _job_in(self, answer: Answer, request: Request) -> JobHandle:
+        submit, name = self.target.submit, request.operation
+        job = _read_id("job_id", submit.job_id, answer) if submit.job_id else name
+        values = {each: _read_id(each, found, answer) for each, found in submit.capture.items()}
         links = {}
         for route, spec in self.target.routes.items():
             if spec.url:
                 link = spec.url.select(answer)
                 if not isinstance(link, str) or not link:
-                    raise Unreadable(f"`url` in [{TABLES[route]}] ({spec.url.text}) matched no URL")
-                links[str(route)] = "".join(resolve(link, response.request, self.target.origins))
-        return JobHandle(_clean(as_text(job), "the job's ID"), links)
+                    raise _NotThere(f"`url` in [{TABLES[route]}] ({spec.url.text}) matched no URL")
+                links[str(route)] = "".join(resolve(link, request, self.target.origins))
+        return JobHandle(job, links, values=values | ({"operation": name} if name else {}))
 
     def is_echo(self, job: JobHandle, submit: Request) -> bool:
         """Whether an ID is made from what a submit sent, and so would be a second job's too."""
+        if not self.target.submit.job_id:
+            return True
         sent = b" ".join(
             [submit.target.encode(), *(v for _, v in submit.header_pairs), submit.body]
         )
@@ -193,6 +233,8 @@ class TargetApi:
         if spec.names and event.name not in spec.names:
             by_id = spec.cursor == Selector(EVENT_ID)
             return JobUpdate(None, _cursor(parts[EVENT_ID])) if by_id else None
+        if spec.format != "sse" and not event.data:
+            return None
         return self._read("events", Answer(event.data, parts))
 
     def poll_items(self, response: Response) -> list[Answer]:
@@ -215,10 +257,13 @@ class TargetApi:
         return updates
 
     def read_message(self, text: str) -> JobUpdate | None:
-        return self._read("socket", Answer(text))
+        spec = self.target.routes["socket"]
+        if not text.startswith(spec.prefix):
+            return None
+        return self._read("socket", Answer(text.removeprefix(spec.prefix)))
 
     def read_count(self, response: Response) -> int:
-        assert self.target.executions is not None
+        assert isinstance(self.target.executions, ExecutionsRoute)
         selector = self.target.executions.count
         found = str(selector.select(Answer.of(response)))
         if not (found.isdecimal() and len(found) < 10):
@@ -249,6 +294,19 @@ class TargetApi:
             f"`state` in [{table}] ({spec.state.text}) was {', '.join(seen)}; if one of those "
             "is an end, add it to `succeeded` or `failed`"
         )
+
+
+class _NotThere(Unreadable):
+    """An answer or an event lacks what names the job. A later event may have it."""
+
+
+def _read_id(key: str, selector: Selector, answer: Answer) -> str:
+    # With nothing to read yet, an expression such as `id || 'none'` would still give a value.
+    found = None if selector.reads_body and answer.content is None else selector.select(answer)
+    if isinstance(found, bool) or not isinstance(found, str | int | float) or found == "":
+        problem = "matched nothing" if found in (None, "") else "is not a string or a number"
+        raise _NotThere(f"`{key}` in [submit] ({selector.text}) {problem}")
+    return _clean(as_text(found), "the job's ID")
 
 
 def is_made_from(job: str, name: str) -> bool:
@@ -283,20 +341,3 @@ def _clean(text: str, what: str) -> str:
     if not text.isprintable():
         raise Unreadable(f"{what} has a control character")
     return text.strip()
-
-
-def _message(data: Any) -> str | None:
-    """A body or a WebSocket message: text as it stands, and anything else as JSON."""
-    return data if data is None or isinstance(data, str) else json.dumps(data)
-
-
-def _fields(data: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """A form's fields. A table inside it is written `outer[inner]`, and a list repeats its name."""
-    if isinstance(data, dict):
-        for inner, part in data.items():
-            yield from _fields(part, f"{name}[{inner}]" if name else inner)
-    elif isinstance(data, list):
-        for part in data:
-            yield from _fields(part, name)
-    else:
-        yield name, as_text(data)

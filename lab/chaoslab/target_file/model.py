@@ -6,7 +6,7 @@ from typing import Any
 
 from chaoslab.target_file.redactor import Redactor
 from chaoslab.target_file.selector import Selector, as_text
-from chaoslab.target_file.template import slots
+from chaoslab.target_file.template import PLACEHOLDERS, slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.platform import EndState
 
@@ -20,55 +20,106 @@ TABLES: dict[Route, str] = {
 
 
 @dataclass(frozen=True)
-class SubmitRoute:
-    """[submit]: the request that makes a job, and where its answer has the job's ID."""
+class Upload:
+    """A file that a multipart form carries."""
 
-    path: str
-    job_id: Selector
-    method: str = "POST"
+    field: str
+    name: str
+    media_type: str
+    content: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestTemplate:
+    """What every route has."""
+
+    path: str | None = None
+    method: str = "GET"
     headers: dict[str, str] = field(default_factory=dict)  # with the key's own, if it goes there
     body: Any = None
+    form: bool = False  # the body is a form's fields
+    files: tuple[Upload, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetupStep(RequestTemplate):
+    """One of [[setup]]: a request that comes before all others, such as a login."""
+
+    again_on: tuple[int, ...] = ()
+    capture: dict[str, Selector] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SubmitRoute(RequestTemplate):
+    """[submit]: the request that makes a job, and where its answer has the job's ID."""
+
+    path: str = field()
+    job_id: Selector | None = None  # only a stream can do without
+    method: str = "POST"
     other_body: Any = None  # a second valid body, of the same kind as the first
-    form: bool = False
+    capture: dict[str, Selector] = field(default_factory=dict)
+    stream: bool = False  # its answer is the stream that [events] describes
+    harmless_repeats: bool = False
 
     @property
     def has_key(self) -> bool:
         return "key" in slots([self.path, self.headers, self.body])
 
 
-@dataclass(frozen=True)
-class JobRoute:
+@dataclass(frozen=True, kw_only=True)
+class JobRoute(RequestTemplate):
     """[status], [events], [long_poll] or [websocket]: a route that tells how a job is doing."""
 
     state: Selector
-    succeeded: tuple[str, ...]  # as `as_text` writes them
+    succeeded: tuple[str, ...] = ()  # as `as_text` writes them
     failed: tuple[str, ...] = ()
-    path: str | None = None
     url: Selector | None = None  # in place of `path`: where the submit's answer has it
     query: str = ""  # added to `url`
-    headers: dict[str, str] = field(default_factory=dict)
+    names_job: bool = True  # or else only a cursor says which job it is about
     cursor: Selector | None = None
     first_cursor: str | None = None
     names: tuple[str, ...] = ()  # of the SSE events that the app listens to; none is all
+    format: str = "sse"
+    ends_by_closing: bool = False
     items: Selector | None = None  # the list of events in a long poll's answer
     subprotocol: str | None = None
     send: Any = None
+    prefix: str = ""  # of the WebSocket messages that are read
+    replies: dict[str, Any] = field(default_factory=dict)  # by the message that they answer
+
+    @property
+    def can_open(self) -> bool:
+        """Whether it is a route at all, and does not just describe a submit's stream."""
+        return bool(self.path or self.url)
+
+    @property
+    def placeholders(self) -> set[str]:
+        return set(slots([self.path, self.query, self.headers, self.body, self.send, self.replies]))
 
     @property
     def has_cursor_slot(self) -> bool:
-        return "cursor" in slots([self.path, self.query, self.headers, self.send])
+        return "cursor" in self.placeholders
 
     def end_of(self, state: object) -> EndState | None:
         text = as_text(state)
         return "completed" if text in self.succeeded else "failed" if text in self.failed else None
 
 
-@dataclass(frozen=True)
-class ExecutionsRoute:
+@dataclass(frozen=True, kw_only=True)
+class ExecutionsRoute(RequestTemplate):
     """[executions]: the route that counts how often an operation's work really ran."""
 
-    path: str
     count: Selector
+
+
+@dataclass(frozen=True, eq=False)
+class ExecutionsLog:
+    """[executions] with a `file`: the text of the lines that say that work began, or ended."""
+
+    file: Path
+    started: str = "{operation}"
+    succeeded: str | None = None
+    failed: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,11 +131,14 @@ class Target:
     origins: tuple[str, ...]  # all that may be reached, `origin` first
     replicas: tuple[str, ...]  # where requests for `origin` really go; it is the first
     submit: SubmitRoute
-    routes: dict[Route, JobRoute]  # "status" is always there
+    routes: dict[Route, JobRoute]
     redact: Redactor
     variables: dict[str, str] = field(default_factory=dict)  # by "$NAME"
     headers: dict[str, str] = field(default_factory=dict)
-    executions: ExecutionsRoute | None = None
+    executions: ExecutionsRoute | ExecutionsLog | None = None
+    setup: tuple[SetupStep, ...] = ()
+    users: tuple[dict[str, str], ...] = ()
+    placeholders: tuple[str, ...] = PLACEHOLDERS  # with those that the file itself defines
     job_timeout: float = 120.0
     answer_timeout: float = 10.0
     accept: tuple[str, ...] = ()
@@ -93,6 +147,10 @@ class Target:
     start: tuple[tuple[str, ...], ...] = ()  # the commands that run its server
     start_timeout: float = 60.0
     folder: Path = Path()  # of the file, in which those run
+
+    @property
+    def logs_ends(self) -> bool:
+        return isinstance(self.executions, ExecutionsLog) and bool(self.executions.succeeded)
 
     def on_replica(self, number: int) -> "Target":
         """The target with one replica alone. They count from 0, and round again."""

@@ -5,7 +5,7 @@ import hashlib
 import html
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, cached_property
 from html.entities import html5
 
 from chaoslab.config.errors import printable
@@ -21,6 +21,8 @@ _ALWAYS_A_PART = 20
 _CUT_MARKS = ("..", "…", "**", "••", "xxx", "XXX", r"\u2026", "%2A%2A", "&hellip;")
 _NOT_WORDS = re.compile(r"[0-9]|[a-z][A-Z]")
 _LONGEST_ESCAPE = 24
+_SHORTEST_LEARNT = 4
+_MOST_LEARNT = 20_000  # a server may set a new cookie with every answer
 
 _ESCAPE = re.compile(r"(?:%(?:25)?|\\u00)([0-7][0-9a-f])|&#?\w{1,8};|\\[nr]", re.IGNORECASE)
 _BASE64_DIGIT = re.compile(r"[A-Za-z0-9+/_-]")
@@ -35,9 +37,26 @@ class _Secret:
     def __init__(self, value: str, name: str) -> None:
         self.value = value
         self.name = name
-        self._whole = re.compile(_pattern(value))
-        self._head = re.compile(_pattern(value[:_SHORTEST_PART]))
-        self._tail = re.compile(_pattern(value[-_SHORTEST_PART:]))
+        # No spelling changes letters and digits, so a text without these has no part of it.
+        self._clues = [
+            max(re.findall("[A-Za-z0-9]*", part), key=len)
+            for part in (value[:_SHORTEST_PART], value[-_SHORTEST_PART:])
+        ]
+
+    @cached_property
+    def _whole(self) -> re.Pattern[str]:
+        return re.compile(_pattern(self.value))
+
+    @cached_property
+    def _head(self) -> re.Pattern[str]:
+        return re.compile(_pattern(self.value[:_SHORTEST_PART]))
+
+    @cached_property
+    def _tail(self) -> re.Pattern[str]:
+        return re.compile(_pattern(self.value[-_SHORTEST_PART:]))
+
+    def may_be_in(self, text: str) -> bool:
+        return self._clues[0] in text or self._clues[1] in text
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span() for match in self._whole.finditer(text))
@@ -75,9 +94,21 @@ class Redactor:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         # Many servers read a header's UTF-8 bytes as Latin-1.
         misread = {_as_bytes(secret).decode("latin-1"): name for secret, name in secrets.items()}
-        self._secrets = [
+        self._given = [
             _Secret(secret, name) for secret, name in {**misread, **secrets}.items() if secret
         ]
+        self._learnt: dict[str, _Secret] = {}
+
+    @property
+    def _secrets(self) -> list[_Secret]:
+        return [*self._given, *self._learnt.values()]
+
+    def learn(self, secret: str, name: str) -> None:
+        """Hides one more from now on, which a server has given."""
+        if len(secret) >= _SHORTEST_LEARNT and secret not in self._learnt:
+            self._learnt[secret] = _Secret(secret, name)
+            if len(self._learnt) > _MOST_LEARNT:
+                del self._learnt[next(iter(self._learnt))]
 
     def __call__(self, text: str) -> str:
         found = [*self._in_plain_text(text), *self._in_base64(text)] if self._secrets else []
@@ -90,7 +121,7 @@ class Redactor:
 
     def __or__(self, other: "Redactor") -> "Redactor":
         both = Redactor({})
-        both._secrets = self._secrets + other._secrets
+        both._given = self._secrets + other._secrets
         return both
 
     def excerpt(self, content: bytes | str, most: int = 300) -> str:
@@ -106,7 +137,7 @@ class Redactor:
         return name if name == job else f"{name}#{digest}"
 
     def _in_plain_text(self, text: str) -> Iterator[Found]:
-        for secret in self._secrets:
+        for secret in (each for each in self._secrets if each.may_be_in(text)):
             for start, end in secret.spans(text):
                 if len(secret.value) >= _STANDS_ALONE_BELOW or _stands_alone(text, start, end):
                     yield start, end, secret.name
@@ -123,7 +154,7 @@ class Redactor:
             run = digits[skipped:]
             decoded = base64.urlsafe_b64decode(run + "A" * (-len(run) % 4)).decode("latin-1")
             for secret in self._secrets:
-                if len(secret.value) < _SHORTEST_IN_BASE64:
+                if len(secret.value) < _SHORTEST_IN_BASE64 or not secret.may_be_in(decoded):
                     continue
                 for start, end in secret.spans(decoded):
                     places = places or [d.start() for d in _BASE64_DIGIT.finditer(unescaped)]

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote
 
 from chaoslab.config.errors import ConfigError, listed
 from chaoslab.config.spelling import find, suggestion
 
-PLACEHOLDERS = ("operation", "key", "job_id", "cursor")
+PLACEHOLDERS = ("operation", "key", "job_id", "cursor", "user", "uuid")
+_COMMON_WORDS = ("user", "uuid")  # inside GraphQL or Mustache, those are its own
 
 # The name of a variable keeps its `$`, so that one mapping holds both kinds.
 _SLOT = re.compile(r"(\$?)(?<!\\)\{(\w+)\}")
@@ -48,11 +50,17 @@ def check_slots(template: object, known: Sequence[str], *, in_body: bool = False
             name = "$" if typed.startswith("$") else word
             if name in known and _SLOT.fullmatch(typed):
                 continue
-            hint = "" if name == "$" else suggestion(word, known)
-            # GraphQL and Mustache have braces of their own.
-            is_code = _GRAPHQL.search(template) or f"{{{typed}}}" in template
-            if not (in_body and is_code and name != "$" and not find(word, PLACEHOLDERS)) or hint:
+            is_code = in_body and _is_code(template, typed)
+            likely = [each for each in known if not (is_code and each in _COMMON_WORDS)]
+            hint = "" if name == "$" else suggestion(word, likely)
+            is_ours = find(word, PLACEHOLDERS) and not find(word, _COMMON_WORDS)
+            if not is_code or name == "$" or is_ours or hint:
                 raise ConfigError(_unknown(typed, known, in_body=in_body) + hint)
+
+
+def _is_code(template: str, slot: str) -> bool:
+    """Whether the text is GraphQL or Mustache, which have braces of their own."""
+    return bool(_GRAPHQL.search(template)) or f"{{{slot}}}" in template
 
 
 def _unknown(typed: str, known: Sequence[str], *, in_body: bool) -> str:
@@ -70,6 +78,8 @@ def fill(template: str, values: Values, escape: Callable[[str], str] = str) -> s
         if slot[0] == "\\":
             return ""
         name = slot[1] + slot[2]
+        if name in _COMMON_WORDS and _is_code(template, slot[0]):
+            return slot[0]
         return escape(values[name] or "") if name in values else slot[0]
 
     return _SLOT_OR_ESCAPE.sub(value, template)
@@ -94,6 +104,11 @@ def add_query(url: str, template: str, values: Values) -> str:
     pairs = [pair for pair in template.split("&") if pair and not _left_out(pair, values)]
     query = "&".join(fill(pair, values, lambda text: quote(text, safe="")) for pair in pairs)
     return url + ("&" if "?" in url else "?") + query if query else url
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Whether the whole text is the pattern, in which `*` is any text."""
+    return fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
 
 
 def _left_out(template: object, values: Values) -> bool:

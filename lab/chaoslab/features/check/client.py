@@ -170,7 +170,8 @@ class ProbeClient(Session):
         return SubmitAnswer(operation, response, job, took)
 
     def _lacking(self, response: Response) -> str:
-        needed = {self.target.submit.job_id: "`job_id` in [submit]"}
+        job_id = self.target.submit.job_id
+        needed = {job_id: "`job_id` in [submit]"} if job_id else {}
         needed |= {f.url: f"`url` in [{TABLES[r]}]" for r, f in self.target.routes.items() if f.url}
         missing = []
         for selector, place in needed.items():

@@ -16,7 +16,7 @@ from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.features.proxy.tls import Certificate, opens_with_tls
 from chaoslab.scenario.faults import read_fault
 from chaoslab.scenario.model import DeviceSettings
-from chaoslab.target_file.load import is_loopback
+from chaoslab.target_file.origins import is_loopback
 from chaoslab_clients.http.events import Data, Headers, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import Http1Server
 from chaoslab_reports.render.proxy_json import proxy_result

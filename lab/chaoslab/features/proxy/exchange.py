@@ -11,8 +11,8 @@ from chaoslab.interfaces import Device
 from chaoslab_clients.api import JobUpdate, Route
 from chaoslab_clients.http.content_encoding import Decoder, WholeBody
 from chaoslab_clients.http.events import RequestHead, ResponseHead
-from chaoslab_clients.http.messages import Request, Response, Unreadable
-from chaoslab_clients.http.sse import SseParser
+from chaoslab_clients.http.messages import Request, Response, Unreadable, is_event_stream
+from chaoslab_clients.http.sse import EventParser, SseParser
 from chaoslab_clients.stacks import HttpVersion
 from chaoslab_reports.history import events as h
 from chaoslab_reports.render.reports.proxy import what_the_app_got
@@ -112,7 +112,8 @@ class AppExchange:
         if self.reaches_portal:
             return None
         self.inspector = ResponseInspector(self._parsed, head, self._system)
-        if not self._system.target.submit.job_id.reads_body:
+        job_id = self._system.target.submit.job_id
+        if job_id and not job_id.reads_body:
             self._accepted()
         return self.inspector
 
@@ -214,12 +215,12 @@ class ResponseInspector:
         self._subscribed: list[WatchedJob] = []
         self._status, kind = head.status, head.headers.get("content-type", "").lower()
         self._is_json = "json" in kind
-        self._events = SseParser() if kind.startswith("text/event-stream") else None
+        asked = Request(request.method, system.target.origin, "/")
+        self._response = Response(asked, head.status, head.headers)
+        self._events = self._parser()
         plain = ("events",) if self._events else ("status", "poll")
         self._fitting = ("socket",) if head.status == 101 else plain
         self._find_routes()
-        asked = Request(request.method, system.target.origin, "/")
-        self._response = Response(asked, head.status, head.headers)
         self._decoder, self._body = Decoder(head.headers), WholeBody(Decoder(head.headers))
         self._read_response(b"", by_head=True)
 
@@ -229,12 +230,15 @@ class ResponseInspector:
             if self._routes or self._is_json:
                 self._body.add(data)
             return
+        self._read_events(self._events, self._decoder.parts(data))
+
+    def _read_events(self, parser: EventParser, parts: Iterable[bytes]) -> None:
         try:
-            for part in self._decoder.parts(data):
-                for event in self._events.feed(part):
+            for part in parts:
+                for event in parser.feed(part):
                     self._take(partial(self._api.read_event, event), f"{event.name} {event.data}")
         except Unreadable:
-            self._events = SseParser()
+            self._events = self._parser()
             self.unreadable()
 
     def ended(self) -> None:
@@ -246,6 +250,11 @@ class ResponseInspector:
                 self._read_response(self._body.content(), by_head=False)
             except Unreadable:
                 self.unreadable()
+            return
+        self._read_events(self._events, [b""])
+        spec = self._system.target.routes.get("events")
+        if spec and spec.ends_by_closing:
+            self.unreadable()  # the app may take that for the end, or go on to ask
 
     def message(self, text: str) -> None:
         self._unread_if_undescribed()
@@ -259,6 +268,15 @@ class ResponseInspector:
     def unreadable(self) -> None:
         for job in [*(job for _, job in self._routes if job), *self._subscribed]:
             job.note_unread()
+
+    def _parser(self) -> EventParser | None:
+        if is_event_stream(self._response):
+            return SseParser()
+        spec, followed = self._system.target.routes.get("events"), self._system.followed_by
+        is_lines = spec and spec.format != "sse" and self._status == 200
+        if is_lines and "events" in dict(followed(self._request)):
+            return self._api.parser(self._response)
+        return None
 
     def _find_routes(self) -> None:
         routes = self._system.followed_by(self._request)

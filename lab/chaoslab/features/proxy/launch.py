@@ -17,6 +17,7 @@ from chaoslab.errors import UsageError
 from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.control import NOT_OURS, ControlServer
 from chaoslab.features.proxy.device import authority
+from chaoslab.features.proxy.routes import require_recognisable
 from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.features.proxy.terminal import HELP, Display, footer, obey_keys, single_keys
 from chaoslab.features.proxy.tls import Certificate, load_certificate
@@ -27,8 +28,9 @@ from chaoslab.scenario.load import load, say_what_it_hides, with_stacks
 from chaoslab.scenario.model import Scenario
 from chaoslab.store.out_folder import claim
 from chaoslab.systems.target.deployment import started
-from chaoslab.target_file.load import is_loopback, load_target, require_permission
+from chaoslab.target_file.load import load_target, require_permission
 from chaoslab.target_file.model import Target
+from chaoslab.target_file.origins import is_loopback
 from chaoslab_clients.stacks import HttpVersion
 from chaoslab_reports.history.events import Doubted
 from chaoslab_reports.wording import listed
@@ -66,6 +68,7 @@ def proxy_until_stopped(
 ) -> int:
     """Runs the command, and gives its exit status."""
     setting, api = with_stacks(load(scenario), http=http, browser=browser), load_target(target)
+    require_recognisable(api)
     say_what_it_hides(setting)
     if setting.points:
         raise UsageError(f"{scenario}: a proxy plays one scenario, and this one has a [sweep].")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from chaoslab.errors import UsageError
 from chaoslab.target_file.api import is_made_from
-from chaoslab.target_file.model import Target
+from chaoslab.target_file.model import TABLES, Target
 from chaoslab.target_file.template import fill, slots
 from chaoslab_clients.api import Route
 from chaoslab_clients.http.events import RequestHead
@@ -41,9 +42,9 @@ class RouteMatcher:
 
     def follows(self, request: ParsedRequest) -> Iterator[tuple[Route, str | None]]:
         """Each route with a `path` that this could be, and the job that it would then name."""
-        routes = self._target.routes.items() if request.method == "GET" else ()
-        for route, follow in routes:
-            if follow.path and self._in_path(follow.path, request) is not None:
+        for route, follow in self._target.routes.items():
+            fits = follow.method == request.method
+            if fits and follow.path and self._in_path(follow.path, request) is not None:
                 yield route, self._find("job_id", follow.path, follow.headers, request)
 
     def key(self, request: ParsedRequest, body: bytes) -> str | None:
@@ -91,6 +92,26 @@ class RouteMatcher:
         pattern = "".join(re.escape(a) + b for a, b in zip(pieces[::2], [*groups, ""], strict=True))
         found = re.fullmatch(pattern, text)
         return dict(zip(names, found.groups(), strict=True)) if found else None
+
+
+def require_recognisable(target: Target) -> None:
+    """Refuses a target whose jobs the proxy could not find in an app's requests, or not judge."""
+    reasons = []
+    if "status" not in target.routes:
+        reasons.append("it has no [status], and a proxy has no other way to know how a job ended")
+    if target.submit.stream:
+        reasons.append("its submit answers with a stream, which the proxy does not read")
+    for route, spec in target.routes.items():
+        in_head = route == "socket" or "job_id" in slots([spec.path, spec.headers])
+        if "operation" in spec.placeholders:
+            reasons.append(f"[{TABLES[route]}] uses {{operation}}, which a real app does not send")
+        elif not (in_head or spec.url):
+            reasons.append(f"[{TABLES[route]}] has {{job_id}} in neither its path nor a header")
+    if reasons:
+        raise UsageError(
+            f"{target.argument}: `proxy` cannot judge an app on this API: {reasons[0]}. "
+            "`chaoslab verify` and `chaoslab run --target` can test the API itself."
+        )
 
 
 def is_echo(job: str, key: str | None, submit: ParsedRequest, body: bytes) -> bool:

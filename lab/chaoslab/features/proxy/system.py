@@ -93,7 +93,7 @@ class ProxiedTarget(System):
             if job in self.jobs or (job is None and route == "socket")
         ]
         linked = [route for route, follow in self.target.routes.items() if follow.url]
-        for route in linked if request.method == "GET" else ():
+        for route in (each for each in linked if self.target.routes[each].method == request.method):
             for each in self.jobs.values():
                 path, _, query = split_url(each.job.links[route])[1].partition("?")
                 if unquote(path) == request.path and set(parse_qsl(query)) <= request.query.items():

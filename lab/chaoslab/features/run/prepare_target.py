@@ -62,6 +62,11 @@ def prepare_target(
 
 def _require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
+    if target.submit.stream or target.setup or target.users or "status" not in target.routes:
+        raise UsageError(
+            f"{target.argument}: `run` cannot yet play [[setup]], [[users]], a submit that "
+            "streams, or an API without [status]."
+        )
     for kind in (fault.kind for fault in scenario.faults if fault.type.hits.needs_own_server):
         raise UsageError(
             f"{scenario.origin}: the `{kind}` fault needs the lab's own server, so it cannot "

@@ -1,8 +1,10 @@
 """Asks a target directly, with a time limit, and puts whatever goes wrong into one safe message."""
 
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import dataclass
 from typing import TypeVar
 
 import trio
@@ -10,14 +12,18 @@ import trio
 from chaoslab.config.times import write_time
 from chaoslab.devices.clock import AppClock
 from chaoslab.errors import UsageError
+from chaoslab.systems.target.execution_log import Logged, reader_of
 from chaoslab.systems.target.network import DirectNetwork
+from chaoslab.target_file.account import TargetAccount
 from chaoslab.target_file.api import TargetApi
-from chaoslab.target_file.model import Target
+from chaoslab.target_file.model import ExecutionsLog, Target
 from chaoslab_clients.api import JobHandle, Route, Submission
+from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
-from chaoslab_clients.http.messages import Request, Response, Unreadable
+from chaoslab_clients.http.messages import Request, Response, SetupFailed, Unreadable
+from chaoslab_clients.platform import Connector
 
 POLL_S = 0.25
 BUSY = (429, 502, 503, 504)
@@ -98,30 +104,104 @@ def is_rate_limit(response: Response) -> bool:
     return response.status == 429 or (response.status in (403, 503) and says_when)
 
 
+@dataclass(frozen=True)
+class Started:
+    """What came of one submit. A `stream` must be closed."""
+
+    response: Response  # with its body, unless that is the stream
+    job: JobHandle | None = None
+    stream: EventStream | None = None
+    problem: TargetError | None = None  # why it has no job
+
+
 class Session:
-    """The lab's own client of a target. Sessions that run together share a `pace`."""
+    """The lab's own client of a target, as one user. Sessions that run together share a `pace`."""
 
     def __init__(
-        self, target: Target, salt: str | None = None, pace: RateLimiter | None = None
+        self,
+        target: Target,
+        salt: str | None = None,
+        pace: RateLimiter | None = None,
+        user: int = 0,
     ) -> None:
         self.target = target
         self.pace = pace or RateLimiter()
-        self.api = TargetApi(target, salt or new_salt())
+        self.api = TargetApi(target, salt or new_salt(), user)
         self.network = DirectNetwork(target)
-        self._http = HttpClient(self.network, AppClock())
+        log = target.executions
+        self.log = reader_of(log) if isinstance(log, ExecutionsLog) else None
+        self._http = self.new_client()
+        self._streams: list[tuple[JobHandle, EventStream]] = []
+
+    def new_client(self, network: Connector | None = None) -> HttpClient:
+        """A client with connections of its own, and with this user's login and cookies."""
+        return HttpClient(network or self.network, AppClock(), account=self.api.account)
+
+    def for_account(self, account: TargetAccount) -> "Session":
+        """A session for another user, on this one's connections, and so closed with it."""
+        twin = copy(self)
+        twin.api = copy(self.api)
+        twin.api.account, twin._http = account, self._http.for_account(account)
+        return twin
 
     def close(self) -> None:
+        while self._streams:
+            self._streams.pop()[1].close()
         self._http.renew_pool()
+
+    async def set_up(self) -> None:
+        """Goes through [[setup]] now, as the first request would. Raises TargetError."""
+        with self._answered_in_time(Request("[[setup]] at", self.target.origin, "")):
+            await self._http.set_up()
 
     async def fetch(self, request: Request) -> Response:
         """Sends one request. Any status is an answer; raises TargetError if there is none."""
-        # On a reused connection, a POST could be sent twice, and any would keep to one replica.
-        if request.method != "GET" or len(self.target.replicas) > 1:
-            self._http.renew_pool()
-        with self.explaining(request), trio.move_on_after(self.target.answer_timeout):
+        if not request.reads_only:
+            self._http.renew_pool()  # on a reused connection, it could be sent twice
+        with self._answered_in_time(request):
             return await self._http.fetch(request)
-        limit = write_time(self.target.answer_timeout)
-        raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
+
+    async def start(self, request: Request, network: Connector | None = None) -> Started:
+        """Sends any submit once, on a connection of its own. Raises TargetError if unanswered."""
+        http = self.new_client(network)
+        with ExitStack() as opened, self._answered_in_time(request):
+            opened.callback(http.renew_pool)
+            await http.set_up()
+            http.renew_pool()
+            response = await http.open(request)
+            with ExitStack() as unwanted:
+                unwanted.callback(response.close)
+                head = response.head
+                if not (self.api.submit_streams and self.api.is_answer("submit", head.status)):
+                    return self._started(await response.read_all())
+                started = await self._stream_started(EventStream(self.api, response))
+                if started.stream:
+                    unwanted.pop_all()
+                return started
+
+    def _started(self, response: Response) -> Started:
+        try:
+            return Started(response, self.read("submit", response, self.api.read_job))
+        except TargetError as problem:
+            return Started(response, problem=problem)
+
+    async def _stream_started(self, stream: EventStream) -> Started:
+        head = stream.head
+        try:
+            return Started(head, await stream.read_job(), stream)
+        except Unreadable as error:
+            said = next((each.data for each in stream.unread if each.data), "")
+            text = f"{error}. Check `job_id` and `stream` in [submit], and `format` in [events]."
+            text += f" It began: {self.target.redact.excerpt(said)}" * bool(said)
+            return Started(head, problem=self.error(head.request, text, head.status, bool(said)))
+
+    @contextmanager
+    def _answered_in_time(self, request: Request) -> Iterator[None]:
+        with self.explaining(request), trio.move_on_after(self.target.answer_timeout) as scope:
+            yield
+        if scope.cancelled_caught:
+            limit = write_time(self.target.answer_timeout)
+            raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
 
     async def ask(self, request: Request) -> Response:
         """Sends a request in its turn, and again after a rate limit, which is no flaw.
@@ -132,14 +212,19 @@ class Session:
 
     async def ask_in_turn(self, request: Request) -> tuple[Response, float]:
         """The answer, and when the question that got it was sent."""
+        return await self._in_turn(request, self.fetch)
+
+    async def _in_turn(
+        self, request: Request, send: Callable[[Request], Awaitable[Response]]
+    ) -> tuple[Response, float]:
         began, target = trio.current_time(), self.target
         while True:
             await self.wait_turn(request)
             sent_at = trio.current_time()
-            response = await self.fetch(request)
+            response = await send(request)
             told, pause = self.heed(response) and response.status != 503, retry_after(response)
             # After any other error, a submit may have made a job.
-            again = told or (response.status in BUSY and request.method == "GET")
+            again = told or (response.status in BUSY and request.reads_only)
             patience = target.job_timeout if told else target.answer_timeout
             if not again or trio.current_time() + pause > began + patience:
                 return response, sent_at
@@ -157,28 +242,55 @@ class Session:
         """Whether the answer is a rate limit's. If so, all of the lab's questions slow down."""
         status = response.status
         # nginx's limit is a bare 503. To a submit alone, that is more likely the handler's own.
-        shed = status == 503 and (response.request.method == "GET" or self.pace.was_limited)
+        shed = status == 503 and (response.request.reads_only or self.pace.was_limited)
         if limited := is_rate_limit(response) or shed:
             self.pace.limited(retry_after(response))
         return limited
 
     async def submit(self, operation: str) -> JobHandle:
-        """Makes a job, under a key that has the operation's name."""
-        response = await self.ask(self.api.submit(Submission(operation, {}), operation))
-        return self.read("submit", response, self.api.read_job)
+        """Makes a job, under a key that has the operation's name. Its stream is left open."""
+        tries: list[Started] = []
 
-    def never_ended(self) -> str:
+        async def send(request: Request) -> Response:
+            tries[:] = [await self.start(request)]
+            return tries[0].response
+
+        await self._in_turn(self.api.submit(Submission(operation, {}), operation), send)
+        job, stream, problem = tries[0].job, tries[0].stream, tries[0].problem
+        if problem:
+            raise problem
+        assert job is not None
+        if stream:
+            self._streams.append((job, stream))
+        return job
+
+    def take_stream(self, job: JobHandle) -> EventStream | None:
+        """The stream that `submit` left open for that job. Whoever takes it must close it."""
+        found = [number for number, pair in enumerate(self._streams) if pair[0] is job]
+        return self._streams.pop(found[0])[1] if found else None
+
+    def never_ended(self, route: Route = "status") -> str:
         limit = write_time(self.target.job_timeout)
-        states = self.api.describe_states("status")
+        states = self.api.describe_states(route)
         return f"a job had not ended after {limit} (`job_timeout`): {states}"
+
+    def logged(self, operation: str) -> Logged:
+        """What the log file says of the operation by now. Without one, that is nothing."""
+        return self.log.read(self.api.name_of(operation)) if self.log else Logged()
 
     async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
         """The operation's executions. A count may lag, so 0 is asked again for `done_within` s."""
         deadline = trio.current_time() + done_within
         while True:
             last = trio.current_time() >= deadline
-            response = await self.ask(self.api.executions(operation))
-            if (found := self.read(None, response, self.api.read_count)) or last:
+            if self.log:
+                found = self.logged(operation).started
+                if last and self.log.problem:
+                    raise TargetError(f"`file` in [executions] {self.log.problem}")
+            else:
+                response = await self.ask(self.api.executions(operation))
+                found = self.read(None, response, self.api.read_count)
+            if found or last:
                 return found
             await trio.sleep(POLL_S)
 
@@ -190,6 +302,8 @@ class Session:
             if self.api.is_answer(route, status) if route else status == 200:
                 return reader(response)
             problem = f"it answered {status}. {_ADVICE.get(status, '')}".strip()
+            if status == 404 and route != "submit" and len(self.target.replicas) > 1:
+                problem += " Or else one replica does not know the jobs of another."
         except Unreadable as error:
             problem = f"{error}."
         if response.body:
@@ -202,6 +316,11 @@ class Session:
             yield
         except ProtocolError:
             raise self.error(request, "the answer was cut short, or is not HTTP/1.1") from None
+        except SetupFailed as error:
+            answer, quote = error.response, self.target.redact.excerpt(error.response.body)
+            problem = f"{error}" + f". The answer was: {quote}" * bool(quote)
+            # Its status is not the request's: a 404 here says nothing of a job.
+            raise self.error(answer.request, problem, None, bool(quote)) from None
         except (OSError, Unreadable) as error:
             raise self.error(request, str(error)) from None
 
