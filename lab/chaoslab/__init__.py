@@ -3,7 +3,29 @@
 The names here are the Python API. All else in the package may change without notice.
 """
 
-from chaoslab.api import Options, Result, RunResult, run, run_async
+from chaoslab.api import (
+    Finding,
+    Options,
+    Result,
+    RunResult,
+    TargetResult,
+    check,
+    run,
+    run_async,
+    verify,
+)
 from chaoslab.errors import LabError, UsageError
 
-__all__ = ["LabError", "Options", "Result", "RunResult", "UsageError", "run", "run_async"]
+__all__ = [
+    "Finding",
+    "LabError",
+    "Options",
+    "Result",
+    "RunResult",
+    "TargetResult",
+    "UsageError",
+    "check",
+    "run",
+    "run_async",
+    "verify",
+]

@@ -1,4 +1,4 @@
-"""The Python API: runs scenarios, and gives their results as objects.
+"""The Python API: runs scenarios, verifies targets, and gives the results as objects.
 
 The command line does the work in a process of its own. So the caller's threads, signal handlers,
 event loop and `__main__` are never touched, and both ways in give the same answers.
@@ -11,9 +11,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from chaoslab.errors import ENDING_VARIABLE, Ending, LabError, UsageError
 from chaoslab_server.backends import BackendName
@@ -38,7 +38,7 @@ class Options(TypedDict, total=False):
     http: str | float | None
     mobile: str | None
     browser: str | None
-    target: Name | None
+    target: Source | None
     allow_remote: bool
     nginx: bool
     backend: BackendName | None
@@ -68,28 +68,15 @@ class RunResult:
     browser: str | None = None
 
 
-@dataclass(frozen=True, repr=False)
-class Result:
-    """All the runs of one call. It is true only if it passed."""
+class _Judged:
+    """A result that is true only if it passed."""
 
-    verdict: "Verdict"  # "none" if there was neither an expectation nor a baseline to meet
-    runs: tuple[RunResult, ...]
-    regressions: tuple[str, ...]  # against the baseline
-    explanation: str  # every problem, with its replay command
-    out: Path | None  # the folder of results, if it was kept
+    verdict: "Verdict"
+    explanation: str
 
     @property
     def passed(self) -> bool:
         return self.verdict == "pass"
-
-    @property
-    def metrics(self) -> Mapping[str, float | None]:
-        """The metrics of the only run."""
-        if len(self.runs) != 1:
-            raise ValueError(
-                f"There are {len(self.runs)} runs. Ask for one strategy and seed, or use `runs`."
-            )
-        return self.runs[0].metrics
 
     def assert_passed(self) -> None:
         """Raises AssertionError unless it passed, in full: pytest may shorten `assert result`."""
@@ -104,17 +91,57 @@ class Result:
         return f"<{self.verdict}: {self.explanation}>"
 
 
+@dataclass(frozen=True, repr=False)
+class Result(_Judged):
+    """All the runs of one call. It is true only if it passed."""
+
+    verdict: "Verdict"  # "none" if there was neither an expectation nor a baseline to meet
+    runs: tuple[RunResult, ...]
+    regressions: tuple[str, ...]  # against the baseline
+    explanation: str  # every problem, with its replay command
+    out: Path | None  # the folder of results, if it was kept
+
+    @property
+    def metrics(self) -> Mapping[str, float | None]:
+        """The metrics of the only run."""
+        if len(self.runs) != 1:
+            raise ValueError(
+                f"There are {len(self.runs)} runs. Ask for one strategy and seed, or use `runs`."
+            )
+        return self.runs[0].metrics
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What one probe or scenario came to."""
+
+    id: str
+    verdict: str  # "pass" or "fail"; or a probe's "warn" or "unknown"; or "inconclusive"
+    evidence: str
+    fix: str
+    accepted: bool  # it did not pass, and the target accepts that
+
+
+@dataclass(frozen=True, repr=False)
+class TargetResult(_Judged):
+    """The verdict of `verify` or `check` on an API. It is true only if it passed."""
+
+    verdict: "Verdict"
+    probes: Mapping[str, Finding]
+    scenarios: Mapping[str, Finding]  # `check` has none
+    accepted_but_passing: tuple[str, ...]
+    explanation: str  # every problem, with its proof and its fix
+    out: Path | None  # the folder of results, if it was kept
+
+
 def run(scenario: Source, *more: Source, **options: Unpack[Options]) -> Result:
     """Run built-in scenarios, files or dicts, and wait for the result.
 
     Raises UsageError for bad input or a missing tool, and LabError if the lab itself failed.
     """
     __tracebackhide__ = True
-    with _prepare((scenario, *more), options) as call:
-        done = subprocess.run(
-            call.words, stdin=subprocess.DEVNULL, capture_output=True, env=call.env
-        )
-        return call.result(done)
+    with _prepare((scenario, *more), options) as (call, out):
+        return _read_results(out, call.status(call.wait()), options)
 
 
 async def run_async(scenario: Source, *more: Source, **options: Unpack[Options]) -> Result:
@@ -122,51 +149,131 @@ async def run_async(scenario: Source, *more: Source, **options: Unpack[Options])
     __tracebackhide__ = True
     import trio
 
-    with _prepare((scenario, *more), options) as call:
+    with _prepare((scenario, *more), options) as (call, out):
         done = await trio.run_process(
-            call.words, capture_stdout=True, capture_stderr=True, check=False, env=call.env
+            call.words,
+            stdin=call.stdin,
+            capture_stdout=True,
+            capture_stderr=True,
+            check=False,
+            env=call.env,
         )
-        return call.result(done)
+        return _read_results(out, call.status(done), options)
+
+
+def verify(target: Source, *, out: Name | None = None, allow_remote: bool = False) -> TargetResult:
+    """Run `chaoslab verify` on a target file, or a dict of what one would hold.
+
+    Without `out`, no file is kept. It raises as `run` does.
+    """
+    __tracebackhide__ = True
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        folder = Path(out or Path(scratch, "out"))
+        words = _as_arguments("out", folder) + _as_arguments("no_report", not out)
+        _on_target("verify", target, words, allow_remote, Path(scratch))
+        found = json.loads((folder / "results.json").read_bytes())
+    return _target_result(found, found["reason"], folder if out else None)
+
+
+def check(target: Source, *, allow_remote: bool = False) -> TargetResult:
+    """Run `chaoslab check` on a target file or dict: as `verify`, but the probes alone."""
+    __tracebackhide__ = True
+    with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
+        found = json.loads(_on_target("check", target, ["--json"], allow_remote, Path(scratch)))
+    return _target_result(found, found["summary"], None)
 
 
 @dataclass(frozen=True)
 class _Call:
-    """One `chaoslab run` process: how to start it, and where it leaves its answers."""
+    """One `chaoslab` process: how to start it, and where it says how it ended."""
 
-    words: list[str]
-    options: Options
-    out: Path
-    ending: Path
+    arguments: list[str]
+    scratch: Path
+    stdin: bytes = field(repr=False)
+
+    @property
+    def words(self) -> list[str]:
+        # -P keeps the caller's files, such as a random.py in their folder, off the import path.
+        return [sys.executable, "-P", "-m", "chaoslab", *self.arguments]
 
     @property
     def env(self) -> dict[str, str]:
-        return {**os.environ, "PYTHONIOENCODING": "utf-8", ENDING_VARIABLE: str(self.ending)}
+        ending = str(self.scratch / "ending")
+        return {**os.environ, "PYTHONIOENCODING": "utf-8", ENDING_VARIABLE: ending}
 
-    def result(self, done: "subprocess.CompletedProcess[bytes]") -> Result:
+    def wait(self) -> "subprocess.CompletedProcess[bytes]":
+        return subprocess.run(self.words, input=self.stdin, capture_output=True, env=self.env)
+
+    def status(self, done: "subprocess.CompletedProcess[bytes]") -> int:
+        """The exit status of a command that has results. Raises if it has none."""
         __tracebackhide__ = True
         # The exit status cannot tell a result from a crash, and `out` may hold earlier results.
-        if (ending := Ending.read(self.ending)) is None:
+        if (ending := Ending.read(self.scratch / "ending")) is None:
             said = done.stderr.decode(errors="replace").strip()
             raise LabError(f"The lab ended with status {done.returncode}.\n{said}".strip())
         if ending.problem is not None:
             raise (UsageError if ending.status == 2 else LabError)(ending.problem)
-        return _read_results(self.out, ending.status, self.options)
+        return ending.status
 
 
 @contextmanager
-def _prepare(scenarios: Sequence[Source], options: Options) -> Iterator[_Call]:
+def _prepare(scenarios: Sequence[Source], options: Options) -> Iterator[tuple[_Call, Path]]:
+    """The call of `chaoslab run`, and the folder of its results."""
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         raise TypeError(f"Unknown option {unknown[0]!r}; expected {list(Options.__annotations__)}.")
-    # -P keeps the caller's files, such as a random.py in the working folder, off the import path.
-    words = [sys.executable, "-P", "-m", "chaoslab", "run"]
+    given = options.get("target")
+    target, text = (None, b"") if given is None else _target_argument(given)
+    words = ["run"]
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
         out = Path(options.get("out") or Path(scratch, "out"))
-        for name, value in {**options, "out": out}.items():
+        for name, value in {**options, "target": target, "out": out}.items():
             words += _as_arguments(name, value)
         if not options.get("out"):
             words.append("--no-report")  # nobody could look at it
         words += _scenario_arguments(scenarios, Path(scratch, "texts"))
-        yield _Call(words, options, out, Path(scratch, "ending"))
+        yield _Call(words, Path(scratch), text), out
+
+
+def _target_argument(target: Source) -> tuple[str, bytes]:
+    """Its name on a command line, and the input. A dict is piped, since it may hold secrets."""
+    if not isinstance(target, Mapping):
+        return os.fspath(target), b""
+    from chaoslab.config.from_dict import text_of
+
+    return "-", text_of(target, "the target").encode()
+
+
+def _on_target(
+    command: str, target: Source, options: list[str], allow_remote: bool, scratch: Path
+) -> bytes:
+    """Runs a command that takes a target, and gives its output."""
+    __tracebackhide__ = True
+    argument, text = _target_argument(target)
+    words = [command, *options, *_as_arguments("allow_remote", allow_remote), "--", argument]
+    call = _Call(words, scratch, text)
+    call.status(done := call.wait())
+    return done.stdout
+
+
+def _target_result(found: dict[str, Any], reason: str, out: Path | None) -> TargetResult:
+    """Reads the JSON of `verify`, or that of `check`, which is a part of it."""
+    keys = [each.name for each in fields(Finding)]
+    probes, scenarios = (
+        {
+            row["id"]: Finding(*(row[key] for key in keys))
+            for row in found.get(group, ())
+            if row.get("applies", True)
+        }
+        for group in ("probes", "scenarios")
+    )
+    lines = [f"{found['verdict'].upper()}: {reason}"]
+    for each in (*scenarios.values(), *probes.values()):
+        if each.verdict not in ("pass", "warn") and not each.accepted:
+            told = [*each.evidence.splitlines(), *[f"Fix: {each.fix}"] * bool(each.fix)]
+            lines += [f"{each.verdict.upper()} {each.id}", *_indented(told, "")]
+    lines += [f"Report: {out / 'report.html'}"] if out else []
+    mended = tuple(found["accepted_but_passing"])
+    return TargetResult(found["verdict"], probes, scenarios, mended, "\n".join(lines), out)
 
 
 def _scenario_arguments(scenarios: Sequence[Source], file: Path) -> list[str]:

@@ -25,6 +25,7 @@ from chaoslab.cli import (
     run,
     safeguards,
     serve,
+    verify,
     worker,
 )
 from chaoslab.cli.listing import list_built_in
@@ -50,6 +51,7 @@ app.command("list")(list_built_in)
 app.command(cls=Command)(report.report)
 app.command(cls=Command)(chart.chart)
 app.command(cls=Command)(explain.explain)
+app.command(cls=Command)(verify.verify)
 app.command(cls=Command)(check.check)
 app.command(cls=Command)(proxy.proxy)
 app.command(cls=Command)(hunt.hunt)

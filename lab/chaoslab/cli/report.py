@@ -11,6 +11,7 @@ def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
     from chaoslab.features.advise.advice import stored_advice
     from chaoslab.features.run.play import report_on
+    from chaoslab.features.verify.folder import report_on_verification, stored_verification
     from chaoslab.store.out_folder import UNFINISHED, recover
     from chaoslab.store.run_folder import PROXY_HISTORY, RunFolder
 
@@ -22,6 +23,8 @@ def report(folder: Folder) -> None:
 
         raise typer.Exit(report_on_proxy(folder))
     runs = RunFolder.open(folder)
+    if verification := stored_verification(folder):
+        raise typer.Exit(report_on_verification(runs, verification))
     if advice := stored_advice(folder):
         from chaoslab.features.advise.run import report_on_advice
 

@@ -1,6 +1,7 @@
 """The options of `chaoslab run`, which runs scenarios and reports on them."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -126,12 +127,18 @@ def run(
     if not target:
         require_backends(specs)
     layout = read_layout(specs, workers or 0, listen, web)
-    if target:
-        from chaoslab.features.run.prepare_target import prepare_target
-
-        specs = prepare_target(target, specs, baseline, allow_remote=allow_remote)
     if nginx:
         from chaoslab.systems.reference.nginx import with_real_nginx
 
         specs = with_real_nginx(specs)
-    raise typer.Exit(run_scenarios(specs, out, baseline, layout, draw=not no_report))
+    with ExitStack() as stack:
+        if target:
+            from chaoslab.features.run.prepare_target import prepare_target
+
+            specs = stack.enter_context(
+                prepare_target(
+                    target, specs, baseline, allow_remote=allow_remote, workers=layout.workers
+                )
+            )
+        status = run_scenarios(specs, out, baseline, layout, draw=not no_report)
+    raise typer.Exit(status)

@@ -1,8 +1,10 @@
 """From a file to its text, and from the text to TOML tables."""
 
 import re
+import sys
 import tomllib
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,12 @@ _POSITION = re.compile(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)"
 _UNQUOTED = re.compile(r"""\s*([\w-]+)\s*=\s*([^\s"'\[{#][^"#]*)(?:#.*)?""")
 
 
-def read_text(path: Path) -> str:
-    """A file's text, which must be UTF-8 and within the limit on size."""
+def read_text(path: Path | None) -> str:
+    """The text of a file, or of standard input. It must be UTF-8 and within the limit on size."""
     try:
-        if path.is_dir():
+        if path and path.is_dir():
             raise ConfigError("this is a folder; expected a TOML file, such as one inside it")
-        with path.open("rb") as file:
+        with path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
             data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"the file cannot be read: {error.strerror}") from None

@@ -15,9 +15,14 @@ def name_and_text(table: Mapping[str, object], unnamed: str) -> tuple[str, str]:
         name = values.text(limits.NAME_LENGTH)(rest.pop("name", unnamed))
         if not (name and name.isprintable()):
             raise Unexpected(name, "a name of printable text, on one line")
+    return name, text_of(rest, name)
+
+
+def text_of(table: Mapping[str, object], name: str) -> str:
+    """The dict as TOML. Messages call it `name`."""
     with located(name):
         top, tables = [], []
-        for key, value in _plain(rest, ()).items():
+        for key, value in _plain(table, ()).items():
             if isinstance(value, dict):
                 tables.append(f"[{write_key(key)}]\n{_lines(value)}")
             elif isinstance(value, list) and value and all(isinstance(v, dict) for v in value):
@@ -25,7 +30,7 @@ def name_and_text(table: Mapping[str, object], unnamed: str) -> tuple[str, str]:
             else:
                 top.append(_lines({key: value}))
     # Half of a surrogate pair becomes an escape, which the reader refuses.
-    return name, "\n".join(["".join(top), *tables]).encode(errors="backslashreplace").decode()
+    return "\n".join(["".join(top), *tables]).encode(errors="backslashreplace").decode()
 
 
 def _lines(table: dict[str, object]) -> str:

@@ -4,7 +4,9 @@ Both engines, `--target`, the proxy and the validation with real clients all bui
 differ in their clock, their `Device` and their `System`.
 """
 
+import math
 from functools import partial
+from typing import Literal
 
 import trio
 
@@ -18,7 +20,11 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.ordering import Moment
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
-from chaoslab_reports.history.events import Event, RunEnded
+from chaoslab_reports.history.events import EndShown, Event, RunEnded
+
+# How far a run has got: a tap or a fault is still to come or to heal; only results are awaited; or
+# every screen has an end, with an error on some or on none.
+Standing = Literal["busy", "waiting", "gave up", "shown"]
 
 
 class Wiring:
@@ -66,6 +72,29 @@ class Wiring:
                 self.faults.add(nursery, fault, self._system, since)
         for device in self.devices:
             nursery.start_soon(self._play, device, since)
+
+    def standing(self) -> Standing:
+        """How far the part of the run that is in this process has got."""
+        plans = [(d, self.plan.devices[d.index].operations) for d in self.devices]
+        awaited = any(
+            not isinstance(device, ControlledDevice) or len(device.ends_shown) < len(operations)
+            for device, operations in plans
+        )
+        # Recovery is timed from a fault's end, but with no result awaited that is not worth hours.
+        longest = math.inf if awaited else self.spec.scenario.patience
+        for planned in (fault.planned for fault in self.faults.in_force):
+            if (
+                planned.fault.type.heals_itself
+                if planned.lasts is None
+                else planned.lasts < longest
+            ):
+                return "busy"
+        if awaited:
+            taps = (operations[-1].tap_at for _, operations in plans)
+            timed = (not fault.since or fault.since.has_come for fault in self.faults.waiting)
+            return "busy" if any(timed) or max(taps) > self.recorder.now() else "waiting"
+        ends = (event for event in self.recorder.events if isinstance(event, EndShown))
+        return "gave up" if any(end.state == "error" for end in ends) else "shown"
 
     def end(self) -> None:
         """Stops recording. The caller then cancels the nursery."""

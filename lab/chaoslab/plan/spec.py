@@ -9,6 +9,7 @@ import msgspec
 from chaoslab.config.errors import listed, show
 from chaoslab.config.spelling import find
 from chaoslab.config.times import Range
+from chaoslab.faults.record import SERVER
 from chaoslab.plan.timers import timer_conflicts
 from chaoslab.plan.without_effect import keys_without_effect
 from chaoslab.scenario.describe import assumptions, describe_fault, preset_limits
@@ -50,6 +51,8 @@ class RunSpec:
     trial: SafeguardTrial | None = None
     nginx: str = ""  # the version of the real nginx that stands in for the gateway's model of it
     moved: bool = False  # to another back end than the scenario's file names
+    # With a target: it ends once a result is missed, and does not wait to see if that comes late.
+    stops_at_patience: bool = False
 
     def api_of(self, device: int) -> JobApi:
         """The API that a device calls. Each has an account of its own."""
@@ -75,6 +78,11 @@ class RunSpec:
     def apps_leave(self) -> bool:
         """Whether a fault keeps an app from asking about its job for a time."""
         return any(fault.type.takes_app_away for fault in self.scenario.faults)
+
+    @property
+    def kills_target(self) -> bool:
+        """Whether a fault kills a server that other runs would be using too."""
+        return bool(self.target) and any(f.type.hits is SERVER for f in self.scenario.faults)
 
     def lasting(self, job_s: float) -> "RunSpec":
         """The run with jobs planned to take that long, which spaces a device's operations."""

@@ -149,6 +149,11 @@ class RunFolder:
         return self._staging.path if self._staging else self._home
 
     @property
+    def home(self) -> Path:
+        """Where the files will be, once they are published."""
+        return self._home
+
+    @property
     def finished(self) -> int:
         return len(self._index.finished())
 

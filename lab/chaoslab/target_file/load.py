@@ -31,7 +31,7 @@ _TIMEOUTS = ("job_timeout", "answer_timeout", "start_timeout")
 
 def load_target(path: str) -> Target:
     with located(path):
-        text = read_text(Path(path))
+        text = read_text(None if path == "-" else Path(path))
     return parse_target(text, path, folder=Path(path).absolute().parent)
 
 

@@ -12,6 +12,7 @@ from chaoslab.config.spelling import find, pick, suggestion
 from chaoslab.config.tables import TOP, Reader, Schema, numbered
 from chaoslab.config.values import ValueType
 from chaoslab.target_file.probes import PROBE_IDS
+from chaoslab.target_file.scenarios import SCENARIOS
 from chaoslab.target_file.selector import EVENT_ID, EVENT_NAME, HEADER, STATUS, Selector, as_text
 from chaoslab.target_file.template import PLACEHOLDERS, check_slots
 
@@ -247,8 +248,8 @@ KEYS: dict[str, dict[str, Key]] = {
     },
     "check": {
         "accept": _key(
-            _each(partial(pick, known=PROBE_IDS)),
-            "Probes whose `fail` or `unknown` you accept. They are still run and shown",
+            _each(partial(pick, known=(*PROBE_IDS, *SCENARIOS))),
+            "Probes, and scenarios of `verify`, that need not pass. They are still run and shown",
         )
     },
 }

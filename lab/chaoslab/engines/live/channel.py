@@ -3,10 +3,12 @@
 import msgspec
 import trio
 
+from chaoslab.engines.wiring import Standing
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.sockets import Address
-from chaoslab.scenario.load import parse, with_devices
+from chaoslab.scenario.load import parse, with_devices, with_stacks
 from chaoslab.target_file.load import parse_target
+from chaoslab.target_file.model import Preflight
 from chaoslab_reports.history.events import AnyEvent
 
 
@@ -39,6 +41,8 @@ class Assignment(msgspec.Struct):
     job_s: float
     target: str | None  # the file's text; its variables come from each host's own environment
     salt: str
+    stacks: dict[str, str]  # the keys that options replaced
+    preflight: Preflight | None
 
     @classmethod
     def of(cls, spec: RunSpec, ports: list[int]) -> "Assignment":
@@ -53,16 +57,20 @@ class Assignment(msgspec.Struct):
             job_s=scenario.job.duration.high,
             target=spec.target.source if spec.target else None,
             salt=spec.salt,
+            stacks={key: scenario.stack_keys[key] for key in scenario.replaced},
+            preflight=spec.preflight,
         )
 
     def spec(self) -> RunSpec:
         whole = parse(self.source, self.file_name)
         named = next(each for each in (whole, *whole.points) if each.name == self.name)
-        scenario = with_devices(named, len(self.ports))
+        scenario = with_stacks(with_devices(named, len(self.ports)), **self.stacks)
         if self.target is None:
             return RunSpec(scenario, self.strategy, "live", self.seed)
         target = parse_target(self.target, "the target")
-        spec = RunSpec(scenario, self.strategy, "live", self.seed, target, self.salt)
+        spec = RunSpec(
+            scenario, self.strategy, "live", self.seed, target, self.salt, self.preflight
+        )
         return spec.lasting(self.job_s)
 
 
@@ -102,6 +110,19 @@ class TimeTold(msgspec.Struct, tag=True):
     at: float
 
 
+class Reached(msgspec.Struct, tag=True):
+    """How far this process's devices have got in a run on a target. Sent when that changes."""
+
+    run: int
+    standing: Standing
+
+
+class Stop(msgspec.Struct, tag=True):
+    """A run is to end now, before its `duration`."""
+
+    run: int
+
+
 class Finished(msgspec.Struct, tag=True):
     """The events of the devices of one run."""
 
@@ -111,7 +132,7 @@ class Finished(msgspec.Struct, tag=True):
     lags: dict[str, float] = {}  # the worst so far, by part
 
 
-Message = Spawned | Setup | Ready | Start | TimeAsked | TimeTold | Finished
+Message = Spawned | Setup | Ready | Start | TimeAsked | TimeTold | Reached | Stop | Finished
 
 
 class Channel:

@@ -9,7 +9,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
@@ -22,14 +22,17 @@ from chaoslab.engines.live.channel import (
     Finished,
     HostSettings,
     Message,
+    Reached,
     Ready,
     Setup,
     Spawned,
     Start,
+    Stop,
     TimeAsked,
     TimeTold,
 )
 from chaoslab.engines.live.clock import RunClock, WorkerClock
+from chaoslab.engines.live.early_stop import LOOK_EVERY_S
 from chaoslab.engines.live.lag import (
     DEVICE_TURNS,
     calm_the_collector,
@@ -98,6 +101,7 @@ class Shard:
     ) -> None:
         self.devices = devices
         self.recorder = _ReportingRecorder(clock, self._report, lags, host.where)
+        self.playing = trio.CancelScope()  # cancelling it ends the run early
         self._run = run
         self._assignment = assignment
         self._host = host
@@ -116,13 +120,16 @@ class Shard:
             await relay.prepare(name, gateway, spares=len(wiring.plan.devices[index].faults))
             wiring.add_simulated_device(index, relay)
 
-    async def play(self) -> Finished:
+    async def play(self, send: Callable[[Message], Awaitable[None]]) -> Finished:
         recorder = self.recorder
         await recorder.sleep_until(0)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._scheduler.run)
             self._wiring.begin(nursery)
-            await recorder.sleep_until(self._spec.scenario.duration)
+            if self._spec.target:
+                nursery.start_soon(self._tell_standing, send)
+            with self.playing:
+                await recorder.sleep_until(self._spec.scenario.duration)
             await let_lag_be_noted(DEVICE_TURNS)
             for doubt in self._clock.doubts():
                 recorder.add(Doubted(recorder.now(), f"{self._host.name} {doubt}"))
@@ -130,6 +137,15 @@ class Shard:
             ended_at = recorder.now()
             nursery.cancel_scope.cancel()
         return Finished(self._run, ended_at, recorder.events)
+
+    async def _tell_standing(self, send: Callable[[Message], Awaitable[None]]) -> None:
+        told = "busy"
+        while True:
+            await trio.sleep(LOOK_EVERY_S)
+            if (standing := self._wiring.standing()) != told:
+                told = standing
+                with trio.CancelScope(shield=True):  # half a message would garble the next
+                    await send(Reached(self._run, standing))
 
     def _dial(self, index: int, port: int, device: Sink) -> Sink:
         host = self._host
@@ -153,6 +169,7 @@ class _Devices:
         self._clock = WorkerClock() if host.master else RunClock()
         self._post, self._mail = trio.open_memory_channel[Message](math.inf)
         self._requests: list[_Request] = []
+        self._shards: list[Shard] = []
         self._finished = 0
         self._all_returned = False
 
@@ -172,6 +189,8 @@ class _Devices:
                     message = await self._engine.receive()
                 if isinstance(message, TimeTold) and isinstance(self._clock, WorkerClock):
                     self._clock.compare(message.asked_at, message.at)
+                elif isinstance(message, Stop):
+                    self._shards[message.run].playing.cancel()
                 else:
                     self._post.send_nowait(message)
         except (trio.BrokenResourceError, trio.TooSlowError):
@@ -193,7 +212,7 @@ class _Devices:
         setup = await self._mail.receive()
         assert isinstance(setup, Setup)
         api = ToxiproxyApi(host.toxiproxy)
-        shards = [
+        shards = self._shards = [
             Shard(
                 run, assignment, setup.shards[run], host, self._clock, self._requests.append, lags
             )
@@ -208,7 +227,7 @@ class _Devices:
         self._clock.start(start.epoch)
 
         async def play(shard: Shard) -> None:
-            finished = await shard.play()
+            finished = await shard.play(self._send)
             finished.lags = lags
             await self._send(finished)
             self._finished += len(shard.devices)

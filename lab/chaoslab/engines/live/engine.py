@@ -1,9 +1,9 @@
-"""The live engine: all the runs at once, on the wall clock. This process holds their systems."""
+"""The live engine: runs side by side, on the wall clock. This process holds their systems."""
 
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from chaoslab.engines.live.channel import Assignment, Finished, HostSettings
 from chaoslab.engines.live.clock import RunClock
 from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S, Layout
 from chaoslab.engines.live.cluster.listener import MasterListener
+from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
 from chaoslab.engines.live.hosts import Hosts, WorkerLost
 from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
 from chaoslab.engines.live.locust.process import leading_options, run_locust
@@ -21,9 +22,9 @@ from chaoslab.engines.live.system_side import SystemSide
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError
 from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timing import expected_length, turns
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
-from chaoslab.systems.target.job_tracker import ControlJobs
 from chaoslab_reports.history.events import Doubted, RunEnded
 from chaoslab_reports.history.stored import encode
 
@@ -44,6 +45,37 @@ def run_all(
     `keep` gets each run's index, history and wall time; `keep_file` the lab's statistics. With
     workers there is no `toxiproxy`, since each has its own.
     """
+    planned, lags = turns(specs), dict[str, float]()
+    for done, turn in enumerate(planned):
+        folder = f"locust/{done + 1}/" if done else "locust/"
+
+        def show(share: float, done: int = done) -> None:
+            show_progress((done + share) / len(planned))
+
+        runs = {index: specs[index] for index in turn}
+        found = _run_together(
+            runs, toxiproxy, keep, partial(_under, folder, keep_file), show, layout
+        )
+        lags |= {part: max(lag, lags.get(part, 0.0)) for part, lag in found.items()}
+    if lags:
+        keep_file("lag.csv", write_lags(lags))
+        part = max(lags, key=lags.__getitem__)
+        _say(f"The lab's own lag was at most {lags[part]:.3f} s ({part}).")
+
+
+def _under(folder: str, keep_file: Callable[[str, bytes], None], name: str, data: bytes) -> None:
+    keep_file(folder + name, data)
+
+
+def _run_together(
+    specs: Mapping[int, RunSpec],
+    toxiproxy: Path | None,
+    keep: Callable[[int, bytes, float], None],
+    keep_statistics: Callable[[str, bytes], None],
+    show_progress: Callable[[float], None],
+    layout: Layout | None,
+) -> dict[str, float]:
+    """Plays runs at once, and gives the worst lag of each part of the lab."""
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
         engine = _Engine(specs, layout or Layout(), Path(scratch), keep, show_progress)
         try:
@@ -54,11 +86,8 @@ def run_all(
         finally:
             engine.closing.close()
             for file in sorted(Path(scratch).glob("locust_*.csv")):
-                keep_file(f"locust/{file.name.removeprefix('locust_')}", file.read_bytes())
-        if engine.lags:
-            keep_file("lag.csv", write_lags(engine.lags))
-            part = max(engine.lags, key=engine.lags.__getitem__)
-            _say(f"The lab's own lag was at most {engine.lags[part]:.3f} s ({part}).")
+                keep_statistics(file.name.removeprefix("locust_"), file.read_bytes())
+        return engine.lags
 
 
 def _say(news: str) -> None:
@@ -68,7 +97,7 @@ def _say(news: str) -> None:
 class _Engine:
     def __init__(
         self,
-        specs: Sequence[RunSpec],
+        specs: Mapping[int, RunSpec],
         layout: Layout,
         scratch: Path,
         keep: Callable[[int, bytes, float], None],
@@ -80,12 +109,15 @@ class _Engine:
         self._scratch = scratch
         self._keep = keep
         self._show_progress = show_progress
-        self._clock, controls = RunClock(), ControlJobs()
+        self._clock = RunClock()
+        self._jobs = jobs = CountedJobs(self._clock)
         self._started = trio.Event()
         say_once = cache(_say)
-        self._sides = [SystemSide(spec, self._clock, controls, say_once) for spec in specs]
-        self._unfinished = dict(enumerate(specs))
-        self._users = sum(spec.scenario.devices.count for spec in specs)
+        self._sides = [SystemSide(spec, self._clock, jobs, say_once) for spec in specs.values()]
+        self._indexes = list(specs)
+        self._unfinished = dict(specs)
+        self._users = sum(spec.scenario.devices.count for spec in specs.values())
+        self._expected_s = max(map(expected_length, specs.values()))
 
     async def run(self, toxiproxy: Path | None) -> None:
         async with trio.open_nursery() as background:
@@ -150,6 +182,8 @@ class _Engine:
             watching.start_soon(self._tick)
             part = "the gateway and server"
             watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
+            for run in (run for run, side in enumerate(self._sides) if side.spec.target):
+                watching.start_soon(self._stop_early, hosts, run)
             for _ in self._sides:
                 storing.start_soon(self._store, await hosts.next_finished())
             watching.cancel_scope.cancel()
@@ -159,11 +193,18 @@ class _Engine:
     async def _tick(self) -> None:
         longest = max(side.spec.scenario.duration for side in self._sides)
         while self._clock() < longest + _OVERDUE_S:
-            self._show_progress(min(1.0, max(0.0, self._clock() / longest)))
+            self._show_progress(min(0.99, max(0.0, self._clock() / self._expected_s)))
             await trio.sleep(0.5)
         raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
 
+    async def _stop_early(self, hosts: Hosts, run: int) -> None:
+        side = self._sides[run]
+        stop = EarlyStop(side.spec, self._jobs, side.recorder)
+        await stop.wait(lambda: [side.standing(), *hosts.standings(run)])
+        await hosts.stop(run)
+
     async def _store(self, finished: Finished) -> None:
         events = await self._sides[finished.run].finish(finished)
-        self._keep(finished.run, await trio.to_thread.run_sync(encode, events), finished.at)
-        del self._unfinished[finished.run]
+        index = self._indexes[finished.run]
+        self._keep(index, await trio.to_thread.run_sync(encode, events), finished.at)
+        del self._unfinished[index]

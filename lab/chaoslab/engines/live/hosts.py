@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 import trio
@@ -15,13 +15,16 @@ from chaoslab.engines.live.channel import (
     Channel,
     Finished,
     Message,
+    Reached,
     Ready,
     Setup,
     Spawned,
     Start,
+    Stop,
     TimeAsked,
     TimeTold,
 )
+from chaoslab.engines.wiring import Standing
 from chaoslab.errors import LabError
 
 _SILENT_AT_FIRST_S = 120  # its programs are starting
@@ -39,6 +42,7 @@ class _Host:
     channel: Channel
     users: int = 0
     runs_finished: int = 0
+    standings: dict[int, Standing] = field(default_factory=dict)  # by run
 
 
 def split(sizes: Sequence[int], users: Sequence[int]) -> list[list[list[int]]]:
@@ -97,6 +101,13 @@ class Hosts:
             await self._tell(host, Start(epoch))
         return epoch
 
+    def standings(self, run: int) -> list[Standing]:
+        return [host.standings.get(run, "busy") for host in self._hosts]
+
+    async def stop(self, run: int) -> None:
+        for host in self._hosts:
+            await self._tell(host, Stop(run))
+
     async def next_finished(self) -> Finished:
         """The next run of which every host has returned its part."""
         parts = self._parts
@@ -138,6 +149,9 @@ class Hosts:
                 message = await host.channel.receive()
             if isinstance(message, TimeAsked):
                 await host.channel.send(TimeTold(message.at, time.monotonic()))
+                continue
+            if isinstance(message, Reached):
+                host.standings[message.run] = message.standing
                 continue
             if isinstance(message, Spawned):
                 host.users = message.users

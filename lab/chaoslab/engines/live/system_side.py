@@ -8,7 +8,7 @@ import trio
 
 from chaoslab.engines.live.channel import Finished
 from chaoslab.engines.live.clock import RunClock
-from chaoslab.engines.wiring import Wiring
+from chaoslab.engines.wiring import Standing, Wiring
 from chaoslab.interfaces import System
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.reactor import Reactor
@@ -58,6 +58,10 @@ class SystemSide:
                 )
                 await started.wait()
                 self._wiring.begin(nursery)
+
+    def standing(self) -> Standing:
+        """How far this half has got. With no screens to wait for, only a fault keeps it busy."""
+        return self._wiring.standing()
 
     def accept(self, device: int, stream: trio.SocketStream, already_read: bytes) -> None:
         trio.lowlevel.notify_closing(stream.socket)

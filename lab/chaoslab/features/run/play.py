@@ -1,7 +1,8 @@
 """Plays runs on their engine, stores each as it ends, and reports on what finished."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from chaoslab.engines.live.cluster.layout import Layout, allow_open_files
@@ -13,7 +14,7 @@ from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
-from chaoslab_reports.render.outputs import report_of
+from chaoslab_reports.render.outputs import Report, report_of
 from chaoslab_reports.render.terminal import print_document
 from chaoslab_reports.wording import counted
 
@@ -40,29 +41,36 @@ def run_scenarios(
         folder = RunFolder.create(claimed, specs, earlier)
         for scenario in {spec.scenario.argument: spec.scenario for spec in specs}.values():
             say_what_it_hides(scenario)
-        stop = None
-        try:
-            title = f"{counted(len(specs), 'run')} on {specs[0].engine}"
-            with progress_bar(title) as show_progress:
-                play(folder, show_progress)
-        except (KeyboardInterrupt, LabError, UsageError) as error:
-            stop = folder.stop_short(error)
-            if not folder.finished:
-                raise stop from None
-        except Exception:
-            print(folder.set_aside(), file=sys.stderr)
-            raise
-        try:
-            status = report_on(folder, draw=draw)
-        except (KeyboardInterrupt, LabError, UsageError) as error:
-            stop, status = stop or folder.stop_short(error), 0
-            # No report could be written, which must not hide a failure.
-            if failed := [run for run in folder.assess() if run.verdict == "fail"]:
-                print_document(report_of(failed, folder.history_of).document)
-                status = 1
-        if stop:
-            raise CutShort(str(stop), status or stop.status)
-        return status
+        return play_and_report(folder, specs, play, partial(report_on, folder, draw=draw))
+
+
+def play_and_report(
+    folder: RunFolder, specs: Sequence[RunSpec], play: Play, report: Callable[[], int]
+) -> int:
+    """Plays the runs into a new folder, and gives the exit status that `report` gives."""
+    stop = None
+    try:
+        title = f"{counted(len(specs), 'run')} on {specs[0].engine}"
+        with progress_bar(title) as show_progress:
+            play(folder, show_progress)
+    except (KeyboardInterrupt, LabError, UsageError) as error:
+        stop = folder.stop_short(error)
+        if not folder.finished:
+            raise stop from None
+    except Exception:
+        print(folder.set_aside(), file=sys.stderr)
+        raise
+    try:
+        status = report()
+    except (KeyboardInterrupt, LabError, UsageError) as error:
+        stop, status = stop or folder.stop_short(error), 0
+        # No report could be written, which must not hide a failure.
+        if failed := [run for run in folder.assess() if run.verdict == "fail"]:
+            print_document(report_of(failed, folder.history_of).document)
+            status = 1
+    if stop:
+        raise CutShort(str(stop), status or stop.status)
+    return status
 
 
 def report_on(folder: RunFolder, *, draw: bool = True) -> int:
@@ -77,6 +85,11 @@ def report_on(folder: RunFolder, *, draw: bool = True) -> int:
         print("Drawing the report...", file=sys.stderr)
     comparison = folder.compare(runs)
     report = report_of(runs, folder.history_of, unfinished=folder.unfinished, comparison=comparison)
+    return publish(folder, report, draw=draw)
+
+
+def publish(folder: RunFolder, report: Report, *, draw: bool) -> int:
+    """Writes a report's files, prints it and gives its exit status."""
     folder.publish(report.files(draw=draw))
     print_document(report.document)
     print(f"Report: {folder.path / REPORT}" if draw else f"Results: {folder.path}")
@@ -91,14 +104,32 @@ def _sim_engine(specs: Sequence[RunSpec]) -> Play:
 
 def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:
     """The live engine. It refuses here, before any folder is touched, if it could not run."""
-    if sys.platform == "win32":
-        raise UsageError("The live engine needs Linux, macOS or WSL.")
-    from chaoslab.engines.live import engine
-    from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
-
-    toxiproxy = None if layout.workers else toxiproxy_program.require()
+    toxiproxy = require_live(layout)
     allow_open_files(sum(spec.scenario.devices.count for spec in specs))
     announce(layout)
-    return lambda folder, show_progress: engine.run_all(
-        specs, toxiproxy, folder.keep, folder.write, show_progress, layout
-    )
+    return partial(play_live, dict(enumerate(specs)), toxiproxy, layout)
+
+
+def require_live(layout: Layout) -> Path | None:
+    """Refuses if the live engine could not run. Gives Toxiproxy, unless workers bring their own."""
+    if sys.platform == "win32":
+        raise UsageError("The live engine needs Linux, macOS or WSL.")
+    from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
+
+    return None if layout.workers else toxiproxy_program.require()
+
+
+def play_live(
+    specs: Mapping[int, RunSpec],
+    toxiproxy: Path | None,
+    layout: Layout,
+    folder: RunFolder,
+    show_progress: Callable[[float], None],
+) -> None:
+    """Plays runs on the live engine. Each is given by its place among the folder's."""
+    from chaoslab.engines.live import engine
+
+    def keep(index: int, history: bytes, wall_s: float) -> None:
+        folder.keep(list(specs)[index], history, wall_s)
+
+    engine.run_all(list(specs.values()), toxiproxy, keep, folder.write, show_progress, layout)

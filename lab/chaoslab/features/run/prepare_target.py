@@ -1,33 +1,49 @@
 """Prepares `chaoslab run --target`: refusals and the preflight job, before any device taps."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from chaoslab.config.times import write_time
 from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.errors import UsageError
+from chaoslab.faults.record import SERVER
 from chaoslab.plan.plan import make_plan
 from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timing import idle_faults, time_needed, turns, unended_operations
 from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.scenario.describe import describe_fault
 from chaoslab.store.baseline import read_baseline
+from chaoslab.systems.target.deployment import started
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import TargetError, new_salt
 from chaoslab.target_file.load import load_target, require_permission
-from chaoslab.target_file.model import TABLES, Target
+from chaoslab.target_file.model import TABLES, Preflight, Target
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.checker.causes import UNOBSERVED
+from chaoslab_reports.wording import listed
 
 
+@contextmanager
 def prepare_target(
-    path: str, specs: Sequence[RunSpec], baseline: Path | None, *, allow_remote: bool
-) -> list[RunSpec]:
-    """Checks that the runs can go against the target, tries a job there, and points them at it."""
+    path: str, specs: Sequence[RunSpec], baseline: Path | None, *, allow_remote: bool, workers: int
+) -> Iterator[list[RunSpec]]:
+    """Checks that the runs can go against the target, tries a job there, and points them at it.
+
+    A server that the lab starts is up until the end of the block.
+    """
     target = load_target(path)
     for spec in specs:
-        _require_possible(spec, target)
+        require_possible(spec, target)
+    if workers and len(turns([replace(spec, target=target) for spec in specs])) > 1:
+        raise UsageError(
+            "A run with a restart needs the target to itself, and workers play only once. With "
+            "--workers, ask for one scenario, --strategy and seed."
+        )
     # The target's jobs may be quicker than the scenario's, and leave room for more taps.
     plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
     apps_leave = any(spec.apps_leave for spec in specs)
@@ -41,6 +57,48 @@ def prepare_target(
     if baseline:
         read_baseline(baseline, [replace(spec, target=target) for spec in specs])
     toxiproxy_program.require()
+    with started(target):
+        preflight = _try_a_job(target, specs)
+        specs = [spec.against(target, preflight, new_salt()) for spec in specs]
+        for line in forecast(specs):
+            print(line, file=sys.stderr)
+        yield specs
+
+
+def forecast(specs: Sequence[RunSpec]) -> list[str]:
+    """What the runs will be unable to show with a job of this length, and how long they take."""
+    lines = []
+    took = f"a job that takes {specs[0].scenario.job.duration.high:.1f} s"
+    for name, same in groupby(specs, lambda spec: spec.scenario.name):
+        runs = list(same)
+        idle = [idle_faults(spec) for spec in runs]
+        for fault in (each for each in runs[0].scenario.faults if any(each in own for own in idle)):
+            who = dict.fromkeys(
+                s.strategy_name for s, own in zip(runs, idle, strict=True) if fault in own
+            )
+            lines.append(
+                f"Warning: in {name}, the fault '{describe_fault(fault)}' cannot meet {took}, so "
+                f"expect no verdict for {listed(who)}. Move the fault, or use `chaoslab verify`, "
+                "which times its faults from the job."
+            )
+        if any(map(unended_operations, runs)):
+            lines.append(
+                f"Warning: {name} ends after {write_time(runs[0].scenario.duration)}, too soon for "
+                f"{took}, so expect no verdict. Raise its `duration`, or use `chaoslab verify`."
+            )
+    likely, longest = map(about, time_needed(specs))
+    early = f" It stops once every result is in, or else after {longest}." * (likely != longest)
+    return [*lines, f"This should take {likely}.{early}"]
+
+
+def about(seconds: float) -> str:
+    """A rough time, such as "about 45 s"."""
+    step = 5 if seconds < 120 else 60
+    return f"about {write_time(step * max(1, round(seconds / step)))}"
+
+
+def _try_a_job(target: Target, specs: Sequence[RunSpec]) -> Preflight:
+    apps_leave = any(spec.apps_leave for spec in specs)
     transports = {used.name for spec in specs for used in spec.strategy.transports}
     limit = write_time(target.job_timeout)
     which = "a job, and then one that nobody watches," if apps_leave else "one job"
@@ -53,25 +111,27 @@ def prepare_target(
             partial(run_preflight, target, transports, apps_leave=apps_leave)
         )
     except TargetError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{target.argument}: {error}") from None
     print(f"It {preflight.state} in {preflight.took:.1f} s.", file=sys.stderr)
     for note in (*preflight.notes, *[UNOBSERVED] * (not target.executions)):
         print(f"Note: {note}.", file=sys.stderr)
-    return [spec.against(target, preflight, new_salt()) for spec in specs]
+    return preflight
 
 
-def _require_possible(spec: RunSpec, target: Target) -> None:
+def require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
     if target.submit.stream or target.setup or target.users or "status" not in target.routes:
         raise UsageError(
             f"{target.argument}: `run` cannot yet play [[setup]], [[users]], a submit that "
             "streams, or an API without [status]."
         )
-    for kind in (fault.kind for fault in scenario.faults if fault.type.hits.needs_own_server):
-        raise UsageError(
-            f"{scenario.origin}: the `{kind}` fault needs the lab's own server, so it cannot "
-            "run against a target. An `outage` is the nearest that can."
-        )
+    for fault in (fault for fault in scenario.faults if fault.type.hits.needs_own_server):
+        if fault.type.hits is not SERVER or not target.start:
+            unless = " that has no `start`" * (fault.type.hits is SERVER)
+            raise UsageError(
+                f"{scenario.origin}: the `{fault.kind}` fault needs the lab's own server, so it "
+                f"cannot run against a target{unless}. An `outage` is the nearest that can."
+            )
     own_server = {
         "`upload` in [job]": scenario.job.upload,
         "`poison_rate` in [job]": scenario.job.poison_rate,

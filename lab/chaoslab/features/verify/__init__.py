@@ -1,0 +1,1 @@
+"""`chaoslab verify`: the probes and short scenarios on a target, with one verdict."""

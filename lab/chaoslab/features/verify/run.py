@@ -1,0 +1,145 @@
+"""Times a job, probes the target, plays the scenarios, and reports on it all."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from chaoslab.config.times import write_time
+from chaoslab.engines.live.cluster.layout import Layout
+from chaoslab.errors import UsageError
+from chaoslab.features.check.client import MOST_JOBS
+from chaoslab.features.check.results import CheckResult
+from chaoslab.features.check.runner import run_probes, usual_jobs
+from chaoslab.features.run.play import play_and_report, play_live, require_live
+from chaoslab.features.run.prepare_target import about, require_possible
+from chaoslab.features.verify import scenarios
+from chaoslab.features.verify.folder import VERIFICATION, report_on_verification
+from chaoslab.plan.spec import RunSpec
+from chaoslab.plan.timing import time_needed
+from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.store.out_folder import claim
+from chaoslab.store.run_folder import INDEX, PUBLISHED, RunFolder
+from chaoslab.systems.target.deployment import started
+from chaoslab.systems.target.preflight import run_preflight
+from chaoslab.systems.target.session import TargetError, new_salt
+from chaoslab.target_file.load import require_permission
+from chaoslab.target_file.model import Preflight, Target
+from chaoslab.target_file.scenarios import SCENARIOS
+from chaoslab_reports.analysis.verification import ProbeRecord, ScenarioRecord, Verification
+from chaoslab_reports.checker.causes import UNOBSERVED
+from chaoslab_reports.history.index import HistoryIndex
+from chaoslab_reports.wording import counted
+
+_TIMED_JOBS = 2  # the second is one that nobody watches
+_PROBES_S = 5.0  # besides their two jobs
+
+
+def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw: bool) -> int:
+    """Verifies the target into `out`, and gives the exit status."""
+    jobs = _TIMED_JOBS + usual_jobs(target) + scenarios.jobs_made(target)
+    making = f"about {jobs} real jobs, or up to {2 * jobs + MOST_JOBS} if much goes wrong"
+    require_permission(target, allow_remote=allow_remote, would=f"make {making}")
+    toxiproxy = require_live(Layout())
+    lengths, besides = ("nine", "25 s") if target.start else ("seven", "15 s")
+    _say(f"This makes {making}. It takes about {lengths} times as long as a job, and {besides}.")
+    with started(target):
+        preflight = _time_a_job(target)
+        specs = scenarios.make_specs(target, preflight) if isinstance(preflight, Preflight) else []
+        for spec in specs:
+            require_possible(spec, target)
+        with claim(out) as claimed:
+            claimed.require_writable((INDEX, VERIFICATION, *PUBLISHED))
+            verification = record(target, preflight, _probe(target, preflight, specs))
+            folder = RunFolder.create(claimed, specs)
+            folder.write(VERIFICATION, verification.encode())
+            report = partial(report_on_verification, folder, verification, draw=draw)
+            if not specs:
+                return report()
+            return play_and_report(folder, specs, partial(_play, specs, toxiproxy), report)
+
+
+def record(target: Target, preflight: Preflight | TargetError, check: CheckResult) -> Verification:
+    """All that the report needs besides the runs."""
+    probes = tuple(
+        ProbeRecord(
+            id=probe.id,
+            verdict=probe.result.verdict,
+            summary=probe.result.summary,
+            exchange=tuple(probe.result.exchange),
+            fix=probe.result.fix,
+            tried=probe.result.tried,
+            applies=probe.described,
+            accepted=probe.accepted,
+        )
+        for probe in check.probes
+    )
+    planned = scenarios.planned_runs(target)
+    return Verification(
+        target=target.argument,
+        job_s=round(preflight.took, 3) if isinstance(preflight, Preflight) else None,
+        problem=preflight.sentence if isinstance(preflight, TargetError) else "",
+        accept=target.accept,
+        probes=probes,
+        scenarios=tuple(ScenarioRecord(name, SCENARIOS[name], planned[name]) for name in planned),
+        left_out=dict(scenarios.left_out(target)),
+        limitations=() if check.executions_observed else (UNOBSERVED,),
+    )
+
+
+def _say(news: str) -> None:
+    print(news, file=sys.stderr, flush=True)
+
+
+def _time_a_job(target: Target) -> Preflight | TargetError:
+    """How a job goes without faults, or else what went wrong, which a probe may explain."""
+    _say(f"Timing a job (for up to {write_time(target.job_timeout)})...")
+    best = scenarios.transports_of(target)[0].name
+    try:
+        return run_interruptibly(partial(run_preflight, target, [best], apps_leave=True))
+    except TargetError as error:
+        _say(f"That went wrong: {error.sentence}")
+        return error
+
+
+def _probe(
+    target: Target, preflight: Preflight | TargetError, specs: Sequence[RunSpec]
+) -> CheckResult:
+    """Runs the probes. Raises UsageError if they fault nothing, and yet no job can be followed."""
+    if isinstance(preflight, Preflight):
+        took = preflight.took
+        likely = 2 * took + _PROBES_S + time_needed(specs)[0]
+        queued = likely + (usual_jobs(target) + scenarios.jobs_made(target) - 3) * took
+        _say(
+            f"It {preflight.state} in {took:.1f} s. The rest should take {about(likely)}, or "
+            f"{about(queued)} if jobs run one at a time. One that hangs adds `job_timeout`."
+        )
+    _say("Probing...")
+    try:
+        check = run_interruptibly(partial(run_probes, target))
+    except TargetError as error:
+        raise UsageError(f"{target.argument}: {error}") from None
+    if isinstance(preflight, TargetError) and not any(
+        probe.result.verdict == "fail" for probe in check.probes
+    ):
+        raise UsageError(f"{target.argument}: {preflight}")
+    return check
+
+
+def _play(
+    specs: Sequence[RunSpec],
+    toxiproxy: Path | None,
+    folder: RunFolder,
+    show: Callable[[float], None],
+) -> None:
+    """Plays every run, and once more those that the lab's own lag left undecided."""
+    play_live(dict(enumerate(specs)), toxiproxy, Layout(), folder, show)
+    spoilt = {
+        index: replace(specs[index], salt=new_salt())
+        for index, run in enumerate(folder.assess())
+        if run.verdict == "inconclusive" and HistoryIndex(folder.history_of(run)).lags
+    }
+    if spoilt:
+        _say(f"This machine fell behind, so {counted(len(spoilt), 'run')} will be played again...")
+        play_live(spoilt, toxiproxy, Layout(), folder, lambda share: None)

@@ -1,0 +1,142 @@
+"""The runs of `verify`: the best app that a target allows, and faults timed from its job.
+
+It is the API that is on trial, so nothing here may harm a sound one's app by chance. Faults wait
+until the job is accepted, patience waits until they are over, and the app's timers are short.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from chaoslab.config.from_dict import name_and_text
+from chaoslab.plan.spec import RunSpec
+from chaoslab.scenario.load import without_file
+from chaoslab.systems.target.session import new_salt
+from chaoslab.target_file.model import TABLES, Preflight, Target
+from chaoslab.target_file.scenarios import SCENARIOS
+from chaoslab_clients.follower import Transport
+from chaoslab_clients.transports import TRANSPORTS
+
+DEVICES = 2
+STRATEGY = "careful"
+# Of its two devices, it has a fault come at once on one, and a third into the range on the other.
+SEED = 6
+_BEST_FIRST = ("sse", "websocket", "long-poll", "poll")
+_WATCHDOG_S = 4.0
+_BRIEF_S = 3.0  # a job any shorter could be over before a fault that is timed from the run's start
+_PATIENCE_S = 20.0  # beyond one request that times out
+
+Table = dict[str, Any]
+
+
+def transports_of(target: Target) -> list[Transport]:
+    """Those that the target has a route for, the best first."""
+    return [TRANSPORTS[name] for name in _BEST_FIRST if TRANSPORTS[name].route in target.routes]
+
+
+def planned_runs(target: Target) -> dict[str, dict[str, str]]:
+    """The scenarios that the target allows, each with the name of its run on each protocol."""
+    runs = {name: {"1.1": name, "2": f"{name}-http2"} for name in SCENARIOS if name != "restart"}
+    # Each restart needs the server to itself, and the server is spoken to in HTTP/1.1 either way.
+    return runs | ({"restart": {"1.1": "restart"}} if target.start else {})
+
+
+def jobs_made(target: Target) -> int:
+    return DEVICES * sum(map(len, planned_runs(target).values()))
+
+
+def left_out(target: Target) -> Iterator[tuple[str, str]]:
+    """What no scenario tries on this target, and why."""
+    if not target.start:
+        yield "restart", "The file has no `start`, the command that runs the server."
+    best, *others = transports_of(target)
+    for other in (each for each in others if each.subscribes):
+        yield (
+            f"scenarios on [{TABLES[other.route]}]",
+            f"The app used [{TABLES[best.route]}]. `run --target --strategy {other.strategy}` "
+            "uses this route.",
+        )
+    yield "browsers, load and storms", "`chaoslab run --target` tries those."
+
+
+def make_specs(target: Target, preflight: Preflight) -> list[RunSpec]:
+    specs = []
+    for scenario, runs in planned_runs(target).items():
+        for http, run_name in runs.items():
+            table = _scenario(scenario, target, preflight.took) | {"network": {"http": http}}
+            name, text = name_and_text(table, run_name)
+            spec = RunSpec(without_file(text, name), STRATEGY, "live", SEED)
+            specs.append(
+                replace(spec.against(target, preflight, new_salt()), stops_at_patience=True)
+            )
+    return specs
+
+
+def _scenario(name: str, target: Target, took: float) -> Table:
+    patience = _PATIENCE_S + target.answer_timeout
+    # Only an upper limit. It leaves a single worker time for every job, the probes' included.
+    duration = 2 * jobs_made(target) * took + target.job_timeout + 2 * patience
+    devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(0, 0.5)}
+    if name == "double-tap":
+        devices["tap_again_after"] = _range(0.02, 0.1)  # before any answer can be back
+    faults = _faults(name, took)
+    return {
+        "description": SCENARIOS[name],
+        "duration": _time(math.ceil(duration + target.start_timeout * (name == "restart"))),
+        "patience": _time(patience),
+        "patience_after_faults": True,
+        "compare": [STRATEGY],
+        "devices": devices,
+        **({"faults": faults} if faults else {}),
+        "strategies": {STRATEGY: _strategy(name, target)},
+    }
+
+
+def _faults(name: str, took: float) -> list[Table]:
+    brief = took < _BRIEF_S
+    mid_job = {"after": "accepted", "at": _range(0, took) if took >= 1 else "0s"}
+    shared_at = _time(1 + took / 4)
+    match name:
+        case "lost-response":
+            return [{"kind": name, "answers": 1}]
+        case "nat-drop" | "handover":
+            return [{"kind": name, **mid_job}]
+        case "suspend":
+            return [{"kind": name, **mid_job, "for": _time(took + 1)}]
+        case "kill":
+            return [{"kind": name, **mid_job, "for": "1s"}]
+        case "outage":
+            return [{"kind": name, "at": "0s" if brief else shared_at, "for": "3s"}]
+        case "packet-loss":
+            return [{"kind": "network", "after": "accepted", "loss": "30%", "for": _time(took + 1)}]
+        case "restart":
+            # A brief job is over by then, so its app is kept away, and asks the new server.
+            away = [{"kind": "kill", "after": "accepted", "for": "4s"}] * brief
+            return [{"kind": name, "at": "2s" if brief else shared_at}, *away]
+    return []
+
+
+def _strategy(name: str, target: Target) -> Table:
+    transport = transports_of(target)[0]
+    table: Table = {
+        "transport": transport.name,
+        "request_timeout": _time(target.answer_timeout),
+        # Quick at first, and then too slow to count as a storm, even from both of two taps.
+        "backoff": {"first": "1s", "cap": "6s", "jitter": "20%"},
+    }
+    if transport.polls:
+        return table | {"poll_interval": "1s"}
+    # Without a status route, giving up a quiet stream is itself a risk, and so needs a reason.
+    if "status" in target.routes or name in ("nat-drop", "packet-loss"):
+        table["watchdog"] = _time(_WATCHDOG_S)
+    # React Native's own reader does not tell the app when a stream has ended.
+    return table | ({"sse_reader": "fetch-event-source"} if transport.event_source else {})
+
+
+def _time(seconds: float) -> str:
+    return f"{round(seconds, 2):g}s"
+
+
+def _range(low: float, high: float) -> str:
+    return f"{_time(low)}..{_time(high)}"
