@@ -1,6 +1,6 @@
 """The app: its life cycle, and each operation from the tap to its end on the screen."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import msgspec
@@ -10,13 +10,16 @@ from chaoslab_clients.api import JobApi, JobHandle, LookupApi, Submission
 from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.follower import Follower
 from chaoslab_clients.http.client import HttpClient
-from chaoslab_clients.http.messages import Request
+from chaoslab_clients.http.events import ProtocolError
+from chaoslab_clients.http.messages import Request, Unreadable
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.pending import Pending, new_key
 from chaoslab_clients.platform import EndState, Platform, Timeout
 from chaoslab_clients.requester import Failure, Requester
 from chaoslab_clients.strategy import Strategy
 from chaoslab_clients.transports import poll, sse
+
+_LOGIN_S = 10.0
 
 
 class App:
@@ -44,6 +47,11 @@ class App:
         self._operations: dict[str, AppOperation] = {}
         for text in platform.storage.saved():
             nursery.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
+
+    async def log_in(self) -> None:
+        """Tries to, once. If that fails, the first request will."""
+        with suppress(OSError, ProtocolError, Unreadable), self.platform.clock.timeout(_LOGIN_S):
+            await self.http.set_up()
 
     def tap(self, submission: Submission) -> None:
         """Starts an operation. A second tap on one that the app still knows reuses its key."""

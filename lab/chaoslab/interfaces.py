@@ -46,6 +46,9 @@ class Device(ABC):
     async def run(self) -> None:
         """Keeps the app going, until cancelled."""
 
+    async def get_ready(self) -> None:  # noqa: B027 (most are)
+        """Does what comes before the person's taps and the device's faults."""
+
     @abstractmethod
     def signal_return(self) -> None:
         """Tells the app, if the lab can, that it is in the foreground or online again."""

@@ -36,6 +36,7 @@ class SimulatedDevice(ControlledDevice):
         super().__init__(planned.index, route, recorder)
         self._api = spec.api_of(planned.index)
         self._strategy = spec.strategy
+        self._logs_in = bool(spec.target and spec.target.setup)
         self._random = random_stream(spec.seed, planned.index, "app")
         self._stack = spec.scenario.devices.stack_of(planned.kind)
         self._http = spec.scenario.network.http
@@ -52,6 +53,13 @@ class SimulatedDevice(ControlledDevice):
             async with trio.open_nursery() as nursery:
                 self._launch(nursery)
                 await trio.sleep_forever()
+
+    async def get_ready(self) -> None:
+        # Or a fault that is meant for the submit would be spent on the login.
+        if self._logs_in:
+            await self.wait_for_foreground()
+            assert self._life is not None
+            await self._life.app.log_in()
 
     async def wait_for_foreground(self) -> None:
         while self._suspensions or self._hidings or self._life is None:

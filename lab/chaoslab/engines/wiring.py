@@ -122,6 +122,7 @@ class Wiring:
         planned = self.plan.devices[device.index]
         async with trio.open_nursery() as nursery:
             nursery.start_soon(device.run)
+            await device.get_ready()
             for fault in planned.faults:
                 after = fault.fault.after
                 self.faults.add(nursery, fault, device, device.next_time(after) if after else since)

@@ -44,7 +44,10 @@ class SubmitObserver:
         if operation is None:
             return None
         self._devices[operation] = device
-        return _AnswerCollector(self, operation, self._forwarded(operation, request, body))
+        return self._collector(operation, self._forwarded(operation, request, body))
+
+    def _collector(self, operation: str, request: Request) -> ResponseObserver:
+        return _AnswerCollector(self, operation, request)
 
     def operation_of(self, device: int, request: RequestHead) -> str | None:
         """The operation that a submit is tagged with, or the one whose job a URL names."""
@@ -69,8 +72,11 @@ class SubmitObserver:
                 event = self._accepted(event, decoded(response))
             except Unreadable as problem:
                 event = SubmitAnswered(event.at, operation, event.status, problem=str(problem))
+        self._record(event)
+
+    def _record(self, event: SubmitAnswered) -> None:
         if event.job:
-            self._operations[self._devices[operation]][event.job] = operation
+            self._operations[self._devices[event.operation]][event.job] = event.operation
         self._recorder.add(event)
 
     def _accepted(self, event: SubmitAnswered, response: Response) -> SubmitAnswered:

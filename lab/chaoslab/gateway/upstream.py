@@ -37,7 +37,7 @@ class ResponseHandler(Protocol):
 
 
 class ResponseObserver(Protocol):
-    """Sees one response as the server sends it, but no tunnel. If it breaks, no `ended` comes."""
+    """Sees one response as the server sends it, or a tunnel. If it breaks, no `ended` comes."""
 
     @property
     def outlives_device(self) -> bool:
@@ -87,7 +87,7 @@ class UpstreamConnection:
         self._observer: ResponseObserver | None = None
         self._stream = self._received = 0
         self._idle_since = 0.0
-        self._sending = self._tunnelling = self._closed = False
+        self._sending = self._tunnelling = self._aborted = self._closed = False
         self._server = upstream.dial(device, first, self)
         self._codec: ClientCodec = Http1Client(self._server.feed)
 
@@ -135,6 +135,8 @@ class UpstreamConnection:
             try:
                 while not self._closed and (event := self._codec.next_event()):
                     self._take(event)
+                if self._aborted and self._observer and not self._observer.outlives_device:
+                    self._close()  # it has now seen all that it was waiting for
             except ProtocolError:
                 self._close()
 
@@ -148,13 +150,13 @@ class UpstreamConnection:
     def _take(self, event: HttpEvent) -> None:
         handler, observer = self._handler, self._observer
         if isinstance(event, Data):
-            if observer and not self._tunnelling:
+            if observer:
                 observer.continued(event.data)
             if handler:
                 handler.continued(event.data)
         elif isinstance(event, ResponseHead):
             self._tunnelling = event.status == 101
-            if observer and not self._tunnelling:
+            if observer:
                 observer.began(event)
             if handler:
                 handler.began(event)
@@ -170,6 +172,7 @@ class UpstreamConnection:
 
     def _abort(self) -> None:
         if self._observer and not self._closed:
+            self._aborted = True
             self._observer.abandoned()
             if not self._observer.outlives_device:
                 self._close()

@@ -222,6 +222,8 @@ class RunSpec:
             skipped=skipped,
             jobs_succeed=self.preflight is not None and self.preflight.state == "completed",
             has_executions=self.target is not None and self.target.executions is not None,
+            has_status=self.target is None or "status" in self.target.routes,
+            harmless_repeats=self.target is not None and self.target.submit.harmless_repeats,
             limitations=(*(self.preflight.notes if self.preflight else ()), *notes),
             warnings=tuple(each.words(swept=bool(scenario.point)) for each in conflicts),
             description=scenario.description,

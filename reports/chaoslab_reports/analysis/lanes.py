@@ -91,7 +91,7 @@ def _tracks(timeline: OperationTimeline) -> Iterator[Track]:
     for number, job in enumerate(record.jobs):
         end = job.ended.at if job.ended else forgotten.get(job.id, last)
         span = (job.created_at, max(end, job.created_at))
-        yield Track("server", job, (span,), bad=number > 0 and operation.jobs_created > 1)
+        yield Track("server", job, (span,), bad=number > 0 and operation.duplicates > 0)
 
 
 def _lane_of(event: h.Event | KilledAttempt) -> Lane:

@@ -91,7 +91,7 @@ class ProxyFindings:
         self.outcomes = Counter(job.fetch.outcome for job in self.jobs)
         self.failed = sum(job.record.state == "failed" for job in self.jobs)
         self.stopped = len(stopped)
-        self.confirmed = sum(max(0, each.jobs_created - 1) for each in operations)
+        self.confirmed = sum(each.duplicates for each in operations)
         self.suspected = sum(each.suspected_duplicates for each in operations)
         self.storming = sum(each.pressure.is_storm for each in operations)
         self.submits = sum(len(each.tries) for each in history.operations.values())

@@ -21,13 +21,20 @@ _STORED_FROM = 3  # equal errors in a row, which no passing fault would give
 
 def limitations(history: HistoryIndex, operations: list[Operation]) -> list[str]:
     """What any verdict on this run leaves out."""
+    harmless = history.start.harmless_repeats
+    repeats = sum(max(0, each.jobs_created - 1) for each in operations)
+    excused = (
+        "repeats are not counted as duplicates, since the target's file says that they are "
+        f"harmless; the lab saw {repeats:,}"
+    )
     if history.start.real_app:
-        return [UNCOUNTED, "a proxy cannot see the screen"]
+        return [excused if harmless else UNCOUNTED, "a proxy cannot see the screen"]
     if not history.start.on_target:
         start = history.start
         return [*start.limitations, *start.warnings, *_not_counted_as_missed(start, operations)]
     hid = any(each.hidden_aborts for each in history.operations.values())
     unseen = [UNOBSERVED] * (not history.counts_executions) + [_HIDDEN_ABORTS] * hid
+    unseen = [excused] if harmless else unseen
     failed = history.start.jobs_succeed and any(
         o.failed_jobs and not o.failed_by_fault for o in operations
     )
@@ -60,7 +67,7 @@ def causes(history: HistoryIndex, operations: list[Operation]) -> list[str]:
 
 
 def _causes(operation: Operation, known: OperationRecord, history: HistoryIndex) -> Iterator[str]:
-    if operation.jobs_created > 1:
+    if operation.duplicates:
         yield _of_duplicate(operation, known)
     if operation.failed_by_fault:
         yield (
@@ -104,8 +111,9 @@ def _of_stuck(operation: Operation, known: OperationRecord, history: HistoryInde
         f"the fault '{history.start.faults[index]}'" for index in sorted(operation.faults)
     )
     what = f"{faults} stopped the job" if faults else "the job stopped"
+    still = f'it was still "{stuck.state}"' if history.start.has_status else "the log had no end"
     return (
-        f'{what}: after `job_timeout` it was still "{stuck.state}", while jobs without faults '
+        f"{what}: after `job_timeout` {still}, while jobs without faults "
         "reach their end" + ". If that state is an end, add it to `failed`" * stuck.is_new_state
     )
 

@@ -65,7 +65,7 @@ def _of_lag(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doub
         return
     worst = max(lags, key=lambda lag: lag.seconds)
     remedy = "a quieter machine" if history.start.real_app else "fewer devices or a quieter machine"
-    duplicated = [history.operations[each.id] for each in operations if each.jobs_created > 1]
+    duplicated = [history.operations[each.id] for each in operations if each.duplicates]
     # The lab's own slowness can time a submit out, and so have it sent again.
     resent = all(each.submit_timed_out for each in duplicated)
     yield Doubt(
@@ -139,6 +139,8 @@ def _of_protocol(history: HistoryIndex) -> Iterator[Doubt]:
 
 def _of_submits(history: HistoryIndex) -> Iterator[Doubt]:
     """Doubts about submits that may have made a target run work which the lab did not see."""
+    if history.start.harmless_repeats:
+        return
     uncounted = [each for each in history.operations.values() if each.executions is None]
     could_count = not (history.counts_executions or history.start.real_app)
     remedy = "; an [executions] route would settle it" * could_count
@@ -156,9 +158,12 @@ def _of_submits(history: HistoryIndex) -> Iterator[Doubt]:
 
 def _of_target(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     if unsure := sum(each.may_be_late for each in operations):
+        late = f"whether {counted(unsure, 'result')} came within the person's patience"
         yield Doubt(
-            f"the status route was asked too seldom to tell whether {counted(unsure, 'result')} "
-            "came within the person's patience; use fewer devices"
+            f"the status route was asked too seldom to tell {late}; use fewer devices"
+            if history.start.has_status
+            else f"nothing dated the jobs' ends closely enough to tell {late}; add [status], or a "
+            "log with `succeeded` and `failed` in [executions]"
         )
     yield from _of_failed_jobs(history, operations)
     delayed = [

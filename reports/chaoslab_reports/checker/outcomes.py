@@ -59,12 +59,18 @@ class Operation:
     failed_jobs: int
     may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
     failed_by_fault: bool = False
+    harmless_repeats: bool = False
     harms: tuple[str, ...] = ()  # the word of each `Harm` that befell it
     # The rest is for a real app. Jobs are named by their IDs.
     suspected_duplicates: int = 0
     fetches: tuple[tuple[str, Fetch], ...] = ()
     stopped: tuple[str, ...] = ()  # by a fault: they then failed, or outlasted `job_timeout`
     maybe_stopped: tuple[str, ...] = ()  # likewise, but nothing shows that the fault is why
+
+    @property
+    def duplicates(self) -> int:
+        """Its jobs beyond the first, unless those do no harm."""
+        return 0 if self.harmless_repeats else max(0, self.jobs_created - 1)
 
     @property
     def late(self) -> bool:
@@ -149,6 +155,9 @@ def _judge(
     if history.start.two_way:
         up, down = _deliveries(operation, job, away, patience)
     jobs, suspected = _count_jobs(operation, history)
+    harmless = history.start.harmless_repeats
+    # An app leaves a repeat once it has an end, and that may cancel it.
+    wanted = [job] if harmless and job else operation.jobs
     return Operation(
         id=operation.tap.operation,
         device=device,
@@ -171,9 +180,10 @@ def _judge(
         faults=faults,
         exposed=exposed if history.start.faults else True,
         disturbed=bool(faults) or operation.request_broke or operation.acted_submits > 1,
-        failed_jobs=sum(each.state == "failed" for each in operation.jobs),
+        failed_jobs=sum(each.state == "failed" for each in wanted),
         may_be_late=outcome == "shown" and job is not None and patience.may_be_late(job, shown_at),
-        suspected_duplicates=suspected,
+        harmless_repeats=harmless,
+        suspected_duplicates=0 if harmless else suspected,
         fetches=fetches,
     )
 

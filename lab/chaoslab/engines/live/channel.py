@@ -1,5 +1,7 @@
 """What the engine and a devices' process say to each other, one JSON message a line."""
 
+from pathlib import Path
+
 import msgspec
 import trio
 
@@ -43,6 +45,7 @@ class Assignment(msgspec.Struct):
     salt: str
     stacks: dict[str, str]  # the keys that options replaced
     preflight: Preflight | None
+    folder: str  # of the target's file, whose uploads each host reads for itself
 
     @classmethod
     def of(cls, spec: RunSpec, ports: list[int]) -> "Assignment":
@@ -59,6 +62,7 @@ class Assignment(msgspec.Struct):
             salt=spec.salt,
             stacks={key: scenario.stack_keys[key] for key in scenario.replaced},
             preflight=spec.preflight,
+            folder=str(spec.target.folder) if spec.target else "",
         )
 
     def spec(self) -> RunSpec:
@@ -67,7 +71,7 @@ class Assignment(msgspec.Struct):
         scenario = with_stacks(with_devices(named, len(self.ports)), **self.stacks)
         if self.target is None:
             return RunSpec(scenario, self.strategy, "live", self.seed)
-        target = parse_target(self.target, "the target")
+        target = parse_target(self.target, "the target", folder=Path(self.folder))
         spec = RunSpec(
             scenario, self.strategy, "live", self.seed, target, self.salt, self.preflight
         )

@@ -155,11 +155,10 @@ class AppExchange:
         answer = h.SubmitAnswered(self._now(), self.operation, head.status)
         try:
             if api.is_answer("submit", head.status):
-                job = api.read_job(
-                    Response(self._request, head.status, head.headers, body.content())
-                )
+                response = Response(self._request, head.status, head.headers, body.content())
+                job = api.read_job(response)
                 echoed = is_echo(job.id, self._key, self._parsed, sent)
-                watched = system.watch(job, self.operation, self._parsed, echoed)
+                watched = system.watch(job, self.operation, self._parsed, echoed, response)
                 self._unaccepted = head.status, watched
                 answer = h.SubmitAnswered(
                     self._now(), self.operation, head.status, watched.name, watched.echoed

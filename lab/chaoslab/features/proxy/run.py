@@ -163,6 +163,7 @@ class ProxyRun:
             fired_by=tuple(by for _, by in self._fired),
             on_target=True,
             real_app=True,
+            harmless_repeats=target.submit.harmless_repeats,
             protocols=tuple(sorted(self.app.protocols if self._wiring.devices else ())),
             asked_protocol=scenario.asked_http,
             assumptions=(

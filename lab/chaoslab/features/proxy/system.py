@@ -23,7 +23,7 @@ from chaoslab.systems.target.session import POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab.target_file.model import Target
 from chaoslab_clients.api import JobHandle, Route
-from chaoslab_clients.http.messages import split_url
+from chaoslab_clients.http.messages import Response, split_url
 from chaoslab_reports.checker.missed import ROUTE_NAMES
 from chaoslab_reports.history import events as h
 
@@ -73,12 +73,16 @@ class ProxiedTarget(System):
             self.say("warning", reason)
 
     def watch(
-        self, job: JobHandle, operation: str, submit: ParsedRequest, echoed: bool
+        self, job: JobHandle, operation: str, submit: ParsedRequest, echoed: bool, answer: Response
     ) -> "WatchedJob":
         """Takes the job that a submit was answered with. A new one is recorded and polled."""
         if job.id not in self.jobs:
             name = self.anonymiser.job_name(job.id, submit)
-            self.jobs[job.id] = new = WatchedJob(self, job, name, echoed)
+            session = self.session
+            if "set-cookie" in answer.headers:  # which may tie the job to one replica
+                session = session.for_account(session.api.account.copied())
+                session.api.account.heard(answer)
+            self.jobs[job.id] = new = WatchedJob(self, session, job, name, echoed)
             away = any(not link.startswith(self.target.origin + "/") for link in job.links.values())
             self.recorder.add(h.JobCreated(new.created_at, operation, name, elsewhere=away))
             self.say("job", f"job {name} was made")
@@ -134,8 +138,10 @@ class ProxiedTarget(System):
 class WatchedJob(StatusPoller):
     """One of the app's jobs: its end by the status route, and what the app has got of that."""
 
-    def __init__(self, system: ProxiedTarget, job: JobHandle, name: str, echoed: bool) -> None:
-        super().__init__(system.session, job, system.recorder.now)
+    def __init__(
+        self, system: ProxiedTarget, session: Session, job: JobHandle, name: str, echoed: bool
+    ) -> None:
+        super().__init__(session, job, system.recorder.now)
         self.name = name
         self.echoed = echoed  # its ID comes from the submit, so a second job would have it too
         self.created_at = self.running_at = system.recorder.now()

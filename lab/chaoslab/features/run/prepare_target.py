@@ -113,18 +113,16 @@ def _try_a_job(target: Target, specs: Sequence[RunSpec]) -> Preflight:
     except TargetError as error:
         raise UsageError(f"{target.argument}: {error}") from None
     print(f"It {preflight.state} in {preflight.took:.1f} s.", file=sys.stderr)
-    for note in (*preflight.notes, *[UNOBSERVED] * (not target.executions)):
+    for note in (
+        *preflight.notes,
+        *[UNOBSERVED] * (not (target.executions or target.submit.harmless_repeats)),
+    ):
         print(f"Note: {note}.", file=sys.stderr)
     return preflight
 
 
 def require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
-    if target.submit.stream or target.setup or target.users or "status" not in target.routes:
-        raise UsageError(
-            f"{target.argument}: `run` cannot yet play [[setup]], [[users]], a submit that "
-            "streams, or an API without [status]."
-        )
     for fault in (fault for fault in scenario.faults if fault.type.hits.needs_own_server):
         if fault.type.hits is not SERVER or not target.start:
             unless = " that has no `start`" * (fault.type.hits is SERVER)
@@ -145,6 +143,11 @@ def require_possible(spec: RunSpec, target: Target) -> None:
         raise UsageError(
             f"{scenario.origin}: {what} needs the lab's own server, so it cannot run against a "
             "target."
+        )
+    if target.submit.stream and spec.strategy.transports[0].route != "events":
+        raise UsageError(
+            f"{scenario.origin}: the submit of {target.argument} answers with a stream, which the "
+            f"strategy {spec.strategy_name!r} would not read. Use --strategy default."
         )
     usable = [
         each

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 import msgspec
@@ -10,8 +9,7 @@ import trio
 
 from chaoslab.faults.record import SERVER
 from chaoslab.gateway.gateway import Gateway
-from chaoslab.gateway.observer import SubmitObserver
-from chaoslab.gateway.upstream import ResponseObserver, Upstream
+from chaoslab.gateway.upstream import Upstream
 from chaoslab.interfaces import System
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
@@ -21,11 +19,11 @@ from chaoslab.runtime.streams import Sink
 from chaoslab.systems.target.deployment import Deployment, deployment_of
 from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
 from chaoslab.systems.target.network import Balancer, open_stream
+from chaoslab.systems.target.observer import TargetObserver
 from chaoslab.systems.target.session import Session
 from chaoslab.target_file.model import Target
 from chaoslab.target_file.redactor import Redactor
-from chaoslab_clients.http.events import RequestHead, ResponseHead
-from chaoslab_clients.http.messages import Request, Response
+from chaoslab_clients.http.events import RequestHead
 from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex
@@ -71,7 +69,9 @@ class TargetSystem(System):
         too_large = partial(
             tracker.doubt, "the gateway cut a response that was over 2 MiB", "delay"
         )
-        observer = _TargetObserver(self._session, origin_of, self._recorder, tracker)
+        observer = TargetObserver(
+            self._session, self._spec.salt, origin_of, self._recorder, tracker
+        )
         upstream = Upstream(
             dial,
             observer,
@@ -106,86 +106,19 @@ def _origin_of(target: Target, request: RequestHead) -> str:
     return next((each for each in target.origins if each.endswith(f"://{host}")), target.origin)
 
 
-class _TargetObserver(SubmitObserver):
-    """The observer of a target's answers.
-
-    Only a count of executions can find the job of a submit whose answer nobody read.
-    """
-
-    def __init__(
-        self,
-        session: Session,
-        origin_of: Callable[[RequestHead], str],
-        recorder: Recorder,
-        tracker: JobTracker,
-    ) -> None:
-        super().__init__(
-            session.api, origin_of, recorder, hides_aborts=not session.target.executions
-        )
-        self._session = session
-        self._tracker = tracker
-
-    def __call__(self, device: int, request: RequestHead, body: bytes) -> ResponseObserver:
-        def heard(head: ResponseHead) -> None:
-            response = Response(Request(request.method, "", ""), head.status, head.headers)
-            if self._session.heed(response):
-                self._recorder.add(h.RateLimited(self._recorder.now(), device))
-
-        return _RateLimitObserver(super().__call__(device, request, body), heard)
-
-    def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:
-        self._recorder.add(h.SubmitForwarded(self._recorder.now(), operation))
-        self._tracker.submit_seen(operation)
-        forwarded = super()._forwarded(operation, request, body)
-        return replace(forwarded, headers=request.headers, body=body)
-
-    def _accepted(self, event: h.SubmitAnswered, response: Response) -> h.SubmitAnswered:
-        api = self._session.api
-        job = api.read_job(response)
-        self._tracker.job_seen(event.operation, job)
-        return msgspec.structs.replace(event, job=job.id, echoed=api.is_echo(job, response.request))
-
-
-class _RateLimitObserver:
-    """Looks out for a rate limit, and passes all on to the observer of a submit."""
-
-    def __init__(
-        self, submit: ResponseObserver | None, on_refusal: Callable[[ResponseHead], None]
-    ) -> None:
-        self._submit = submit
-        self._on_refusal = on_refusal
-
-    @property
-    def outlives_device(self) -> bool:
-        return self._submit is not None and self._submit.outlives_device
-
-    def began(self, head: ResponseHead) -> None:
-        if head.status >= 400:
-            self._on_refusal(head)
-        if self._submit:
-            self._submit.began(head)
-
-    def continued(self, data: bytes) -> None:
-        if self._submit:
-            self._submit.continued(data)
-
-    def ended(self) -> None:
-        if self._submit:
-            self._submit.ended()
-
-    def abandoned(self) -> None:
-        if self._submit:
-            self._submit.abandoned()
-
-
 def _limitations(target: Target) -> tuple[tuple[str, str], ...]:
     """What a run against a target cannot know, as assumptions for the report."""
     counted = "the job IDs that the gateway saw for each operation, lost responses included"
+    asked = "status" in target.routes
+    seen = "what its streams told the gateway" + ", and its log" * target.logs_ends
     return (
+        *([] if asked else [("Jobs' ends", f"{seen}; the lab asked nothing of its own")]),
         ("Target", f"{target.argument}; it decides how long jobs take, and which fail"),
         (
             "Duplicates",
-            f"{counted}, or its count of executions if that is higher"
+            "not counted, since the target's file says that repeats are harmless"
+            if target.submit.harmless_repeats
+            else f"{counted}, or its count of executions if that is higher"
             if target.executions
             else f"{counted}; {UNOBSERVED}",
         ),

@@ -67,7 +67,7 @@ def _jobs(
 
 
 def _duplicates(operation: Operation) -> int:
-    return max(0, operation.jobs_created - 1)
+    return operation.duplicates
 
 
 _ALL_SHOWN = "every result was shown"
@@ -159,7 +159,7 @@ METRICS = (
                 "jobs ran twice",
                 "no job ran twice",
                 "The server made more than one job for one operation.",
-                lambda operation, _: operation.jobs_created > 1,
+                lambda operation, _: operation.duplicates > 0,
                 beyond_delay="everywhere",
             ),
         ),

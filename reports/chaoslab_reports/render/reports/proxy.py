@@ -84,7 +84,7 @@ def headline(found: ProxyFindings) -> tuple[str, list[str]]:
 
 def duplicates(operation: Operation, tries: Sequence[RequestRecord]) -> str:
     """What is known of an operation that has several jobs."""
-    jobs, confirmed = counted(len(operation.fetches), "job"), operation.jobs_created - 1
+    jobs, confirmed = counted(len(operation.fetches), "job"), operation.duplicates
     if not operation.suspected_duplicates:
         return f"Confirmed: one key gave {jobs}"
     how = "a new key on a retry" if any(each.key for each in tries) else "no key"

@@ -51,7 +51,7 @@ async def judged(status_ends_at, shown_at, *, jobs=1, expect=()):
         )
         for name in names:
             recorder.add(h.Tapped(0, 0, name))
-            tracker.job_seen(name, JobHandle(name))
+            tracker.job_seen(name, JobHandle(name), session.api.account)
         await trio.sleep(20)
         nursery.cancel_scope.cancel()
     seen = recorder.events + [h.EndShown(shown_at, name, "completed", name) for name in names]

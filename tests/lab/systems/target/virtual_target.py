@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import trio
@@ -106,8 +107,14 @@ class Tried:
 
 def run_against(api, scenario, strategy="default", *, executions=False, seed=1, job_timeout=40):
     text = api.target("http://127.0.0.1:9", executions=executions, job_timeout=job_timeout)
+    return run_on(api, text, scenario, strategy, seed=seed)
+
+
+def run_on(api, text, scenario, strategy="default", *, seed=1, folder=Path()):
+    """A run against `api`, by the target file `text`."""
     spec = RunSpec(parse(scenario, "test"), strategy, "live", seed)
-    events = against(api, partial(_preflight_and_play, spec, parse_target(text, "api.toml")), seed)
+    target = parse_target(text, "api.toml", folder=folder)
+    events = against(api, partial(_preflight_and_play, spec, target), seed)
     stored = decode(encode(events))
     return Tried(api, stored, assess(stored))
 
