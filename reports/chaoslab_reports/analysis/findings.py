@@ -28,10 +28,10 @@ class Headline:
 
 @dataclass(frozen=True)
 class HarmByStrategy:
-    """One harm, or several together, with each strategy. Each is in one of the fields."""
+    """One harm, or several together, with each strategy."""
 
     done: dict[str, list[StrategyResult]]  # where it was done, by strategy
-    few: dict[str, list[StrategyResult]]  # where results were missed, but too few to rank anyone
+    tied: list[StrategyResult]  # those that missed too few to rank, and their peers with none
     none: list[str]
     unclear: list[str]
 
@@ -66,16 +66,21 @@ def headline(matrix: ResultMatrix) -> Headline:
 
 def harm_by_strategy(matrix: ResultMatrix, words: Sequence[str]) -> HarmByStrategy:
     """Who did any of these harms. The strategies that are compared come first."""
-    found = HarmByStrategy({}, {}, [], [])
+    found, may_tie = HarmByStrategy({}, [], [], []), list(words) == ["missed"]
+    results = [each for row in matrix.unfolded.values() for each in row]
     for name in dict.fromkeys([*matrix.compared, *matrix.strategies]):
-        own = [each for row in matrix.unfolded.values() for each in row if each.strategy == name]
+        own = [each for each in results if each.strategy == name]
         hit = [each for each in own if each.went_wrong and each.tally.having(words)]
-        if hit and list(words) == ["missed"] and all(each.missed_few for each in hit):
-            found.few[name] = hit
-        elif hit:
-            found.done[name] = hit
-        else:
-            (found.unclear if any(each.in_doubt for each in own) else found.none).append(name)
+        if clear := [each for each in hit if not (may_tie and each.missed_few)]:
+            found.done[name] = clear
+        elif any(each.in_doubt for each in own):
+            found.unclear.append(name)
+        elif not hit:
+            found.none.append(name)
+    for row in matrix.unfolded.values():
+        if may_tie and any(each.missed_few for each in row):
+            clean = [e for e in row if not (e.in_doubt or e.tally.count("missed"))]
+            found.tied.extend(each for each in row if each.missed_few or each in clean)
     return found
 
 

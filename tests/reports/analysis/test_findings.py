@@ -107,9 +107,9 @@ def test_rare_missed_results_give_one_headline_on_any_seed():
 @pytest.mark.parametrize(
     ("histories", "missed"),
     [
-        ([some("a", 2), some("b", 0)], ["A tie: a 2, b 0 (at most 1.4%)"]),
-        ([some("a", 2), some("b", 1)], ["A tie: a 2, b 1 (at most 1.4%)"]),
-        ([some("a", 2, 3000), some("b", 1, 3000)], ["A tie: a 2, b 1 (at most 0.2%)"]),
+        ([some("a", 2), some("b", 0)], ["A tie: a 2 and b 0 (at most 1.4%)"]),
+        ([some("a", 2), some("b", 1)], ["A tie: a 2 and b 1 (at most 1.4%)"]),
+        ([some("a", 2, 3000), some("b", 1, 3000)], ["A tie: a 2 and b 1 (at most 0.2%)"]),
         ([some("a", 9), some("b", 0)], ['None with "b"', "a: 9 of 500 late in tunnel"]),
         ([some("a", 1, 20), some("b", 0, 20)], ['None with "b"', "a: 1 of 20 late in tunnel"]),
         ([some("a", 2)], ["a: 2 of 500 late in tunnel"]),
@@ -127,6 +127,14 @@ def test_rare_missed_results_give_one_headline_on_any_seed():
 )
 def test_missed_results_are_a_tie_only_if_rare_and_not_significant(histories, missed):
     assert measures(*histories)["Missed terminal states"] == missed
+
+
+def test_a_tie_in_one_scenario_is_kept_apart_from_harm_in_another():
+    histories = some("a", 2), some("b", 0), bad("a", "lift"), good("b", "lift")
+    assert measures(*histories)["Missed terminal states"] == [
+        "A tie in tunnel: a 2 and b 0 (at most 1.4%)",
+        "a: 10 of 10 never shown in lift",
+    ]
 
 
 def test_one_duplicate_is_never_a_tie():

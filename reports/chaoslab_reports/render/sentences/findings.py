@@ -1,6 +1,6 @@
 """The findings of `run` in words: the headline, each harm, and the other clear differences."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from chaoslab_reports.analysis import findings
@@ -122,17 +122,8 @@ def measures(matrix: ResultMatrix) -> Iterator[doc.Measure]:
 
 def _harm_lines(matrix: ResultMatrix, words: Sequence[str]) -> tuple[doc.Tone, list[doc.Line]]:
     found, lines = findings.harm_by_strategy(matrix, words), list[doc.Line]()
-    if found.few:
-        tied = (name for name in matrix.strategies if name in (*found.few, *matrix.compared))
-        missed = {
-            matrix.labels[name]: sum(each.tally.count("missed") for each in found.few.get(name, ()))
-            for name in tied
-            if name in (*found.few, *found.none)
-        }
-        rare = [each.tally for own in found.few.values() for each in own]
-        most = percent(max(interval(each.count("missed"), each.size)[1] for each in rare))
-        said = ", ".join(f"{label} {count:,}" for label, count in missed.items())
-        lines.append(f"A tie: {said} (at most {most})")
+    if found.tied:
+        lines.append(_tie(matrix, found.tied))
     elif found.none:
         everyone = len(found.none) == len(matrix.strategies)
         size = counted(sum(result.tally.size for result in matrix.results), "operation")
@@ -149,6 +140,17 @@ def _harm_lines(matrix: ResultMatrix, words: Sequence[str]) -> tuple[doc.Tone, l
     if found.unclear:
         lines.append(f"Unclear with {_names(matrix, found.unclear, 4)}")
     return "bad" if done else "muted" if found.unclear else "good", lines
+
+
+def _tie(matrix: ResultMatrix, results: Sequence[StrategyResult]) -> str:
+    """Each strategy's few missed results, and the most that any of their rates could be."""
+    missed = Counter[str]()
+    for each in results:
+        missed[each.label] += each.tally.count("missed")
+    most = max(interval(each.tally.count("missed"), each.tally.size)[1] for each in results)
+    where = listed(dict.fromkeys(matrix.row_of[each.scenario] for each in results), 3)
+    said = listed((f"{label} {count:,}" for label, count in missed.items()), 5)
+    return f"A tie{f' in {where}' * (len(matrix.rows) > 1)}: {said} (at most {percent(most)})"
 
 
 def _extent(matrix: ResultMatrix, results: Sequence[StrategyResult], words: Sequence[str]) -> str:
