@@ -20,6 +20,7 @@ from chaoslab.cli import (
     doctor,
     explain,
     hunt,
+    init,
     proxy,
     report,
     run,
@@ -51,6 +52,7 @@ app.command("list")(list_built_in)
 app.command(cls=Command)(report.report)
 app.command(cls=Command)(chart.chart)
 app.command(cls=Command)(explain.explain)
+app.command(cls=Command)(init.init)
 app.command(cls=Command)(verify.verify)
 app.command(cls=Command)(check.check)
 app.command(cls=Command)(proxy.proxy)
