@@ -79,7 +79,7 @@ def timer_chart(advice: Advice) -> BarChart | None:
         return None
     own = next(bar for bar in bars if bar.chosen)
     dead = "subscription" if chosen.watchdog else "connection"
-    claim = f"With a {getattr(chosen, timer):g} s {name}, a dead {dead} costs {own.text}"
+    claim = f"With a {name} of {getattr(chosen, timer):g} s, a dead {dead} costs {own.text}"
     subtitle = f"{capital(chosen.words)}. {said.question(advice)}"
     return BarChart(
         [claim, f"The wait by {name}"], subtitle, _WAIT, bars, _limit_note(advice), _limit(advice)

@@ -1,7 +1,7 @@
 """The worst case of some settings: one device, with a fault at the worst moment.
 
-Nothing here is left to chance. No packet is lost, and each backoff takes its longest delay. So a
-choice that rests on these runs is the same on every seed, and is not flattered by luck.
+No packet is lost, and each backoff takes its longest delay, so no wait depends on the seed or is
+flattered by luck. The person's messages do come at random, so costs are a mean over enough of them.
 """
 
 import math
@@ -15,7 +15,7 @@ from chaoslab.config.times import Range
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.faults.record import Fault
 from chaoslab.features.advise.settings import Settings, devices_on
-from chaoslab.features.advise.sizing import calm_probe_s
+from chaoslab.features.advise.sizing import calm_probe_devices, calm_probe_s
 from chaoslab.features.advise.trials import (
     LOST_RESPONSE,
     Situation,
@@ -30,6 +30,7 @@ from chaoslab.scenario.model import JobSettings, MessageSettings, Scenario
 from chaoslab_clients.stacks import Stack
 from chaoslab_reports.checker.run import Run, assess
 from chaoslab_reports.history.index import HistoryIndex
+from chaoslab_reports.stats.confidence import ratio
 
 Probe = Literal["submit-drop", "late-drop", "handover", "background", "lost-response", "outage"]
 
@@ -95,7 +96,12 @@ class Prober:
         workload, length = self._workload, calm_probe_s(self._workload)
         stacks = [workload.stacks_of(kind)[0] for kind in workload.mix]
         job = job_settings(workload, Range.exactly(length))
-        runs = [self._play(self._scenario(settings, stack, job))[0] for stack in stacks]
+        count = calm_probe_devices(workload)
+        alone = (self._scenario(settings, stack, job) for stack in stacks)
+        runs = [
+            self._play(replace(each, devices=replace(each.devices, count=count)))[0]
+            for each in alone
+        ]
         delays = [self._wait(run, length) for run in runs]
         if settings.record.polls and not settings.record.holds_submit:
             # A job that ends just after a poll waits a whole interval.
@@ -104,7 +110,7 @@ class Prober:
         seen = (run.metrics["progress_seen"] for run in runs)
 
         def most(metric: str) -> float:
-            return round(max(run.metrics[metric] or 0 for run in runs), 1)
+            return round(max(ratio(run.by_device[metric].values()) or 0 for run in runs), 1)
 
         return CalmReading(
             delay_s=_finite(max(delays)),

@@ -46,7 +46,7 @@ def advise_on(
     if save:
         _check_name(save)
     print("Tuning the timers...", file=sys.stderr)
-    found = search(workload, seed)
+    found = search(workload)
     options = options_of(found)
     sample = sample_for(workload, options, devices)
     trials = list(trial_specs(workload, options, sample.job, devices=sample.devices, seed=seed))

@@ -94,7 +94,8 @@ def loss_allowance_s(loss: float) -> float:
     return 2.0**in_a_row - 1
 
 
-def search(workload: Workload, seed: int) -> Search:
+def search(workload: Workload, seed: int = 0) -> Search:
+    """`advise` leaves the seed as it is, so that a cost on the edge of a margin cannot flip."""
     allowance = loss_allowance_s(workload.link.loss)
     limit = round(workload.patience * (1 - RESERVE) - allowance, 3)
     allowed = [http for http in _PROTOCOLS if http in workload.protocols]

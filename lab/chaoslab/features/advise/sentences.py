@@ -131,8 +131,7 @@ def question(advice: Advice) -> str:
 
 def headline(advice: Advice) -> str:
     settings = advice.recommendation
-    timer = f"a {settings.watchdog:g} s watchdog" if settings.watchdog else ""
-    choice = f"{settings.words}, with {timer or f'a {settings.request_timeout:g} s timeout'}"
+    choice = f"{settings.words}, with a {timers(settings).replace(' ', ' of ', 1)}"
     if advice.meets_patience:
         return f"Use {choice}"
     return f"No candidate meets a patience of {write_time(advice.patience_s)}. Nearest: {choice}"
@@ -145,10 +144,10 @@ def verdict(advice: Advice) -> str:
         text = f"The result was never shown {_when(winner)}."
     else:
         text = f"The worst case adds {wait(winner.wait)} to the wait, {_when(winner)}."
+    if found.loss_allowance_s:
+        text += f" Allow {write_time(found.loss_allowance_s)} more for lost packets."
     if advice.meets_patience:
         return text
-    if found.loss_allowance_s:
-        text += f" Lost packets can add {write_time(found.loss_allowance_s)}."
     needs = []
     if (patience := found.patience_for(winner)) < math.inf:
         needs.append(f"a patience of {write_time(patience)}")
@@ -172,7 +171,7 @@ def warnings(advice: Advice) -> Iterator[str]:
     if own.is_unclear:
         yield (
             "The recommendation is not confirmed: a fault met no operation, or some were "
-            "undecided. Those count as harmed. Raise --devices."
+            "undecided. Those count as harmed. More --devices may settle it."
         )
     if better := [option(each) for each in others if harms_more(own, each)]:
         yield f"With lost packets and faults at random moments, {listed(better)} harmed fewer."
@@ -249,7 +248,7 @@ def method(advice: Advice) -> Iterator[str]:
     lost = f", and {write_time(found.loss_allowance_s)} for lost packets"
     yield (
         "Each candidate met each fault at its worst moment, with no packet loss and the longest "
-        "backoff, so the seed plays no part. Each timer got the loosest value that kept the added "
+        "backoff, so luck plays no part. Each timer got the loosest value that kept the added "
         f"wait within {limit(advice)}: the patience, less {percent(search.RESERVE)}"
         f"{lost * bool(found.loss_allowance_s)}."
     )

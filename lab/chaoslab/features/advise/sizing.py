@@ -41,9 +41,9 @@ def sample_for(workload: Workload, options: Sequence[Option], asked: int | None)
 
     job = workload.job
     if workload.waits:  # an app that is away does nothing, however long the job
-        shortest = _FEWEST_MESSAGES * (workload.message_every or 0)
+        shortest = min(_FEWEST_MESSAGES * (workload.message_every or 0), _ROOM[1][1])
         lengths = _shorter_and_shorter(job)
-        job = next(each for each in lengths if each.high <= max(_LONGEST_S, shortest))
+        job = next(each for each in lengths if each.high <= _LONGEST_S)
         for enough, least in _ROOM:
             while room(job) < enough and job.high * 0.9 >= max(least, shortest):
                 job = next(lengths)
@@ -62,6 +62,13 @@ def calm_probe_s(workload: Workload) -> float:
     """The length of the job on which candidates' costs are compared."""
     most = min(_PROBED_S, _PROBED_MESSAGES * (workload.message_every or math.inf))
     return round(min(sum(workload.job) / 2, most if workload.waits else math.inf), 4)
+
+
+def calm_probe_devices(workload: Workload) -> int:
+    """Enough for the number of the person's messages to be near its mean."""
+    if not workload.up_every:
+        return 1
+    return max(1, min(12, round(_PROBED_MESSAGES / 2 * workload.up_every / calm_probe_s(workload))))
 
 
 def work_per_device(workload: Workload, options: Sequence[Option], job: Range) -> float:

@@ -111,6 +111,7 @@ def test_the_forecast_agrees_with_faults_that_come_at_their_rates():
     [
         ({"job": "2m"}, False),
         ({"job": "12h"}, True),
+        ({"job": "12h", "messages": "every 3h"}, True),
         ({"messages": "10/s", "direction": "both"}, True),
     ],
 )

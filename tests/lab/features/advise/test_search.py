@@ -66,8 +66,21 @@ def test_patience_decides_the_timers():
     assert without.worst.wait == math.inf
 
 
-def test_the_seed_changes_nothing():
-    assert found(2, **PAYMENT, app="mobile", http="2") == found(**PAYMENT, app="mobile", http="2")
+def test_no_wait_or_timer_depends_on_the_seed():
+    one, other = (
+        [(each.settings, each.readings, each.lost_on) for each in own.candidates]
+        for own in (
+            found(**PAYMENT, app="mobile", http="2"),
+            found(2, **PAYMENT, app="mobile", http="2"),
+        )
+    )
+    assert one == other
+
+
+def test_the_cost_of_a_few_messages_is_their_mean_and_not_one_draw():
+    sparse = workload(messages="every 8s", direction="both", app="mobile")
+    requests = [Prober(sparse, seed).calm(SSE).requests for seed in range(1, 5)]
+    assert requests == pytest.approx([4.7] * 4, abs=0.5)
 
 
 def test_loose_timers_are_tightened_before_they_lose_to_sync():
