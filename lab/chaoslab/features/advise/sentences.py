@@ -21,7 +21,7 @@ from chaoslab.scenario.describe import describe_gateway
 from chaoslab_clients.stacks import STACKS, Stack
 from chaoslab_reports.stats.comparison import compare_estimates
 from chaoslab_reports.stats.confidence import Estimate
-from chaoslab_reports.wording import capital, listed, percent
+from chaoslab_reports.wording import capital, counted, listed, percent
 
 HOW = "docs/how-to/javascript.md#a-dead-connection"
 PROBES: dict[Probe, str] = {
@@ -286,7 +286,9 @@ def unguarded(advice: Advice) -> Forecast:
 
 
 def per_day(advice: Advice) -> str:
-    return f"{advice.per_day:,} operations a day" + " (assumed)" * ("per_day" in advice.assumed)
+    return f"{counted(advice.per_day, 'operation')} a day" + " (assumed)" * (
+        "per_day" in advice.assumed
+    )
 
 
 def standing(advice: Advice, candidate: Candidate) -> str:

@@ -66,7 +66,7 @@ def under_way_s(workload: Workload, job_s: float) -> float:
 def job_settings(workload: Workload, job: Range) -> JobSettings:
     """Jobs of that length, with news as frequent as in the workload's own."""
     if workload.down_every:
-        return JobSettings(job, progress_every=workload.down_every)
+        return JobSettings(job, progress_every=_gap_within(job, workload.down_every))
     # Nobody reads a progress bar that moves more than once a second.
     usual = min(JobSettings.progress_events, int(sum(workload.job) / 2))
     if workload.progress is not None:
@@ -83,7 +83,9 @@ def scenario_of(
     faults += () if workload.waits else (_absence(workload, job.duration),)
     held_up = sum(fault.at.high + (fault.lasts.high if fault.lasts else 0) for fault in faults)
     # Only a two-way run follows each message, so one whose person never writes measures "down".
-    up_every = workload.up_every or (_NO_MESSAGE_UP_S if workload.down_every else None)
+    up_every = _NO_MESSAGE_UP_S if workload.down_every else None
+    if workload.up_every:
+        up_every = _gap_within(job.duration, workload.up_every)
     return Scenario(
         name="workload",
         duration=float(math.ceil(job.duration.high + held_up + workload.patience + _GRACE_S)),
@@ -151,6 +153,11 @@ def added_wait(operation: Operation, job_s: float, windows: Sequence[FaultWindow
     )
     before = time_outside(operation.submitted_at, done - job_s, excused)
     return before + time_outside(done, shown, excused)
+
+
+def _gap_within(job: Range, gap: float) -> float:
+    """The gap between messages, cut so that even a shortened job has one to lose."""
+    return min(gap, round(job.high / 2, 3))
 
 
 def _text(scenario: Scenario, options: Sequence[Option]) -> str:

@@ -67,7 +67,12 @@ def _draw(
 ) -> None:
     ends = [bar.interval[1] if bar.interval else bar.value for bar in chart.bars]
     most = max(each for each in (*ends, chart.limit or 0, 0) if each < math.inf) or 1.0
+    for_text = max(BODY.measure(bar.text) for bar in chart.bars) + 0.15
+    per_inch = most / (width - for_text)
     for bar, row, end in zip(chart.bars, rows, ends, strict=True):
+        text_at = end if end < math.inf else 0
+        if chart.limit and 0 < chart.limit - text_at < per_inch * (BODY.measure(bar.text) + 0.1):
+            text_at = chart.limit
         colour = _CHOSEN if bar.chosen else ALARM if bar.bad else _OTHER
         if bar.value < math.inf:
             axes.barh(row, bar.value, thickness, color=colour)
@@ -78,15 +83,14 @@ def _draw(
             axes.plot(bar.interval, (row, row), color=INK, linewidth=1)
         axes.annotate(
             bar.text,
-            (max(end if end < math.inf else 0, chart.limit or 0), row),
+            (text_at, row),
             (4, 0),
             textcoords="offset points",
             va="center",
             color=INK if colour == _OTHER else colour,
             weight="bold" if bar.chosen else "normal",
         )
-    for_text = max(BODY.measure(bar.text) for bar in chart.bars) + 0.15
-    axes.set_xlim(0, most * width / (width - for_text))
+    axes.set_xlim(0, per_inch * width)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axes.locator_params(axis="x", nbins=5)
     axes.set_xlabel(chart.axis)

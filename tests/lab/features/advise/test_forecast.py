@@ -121,5 +121,6 @@ def test_the_sample_fits_the_budget(options, shortened):
     sample = sizing.sample_for(own, tried, None)
     assert (sample.job != own.job) == shortened
     assert 12 <= sample.devices <= sizing.BUDGET / sizing.work_per_device(own, tried, sample.job)
+    assert job_settings(own, sample.job).events_in(sample.job.low) > 0
     with pytest.raises(UsageError, match=r"^--devices: "):
         sizing.sample_for(own, tried, 100_000)
