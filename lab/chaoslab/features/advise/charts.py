@@ -1,6 +1,6 @@
 """What the charts of the advice say. Each is on the page, and is also a slide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from chaoslab.config.times import write_time
 from chaoslab.features.advise import sentences as said
@@ -58,7 +58,7 @@ def candidates_chart(advice: Advice) -> BarChart:
     claim = f"{count} a patience of {write_time(advice.patience_s)}"
     titles = [f"{claim}; use {found.winner.settings.words}"] * bool(meeting) + [claim]
     subtitle = f"Each with its own tuned timers. {said.question(advice)}"
-    return BarChart(titles, subtitle, _WAIT, bars, _limit_note(advice), _limit(advice))
+    return BarChart(titles, subtitle, _WAIT, bars, *_limit(advice, bars))
 
 
 def timer_chart(advice: Advice) -> BarChart | None:
@@ -81,23 +81,19 @@ def timer_chart(advice: Advice) -> BarChart | None:
     dead = "subscription" if chosen.watchdog else "connection"
     claim = f"With a {name} of {getattr(chosen, timer):g} s, a dead {dead} costs {own.text}"
     subtitle = f"{capital(chosen.words)}. {said.question(advice)}"
-    return BarChart(
-        [claim, f"The wait by {name}"], subtitle, _WAIT, bars, _limit_note(advice), _limit(advice)
-    )
+    return BarChart([claim, f"The wait by {name}"], subtitle, _WAIT, bars, *_limit(advice, bars))
 
 
-def _limit(advice: Advice) -> float | None:
-    """None where it is so far off that the bars would be slivers."""
-    longest = max(each.wait for each in advice.search.candidates)
-    return advice.search.limit_s if 0 < advice.search.limit_s < 4 * longest else None
-
-
-def _limit_note(advice: Advice) -> str:
-    line = "Black marks: the limit of" if _limit(advice) else "The limit is"
-    return (
-        f"{line} {said.limit(advice)}, which is the patience less a reserve. Red is over it. "
+def _limit(advice: Advice, bars: Sequence[Bar]) -> tuple[str, float | None]:
+    """The note on the limit, and where to mark it if any bar comes near."""
+    limit, longest = advice.search.limit_s, max(bar.value for bar in bars)
+    marked = 0 < limit < 1.2 * longest
+    note = (
+        f"{'Black marks: the limit of' if marked else 'The limit is'} {said.limit(advice)}, which "
+        f"is the patience less a reserve. {'Red is over it. ' * (longest > limit)}"
         "Faults strike at their worst moment, and no packet is lost."
     )
+    return note, limit if marked else None
 
 
 CHARTS: dict[str, Callable[[Advice], BarChart | None]] = {
