@@ -111,6 +111,14 @@ class ShellCommand:
 
 
 @dataclass(frozen=True)
+class Code:
+    """Lines of a file to copy, in a language such as "toml". They are never wrapped."""
+
+    lines: Sequence[str]
+    language: str
+
+
+@dataclass(frozen=True)
 class EventList:
     """Events in order, each a time, optionally who acted, and what they did. Only on the page."""
 
@@ -268,6 +276,7 @@ Block = (
     | Bullets
     | Definitions
     | ShellCommand
+    | Code
     | EventList
     | Table
     | Gallery

@@ -14,6 +14,7 @@ def to_markdown(document: doc.Document, *, titled: bool = True) -> bytes:
     pieces = [f"## {banner.label}: {title}" if banner else f"## {title}"] * titled
     if banner:
         pieces += [f"**{_escaped(banner.reason)}**", *map(_line, banner.notes)]
+    pieces.append(_line(document.question))
     if headline := _escaped(document.headline):
         pieces.append(f"Finding: {headline}." if banner else f"**{headline}.**")
     measures = doc.Definitions([(each.name, list(each.found)) for each in document.measures])
@@ -33,7 +34,9 @@ def _blocks(blocks: Iterable[doc.Block], level: int) -> Iterator[str]:
             case doc.Definitions(entries):
                 yield _list(f"**{_line(term)}:** {_lines(text, '; ')}" for term, text in entries)
             case doc.ShellCommand(command):
-                yield _fenced(printable(command))
+                yield _fenced(printable(command), "sh")
+            case doc.Code(lines, language):
+                yield _fenced("\n".join(map(printable, lines)), language)
             case doc.Table():
                 yield _table(block)
             case doc.Section(title, inner):
@@ -93,6 +96,6 @@ def _escaped(text: str) -> str:
     return re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u200b", escaped)
 
 
-def _fenced(command: str) -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", command))])
-    return f"{fence}sh\n{command}\n{fence}"
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"

@@ -87,6 +87,8 @@ def _block(block: doc.Block) -> Iterator[RenderableType]:
             yield _two_columns(((_text(term), _lines(text)) for term, text in entries), gap=2)
         case doc.ShellCommand(command):
             yield _text(command, "bold", verbatim=True, indent=2)
+        case doc.Code(lines):
+            yield from (_text(line, verbatim=True, indent=2) for line in lines)
         case doc.Table():
             yield _table(block)
         case doc.Section(title, blocks, tone=tone):

@@ -58,6 +58,7 @@ def texts(*blocks, **rest):
         doc.Definitions([(AWKWARD, "a")]),
         doc.Definitions([("a", ["b", AWKWARD])]),
         doc.ShellCommand(AWKWARD),
+        doc.Code([AWKWARD], "toml"),
         doc.ShellCommand(f"```\n{AWKWARD}"),
         doc.Bullets(["```", AWKWARD], verbatim=True),
         doc.Table([doc.Column(AWKWARD)], [["a"]]),

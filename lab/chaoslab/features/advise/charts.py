@@ -27,7 +27,7 @@ def harm_chart(advice: Advice) -> BarChart:
     topic = "People harmed a day"
     left = own.harmed.value or own.harmed.high
     claim = (
-        f"Safeguards cut daily harm from {said.people(bare.harmed.value)} "
+        f"Safeguards cut the daily harm of faults from {said.people(bare.harmed.value)} "
         f"to {'' if own.harmed.value else 'at most '}{said.people(left)}"
     )
     assumed = "Fault rates are assumed. " * any(rate.assumed for rate in advice.rates)

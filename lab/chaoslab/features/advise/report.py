@@ -12,7 +12,6 @@ from chaoslab.features.advise.trials import RECOMMENDED, UNGUARDED
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.render import document as doc
-from chaoslab_reports.render.markdown import to_markdown
 from chaoslab_reports.render.outputs import report_of
 from chaoslab_reports.wording import kilobytes, listed, number, percent
 
@@ -41,8 +40,7 @@ def report_files(
     from chaoslab_reports.render.charts.advice import for_slide
 
     document = advice_document(advice)
-    for name, content in replace(report_of(runs, folder.history_of), document=document).files():
-        yield name, _summary(document, advice) if name == "summary.md" else content
+    yield from replace(report_of(runs, folder.history_of), document=document).files()
     for place, name in enumerate(_CHARTS, 1):
         if chart := CHARTS[name](advice):
             yield f"{SLIDES}/{place}-{name}.png", for_slide(chart)
@@ -59,9 +57,8 @@ def advice_document(advice: Advice) -> doc.Document:
     verdict = doc.Paragraph(said.verdict(advice))
     harm = doc.Paragraph(said.harm_summary(advice))
     notes = doc.Bullets([*filter(None, [said.tie(advice)]), *said.remedies(advice), _ALWAYS_ON])
-    lines = advice.to_paste.splitlines()
-    code: list[doc.Line] = [doc.Phrase(line, code=True) for line in lines]
-    to_paste = doc.Details("To paste into a scenario", [doc.Definitions([("TOML", code)])])
+    code = doc.Code(advice.to_paste.splitlines(), "toml")
+    to_paste = doc.Details("To paste into a scenario", [code])
     left = doc.Section("", [settings, harm, to_paste, replace(notes, tone="muted")])
     return doc.Document(
         title="Which pattern, with which timers?",
@@ -72,8 +69,7 @@ def advice_document(advice: Advice) -> doc.Document:
             verdict,
             doc.on_page([doc.SideBySide([left, doc.Gallery([figures["harm"]])])]),
             doc.Only(["markdown"], [harm]),
-            doc.off_page([settings, notes]),
-            doc.Only(["terminal"], [doc.Bullets(lines, verbatim=True)]),
+            doc.off_page([settings, notes, code]),
         ],
         evidence=[
             doc.Only(["terminal"], _in_brief(advice)),
@@ -81,15 +77,6 @@ def advice_document(advice: Advice) -> doc.Document:
         ],
         figures=lambda: [*figures.values()],
     )
-
-
-def _summary(document: doc.Document, advice: Advice) -> bytes:
-    """The Markdown, with the tables to paste in a fence, for which a document has no block."""
-    answer = to_markdown(
-        replace(document, answer=[doc.Paragraph(document.question), *document.answer], evidence=())
-    )
-    evidence = to_markdown(doc.Document(title="", evidence=document.evidence), titled=False)
-    return answer + f"\n```toml\n{advice.to_paste}\n```\n\n".encode() + evidence
 
 
 def _draw(name: str, advice: Advice) -> doc.Chart | None:
