@@ -63,6 +63,7 @@ class JobApi(Protocol):
     """
 
     account: Account | None = None
+    takes_keys: bool = True
     submit_streams: bool = False  # the answer to a submit is the job's stream
 
     def can_open(self, route: Route, cursor: str | None = None) -> bool:

@@ -149,12 +149,14 @@ class AppOperation:
         """The follower of the job, or None if a held submit has itself brought the end."""
         # Sending it again early is safe only with a key, and must not use up counted retries.
         restartable = self._pending.key is not None and self._strategy.retries is None
+        restartable &= self._api.takes_keys or not self._api.submit_streams
         streamed: list[Follower] = []  # once a submit's stream has given a way back to its job
         while not streamed:
             with trio.CancelScope() as scope:
                 if restartable:
                     self._interruptible.append(scope)
                 return await self._submit_with_retries(streamed, scope)
+        await self._follow(streamed[0], came_back=True)  # since that is what cancels a scope
         return streamed[0]
 
     async def _submit_with_retries(

@@ -17,6 +17,7 @@ import trio
 from chaoslab.gateway import ABOUT_HEADER
 from chaoslab.target_file.cookies import CookieJar
 from chaoslab.target_file.model import Target
+from chaoslab.target_file.redactor import COOKIE
 from chaoslab.target_file.requests import FORM, build_request
 from chaoslab.target_file.selector import Answer, as_text
 from chaoslab_clients.http.client import Send
@@ -95,7 +96,7 @@ class TargetAccount:
     def heard(self, head: Response) -> None:
         for value in self._jar.keep(head).values():
             if len(value) >= _SHORTEST_SECRET_COOKIE:
-                self._target.redact.learn(value.strip('"'), "[cookie]")
+                self._target.redact.learn(value.strip('"'), COOKIE)
 
     def take(self, number: int, answer: "StepAnswer") -> None:
         """Takes in the answer to a step. Raises SetupFailed."""

@@ -60,7 +60,7 @@ class TargetApi(JobApi):
     ) -> None:
         self.target = target
         self.account = TargetAccount(target, salt, user, tagged=tagged)
-        self.submit_streams = target.submit.stream
+        self.takes_keys, self.submit_streams = target.submit.has_key, target.submit.stream
         self._tagged = tagged
         self.html_seen = False  # on such a route
         self._refuses_html = refuses_html
@@ -195,13 +195,18 @@ class TargetApi(JobApi):
         submit, name = self.target.submit, request.operation
         job = _read_id("job_id", submit.job_id, answer) if submit.job_id else name
         values = {each: _read_id(each, found, answer) for each, found in submit.capture.items()}
+        for each, value in values.items():  # it may be the token that opens the job's stream
+            self.target.redact.learn(value, f"[{each}]")
         links = {}
         for route, spec in self.target.routes.items():
             if spec.url:
                 link = spec.url.select(answer)
                 if not isinstance(link, str) or not link:
                     raise _NotThere(f"`url` in [{TABLES[route]}] ({spec.url.text}) matched no URL")
-                links[str(route)] = "".join(resolve(link, request, self.target.origins))
+                url = "".join(resolve(link, request, self.target.origins))
+                path, mark, query = url.partition("?")
+                path = path.rstrip("/") + spec.append if spec.append else path
+                links[str(route)] = path + mark + query
         return JobHandle(job, links, values=values | ({"operation": name} if name else {}))
 
     def is_echo(self, job: JobHandle, submit: Request) -> bool:

@@ -1,5 +1,6 @@
 """One user's cookies, kept and sent by the rules of the standard library's jar."""
 
+import re
 from copy import copy
 from email.message import Message
 from typing import TYPE_CHECKING, Any, cast
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 # As browsers have them.
 _MOST_COOKIES, _MOST_COOKIE_BYTES = 180, 4096
+# Browsers take it for no domain at all, and the standard jar would drop the cookie.
+_OWN_DOMAIN = re.compile(r";\s*domain=\.?localhost\s*(?=;|$)", re.IGNORECASE)
 
 
 class CookieJar:
@@ -30,7 +33,7 @@ class CookieJar:
         answer = _Answer()
         for name, value in head.headers.lines:
             if name.lower() == b"set-cookie" and len(value) <= _MOST_COOKIE_BYTES:
-                answer["Set-Cookie"] = value.decode(errors="replace")
+                answer["Set-Cookie"] = _OWN_DOMAIN.sub("", value.decode(errors="replace"))
         jar = self._opened()
         jar.extract_cookies(cast(Any, answer), _as_urllib(head.request))
         for cookie in list(jar)[_MOST_COOKIES:]:

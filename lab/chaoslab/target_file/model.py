@@ -74,6 +74,7 @@ class JobRoute(RequestTemplate):
     succeeded: tuple[str, ...] = ()  # as `as_text` writes them
     failed: tuple[str, ...] = ()
     url: Selector | None = None  # in place of `path`: where the submit's answer has it
+    append: str = ""  # added to the path of `url`
     query: str = ""  # added to `url`
     names_job: bool = True  # or else only a cursor says which job it is about
     cursor: Selector | None = None

@@ -4,11 +4,14 @@ import base64
 import hashlib
 import html
 import re
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from html.entities import html5
 
 from chaoslab.config.errors import printable
+
+COOKIE = "[cookie]"
 
 _STANDS_ALONE_BELOW = 8  # or "1" would be taken out of every number
 _SHORTEST_IN_BASE64 = 4  # a shorter secret would be found there by chance
@@ -21,8 +24,8 @@ _ALWAYS_A_PART = 20
 _CUT_MARKS = ("..", "…", "**", "••", "xxx", "XXX", r"\u2026", "%2A%2A", "&hellip;")
 _NOT_WORDS = re.compile(r"[0-9]|[a-z][A-Z]")
 _LONGEST_ESCAPE = 24
-_SHORTEST_LEARNT = 4
-_MOST_LEARNT = 20_000  # a server may set a new cookie with every answer
+_SHORTEST_LEARNT = _CLUE = 4
+_MOST_COOKIES = 10_000  # a server may set a new cookie with every answer
 
 _ESCAPE = re.compile(r"(?:%(?:25)?|\\u00)([0-7][0-9a-f])|&#?\w{1,8};|\\[nr]", re.IGNORECASE)
 _BASE64_DIGIT = re.compile(r"[A-Za-z0-9+/_-]")
@@ -38,8 +41,8 @@ class _Secret:
         self.value = value
         self.name = name
         # No spelling changes letters and digits, so a text without these has no part of it.
-        self._clues = [
-            max(re.findall("[A-Za-z0-9]*", part), key=len)
+        self.clues = [
+            max(re.findall("[A-Za-z0-9]*", part), key=len)[:_CLUE]
             for part in (value[:_SHORTEST_PART], value[-_SHORTEST_PART:])
         ]
 
@@ -54,9 +57,6 @@ class _Secret:
     @cached_property
     def _tail(self) -> re.Pattern[str]:
         return re.compile(_pattern(self.value[-_SHORTEST_PART:]))
-
-    def may_be_in(self, text: str) -> bool:
-        return self._clues[0] in text or self._clues[1] in text
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span() for match in self._whole.finditer(text))
@@ -97,21 +97,38 @@ class Redactor:
         self._given = [
             _Secret(secret, name) for secret, name in {**misread, **secrets}.items() if secret
         ]
-        self._learnt: dict[str, _Secret] = {}
+        # Thousands of devices have a token each, so those are looked up by their clues.
+        self._learnt: dict[str, dict[str, _Secret]] = {}
+        self._cookies: deque[_Secret] = deque()  # among those, the oldest first
 
-    @property
-    def _secrets(self) -> list[_Secret]:
-        return [*self._given, *self._learnt.values()]
-
-    def learn(self, secret: str, name: str) -> None:
+    def learn(self, value: str, name: str) -> None:
         """Hides one more from now on, which a server has given."""
-        if len(secret) >= _SHORTEST_LEARNT and secret not in self._learnt:
-            self._learnt[secret] = _Secret(secret, name)
-            if len(self._learnt) > _MOST_LEARNT:
-                del self._learnt[next(iter(self._learnt))]
+        secret = _Secret(value, name)
+        if len(value) < _SHORTEST_LEARNT or value in self._learnt.get(secret.clues[0], ()):
+            return
+        for clue in secret.clues:
+            self._learnt.setdefault(clue, {})[value] = secret
+        if name == COOKIE:
+            self._cookies.append(secret)
+        if len(self._cookies) > _MOST_COOKIES:
+            oldest = self._cookies.popleft()
+            for clue in set(oldest.clues):
+                del self._learnt[clue][oldest.value]
+                if not self._learnt[clue]:
+                    del self._learnt[clue]
+
+    def _suspects(self, text: str) -> list[_Secret]:
+        """The secrets that may be in a text."""
+        clues: Iterable[str] = self._learnt
+        if len(self._learnt) > _CLUE * len(text):
+            places = range(len(text))
+            clues = sorted({text[at : at + size] for at in places for size in range(_CLUE + 1)})
+        learnt = (self._learnt[each] for each in clues if each in self._learnt and each in text)
+        return [*self._given, *dict.fromkeys(s for found in learnt for s in found.values())]
 
     def __call__(self, text: str) -> str:
-        found = [*self._in_plain_text(text), *self._in_base64(text)] if self._secrets else []
+        has_secrets = self._given or self._learnt
+        found = [*self._in_plain_text(text), *self._in_base64(text)] if has_secrets else []
         parts, position = [], 0
         for start, end, name in sorted(found, key=lambda each: (each[0], -each[1])):
             if start >= position:
@@ -121,7 +138,8 @@ class Redactor:
 
     def __or__(self, other: "Redactor") -> "Redactor":
         both = Redactor({})
-        both._given = self._secrets + other._secrets
+        both._given = self._given + other._given
+        both._learnt = self._learnt or other._learnt  # only a target's own learns any
         return both
 
     def excerpt(self, content: bytes | str, most: int = 300) -> str:
@@ -137,7 +155,7 @@ class Redactor:
         return name if name == job else f"{name}#{digest}"
 
     def _in_plain_text(self, text: str) -> Iterator[Found]:
-        for secret in (each for each in self._secrets if each.may_be_in(text)):
+        for secret in self._suspects(text):
             for start, end in secret.spans(text):
                 if len(secret.value) >= _STANDS_ALONE_BELOW or _stands_alone(text, start, end):
                     yield start, end, secret.name
@@ -153,8 +171,8 @@ class Redactor:
         for skipped in range(4):
             run = digits[skipped:]
             decoded = base64.urlsafe_b64decode(run + "A" * (-len(run) % 4)).decode("latin-1")
-            for secret in self._secrets:
-                if len(secret.value) < _SHORTEST_IN_BASE64 or not secret.may_be_in(decoded):
+            for secret in self._suspects(decoded):
+                if len(secret.value) < _SHORTEST_IN_BASE64:
                     continue
                 for start, end in secret.spans(decoded):
                     places = places or [d.start() for d in _BASE64_DIGIT.finditer(unescaped)]

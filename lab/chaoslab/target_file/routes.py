@@ -121,6 +121,10 @@ def _read_route(table: Toml, route: Route, submit: SubmitRoute, tables: Toml) ->
         raise ConfigError("it needs either `path`, or `url` to select one from the submit's answer")
     if "query" in table and "url" not in table:
         raise ConfigError("`query` goes with `url`; with `path`, write the query in the path")
+    if "append" in table and "url" not in table:
+        raise ConfigError("`append` goes with `url`; with `path`, write the whole path there")
+    if "?" in table.get("append", ""):
+        raise ConfigError("`append` is a path; a query goes in `query`")
     spec = JobRoute(**_as_request(table))
     if both := [show(state) for state in spec.succeeded if state in spec.failed]:
         raise ConfigError(f"{listed(both, 'and')} is in both `succeeded` and `failed`")

@@ -166,6 +166,7 @@ REQUEST_KEYS = {
 }
 _JOB_ROUTE = REQUEST_KEYS | {
     "url": _key(_link, "In place of `path`, a selector for a URL in the submit's answer"),
+    "append": _key(_path, "More path to add to `url`, such as `/events`"),
     "query": _key(lambda value: _text(value).removeprefix("?"), "A query to add to `url`"),
     "succeeded": _key(_each(_any_as_text), "The states that mean success"),
     "failed": _key(_each(_any_as_text), "The states that mean failure. Any other means running"),

@@ -108,6 +108,12 @@ def test_a_stream_with_no_id_and_no_count_cannot_pass_a_repeat(run):
     assert "[executions]" in tried.said
 
 
+def test_an_app_that_comes_back_keeps_a_stream_that_it_cannot_get_again(run):
+    hidden = 'kind = "hidden-tab"\nafter = "accepted"\nat = "1s"\nfor = "1s"'
+    tried = run(NAMED_STREAM + "idempotency_key = false\n" + NO_WAY_BACK, fault=hidden)
+    assert (tried.run.verdict, duplicates(tried)) == ("pass", 0), tried
+
+
 def test_a_harmless_repeat_is_named_and_passes(run):
     tried = run(PLAIN + "harmless_repeats = true\n" + STATUS + EVENTS, fault=LOST)
     assert (tried.run.verdict, tried["duplicate_jobs"], duplicates(tried)) == ("pass", 0, 4)
@@ -159,6 +165,7 @@ def test_a_second_id_reaches_the_routes(run):
     capture = 'capture = { shelf = "shelf" }\n'
     tried = run(PLAIN + capture + (STATUS + EVENTS).replace("{job_id}", "{job_id}/{shelf}"))
     assert tried.run.verdict == "pass"
+    assert "shelf-job" not in repr(tried.events)
 
 
 @pytest.mark.parametrize("fault", [LOST, KILL])
