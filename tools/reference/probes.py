@@ -9,5 +9,6 @@ def table() -> str:
     return (
         f"{listed}\n\nEach `events-` probe also runs on `[long_poll]` and `[websocket]`, as in "
         "`long-poll-late` and `websocket-late`. With several replicas, repeats, status questions "
-        "and subscribers go to another one than the submit did."
+        "and subscribers go to another one than the submit did. A probe that the file gives "
+        "nothing to test, such as one on keys where there are none, shows `n/a` and does not count."
     )

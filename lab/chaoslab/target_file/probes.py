@@ -12,7 +12,7 @@ PROBES = {
     "key-concurrent": "Twenty simultaneous submits with one key make one job",
     "key-mismatch": "A used key with another body is refused",
     "key-after-finish": "A key still gives its job after that job has ended",
-    "key-abandoned": "Hanging up during a submit, and retrying, gives one unharmed job",
+    "key-abandoned": "Hanging up in a submit or an upload, and retrying, gives one unharmed job",
     "status-terminal": "A job reaches an end state and stays in it",
     "status-steady": "A job's status is always found and readable",
     "status-cache": "No cache may keep a running job's status for over 2 s",
@@ -27,8 +27,9 @@ PROBES = {
     "cors": "If the API uses CORS, a page can send and read all that it needs. Name your page as "
     "`Origin` in `[headers]`",
 }
-# All that an API without idempotency keys has to accept.
+# All that an API which ignores idempotency keys has to accept.
 KEY_PROBES = ("key-replay", "key-concurrent", "key-mismatch", "key-after-finish")
+STATUS_PROBES = tuple(name for name in PROBES if name.startswith("status-"))
 EVENT_PROBES = tuple(name for name in PROBES if name.startswith("events-"))
 # Each of those is run on every route that can be subscribed to, under that route's prefix.
 STREAM_PREFIXES: dict[Route, str] = {"events": "events", "poll": "long-poll", "socket": "websocket"}

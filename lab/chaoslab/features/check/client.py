@@ -1,18 +1,18 @@
 """The client that the probes share: it sends submits, logs them, and words each exchange."""
 
-from collections import Counter, defaultdict
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import trio
 
-from chaoslab.config.times import write_time
 from chaoslab.devices.clock import AppClock
 from chaoslab.features.check.replicas import HOME, name_replica, pinned, replica_of
 from chaoslab.features.check.results import ProbeVerdict
 from chaoslab.systems.target.network import DirectNetwork
-from chaoslab.systems.target.session import BUSY, Session, is_rate_limit
+from chaoslab.systems.target.session import BUSY, Session, Started, TargetError, is_rate_limit
 from chaoslab.target_file.model import TABLES, Target
 from chaoslab.target_file.selector import HEADER, Answer
 from chaoslab_clients.api import JobHandle, Submission
@@ -22,6 +22,7 @@ from chaoslab_clients.platform import Connector
 
 MOST_JOBS = 50
 IN_FLIGHT = (409, 423, 425)  # "this key's first submit has not finished"
+_STUCK_AFTER = 3  # 429s in a row, after which the key itself is suspected
 NOT_ABOUT_THE_KEY = (401, 403, *BUSY)
 
 
@@ -34,6 +35,8 @@ class SubmitAnswer:
     job: JobHandle | None
     took: float
     lacks: str = ""  # what an answer that accepts the submit should have, and has not
+    problem: TargetError | None = None  # why it has no job
+    refusals: int = 0  # by a rate limit, before this answer
 
     @property
     def status(self) -> int:
@@ -84,39 +87,54 @@ class ProbeClient(Session):
         self.patience = target.answer_timeout / 2
         self.operations: defaultdict[str, SubmitLog] = defaultdict(SubmitLog)
         self.first_seen: dict[str, float] = {}  # by job ID
-        self.outages: list[Response] = []  # to a GET, which `ask` waited out
+        self.outages: list[Response] = []  # to a question, which `ask` waited out
         self._under_way = 0  # submits, each of which may be making a job
         self.replicas = range(len(target.replicas))
-        self._asked = Counter[tuple[str, bytes]]()  # how often each question has been put
+        self.quickest_submit = math.inf
 
     def network_for(self, request: Request) -> Connector:
         return DirectNetwork(self.target.on_replica(replica_of(request) or HOME))
 
     async def fetch(self, request: Request) -> Response:
-        """Sends one request. Unless it is pinned, each repeat of it goes to the next replica."""
-        if len(self.replicas) == 1:
-            response = await super().fetch(request)
+        if request.method == "OPTIONS":  # a preflight, which has no login and no cookies
+            response = await self._fetch_alone(request, HttpClient(self.network, AppClock()))
+        elif len(self.replicas) > 1:
+            response = await self._fetch_alone(request, self.new_client(self.network_for(request)))
         else:
-            if replica_of(request) is None:
-                self._asked[question := (request.target, request.body)] += 1
-                request = pinned(request, (HOME + self._asked[question]) % len(self.replicas))
-            response = await self._fetch_alone(request)
-        if request.method == "GET" and response.status in BUSY and not is_rate_limit(response):
+            response = await super().fetch(request)
+        if request.reads_only and response.status in BUSY and not is_rate_limit(response):
             self.outages.append(response)
         return response
 
-    async def _fetch_alone(self, request: Request) -> Response:
-        with self.connection_for(request, self.target.answer_timeout) as http:
-            return await http.fetch(request)
-        limit = write_time(self.target.answer_timeout)
-        raise self.error(request, f"no whole answer within {limit} (`answer_timeout`)")
+    async def _fetch_alone(self, request: Request, http: HttpClient) -> Response:
+        try:
+            with self._answered_in_time(request):
+                return await http.fetch(request)
+        finally:
+            http.renew_pool()
+
+    async def start(self, request: Request, network: Connector | None = None) -> Started:
+        """Sends a submit. Its stream stays open, since closing it might cancel the job."""
+        started = await super().start(request, network or self.network_for(request))
+        if started.job and started.stream:
+            self._streams.append((started.job, started.stream))
+        return started
+
+    async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
+        """The operation's executions. Raises TargetError if each replica counts only its own."""
+        count = await super().count_executions(operation, done_within=done_within)
+        for replica in () if self.log else self.replicas[1:]:
+            request = pinned(self.api.executions(operation), replica)
+            other = self.read(None, await self.ask(request), self.api.read_count)
+            # It may just have grown.
+            if other != count and other != (count := await super().count_executions(operation)):
+                raise self.error(request, f"one replica counts {count}, and another {other}")
+        return count
 
     @contextmanager
-    def connection_for(
-        self, request: Request, within: float, network: Connector | None = None
-    ) -> Iterator[HttpClient]:
+    def connection_for(self, request: Request, within: float) -> Iterator[HttpClient]:
         """An HTTP client for one request alone. The block is left after `within` seconds."""
-        http = HttpClient(network or self.network_for(request), AppClock())
+        http = self.new_client(self.network_for(request))
         try:
             with self.explaining(request), trio.move_on_after(within):
                 yield http
@@ -136,10 +154,22 @@ class ProbeClient(Session):
             known.replica = replica
         return replica
 
-    async def send(self, operation: str, request: Request) -> SubmitAnswer:
-        with self.within_job_limit(request):
-            response, sent_at = await self.ask_in_turn(request)
-        return self.record(operation, response, trio.current_time() - sent_at)
+    async def send(self, operation: str, request: Request, *, patient: bool = True) -> SubmitAnswer:
+        """Submits in turn. It waits out a rate limit: to the end if `patient`, or else briefly."""
+        tries: list[Started] = []
+
+        async def start(request: Request) -> Response:
+            tries.append(await self.start(request))
+            if not patient and len(tries) == _STUCK_AFTER and tries[-1].response.status == 429:
+                self.heed(tries[-1].response)
+                stuck.cancel()
+            return tries[-1].response
+
+        sent_at = trio.current_time()
+        with self.within_job_limit(request), trio.CancelScope() as stuck:
+            _, sent_at = await self._in_turn(request, start)
+        answer = self.record(operation, tries[-1], trio.current_time() - sent_at)
+        return replace(answer, refusals=len(tries) - 1)
 
     @contextmanager
     def within_job_limit(self, request: Request, jobs: int = 1) -> Iterator[None]:
@@ -154,14 +184,18 @@ class ProbeClient(Session):
         finally:
             self._under_way -= jobs
 
-    def record(self, operation: str, response: Response, took: float) -> SubmitAnswer:
+    def record(self, operation: str, started: Started, took: float) -> SubmitAnswer:
         """Reads the answer to a submit, and logs the job that it gives."""
-        if not self.api.is_answer("submit", response.status):
-            return SubmitAnswer(operation, response, None, took)
-        # Once the file has fitted one answer, a misfit is the server's doing.
-        if self.first_seen and (lacks := self._lacking(response)):
-            return SubmitAnswer(operation, response, None, took, lacks)
-        job = self.read("submit", response, self.api.read_job)
+        response, job, problem = started.response, started.job, started.problem
+        if problem and not self.api.is_answer("submit", response.status):
+            return SubmitAnswer(operation, response, None, took, problem=problem)
+        if problem:
+            # Once the file has fitted one answer, a misfit is the server's doing.
+            if self.first_seen and (lacks := self._lacking(response)):
+                return SubmitAnswer(operation, response, None, took, lacks, problem)
+            raise problem
+        assert job is not None
+        self.quickest_submit = min(self.quickest_submit, took or math.inf)
         known = self.operations[operation]
         if not known.jobs:
             known.replica = replica_of(response.request)
@@ -169,9 +203,15 @@ class ProbeClient(Session):
         self.first_seen.setdefault(job.id, trio.current_time())
         return SubmitAnswer(operation, response, job, took)
 
+    def operation_of(self, job: JobHandle) -> tuple[str, int]:
+        """The operation that made a job, and how many jobs it had made before."""
+        name = next(name for name, known in self.operations.items() if job.id in known.jobs)
+        return name, list(self.operations[name].jobs).index(job.id)
+
     def _lacking(self, response: Response) -> str:
         job_id = self.target.submit.job_id
         needed = {job_id: "`job_id` in [submit]"} if job_id else {}
+        needed |= dict.fromkeys(self.target.submit.capture.values(), "`capture` in [submit]")
         needed |= {f.url: f"`url` in [{TABLES[r]}]" for r, f in self.target.routes.items() if f.url}
         missing = []
         for selector, place in needed.items():
@@ -190,7 +230,10 @@ class ProbeClient(Session):
         self.operations[operation].unconfirmed.append(submit)
 
     def require_job(self, answer: SubmitAnswer) -> JobHandle:
-        return answer.job or self.read("submit", answer.response, self.api.read_job)
+        if answer.job is None:
+            assert answer.problem
+            raise answer.problem
+        return answer.job
 
     def require_tried(self, answer: SubmitAnswer) -> None:
         """Raises TargetError for a refusal that says nothing about the key."""
@@ -214,9 +257,15 @@ class ProbeClient(Session):
         answer = self.target.redact.excerpt("; ".join([str(response.status), *shown]))
         return f"{self.request_line(response.request, note)} -> {answer}"
 
+    def count_line(self, operation: str, count: object) -> str:
+        if self.log:
+            return f"the log in [executions] (starts of {self.api.name_of(operation)}) -> {count}"
+        return f"{self.request_line(self.api.executions(operation))} -> {count}"
+
     def submit_line(self, answer: SubmitAnswer, note: str = "") -> str:
         if not (answer.job or answer.lacks):
             return self.line(answer.response, note)
         name = answer.job and self.target.redact.job_name(answer.job.id)
         gave = f"job {name}" if answer.job else f"without {answer.lacks}"
+        gave = gave if self.target.submit.job_id or answer.lacks else "a stream"
         return f"{self.request_line(answer.response.request, note)} -> {answer.status}, {gave}"

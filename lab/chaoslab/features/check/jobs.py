@@ -2,14 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 import trio
 
 from chaoslab.features.check.client import IN_FLIGHT, ProbeClient, SubmitAnswer
 from chaoslab.features.check.replicas import pinned
 from chaoslab.features.check.results import ProbeResult, failed, unknown, warned
-from chaoslab.features.check.subscriber import Subscriber
+from chaoslab.features.check.streamed_job import StreamedJob
+from chaoslab.features.check.subscriber import NOT_YET, Subscriber
 from chaoslab.features.check.tracked_job import TrackedJob
+from chaoslab.features.check.transports import transports_of
 from chaoslab.systems.target.session import BUSY, TargetError, retry_after
 from chaoslab_clients.api import JobHandle
 
@@ -18,7 +21,7 @@ _TRIES = 3  # of a submit that gets a 5xx, or no answer
 
 @dataclass(frozen=True)
 class StoredError:
-    """A key that goes on giving its first 5xx, while the same request works under a new key."""
+    """A key that keeps giving its first 5xx or 429, while a new key works for the same request."""
 
     first: SubmitAnswer
     fresh: SubmitAnswer
@@ -30,6 +33,7 @@ class ProbeJobs:
 
     def __init__(self, client: ProbeClient, nursery: trio.Nursery) -> None:
         self.client = client
+        self.transports = transports_of(client)
         self.by_id: dict[str, TrackedJob] = {}
         self.streams: list[Subscriber] = []
         self.stored_errors: list[StoredError] = []
@@ -44,10 +48,19 @@ class ProbeJobs:
     def _running(self) -> list[TrackedJob]:
         return [tracked for tracked in self.by_id.values() if not tracked.over.is_set()]
 
-    def track(self, job: JobHandle) -> TrackedJob:
+    @property
+    def _stores_429(self) -> bool:
+        return any(stored.first.status == 429 for stored in self.stored_errors)
+
+    def track(self, job: JobHandle, *, watch: bool = True) -> TrackedJob:
+        """Follows a job. Without `watch`, the caller brings any subscriber that it is to have."""
         if job.id not in self.by_id:
-            self.by_id[job.id] = TrackedJob(self.client, job, list(self.by_id.values()))
-            self._nursery.start_soon(self.by_id[job.id].run)
+            target = self.client.target
+            kind = TrackedJob if "status" in target.routes else StreamedJob
+            tracked = self.by_id[job.id] = kind(self.client, job, list(self.by_id.values()))
+            self._nursery.start_soon(tracked.run)
+            if watch and (kind is StreamedJob or target.submit.stream):
+                self._nursery.start_soon(Subscriber(self.transports[0], tracked).run, NOT_YET)
         return self.by_id[job.id]
 
     def track_answer(self, answer: SubmitAnswer) -> TrackedJob:
@@ -67,28 +80,58 @@ class ProbeJobs:
 
     async def wait_for_slot(self) -> None:
         """Waits until the API would take a job: for a submit that a refusal would spoil."""
-        if self._one_at_a_time:
+        if self._one_at_a_time or self._stores_429:
             await self.wait_until_idle()
 
-    async def new_job(self, operation: str, *, other: bool = False) -> SubmitAnswer:
+    async def new_job(
+        self, operation: str, *, other: bool = False, watch: bool = True
+    ) -> SubmitAnswer:
         """Gets a job for a new key. If the key is spoilt, the answer is to another operation."""
-        client = self.client
-        answer = await self.submit(operation, other=other)
+        client, submit = self.client, partial(self.submit, other=other, watch=watch)
+        known, keyed = client.operations[operation], client.target.submit.has_key
+        if self._stores_429 and not known.jobs:
+            await self.wait_until_idle()  # a refusal would spoil the key
+        answer = await submit(operation, patient=bool(known.jobs) or not keyed)
+        if answer.status == 429 and keyed and not known.jobs:
+            answer = await self._past_limit(answer, submit)
         if not (answer.job or answer.lacks or answer.status in (500, *IN_FLIGHT)) and self._running:
             await self.wait_until_idle()
-            answer = await self.submit(operation, other=other)
+            answer = await submit(operation)
             self._one_at_a_time |= bool(answer.job)
-        known = client.operations[operation]
-        if answer.status < 500 or known.jobs or not client.target.submit.has_key:
+        if answer.status < 500 or known.jobs or not keyed:
             return answer
         client.operations[f"{operation}-anew"].headers = known.headers
-        fresh = await self.submit(f"{operation}-anew", other=other, tries=1)
+        fresh = await submit(f"{operation}-anew", tries=1)
         if not fresh.job:
             return answer
-        again = await self.submit(operation, other=other, tries=1)
+        again = await submit(operation, tries=1)
         if again.status == answer.status:
             self.stored_errors.append(StoredError(answer, fresh, again))
         return again if again.job else fresh
+
+    async def _past_limit(
+        self, first: SubmitAnswer, submit: Callable[..., Awaitable[SubmitAnswer]]
+    ) -> SubmitAnswer:
+        """Gets past a key's 429s, which may be a limit, or an answer that was stored under it."""
+        client, operation, suspected = self.client, first.operation, self._stores_429
+        for turn in range(_TRIES + 1):
+            await self.wait_until_idle()
+            again = await submit(operation, patient=False)
+            if again.status != 429 or retry_after(again.response) > client.target.job_timeout:
+                return again
+            name = f"{operation}-anew-{turn}"
+            client.operations[name].headers = client.operations[operation].headers
+            # Twice, since a limit may be lifted just between the old key's turn and the new one's.
+            fresh = await (submit if suspected else partial(submit, watch=True))(
+                name, patient=False
+            )
+            if fresh.job and fresh.refusals:  # so a 429 is not stored
+                return fresh if suspected else await submit(operation)
+            if fresh.job and suspected:
+                self.stored_errors.append(StoredError(first, fresh, again))
+                return fresh
+            suspected |= bool(fresh.job)
+        return await submit(operation)
 
     async def submit(
         self,
@@ -97,6 +140,8 @@ class ProbeJobs:
         other: bool = False,
         tries: int = _TRIES,
         replica: int | None = None,
+        watch: bool = True,
+        patient: bool = True,
     ) -> SubmitAnswer:
         """Repeats a submit through passing errors, and until it is no longer in flight."""
         client, deadline = self.client, None
@@ -104,7 +149,7 @@ class ProbeJobs:
         request = request if replica is None else pinned(request, replica)
         while True:
             try:
-                answer = await client.send(operation, request)
+                answer = await client.send(operation, request, patient=patient)
             except TargetError as error:
                 if error.status not in BUSY:
                     client.note_unconfirmed(operation, str(error))
@@ -112,7 +157,7 @@ class ProbeJobs:
                     raise
                 continue
             if answer.job:
-                self.track(answer.job)
+                self.track(answer.job, watch=watch)
             if answer.status >= 500:
                 client.note_unconfirmed(operation, client.submit_line(answer))
                 if (tries := tries - 1) <= 0:

@@ -47,9 +47,6 @@ def inapplicable(reason: str) -> ProbeResult:
     return unknown(f"Does not apply: {reason}.", tried=False, applies=False)
 
 
-UNENDED = not_tried("the job did not end", see="status-terminal")
-
-
 async def attempt(probe: Awaitable[ProbeResult]) -> ProbeResult:
     """Runs a probe. A request that goes wrong makes its result `unknown`."""
     try:

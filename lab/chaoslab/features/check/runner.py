@@ -35,11 +35,16 @@ from chaoslab.features.check.results import (
     unknown,
 )
 from chaoslab.features.check.tracked_job import TrackedJob
-from chaoslab.features.check.transports import transports_of
 from chaoslab.runtime.interrupts import first_error
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target_file.model import Target
-from chaoslab.target_file.probes import EVENT_PROBES, KEY_PROBES, PROBE_IDS, STREAM_PROBES
+from chaoslab.target_file.probes import (
+    EVENT_PROBES,
+    KEY_PROBES,
+    PROBE_IDS,
+    STATUS_PROBES,
+    STREAM_PROBES,
+)
 from chaoslab_clients.api import JobHandle
 
 Results = dict[str, ProbeResult]
@@ -47,7 +52,8 @@ Results = dict[str, ProbeResult]
 
 def usual_jobs(target: Target) -> int:
     """About how many jobs a check makes. Each transport needs one of its own to leave."""
-    return 5 + max(1, sum(route in target.routes for route in STREAM_PROBES))
+    transports = sum(route in target.routes for route in STREAM_PROBES)
+    return 5 + max(1, transports) + bool(target.submit.files)
 
 
 async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResult:
@@ -61,6 +67,8 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResul
             raise first_error(group) from None
     if "events" not in target.routes:
         found |= dict.fromkeys(EVENT_PROBES, inapplicable("the file has no [events]"))
+    if "status" not in target.routes:
+        found |= dict.fromkeys(STATUS_PROBES, inapplicable("the file has no [status]"))
     probes, first_with = [], dict[str, str]()
     for name in _listed(target):
         result = found[name]
@@ -88,9 +96,11 @@ def _is_accepted(target: Target, name: str, verdict: ProbeVerdict) -> bool:
 
 
 async def _run_all(jobs: ProbeJobs, silence_s: float) -> Results:
-    client, began = jobs.client, trio.current_time()
+    client = jobs.client
+    await client.set_up()
+    began = trio.current_time()
     try:
-        first = await jobs.submit("first", tries=1)
+        first = await jobs.submit("first", tries=1, watch=False)
     except TargetError as error:
         timed_out = trio.current_time() - began >= client.target.answer_timeout
         if not (timed_out and error.status is None and await _is_up(client)):
@@ -99,7 +109,7 @@ async def _run_all(jobs: ProbeJobs, silence_s: float) -> Results:
         rest = dict.fromkeys(PROBE_IDS, not_tried("there was no job", see="submit-accepted"))
         return rest | {"submit-accepted": slow}
     if first.status >= 500:
-        first = await jobs.new_job("first")
+        first = await jobs.new_job("first", watch=False)
     client.require_job(first)
     return await _ProbeRun(jobs, first, silence_s).run()
 
@@ -109,25 +119,32 @@ class _ProbeRun:
 
     def __init__(self, jobs: ProbeJobs, first: SubmitAnswer, silence_s: float) -> None:
         self._jobs, self._client, self._first = jobs, jobs.client, first
-        self._streams = [StreamProbes(jobs, each, silence_s) for each in transports_of(jobs.client)]
+        self._streams = [StreamProbes(jobs, each, silence_s) for each in jobs.transports]
         self._executions = ExecutionCounter(jobs)
         self._keys = KeyProbes(jobs, self._executions, first)
         self._lone: SubmitAnswer | None = None  # to a submit that is never repeated
-        self._no_lone = not_tried("the first job showed no end", see="status-terminal")
+        self._no_lone = jobs.first.unended
+        self._has_status = "status" in jobs.client.target.routes
         self._lone_end: ProbeResult | None = None
         self._results: Results = {}
 
     async def run(self) -> Results:
         tracked, found = self._jobs.first, self._results
-        polled, listening = trio.Event(), trio.Event()
+        polled, watched, listening = trio.Event(), trio.Event(), trio.Event()
 
         async def status() -> None:
-            found["status-terminal"] = await attempt(probe_terminal(tracked))
+            if self._has_status:
+                found["status-terminal"] = await attempt(probe_terminal(tracked))
             polled.set()
 
+        async def subscribers() -> None:
+            async with trio.open_nursery() as watching:
+                for streams in self._streams:
+                    watching.start_soon(streams.watch_first_job)
+            watched.set()
+
         async with trio.open_nursery() as nursery:
-            for streams in self._streams:
-                nursery.start_soon(streams.watch_first_job)
+            nursery.start_soon(subscribers)
             await tracked.answered.wait()
             if tracked.last is None and tracked.final_failure:
                 raise tracked.final_failure  # a file with a wrong [status] costs only one job
@@ -140,7 +157,7 @@ class _ProbeRun:
                 for streams in self._streams[1:]:
                     nursery.start_soon(self._drop_another, streams)
             async with trio.open_nursery() as disturbing:
-                disturbing.start_soon(self._keys.after_first_job, self._lone, polled)
+                disturbing.start_soon(self._keys.after_first_job, self._lone, polled, watched)
                 found["cors"] = await attempt(probe_cors(self._jobs, self._first))
         await self._conclude()
         return found
@@ -150,7 +167,7 @@ class _ProbeRun:
         if not self._jobs.first.end:
             return None
         try:
-            self._lone = await self._jobs.new_job("lone")
+            self._lone = await self._jobs.new_job("lone", watch=False)
             return self._jobs.track_answer(self._lone)
         except TargetError as error:
             self._lone = None
@@ -161,7 +178,7 @@ class _ProbeRun:
 
     async def _drop_another(self, streams: StreamProbes) -> None:
         try:
-            answer = await self._jobs.new_job(streams.transport.probe("dropped"))
+            answer = await self._jobs.new_job(streams.transport.probe("dropped"), watch=False)
             await streams.drop(self._jobs.track_answer(answer), trio.Event())
         except TargetError as error:
             streams.undropped = unknown(f"A job to leave was not to be had: {error.sentence}")
@@ -171,6 +188,8 @@ class _ProbeRun:
             await self._streams[0].drop(tracked, listening)
         listening.set()
         await tracked.over.wait()
+        if not self._has_status:
+            return
         if tracked.end and tracked is not self._jobs.first:
             self._lone_end = await stays_ended(tracked)
         elif not self._lone_drops and (harm := tracked.worse_than(self._jobs.first)):
@@ -185,12 +204,12 @@ class _ProbeRun:
         jobs, client, found, lone = self._jobs, self._client, self._results, self._lone
         keys_hold, first = self._keys.hold, jobs.first
         # Last of all, for an end state that is kept only a little while.
-        if found["status-terminal"].verdict == "pass" and not first.left_end:
+        if self._has_status and found["status-terminal"].verdict == "pass" and not first.left_end:
             lapsed = await stays_ended(first, pauses=[0])
             found["status-terminal"] = lapsed or found["status-terminal"]
         counted = {"work-once": self._no_lone}
         if client.target.executions and lone:
-            came_back = self._lone_drops and self._lone_drops[0].back
+            came_back = self._lone_drops[0].back if self._lone_drops else None
             dropped = came_back.transport.probe("drop") if came_back else ""
             counted = await self._executions.probe_work_once(
                 self._first, lone, dropped=dropped, keys_hold=keys_hold
@@ -200,8 +219,9 @@ class _ProbeRun:
         found["submit-accepted"] = judge_accepted(jobs, self._first, lone)
         if self._lone_end and found["status-terminal"].verdict != "fail":
             found["status-terminal"] = self._lone_end
-        found["status-steady"] = judge_status_steady(jobs)
-        found["status-cache"] = await probe_cache(client, list(jobs.by_id.values()))
+        if self._has_status:
+            found["status-steady"] = judge_status_steady(jobs)
+            found["status-cache"] = await probe_cache(client, list(jobs.by_id.values()))
         for streams in self._streams:
             found |= streams.conclude()
         found |= counted
@@ -209,9 +229,10 @@ class _ProbeRun:
 
 async def _is_up(client: ProbeClient) -> bool:
     """Whether it answers anything else: a target that hangs altogether is down, and not flawed."""
-    if client.target.routes["status"].path is None:
+    status = client.target.routes.get("status")
+    if not (status and status.path) or client.target.submit.capture:
         return False
     with trio.move_on_after(min(1.0, client.patience)), suppress(TargetError):
-        await client.fetch(client.api.status(JobHandle("0")))
+        await client.fetch(client.api.status(JobHandle("0", values={"operation": "0"})))
         return True
     return False

@@ -1,10 +1,12 @@
 """The probes' subscriber: listens over any transport, and records what came when."""
 
+import json
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import trio
@@ -50,10 +52,15 @@ class StreamEvent(Message):
     def is_update(self) -> bool:
         """Whether it tells of the job. Heartbeats and greetings belong to one connection."""
         keep_alive = _KEEP_ALIVE.fullmatch(self.name) or _KEEP_ALIVE.fullmatch(self.data[:200])
-        return self.listened and bool(self.end or not keep_alive)
+        is_blank = self.name == UNNAMED and not self.data  # it only gives an ID to resume from
+        return self.listened and bool(self.end or not (keep_alive or is_blank))
 
-    @property
+    @cached_property
     def content(self) -> tuple[str, str]:
+        """What it says. JSON-RPC's `id` is left out, since that is of the subscriber's request."""
+        if '"jsonrpc"' in self.data:
+            with suppress(ValueError, TypeError, RecursionError):
+                return self.name, json.dumps(json.loads(self.data) | {"id": None})
         return self.name, self.data
 
     @property
@@ -63,7 +70,7 @@ class StreamEvent(Message):
 
     @property
     def shape(self) -> tuple[str, str]:
-        return self.name, re.sub(r"[\d.]+", "0", self.data)
+        return self.name, re.sub(r"[\d.]+", "0", self.content[1])
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,13 @@ class Subscriber:
         self._refusals: list[Response] = []
         self._waiting_since = math.inf
         self._bytes = self._messages = 0
-        self.request = pinned(transport.request(tracked.job, cursor), replica)
+        # The first subscriber to a job reads the answer to its submit, if that is a stream.
+        self._submits = transport.take_submits(tracked.job)
+        self.request = (
+            self._submits.head.request
+            if self._submits
+            else pinned(transport.request(tracked.job, cursor), replica)
+        )
 
     @property
     def first_data_at(self) -> float:
@@ -159,9 +172,14 @@ class Subscriber:
     async def run(self, wait_for: Sequence[int] = ()) -> None:
         """Listens until it is told the end. Refusals in `wait_for` are retried for a while."""
         transport, job = self.transport, self.tracked.job
+        self.tracked.listeners += 1
         try:
             with self.client.explaining(self.request), self._scope:
-                while True:
+                if self._submits:
+                    self._note_asking()
+                    with closing(self._submits):
+                        await self._take(self._submits)
+                while not self.end and transport.can_open(self.last_cursor):
                     await self._wait_turn(urgent=bool(wait_for))
                     last_try, before = self.tracked.over.is_set(), self.last_cursor
                     async with transport.open(job, before, self.replica, gzip=self._gzip) as feed:
@@ -180,8 +198,10 @@ class Subscriber:
             self.problem = problem
         finally:
             self.stopped_at = trio.current_time()
-            if self.end:
-                self.tracked.stream_ended_at = min(self.tracked.stream_ended_at, self.end.at)
+            self.tracked.listeners -= 1
+            # With a status route, a close is only a hint to look there.
+            if self.end and not (self.end.is_close and "status" in self.client.target.routes):
+                self.tracked.note_told(self.end.end, self.end.at)
             for event in (self.asked, self.answered, self.done):
                 event.set()
 
@@ -198,6 +218,10 @@ class Subscriber:
         now, self._in_queue = trio.current_time(), False
         self._stop_at += now - queued_at
         self._scope.deadline = self._stop_at
+        self._note_asking()
+
+    def _note_asking(self) -> None:
+        now = trio.current_time()
         self.asked_at.append(now)
         self._waiting_since = now
         if self.head is None:
@@ -298,6 +322,8 @@ class Subscriber:
     def quote(self, event: StreamEvent) -> str:
         excerpt = self.client.target.redact.excerpt
         cursor = f"id {excerpt(event.cursor, 40)}, " if event.cursor and event.moves_cursor else ""
+        if event.is_close:
+            return "closed by the server, which is the end"
         named = event.name != UNNAMED or self.transport.route == "events"
         name = f"{excerpt(event.name, 40)}: " * named
         return f"{cursor}{name}{excerpt(event.data, 100)}"

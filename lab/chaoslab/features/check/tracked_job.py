@@ -8,12 +8,14 @@ import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.features.check.client import ProbeClient
-from chaoslab.features.check.replicas import replica_of
+from chaoslab.features.check.replicas import HOME, pinned, replica_of
+from chaoslab.features.check.results import ProbeResult, not_tried
 from chaoslab.systems.target.session import BUSY, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
-from chaoslab_clients.http.messages import Response
+from chaoslab_clients.http.messages import Request, Response
+from chaoslab_clients.platform import EndState
 
 # Fields that change with the clock, whether or not anything happens.
 _CLOCK_FIELD = re.compile(
@@ -42,10 +44,14 @@ class TrackedJob(StatusPoller):
         self.vanished = False
         self.left_end = False  # it showed another state after its end
         self.silent_until = -math.inf  # no poll is sent before then
+        self.is_observed = True  # its end is known even if no subscriber is told
+        self.listeners = 0
+        self.stream_end: EndState | None = None  # the first that a subscriber was told
         self.stream_ended_at = self.over_at = math.inf
         self.answered = trio.Event()  # or never will
         self.over = trio.Event()  # it has ended, or the wait has
         self.client, self._ahead = client, ahead
+        self._asked = 0
         self._first_state: str | None = None
         self._known_at: set[int | None] = set()  # the replicas that have given its status
         self._polled_at = self._failing_since = math.inf
@@ -53,6 +59,15 @@ class TrackedJob(StatusPoller):
     @property
     def has_ended(self) -> bool:
         return bool(self.end) or self.stream_ended_at < math.inf
+
+    @property
+    def was_seen_running(self) -> bool:
+        return self.running is not None
+
+    @property
+    def unended(self) -> ProbeResult:
+        """The result of a probe that needs this job's end, if it showed none."""
+        return not_tried("the job did not end", see="status-terminal")
 
     @property
     def running_until(self) -> float:
@@ -96,6 +111,11 @@ class TrackedJob(StatusPoller):
             return f'ended as "{target.redact.excerpt(self.last_state, 40)}"'
         return None
 
+    def note_told(self, end: EndState | None, at: float) -> None:
+        """Notes that a subscriber was told the end."""
+        if at < self.stream_ended_at:
+            self.stream_end, self.stream_ended_at = end, at
+
     async def run(self) -> None:
         await self.poll()
         self.over_at = trio.current_time()
@@ -107,6 +127,11 @@ class TrackedJob(StatusPoller):
             await trio.sleep_until(self.silent_until)
         self._polled_at = trio.current_time()
         return await super().ask()
+
+    def question(self) -> Request:
+        """Each question goes to the next replica, and the first not to the submit's."""
+        self._asked += 1
+        return pinned(super().question(), (HOME + self._asked) % len(self.client.replicas))
 
     def pause(self) -> float:
         # The first job's times are evidence. Of the others, only the end matters.

@@ -19,7 +19,7 @@ from chaoslab.target_file.model import TABLES
 from chaoslab.target_file.probes import STREAM_PREFIXES
 from chaoslab.target_file.selector import EVENT_NAME, Answer, as_text
 from chaoslab_clients.api import JobHandle, JobUpdate, Route, Subscription
-from chaoslab_clients.http.connection import OpenResponse
+from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import (
     MAX_BODY_BYTES,
@@ -27,9 +27,7 @@ from chaoslab_clients.http.messages import (
     Response,
     TooLarge,
     Unreadable,
-    is_event_stream,
 )
-from chaoslab_clients.http.sse import SseParser
 from chaoslab_clients.platform import EndState, Socket
 
 UNNAMED = "message"
@@ -46,6 +44,7 @@ class Message:
     cursor: str | None  # where an app would resume after it
     listened: bool = True
     batched: bool = False  # its answer has one cursor for all its items
+    is_close: bool = False  # no message, but the proper end of a stream that ends by closing
 
 
 class Feed(ABC):
@@ -54,6 +53,9 @@ class Feed(ABC):
     head: Response
     refused = False
     close_code: int | None = None  # of a WebSocket
+
+    def close(self) -> None:  # noqa: B027 (most are closed by the block that opened them)
+        """Closes the stream of a submit."""
 
     @abstractmethod
     async def read(self) -> list[Message] | None:
@@ -91,9 +93,13 @@ class Transport(ABC):
     @abstractmethod
     def request(self, job: JobHandle, cursor: str | None) -> Request: ...
 
-    def names_job(self, job: JobHandle, other: JobHandle) -> bool:
-        """Whether anything that it sends tells two jobs apart."""
-        return self.request(job, None) != self.request(other, None)
+    def can_open(self, cursor: str | None = None) -> bool:
+        """Whether a subscriber with that cursor can come to a job, apart from its submit."""
+        return self.client.api.can_open(self.route, cursor)
+
+    def take_submits(self, job: JobHandle) -> Feed | None:
+        """The stream that answered the job's submit, for the first to ask, who must close it."""
+        return None
 
     @abstractmethod
     def open(
@@ -112,6 +118,8 @@ class Transport(ABC):
 
 
 class ServerSentEvents(Transport):
+    """An HTTP stream: SSE, or JSON lines."""
+
     route, noun, not_one = "events", "stream", "is not text/event-stream"
     heartbeat_fix = (
         "Send a heartbeat at least every 15 s: proxies close a silent stream, and an app cannot "
@@ -121,6 +129,10 @@ class ServerSentEvents(Transport):
 
     def request(self, job: JobHandle, cursor: str | None) -> Request:
         return self.client.api.events(job, cursor, header_allowed=True)
+
+    def take_submits(self, job: JobHandle) -> Feed | None:
+        stream = self.client.take_stream(job)
+        return _EventFeed(self, stream) if stream else None
 
     @asynccontextmanager
     async def open(
@@ -133,8 +145,8 @@ class ServerSentEvents(Transport):
             self.client.connection_for(request, math.inf) as http,
             closing(await http.open(request)) as response,
         ):
-            feed = _EventFeed(self, response)
-            if response.head.status != 200 or not is_event_stream(response.head):
+            feed = _EventFeed(self, EventStream(self.client.api, response))
+            if response.head.status != 200 or not self.client.api.is_stream(response.head):
                 feed.refused = True
                 with trio.move_on_after(1), suppress(OSError, Unreadable, ProtocolError):
                     feed.head = await response.read_all()
@@ -142,17 +154,21 @@ class ServerSentEvents(Transport):
 
 
 class _EventFeed(Feed):
-    def __init__(self, transport: Transport, response: OpenResponse) -> None:
-        self.head, self._transport, self._response = response.head, transport, response
-        self._parser = SseParser()
+    def __init__(self, transport: Transport, stream: EventStream) -> None:
+        self.head, self._transport, self._stream = stream.head, transport, stream
+
+    def close(self) -> None:
+        self._stream.close()
 
     async def read(self) -> list[Message] | None:
-        if not (chunk := await self._response.read()):
+        if (arrived := await self._stream.read()) is None:
+            if self._transport.client.api.closes_at_end(self.head):
+                return [Message("closed", "", None, "completed", None, is_close=True)]
             return None
         message, read = self._transport.message, self._transport.client.api.read_event
         return [
             message(each.name, each.data, Answer(each.data, {EVENT_NAME: each.name}), read(each))
-            for each in self._parser.feed(chunk)
+            for each in arrived
         ]
 
 
@@ -232,20 +248,22 @@ class WebSocket(Transport):
     def request(self, job: JobHandle, cursor: str | None) -> Request:
         return self.client.api.socket(job, cursor).request
 
-    def names_job(self, job: JobHandle, other: JobHandle) -> bool:
-        return self.client.api.socket(job, None) != self.client.api.socket(other, None)
-
     @asynccontextmanager
     async def open(
         self, job: JobHandle, cursor: str | None, replica: int, *, gzip: bool
     ) -> AsyncIterator[Feed]:
         subscription = self.client.api.socket(job, cursor)
-        request = pinned(subscription.request, replica)
-        # No close frame: a subscriber leaves as a phone does that has lost its network.
-        with closing(await self.client.network_for(request).connect(request.origin)) as socket:
-            feed = _SocketFeed(self, socket, subscription)
-            await feed.shake_hands(request)
-            yield feed
+        request, account = pinned(subscription.request, replica), self.client.api.account
+        for last_try in (False, True):
+            with self.client.connection_for(request, math.inf) as http:
+                signed, login = await http.signed(request), account.version
+            # No close frame: a subscriber leaves as a phone does that has lost its network.
+            with closing(await self.client.network_for(request).connect(request.origin)) as socket:
+                feed = _SocketFeed(self, socket, subscription)
+                await feed.shake_hands(request, signed)
+                if last_try or not account.expire(login, feed.head.status):
+                    yield feed
+                    return
 
 
 class _SocketFeed(Feed):
@@ -255,18 +273,16 @@ class _SocketFeed(Feed):
         self._unread: list[events.Event] = []
         self._partial = bytearray()
 
-    async def shake_hands(self, request: Request) -> None:
+    async def shake_hands(self, request: Request, signed: Request) -> None:
         offered = [name] if (name := self._subscription.subprotocol) else []
-        headers = request.header_pairs
-        self._send(events.Request(request.host, request.target, [], headers, offered))
+        self._send(events.Request(signed.host, signed.target, [], signed.header_pairs, offered))
         while not self._unread:
             await self._receive()
         answer = self._unread.pop(0)
         assert isinstance(answer, events.AcceptConnection | events.RejectConnection)
         if isinstance(answer, events.AcceptConnection):
             self.head = Response(request, 101, {})
-            if self._subscription.first_message:
-                self._send(events.TextMessage(self._subscription.first_message))
+            self._say(self._subscription.first_message)
             return
         said = {name.decode().lower(): text.decode("latin-1") for name, text in answer.headers}
         body = b"".join(each.data for each in self._unread if isinstance(each, events.RejectData))
@@ -293,8 +309,16 @@ class _SocketFeed(Feed):
         return messages
 
     def _take(self, text: str) -> list[Message]:
-        update = self._transport.client.api.read_message(text)
-        return [self._transport.message(UNNAMED, text, Answer(text), update)]
+        transport, prefix = self._transport, self._transport.spec.prefix
+        self._say(self._subscription.reply(text))
+        if not text.startswith(prefix):
+            return []
+        update, data = transport.client.api.read_message(text), text.removeprefix(prefix)
+        return [transport.message(UNNAMED, data, Answer(data), update)]
+
+    def _say(self, text: str | None) -> None:
+        if text:
+            self._send(events.TextMessage(self._transport.client.api.account.filled(text)))
 
     async def _receive(self) -> None:
         if not (data := await self._socket.receive()):

@@ -10,7 +10,7 @@ from chaoslab.systems.target.session import GONE, POLL_S, Session, TargetError
 from chaoslab.target_file.selector import Answer, as_text
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
-from chaoslab_clients.http.messages import Response
+from chaoslab_clients.http.messages import Request, Response
 from chaoslab_clients.platform import EndState
 
 
@@ -60,7 +60,7 @@ class StatusPoller:
         session, response, sent_at = self._session, None, trio.current_time()
         end, state, problem = None, "", None
         try:
-            response, sent_at = await session.ask_in_turn(session.api.status(self.job))
+            response, sent_at = await session.ask_in_turn(self.question())
             end = session.read("status", response, session.api.read_status).end
             state = as_text(session.target.routes["status"].state.select(Answer.of(response)))
         except TargetError as error:
@@ -71,6 +71,9 @@ class StatusPoller:
         )
         self.learn(reading)
         return reading
+
+    def question(self) -> Request:
+        return self._session.api.status(self.job)
 
     def learn(self, reading: StatusReading) -> None:
         """Takes in one answer. A subclass adds what it needs to remember."""

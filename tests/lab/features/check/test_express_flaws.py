@@ -8,7 +8,10 @@ from lab.features.check.checking import SHORT, check, edited, side_by_side, unkn
 pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
 
 OTHER_KEYS = unknown("key-concurrent", "key-mismatch", "key-after-finish", "key-abandoned")
-NEVER_SEEN_RUNNING = {"events-live": "unknown", "events-drop": "warn", "status-cache": "warn"}
+NEVER_SEEN_RUNNING = unknown("events-live", "events-shared") | {
+    "events-drop": "warn",
+    "status-cache": "warn",
+}
 EVERY_REPEAT = {"key-concurrent": "fail", "key-after-finish": "fail", "key-abandoned": "unknown"}
 NO_END = unknown("work-once", "key-concurrent", "key-abandoned", "events-drop")
 

@@ -122,7 +122,7 @@ CASES = {
         {"key-concurrent": "fail"},
         "ran 2 times",
     ),
-    "no key": ({"edits": NO_KEY}, unknown(*KEYS) | {"key-replay": "fail"}, "takes no key"),
+    "no key": ({"edits": NO_KEY}, unknown(*KEYS) | {"key-replay": "fail"}, "no key, so"),
     "executions that are never counted": (
         executions(lambda path: 0),
         unknown("work-once", "key-replay", "key-concurrent", "key-after-finish", "key-abandoned"),
@@ -182,9 +182,10 @@ def test_the_verdict_lands_on_the_right_probe(name):
 def test_an_api_with_no_keys_and_no_stream_is_green_once_that_is_accepted():
     result = check_varied(NO_KEY | NO_EVENTS | ACCEPTING)
     assert result.unusual == unknown(*KEYS, *EVENTS) | {"key-replay": "fail"}
-    assert [probe.id for probe in result.probes if probe.accepted] == KEYS
+    assert [probe.id for probe in result.probes if probe.accepted] == ["key-replay"]
+    assert not any(result[name].applies for name in KEYS[1:])
     assert (result.status, result.jobs) == (0, 3)
-    assert json.dumps(ACCEPTED) in result["key-replay"].fix
+    assert 'accept = ["key-replay"]' in result["key-replay"].fix
 
 
 def test_the_same_list_does_for_an_api_that_is_sent_a_key_and_ignores_it():

@@ -68,12 +68,16 @@ class Habits:
     closes_after: int = 0  # events
     cut_after_s: float = 1e9
     on_deserted: object = lambda task: None  # its last subscriber has left
+    on_half_a_body: object = lambda handler: None
     gzip: bool = False
     flushes: bool = True
     newest_only: bool = False
     shares_out: bool = False  # each event before the end goes to one subscriber
     holds_s: float = 20.0  # a long poll
     replicas: int = 1
+    submit_streams: bool = False
+    ids_name_task: bool = False  # so that /v2/feeds/ resumes by Last-Event-ID alone
+    log: object = None  # a file, in which work is noted as it starts and ends
     in_memory: tuple = ()  # of each replica: "keys", "jobs", "subscribers" or "events"
     intercept: object = lambda handler: False  # true if it has answered; it may be async
 
@@ -144,9 +148,16 @@ class Server:
             async with self.worker if habits.one_worker else nullcontext():
                 task.stage = "running"
                 self.runs[task.label] += 1
+                self.note("start", task)
                 for step in range(habits.steps + 1):
                     await trio.sleep(habits.seconds / (habits.steps + 1))
                     task.record("running" if step < habits.steps else habits.last(task))
+        self.note("end" if task.stage == "done" else "fail", task)
+
+    def note(self, what, task):
+        if self.habits.log:
+            with self.habits.log.open("a") as log:
+                log.write(f"{what} {task.label}\n")
 
 
 class Handler:
@@ -162,7 +173,9 @@ class Handler:
     async def run(self):
         while not isinstance(event := self.http.next_event(), h11.EndOfMessage):
             if event is h11.NEED_DATA:
-                self.http.receive_data(await self.stream.receive_some())
+                if not (data := await self.stream.receive_some()) and self.body:
+                    self.habits.on_half_a_body(self)
+                self.http.receive_data(data)
             elif isinstance(event, h11.Request):
                 self.command, self.path = event.method.decode(), event.target.decode()
                 self.headers = {name.decode(): value.decode() for name, value in event.headers}
@@ -191,7 +204,8 @@ class Handler:
 
     @property
     def task(self):
-        task = self.server.tasks.get(urlsplit(self.path).path.split("/", 3)[-1])
+        ref = urlsplit(self.path).path.split("/", 3)[-1]
+        task = self.server.tasks.get(ref or self.headers.get("last-event-id", "").split("/")[0])
         return None if task and self.lacks("jobs", task) else task
 
     def lacks(self, what, task):
@@ -199,7 +213,7 @@ class Handler:
 
     @property
     def label(self):
-        return json.loads(self.body).get("label", "") if self.body else ""
+        return json.loads(self.body).get("label", "") if self.body.startswith(b"{") else ""
 
     def begin(self, status, kind, **headers):
         headers = {"Content-Type": kind, "Connection": "close", **headers}
@@ -263,7 +277,7 @@ class Handler:
         if not self.is_replay:
             key.task = await habits.accept(self, name)
             if key.task and self.http.our_state is h11.SEND_RESPONSE:
-                self.describe(habits.created, key.task)
+                await self.reply(habits.created, key.task)
         elif key.body != self.body:
             self.answer(habits.mismatch)
         elif key.error:
@@ -271,7 +285,13 @@ class Handler:
         elif not key.task or key.task.age < habits.in_flight_s:
             self.answer(409)
         else:
-            self.describe(habits.replayed, key.task)
+            await self.reply(habits.replayed, key.task)
+
+    async def reply(self, status, task):
+        if self.habits.submit_streams:
+            await self.subscribe(task, self.feed)
+        else:
+            self.describe(status, task)
 
     def describe(self, status, task):
         body = {"task": {"ref": task.ref, "feed": f"{self.server.url}/v2/feeds/{task.ref}"}}
@@ -295,6 +315,10 @@ class Handler:
         if hung_up and not (task.subscribers or task.ended):
             self.habits.on_deserted(task)
 
+    def id_of(self, task, event):
+        name = self.habits.event_id(event["n"])
+        return f"{task.ref}/{name}" if name and self.habits.ids_name_task else name
+
     def first_event(self, task):
         habits, query = self.habits, parse_qs(urlsplit(self.path).query)
         cursor = query.get("from", [self.headers.get("last-event-id")])[0]
@@ -302,7 +326,7 @@ class Handler:
             return len(task.events)
         if habits.replays == "never" or (habits.replays == "after-cursor" and not cursor):
             return len(task.events) - task.ended  # from now, but always with the end
-        ids = [habits.event_id(event["n"]) for event in task.events]
+        ids = [self.id_of(task, event) for event in task.events]
         at = ids.index(cursor) + 1 + habits.skips(task) if cursor and cursor in ids else 0
         return min(at, len(task.events) - task.ended)
 
@@ -364,14 +388,15 @@ class Handler:
         habits, sent = self.habits, 0
         wanted = habits.gzip and "gzip" in self.headers["accept-encoding"]
         self.packer = zlib.compressobj(wbits=31) if wanted else None
-        self.begin(200, "text/event-stream", Content_Encoding="gzip" if wanted else None)
+        encoding = "gzip" if wanted else None
+        self.begin(200, "text/event-stream", Content_Encoding=encoding, Task=str(task.ref))
         await self.write(habits.opening(task))
         async with aclosing(self.news(task)) as news:
             async for event in news:
                 if not event:
                     await self.write(habits.heartbeat() if habits.heartbeat else "")
                     continue
-                numbered = f"id: {name}\n" if (name := habits.event_id(event["n"])) else ""
+                numbered = f"id: {name}\n" if (name := self.id_of(task, event)) else ""
                 text = f"{numbered}event: {habits.name(event)}\ndata: {habits.data(event)}\n\n"
                 await self.write(text)
                 if (sent := sent + 1) == habits.closes_after:

@@ -129,7 +129,9 @@ async def probe_cors(jobs: ProbeJobs, first: SubmitAnswer) -> ProbeResult:
     client, requests = jobs.client, _requests(jobs, first)
     named = WebPage("", first.response.request).headers.get("origin")  # the file's own
     pages = {what: WebPage(named or _ANY_PAGE, request) for what, request in requests.items()}
-    samples = [await client.ask(pages["ask for the status"].actual()), first.response]
+    samples = [first.response]
+    if "ask for the status" in pages:
+        samples.insert(0, await client.ask(pages["ask for the status"].actual()))
     with suppress(TargetError):  # a server that has no use for OPTIONS may just hang up
         samples.insert(0, await client.ask(pages["submit"].preflight()))
     if not any(map(_speaks_cors, samples)):
@@ -161,15 +163,25 @@ def _speaks_cors(response: Response) -> bool:
 def _requests(jobs: ProbeJobs, first: SubmitAnswer) -> dict[str, Request]:
     """The requests that the file needs, by what a page would be doing."""
     api, job, routes = jobs.client.api, jobs.first.job, jobs.client.target.routes
-    requests = {"submit": first.response.request, "ask for the status": api.status(job)}
-    if "events" in routes:
+    requests = {"submit": first.response.request}
+    if "status" in routes:
+        requests["ask for the status"] = api.status(job)
+    if api.can_open("events"):
         requests["subscribe"] = api.events(job, None, header_allowed=True)
+    if "events" in routes and routes["events"].can_open:
         received = (event for stream in _event_streams(jobs) for event in stream.received)
         if cursor := next((event.cursor for event in received if event.cursor), None):
             requests["resume a stream"] = api.events(job, cursor, header_allowed=True)
     if "poll" in routes:
         requests["long-poll"] = api.long_poll(job, None)
-    return requests
+    return {what: _as_sent(jobs.client, request) for what, request in requests.items()}
+
+
+def _as_sent(client: ProbeClient, request: Request) -> Request:
+    """The request with its captured values, and with its cookies if those are its login."""
+    sent, steps = client.api.account.signed(request), client.target.setup
+    by_cookie = steps and not any(step.capture for step in steps)
+    return sent if by_cookie else replace(sent, credentials=request.credentials)
 
 
 def _event_streams(jobs: ProbeJobs) -> list[Subscriber]:
@@ -206,7 +218,11 @@ async def _judge_answers(jobs: ProbeJobs, first: SubmitAnswer, origin: str) -> l
     client.operations["page"].headers = {"Origin": origin}
     answer = await jobs.new_job("page")
     job = client.require_job(answer)
-    status = await client.ask(WebPage(origin, client.api.status(job)).actual())
+    status = None
+    if "status" in client.target.routes:
+        status = await client.ask(WebPage(origin, client.api.status(job)).actual())
+    if not client.api.can_open("events"):
+        stream = None  # it is the submit's answer
     if stream:
         request = WebPage(origin, client.api.events(job, None, header_allowed=False)).actual()
         stream = None  # if a proxy holds its head back, that is for events-live to say
@@ -221,14 +237,22 @@ def _unreadable(client: ProbeClient, origin: str, *answers: Response | None) -> 
     """What a page could not read of the answers to a submit, a status and a stream."""
     target = client.target
     links = [spec.url for spec in target.routes.values()]
-    status: list[Selector | None] = [target.routes["status"].state]
-    read = {"a submit's answer": [target.submit.job_id, *links], "a status": status, "a stream": []}
+    status: list[Selector | None] = (
+        [target.routes["status"].state] if "status" in target.routes else []
+    )
+    read = {
+        "a submit's answer": [target.submit.job_id, *links, *target.submit.capture.values()],
+        "a status": status,
+        "a stream": [],
+    }
     fix = "Send the CORS headers with every answer, and expose each header that the app reads."
     found = []
     for (what, selectors), answer in zip(read.items(), answers, strict=True):
         if answer is None or answer.status in (404, 429) or answer.status >= 500:
             continue  # a passing error, which something in front of the API may have written
-        if problem := WebPage(origin, answer.request).not_readable(answer, selectors):
+        if problem := WebPage(origin, _as_sent(client, answer.request)).not_readable(
+            answer, selectors
+        ):
             line = client.header_line(answer, [_ORIGIN, _CREDENTIALS, _EXPOSE])
             found.append(failed(f"A page cannot read {what}: {problem}.", [line], fix))
     return found

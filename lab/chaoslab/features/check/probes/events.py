@@ -20,7 +20,6 @@ from chaoslab.features.check.probes.events_unknown_job import probe_unknown_job
 from chaoslab.features.check.probes.transient_errors import judge_events_steady
 from chaoslab.features.check.replicas import HOME, across_replicas
 from chaoslab.features.check.results import (
-    UNENDED,
     ProbeResult,
     attempt,
     failed,
@@ -35,6 +34,7 @@ from chaoslab.systems.target.session import TargetError
 
 _HEAD_S = 0.25
 _LOOK_S = 0.01
+_END_S = 1.0
 # With fewer, a replay that skips its first event could not be told from a snapshot.
 _MISSED = 3
 _STORE = "Store each job's events where all replicas can read them, such as the database or Redis."
@@ -47,7 +47,7 @@ class StreamProbes:
 
     def __init__(self, jobs: ProbeJobs, transport: Transport, silence_s: float) -> None:
         self.transport = transport
-        self.undropped = not_tried("the first job showed no end", see="status-terminal")
+        self.undropped = jobs.first.unended
         self.drops: list[DropTrial] = []
         self._jobs, self._tracked, self._silence_s = jobs, jobs.first, silence_s
         self._replicas = jobs.client.replicas
@@ -57,20 +57,25 @@ class StreamProbes:
         self._late: list[Subscriber] = []
         self._during: list[Reconnection] = []
         self._after: list[Reconnection] = []
-        # Left open while the job runs: on some servers, one leaving unsubscribes the others.
+        # Left open to the last: on some servers, one leaving unsubscribes the others.
         self._replaced: list[Subscriber] = []
 
     async def watch_first_job(self) -> None:
         client, tracked = self._jobs.client, self._tracked
         async with trio.open_nursery() as self._nursery:
             await self._subscribe_early()
-            self._nursery.start_soon(self._try_unknown_job)
-            self._nursery.start_soon(self._return_during)
+            if self.transport.can_open():
+                self._nursery.start_soon(self._try_unknown_job)
+                self._nursery.start_soon(self._return_during)
             await tracked.over.wait()
-            self._late = [self._subscribe(None, replica) for replica in self._replicas]
-            for replaced in self._replaced:
-                replaced.stop()
-            for stream in (*self._late, *self._early, *(each.stream for each in self._during)):
+            # A latecomer must not take an end that was on its way to someone else.
+            with trio.move_on_after(_END_S * tracked.has_ended):
+                while not any(each.end for each in self._present):
+                    await trio.sleep(_LOOK_S)
+                    if all(each.done.is_set() for each in self._present):
+                        break
+            self._come_late()
+            for stream in (*self._late, *self._present, *self._replaced):
                 stream.stop_in(client.patience * tracked.has_ended)
             for stream in self._peers:
                 await stream.done.wait()
@@ -90,6 +95,8 @@ class StreamProbes:
     async def _subscribe_early(self) -> None:
         first = self._subscribe(None, HOME, *NOT_YET, gzip=True)
         self._early = [first]
+        if not self.transport.can_open():
+            return
         await first.asked.wait()
         with trio.move_on_after(_HEAD_S * self.transport.stays_open):
             await first.answered.wait()
@@ -98,6 +105,19 @@ class StreamProbes:
             self._plain = self._subscribe(None, HOME, *NOT_YET)
             self._early.append(self._plain)
         self._early += [self._subscribe(None, replica, *NOT_YET) for replica in self._replicas]
+
+    def _come_late(self) -> None:
+        cursor = None
+        if not self.transport.can_open():  # then it is one who left just before the end
+            before = [event for event in self._control.received if not event.end]
+            cursor = before[-1].cursor if before else None
+        if self.transport.can_open(cursor):
+            self._late = [self._subscribe(cursor, replica) for replica in self._replicas]
+
+    @property
+    def _present(self) -> list[Subscriber]:
+        """All who were listening when the job ended."""
+        return [*self._early, *(each.stream for each in self._during)]
 
     @property
     def _control(self) -> Subscriber:
@@ -128,7 +148,7 @@ class StreamProbes:
         return self._jobs.listen(self._nursery, stream, *wait_for)
 
     def _come_back(self, left: StreamEvent) -> list[Reconnection]:
-        if self._cannot_resume:
+        if self._cannot_resume or not self.transport.can_open(left.cursor):
             return []
         return [Reconnection(left, self._subscribe(left.cursor, each)) for each in self._replicas]
 
@@ -153,7 +173,7 @@ class StreamProbes:
 
     def conclude(self) -> dict[str, ProbeResult]:
         """The results, by probe ID."""
-        found = self._unusable() or self._judge()
+        found = (self._unusable() or self._judge()) | self._inapplicable()
         told = all(found[name].verdict in ("pass", "warn") for name in ("live", "late"))
         # A subscriber hears nothing on a replica whose process does not run the job.
         told &= len(self._replicas) == 1 or found["shared"].verdict != "fail"
@@ -187,9 +207,10 @@ class StreamProbes:
 
     def _judge(self) -> Results:
         tracked, control, first = self._tracked, self._control, self._early[0]
-        present = [*self._early, *(each.stream for each in self._during)]
+        present = self._present
         told = any(stream.end for stream in present)
-        shared = self._judge_shared(present) if tracked.has_ended else UNENDED
+        lacking = self._inapplicable()
+        shared = lacking.get("shared") or self._judge_shared(present)
         divided = shared.verdict == "fail"
         if divided:  # so that the other probes do not fail for the same
             first = control = max(present, key=lambda each: (len(each.updates), bool(each.end)))
@@ -203,21 +224,33 @@ class StreamProbes:
         if divided and heartbeat.verdict == "fail" and len(control.updates) < len(self._updates):
             heartbeat = not_tried("no subscriber got every event", see=self._id("shared"))
         found = {"live": live, "shared": shared, "heartbeat": heartbeat}
-        found["unknown-job"] = self._unknown_job
+        found["unknown-job"] = lacking.get("unknown-job") or self._unknown_job
         if not tracked.has_ended:
-            return found | {"resume": UNENDED, "late": UNENDED}
+            return found | dict.fromkeys(("resume", "late"), tracked.unended)
         watched = self._control.saw_it_run and not divided
         lates = [judge_late(late, told=told or divided, watched=watched) for late in self._late]
-        found["late"] = across_replicas(lates, "a job's events", _STORE)
+        found["late"] = not_tried("it had no event's ID to come back with", see=self._id("resume"))
+        if lates:
+            found["late"] = across_replicas(lates, "a job's events", _STORE)
+        if working or control.updates:
+            return found | {"resume": self._judge_resume([] if divided else self._during)}
+        return found | {"resume": not_tried("no events came", see=self._id("live"))}
+
+    def _inapplicable(self) -> Results:
+        transport, table = self.transport, self.transport.table
+        if not transport.spec.can_open:
+            result = inapplicable(f"{table} has no `path`, so only a submit gives a stream")
+            return dict.fromkeys(("resume", "shared", "late", "unknown-job"), result)
+        if not transport.can_open():
+            result = inapplicable(f"{table} names no job, and only resumes a submit's stream")
+            return dict.fromkeys(("shared", "unknown-job"), result)
         if self._cannot_resume:
-            resume = inapplicable(f"{self.transport.table} has no `cursor`, and tells only states")
-        elif not (working or control.updates):
-            resume = not_tried("no events came", see=self._id("live"))
-        else:
-            resume = self._judge_resume([] if divided else self._during)
-        return found | {"resume": resume}
+            return {"resume": inapplicable(f"{table} has no `cursor`, and tells only states")}
+        return {}
 
     def _judge_shared(self, present: Sequence[Subscriber]) -> ProbeResult:
+        if not self._tracked.has_ended:
+            return self._tracked.unended
         if any(stream.end for stream in self._peers) or not self._control.saw_it_run:
             return judge_shared(self._peers)
         # The end may have gone to a newer subscriber, even one of another transport.
@@ -237,7 +270,7 @@ class StreamProbes:
                 updates,
                 during[replica] if during else None,
                 self._after[replica] if self._after else None,
-                late=bool(self._late[replica].end),
+                late=bool(self._late and self._late[replica].end),
             )
             for replica in self._replicas
         ]

@@ -5,7 +5,6 @@ import re
 from itertools import pairwise
 
 from chaoslab.features.check.results import (
-    UNENDED,
     ProbeResult,
     ProbeVerdict,
     failed,
@@ -38,6 +37,8 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
         return held
     updates = gzip.updates
     spread = updates[-1].at - updates[0].at if updates else 0.0
+    if not (gzip.tracked.has_ended or gzip.tracked.last or gzip.tracked.was_seen_running):
+        return misread(gzip)  # its stream stopped, and nothing else knows of the job
     if not gzip.saw_it_run and not (told and spread > 4 * TOGETHER_S):
         summary = "The job ended too soon to tell whether events arrive as they happen."
         lift = ", or lift the rate limit for this client" * gzip.client.pace.was_limited
@@ -45,7 +46,7 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
     if held := _judge_buffering(gzip):
         return held
     if not gzip.tracked.has_ended:
-        return UNENDED
+        return gzip.tracked.unended if gzip.tracked.last else _never_ended(gzip)
     if not told:
         return _no_end(gzip)
     how = " (gzip)" if gzip.is_compressed else " (gzip accepted, and not used)"
@@ -53,6 +54,13 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
     if updates == [gzip.end]:
         return passed(f"The end was the only event, and came on time{how}.")
     return passed(f"{counted(len(updates), 'event')} came over {spread:.1f} s{how}.")
+
+
+def _never_ended(stream: Subscriber) -> ProbeResult:
+    """The result when there is no status route, and nothing told of the job's end."""
+    summary = stream.client.never_ended(stream.transport.route)
+    fix = f"If jobs take longer than that, raise `job_timeout`. {_SEND_END}"
+    return unknown(f"{summary[0].upper()}{summary[1:]}.", stream.transcript(), fix)
 
 
 def misread(stream: Subscriber) -> ProbeResult:

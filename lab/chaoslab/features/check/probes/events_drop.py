@@ -21,6 +21,7 @@ _LEAVE_BY, _BACK_AT = 0.25, 0.75
 _SOONER, _LATER = 0.85, 1.25  # a job that takes less than that, or more, did not run as usual
 _SLACK_S = 0.3
 _DROP_NOTE = "subscribing again"
+_OBSERVE = "To show the lab a job's end, add [status], or `succeeded` and `failed` to [executions]."
 _DETACH = (
     "Run the job apart from its stream, and stop it only when someone asks for that. A stream "
     "drops whenever a phone is locked or changes network."
@@ -31,7 +32,8 @@ class DropTrial(NamedTuple):
     """A job whose only subscriber left, as when a phone is locked, and came `back` if it could."""
 
     left: Subscriber
-    back: Subscriber | None  # None if there was no running job's stream to leave
+    back: Subscriber | None = None  # None if it had no way back, or had not left
+    dropped: bool = False  # there was a running job's stream to leave
 
 
 async def try_drops(
@@ -43,11 +45,13 @@ async def try_drops(
     while nobody listened, so the second's subscriber stays away until the end.
     """
     control, drops = jobs.first, [await _drop(jobs, transport, tracked, listening)]
-    went_wrong = drops[0].back and tracked.end and tracked.worse_than(control)
+    went_wrong = drops[0].dropped and tracked.end and tracked.worse_than(control)
     ran_for = tracked.began + tracked.took - tracked.free_at
-    late = drops[0].back and tracked.end and ran_for > control.took_at_most * _LATER + _SLACK_S
-    if went_wrong or late:
-        second = jobs.track_answer(await jobs.new_job(transport.probe("dropped-again")))
+    late = drops[0].dropped and tracked.end and ran_for > control.took_at_most * _LATER + _SLACK_S
+    if went_wrong or (late and tracked.is_observed):
+        second = jobs.track_answer(
+            await jobs.new_job(transport.probe("dropped-again"), watch=False)
+        )
         drops.append(await _drop(jobs, transport, second, listening, stays_away=not went_wrong))
     return drops
 
@@ -60,7 +64,7 @@ async def _drop(
     *,
     stays_away: bool = False,
 ) -> DropTrial:
-    length, back = jobs.first.took, None
+    length, back, dropped = jobs.first.took, None, False
     async with trio.open_nursery() as nursery:
         left = jobs.listen(nursery, Subscriber(transport, tracked), *NOT_YET)
         while not left.done.is_set():
@@ -78,20 +82,23 @@ async def _drop(
                 await trio.sleep(TOGETHER_S / 5)
                 if left.done.is_set():
                     break
-        if not left.done.is_set():
+        if dropped := not left.done.is_set():
             left.stop()
+            if submits := jobs.client.take_stream(tracked.job):  # if it left another transport
+                submits.close()
             # A locked phone does not poll either, and a poll may keep the job alive.
             back_at = tracked.began + length * _BACK_AT
             tracked.silent_until = max(trio.current_time() + POLL_S, back_at)
             with trio.move_on_at(math.inf if stays_away else tracked.silent_until):
                 await tracked.over.wait()
-            # A server that allows one subscriber may not have noticed yet that it left.
-            back = jobs.listen(
-                nursery, Subscriber(transport, tracked, left.last_cursor), 409, *NOT_YET
-            )
+            if transport.can_open(left.last_cursor):
+                back = Subscriber(transport, tracked, left.last_cursor)
+                # A server that allows one subscriber may not have noticed yet that it left.
+                jobs.listen(nursery, back, 409, *NOT_YET)
             await tracked.over.wait()
-            back.stop_in(jobs.client.patience * tracked.has_ended)
-    return DropTrial(left, back)
+            if back:
+                back.stop_in(jobs.client.patience * tracked.has_ended)
+    return DropTrial(left, back, dropped)
 
 
 def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool) -> ProbeResult:
@@ -99,21 +106,22 @@ def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool)
 
     `tells_ends`: the first job's subscribers, early and late, were told its end.
     """
-    left, back = (
-        drops[-1] if drops[-1].back and drops[-1].left.tracked.worse_than(control) else drops[0]
-    )
+    harmed_again = drops[-1].dropped and drops[-1].left.tracked.worse_than(control)
+    left, back, dropped = drops[-1] if harmed_again else drops[0]
     tracked = left.tracked
-    if back is None:
+    if not dropped:
         return _not_dropped(left)
     after = f"the only subscriber, leaving after {left.stopped_at - left.began:.1f} s"
     exchange = [left.client.request_line(left.request, after), *tracked.afterwards]
+    if not (tracked.is_observed or tracked.has_ended):
+        return _unobserved(exchange[0], back)
     if harm := tracked.worse_than(control):
-        if drops[-1].back and not drops[-1].left.tracked.worse_than(control):
+        if drops[-1].dropped and not harmed_again:
             summary = f"Of two jobs whose streams were dropped, one {harm}. That may be chance."
             return warned(summary, exchange, _DETACH)
         summary = f"When its only subscriber left, the job {harm}. One that kept its own did not."
         return failed(summary, exchange, _DETACH)
-    if expired := judge_expired(back, _DROP_NOTE):
+    if back and (expired := judge_expired(back, _DROP_NOTE)):
         return expired
     if not tracked.has_ended:
         return not_tried("the job could not be followed to its end", see="status-steady")
@@ -121,17 +129,20 @@ def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool)
     if sooner and tracked.end == "failed":
         summary = "The job failed as the first one did, but sooner, so the drop may have ended it."
         return unknown(summary, exchange, USE_SUCCEEDING_BODY)
-    if sooner and (back.end or not tells_ends):
+    was_told = bool(back and back.end)
+    if sooner and (was_told or not (back and tells_ends)):
         summary = (
             f"The job ended within {tracked.took_at_most:.1f} s, and one that kept its subscriber "
             f"took {control.took:.1f} s. The lab cannot see whether the drop cut its work short."
         )
         return warned(summary, exchange, _DETACH)
-    if back.end or not tells_ends:
+    if was_told or not (back and tells_ends):
         # A slow answer may hide from the subscriber that there was no running job to leave.
-        if tracked.over_at <= left.stopped_at or not (tracked.running or control.running):
+        if tracked.over_at <= left.stopped_at or not (
+            tracked.was_seen_running or control.was_seen_running
+        ):
             return _not_dropped(left)
-        told = ", and it was told the end when it came back" * bool(back.end)
+        told = ", and it was told the end when it came back" * was_told
         return passed(f"The job went on when its only subscriber left{told}.")
     exchange = [exchange[0], *back.transcript(_DROP_NOTE)]
     if back.problem or back.refused_with in BUSY:
@@ -139,6 +150,21 @@ def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool)
     summary = "The job went on, but a subscriber who left and came back was never told the end."
     fix = "Keep a job's events, and its channel, when its last subscriber leaves."
     return failed(summary, exchange, fix)
+
+
+def _unobserved(leaving: str, back: Subscriber | None) -> ProbeResult:
+    """The result when only a subscriber could have learnt the job's end, and none did."""
+    if back is None:
+        reason = "nothing shows what became of a job once its stream is gone"
+        return not_tried(reason, _OBSERVE)
+    exchange = [leaving, *back.transcript(_DROP_NOTE)]
+    if back.problem or back.refused_with in BUSY:
+        return unknown("No new stream could be had, so the job's fate is not known.", exchange)
+    summary = (
+        "A subscriber who left and came back was never told the end. The lab cannot see whether "
+        "its leaving cancelled the job."
+    )
+    return failed(summary, exchange, f"{_DETACH} {_OBSERVE}")
 
 
 def _not_dropped(left: Subscriber) -> ProbeResult:

@@ -47,6 +47,9 @@ def judge_late(late: Subscriber, *, told: bool, watched: bool) -> ProbeResult:
 
     `told`: an earlier subscriber heard the end. `watched`: one was there then.
     """
+    if late.end and not late.tracked.last and late.end.end == "failed" != late.tracked.end:
+        summary = "A subscriber who came after the job had succeeded was told that it had failed."
+        return failed(summary, late.transcript(_LATE_NOTE), _TELL)
     if late.end:
         return passed("A subscriber who came after the end was told the end.")
     if late.problem:
@@ -88,6 +91,9 @@ def judge_resume(
     if cursor and cursor.text != EVENT_ID and updates and not any(e.cursor for e in updates):
         summary = f"`cursor` in {transport.table} ({cursor.text}) matched nothing."
         return unknown(summary, control.transcript(), "Correct it.")
+    if not (transport.can_open() or control.last_cursor):
+        summary = "The stream's events have no IDs, and without one there is no way back to a job."
+        return failed(summary, control.transcript(), _REPLAY)
     if during and (expired := judge_expired(during.stream, "resuming")):
         return expired
     # One who came back to silence may have come just too late, and that is another probe's flaw.
@@ -142,7 +148,8 @@ def _judge_reconnection(updates: Events, back: Reconnection, *, late: bool) -> P
         summary = f"{ids}A reconnection gets the current state, and not the events it missed."
         fix = "Nothing, if the latest state is all that the app needs. Otherwise replay by ID."
         return warned(summary, exchange, fix)
-    return passed(f"After event {cursor}, the rest came with no gap and no repeat.")
+    when = " That was tried once the job had ended." * (stream.began >= stream.tracked.over_at)
+    return passed(f"After event {cursor}, the rest came with no gap and no repeat.{when}")
 
 
 def numbered(updates: Events) -> Events:

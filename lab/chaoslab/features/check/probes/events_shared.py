@@ -33,7 +33,8 @@ def judge_shared(streams: Sequence[Subscriber]) -> ProbeResult:
             return unknown("A second subscriber was turned away for now.", stream.transcript())
     if not any(stream.end for stream in streams):
         return not_tried("no subscriber at all heard of the end", see=transport.probe("live"))
-    if not all(map(_came_in_time, streams)):
+    told_at = min(stream.end.at for stream in streams if stream.end)
+    if not all(_came_in_time(stream, told_at) for stream in streams):
         lift = ", or lift the rate limit" * transport.client.pace.was_limited
         return not_tried("the job ended before two could subscribe", f"{LONGER_JOB}{lift}.")
     missed = {stream: Events() for stream in streams}
@@ -56,11 +57,11 @@ def judge_shared(streams: Sequence[Subscriber]) -> ProbeResult:
     return passed(f"{len(streams)} subscribers{where} each got {what} and the end.")
 
 
-def _came_in_time(stream: Subscriber) -> bool:
+def _came_in_time(stream: Subscriber, told_at: float) -> bool:
     """Whether it was there while the job ran, or was refused then."""
     tracked, refused = stream.tracked, stream.refusal and not stream.head
     # Under a rate limit, the status route is seldom asked.
-    until = max(tracked.running_until, tracked.stream_ended_at - tracked.round_trip)
+    until = max(tracked.running_until, told_at - tracked.round_trip)
     return until - (stream.asked_at[0] if refused else stream.began) >= NOTICEABLE_S
 
 

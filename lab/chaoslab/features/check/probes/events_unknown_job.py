@@ -16,7 +16,7 @@ from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.features.check.transports import Transport
 from chaoslab.systems.target.session import BUSY
 from chaoslab_clients.api import JobHandle
-from chaoslab_clients.http.messages import split_url
+from chaoslab_clients.http.messages import media_type, split_url
 
 # Each character keeps its kind, so that hexadecimal, base 32 and base 58 all stay valid.
 _OTHER = str.maketrans(
@@ -31,6 +31,7 @@ _REFUSE_SOCKET = (
     "Look the job up, and if there is none, send an error or close with a code such as 4404. "
     "Otherwise an app with a stale ID waits, or reconnects, for ever."
 )
+_JSON = "application/json"
 _POLICY_VIOLATION, _FIRST_OWN_CODE = 1008, 3000  # close codes: RFC 6455, section 7.4
 
 
@@ -57,15 +58,18 @@ def made_up(job: JobHandle) -> JobHandle:
         origin, target = split_url(link)
         return origin + swap(target, quote(real, safe="%:"), quote(fake, safe="%:"))
 
-    return JobHandle(
-        swap(job.id, real, fake), {r: swap_in_link(link) for r, link in job.links.items()}
-    )
+    links = {route: swap_in_link(link) for route, link in job.links.items()}
+    others = {name: swap(value, real, fake) for name, value in job.values.items()}
+    if "operation" in others:
+        others["operation"] = f"{job.values['operation']}-none"
+    return JobHandle(swap(job.id, real, fake), links, values=others)
 
 
 async def probe_unknown_job(transport: Transport, real: TrackedJob) -> ProbeResult:
     client, fake = real.client, TrackedJob(real.client, made_up(real.job))
     fake.over.set()  # so that its subscriber does not come back
-    if not transport.names_job(real.job, fake.job):
+    named = transport.spec.placeholders & {"job_id", "operation"}
+    if not named and fake.job.links.get(transport.route) == real.job.links.get(transport.route):
         reason = (
             f"the {transport.noun}'s request does not hold the job's ID, so none can be made up"
         )
@@ -95,11 +99,19 @@ async def probe_unknown_job(transport: Transport, real: TrackedJob) -> ProbeResu
             return warned(
                 f"{subject} is closed with no reason, so an app may retry.", exchange, fix
             )
+    if (
+        complains
+        and stream.head
+        and media_type(stream.head.headers.get("content-type", "")) == _JSON
+    ):
+        return passed(f"{subject} got an error in place of a stream, as JSON-RPC gives it.")
     if complains:
         summary = f"{subject} is refused in an event, and not by its status."
         return warned(summary, exchange, fix)
     if stream.end:
-        if client.api.is_answer("status", (await client.ask(client.api.status(fake.job))).status):
+        if stream.end.end == "failed" and "status" not in client.target.routes:
+            return warned(f"{subject} is told that its job failed.", exchange, fix)
+        if "status" in client.target.routes and not (await fake.ask()).problem:
             return unknown("By chance, there is a job with the made-up ID.", exchange)
         summary = f"{subject} is not refused: it tells of an end."
         return warned(summary, exchange, fix)

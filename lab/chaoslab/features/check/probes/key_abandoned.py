@@ -16,6 +16,7 @@ from chaoslab.features.check.results import (
     ProbeVerdict,
     combined,
     failed,
+    not_tried,
     passed,
     unknown,
 )
@@ -26,6 +27,7 @@ from chaoslab.target_file.model import Target
 
 _LATE, _EARLY = 2 / 3, 1 / 3  # when to hang up, as shares of a submit's time
 _QUICK_S = 0.08  # in a shorter submit, the lab cannot tell one moment from another
+_MID_UPLOAD = -1.0  # in place of such a share: before the whole request has been sent
 _NOT_NOW = (429, *IN_FLIGHT)
 SHIELD = (
     "A caller's leaving must not cancel the handler halfway. Store the job, its key and its place "
@@ -75,8 +77,14 @@ class _HangUpSocket(DirectSocket):
         if not self._unsent:
             return await super().receive()
         request, self._unsent = self._unsent, bytearray()
+        cut = network.share == _MID_UPLOAD
+        body_bytes = len(request.partition(b"\r\n\r\n")[2])
         with suppress(trio.BrokenResourceError):
-            await self._stream.send_all(request)
+            await self._stream.send_all(request[: len(request) - cut * body_bytes // 2])
+        if cut:
+            await trio.sleep(POLL_S)  # for the server to begin on it
+            network.left_after = POLL_S
+            raise ConnectionAbortedError("the lab hung up")
         stay = network.server_s * network.share
         with trio.move_on_after(stay):
             return await super().receive()
@@ -105,6 +113,8 @@ class AbandonedProbe:
                 trials.append(await self._trial("abandoned-early", 0.0))
             elif late.left_after >= _QUICK_S * _LATE:
                 trials.append(await self._trial("abandoned-early", _EARLY))
+        if self._client.target.submit.files:
+            trials.insert(0, await self._trial("abandoned-upload", _MID_UPLOAD))
         self.retried.set()
         self.to_count, found = [trial.operation for trial in trials], list[ProbeResult]()
         for trial in trials:
@@ -148,13 +158,17 @@ class AbandonedProbe:
             refusal = unknown("The submit was refused before it was left.", [refused])
             return _Trial(operation, share, None, [], refusal)
         note = "a new key" if left_after is None else f"hanging up after {left_after:.2f} s"
+        if cut := share == _MID_UPLOAD:
+            note = "hanging up halfway through the upload"
         line = f"{client.request_line(self._new.response.request, note)} -> no answer"
         line = client.submit_line(answer, note) if answer else line
         left_at, known = trio.current_time(), client.operations[operation]
-        if not known.jobs:
+        if not (known.jobs or cut):  # half a request makes no job
             client.note_unconfirmed(operation, line, abandoned=True)
-        await trio.sleep(self._new.took * (1.2 - share) + POLL_S)  # until the handler has finished
-        if known.jobs or client.target.executions:
+        await trio.sleep(
+            self._new.took * (1.2 - max(0.0, share)) + POLL_S
+        )  # until the handler has finished
+        if known.jobs or cut or client.target.executions:
             again = await jobs.new_job(operation)
         else:
             again, doubt = await self._retry_uncounted(operation)
@@ -174,13 +188,10 @@ class AbandonedProbe:
         network = _HangUpNetwork(client.target, replica_of(request) or HOME, submit_s, share)
         await client.wait_turn(request)
         try:
-            with (
-                client.within_job_limit(request),
-                client.connection_for(request, client.target.answer_timeout, network) as http,
-            ):
-                response = await http.fetch(request)
-                client.heed(response)
-                return client.record(name, response, 0.0), network.left_after
+            with client.within_job_limit(request):
+                started = await client.start(request, network)
+            client.heed(started.response)
+            return client.record(name, started, 0.0), network.left_after
         except TargetError:
             if network.left_after is None:
                 raise
@@ -191,6 +202,8 @@ class AbandonedProbe:
         if again.lacks:
             return incomplete_replay(again, lines)
         self._client.require_tried(again)
+        if again.operation != name and not known.errors:
+            return not_tried("its key was spoilt by a rate limit", see="submit-errors")
         if not again.job or again.operation != name:
             summary = "After a submit was abandoned, its key never gave a job."
             return failed(summary, [lines[0], (known.errors or lines)[-1]], SHIELD)

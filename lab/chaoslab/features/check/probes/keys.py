@@ -1,6 +1,5 @@
 """The idempotency key probes, and an order for them in which none spoils another."""
 
-import json
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ import trio
 from chaoslab.features.check.client import IN_FLIGHT, NOT_ABOUT_THE_KEY, ProbeClient, SubmitAnswer
 from chaoslab.features.check.jobs import ProbeJobs
 from chaoslab.features.check.probes.key_abandoned import SHIELD, AbandonedProbe
+from chaoslab.features.check.probes.key_replay import HARMLESS, ReplayProbe
 from chaoslab.features.check.probes.status import stays_ended
 from chaoslab.features.check.probes.submits import (
     COUNT_LAG_S,
@@ -19,31 +19,23 @@ from chaoslab.features.check.probes.submits import (
     mismatched,
     why_untriable,
 )
-from chaoslab.features.check.replicas import pinned, replica_of
+from chaoslab.features.check.replicas import pinned
 from chaoslab.features.check.results import (
-    UNENDED,
     ProbeResult,
     attempt,
     failed,
+    inapplicable,
     not_tried,
     passed,
     unknown,
     warned,
 )
 from chaoslab.features.check.tracked_job import TrackedJob
-from chaoslab.systems.target.session import TargetError
+from chaoslab.systems.target.session import Started, TargetError
 from chaoslab.target_file.probes import KEY_PROBES
-from chaoslab_clients.http.messages import Request, Response
+from chaoslab_clients.http.messages import Request
 from chaoslab_clients.platform import Connector, Socket
 
-_REMEMBER = (
-    "Store each idempotency key with its job, and answer a repeated key with that job. If the API "
-    "reads its key from anywhere but the Idempotency-Key header, put {key} there in [submit]."
-)
-_SHARE = (
-    "Keep keys in a store that all replicas share, such as the database or Redis. A retry comes on "
-    "a new connection, which a load balancer may give to any replica."
-)
 _LEAVE_ALONE = (
     "Answer a repeated key with its job as it stands: do not reset, replace or cancel it."
 )
@@ -68,6 +60,7 @@ class KeyProbes:
     def __init__(self, jobs: ProbeJobs, executions: ExecutionCounter, first: SubmitAnswer) -> None:
         self._jobs, self._client, self._executions = jobs, jobs.client, executions
         self._first = first
+        self._repeat = ReplayProbe(jobs, first)
         self._replay: SubmitAnswer | None = None  # if it gave the first job
         self._count_at_end: Count | None = None  # of the first job, before the late repeat
         self._raced: list[str] = []  # operations, whose work has to be counted
@@ -81,16 +74,33 @@ class KeyProbes:
         return self._replay is not None
 
     async def during_first_job(self) -> None:
-        self._results["key-replay"] = await attempt(self._probe_replay())
+        if not self._repeat.must_wait:
+            self._results["key-replay"] = await attempt(self._repeat.run())
 
-    async def after_first_job(self, other: SubmitAnswer | None, polled: trio.Event) -> None:
+    async def after_first_job(
+        self, other: SubmitAnswer | None, polled: trio.Event, watched: trio.Event
+    ) -> None:
         """Runs the probes that need jobs of their own, and key-after-finish.
 
-        `other` is the answer to a new key. `polled` is set once status-terminal has asked.
+        `other` is the answer to a new key. `polled` is set once status-terminal has asked, and
+        `watched` once the first job's subscribers have gone.
         """
+        submit, repeat = self._client.target.submit, self._repeat
+        if repeat.must_wait:
+            await watched.wait()
+            self._results["key-replay"] = await attempt(repeat.run())
+        if submit.harmless_repeats:
+            await self._spare_repeats()
+            return
+        if repeat.replay and not submit.job_id:
+            self._results["key-replay"] = await attempt(self._count_unnamed())
+        self._replay = repeat.replay
         if self._replay is None:
             # Twenty more jobs would only say the same again.
-            self._block("even a plain repeat did not give the same job")
+            seen = self._results["key-replay"].verdict == "fail"
+            self._block(
+                f"even a plain repeat {'did not' if seen else 'was not seen to'} give the same job"
+            )
         elif other and other.gives(self._jobs.first.job):
             self._results["key-replay"], self._replay = self._merged(), None
             self._block("a new key does not give a new job")
@@ -119,50 +129,26 @@ class KeyProbes:
             abandoned = found["key-abandoned"]
             found["key-abandoned"] = await confirm(abandoned, *self._abandoned, fix=SHIELD)
         # Last of all, for a key that is kept only a little while.
-        if self._repeated_after_end and found["key-after-finish"].verdict != "fail":
+        if (
+            self._repeated_after_end
+            and self._client.target.submit.job_id
+            and found["key-after-finish"].verdict != "fail"
+        ):
             last = await attempt(self._probe_after_finish())
             if last.verdict != "pass":
                 found["key-after-finish"] = last
         return found
 
-    async def _probe_replay(self) -> ProbeResult:
-        """key-replay: repeats the first submit."""
-        client, first, began = self._client, self._first, trio.current_time()
-        again = await self._jobs.submit(first.operation)
-        client.require_tried(again)
-        # Under a rate limit, the wait is the lab's own.
-        waited = 0.0 if client.pace.was_limited else trio.current_time() - began - again.took
-        keyed = client.target.submit.has_key
-        notes = ("a new key", "the same key and body") if keyed else ("no key", "the same again")
-        exchange = [client.submit_line(first, notes[0]), client.submit_line(again, notes[1])]
-        if not again.gives(self._jobs.first.job):
-            local = await self._held_by_one_replica(again, exchange) if keyed else None
-            return local or _not_replayed(again, exchange, keyed=keyed)
-        self._replay = again
-        if waited > client.patience:
-            summary = f"The same job came back, but only after {waited:.0f} s of refusals."
-            fix = "Answer a repeated key with its job as soon as that job has been stored."
-            return warned(summary, exchange, fix)
-        where = ", on another replica" * (len(client.replicas) > 1)
-        return passed(f"The same {'key and ' * keyed}body gave the same job{where}.")
+    async def _count_unnamed(self) -> ProbeResult:
+        return await self._repeat.count_unnamed() or self._results["key-replay"]
 
-    async def _held_by_one_replica(
-        self, again: SubmitAnswer, exchange: list[str]
-    ) -> ProbeResult | None:
-        """The failure of a key that another replica did not know, if its own replica does."""
-        if len(self._client.replicas) == 1 or not again.job:
-            return None
-        home = replica_of(self._first.response.request)
-        with suppress(TargetError):
-            back = await self._jobs.submit(self._first.operation, replica=home)
-            if back.gives(self._jobs.first.job):
-                summary = (
-                    "The same key and body made a second job on another replica, and not on the "
-                    "first: keys are kept in one process's memory."
-                )
-                line = self._client.submit_line(back, "the same key and body")
-                return failed(summary, [*exchange, line], _SHARE)
-        return None
+    async def _spare_repeats(self) -> None:
+        """Where a second job does no harm, all that is left to fear is a key that misleads."""
+        found, submit = self._results, self._client.target.submit
+        found |= dict.fromkeys((*KEY_PROBES[1:], "key-abandoned"), HARMLESS)
+        if self._repeat.replay and submit.has_key and submit.job_id:
+            mismatch = await attempt(_probe_mismatch(self._jobs, self._first, harmless=True))
+            found["key-mismatch"] = mismatch
 
     async def _probe_after_finish(self) -> ProbeResult:
         """key-after-finish: repeats the first submit once its job has ended."""
@@ -239,7 +225,7 @@ class KeyProbes:
         if counted:
             self._count_at_end = await self._executions.count(self._first.operation)
         if not tracked.has_ended:
-            self._results["key-after-finish"] = UNENDED
+            self._results["key-after-finish"] = tracked.unended
             return
         await polled.wait()  # so that what a repeat does is not put down to the status route
         result = await attempt(self._probe_after_finish())
@@ -247,7 +233,7 @@ class KeyProbes:
         if result.verdict != "pass":
             return
         self._repeated_after_end, repeated_at = True, trio.current_time()
-        may_move = tracked.end and not tracked.left_end
+        may_move = tracked.last and tracked.end and not tracked.left_end
         if may_move and (moved := await stays_ended(tracked)) and tracked.left_end:
             summary = "Once its job had ended, a repeated submit took it out of its end state."
             self._results["key-after-finish"] = failed(summary, moved.exchange, _LEAVE_ALONE)
@@ -272,28 +258,16 @@ class KeyProbes:
         return unknown(summary, fix=fix)
 
     def _block(self, reason: str) -> None:
-        others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), not_tried(reason, see="key-replay"))
+        blocked = not_tried(reason, see="key-replay")
+        if not self._client.target.submit.has_key:
+            blocked = inapplicable("the API takes no key")
+        others = dict.fromkeys((*KEY_PROBES, "key-abandoned"), blocked)
         self._results = others | {"key-replay": self._results["key-replay"]}
 
 
-def _not_replayed(again: SubmitAnswer, exchange: list[str], *, keyed: bool) -> ProbeResult:
-    if not keyed:
-        fix = (
-            "Have the API take an Idempotency-Key header. Until it does, never retry a submit, "
-            f"and add to the target file: [check] accept = {json.dumps(KEY_PROBES)}"
-        )
-        harm = "makes a second job" if again.job else "does not get its job's ID"
-        summary = f"The API takes no key, so an app that retries after a lost answer {harm}."
-        return failed(summary, exchange, fix)
-    if again.lacks:
-        return incomplete_replay(again, exchange)
-    if again.job:
-        return failed("The same key and body made a second job.", exchange, _REMEMBER)
-    summary = "A repeated submit is refused, so an app whose answer was lost never learns its job."
-    return failed(summary, exchange, _REMEMBER)
-
-
-async def _probe_mismatch(jobs: ProbeJobs, original: SubmitAnswer) -> ProbeResult:
+async def _probe_mismatch(
+    jobs: ProbeJobs, original: SubmitAnswer, *, harmless: bool = False
+) -> ProbeResult:
     """key-mismatch, on the second job's key: a server that overwrites it spoils no other probe."""
     client = jobs.client
     if untried := why_untriable(client):
@@ -310,8 +284,10 @@ async def _probe_mismatch(jobs: ProbeJobs, original: SubmitAnswer) -> ProbeResul
     ]
     if answer.job or answer.lacks:
         same = answer.gives(original.job)
+        if harmless and not same:
+            return HARMLESS
         harm = "was answered with the first one's job" if same else "made a second job"
-        harm = harm if answer.job else "was accepted"
+        harm = harm if answer.job and client.target.submit.job_id else "was accepted"
         return failed(f"Another request under the same key {harm}.", exchange, _COMPARE)
     fresh = await jobs.new_job("third", other=given)
     exchange.append(client.submit_line(fresh, f"a new key, {change}"))
@@ -402,23 +378,22 @@ class _BarrierNetwork:
 
 async def _burst(client: ProbeClient, operation: str) -> list[SubmitAnswer]:
     """Sends one submit many times, as nearly at once as can be, and gives the answers that came."""
-    request, limit = client.submission(operation), client.target.answer_timeout
-    barrier, responses = _Barrier(), list[Response]()
+    request, barrier, answers = client.submission(operation), _Barrier(), list[Started]()
 
     async def send(request: Request) -> None:
-        network = _BarrierNetwork(client.network_for(request), barrier)
-        with suppress(TargetError), client.connection_for(request, limit, network) as http:
-            responses.append(await http.fetch(request))
+        with suppress(TargetError):
+            network = _BarrierNetwork(client.network_for(request), barrier)
+            answers.append(await client.start(request, network))
 
     await client.wait_turn(request)
     with client.within_job_limit(request, _AT_ONCE):
         async with trio.open_nursery() as nursery:
             for turn in range(_AT_ONCE):
                 nursery.start_soon(send, pinned(request, turn % len(client.replicas)))
-    for response in responses:
+    for response in (started.response for started in answers):
         client.heed(response)
         if response.status >= 500:
             client.note_unconfirmed(operation, client.line(response))
-    for _ in range(_AT_ONCE - len(responses)):
+    for _ in range(_AT_ONCE - len(answers)):
         client.note_unconfirmed(operation, f"{client.request_line(request)} -> no answer")
-    return [client.record(operation, response, 0.0) for response in responses]
+    return [client.record(operation, started, 0.0) for started in answers]

@@ -14,6 +14,7 @@ from chaoslab.features.check.results import (
     attempt,
     combined,
     failed,
+    inapplicable,
     passed,
     unknown,
     warned,
@@ -114,6 +115,8 @@ class CacheLifetime:
 
 async def probe_cache(client: ProbeClient, tracked_jobs: list[TrackedJob]) -> ProbeResult:
     """status-cache: no cache may answer for a running job, by RFC 9111. The first job is over."""
+    if (method := client.target.routes["status"].method) != "GET":
+        return inapplicable(f"the status is asked for by {method}, whose answers no cache keeps")
     kept = _judge_lifetimes(client, [each.running for each in tracked_jobs if each.running])
     revalidated = await attempt(_revalidate(tracked_jobs[0]))
     return combined(f for f in (kept, revalidated) if f.verdict != "pass") or kept

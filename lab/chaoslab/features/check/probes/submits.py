@@ -28,8 +28,8 @@ ANSWER_FIRST = (
     "is held open, the likelier it is that its answer is lost."
 )
 _RELEASE = (
-    "Store only an answer that settles the matter. After a 5xx that made no job, release the key, "
-    "so that a retry does the work."
+    "Store only an answer that settles the matter. After a 5xx or a 429 that made no job, release "
+    "the key, so that a retry does the work."
 )
 COUNT_LAG_S = 0.5  # work that was begun again just after the first ends just after it too
 
@@ -53,7 +53,7 @@ _RESUBSCRIBED = (
 )
 USE_SUCCEEDING_BODY = "Use a `body` whose job succeeds."
 _CORRECT = "Correct [executions] in the target file, or remove it."
-_ADD = "Add an [executions] route to the target file, which counts how often the work really ran."
+ADD_EXECUTIONS = "Add [executions] to the target file, which counts how often the work ran."
 
 Count = int | ProbeResult  # how often some work ran, or why that is not known
 
@@ -81,10 +81,10 @@ class ExecutionCounter:
             reason = f"the job failed, so its {count} executions may be the server's own retries."
             return _uncounted(reason, USE_SUCCEEDING_BODY)
         if job_failed and not count:
-            return _uncounted("the job failed, and the route counted 0.", USE_SUCCEEDING_BODY)
+            return _uncounted("the job failed, and [executions] counted 0.", USE_SUCCEEDING_BODY)
         if count <= len(jobs) and not all(tracked.has_ended for tracked in tracked_jobs):
             return _uncounted("the job did not end.", "")
-        return count or _uncounted("the route counted 0 for a job that had ended.", _CORRECT)
+        return count or _uncounted("[executions] counted 0 for a job that had ended.", _CORRECT)
 
     async def probe_work_once(
         self, first: SubmitAnswer, lone: SubmitAnswer, *, dropped: str, keys_hold: bool
@@ -102,7 +102,7 @@ class ExecutionCounter:
             count = await self.count(lone.operation)
         if count == 1 and ran_again and not keys_hold and len(known.jobs) > 1:
             summary = f"The work of {len(known.jobs)} jobs ran {earlier} times."
-            line = self._line(first.operation, earlier)
+            line = self._client.count_line(first.operation, earlier)
             return {"work-once": failed(summary, [line], _REDELIVERY)}
         result = count if isinstance(count, ProbeResult) else self._judge_once(lone, count)
         if result.verdict != "fail":
@@ -125,7 +125,7 @@ class ExecutionCounter:
             return passed("A job that was submitted once ran once.")
         errors = self._client.operations[answer.operation].errors
         exchange = [*errors, self._client.submit_line(answer, "never repeated")]
-        exchange.append(self._line(answer.operation, count))
+        exchange.append(self._client.count_line(answer.operation, count))
         if count <= 1 + len(errors):
             summary = "Its submit had to be retried, which may be why the work ran more than once."
             return warned(summary, exchange)
@@ -155,12 +155,9 @@ class ExecutionCounter:
                 return not_tried("the work runs again even with no repeat", see="work-once")
             else:  # proven harm outranks an `unknown`
                 summary = f"{result.summary} But the work ran {runs} times."
-                exchange = [*known.doubts, self._line(operation, runs)]
+                exchange = [*known.doubts, self._client.count_line(operation, runs)]
                 return failed(summary, exchange, _SETTLE if known.errors else fix)
         return replace(result, summary=result.summary + " The work ran once." * ran_once)
-
-    def _line(self, operation: str, count: object) -> str:
-        return f"{self._client.request_line(self._client.api.executions(operation))} -> {count}"
 
 
 def _uncounted(reason: str, fix: str) -> ProbeResult:
@@ -176,7 +173,7 @@ def _doubt_of_ids(client: ProbeClient, operation: str) -> ProbeResult | None:
             "Cannot tell: the job's ID comes from the key or the operation that was sent, so it "
             "would be the same if the work ran again."
         )
-        return unknown(summary, fix=_ADD)
+        return unknown(summary, fix=ADD_EXECUTIONS)
     for unconfirmed in sorted(known.unconfirmed, key=lambda each: each.doubt == "warn"):
         if not is_unbroken_counter(client.first_seen, unconfirmed.at):
             what = "the abandoned submit" if unconfirmed.abandoned else "a submit that got an error"
@@ -186,7 +183,7 @@ def _doubt_of_ids(client: ProbeClient, operation: str) -> ProbeResult | None:
                     "The retry of an abandoned submit gave a job. Whether that submit had made "
                     "another was not seen; a sound API often looks like this."
                 )
-            return ProbeResult(unconfirmed.doubt, summary, known.doubts, _ADD)
+            return ProbeResult(unconfirmed.doubt, summary, known.doubts, ADD_EXECUTIONS)
     return None
 
 
@@ -210,8 +207,9 @@ def judge_accepted(jobs: ProbeJobs, first: SubmitAnswer, lone: SubmitAnswer | No
 
     def was_held(answer: SubmitAnswer) -> bool:
         tracked = jobs.track_answer(answer)
-        at_once = tracked.end and not tracked.running
-        return bool(at_once) and answer.took > max(_HELD_S, 3 * tracked.round_trip)
+        at_once = tracked.end and not tracked.was_seen_running
+        round_trip = tracked.round_trip if tracked.last else 0.0
+        return bool(at_once) and answer.took > max(_HELD_S, 3 * round_trip)
 
     exchange = [client.submit_line(first, f"answered after {first.took:.1f} s")]
     took = first.took
@@ -224,7 +222,8 @@ def judge_accepted(jobs: ProbeJobs, first: SubmitAnswer, lone: SubmitAnswer | No
             return failed(summary, exchange, ANSWER_FIRST)
     if took > _SLOW_S:
         return warned(f"A submit took {took:.1f} s.", exchange, ANSWER_FIRST)
-    return passed(f"A submit got {first.status} and a job ID in {took * 1000:.0f} ms.")
+    got = "a job ID" if client.target.submit.job_id else "a stream"
+    return passed(f"A submit got {first.status} and {got} in {took * 1000:.0f} ms.")
 
 
 async def probe_errors(executions: ExecutionCounter, *, keys_hold: bool) -> ProbeResult:
@@ -239,6 +238,8 @@ async def probe_errors(executions: ExecutionCounter, *, keys_hold: bool) -> Prob
         exchange = list(dict.fromkeys(operation.errors))[:3]
         if not operation.jobs:
             found.append(warned(f"{errors}, and no retry gave a job.", exchange))
+        elif jobs.client.target.submit.harmless_repeats:
+            found.append(passed(f"{errors}, and a retry gave a job.", exchange))
         elif not keys_hold:
             summary = f"{errors}. Such a submit may have made a job, so a retry may make a second."
             found.append(warned(summary, exchange))

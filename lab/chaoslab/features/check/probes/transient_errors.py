@@ -17,6 +17,7 @@ from chaoslab.target_file.selector import Answer
 from chaoslab_clients.http.messages import Response, Unreadable
 from chaoslab_reports.wording import counted
 
+_STATUS_LAG_S = 1.0  # by which a status may follow its stream
 _STORE_FIRST = (
     "Store the job before answering its submit, and read it from where it was written, not from a "
     "replica or a cache that lags. An app takes a 404 for a job that is gone."
@@ -146,7 +147,12 @@ def _stream_troubles(stream: Subscriber) -> Iterator[ProbeResult]:
             "split over two. Pass the bytes on, or use a streaming UTF-8 decoder."
         )
         yield warned(summary, [f"{request} -> {stream.quote(garbled)}"], fix)
-    if stream.end and tracked.end and tracked.last and stream.end.end != tracked.end:
+    if stream.end and stream.end.is_close:
+        if (early := tracked.running_at - stream.end.at) > _STATUS_LAG_S:
+            summary = f"A stream ended properly {early:.1f} s before its job did."
+            fix = "Close a stream only at its job's end, or remove `ends_by_closing` from [events]."
+            yield failed(summary, stream.transcript(), fix)
+    elif stream.end and tracked.end and tracked.last and stream.end.end != tracked.end:
         summary = f"The {noun} and the status route disagree on whether a job succeeded."
         exchange = [f"{request} -> {stream.quote(stream.end)}", client.line(tracked.last)]
         table = stream.transport.table
