@@ -35,7 +35,10 @@ async def follow(follower: Follower) -> None:
         if outbox
         else nullcontext(),
     ):
-        socket.send(protocol.send(_handshake(await http.signed(request), subscription)))
+        if account:  # a login is a short request, which does not wait out the watchdog
+            with platform.clock.timeout(follower.safeguards.short_timeout):
+                request = await http.signed(request)
+        socket.send(protocol.send(_handshake(request, subscription)))
         login = account.version if account else 0
         message = bytearray()
         while not follower.end:

@@ -47,7 +47,7 @@ SILENCE = 'kind = "nat-drop"\nafter = "accepted"\nat = "1.5s"'
 def run(tmp_path):
     def run(file, *habits, fault="", strategy="default", http="1.1"):
         scenario = (
-            f'duration = "120s"\npatience = "50s"\n[devices]\ncount = 4\n'
+            f'duration = "120s"\npatience = "60s"\n[devices]\ncount = 4\n'
             f'[network]\nhttp = "{http}"\n' + f"[[faults]]\n{fault}" * bool(fault)
         )
         api = StreamingApi(tmp_path / "jobs.log", *habits)
@@ -159,6 +159,12 @@ def test_the_log_outweighs_a_stream_that_closes_too_soon(run):
 def test_a_socket_is_shaken_hands_with_and_its_pings_are_answered(run):
     tried = run(PLAIN + SOCKET, fault=CUT, strategy="websocket")
     assert (tried.run.verdict, tried["shown"]) == ("pass", 4), tried
+
+
+def test_a_socket_logs_in_again_without_waiting_on_a_dead_connection(run):
+    file = LOGIN + PLAIN + SOCKET.replace("/socket", "/socket?token={token}") + LOG
+    tried = run(file, "login", fault=SILENCE, strategy="websocket")
+    assert tried.run.verdict == "pass", tried
 
 
 def test_a_second_id_reaches_the_routes(run):
