@@ -18,12 +18,12 @@ _COSTS = ("requests", "bytes", "radio_joules")
 
 @dataclass(frozen=True)
 class Headline:
-    """How the strategies that ran in every scenario stand on harm. Each is in one of the lists."""
+    """How the strategies that ran in every scenario stand on harm."""
 
     front: list[str]  # nowhere significantly worse than another
     behind: dict[str, list[str]]  # with the scenarios in which each is
     unclear: list[str]
-    harmful: list[str]  # those in front that still did more harm than a tie allows
+    harmful: list[str]  # any of those that did more harm than a tie allows
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,14 @@ def headline(matrix: ResultMatrix) -> Headline:
     worse: dict[str, dict[str, None]] = {}
     for each in (each for each in results if set(each.worse_than).intersection(names)):
         worse.setdefault(each.strategy, {})[matrix.row_of[each.scenario]] = None
-    unclear = {each.strategy for each in results if each.unclear}
+    unclear = {each.strategy for each in results if each.in_doubt}
     harmful = {each.strategy for each in results if each.did_harm}
-    # Harm that is proven is said, whatever else is in doubt.
-    front = [name for name in names if name not in worse.keys() | (unclear - harmful)]
+    front = [name for name in names if name not in worse.keys() | unclear]
     return Headline(
         front,
         {name: list(worse[name]) for name in names if name in worse},
         [name for name in names if name not in (*front, *worse)],
-        [name for name in front if name in harmful],
+        [name for name in names if name in harmful],
     )
 
 
@@ -75,7 +74,7 @@ def harm_by_strategy(matrix: ResultMatrix, words: Sequence[str]) -> HarmByStrate
             found.done[name] = clear
         elif any(each.in_doubt for each in own):
             found.unclear.append(name)
-        elif not hit:
+        elif not hit and (list(words) != ["storming"] or could_show_storm(own)):
             found.none.append(name)
     for row in matrix.unfolded.values():
         if may_tie and any(each.missed_few for each in row):
@@ -84,9 +83,9 @@ def harm_by_strategy(matrix: ResultMatrix, words: Sequence[str]) -> HarmByStrate
     return found
 
 
-def could_show_storm(matrix: ResultMatrix) -> bool:
+def could_show_storm(results: Sequence[StrategyResult]) -> bool:
     """Whether the server turned any app away for long enough to tell a storm from none."""
-    return any(o.pressure.could_show_storm for run in matrix.runs for o in run.operations)
+    return any(o.pressure.could_show_storm for each in results for o in each.tally.operations)
 
 
 def delay_metric(row: Sequence[StrategyResult]) -> str:

@@ -26,11 +26,19 @@ def compare_harm(row: Sequence[StrategyResult], points: int) -> None:
     for result in (each for each in row if each.went_wrong):
         peers = [peer for peer in row if peer is not result and not peer.inconclusive]
         result.worse_than = [peer.strategy for peer in peers if has_more(result, peer, HARMS)]
-        missed, size = result.tally.count("missed"), result.tally.size
-        is_rare = 0 < missed <= _RARE_SEEN * size and interval(missed, size)[0] <= _RARE_TRUE
         clear = [peer for peer in peers if not peer.in_doubt]
-        if is_rare and clear and result.verdict != "fail" and not result.in_doubt:
+        if _missed_rarely(result) and clear and result.verdict != "fail" and not result.in_doubt:
             result.missed_few = not any(has_more(result, peer, ["missed"]) for peer in clear)
+
+
+def _missed_rarely(result: StrategyResult) -> bool:
+    """Whether it missed results, but few of those that a fault reached."""
+    tally = result.tally
+    if (exposed := tally.partly_exposed) and exposed.count("missed"):
+        tally = exposed  # the rest would water the rate down
+    missed = result.tally.count("missed")
+    few = 0 < missed <= _RARE_SEEN * tally.size and interval(missed, tally.size)[0] <= _RARE_TRUE
+    return few and result.tally.count("never_shown") <= _RARE_TRUE * tally.size
 
 
 def _devices_with(

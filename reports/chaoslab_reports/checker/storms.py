@@ -13,11 +13,15 @@ from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 # 1 s to 15 s, with full jitter, sends about 8 in that time.
 STORM_REQUESTS, STORM_WITHIN_S = 20, 40.0
 
+_STREAMS = ("events", "socket")  # which end by being cut, often after much news
+_BRINGS_NEWS = (*_STREAMS, "poll")
+_CUT = ("connection reset", "cut short")
+
 
 class Pressure(NamedTuple):
     """How hard one operation pressed a server that was down, refusing or over capacity."""
 
-    most_requests: int = 0  # within STORM_WITHIN_S
+    most_requests: int = 0  # within STORM_WITHIN_S, for each tap
     longest_s: float = 0.0  # from the first such request of a streak to its last
 
     @property
@@ -39,7 +43,10 @@ def overloaded_seconds(history: HistoryIndex) -> set[int]:
 
 
 def pressure_of(operation: OperationRecord, overloaded: set[int]) -> Pressure:
-    """An answer ends the streak of its own route: to ask again after news is no retry."""
+    """An answer to a held request ends its route's streak: to ask again after news is no retry.
+
+    An answer to a status request does not, since a rate limit lets some of those through.
+    """
     most, longest = 0, 0.0
     recent, since = deque[tuple[float, str]](), dict[str, float]()
     for at, route, refused in sorted(_answered(operation)):
@@ -48,21 +55,24 @@ def pressure_of(operation: OperationRecord, overloaded: set[int]) -> Pressure:
             while at - recent[0][0] > STORM_WITHIN_S:
                 recent.popleft()
             most, longest = max(most, len(recent)), max(longest, at - since.setdefault(route, at))
-        elif since.pop(route, None) is not None:
+        elif route in _BRINGS_NEWS and since.pop(route, None) is not None:
             recent = deque(each for each in recent if each[1] != route)
-    return Pressure(most, longest)
+    # A second tap is the person's doing, and has retries of its own.
+    return Pressure(most // max(1, operation.taps), longest)
 
 
 def _answered(operation: OperationRecord) -> Iterator[tuple[float, str, bool]]:
-    """The requests that got a status: when each was sent, its route, and whether it was refused.
+    """The requests that reached the gateway: when each was sent, its route, and whether it failed.
 
     The person's messages are left out, since their pace is not the app's choice.
     """
     for request in operation.app_requests:
-        if request.status and not request.from_portal:
-            refused = request.limited or request.status == 429 or request.status >= 500
+        status = 0 if request.from_portal else request.status or 0
+        refused = request.discarded or request.limited or status == 429 or status >= 500
+        if status or refused:
             yield request.sent.at, request.sent.route, refused
     for attempt in operation.attempts:
         refused = attempt.result.isdecimal() and int(attempt.result) >= 400
+        refused |= attempt.result in _CUT and attempt.route not in _STREAMS
         if (attempt.ok or refused) and attempt.route != "messages":
             yield attempt.started_at, attempt.route, refused

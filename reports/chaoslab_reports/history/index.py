@@ -73,6 +73,7 @@ class OperationRecord:
     executions: int | None = None  # where they were counted
     touched_by: set[int] = field(default_factory=set)  # faults, by their recorded effects
     disruptions: list[h.Disrupted] = field(default_factory=list)  # but for refusals, which are many
+    taps: int = 0
     attempts: list[h.Attempted] = field(default_factory=list)  # a simulated app's
     last_request_at: float = -math.inf  # when it was over
     request_broke: bool = False
@@ -231,7 +232,7 @@ class HistoryIndex:
                     raise h.HistoryError(f"{event} is on a device that the run does not have")
                 self.operations.setdefault(
                     event.operation, OperationRecord(event, len(self.windows))
-                )
+                ).taps += 1
             case h.Accepted():
                 self.operations[event.operation].accepted.append(event.job)
             case h.MessageSent():

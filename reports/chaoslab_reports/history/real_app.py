@@ -37,6 +37,7 @@ class RequestRecord:
     limited: bool = False  # that was a rate limit's
     over: h.Attempted | None = None
     on_dead_connection: bool = False
+    discarded: bool = False  # its answer was
     touched_by: set[int] = field(default_factory=set)  # faults
     # The rest is for submits.
     key: int | None = None
@@ -65,6 +66,7 @@ class RequestRecord:
                 self.accepted_at = event.at
             case h.Exposed() | h.AnswerDiscarded():
                 self.touched_by.add(event.fault)
+                self.discarded |= isinstance(event, h.AnswerDiscarded)
 
 
 def join_retries(

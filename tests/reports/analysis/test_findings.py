@@ -107,9 +107,9 @@ def test_rare_missed_results_give_one_headline_on_any_seed():
 @pytest.mark.parametrize(
     ("histories", "missed"),
     [
-        ([some("a", 2), some("b", 0)], ["A tie: a 2 and b 0 (at most 1.4%)"]),
-        ([some("a", 2), some("b", 1)], ["A tie: a 2 and b 1 (at most 1.4%)"]),
-        ([some("a", 2, 3000), some("b", 1, 3000)], ["A tie: a 2 and b 1 (at most 0.2%)"]),
+        ([some("a", 2), some("b", 0)], ["A tie: 2 with a and 0 with b (at most 1.4%)"]),
+        ([some("a", 2), some("b", 1)], ["A tie: 2 with a and 1 with b (at most 1.4%)"]),
+        ([some("a", 2, 3000), some("b", 1, 3000)], ["A tie: 2 with a and 1 with b (at most 0.2%)"]),
         ([some("a", 9), some("b", 0)], ['None with "b"', "a: 9 of 500 late in tunnel"]),
         ([some("a", 1, 20), some("b", 0, 20)], ['None with "b"', "a: 1 of 20 late in tunnel"]),
         ([some("a", 2)], ["a: 2 of 500 late in tunnel"]),
@@ -132,9 +132,36 @@ def test_missed_results_are_a_tie_only_if_rare_and_not_significant(histories, mi
 def test_a_tie_in_one_scenario_is_kept_apart_from_harm_in_another():
     histories = some("a", 2), some("b", 0), bad("a", "lift"), good("b", "lift")
     assert measures(*histories)["Missed terminal states"] == [
-        "A tie in tunnel: a 2 and b 0 (at most 1.4%)",
+        "A tie in tunnel: 2 with a and 0 with b (at most 1.4%)",
         "a: 10 of 10 never shown in lift",
     ]
+
+
+def test_harm_with_much_undecided_is_no_tie():
+    cut_short = History(strategy="b").operations(1, shown=None).operations(9, done=290, shown=None)
+    said = findings.headline(matrix_of(good("a"), cut_short))
+    assert said == '"a" did no harm in tunnel; "b" did harm, and how much is unclear'
+    assert "with 9 more undecided" in measures(good("a"), cut_short)["Missed terminal states"][1]
+
+
+def test_harm_to_all_that_a_rare_fault_reached_is_no_tie():
+    def dropped(name, shown):
+        history = History(strategy=name).operations(3, shown=shown).operations(297)
+        history.fault("nat-drop", 5, device=0)
+        return history.add(*(h.Exposed(5, 0, f"d{device}-1") for device in range(3)))
+
+    result, _ = matrix_of(dropped("a", 90), dropped("b", 11)).results
+    assert (result.tally.exposed.size, result.did_harm) == (3, True)
+
+
+def test_a_p99_of_never_is_no_tie():
+    assert matrix_of(some("a", 2, 100, harm={"shown": None}), some("b", 0, 100)).results[0].did_harm
+
+
+def test_no_storm_is_claimed_only_of_those_that_were_turned_away():
+    refused = (h.Attempted(at, "d0-1", "status", at, "502", ok=False) for at in (1, 9, 30))
+    lines = measures(good("a", done=40, shown=41).add(*refused), good("b"))["Polling storms"]
+    assert lines == ['None with "a"']
 
 
 def test_one_duplicate_is_never_a_tie():
@@ -146,7 +173,10 @@ def test_one_duplicate_is_never_a_tie():
 def test_the_three_harms_come_first_and_no_other_hides_behind_them():
     assert measures(good("a", screen="error")) == {
         "Duplicate jobs": ["None in 10 operations"],
-        "Missed terminal states": ["None in 10 operations"],
+        "Missed terminal states": [
+            "None in 10 operations",
+            "Counted apart: 10 screens showed a wrong end",
+        ],
         "Polling storms": ["Not tested: no app was turned away for 20 s"],
         "Other harm": ["a: 10 of 10 wrong in tunnel"],
     }

@@ -37,7 +37,8 @@ def harm_chart(advice: Advice) -> BarChart:
         "People a day with a duplicate job, a missed result or a polling storm",
         bars,
         f"{said.question(advice)} {assumed}Lines are 95% confidence intervals, for those who meet "
-        f"a fault. Red is significantly worse than the recommendation. {advice.stand_in}",
+        f"a fault. Red is significantly worse than the recommendation. {said.calm_bound(advice)} "
+        f"{advice.stand_in}",
     )
 
 

@@ -19,6 +19,7 @@ from chaoslab.features.advise.workload import Workload
 from chaoslab.network.settings import describe_conditions
 from chaoslab.scenario.describe import describe_gateway
 from chaoslab_clients.stacks import STACKS, Stack
+from chaoslab_reports.analysis.labels import transport_label
 from chaoslab_reports.stats.comparison import compare_estimates
 from chaoslab_reports.stats.confidence import Estimate
 from chaoslab_reports.wording import capital, counted, listed, percent
@@ -41,7 +42,7 @@ LOST_ON: dict[Criterion, str] = {
     "requests": "more requests",
     "bytes": "more bytes",
 }
-_UNGUARDED = {"as-advised": "SSE, no watchdog", "naive": "also no key or backoff"}
+_UNGUARDED = {"as-advised": "no watchdog or fresh connection", "naive": "also no key or backoff"}
 
 
 def wait(seconds: float | None) -> str:
@@ -132,6 +133,8 @@ def question(advice: Advice) -> str:
 def headline(advice: Advice) -> str:
     settings = advice.recommendation
     choice = f"{settings.words}, with a {timers(settings).replace(' ', ' of ', 1)}"
+    # Without this the rest does not work, and it takes code that a reader may not expect.
+    choice += " and fresh connections" * bool(variations(advice, "fresh_connection"))
     if advice.meets_patience:
         return f"Use {choice}"
     return f"No candidate meets a patience of {write_time(advice.patience_s)}. Nearest: {choice}"
@@ -185,7 +188,10 @@ def harms_more(a: Forecast, b: Forecast) -> bool:
 
 def tie(advice: Advice) -> str:
     tied = [each.settings.words for each in advice.search.candidates[1:] if not each.lost_on]
-    order = f"A fixed order decided: HTTP/2 first, then the usual pick ({advice.usual.transport})."
+    order = (
+        "A fixed order decided: HTTP/2 first, as the harder case for a dead connection, and then "
+        f"what the usual advice picks ({transport_label(advice.usual.transport)})."
+    )
     return f"It ties with {listed(tied, most=4)}. {order}" if tied else ""
 
 
@@ -344,7 +350,8 @@ def _timer_reason(advice: Advice, timer: str) -> str:
     after = "an outage" if timer == "backoff_cap" else "a fault"
     text = f"Worst wait after {after}: {wait(tried[place].worst.wait_s)}"
     if place:
-        return f"{text}; at {values[place - 1]:g} s, {wait(tried[place - 1].worst.wait_s)}."
+        looser = wait(tried[place - 1].worst.wait_s)
+        return f"{text}. With {values[place - 1]:g} s it would be {looser}."
     if not tried[1:] or tried[0].worst.wait <= advice.search.winner.target_s:
         return f"{text}."
     return f"{text}; no shorter one cures that."

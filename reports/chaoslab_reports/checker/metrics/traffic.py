@@ -148,8 +148,9 @@ METRICS = (
     Metric(
         name="storming",
         label="share of operations in a polling storm",
-        meaning=f"Operations for which the app sent {_STORM}, each of them refused or sent to a "
-        "gateway over its `capacity`. The person's messages do not count",
+        meaning=f"Operations for which the app sent {_STORM}, each of them refused, cut off or "
+        "sent to a gateway over its `capacity`. A second tap doubles the allowance, and a long "
+        "poll that is answered starts the count again. The person's messages do not count",
         unit=COUNT,
         measure=lambda scope: scope.total(lambda operation: operation.pressure.is_storm),
         bounds=lambda scope, found: Bounds(

@@ -108,7 +108,8 @@ def _cells(matrix: ResultMatrix, row: Sequence[StrategyResult]) -> dict[Strategy
 
     def cell(result: StrategyResult) -> _Cell:
         if result.did_harm:
-            shares = findings.harm_counts(result.tally).items()
+            counts = findings.harm_counts(result.tally) | {"undecided": result.tally.undecided}
+            shares = [(name, count) for name, count in counts.items() if count]
             return _Cell("bad", [f"{percent(n / result.tally.size)} {name}" for name, n in shares])
         if result.unclear:
             return _Cell("unclear", ["inconclusive" if result.inconclusive else "undecided"])

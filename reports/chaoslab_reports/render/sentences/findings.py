@@ -50,25 +50,27 @@ def headline(matrix: ResultMatrix) -> str:
     def who(names: Sequence[str], one: str, many: str) -> str:
         return f"{_names(matrix, names)} {one if len(names) == 1 else many}"
 
-    parts = []
+    parts, harmful = [], [name for name in found.front if name in found.harmful]
     if found.front and found.behind:
         parts.append(who(found.front, "does the least harm", "tie for the least harm"))
-        if found.harmful:
-            some = found.harmful != found.front
-            parts[0] += f", though {_names(matrix, found.harmful)} did some" if some else ""
+        if harmful:
+            some = harmful != found.front
+            parts[0] += f", though {_names(matrix, harmful)} did some" if some else ""
             parts[0] += "" if some else ", but not none"
     elif len(found.front) == 1:
         parts.append(_alone(matrix, found.front[0]))
-    elif found.harmful == found.front and found.front:
+    elif harmful == found.front and found.front:
         parts.append(f"{_names(matrix, found.front)} each did harm, with no clear difference")
-    elif found.harmful:
-        parts.append(f"{_names(matrix, found.harmful)} did harm, but the sample gives no ranking")
+    elif harmful:
+        parts.append(f"{_names(matrix, harmful)} did harm, but the sample gives no ranking")
     elif found.front:
         parts.append(f"{_names(matrix, found.front)} tie, with little or no harm")
     if found.behind:
         parts.append(_behind(matrix, found.behind, "more" if found.front else "more harm"))
-    if found.unclear:
-        parts.append(who(found.unclear, "is unclear", "are unclear"))
+    if proven := [name for name in found.unclear if name in found.harmful]:
+        parts.append(f"{_names(matrix, proven)} did harm, and how much is unclear")
+    if rest := [name for name in found.unclear if name not in proven]:
+        parts.append(who(rest, "is unclear", "are unclear"))
     return "; ".join(parts)
 
 
@@ -105,7 +107,7 @@ def _alone(matrix: ResultMatrix, strategy: str) -> str:
 def measures(matrix: ResultMatrix) -> Iterator[doc.Measure]:
     """Duplicate jobs, missed terminal states and polling storms; then any other harm."""
     for word, (name, meaning) in _FIRST.items():
-        if word == "storming" and not findings.could_show_storm(matrix):
+        if word == "storming" and not findings.could_show_storm(matrix.results):
             said = f"Not tested: no app was turned away for {STORM_REQUESTS} s"
             yield doc.Measure(name, meaning, "muted", [said])
             continue
@@ -113,6 +115,8 @@ def measures(matrix: ResultMatrix) -> Iterator[doc.Measure]:
         repeats = sum(run.metrics["steps_repeated"] or 0 for run in matrix.runs)
         if word == "duplicated" and repeats:
             lines.append(f"Counted apart: {counted(int(repeats), 'step')} took effect again")
+        if word == "missed" and (wrong := sum(r.tally.count("wrong") for r in matrix.results)):
+            lines.append(f"Counted apart: {counted(wrong, 'screen')} showed a wrong end")
         yield doc.Measure(name, meaning, tone, lines)
     seen = {harm for each in matrix.results if each.went_wrong for harm in each.tally.harms}
     if others := [word for word in HARMS if word in seen - _FIRST.keys()]:
@@ -149,7 +153,8 @@ def _tie(matrix: ResultMatrix, results: Sequence[StrategyResult]) -> str:
         missed[each.label] += each.tally.count("missed")
     most = max(interval(each.tally.count("missed"), each.tally.size)[1] for each in results)
     where = listed(dict.fromkeys(matrix.row_of[each.scenario] for each in results), 3)
-    said = listed((f"{label} {count:,}" for label, count in missed.items()), 5)
+    each_own = (f"{count:,} with {label}" for label, count in missed.items())
+    said = listed(each_own, 5)
     return f"A tie{f' in {where}' * (len(matrix.rows) > 1)}: {said} (at most {percent(most)})"
 
 
@@ -161,6 +166,7 @@ def _extent(matrix: ResultMatrix, results: Sequence[StrategyResult], words: Sequ
     if len(results) == 1 and len(parts) == 1:
         ((name, count),) = parts.items()
         what = f"{count:,} of {tally.size:,} {name}"
+    what += f", with {tally.undecided:,} more undecided" * bool(tally.undecided)
     rows = dict.fromkeys(matrix.row_of[each.scenario] for each in results)
     if len(rows) > 1:
         return f"{what} in {len(rows)} scenarios"
