@@ -16,7 +16,7 @@ from chaoslab.features.advise.run import save_as, save_in
 from chaoslab_reports.render.markdown import to_markdown
 from lab_runs import chaoslab, play
 
-HEADLINE = "Use SSE over HTTP/2, with a watchdog of 15 s"
+HEADLINE = "Use SSE over HTTP/2, with a watchdog of 15 s and fresh connections"
 PAYMENT = ("--job", "6s..10s", "--patience", "20s", "--app", "mobile", "--http", "2")
 
 
