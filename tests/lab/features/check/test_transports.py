@@ -120,3 +120,8 @@ def test_a_wrong_path_passes_nothing(transport):
     result = check_varied({EVENTS: table.replace("/v2/", "/v3/")})
     assert {p.result.verdict for p in result.probes if p.id.startswith(prefix)} == {"unknown"}
     assert "answered 404" in result[f"{prefix}-live"].summary
+
+
+def test_a_slow_replay_of_an_ended_job_is_not_live_delivery():
+    result = check_varied(seconds=0, closes_after=2)
+    assert result["events-live"].verdict == "unknown", result

@@ -39,7 +39,9 @@ def judge_live(gzip: Subscriber, plain: Subscriber | None, *, told: bool) -> Pro
     spread = updates[-1].at - updates[0].at if updates else 0.0
     if not (gzip.tracked.has_ended or gzip.tracked.last or gzip.tracked.was_seen_running):
         return misread(gzip)  # its stream stopped, and nothing else knows of the job
-    if not gzip.saw_it_run and not (told and spread > 4 * TOGETHER_S):
+    # A slow replay of a job that is known to have ended shows nothing.
+    live_for = min(spread, gzip.tracked.ended_at - updates[0].at) if updates else 0.0
+    if not gzip.saw_it_run and not (told and live_for > 4 * TOGETHER_S):
         summary = "The job ended too soon to tell whether events arrive as they happen."
         lift = ", or lift the rate limit for this client" * gzip.client.pace.was_limited
         return unknown(summary, fix=f"{LONGER_JOB}{lift}.")
