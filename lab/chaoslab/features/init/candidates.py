@@ -32,6 +32,7 @@ _SHARED = re.compile(
     r"|model|version|trace|span|session|thread|context|assistant|agent|queue|worker|node|server"
     r"|template|region|parent|creator|by|api|error|input|params|config)\b"
 )
+_STREAM_TAILS = ("/events", "/stream", "/sse", "/feed", "/progress", "/updates")
 _NUMBER = re.compile(r"seq|sequence( number| id)?|cursor|offset|index|number|n|(event )?id")
 _CURSOR_NAMES = (
     "after", "starting_after", "since", "cursor", "last_event_id", "lastEventId", "offset", "from",
@@ -158,6 +159,17 @@ def _last_name(link: str) -> str:
     return unquote(parts[-1]).removesuffix(".json") if parts else ""
 
 
+def own_links(links: list[Candidate], ids: list[Identifier], resource: str) -> list[Candidate]:
+    """The links that name one job. One that all jobs share would make them all look the same."""
+    shared, named = set(re.split("[/?&=]", resource)), {each.value for each in ids}
+
+    def names_a_job(part: str) -> bool:
+        return part in named or not (part in shared or re.fullmatch(r"[a-z_.-]*|v\d\w*", part))
+
+    parts = (re.split("[/?&=]", local_part(link.link)) for link in links)
+    return [link for link, own in zip(links, parts, strict=True) if any(map(names_a_job, own))]
+
+
 def in_stream(head: Answer, events: list[Answer], resource: str) -> tuple[Answer, list[Identifier]]:
     """What may be the job's ID in a submit's own stream, and the event or head that has it."""
     for content in [None, *(event.content for event in events[:FIRST_EVENTS])]:
@@ -226,9 +238,19 @@ def conventional(path: str, job: Identifier, linked: list[str]) -> Iterator[Cand
 def streams_beside(status: str) -> Iterator[Candidate]:
     """The usual places for a stream, given the path of the job's status."""
     home = status.partition("?")[0].rstrip("/").removesuffix("/status")
-    tails = ("/events", "/stream", "/sse", "/feed", "/progress", "/updates", "?stream=true", "")
+    tails = (*_STREAM_TAILS, "?stream=true", "")
     if JOB_ID in home:
         yield from (Candidate({"path": home + tail}, "a usual path", True) for tail in tails)
+
+
+def streams_under(status: Candidate) -> Iterator[Candidate]:
+    """The usual places for a stream, given only a link to the job's status."""
+    url = {"url": status.keys["url"]}
+    path, mark, query = status.link.partition("?")
+    for tail in _STREAM_TAILS:
+        link = path.rstrip("/") + tail + mark + query
+        yield Candidate(url | {"append": tail}, "a usual path", True, link)
+    yield Candidate(url, status.why, True, status.link)
 
 
 def numbering(events: list[Answer]) -> tuple[str, list[int]] | None:

@@ -138,7 +138,13 @@ class Init:
             )
             return run_interruptibly(partial(follow_job, draft, hints, document, self.wait))
         except TargetError as error:
-            raise _NoJob(f"the submit failed: {error.sentence} {again} once it works.") from None
+            is_changed = error.status in (400, 404, 422) and "operation" in slots(
+                target.submit.body
+            )
+            hint = " The API may want your own value where the file has {operation}." * is_changed
+            raise _NoJob(
+                f"the submit failed: {error.sentence}{hint} {again} once it works."
+            ) from None
         except ConfigError as error:
             raise _NoJob(f"{error}.") from None
 

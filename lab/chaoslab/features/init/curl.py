@@ -44,6 +44,8 @@ _NAMED_VALUE = re.compile(r"\$\{([A-Z][A-Z\d_]+)\}|(?<![\w$\ufdd0])\$([A-Z][A-Z\
 def read_curl(command: str) -> Sample:
     if len(command) > limits.FILE_BYTES:
         raise ConfigError(f"the command is over {limits.FILE_BYTES / 1e6:g} MB; use a smaller body")
+    if re.search("[\0\ufdd0\ufdd1]", command):
+        raise ConfigError("the command has binary data in it; use -F name=@FILE for an upload")
     arguments, given = split_command(command)
     try:
         options, urls = getopt.gnu_getopt(arguments, _SHORT_OPTIONS, _LONG_OPTIONS)

@@ -102,6 +102,7 @@ class _Search:
         links = candidates.links_in(watcher.accepted, self._sent)
         if not streams:
             self._ids = candidates.identifiers_in(watcher.accepted, links, self._path)
+        links = candidates.own_links(links, self._ids, self._submit.target)
         usable = [each for link in links if (each := self._resolved(link, request))]
         linked = next((each for each in self._ids if each.is_linked), None)
         for pause in _PAUSES_S:
@@ -111,6 +112,8 @@ class _Search:
                 await self._search_with(job, links)
                 if any(each.job == job for each in watcher.answering):
                     break
+            if (status := watcher.status) and status.watch.route.link and not linked:
+                await watcher.ask(None, candidates.streams_under(status.watch.route))
             is_awaited = any(not link.is_stream for link in usable)
             if watcher.status or (watcher.stream and not is_awaited) or not (usable or self._ids):
                 return
@@ -123,7 +126,9 @@ class _Search:
         if isinstance(call, dict) and "jsonrpc" in call:
             await watcher.ask(job, candidates.rpc_calls(self._path, str(call.get("method")), job))
             return
-        homes = [self._path_of(link.link, job) for link in links if not link.is_stream]
+        if not job.is_linked and watcher.status and watcher.status.watch.route.link:
+            return  # the link has some other ID, and a path made from it would be this job's alone
+        homes = [self._path_of(e.link, job) for e in links if job.is_linked and not e.is_stream]
         first, *others = candidates.conventional(self._path, job, homes)
         if not (watcher.status or any(e.watch.route.keys == first.keys for e in watcher.answering)):
             await watcher.ask(job, [first])

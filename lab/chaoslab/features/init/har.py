@@ -28,7 +28,8 @@ from chaoslab_clients.http.messages import MAX_BODY_BYTES, says_it_acted, split_
 
 _CACHE_BUSTER = re.compile(r"(_|t|ts|timestamp|nocache|rand|cb)=[\d.]+")
 _TOKEN = re.compile(r"[\w.~-]+")
-_MOST_LATER = 500  # requests about one job, from each end
+# From each end of a recording: of the requests about one job, and of those to one route.
+_MOST_LATER, _MOST_ALIKE = 200, 10
 
 
 def draft_from_har(draft: Draft, path: Path, wanted: str | None) -> Findings:
@@ -116,6 +117,7 @@ class _Trace:
                     url = "".join(split_url(urljoin(submit.request.url, link.link)))
                     self._links.append(replace(link, link=url))
             ids = candidates.identifiers_in(self._answer, self._links, submit.target)
+            self._links = candidates.own_links(self._links, ids, submit.target)
         found.job = candidates.likeliest(ids, events)
         return ids
 
@@ -158,6 +160,9 @@ class _Trace:
         for link in self._links:
             if link.link == entry.origin + entry.target:
                 return replace(link, keys=link.keys | own, is_stream=is_stream)
+            tail = (entry.origin + entry.target).removeprefix(link.link)
+            if is_stream and not job and re.fullmatch(r"/[a-z-]+", tail):
+                return replace(link, keys=link.keys | {"append": tail} | own, is_stream=True)
         if not job or entry.origin != self.submit.origin:
             return None
         path = with_job_id(with_job_id(entry.target, quote(job.value, safe="")), job.value)
@@ -191,11 +196,13 @@ class _Trace:
 
 
 def _choose(draft: Draft, entries: list[Entry], wanted: str | None) -> _Trace:
-    writes = [
-        index
-        for index, entry in enumerate(entries)
-        if entry.method in ("POST", "PUT", "PATCH") and (wanted or "") in _name(entry)
-    ]
+    alike: dict[tuple[str, str, int], list[int]] = defaultdict(list)
+    for index, entry in enumerate(entries):
+        if entry.method in ("POST", "PUT", "PATCH") and (wanted or "") in _name(entry):
+            same = alike[re.sub(r"\d+", "", _name(entry)), _called(entry), entry.status]
+            same.append(index)
+            del same[_MOST_ALIKE:-_MOST_ALIKE]
+    writes = sorted(index for same in alike.values() for index in same)
     if not writes:
         raise ConfigError(f"{no_submit(wanted)}. Start recording before you start the job")
     recording = _Recording(entries)
@@ -229,9 +236,11 @@ def _name(entry: Entry) -> str:
 
 
 def _called(entry: Entry) -> str:
-    """The method of a JSON-RPC call."""
+    """The method of a JSON-RPC call, or the name of a GraphQL operation."""
     call = parse_json(entry.sent)
-    return str(call.get("method", "")) if isinstance(call, dict) else ""
+    return (
+        str(call.get("method") or call.get("operationName") or "") if isinstance(call, dict) else ""
+    )
 
 
 def _is_query(entry: Entry) -> bool:

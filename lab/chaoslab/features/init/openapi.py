@@ -209,7 +209,7 @@ def _choose(draft: Draft, operations: list[_Operation], wanted: str | None) -> _
     scores, problems = {}, []
     for each in writes:
         try:
-            scores[str(each)] = _likeness(each, reads.get(each.path.rstrip("/"), []))
+            scores[str(each)] = _likeness(each, reads)
         except ConfigError as error:  # a `$ref` to elsewhere matters only where it is needed
             scores[str(each)] = 4 * ("202" in each.accepted)
             problems.append(error)
@@ -233,29 +233,33 @@ def _choose(draft: Draft, operations: list[_Operation], wanted: str | None) -> _
 
 
 def _by_parent(operations: list[_Operation]) -> dict[str, list[_Operation]]:
-    """The GETs that take an ID, by the path that stands before it."""
+    """The GETs that take an ID, both by the path that stands before it and by its name."""
     found: dict[str, list[_Operation]] = {}
     for each in operations:
         if each.method == "GET" and "/{" in each.path:
-            found.setdefault(each.path.rpartition("/{")[0], []).append(each)
+            parent, _, rest = each.path.rpartition("/{")
+            for key in (parent, words(rest.partition("}")[0])):
+                found.setdefault(key, []).append(each)
     return found
 
 
-def _likeness(submit: _Operation, reads: list[_Operation]) -> int:
+def _likeness(submit: _Operation, by_parent: dict[str, list[_Operation]]) -> int:
     """How much an operation looks like one that starts a job."""
     last = words(submit.path.rstrip("/").rpartition("/")[2])
     if candidates.OFF_LIMITS.search(last) and last != "upload":
         return -1
-    listed = (state for each in reads for state in _state(each.answer())[1])
+    answer = submit.answer()
+    ids = candidates.identifiers_in(answer, [], submit.path)
+    keys = [submit.path.rstrip("/"), *(each.name for each in ids[:1] if " " in each.name)]
+    reads = [each for key in keys for each in by_parent.get(key, [])[:5]]
+    listed = {meaning_of(state) for each in reads for state in _state(each.answer())[1]}
+    tails = (words(each.path.rpartition("}")[2]) for each in reads)
+    can_follow = bool(reads or ids or candidates.links_in(answer, ""))
     return (
-        4 * ("202" in submit.accepted)
-        + 3 * any(meaning_of(state) in ("succeeded", "failed") for state in listed)
+        (4 if can_follow else 1) * ("202" in submit.accepted)
+        + 3 * bool(listed & {"succeeded", "failed"})
         + 3 * bool(submit.form)
-        + 2
-        * any(
-            each.form or candidates.STREAM_WORD.search(words(each.path.rpartition("}")[2]))
-            for each in reads
-        )
+        + 2 * (any(each.form for each in reads) or any(map(candidates.STREAM_WORD.search, tails)))
         + bool(reads)
         + 2 * bool(re.search(rf"\b({JOB_NOUN})s?$", last))
         - 2 * (submit.method != "POST")

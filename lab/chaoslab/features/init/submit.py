@@ -29,11 +29,13 @@ from chaoslab.features.init.sample import (
     slot,
     words,
 )
+from chaoslab.target_file.credentials import names_a_secret
 from chaoslab_clients.http.messages import media_type
 
 KEY, OPERATION = slot("key"), slot("operation")
 UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
+_LONGEST_COPIED = 10_000  # characters of a body that is written twice
 _URL = re.compile(r"(?is)(https?://|(?=\ufdd0))(?:([^/?]*)@)?([^/?]+)(.*)")
 # The lab sets these itself, or they describe the browser and not the API.
 _DROPPED = re.compile(
@@ -49,10 +51,15 @@ _LIKE_A_KEY = re.compile(
 )
 _REFERENCE = re.compile(
     r"(.* )?(reference|(client|external|order|merchant|customer|job) ref)( id| number| no)?|label"
-    r"|(external|custom|job|task|run|operation|workflow|execution) (id|name|key)"
+    r"|(external|custom|job|run|execution) (id|name|key)|(task|operation) id"
 )
-_FREE_TEXT = re.compile(r"(.* )?(prompt|text|message|content|title|description|question|topic)")
-_NOT_TO_VARY = re.compile(r"(.* )?(id|ids|url|uri|email|phone|path|to|jsonrpc|method|role|version)")
+_FREE_TEXT = re.compile(
+    r"(.* )?(prompt|input|text|message|content|title|description|question|topic)"
+)
+_NOT_TO_VARY = re.compile(
+    r"(.* )?(id|ids|url|uri|email|phone|path|to|jsonrpc|method|role|version"
+    r"|model|query|operation name)"
+)
 
 
 def draft_submit(draft: Draft, sample: Sample) -> None:
@@ -179,6 +186,8 @@ def _draft_headers(draft: Draft, sample: Sample, login: str | None, fresh: "_Fre
         elif lower == "accept":
             if "*/*" not in value and value != JSON:
                 own[name] = value
+        elif names_a_secret(name) and not _IDEMPOTENCY.fullmatch(words(name)):
+            draft.put("headers", name, draft.variables.in_header(name, value))
         elif (made := fresh.for_name(words(name), value, name)) != value or KEY in value:
             own[name] = made
         elif lower in ("prefer", "content-encoding", "if-match"):
@@ -273,7 +282,7 @@ def _draft_other_body(draft: Draft, key: str, data: Any) -> None:
         if leaf.path and leaf.value is not None and not SLOT.search(str(leaf.value))
         if not (_NOT_TO_VARY.fullmatch(leaf.name) or leaf.name == "stream")
     ]
-    if not free:
+    if not free or len(str(data)) > _LONGEST_COPIED:
         draft.examples.append(
             "The key-mismatch probe needs a second request that your API accepts. Put "
             f"`other_{key}` in [submit], or accept the probe as below."

@@ -109,7 +109,7 @@ class Variables:
         secrets = {secret for secret, _ in credentials.in_data(data)}
 
         def hide(leaf: Leaf) -> Any:
-            value, meaning = leaf.value, f"{leaf.selector} in the body"
+            value, meaning = leaf.value, f"{leaf.selector} in the body" if leaf.path else "the body"
             if value in ("", None) or isinstance(value, bool):
                 return value
             text = str(value)

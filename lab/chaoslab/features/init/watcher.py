@@ -24,7 +24,7 @@ from chaoslab_clients.http.connection import OpenResponse
 from chaoslab_clients.http.messages import Request, Response, Unreadable, media_type, redirected
 
 HEAD_START_S = 2.0  # for routes to answer, before the best so far is taken
-_STREAM_TURN_S = 0.5
+_STREAM_TURN_S, _REOPENED_S = 0.5, 1.0
 _STREAM_GRACE_S = 2.0  # for a stream to tell of an end that the status route already has
 _OPEN_STREAM_S = 10.0  # without change, before a stream that stays open is taken to be over
 _NO_STATE_S = 30.0  # before a route that has shown no state is given up
@@ -32,9 +32,10 @@ _MOST_ASKED, _MOST_POLLED = 200, 3
 
 
 def provisional(draft: Draft, table: str = "status", keys: Table | None = None) -> Target:
-    """The draft as a target with one route, whose states are not known yet."""
+    """The draft as a target for its submit, or else for one route whose states are not known."""
     route = (keys or {"path": JOB_ID}) | {"state": TODO, "succeeded": TODO}
-    return draft.load(submit=draft.tables["submit"] | {"job_id": TODO}, **{table: route})
+    submit = {"path": "/"} if keys else draft.tables["submit"]  # a long body is slow to load
+    return draft.load(submit=submit | {"job_id": TODO}, **{table: route})
 
 
 @dataclass
@@ -150,18 +151,29 @@ class Watcher:
                     return
 
     async def listen(self, entry: Answering, response: OpenResponse, form: str) -> None:
-        read = event_reader(form)
+        read, is_closed = event_reader(form), False
         with suppress(TargetError), self.session.explaining(response.head.request):
-            while not entry.watch.closed:
+            while not is_closed:
                 chunk = await response.read()
                 for event in read(chunk):
                     entry.watch.add(event)
-                entry.watch.closed = not chunk
+                is_closed = not chunk
         if self.status:
             await trio.sleep(4 * POLL_S)
             reading = self.status.watch.read()
             entry.was_early = bool(reading and reading.meaning == "running")
+        told = entry.watch.read()
+        if told and told.is_named and told.meaning in ("unknown", "perhaps") and entry.order:
+            entry.was_early |= await self._stays_open(response.head.request)
+        entry.watch.closed = is_closed and not entry.was_early
         entry.is_over = True
+
+    async def _stays_open(self, request: Request) -> bool:
+        """Whether a stream that closed is held open again, as after a time limit and not an end."""
+        timer = trio.move_on_after(_REOPENED_S)
+        with timer, suppress(TargetError), closing(await self.open(request)) as response:
+            await self.read(response)
+        return timer.cancelled_caught
 
     async def open(self, request: Request, limit: float | None = None) -> OpenResponse:
         """Sends a request in its turn, and again after a rate limit. Raises TargetError."""

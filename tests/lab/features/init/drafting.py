@@ -79,6 +79,7 @@ class ScriptedApi:
         await self._serve_connection(stream)
 
     async def _answer(self):
+        await trio.sleep(0.001)
         body = await request.get_data(as_text=True)
         self.asked.append(SimpleNamespace(url=request.url, body=body, headers=request.headers))
         call = json.loads(body) if "jsonrpc" in body else {}

@@ -101,6 +101,7 @@ security: [{key: []}]
 paths:
   /users:
     post: {requestBody: {$ref: "other.yaml#/User"}, responses: {201: {description: Made}}}
+  /metrics: {post: {responses: {202: {description: Noted}}}}
   /renders:
     post:
       parameters: [{name: Idempotency-Key, in: header, schema: {type: string, example: abc}}]

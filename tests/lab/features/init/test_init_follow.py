@@ -1,6 +1,7 @@
 """What `init` learns from one job, and that `check` takes its draft as it is."""
 
 import pytest
+import trio
 
 from lab.features.init.drafting import URL, ScriptedApi, init, post, states
 from shaped_api import IN_PROCESS, TOKEN, ShapedApi
@@ -8,7 +9,10 @@ from shaped_api import IN_PROCESS, TOKEN, ShapedApi
 WORK = states("queued", "running", "running", "done")
 RPC = '{"jsonrpc": "2.0", "id": 7, "method": "export.start", "params": {"rows": 5}}'
 SHAPES = {
-    "a Location header": (({}, 202, {"Location": "/q/ID"}), {"/q/ID": WORK}),
+    "a Location header": (
+        ({}, 202, {"Location": "/q/ID"}),
+        {"/q/ID": WORK, "/q/ID/sse": ("sse", WORK)},
+    ),
     "links": (
         {"links": [{"rel": r, "href": f"/{r[0]}/ID"} for r in ("cancel", "self", "events")]},
         {"/s/ID": WORK, "/e/ID": ("sse", WORK)},
@@ -45,9 +49,8 @@ def test_a_sound_api_passes_with_its_draft_unedited(shape):
     assert "TODO" not in drafted.said
     assert not [each for each in api.asked if "/c/" in each.url]
     assert ("events" in drafted.file) == ("sse" in str(SHAPES[shape]))
-    if "stream" not in shape:
-        checked = drafted.check(ScriptedApi(*SHAPES[shape]))
-        assert checked.status == 0, (drafted, checked)
+    checked = drafted.check(ScriptedApi(*SHAPES[shape]))
+    assert checked.status == 0, checked
 
 
 @pytest.mark.parametrize(
@@ -137,6 +140,22 @@ def test_a_stream_that_never_tells_the_end_is_not_excused():
     assert drafted.check(ScriptedApi({"id": "ID"}, routes)).status != 0
 
 
+def test_a_stream_that_a_time_limit_closes_does_not_make_a_stage_the_end():
+    class Capped(ScriptedApi):
+        def _say(self, script, job):
+            if script == "capped":
+                now = trio.current_time() - self.jobs[job]
+                script = "sse", [(now, {"status": "new"}), (now + 3, {"status": "cut"})]
+            return super()._say(script, job)
+
+    routes = {"/jobs/ID": states("new", "cut"), "/jobs/ID/events": "capped"}
+    assert init("--curl", post(), api=Capped({"id": "ID"}, routes))["status"]["succeeded"] == [
+        "TODO"
+    ]
+    routes["/jobs/ID/events"] = "sse", states("new", "cut")
+    assert followed(routes)["status"]["succeeded"] == ["cut"]
+
+
 @pytest.mark.parametrize(
     ("stream", "keys"),
     [
@@ -160,7 +179,12 @@ def test_a_submit_that_streams_and_names_no_job(stream, keys):
     [
         ({"id": "queue-1", "ticket": "ID"}, {"/jobs/ID": WORK}, "ticket"),
         ({"account": {"id": "a1"}, "user_id": "u1", "model_id": "m1"}, {}, "TODO"),
-        (({"id": "a1"}, 202, {"Location": "/a/a1/jobs/ID"}), {"/a/a1/jobs/ID": WORK}, None),
+        (
+            ({"id": "a1"}, 202, {"Location": "/a/a1/jobs/ID"}),
+            {"/a/a1/jobs/ID": WORK, "/a/a1/jobs/ID/events": ("sse", WORK)},
+            None,
+        ),
+        ({"status_url": "/v1/status"}, {"/v1/status": {"status": "done"}}, "TODO"),
         (({}, 202, {"X-Job-Id": "ID"}), {"/jobs/ID": WORK}, "header:x-job-id"),
     ],
 )
