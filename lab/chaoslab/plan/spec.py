@@ -213,6 +213,7 @@ class RunSpec:
             patience_after_faults=scenario.patience_after_faults,
             draws_shared_fault=scenario.draws_shared_fault,
             on_target=self.target is not None,
+            operation_prefix=TargetApi(self.target, self.salt).name_of("") if self.target else "",
             devices=scenario.devices.kinds(),
             capacity=scenario.proxy.capacity,
             faults=tuple(describe_fault(fault) for fault in scenario.faults),

@@ -174,6 +174,7 @@ class RunStarted(Event, frozen=True):
     # For each kind, whether each safeguard is on, by its key. Those that its stack, the protocol or
     # the API cannot honour are left out. A history without this has no evidence in `Attempted`.
     safeguards: dict[DeviceKind, dict[str, bool]] = {}
+    operation_prefix: str = ""  # on a target: it knows each operation by this and then its name
 
 
 class RunEnded(Event, frozen=True):
