@@ -4,7 +4,7 @@ LIVE_SCENARIOS := packet-loss nat-drop nat-drop-http2 app-suspend buffering-prox
 WAITING := programs or wall_clock
 REAL_CLIENTS := tests/validate/test_clients.py
 
-.PHONY: compare findings backends live validate bench programs test test-all snapshots docs soak lint lock
+.PHONY: compare findings backends examples live validate bench programs test test-all snapshots docs soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -14,6 +14,9 @@ findings: .venv/installed
 
 backends: .venv/installed-dev
 	$(BIN)/python -m tools.backends
+
+examples: .venv/installed
+	$(BIN)/python -m tools.examples $(EXAMPLES)
 
 live: .venv/installed
 	$(BIN)/chaoslab doctor --install
@@ -67,6 +70,10 @@ lock: .venv/installed-dev
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
+	for server in examples/servers/*/requirements.in; do \
+		$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+			$$server --output-file $${server%.in}.txt || exit; \
+	done
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \

@@ -1,0 +1,1 @@
+"""`make examples`: verifies the real packages, and checks each verdict against their ledgers."""
