@@ -1,21 +1,19 @@
 # Copy to .github/workflows/chaoslab.yml, and then:
 # 1. Set the repository variable CHAOSLAB_GIT_URL to a git URL of chaoslab, ending in @ and a commit.
-# 2. Put your own commands in the step "Start your API".
-# 3. Set TARGET, SCENARIOS and HEALTH_URL. Give any ${...} of the target file a value under `env`.
+# 2. Put your own commands in the step "Start your API". Remove it if the target file has `start`.
+# 3. Set TARGET and HEALTH_URL. Give any ${...} of the target file a value under `env`.
 name: chaoslab
 
 on:
   push:
     branches: [main]
   pull_request:
-  workflow_dispatch: # on main, accepts the present results as the new baseline
 
 permissions:
   contents: read
 
 env:
   TARGET: chaoslab/target.toml
-  SCENARIOS: nat-drop app-suspend
   HEALTH_URL: http://127.0.0.1:3000/
 
 jobs:
@@ -44,36 +42,8 @@ jobs:
             --retry 60 --retry-delay 1 --retry-all-errors "$HEALTH_URL" \
             || { cat "$RUNNER_TEMP/api.log"; exit 1; }
 
-      - name: Probe the API
-        run: chaoslab check "$TARGET"
-
-      # Only main saves under this prefix, so it finds main's latest passing results.
-      - name: Fetch the baseline
-        if: github.event_name != 'workflow_dispatch'
-        uses: actions/cache/restore@v4
-        with:
-          path: chaoslab-results
-          key: chaoslab-main-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: chaoslab-main-
-
-      - name: Run the scenarios
-        run: |
-          read -ra arguments <<< "$SCENARIOS"
-          if [ -d chaoslab-results ]; then
-            mv chaoslab-results chaoslab-baseline
-            arguments+=(--baseline chaoslab-baseline)
-          else
-            echo "::notice::No baseline from main, so only the expectations are checked."
-          fi
-          chaoslab run "${arguments[@]}" --target "$TARGET" --strategy default --devices 20 \
-            --out chaoslab-results
-
-      - name: Keep these results as the baseline
-        if: github.ref == 'refs/heads/main'
-        uses: actions/cache/save@v4
-        with:
-          path: chaoslab-results
-          key: chaoslab-main-${{ github.run_id }}-${{ github.run_attempt }}
+      - name: Verify the API
+        run: chaoslab verify "$TARGET" --out chaoslab-results
 
       - name: Show the summary
         if: ${{ !cancelled() && hashFiles('chaoslab-results/summary.md') != '' }}

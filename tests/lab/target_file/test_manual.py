@@ -21,4 +21,7 @@ def test_the_examples_are_valid():
     example, accepted, scenario = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert len(parse(scenario, "manual").expect) == 2
     target = parse_target(example + accepted, "manual", {"API_TOKEN": "x"})
-    assert (set(target.routes), target.accept) == ({"status", "events"}, KEY_PROBES)
+    assert (set(target.routes), target.accept) == (
+        {"status", "events"},
+        (*KEY_PROBES, "lost-response", "double-tap"),
+    )

@@ -64,7 +64,9 @@ class EarlyStop:
             return False
         if standing == "waiting":
             patience = scenario.patience + _LINGER_S
-            limit = max(patience, self._target.job_timeout) if unended else patience
+            can_learn_ends = "status" in self._target.routes or self._target.logs_ends
+            awaited = self._target.job_timeout if can_learn_ends else patience + self._took
+            limit = max(patience, awaited) if unended else patience
             return self._spec.stops_at_patience and held > patience and quiet > limit
         if self._awaits_answer(now):
             return False

@@ -38,7 +38,7 @@ def prepare_target(
     """
     target = load_target(path)
     for spec in specs:
-        require_possible(spec, target)
+        _require_possible(spec, target)
     if workers and len(turns([replace(spec, target=target) for spec in specs])) > 1:
         raise UsageError(
             "A run with a restart needs the target to itself, and workers play only once. With "
@@ -121,7 +121,7 @@ def _try_a_job(target: Target, specs: Sequence[RunSpec]) -> Preflight:
     return preflight
 
 
-def require_possible(spec: RunSpec, target: Target) -> None:
+def _require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
     for fault in (fault for fault in scenario.faults if fault.type.hits.needs_own_server):
         if fault.type.hits is not SERVER or not target.start:

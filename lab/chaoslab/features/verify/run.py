@@ -13,7 +13,7 @@ from chaoslab.features.check.client import MOST_JOBS
 from chaoslab.features.check.results import CheckResult
 from chaoslab.features.check.runner import run_probes, usual_jobs
 from chaoslab.features.run.play import play_and_report, play_live, require_live
-from chaoslab.features.run.prepare_target import about, require_possible
+from chaoslab.features.run.prepare_target import about
 from chaoslab.features.verify import scenarios
 from chaoslab.features.verify.folder import VERIFICATION, report_on_verification
 from chaoslab.plan.spec import RunSpec
@@ -46,12 +46,9 @@ def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw:
     _say(f"This makes {making}. It takes about {lengths} times as long as a job, and {besides}.")
     with started(target):
         preflight = _time_a_job(target)
-        specs = scenarios.make_specs(target, preflight) if isinstance(preflight, Preflight) else []
-        for spec in specs:
-            require_possible(spec, target)
         with claim(out) as claimed:
             claimed.require_writable((INDEX, VERIFICATION, *PUBLISHED))
-            verification = record(target, preflight, _probe(target, preflight, specs))
+            verification, specs = plan_scenarios(target, preflight, _probe(target, preflight))
             folder = RunFolder.create(claimed, specs)
             folder.write(VERIFICATION, verification.encode())
             report = partial(report_on_verification, folder, verification, draw=draw)
@@ -60,8 +57,10 @@ def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw:
             return play_and_report(folder, specs, partial(_play, specs, toxiproxy), report)
 
 
-def record(target: Target, preflight: Preflight | TargetError, check: CheckResult) -> Verification:
-    """All that the report needs besides the runs."""
+def plan_scenarios(
+    target: Target, preflight: Preflight | TargetError, check: CheckResult
+) -> tuple[Verification, list[RunSpec]]:
+    """All that the report needs besides the runs, and the runs to play."""
     probes = tuple(
         ProbeRecord(
             id=probe.id,
@@ -75,17 +74,20 @@ def record(target: Target, preflight: Preflight | TargetError, check: CheckResul
         )
         for probe in check.probes
     )
-    planned = scenarios.planned_runs(target)
-    return Verification(
+    planned, transport = scenarios.planned_runs(target), scenarios.best_transport(target, check)
+    verification = Verification(
         target=target.argument,
         job_s=round(preflight.took, 3) if isinstance(preflight, Preflight) else None,
         problem=preflight.sentence if isinstance(preflight, TargetError) else "",
         accept=target.accept,
         probes=probes,
         scenarios=tuple(ScenarioRecord(name, SCENARIOS[name], planned[name]) for name in planned),
-        left_out=dict(scenarios.left_out(target)),
-        limitations=() if check.executions_observed else (UNOBSERVED,),
+        left_out=dict(scenarios.left_out(target, transport)),
+        limitations=(UNOBSERVED,) * (not (target.executions or target.submit.harmless_repeats)),
     )
+    if isinstance(preflight, TargetError):
+        return verification, []
+    return verification, scenarios.make_specs(target, preflight, transport)
 
 
 def _say(news: str) -> None:
@@ -103,12 +105,11 @@ def _time_a_job(target: Target) -> Preflight | TargetError:
         return error
 
 
-def _probe(
-    target: Target, preflight: Preflight | TargetError, specs: Sequence[RunSpec]
-) -> CheckResult:
+def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
     """Runs the probes. Raises UsageError if they fault nothing, and yet no job can be followed."""
     if isinstance(preflight, Preflight):
         took = preflight.took
+        specs = scenarios.make_specs(target, preflight, scenarios.transports_of(target)[0])
         likely = 2 * took + _PROBES_S + time_needed(specs)[0]
         queued = likely + (usual_jobs(target) + scenarios.jobs_made(target) - 3) * took
         _say(

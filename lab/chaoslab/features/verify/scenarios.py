@@ -10,10 +10,12 @@ from dataclasses import replace
 from typing import Any
 
 from chaoslab.config.from_dict import name_and_text
+from chaoslab.features.check.results import CheckResult
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import without_file
 from chaoslab.systems.target.session import new_salt
 from chaoslab.target_file.model import TABLES, Preflight, Target
+from chaoslab.target_file.probes import STREAM_PREFIXES
 from chaoslab.target_file.scenarios import SCENARIOS
 from chaoslab_clients.follower import Transport
 from chaoslab_clients.transports import TRANSPORTS
@@ -25,6 +27,7 @@ SEED = 6
 _BEST_FIRST = ("sse", "websocket", "long-poll", "poll")
 _WATCHDOG_S = 4.0
 _BRIEF_S = 3.0  # a job any shorter could be over before a fault that is timed from the run's start
+_SET_UP_S = 4.0  # for all the apps to log in, so that a fault finds them at their jobs
 _PATIENCE_S = 20.0  # beyond one request that times out
 
 Table = dict[str, Any]
@@ -33,6 +36,19 @@ Table = dict[str, Any]
 def transports_of(target: Target) -> list[Transport]:
     """Those that the target has a route for, the best first."""
     return [TRANSPORTS[name] for name in _BEST_FIRST if TRANSPORTS[name].route in target.routes]
+
+
+def best_transport(target: Target, check: CheckResult) -> Transport:
+    """The first that tells an app which comes back late of the end, if the app has a choice."""
+    verdicts = {probe.id: probe.result.verdict for probe in check.probes}
+
+    def tells_the_end(transport: Transport) -> bool:
+        late, resume = (f"{STREAM_PREFIXES[transport.route]}-{name}" for name in ("late", "resume"))
+        return verdicts.get(late) in ("pass", "warn") and verdicts.get(resume) != "fail"
+
+    usable = transports_of(target)
+    sound = (each for each in usable if each.polls or tells_the_end(each))
+    return usable[0] if target.submit.stream else next(sound, usable[0])
 
 
 def planned_runs(target: Target) -> dict[str, dict[str, str]]:
@@ -46,25 +62,29 @@ def jobs_made(target: Target) -> int:
     return DEVICES * sum(map(len, planned_runs(target).values()))
 
 
-def left_out(target: Target) -> Iterator[tuple[str, str]]:
+def left_out(target: Target, used: Transport) -> Iterator[tuple[str, str]]:
     """What no scenario tries on this target, and why."""
     if not target.start:
         yield "restart", "The file has no `start`, the command that runs the server."
-    best, *others = transports_of(target)
-    for other in (each for each in others if each.subscribes):
-        yield (
-            f"scenarios on [{TABLES[other.route]}]",
-            f"The app used [{TABLES[best.route]}]. `run --target --strategy {other.strategy}` "
-            "uses this route.",
-        )
+    passed_over = True
+    for other in transports_of(target):
+        passed_over &= other is not used
+        if other.subscribes and other is not used:
+            why = ", since the probes found no sure way back to this one" * passed_over
+            how = f" `run --target --strategy {other.strategy}` uses this route."
+            yield (
+                f"scenarios on [{TABLES[other.route]}]",
+                f"The app used [{TABLES[used.route]}]{why}.{how * (not target.submit.stream)}",
+            )
     yield "browsers, load and storms", "`chaoslab run --target` tries those."
 
 
-def make_specs(target: Target, preflight: Preflight) -> list[RunSpec]:
+def make_specs(target: Target, preflight: Preflight, transport: Transport) -> list[RunSpec]:
     specs = []
     for scenario, runs in planned_runs(target).items():
         for http, run_name in runs.items():
             table = _scenario(scenario, target, preflight.took) | {"network": {"http": http}}
+            table["strategies"] = {STRATEGY: _strategy(scenario, target, transport)}
             name, text = name_and_text(table, run_name)
             spec = RunSpec(without_file(text, name), STRATEGY, "live", SEED)
             specs.append(
@@ -77,10 +97,11 @@ def _scenario(name: str, target: Target, took: float) -> Table:
     patience = _PATIENCE_S + target.answer_timeout
     # Only an upper limit. It leaves a single worker time for every job, the probes' included.
     duration = 2 * jobs_made(target) * took + target.job_timeout + 2 * patience
-    devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(0, 0.5)}
+    start = _SET_UP_S * bool(target.setup)
+    devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(start, start + 0.5)}
     if name == "double-tap":
         devices["tap_again_after"] = _range(0.02, 0.1)  # before any answer can be back
-    faults = _faults(name, took)
+    faults = _faults(name, took, start)
     return {
         "description": SCENARIOS[name],
         "duration": _time(math.ceil(duration + target.start_timeout * (name == "restart"))),
@@ -89,14 +110,14 @@ def _scenario(name: str, target: Target, took: float) -> Table:
         "compare": [STRATEGY],
         "devices": devices,
         **({"faults": faults} if faults else {}),
-        "strategies": {STRATEGY: _strategy(name, target)},
     }
 
 
-def _faults(name: str, took: float) -> list[Table]:
+def _faults(name: str, took: float, start: float) -> list[Table]:
+    """The faults of a run whose first taps come at `start`."""
     brief = took < _BRIEF_S
     mid_job = {"after": "accepted", "at": _range(0, took) if took >= 1 else "0s"}
-    shared_at = _time(1 + took / 4)
+    shared_at = _time(start + 1 + took / 4)
     match name:
         case "lost-response":
             return [{"kind": name, "answers": 1}]
@@ -107,18 +128,17 @@ def _faults(name: str, took: float) -> list[Table]:
         case "kill":
             return [{"kind": name, **mid_job, "for": "1s"}]
         case "outage":
-            return [{"kind": name, "at": "0s" if brief else shared_at, "for": "3s"}]
+            return [{"kind": name, "at": _time(start) if brief else shared_at, "for": "3s"}]
         case "packet-loss":
             return [{"kind": "network", "after": "accepted", "loss": "30%", "for": _time(took + 1)}]
         case "restart":
             # A brief job is over by then, so its app is kept away, and asks the new server.
             away = [{"kind": "kill", "after": "accepted", "for": "4s"}] * brief
-            return [{"kind": name, "at": "2s" if brief else shared_at}, *away]
+            return [{"kind": name, "at": _time(start + 2) if brief else shared_at}, *away]
     return []
 
 
-def _strategy(name: str, target: Target) -> Table:
-    transport = transports_of(target)[0]
+def _strategy(name: str, target: Target, transport: Transport) -> Table:
     table: Table = {
         "transport": transport.name,
         "request_timeout": _time(target.answer_timeout),

@@ -251,10 +251,17 @@ class JobTracker:
         """Waits out any second run of the work, which may count or change an end only once over."""
         target, took = self.session.target, self.preflight.took
         times = [job.ended_at + min(1.5 * took, target.job_timeout) for job in jobs if job.end]
+        queued_until: list[float] = []
         for name, known in history.operations.items() if target.executions else ():
             is_logged = self.session.log and self.session.logged(name).started >= known.submits
             if (known.unexplained_submits or known.repeats_echo) and not is_logged:
-                times.append(self._last_submit_at[name] + target.job_timeout)
+                at_worst = self._last_submit_at[name] + target.job_timeout
+                (times if known.unexplained_submits else queued_until).append(at_worst)
+        if queued_until:
+            # The work of an answered submit is in the queue, and so ahead of one more job.
+            if await _try_jobs(self.session, ["last"], self.preflight.streams):
+                queued_until = [min(max(queued_until), self.recorder.now() + 1.5 * took)]
+            times += queued_until
         until = max(times, default=0.0)
         if until > self.recorder.now() + _SAY_AFTER_S:
             self._say_waiting()

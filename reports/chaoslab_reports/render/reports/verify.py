@@ -1,8 +1,9 @@
 """The report of `verify`: what breaks, the proof, the fix, and what could not be tried."""
 
 import json
+import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -23,6 +24,7 @@ _TONES: dict[str, doc.Tone] = {
     "unknown": "unclear",
     "inconclusive": "unclear",
 }
+_SAID = {"failed": "jobs failed", "overdue": "jobs hung", "wrong": "shown wrongly"}
 # The harms that open every report, in its order, each with the probes that guard against it.
 _GUARDS = {
     "duplicated": ("key-replay", "key-concurrent", "key-a*", "work-once"),
@@ -63,11 +65,11 @@ def _measures(found: Verified) -> Iterator[doc.Measure]:
         lines = _harm_lines(found, [harm])
         broken = (p.id for p in found.probes if p.verdict == "fail")
         if named := listed(name for name in broken if any(fnmatch(name, g) for g in guards)):
-            lines.append(("Failed probes: ", doc.Phrase(named, "bad")))
+            lines.append(("At risk, since probes failed: ", doc.Phrase(named, "bad")))
         if lines:
             yield replace(measure, tone="bad", found=lines)
         elif harm == "storming":
-            said = "Not tested: the app causes those, and `chaoslab run` measures them"
+            said = "Not tested here, since apps cause them"
             yield replace(measure, tone="muted", found=[said])
         else:
             lines = [f"None in {counted(judged, 'operation')}"] * bool(judged)
@@ -84,7 +86,7 @@ def _harm_lines(found: Verified, harms: Sequence[str]) -> list[doc.Line]:
         runs = [run for each in hit for run in each.runs]
         if where := listed(each.id + " (accepted)" * each.accepted for each in hit):
             count = f"{words.harms_in(runs)[harm]} of {sum(len(run.operations) for run in runs)}"
-            lines.append((f"{count} {harm} in ", doc.Phrase(where, "bad")))
+            lines.append((f"{count} {_SAID.get(harm, harm)} in ", doc.Phrase(where, "bad")))
     return lines
 
 
@@ -102,7 +104,8 @@ def _grid(scenarios: Sequence[ScenarioResult]) -> doc.Table:
 def _cell(trial: Trial, accepted: bool) -> doc.Cell:
     if trial.verdict == "pass":
         return doc.Cell("pass", "good")
-    what = listed(words.harms_in([trial.run] if trial.run else [])) or "inconclusive"
+    harms = words.harms_in([trial.run] if trial.run else [])
+    what = listed(_SAID.get(harm, harm) for harm in harms) or "inconclusive"
     if accepted:
         return doc.Cell(f"accepted: {what}", "costly")
     return doc.Cell("FAIL: " * (trial.verdict == "fail") + what, _TONES[trial.verdict])
@@ -111,13 +114,10 @@ def _cell(trial: Trial, accepted: bool) -> doc.Cell:
 def _answer(found: Verified, findings: Sequence[Finding], folder: str) -> Iterator[doc.Section]:
     counting = [each for each in findings if not each.accepted]
     if failed := [each for each in counting if each.verdict == "fail"]:
-        told = [_told(each, folder) for each in failed]
+        told = [_told(each, folder) for each in _merged(failed)]
         yield doc.chapter("breaks", "What breaks", *told, *_how_to_accept(found, failed))
     if undecided := [each for each in counting if each.is_open]:
-        alike = defaultdict[object, list[Finding]](list)
-        for each in undecided:
-            alike[each.proof or each.summary].append(each)
-        told = [_told(_as_one(group), folder) for group in alike.values()]
+        told = [_told(each, folder) for each in _merged(undecided)]
         yield doc.chapter("unclear", "What could not be judged", *told)
     if warnings := [each for each in counting if each.verdict == "warn"]:
         yield doc.chapter("warnings", "Warnings", _in_full(warnings))
@@ -126,23 +126,49 @@ def _answer(found: Verified, findings: Sequence[Finding], folder: str) -> Iterat
     reasons = defaultdict[str, list[str]](list)
     for name, reason in words.not_tried(found).items():
         reasons[reason].append(name)
-    items = [(doc.Phrase(listed(names, 20), strong=True), f": {r}") for r, names in reasons.items()]
+    items = [
+        (doc.Phrase(_in_short(names), strong=True), *_coded(f": {r}"))
+        for r, names in reasons.items()
+    ]
     yield doc.chapter("untried", "What could not be tried", doc.Bullets(items))
 
 
-def _as_one(group: Sequence[Finding]) -> Finding:
-    first, names = group[0], listed((each.id for each in group), 20)
-    return (
-        replace(first, id=names, summary="")
-        if first.proof and group[1:]
-        else replace(first, id=names)
-    )
+def _in_short(names: Sequence[str]) -> str:
+    """A list of names, in which many of one family are that family."""
+    families = Counter(name.partition("-")[0] for name in names)
+    family_of = {name: name.partition("-")[0] for name in names}
+    short = (f"{first}-*" if families[first] > 5 else name for name, first in family_of.items())
+    return listed(dict.fromkeys(short), 20)
+
+
+def _merged(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Tells as one the scenarios that have one fix, and whatever else has one explanation."""
+    alike = defaultdict[object, list[Finding]](list)
+    for each in findings:
+        alike[each.fix if each.example else (each.proof or each.summary, each.fix)].append(each)
+    for group in alike.values():
+        summaries = "\n".join(dict.fromkeys(each.summary for each in group))
+        yield replace(group[0], id=listed((each.id for each in group), 20), summary=summaries)
+
+
+def _coded(text: str) -> tuple[doc.Phrase, ...]:
+    """The text, with its `names` set as code on the page."""
+    phrases: list[doc.Phrase] = []
+    for index, part in enumerate(re.split(r"`([^`]+)`", text)):
+        if index % 2:
+            phrases.append(doc.Phrase(part, code=True, media=["page"]))
+            phrases.append(doc.Phrase(f"`{part}`", media=doc.OFF_PAGE))
+        else:
+            phrases.append(doc.Phrase(part))
+    return tuple(phrases)
 
 
 def _told(finding: Finding, folder: str) -> doc.Section:
-    blocks: list[doc.Block] = [doc.Paragraph(finding.summary)]
+    blocks: list[doc.Block] = [doc.Paragraph(_coded(line)) for line in finding.summary.splitlines()]
     if example := finding.example:
-        blocks.append(doc.Paragraph((doc.Phrase("Proof: ", strong=True), *finding.proof)))
+        blocks.append(
+            doc.Paragraph((doc.Phrase("Proof: ", strong=True), *_coded(finding.proof[0])))
+        )
         events = [
             [
                 doc.Phrase(text, "bad" if entry.bad else "plain")
@@ -158,7 +184,7 @@ def _told(finding: Finding, folder: str) -> doc.Section:
     elif finding.proof:
         blocks.append(doc.Bullets(finding.proof, verbatim=not finding.is_open))
     if finding.fix:
-        blocks.append(doc.Paragraph((doc.Phrase("Fix: ", strong=True), finding.fix)))
+        blocks.append(doc.Paragraph((doc.Phrase("Fix: ", strong=True), *_coded(finding.fix))))
     title = f"{'FAIL' if finding.verdict == 'fail' else finding.verdict} {finding.id}"
     return doc.Section(title, blocks, tone=_TONES[finding.verdict])
 
@@ -177,7 +203,7 @@ def _in_full(findings: Sequence[Finding]) -> doc.Definitions:
     def said(each: Finding) -> list[doc.Line]:
         tone: doc.Tone = "bad" if each.verdict == "fail" else "plain"
         verdict = doc.Phrase(each.verdict + ", accepted" * each.accepted, tone, strong=True)
-        return [(verdict, f": {each.summary}"), *[each.fix] * bool(each.fix)]
+        return [(verdict, *_coded(f": {each.summary}")), *[_coded(each.fix)] * bool(each.fix)]
 
     return doc.Definitions([(each.id, said(each)) for each in findings])
 

@@ -54,7 +54,7 @@ class Finding:
 
 
 def banner(found: Verified) -> Banner:
-    failed, undecided = listed(found.having("fail")), listed(found.having("inconclusive"))
+    failed, undecided = listed(found.having("fail"), 12), listed(found.having("inconclusive"))
     said = [f"{failed} failed."] * bool(failed)
     said += [f"{'Cannot' if failed else 'cannot'} tell for {undecided}."] * bool(undecided)
     accepted = listed(found.having("fail", accepted=True))
@@ -65,7 +65,7 @@ def banner(found: Verified) -> Banner:
     said += [f"Failed, and accepted: {accepted}."] * bool(accepted)
     if unsure := listed(found.having("inconclusive", accepted=True)):
         said.append(f"Not judged, and accepted: {unsure}.")
-    if mended := listed(found.accepted_but_passing):
+    if mended := listed(found.accepted_but_passing, 50):
         said.append(f"Now passing, so remove from `accept`: {mended}.")
     return Banner(found.verdict, " ".join(said), found.limitations)
 
@@ -108,9 +108,11 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
         return Finding(
             *told, f"{scenario.words}.", tuple(reasons), replay=run.replay if run else ""
         )
-    harms = listed(f"{HARMS[w].present} in {n}" for w, n in harms_in(scenario.runs).items())
+    harms = listed(
+        f"{HARMS[w].present} ({n} of {size})" for w, n in harms_in(scenario.runs).items()
+    )
     where = listed(f"HTTP/{trial.http}" for trial in trials)
-    summary = f"{scenario.words}. Of {size}, {harms}, on {where}."
+    summary = f"{scenario.words}. {capital(harms)}, on {where}."
     example = timeline_of(history_of(run), next(each.id for each in run.operations if each.harms))
     found_causes = dict.fromkeys(
         capital(re.sub(r"^in \d+ operations?, ", "", cause)) + "."
@@ -127,9 +129,7 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
 
 def not_tried(found: Verified) -> dict[str, str]:
     """Each thing that does not count, and why."""
-    inapplicable = {p.id: p.summary for p in found.record.probes if not p.applies}
-    plain = {name: capital(text.removeprefix("Not tried: ")) for name, text in inapplicable.items()}
-    return plain | found.record.left_out
+    return {p.id: p.summary for p in found.record.probes if not p.applies} | found.record.left_out
 
 
 def _doubts(trial: Trial, found: Verified) -> Iterator[str]:

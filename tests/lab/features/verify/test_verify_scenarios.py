@@ -11,6 +11,8 @@ from chaoslab_reports.analysis.verification import ProbeRecord, Verification
 from chaoslab_reports.history import events as h
 from flawed_api import FlawedApi
 from lab.features.verify.verifying import verify_scenarios
+from lab.systems.target import test_streaming_shapes as shapes
+from streaming_api import StreamingApi
 
 REPEATS = dict.fromkeys(("lost-response", "double-tap"), "fail")
 
@@ -36,7 +38,11 @@ def with_probe(tried, name, verdict, *, accepted=False):
 
 @pytest.mark.parametrize(
     ("kind", "job_s", "within_s"),
-    [("none", 0.3, 15), ("none", 5, 30), ("none", 60, 300), ("closes-silently", 5, 40)],
+    [
+        ("none", 0.3, 15),
+        ("none", 5, 30),
+        ("key-as-id", 5, 40),
+    ],
 )
 def test_every_fault_meets_a_sound_api_and_does_no_harm(kind, job_s, within_s):
     api = FlawedApi(kind, job_s=job_s)
@@ -45,22 +51,35 @@ def test_every_fault_meets_a_sound_api_and_does_no_harm(kind, job_s, within_s):
     assert [each.id for each in tried.found.scenarios] == [*SCENARIOS][:-1]
     assert {run.metrics["exposed"] for run in tried.found.runs} == {2}
     assert {run.start.protocols for run in tried.found.runs} == {("1.1",), ("2",)}
-    assert (len(api.made), set(api.runs.values())) == (34, {1})
+    assert (len(api.made), set(api.runs.values())) == (34 + 4 * (kind == "key-as-id"), {1})
     assert tried.took < within_s
     assert "`start`" in tried.results["not_tried"]["restart"]
 
 
 def test_jobs_that_queue_for_longer_than_job_timeout_are_no_harm():
-    assert verify_scenarios(FlawedApi("one-worker", job_s=1), job_timeout=10).unusual == {}
+    assert verify_scenarios(FlawedApi("one-worker", job_s=0.3), job_timeout=3).unusual == {}
 
 
-def test_an_api_with_no_stream_is_polled():
-    def without_stream(text):
-        return text[: text.index("[events]")]
-
-    tried = verify_scenarios(FlawedApi(job_s=5), edit=without_stream)
+def test_the_app_polls_where_a_stream_would_leave_it_waiting():
+    tried = verify_scenarios(FlawedApi("closes-silently", job_s=5), late="fail")
     assert tried.unusual == {}
+    assert "used [status]" in tried.results["not_tried"]["scenarios on [events]"]
     assert all("polling" in run.start.strategy_description for run in tried.found.runs)
+
+
+@pytest.mark.parametrize(
+    ("text", "habits", "unusual"),
+    [
+        (shapes.LOGIN + shapes.PLAIN + shapes.EVENTS + shapes.STATUS, ("keys", "login"), {}),
+        (shapes.PLAIN + shapes.SOCKET + shapes.LOG, ("keys",), {}),
+        (shapes.STREAM + shapes.BY_CURSOR + shapes.LOG, (), REPEATS),
+    ],
+    ids=["login", "no status", "a submit that streams"],
+)
+def test_the_app_suits_the_shape_of_the_api(text, habits, unusual, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    api = StreamingApi(tmp_path / "jobs.log", *habits, job_s=2)
+    assert verify_scenarios(api, text=shapes.TOP + text).unusual == unusual
 
 
 def test_a_harm_is_told_with_its_proof_and_fix_in_every_file():

@@ -7,9 +7,9 @@ import trio
 
 from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
 from chaoslab.engines.wiring import Wiring
-from chaoslab.features.check.results import CheckResult
+from chaoslab.features.check.results import CheckResult, Probe, ProbeResult
 from chaoslab.features.verify import scenarios
-from chaoslab.features.verify.run import record
+from chaoslab.features.verify.run import plan_scenarios
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.system import TargetSystem
@@ -75,16 +75,17 @@ class Tried:
         return json.loads(self.files["results.json"])
 
 
-def verify_scenarios(api, *, more="", job_timeout=120, edit=lambda text: text, seed=1):
-    """The scenarios alone. The probes have their own tests."""
-    text = api.target("http://127.0.0.1:9", executions=True, job_timeout=job_timeout)
-    target = parse_target(edit(text) + more, "api.toml")
+def verify_scenarios(api, *, more="", job_timeout=120, text=None, late="pass", seed=1):
+    """The scenarios, after one made-up probe. The real probes have their own tests."""
+    text = text or api.target("http://127.0.0.1:9", executions=True, job_timeout=job_timeout)
+    target = parse_target(text + more, "api.toml")
+    check = CheckResult([Probe("events-late", ProbeResult(late, ""), accepted=False)], True)
 
     async def main(scheduler):
         began, best = trio.current_time(), scenarios.transports_of(target)[0].name
         preflight = await run_preflight(target, [best], apps_leave=True)
-        histories = await play_together(scenarios.make_specs(target, preflight), scheduler)
-        stored = record(target, preflight, CheckResult([], executions_observed=True))
+        stored, specs = plan_scenarios(target, preflight, check)
+        histories = await play_together(specs, scheduler)
         return Tried(stored, histories, trio.current_time() - began)
 
     return against(api, main, seed)
