@@ -191,6 +191,25 @@ def likeliest(ids: list[Identifier], events: list[Answer] | None) -> Identifier 
     return None
 
 
+def without_header(route: Candidate, job: Identifier | None, base: str) -> Candidate:
+    """A header's link as a path under `base`, if the ID in the body is all that it says.
+
+    An app then has no need of the header, so it is no fault if CORS hides it.
+    """
+    selector = route.keys.get("url", "")
+    if not (
+        job and job.is_linked and selector.startswith(HEADER) and route.link.startswith(f"{base}/")
+    ):
+        return route
+    path = with_job_id(route.link.removeprefix(base), job.value)
+    if JOB_ID not in path or re.search(r"\?|\d", re.sub(r"/v\d+\b", "", path)):
+        return route
+    query = f"?{route.keys['query']}" if "query" in route.keys else ""
+    keys = {key: value for key, value in route.keys.items() if key not in ("url", "query")}
+    why = f'from a header. If your app follows that, write url = "{selector}" instead'
+    return replace(route, keys={"path": path + query} | keys, why=why, link="")
+
+
 def local_part(url: str) -> str:
     """A URL's path and query."""
     return re.sub(r"^\w+://[^/?]*", "", url)

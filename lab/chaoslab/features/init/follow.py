@@ -195,6 +195,9 @@ class _Search:
         elif not (status or (stream and not streams)):
             # Beside a link that works, an ID that the link does not have may be any other thing's.
             found.job = candidates.likeliest(self._ids, stream.watch.answers if stream else None)
+        base = self._session.target.origin + self._session.target.prefix
+        for watch in found.watches.values():
+            watch.route = candidates.without_header(watch.route, found.job, base)
         if found.job:
             make_fresh(self._draft, found.job)
         if not streams:

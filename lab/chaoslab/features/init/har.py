@@ -42,6 +42,7 @@ def draft_from_har(draft: Draft, path: Path, wanted: str | None) -> Findings:
     if found.job:
         make_fresh(draft, found.job)
     for table, watch in list(found.watches.items()):
+        watch.route = candidates.without_header(watch.route, found.job, origin)
         keys, link = watch.route.keys, watch.route.link
         if link and (other := split_url(link)[0]) != origin:
             problem = f"the answer points to {other}, which is not listed in `origins`"

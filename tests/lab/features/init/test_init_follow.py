@@ -70,6 +70,14 @@ def test_the_example_shapes_get_their_verdicts(path, succeeded, status):
     assert drafted.check(ShapedApi()).status == status
 
 
+def test_a_header_is_not_relied_on_where_the_body_has_the_id():
+    def status(location):
+        return followed({"/q/ID": WORK}, ({"id": "ID"}, 202, {"Location": location}))["status"]
+
+    assert status("/q/ID")["path"] == "/q/{job_id}"
+    assert status("/q/ID?signature=ID")["url"] == "header:Location"
+
+
 def test_a_link_to_another_origin_is_named_and_not_followed():
     command = f"{post('/predictions')} -H 'Authorization: Bearer {TOKEN}'"
     drafted = init("--curl", command, api=ShapedApi())
