@@ -105,6 +105,9 @@ class _AnswerCollector:
     def ended(self) -> None:
         self._observer.answered(self._operation, replace(self._head, body=bytes(self._body)))
 
+    def broke(self) -> None:
+        """Does nothing: a submit with no recorded answer is an unexplained one."""
+
     def abandoned(self) -> None:
         if not self._head.status:
             self._observer.abandoned(self._operation)

@@ -37,7 +37,7 @@ class ResponseHandler(Protocol):
 
 
 class ResponseObserver(Protocol):
-    """Sees one response as the server sends it, or a tunnel. If it breaks, no `ended` comes."""
+    """Sees one response as the server sends it, or a tunnel."""
 
     @property
     def outlives_device(self) -> bool:
@@ -51,6 +51,9 @@ class ResponseObserver(Protocol):
     def continued(self, data: bytes) -> None: ...
 
     def ended(self) -> None: ...
+
+    def broke(self) -> None:
+        """Its connection has closed, and it has not ended."""
 
 
 # The request to send on and the handler for its response, or else the status to refuse it with.
@@ -181,5 +184,7 @@ class UpstreamConnection:
         if not self._closed:
             self._closed = True
             self._server.close()
+            if self._observer:
+                self._observer.broke()
             if self._handler:
                 self._handler.broke()

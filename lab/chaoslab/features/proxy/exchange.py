@@ -189,6 +189,9 @@ class _UpstreamObserver:
     def abandoned(self) -> None:
         """Does nothing, since the exchange hears of that from the app's side."""
 
+    def broke(self) -> None:
+        """Likewise."""
+
     def began(self, head: ResponseHead) -> None:
         self._head, self._body = head, WholeBody(Decoder(head.headers))
         if head.status >= 400:

@@ -180,6 +180,9 @@ class _SetupObserver:
     def abandoned(self) -> None:
         """Does nothing, since the device will begin again."""
 
+    def broke(self) -> None:
+        """Likewise."""
+
     def began(self, head: ResponseHead) -> None:
         self._answer = StepAnswer(Response(self._request, head.status, head.headers))
         self._decoder = Decoder(head.headers)
@@ -232,3 +235,7 @@ class _HeadObserver:
     def abandoned(self) -> None:
         if self._inner:
             self._inner.abandoned()
+
+    def broke(self) -> None:
+        if self._inner:
+            self._inner.broke()

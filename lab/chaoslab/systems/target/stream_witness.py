@@ -64,6 +64,9 @@ class StreamWitness:
     def abandoned(self) -> None:
         self.left_at = self._now()
 
+    def broke(self) -> None:
+        self.left_at = min(self.left_at, self._now())
+
     def began(self, head: ResponseHead) -> None:
         self._head = Response(self._head.request, head.status, head.headers)
         self._decoder = Decoder(head.headers)
