@@ -25,4 +25,6 @@ def test_a_built_wheel_runs_in_any_folder(tmp_path):
     arguments = ("run", "calm", "--devices", "2", "--strategy", "default", "--out", "out")
     done = chaoslab_process(*arguments, cwd=tmp_path, PYTHONPATH=str(installed))
     assert done.returncode == 0, done.stderr
+    done = chaoslab_process("init", "--preset", "mcp", cwd=tmp_path, PYTHONPATH=str(installed))
+    assert done.returncode == 0, done.stderr
     assert "calm" in (tmp_path / "out" / "report.html").read_text()

@@ -149,7 +149,9 @@ class Document:
             if not (isinstance(part, dict) and part.get("readOnly"))
         ]
         needed = [n for n in writable if n in schema["required"] or varies_by_job(str(n))]
-        return needed or writable[:1]
+        # One more, which is safe to send, gives `other_body` something to change.
+        usual = [n for n in writable if self.follow(schema["properties"][n]).get("default")]
+        return list(dict.fromkeys(needed + usual[:1])) or writable[:1]
 
 
 def _text(schema: dict[str, Any], name: str) -> str:

@@ -2,11 +2,14 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
+from chaoslab.features.init.presets import preset_names
+from chaoslab.target_file.load import parse_target
 from lab.features.init.drafting import URL, ScriptedApi, init, states
 
 SITE = "https://app.invalid"
@@ -192,3 +195,13 @@ def test_a_file_that_cannot_be_used_gets_its_cause(option, text, cause):
     assert (drafted.status, drafted.text) == (2, "")
     assert drafted.said.startswith("chaoslab: file: ")
     assert cause in drafted.said
+
+
+def test_every_preset_loads_and_starts_nothing():
+    Path("rows.csv").touch()
+    assert {"mcp", "a2a", "gradio", "langgraph", "fastapi", "socketio"} <= {*preset_names()}
+    for name in preset_names():
+        text = init("--preset", name).text
+        environment = dict.fromkeys(re.findall(r"\$\{(\w+)", text), "a-value")
+        assert not parse_target(text, name, environment).start
+    assert 'Did you mean "gradio"' in init("--preset", "gradoi").said
