@@ -10,7 +10,14 @@ from chaoslab_clients.api import AnyRoute, JobApi, Route
 from chaoslab_clients.backoff import Backoff
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
-from chaoslab_clients.http.messages import Request, Response, SetupFailed, Unreadable, retry_after
+from chaoslab_clients.http.messages import (
+    NotFound,
+    Request,
+    Response,
+    SetupFailed,
+    Unreadable,
+    retry_after,
+)
 from chaoslab_clients.platform import Platform, TimeLimitError, Timeout
 from chaoslab_clients.safeguards import Safeguards
 
@@ -76,6 +83,9 @@ class Requester:
         except (ProtocolError, wsproto.utilities.RemoteProtocolError) as error:
             problem = "cut short"
             raise Failure(problem) from error
+        except NotFound as error:
+            problem = "404"
+            raise Failure(problem, 404) from error
         except SetupFailed as error:
             status = error.response.status if error.response.status >= 400 else None
             problem = str(status or UNREADABLE)

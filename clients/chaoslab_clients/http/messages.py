@@ -63,6 +63,10 @@ class Response:
     body: bytes = b""
 
 
+class NotFound(Unreadable):
+    """An answer whose body says what a 404 would."""
+
+
 class SetupFailed(Unreadable):
     """A login, or another step that has to come before a request, got this `response`."""
 

@@ -16,6 +16,7 @@ import trio
 
 from chaoslab.gateway import ABOUT_HEADER
 from chaoslab.target_file.cookies import CookieJar
+from chaoslab.target_file.credentials import names_an_id
 from chaoslab.target_file.model import Target
 from chaoslab.target_file.redactor import COOKIE
 from chaoslab.target_file.requests import FORM, build_request
@@ -119,7 +120,7 @@ class TargetAccount:
             if not text.isprintable() or len(text) > _LONGEST_VALUE:
                 raise SetupFailed(f"{where} has a control character, or is over 16 KiB", head)
             self._captured[name] = text
-            self._target.redact.learn(text, f"[{name}]")
+            self._target.redact.learn(text, f"[{name}]", in_parts=not names_an_id(name))
         if number == len(self._target.setup) - 1:
             self._is_ready, self.version = True, self.version + 1
 

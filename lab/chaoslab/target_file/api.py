@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from chaoslab.gateway import ABOUT_HEADER
 from chaoslab.target_file.account import TargetAccount
+from chaoslab.target_file.credentials import names_an_id
 from chaoslab.target_file.model import TABLES, ExecutionsRoute, JobRoute, Target
 from chaoslab.target_file.requests import build_request, message
 from chaoslab.target_file.selector import (
@@ -25,6 +26,7 @@ from chaoslab_clients.api import JobApi, JobHandle, JobUpdate, Route, Submission
 from chaoslab_clients.http.json_lines import JsonParser
 from chaoslab_clients.http.messages import (
     MAX_BODY_BYTES,
+    NotFound,
     Request,
     Response,
     Unreadable,
@@ -35,6 +37,8 @@ from chaoslab_clients.http.messages import (
 from chaoslab_clients.http.sse import EventParser, ServerEvent, SseParser
 
 _STATES_KEPT = 8
+# -32001 is A2A's code for it. -32601 is "Method not found".
+_NOT_FOUND = re.compile(r"\A(?!.*-32601\b).*(-32001\b|not[ _]?found)", re.IGNORECASE)
 # Keys and operations' names, as `TargetApi` writes them.
 _OWN_NAMES = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|chaoslab-[0-9a-z-]+")
 
@@ -196,7 +200,7 @@ class TargetApi(JobApi):
         job = _read_id("job_id", submit.job_id, answer) if submit.job_id else name
         values = {each: _read_id(each, found, answer) for each, found in submit.capture.items()}
         for each, value in values.items():  # it may be the token that opens the job's stream
-            self.target.redact.learn(value, f"[{each}]")
+            self.target.redact.learn(value, f"[{each}]", in_parts=not names_an_id(each))
         links = {}
         for route, spec in self.target.routes.items():
             if spec.url:
@@ -223,6 +227,8 @@ class TargetApi(JobApi):
     def read_status(self, response: Response) -> JobUpdate:
         spec, answer = self.target.routes["status"], Answer.of(response)
         update = self._read("status", answer)
+        if update is None and spec.state.reads_body:
+            _raise_rpc_error(answer)
         # A flag such as `done` may be absent until the end; a named state is always there.
         if update is None and spec.state.is_plain_path and "true" not in spec.succeeded:
             raise Unreadable(
@@ -303,6 +309,16 @@ class TargetApi(JobApi):
 
 class _NotThere(Unreadable):
     """An answer or an event lacks what names the job. A later event may have it."""
+
+
+def _raise_rpc_error(answer: Answer) -> None:
+    """JSON-RPC refuses with status 200, and an `error` in the body."""
+    document = answer.json()
+    if isinstance(document, dict) and "jsonrpc" in document and document.get("error"):
+        said = as_text(document["error"])
+        if _NOT_FOUND.search(said):
+            raise NotFound("it answered with a JSON-RPC error that says there is no such job")
+        raise Unreadable("it answered with a JSON-RPC error")
 
 
 def _read_id(key: str, selector: Selector, answer: Answer) -> str:

@@ -61,6 +61,11 @@ def names_a_secret(name: str) -> bool:
     return not _ORDINARY_NAME.fullmatch(words) and any(map(_SECRET_WORD.fullmatch, words.split()))
 
 
+def names_an_id(name: str) -> bool:
+    is_id = _words(name).rpartition(" ")[2] in ("id", "uuid", "thread", "run", "task")
+    return is_id and not names_a_secret(name)
+
+
 def looks_random(word: str) -> bool:
     """Whether a word looks like a token, as a name, a number or a UUID does not."""
     return all(re.search(sign, word) for sign in (r"^[\w:+=-]{20,}$", "[a-z]", "[A-Z]", "[0-9]"))

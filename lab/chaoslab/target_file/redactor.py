@@ -37,7 +37,8 @@ Found = tuple[int, int, str]  # where a secret starts and ends, and what to show
 class _Secret:
     """Finds one secret in a text: whole, or a long part from its start or its end."""
 
-    def __init__(self, value: str, name: str) -> None:
+    def __init__(self, value: str, name: str, *, in_parts: bool = True) -> None:
+        self._in_parts = in_parts
         self.value = value
         self.name = name
         # No spelling changes letters and digits, so a text without these has no part of it.
@@ -61,7 +62,7 @@ class _Secret:
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         yield from (match.span() for match in self._whole.finditer(text))
         # Other URLs start as this one does. Its host, path and password are secrets of their own.
-        if len(self.value) > _SHORTEST_PART and "://" not in self.value:
+        if self._in_parts and len(self.value) > _SHORTEST_PART and "://" not in self.value:
             yield from self._leading_parts(text)
             yield from self._trailing_parts(text)
 
@@ -101,9 +102,12 @@ class Redactor:
         self._learnt: dict[str, dict[str, _Secret]] = {}
         self._cookies: deque[_Secret] = deque()  # among those, the oldest first
 
-    def learn(self, value: str, name: str) -> None:
-        """Hides one more from now on, which a server has given."""
-        secret = _Secret(value, name)
+    def learn(self, value: str, name: str, *, in_parts: bool = True) -> None:
+        """Hides one more from now on, which a server has given.
+
+        An ID is not hidden `in_parts`, since others that were made just then may start as it does.
+        """
+        secret = _Secret(value, name, in_parts=in_parts)
         if len(value) < _SHORTEST_LEARNT or value in self._learnt.get(secret.clues[0], ()):
             return
         for clue in secret.clues:

@@ -122,6 +122,27 @@ def test_each_of_many_learnt_secrets_is_hidden_in_any_form(load):
         assert redact(b64encode(token.encode()).decode()) == "[token]"
 
 
+def test_a_captured_id_is_hidden_without_garbling_one_that_starts_as_it_does(load):
+    thread, run = (f"01a2b3c4-d5e6-7f00-8000-0000{end}" for end in ("aaaa1111", "bbbb2222"))
+    api = TargetApi(load(SUBMIT + 'capture = { thread_id = "t" }\n' + STATUS), "salt")
+    body = json.dumps({"id": run, "t": thread}).encode()
+    api.read_job(Response(api.submit(TAP, "key"), 200, {}, body))
+    assert api.target.redact(f"/{thread}/{run}") == f"/[thread_id]/{run}"
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "status"),
+    [(-32001, "No task", 404), (1, "Job not found", 404), (-32601, "Method not found", 200)],
+)
+def test_a_json_rpc_error_may_say_that_a_job_is_gone(load, code, text, status):
+    session = Session(load(SUBMIT + STATUS))
+    body = json.dumps({"jsonrpc": "2.0", "error": {"code": code, "message": text}}).encode()
+    answer = Response(session.api.status(JobHandle("1")), 200, {}, body)
+    with pytest.raises(UsageError, match="a JSON-RPC error") as caught:
+        session.read("status", answer, session.api.read_status)
+    assert caught.value.status == status
+
+
 def test_json_lines_are_whole_however_they_are_cut():
     text = '\ufeff{"a": "é"}\r\n\n{"b": 2}'.encode()
     for cut in range(1, len(text)):

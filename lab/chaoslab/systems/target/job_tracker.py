@@ -186,7 +186,11 @@ class JobTracker:
             events += [h.ControlEnded(end, state) for state in ends]
         for watched in jobs:
             known = operations[watched.operation]
-            if event := self._fate(watched, known, shown.get(watched.job.id), end, trip):
+            told = shown.get(watched.job.id)
+            was_killed = any(watched.created_at <= kill.end for kill in history.kills)
+            if told and told.state == "failed" and was_killed and not watched.end:
+                told = None  # which is how some streams say that there is no such job
+            if event := self._fate(watched, known, told, end, trip):
                 events.append(event)
         return events + [h.Doubted(end, reason, reach) for reason, reach in self._doubts.items()]
 

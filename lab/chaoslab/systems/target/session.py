@@ -22,7 +22,7 @@ from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.http import messages
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
-from chaoslab_clients.http.messages import Request, Response, SetupFailed, Unreadable
+from chaoslab_clients.http.messages import NotFound, Request, Response, SetupFailed, Unreadable
 from chaoslab_clients.platform import Connector
 
 POLL_S = 0.25
@@ -307,7 +307,7 @@ class Session:
             if status == 404 and route != "submit" and len(self.target.replicas) > 1:
                 problem += " Or else one replica does not know the jobs of another."
         except Unreadable as error:
-            problem = f"{error}."
+            problem, status = f"{error}.", 404 if isinstance(error, NotFound) else status
         if response.body:
             problem += f" The answer was: {self.target.redact.excerpt(response.body)}"
         raise self.error(response.request, problem, status, ends_in_quote=bool(response.body))

@@ -44,6 +44,7 @@ class StreamWitness:
         self, api: TargetApi, route: Route, request: Request, now: Callable[[], float]
     ) -> None:
         self.left_at = math.inf
+        self.was_left = False  # by the device
         self._api, self._route, self._now = api, route, now
         self._head = Response(request, 0, {})
         self._told: Told | None = None
@@ -62,7 +63,7 @@ class StreamWitness:
         told.streams.append(self)
 
     def abandoned(self) -> None:
-        self.left_at = self._now()
+        self.left_at, self.was_left = self._now(), True
 
     def broke(self) -> None:
         self.left_at = min(self.left_at, self._now())
@@ -112,9 +113,14 @@ class StreamWitness:
             self._take([self._api.read_event(event)])
 
     def _closing_proves_success(self) -> bool:
-        # A server may close on a latecomer however the job ended, and a log knows better anyway.
-        is_first = self._told is not None and self._told.streams[0] is self and self._has_events
-        return is_first and self._api.closes_at_end(self._head) and not self._api.target.logs_ends
+        """Whether it does, which is only if nothing happened that the job could have died of.
+
+        A server may close on a latecomer however the job ended, and a log knows better anyway.
+        """
+        streams = self._told.streams if self._told else []
+        is_first = streams[:1] == [self] and self._has_events
+        is_calm = is_first and not any(each.was_left for each in streams)
+        return is_calm and self._api.closes_at_end(self._head) and not self._api.target.logs_ends
 
     def _read_poll(self, data: bytes) -> None:
         self._body.add(data)
