@@ -18,12 +18,11 @@ FORCED = "Faults are forced, so the results say what happens if, not how often."
 _MOST_LINES = 4  # of strategies that did one harm
 # The harms that open every report, each with its name and meaning.
 _FIRST = {
-    "duplicated": ("Duplicate jobs", "One operation ran its job more than once."),
-    "missed": ("Missed terminal states", "The job ended, and the screen did not say so in time."),
+    "duplicated": ("Duplicate jobs", "Counts operations whose job ran more than once."),
+    "missed": ("Missed terminal states", "Counts jobs whose end the screen did not show in time."),
     "storming": (
         "Polling storms",
-        f"The app sent {STORM_REQUESTS} requests in {STORM_WITHIN_S:g} s to a server that could "
-        "not answer.",
+        f"Counts apps that sent a failing server {STORM_REQUESTS} requests in {STORM_WITHIN_S:g} s.",
     ),
 }
 # What comes before the figures of each difference.
@@ -288,7 +287,7 @@ def not_never(matrix: ResultMatrix) -> str:
 
 def timing_doubt(matrix: ResultMatrix) -> str:
     most = max((run.start.end_precision_s for run in matrix.runs), default=0.0)
-    said = f"The target's jobs were polled, so times to notice may be {most:.2f} s too short."
+    said = f"The target's jobs were seen from outside, so times to notice may be {most:.2f} s too short."
     return said if most else ""
 
 
