@@ -31,6 +31,10 @@ class StreamedJob(TrackedJob):
         return self.took > _LOOK_S
 
     @property
+    def is_end_logged(self) -> bool:
+        return self._logged
+
+    @property
     def unended(self) -> ProbeResult:
         route = next(each for each in STREAM_PREFIXES if each in self.client.target.routes)
         return not_tried("the job was not seen to end", see=f"{STREAM_PREFIXES[route]}-live")
@@ -45,6 +49,8 @@ class StreamedJob(TrackedJob):
     def worse_than(self, control: TrackedJob) -> str | None:
         if self.end == "failed" != control.end:
             return "failed"
+        if self.stream_end and not self.end:
+            return "never reached its end in the log, though its stream told of one"
         waited = write_time(round(self.over_at - self.began))
         return None if self.end else f"had not been seen to end after {waited}"
 
@@ -65,8 +71,10 @@ class StreamedJob(TrackedJob):
 
     def _look(self) -> EndState | None:
         logged = self.client.logged(self._operation).ends[self._number :]
+        # A stream may say "done" of work that was cut short, so a log has to agree.
+        if self.stream_end == "completed" and self.is_observed and not logged:
+            return None
         if self.stream_end:
-            # A stream may say "done" of work that was cut short.
             self.end = "failed" if logged[:1] == ("failed",) else self.stream_end
             self._logged = logged[:1] == (self.end,)
             if not self.is_observed:

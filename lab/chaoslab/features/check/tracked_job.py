@@ -65,6 +65,11 @@ class TrackedJob(StatusPoller):
         return self.running is not None
 
     @property
+    def is_end_logged(self) -> bool:
+        """Whether the work itself noted its end, as against the API's saying so."""
+        return False
+
+    @property
     def unended(self) -> ProbeResult:
         """The result of a probe that needs this job's end, if it showed none."""
         return not_tried("the job did not end", see="status-terminal")

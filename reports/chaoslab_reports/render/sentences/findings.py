@@ -22,7 +22,7 @@ _FIRST = {
     "missed": ("Missed terminal states", "Counts jobs whose end the screen did not show in time."),
     "storming": (
         "Polling storms",
-        f"Counts apps that sent a failing server {STORM_REQUESTS} requests in {STORM_WITHIN_S:g} s.",
+        f"Counts apps that sent a failing API {STORM_REQUESTS} requests in {STORM_WITHIN_S:g} s.",
     ),
 }
 # What comes before the figures of each difference.
@@ -287,7 +287,7 @@ def not_never(matrix: ResultMatrix) -> str:
 
 def timing_doubt(matrix: ResultMatrix) -> str:
     most = max((run.start.end_precision_s for run in matrix.runs), default=0.0)
-    said = f"The target's jobs were seen from outside, so times to notice may be {most:.2f} s too short."
+    said = f"Jobs' ends were seen from outside, so times to notice may be {most:.2f} s too short."
     return said if most else ""
 
 

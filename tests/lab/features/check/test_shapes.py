@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lab.features.check.checking import check_varied
+from lab.features.check.varied_api import Server
 
 STATUS = """[status]
 path = "/v2/tasks/{job_id}"
@@ -193,3 +194,16 @@ def test_an_upload_that_is_cut_must_not_spoil_its_key(spoils, tmp_path):
     result = check_varied(edits, on_half_a_body=note, intercept=stored_error)
     assert len(cut) == 1
     assert verdicts(result) == ({"key-abandoned": "fail"} if spoils else {}), result
+
+
+def test_a_closed_stream_does_not_show_that_a_dropped_job_went_on(logged, monkeypatch):
+    edits = NO_STATUS | {FEED: f"{FEED}ends_by_closing = true\n"}
+    quiet = {"data": lambda event: json.dumps({"n": event["n"]})}
+    assert check_varied(edits, **quiet)["events-drop"].verdict == "unknown"
+    assert logged(edits, **quiet)["events-drop"].verdict == "pass"
+    note = Server.note
+    monkeypatch.setattr(
+        Server, "note", lambda api, what, task: what == "fail" or note(api, what, task)
+    )
+    result = logged(edits, **quiet, **CANCELS)["events-drop"]
+    assert (result.verdict, "never reached its end in the log" in result.summary) == ("fail", True)

@@ -130,7 +130,10 @@ def judge_drop(control: TrackedJob, drops: list[DropTrial], *, tells_ends: bool)
         summary = "The job failed as the first one did, but sooner, so the drop may have ended it."
         return unknown(summary, exchange, USE_SUCCEEDING_BODY)
     was_told = bool(back and back.end)
-    if sooner and (was_told or not (back and tells_ends)):
+    if was_told and left.transport.spec.ends_by_closing and not tracked.is_observed:
+        summary = "The stream closed, as it would too if the drop had cancelled the job."
+        return unknown(summary, exchange, _OBSERVE)
+    if sooner and not tracked.is_end_logged and (was_told or not (back and tells_ends)):
         summary = (
             f"The job ended within {tracked.took_at_most:.1f} s, and one that kept its subscriber "
             f"took {control.took:.1f} s. The lab cannot see whether the drop cut its work short."
