@@ -238,7 +238,7 @@ def _survival(search: Search) -> str:
     return (
         f"{search.blank.compare[0]} survived {survived}{counted(search.tried, 'schedule')} (seed "
         f"{search.seed}, {counted(search.operations, 'operation')}): "
-        "nothing was duplicated, missed, wrong or lost.\n"
+        "no operation came to harm.\n"
         f"They were drawn from {listed(f'HTTP/{each}' for each in choices['http'])}, with models "
         f"of {listed(STACKS[name].words for name in names)}."
         f"{' iOS is unmeasured.' * (choices['kind'] != ('web',))}\n"

@@ -21,7 +21,8 @@ import trio
 from chaoslab.config.times import write_time
 from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.processes import supervised
-from chaoslab.target_file.model import Target
+from chaoslab.systems.target.execution_log import reader_of
+from chaoslab.target_file.model import ExecutionsLog, Target
 
 _POLL_S = 0.05
 _GONE_WITHIN_S = 5.0
@@ -89,6 +90,9 @@ class Deployment:
         self._crashes += 1
         with trio.CancelScope(shield=True):
             await trio.to_thread.run_sync(self._crash)
+        # The next process may begin its log anew, which would hide that work began before.
+        if isinstance(log := self._target.executions, ExecutionsLog):
+            reader_of(log).refresh()
 
     async def recover(self) -> None:
         self._crashes -= 1

@@ -100,7 +100,7 @@ class JobTracker:
         self._accounts: dict[str, TargetAccount] = {}  # by operation: its device's
         self._unasked: dict[str, list[UnaskedJob]] = {}  # by operation
         self._can_ask = "status" in self.session.target.routes
-        if self.session.log and not self._can_ask:
+        if self.session.log:  # which may be rotated, and then loses what was not read
             self.nursery.start_soon(_keep_reading, self.session.log)
 
     def doubt(self, reason: str, reach: h.Reach) -> None:

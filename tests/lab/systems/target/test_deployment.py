@@ -11,6 +11,7 @@ import trio
 from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.sockets import free_port
 from chaoslab.systems.target.deployment import deployment_of, started
+from chaoslab.systems.target.execution_log import reader_of
 from chaoslab.target_file.load import load_target
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="`start` needs process groups")
@@ -34,6 +35,7 @@ start_timeout = "{timeout}"
 [submit]
 path = "/jobs"
 job_id = "id"
+body = {{ name = "{{operation}}" }}
 [status]
 path = "/jobs/{{job_id}}"
 state = "state"
@@ -45,11 +47,11 @@ def serving(port):
     return [sys.executable, "server.py", str(port)]
 
 
-def described(folder, ports, start, timeout="30s"):
+def described(folder, ports, start, timeout="30s", more=""):
     (folder / "server.py").write_text(SERVER)
     urls = [f"http://127.0.0.1:{port}" for port in ports]
     text = FILE.format(urls=json.dumps(urls), start=json.dumps(start), timeout=timeout)
-    (folder / "api.toml").write_text(text)
+    (folder / "api.toml").write_text(text + more)
     return load_target(str(folder / "api.toml"))
 
 
@@ -114,3 +116,19 @@ def test_a_server_that_outlives_the_kill_is_no_restart(tmp_path, monkeypatch):
         trio.run(deployment_of(target).crash)
         with socket.create_server(("127.0.0.1", port)), pytest.raises(LabError, match="still"):
             trio.run(deployment_of(target).crash)
+
+
+def test_work_that_began_before_a_restart_counts_though_the_log_is_begun_anew(tmp_path):
+    port, log = free_port(), tmp_path / "work.log"
+    more = '[executions]\nfile = "work.log"\nstarted = "start {operation}"\n'
+    target = described(tmp_path, [port], serving(port), more=more)
+
+    async def restart():
+        reader = reader_of(target.executions)
+        log.write_text("an earlier line\nstart chaoslab-a-1\n")
+        await deployment_of(target).crash()
+        log.write_text("start chaoslab-a-1\n")
+        return reader.read("chaoslab-a-1").started
+
+    with started(target):
+        assert trio.run(restart) == 2
