@@ -94,7 +94,8 @@ def make_specs(target: Target, preflight: Preflight, transport: Transport) -> li
 
 
 def _scenario(name: str, target: Target, took: float) -> Table:
-    patience = _PATIENCE_S + target.answer_timeout
+    # A restart's run is not slowed by others or by loss, and its time adds to theirs.
+    patience = _PATIENCE_S / (2 if name == "restart" else 1) + target.answer_timeout
     # Only an upper limit. It leaves a single worker time for every job, the probes' included.
     duration = 2 * jobs_made(target) * took + target.job_timeout + 2 * patience
     start = _SET_UP_S * bool(target.setup)
@@ -148,8 +149,10 @@ def _strategy(name: str, target: Target, transport: Transport) -> Table:
     if transport.polls:
         return table | {"poll_interval": "1s"}
     # Without a status route, giving up a quiet stream is itself a risk, and so needs a reason.
-    if "status" in target.routes or name in ("nat-drop", "packet-loss"):
+    if "status" in target.routes or name == "nat-drop":
         table["watchdog"] = _time(_WATCHDOG_S)
+    elif name == "packet-loss":
+        table["watchdog"] = _time(_PATIENCE_S)  # TCP nearly always recovers first
     # React Native's own reader does not tell the app when a stream has ended.
     return table | ({"sse_reader": "fetch-event-source"} if transport.event_source else {})
 

@@ -15,7 +15,7 @@ from chaoslab_reports.render.sentences import findings as of_runs
 from chaoslab_reports.render.sentences import timeline
 from chaoslab_reports.render.sentences import verification as words
 from chaoslab_reports.render.sentences.verification import Finding
-from chaoslab_reports.wording import counted, listed, seconds
+from chaoslab_reports.wording import between, counted, listed, seconds
 
 _TONES: dict[str, doc.Tone] = {
     "pass": "good",
@@ -220,9 +220,10 @@ def _method(found: Verified) -> doc.Paragraph:
     if not found.runs:
         return doc.Paragraph("None was played.")
     start = found.runs[0].start
+    patience = between([f"{each:g}" for each in sorted({run.start.patience for run in found.runs})])
     return doc.Paragraph(
         f"Faults were timed from a job that took {seconds(found.record.job_s)}. Each run had "
         f"{counted(len(start.devices), 'mobile app')}, with every safeguard and short timers. A "
-        f"result was missed if it was not shown {start.patience:g} s after both the job and the "
-        f"faults were over. {of_runs.FORCED}"
+        f"result was missed if it was not shown {patience} s after both the job and the faults "
+        f"were over. {of_runs.FORCED}"
     )

@@ -124,7 +124,10 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
         fixes.append(_KEEP_JOBS)
     elif not fixes or "missed" in harms_in(scenario.runs):
         fixes.append(_FIND_AGAIN)
-    return Finding(*told, summary, (why(example),), " ".join(fixes), run.replay, example)
+    proof = why(example)
+    if prefix := run.start.operation_prefix:
+        proof += f" Its `{{operation}}` was {prefix}{example.operation.id}."
+    return Finding(*told, summary, (proof,), " ".join(fixes), run.replay, example)
 
 
 def not_tried(found: Verified) -> dict[str, str]:
