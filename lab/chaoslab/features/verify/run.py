@@ -87,7 +87,8 @@ def plan_scenarios(
     )
     if isinstance(preflight, TargetError):
         return verification, []
-    return verification, scenarios.make_specs(target, preflight, transport)
+    keys_hold = any((probe.id, probe.verdict) == ("key-replay", "pass") for probe in probes)
+    return verification, scenarios.make_specs(target, preflight, transport, keys_hold=keys_hold)
 
 
 def _say(news: str) -> None:
@@ -109,7 +110,8 @@ def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
     """Runs the probes. Raises UsageError if they fault nothing, and yet no job can be followed."""
     if isinstance(preflight, Preflight):
         took = preflight.took
-        specs = scenarios.make_specs(target, preflight, scenarios.transports_of(target)[0])
+        best = scenarios.transports_of(target)[0]
+        specs = scenarios.make_specs(target, preflight, best, keys_hold=True)
         likely = 2 * took + _PROBES_S + time_needed(specs)[0]
         queued = likely + (usual_jobs(target) + scenarios.jobs_made(target) - 3) * took
         _say(

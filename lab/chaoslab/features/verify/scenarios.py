@@ -79,11 +79,15 @@ def left_out(target: Target, used: Transport) -> Iterator[tuple[str, str]]:
     yield "browsers, load and storms", "`chaoslab run --target` tries those."
 
 
-def make_specs(target: Target, preflight: Preflight, transport: Transport) -> list[RunSpec]:
+def make_specs(
+    target: Target, preflight: Preflight, transport: Transport, *, keys_hold: bool
+) -> list[RunSpec]:
+    """The runs. Only where `keys_hold` is a key repeated across a restart."""
     specs = []
     for scenario, runs in planned_runs(target).items():
         for http, run_name in runs.items():
-            table = _scenario(scenario, target, preflight.took) | {"network": {"http": http}}
+            table = _scenario(scenario, target, preflight.took, keys_hold)
+            table["network"] = {"http": http}
             table["strategies"] = {STRATEGY: _strategy(scenario, target, transport)}
             name, text = name_and_text(table, run_name)
             spec = RunSpec(without_file(text, name), STRATEGY, "live", SEED)
@@ -93,7 +97,7 @@ def make_specs(target: Target, preflight: Preflight, transport: Transport) -> li
     return specs
 
 
-def _scenario(name: str, target: Target, took: float) -> Table:
+def _scenario(name: str, target: Target, took: float, keys_hold: bool) -> Table:
     # A restart's run is not slowed by others or by loss, and its time adds to theirs.
     patience = _PATIENCE_S / (2 if name == "restart" else 1) + target.answer_timeout
     # Only an upper limit. It leaves a single worker time for every job, the probes' included.
@@ -102,7 +106,7 @@ def _scenario(name: str, target: Target, took: float) -> Table:
     devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(start, start + 0.5)}
     if name == "double-tap":
         devices["tap_again_after"] = _range(0.02, 0.1)  # before any answer can be back
-    faults = _faults(name, took, start)
+    faults = _faults(name, took, start, keys_hold)
     return {
         "description": SCENARIOS[name],
         "duration": _time(math.ceil(duration + target.start_timeout * (name == "restart"))),
@@ -114,11 +118,11 @@ def _scenario(name: str, target: Target, took: float) -> Table:
     }
 
 
-def _faults(name: str, took: float, start: float) -> list[Table]:
+def _faults(name: str, took: float, start: float, keys_hold: bool) -> list[Table]:
     """The faults of a run whose first taps come at `start`."""
     brief = took < _BRIEF_S
     mid_job = {"after": "accepted", "at": _range(0, took) if took >= 1 else "0s"}
-    shared_at = _time(start + 1 + took / 4)
+    shared_at = start + 1 + took / 4
     match name:
         case "lost-response":
             return [{"kind": name, "answers": 1}]
@@ -129,13 +133,16 @@ def _faults(name: str, took: float, start: float) -> list[Table]:
         case "kill":
             return [{"kind": name, **mid_job, "for": "1s"}]
         case "outage":
-            return [{"kind": name, "at": _time(start) if brief else shared_at, "for": "3s"}]
+            return [{"kind": name, "at": _time(start if brief else shared_at), "for": "3s"}]
         case "packet-loss":
             return [{"kind": "network", "after": "accepted", "loss": "30%", "for": _time(took + 1)}]
         case "restart":
             # A brief job is over by then, so its app is kept away, and asks the new server.
             away = [{"kind": "kill", "after": "accepted", "for": "4s"}] * brief
-            return [{"kind": name, "at": _time(start + 2) if brief else shared_at}, *away]
+            at = start + 2 if brief else shared_at
+            # One app gets no answer from the old server, and so brings its key to the new one.
+            lost = {"kind": "lost-response", "at": _time(start), "for": _time(at - start + 0.5)}
+            return [{"kind": name, "at": _time(at)}, *away, *[lost | {"share": "50%"}] * keys_hold]
     return []
 
 

@@ -44,7 +44,7 @@ def verification_document(
         title=f"chaoslab verify {found.record.target}",
         banner=replace(banner, links=links),
         headline=words.headline(found),
-        measures=list(_measures(found)) if found.runs else [],
+        measures=list(_measures(found)),
         overview=[grid],
         answer=answer,
         evidence=[
@@ -73,7 +73,7 @@ def _measures(found: Verified) -> Iterator[doc.Measure]:
             yield replace(measure, tone="muted", found=[said])
         else:
             lines = [f"None in {counted(judged, 'operation')}"] * bool(judged)
-            lines += [f"Unclear in {unclear}"] * bool(unclear)
+            lines += [f"Unclear in {unclear if judged else 'every scenario'}"] * bool(unclear)
             yield replace(measure, tone="muted" if unclear else "good", found=lines)
     if others := [harm for harm in words.harms_in(found.runs) if harm not in _GUARDS]:
         yield doc.Measure("Other harm", words.meaning_of(others), "bad", _harm_lines(found, others))
@@ -102,9 +102,11 @@ def _grid(scenarios: Sequence[ScenarioResult]) -> doc.Table:
 
 
 def _cell(trial: Trial, accepted: bool) -> doc.Cell:
+    if trial.run is None:
+        return doc.Cell("not played", "unclear")
     if trial.verdict == "pass":
         return doc.Cell("pass", "good")
-    harms = words.harms_in([trial.run] if trial.run else [])
+    harms = words.harms_in([trial.run])
     what = listed(_SAID.get(harm, harm) for harm in harms) or "inconclusive"
     if accepted:
         return doc.Cell(f"accepted: {what}", "costly")

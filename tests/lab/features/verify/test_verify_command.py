@@ -37,7 +37,7 @@ trio.run(main)
 
 
 def in_memory(folder):
-    """A target whose server is sound, except that a restart loses its jobs."""
+    """A target whose server is sound, except that a restart loses its jobs and keys."""
     port, tests = free_port(), Path(flawed_api.__file__).parent
     (folder / "server.py").write_text(SERVER)
     text = flawed_api.FlawedApi().target(f"http://127.0.0.1:{port}", executions=False)
@@ -55,7 +55,9 @@ def test_only_the_restart_breaks_a_server_that_keeps_its_jobs_in_memory(tmp_path
     unusual = {name: s.verdict for name, s in result.scenarios.items() if s.verdict != "pass"}
     assert (unusual, len(result.scenarios)) == ({"restart": "fail"}, 9), result.explanation
     assert result.probes["key-replay"].verdict == "pass"
-    with pytest.raises(AssertionError, match=r"(?s)FAIL restart.*showed an error.*Fix: .*database"):
+    with pytest.raises(
+        AssertionError, match=r"(?s)FAIL restart.*ran twice \(1 of 2.*Fix: .*database"
+    ):
         result.assert_passed()
 
     files = [file for file in Path("out").rglob("*") if file.is_file()]
