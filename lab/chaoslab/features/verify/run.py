@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.engines.live.cluster.layout import Layout
@@ -23,7 +26,7 @@ from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import INDEX, PUBLISHED, RunFolder
 from chaoslab.systems.target.deployment import started
 from chaoslab.systems.target.preflight import run_preflight
-from chaoslab.systems.target.session import TargetError, new_salt
+from chaoslab.systems.target.session import Session, TargetError, new_salt
 from chaoslab.target_file.load import require_permission
 from chaoslab.target_file.model import Preflight, Target
 from chaoslab.target_file.scenarios import SCENARIOS
@@ -32,7 +35,7 @@ from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
 
-_TIMED_JOBS = 2  # the second is one that nobody watches
+_TIMED_JOBS = 3  # one is followed, one is left unwatched, and one only times its submit
 _PROBES_S = 5.0  # besides their two jobs
 
 
@@ -48,7 +51,9 @@ def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw:
         preflight = _time_a_job(target)
         with claim(out) as claimed:
             claimed.require_writable((INDEX, VERIFICATION, *PUBLISHED))
-            verification, specs = plan_scenarios(target, preflight, _probe(target, preflight))
+            check = _probe(target, preflight)
+            submit_s = run_interruptibly(partial(time_a_submit, target))
+            verification, specs = plan_scenarios(target, preflight, check, submit_s)
             folder = RunFolder.create(claimed, specs)
             folder.write(VERIFICATION, verification.encode())
             report = partial(report_on_verification, folder, verification, draw=draw)
@@ -58,7 +63,7 @@ def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw:
 
 
 def plan_scenarios(
-    target: Target, preflight: Preflight | TargetError, check: CheckResult
+    target: Target, preflight: Preflight | TargetError, check: CheckResult, submit_s: float
 ) -> tuple[Verification, list[RunSpec]]:
     """All that the report needs besides the runs, and the runs to play."""
     probes = tuple(
@@ -88,7 +93,18 @@ def plan_scenarios(
     if isinstance(preflight, TargetError):
         return verification, []
     keys_hold = any((probe.id, probe.verdict) == ("key-replay", "pass") for probe in probes)
-    return verification, scenarios.make_specs(target, preflight, transport, keys_hold=keys_hold)
+    known = scenarios.Known(preflight.took, submit_s, keys_hold)
+    return verification, scenarios.make_specs(target, preflight, transport, known)
+
+
+async def time_a_submit(target: Target) -> float:
+    """How long a submit takes to be answered, or 0 if this one is not."""
+    with closing(Session(target)) as session, suppress(TargetError):
+        await session.set_up()
+        began = trio.current_time()
+        await session.submit("timed")
+        return trio.current_time() - began
+    return 0.0
 
 
 def _say(news: str) -> None:
@@ -111,7 +127,7 @@ def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
     if isinstance(preflight, Preflight):
         took = preflight.took
         best = scenarios.transports_of(target)[0]
-        specs = scenarios.make_specs(target, preflight, best, keys_hold=True)
+        specs = scenarios.make_specs(target, preflight, best, scenarios.Known(took, 0.0, True))
         likely = 2 * took + _PROBES_S + time_needed(specs)[0]
         queued = likely + (usual_jobs(target) + scenarios.jobs_made(target) - 3) * took
         _say(

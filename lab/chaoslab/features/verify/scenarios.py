@@ -7,7 +7,7 @@ until the job is accepted, patience waits until they are over, and the app's tim
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from chaoslab.config.from_dict import name_and_text
 from chaoslab.features.check.results import CheckResult
@@ -31,6 +31,14 @@ _SET_UP_S = 4.0  # for all the apps to log in, so that a fault finds them at the
 _PATIENCE_S = 20.0  # beyond one request that times out
 
 Table = dict[str, Any]
+
+
+class Known(NamedTuple):
+    """What has been learnt of a target before its scenarios."""
+
+    job_s: float  # from the submit to the end
+    submit_s: float  # to its answer
+    keys_hold: bool
 
 
 def transports_of(target: Target) -> list[Transport]:
@@ -80,13 +88,12 @@ def left_out(target: Target, used: Transport) -> Iterator[tuple[str, str]]:
 
 
 def make_specs(
-    target: Target, preflight: Preflight, transport: Transport, *, keys_hold: bool
+    target: Target, preflight: Preflight, transport: Transport, known: Known
 ) -> list[RunSpec]:
-    """The runs. Only where `keys_hold` is a key repeated across a restart."""
     specs = []
     for scenario, runs in planned_runs(target).items():
         for http, run_name in runs.items():
-            table = _scenario(scenario, target, preflight.took, keys_hold)
+            table = _scenario(scenario, target, known)
             table["network"] = {"http": http}
             table["strategies"] = {STRATEGY: _strategy(scenario, target, transport)}
             name, text = name_and_text(table, run_name)
@@ -97,16 +104,16 @@ def make_specs(
     return specs
 
 
-def _scenario(name: str, target: Target, took: float, keys_hold: bool) -> Table:
+def _scenario(name: str, target: Target, known: Known) -> Table:
     # A restart's run is not slowed by others or by loss, and its time adds to theirs.
     patience = _PATIENCE_S / (2 if name == "restart" else 1) + target.answer_timeout
     # Only an upper limit. It leaves a single worker time for every job, the probes' included.
-    duration = 2 * jobs_made(target) * took + target.job_timeout + 2 * patience
+    duration = 2 * jobs_made(target) * known.job_s + target.job_timeout + 2 * patience
     start = _SET_UP_S * bool(target.setup)
     devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(start, start + 0.5)}
     if name == "double-tap":
         devices["tap_again_after"] = _range(0.02, 0.1)  # before any answer can be back
-    faults = _faults(name, took, start, keys_hold)
+    faults = _faults(name, target, known, start)
     return {
         "description": SCENARIOS[name],
         "duration": _time(math.ceil(duration + target.start_timeout * (name == "restart"))),
@@ -118,11 +125,16 @@ def _scenario(name: str, target: Target, took: float, keys_hold: bool) -> Table:
     }
 
 
-def _faults(name: str, took: float, start: float, keys_hold: bool) -> list[Table]:
+def _faults(name: str, target: Target, known: Known, start: float) -> list[Table]:
     """The faults of a run whose first taps come at `start`."""
-    brief = took < _BRIEF_S
-    mid_job = {"after": "accepted", "at": _range(0, took) if took >= 1 else "0s"}
-    shared_at = start + 1 + took / 4
+    took = max(0.0, known.job_s - known.submit_s)
+    brief = took < _BRIEF_S + known.submit_s / 2
+    # On a submit's own stream, a fault any sooner would race the first event.
+    soonest = 0.3 * target.submit.stream
+    mid_job = {"after": "accepted", "at": _range(soonest, took) if took >= 1 else "0s"}
+    # A submit that is cut off could only be judged after `job_timeout`.
+    all_accepted = start + 1 + 1.5 * known.submit_s
+    shared_at = all_accepted + took / 4
     match name:
         case "lost-response":
             return [{"kind": name, "answers": 1}]
@@ -138,11 +150,15 @@ def _faults(name: str, took: float, start: float, keys_hold: bool) -> list[Table
             return [{"kind": "network", "after": "accepted", "loss": "30%", "for": _time(took + 1)}]
         case "restart":
             # A brief job is over by then, so its app is kept away, and asks the new server.
-            away = [{"kind": "kill", "after": "accepted", "for": "4s"}] * brief
-            at = start + 2 if brief else shared_at
+            away = [{"kind": "kill", "after": "accepted", "for": _time(4 + known.submit_s)}] * brief
+            at = all_accepted + 1 if brief else shared_at
             # One app gets no answer from the old server, and so brings its key to the new one.
             lost = {"kind": "lost-response", "at": _time(start), "for": _time(at - start + 0.5)}
-            return [{"kind": name, "at": _time(at)}, *away, *[lost | {"share": "50%"}] * keys_hold]
+            return [
+                {"kind": name, "at": _time(at)},
+                *away,
+                *[lost | {"share": "50%"}] * known.keys_hold,
+            ]
     return []
 
 

@@ -26,8 +26,8 @@ _FIND_AGAIN = (
     "subscriber who resumes or comes late."
 )
 _KEEP_JOBS = (
-    "Store a job and its key in a database before you answer, and at start-up resume or fail every "
-    "job that was running."
+    "Store a job and its key in a database before you answer, and at start-up resume every job "
+    "that was running. If you mean to fail those instead, accept `restart`."
 )
 
 

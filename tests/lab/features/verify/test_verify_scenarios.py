@@ -51,13 +51,19 @@ def test_every_fault_meets_a_sound_api_and_does_no_harm(kind, job_s, within_s):
     assert [each.id for each in tried.found.scenarios] == [*SCENARIOS][:-1]
     assert {run.metrics["exposed"] for run in tried.found.runs} == {2}
     assert {run.start.protocols for run in tried.found.runs} == {("1.1",), ("2",)}
-    assert (len(api.made), set(api.runs.values())) == (34 + 4 * (kind == "key-as-id"), {1})
+    assert (len(api.made), set(api.runs.values())) == (35 + 4 * (kind == "key-as-id"), {1})
     assert tried.took < within_s
     assert "`start`" in tried.results["not_tried"]["restart"]
 
 
 def test_jobs_that_queue_for_longer_than_job_timeout_are_no_harm():
     assert verify_scenarios(FlawedApi("one-worker", job_s=0.3), job_timeout=3).unusual == {}
+
+
+@pytest.mark.parametrize("job_s", [1, 6])
+def test_no_fault_cuts_off_a_slow_submit(job_s):
+    tried = verify_scenarios(FlawedApi(submit_s=3, job_s=job_s))
+    assert (tried.unusual, tried.took < 60) == ({}, True)
 
 
 def test_the_app_polls_where_a_stream_would_leave_it_waiting():

@@ -9,7 +9,7 @@ from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
 from chaoslab.engines.wiring import Wiring
 from chaoslab.features.check.results import CheckResult, Probe, ProbeResult
 from chaoslab.features.verify import scenarios
-from chaoslab.features.verify.run import plan_scenarios
+from chaoslab.features.verify.run import plan_scenarios, time_a_submit
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.system import TargetSystem
@@ -84,7 +84,7 @@ def verify_scenarios(api, *, more="", job_timeout=120, text=None, late="pass", s
     async def main(scheduler):
         began, best = trio.current_time(), scenarios.transports_of(target)[0].name
         preflight = await run_preflight(target, [best], apps_leave=True)
-        stored, specs = plan_scenarios(target, preflight, check)
+        stored, specs = plan_scenarios(target, preflight, check, await time_a_submit(target))
         histories = await play_together(specs, scheduler)
         return Tried(stored, histories, trio.current_time() - began)
 
