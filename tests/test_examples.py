@@ -83,6 +83,7 @@ def test_a_run_that_the_ledger_bears_out_is_not():
     assert claims("pass", ONCE) == ""
     assert claims("fail", TWICE, jobs_created=2, harms=("duplicated",)) == ""
     assert claims("fail", CANCELLED, failed_jobs=1, harms=("failed",)) == ""
+    assert claims("fail", Work(), failed_jobs=1, harms=("failed",)) == ""
     assert claims("inconclusive", TWICE, reads_ledger=False) == ""
 
 

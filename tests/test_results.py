@@ -51,6 +51,8 @@ def test_values_come_back_from_a_data_file(tmp_path):
         ("safeguards.csv", {"harms": "1 missed"}, "nobody was harmed"),
         ("backends.csv", {"harms_at_either_timeout": 1}, "neither lost a job"),
         ("clients.csv", {"agreement": "DIFFERENT"}, "0 of 181"),
+        ("real-servers.csv", {"disagreements": 1}, "The ledgers contradict none"),
+        ("real-servers.csv", {"verdict": "pass"}, "Nothing is replayed"),
         ("speed.csv", {"target_is": "missed"}, "meets all its targets"),
     ],
 )

@@ -61,6 +61,7 @@ def table_row(example: Example, reads_ledger: bool, each: Audited) -> tables.Row
         "operations": len(each.work),
         "ran_twice": sum(work.ran_twice for work in each.work),
         "cancelled": sum(work.cancelled for work in each.work),
+        "never_ended": sum(work.never_ended for work in each.work),
         "disagreements": len(each.disagreements),
     }
 

@@ -92,7 +92,8 @@ def _false_claims(
 ) -> Iterator[str]:
     if operation.jobs_created > max(1, work.start):
         yield f"is said to have made {operation.jobs_created} jobs"
-    if operation.failed_jobs > work.start - work.end:
+    # A job may fail before it starts, and a replica that takes one over may note its end again.
+    if operation.failed_jobs > max(0, max(1, work.start) - work.end):
         yield "is said to have failed"
     if operation.outcome == "shown" and not operation.failed_jobs and work.never_ended:
         yield "is said to have been shown its success"

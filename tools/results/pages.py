@@ -17,7 +17,7 @@ from . import tables
 from .figures import Runs
 
 RESULTS = Path(__file__).parents[2] / "docs/results"
-PAGES = ("findings.md", "fidelity.md", "speed.md")
+PAGES = ("findings.md", "fidelity.md", "speed.md", "real-servers.md")
 
 
 class Unsupported(Exception):
