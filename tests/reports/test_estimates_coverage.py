@@ -61,7 +61,7 @@ def test_a_share_of_operations_with_several_to_a_device(population, devices):
 
     def operations_of(draw):
         share = own_share(draw)
-        return [{"jobs_created": 1 + (draw.random() < share), "is_open": False} for _ in range(10)]
+        return [{"duplicates": draw.random() < share, "is_open": False} for _ in range(10)]
 
     assert coverage(bands("duplicate_jobs", devices, operations_of), truth) >= 0.94
 

@@ -64,7 +64,7 @@ def test_a_limit_does_not_count_what_the_proxys_own_would_refuse(as_outage):
     throttled = fault("outage", "0s", "10s", "limit = 1") + "[proxy]\ncapacity = 1"
     played = one_device(throttled, base="poll", own='poll_interval = "300ms"')
     assert any(request.refused_with for request in played.of(h.RequestSeen))
-    assert (played["exposed"], played.run.verdict) == (0, "inconclusive")
+    assert (played["exposed"], [doubt.idle_fault for doubt in played.run.doubts]) == (0, [True])
 
 
 def test_a_fault_on_the_server_that_kills_nothing_exposes_nothing(as_outage):
