@@ -49,7 +49,7 @@ def test_every_command_in_the_manual_has_the_options_that_it_is_given():
     assert [
         (name, option)
         for name, rest in lines
-        for option in re.findall(r" (--[\w-]+)", rest)
+        for option in re.findall(r" (--[\w-]+)", re.sub(r"'.*'", "", rest))  # but for curl's
         if option not in known[name]
     ] == []
 
