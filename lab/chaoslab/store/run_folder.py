@@ -19,6 +19,7 @@ from chaoslab.store.manifest import Manifest
 from chaoslab.store.out_folder import UNFINISHED, OutFolder, Staging, claim, recover
 from chaoslab.store.run_cache import RunCache
 from chaoslab.store.shell_quoting import as_argument, as_text
+from chaoslab.store.versioned import read_versioned
 from chaoslab_reports.analysis.baseline import BaselineComparison, compare
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history import events as history
@@ -50,13 +51,10 @@ class _Entry(msgspec.Struct):
     settings: StoredSettings | msgspec.UnsetType = msgspec.UNSET
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
-class _Index(_Header, omit_defaults=True):
+class _Index(msgspec.Struct, omit_defaults=True):
     """The content of runs.json."""
 
+    format: int
     runs: list[_Entry]
     baseline: str | None = None  # how a replay command names it
 
@@ -132,16 +130,7 @@ class RunFolder:
             )
         if not file.is_file():
             raise UsageError(f"{path} is not a folder of runs: it has no {INDEX}.")
-        try:
-            stored = file.read_bytes()
-            if (found := msgspec.json.decode(stored, type=_Header).format) > FORMAT:
-                raise UsageError(
-                    f"{file} has format {found}, and this chaoslab reads up to {FORMAT}. "
-                    "Upgrade chaoslab."
-                )
-            return cls(path, msgspec.json.decode(stored, type=_Index))
-        except msgspec.DecodeError as error:
-            raise UsageError(f"{file} is damaged: {error}") from error
+        return cls(path, read_versioned(file, _Index, FORMAT))
 
     @property
     def path(self) -> Path:

@@ -38,13 +38,10 @@ class ScenarioRecord(msgspec.Struct, frozen=True):
     runs: dict[str, str]  # by protocol: the scenario's name in that run's history
 
 
-class Header(msgspec.Struct, frozen=True):
-    format: int = FORMAT
-
-
-class Verification(Header, frozen=True, kw_only=True):
+class Verification(msgspec.Struct, frozen=True, kw_only=True):
     """The content of verify.json. With the runs' histories, the report is made from this alone."""
 
+    format: int = FORMAT
     target: str
     job_s: float | None  # None if no job could be followed, and so no scenario was played
     problem: str  # why not

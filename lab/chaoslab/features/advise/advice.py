@@ -4,26 +4,23 @@ from pathlib import Path
 
 import msgspec
 
-from chaoslab.errors import UsageError
 from chaoslab.features.advise.forecast import Forecast
 from chaoslab.features.advise.rates import Rate
 from chaoslab.features.advise.search import Search
 from chaoslab.features.advise.settings import Settings
 from chaoslab.features.advise.usual import UsualPick
 from chaoslab.store.manifest import Manifest
+from chaoslab.store.versioned import read_versioned
 from chaoslab_reports.history.events import DeviceKind
 
 ADVICE = "advice.json"
 FORMAT = 1
 
 
-class _Header(msgspec.Struct, frozen=True):
-    format: int
-
-
-class Advice(_Header, frozen=True, kw_only=True):
+class Advice(msgspec.Struct, frozen=True, kw_only=True):
     """The recommendation, the question that it answers, and the evidence."""
 
+    format: int
     recommendation: Settings
     to_paste: str
     meets_patience: bool
@@ -53,13 +50,4 @@ def stored_advice(folder: Path) -> Advice | None:
     file = folder / ADVICE
     if not file.is_file() or ADVICE not in Manifest(folder).names:
         return None
-    try:
-        stored = file.read_bytes()
-        if (found := msgspec.json.decode(stored, type=_Header).format) > FORMAT:
-            raise UsageError(
-                f"{file} has format {found}, and this chaoslab reads up to {FORMAT}. "
-                "Upgrade chaoslab."
-            )
-        return msgspec.json.decode(stored, type=Advice)
-    except msgspec.DecodeError as error:
-        raise UsageError(f"{file} is damaged: {error}") from error
+    return read_versioned(file, Advice, FORMAT)

@@ -122,7 +122,7 @@ def _advice(
     seed: int,
 ) -> Advice:
     return Advice(
-        FORMAT,
+        format=FORMAT,
         recommendation=found.winner.settings,
         to_paste=found.winner.settings.to_paste(RECOMMENDED),
         meets_patience=found.meets_patience(found.winner),
