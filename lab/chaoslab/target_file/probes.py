@@ -37,17 +37,8 @@ STREAM_PROBES = {
     route: tuple(name.replace("events", prefix) for name in EVENT_PROBES)
     for route, prefix in STREAM_PREFIXES.items()
 }
-_PROMISES = {
-    **{name: PROBES[name] for name in PROBES if name != "cors"},
-    **{
-        name: PROBES[like]
-        for names in STREAM_PROBES.values()
-        for name, like in zip(names, EVENT_PROBES, strict=True)
-    },
-    "cors": PROBES["cors"],
-}
-PROBE_IDS = tuple(_PROMISES)
-
-
-def promise_of(probe: str) -> str:
-    return _PROMISES[probe]
+PROBE_IDS = (
+    *(name for name in PROBES if name not in (*EVENT_PROBES, "cors")),
+    *(name for names in STREAM_PROBES.values() for name in names),
+    "cors",
+)

@@ -33,8 +33,6 @@ class Tally:
         self.awaiting = sum(o.awaits_messages and not o.is_open for o in pooled)
         # An operation can be both missed and duplicated, and then counts once here.
         self.harmed = sum(bool(operation.harms) for operation in pooled)
-        self.notices = sorted(o.notice_s for o in pooled if o.notice_s is not None)
-        self.never_shown = self.notices.count(math.inf)
         made = sum(operation.progress_made for operation in pooled)
         self.progress_seen = sum(o.progress_seen for o in pooled) / made if made else None
 
@@ -52,7 +50,7 @@ class Tally:
 
     def notice(self, rank: int) -> float | None:
         """A percentile of the time from a job's end to the screen."""
-        return percentile(self.notices, rank)
+        return percentile([o.notice_s for o in self.operations if o.notice_s is not None], rank)
 
     @property
     def slowest_awaited_recovery(self) -> bool:

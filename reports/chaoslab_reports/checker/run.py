@@ -10,11 +10,10 @@ from chaoslab_reports.checker.doubts import Doubt, doubts_of, proves_harm
 from chaoslab_reports.checker.exposure import FaultEffect, fault_effects
 from chaoslab_reports.checker.metrics import HARMS, METRICS
 from chaoslab_reports.checker.metrics.record import MeanOf, Scope
-from chaoslab_reports.checker.metrics.traffic import requests_per_second
 from chaoslab_reports.checker.outcomes import Operation, judge_outcomes
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
 from chaoslab_reports.history.events import DeviceKind, Event, Expectation, HistoryError, RunStarted
-from chaoslab_reports.history.index import FaultWindow, HistoryIndex
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex, requests_per_second
 from chaoslab_reports.stats.confidence import Part
 
 Metrics = dict[str, float | None]  # each metric's value, by name

@@ -3,11 +3,11 @@
 It is the one rule for a simulated app and for a real one behind a proxy.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chaoslab_reports.history.index import HistoryIndex, OperationRecord
+from chaoslab_reports.history.index import HistoryIndex, OperationRecord, requests_per_second
 
 # That is 30 a minute. Any backoff is quick at first, so a few quick retries are no storm: one from
 # 1 s to 15 s, with full jitter, sends about 8 in that time.
@@ -38,7 +38,7 @@ def overloaded_seconds(history: HistoryIndex) -> set[int]:
     """The whole seconds in which the gateway got more requests than its capacity."""
     if not (capacity := history.start.capacity):
         return set()
-    counts = Counter(int(request.at) for request in history.requests)
+    counts = requests_per_second(history.requests)
     return {second for second, count in counts.items() if count > capacity}
 
 

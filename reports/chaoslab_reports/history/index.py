@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -129,6 +129,10 @@ class FaultWindow:
     end: float
     healed: bool
     number: int = 0  # in the order in which they began
+
+
+def requests_per_second(requests: Iterable[h.RequestSeen]) -> Counter[int]:
+    return Counter(int(request.at) for request in requests)
 
 
 class HistoryIndex:

@@ -45,11 +45,6 @@ def print_document(document: doc.Document, console: Console | None = None) -> No
     _print(pieces, console)
 
 
-def print_blocks(blocks: Iterable[doc.Block], console: Console | None = None) -> None:
-    """Prints part of a document, for a command that has something to say before it ends."""
-    _print(_blocks(blocks), console)
-
-
 def _print(pieces: Iterable[RenderableType], console: Console | None) -> None:
     # Cropping would cut a long command short.
     (console or Console()).print(_spaced(pieces), crop=False)

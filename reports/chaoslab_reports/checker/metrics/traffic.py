@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from itertools import accumulate
 
 from chaoslab_reports.checker.metrics.record import (
@@ -26,15 +25,12 @@ from chaoslab_reports.checker.metrics.record import (
 )
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.storms import STORM_REQUESTS, STORM_WITHIN_S, overloaded_seconds
-from chaoslab_reports.history.events import ConnectionOpened, Expectation, RequestSeen
+from chaoslab_reports.history.events import ConnectionOpened, Expectation
+from chaoslab_reports.history.index import requests_per_second
 from chaoslab_reports.history.spans import Span, covers, intersect, length, merge, subtract
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Part, percentile, ratio
 from chaoslab_reports.wording import number
-
-
-def requests_per_second(requests: Iterable[RequestSeen]) -> Counter[int]:
-    return Counter(int(request.at) for request in requests)
 
 
 def _connections(scope: Scope) -> Counter[int]:
@@ -177,9 +173,7 @@ METRICS = (
         measure=_storm_rate,
         # It is a rate over the time spent undecided, and under an endless outage all stay so.
         bounds=exact,
-        estimator=MeanOf(
-            _under_fault,
-        ),
+        estimator=MeanOf(_under_fault),
         baseline=CostThreshold(
             "storm rate", Margin(relative=0.25, absolute=2), lambda rate: f"{number(rate)} a minute"
         ),

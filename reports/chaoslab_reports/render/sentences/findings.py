@@ -52,10 +52,10 @@ def headline(matrix: ResultMatrix) -> str:
     parts, harmful = [], [name for name in found.front if name in found.harmful]
     if found.front and found.behind:
         parts.append(who(found.front, "does the least harm", "tie for the least harm"))
-        if harmful:
-            some = harmful != found.front
-            parts[0] += f", though {_names(matrix, harmful)} did some" if some else ""
-            parts[0] += "" if some else ", but not none"
+        if harmful == found.front:
+            parts[0] += ", but not none"
+        elif harmful:
+            parts[0] += f", though {_names(matrix, harmful)} did some"
     elif len(found.front) == 1:
         parts.append(_alone(matrix, found.front[0]))
     elif harmful == found.front and found.front:
@@ -105,13 +105,13 @@ def _alone(matrix: ResultMatrix, strategy: str) -> str:
 
 def measures(matrix: ResultMatrix) -> Iterator[doc.Measure]:
     """Duplicate jobs, missed terminal states and polling storms; then any other harm."""
+    repeats = sum(run.metrics["steps_repeated"] or 0 for run in matrix.runs)
     for word, (name, meaning) in _FIRST.items():
         if word == "storming" and not findings.could_show_storm(matrix.results):
             said = f"Not tested: no app was turned away for {STORM_REQUESTS} s"
             yield doc.Measure(name, meaning, "muted", [said])
             continue
         tone, lines = _harm_lines(matrix, [word])
-        repeats = sum(run.metrics["steps_repeated"] or 0 for run in matrix.runs)
         if word == "duplicated" and repeats:
             lines.append(f"Counted apart: {counted(int(repeats), 'step')} took effect again")
         if word == "missed" and (wrong := sum(r.tally.count("wrong") for r in matrix.results)):
