@@ -1,0 +1,53 @@
+"""What a guest process runs, and the command that starts it."""
+
+import importlib.util
+import json
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import chaoslab_guest
+from chaoslab.errors import UsageError
+
+_GUEST_PACKAGE = Path(chaoslab_guest.__file__).parent
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
+# Pure Python, so any interpreter can load the lab's copy. Its own copy comes first.
+_LENT = ("uvicorn", "h11", "wsproto", "click")
+
+
+@dataclass(frozen=True)
+class Program:
+    """A user's server or client."""
+
+    role: Literal["server", "client"]
+    entry: str  # "module:name", or a client's module or JavaScript file
+    path: Path  # the folder to import from
+    python: str | Path | None = None  # its interpreter; by default the lab's own, or Node
+
+    @property
+    def is_javascript(self) -> bool:
+        return self.entry.endswith(_JAVASCRIPT)
+
+    def command(self) -> list[str]:
+        """The command, which takes the number of the lab's socket as one more argument."""
+        if self.is_javascript:
+            node = self.python or shutil.which("node")
+            if node is None:
+                raise UsageError(f"{self.entry} needs Node, and there is no `node` on PATH.")
+            return [str(node), str(_GUEST_PACKAGE / "node" / "main.mjs")]
+        # -P keeps the package's own folder off the path, and -B leaves no .pyc files behind.
+        python = str(self.python or sys.executable)
+        return [python, "-P", "-B", "-u", str(_GUEST_PACKAGE / "launch.py"), _lent_folders()]
+
+    def environment(self) -> dict[str, str]:
+        return {**os.environ, "PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:backslashreplace"}
+
+
+@cache
+def _lent_folders() -> str:
+    specs = filter(None, map(importlib.util.find_spec, _LENT))
+    return json.dumps({spec.name: str(Path(spec.origin or "").parents[1]) for spec in specs})
