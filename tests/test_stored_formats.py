@@ -9,11 +9,14 @@ from pathlib import Path
 import pytest
 import trio
 
+from chaoslab.features.advise.advice import stored_advice
+from chaoslab.features.advise.report import advice_document
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.analysis.proxy import ProxyFindings
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.stored import decode, decode_proxy_history
+from chaoslab_reports.render.markdown import to_markdown
 from chaoslab_reports.render.proxy_json import proxy_result
 from chaoslab_server import Store
 from chaoslab_server.store.schema import FORMAT_VERSION
@@ -59,6 +62,23 @@ def test_histories_of_format_2_with_real_stacks():
     run = assess(events)
     assert (run.start.protocols, run.start.stacks["mobile"].name) == (("2",), "react-native")
     assert [effect.exposed for effect in run.fault_effects] == [1, 4, 4, 6]
+
+
+def test_a_verification_of_format_1(tmp_path):
+    """Of a server on sockets that keeps its jobs in memory, with `kill` accepted."""
+    folder = shutil.copytree(STORED / "verify-format-1", tmp_path / "verified")
+    assert chaoslab("report", folder).returncode == 1
+    results = json.loads((folder / "results.json").read_text())
+    found = [*results["probes"], *results["scenarios"]]
+    failed = [each["id"] for each in found if each["verdict"] == "fail"]
+    assert (failed, results["accepted_but_passing"]) == (["key-mismatch", "restart"], ["kill"])
+    assert (len(results["scenarios"]), len(results["runs"])) == (9, 17)
+
+
+def test_advice_of_format_1():
+    advice = stored_advice(STORED / "advice-format-1")
+    assert (advice.recommendation.watchdog, advice.per_day) == (15, 50_000)
+    assert "| nat-drop | in 2% (yours) |" in to_markdown(advice_document(advice)).decode()
 
 
 def test_a_proxys_history_of_format_1(tmp_path):
