@@ -82,7 +82,8 @@ class RunSpec:
     @property
     def kills_target(self) -> bool:
         """Whether a fault kills a server that other runs would be using too."""
-        return bool(self.target) and any(f.type.hits is SERVER for f in self.scenario.faults)
+        shared = self.target is not None and not self.target.app
+        return shared and any(f.type.hits is SERVER for f in self.scenario.faults)
 
     def lasting(self, job_s: float) -> "RunSpec":
         """The run with jobs planned to take that long, which spaces a device's operations."""

@@ -33,30 +33,40 @@ def uninterrupted() -> Iterator[None]:
 
 
 def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
-    """Runs `main` on Trio.
+    """Runs `main` on Trio, `interruptibly`."""
+    with ungrouped():
+        return trio.run(interruptibly, main)
+
+
+async def interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
+    """Awaits `main`.
 
     On SIGINT or SIGTERM it is cancelled, and then KeyboardInterrupt is raised. Left to Python, that
     exception lands in whatever code is running, which may swallow it.
     """
+    with trio.open_signal_receiver(*_STOPS) as signals:
 
-    async def run() -> Result:
-        with trio.open_signal_receiver(*_STOPS) as signals:
+        async def cancel_on_signal() -> None:
+            await anext(signals)
+            nursery.cancel_scope.cancel()
 
-            async def cancel_on_signal() -> None:
-                await anext(signals)
-                nursery.cancel_scope.cancel()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(cancel_on_signal)
+            result = await main()
+            nursery.cancel_scope.cancel()
+            return result
+    raise KeyboardInterrupt
 
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(cancel_on_signal)
-                result = await main()
-                nursery.cancel_scope.cancel()
-                return result
-        raise KeyboardInterrupt
 
+@contextmanager
+def ungrouped() -> Iterator[None]:
+    """Raises the `first_error` of a group in its place."""
     try:
-        return trio.run(run)
+        yield
     except BaseExceptionGroup as group:
         error = first_error(group)
+    else:
+        return
     raise error
 
 

@@ -12,6 +12,7 @@ from chaoslab.config.document import read_text, read_toml
 from chaoslab.config.errors import ConfigError, listed, located
 from chaoslab.errors import UsageError
 from chaoslab.target_file import credentials
+from chaoslab.target_file.app import origin_of_replica, read_app
 from chaoslab.target_file.model import JobRoute, RequestTemplate, Target
 from chaoslab.target_file.origins import is_loopback
 from chaoslab.target_file.redactor import Redactor
@@ -42,11 +43,15 @@ def parse_target(
     with located(argument):
         document = read_toml(text, secret=True)
         tables = read_tables(document)
-        if not tables.get("base_url"):
-            raise ConfigError('it needs `base_url`, such as base_url = "http://127.0.0.1:3000"')
+        if not tables.get("base_url") and "app" not in tables:
+            raise ConfigError(
+                'it needs `base_url`, such as base_url = "http://127.0.0.1:3000", or else `app`'
+            )
         submit = read_submit(tables, folder)
         routes = read_routes(tables, submit)
         variables = _read_variables(document, environment)
+        if app := read_app(tables, folder, variables):
+            tables["base_url"] = [origin_of_replica(n) for n in range(tables.get("replicas", 1))]
         with located("`base_url`"):
             replicas, prefix = _read_replicas(tables["base_url"], variables)
         origin = replicas[0]
@@ -62,6 +67,7 @@ def parse_target(
             prefix=prefix,
             replicas=replicas,
             start=start,
+            app=app,
             origins=origins,
             submit=submit,
             routes=routes,

@@ -117,10 +117,18 @@ class ExecutionsRoute(RequestTemplate):
 class ExecutionsLog:
     """[executions] with a `file`: the text of the lines that say that work began, or ended."""
 
-    file: Path
+    file: Path  # that of an `app` is relative to its working folder
     started: str = "{operation}"
     succeeded: str | None = None
     failed: str | None = None
+
+
+@dataclass(frozen=True)
+class App:
+    """An ASGI app, which the lab runs on the virtual clock."""
+
+    entry: str  # module:name
+    python: Path | None = None  # None is the lab's own
 
 
 @dataclass(frozen=True, repr=False)
@@ -146,8 +154,14 @@ class Target:
     source: str = ""  # the file's text
     argument: str = ""  # how to name it on a command line
     start: tuple[tuple[str, ...], ...] = ()  # the commands that run its server
+    app: App | None = None  # then `replicas` are only names, and no socket is opened
     start_timeout: float = 60.0
     folder: Path = Path()  # of the file, in which those run
+
+    @property
+    def can_restart(self) -> bool:
+        """Whether its server is the lab's to kill."""
+        return bool(self.start or self.app)
 
     @property
     def logs_ends(self) -> bool:

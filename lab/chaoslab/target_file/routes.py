@@ -110,7 +110,13 @@ def read_executions(tables: Toml, folder: Path) -> ExecutionsRoute | ExecutionsL
             raise ConfigError("`started`, `succeeded` and `failed` must differ")
         if not is_named:
             raise ConfigError("[submit] needs {operation}, for the server to write to its log")
-        return ExecutionsLog(**table | {"file": folder / table["file"]})
+        if "app" in tables and (Path(table["file"]).anchor or ".." in Path(table["file"]).parts):
+            raise ConfigError(
+                "with `app`, `file` must be inside the app's working folder, which is new for each "
+                'run: have the app write to a relative path, such as "work.log"'
+            )
+        file = Path(table["file"]) if "app" in tables else folder / table["file"]
+        return ExecutionsLog(**table | {"file": file})
 
 
 def _read_route(table: Toml, route: Route, submit: SubmitRoute, tables: Toml) -> JobRoute:

@@ -18,6 +18,8 @@ from chaoslab.target_file.template import PLACEHOLDERS, check_slots
 
 Key = ValueType[Any]
 
+MOST_REPLICAS = 8
+
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = (
     "host",
@@ -257,8 +259,13 @@ KEYS: dict[str, dict[str, Key]] = {
 TOP_KEYS = {
     "base_url": _key(
         _each(_text),
-        "An HTTP or HTTPS URL, with any path prefix (required). A list names replicas",
+        "An HTTP or HTTPS URL, with any path prefix. A list names replicas",
     ),
+    "app": _key(
+        _text, "In place of `base_url`, an ASGI app as `module:name`, for the `sim` engine"
+    ),
+    "python": _key(_text, "The interpreter of `app`. The default is the lab's own"),
+    "replicas": values.count(1, MOST_REPLICAS).means("How many processes of `app` to run"),
     "start": _key(
         _commands,
         "The command that runs the server, as a list of words, or a list of such commands",
@@ -271,7 +278,7 @@ TOP_KEYS = {
 }
 _MOST_STEPS, _MOST_USERS = 20, 1000
 _BODIES = ("body", "other_body", "form", "other_form", "send", "replies")
-_TEMPLATES = ("base_url", "start", "origins", "path", "query", "headers", *_BODIES)
+_TEMPLATES = ("base_url", "start", "python", "origins", "path", "query", "headers", *_BODIES)
 _LINES = ("started", "succeeded", "failed")
 
 

@@ -475,6 +475,14 @@ class Doubted(Event, frozen=True):
     reach: Reach = "anything"
 
 
+class Logged(Event, frozen=True):
+    """Lines that a user's own code printed: their server, or their client on a device."""
+
+    text: str
+    replica: int | None = None  # from 1, if the server has several
+    device: int | None = None
+
+
 # The rest are recorded only of a real app.
 
 

@@ -8,10 +8,14 @@ import trio
 
 from chaoslab.engines.wiring import Wiring
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.interrupts import ungrouped
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.systems.reference.system import ReferenceSystem
+from chaoslab.systems.target.app import booted
+from chaoslab.systems.target.job_tracker import ControlJobs
+from chaoslab.systems.target.system import TargetSystem
 from chaoslab_reports.history.events import Event, RunEnded
 from chaoslab_reports.history.stored import Writer
 
@@ -30,10 +34,31 @@ def simulate_into(file: IO[bytes], spec: RunSpec) -> None:
 
 
 def _simulate(spec: RunSpec, keep: Callable[[Event], None]) -> None:
-    keep(spec.first_event())
-    if failure := run_seeded(partial(_play_while_kept, spec, keep), spec.seed):
-        raise failure
-    keep(RunEnded(spec.scenario.duration))
+    with ungrouped():
+        if spec.target:
+            for event in run_seeded(partial(_play_against_app, spec), spec.seed):
+                keep(event)
+            return
+        keep(spec.first_event())
+        if failure := run_seeded(partial(_play_while_kept, spec, keep), spec.seed):
+            raise failure
+        keep(RunEnded(spec.scenario.duration))
+
+
+async def _play_against_app(spec: RunSpec, scheduler: Scheduler) -> list[Event]:
+    """The history of a run against an `app`. It is whole only once the jobs are seen out."""
+    assert spec.target is not None
+    try:
+        async with booted(spec.target, scheduler, spec.seed) as app:
+            began = scheduler.now()
+            recorder = Recorder(lambda: scheduler.now() - began)
+            recorder.events += app.printed
+            app.output.keep, app.output.now = recorder.add, recorder.now
+            wiring = Wiring(spec, scheduler, recorder)
+            await wiring.play(TargetSystem(spec, scheduler, recorder, ControlJobs()))
+            return await wiring.history(recorder.events, spec.scenario.duration)
+    finally:
+        scheduler.clear()
 
 
 async def _play_while_kept(

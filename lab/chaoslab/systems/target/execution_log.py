@@ -20,7 +20,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedWork:
     """What the log says of one operation. Times are on trio's clock."""
 
     started: int = 0
@@ -42,19 +42,24 @@ class LogReader:
             None: spec.started,
         }
         self._patterns = {kind: _pattern(text) for kind, text in kinds.items() if text}
-        self._operations: dict[str, Logged] = {}
+        self._operations: dict[str, LoggedWork] = {}
         self._looked_at = 0.0
         self._offset, self._tail = 0, b""
         self._look(skip=True)
 
-    def read(self, name: str) -> Logged:
+    def read(self, name: str) -> LoggedWork:
         """What it says by now of the operation that the target knows by that name."""
         self.refresh()
-        return self._operations.get(name, Logged())
+        return self._operations.get(name, LoggedWork())
 
     def refresh(self) -> None:
         self._look(skip=False)
         self._looked_at = trio.current_time()
+
+    def refresh_exactly(self) -> None:
+        """Reads on, knowing that whatever is new was written at this very instant."""
+        self._looked_at = trio.current_time()
+        self._look(skip=False)
 
     def _look(self, *, skip: bool) -> None:
         try:
@@ -93,12 +98,12 @@ class LogReader:
                 self._note(name, kinds[0])
 
     def _note(self, name: str, end: EndState | None) -> None:
-        known = self._operations.get(name, Logged())
+        known = self._operations.get(name, LoggedWork())
         if end is None:
             known = replace(known, started=known.started + 1)
         elif len(known.ends) < _MOST_ENDS:
             running_at = known.running_at if known.ends else self._looked_at
-            known = Logged(known.started, (*known.ends, end), running_at, trio.current_time())
+            known = LoggedWork(known.started, (*known.ends, end), running_at, trio.current_time())
         self._operations[name] = known
 
 

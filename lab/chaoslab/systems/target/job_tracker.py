@@ -100,7 +100,8 @@ class JobTracker:
         self._accounts: dict[str, TargetAccount] = {}  # by operation: its device's
         self._unasked: dict[str, list[UnaskedJob]] = {}  # by operation
         self._can_ask = "status" in self.session.target.routes
-        if self.session.log:  # which may be rotated, and then loses what was not read
+        # A log may be rotated, and then loses what was not read. An app's is read at each step.
+        if self.session.log and not self.session.target.app:
             self.nursery.start_soon(_keep_reading, self.session.log)
 
     def doubt(self, reason: str, reach: h.Reach) -> None:

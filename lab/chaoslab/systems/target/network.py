@@ -1,8 +1,9 @@
-"""Real connections to a target, outside the link and its faults."""
+"""Connections to a target, outside the link and its faults."""
 
 import math
 import os
 import select
+import socket
 import ssl
 from collections import defaultdict
 from functools import cache
@@ -12,12 +13,16 @@ from urllib.parse import urlsplit
 
 import trio
 
+from chaoslab.runtime.streams import Inbox, Sink
+from chaoslab.systems.target.app import running_app
+from chaoslab.target_file.app import replica_at
 from chaoslab.target_file.model import Target
 from chaoslab_clients.http.events import RequestHead
 from chaoslab_clients.platform import Socket
 
 # Well under any server's keep-alive, so that it never closes one just as the gateway reuses it.
 _REUSE_WITHIN_S = 1.0
+_HOP_S = 0.0001  # from the lab to an app, so that no loop of questions can stop the clock
 _REMEMBERED = 64  # requests of one device
 
 # OpenSSL's X509_V_ERR codes.
@@ -40,6 +45,8 @@ async def open_stream(target: Target, origin: str, replica: int = 0) -> trio.abc
     if origin not in target.origins:
         raise PermissionError("that origin is not listed in `origins`")
     replicas = target.replicas if origin == target.origin else (origin,)
+    if target.app:
+        return await _AppStream.open(replica_at(replicas[replica % len(replicas)]))
     url = urlsplit(replicas[replica % len(replicas)])
     host, secure = url.hostname or "", url.scheme == "https"
     try:
@@ -114,21 +121,77 @@ class Balancer:
         return latest[same]
 
 
-class DirectSocket(Socket):
-    """A socket to a target. It reads only when asked, so an endless answer costs no memory."""
+class _AppStream(trio.abc.Stream):
+    """A connection in memory to an app on the virtual clock. It is its own `_Endpoint`."""
+
+    def __init__(self, incoming: Inbox, outgoing: Sink) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    @classmethod
+    async def open(cls, replica: int) -> "_AppStream":
+        await trio.sleep(_HOP_S)
+        if not running_app().is_up(replica):
+            raise ConnectionRefusedError("cannot connect (the app is not up)")
+        incoming = Inbox()
+        return cls(incoming, running_app().dial(replica, incoming))
+
+    @property
+    def readable(self) -> bool:
+        return self._incoming.readable
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        self._outgoing.feed(bytes(data))
+        await trio.sleep(_HOP_S)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        return await self._incoming.receive()
+
+    def close(self) -> None:
+        self._outgoing.close()
+        self._incoming.close()
+
+    # Uvicorn answers nothing once the client's half has closed.
+    stop_sending = close
+
+    async def aclose(self) -> None:
+        self.close()
+
+
+class _Endpoint:
+    """What can be done at once to the socket under a stream."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
-        self._stream = stream
         plain = stream.transport_stream if isinstance(stream, trio.SSLStream) else stream
         assert isinstance(plain, trio.SocketStream)
         self._socket = plain.socket
-        self._unsent = bytearray()
 
     @property
     def readable(self) -> bool:
         poller = select.poll()
         poller.register(self._socket.fileno(), select.POLLIN)
         return bool(poller.poll(0))
+
+    def stop_sending(self) -> None:
+        self._socket.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+class DirectSocket(Socket):
+    """A socket to a target. It reads only when asked, so an endless answer costs no memory."""
+
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+        self._endpoint = stream if isinstance(stream, _AppStream) else _Endpoint(stream)
+        self._unsent = bytearray()
+
+    @property
+    def readable(self) -> bool:
+        return self._endpoint.readable
 
     def send(self, data: bytes) -> None:
         """Queues bytes, which leave with the next `receive`."""
@@ -144,7 +207,7 @@ class DirectSocket(Socket):
             raise ConnectionResetError("connection reset") from None
 
     def close(self) -> None:
-        self._socket.close()
+        self._endpoint.close()
 
 
 class DirectNetwork:

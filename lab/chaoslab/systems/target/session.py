@@ -12,7 +12,8 @@ import trio
 from chaoslab.config.times import write_time
 from chaoslab.devices.clock import AppClock
 from chaoslab.errors import UsageError
-from chaoslab.systems.target.execution_log import Logged, reader_of
+from chaoslab.systems.target.app import running_app
+from chaoslab.systems.target.execution_log import LoggedWork, LogReader, reader_of
 from chaoslab.systems.target.network import DirectNetwork
 from chaoslab.target_file.account import TargetAccount
 from chaoslab.target_file.api import TargetApi
@@ -129,7 +130,9 @@ class Session:
         self.api = TargetApi(target, salt or new_salt(), user)
         self.network = DirectNetwork(target)
         log = target.executions
-        self.log = reader_of(log) if isinstance(log, ExecutionsLog) else None
+        self.log: LogReader | None = None
+        if isinstance(log, ExecutionsLog):
+            self.log = running_app().log if target.app else reader_of(log)
         self._http = self.new_client()
         self._streams: list[tuple[JobHandle, EventStream]] = []
 
@@ -274,9 +277,9 @@ class Session:
         states = self.api.describe_states(route)
         return f"a job had not ended after {limit} (`job_timeout`): {states}"
 
-    def logged(self, operation: str) -> Logged:
+    def logged(self, operation: str) -> LoggedWork:
         """What the log file says of the operation by now. Without one, that is nothing."""
-        return self.log.read(self.api.name_of(operation)) if self.log else Logged()
+        return self.log.read(self.api.name_of(operation)) if self.log else LoggedWork()
 
     async def count_executions(self, operation: str, *, done_within: float = 0.0) -> int:
         """The operation's executions. A count may lag, so 0 is asked again for `done_within` s."""

@@ -16,6 +16,7 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
+from chaoslab.systems.target.app import AppDeployment, running_app
 from chaoslab.systems.target.deployment import Deployment, deployment_of
 from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
 from chaoslab.systems.target.network import Balancer, open_stream
@@ -34,7 +35,7 @@ _MOST_RESPONSE_BYTES = 2 << 20
 class TargetSystem(System):
     """Someone else's API, which the lab can only ask. `say` tells the user why it is waiting."""
 
-    server: Deployment | None
+    server: Deployment | AppDeployment | None
 
     def __init__(
         self,
@@ -48,7 +49,7 @@ class TargetSystem(System):
         assert spec.preflight is not None
         self._spec, self._target = spec, spec.target
         self._scheduler, self._recorder = scheduler, recorder
-        self.server = deployment_of(spec.target)
+        self.server = running_app() if spec.target.app else deployment_of(spec.target)
         self._session = Session(spec.target, spec.salt, controls.pace)
         self._new_tracker = partial(
             JobTracker, self._session, recorder, controls, spec.preflight, say
@@ -60,6 +61,8 @@ class TargetSystem(System):
 
         def dial(device: int, request: RequestHead, incoming: Sink) -> Sink:
             replica = balancer.replica_for(device, request)
+            if isinstance(self.server, AppDeployment):
+                return self.server.dial(replica, incoming)
             connect = partial(open_stream, self._target, origin_of(request), replica)
             return dial_with(nursery, connect, incoming, unreachable)
 
@@ -135,5 +138,7 @@ def redacted(event: h.Event, redact: Redactor) -> h.Event:
         return msgspec.structs.replace(event, path=redact.excerpt(event.path))
     if isinstance(event, h.SubmitAnswered) and event.problem:
         return msgspec.structs.replace(event, problem=redact.excerpt(event.problem))
+    if isinstance(event, h.Logged):
+        return msgspec.structs.replace(event, text=redact(event.text))
     job = getattr(event, "job", None)
     return msgspec.structs.replace(event, job=redact.job_name(job)) if job else event

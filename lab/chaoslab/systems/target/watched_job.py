@@ -6,7 +6,7 @@ from collections import Counter
 import trio
 
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.target.execution_log import Logged
+from chaoslab.systems.target.execution_log import LoggedWork
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab.systems.target.stream_witness import Told
@@ -61,7 +61,7 @@ class UnaskedJob(WatchedJob):
         if self._submitted_at is None:
             self._submitted_at = self.running_at
         told, now, logs_ends = self.told, self._clock(), self.session.target.logs_ends
-        logged = self.session.logged(self.operation) if logs_ends else Logged()
+        logged = self.session.logged(self.operation) if logs_ends else LoggedWork()
         self.end, self.ended_at, self.problem = told.end, told.ended_at, None
         self.running_at = max(self._submitted_at, told.running_at)
         if end := self._logged_end(logged):
@@ -81,7 +81,7 @@ class UnaskedJob(WatchedJob):
         else:
             self.running_at = now
 
-    def _logged_end(self, logged: Logged) -> EndState | None:
+    def _logged_end(self, logged: LoggedWork) -> EndState | None:
         """The end that the log leaves for this job, if it leaves just one."""
         is_all_over = len(logged.ends) >= max(logged.started, len(self._siblings))
         if self.told.end in logged.ends:
@@ -91,6 +91,6 @@ class UnaskedJob(WatchedJob):
         left = self._unclaimed(logged)
         return left.pop() if is_all_over and len(left) == 1 else None
 
-    def _unclaimed(self, logged: Logged) -> set[EndState]:
+    def _unclaimed(self, logged: LoggedWork) -> set[EndState]:
         others = (each.told.end for each in self._siblings if each is not self)
         return set(Counter(logged.ends) - Counter(end for end in others if end))

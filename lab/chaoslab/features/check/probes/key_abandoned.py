@@ -1,6 +1,5 @@
 """key-abandoned: the caller hangs up in the middle of a submit, and then sends it again."""
 
-import socket
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -91,7 +90,7 @@ class _HangUpSocket(DirectSocket):
         network.left_after = stay
         if network.listening:
             with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_WR)
+                self._endpoint.stop_sending()
                 if data := await super().receive():
                     return data
         # Not a reset, after which the HTTP client might send the request again.

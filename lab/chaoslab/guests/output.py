@@ -1,0 +1,40 @@
+"""What guests print, as events of the run's history."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from chaoslab_reports.history.events import Logged
+
+MOST_CHARACTERS = 8_000_000  # of one run
+_LONGEST_LINE = 1 << 16
+
+
+class Output:
+    """The output of all of a run's guests, up to `MOST_CHARACTERS`. The rest is dropped."""
+
+    def __init__(self, keep: Callable[[Logged], None], now: Callable[[], float]) -> None:
+        self.keep, self.now = keep, now
+        self._room = MOST_CHARACTERS
+
+    def writer(
+        self, folder: Path, *, replica: int | None = None, device: int | None = None
+    ) -> Callable[[str], None]:
+        """What takes one guest's output. It passes on whole lines, so that no secret is split."""
+        unended = ""
+        # The working folder's name is new each time, and one seed must give one history.
+        name = str(folder)
+
+        def write(data: str) -> None:
+            nonlocal unended
+            if self._room < 0:
+                return
+            lines, newline, unended = (unended + data).rpartition("\n")
+            unended = unended[:_LONGEST_LINE]
+            if newline:
+                self._room -= len(lines) + 1
+                text = lines.replace(name, ".")
+                if self._room < 0:
+                    text = f"(Output past {MOST_CHARACTERS:,} characters is not kept.)"
+                self.keep(Logged(self.now(), text, replica, device))
+
+        return write
