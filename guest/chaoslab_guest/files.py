@@ -20,8 +20,6 @@ from fnmatch import fnmatch
 from functools import update_wrapper
 from typing import Any
 
-# ruff: noqa: PTH (pathlib is built on the functions that are replaced here)
-
 # What an app reads by a relative path, and without which it would silently be another app.
 SETTINGS = (".env*", "*.toml", "*.yaml", "*.yml", "*.ini", "static", "templates")
 
