@@ -13,6 +13,7 @@ FAULT_MODULES = (
     "chaoslab.faults.kill",
     "chaoslab.faults.outage",
     "chaoslab.faults.http_error",
+    "chaoslab.faults.backlog",
     "chaoslab.faults.deploy",
     "chaoslab.faults.stream_cap",
     "chaoslab.faults.restart",

@@ -67,6 +67,8 @@ class Gateway:
         self._recorder = recorder
         self._connections: dict[_DeviceConnection, None] = {}  # a set that keeps its order
         self._outages: list[int] = []  # faults
+        self._backlogs: list[int] = []  # faults
+        self._queue: dict[_Exchange, None] = {}  # a set that keeps its order
         self._error_rules: list[ErrorRule] = []
         self._second = self._requests_this_second = 0
 
@@ -95,6 +97,16 @@ class Gateway:
         yield
         for connection in old:
             connection.end_drain(fault)
+
+    @contextmanager
+    def queueing(self, fault: int) -> Iterator[None]:
+        """Queues requests meanwhile, and then passes on those whose devices still wait."""
+        self._backlogs.append(fault)
+        yield
+        self._backlogs.remove(fault)
+        while self._queue and not self._backlogs:
+            del self._queue[exchange := next(iter(self._queue))]
+            exchange.forward()
 
     @contextmanager
     def replacing_answers(self, rule: ErrorRule) -> Iterator[None]:
@@ -318,7 +330,7 @@ class _Exchange:
             self._body += event.data
         if not self._forwarded:
             if not self.receiving or len(self._body) > GATHERED_BODY_BYTES:
-                self._forward()
+                self._forward_or_queue()
         elif not self.receiving or len(self._body) >= UPLOAD_STEP_BYTES:
             part = self._take_body()
             if self._server:
@@ -389,6 +401,7 @@ class _Exchange:
         """Lets go of its timers and its server, and tells the device nothing."""
         self._timer.cancel()
         self._cap_timer.cancel()
+        self._gateway._queue.pop(self, None)
         self._drop_server()
 
     def restart_timer(self) -> None:
@@ -400,7 +413,17 @@ class _Exchange:
         elif self._settings.idle_timeout:
             self._timer = self._scheduler.after(self._settings.idle_timeout, self._time_out)
 
-    def _forward(self) -> None:
+    def _forward_or_queue(self) -> None:
+        gateway = self._gateway
+        if not gateway._backlogs:
+            self.forward()
+            return
+        self._timer.cancel()
+        if self not in gateway._queue:
+            gateway._queue[self] = None
+            self.report(gateway._backlogs[0], "queued")
+
+    def forward(self) -> None:
         self._forwarded = self._answering = True
         connection, upstream, body = self._connection, self._connection.upstream, self._take_body()
         self._server = connection.kept.pop() if connection.kept else None

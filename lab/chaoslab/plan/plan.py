@@ -81,7 +81,8 @@ def message_times(operation: PlannedOperation, every: float, seed: int) -> Itera
 
 
 def _draw(span: Range, random: Random) -> float:
-    return round(random.uniform(span.low, span.high), 3)
+    """A time in milliseconds. An exact one keeps its microseconds, for a race may turn on them."""
+    return round(random.uniform(span.low, span.high), 6 if span.low == span.high else 3)
 
 
 def time_fault(index: int, fault: Fault, random: Random) -> PlannedFault:

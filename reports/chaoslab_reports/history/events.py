@@ -33,7 +33,8 @@ ExposureRule = Literal["waiting", "touched", "refused", "server"]
 # - "drained": let it go on, on a connection that takes no more
 # - "retired": it was over, and its connection takes no more
 # - "cut", or "capped" at `stream_cap`: ended it before its answer had ended
-Disruption = Literal["refused", "replaced", "drained", "retired", "cut", "capped"]
+# - "queued": kept it from the server until the fault ended
+Disruption = Literal["refused", "replaced", "drained", "retired", "cut", "capped", "queued"]
 DeviceKind = Literal["web", "mobile"]
 Operator = Literal["==", "<", "<=", ">", ">="]
 

@@ -240,3 +240,24 @@ def test_a_request_that_shows_no_operation_is_put_down_to_the_one_that_it_ended(
     )
     blind = [replace(e, operation=None) if type(e) is h.Disrupted else e for e in played.events]
     assert [each.exposed for each in assess(blind).operations] == [False, True]
+
+
+@both_protocols
+def test_a_backlog_brings_two_taps_to_the_server_at_one_microsecond(http):
+    backlog = fault("backlog", "0s", "2.000123s")
+    played = one_device(backlog + http, devices='tap_again_after = "1s"')
+    assert played.times(h.RequestSeen)[:2] == [2.000123, 2.000123]
+    assert (played.outcomes, played["exposed"], played["duplicate_jobs"]) == (["shown"], 1, 0)
+    assert "queues a request" in explained(played)
+
+
+@both_protocols
+def test_a_backlog_drops_a_request_that_its_device_gave_up_and_waits_for_a_second_backlog(http):
+    played = one_device(fault("backlog", "0s", "12s") + fault("backlog", "5s", "10s") + http)
+    assert failures(played) == [("submit", h.TIMED_OUT)]
+    assert [at for at in played.times(h.RequestSeen) if at <= 15] == [15]
+
+
+def test_a_backlog_leaves_an_open_stream_alone():
+    played = one_device(fault("backlog", "2s", "1m"))
+    assert (played["notice_p50_s"], played["exposed"]) == (pytest.approx(0.05, abs=0.01), 0)

@@ -26,7 +26,8 @@ def all_on(transport, http="1.1"):
 
 
 def test_every_kind_of_fault_is_in_the_grid():
-    kinds = set(fault_types()) - {"worker-crash"}  # on the pool, that is a restart
+    # On the pool a worker's crash is a restart, and the other two are for races in a server.
+    kinds = set(fault_types()) - {"worker-crash", "backlog", "slow-server"}
     assert set(FAULT_KINDS) == kinds
     assert select_trials(["sse"], ["kill"], devices=1, seed=1)[0].trial.fault_kinds == len(kinds)
 

@@ -22,6 +22,7 @@ _DISRUPTIONS: dict[h.Disruption, str] = {
     "replaced": "answers {status} in place of the server, which has acted",
     "drained": "drains a connection, and lets the request under way go on",
     "retired": "drains a connection that earlier requests used",
+    "queued": "queues a request",
     "cut": "cuts the request under way",
     "capped": "cuts a response that has reached the stream cap",
 }

@@ -24,7 +24,8 @@ def test_schedules_cover_every_fault_and_all_heal():
     faults = [fault for each in drawn for fault in each.faults]
     assert {each.devices.count for each in drawn} == {1, 2, 3}
     assert {len(each.faults) for each in drawn} == {1, 2, 3, 4}
-    assert {fault.kind for fault in faults} == set(fault_types()) - {"worker-crash"}
+    only_aimed = {"backlog", "slow-server"}
+    assert {fault.kind for fault in faults} == set(fault_types()) - {"worker-crash"} - only_aimed
     instant = {"nat-drop", "handover", "kill", "restart", "deploy"}
     assert {fault.kind for fault in faults if not fault.lasts} == instant
     assert all(parse(write_scenario(each), "x").faults == each.faults for each in drawn)
