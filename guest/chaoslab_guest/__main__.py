@@ -19,4 +19,4 @@ def _read_line(lab: socket.socket) -> bytes:
 
 if __name__ == "__main__":
     lab = socket.socket(fileno=int(sys.argv.pop(1)))
-    importlib.import_module("chaoslab_guest.host").serve(lab, json.loads(_read_line(lab)))
+    importlib.import_module("chaoslab_guest.boot").serve(lab, json.loads(_read_line(lab)))

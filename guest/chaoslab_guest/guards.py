@@ -1,5 +1,13 @@
 """Stops the run when a user's code reaches for something real."""
 
+from typing import NoReturn
+
+from chaoslab_guest import host
+
+
+def refuse(what: str) -> NoReturn:
+    host.stop(f"The code tried to {what}. Use a fake in its place, or the live engine.")
+
 
 def install() -> None:
     """Is called before any of the user's code is imported."""

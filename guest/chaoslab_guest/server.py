@@ -1,0 +1,130 @@
+"""The server role: a user's ASGI app on real Uvicorn."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.utils import formatdate
+from typing import Any, NoReturn
+
+import uvicorn
+from uvicorn.server import ServerState
+
+from chaoslab_guest import clock, host
+from chaoslab_guest.application import load_application
+from chaoslab_guest.loop import LAB, VirtualLoop
+from chaoslab_guest.patching import after_import
+from chaoslab_guest.transport import network
+
+_UVICORN_FOLDER = os.path.dirname(uvicorn.__file__) + os.sep  # noqa: PTH120
+
+
+class _State(ServerState):
+    """Works out the Date header on demand, where Uvicorn would wake ten times a second."""
+
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__()
+        self._config = config
+        self._second = -1
+        self._headers: list[tuple[bytes, bytes]] = []
+
+    @property
+    def default_headers(self) -> list[tuple[bytes, bytes]]:
+        second = int(clock.unix_time())
+        if second != self._second:
+            date = formatdate(second, usegmt=True).encode()
+            self._second, self._headers = second, [(b"date", date), *self._config.encoded_headers]
+        return self._headers
+
+    @default_headers.setter
+    def default_headers(self, _: object) -> None:
+        pass
+
+
+class _UvicornLog(logging.Filter):
+    """Drops Uvicorn's own chatter, and holds back its errors until the app has started."""
+
+    def __init__(self) -> None:
+        self.held: list[str] | None = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.pathname.startswith(_UVICORN_FOLDER):
+            return True  # apps often borrow this logger
+        if record.levelno >= logging.ERROR and self.held is not None:
+            self.held.append(record.getMessage())
+            return False
+        return record.levelno >= logging.WARNING
+
+
+def prepare() -> None:
+    """Does what is the same for every app, so that it can be done before a fork."""
+    import uvicorn.lifespan.on
+    import uvicorn.protocols.http.h11_impl
+    import uvicorn.protocols.websockets.wsproto_impl  # noqa: F401
+
+    after_import("sse_starlette.sse", _stop_polling_for_shutdown)
+
+
+def main(entry: str) -> NoReturn:
+    network()  # refuses connections until the app has started
+    # As under `uvicorn`, logging is set up before the app is imported.
+    config = uvicorn.Config(
+        entry, host=LAB, http="h11", ws="wsproto", interface="asgi3", access_log=False
+    )
+    loop = VirtualLoop()
+    with _taking_tasks(loop):
+        app = load_application(entry)
+    try:
+        loop.run_until_complete(_serve(entry, app, config))
+    except SystemExit as error:
+        host.stop(f"{entry} called sys.exit({error.code!r}).\n{host.user_traceback(error)}")
+    except BaseException as error:
+        host.stop(f"{entry} stopped its event loop.\n{host.user_traceback(error)}")
+    raise AssertionError("serving never ends")
+
+
+@contextmanager
+def _taking_tasks(loop: VirtualLoop) -> Iterator[None]:
+    """Lets a module start a task as it is imported, with no loop running.
+
+    Uvicorn imports an app inside its loop or before it, by version and options. So there are apps
+    that call `create_task` at that point, and apps that call `asyncio.run`.
+    """
+    real = asyncio.events.get_running_loop
+    asyncio.set_event_loop(loop)
+    asyncio.events.get_running_loop = lambda: asyncio._get_running_loop() or loop
+    yield
+    asyncio.events.get_running_loop = real
+    asyncio.set_event_loop(loop)
+
+
+async def _serve(entry: str, app: Any, config: uvicorn.Config) -> None:
+    log = _UvicornLog()
+    logging.getLogger("uvicorn.error").addFilter(log)
+    config.app, config.factory = lambda: app, True
+    config.load()
+    server = uvicorn.Server(config)
+    server.server_state = _State(config)
+    server.lifespan = config.lifespan_class(config)
+    try:
+        await server.startup()
+    except SystemExit:
+        server.should_exit = True
+    if server.should_exit:
+        assert log.held
+        host.stop("\n".join([f"{entry} failed in its lifespan's startup.", *log.held[:-1]]))
+    log.held = None
+    host.guest.send(["ready"])
+    await asyncio.get_running_loop().create_future()
+
+
+def _stop_polling_for_shutdown(sse: Any) -> None:
+    """sse-starlette looks twice a second for a graceful shutdown, which never comes here."""
+
+    async def wait_for_good() -> None:
+        await asyncio.get_running_loop().create_future()
+
+    for name in ("_poll_for_shutdown", "_shutdown_watcher"):
+        if hasattr(sse, name):
+            setattr(sse, name, wait_for_good)

@@ -1,0 +1,19 @@
+import pytest
+
+from guest_driver import Served
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts server guests, which share a working folder unless one is named."""
+    started = []
+
+    def start(source, folder="", **options):
+        served = Served.__new__(Served)
+        started.append(served)
+        served.__init__(tmp_path / folder, source, **options)
+        return served
+
+    yield start
+    for served in started:
+        served.process.kill()
