@@ -17,8 +17,8 @@ def check(
 ) -> None:
     """Probe your own job API: its keys, status and streams.
 
-    It makes about six real jobs. Choose a body whose job takes a few seconds and reports progress.
-    Only a job that is quiet for over 30 s tests the heartbeat.
+    On sockets it makes about six real jobs. Choose a body whose job takes a few seconds and reports
+    progress. Only a job that is quiet for over 30 s tests the heartbeat.
 
     Heartbeats are recognised by having no ID, or by a usual name such as ping. Leave any other out
     of `names`. An API that rolls back an abandoned submit needs [executions], since it otherwise
@@ -28,7 +28,7 @@ def check(
     from chaoslab.features.check import report
     from chaoslab.features.check.client import MOST_JOBS
     from chaoslab.features.check.runner import run_probes, usual_jobs
-    from chaoslab.runtime.interrupts import run_interruptibly
+    from chaoslab.systems.target.against import run_against
     from chaoslab.systems.target.deployment import started
     from chaoslab.systems.target.session import TargetError
     from chaoslab.target_file.load import load_target, require_permission
@@ -39,10 +39,11 @@ def check(
     would = f"make about {usual} real jobs there, or up to {MOST_JOBS} if its keys do not hold"
     require_permission(described, allow_remote=allow_remote, would=would)
     limit = write_time(described.job_timeout)
-    print(f"Probing {target}; a job may take up to {limit}...", file=sys.stderr)
+    how = " on the virtual clock" if described.app else f"; a job may take up to {limit}"
+    print(f"Probing {target}{how}...", file=sys.stderr)
     try:
         with started(described):
-            result = run_interruptibly(partial(run_probes, described))
+            result = run_against(described, partial(run_probes, described))
     except TargetError as error:
         raise UsageError(f"{target}: {error}") from None
     if as_json:

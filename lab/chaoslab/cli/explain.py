@@ -35,15 +35,21 @@ def explain(
     ] = False,
     chart: Annotated[Path | None, option("FILE", "Draw its lanes, as .png or .svg.")] = None,
     trace: Annotated[Path | None, option("FILE", "Write a JSON trace, for Perfetto.")] = None,
+    log: Annotated[
+        bool, typer.Option("--log", help="Instead, print all that your code printed in its run.")
+    ] = False,
 ) -> None:
     """Tell one operation's story, its cause, and what would have helped."""
     from chaoslab.store.export import Export
     from chaoslab_reports.analysis.timeline import slowest_of, timeline_of
-    from chaoslab_reports.render.sentences.timeline import explanation
+    from chaoslab_reports.render.sentences.timeline import explanation, whole_log
+    from chaoslab_reports.render.sentences.verdict import run_name
     from chaoslab_reports.render.trace import to_trace
 
     if slowest and wanted:
         raise UsageError(f"Give either {wanted} or --slowest, not both.")
+    if log and (chart or trace or slowest):
+        raise UsageError("--log is of a whole run. Leave out --chart, --trace and --slowest.")
     if chart and chart.suffix.lower() not in (".png", ".svg"):
         raise UsageError(f"--chart: found {chart}, expected a name that ends in .png or .svg.")
     if trace and trace.suffix.lower() != ".json":
@@ -63,9 +69,14 @@ def explain(
         hint = f" Its first is {every[0][1].id}." if every else ""
         raise UsageError(f"{path} has no operation{f' {wanted!r}' if wanted else 's'}.{hint}")
     # An ID recurs in every run. The one that went wrong is the one that people ask about.
-    run, operation = min(
-        found, key=lambda pair: (not pair[1].went_wrong, pair[0].verdict != "fail")
+    run, operation = max(
+        found,
+        key=lambda pair: (pair[1].went_wrong, pair[0].verdict == "fail", bool(pair[0].exceptions)),
     )
+    if log:
+        print(run_name(run.start), file=sys.stderr)
+        print("\n".join(whole_log(history_of(run))) or "No code of yours printed anything there.")
+        return
     if slowest:
         if not (picked := slowest_of(runs)):
             raise UsageError(f"--slowest: no result was seen to be shown in these runs of {path}.")

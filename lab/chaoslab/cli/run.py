@@ -49,7 +49,7 @@ def run(
     browser: Browser = None,
     out: Out = None,
     target: Annotated[
-        str | None, option("FILE", "Run against the API in this target file. Implies live.")
+        str | None, option("FILE", "Run against the API in this target file. A URL implies live.")
     ] = None,
     allow_remote: AllowRemote = False,
     nginx: Annotated[
@@ -100,8 +100,10 @@ def run(
     from chaoslab.plan.selection import select_runs
     from chaoslab.scenario.load import without_file
     from chaoslab.systems.reference.backends.requirements import moved_to, require_backends
+    from chaoslab.target_file.load import load_target
 
-    given = {"--target": target, "--nginx": nginx, "--workers": workers, "--web": web}
+    api = load_target(target) if target else None
+    given = {"--target": api and not api.app, "--nginx": nginx, "--workers": workers, "--web": web}
     given[f"--backend {backend}"] = backend in OUTSIDE_BACKENDS
     live_only = [option for option, value in given.items() if value]
     if live_only and engine == "sim":
@@ -110,6 +112,11 @@ def run(
         raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
     if backend and target:
         raise UsageError("--backend runs the jobs of the lab's own server, not of a --target.")
+    if api and api.app and (real := live_only + ["--engine live"] * (engine == "live")):
+        raise UsageError(
+            f"{real[0]} needs real sockets, and the `app` of {target} runs on the virtual clock. "
+            "Leave the option out, or give the file `base_url` and `start` in place of `app`."
+        )
     unfiled = json.loads(texts.read_text("utf-8")) if texts else {}
     specs = select_runs(
         [without_file(**unfiled[each]) if each in unfiled else each for each in scenarios or []],
@@ -132,12 +139,12 @@ def run(
 
         specs = with_real_nginx(specs)
     with ExitStack() as stack:
-        if target:
+        if api:
             from chaoslab.features.run.prepare_target import prepare_target
 
             specs = stack.enter_context(
                 prepare_target(
-                    target, specs, baseline, allow_remote=allow_remote, workers=layout.workers
+                    api, specs, baseline, allow_remote=allow_remote, workers=layout.workers
                 )
             )
         status = run_scenarios(specs, out, baseline, layout, draw=not no_report)

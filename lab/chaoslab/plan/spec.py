@@ -85,6 +85,11 @@ class RunSpec:
         shared = self.target is not None and not self.target.app
         return shared and any(f.type.hits is SERVER for f in self.scenario.faults)
 
+    @property
+    def runs_users_code(self) -> bool:
+        """Whether it has a guest: a user's own code on the virtual clock."""
+        return bool(self.target and self.target.app)
+
     def lasting(self, job_s: float) -> "RunSpec":
         """The run with jobs planned to take that long, which spaces a device's operations."""
         job = replace(self.scenario.job, duration=Range.exactly(job_s))

@@ -1,7 +1,9 @@
 """Trio on a virtual clock, with a seeded scheduler. The one place that uses Trio's internals."""
 
 import math
+import secrets
 from collections.abc import Awaitable, Callable
+from random import Random
 from typing import TypeVar
 
 import trio
@@ -19,8 +21,9 @@ class _VirtualClock(trio.abc.Clock):
     loop.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int) -> None:
         self._now = 0.0
+        self.random = Random(f"{seed} names")
         self.scheduler = Scheduler(self.current_time)
 
     def start_clock(self) -> None:
@@ -42,12 +45,28 @@ class _VirtualClock(trio.abc.Clock):
         return 0.0
 
 
+def _running_clock() -> _VirtualClock | None:
+    clock = trio.lowlevel.current_clock() if trio.lowlevel.in_trio_run() else None
+    return clock if isinstance(clock, _VirtualClock) else None
+
+
+def is_virtual() -> bool:
+    """Whether the caller is on the virtual clock."""
+    return _running_clock() is not None
+
+
+def random_bytes(count: int) -> bytes:
+    """Bytes for a name that must be new. On the virtual clock they come from the seed."""
+    clock = _running_clock()
+    return clock.random.randbytes(count) if clock else secrets.token_bytes(count)
+
+
 def run_seeded(main: Callable[[Scheduler], Awaitable[Result]], seed: int) -> Result:
     """Runs `main` on the virtual clock.
 
     Trio shuffles each batch of tasks; seeded, it does so alike in every process.
     """
-    clock = _VirtualClock()
+    clock = _VirtualClock(seed)
     was_deterministic = trio_core._ALLOW_DETERMINISTIC_SCHEDULING
     trio_core._ALLOW_DETERMINISTIC_SCHEDULING = True  # type: ignore[misc]
     trio_core._r.seed(seed)

@@ -11,7 +11,7 @@ from chaoslab.gateway import ABOUT_HEADER
 from chaoslab.target_file.account import TargetAccount
 from chaoslab.target_file.credentials import names_an_id
 from chaoslab.target_file.model import TABLES, ExecutionsRoute, JobRoute, Target
-from chaoslab.target_file.requests import build_request, message
+from chaoslab.target_file.requests import build_request, message, new_uuid
 from chaoslab.target_file.selector import (
     EVENT_ID,
     EVENT_NAME,
@@ -78,7 +78,7 @@ class TargetApi(JobApi):
         """The request that makes a job. With `other`, it has the file's second body."""
         submit = self.target.submit
         if key is None and "key" in slots(submit.path.partition("?")[0]):
-            key = uuid.uuid4().hex  # a path cannot go without, and a new key protects as little
+            key = new_uuid()  # a path cannot go without, and a new key protects as little
         name = self.name_of(submission.operation)
         values = self._values(operation=name, key=key and self._salted(key))
         spec = replace(submit, body=submit.other_body) if other else submit
@@ -105,7 +105,7 @@ class TargetApi(JobApi):
     def socket(self, job: JobHandle, cursor: str | None) -> Subscription:
         spec = self.target.routes["socket"]
         request = self._job_request("socket", job, cursor, {"Origin": self.target.origin})
-        values = {"uuid": str(uuid.uuid4()), **self._job_values(spec, job, cursor)}
+        values = {"uuid": new_uuid(), **self._job_values(spec, job, cursor)}
 
         def reply(text: str) -> str | None:
             found = (answer for asked, answer in spec.replies.items() if matches(asked, text))

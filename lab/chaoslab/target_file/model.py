@@ -164,6 +164,11 @@ class Target:
         return bool(self.start or self.app)
 
     @property
+    def hides_repeated_work(self) -> bool:
+        """Whether work could run twice under one job ID, and do harm, without the lab seeing it."""
+        return not (self.executions or self.submit.harmless_repeats)
+
+    @property
     def logs_ends(self) -> bool:
         return isinstance(self.executions, ExecutionsLog) and bool(self.executions.succeeded)
 

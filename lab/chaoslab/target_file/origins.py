@@ -1,6 +1,13 @@
-"""Tells this machine from others. No DNS is used, so nothing leaves before it may."""
+"""Where an origin leads. No DNS is used, so nothing leaves before it may."""
 
 import ipaddress
+from urllib.parse import urlsplit
+
+
+def address_of(origin: str) -> tuple[str, int]:
+    """Its host and port."""
+    url = urlsplit(origin)
+    return url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
 
 
 def is_loopback(host: str) -> bool:

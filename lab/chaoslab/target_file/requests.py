@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
 
+from chaoslab.runtime.virtual_clock import random_bytes
 from chaoslab.target_file.model import RequestTemplate, Target, Upload
 from chaoslab.target_file.selector import as_text
 from chaoslab.target_file.template import Values, fill_data, fill_path
@@ -20,7 +21,7 @@ def build_request(
 ) -> Request:
     """A request with the lab's `plain` headers and the file's. `url` stands in for its path."""
     # A header is left out of the requests that have no value for its placeholder.
-    values = {**dict.fromkeys(target.placeholders), "uuid": str(uuid.uuid4()), **values}
+    values = {**dict.fromkeys(target.placeholders), "uuid": new_uuid(), **values}
     origin, path = split_url(
         url or target.origin + target.prefix + fill_path(spec.path or "", values)
     )
@@ -32,6 +33,10 @@ def build_request(
     if spec.files:  # one that was pasted from a browser names another boundary
         credentials = {k: v for k, v in credentials.items() if k.lower() != "content-type"}
     return Request(spec.method, origin, path, headers | plain, body, credentials, target.origins)
+
+
+def new_uuid() -> str:
+    return str(uuid.UUID(bytes=random_bytes(16), version=4))
 
 
 def message(data: Any) -> str | None:

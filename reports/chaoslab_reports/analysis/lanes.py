@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from chaoslab_reports.analysis.logs import Printed
 from chaoslab_reports.analysis.timeline import OperationTimeline, TimelineEntry
 from chaoslab_reports.checker.ledger import KilledAttempt
 from chaoslab_reports.history import events as h
@@ -94,7 +95,9 @@ def _tracks(timeline: OperationTimeline) -> Iterator[Track]:
         yield Track("server", job, (span,), bad=number > 0 and operation.duplicates > 0)
 
 
-def _lane_of(event: h.Event | KilledAttempt) -> Lane:
+def _lane_of(event: h.Event | KilledAttempt | Printed) -> Lane:
+    if isinstance(event, Printed):
+        return "server" if event.device is None else "app"
     if isinstance(event, _PERSON):
         return "person"
     return (

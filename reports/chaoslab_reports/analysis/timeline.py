@@ -12,6 +12,7 @@ from chaoslab_reports.analysis.diagnosis import (
     Diagnosis,
     diagnose,
 )
+from chaoslab_reports.analysis.logs import LogLine, Printed, printed_near
 from chaoslab_reports.analysis.remedies import Remedy, remedies_for
 from chaoslab_reports.checker.ledger import KilledAttempt
 from chaoslab_reports.checker.outcomes import Operation
@@ -27,7 +28,7 @@ FOLD_FROM = 3
 class TimelineEntry:
     """Something that happened, or the first of several like things."""
 
-    event: h.Event | KilledAttempt
+    event: h.Event | KilledAttempt | Printed
     spans: tuple[Span, ...]  # one for each time that it happened; a moment ends as it begins
     bad: bool = False
     again: bool = False  # a second tap, a duplicate job, or a step's second effect
@@ -53,6 +54,7 @@ class OperationTimeline:
     server_faults: frozenset[int]  # those that hit the server or its worker
     diagnosis: Diagnosis
     remedies: list[Remedy]
+    unshown_output: int = 0  # lines and tracebacks of a user's code that may bear on it too
 
 
 def slowest_of(runs: Iterable[Run]) -> tuple[Run, Operation] | None:
@@ -81,6 +83,15 @@ def timeline_of(history: Iterable[h.Event], operation_id: str) -> OperationTimel
     for cut in operation.work.cuts:
         span = (cut.attempt.at, max(cut.attempt.at, cut.kill.at))
         entries.append(TimelineEntry(cut, (span,), bad=True))
+    moments = sorted(moment for entry in entries for moment in entry.spans[0])
+    ends = [job.ended.at for job in record.jobs if job.ended]
+    printed, unshown = printed_near(
+        index, record, moments, max([index.unshown_until(record), *ends])
+    )
+    for each in printed:
+        is_line = isinstance(each, LogLine)
+        likeness = (replace(each, at=0.0),)
+        entries.append(TimelineEntry(each, ((each.at, each.at),), not is_line, likeness=likeness))
     return OperationTimeline(
         index.start,
         operation,
@@ -93,6 +104,7 @@ def timeline_of(history: Iterable[h.Event], operation_id: str) -> OperationTimel
         frozenset(w.began.fault for w in case.windows if index.traits(w).exposure == "server"),
         diagnosis,
         remedies_for(case, diagnosis),
+        unshown,
     )
 
 

@@ -11,13 +11,22 @@ from chaoslab_reports.checker.exposure import FaultEffect, fault_effects
 from chaoslab_reports.checker.metrics import HARMS, METRICS
 from chaoslab_reports.checker.metrics.record import MeanOf, Scope
 from chaoslab_reports.checker.outcomes import Operation, judge_outcomes
+from chaoslab_reports.checker.tracebacks import LoggedException, exceptions_in
 from chaoslab_reports.checker.verdicts import Check, Verdict, check, decide, implied
-from chaoslab_reports.history.events import DeviceKind, Event, Expectation, HistoryError, RunStarted
+from chaoslab_reports.history.events import (
+    DeviceKind,
+    Diverged,
+    Event,
+    Expectation,
+    HistoryError,
+    RunStarted,
+)
 from chaoslab_reports.history.index import FaultWindow, HistoryIndex, requests_per_second
 from chaoslab_reports.stats.confidence import Part
 
 Metrics = dict[str, float | None]  # each metric's value, by name
 
+_DIVERGED = "two plays of one seed differed, so a replay may not give these results"
 _UNSTATED = " (on a target, harm is expected only where an [[expect]] table says so)"
 
 
@@ -43,6 +52,8 @@ class Run:
     proves_harm: bool  # that no doubt could have caused
     in_doubt: bool  # its figures cannot be relied on, even if it proves a failure
     limitations: list[str]  # what the verdict leaves out
+    exceptions: list[LoggedException]  # one of each kind that a user's own code logged
+    diverged: Diverged | None  # if a second play of its seed differed
 
     @property
     def peak_rps(self) -> int:
@@ -127,7 +138,10 @@ def assess(
         proves_harm=proves_harm(operations, doubts),
         in_doubt=verdict == "inconclusive" or (verdict == "fail" and bool(open_doubts)),
         limitations=limitations(history, operations)
-        + (open_doubts if verdict in ("pass", "none") else []),
+        + (open_doubts if verdict in ("pass", "none") else [])
+        + [_DIVERGED] * (history.diverged is not None),
+        exceptions=exceptions_in(history.logged),
+        diverged=history.diverged,
     )
 
 

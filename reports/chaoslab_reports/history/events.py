@@ -484,6 +484,14 @@ class Logged(Event, frozen=True):
     device: int | None = None
 
 
+class Diverged(Event, frozen=True):
+    """A second play of the seed first differed from this one then. It is recorded last."""
+
+    here: str  # this play's event, in brief
+    there: str  # the other's
+    other_verdict: str
+
+
 # The rest are recorded only of a real app.
 
 

@@ -151,6 +151,8 @@ class HistoryIndex:
         self.traffic: list[h.Traffic] = []
         self.lags: list[h.LabLagged] = []
         self.doubts: list[h.Doubted] = []
+        self.logged: list[h.Logged] = []
+        self.diverged: h.Diverged | None = None
         self.discarded: list[h.AnswerDiscarded] = []
         # By device: when the gateway refused a request, in a history that does not say whose doing
         # that was; and when a target's rate limit did.
@@ -293,6 +295,10 @@ class HistoryIndex:
                 self.counts_executions = True
             case h.Doubted():
                 self.doubts.append(event)
+            case h.Logged():
+                self.logged.append(event)
+            case h.Diverged():
+                self.diverged = event
 
     def _add_disruption(self, event: h.Disrupted) -> None:
         if event.operation is None or event.how not in ("refused", "retired"):

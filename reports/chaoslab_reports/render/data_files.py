@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+from msgspec import to_builtins
+from msgspec.structs import asdict as asdict_of
 
 from chaoslab_reports.analysis.baseline import BaselineComparison, RunPair
 from chaoslab_reports.analysis.overall_verdict import OverallVerdict
@@ -20,6 +22,7 @@ from chaoslab_reports.history.events import RunStarted
 from chaoslab_reports.render.escaping import printable, spreadsheet_cell
 from chaoslab_reports.render.sentences.baseline import pair_lines, regression_lines, remark_lines
 from chaoslab_reports.render.sentences.findings import counts
+from chaoslab_reports.render.sentences.own_code import own_code_lines
 from chaoslab_reports.render.sentences.verdict import banner, interrupted
 from chaoslab_reports.stats.confidence import interval
 
@@ -82,6 +85,7 @@ def results_json(runs: Sequence[Run], found: OverallVerdict) -> bytes:
             "metrics": {name: _stored(name, value) for name, value in run.metrics.items()},
             "faults": [asdict(effect) for effect in run.fault_effects],
             "over_exposed": _over_exposed(run),
+            **_of_own_code(run),
         }
         for run in runs
     ]
@@ -99,6 +103,12 @@ def results_json(runs: Sequence[Run], found: OverallVerdict) -> bytes:
             "pairs": [_pair_entry(pair) for pair in found.comparison.pairs],
         }
     return f"{json.dumps(document, indent=2)}\n".encode()
+
+
+def _of_own_code(run: Run) -> dict[str, object]:
+    """The keys that only a run of a user's own code can have."""
+    found = {"exceptions": run.exceptions, "diverged": run.diverged and asdict_of(run.diverged)}
+    return {key: to_builtins(value) for key, value in found.items() if value}
 
 
 def _pair_entry(pair: RunPair) -> dict[str, object]:
@@ -208,5 +218,6 @@ def _case(scenario: str, run: Run) -> TestCase:
         case.result = [result]
     alone = StrategyResult(scenario, run.start.strategy, [run])
     said = [f"{alone.standing}: {', '.join(counts(alone))}", *(c.reason for c in run.checks)]
-    case.system_out = "\n".join(map(printable, [*said, ran_on([run.start]), *run.limitations]))
+    said += [ran_on([run.start]), *run.limitations, *own_code_lines([run])]
+    case.system_out = "\n".join(map(printable, said))
     return case

@@ -10,7 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from chaoslab_reports.analysis.lanes import LANES, Track, extent, tracks_of
-from chaoslab_reports.analysis.timeline import OperationTimeline
+from chaoslab_reports.analysis.timeline import OperationTimeline, TimelineEntry
+from chaoslab_reports.checker.tracebacks import LoggedException
+from chaoslab_reports.render.escaping import printable
 from chaoslab_reports.render.sentences.causes import delay_label
 from chaoslab_reports.render.sentences.timeline import (
     conclusion,
@@ -70,11 +72,15 @@ def _outcome(timeline: OperationTimeline) -> _Slice:
 
 
 def _slices(timeline: OperationTimeline, track: Track) -> Iterator[_Slice]:
-    name = track_label(timeline, track)
+    name, details = printable(track_label(timeline, track)), []
+    match track.subject:
+        case TimelineEntry(event=LoggedException(lines=lines)):
+            details.append(("traceback", "\n".join(map(printable, lines))))
     spans = Counter((_microseconds(start), _microseconds(end)) for start, end in track.spans)
     # Perfetto stacks what coincides, so a replay of many events would fill the screen.
     for (start, end), times in spans.items():
-        yield _Slice(start, end, name + f" ({times:,} times)" * (times > 1), track.bad)
+        label = name + f" ({times:,} times)" * (times > 1)
+        yield _Slice(start, end, label, track.bad, tuple(details))
 
 
 def _rows(lane: str, slices: Iterable[_Slice]) -> list[tuple[str, list[_Slice]]]:

@@ -14,8 +14,9 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextlib import nullcontext as apart
 from itertools import islice
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -40,17 +41,22 @@ def run_all(
     specs: Sequence[RunSpec],
     keep: Callable[[int, bytes, float], None],
     show_progress: Callable[[float], None],
+    second_plays: Collection[int] = (),
 ) -> None:
     """Simulates the runs.
 
     `keep` gets each run's index, history and wall time; `show_progress` the share done.
+    The guests of `second_plays`, which are indices, share nothing with those of the others.
     """
-    costs = [_estimate_cost(spec) for spec in specs]
+    costs = [estimate_cost(spec) for spec in specs]
     longest_first = sorted(range(len(specs)), key=lambda index: -costs[index])
     done, total = 0.0, sum(costs)
     with worker_pool(len(specs)) as pool:
         show_progress(0.0)
-        indices = {pool.submit(_run, specs[index]): index for index in longest_first}
+        indices = {
+            pool.submit(_run_apart if index in second_plays else _run, specs[index]): index
+            for index in longest_first
+        }
         while indices:
             task = pool.next_finished()
             index = indices.pop(task)
@@ -186,8 +192,8 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _estimate_cost(spec: RunSpec) -> float:
-    """A run's cost, roughly in requests. It only orders the runs and moves the progress bar."""
+def estimate_cost(spec: RunSpec) -> float:
+    """A run's cost, roughly in requests. It only ranks runs and moves the progress bar."""
     scenario, strategy = spec.scenario, spec.strategy
     transport = strategy.transports[0]
     per_event = 1.0 if transport.subscribes and not transport.streams else 0.3
@@ -248,6 +254,11 @@ def _watch() -> None:
     except (MemoryError, OSError):
         os._exit(_OUT_OF_MEMORY)
     os._exit(1)
+
+
+def _run_apart(spec: RunSpec) -> tuple[bytes, float]:
+    with apart():
+        return _run(spec)
 
 
 def _run(spec: RunSpec) -> tuple[bytes, float]:

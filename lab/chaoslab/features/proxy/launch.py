@@ -68,6 +68,11 @@ def proxy_until_stopped(
 ) -> int:
     """Runs the command, and gives its exit status."""
     setting, api = with_stacks(load(scenario), http=http, browser=browser), load_target(target)
+    if api.app:
+        raise UsageError(
+            f"{target}: a real device needs a server on sockets, and `app` runs on the virtual "
+            "clock. Give the file `base_url` and `start` in place of `app`."
+        )
     require_recognisable(api)
     say_what_it_hides(setting)
     if setting.points:

@@ -97,9 +97,9 @@ def publish(folder: RunFolder, report: Report, *, draw: bool) -> int:
 
 
 def _sim_engine(specs: Sequence[RunSpec]) -> Play:
-    from chaoslab.engines.sim.pool import run_all
+    from chaoslab.engines.sim.twice import run_all_and_compare
 
-    return lambda folder, show_progress: run_all(specs, folder.keep, show_progress)
+    return lambda folder, show_progress: run_all_and_compare(specs, folder.keep, show_progress)
 
 
 def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:

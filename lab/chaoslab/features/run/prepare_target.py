@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -15,13 +14,12 @@ from chaoslab.faults.record import SERVER
 from chaoslab.plan.plan import make_plan
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timing import idle_faults, time_needed, turns, unended_operations
-from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.store.baseline import read_baseline
+from chaoslab.systems.target.against import against_app, preflight_for
 from chaoslab.systems.target.deployment import started
-from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import TargetError, new_salt
-from chaoslab.target_file.load import load_target, require_permission
+from chaoslab.target_file.load import require_permission
 from chaoslab.target_file.model import TABLES, Preflight, Target
 from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.checker.causes import UNOBSERVED
@@ -30,15 +28,37 @@ from chaoslab_reports.wording import listed
 
 @contextmanager
 def prepare_target(
-    path: str, specs: Sequence[RunSpec], baseline: Path | None, *, allow_remote: bool, workers: int
+    target: Target,
+    specs: Sequence[RunSpec],
+    baseline: Path | None,
+    *,
+    allow_remote: bool,
+    workers: int,
 ) -> Iterator[list[RunSpec]]:
     """Checks that the runs can go against the target, tries a job there, and points them at it.
 
     A server that the lab starts is up until the end of the block.
     """
-    target = load_target(path)
     for spec in specs:
         _require_possible(spec, target)
+    if not target.app:
+        _require_consent(target, specs, allow_remote=allow_remote, workers=workers)
+    # The preflight may make a real job, so whatever can be refused is refused first.
+    if baseline:
+        read_baseline(baseline, [replace(spec, target=target) for spec in specs])
+    if not target.app:
+        toxiproxy_program.require()
+    with started(target):
+        specs = _try_a_job(target, specs)
+        for line in forecast(specs):
+            print(line, file=sys.stderr)
+        yield specs
+
+
+def _require_consent(
+    target: Target, specs: Sequence[RunSpec], *, allow_remote: bool, workers: int
+) -> None:
+    """Refuses runs that could not share a server on sockets, or may not load it."""
     if workers and len(turns([replace(spec, target=target) for spec in specs])) > 1:
         raise UsageError(
             "A run with a restart needs the target to itself, and workers play only once. With "
@@ -53,16 +73,6 @@ def prepare_target(
         "each duplicate"
     )
     require_permission(target, allow_remote=allow_remote, would=would)
-    # The preflight makes a real job, so whatever can be refused is refused first.
-    if baseline:
-        read_baseline(baseline, [replace(spec, target=target) for spec in specs])
-    toxiproxy_program.require()
-    with started(target):
-        preflight = _try_a_job(target, specs)
-        specs = [spec.against(target, preflight, new_salt()) for spec in specs]
-        for line in forecast(specs):
-            print(line, file=sys.stderr)
-        yield specs
 
 
 def forecast(specs: Sequence[RunSpec]) -> list[str]:
@@ -86,6 +96,8 @@ def forecast(specs: Sequence[RunSpec]) -> list[str]:
                 f"Warning: {name} ends after {write_time(runs[0].scenario.duration)}, too soon for "
                 f"{took}, so expect no verdict. Raise its `duration`, or use `chaoslab verify`."
             )
+    if specs[0].engine == "sim":
+        return lines
     likely, longest = map(about, time_needed(specs))
     early = f" It stops once every result is in, or else after {longest}." * (likely != longest)
     return [*lines, f"This should take {likely}.{early}"]
@@ -97,35 +109,40 @@ def about(seconds: float) -> str:
     return f"about {write_time(step * max(1, round(seconds / step)))}"
 
 
-def _try_a_job(target: Target, specs: Sequence[RunSpec]) -> Preflight:
-    apps_leave = any(spec.apps_leave for spec in specs)
-    transports = {used.name for spec in specs for used in spec.strategy.transports}
-    limit = write_time(target.job_timeout)
-    which = "a job, and then one that nobody watches," if apps_leave else "one job"
-    print(
-        f"Trying {which} without faults first (for up to {limit}{' each' * apps_leave})...",
-        file=sys.stderr,
-    )
+def _try_a_job(target: Target, specs: Sequence[RunSpec]) -> list[RunSpec]:
+    """Gives the runs against the target, as that job shows it."""
     try:
-        preflight = run_interruptibly(
-            partial(run_preflight, target, transports, apps_leave=apps_leave)
-        )
+        if target.app:
+            print(f"Trying a job of {target.app.entry} without faults first...", file=sys.stderr)
+            aimed = [against_app(spec, target) for spec in specs]
+        else:
+            apps_leave, limit = any(s.apps_leave for s in specs), write_time(target.job_timeout)
+            which = "a job, and then one that nobody watches," if apps_leave else "one job"
+            print(
+                f"Trying {which} without faults first (for up to {limit}{' each' * apps_leave})...",
+                file=sys.stderr,
+            )
+            shared = preflight_for(target, specs)
+            aimed = [spec.against(target, shared, new_salt()) for spec in specs]
     except TargetError as error:
         raise UsageError(f"{target.argument}: {error}") from None
-    print(f"It {preflight.state} in {preflight.took:.1f} s.", file=sys.stderr)
-    for note in (
-        *preflight.notes,
-        *[UNOBSERVED] * (not (target.executions or target.submit.harmless_repeats)),
-    ):
+    found = [spec.preflight for spec in aimed if spec.preflight]
+    print(f"It {found[0].state} in {job_time(target, found[0])}.", file=sys.stderr)
+    notes = dict.fromkeys(note for preflight in found for note in preflight.notes)
+    for note in (*notes, *[UNOBSERVED] * target.hides_repeated_work):
         print(f"Note: {note}.", file=sys.stderr)
-    return preflight
+    return aimed
+
+
+def job_time(target: Target, preflight: Preflight) -> str:
+    return f"{preflight.took:.1f} s" + " of virtual time" * bool(target.app)
 
 
 def _require_possible(spec: RunSpec, target: Target) -> None:
     scenario = spec.scenario
     for fault in (fault for fault in scenario.faults if fault.type.hits.needs_own_server):
-        if fault.type.hits is not SERVER or not target.start:
-            unless = " that has no `start`" * (fault.type.hits is SERVER)
+        if fault.type.hits is not SERVER or not target.can_restart:
+            unless = " that has no `start` or `app`" * (fault.type.hits is SERVER)
             raise UsageError(
                 f"{scenario.origin}: the `{fault.kind}` fault needs the lab's own server, so it "
                 f"cannot run against a target{unless}. An `outage` is the nearest that can."

@@ -14,7 +14,6 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
 
 import trio
 
@@ -23,6 +22,7 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.processes import supervised
 from chaoslab.systems.target.execution_log import reader_of
 from chaoslab.target_file.model import ExecutionsLog, Target
+from chaoslab.target_file.origins import address_of
 
 _POLL_S = 0.05
 _GONE_WITHIN_S = 5.0
@@ -151,9 +151,7 @@ class Deployment:
 
 
 def _listens(origin: str) -> bool:
-    url = urlsplit(origin)
-    port = url.port or (443 if url.scheme == "https" else 80)
-    with suppress(OSError), socket.create_connection((url.hostname, port), timeout=1):
+    with suppress(OSError), socket.create_connection(address_of(origin), timeout=1):
         return True
     return False
 

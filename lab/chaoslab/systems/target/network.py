@@ -9,7 +9,6 @@ from collections import defaultdict
 from functools import cache
 from itertools import count
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import trio
 
@@ -17,6 +16,7 @@ from chaoslab.runtime.streams import Inbox, Sink
 from chaoslab.systems.target.app import running_app
 from chaoslab.target_file.app import replica_at
 from chaoslab.target_file.model import Target
+from chaoslab.target_file.origins import address_of
 from chaoslab_clients.http.events import RequestHead
 from chaoslab_clients.platform import Socket
 
@@ -45,15 +45,15 @@ async def open_stream(target: Target, origin: str, replica: int = 0) -> trio.abc
     if origin not in target.origins:
         raise PermissionError("that origin is not listed in `origins`")
     replicas = target.replicas if origin == target.origin else (origin,)
+    origin = replicas[replica % len(replicas)]
     if target.app:
-        return await _AppStream.open(replica_at(replicas[replica % len(replicas)]))
-    url = urlsplit(replicas[replica % len(replicas)])
-    host, secure = url.hostname or "", url.scheme == "https"
+        return await _AppStream.open(replica_at(origin))
+    host, port = address_of(origin)
     try:
-        stream = await trio.open_tcp_stream(host, url.port or (443 if secure else 80))
+        stream = await trio.open_tcp_stream(host, port)
     except OSError as error:
         raise ConnectionRefusedError(f"cannot connect ({_cause(error)})") from None
-    if not secure:
+    if not origin.startswith("https:"):
         return stream
     tls = trio.SSLStream(stream, _tls(), server_hostname=host, https_compatible=True)
     try:

@@ -62,7 +62,7 @@ async def _cancels_unwatched(target: Target, took: float) -> bool:
     with closing(Session(target)) as session, suppress(TargetError):
         for name in (f"unwatched-{number}" for number in range(_MOST_JOBS)):
             job = await session.submit(name)
-            await trio.sleep(min(took, _LONGEST_UNWATCHED_S))
+            await trio.sleep(took if target.app else min(took, _LONGEST_UNWATCHED_S))
             if (await StatusPoller(session, job).ask()).end != "failed":
                 return False
         return True

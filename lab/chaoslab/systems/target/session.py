@@ -1,6 +1,5 @@
 """Asks a target directly, with a time limit, and puts whatever goes wrong into one safe message."""
 
-import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
@@ -12,6 +11,7 @@ import trio
 from chaoslab.config.times import write_time
 from chaoslab.devices.clock import AppClock
 from chaoslab.errors import UsageError
+from chaoslab.runtime.virtual_clock import random_bytes
 from chaoslab.systems.target.app import running_app
 from chaoslab.systems.target.execution_log import LoggedWork, LogReader, reader_of
 from chaoslab.systems.target.network import DirectNetwork
@@ -57,7 +57,7 @@ class TargetError(UsageError):
 
 
 def new_salt() -> str:
-    return secrets.token_hex(6)
+    return random_bytes(6).hex()
 
 
 def retry_after(response: Response) -> float:

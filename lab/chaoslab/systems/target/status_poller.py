@@ -13,6 +13,8 @@ from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Request, Response
 from chaoslab_clients.platform import EndState
 
+_SLOWING = 0.05  # so a day costs a few hundred questions
+
 
 @dataclass(frozen=True)
 class StatusReading:
@@ -45,6 +47,8 @@ class StatusPoller:
         self.gave_up = False
         self._session = session
         self._clock = clock
+        self._news: object = None  # what the last answer came to
+        self._news_since = clock()
 
     async def poll(self, is_settled: Callable[[], bool] = lambda: False) -> None:
         """Asks until the job ends, `gave_up` is set, or it has asked since `is_settled`."""
@@ -69,6 +73,8 @@ class StatusPoller:
         reading = StatusReading(
             now - (trio.current_time() - sent_at), now, response, end, state, problem
         )
+        if (news := (state, problem and (problem.status or 0))) != self._news:
+            self._news, self._news_since = news, now
         self.learn(reading)
         return reading
 
@@ -86,8 +92,9 @@ class StatusPoller:
             self.running_at, self.state = reading.asked_at, reading.state
 
     def pause(self) -> float:
-        """The time until the next question."""
-        return POLL_S
+        """The time until the next question. It grows once a job has stood still for too long."""
+        overtime = self._clock() - self._news_since - self._session.target.job_timeout
+        return max(POLL_S, overtime * _SLOWING)
 
 
 async def wait_for_end(

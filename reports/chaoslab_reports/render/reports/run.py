@@ -19,6 +19,7 @@ from chaoslab_reports.checker.run import Run
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.reports import run_tables as tables
+from chaoslab_reports.render.reports.own_code import own_code_sections
 from chaoslab_reports.render.sentences import findings, sweeps, timeline, verdict
 from chaoslab_reports.render.sentences.baseline import (
     baseline_headline,
@@ -62,6 +63,7 @@ class RunReport:
             measures=list(findings.measures(matrix)) if matrix.runs else [],
             overview=[doc.on_page(self._first_chart())],
             answer=[
+                *own_code_sections(matrix.runs),
                 *([_problems(matrix, at_fault)] if at_fault else []),
                 *([_comparison(comparison)] if comparison else []),
             ],

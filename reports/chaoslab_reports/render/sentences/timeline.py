@@ -6,15 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from chaoslab_reports.analysis.lanes import LANES, Beneath, Track, extent, tracks_of
+from chaoslab_reports.analysis.logs import LogLine, printed_in
 from chaoslab_reports.analysis.stacks import ran_on
 from chaoslab_reports.analysis.timeline import OperationTimeline, TimelineEntry, path_of
 from chaoslab_reports.checker.ledger import KilledAttempt, StepSummary
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
+from chaoslab_reports.checker.tracebacks import LoggedException
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import FaultWindow, JobRecord
 from chaoslab_reports.render.escaping import printable
 from chaoslab_reports.render.sentences.causes import ROUTES, cause_lines, time_spent
+from chaoslab_reports.render.sentences.own_code import printed_text, who_printed
 from chaoslab_reports.render.sentences.verdict import run_name
 from chaoslab_reports.wording import counted, listed, seconds
 
@@ -37,13 +40,15 @@ _LANE_WIDTH = 68
 def explanation(run: Run, timeline: OperationTimeline) -> str:
     """The whole story, as plain text."""
     operation = timeline.operation
-    told = ((entry.at, *describe(timeline, entry)) for entry in timeline.entries)
+    told = (_timed(entry.at, *describe(timeline, entry), entry.event) for entry in timeline.entries)
+    unshown = counted(timeline.unshown_output, "more log line")
     lines = [
         *heading(timeline),
         ran_on([run.start], operation.kind),
         *(f"Fault: {run.start.faults[index]}" for index in sorted(operation.faults)),
         "",
-        *(f"{at:9.3f} s  {actor:<8}{text}" for at, actor, text in told),
+        *(line for lines in told for line in lines),
+        *[f"Left out: {unshown}. `explain --log` has them all."] * bool(timeline.unshown_output),
         "",
         *_lanes(timeline),
         "",
@@ -57,6 +62,20 @@ def explanation(run: Run, timeline: OperationTimeline) -> str:
     if run.replay:
         lines += ["", f"Replay: {run.replay}"]
     return "\n".join(map(printable, lines))
+
+
+def whole_log(history: Iterable[h.Event]) -> Iterator[str]:
+    """Every line that a user's own code printed in a run, with its time."""
+    for event in (each for each in history if isinstance(each, h.Logged)):
+        for each in printed_in(event):
+            text = f"{each.device} " * (each.device is not None) + printed_text(each)
+            yield from map(printable, _timed(each.at, who_printed(each), text, each))
+
+
+def _timed(at: float, actor: str, text: str, subject: object) -> list[str]:
+    """A line of the story, and under it the traceback if it is about one."""
+    traceback = subject.lines if isinstance(subject, LoggedException) else ()
+    return [f"{at:9.3f} s  {actor:<8}{text}", *(f"{'':13}| {line}" for line in traceback)]
 
 
 def conclusion(timeline: OperationTimeline) -> list[str]:
@@ -171,6 +190,8 @@ def _act(timeline: OperationTimeline, entry: TimelineEntry) -> tuple[str, str]:
     match event:
         case h.Tapped():
             return "person", "taps" + " again" * entry.again
+        case LogLine() | LoggedException():
+            return who_printed(event), printed_text(event)
         case h.MessageSent():
             return "person", f"sends message {event.number}" if once else "sends a message"
         case h.Attempted():

@@ -20,6 +20,8 @@ from chaoslab.features.check.results import (
     warned,
 )
 from chaoslab.features.check.tracked_job import TrackedJob
+from chaoslab.guests.process import EPOCH
+from chaoslab.runtime.virtual_clock import is_virtual
 from chaoslab.systems.target.session import POLL_S
 from chaoslab_clients.http.messages import Response, read_date
 
@@ -140,7 +142,7 @@ async def _revalidate(tracked: TrackedJob) -> ProbeResult:
     ]
     summary = "A browser that kept the running status is told, after the end, that it still holds."
     changed_at, sent_at = (read_date(headers.get(name, "")) for name in ("last-modified", "date"))
-    if "etag" not in headers and changed_at and changed_at >= (sent_at or time.time() - 1):
+    if "etag" not in headers and changed_at and changed_at >= (sent_at or _unix_time() - 1):
         summary += " Last-Modified cannot tell two changes in one second apart."
         return warned(summary, exchange, _RENEW)
     return failed(summary, exchange, _RENEW)
@@ -198,7 +200,7 @@ def _lifetime(
     if shared and authorized and not said.keys() & {"public", "s-maxage", "must-revalidate"}:
         return None  # section 3.5
     headers = response.headers
-    now = read_date(headers.get("date", "")) or time.time()
+    now = read_date(headers.get("date", "")) or _unix_time()
     changed_at = read_date(headers.get("last-modified", ""))
     seconds = 0.0
     if shared and "s-maxage" in said:
@@ -213,6 +215,11 @@ def _lifetime(
     if _seconds(said.get("stale-while-revalidate")) and "must-revalidate" not in said:
         seconds = max(seconds, min(_HARMLESS_S, _seconds(said["stale-while-revalidate"])))
     return CacheLifetime(seconds, cache) if seconds else None
+
+
+def _unix_time() -> float:
+    """The time on the server's clock, for an answer with no Date."""
+    return EPOCH + trio.current_time() if is_virtual() else time.time()
 
 
 def _seconds(text: str | None) -> int:
