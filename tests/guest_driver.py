@@ -81,3 +81,16 @@ class Served:
         head, body = self.response(self.request(path, method, body))
         assert head.status_code == 200, self.output
         return json.loads(body)
+
+
+def printed(serve, source, **options):
+    """The `result` that `source` leaves, when a guest imports it."""
+    tail = """
+import json
+print("result:", json.dumps(result))
+
+async def app(scope, receive, send):
+    pass
+"""
+    output = serve(textwrap.dedent(source) + tail, **options).output
+    return json.loads(output.partition("result:")[2].splitlines()[0])

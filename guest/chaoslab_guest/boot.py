@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from chaoslab_guest import clock, files, guards, host, loop, randomness
+from chaoslab_guest import clock, files, guards, host, loop, randomness, sqlite, threads
 
 
 @cache
@@ -15,6 +15,8 @@ def prepare() -> None:
     files.install()
     clock.install()
     randomness.install()
+    threads.install()
+    sqlite.install()
     loop.install()
     importlib.import_module("chaoslab_guest.server").prepare()
     guards.install()

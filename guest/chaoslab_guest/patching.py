@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -10,14 +10,19 @@ from typing import Any
 _patches: dict[str, list[Callable[[Any], object]]] = {}
 
 
-def replace_functions(replacements: Mapping[Any, object]) -> None:
-    """Swaps functions in every loaded module but ours, under whatever name it imported them."""
+def module_globals() -> Iterator[tuple[dict[str, Any], str, Any]]:
+    """Each global of every loaded module but ours: the module's names, its name, and its value."""
     for name, module in list(sys.modules.items()):
         if isinstance(module, ModuleType) and not name.startswith(("chaoslab_guest", "__main__")):
             names = vars(module)
-            for key, value in list(names.items()):
-                if type(value) in (BuiltinFunctionType, FunctionType) and value in replacements:
-                    names[key] = replacements[value]
+            yield from ((names, key, value) for key, value in list(names.items()))
+
+
+def replace_functions(replacements: Mapping[Any, object]) -> None:
+    """Swaps functions or classes in every loaded module, under whatever name it imported them."""
+    for names, key, value in module_globals():
+        if type(value) in (BuiltinFunctionType, FunctionType, type) and value in replacements:
+            names[key] = replacements[value]
 
 
 def set_on_builtin_type(cls: type, name: str, value: object) -> None:

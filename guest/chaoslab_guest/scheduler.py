@@ -168,6 +168,7 @@ on_kill: list[Callable[[Threads], object]] = []
 _tickets = itertools.count(1)
 _exchange: Exchange = _skip_ahead
 _stop: Callable[[str], object] = _raise
+_exchanging = False
 _current = Thread(Threads(""))
 _current.threads.serving = _current
 _holder = _current.ident = _get_ident()  # the real thread whose turn it is
@@ -190,6 +191,11 @@ def begin(threads: Threads, exchange: Exchange, stop: Callable[[str], object]) -
 
 def current() -> Thread:
     return _current
+
+
+def running_users_code() -> bool:
+    """Whether the caller is a thread in its turn, which may park, and not the exchange."""
+    return not _exchanging and _get_ident() == _holder
 
 
 def alone() -> bool:
@@ -219,7 +225,7 @@ def park_until(due: float | None) -> bool:
         _refuse_foreign_thread()
     thread = _current
     threads = thread.threads
-    thread._woken = False
+    thread._woken, thread.calls_in_a_row = False, 0
     thread._ticket = ticket = next(_tickets)
     if due is not None and due != math.inf:
         heapq.heappush(threads._timers, (due, ticket, thread))
@@ -239,9 +245,11 @@ def sleep(seconds: float) -> None:
 
 
 def _pick(threads: Threads) -> Thread:
-    global _current
+    global _current, _exchanging
     while (thread := threads._next()) is None:
+        _exchanging = True
         threads = _exchange(threads._next_timer())
+        _exchanging = False
     _current = thread
     return thread
 
