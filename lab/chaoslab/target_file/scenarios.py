@@ -11,4 +11,8 @@ SCENARIOS = {
     "outage": "The gateway drops its streams, and answers 502 for a while",
     "packet-loss": "30% of packets are lost while the job runs",
     "restart": "The server is killed, and started again",
+    "day-away": "The app is killed, and opened again 23 hours later",
+    "hunt": "Random faults are aimed at the submit, the subscription and the job's end",
 }
+# These need the virtual clock, and so an `app`.
+APP_SCENARIOS = ("day-away", "hunt")

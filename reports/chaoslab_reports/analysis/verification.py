@@ -8,6 +8,7 @@ import msgspec
 
 from chaoslab_reports.analysis.overall_verdict import overall
 from chaoslab_reports.checker.run import Run
+from chaoslab_reports.checker.tracebacks import LoggedException
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.history.index import HistoryIndex
@@ -50,6 +51,7 @@ class Verification(msgspec.Struct, frozen=True, kw_only=True):
     scenarios: tuple[ScenarioRecord, ...]
     left_out: dict[str, str]  # what was not planned, and why
     limitations: tuple[str, ...]
+    exceptions: tuple[LoggedException, ...] = ()  # that an `app` logged during the probes
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"

@@ -3,9 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from chaoslab.features.check.results import WORST_FIRST, CheckResult, Probe
 from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.reports.own_code import own_code_sections
 
 _TONES: dict[str, doc.Tone] = {"FAIL": "bad", "unknown": "unclear", "warn": "costly"}
 
@@ -27,12 +29,17 @@ def as_json(check: CheckResult) -> str:
         "executions_observed": check.executions_observed,
         "accepted_but_passing": check.accepted_but_passing,
         "probes": rows,
+        **({"exceptions": list(map(asdict, check.exceptions))} if check.exceptions else {}),
     }
     return json.dumps(opening | rest, indent=2)
 
 
 def as_document(check: CheckResult) -> doc.Document:
-    blocks = [*_probe_blocks(check.probes), doc.Paragraph(_tally(check.probes))]
+    blocks = [
+        *own_code_sections([], check.exceptions),
+        *_probe_blocks(check.probes),
+        doc.Paragraph(_tally(check.probes)),
+    ]
     return doc.Document(title="chaoslab check", banner=check.overall, answer=blocks)
 
 

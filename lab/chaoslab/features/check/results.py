@@ -7,6 +7,7 @@ from typing import Literal
 
 from chaoslab.systems.target.session import TargetError
 from chaoslab_reports.checker.causes import UNOBSERVED
+from chaoslab_reports.checker.tracebacks import LoggedException
 from chaoslab_reports.render.document import Banner
 from chaoslab_reports.wording import listed
 
@@ -88,6 +89,7 @@ class CheckResult:
 
     probes: Sequence[Probe]
     executions_observed: bool
+    exceptions: Sequence[LoggedException] = ()  # that an `app` logged meanwhile
 
     def deciding(self, verdict: ProbeVerdict) -> list[str]:
         """The probes with this verdict that count towards the overall one."""

@@ -36,6 +36,7 @@ from chaoslab.features.check.results import (
 )
 from chaoslab.features.check.tracked_job import TrackedJob
 from chaoslab.runtime.interrupts import first_error
+from chaoslab.systems.target.app import running_app
 from chaoslab.systems.target.session import TargetError
 from chaoslab.target_file.model import Target
 from chaoslab.target_file.probes import (
@@ -46,6 +47,8 @@ from chaoslab.target_file.probes import (
     STREAM_PROBES,
 )
 from chaoslab_clients.api import JobHandle
+from chaoslab_reports.checker.tracebacks import exceptions_in
+from chaoslab_reports.history.events import Logged
 
 Results = dict[str, ProbeResult]
 
@@ -77,7 +80,9 @@ async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResul
             result = result if first == name else not_tried("the same problem", see=first)
         accepted = _is_accepted(target, name, result.verdict)
         probes.append(Probe(name, result, accepted and result.applies, name in target.accept))
-    return CheckResult(probes, executions_observed=target.executions is not None)
+    printed = running_app().printed if target.app else ()
+    exceptions = exceptions_in(Logged(each.at, target.redact(each.text)) for each in printed)
+    return CheckResult(probes, target.executions is not None, exceptions)
 
 
 def _listed(target: Target) -> list[str]:

@@ -11,19 +11,20 @@ import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.engines.live.cluster.layout import Layout
+from chaoslab.engines.sim.twice import run_all_and_compare
 from chaoslab.errors import UsageError
 from chaoslab.features.check.client import MOST_JOBS
 from chaoslab.features.check.results import CheckResult
 from chaoslab.features.check.runner import run_probes, usual_jobs
 from chaoslab.features.run.play import play_and_report, play_live, require_live
-from chaoslab.features.run.prepare_target import about
+from chaoslab.features.run.prepare_target import about, job_time
 from chaoslab.features.verify import scenarios
 from chaoslab.features.verify.folder import VERIFICATION, report_on_verification
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timing import time_needed
-from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import INDEX, PUBLISHED, RunFolder
+from chaoslab.systems.target.against import run_against
 from chaoslab.systems.target.deployment import started
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.session import Session, TargetError, new_salt
@@ -41,25 +42,31 @@ _PROBES_S = 5.0  # besides their two jobs
 
 def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw: bool) -> int:
     """Verifies the target into `out`, and gives the exit status."""
-    jobs = _TIMED_JOBS + usual_jobs(target) + scenarios.jobs_made(target)
-    making = f"about {jobs} real jobs, or up to {2 * jobs + MOST_JOBS} if much goes wrong"
-    require_permission(target, allow_remote=allow_remote, would=f"make {making}")
-    toxiproxy = require_live(Layout())
-    lengths, besides = ("nine", "25 s") if target.start else ("seven", "15 s")
-    _say(f"This makes {making}. It takes about {lengths} times as long as a job, and {besides}.")
+    play = _play_on_sim if target.app else _prepare_live(target, allow_remote=allow_remote)
     with started(target):
         preflight = _time_a_job(target)
         with claim(out) as claimed:
             claimed.require_writable((INDEX, VERIFICATION, *PUBLISHED))
             check = _probe(target, preflight)
-            submit_s = run_interruptibly(partial(time_a_submit, target))
+            submit_s = run_against(target, partial(time_a_submit, target))
             verification, specs = plan_scenarios(target, preflight, check, submit_s)
             folder = RunFolder.create(claimed, specs)
             folder.write(VERIFICATION, verification.encode())
             report = partial(report_on_verification, folder, verification, draw=draw)
             if not specs:
                 return report()
-            return play_and_report(folder, specs, partial(_play, specs, toxiproxy), report)
+            return play_and_report(folder, specs, partial(play, specs), report)
+
+
+def _prepare_live(target: Target, *, allow_remote: bool) -> Callable[..., None]:
+    """Refuses what may not or cannot run on sockets, says what it costs, and gives the player."""
+    jobs = _TIMED_JOBS + usual_jobs(target) + scenarios.jobs_made(target)
+    making = f"about {jobs} real jobs, or up to {2 * jobs + MOST_JOBS} if much goes wrong"
+    require_permission(target, allow_remote=allow_remote, would=f"make {making}")
+    toxiproxy = require_live(Layout())
+    lengths, besides = ("nine", "25 s") if target.start else ("seven", "15 s")
+    _say(f"This makes {making}. It takes about {lengths} times as long as a job, and {besides}.")
+    return partial(_play_on_live, toxiproxy)
 
 
 def plan_scenarios(
@@ -88,7 +95,8 @@ def plan_scenarios(
         probes=probes,
         scenarios=tuple(ScenarioRecord(name, SCENARIOS[name], planned[name]) for name in planned),
         left_out=dict(scenarios.left_out(target, transport)),
-        limitations=(UNOBSERVED,) * (not (target.executions or target.submit.harmless_repeats)),
+        limitations=(UNOBSERVED,) * target.hides_repeated_work,
+        exceptions=tuple(check.exceptions),
     )
     if isinstance(preflight, TargetError):
         return verification, []
@@ -113,10 +121,13 @@ def _say(news: str) -> None:
 
 def _time_a_job(target: Target) -> Preflight | TargetError:
     """How a job goes without faults, or else what went wrong, which a probe may explain."""
-    _say(f"Timing a job (for up to {write_time(target.job_timeout)})...")
+    how = (
+        f"of {target.app.entry}" if target.app else f"(for up to {write_time(target.job_timeout)})"
+    )
+    _say(f"Timing a job {how}...")
     best = scenarios.transports_of(target)[0].name
     try:
-        return run_interruptibly(partial(run_preflight, target, [best], apps_leave=True))
+        return run_against(target, partial(run_preflight, target, [best], apps_leave=True))
     except TargetError as error:
         _say(f"That went wrong: {error.sentence}")
         return error
@@ -124,7 +135,9 @@ def _time_a_job(target: Target) -> Preflight | TargetError:
 
 def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
     """Runs the probes. Raises UsageError if they fault nothing, and yet no job can be followed."""
-    if isinstance(preflight, Preflight):
+    if isinstance(preflight, Preflight) and target.app:
+        _say(f"It {preflight.state} in {job_time(target, preflight)}.")
+    elif isinstance(preflight, Preflight):
         took = preflight.took
         best = scenarios.transports_of(target)[0]
         specs = scenarios.make_specs(target, preflight, best, scenarios.Known(took, 0.0, True))
@@ -136,7 +149,7 @@ def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
         )
     _say("Probing...")
     try:
-        check = run_interruptibly(partial(run_probes, target))
+        check = run_against(target, partial(run_probes, target))
     except TargetError as error:
         raise UsageError(f"{target.argument}: {error}") from None
     if isinstance(preflight, TargetError) and not any(
@@ -146,9 +159,15 @@ def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
     return check
 
 
-def _play(
-    specs: Sequence[RunSpec],
+def _play_on_sim(
+    specs: Sequence[RunSpec], folder: RunFolder, show: Callable[[float], None]
+) -> None:
+    run_all_and_compare(specs, folder.keep, show)
+
+
+def _play_on_live(
     toxiproxy: Path | None,
+    specs: Sequence[RunSpec],
     folder: RunFolder,
     show: Callable[[float], None],
 ) -> None:

@@ -10,13 +10,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from chaoslab.config.from_dict import name_and_text
+from chaoslab.config.times import write_time
 from chaoslab.features.check.results import CheckResult
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import without_file
+from chaoslab.systems.target.against import against_app
 from chaoslab.systems.target.session import new_salt
 from chaoslab.target_file.model import TABLES, Preflight, Target
 from chaoslab.target_file.probes import STREAM_PREFIXES
-from chaoslab.target_file.scenarios import SCENARIOS
+from chaoslab.target_file.scenarios import APP_SCENARIOS, SCENARIOS
 from chaoslab_clients.follower import Transport
 from chaoslab_clients.transports import TRANSPORTS
 
@@ -29,6 +31,8 @@ _WATCHDOG_S = 4.0
 _BRIEF_S = 3.0  # a job any shorter could be over before a fault that is timed from the run's start
 _SET_UP_S = 4.0  # for all the apps to log in, so that a fault finds them at their jobs
 _PATIENCE_S = 20.0  # beyond one request that times out
+# A sound server may forget a key or a result after 24 hours, as the lab's own does a key.
+_AWAY_S = 23 * 3600
 
 Table = dict[str, Any]
 
@@ -61,9 +65,11 @@ def best_transport(target: Target, check: CheckResult) -> Transport:
 
 def planned_runs(target: Target) -> dict[str, dict[str, str]]:
     """The scenarios that the target allows, each with the name of its run on each protocol."""
-    runs = {name: {"1.1": name, "2": f"{name}-http2"} for name in SCENARIOS if name != "restart"}
-    # Each restart needs the server to itself, and the server is spoken to in HTTP/1.1 either way.
-    return runs | ({"restart": {"1.1": "restart"}} if target.start else {})
+    # These try only what the server keeps, and it is spoken to in HTTP/1.1 either way.
+    once = {"restart": target.can_restart, "day-away": target.app}
+    twice = (name for name in SCENARIOS if name not in (*once, "hunt"))
+    runs = {name: {"1.1": name, "2": f"{name}-http2"} for name in twice}
+    return runs | {name: {"1.1": name} for name in once if once[name]}
 
 
 def jobs_made(target: Target) -> int:
@@ -72,8 +78,10 @@ def jobs_made(target: Target) -> int:
 
 def left_out(target: Target, used: Transport) -> Iterator[tuple[str, str]]:
     """What no scenario tries on this target, and why."""
-    if not target.start:
+    if not target.can_restart:
         yield "restart", "The file has no `start`, the command that runs the server."
+    for name in () if target.app else APP_SCENARIOS:
+        yield name, "Only an ASGI `app` runs on the virtual clock."
     passed_over = True
     for other in transports_of(target):
         passed_over &= other is not used
@@ -98,17 +106,22 @@ def make_specs(
             table["strategies"] = {STRATEGY: _strategy(scenario, target, transport)}
             name, text = name_and_text(table, run_name)
             spec = RunSpec(without_file(text, name), STRATEGY, "live", SEED)
-            specs.append(
-                replace(spec.against(target, preflight, new_salt()), stops_at_patience=True)
-            )
+            if target.app:
+                specs.append(against_app(replace(spec, engine="sim"), target))
+            else:
+                spec = spec.against(target, preflight, new_salt())
+                specs.append(replace(spec, stops_at_patience=True))
     return specs
 
 
 def _scenario(name: str, target: Target, known: Known) -> Table:
     # A restart's run is not slowed by others or by loss, and its time adds to theirs.
     patience = _PATIENCE_S / (2 if name == "restart" else 1) + target.answer_timeout
-    # Only an upper limit. It leaves a single worker time for every job, the probes' included.
-    duration = 2 * jobs_made(target) * known.job_s + target.job_timeout + 2 * patience
+    # It leaves a single worker time for every job. On sockets, that includes those of the other
+    # runs and the probes, and it is only an upper limit.
+    jobs = DEVICES if target.app else jobs_made(target)
+    duration = 2 * jobs * known.job_s + target.job_timeout + 2 * patience
+    duration += {"restart": target.start_timeout, "day-away": _AWAY_S}.get(name, 0)
     start = _SET_UP_S * bool(target.setup)
     devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(start, start + 0.5)}
     if name == "double-tap":
@@ -116,7 +129,7 @@ def _scenario(name: str, target: Target, known: Known) -> Table:
     faults = _faults(name, target, known, start)
     return {
         "description": SCENARIOS[name],
-        "duration": _time(math.ceil(duration + target.start_timeout * (name == "restart"))),
+        "duration": _time(math.ceil(duration)),
         "patience": _time(patience),
         "patience_after_faults": True,
         "compare": [STRATEGY],
@@ -148,6 +161,12 @@ def _faults(name: str, target: Target, known: Known, start: float) -> list[Table
             return [{"kind": name, "at": _time(start if brief else shared_at), "for": "3s"}]
         case "packet-loss":
             return [{"kind": "network", "after": "accepted", "loss": "30%", "for": _time(took + 1)}]
+        case "day-away" if known.keys_hold:
+            # The app has no answer when it leaves, so it repeats its key and then asks.
+            lost = {"kind": "lost-response", "at": _time(start), "for": _time(all_accepted + 0.5)}
+            return [lost, {"kind": "kill", "at": _time(all_accepted), "for": write_time(_AWAY_S)}]
+        case "day-away":
+            return [{"kind": "kill", "after": "accepted", "for": write_time(_AWAY_S)}]
         case "restart":
             # A brief job is over by then, so its app is kept away, and asks the new server.
             away = [{"kind": "kill", "after": "accepted", "for": _time(4 + known.submit_s)}] * brief

@@ -11,6 +11,7 @@ from fnmatch import fnmatch
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.analysis.verification import ScenarioResult, Trial, Verified
 from chaoslab_reports.render import document as doc
+from chaoslab_reports.render.reports.own_code import own_code_sections
 from chaoslab_reports.render.sentences import findings as of_runs
 from chaoslab_reports.render.sentences import timeline
 from chaoslab_reports.render.sentences import verification as words
@@ -121,6 +122,7 @@ def _answer(found: Verified, findings: Sequence[Finding], folder: str) -> Iterat
     if undecided := [each for each in counting if each.is_open]:
         told = [_told(each, folder) for each in _merged(undecided)]
         yield doc.chapter("unclear", "What could not be judged", *told)
+    yield from own_code_sections(found.runs, found.record.exceptions)
     if warnings := [each for each in counting if each.verdict == "warn"]:
         yield doc.chapter("warnings", "Warnings", _in_full(warnings))
     if accepted := [each for each in findings if each.accepted]:

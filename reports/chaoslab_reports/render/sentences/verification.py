@@ -29,6 +29,10 @@ _KEEP_JOBS = (
     "Store a job and its key in a database before you answer, and at start-up resume every job "
     "that was running. If you mean to fail those instead, accept `restart`."
 )
+_KEEP_A_DAY = (
+    "Keep each key, and each job's end, for at least 24 hours. If your apps never come back so "
+    "late, accept `day-away`."
+)
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,8 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
     fixes = list(found_causes)
     if scenario.id == "restart":
         fixes.append(_KEEP_JOBS)
+    elif scenario.id == "day-away":
+        fixes = [_KEEP_A_DAY]
     elif not fixes or "missed" in harms_in(scenario.runs):
         fixes.append(_FIND_AGAIN)
     proof = why(example)
