@@ -33,6 +33,7 @@ programs: .venv/installed-dev
 	-$(BIN)/chaoslab doctor --install
 	-npm ci --silent --no-audit --no-fund --prefix examples/express
 	-npm ci --silent --no-audit --no-fund --prefix tools/validate/clients
+	-npm ci --silent --no-audit --no-fund --prefix tests/guest/node
 	-mvn --quiet --batch-mode --file tools/validate/clients/okhttp/pom.xml
 
 # These only compute, so each core gets a worker. Work stealing keeps a file's tests mostly together.

@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import shutil
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 import chaoslab_guest
-from chaoslab.errors import UsageError
+from chaoslab.guests import node
 
 _GUEST_PACKAGE = Path(chaoslab_guest.__file__).parent
 _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts")
@@ -35,15 +34,14 @@ class Program:
     def command(self) -> list[str]:
         """The command, which takes the number of the lab's socket as one more argument."""
         if self.is_javascript:
-            node = self.python or shutil.which("node")
-            if node is None:
-                raise UsageError(f"{self.entry} needs Node, and there is no `node` on PATH.")
-            return [str(node), str(_GUEST_PACKAGE / "node" / "main.mjs")]
+            return node.command(self.entry, self.python)
         # -P keeps the package's own folder off the path, and -B leaves no .pyc files behind.
         python = str(self.python or sys.executable)
         return [python, "-P", "-B", "-u", str(_GUEST_PACKAGE / "launch.py"), _lent_folders()]
 
     def environment(self) -> dict[str, str]:
+        if self.is_javascript:
+            return node.environment()
         return {**os.environ, "PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:backslashreplace"}
 
 
