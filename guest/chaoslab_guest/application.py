@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from chaoslab_guest import host
 
-_USE_A_URL = "Start it yourself and give its `url` instead, which uses the live engine."
+_GO_LIVE = "Use the live engine: start it yourself, and put `base_url` in place of `app`."
 
 
 def load_application(entry: str) -> Any:
@@ -72,13 +72,13 @@ def _call_factory(entry: str, factory: Any) -> Any:
 
 def _check(entry: str, app: Any) -> None:
     if any(cls.__module__.startswith("quart_trio") for cls in type(app).__mro__):
-        host.stop(f"{entry} is written for Trio, and the virtual clock runs asyncio. {_USE_A_URL}")
+        host.stop(f"{entry} is written for Trio, and the virtual clock runs asyncio. {_GO_LIVE}")
     if _is_asgi(app):
         return
     if _takes(app, 2):
         host.stop(
             f"{entry} is a WSGI app, and the virtual clock serves ASGI. Name the ASGI app if there "
-            f"is one, as in Django's `asgi:application`. Or else: {_USE_A_URL}"
+            f"is one, as in Django's `asgi:application`.\nIs there none? {_GO_LIVE}"
         )
     host.stop(
         f"{entry} is not an ASGI app, which is called with (scope, receive, send), nor a factory "

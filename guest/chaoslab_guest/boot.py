@@ -6,7 +6,19 @@ import sys
 from functools import cache
 from typing import Any
 
-from chaoslab_guest import clock, files, guards, host, loop, randomness, sqlite, threads
+from chaoslab_guest import (
+    clock,
+    file_times,
+    files,
+    guards,
+    host,
+    loop,
+    ordering,
+    randomness,
+    real_time,
+    sqlite,
+    threads,
+)
 
 
 @cache
@@ -14,9 +26,12 @@ def prepare() -> None:
     """Installs every patch. It needs no lab and starts no thread, so a fork may follow."""
     files.install()
     clock.install()
+    file_times.install()
+    real_time.install()
     randomness.install()
     threads.install()
     sqlite.install()
+    ordering.install()
     loop.install()
     importlib.import_module("chaoslab_guest.server").prepare()
     guards.install()
@@ -27,6 +42,7 @@ def serve(lab: socket.socket, settings: dict[str, Any]) -> None:
     prepare()
     host.epoch = settings["epoch"]
     files.begin(settings["folder"], settings["path"])
+    file_times.begin()
     sys.path.insert(0, settings["path"])
     role = importlib.import_module(f"chaoslab_guest.{settings['role']}")
     if settings["role"] == "client":

@@ -24,6 +24,7 @@ from typing import Any
 SETTINGS = (".env*", "*.toml", "*.yaml", "*.yml", "*.ini", "static", "templates")
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_READS = ("to_read", "to_list", "to_inspect")
 _SQLITE_PARTS = ("-wal", "-shm", "-journal", "")
 
 
@@ -111,6 +112,7 @@ class _Overlay:
         return os.path.join(self._shadows, hashlib.sha256(os.fsencode(directory)).hexdigest()[:16])
 
 
+on_write: list[Callable[[str], object]] = []  # each is told the real path, before the write
 _overlay: _Overlay | None = None  # None before `begin`, and while it is itself at work
 
 
@@ -144,11 +146,14 @@ def _located(path: Any, purpose: str, within: int | None = None) -> Any:
         typed = _path_of(path) if is_listing else os.fsdecode(path)
         typed = typed if within is None else os.path.join(_path_of(within), typed)
         found = getattr(overlay, purpose)(overlay.absolute(typed))
+        if purpose not in _READS:
+            for hook in on_write:
+                hook(found)
         if found == os.path.abspath(typed):
             return path
         return os.fsencode(found) if isinstance(path, bytes) else found
     except OSError as error:
-        if purpose in ("to_read", "to_list", "to_inspect") or error.errno == errno.ENOTDIR:
+        if purpose in _READS or error.errno == errno.ENOTDIR:
             return path  # the call itself fails, in its own words
         raise
     finally:

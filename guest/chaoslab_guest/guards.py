@@ -11,3 +11,7 @@ def refuse(what: str) -> NoReturn:
 
 def install() -> None:
     """Is called before any of the user's code is imported."""
+
+
+def is_own(file: str) -> bool:
+    return not file.startswith("<") and "/lib/python" not in file and "chaoslab_guest" not in file

@@ -1,5 +1,6 @@
 """The guests of this process, and the lock-step with the lab that runs one of them at a time."""
 
+import itertools
 import json
 import os
 import random
@@ -30,6 +31,7 @@ class Guest:
         self.reads = 0  # of its finer clocks, at this instant
         self.entropy = random.Random(f"{seed} entropy")  # stands in for the system's
         self.random = random.Random(f"{seed} random")  # the random module's own generator
+        self.numbers = itertools.count()  # that its objects hash by
         self.threads = scheduler.Threads(seed)
         self.address: tuple[str, int] | None = None  # the one that it may connect to
         self.network: Any = None  # its `transport.Network`, made on first use

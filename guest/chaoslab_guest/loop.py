@@ -5,7 +5,9 @@
 import asyncio
 import contextvars
 import socket
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NoReturn
 
 from chaoslab_guest import guards, host, scheduler
@@ -15,6 +17,7 @@ from chaoslab_guest.transport import Address, Transport, network
 LAB = "lab.invalid"  # a server that listens on this host gets the lab's connections
 MOST_TURNS = 300_000  # of a loop, without once being idle
 
+_TURNS_TO_WATCH = 250
 _RESOLVED = "192.0.2.1"  # what the name of the one allowed host stands for; nobody's real address
 _RESOLUTION = 1e-7  # coarse enough for a float to hold it after years
 
@@ -30,7 +33,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._selector = self
         self._clock_resolution = _RESOLUTION
         self._parked: scheduler.Thread | None = None
-        self._turns = 0
+        self._turns, self._line = 0, ""
         self._connected: dict[socket.socket, Transport] = {}
 
     def time(self) -> float:
@@ -52,7 +55,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
                 self._parked = None
                 return
         self._turns += 1
-        if self._turns % 256 == 0:
+        if self._turns % _TURNS_TO_WATCH == 0:
             if self._turns >= MOST_TURNS:
                 self._stop_spinning()
             if len(threads.members) > 1:  # it may be polling for another thread's work
@@ -65,15 +68,21 @@ class VirtualLoop(asyncio.BaseEventLoop):
         if self._parked:
             self._parked.wake()
 
-    def _stop_spinning(self) -> NoReturn:
-        owners = (getattr(handle._callback, "__self__", None) for handle in self._ready)
-        places = [place_of(owner) for owner in owners if isinstance(owner, asyncio.Task)]
-        where = f", at {places[0]}" if places else ""
+    def _stop_spinning(self) -> None:
+        """Lets it spin a little longer, to see which of the user's lines it passes."""
+        if self._turns < MOST_TURNS + _TURNS_TO_WATCH:
+            sys.setprofile(self._note_line)
+            return
+        where = f", at {self._line}" if self._line else ""
         host.stop(
             f"The code spins: its event loop turned {MOST_TURNS:,} times without waiting{where}. "
             "Virtual time passes only while all of the code waits, so a loop around "
             "`await asyncio.sleep(0)` never ends. Wait for an event, or sleep for longer than 0."
         )
+
+    def _note_line(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and guards.is_own(frame.f_code.co_filename):
+            self._line = f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
     # Signals never come: a guest ends by SIGKILL.
 
@@ -168,17 +177,6 @@ class _Listener(asyncio.AbstractServer):
 
     async def wait_closed(self) -> None:
         """It closes at once."""
-
-
-def place_of(task: "asyncio.Task[Any]") -> str:
-    """The file and line at which a task waits, outside asyncio."""
-    place = task.get_name()
-    awaited: Any = task.get_coro()
-    while frame := getattr(awaited, "cr_frame", None) or getattr(awaited, "ag_frame", None):
-        if not frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio.")):
-            place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        awaited = getattr(awaited, "cr_await", None) or getattr(awaited, "ag_await", None)
-    return place
 
 
 def _allowed(name: Any, port: Any) -> Address:

@@ -14,6 +14,7 @@ from uvicorn.server import ServerState
 from chaoslab_guest import clock, host
 from chaoslab_guest.application import load_application
 from chaoslab_guest.loop import LAB, VirtualLoop
+from chaoslab_guest.ordering import hash_own_classes_by_number
 from chaoslab_guest.patching import after_import
 from chaoslab_guest.transport import network
 
@@ -75,6 +76,7 @@ def main(entry: str) -> NoReturn:
     loop = VirtualLoop()
     with _taking_tasks(loop):
         app = load_application(entry)
+    hash_own_classes_by_number()
     try:
         loop.run_until_complete(_serve(entry, app, config))
     except SystemExit as error:

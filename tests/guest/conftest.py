@@ -1,3 +1,6 @@
+import ast
+import textwrap
+
 import pytest
 
 from guest_driver import Served
@@ -17,3 +20,14 @@ def serve(tmp_path):
     yield start
     for served in started:
         served.process.kill()
+
+
+@pytest.fixture
+def evaluate(serve):
+    """Runs a module in a guest, and gives the value that it leaves in `result`."""
+
+    def run(source, **options):
+        app = "\nprint(repr(result))\nasync def app(scope, receive, send): ..."
+        return ast.literal_eval(serve(textwrap.dedent(source) + app, **options).output)
+
+    return run
