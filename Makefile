@@ -3,8 +3,11 @@ BIN := .venv/bin
 LIVE_SCENARIOS := packet-loss nat-drop nat-drop-http2 app-suspend buffering-proxy polling-storm-short
 WAITING := programs or wall_clock
 REAL_CLIENTS := tests/validate/test_clients.py
+INTERPRETERS ?= python3.11 python3.12 python3.13 python3.14
+APP_LIBRARIES := aiohttp aiosqlite django fastapi gevent httpx quart-trio 'sqlalchemy[asyncio]' \
+	sse-starlette uvloop websockets
 
-.PHONY: compare findings backends examples live validate bench programs test test-all snapshots docs soak lint lock
+.PHONY: compare findings backends examples live validate bench interpreters programs test test-all snapshots docs soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -48,6 +51,19 @@ test-all: test programs
 	$(BIN)/pytest --quiet -m "$(WAITING)" -k "not temporal" --ignore $(REAL_CLIENTS) -n 3 --dist loadfile
 	$(BIN)/pytest --quiet -m "$(WAITING)" -k temporal -n 2 --dist loadfile
 	$(BIN)/pytest --quiet -m "$(WAITING)" $(REAL_CLIENTS)
+
+# The guest's tests, with the guest in each interpreter found. Each gets what apps are written with,
+# and not Uvicorn, which the lab must lend. Name others with INTERPRETERS="/path/to/python ...".
+interpreters: .venv/installed-dev
+	@for python in $(INTERPRETERS); do \
+		version=$$($$python -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null) \
+			|| { echo "$$python: not found"; continue; }; \
+		echo "Python $$version"; venv=$$PWD/.venv/guests/$$version; \
+		$$python -m venv $$venv && $$venv/bin/pip install --quiet --disable-pip-version-check \
+			--constraint constraints.txt $(APP_LIBRARIES) && \
+		CHAOSLAB_GUEST_PYTHON=$$venv/bin/python $(BIN)/pytest --quiet tests/guest \
+			--ignore tests/guest/node || exit; \
+	done
 
 snapshots: .venv/installed-dev
 	CHAOSLAB_RECORD=1 $(BIN)/pytest --quiet tests/test_snapshots.py

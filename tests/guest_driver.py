@@ -33,10 +33,11 @@ class Served:
         self.timer, answers, output = self.process.step(0, self.now, self.now, list(messages))
         self.steps += 1
         self.output += output
+        self.answers = [answer for answer in answers if answer != ["ready"]]
         for kind, *rest in answers:
             if kind == "ready":
                 self.ready_at = self.now
-            elif kind == "data":
+            elif kind == "data" and rest[0] in self.received:
                 self.received[rest[0]] += rest[1].encode("latin-1")
             elif kind in ("close", "reset"):
                 self.closed_at[rest[0]] = self.now

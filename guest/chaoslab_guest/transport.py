@@ -15,6 +15,7 @@ from chaoslab_guest import host
 Address = tuple[str, int]
 
 _LOOPBACK = "127.0.0.1"  # a server sees the gateway, as behind a reverse proxy
+_MOST_JOINED = 16 * 1024
 _MOST_READ = 256 * 1024  # at once, as in asyncio
 
 
@@ -142,7 +143,9 @@ class Transport(asyncio.Transport):
             self._loop.call_soon_threadsafe(callback, *arguments, context=self._context)
 
     def _read_soon(self) -> None:
-        if not self._read_due and self._protocol and self.is_reading() and self.is_readable():
+        if self._read_due or self._protocol is None:
+            return
+        if self.is_reading() and self.is_readable():
             self._read_due = True
             self._call_soon(self._read)
 
@@ -200,7 +203,13 @@ class Transport(asyncio.Transport):
         if self._error:
             self._finish(self._error)
         elif data and self._number in self._network.connections:
-            self._network.guest.outbox.append(["data", self._number, str(data, "latin-1")])
+            outbox, text = self._network.guest.outbox, str(data, "latin-1")
+            last = outbox[-1] if outbox and self._opening is None else ["", 0]
+            # The gateway would take a server's writes of one instant in one read, too.
+            if last[0] == "data" and last[1] == self._number and len(last[2]) < _MOST_JOINED:
+                last[2] += text
+            else:
+                outbox.append(["data", self._number, text])
 
     def can_write_eof(self) -> bool:
         return False  # the lab's connections close both ways at once
@@ -223,7 +232,7 @@ class Transport(asyncio.Transport):
         if not self._closing:
             self._closing = True
             self._hang_up()
-            if self._protocol:
+            if self._protocol is not None:
                 self._call_soon(self._lose_connection, error)
 
     def _lose_connection(self, error: Exception | None) -> None:

@@ -1,10 +1,14 @@
 """The server role: apps of each framework, unmodified, and apps that cannot be served."""
 
+import subprocess
+import sys
+
 import pytest
 import wsproto
 from wsproto.events import AcceptConnection, CloseConnection, Request, TextMessage
 
 from chaoslab.errors import UsageError
+from guest_driver import PYTHON
 
 DAY = 86400
 
@@ -224,6 +228,12 @@ def test_a_large_body_arrives_whole(serve):
 )
 def test_ways_to_name_an_app(serve, addition, entry):
     assert serve(PLAIN + addition, entry=entry).json("/") is True
+
+
+def test_an_interpreter_with_no_packages_is_lent_the_server_and_nothing_else(serve, tmp_path):
+    subprocess.run([PYTHON or sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    source = "import importlib.util; assert not importlib.util.find_spec('trio')"
+    assert serve(source + PLAIN, python=tmp_path / "bin" / "python").json("/") is True
 
 
 def test_a_module_may_wait_and_start_tasks_as_it_is_imported(serve):
