@@ -204,7 +204,7 @@ class Transport(asyncio.Transport):
             self._finish(self._error)
         elif data and self._number in self._network.connections:
             outbox, text = self._network.guest.outbox, str(data, "latin-1")
-            last = outbox[-1] if outbox and self._opening is None else ["", 0]
+            last: host.Message = outbox[-1] if outbox and self._opening is None else ["", 0]
             # The gateway would take a server's writes of one instant in one read, too.
             if last[0] == "data" and last[1] == self._number and len(last[2]) < _MOST_JOINED:
                 last[2] += text
