@@ -4,6 +4,7 @@ The command line does the work in a process of its own. So the caller's threads,
 event loop and `__main__` are never touched, and both ways in give the same answers.
 """
 
+import inspect
 import json
 import os
 import subprocess
@@ -15,7 +16,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
-from chaoslab.errors import ENDING_VARIABLE, Ending, LabError, UsageError
+from chaoslab.errors import ENDING_VARIABLE, IMPORT_VARIABLE, Ending, LabError, UsageError
 from chaoslab_server.backends import BackendName
 
 if TYPE_CHECKING:
@@ -199,7 +200,8 @@ class _Call:
     @property
     def env(self) -> dict[str, str]:
         ending = str(self.scratch / "ending")
-        return {**os.environ, "PYTHONIOENCODING": "utf-8", ENDING_VARIABLE: ending}
+        ours = {ENDING_VARIABLE: ending, IMPORT_VARIABLE: json.dumps(list(map(str, sys.path)))}
+        return {**os.environ, "PYTHONIOENCODING": "utf-8", **ours}
 
     def wait(self) -> "subprocess.CompletedProcess[bytes]":
         return subprocess.run(self.words, input=self.stdin, capture_output=True, env=self.env)
@@ -237,10 +239,21 @@ def _prepare(scenarios: Sequence[Source], options: Options) -> Iterator[tuple[_C
 def _target_argument(target: Source) -> tuple[str, bytes]:
     """Its name on a command line, and the input. A dict is piped, since it may hold secrets."""
     if not isinstance(target, Mapping):
-        return os.fspath(target), b""
+        return _located(target), b""
     from chaoslab.config.from_dict import text_of
 
     return "-", text_of(target, "the target").encode()
+
+
+def _located(name: Name) -> str:
+    """A TOML file that is not in the working folder may be beside the code that names it."""
+    text, frame = os.fspath(name), inspect.currentframe()
+    if not text.endswith(".toml") or os.path.lexists(text):
+        return text
+    while frame and frame.f_globals.get("__name__") in (__name__, "contextlib"):
+        frame = frame.f_back
+    beside = Path(frame.f_code.co_filename).parent / text if frame else None
+    return str(beside) if beside and beside.is_file() else text
 
 
 def _on_target(
@@ -267,11 +280,18 @@ def _target_result(found: dict[str, Any], reason: str, out: Path | None) -> Targ
         for group in ("probes", "scenarios")
     )
     lines = [f"{found['verdict'].upper()}: {reason}"]
+    lines += [f"Note: {each}." for each in found.get("limitations", ())]
+    replays = {row["id"]: row["replay"] for row in found.get("scenarios", ()) if "replay" in row}
     for each in (*scenarios.values(), *probes.values()):
         if each.verdict not in ("pass", "warn") and not each.accepted:
             told = [*each.evidence.splitlines(), *[f"Fix: {each.fix}"] * bool(each.fix)]
-            lines += [f"{each.verdict.upper()} {each.id}", *_indented(told, "")]
-    lines += [f"Report: {out / 'report.html'}"] if out else []
+            replay = replays.get(each.id, "") if out else ""
+            lines += [f"{each.verdict.upper()} {each.id}", *_indented(told, replay)]
+    lines += found.get("own_code", ())
+    if out:
+        lines.append(f"Report: {out / 'report.html'}")
+    elif replays and found["verdict"] != "pass":
+        lines.append("For the report, and the files that replay this, keep the folder with `out`.")
     mended = tuple(found["accepted_but_passing"])
     return TargetResult(found["verdict"], probes, scenarios, mended, "\n".join(lines), out)
 
@@ -281,7 +301,7 @@ def _scenario_arguments(scenarios: Sequence[Source], file: Path) -> list[str]:
     arguments, texts = [], dict[str, dict[str, str]]()
     for each in scenarios:
         if not isinstance(each, Mapping):
-            arguments.append(os.fspath(each))
+            arguments.append(_located(each))
             continue
         from chaoslab.config.from_dict import name_and_text
 
@@ -312,6 +332,7 @@ def _read_results(path: Path, status: int, options: Options) -> Result:
     from chaoslab_reports.analysis.overall_verdict import overall
     from chaoslab_reports.analysis.stacks import one_of_each, ran_on, stack_keys
     from chaoslab_reports.render.sentences.baseline import pair_lines, regression_lines
+    from chaoslab_reports.render.sentences.own_code import own_code_lines
     from chaoslab_reports.render.sentences.verdict import banner, run_name
 
     folder, kept = RunFolder.open(path), bool(options.get("out"))
@@ -331,6 +352,7 @@ def _read_results(path: Path, status: int, options: Options) -> Result:
     if comparison:
         for pair in comparison.noteworthy:
             lines += [f"{pair.standing}: {pair.name}", *_indented(pair_lines(pair), pair.replay)]
+    lines += own_code_lines(runs)
     verdict = found.verdict if status == found.exit_status else "inconclusive"
     if verdict == "none":
         lines.append("Nothing was checked. Add an [[expect]] that applies, or assert on metrics.")

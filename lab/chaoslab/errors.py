@@ -11,6 +11,8 @@ from typing import NamedTuple
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Names a file for the command to write its `Ending` to. The Python API sets it.
 ENDING_VARIABLE = "CHAOSLAB_ENDING_FILE"
+# Where its caller imports from, for the `app` of a target that has no file and so no folder.
+IMPORT_VARIABLE = "CHAOSLAB_IMPORT_PATH"
 
 
 class UsageError(Exception):

@@ -28,6 +28,11 @@ def init(
     preset: Annotated[
         str | None, option("NAME", f"A file for a known server: {listed(preset_names())}.")
     ] = None,
+    app: Annotated[
+        str | None,
+        option("MODULE:NAME", "An ASGI app, in place of a URL. Alone, its /openapi.json is read."),
+    ] = None,
+    python: Annotated[str | None, option("PROGRAM", "The app's interpreter.")] = None,
     out: Annotated[Path, option("FILE", "The file to write. It must not exist.")] = Path(
         "target.toml"
     ),
@@ -57,14 +62,20 @@ def init(
     from chaoslab.config import values
     from chaoslab.features.init.command import Init
 
-    if [curl, har, openapi, preset].count(None) != 3:
-        raise UsageError("Give one of --curl, --har, --openapi and --preset.")
-    if submit and not (har or openapi):
+    sources = sum(each is not None for each in (curl, har, openapi, preset))
+    if sources > 1 or not (sources or app):
+        raise UsageError("Give one of --curl, --har, --openapi and --preset, or else --app.")
+    if submit and (curl or preset):
         raise UsageError("--submit goes with --har or --openapi.")
+    if app and preset:
+        raise UsageError("A preset is for a server on sockets, so it cannot go with --app.")
+    if python and not app:
+        raise UsageError("--python goes with --app.")
+    keys = {key: value for key, value in (("app", app), ("python", python)) if value}
     with located("--wait"):
         seconds = values.interval(wait)
     command = Init(
-        out, partial(print, flush=True), allow_remote, None if no_job else seconds, submit
+        out, partial(print, flush=True), allow_remote, None if no_job else seconds, submit, keys
     )
     if curl:
         command.from_curl(_pasted() if curl == "-" else curl)
@@ -74,6 +85,8 @@ def init(
         command.from_openapi(openapi)
     elif preset:
         command.from_preset(preset)
+    else:
+        command.from_app()
 
 
 def _pasted() -> str:

@@ -1,5 +1,6 @@
 """What guests print, as events of the run's history."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from chaoslab_reports.history.events import Logged
 
 MOST_CHARACTERS = 8_000_000  # of one run
 _LONGEST_LINE = 1 << 16
+_ADDRESS = re.compile(r"\b0x(?:[0-9a-f]{9,12}|0000[0-9a-f]{12})\b")  # as in a repr
 
 
 class Output:
@@ -21,7 +23,7 @@ class Output:
     ) -> Callable[[str], None]:
         """What takes one guest's output. It passes on whole lines, so that no secret is split."""
         unended = ""
-        # The working folder's name is new each time, and one seed must give one history.
+        # Addresses and the folder's name are new each time, and one seed must give one history.
         name = str(folder)
 
         def write(data: str) -> None:
@@ -32,7 +34,7 @@ class Output:
             unended = unended[:_LONGEST_LINE]
             if newline:
                 self._room -= len(lines) + 1
-                text = lines.replace(name, ".")
+                text = _ADDRESS.sub("0x...", lines.replace(name, "."))
                 if self._room < 0:
                     text = f"(Output past {MOST_CHARACTERS:,} characters is not kept.)"
                 self.keep(Logged(self.now(), text, replica, device))

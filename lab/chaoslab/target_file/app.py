@@ -1,7 +1,8 @@
 """The keys of a target file that name an ASGI app in place of a URL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from chaoslab.config.errors import ConfigError, located
@@ -43,6 +44,14 @@ def read_app(tables: Toml, folder: Path, variables: Mapping[str, str]) -> App | 
         return App(entry)
     with located("`python`"):
         return App(entry, find_interpreter(fill(tables["python"], variables), folder))
+
+
+def found_in(app: App, folders: Iterable[Path]) -> App:
+    """The app, to be imported from the first of those folders that has its module."""
+    module = app.entry.partition(":")[0].replace(".", "/")
+    files = (f"{module}.py", f"{module}/__init__.py")
+    having = (each for each in folders if any((each / file).is_file() for file in files))
+    return replace(app, folder=next((each.absolute() for each in having), None))
 
 
 def _entry(typed: str) -> str:

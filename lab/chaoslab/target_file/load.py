@@ -1,5 +1,6 @@
 """Turns a target file into a `Target`, with defaults and cross-checks, and guards remote ones."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,9 +11,9 @@ from urllib.parse import urlsplit
 
 from chaoslab.config.document import read_text, read_toml
 from chaoslab.config.errors import ConfigError, listed, located
-from chaoslab.errors import UsageError
+from chaoslab.errors import IMPORT_VARIABLE, UsageError
 from chaoslab.target_file import credentials
-from chaoslab.target_file.app import origin_of_replica, read_app
+from chaoslab.target_file.app import found_in, origin_of_replica, read_app
 from chaoslab.target_file.model import JobRoute, RequestTemplate, Target
 from chaoslab.target_file.origins import is_loopback
 from chaoslab.target_file.redactor import Redactor
@@ -33,7 +34,11 @@ _TIMEOUTS = ("job_timeout", "answer_timeout", "start_timeout")
 def load_target(path: str) -> Target:
     with located(path):
         text = read_text(None if path == "-" else Path(path))
-    return parse_target(text, path, folder=Path(path).absolute().parent)
+    target = parse_target(text, path, folder=Path(path).absolute().parent)
+    if path == "-" and target.app:
+        searched = [target.folder, *map(Path, json.loads(os.environ.get(IMPORT_VARIABLE, "[]")))]
+        return replace(target, app=found_in(target.app, searched))
+    return target
 
 
 def parse_target(

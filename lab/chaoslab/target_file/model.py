@@ -129,6 +129,7 @@ class App:
 
     entry: str  # module:name
     python: Path | None = None  # None is the lab's own
+    folder: Path | None = None  # to import it from; None is that of the target's file
 
 
 @dataclass(frozen=True, repr=False)

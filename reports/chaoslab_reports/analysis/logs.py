@@ -51,7 +51,7 @@ def printed_near(
     ranked: list[tuple[float, Printed]] = []
     for event in (each for each in index.logged if each.device in (None, tap.device)):
         for piece in printed_in(event):
-            text = piece.text if isinstance(piece, LogLine) else piece.error
+            text = piece.text if isinstance(piece, LogLine) else " ".join(piece.lines)
             named = {owners[word] for word in _WORD.findall(text) if word in owners}
             if tap.operation in named:
                 ranked.append((-1.0, piece))

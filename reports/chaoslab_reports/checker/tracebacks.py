@@ -15,6 +15,7 @@ _MOST_KINDS, _MOST_LINES, _LONGEST_LINE = 20, 30, 300
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _GUTTER = re.compile(r"^ +(?:\|(?: |$)|\+.*)")  # of an exception group
 _FRAME = re.compile(r' +File "(.*)", line (\d+)(?:, in (.*))?')
+_HEADING = re.compile("error|exception|fail", re.IGNORECASE)  # a logger's words before one
 _CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 _LIBRARY = re.compile(r"-packages/|/lib/python3[.\dt]*/|/chaoslab_guest/|^<frozen")
 
@@ -26,7 +27,7 @@ class LoggedException:
     at: float
     error: str  # its last line, such as "KeyError: 'id'"
     place: str  # the innermost frame of the user's own, such as "shop.py, line 8, in submit"
-    lines: tuple[str, ...]  # with libraries' frames folded
+    lines: tuple[str, ...]  # from the logger's own words, with libraries' frames folded
     replica: int | None = None
     device: int | None = None
     times: int = 1
@@ -75,12 +76,19 @@ def pieces_of(event: Logged) -> Iterator[str | LoggedException]:
     if rf"{_HEADER}\n" in text:  # inside a line of JSON
         text = text.replace(r"\n", "\n").replace(r"\"", '"')
     lines = deque(text.splitlines())
+    plain: list[str] = []
     while lines:
         line = lines.popleft()
         if line.endswith(_HEADER) and (chain := _take_chain(lines)):
-            yield _exception(event, chain)
+            heading: list[str] = []
+            while plain and len(heading) < 2 and _HEADING.search(plain[-1]):
+                heading.insert(0, plain.pop())
+            yield from plain
+            yield _exception(event, heading, chain)
+            plain = []
         elif line.strip():
-            yield _cut(line.rstrip())
+            plain.append(_cut(line.rstrip()))
+    yield from plain
 
 
 def _take_chain(lines: deque[str]) -> list[_Traceback]:
@@ -106,7 +114,7 @@ def _take_chain(lines: deque[str]) -> list[_Traceback]:
     return [each for each in chain if each.frames]
 
 
-def _exception(event: Logged, chain: Sequence[_Traceback]) -> LoggedException:
+def _exception(event: Logged, heading: list[str], chain: Sequence[_Traceback]) -> LoggedException:
     # A group only carries its members, and Starlette raises a lone member a second time.
     members = [each for each in chain if not each.error.partition(":")[0].endswith("Group")]
     chain = list({(each.error, each.frames[-1]): each for each in members or chain}.values())
@@ -121,7 +129,7 @@ def _exception(event: Logged, chain: Sequence[_Traceback]) -> LoggedException:
         lines[1 : 2 - _MOST_LINES] = ["  ..."]
     error = _cut(chain[-1].error)
     return LoggedException(
-        event.at, error, _cut(place), tuple(map(_cut, lines)), event.replica, event.device
+        event.at, error, _cut(place), (*heading, *map(_cut, lines)), event.replica, event.device
     )
 
 

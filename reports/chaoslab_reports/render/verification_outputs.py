@@ -12,6 +12,7 @@ from chaoslab_reports.render.data_files import operations_csv, results_json
 from chaoslab_reports.render.escaping import printable
 from chaoslab_reports.render.outputs import Report
 from chaoslab_reports.render.reports.verify import verification_document
+from chaoslab_reports.render.sentences.own_code import own_code_lines
 from chaoslab_reports.render.sentences.verification import (
     Finding,
     banner,
@@ -41,7 +42,7 @@ def _results_json(found: Verified, findings: Findings) -> bytes:
     """That of any folder of runs, under the verdict on the probes and scenarios together."""
     opening = banner(found)
     document = json.loads(results_json(found.runs, overall(found.runs)))
-    runs = document.pop("runs")
+    runs, told = document.pop("runs"), own_code_lines(found.runs, found.record.exceptions)
     document |= {
         "verdict": opening.verdict,
         "exit_status": opening.exit_status,
@@ -50,13 +51,15 @@ def _results_json(found: Verified, findings: Findings) -> bytes:
         **{group: list(map(_entry, own)) for group, own in findings.items()},
         "not_tried": not_tried(found),
         "accepted_but_passing": found.accepted_but_passing,
+        **({"own_code": told} if told else {}),
         "runs": runs,
     }
     return f"{json.dumps(document, indent=2)}\n".encode()
 
 
 def _entry(finding: Finding) -> dict[str, object]:
-    return {key: getattr(finding, key) for key in ("id", "verdict", "evidence", "fix", "accepted")}
+    keys = ("id", "verdict", "evidence", "fix", "accepted", *["replay"] * bool(finding.replay))
+    return {key: getattr(finding, key) for key in keys}
 
 
 def _junit_xml(found: Verified, findings: Findings) -> bytes:
@@ -66,6 +69,9 @@ def _junit_xml(found: Verified, findings: Findings) -> bytes:
     for name, reason in not_tried(found).items():
         suites["not tried"].append(case := TestCase(printable(name), "not tried"))
         case.result = [Skipped(printable(reason))]
+    if told := own_code_lines(found.runs, found.record.exceptions):
+        suites["your code"] = [case := TestCase("exceptions and replays", "your code")]
+        case.system_out = "\n".join(told)
     for name, cases in suites.items():
         suite = TestSuite(name)
         suite.add_testcases(cases)

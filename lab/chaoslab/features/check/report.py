@@ -3,11 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from chaoslab.features.check.results import WORST_FIRST, CheckResult, Probe
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.reports.own_code import own_code_sections
+from chaoslab_reports.render.sentences.own_code import own_code_lines
 
 _TONES: dict[str, doc.Tone] = {"FAIL": "bad", "unknown": "unclear", "warn": "costly"}
 
@@ -29,7 +29,7 @@ def as_json(check: CheckResult) -> str:
         "executions_observed": check.executions_observed,
         "accepted_but_passing": check.accepted_but_passing,
         "probes": rows,
-        **({"exceptions": list(map(asdict, check.exceptions))} if check.exceptions else {}),
+        **({"own_code": own_code_lines([], check.exceptions)} if check.exceptions else {}),
     }
     return json.dumps(opening | rest, indent=2)
 

@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from chaoslab.errors import UsageError, writing
 from chaoslab.features.init import openapi
 from chaoslab.features.init.candidates import JOB_ID, Candidate, Identifier, rpc_calls
 from chaoslab.features.init.curl import read_curl
-from chaoslab.features.init.draft import TODO, Draft
+from chaoslab.features.init.draft import TODO, TOP, Draft
 from chaoslab.features.init.findings import Findings, Watch, draft_routes
 from chaoslab.features.init.follow import follow_job
 from chaoslab.features.init.har import draft_from_har
@@ -26,8 +26,9 @@ from chaoslab.features.init.presets import read_preset
 from chaoslab.features.init.sample import Sample, read_file
 from chaoslab.features.init.submit import draft_submit, with_credentials
 from chaoslab.features.init.watcher import Watcher, provisional
-from chaoslab.runtime.interrupts import run_interruptibly
+from chaoslab.systems.target.against import run_against
 from chaoslab.systems.target.session import TargetError
+from chaoslab.target_file.app import origin_of_replica
 from chaoslab.target_file.load import remote_origins
 from chaoslab.target_file.probes import KEY_PROBES
 from chaoslab.target_file.template import slots
@@ -45,6 +46,7 @@ class Init:
     allow_remote: bool = False
     wait: float | None = 120.0
     submit: str | None = None  # which request of a recording or a document starts the job
+    app: dict[str, str] = field(default_factory=dict)  # `app` and `python`, in place of a URL
 
     def __post_init__(self) -> None:
         # Before any job is made for a file that cannot be saved.
@@ -55,20 +57,32 @@ class Init:
                 f"Cannot write {self.out}: its folder is missing, or cannot be written to."
             )
 
+    def _new_draft(self) -> Draft:
+        return Draft(str(self.out), tables={TOP: {**self.app}})
+
+    def from_app(self) -> None:
+        try:
+            self.from_openapi(f"{origin_of_replica(0)}/openapi.json", own=True)
+        except TargetError as error:
+            raise UsageError(
+                f"--app: {error}\nIf it has no /openapi.json, add --curl or --har."
+            ) from None
+
     def from_curl(self, command: str) -> None:
-        draft = Draft(str(self.out))
+        draft = self._new_draft()
         with located("--curl"):
             draft_submit(draft, read_curl(command))
             self._finish(draft, "a curl command", Findings(""))
 
     def from_har(self, file: Path) -> None:
-        draft = Draft(str(self.out))
+        draft = self._new_draft()
         with located(str(file)):
             self._finish(draft, "a HAR file", draft_from_har(draft, file, self.submit))
 
-    def from_openapi(self, place: str) -> None:
-        draft, url = Draft(str(self.out)), place if "://" in place else None
-        with located("--openapi" if url else place):
+    def from_openapi(self, place: str, *, own: bool = False) -> None:
+        """`own`: it is the app's own document, which nobody named."""
+        draft, url = self._new_draft(), place if "://" in place else None
+        with located("--app" if own else "--openapi" if url else place):
             data = self._fetch(url) if url else read_file(Path(place), openapi.MOST_BYTES)
             document = openapi.parse_document(data)
             found = openapi.draft_from_openapi(draft, document, url, self.submit)
@@ -132,11 +146,12 @@ class Init:
                     f"{where} is not this machine. {again} with --allow-remote, which makes one "
                     "real job there."
                 )
+            job = f"a job of {target.app.entry}" if target.app else f"one real job at {where}"
             self.say(
-                f"Making one real job at {where}, looking for its routes, and following it for "
-                f"up to {write_time(self.wait)}..."
+                f"Making {job}, looking for its routes, and following it for up to "
+                f"{write_time(self.wait)}{' of virtual time' * bool(target.app)}..."
             )
-            return run_interruptibly(partial(follow_job, draft, hints, document, self.wait))
+            return run_against(target, partial(follow_job, draft, hints, document, self.wait))
         except TargetError as error:
             is_changed = error.status in (400, 404, 422) and "operation" in slots(
                 target.submit.body
@@ -150,7 +165,7 @@ class Init:
 
     def _fetch(self, url: str) -> bytes:
         """A document from a URL, by the rules for a target."""
-        asking = Draft(str(self.out))
+        asking = self._new_draft()
         draft_submit(asking, Sample("POST", url))
         target = provisional(asking)
         if remote_origins(target) and not self.allow_remote:
@@ -159,7 +174,7 @@ class Init:
                 "the file, or add --allow-remote, which also makes one real job there unless you "
                 "add --no-job."
             )
-        return run_interruptibly(partial(_download, asking))
+        return run_against(target, partial(_download, asking))
 
     def _save(self, text: str) -> None:
         with writing(self.out):

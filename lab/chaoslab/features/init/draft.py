@@ -42,7 +42,7 @@ class Draft:
 
     out: str  # where it will be saved
     variables: Variables = field(default_factory=Variables)
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)  # with `app`, if the file is for one
     remarks: dict[tuple[str, str], Remark] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # for the top of the file, and the terminal
     examples: list[str] = field(default_factory=list)  # commented out, at the end
@@ -55,7 +55,8 @@ class Draft:
     def marked(self, mark: Mark) -> list[str]:
         """The keys whose remarks have that mark, as in "[status] state"."""
         found = (place for place, remark in self.remarks.items() if remark.mark == mark)
-        return [f"[{table}] {key}" if table else key for table, key in found]
+        kept = ((table, key) for table, key in found if table or key in self.tables[TOP])
+        return [f"[{table}] {key}" if table else key for table, key in kept]
 
     @property
     def needs(self) -> list[str]:
@@ -82,7 +83,7 @@ class Draft:
         """A copy that loads before the user has set its variables and found its uploads."""
         variables = Variables()
         for name in self.needs:
-            is_base = self.tables[TOP]["base_url"].startswith(slot(f"${name}"))
+            is_base = self.tables[TOP].get("base_url", "").startswith(slot(f"${name}"))
             value = self.variables.value(name)
             variables.set(
                 name,
@@ -107,7 +108,7 @@ class Draft:
                 "it has bytes that are not UTF-8 text, which a target file cannot hold"
             )
         known = {name: self.variables.value(name) for name in self.needs}
-        return parse_target(text, "the draft", known, Path(self.out).parent)
+        return parse_target(text, "the draft", known, Path(self.out).absolute().parent)
 
     def text(self, source: str) -> str:
         intro = [

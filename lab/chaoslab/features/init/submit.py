@@ -70,7 +70,8 @@ def draft_submit(draft: Draft, sample: Sample) -> None:
         )
     base, login, path = split_base(sample)
     draft.notes += sample.notes
-    draft.put(TOP, "base_url", base)
+    if "app" not in draft.tables.get(TOP, ()):
+        draft.put(TOP, "base_url", base)
     fresh = _FreshValues()
     own = _draft_headers(draft, sample, login, fresh)
     if sample.method != "POST":

@@ -61,7 +61,8 @@ class AppDeployment:
         assert target.app is not None
         self._target, self._app, self._seed = target, target.app, seed
         self._scheduler, self._folder, self._nursery = scheduler, folder, nursery
-        self._program = Program("server", self._app.entry, target.folder, self._app.python)
+        home = self._app.folder or target.folder.absolute()
+        self._program = Program("server", self._app.entry, home, self._app.python)
         self._lives: list[_Life] = []
         self._life_numbers = count(1)
         self._crashes = 0  # that are in force

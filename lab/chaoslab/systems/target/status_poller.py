@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.systems.target.session import GONE, POLL_S, Session, TargetError
+from chaoslab.systems.target.session import BUSY, GONE, POLL_S, Session, TargetError
 from chaoslab.target_file.selector import Answer, as_text
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
@@ -92,9 +92,11 @@ class StatusPoller:
             self.running_at, self.state = reading.asked_at, reading.state
 
     def pause(self) -> float:
-        """The time until the next question. It grows once a job has stood still for too long."""
-        overtime = self._clock() - self._news_since - self._session.target.job_timeout
-        return max(POLL_S, overtime * _SLOWING)
+        """The time until the next question. It grows once the answer has long been the same."""
+        target = self._session.target
+        is_refused = self.problem is not None and self.problem.status not in (None, *BUSY)
+        usual = target.answer_timeout if is_refused else target.job_timeout
+        return max(POLL_S, (self._clock() - self._news_since - usual) * _SLOWING)
 
 
 async def wait_for_end(
