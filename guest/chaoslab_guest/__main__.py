@@ -1,22 +1,10 @@
-"""A guest process. Its argument is the number of the socket that it shares with the lab."""
+"""`python -m chaoslab_guest FD [COMMAND...]`: a fork server, whose requests come on that socket."""
 
-import importlib
-import json
-import socket
 import sys
 
-
-def _read_line(lab: socket.socket) -> bytes:
-    """One line, and nothing of the step that follows it."""
-    line = b""
-    while not line.endswith(b"\n"):
-        waiting = lab.recv(1 << 16, socket.MSG_PEEK)
-        if not waiting:
-            sys.exit()
-        line += lab.recv(waiting.find(b"\n") + 1 or len(waiting))
-    return line
-
+from chaoslab_guest import fork_server
 
 if __name__ == "__main__":
-    lab = socket.socket(fileno=int(sys.argv.pop(1)))
-    importlib.import_module("chaoslab_guest.boot").serve(lab, json.loads(_read_line(lab)))
+    control, *command = sys.argv[1:]
+    del sys.argv[1:]
+    fork_server.main(int(control), command)

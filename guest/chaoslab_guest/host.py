@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from chaoslab_guest import scheduler
+from chaoslab_guest import guards, scheduler
 
 Message = list[Any]
 
@@ -37,7 +37,10 @@ class Guest:
         self.network: Any = None  # its `transport.Network`, made on first use
         self.outbox: list[Message] = []
         # By kind of message. They run between threads, so they must not block.
-        self.handlers: dict[str, Callable[..., object]] = {"slow": self._slow_down}
+        self.handlers: dict[str, Callable[..., object]] = {
+            "slow": self._slow_down,
+            "locate": guards.stop_in_own_code,
+        }
         self.waiting: list[Message] = []  # for a handler to be set
 
     def send(self, message: Message) -> None:

@@ -59,7 +59,7 @@ class Guest:
         self._wake = Timer()
         self._paused = False
         self._over = trio.Event()
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
         self.after_step: Callable[[], None] = lambda: None
         self.post("start", seed, dict(options or {}))
 
@@ -145,7 +145,7 @@ class Guest:
             self.after_step()
             for kind, *arguments in answers:
                 self._handlers[kind](*arguments)
-        except (UsageError, LabError) as error:
+        except (UsageError, LabError, KeyboardInterrupt) as error:
             self._failure = error
             self._halt()
         self.follow_clock()

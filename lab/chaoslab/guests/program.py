@@ -31,18 +31,21 @@ class Program:
     def is_javascript(self) -> bool:
         return self.entry.endswith(_JAVASCRIPT)
 
-    def command(self) -> list[str]:
-        """The command, which takes the number of the lab's socket as one more argument."""
-        if self.is_javascript:
-            return node.command(self.entry, self.python)
+    def command(self, control: int) -> list[str]:
+        """The command for its fork server, which takes requests on the descriptor `control`."""
         # -P keeps the package's own folder off the path, and -B leaves no .pyc files behind.
-        python = str(self.python or sys.executable)
-        return [python, "-P", "-B", "-u", str(_GUEST_PACKAGE / "launch.py"), _lent_folders()]
+        launch = ["-P", "-B", "-u", str(_GUEST_PACKAGE / "launch.py"), _lent_folders()]
+        launch.append(str(control))
+        if self.is_javascript:
+            return [sys.executable, *launch, *node.command(self.entry, self.python)]
+        return [str(self.python or sys.executable), *launch]
 
     def environment(self) -> dict[str, str]:
         if self.is_javascript:
             return node.environment()
-        return {**os.environ, "PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:backslashreplace"}
+        fixed = {"PYTHONHASHSEED": "0", "PYTHONIOENCODING": "utf-8:backslashreplace"}
+        # With threads of its own, NumPy could not be imported before a fork.
+        return {"TZ": "UTC", "OPENBLAS_NUM_THREADS": "1", **os.environ, **fixed}
 
 
 @cache

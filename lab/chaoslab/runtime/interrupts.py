@@ -32,6 +32,19 @@ def uninterrupted() -> Iterator[None]:
             signal.raise_signal(arrived[0])
 
 
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Has SIGINT and SIGTERM raise KeyboardInterrupt, in a wait that keeps Trio from running."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handled = [stop for stop in _STOPS if is_main and callable(signal.getsignal(stop))]
+    handlers = [signal.signal(stop, signal.default_int_handler) for stop in handled]
+    try:
+        yield
+    finally:
+        for stop, handler in zip(handled, handlers, strict=True):
+            signal.signal(stop, handler)
+
+
 def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
     """Runs `main` on Trio, `interruptibly`."""
     with ungrouped():

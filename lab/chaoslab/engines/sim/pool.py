@@ -16,7 +16,6 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from contextlib import nullcontext as apart
 from itertools import islice
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -26,6 +25,7 @@ from typing import Any, Generic, TypeVar
 
 from chaoslab.engines.sim.engine import simulate_into
 from chaoslab.errors import LabError, UsageError
+from chaoslab.guests.process import apart
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
 

@@ -1,13 +1,13 @@
 """Plays runs of a user's own code a second time, to notice when one seed gives two histories."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import nullcontext as apart
 from itertools import zip_longest
 
 import msgspec
 
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.engines.sim.pool import estimate_cost, run_all
+from chaoslab.guests.process import apart
 from chaoslab.plan.spec import RunSpec
 from chaoslab_reports.checker.run import assess
 from chaoslab_reports.checker.verdicts import Verdict
