@@ -93,7 +93,7 @@ def adopt_orphans() -> None:
 
 def _prctl(option: int, first: int, second: int = 0) -> bool:
     arguments = map(ctypes.c_ulong, (first, second, 0, 0))
-    return sys.platform == "linux" and _libc.prctl(option, *arguments) == 0
+    return sys.platform == "linux" and not _libc.prctl(option, *arguments)
 
 
 def _rules(machine: _Machine) -> list[tuple[int, int, int, int]]:
