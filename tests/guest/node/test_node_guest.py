@@ -342,8 +342,8 @@ def test_a_missing_or_old_node_says_what_is_needed(tmp_path, monkeypatch):
     program = Program("client", str(tmp_path / "client.js"), tmp_path)
     monkeypatch.setenv("PATH", os.fspath(tmp_path))
     with pytest.raises(UsageError, match=r"needs Node 20\.18 or newer, and there is no `node`"):
-        GuestProcess(program, tmp_path)
+        GuestProcess(program, tmp_path).step(0, 0, 0, [])
     (tmp_path / "node").write_text("#!/bin/sh\necho v18.19.0\n")
     (tmp_path / "node").chmod(0o755)
     with pytest.raises(UsageError, match=r"needs Node 20\.18 or newer, but .* v18\.19\.0"):
-        GuestProcess(program, tmp_path)
+        GuestProcess(program, tmp_path).step(0, 0, 0, [])
