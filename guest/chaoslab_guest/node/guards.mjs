@@ -1,10 +1,13 @@
 // Stops the run when a client reaches for something real. Its verdicts would mean nothing.
 
+import asyncHooks from "node:async_hooks";
 import childProcess from "node:child_process";
 import dgram from "node:dgram";
+import diagnostics from "node:diagnostics_channel";
 import dns from "node:dns";
 import fs from "node:fs";
 import http2 from "node:http2";
+import Module from "node:module";
 import net from "node:net";
 import tls from "node:tls";
 import workerThreads from "node:worker_threads";
@@ -15,6 +18,14 @@ import { onlyTheAddress } from "./sockets.mjs";
 const A_FAKE = "Give the client a fake in its place, or test the real app with `chaoslab proxy`.";
 const USE_STORAGE =
   "All devices share this machine's files. Keep what must survive in device.storage.";
+const NO_TRACING = "It would see every device's work. Turn tracing off for the test.";
+const TEMPORAL_NOW = [
+  "instant",
+  "zonedDateTimeISO",
+  "plainDateTimeISO",
+  "plainDateISO",
+  "plainTimeISO",
+];
 const CHANGES_TO_FILES = [
   ...["writeFile", "appendFile", "truncate", "copyFile", "cp", "rename", "link", "symlink"],
   ...["mkdir", "mkdtemp", "rm", "rmdir", "unlink", "chmod", "chown", "utimes"],
@@ -34,6 +45,8 @@ export function install() {
   forbid(workerThreads, "worker_threads", ["Worker", "BroadcastChannel"]);
   forbid(globalThis, "globalThis", ["BroadcastChannel"]);
   forbid(Atomics, "Atomics", ["wait", "waitAsync"]);
+  if (globalThis.Temporal)
+    forbid(globalThis.Temporal.Now, "Temporal.Now", TEMPORAL_NOW, () => "Use Date.now().");
   forbid(process, "process", ["kill", "abort", "execve", "chdir"]);
   forbid(
     process,
@@ -44,6 +57,9 @@ export function install() {
   forbid(net.Server.prototype, "net.Server", ["listen"]);
   forbid(dgram, "dgram", ["createSocket", "Socket"]);
   forbid(http2, "http2", ["connect"], () => "Use fetch or node:http, which speak HTTP/1.1.");
+  forbid(Module, "module", ["register", "registerHooks"], () => "Compile the client first.");
+  forbid(asyncHooks, "async_hooks", ["createHook"], () => NO_TRACING);
+  forbid(diagnostics.Channel.prototype, "diagnostics_channel", ["subscribe"], () => NO_TRACING);
   forbid(fs, "fs", ["watch", "watchFile"]);
   forbid(fs.promises, "fs.promises", ["watch"]);
   for (const resolver of [

@@ -26,6 +26,7 @@ _FLAGS = (
     "--disable-wasm-trap-handler",
     # V8's cache would keep every ES module, and with it every killed copy.
     "--no-compilation-cache",
+    "--trace-sigint",  # to say where a client spins
     "--max-old-space-size=2048",
     "--max-semi-space-size=16",
 )

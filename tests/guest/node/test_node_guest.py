@@ -306,6 +306,7 @@ def test_an_error_that_nothing_catches_is_reported_with_its_line(tapped, code):
         ('require("child_process").execSync("true")', 'child_process.execSync("true")'),
         ('new (require("worker_threads").Worker)("", { eval: true })', "worker_threads.Worker"),
         ('await require("fs/promises").writeFile("saved", "")', "changed the file saved"),
+        ('require("diagnostics_channel").subscribe("a", say)', "diagnostics_channel.subscribe"),
         ("process.exit(0)", "process.exit(0)"),
     ],
 )
