@@ -63,6 +63,7 @@ class Guest:
 
 guest = Guest(-1, "", {})  # the one that runs; before the first step, a stand-in
 epoch = 1_767_225_600.0  # Unix time at 0 s, until the lab says
+before_step: list[Callable[[], None]] = []
 after_step: list[Callable[[], None]] = []
 
 _guests: dict[int, Guest] = {}
@@ -156,6 +157,8 @@ def _take_step() -> "scheduler.Threads":
         guest.reads = 0
     guest.now = guest.threads.now = now
     guest.wall = wall
+    for hook in before_step:
+        hook()
     if ["kill"] in messages:
         guest.threads.kill()
         guest.waiting.clear()

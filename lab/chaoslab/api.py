@@ -343,7 +343,7 @@ def _read_results(path: Path, status: int, options: Options) -> Result:
     found = overall(runs, comparison)
     opening = banner(found)
     starts = one_of_each(each.start for each in runs)
-    lines = [opening.line, *opening.notes, ran_on(starts)]
+    lines = [opening.line, *opening.notes, ran_on([each.start for each in runs])]
     for each in (each for each in runs if each.reasons):
         lines += [
             f"{each.verdict.upper()} {run_name(each.start, starts)}",

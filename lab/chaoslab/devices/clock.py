@@ -40,6 +40,10 @@ class AppClock:
         at = trio.current_time() if self._stopped_at is None else self._stopped_at
         return at - self._stopped_for
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped_at is not None
+
     def wall_time(self) -> float:
         return trio.current_time()
 

@@ -19,14 +19,14 @@ from chaoslab_reports.history.events import (
 )
 
 
-class _LogEntry:
+class LogEntry:
     """One request or stream, and what befell the connections that it used."""
 
     def __init__(self, process: "AppProcess", operation: str, route: str) -> None:
         self._process = process
         self.operation = operation
         self.route = route
-        self._started_at = process.recorder.now()
+        self.started_at = process.recorder.now()
         self._uses: list[tuple[ConnectionUse, float]] = []  # each from then until the next
         self._resent_at: tuple[float, ...] = ()
         self._stack_timed_out_at: float | None = None
@@ -35,9 +35,15 @@ class _LogEntry:
     def is_open(self) -> bool:
         return self._process.open_entries.get(self, False)
 
-    def use(self, connection: ConnectionUse) -> None:
+    def use(self, connection: ConnectionUse, since: float | None = None) -> None:
         if not self._uses or self._uses[-1][0] is not connection:
-            self._uses.append((connection, self._process.recorder.now()))
+            self._uses.append(
+                (connection, self._process.recorder.now() if since is None else since)
+            )
+
+    def forget(self) -> None:
+        """Ends it with no record."""
+        self._process.open_entries.pop(self, None)
 
     def note_resend(self) -> None:
         self._resent_at += (self._process.recorder.now(),)
@@ -59,13 +65,13 @@ class _LogEntry:
                     stalls = (*connection.stalls_between(since, until), *stalls)
                 until = since
             by_stack = timed_out and self._stack_timed_out_at == at
-            seen = (self.operation, self.route, self._started_at, result, ok)
+            seen = (self.operation, self.route, self.started_at, result, ok)
             process.recorder.add(Attempted(at, *seen, dead, stalls, self._resent_at, by_stack))
             self._uses.clear()
 
 
 # What the running task of an app is asking for. Its sockets read this, so the app need not tell.
-CURRENT_EXCHANGE = ContextVar[_LogEntry | None]("exchange", default=None)
+CURRENT_EXCHANGE = ContextVar[LogEntry | None]("exchange", default=None)
 
 
 def note_stack_timeout() -> None:
@@ -85,7 +91,7 @@ class AppProcess:
         on_end_shown: Callable[[str], None],
     ) -> None:
         self.recorder = recorder
-        self.open_entries: dict[_LogEntry, bool] = {}
+        self.open_entries: dict[LogEntry, bool] = {}
         self._disk = disk
         self._on_accepted = on_accepted
         self._on_end_shown = on_end_shown
@@ -110,9 +116,14 @@ class AppProcess:
     def saved(self) -> list[str]:
         return list(self._disk.values())
 
-    def begin(self, operation: str, route: str) -> _LogEntry:
-        entry = _LogEntry(self, operation, route)
+    def open(self, operation: str, route: str) -> LogEntry:
+        entry = LogEntry(self, operation, route)
         self.open_entries[entry] = self._alive
+        return entry
+
+    def begin(self, operation: str, route: str) -> LogEntry:
+        """Opens the entry for what the running task is about to ask."""
+        entry = self.open(operation, route)
         CURRENT_EXCHANGE.set(entry)
         return entry
 
@@ -129,7 +140,7 @@ class AppProcess:
         if self._alive:
             self.recorder.add(ProgressShown(self.recorder.now(), operation, job, progress))
 
-    def end(self, operation: str, job: str, state: EndState) -> None:
+    def end(self, operation: str, job: str | None, state: EndState) -> None:
         self._show_end(operation, state, job)
 
     def error(self, operation: str) -> None:

@@ -81,7 +81,7 @@ class LinkSocket:
 
 
 class AppNetwork:
-    """The sockets of one life of an app."""
+    """The sockets of an app."""
 
     def __init__(self, link: Link, clock: AppClock, stack_clock: AppClock) -> None:
         self._link = link

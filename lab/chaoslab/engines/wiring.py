@@ -5,11 +5,13 @@ differ in their clock, their `Device` and their `System`.
 """
 
 import math
+from contextlib import ExitStack
 from functools import partial
 from typing import Literal
 
 import trio
 
+from chaoslab.devices.client.device import ClientDevice, hosted_client
 from chaoslab.devices.person import Person
 from chaoslab.devices.simulated import SimulatedDevice
 from chaoslab.engines.fault_scheduler import FaultScheduler
@@ -53,7 +55,7 @@ class Wiring:
             assert self._system is not None
             relay = Relay(partial(self._system.gateway.accept, index))
         scenario = self.spec.scenario
-        stack = scenario.devices.stack_of(self.plan.devices[index].kind)
+        stack = self.spec.stack_of(self.plan.devices[index].kind)
         random = random_stream(self.spec.seed, index, "link")
         route = DeviceRoute(self.scheduler, random, scenario.network, relay, stack)
         route.link.path.meter.radio = scenario.radio
@@ -108,15 +110,26 @@ class Wiring:
         return await self._system.complete([self.spec.first_event(), *events, RunEnded(ended_at)])
 
     async def play(self, system: System) -> None:
-        """Plays a whole run of simulated devices in this process."""
-        async with trio.open_nursery() as nursery:
-            await self.start_system(system, nursery)
-            for planned in self.plan.devices:
-                self.add_simulated_device(planned.index)
-            self.begin(nursery)
-            await self.recorder.sleep_until(self.spec.scenario.duration)
-            self.end()
-            nursery.cancel_scope.cancel()
+        """Plays a whole run in this process, with the lab's own app or the user's client."""
+        with ExitStack() as exits:
+            async with trio.open_nursery() as nursery:
+                await self.start_system(system, nursery)
+                self._add_devices(system, exits)
+                self.begin(nursery)
+                await self.recorder.sleep_until(self.spec.scenario.duration)
+                self.end()
+                nursery.cancel_scope.cancel()
+
+    def _add_devices(self, system: System, exits: ExitStack) -> None:
+        indices = [planned.index for planned in self.plan.devices]
+        if not self.spec.client:
+            for index in indices:
+                self.add_simulated_device(index)
+            return
+        host = exits.enter_context(hosted_client(self.spec, self.scheduler, self.recorder))
+        for index in indices:
+            route = self.route(index)
+            self.devices.append(ClientDevice(host, index, route, system.gateway, self.recorder))
 
     async def _play(self, device: Device, since: Moment | None) -> None:
         planned = self.plan.devices[device.index]

@@ -63,7 +63,7 @@ class Gateway:
         self._overrides: dict[object, tuple[int, dict[str, Any]]] = {}
         self.set_by: dict[str, int] = {}  # the fault that each overridden key is from
         self.scheduler = scheduler
-        self._upstream = upstream
+        self.upstream = upstream
         self._recorder = recorder
         self._connections: dict[_DeviceConnection, None] = {}  # a set that keeps its order
         self._outages: list[int] = []  # faults
@@ -74,7 +74,7 @@ class Gateway:
 
     def accept(self, device: int, to_device: Sink, upstream: Upstream | None = None) -> Sink:
         """Takes a new connection, perhaps with an upstream of its own, and gives its sink."""
-        connection = _DeviceConnection(self, device, to_device, upstream or self._upstream)
+        connection = _DeviceConnection(self, device, to_device, upstream or self.upstream)
         self._connections[connection] = None
         self._recorder.add(ConnectionOpened(self._recorder.now(), device))
         return connection

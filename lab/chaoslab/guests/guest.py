@@ -119,6 +119,20 @@ class Guest:
             if at < math.inf:
                 self._wake = self._scheduler.after(max(0.0, at - now), self._step)
 
+    def catch_up(self) -> None:
+        """Takes at once the step that its messages of this instant are waiting for."""
+        if self._unsent and self._wake.pending:
+            self._wake.cancel()
+            self._step()
+
+    def kill(self) -> None:
+        """Ends one guest of a process that goes on. None of its code runs again."""
+        if not self._over.is_set():
+            self._wake.cancel()
+            self._unsent = [["kill"]]
+            self._step()
+        self.end()
+
     def end(self) -> None:
         """Steps it no more, and closes its connections, as the system does for a dead process."""
         self._halt()

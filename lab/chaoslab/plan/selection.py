@@ -7,6 +7,7 @@ from chaoslab.config import limits
 from chaoslab.config.spelling import find, fold, suggestion
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
+from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.load import load, with_devices, with_stacks
 from chaoslab.scenario.model import Engine, Scenario
 from chaoslab_reports.history.events import SweptKey
@@ -63,12 +64,23 @@ def select_runs(
             f"most {limits.RUNS:,}. Ask for fewer with --point, --strategy or --seeds."
         )
     for scenario, name in pairs:
-        if scenario.messages.every and scenario.strategies[name].transports[0].holds_submit:
+        strategy = scenario.strategies[name]
+        if not scenario.messages.every:
+            continue
+        if isinstance(strategy, ClientModule):
+            raise UsageError(
+                f"{scenario.origin}: the strategy {name!r} is a `client` module, which is given "
+                "no [messages] to send. Leave it out."
+            )
+        if strategy.transports[0].holds_submit:
             raise UsageError(
                 f"{scenario.origin}: the strategy {name!r} learns its job's ID "
                 "only at the end, so it cannot send the job [messages]. Leave it out."
             )
-    return [RunSpec(scenario, name, engine, seed) for scenario, name in pairs for seed in seeds]
+    specs = [RunSpec(scenario, name, engine, seed) for scenario, name in pairs for seed in seeds]
+    for spec in specs if engine == "live" else ():
+        spec.require_model()
+    return specs
 
 
 def require_strategy(scenarios: Sequence[Scenario], typed: str, advice: str = "") -> str:

@@ -9,9 +9,11 @@ import msgspec
 from chaoslab.config.errors import listed, show
 from chaoslab.config.spelling import find
 from chaoslab.config.times import Range
+from chaoslab.errors import UsageError
 from chaoslab.faults.record import SERVER
 from chaoslab.plan.timers import timer_conflicts
 from chaoslab.plan.without_effect import keys_without_effect
+from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.describe import assumptions, describe_fault, preset_limits
 from chaoslab.scenario.flaws import FLAWS
 from chaoslab.scenario.model import STACK_KEYS, Engine, Expect, Scenario
@@ -20,9 +22,10 @@ from chaoslab.target_file.api import TargetApi
 from chaoslab.target_file.load import remote_origins
 from chaoslab.target_file.model import Preflight, Target
 from chaoslab_clients.api import JobApi
+from chaoslab_clients.follower import Transport
 from chaoslab_clients.presets import LIBRARIES
 from chaoslab_clients.reference_api import ReferenceApi
-from chaoslab_clients.stacks import Stack
+from chaoslab_clients.stacks import PLAIN, Stack
 from chaoslab_clients.strategy import Strategy, describe
 from chaoslab_reports.history.events import (
     FORMAT,
@@ -35,6 +38,11 @@ from chaoslab_reports.history.events import (
 )
 
 _REAL_NGINX = "nginx {} did the buffering, idle timeouts and WebSocket upgrades, not the model"
+_OWN_CLIENT = (
+    "Own clients",
+    "the lab sees their requests and what they say that they show, but not their timers or "
+    "safeguards; their connections have no TCP keep-alives",
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +74,33 @@ class RunSpec:
         return self.scenario.server_flaws.get(self.strategy_name, ())
 
     @property
-    def strategy(self) -> Strategy:
+    def strategy(self) -> Strategy | ClientModule:
         return self.scenario.strategies[self.strategy_name]
+
+    @property
+    def client(self) -> ClientModule | None:
+        """The user's own client, if that is the strategy."""
+        return self.strategy if isinstance(self.strategy, ClientModule) else None
+
+    @property
+    def transports(self) -> list[Transport]:
+        """Those that the strategy is known to use."""
+        return [] if isinstance(self.strategy, ClientModule) else self.strategy.transports
+
+    def require_model(self) -> Strategy:
+        """The strategy of the lab's own app, for a part that cannot do with a user's client."""
+        if isinstance(self.strategy, ClientModule):
+            raise UsageError(
+                f"{self.scenario.origin}: the strategy {self.strategy_name!r} is a `client` "
+                "module, which runs only on the `sim` engine: against the lab's server, or a "
+                "target with `app`. Leave it out with --strategy, or test it on real sockets with "
+                "`chaoslab proxy`."
+            )
+        return self.strategy
+
+    def stack_of(self, kind: DeviceKind) -> Stack:
+        """What is modelled beneath the app on that kind of device."""
+        return PLAIN if self.client else self.scenario.devices.stack_of(kind)
 
     @property
     def stacks(self) -> dict[DeviceKind, Stack]:
@@ -88,7 +121,7 @@ class RunSpec:
     @property
     def runs_users_code(self) -> bool:
         """Whether it has a guest: a user's own code on the virtual clock."""
-        return bool(self.target and self.target.app)
+        return bool(self.client or (self.target and self.target.app))
 
     def lasting(self, job_s: float) -> "RunSpec":
         """The run with jobs planned to take that long, which spaces a device's operations."""
@@ -160,8 +193,10 @@ class RunSpec:
         return msgspec.json.decode(msgspec.json.encode(keys), type=StoredSettings)
 
     def _safeguards_on(self, stack: Stack) -> dict[str, bool]:
-        """Whether each safeguard is on, of those that can act on that stack in this run."""
+        """Whether each safeguard is on, of those known to act on that stack in this run."""
         strategy, target = self.strategy, self.target
+        if isinstance(strategy, ClientModule):
+            return {}
         transport = strategy.transports[0]
         on = {"retries": strategy.retries is None, "persist": strategy.persist}
         on["retry_on"] = strategy.retry_on == "any"
@@ -192,6 +227,7 @@ class RunSpec:
         unused = ("job", "server") if self.target else ()
         assumed = [pair for subject, pair in assumptions(scenario).items() if subject not in unused]
         assumed += [kind.assumption for kind in kinds.values() if kind.assumption]
+        assumed += [_OWN_CLIENT] * bool(self.client)
         assumed += preset_limits(scenario, self.strategy_name)
         if self.nginx:
             capped = "; the model in front of it did `stream_cap`" * bool(scenario.proxy.stream_cap)
@@ -207,6 +243,8 @@ class RunSpec:
                 f'the file\'s own `{name}` is not the preset, unless it has base = "{hides}"'
             )
         conflicts = timer_conflicts(scenario, self.strategy_name, on_target=bool(self.target))
+        strategy, client = self.strategy, self.client.file.name if self.client else ""
+        words = describe(strategy) if isinstance(strategy, Strategy) else f"the code in {client}"
         return RunStarted(
             at=0.0,
             format=FORMAT,
@@ -234,7 +272,7 @@ class RunSpec:
             limitations=(*(self.preflight.notes if self.preflight else ()), *notes),
             warnings=tuple(each.words(swept=bool(scenario.point)) for each in conflicts),
             description=scenario.description,
-            strategy_description="; ".join([describe(self.strategy), *flaws]),
+            strategy_description="; ".join([words, *flaws]),
             two_way=scenario.messages.every is not None,
             settings=self.settings(on_target=self.target is not None),
             point=scenario.point,
@@ -244,6 +282,8 @@ class RunSpec:
             steps=scenario.job.steps if scenario.keeps_ledger else 0,
             assumptions=tuple(assumed),
             protocols=(scenario.network.http,),
+            asked_protocol=scenario.asked_http if client else None,
+            client=client,
             stacks={kind: ClientStack(each.name, each.words) for kind, each in self.stacks.items()},
             safeguards={kind: self._safeguards_on(each) for kind, each in self.stacks.items()},
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chaoslab.config.times import write_time
+from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.model import Scenario
 from chaoslab_clients.follower import Transport
 from chaoslab_clients.stacks import Stack
@@ -37,10 +38,10 @@ class TimerConflict(NamedTuple):
 
 
 def timer_conflicts(scenario: Scenario, name: str, *, on_target: bool) -> list[TimerConflict]:
-    """Those that the scenario's strategy of that name can meet. A target's timers are unknown."""
-    if on_target:
-        return []
+    """Those that the scenario's strategy of that name can meet, of the timers that are known."""
     strategy, server = scenario.strategies[name], scenario.server
+    if on_target or isinstance(strategy, ClientModule):
+        return []
     pairs = []
     for transport in (each for each in strategy.transports if each.subscribes):
         if transport.streams:

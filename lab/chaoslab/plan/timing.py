@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from chaoslab.faults.record import Fault
 from chaoslab.plan.plan import PlannedDevice, PlannedFault, make_plan
 from chaoslab.plan.spec import RunSpec
+from chaoslab_clients.strategy import Strategy
 
 _START_UP_S = 5.0  # of the live engine's programs
 _ROUND_TRIPS = 6  # of an operation without faults: two connections, a submit and a stream
@@ -26,14 +27,13 @@ def expected_length(spec: RunSpec) -> float:
     if spec.target is None:
         return spec.scenario.duration
     ends = [0.0]
+    watchdog = spec.strategy.watchdog if isinstance(spec.strategy, Strategy) else None
     for waits, faults in _by_device(spec):
         ends += [end for _, end in waits]
         for planned, (began, end) in faults:
             if _overlaps((began, end), waits):
                 # An instant fault leaves dead connections, which only the watchdog finds.
-                silence = (
-                    (spec.strategy.watchdog or math.inf) if planned.fault.type.is_instant else 0
-                )
+                silence = (watchdog or math.inf) if planned.fault.type.is_instant else 0
                 healed = began if planned.fault.options.until() else end
                 lasts_on = healed == math.inf and not planned.fault.type.takes_app_away
                 ends.append((began if lasts_on else healed) + silence + _RECOVERY_S)
@@ -74,9 +74,9 @@ def unended_operations(spec: RunSpec) -> int:
 def _by_device(spec: RunSpec) -> Iterator[tuple[list[Span], list[tuple[PlannedFault, Span]]]]:
     """When each device's operations would wait without faults, and when its faults are in force."""
     plan, strategy = make_plan(spec.scenario, spec.seed), spec.strategy
-    transport = strategy.transports[0]
-    delay = _ROUND_TRIPS * spec.scenario.network.rtt + strategy.poll_interval * transport.polls
-    delay += 0 if transport.waits else math.inf
+    delay = math.inf  # a user's client may wait for any time
+    if isinstance(strategy, Strategy) and (transport := strategy.transports[0]).waits:
+        delay = _ROUND_TRIPS * spec.scenario.network.rtt + strategy.poll_interval * transport.polls
     for device in plan.devices:
         waits = [(o.tap_at, o.tap_at + o.job_duration + delay) for o in device.operations]
         yield waits, [(f, _span(f, device)) for f in (*device.faults, *plan.system_faults)]

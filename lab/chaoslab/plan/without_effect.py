@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.model import Scenario
 from chaoslab_clients.strategy import NoEffect, Strategy
 from chaoslab_reports.history.events import DeviceKind
@@ -33,6 +34,10 @@ def keys_without_effect(
 ) -> Iterator[KeyWithoutEffect]:
     """Those of the scenario, and of its strategy of that name."""
     strategy, kinds = scenario.strategies[name], set(scenario.devices.kinds())
+    if isinstance(strategy, ClientModule):
+        for key in (key for key in _STACK_KEYS.values() if scenario.states(f"devices.{key}")):
+            yield KeyWithoutEffect(key, f"on `{name}`, which has its own stack", chosen=True)
+        return
 
     def of_strategy(key: str, where: str) -> KeyWithoutEffect:
         differs = getattr(strategy, key) != getattr(Strategy, key)

@@ -5,7 +5,7 @@ A connection is two sinks, one for each direction.
 
 import socket
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import trio
 
@@ -20,6 +20,14 @@ class Sink(Protocol):
 
     def reset(self, error: OSError, /) -> None:
         """The connection broke."""
+
+
+class CallbackSink(NamedTuple):
+    """A sink made of functions."""
+
+    feed: Callable[[bytes], None]
+    close: Callable[[], None]
+    reset: Callable[[OSError], None]
 
 
 # Takes the sink for what comes back, and gives the sink for what is sent.

@@ -45,7 +45,7 @@ def load(name_or_path: str) -> Scenario:
         if not os.path.lexists(name_or_path):
             raise ConfigError(_not_found(path))
         text = read_text(path)
-    scenario = parse(text, printable(path.stem), name_or_path)
+    scenario = parse(text, printable(path.stem), name_or_path, path.parent)
     return _with_each_point(scenario, lambda each: replace(each, argument=name_or_path))
 
 
@@ -67,11 +67,14 @@ def say_what_it_hides(scenario: Scenario) -> None:
             )
 
 
-def parse(text: str, name: str, origin: str | None = None) -> Scenario:
-    """Reads and checks a scenario's text. `origin` names the file in messages."""
+def parse(text: str, name: str, origin: str | None = None, folder: Path = Path()) -> Scenario:
+    """Reads and checks a scenario's text.
+
+    `origin` names the file in messages, and its paths count from `folder`.
+    """
     with located(origin or name):
         top = SCHEMA.read(TOP, read_toml(text, parse_float))
-        scenario = _assemble_sweep(top, name) if "sweep" in top else _assemble(top, name)
+        scenario = (_assemble_sweep if "sweep" in top else _assemble)(top, name, folder.resolve())
         check_keys_matter(scenario.points or [scenario])
     return _with_each_point(scenario, lambda each: replace(each, source=text, argument=name))
 
@@ -132,26 +135,26 @@ def _with_each_point(scenario: Scenario, change: Callable[[Scenario], Scenario])
     return replace(change(scenario), points=tuple(map(change, scenario.points)))
 
 
-def _assemble_sweep(top: dict[str, Any], name: str) -> Scenario:
+def _assemble_sweep(top: dict[str, Any], name: str, folder: Path) -> Scenario:
     points, metrics = read_sweep(top.pop("sweep"), top)
     scenarios = []
     for point in points:
         keys = tuple(axis.labelled(typed) for axis, typed in point)
         place_in_sweep = ",".join(f"{swept.key}={swept.label}" for swept in keys)
         with located(f"with {place_in_sweep}"):
-            scenario = _assemble(file_at(point, top), f"{name}[{place_in_sweep}]", point)
+            scenario = _assemble(file_at(point, top), f"{name}[{place_in_sweep}]", folder, point)
         scenarios.append(replace(scenario, point=SweepPoint(name, keys, metrics)))
     return replace(scenarios[0], name=name, point=None, points=tuple(scenarios))
 
 
-def _assemble(top: dict[str, Any], name: str, point: Point = ()) -> Scenario:
+def _assemble(top: dict[str, Any], name: str, folder: Path, point: Point = ()) -> Scenario:
     stated = frozenset(fold(key) for key, _ in dotted(top))
     makers = SECTIONS | {"proxy": GatewaySettings.of}
     sections: dict[str, Any] = {
         key: make(**SCHEMA.read(f"[{key}]", top.pop(key, {}))) for key, make in makers.items()
     }
     devices = sections["devices"]
-    known = read_strategies(top.pop("strategies", {}))
+    known = read_strategies(top.pop("strategies", {}), folder)
     strategies = known.strategies
     with located(place("compare", TOP)):
         compare = read_names(top.pop("compare"), strategies) if "compare" in top else None

@@ -4,6 +4,7 @@ A field's annotation says how the file's key is read, and what it means. Buildin
 checks nothing.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -28,6 +29,7 @@ from chaoslab.config.values import (
 from chaoslab.faults.record import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.network.settings import Network, Radio
+from chaoslab.scenario.client import ClientModule
 from chaoslab_clients.stacks import BROWSER_STACKS, MOBILE_STACKS, STACKS, HttpVersion, Stack
 from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.history.events import DeviceKind, Expectation, SweepPoint, SweptKey
@@ -223,7 +225,7 @@ class Scenario:
 
     name: str
     duration: Annotated[Interval, "How long the run lasts. It is the only required key"]
-    strategies: dict[str, Strategy]  # the built-in ones, the presets and the file's own
+    strategies: Mapping[str, Strategy | ClientModule]  # built in, presets and the file's own
     compare: tuple[str, ...] = ("default", "long-poll", "websocket")
     description: Annotated[
         str, values.text(limits.DESCRIPTION_LENGTH), "Text for lists and reports"

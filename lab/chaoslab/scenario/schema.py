@@ -56,6 +56,7 @@ _SYNONYMS = {
     "timeout": "request_timeout",
     "give_up_after": "follow_retries",
     "edge": "preset",
+    "module": "client",
     "missed": "missed_terminal",
     "wrong": "wrong_outcome",
     "duplicates": "duplicate_jobs",
@@ -162,6 +163,7 @@ def _advise(header: str, key: str, value: object) -> str | None:
 
 
 _LATER = ValueType(lambda value: value)  # for a key whose meaning depends on other keys
+_PATH = values.text(4096)
 
 COMMON_FAULT_KEYS: dict[str, ValueType[Any]] = {
     "kind": ValueType(partial(pick, known=fault_types())).means("One of the kinds below"),
@@ -186,6 +188,12 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
     FAULT: {key: each for keys in FAULT_KEYS.values() for key, each in keys.items()},
     STRATEGY: {
         "base": _LATER.means("The strategy or preset to start from"),
+        "client": _PATH.means(
+            "Your own `.py`, `.js` or `.mjs` client, relative to this file. Of the keys below, it "
+            "takes `python`, `node` and `server_flaws`"
+        ),
+        "python": _PATH.means("The interpreter of a Python `client`, if not the lab's"),
+        "node": _PATH.means("That of a JavaScript `client`, if not `node`"),
         "transport": ValueType(partial(pick, known=TRANSPORTS)).means(
             "One of the transports above"
         ),

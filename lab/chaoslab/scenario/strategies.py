@@ -1,13 +1,15 @@
 """Reads a file's own strategies, and the keys that name strategies."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from chaoslab.config import limits, values
 from chaoslab.config.errors import ConfigError, Unexpected, located, shorten, show
 from chaoslab.config.spelling import find, pick
-from chaoslab.config.tables import place
+from chaoslab.config.tables import key_error, place
 from chaoslab.scenario.backoff import changed_backoff
+from chaoslab.scenario.client import CLIENT_KEYS, ClientModule, read_client
 from chaoslab.scenario.schema import SCHEMA, STRATEGY
 from chaoslab_clients.presets import LIBRARIES
 from chaoslab_clients.strategy import BUILT_IN, Strategy
@@ -18,28 +20,34 @@ from chaoslab_reports.wording import listed
 class Strategies(NamedTuple):
     """All the strategies that a file can run, as the fields of its `Scenario`."""
 
-    strategies: dict[str, Strategy]
+    strategies: dict[str, Strategy | ClientModule]
     server_flaws: dict[str, tuple[str, ...]]
     own_strategies: tuple[str, ...]
     libraries: dict[str, str]
 
 
-def read_strategies(tables: object) -> Strategies:
+def read_strategies(tables: object, folder: Path) -> Strategies:
     """The built-in strategies, the file's own in its order, and the presets.
 
     A file's own may have a preset's name, which then means the preset only as its own `base`.
+    The paths of clients count from `folder`.
     """
     own = _read_tables(tables)
     libraries = {name: name for name in LIBRARIES if not find(name, own)}
     names = [*BUILT_IN, *own, *libraries]
     bases = {}
     for name, keys in own.items():
+        if "base" in keys and "client" in keys:
+            raise key_error(
+                "base", _title(name), "a `client` module has no base. Remove one of them"
+            )
         with located(place("base", _title(name))):
             bases[name] = pick(keys.pop("base", "default"), names)
-    strategies = BUILT_IN | {name: LIBRARIES[name].strategy for name in libraries}
+    strategies: dict[str, Strategy | ClientModule] = {**BUILT_IN}
+    strategies |= {name: LIBRARIES[name].strategy for name in libraries}
     server_flaws: dict[str, tuple[str, ...]] = {}
 
-    def build(name: str, waiting: tuple[str, ...] = ()) -> Strategy:
+    def build(name: str, waiting: tuple[str, ...] = ()) -> Strategy | ClientModule:
         if name in waiting:
             circle = " -> ".join(map(show, (*waiting[waiting.index(name) :], name)))
             raise ConfigError(
@@ -49,6 +57,7 @@ def read_strategies(tables: object) -> Strategies:
         if name in strategies:
             return strategies[name]
         keys = own[name]
+        base: Strategy | ClientModule
         if bases[name] == name and (hidden := find(name, LIBRARIES)):
             base, libraries[name] = LIBRARIES[hidden].strategy, hidden
         else:
@@ -57,12 +66,18 @@ def read_strategies(tables: object) -> Strategies:
             libraries[name] = libraries[bases[name]]
         if flaws := keys.pop("server_flaws", server_flaws.get(bases[name])):
             server_flaws[name] = flaws
+        if "client" in keys or isinstance(base, ClientModule):
+            inherited = base if isinstance(base, ClientModule) else None
+            strategies[name] = read_client(keys, inherited, folder, _title(name))
+            return strategies[name]
+        for key in (key for key in keys if key in CLIENT_KEYS):
+            raise key_error(key, _title(name), 'it needs a module, such as client = "client.py"')
         with located(place("backoff", _title(name))):
             keys["backoff"] = changed_backoff(base.backoff, keys.get("backoff", {}))
-        strategies[name] = base.with_keys(**keys)
+        strategies[name] = strategy = base.with_keys(**keys)
         with located(place("fallback", _title(name))):
-            _check_fallback(strategies[name], None if "fallback" in keys else bases[name])
-        return strategies[name]
+            _check_fallback(strategy, None if "fallback" in keys else bases[name])
+        return strategy
 
     return Strategies({name: build(name) for name in names}, server_flaws, tuple(own), libraries)
 

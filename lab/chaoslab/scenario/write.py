@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from chaoslab.config.tables import TOP
@@ -10,6 +11,7 @@ from chaoslab.config.write import changed_fields, write_decimal, write_value
 from chaoslab.faults.record import Fault
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.scenario.backoff import write_backoff
+from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.model import Expect, Scenario
 from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, STRATEGY
 from chaoslab_clients.strategy import BUILT_IN, NO_REMEDIES
@@ -18,8 +20,11 @@ from chaoslab_reports.checker.metrics import METRICS
 _SETUP = ("duration", "patience", "patience_after_faults")
 
 
-def write_scenario(scenario: Scenario) -> str:
-    """The file's text. Of the scenario's own strategies, it has only those that are compared."""
+def write_scenario(scenario: Scenario, folder: Path | None = None) -> str:
+    """The file's text. Of the scenario's own strategies, it has only those that are compared.
+
+    Paths count from the `folder` that it is for, or else are absolute.
+    """
     changed = changed_fields(scenario)
     top: dict[str, object] = {
         key: changed[key]
@@ -35,7 +40,9 @@ def write_scenario(scenario: Scenario) -> str:
     ]
     for name in scenario.compare:
         if name not in BUILT_IN:
-            keys = {"base": "default", **_strategy_keys(scenario, name)}
+            own = scenario.strategies[name]
+            keys = own.keys(folder) if isinstance(own, ClientModule) else {"base": "default"}
+            keys |= _strategy_keys(scenario, name)
             tables.append(write_table(f"[strategies.{write_value(name)}]", keys, KEYS[STRATEGY]))
     return "\n\n".join([*tables, *_expect_tables(scenario)]) + "\n"
 
@@ -53,10 +60,12 @@ def changed_keys(scenario: Scenario, strategy: str) -> dict[str, object]:
         "strategy.": _strategy_keys(scenario, strategy),
     }
     tables["proxy."].pop("preset", None)  # its keys are there, and only they decide the run
-    backoff = scenario.strategies[strategy].backoff
-    if not backoff.name:
+    own = scenario.strategies[strategy]
+    if isinstance(own, ClientModule):
+        tables["strategy."]["client"] = own.file.name  # a baseline may be from another machine
+    elif not own.backoff.name:
         del tables["strategy."]["backoff"]
-        tables["strategy.backoff."] = changed_fields(backoff)
+        tables["strategy.backoff."] = changed_fields(own.backoff)
     return {table + key: value for table, keys in tables.items() for key, value in keys.items()}
 
 
@@ -72,6 +81,8 @@ def _section_keys(section: object) -> dict[str, object]:
 def _strategy_keys(scenario: Scenario, name: str) -> dict[str, object]:
     flaws = {"server_flaws": scenario.server_flaws[name]} if name in scenario.server_flaws else {}
     strategy = scenario.strategies[name]
+    if isinstance(strategy, ClientModule):
+        return {**flaws}
     keys = {key: value for key, value in changed_fields(strategy).items() if key not in NO_REMEDIES}
     # What a remedy is when it is left out depends on the watchdog.
     implied = BUILT_IN["default"].with_keys(watchdog=strategy.watchdog)

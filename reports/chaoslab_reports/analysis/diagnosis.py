@@ -49,6 +49,8 @@ HarmKind = Literal[
     "forgotten",
     "forged-webhook",
     "false-end",
+    "misreported",  # by a user's client, which the lab cannot see into
+    "crashed",
     "not-resumed",
     "quick-retries",  # these two made a storm
     "quick-polls",
@@ -58,7 +60,7 @@ HarmKind = Literal[
 # Why an idempotency key did not stop a duplicate.
 KeyFailure = Literal["none", "new", "not-saved", "not-honoured", "unknown"]
 # How much the history holds: "old" is from before connections and packets were recorded.
-Evidence = Literal["full", "old", "real-app"]
+Evidence = Literal["full", "old", "real-app", "client"]
 
 STREAM_ROUTES = ("events", "poll", "socket")
 DEAD: tuple[DelayKind, ...] = (
@@ -128,7 +130,14 @@ class Case:
     @property
     def evidence(self) -> Evidence:
         start = self.history.start
-        return "real-app" if start.real_app else "full" if start.safeguards else "old"
+        if start.real_app or start.client:
+            return "real-app" if start.real_app else "client"
+        return "full" if start.safeguards else "old"
+
+    @property
+    def sees_network(self) -> bool:
+        """Whether each of its requests is recorded, with what befell its connection."""
+        return self.evidence in ("full", "client")
 
     @property
     def attempts(self) -> list[h.Attempted]:
@@ -266,7 +275,7 @@ def _under(case: Case, attempt: h.Attempted, at: float) -> Cause:
         return Cause("lost-packets", attempts=(attempt,))
     if is_turned_away(attempt):
         return Cause("turned-away", attempts=(attempt,))
-    return Cause("under-way" if case.evidence == "full" else "unknown", attempts=(attempt,))
+    return Cause("under-way" if case.sees_network else "unknown", attempts=(attempt,))
 
 
 def _dead_kind(attempt: h.Attempted, dead: h.DeadConnection) -> DelayKind:
@@ -278,7 +287,7 @@ def _dead_kind(attempt: h.Attempted, dead: h.DeadConnection) -> DelayKind:
         return "dead-until-watchdog" if attempt.route in STREAM_ROUTES else "dead-until-timeout"
     if attempt.result == STILL_WAITING:
         return "dead-unnoticed"
-    return "dead-until-left" if attempt.ok else "dead-until-stack"
+    return "dead-until-left" if attempt.ok or attempt.result == h.ABANDONED else "dead-until-stack"
 
 
 def _of_harms(case: Case, pieces: Sequence[Cause]) -> Iterator[Cause]:
@@ -287,6 +296,8 @@ def _of_harms(case: Case, pieces: Sequence[Cause]) -> Iterator[Cause]:
             found = list(_of_duplicates(case))
         elif harm in ("missed", "lost", "wrong", "refused"):
             found = _of_outcome(case, pieces)
+        elif harm == "crashed":
+            found = [Cause("crashed")]
         elif harm == "garbled":
             found = [_of_messages(case)]
         elif harm == "storming":
@@ -317,7 +328,9 @@ def _of_outcome(case: Case, pieces: Sequence[Cause]) -> list[Cause]:
         and (e.job, e.says, e.forged, e.accepted) == (shown.job, shown.state, True, True)
         for e in case.events
     )
-    return [Cause("forged-webhook" if forged else "false-end")]
+    if forged:
+        return [Cause("forged-webhook")]
+    return [Cause("misreported" if case.evidence == "client" else "false-end")]
 
 
 def _after_failure(case: Case, kind: HarmKind, attempt: h.Attempted | None) -> Cause:
@@ -355,7 +368,7 @@ def _of_duplicates(case: Case) -> Iterator[Cause]:
     jobs, repeats = case.record.jobs, sorted(_repeats(case), key=lambda pair: pair[0])
     if case.operation.jobs_created > len(jobs):
         # Work was counted that no job of its own accounts for. On a target, a submit may hide one.
-        ours = not case.history.start.on_target or (case.evidence == "full" and not repeats)
+        ours = not case.history.start.on_target or (case.sees_network and not repeats)
         yield Cause("server-repeated" if ours else "repeat-unknown")
     found: dict[object, Cause] = {}
     for number, job in enumerate(jobs[1:], 1):
@@ -364,13 +377,16 @@ def _of_duplicates(case: Case) -> Iterator[Cause]:
             span = (jobs[0].created_at, job.created_at)
             cause = replace(sent[-1], spans=(span,), key=_key_failure(case, span))
         else:
-            cause = Cause("server-repeated" if case.evidence == "full" else "repeat-unknown")
+            cause = Cause("server-repeated" if case.sees_network else "repeat-unknown")
         found.setdefault((cause.kind, cause.key), cause)
     yield from found.values()
 
 
 def _key_failure(case: Case, between: Span) -> KeyFailure:
     on = case.safeguards
+    if case.evidence == "client":
+        read = (e for e in case.events if isinstance(e, h.SubmitRead) and e.at <= between[1])
+        return _as_sent([each.key for each in read])
     if case.evidence != "full":
         return "unknown"
     if not on.get("idempotency_key"):
@@ -379,6 +395,15 @@ def _key_failure(case: Case, between: Span) -> KeyFailure:
         return "new"
     killed = any(kill.began.at <= between[1] for kill in case.kills)
     return "not-saved" if killed and not on["persist"] else "not-honoured"
+
+
+def _as_sent(keys: list[int | None]) -> KeyFailure:
+    """Why submits with these keys made two jobs. No key is recorded where none could be found."""
+    if not keys:
+        return "unknown"
+    if not any(keys):
+        return "none"
+    return "not-honoured" if len(set(keys)) == 1 else "new"
 
 
 def _of_storm(case: Case) -> Cause:

@@ -17,9 +17,15 @@ class StackKeys(TypedDict):
     mobile: str | None
 
 
+def stack_names(start: RunStarted) -> dict[DeviceKind, str]:
+    """The stack of each kind of device: a model's name, or what a user's client really used."""
+    real = listed(start.client_stacks) or start.client
+    return {kind: real or each.name for kind, each in start.stacks.items()}
+
+
 def stack_keys(start: RunStarted) -> StackKeys:
-    names = {kind: each.name for kind, each in start.stacks.items()}
-    http = listed(start.protocols)
+    names = stack_names(start)
+    http = listed(start.client_protocols or start.protocols)
     return StackKeys(http=http, browser=names.get("web"), mobile=names.get("mobile"))
 
 
@@ -61,6 +67,17 @@ def set_apart(own: Sequence[RunStarted], every: Sequence[RunStarted]) -> str:
 
 def ran_on(starts: Sequence[RunStarted], kind: DeviceKind | None = None) -> str:
     """The sentence that names all that in a report or a chart, for one kind of device or both."""
+    own = dict.fromkeys(_client_ran_on(start) for start in starts if start.client_stacks)
+    modelled = _models_ran_on([start for start in starts if not start.client], kind)
+    return " ".join(filter(None, [modelled, *own]))
+
+
+def _client_ran_on(start: RunStarted) -> str:
+    protocols = listed([f"HTTP/{each}" for each in start.client_protocols])
+    return f"{start.client} ran on {listed(start.client_stacks)}, {protocols}."
+
+
+def _models_ran_on(starts: Sequence[RunStarted], kind: DeviceKind | None) -> str:
     if not (protocols := protocols_of(starts)):
         return ""
     devices = (

@@ -178,6 +178,8 @@ def _entries(
                 bad, like = event.status >= 400, (event.status, event.job)
             case h.SubmitAbandoned():
                 like = (event.hidden,)
+            case h.ClientCrashed():
+                bad, like = True, (event.problem,)
             case h.ReaderStopped():
                 bad = True
             case h.SentOnDeadConnection():

@@ -16,6 +16,7 @@ _HIDDEN_ABORTS = (
 )
 _FAILED_ANYWAY = "some jobs failed, and no fault is known to be why; `failed_jobs` counts them"
 _NOT_MISSED = ("wrong", "refused", "lost")
+_MOST_CRASHES = 3  # different ones, in a verdict
 _STORED_FROM = 3  # equal errors in a row, which no passing fault would give
 
 
@@ -56,14 +57,19 @@ def _not_counted_as_missed(start: RunStarted, operations: list[Operation]) -> li
 
 
 def causes(history: HistoryIndex, operations: list[Operation]) -> list[str]:
-    """Why the lab's own apps came to harm on a target, and what to do about it."""
+    """Why a user's client crashed, or apps came to harm on a target, and what to do about it."""
+    crashes = Counter(o.crashes[0].problem for o in history.operations.values() if o.crashes)
+    told = [
+        f"in {counted(count, 'operation')}, {history.start.client} {problem}"
+        for problem, count in crashes.most_common(_MOST_CRASHES)
+    ]
     if not history.start.on_target or history.start.real_app:
-        return []
+        return told
     harmed = (each for each in operations if each.harms)
     found = Counter(
         c for each in harmed for c in _causes(each, history.operations[each.id], history)
     )
-    return [f"in {counted(count, 'operation')}, {cause}" for cause, count in found.items()]
+    return told + [f"in {counted(n, 'operation')}, {cause}" for cause, n in found.items()]
 
 
 def _causes(operation: Operation, known: OperationRecord, history: HistoryIndex) -> Iterator[str]:

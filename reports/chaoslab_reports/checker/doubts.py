@@ -42,7 +42,7 @@ def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]
     if history.start.real_app:
         found = [*_of_real_app(history, operations), *found]
     else:
-        found += _of_faults(history, operations)
+        found += [*_of_client(history), *_of_faults(history, operations)]
         if not history.start.on_target:
             return found
         found += [*_of_submits(history), *_of_target(history, operations)]
@@ -97,6 +97,22 @@ def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[D
         else:
             continue
         yield Doubt(reason, idle_fault=True)
+
+
+def _of_client(history: HistoryIndex) -> Iterator[Doubt]:
+    """Doubts about a user's own client."""
+    start = history.start
+    if start.client and not any(each.ends_shown for each in history.operations.values()):
+        yield Doubt(
+            f"{start.client} never showed an end: call `device.show` with the operation and "
+            '"completed", "failed" or "error"'
+        )
+    spoken = {each.http for each in history.stacks_used if not each.websocket}
+    if start.asked_protocol and (others := spoken - {start.asked_protocol}):
+        yield Doubt(
+            f"the scenario is about HTTP/{start.asked_protocol}, but {start.client} spoke "
+            f"HTTP/{min(others)}. Its address has no TLS, so HTTP/2 needs prior knowledge"
+        )
 
 
 def _of_real_app(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:

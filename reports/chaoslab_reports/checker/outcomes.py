@@ -60,6 +60,7 @@ class Operation:
     may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
     failed_by_fault: bool = False
     harmless_repeats: bool = False
+    crashes: int = 0  # of a user's client
     harms: tuple[str, ...] = ()  # the word of each `Harm` that befell it
     # The rest is for a real app. Jobs are named by their IDs.
     suspected_duplicates: int = 0
@@ -126,6 +127,8 @@ def _judge(
     shown_at = operation.ends_shown[0].at if operation.ends_shown else None
     fetches = tuple((j.id, judge_fetch(j, patience, history)) for j in operation.jobs if real_app)
     outcome = _as_fetched(operation, fetches) if real_app else _as_shown(operation, job, patience)
+    if history.start.client and outcome != "undecided" and shows_wrong_job(operation):
+        outcome = "wrong"
     if done_at is None or real_app:
         notice = None
     elif shown_at is None or outcome == "wrong":
@@ -144,6 +147,8 @@ def _judge(
         elif shown_at > healed_at:
             recovery = shown_at - healed_at
     made, seen = _progress(operation, job, away, history.end)
+    if history.start.client and not history.shows_progress:
+        made = 0  # it need not report progress, so none is not known to be unseen
     wait = math.inf
     if shown_at is not None and outcome in ("shown", "missed"):
         wait = time_outside(operation.tap.at, shown_at, away)
@@ -183,6 +188,7 @@ def _judge(
         failed_jobs=sum(each.state == "failed" for each in wanted),
         may_be_late=outcome == "shown" and job is not None and patience.may_be_late(job, shown_at),
         harmless_repeats=harmless,
+        crashes=len(operation.crashes),
         suspected_duplicates=0 if harmless else suspected,
         fetches=fetches,
     )
@@ -294,6 +300,16 @@ def _as_shown(operation: OperationRecord, job: JobRecord | None, patience: Patie
     if shown and any(_agrees(shown, made) for made in operation.jobs):
         return "shown"
     return "lost" if job.forgotten else "undecided"
+
+
+def shows_wrong_job(operation: OperationRecord) -> bool:
+    """Whether the screen gave an end for a job that is not the operation's, or did not so end."""
+    jobs = {job.id: job for job in operation.jobs}
+    return any(
+        shown.job not in jobs or _contradicts(shown, [jobs[shown.job]])
+        for shown in operation.ends_shown
+        if shown.job
+    )
 
 
 def _agrees(shown: EndShown, job: JobRecord) -> bool:

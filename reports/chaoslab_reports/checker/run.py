@@ -107,7 +107,7 @@ def assess(
     def judged(each: Expectation) -> Check:
         return check(each, scope(each.kind), measured(each.kind)[each.metric])
 
-    checks = [*map(judged, stated), *_as_unstated([*map(judged, unstated)])]
+    checks = [*map(judged, stated), *_as_unstated([*map(judged, unstated)], history.start)]
     doubts = doubts_of(history, operations)
     verdict, reasons = decide(checks, doubts, operations)
     open_doubts = [doubt.reason for doubt in doubts if doubt.hides_harm]
@@ -145,11 +145,11 @@ def assess(
     )
 
 
-def _as_unstated(checks: list[Check]) -> list[Check]:
+def _as_unstated(checks: list[Check], start: RunStarted) -> list[Check]:
     """Marks implied checks as such. Undecided operations leave all open, which is told once."""
     unsure = [each for each in checks if each.result == "inconclusive"]
     return [
-        replace(each, reason=each.reason + _UNSTATED * (each.result == "fail"))
+        replace(each, reason=each.reason + _UNSTATED * (each.result == "fail" and start.on_target))
         for each in checks
         if each not in unsure[1:]
     ]

@@ -32,7 +32,7 @@ class Check:
 def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]:
     """The expectations that a target gets unasked: no harm of which the scenario says nothing."""
     if not start.on_target:
-        return []
+        return _no_crash(start, operations)
     # A control that is too rare to insist on here still says that its harm is no surprise.
     controls = (each for each in start.skipped if _needs_harm(each, len(operations)))
     stated = [*start.expectations, *controls]
@@ -54,6 +54,13 @@ def implied(start: RunStarted, operations: list[Operation]) -> list[Expectation]
         for metric, which in silent.items()
         for kind in ([None] if which and which == kinds else which)
     ]
+
+
+def _no_crash(start: RunStarted, operations: list[Operation]) -> list[Expectation]:
+    """A crash fails any run that does not expect it, though the lack of one passes none."""
+    covering = {each.kind for each in start.expectations if each.metric == "crashed"}
+    kinds = {each.kind for each in operations if each.crashes} - covering
+    return [Expectation("crashed", "==", 0)] * (bool(kinds) and None not in covering)
 
 
 def speaks_of(expectation: Expectation, metric: str) -> bool:

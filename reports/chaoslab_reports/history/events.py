@@ -47,6 +47,7 @@ OPERATORS: dict[Operator, Callable[[float, float], bool]] = {
 }
 
 TIMED_OUT = "timed out"  # the result of an attempt that a time limit on the device ended
+ABANDONED = "abandoned"  # that of one which the app left; of a user's client, for any reason
 BY_HAND = "person"  # enacts the faults that the lab cannot, on an app that it only watches
 OLD_PROXY = "proxy"  # the part that lagged, in a history from when that was only noted
 
@@ -168,7 +169,7 @@ class RunStarted(Event, frozen=True):
     attributes_refusals: bool = False  # each refusal that a fault caused is a `Disrupted` too
     # HTTP's versions between device and gateway: the scenario's one, or all that a real app spoke.
     protocols: tuple[str, ...] = ("1.1",)
-    asked_protocol: str | None = None  # of a real app, if the scenario names one
+    asked_protocol: str | None = None  # of a real app or a user's client, if the scenario names one
     # For each kind in the run. A real app has none, nor had the idealised devices of old histories.
     stacks: dict[DeviceKind, ClientStack] = {}
     warnings: tuple[str, ...] = ()  # timers that contradict each other
@@ -176,6 +177,12 @@ class RunStarted(Event, frozen=True):
     # the API cannot honour are left out. A history without this has no evidence in `Attempted`.
     safeguards: dict[DeviceKind, dict[str, bool]] = {}
     operation_prefix: str = ""  # on a target: it knows each operation by this and then its name
+    # The file of the user's own client. It then has no `safeguards`, and `protocols` and `stacks`
+    # are only those of the runs that it is compared with.
+    client: str = ""
+    # What that client really used. These are stored as `StackUsed`, and the index fills them in.
+    client_stacks: tuple[str, ...] = ()
+    client_protocols: tuple[str, ...] = ()
 
 
 class RunEnded(Event, frozen=True):
@@ -492,7 +499,23 @@ class Diverged(Event, frozen=True):
     other_verdict: str
 
 
-# The rest are recorded only of a real app.
+class StackUsed(Event, frozen=True):
+    """A user's client first asked about a job by that network stack and version of HTTP."""
+
+    stack: str  # such as "httpx 0.28 on CPython 3.11"
+    http: str
+    websocket: bool = False  # which is on HTTP/1.1, whatever the rest speaks
+
+
+class ClientCrashed(Event, frozen=True):
+    """An exception escaped a user's client, or it broke its contract, during the operation."""
+
+    operation: str
+    problem: str  # one line
+    traceback: str = ""
+
+
+# The rest are recorded only of a real app, but that a user's client has `SubmitRead` too.
 
 
 class RequestSent(Event, frozen=True):

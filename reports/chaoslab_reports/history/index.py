@@ -83,6 +83,7 @@ class OperationRecord:
     hidden_aborts: int = 0
     passed_aborts: int = 0
     repeats_echo: bool = False  # a submit got an ID again, which a second job would have had too
+    crashes: list[h.ClientCrashed] = field(default_factory=list)
     tries: list[RequestRecord] = field(default_factory=list)  # a real app's submits
 
     @property
@@ -158,6 +159,8 @@ class HistoryIndex:
         # that was; and when a target's rate limit did.
         self.refusals: dict[int, list[float]] = defaultdict(list)
         self.limited: dict[int, list[float]] = defaultdict(list)
+        self.stacks_used: list[h.StackUsed] = []
+        self.shows_progress = False
         self.controls: list[h.EndState] = []
         self.records_effects = self.start.format >= 2
         self.counts_executions = self.start.has_executions
@@ -225,6 +228,7 @@ class HistoryIndex:
             case h.ProgressShown():
                 # Progress is most of a history, so its events share their strings.
                 known = self.operations[event.operation]
+                self.shows_progress = True
                 known.progress_shown.append(
                     replace(event, operation=known.tap.operation, job=sys.intern(event.job))
                 )
@@ -299,6 +303,18 @@ class HistoryIndex:
                 self.logged.append(event)
             case h.Diverged():
                 self.diverged = event
+            case h.StackUsed():
+                self._add_stack(event)
+            case h.ClientCrashed():
+                self.operations[event.operation].crashes.append(event)
+
+    def _add_stack(self, event: h.StackUsed) -> None:
+        self.stacks_used.append(event)
+        self.start = replace(
+            self.start,
+            client_stacks=tuple(dict.fromkeys(each.stack for each in self.stacks_used)),
+            client_protocols=tuple(sorted({each.http for each in self.stacks_used})),
+        )
 
     def _add_disruption(self, event: h.Disrupted) -> None:
         if event.operation is None or event.how not in ("refused", "retired"):

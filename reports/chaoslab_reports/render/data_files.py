@@ -14,7 +14,7 @@ from msgspec.structs import asdict as asdict_of
 from chaoslab_reports.analysis.baseline import BaselineComparison, RunPair
 from chaoslab_reports.analysis.overall_verdict import OverallVerdict
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
-from chaoslab_reports.analysis.stacks import protocols_of, ran_on, stack_keys
+from chaoslab_reports.analysis.stacks import protocols_of, ran_on, stack_keys, stack_names
 from chaoslab_reports.analysis.strategy_result import StrategyResult, Tally
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.run import Run
@@ -41,7 +41,7 @@ def operations_csv(runs: Sequence[Run]) -> bytes:
     for run in runs:
         scenario, strategy = map(spreadsheet_cell, (run.start.scenario, run.start.strategy))
         http = spreadsheet_cell(stack_keys(run.start)["http"])
-        stacks = {kind: spreadsheet_cell(each.name) for kind, each in run.start.stacks.items()}
+        stacks = {kind: spreadsheet_cell(name) for kind, name in stack_names(run.start).items()}
         writer.writerows(
             (
                 scenario,

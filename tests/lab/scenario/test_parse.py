@@ -126,7 +126,7 @@ def test_strategy_values(base: str, line: str, change: dict[str, object]) -> Non
 
 
 def test_every_field_of_a_strategy_is_a_key() -> None:
-    assert KEYS[STRATEGY].keys() == {
+    assert KEYS[STRATEGY].keys() - {"client", "python", "node"} == {
         "base",
         "server_flaws",
         *(field.name for field in fields(Strategy)),

@@ -28,6 +28,7 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.guests.process import apart
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
+from chaoslab_clients.strategy import Strategy
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -194,7 +195,8 @@ def _cores() -> int:
 
 def estimate_cost(spec: RunSpec) -> float:
     """A run's cost, roughly in requests. It only ranks runs and moves the progress bar."""
-    scenario, strategy = spec.scenario, spec.strategy
+    scenario = spec.scenario
+    strategy = spec.strategy if isinstance(spec.strategy, Strategy) else Strategy()
     transport = strategy.transports[0]
     per_event = 1.0 if transport.subscribes and not transport.streams else 0.3
     job, every = scenario.job, scenario.messages.every

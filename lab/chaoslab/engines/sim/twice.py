@@ -77,7 +77,7 @@ def sample_of(specs: Sequence[RunSpec], among: Collection[int]) -> list[int]:
 
 
 def _code_paths(spec: RunSpec) -> set[object]:
-    return {*spec.strategy.transports, *(fault.kind for fault in spec.scenario.faults)}
+    return {spec.client, *spec.transports, *(fault.kind for fault in spec.scenario.faults)}
 
 
 def _worse_of(first: list[h.Event], second: list[h.Event]) -> list[h.Event] | None:

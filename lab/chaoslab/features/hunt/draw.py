@@ -12,6 +12,7 @@ from chaoslab.plan.plan import random_stream
 from chaoslab.scenario.model import STACK_KEYS, DeviceMix, DeviceSettings, JobSettings, Scenario
 from chaoslab.scenario.schema import KEYS
 from chaoslab_clients.stacks import BROWSER_STACKS, MOBILE_STACKS, HttpVersion
+from chaoslab_clients.strategy import Strategy
 
 # On the usual link, a submit and the subscription after it are over within this time.
 _SUBMIT_S = 0.7
@@ -68,7 +69,8 @@ def draw_schedule(
     """The schedule of that number. It does not depend on which were drawn before."""
     random = random_stream(seed, "schedule", number)
     devices = _devices(random, choices["kind"])
-    if not blank.strategies[blank.compare[0]].idempotency_key:
+    strategy = blank.strategies[blank.compare[0]]
+    if isinstance(strategy, Strategy) and not strategy.idempotency_key:
         # It would be a duplicate with no fault at all, and hide what the faults do.
         devices = replace(devices, tap_again_after=None)
     length = log_uniform(random, 0.2, 120)

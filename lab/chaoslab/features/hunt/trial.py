@@ -12,6 +12,7 @@ from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import DeviceSettings, Expect, Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab_clients.stacks import Stack
+from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.checker.metrics import HARM_OF
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import judge_operations
@@ -57,6 +58,8 @@ def _has_no_remedy(trial: Trial) -> bool:
     if not trial.harmed or not _is_late_on_a_page(trial.harmed):
         return False
     strategy, stack = schedule.strategies[schedule.compare[0]], schedule.devices.stack_of("web")
+    if not isinstance(strategy, Strategy):
+        return False
     if "page" not in strategy.keys_without_effect(stack, schedule.network.http).values():
         return False
     unrestricted = _judge(schedule, _play_unrestricted)

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from chaoslab.features.proxy.routes import ParsedRequest, as_json
 from chaoslab.target_file import credentials
+from chaoslab.target_file.matcher import ParsedRequest, as_json
 from chaoslab.target_file.redactor import Redactor
 from chaoslab_clients.http.messages import MAX_BODY_BYTES
 from chaoslab_reports.history.events import Event, RequestSent

@@ -11,11 +11,11 @@ import trio
 
 from chaoslab.config.errors import ConfigError
 from chaoslab.faults.record import Fault
-from chaoslab.features.proxy.routes import as_json
 from chaoslab.features.proxy.run import ProxyRun
 from chaoslab.features.proxy.tls import Certificate, opens_with_tls
 from chaoslab.scenario.faults import read_fault
 from chaoslab.scenario.model import DeviceSettings
+from chaoslab.target_file.matcher import as_json
 from chaoslab.target_file.origins import is_loopback
 from chaoslab_clients.http.events import Data, Headers, ProtocolError, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import Http1Server

@@ -1,18 +1,17 @@
 """A real app, seen from outside, as the `Device` of a run, and the connections that it opens."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import trio
 
+from chaoslab.devices.traffic import TrafficReader
 from chaoslab.engines.fault_scheduler import FaultScheduler
 from chaoslab.features.proxy.exchange import AppExchange
 from chaoslab.features.proxy.system import ProxiedTarget
 from chaoslab.features.proxy.tls import Certificate, opens_with_tls, why_tls_failed
-from chaoslab.features.proxy.traffic import TrafficReader
 from chaoslab.features.proxy.translator import translate
 from chaoslab.gateway.buffering import MOST_HELD_BYTES
 from chaoslab.gateway.gateway import KEEP_ALIVE_S
@@ -21,7 +20,7 @@ from chaoslab.interfaces import Device
 from chaoslab.network.exposure import ConnectionUse
 from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.sockets import dial_with, pump
-from chaoslab.runtime.streams import Dial, Inbox, Sink, connection_reset
+from chaoslab.runtime.streams import CallbackSink, Dial, Inbox, Sink, connection_reset
 from chaoslab.systems.target.network import open_stream
 from chaoslab_clients.http.events import Data, Headers, RequestHead, ResponseHead
 from chaoslab_clients.http.http1 import Http1Server
@@ -126,7 +125,7 @@ class _ProxyConnection:
         certificate = self._app.certificate
         if certificate and not await self._begins_with_tls():
             return
-        from_link = _Sink(self._to_app.feed, self._closed_by_link, self._reset_by_link)
+        from_link = CallbackSink(self._to_app.feed, self._closed_by_link, self._reset_by_link)
         offline = None
         try:
             self._link: Sink = self._app.route.link.connect(
@@ -139,7 +138,7 @@ class _ProxyConnection:
             if offline:
                 await self._hear_out(stream)
                 self._reset_by_link(offline)
-            from_app = _Sink(self._read, self._closed_by_app, self._reset_by_app)
+            from_app = CallbackSink(self._read, self._closed_by_app, self._reset_by_app)
             await pump(stream, self._to_app, from_app, self)
         self._link.close()
         self._reader.closed(self._ending or "cut")
@@ -390,8 +389,8 @@ class _Backpressure:
             self._waiting.unpark_all()
             gateway.feed(data)
 
-        gateway = accept(_Sink(going_down, closed, to_link.reset))
-        return _Sink(arrived, gateway.close, gateway.reset)
+        gateway = accept(CallbackSink(going_down, closed, to_link.reset))
+        return CallbackSink(arrived, gateway.close, gateway.reset)
 
 
 class _MeteredAnswer:
@@ -422,11 +421,3 @@ class _MeteredAnswer:
 
     def broke(self) -> None:
         self._to_app.broke()
-
-
-class _Sink(NamedTuple):
-    """A sink made of functions."""
-
-    feed: Callable[[bytes], None]
-    close: Callable[[], None]
-    reset: Callable[[OSError], None]

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from chaoslab.features.proxy.anonymise import SubmitBody
-from chaoslab.features.proxy.routes import ParsedRequest, has_word, is_echo
 from chaoslab.features.proxy.system import ProxiedTarget, WatchedJob
 from chaoslab.interfaces import Device
+from chaoslab.target_file.matcher import ParsedRequest, has_word, is_echo
 from chaoslab_clients.api import JobUpdate, Route
 from chaoslab_clients.http.content_encoding import Decoder, WholeBody
 from chaoslab_clients.http.events import RequestHead, ResponseHead

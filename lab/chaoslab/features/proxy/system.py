@@ -10,7 +10,6 @@ import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.features.proxy.anonymise import Anonymiser
-from chaoslab.features.proxy.routes import ParsedRequest, RouteMatcher, has_word
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.gateway.upstream import Upstream
@@ -21,6 +20,7 @@ from chaoslab.runtime.streams import Inbox
 from chaoslab.systems.target.network import Balancer
 from chaoslab.systems.target.session import POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
+from chaoslab.target_file.matcher import ParsedRequest, RouteMatcher, has_word
 from chaoslab.target_file.model import Target
 from chaoslab_clients.api import JobHandle, Route
 from chaoslab_clients.http.messages import Response, split_url

@@ -18,6 +18,7 @@ import trio
 from cryptography import x509
 
 from chaoslab.config.errors import ConfigError, located
+from chaoslab.devices.traffic import HANDSHAKE_RECORD
 from chaoslab_clients.stacks import HttpVersion
 
 _ALPN: dict[HttpVersion, str] = {"2": "h2", "1.1": "http/1.1"}
@@ -25,7 +26,6 @@ _MOST_FILE_BYTES = 1 << 20
 _PRIVATE_KEY = re.compile(rb"-----BEGIN (?!OPENSSH)[A-Z ]*PRIVATE KEY-----")
 _DER_SEQUENCE = re.compile(rb"\x30[\x80-\x83]|\x30.\x02\x01", re.DOTALL)
 _PKCS12 = re.compile(rb"\x30(\x80|\x82..|\x83...)\x02\x01\x03", re.DOTALL)
-HANDSHAKE_RECORD = b"\x16"
 _DISTRUST = re.compile(r"ALERT_(UNKNOWN_CA|.*CERTIFICATE.*|DECRYPT_ERROR|ACCESS_DENIED)")
 
 

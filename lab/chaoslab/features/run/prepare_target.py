@@ -161,7 +161,7 @@ def _require_possible(spec: RunSpec, target: Target) -> None:
             f"{scenario.origin}: {what} needs the lab's own server, so it cannot run against a "
             "target."
         )
-    if target.submit.stream and spec.strategy.transports[0].route != "events":
+    if target.submit.stream and any(each.route != "events" for each in spec.transports[:1]):
         raise UsageError(
             f"{scenario.origin}: the submit of {target.argument} answers with a stream, which the "
             f"strategy {spec.strategy_name!r} would not read. Use --strategy default."
@@ -172,7 +172,7 @@ def _require_possible(spec: RunSpec, target: Target) -> None:
         for each in TRANSPORTS.values()
         if each.route == route and not each.holds_submit
     ]
-    for transport in (each for each in spec.strategy.transports if each not in usable):
+    for transport in (each for each in spec.transports if each not in usable):
         lack = (
             "cannot have one" if transport.holds_submit else f"has no [{TABLES[transport.route]}]"
         )

@@ -4,9 +4,12 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
 
 import trio
 
+from chaoslab.gateway import MAKES_FOR_HEADER
 from chaoslab.plan.plan import random_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
@@ -34,12 +37,15 @@ from chaoslab_server.ledger import LedgerMark, no_ledger
 from chaoslab_server.saga import SagaStep
 from chaoslab_server.signatures import new_secret
 
+_MAKES_FOR = ContextVar("operation", default="")  # of the request that is being served
+
 
 class ObservedServer:
     """The real server app as a `Process`, with its jobs and messages written to the history."""
 
     def __init__(self, spec: RunSpec, recorder: Recorder) -> None:
         self._flaws = spec.server_flaws
+        self._reads_tags = spec.client is not None
         self._recorder = recorder
         self._random = random_stream(spec.seed, "server")
         self._provider = Provider(spec.scenario.provider, recorder, spec.seed)
@@ -121,6 +127,7 @@ class ObservedServer:
             saga_for=sagas_with(self._flaws),
         )
         app = with_stream_flaws(webhooks.around(app), self._flaws)
+        app = _noting_operations(app) if self._reads_tags else app
         async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:
             webhooks.nursery = nursery
 
@@ -151,9 +158,10 @@ class ObservedServer:
     def _observe(self, job: Job, event: JobEvent) -> None:
         at = self._recorder.now()
         if event.status == "queued":
-            assert job.reference is not None, "devices send their operation as the reference"
+            operation = _MAKES_FOR.get() or job.reference
+            assert operation, "the lab's own apps send their operation as the reference"
             self._unfinished[job.id] = None
-            self._recorder.add(JobCreated(at, job.reference, job.id, job.duration))
+            self._recorder.add(JobCreated(at, operation, job.id, job.duration))
             if job.external:
                 self._provider.take(job)
         elif event.status != "processing":
@@ -167,6 +175,17 @@ class ObservedServer:
     def _observe_message(self, job: Job, data: str) -> None:
         assert job.reference is not None
         self._recorder.add(MessageStored(self._recorder.now(), job.reference, int(data.split()[0])))
+
+
+def _noting_operations(app: Any) -> Any:
+    """The ASGI app, with each request's operation in its context."""
+    tag = MAKES_FOR_HEADER.encode()
+
+    async def noting(scope: Any, receive: Any, send: Any) -> None:
+        _MAKES_FOR.set(dict(scope.get("headers", ())).get(tag, b"").decode())
+        await app(scope, receive, send)
+
+    return noting
 
 
 def step_event(at: float, job: str, step: str, what: LedgerMark, undoes: str | None) -> Event:

@@ -37,7 +37,7 @@ def against_app(spec: RunSpec, target: Target) -> RunSpec:
 
 
 def _tried_by(specs: Sequence[RunSpec]) -> tuple[frozenset[str], bool]:
-    transports = frozenset(used.name for spec in specs for used in spec.strategy.transports)
+    transports = frozenset(used.name for spec in specs for used in spec.transports)
     return transports, any(spec.apps_leave for spec in specs)
 
 

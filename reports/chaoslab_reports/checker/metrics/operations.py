@@ -70,6 +70,10 @@ def _duplicates(operation: Operation) -> int:
     return operation.duplicates
 
 
+def _crashed(operation: Operation) -> bool:
+    return operation.crashes > 0
+
+
 _ALL_SHOWN = "every result was shown"
 _BAD_OUTCOMES = {
     "missed": _bad_outcome(
@@ -202,5 +206,25 @@ METRICS = (
             ),
         ),
         baseline=HarmThreshold("failed jobs", lambda o: o.failed_jobs, lambda run: run.on_target),
+    ),
+    replace(
+        _operations(
+            "crashed",
+            "operations in which the client crashed",
+            _crashed,
+            "Operations in which an exception escaped your own `client`, or it broke its contract. "
+            "Any fails the run, unless expected",
+            Harm(
+                "crashed",
+                "the client crashed",
+                "no client crashed",
+                "An exception escaped the client's own code, or it broke its contract.",
+                lambda operation, _: _crashed(operation),
+                applies=lambda start: bool(start.client),
+                beyond_delay="everywhere",
+            ),
+        ),
+        measure=lambda scope: None if scope.history.start.real_app else scope.total(_crashed),
+        baseline=HarmThreshold("crashes", _crashed, lambda run: bool(run.client)),
     ),
 )

@@ -23,6 +23,8 @@ ROUTES = {
     "socket": "WebSocket",
     "lookup": "look-up by reference",
     "messages": "POST of messages",
+    "connect": "try to connect",
+    "other": "request",
 }
 
 _DIED = "The connection under the {route} died silently ({killer}), and"
@@ -85,6 +87,12 @@ _CAUSES: dict[DelayKind | HarmKind, tuple[str, str]] = {
     "forgotten": ("the server forgot the job", "It had accepted it, and then lost it{by}."),
     "forged-webhook": ("a forged webhook", "The server accepted one that gave this end."),
     "false-end": ("a false end", "The app was told of an end that was not the job's true one."),
+    "misreported": (
+        "a false end",
+        "The client showed an end that was not its job's true one: by its own mistake, or because "
+        "it was told so.",
+    ),
+    "crashed": ("the client's own code", "The timeline has what went wrong in it."),
     "not-resumed": ("no resuming", "The app connected again, and did not say where it had got to."),
     "quick-retries": (
         "too little backoff",
@@ -111,12 +119,15 @@ _KEYS: dict[KeyFailure | None, tuple[str, str]] = {
 _LIMITS: dict[Evidence, str] = {
     "old": "This history is from before lost packets, dead connections and safeguards were "
     "recorded, so it cannot show those, and no safeguard is named. Replay the run to see them.",
+    "client": "The lab sees a client module's requests and what it shows, but not its timers and "
+    "safeguards, so no safeguard is named.",
     "real-app": "A proxy sees neither a real app's screen nor its timers and safeguards, so it "
     "cannot show most causes, and no safeguard is named.",
 }
 _HARMS = {
     "duplicated": "the duplicate",
     "storming": "the storm",
+    "crashed": "the crash",
     "garbled": "the garbled messages",
     "": "the longest delay",
 }

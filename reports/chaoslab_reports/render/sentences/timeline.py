@@ -57,6 +57,8 @@ def explanation(run: Run, timeline: OperationTimeline) -> str:
         lines += ["Where the time went:", *spent, ""]
     for text in conclusion(timeline):
         lines += textwrap.wrap(text, 80, break_on_hyphens=False)
+    if traceback := next((e.traceback for e in timeline.record.crashes if e.traceback), ""):
+        lines += ["", *traceback.splitlines()]
     if run.verdict == "inconclusive":
         lines += textwrap.wrap(f"This run is inconclusive: {'; '.join(run.reasons)}.", 80)
     if run.replay:
@@ -98,6 +100,7 @@ def outcome_label(operation: Operation) -> str:
         "overdue": "an overdue job",
         "failed": "a job that a fault made fail",
         "storming": "a polling storm",
+        "crashed": "a crash of the client",
         "garbled": "garbled messages",
         "uncompensated": counted(operation.work.compensations_missed, "missed compensation"),
     }
@@ -200,6 +203,8 @@ def _act(timeline: OperationTimeline, entry: TimelineEntry) -> tuple[str, str]:
             return "device", _attempt(event) + f", {counted(lost, 'packet')} lost" * bool(
                 lost
             ) + took
+        case h.ClientCrashed():
+            return "device", f"{timeline.start.client} {event.problem}"
         case h.ReaderStopped():
             return "device", "the stream reader gives up"
         case h.SentOnDeadConnection():
@@ -294,7 +299,9 @@ def _outcome(timeline: OperationTimeline) -> str:
     run_end = f"the run ended at {timeline.run_ended_at:.1f} s"
     done_at, shown_at = operation.server_done_at, operation.shown_at
     said = listed(
-        ("an error" if end.state == "error" else f'"{end.state}"') + f" at {end.at:.1f} s"
+        ("an error" if end.state == "error" else f'"{end.state}"')
+        + f" for job {_short(end.job or '')}" * bool(timeline.start.client and end.job)
+        + f" at {end.at:.1f} s"
         for end in record.ends_shown
     )
     truth = listed(

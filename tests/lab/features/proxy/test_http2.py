@@ -11,9 +11,9 @@ import pytest
 import trio
 from h2.connection import H2Connection
 
+from chaoslab.devices.traffic import TrafficReader
 from chaoslab.features.proxy import device
 from chaoslab.features.proxy.tls import load_certificate
-from chaoslab.features.proxy.traffic import TrafficReader
 from chaoslab.scenario.faults import read_fault
 from chaoslab.scenario.model import DeviceSettings
 from chaoslab.target_file.load import parse_target

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chaoslab.features.proxy.anonymise import SubmitBody
-from chaoslab.features.proxy.routes import ParsedRequest, RouteMatcher, is_echo
 from chaoslab.features.proxy.translator import Addresses
 from chaoslab.target_file.load import parse_target
+from chaoslab.target_file.matcher import ParsedRequest, RouteMatcher, is_echo
 from chaoslab_clients.http.events import Headers, RequestHead
 
 REWRITTEN = [

@@ -1,14 +1,13 @@
-"""Reads the bytes on one of the app's sockets, in either version of HTTP, and changes none."""
+"""Reads the bytes on a socket of an app that is not the lab's, in either version of HTTP."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from math import inf
+from typing import Generic, Protocol, TypeVar
 
 from wsproto import ConnectionType, events
 from wsproto.connection import Connection, ConnectionState
 
-from chaoslab.features.proxy.exchange import AppExchange
-from chaoslab.features.proxy.tls import HANDSHAKE_RECORD
 from chaoslab_clients.http.events import (
     Data,
     EndOfMessage,
@@ -23,19 +22,53 @@ from chaoslab_clients.http.messages import MAX_BODY_BYTES
 from chaoslab_clients.stacks import HttpVersion
 from chaoslab_reports.history.events import RequestEnding
 
+HANDSHAKE_RECORD = b"\x16"  # the first byte of TLS
 
-class TrafficReader:
+
+class Inspector(Protocol):
+    """Reads the body of one answer, or the messages of a WebSocket."""
+
+    def continued(self, data: bytes) -> None: ...
+
+    def message(self, text: str) -> None: ...
+
+    def app_said(self, text: str) -> None: ...
+
+    def unreadable(self) -> None: ...
+
+
+class Exchange(Protocol):
+    """One request and its answer, as they pass the app's socket."""
+
+    received_bytes: int  # of the answer's body
+
+    @property
+    def inspector(self) -> Inspector | None: ...
+
+    def sent(self, data: bytes) -> None: ...
+
+    def sent_all(self) -> None: ...
+
+    def answer_began(self, head: ResponseHead) -> Inspector | None: ...
+
+    def over(self, ending: RequestEnding) -> None: ...
+
+
+E = TypeVar("E", bound=Exchange)
+
+
+class TrafficReader(Generic[E]):
     """Follows each stream of one connection, both ways, and tells the stream's exchange.
 
     `begin` makes the exchange for a request, and `warn` takes what is wrong with the connection.
     """
 
     def __init__(
-        self, begin: Callable[[RequestHead, HttpVersion], AppExchange], warn: Callable[[str], None]
+        self, begin: Callable[[RequestHead, HttpVersion], E], warn: Callable[[str], None]
     ) -> None:
         self.http: HttpVersion = "1.1"
-        self.unanswered: dict[int, AppExchange] = {}  # by stream, the oldest first
-        self._sending: dict[int, AppExchange] = {}  # an answer may end before its request does
+        self.unanswered: dict[int, E] = {}  # by stream, the oldest first
+        self._sending: dict[int, E] = {}  # an answer may end before its request does
         self._begin, self._warn = begin, warn
         self._first_bytes: bytes | None = b""  # None once the protocol is known
         self._requests: RequestReader | Http2Reader | None = RequestReader()
@@ -123,7 +156,7 @@ class TrafficReader:
             self._sending.pop(stream, None)
             self._end(stream, "abandoned")
 
-    def _take_for_app(self, event: HttpEvent, exchange: AppExchange) -> None:
+    def _take_for_app(self, event: HttpEvent, exchange: E) -> None:
         if isinstance(event, ResponseHead):
             self._answer_began(exchange, event)
         elif isinstance(event, EndOfMessage):
@@ -140,7 +173,7 @@ class TrafficReader:
         if exchange := self.unanswered.pop(stream, None):
             exchange.over(ending)
 
-    def _answer_began(self, exchange: AppExchange, head: ResponseHead) -> None:
+    def _answer_began(self, exchange: E, head: ResponseHead) -> None:
         reader = exchange.answer_began(head)
         if reader and head.status == 101:
             self._up = _WebSocketReader(ConnectionType.SERVER, reader.app_said, lambda: None)
