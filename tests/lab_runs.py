@@ -47,7 +47,7 @@ def play(text, strategy="default", seed=1):
     return Played(assess(events), events)
 
 
-def try_in_turn(schedules, blank, seed, choices, number):
+def try_in_turn(schedules, hunt, number):
     """Stands in for a hunt's draw. It is here so that a worker that is not forked can import it."""
     return try_schedule(schedules[number - 1])
 

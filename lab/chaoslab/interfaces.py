@@ -12,7 +12,7 @@ from typing import Literal, Protocol
 
 import trio
 
-from chaoslab.errors import LabError
+from chaoslab.errors import LabError, UsageError
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.ordering import Moment, Turns
@@ -118,6 +118,10 @@ class System(ABC):
     def draining(self, fault: int) -> AbstractContextManager[None]:
         """Drains whatever holds the devices' connections, and at its end cuts those left."""
         return self.gateway.draining(fault)
+
+    def slowed(self, delay: float) -> AbstractContextManager[None]:
+        """Makes each small step of the server's code take about that long, meanwhile."""
+        raise UsageError("The `slow-server` fault needs a target file with `app`.")
 
     def record_end(self) -> None:  # noqa: B027 (most have nothing)
         """Records what is known only once the run is over."""

@@ -8,9 +8,15 @@ from chaoslab.cli.options import Browser, Http, Mobile, Out, Seed, option
 
 
 def hunt(
-    strategy: Annotated[str, option("NAME", "The strategy to break.")] = "default",
+    strategy: Annotated[
+        str | None,
+        option("NAME", "The strategy to break. Default: default, or with --target, none."),
+    ] = None,
     scenario: Annotated[
         str | None, option("FILE", "A scenario that defines the strategy, if not built in.")
+    ] = None,
+    target: Annotated[
+        str | None, option("FILE", "A target file with `app`, in place of the lab's server.")
     ] = None,
     schedules: Annotated[
         int, option("COUNT", "How many schedules to try.", min=1, max=1_000_000)
@@ -29,11 +35,16 @@ def hunt(
     an option or the scenario fixes them. Harm that needs one stack and one protocol can take a few
     hundred schedules to find.
 
+    With --target or your own client, other schedules aim at the submit, the subscription and the
+    job's end, or stay away for up to 23 hours.
+
     A hunt sends no messages, and of the server flaws it can try only memory-only.
     """
     from chaoslab.features.hunt.run import hunt_for_harm
 
     fixed = {"http": http, "mobile": mobile, "browser": browser, "kind": kind}
     raise typer.Exit(
-        hunt_for_harm(strategy, scenario, schedules=schedules, seed=seed, out=out, **fixed)
+        hunt_for_harm(
+            strategy, scenario, target=target, schedules=schedules, seed=seed, out=out, **fixed
+        )
     )

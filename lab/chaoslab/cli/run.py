@@ -97,6 +97,7 @@ def run(
     """
     from chaoslab.features.run.play import run_scenarios
     from chaoslab.features.run.prepare_workers import read_layout
+    from chaoslab.plan.possible import require_possible
     from chaoslab.plan.selection import select_runs
     from chaoslab.scenario.load import without_file
     from chaoslab.systems.reference.backends.requirements import moved_to, require_backends
@@ -133,6 +134,8 @@ def run(
         specs = [moved_to(backend, spec) for spec in specs]
     if not target:
         require_backends(specs)
+        for spec in specs:
+            require_possible(spec, None)
     layout = read_layout(specs, workers or 0, listen, web)
     if nginx:
         from chaoslab.systems.reference.nginx import with_real_nginx

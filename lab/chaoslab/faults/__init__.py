@@ -17,5 +17,6 @@ FAULT_MODULES = (
     "chaoslab.faults.deploy",
     "chaoslab.faults.stream_cap",
     "chaoslab.faults.restart",
+    "chaoslab.faults.slow_server",
     "chaoslab.faults.worker_crash",
 )

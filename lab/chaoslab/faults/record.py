@@ -20,6 +20,7 @@ from chaoslab_reports.history.events import BY_HAND, DeviceKind, ExposureRule, F
 
 Anchor = Literal["tap", "accepted"]
 _ROUND_TIMES = (0.0, 1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0)
+_LONG_TIMES = tuple(60.0 * minutes for minutes in (20, 40, 90, 180, 420, 780))
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ def plainer_times(time: float) -> list[float]:
     """Times to try in place of one: round ones first, then the same with fewer digits."""
     if time in _ROUND_TIMES:
         return [other for other in _ROUND_TIMES if other < time]
-    rounder = (round(time, digits) for digits in (0, 1, 2))
+    if time > _LONG_TIMES[0]:
+        return [1.0, _ROUND_TIMES[-1], *(other for other in _LONG_TIMES if other < time)]
+    rounder = (round(time, digits) for digits in (0, 1, 2, 3))
     return [*(t for t in _ROUND_TIMES if t <= max(10, 3 * time)), *rounder]
 
 
@@ -91,6 +94,8 @@ DEVICE = Component[Device]("device", ("waiting", "touched"))
 APP = Component[ControlledDevice]("app", ("waiting", "touched"))
 GATEWAY = Component[System]("gateway", ("refused", "touched"), is_shared=True)
 SERVER = Component[System]("server", ("server", "refused"), is_shared=True, needs_own_server=True)
+# Of a target's `app`, which the lab runs step by step.
+SERVER_CODE = Component[System]("server", ("waiting",), is_shared=True, needs_own_server=True)
 WORKER = Component[System]("worker", ("server",), is_shared=True, needs_own_server=True)
 
 

@@ -172,7 +172,7 @@ def test_shrinking_tries_no_schedule_that_is_refused(monkeypatch):
     start = try_schedule(parse(text, "found"))
     tried = []
 
-    def harmless(schedule):
+    def harmless(schedule, server):
         tried.append(try_schedule(schedule))
         return shrink.Trial(schedule)
 

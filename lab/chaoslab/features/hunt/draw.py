@@ -1,6 +1,6 @@
 """Random schedules. A schedule is a scenario whose faults all heal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any, get_args
@@ -8,6 +8,7 @@ from typing import Any, get_args
 from chaoslab.config.errors import located
 from chaoslab.config.times import Range
 from chaoslab.faults.record import Anchor, Fault, FaultType, fault_types, log_uniform
+from chaoslab.features.hunt.accepted import DOUBLE_TAP
 from chaoslab.plan.plan import random_stream
 from chaoslab.scenario.model import STACK_KEYS, DeviceMix, DeviceSettings, JobSettings, Scenario
 from chaoslab.scenario.schema import KEYS
@@ -63,14 +64,28 @@ def blank_schedule(source: Scenario, strategy: str) -> Scenario:
     )
 
 
+def may_have_key(schedule: Scenario) -> bool:
+    """Whether its strategy sends an idempotency key, as far as the lab can know."""
+    strategy = schedule.strategies[schedule.compare[0]]
+    return not isinstance(strategy, Strategy) or strategy.idempotency_key
+
+
 def draw_schedule(
-    blank: Scenario, seed: int, number: int, choices: Choices = ALL_CHOICES
+    blank: Scenario,
+    seed: int,
+    number: int,
+    choices: Choices = ALL_CHOICES,
+    job_s: float = 0.0,
+    without: Collection[str] = (),
 ) -> Scenario:
-    """The schedule of that number. It does not depend on which were drawn before."""
+    """The schedule of that number. It does not depend on which were drawn before.
+
+    `job_s` is the length of a target's job, which the target decides. `without` names kinds of
+    fault to leave out, or `DOUBLE_TAP`.
+    """
     random = random_stream(seed, "schedule", number)
     devices = _devices(random, choices["kind"])
-    strategy = blank.strategies[blank.compare[0]]
-    if isinstance(strategy, Strategy) and not strategy.idempotency_key:
+    if not may_have_key(blank) or DOUBLE_TAP in without:
         # It would be a duplicate with no fault at all, and hide what the faults do.
         devices = replace(devices, tap_again_after=None)
     length = log_uniform(random, 0.2, 120)
@@ -79,8 +94,10 @@ def draw_schedule(
         failure_rate=random.choice((0.0, 0.0, 0.5, 1.0)),
         progress_events=random.choice((0, 1, 3, 10)),
     )
-    slots = range(random.randint(1, 4))
-    faults = tuple(_fault(*_kind(seed, number, slot, devices), devices, length) for slot in slots)
+    if job_s:
+        job, length = blank.job, job_s
+    kinds = (_kind(seed, number, slot, devices, without) for slot in range(random.randint(1, 4)))
+    faults = tuple(_fault(*kind, devices, length) for kind in kinds)
     schedule = replace(blank, devices=devices, job=job, faults=faults)
     for key in STACK_KEYS:
         value = random_stream(seed, "schedule", number, key).choice(choices[key])
@@ -105,14 +122,15 @@ def _devices(random: Random, allowed: Sequence[str]) -> DeviceSettings:
 
 
 def _kind(
-    seed: int, number: int, slot: int, devices: DeviceSettings
+    seed: int, number: int, slot: int, devices: DeviceSettings, without: Collection[str]
 ) -> tuple[FaultType[Any, Any], Random]:
     """The kind of a schedule's fault, and the stream from which to draw the rest of that fault.
 
     Each kind bids from a stream of its own, and the highest wins. All that can hit these devices
     are equally likely, and a new kind changes only the faults that it wins.
     """
-    hunted = [k for k in fault_types().values() if k.hunted and k.can_hit(*devices.kinds())]
+    hunted = [k for k in fault_types().values() if k.hunted and k.name not in without]
+    hunted = [kind for kind in hunted if kind.can_hit(*devices.kinds())]
     bidders = [(kind, random_stream(seed, "schedule", number, slot, kind.name)) for kind in hunted]
     return max(bidders, key=lambda bidder: bidder[1].random())
 

@@ -1,90 +1,70 @@
-"""`chaoslab hunt`: the search, what it prints and the files that it keeps."""
+"""`chaoslab hunt`: what it is asked for, what it prints and the files that it keeps."""
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, get_args
 
-from chaoslab.engines.sim.pool import Pool, worker_pool
+from chaoslab.config.times import write_range
+from chaoslab.engines.sim.pool import worker_pool
+from chaoslab.engines.sim.twice import play_again
 from chaoslab.errors import LabError, UsageError
-from chaoslab.features.hunt.draw import Choices, blank_schedule, choices_of, draw_schedule
-from chaoslab.features.hunt.shrink import shrink
-from chaoslab.features.hunt.trial import Trial, play, try_schedule
+from chaoslab.features.hunt.draw import Choices, blank_schedule, choices_of
+from chaoslab.features.hunt.search import NO_FILE, Hunt, Search, server_of
+from chaoslab.features.hunt.server import REFERENCE, Server
+from chaoslab.features.hunt.strategies import strategy_of
+from chaoslab.features.hunt.trial import Apart, Trial
 from chaoslab.plan.selection import require_strategy
 from chaoslab.runtime.progress import progress_bar
+from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.describe import describe_fault
 from chaoslab.scenario.flaws import FLAWS
-from chaoslab.scenario.load import load, parse, say_what_it_hides
+from chaoslab.scenario.load import load, say_what_it_hides
 from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab.store.out_folder import OutFolder, claim
-from chaoslab.store.run_folder import FOUND, NO_REMEDY
+from chaoslab.store.run_folder import FOUND
 from chaoslab.store.shell_quoting import run_command
+from chaoslab.target_file.load import load_target
 from chaoslab_clients.stacks import STACKS
 from chaoslab_clients.strategy import BUILT_IN
 from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.analysis.timeline import timeline_of
+from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.checker.run import assess
-from chaoslab_reports.history.events import Event
+from chaoslab_reports.history.events import Diverged, Event
+from chaoslab_reports.render.sentences.own_code import divergence_lines
 from chaoslab_reports.render.sentences.timeline import explanation, outcome_label
 from chaoslab_reports.stats.confidence import bound
-from chaoslab_reports.wording import counted, listed
+from chaoslab_reports.wording import counted, listed, seconds
 
-UNJUDGED = "unjudged.toml"
 UNFINISHED = "unfinished.toml"  # a harmful schedule, from a hunt that was cut short
-_FILES = (FOUND, NO_REMEDY, UNJUDGED, UNFINISHED)
+_FILES = (FOUND, UNFINISHED, *(f"{reason}.toml" for reason in get_args(Apart)))
+# Each follows "in 3 schedules".
+_COUNTED_APART: dict[Apart, str] = {
+    "begun-again": "a job that a restart had cut short was begun again. That is safe only if its "
+    "steps can be repeated",
+    "own-failure": "a job failed, as some of this app's jobs do without faults",
+    "accepted": "there was harm of a kind that [check] accepts",
+}
 
 
-@dataclass
-class Search:
-    """One hunt, and how far it has got. It stops at the first harm that has a remedy."""
+class _Replay(NamedTuple):
+    """A schedule's history, and where a second run of it first differed."""
 
-    blank: Scenario
-    seed: int
-    choices: Choices
-    tried: int = 0  # schedules that did no harm, or only harm with no remedy
-    met_a_fault: int = 0  # schedules in which a fault had its effect on an operation
-    operations: int = 0
-    harmful: Trial | None = None  # the schedule after those, as it was drawn
-    shrunk: Trial | None = None
-    unjudged: Trial | None = None  # the schedule after those, if it could not be judged
-    no_remedy: list[Trial] = field(default_factory=list)
-    example: Trial | None = None  # the first of those, shrunk
-
-    def run(self, pool: Pool, schedules: int, show_progress: Callable[[float], None]) -> None:
-        """Tries schedules in the order of their numbers, so no result depends on the cores."""
-        work = partial(_try_number, self.blank, self.seed, self.choices)
-        shrunk = partial(shrink, choices=self.choices)
-        for trial in pool.in_order(work, range(1, schedules + 1)):
-            if trial.problem:
-                self.unjudged = trial
-                return
-            if trial.no_remedy:
-                self.no_remedy.append(trial)
-            elif trial.harmed:
-                self.harmful = trial
-                self.shrunk = pool.submit(shrunk, trial).result()
-                return
-            self.tried += 1
-            if not trial.harmed:
-                self.met_a_fault += trial.met_a_fault
-                self.operations += trial.operations
-            show_progress(self.tried / schedules)
-        if self.no_remedy:
-            self.example = pool.submit(shrunk, self.no_remedy[0]).result()
-
-
-def _try_number(blank: Scenario, seed: int, choices: Choices, number: int) -> Trial:
-    return try_schedule(draw_schedule(blank, seed, number, choices))
+    events: list[Event]
+    diverged: Diverged | None
 
 
 def hunt_for_harm(
-    strategy: str,
+    strategy: str | None,
     scenario: str | None,
     *,
+    target: str | None = None,
     schedules: int,
     seed: int,
     out: Path | None,
@@ -94,8 +74,8 @@ def hunt_for_harm(
 
     `fixed` holds the options that take a key out of the draw, such as `http`.
     """
-    source = parse('duration = "1m"', "found") if scenario is None else load(scenario)
-    search = Search(_blank_for(strategy, source, scenario), seed, choices_of(source, fixed))
+    source = NO_FILE if scenario is None else load(scenario)
+    search = Search(_hunt_of(strategy, source, scenario, target, seed, choices_of(source, fixed)))
     with claim(out) if out else nullcontext() as claimed:
         if claimed:
             _require_writable(claimed, scenario)
@@ -103,47 +83,128 @@ def hunt_for_harm(
             title = f"Trying {counted(schedules, 'schedule')}"
             with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
                 search.run(pool, schedules, show_progress)
-                case = search.shrunk
-                events = pool.submit(play, case.schedule).result() if case else []
+                shown = search.shrunk or (search.first if search.hunt.runs_own_code else None)
+                work = partial(_replay, search.hunt)
+                replay = pool.submit(work, shown.schedule).result() if shown else _Replay([], None)
         except (KeyboardInterrupt, LabError) as error:
             raise _cut_short(search, schedules, claimed, error) from None
-        return _conclude(search, events, claimed)
+        return _conclude(search, replay, claimed)
 
 
-def _conclude(search: Search, events: Sequence[Event], out: OutFolder | None) -> int:
+def _hunt_of(
+    strategy: str | None,
+    source: Scenario,
+    file: str | None,
+    target_file: str | None,
+    seed: int,
+    choices: Choices,
+) -> Hunt:
+    if target_file is None:
+        return Hunt.of_strategy(
+            _blank_for(strategy or "default", source, file), REFERENCE, seed, choices
+        )
+    target = load_target(target_file)
+    if not target.app:
+        raise UsageError(
+            f"{target.argument}: a hunt needs the virtual clock, and so `app` in place of "
+            "`base_url`. For a server on sockets, use `chaoslab verify`."
+        )
+    if strategy is not None:
+        blank = _blank_for(strategy, source, file)
+        return Hunt.of_strategy(blank, server_of(target, blank=blank), seed, choices)
+    if source.own_strategies:
+        raise UsageError(
+            f"{file} defines {listed(source.own_strategies)}. Name one with --strategy, or leave "
+            "out --scenario to put the server alone on trial."
+        )
+    hunt = Hunt.of_server(source, server_of(target), seed, choices)
+    ways = listed(strategy_of(each).transport for each in hunt.blanks)
+    took = seconds(hunt.server.job_s)
+    print(f"Hunting {target.app.entry} over {ways}. A job takes {took}.", file=sys.stderr)
+    return hunt
+
+
+def _replay(hunt: Hunt, schedule: Scenario) -> _Replay:
+    events = hunt.server.play(schedule)
+    spec = hunt.server.spec_of(schedule)
+    return _Replay(events, play_again(spec, events) if hunt.runs_own_code else None)
+
+
+def _conclude(search: Search, replay: _Replay, out: OutFolder | None) -> int:
     """Gives the result. An earlier hunt's case goes, since it could be taken for this one's."""
-    if search.harmful and (case := search.shrunk) and case.harmed:
-        number = search.tried + 1
-        print(_findings(number, search.harmful, case))
-        text = (
-            f"Shrunk from schedule {number} of a hunt with seed {search.seed}: "
-            f"an operation was {outcome_label(case.harmed)}"
-        )
-        path = _keep(out, FOUND, replace(case.schedule, description=text), replaces=_FILES)
-        print(f"Written to {path}", end="\n\n")
-        run = assess(events, replay=run_command(path))
-        print(explanation(run, timeline_of(events, case.harmed.id)))
+    hunt = search.hunt
+    if search.harmful and search.shrunk:
+        _tell_of_harm(search, search.harmful, search.shrunk, replay, out)
         return EXIT_STATUS["fail"]
-    if search.unjudged:
-        path = _keep(out, UNJUDGED, search.unjudged.schedule, replaces=_FILES)
-        raise LabError(
-            f"Schedule {search.tried + 1:,} could not be judged: {search.unjudged.problem}\n"
-            f"Replay: {run_command(path)}"
-        )
     if out:
         out.update([], remove=_FILES)
-    if search.met_a_fault:
+    if search.met_a_fault and not search.broken:
         print(_survival(search))
-    if example := search.example:
-        text = f"From a hunt with seed {search.seed}: a late result, with no remedy in a page"
-        path = _keep(out, NO_REMEDY, replace(example.schedule, description=text))
-        print(_counted_apart(search, example), f"Replay: {run_command(path)}", sep="\n")
+        _say_if_it_differs(replay, "so a hunt may miss what another one finds")
+    for reason, count in Counter(each.apart for each in search.apart).items():
+        if reason and reason != "unjudged" and not search.broken:
+            _tell_apart(search, reason, count, out)
+    if unjudged := search.unjudged:
+        path = _keep(out, "unjudged.toml", unjudged.schedule)
+        count = sum(bool(each.problem) for each in search.apart)
+        which = f"Inconclusive: {counted(count, 'schedule')} could not be judged. In the first,"
+        if search.broken:
+            which = f"Schedule {search.tried + 1:,} could not be judged:"
+        raise LabError(f"{which} {unjudged.problem}\nReplay: {_command(path, hunt.server)}")
     if not search.met_a_fault:
-        but = " that it survived" * bool(example)
+        but = " that it survived" * bool(search.apart)
         raise LabError(
             f"Inconclusive: no fault had any effect on an operation{but}. Raise --schedules."
         )
     return EXIT_STATUS["pass"]
+
+
+def _tell_of_harm(
+    search: Search, drawn: Trial, case: Trial, replay: _Replay, out: OutFolder | None
+) -> None:
+    assert case.harmed
+    number, label = search.tried + 1, outcome_label(case.harmed)
+    print(_findings(search.hunt, number, drawn, case))
+    text = (
+        f"Shrunk from schedule {number} of a hunt with seed {search.hunt.seed}: "
+        f"an operation was {label}"
+    )
+    path = _keep(out, FOUND, replace(case.schedule, description=text), replaces=_FILES)
+    print(f"Written to {path}", end="\n\n")
+    command = _command(path, search.hunt.server)
+    run = assess(replay.events, replay=command)
+    harms = next((each.harms for each in run.operations if each.id == case.harmed.id), None)
+    if harms == case.harmed.harms:
+        _say_if_it_differs(replay, "so the file may not show this harm each time")
+        print(explanation(run, timeline_of(replay.events, case.harmed.id)))
+    else:
+        print(
+            f"The file does not replay: an operation was {label} in one run, and not in the next."
+        )
+        _say_if_it_differs(replay, "which is why")
+        print(f"Try it: {command}")
+
+
+def _say_if_it_differs(replay: _Replay, consequence: str) -> None:
+    if replay.diverged:
+        warning = f"Warning: two runs of one schedule differed, {consequence}."
+        print(warning, *divergence_lines(replay.diverged), sep="\n", end="\n\n")
+
+
+def _tell_apart(search: Search, reason: Apart, count: int, out: OutFolder | None) -> None:
+    if search.no_remedy and reason == "no-remedy":
+        example, what = search.no_remedy, "a late result, with no remedy in a page"
+        print(_without_remedy(search, example))
+    else:
+        example, what = next(e for e in search.apart if e.apart == reason), _COUNTED_APART[reason]
+        print(f"Counted apart: in {counted(count, 'schedule')} {what}.")
+    text = f"From a hunt with seed {search.hunt.seed}: {what}"
+    path = _keep(out, f"{reason}.toml", replace(example.schedule, description=text))
+    print(f"Replay: {_command(path, search.hunt.server)}")
+
+
+def _command(path: Path, server: Server) -> str:
+    return run_command(path, *server.replay_options)
 
 
 def _blank_for(typed: str, source: Scenario, file: str | None) -> Scenario:
@@ -186,7 +247,7 @@ def _cut_short(
         path = _keep(out, UNFINISHED, trial.schedule)
         said += (
             f" Harm was found: an operation was {outcome_label(trial.harmed)}. "
-            f"Replay: {run_command(path)}"
+            f"Replay: {_command(path, search.hunt.server)}"
         )
     return LabError(said)
 
@@ -195,35 +256,47 @@ def _keep(
     out: OutFolder | None, name: str, schedule: Scenario, replaces: Sequence[str] = ()
 ) -> Path:
     with nullcontext(out) if out else claim(None) as folder:
-        folder.update([(name, write_scenario(schedule).encode())], remove=replaces)
+        folder.update([(name, write_scenario(schedule, folder.path).encode())], remove=replaces)
     return folder.path / name
 
 
-def _findings(number: int, drawn: Trial, shrunk: Trial) -> str:
+def _findings(hunt: Hunt, number: int, drawn: Trial, shrunk: Trial) -> str:
     schedule = shrunk.schedule
     before, after = (
         f"{counted(each.devices.count, 'device')} and {counted(len(each.faults), 'fault')}"
         for each in (drawn.schedule, schedule)
     )
     size = f"It has {after}" if before == after else f"It shrank from {before} to {after}"
-    lines = [f"Schedule {number:,} harms {schedule.compare[0]}. {size}."]
-    return "\n".join([*lines, *_described(schedule)])
+    victim = schedule.compare[0]
+    verdict = f"breaks {hunt.name}" if hunt.tries_server else f"harms {victim}"
+    lines = [f"Schedule {number:,} {verdict}. {size}.", *_described(schedule)]
+    if again := schedule.devices.tap_again_after:
+        lines.append(f"  a second tap after {write_range(again)}")
+    if hunt.tries_server and strategy_of(schedule).watchdog is None:
+        lines.append(
+            "The app has no watchdog, which would hide a lost end behind a delay. No fault here "
+            "silences a connection, so it needs none."
+        )
+    return "\n".join(lines)
 
 
 def _described(schedule: Scenario) -> list[str]:
-    stacks = (schedule.devices.stack_of(kind).words for kind in schedule.devices.kinds())
-    setup = f"Over HTTP/{schedule.network.http}, with {listed(dict.fromkeys(stacks))}"
+    kinds = dict.fromkeys(schedule.devices.kinds())
+    on = f"with {listed(schedule.devices.stack_of(kind).words for kind in kinds)}"
+    if isinstance(schedule.strategies[schedule.compare[0]], ClientModule):
+        on = f"on a {listed(kinds)} device"
+    setup = f"Over HTTP/{schedule.network.http}, {on}"
     return [f"  {line}" for line in (setup, *map(describe_fault, schedule.faults))]
 
 
-def _counted_apart(search: Search, example: Trial) -> str:
+def _without_remedy(search: Search, example: Trial) -> str:
+    late = [trial.schedule for trial in search.apart if trial.apart == "no-remedy"]
     setups = Counter(
-        f"{each.devices.stack_of('web').words} over HTTP/{each.network.http}"
-        for each in (trial.schedule for trial in search.no_remedy)
+        f"{each.devices.stack_of('web').words} over HTTP/{each.network.http}" for each in late
     )
     where = listed(f"{count:,} on {setup}" for setup, count in setups.most_common())
     summary = (
-        f"Counted apart: in {counted(len(search.no_remedy), 'schedule')} a page showed a result "
+        f"Counted apart: in {counted(len(late), 'schedule')} a page showed a result "
         f"late, and has no remedy ({where}). There is no harm when the browser is made to honour "
         "the strategy's keys. For example:"
     )
@@ -231,18 +304,32 @@ def _counted_apart(search: Search, example: Trial) -> str:
 
 
 def _survival(search: Search) -> str:
-    choices = search.choices
-    survived = f"{search.tried - len(search.no_remedy):,} of " * bool(search.no_remedy)
-    names = choices["mobile"] * (choices["kind"] != ("web",))
-    names += choices["browser"] * (choices["kind"] != ("mobile",))
+    hunt = search.hunt
+    survived = f"{search.tried - len(search.apart):,} of " * bool(search.apart)
     return (
-        f"{search.blank.compare[0]} survived {survived}{counted(search.tried, 'schedule')} (seed "
-        f"{search.seed}, {counted(search.operations, 'operation')}): "
-        "no operation came to harm.\n"
-        f"They were drawn from {listed(f'HTTP/{each}' for each in choices['http'])}, with models "
-        f"of {listed(STACKS[name].words for name in names)}."
-        f"{' iOS is unmeasured.' * (choices['kind'] != ('web',))}\n"
+        f"{hunt.name} survived {survived}{counted(search.tried, 'schedule')} (seed "
+        f"{hunt.seed}, {counted(search.operations, 'operation')}): no operation came to harm.\n"
+        f"{_scope(hunt)}\n"
         f"A fault had its effect on an operation in {search.met_a_fault:,} of them. "
         f"The share of such schedules that do harm could still be {bound(0, search.met_a_fault)} "
         "(95% confidence)."
     )
+
+
+def _scope(hunt: Hunt) -> str:
+    """What the schedules were drawn from, and what the hunt could not see."""
+    choices, target = hunt.choices, hunt.server.target
+    drawn = f"They were drawn from {listed(f'HTTP/{each}' for each in choices['http'])}"
+    if hunt.has_own_client:
+        lines = [f"{drawn}, on the client's own network stack."]
+    else:
+        names = choices["mobile"] * (choices["kind"] != ("web",))
+        names += choices["browser"] * (choices["kind"] != ("mobile",))
+        models = listed(STACKS[name].words for name in names)
+        lines = [f"{drawn}, with models of {models}."]
+        lines[0] += " iOS is unmeasured." * (choices["kind"] != ("web",))
+    if target and target.accept:
+        lines.append(f"They left out what [check] accepts: {listed(target.accept)}.")
+    if target and not (target.executions or target.submit.harmless_repeats):
+        lines.append(f"Note: {UNOBSERVED}.")
+    return "\n".join(lines)

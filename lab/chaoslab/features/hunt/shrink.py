@@ -8,19 +8,22 @@ from typing import Any
 from chaoslab.config.times import Range
 from chaoslab.faults.record import Fault, plainer_times
 from chaoslab.features.hunt.draw import ALL_CHOICES, Choices, with_key
-from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
+from chaoslab.features.hunt.server import REFERENCE, REPLAY_SEED, Server
+from chaoslab.features.hunt.trial import Trial, try_schedule
 from chaoslab.plan.plan import make_plan
 from chaoslab.scenario.model import STACK_KEYS, DeviceSettings, JobSettings, Scenario
 
 
-def shrink(trial: Trial, choices: Choices = ALL_CHOICES) -> Trial:
+def shrink(trial: Trial, choices: Choices = ALL_CHOICES, server: Server = REFERENCE) -> Trial:
     """The plainest schedule that still does harm. None is tried twice, so this ends.
 
-    Harm that has a remedy never shrinks into harm that has none, nor the other way round.
+    Harm never shrinks into what is counted apart, nor the other way round.
     """
     tried = set()
     while True:
         for schedule in _plainer(trial, choices):
+            if server.target:  # which decides what its jobs are like
+                schedule = replace(schedule, job=trial.schedule.job)
             key = schedule.devices, schedule.job, schedule.faults, schedule.network
             if key in tried:
                 continue
@@ -28,8 +31,8 @@ def shrink(trial: Trial, choices: Choices = ALL_CHOICES) -> Trial:
             can_hit = all(f.type.can_hit(*schedule.devices.kinds()) for f in schedule.faults)
             if schedule == trial.schedule or not can_hit:
                 continue
-            other = try_schedule(schedule)
-            if other.harmed and other.no_remedy == trial.no_remedy:
+            other = try_schedule(schedule, server)
+            if other.harmed and other.apart == trial.apart:
                 trial = other
                 break
         else:

@@ -10,8 +10,8 @@ from pathlib import Path
 from chaoslab.config.times import write_time
 from chaoslab.engines.live.toxiproxy import program as toxiproxy_program
 from chaoslab.errors import UsageError
-from chaoslab.faults.record import SERVER
 from chaoslab.plan.plan import make_plan
+from chaoslab.plan.possible import require_possible
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timing import idle_faults, time_needed, turns, unended_operations
 from chaoslab.scenario.describe import describe_fault
@@ -20,8 +20,7 @@ from chaoslab.systems.target.against import against_app, preflight_for
 from chaoslab.systems.target.deployment import started
 from chaoslab.systems.target.session import TargetError, new_salt
 from chaoslab.target_file.load import require_permission
-from chaoslab.target_file.model import TABLES, Preflight, Target
-from chaoslab_clients.transports import TRANSPORTS
+from chaoslab.target_file.model import Preflight, Target
 from chaoslab_reports.checker.causes import UNOBSERVED
 from chaoslab_reports.wording import listed
 
@@ -40,7 +39,7 @@ def prepare_target(
     A server that the lab starts is up until the end of the block.
     """
     for spec in specs:
-        _require_possible(spec, target)
+        require_possible(spec, target)
     if not target.app:
         _require_consent(target, specs, allow_remote=allow_remote, workers=workers)
     # The preflight may make a real job, so whatever can be refused is refused first.
@@ -136,48 +135,3 @@ def _try_a_job(target: Target, specs: Sequence[RunSpec]) -> list[RunSpec]:
 
 def job_time(target: Target, preflight: Preflight) -> str:
     return f"{preflight.took:.1f} s" + " of virtual time" * bool(target.app)
-
-
-def _require_possible(spec: RunSpec, target: Target) -> None:
-    scenario = spec.scenario
-    for fault in (fault for fault in scenario.faults if fault.type.hits.needs_own_server):
-        if fault.type.hits is not SERVER or not target.can_restart:
-            unless = " that has no `start` or `app`" * (fault.type.hits is SERVER)
-            raise UsageError(
-                f"{scenario.origin}: the `{fault.kind}` fault needs the lab's own server, so it "
-                f"cannot run against a target{unless}. An `outage` is the nearest that can."
-            )
-    own_server = {
-        "`upload` in [job]": scenario.job.upload,
-        "`poison_rate` in [job]": scenario.job.poison_rate,
-        'run_by = "provider"': scenario.job.run_by == "provider",
-        "`steps` in [job]": scenario.job.steps > 1,
-        "`workers` in [server]": not scenario.server.backend.embedded,
-        "[messages]": scenario.messages.every,
-        f"`server_flaws` of {spec.strategy_name!r}": spec.server_flaws,
-    }
-    for what in (what for what, used in own_server.items() if used):
-        raise UsageError(
-            f"{scenario.origin}: {what} needs the lab's own server, so it cannot run against a "
-            "target."
-        )
-    if target.submit.stream and any(each.route != "events" for each in spec.transports[:1]):
-        raise UsageError(
-            f"{scenario.origin}: the submit of {target.argument} answers with a stream, which the "
-            f"strategy {spec.strategy_name!r} would not read. Use --strategy default."
-        )
-    usable = [
-        each
-        for route in target.routes
-        for each in TRANSPORTS.values()
-        if each.route == route and not each.holds_submit
-    ]
-    for transport in (each for each in spec.transports if each not in usable):
-        lack = (
-            "cannot have one" if transport.holds_submit else f"has no [{TABLES[transport.route]}]"
-        )
-        raise UsageError(
-            f"{scenario.origin}: the strategy {spec.strategy_name!r} needs a {transport.name} "
-            f"route, and {target.argument} {lack}. Choose among what it has: "
-            + " ".join(f"--strategy {each.strategy}" for each in usable if each.strategy)
-        )

@@ -1,7 +1,7 @@
 """A target's `app`, run on the virtual clock: its replicas, their folder and their lives."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -66,15 +66,27 @@ class AppDeployment:
         self._lives: list[_Life] = []
         self._life_numbers = count(1)
         self._crashes = 0  # that are in force
+        self._delays: list[float] = []  # likewise
         self.printed: list[Logged] = []  # until a run takes `output` over
         self.output = Output(self.printed.append, lambda: 0.0)
         self.log: LogReader | None = None
         if isinstance(log := target.executions, ExecutionsLog):
             self.log = LogReader(replace(log, file=folder / log.file))
 
-    @property
-    def guests(self) -> list[Guest]:
-        return [life.guest for life in self._lives]
+    @contextmanager
+    def slowed(self, delay: float) -> Iterator[None]:
+        """Slows every replica meanwhile. Of two delays, the longer counts."""
+        self._delays.append(delay)
+        self._tell_delay(self._lives)
+        try:
+            yield
+        finally:
+            self._delays.remove(delay)
+            self._tell_delay(self._lives)
+
+    def _tell_delay(self, lives: list[_Life]) -> None:
+        for life in lives:
+            life.guest.post("slow", max(self._delays, default=0.0))
 
     def dial(self, replica: int, incoming: Sink) -> Sink:
         """Opens a connection to a replica. They count from 0, and round again."""
@@ -99,6 +111,8 @@ class AppDeployment:
                 await self._wait_until_up(self._lives[-1])
             elif len(self._lives) < len(self._target.replicas):
                 self._lives.append(self._launch(len(self._lives)))
+                if self._delays:
+                    self._tell_delay(self._lives[-1:])
             else:
                 return
 

@@ -1,7 +1,7 @@
 """A target as the `System` of a run: its gateway, and all that the lab learns of its jobs."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 
 import msgspec
@@ -84,6 +84,10 @@ class TargetSystem(System):
             operation_of=observer.operation_of,
         )
         self.gateway = Gateway(self._spec.scenario.proxy, upstream, self._scheduler, self._recorder)
+
+    def slowed(self, delay: float) -> AbstractContextManager[None]:
+        is_app = isinstance(self.server, AppDeployment)
+        return running_app().slowed(delay) if is_app else super().slowed(delay)
 
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
         """The history of a run that is over, with what became of the jobs, and with no secret."""

@@ -9,7 +9,7 @@ import pytest
 
 from chaoslab.engines.sim import pool
 from chaoslab.errors import LabError, UsageError
-from chaoslab.features.hunt import run, trial
+from chaoslab.features.hunt import search, trial
 from chaoslab.features.hunt.draw import blank_schedule, choices_of, draw_schedule
 from chaoslab.features.hunt.run import hunt_for_harm
 from chaoslab.features.hunt.shrink import shrink
@@ -114,7 +114,7 @@ def test_shrinking_keeps_only_the_fault_that_matters():
 
 
 def test_an_undecided_schedule_runs_longer_or_is_reported(monkeypatch):
-    monkeypatch.setattr(trial, "_time_needed", lambda _: 10.0)
+    monkeypatch.setattr(trial, "time_needed", lambda *_: 10.0)
     longer, endless = (
         trial.try_schedule(schedule("default", f'devices.count = 1\njob.duration = "{job}"'))
         for job in ("30s", "5m")
@@ -184,7 +184,7 @@ LOST_RESPONSE = fault("lost-response", "0s", "0.3s")
 )
 def test_other_harm_cannot_hide_behind_a_pages_lack_of_a_remedy(harmful, tmp_path, monkeypatch):
     monkeypatch.setattr(pool, "_cores", lambda: 1)
-    monkeypatch.setattr(run, "_try_number", partial(try_in_turn, [harmful]))
+    monkeypatch.setattr(search, "_try_number", partial(try_in_turn, [harmful]))
     monkeypatch.setattr("chaoslab.features.hunt.shrink._plainer", lambda *_: ())
     assert hunt("default", tmp_path, schedules=1) == 1
     assert [file.name for file in tmp_path.glob("*.toml")] == ["found.toml"]
@@ -200,7 +200,7 @@ def test_harm_with_no_remedy_is_counted_apart_and_its_example_replays(
 ):
     late, sound = (dropped_as_it_ends("default", each) for each in (CHROMIUM, FIREFOX))
     monkeypatch.setattr(pool, "_cores", lambda: 1)
-    monkeypatch.setattr(run, "_try_number", partial(try_in_turn, [late, sound, late]))
+    monkeypatch.setattr(search, "_try_number", partial(try_in_turn, [late, sound, late]))
     assert hunt("default", tmp_path, schedules=3) == 0
     said = capsys.readouterr().out
     assert "survived 1 of 3 schedules" in said

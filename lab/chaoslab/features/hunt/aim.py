@@ -1,0 +1,190 @@
+"""Schedules aimed at the moments where races live, which are far too brief to hit by chance.
+
+Runs repeat exactly. So a schedule is first played without its aimed fault, to see when the submit
+arrives or the job ends, and the fault is then put there. The file has only plain times.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from random import Random
+
+from chaoslab.config.times import Range
+from chaoslab.faults.deploy import DeployOptions
+from chaoslab.faults.record import Fault, log_uniform
+from chaoslab.faults.slow_server import SlowServerOptions
+from chaoslab.features.hunt.accepted import DAY_AWAY, DOUBLE_TAP, left_out
+from chaoslab.features.hunt.draw import may_have_key
+from chaoslab.features.hunt.server import Server
+from chaoslab.features.hunt.trial import time_needed
+from chaoslab.scenario.model import Scenario
+from chaoslab.scenario.write import write_scenario
+from chaoslab_reports.history import events as h
+
+LONGEST_ABSENCE_S = 23 * 3600.0  # a sound server may forget a key or a result after a day
+_DELAY_S = SlowServerOptions.delay
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class Moments:
+    """When things happened at the gateway, in the run of one operation."""
+
+    submitted: float
+    answered: float
+    requests: tuple[float, ...]  # after that
+    ended: float  # as closely as its stream or its status tells
+    told: float  # the end left for the device
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One try at an aim. Tries with one number and one `calm` schedule differ only by `random`."""
+
+    calm: Scenario  # one device, one operation and no fault
+    server: Server
+    number: int  # among the tries of this aim and strategy, from 0
+    shift: float  # the same for all of those, and another for each seed
+    random: Random
+
+    def between(self, low: float, high: float) -> float:
+        """A time in that span. Each try falls into the widest gap that the earlier ones left."""
+        return round(low + (high - low) * ((self.shift + self.number * _GOLDEN) % 1), 6)
+
+    def may_use(self, *names: str) -> bool:
+        return left_out(self.server.accept).isdisjoint(names)
+
+    def having(self, *faults: Fault) -> Scenario:
+        return replace(self.calm, faults=faults)
+
+    def scout(self, *faults: Fault) -> Moments | None:
+        """The moments of a run with these faults, or None if its job was not seen to end."""
+        schedule = self.having(*faults)
+        duration = time_needed(schedule, self.server)
+        return _scout(self.server, write_scenario(replace(schedule, duration=duration)))
+
+    def slow(self, around: float, *, wanted: bool = True) -> tuple[Fault, ...]:
+        """A slow spell, in which a gap of one `await` is wide enough to hit, for an app."""
+        if not (wanted and self.server.target):
+            return ()
+        return (_lasting("slow-server", max(0, math.floor(around - 1)), math.ceil(around + 2)),)
+
+
+# Gives None where it cannot be tried.
+Aim = Callable[[Shot], Scenario | None]
+
+
+@lru_cache(maxsize=1024)
+def _scout(server: Server, text: str) -> Moments | None:
+    spec = server.spec_of(text)
+    events = server.play(text)
+
+    def first(*kinds: type[h.Event]) -> float | None:
+        return next((event.at for event in events if isinstance(event, kinds)), None)
+
+    submitted, answered = first(h.SubmitForwarded, h.JobCreated), first(h.SubmitAnswered)
+    ended, shown = first(h.JobEnded), first(h.EndShown)
+    if submitted is None or answered is None or ended is None or shown is None:
+        return None
+    later = (e.at for e in events if isinstance(e, h.RequestSeen) and e.at > answered)
+    return Moments(submitted, answered, tuple(later), ended, shown - spec.scenario.network.rtt / 2)
+
+
+def _lasting(kind: str, since: float, until: float) -> Fault:
+    since = round(float(since), 6)
+    return Fault(kind, Range.exactly(since), Range.exactly(round(until - since, 6)))
+
+
+def _just_before(moment: float) -> float:
+    return max(0.0, math.floor(moment * 100 - 1) / 100)
+
+
+def two_submits(shot: Shot) -> Scenario | None:
+    """Two taps whose submits reach the server at one instant, or one while the other is served."""
+    target = shot.server.target
+    has_key = may_have_key(shot.calm) and (not target or target.submit.has_key)
+    if not (has_key and shot.may_use(DOUBLE_TAP, "key-concurrent") and (calm := shot.scout())):
+        return None
+    faults = shot.slow(calm.submitted, wanted=shot.number % 4 != 0)
+    if shot.number % 4 < 2:
+        gap = 0.05
+        released = calm.submitted + shot.random.randint(50, 150) / 100
+        faults += (_lasting("backlog", _just_before(calm.submitted), round(released, 2)),)
+    elif seen := shot.scout(*faults):
+        gap = shot.between(0, seen.answered - seen.submitted + _DELAY_S)
+    else:
+        return None
+    devices = replace(shot.calm.devices, tap_again_after=Range.exactly(gap))
+    return replace(shot.having(*faults), devices=devices)
+
+
+def subscription_at_the_end(shot: Shot) -> Scenario | None:
+    """The last request before the job's end is queued, and is being served just as it ends."""
+    if not (calm := shot.scout()):
+        return None
+    before: tuple[Fault, ...] = ()
+    waiting = [at for at in calm.requests if at < calm.ended]
+    # A stream that resumes takes another path through a server than a new one.
+    if (shot.number % 5 == 4 or not waiting) and calm.ended - calm.answered > 4:
+        halfway = Range.exactly(round((calm.answered + calm.ended) / 2, 1))
+        before = (Fault("deploy", halfway, options=DeployOptions(drain=0.0)),)
+    slow = shot.slow(calm.ended, wanted=shot.number % 6 != 5)
+    if not (seen := shot.scout(*before, *slow)):
+        return None
+    # One that came any later would be too late for its own answer to be measured.
+    waiting = [at for at in seen.requests if at < seen.ended - 0.2] or list(seen.requests[:1])
+    if not waiting:
+        return None
+    since = _just_before(waiting[-1])
+    late = round(max(seen.ended, waiting[-1]) + 0.5, 2)
+    if not (after := shot.scout(*before, *slow, _lasting("backlog", since, late))):
+        return None
+    # The race is somewhere in the time that the server takes from a request to its first news.
+    margin = _DELAY_S if slow else _DELAY_S / 50
+    served_in = min(after.told - late, 1.0)
+    released = shot.between(seen.ended - served_in - margin, seen.ended + margin)
+    if released <= waiting[-1]:  # a job so brief that only a slow server could bring them together
+        return shot.having(*slow) if slow else None
+    return shot.having(*before, _lasting("backlog", since, released), *slow)
+
+
+def restart(shot: Shot) -> Scenario | None:
+    """A restart in the submit, just after its answer, in the job, at the job's end or after it."""
+    if not (shot.may_use("restart") and (calm := shot.scout())):
+        return None
+    random, moment = shot.random, ("job", "answer", "submit", "end", "after")[shot.number % 5]
+    around = calm.ended if moment == "end" else calm.submitted
+    faults = shot.slow(around, wanted=moment in ("answer", "submit", "end"))
+    if not (seen := shot.scout(*faults)):
+        return None
+    at = {
+        "job": round(random.uniform(seen.answered, max(seen.answered, seen.ended)), 2),
+        "answer": seen.answered + shot.between(0.0001, 4 * _DELAY_S),
+        "submit": shot.between(seen.submitted, seen.answered),
+        "end": shot.between(max(seen.answered, seen.ended - 8 * _DELAY_S), seen.ended + _DELAY_S),
+        "after": round(seen.ended + log_uniform(random, 0.1, 10), 2),
+    }[moment]
+    # An app that had no answer brings its key to the new server.
+    loses_answer = shot.number % 2 == 1 and moment != "submit"
+    if loses_answer and shot.may_use("lost-response", "key-replay"):
+        faults += (_lasting("lost-response", _just_before(seen.submitted), math.ceil(at + 0.1)),)
+    elif moment == "after" and shot.may_use("kill"):
+        faults += (_lasting("kill", round(seen.answered + 0.1, 2), math.ceil(at + 1)),)
+    down = random.choice((None, Range.exactly(log_uniform(random, 0.1, 30))))
+    return shot.having(*faults, Fault("restart", Range.exactly(round(at, 6)), down))
+
+
+def long_absence(shot: Shot) -> Scenario | None:
+    """The app comes back after minutes or hours: with only its key, or for its job's result."""
+    kinds = [kind for kind in ("kill", "suspend") if shot.may_use(kind)]
+    if not (kinds and shot.may_use(DAY_AWAY) and (calm := shot.scout())):
+        return None
+    # The longest comes first, since it finds all that a shorter one would.
+    away = round(log_uniform(shot.random, 300, LONGEST_ABSENCE_S))
+    away_for = Range.exactly(LONGEST_ABSENCE_S if shot.number < 2 else float(away))
+    kind = kinds[0] if shot.number < 2 else shot.random.choice(kinds)
+    if shot.number % 2 or not shot.may_use("key-replay", "key-after-finish", "lost-response"):
+        return shot.having(Fault(kind, lasts=away_for, after="accepted"))
+    answer_on_its_way = round(calm.answered + shot.calm.network.rtt / 4, 2)
+    return shot.having(Fault(kind, Range.exactly(answer_on_its_way), away_for))
