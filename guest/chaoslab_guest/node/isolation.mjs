@@ -4,6 +4,7 @@
 import { Console } from "node:console";
 import { EventEmitter } from "node:events";
 import http from "node:http";
+import net from "node:net";
 
 import { host, perCopy } from "./host.mjs";
 
@@ -59,7 +60,11 @@ export function switchTo(copy) {
 
 /** Whether no copy has changed a built-in class or object, as a polyfill does for good. */
 export function isPristine() {
-  return !stuck && [...builtIns].every(([object, before]) => !changesTo(object, before).length);
+  const changes = [...builtIns].flatMap(([object, before]) => changesTo(object, before));
+  // Node itself changes the private state of `process` and of its output.
+  const isPrivate = ({ object, key }) =>
+    object instanceof EventEmitter && /^(_|Symbol\()/.test(String(key));
+  return !stuck && changes.every(isPrivate);
 }
 
 /** Call it last: what is there by then counts as untouched. */
@@ -74,27 +79,23 @@ export function install() {
   }
   Object.defineProperty(process, "pid", { value: 2 });
   hideGarbageCollection();
-  for (const name of Object.getOwnPropertyNames(globalThis)) {
-    const { value } = Object.getOwnPropertyDescriptor(globalThis, name);
-    if (Object(value) !== value || value === globalThis) continue;
-    for (const object of [value, value.prototype])
-      if (object) builtIns.set(object, propertiesOf(object));
+  const globals = Object.values(Object.getOwnPropertyDescriptors(globalThis)).map(
+    ({ value }) => value,
+  );
+  const lazyGlobals = [process, AbortSignal, AbortController, Buffer, crypto, performance];
+  const classes = [http.ClientRequest, http.IncomingMessage, http.Agent, net.Socket];
+  for (const value of [...globals, ...lazyGlobals, ...classes, stdout, stderr]) {
+    if (value !== globalThis) watch(value);
   }
-  const { ClientRequest, IncomingMessage, OutgoingMessage, Agent } = http;
-  for (const { prototype } of [
-    EventEmitter,
-    AbortSignal,
-    ClientRequest,
-    IncomingMessage,
-    OutgoingMessage,
-    Agent,
-  ]) {
-    builtIns.set(prototype, propertiesOf(prototype));
-  }
-  for (const object of [AbortSignal, crypto, performance])
-    builtIns.set(object, propertiesOf(object));
-  builtIns.delete(process); // Node itself changes it as it runs
   pristine.set(globalThis, propertiesOf(globalThis));
+}
+
+/** Notes the properties of an object, of its `prototype`, and of all that they inherit from. */
+function watch(object) {
+  if (Object(object) !== object || builtIns.has(object)) return;
+  builtIns.set(object, propertiesOf(object));
+  watch(Object.getPrototypeOf(object));
+  watch(object.prototype);
 }
 
 // The collector runs when it likes. Undici closes a connection when it takes an unread response.

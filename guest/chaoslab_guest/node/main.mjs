@@ -2,6 +2,9 @@
 //
 // It reads the lab's socket with blocking calls, and all timers and connections are virtual. So
 // Node's event loop holds only the running copy's work, and that copy is idle when it is empty.
+//
+// After a run, the message `retire` drops every copy. If the answer is `reusable`, the lab may send
+// the settings of another run.
 
 import * as background from "./background.mjs";
 import * as client from "./client.mjs";
@@ -63,6 +66,9 @@ function beginStep(line) {
   if (!Array.isArray(line)) {
     host.settings = line;
     chdir(line.folder);
+    modules.noticeEdits();
+    performance.clearMarks();
+    performance.clearMeasures();
     return undefined;
   }
   const [number, now, wall, messages] = line;
@@ -70,7 +76,7 @@ function beginStep(line) {
   if (has("retire")) {
     [...copies.keys()].forEach(kill);
     const small = memoryUsage.rss() < MOST_KEPT_BYTES;
-    if (small && isolation.isPristine() && modules.sourcesAreCurrent()) send("reusable");
+    if (small && isolation.isPristine()) send("reusable");
     return [];
   }
   if (has("kill")) {

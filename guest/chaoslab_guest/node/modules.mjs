@@ -31,9 +31,11 @@ export async function load(file) {
   return (await importModule(pathToFileURL(file).href, import.meta.url)).namespace;
 }
 
-/** Whether each file that was loaded is still as it was then. */
-export function sourcesAreCurrent() {
-  return [...sources].every(([file, { stamp }]) => stampOf(file) === stamp);
+/** Has every file read again, if any has changed since it was loaded. */
+export function noticeEdits() {
+  if ([...sources].every(([file, { stamp }]) => stampOf(file) === stamp)) return;
+  sources.clear();
+  resolved.clear();
 }
 
 export function install() {

@@ -5,6 +5,7 @@
 
 import atexit
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -30,6 +31,11 @@ class Child:
             self._channel.send(b"\n")
         return _read_number(self._channel)
 
+    def has_hung_up(self) -> bool:
+        waiting = select.poll()
+        waiting.register(self.socket, select.POLLHUP)
+        return bool(waiting.poll(0))
+
     def close(self) -> None:
         self._channel.close()
         self.socket.close()
@@ -45,6 +51,7 @@ class ForkServer:
 
     def __init__(self, program: Program) -> None:
         self._program, self._owner = program, os.getpid()
+        self._spares: dict[int, Child] = {}  # by the lab's process, since workers inherit this
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it is closed with the server)
         self._control, theirs = socket.socketpair()
         with theirs:
@@ -67,6 +74,9 @@ class ForkServer:
 
     def spawn(self, folder: Path, notes: int | None = None) -> Child:
         """Starts a process. With a file for `notes`, it is a rehearsal."""
+        if (spare := self._spares.get(os.getpid())) and not spare.has_hung_up():
+            return self._spares.pop(os.getpid())
+        self._end_spare()
         with ExitStack() as given, ExitStack() as kept:
             sockets, pipes, theirs = [], [], []
             for ours, other in (socket.socketpair() for _ in range(2)):
@@ -86,6 +96,13 @@ class ForkServer:
             kept.pop_all()
         return child
 
+    def keep(self, child: Child) -> None:
+        """Has the next `spawn` give this process, which must be as good as new."""
+        self._end_spare()
+        self._spares[os.getpid()] = child
+        if self._control.fileno() < 0:
+            self._end_spare()
+
     def preload(self, notes: int) -> None:
         """Has it import the libraries that a rehearsal noted."""
         ours, theirs = socket.socketpair()
@@ -96,8 +113,14 @@ class ForkServer:
 
     def close(self) -> None:
         """Lets it end, which it does once its processes have."""
+        self._end_spare()
         self._control.close()
         self._log.close()
+
+    def _end_spare(self) -> None:
+        if spare := self._spares.pop(os.getpid(), None):
+            spare.end()
+            spare.close()
 
     def _ask(self, kind: bytes, descriptors: Sequence[int]) -> None:
         with suppress(ConnectionError):  # no answer will come

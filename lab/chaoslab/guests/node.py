@@ -55,6 +55,13 @@ def environment() -> dict[str, str]:
     return {"TZ": "UTC", **kept, "WS_NO_BUFFER_UTIL": "1", "WS_NO_UTF_8_VALIDATE": "1"}
 
 
+def users_frames(printed: str) -> str:
+    """The frames of the user's code, from the stack that Node prints when it is interrupted."""
+    frames = re.findall(r"^ +at .*:\d+:\d+\)?$", printed, re.MULTILINE)
+    own = (str(_MAIN.parent), _MAIN.parent.as_uri(), "(node:", "at node:")
+    return "\n".join(frame for frame in frames if not any(part in frame for part in own))
+
+
 @cache
 def _version(node: str) -> str:
     try:

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from chaoslab.errors import UsageError
+from chaoslab.guests import node
 from chaoslab.guests.folder import working_folder
 from chaoslab.guests.fork_server import ForkServer
 from chaoslab.guests.limits import LOOK_EVERY_S, SCALE_VARIABLE, Exceeded, Limits
@@ -78,11 +79,12 @@ class GuestProcess:
         try:
             return self._running.step(guest, now, wall, messages)
         except BaseException:
+            self._running.is_reusable = False
             self.kill()
             raise
 
     def kill(self) -> None:
-        """Ends the process, and returns once it has gone. It may be called again."""
+        """Ends all its guests, and returns once they have gone. It may be called again."""
         running, self._running, self._is_killed = self._running, None, True
         if running:
             running.close()
@@ -141,7 +143,9 @@ class _Running:
         epoch: float,
         notes: int | None = None,
     ) -> None:
-        self._program = program
+        self._server, self._program = server, program
+        # Node cannot fork and is slow to start, but it can drop all that a run has left in it.
+        self.is_reusable = program.is_javascript
         self._limits = Limits()
         self._child = server.spawn(folder, notes)
         self._limits.follow(self._child.pid)
@@ -179,8 +183,16 @@ class _Running:
         return timer, answers, output
 
     def close(self) -> None:
-        self._child.end()
-        self._child.close()
+        is_kept = False
+        try:
+            with suppress(UsageError):
+                if self.is_reusable and self.step(0, 0.0, 0.0, [["retire"]])[1] == [["reusable"]]:
+                    self._server.keep(self._child)
+                    is_kept = True
+        finally:
+            if not is_kept:
+                self._child.end()
+                self._child.close()
 
     def _exchange(self) -> tuple[bytes, str]:
         answer: list[bytes] = []
@@ -277,7 +289,8 @@ class _Running:
             with suppress(Exceeded):
                 while select.select([self._child.output], [], [], 2)[0] and self._drain():
                     pass
-            return f"\n{self._last_words.strip()}".rstrip()
+            frames = node.users_frames(self._last_words)
+            return f"\nIt was at:\n{frames}" if frames else ""
         stack = ""
         for _ in range(20):
             os.kill(self._child.pid, signal.SIGVTALRM)

@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -278,6 +279,41 @@ def test_killed_copies_are_freed(process_of):
     for number in range(100):  # 800 MB in all
         Copy(process, number).tap().step(["opened", 1], ["opened", 2]).step(["kill"])
     assert Copy(process, 100).step(["came_back"]).said[0] < 400e6
+
+
+PROCESS_ID = 'import fs from "fs"; const pid = fs.readlinkSync("/proc/self");'
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize(
+    ("leaves", "is_reused"),
+    [
+        ("globalThis.left = 1;", True),
+        ("process.left = 1;", False),
+        ("Array.prototype.left = 1;", False),
+        ("process.stdout.left = 1;", False),
+    ],
+)
+def test_the_next_run_gets_the_process_only_if_it_is_as_good_as_new(process_of, leaves, is_reused):
+    found = "globalThis.left ?? [].left ?? process.left ?? process.stdout.left ?? Math.random()"
+    copies = []
+    for edit in "ab":
+        on_tap = f"say({found}); {leaves} console.log(pid, '{edit}'); await fetch(url);"
+        copies.append(Copy(process_of(client(on_tap, PROCESS_ID))).tap().accept())
+        copies[-1].process.kill()
+    assert copies[0].messages == copies[1].messages
+    (first, a), (second, b) = (copy.output.split() for copy in copies)
+    assert (first == second, a, b) == (is_reused, "a", "b")
+
+
+@pytest.mark.parametrize(
+    ("spin", "where"),
+    [("for (;;);", r"It was at:\n +at .*client\.mjs:\d"), ("for (;;) await null;", "")],
+)
+def test_a_client_that_spins_is_stopped(monkeypatch, tapped, spin, where):
+    monkeypatch.setenv("CHAOSLAB_CODE_LIMITS", "0.05")
+    with pytest.raises(UsageError, match=rf"(?s)client\.mjs spins.*{where}"):
+        tapped(spin)
 
 
 @pytest.mark.parametrize(
