@@ -101,9 +101,11 @@ def refuse(what: str) -> NoReturn:
 def stop_in_own_code(problem: str) -> None:
     """Stops the run as soon as this thread is in the user's own code, and adds where that is."""
 
-    def watch(frame: FrameType, *_: object) -> None:
-        if is_own(frame.f_code.co_filename):
-            _stop(f"{problem}\nIt keeps waking{describe(traceback.walk_stack(frame))}")
+    def watch(frame: FrameType, event: str, _: object) -> None:
+        # A task is resumed from its outermost call inwards, so the first return is the deepest.
+        frames = list(traceback.walk_stack(frame)) if event == "return" else []
+        if any(is_own(each.f_code.co_filename) for each, _ in frames):
+            _stop(f"{problem}\nIt keeps waking{describe(frames)}")
 
     sys.setprofile(watch)
 

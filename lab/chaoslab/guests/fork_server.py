@@ -16,6 +16,7 @@ from pathlib import Path
 
 from chaoslab.errors import UsageError
 from chaoslab.guests.program import Program
+from chaoslab.runtime.interrupts import raise_if_interrupted
 
 
 class Child:
@@ -127,6 +128,10 @@ class ForkServer:
             socket.send_fds(self._control, [kind], descriptors)
 
     def _answer(self, channel: socket.socket) -> int:
+        waiting = select.poll()
+        waiting.register(channel, select.POLLIN)
+        while not waiting.poll(100):
+            raise_if_interrupted()
         number = _read_number(channel)
         if number is None:
             size = os.fstat(self._log.fileno()).st_size

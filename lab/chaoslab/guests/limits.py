@@ -55,10 +55,10 @@ class Limits:
     def begin_step(self) -> None:
         self._step_was_seen, self._sent_before_step = False, self._sent
 
-    def watch(self) -> bool:
-        """Looks at the process, if it is time to. Gives whether the step has lasted a while."""
+    def watch(self) -> None:
+        """Looks at the process, if it is time to."""
         if time.monotonic() < self._look_at:
-            return False
+            return
         import psutil  # type: ignore[import-untyped]
 
         self._look_at = time.monotonic() + LOOK_EVERY_S
@@ -66,13 +66,13 @@ class Limits:
             self._process = self._process or psutil.Process(self._pid)
             cpu_s, memory = sum(self._process.cpu_times()[:2]), self._process.memory_info().rss
         except psutil.Error:
-            return False  # its socket tells of its death
+            return  # its socket tells of its death
         if memory > (most := _MEMORY * self._scale):
             raise Exceeded(f"uses more than {_size(most)} of memory")
         used_s, self._cpu_s = cpu_s - self._cpu_s, cpu_s
         if not self._step_was_seen:
             self._step_was_seen, self._cpu_before_step_s, self._blocked_s = True, cpu_s, 0.0
-            return False
+            return
         most = (_START_CPU_S if self.is_starting else _STEP_CPU_S) * self._scale
         if cpu_s - self._cpu_before_step_s > most:
             when = "while it starts" if self.is_starting else "without waiting for anything"
@@ -85,7 +85,6 @@ class Limits:
                 f"hangs: it has waited {most:g} s of real time for something that is not on the "
                 "virtual clock, such as a pipe, or a lock or a sleep in compiled code"
             )
-        return True
 
     def count_printed(self, output: bytes) -> None:
         self._printed += max(len(output), _LINE * output.count(b"\n"))

@@ -21,7 +21,7 @@ from chaoslab.guests.fork_server import ForkServer
 from chaoslab.guests.limits import LOOK_EVERY_S, SCALE_VARIABLE, Exceeded, Limits
 from chaoslab.guests.program import Program
 from chaoslab.guests.stacks import describe_stack
-from chaoslab.runtime.interrupts import interruptible
+from chaoslab.runtime.interrupts import raise_if_interrupted
 
 __all__ = ["EPOCH", "GuestProcess", "Message", "Program", "apart"]
 
@@ -104,7 +104,7 @@ def _server_for(program: Program, is_apart: bool) -> ForkServer:
 
 
 def _start_server(program: Program) -> ForkServer:
-    with interruptible(), ExitStack() as on_failure:
+    with ExitStack() as on_failure:
         server = on_failure.enter_context(closing(ForkServer(program)))
         # On macOS, a fork is not safe once a library has used the system's frameworks.
         if sys.platform == "linux" and not program.is_javascript:
@@ -199,11 +199,8 @@ class _Running:
         output: list[str] = []
         self._send()
         while not self._wait(answer, output):
-            if self._limits.watch():
-                with interruptible():
-                    while not self._wait(answer, output):
-                        self._limits.watch()
-                break
+            self._limits.watch()
+            raise_if_interrupted()
         self._limits.watch()
         return b"".join(answer), "".join(output)
 

@@ -4,7 +4,8 @@ import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from types import FrameType
+from typing import Any, TypeVar
 
 import trio
 
@@ -13,6 +14,7 @@ from chaoslab.errors import LabError, UsageError
 Result = TypeVar("Result")
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
+_received: list[int] = []
 
 
 @contextmanager
@@ -32,17 +34,27 @@ def uninterrupted() -> Iterator[None]:
             signal.raise_signal(arrived[0])
 
 
+def raise_if_interrupted() -> None:
+    """For a long wait under `interruptibly` which keeps Trio from cancelling."""
+    if _received:
+        raise KeyboardInterrupt
+
+
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """Has SIGINT and SIGTERM raise KeyboardInterrupt, in a wait that keeps Trio from running."""
-    is_main = threading.current_thread() is threading.main_thread()
-    handled = [stop for stop in _STOPS if is_main and callable(signal.getsignal(stop))]
-    handlers = [signal.signal(stop, signal.default_int_handler) for stop in handled]
+def _noting_stops() -> Iterator[None]:
+    def note(number: int, frame: FrameType | None) -> None:
+        _received.append(number)
+        handlers[number](number, frame)
+
+    handlers: dict[int, Any] = {stop: signal.getsignal(stop) for stop in _STOPS}
     try:
+        for stop in _STOPS:
+            signal.signal(stop, note)
         yield
     finally:
-        for stop, handler in zip(handled, handlers, strict=True):
-            signal.signal(stop, handler)
+        for stop in _STOPS:
+            signal.signal(stop, handlers[stop])
+        _received.clear()
 
 
 def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
@@ -57,7 +69,7 @@ async def interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
     On SIGINT or SIGTERM it is cancelled, and then KeyboardInterrupt is raised. Left to Python, that
     exception lands in whatever code is running, which may swallow it.
     """
-    with trio.open_signal_receiver(*_STOPS) as signals:
+    with trio.open_signal_receiver(*_STOPS) as signals, _noting_stops():
 
         async def cancel_on_signal() -> None:
             await anext(signals)
