@@ -154,6 +154,14 @@ class RunFolder:
         assert self._staging, "a stored folder changes only through `publish`"
         self._staging.write(name, content)
 
+    def add(self, spec: "RunSpec") -> int:
+        """Plans one more run, whose scenario has a name of its own. Gives its place."""
+        file = f"scenarios/{_slug(spec.scenario.file_name)}.toml"
+        self.write(file, spec.scenario.source.encode())
+        self._index.runs.append(_entry(len(self._index.runs) + 1, spec, file))
+        self._write_index()
+        return len(self._index.runs) - 1
+
     def keep(self, index: int, encoded_history: bytes, wall_s: float) -> None:
         """Stores the history of a run that has finished, by its place among the planned runs."""
         entry = self._index.runs[index]

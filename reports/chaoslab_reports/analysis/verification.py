@@ -7,13 +7,15 @@ from typing import Literal
 import msgspec
 
 from chaoslab_reports.analysis.overall_verdict import overall
+from chaoslab_reports.checker.doubts import COUNT_WOULD_SETTLE
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.tracebacks import LoggedException
 from chaoslab_reports.checker.verdicts import Verdict
 from chaoslab_reports.history.events import Event
 from chaoslab_reports.history.index import HistoryIndex
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same without a hunt, which its readers would take for a pass
+HUNT = "hunt"  # among the scenarios
 
 HistoryOf = Callable[[Run], Iterable[Event]]
 
@@ -39,6 +41,22 @@ class ScenarioRecord(msgspec.Struct, frozen=True):
     runs: dict[str, str]  # by protocol: the scenario's name in that run's history
 
 
+class HuntRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """What the short hunt of an `app` came to. Its case, if any, is one of the runs."""
+
+    schedules: int  # that were tried
+    operations: int  # in those that were survived
+    harmful: bool
+    problem: str = ""  # why it proves nothing
+    apart: int = 0  # schedules whose harm is accepted, or is not the server's doing
+    uncounted: int = 0  # schedules that only a count of executions could have judged
+    without: tuple[str, ...] = ()  # the probes and scenarios whose flaws it did not look for
+
+    @property
+    def survived(self) -> int:
+        return self.schedules - self.apart - self.uncounted
+
+
 class Verification(msgspec.Struct, frozen=True, kw_only=True):
     """The content of verify.json. With the runs' histories, the report is made from this alone."""
 
@@ -52,6 +70,7 @@ class Verification(msgspec.Struct, frozen=True, kw_only=True):
     left_out: dict[str, str]  # what was not planned, and why
     limitations: tuple[str, ...]
     exceptions: tuple[LoggedException, ...] = ()  # that an `app` logged during the probes
+    hunt: HuntRecord | None = None  # once one has ended
 
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
@@ -81,10 +100,16 @@ class ScenarioResult:
     words: str
     trials: Sequence[Trial]
     in_accept: bool
+    hunt: HuntRecord | None = None  # if it is the hunt, whose only trial is then its case
 
     @property
     def verdict(self) -> Verdict:
-        return _worst(trial.verdict for trial in self.trials)
+        found = _worst(trial.verdict for trial in self.trials)
+        if self.id != HUNT:
+            return found
+        if self.hunt and self.hunt.harmful:
+            return "fail" if found == "fail" else "inconclusive"  # its case did not replay
+        return "pass" if self.hunt and not self.hunt.problem else "inconclusive"
 
     @property
     def runs(self) -> list[Run]:
@@ -93,7 +118,8 @@ class ScenarioResult:
     @property
     def accepted(self) -> bool:
         """Whether the file excuses it. A scenario that was never played out has no excuse."""
-        return self.in_accept and self.verdict != "pass" and len(self.runs) == len(self.trials)
+        played = len(self.runs) == len(self.trials) and (self.id != HUNT or self.hunt is not None)
+        return self.in_accept and self.verdict != "pass" and played
 
 
 @dataclass(frozen=True)
@@ -133,7 +159,13 @@ class Verified:
 
     @property
     def limitations(self) -> list[str]:
-        return list(dict.fromkeys((*self.record.limitations, *overall(self.runs).limitations)))
+        found = [*self.record.limitations, *overall(self.runs).limitations]
+        if (hunt := self.record.hunt) and hunt.uncounted:
+            found.append(
+                f"{hunt.uncounted} of the hunt's {hunt.schedules} schedules could not be judged; "
+                + COUNT_WOULD_SETTLE
+            )
+        return list(dict.fromkeys(found))
 
 
 def judge(record: Verification, runs: Sequence[Run], history_of: HistoryOf) -> Verified:
@@ -146,11 +178,14 @@ def judge(record: Verification, runs: Sequence[Run], history_of: HistoryOf) -> V
         operations = HistoryIndex(history_of(run)).operations.values()
         return Trial(http, run, missed_submit=all(each.submits < 2 for each in operations))
 
-    scenarios = [
-        ScenarioResult(s.id, s.words, [trial(s, http) for http in s.runs], s.id in record.accept)
-        for s in record.scenarios
-    ]
-    return Verified(record, scenarios)
+    def result(scenario: ScenarioRecord) -> ScenarioResult:
+        trials = [trial(scenario, http) for http in scenario.runs]
+        hunt = record.hunt if scenario.id == HUNT else None
+        return ScenarioResult(
+            scenario.id, scenario.words, trials, scenario.id in record.accept, hunt
+        )
+
+    return Verified(record, list(map(result, record.scenarios)))
 
 
 def _worst(verdicts: Iterable[Verdict]) -> Verdict:

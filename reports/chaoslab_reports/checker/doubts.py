@@ -14,6 +14,8 @@ from chaoslab_reports.history.events import BY_HAND, OLD_PROXY, FaultTraits, Rea
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
 
+COUNT_WOULD_SETTLE = "an [executions] route would settle it"
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -159,7 +161,7 @@ def _of_submits(history: HistoryIndex) -> Iterator[Doubt]:
         return
     uncounted = [each for each in history.operations.values() if each.executions is None]
     could_count = not (history.counts_executions or history.start.real_app)
-    remedy = "; an [executions] route would settle it" * could_count
+    remedy = f"; {COUNT_WOULD_SETTLE}" * could_count
     if unexplained := sum(each.unexplained_submits for each in uncounted):
         yield Doubt(
             f"{unexplained:,} of the submits that were sent to the target got a 5xx, no answer "

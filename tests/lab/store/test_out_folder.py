@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from chaoslab.engines.sim import pool
+from chaoslab.engines.sim import twice
 from chaoslab.engines.sim.engine import simulate
 from chaoslab.errors import CutShort, LabError, UsageError
 from chaoslab.features.advise import run as advise
@@ -185,7 +185,7 @@ def specs(tmp_path):
 @pytest.fixture
 def out(tmp_path, specs, monkeypatch, capsys):
     """A folder of whole results."""
-    monkeypatch.setattr(pool, "run_all", engine())
+    monkeypatch.setattr(twice, "run_all_and_compare", engine())
     monkeypatch.setattr(Report, "files", pages(b"old"))
     assert run.run_scenarios(specs, tmp_path / "out", None) == 1
     monkeypatch.setattr(Report, "files", pages(b"new"))
@@ -197,7 +197,7 @@ def test_an_interrupted_run_spares_its_baseline_and_shows_its_failure(
     out, specs, monkeypatch, capsys
 ):
     before = files_in(out)
-    monkeypatch.setattr(pool, "run_all", engine(stops_after=1))
+    monkeypatch.setattr(twice, "run_all_and_compare", engine(stops_after=1))
     with pytest.raises(CutShort) as stop:
         run.run_scenarios(specs, out, baseline=out)
     assert stop.value.status == 1
@@ -208,7 +208,7 @@ def test_an_interrupted_run_spares_its_baseline_and_shows_its_failure(
     assert [each.verdict for each in RunFolder.open(out / UNFINISHED).assess()] == ["fail"]
     assert f"What it had finished is in {out / UNFINISHED}" in chaoslab("report", out).stderr
 
-    monkeypatch.setattr(pool, "run_all", engine())
+    monkeypatch.setattr(twice, "run_all_and_compare", engine())
     assert run.run_scenarios(specs, out, baseline=out) == 1
     assert ((out / "report.html").read_text(), (out / UNFINISHED).exists()) == ("new", False)
 

@@ -19,7 +19,12 @@ from chaoslab.features.check.runner import run_probes, usual_jobs
 from chaoslab.features.run.play import play_and_report, play_live, require_live
 from chaoslab.features.run.prepare_target import about, job_time
 from chaoslab.features.verify import scenarios
-from chaoslab.features.verify.folder import VERIFICATION, report_on_verification
+from chaoslab.features.verify.folder import (
+    VERIFICATION,
+    report_on_verification,
+    stored_verification,
+)
+from chaoslab.features.verify.hunt import hunt_into
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timing import time_needed
 from chaoslab.store.out_folder import claim
@@ -42,7 +47,7 @@ _PROBES_S = 5.0  # besides their two jobs
 
 def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw: bool) -> int:
     """Verifies the target into `out`, and gives the exit status."""
-    play = _play_on_sim if target.app else _prepare_live(target, allow_remote=allow_remote)
+    toxiproxy = None if target.app else _prepare_live(target, allow_remote=allow_remote)
     with started(target):
         preflight = _time_a_job(target)
         with claim(out) as claimed:
@@ -52,21 +57,24 @@ def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw:
             verification, specs = plan_scenarios(target, preflight, check, submit_s)
             folder = RunFolder.create(claimed, specs)
             folder.write(VERIFICATION, verification.encode())
-            report = partial(report_on_verification, folder, verification, draw=draw)
+            report = partial(_report, folder, draw=draw)
             if not specs:
                 return report()
-            return play_and_report(folder, specs, partial(play, specs), report)
+            play = partial(_play_on_live, toxiproxy, specs)
+            if target.app:
+                play = partial(_play_on_sim, target, verification, specs)
+            return play_and_report(folder, specs, play, report)
 
 
-def _prepare_live(target: Target, *, allow_remote: bool) -> Callable[..., None]:
-    """Refuses what may not or cannot run on sockets, says what it costs, and gives the player."""
+def _prepare_live(target: Target, *, allow_remote: bool) -> Path | None:
+    """Refuses what may not or cannot run on sockets, says what it costs, and gives Toxiproxy."""
     jobs = _TIMED_JOBS + usual_jobs(target) + scenarios.jobs_made(target)
     making = f"about {jobs} real jobs, or up to {2 * jobs + MOST_JOBS} if much goes wrong"
     require_permission(target, allow_remote=allow_remote, would=f"make {making}")
     toxiproxy = require_live(Layout())
     lengths, besides = ("nine", "25 s") if target.start else ("seven", "15 s")
     _say(f"This makes {making}. It takes about {lengths} times as long as a job, and {besides}.")
-    return partial(_play_on_live, toxiproxy)
+    return toxiproxy
 
 
 def plan_scenarios(
@@ -115,6 +123,12 @@ async def time_a_submit(target: Target) -> float:
     return 0.0
 
 
+def _report(folder: RunFolder, *, draw: bool) -> int:
+    verification = stored_verification(folder.path)  # a hunt has added to it, if it ended
+    assert verification is not None
+    return report_on_verification(folder, verification, draw=draw)
+
+
 def _say(news: str) -> None:
     print(news, file=sys.stderr, flush=True)
 
@@ -160,9 +174,15 @@ def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
 
 
 def _play_on_sim(
-    specs: Sequence[RunSpec], folder: RunFolder, show: Callable[[float], None]
+    target: Target,
+    verification: Verification,
+    specs: Sequence[RunSpec],
+    folder: RunFolder,
+    show: Callable[[float], None],
 ) -> None:
     run_all_and_compare(specs, folder.keep, show)
+    _say("Hunting...")
+    folder.write(VERIFICATION, hunt_into(folder, target, verification).encode())
 
 
 def _play_on_live(

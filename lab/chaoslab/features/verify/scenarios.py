@@ -21,6 +21,7 @@ from chaoslab.target_file.probes import STREAM_PREFIXES
 from chaoslab.target_file.scenarios import APP_SCENARIOS, SCENARIOS
 from chaoslab_clients.follower import Transport
 from chaoslab_clients.transports import TRANSPORTS
+from chaoslab_reports.analysis.verification import HUNT
 
 DEVICES = 2
 STRATEGY = "careful"
@@ -67,9 +68,10 @@ def planned_runs(target: Target) -> dict[str, dict[str, str]]:
     """The scenarios that the target allows, each with the name of its run on each protocol."""
     # These try only what the server keeps, and it is spoken to in HTTP/1.1 either way.
     once = {"restart": target.can_restart, "day-away": target.app}
-    twice = (name for name in SCENARIOS if name not in (*once, "hunt"))
+    twice = (name for name in SCENARIOS if name not in (*once, HUNT))
     runs = {name: {"1.1": name, "2": f"{name}-http2"} for name in twice}
-    return runs | {name: {"1.1": name} for name in once if once[name]}
+    runs |= {name: {"1.1": name} for name in once if once[name]}
+    return runs | ({HUNT: {}} if target.app else {})  # it has a run only if it finds something
 
 
 def jobs_made(target: Target) -> int:

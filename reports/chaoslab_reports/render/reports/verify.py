@@ -9,7 +9,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
-from chaoslab_reports.analysis.verification import ScenarioResult, Trial, Verified
+from chaoslab_reports.analysis.verification import HUNT, ScenarioResult, Trial, Verified
 from chaoslab_reports.render import document as doc
 from chaoslab_reports.render.reports.own_code import own_code_sections
 from chaoslab_reports.render.sentences import findings as of_runs
@@ -97,9 +97,21 @@ def _grid(scenarios: Sequence[ScenarioResult]) -> doc.Table:
     for scenario in scenarios:
         cells = {trial.http: _cell(trial, scenario.accepted) for trial in scenario.trials}
         absent = doc.Cell("not tried", "muted")
+        if scenario.id == HUNT:  # whose schedules draw their own protocols
+            absent = doc.Cell("", "muted")
+            cells = cells if scenario.verdict == "fail" else {protocols[0]: _hunt_cell(scenario)}
         rows.append([doc.Cell(scenario.id), *(cells.get(http, absent) for http in protocols)])
     columns = [doc.Column(name) for name in ("Scenario", *(f"HTTP/{http}" for http in protocols))]
     return doc.Table(columns, rows, filled=True)
+
+
+def _hunt_cell(scenario: ScenarioResult) -> doc.Cell:
+    if scenario.hunt is None:
+        return doc.Cell("not played", "unclear")
+    if scenario.verdict == "pass":
+        return doc.Cell(f"pass: {counted(scenario.hunt.survived, 'schedule')}", "good")
+    accepted = scenario.accepted
+    return doc.Cell("accepted: " * accepted + "inconclusive", "costly" if accepted else "unclear")
 
 
 def _cell(trial: Trial, accepted: bool) -> doc.Cell:
@@ -149,7 +161,8 @@ def _merged(findings: Sequence[Finding]) -> Iterator[Finding]:
     """Tells as one the scenarios that have one fix, and whatever else has one explanation."""
     alike = defaultdict[object, list[Finding]](list)
     for each in findings:
-        alike[each.fix if each.example else (each.proof or each.summary, each.fix)].append(each)
+        likeness = each.fix if each.example else (each.proof or each.summary, each.fix)
+        alike[likeness, each.id == HUNT].append(each)
     for group in alike.values():
         summaries = "\n".join(dict.fromkeys(each.summary for each in group))
         yield replace(group[0], id=listed((each.id for each in group), 20), summary=summaries)
@@ -187,6 +200,8 @@ def _told(finding: Finding, folder: str) -> doc.Section:
         )
     elif finding.proof:
         blocks.append(doc.Bullets(finding.proof, verbatim=not finding.is_open))
+    if finding.id == HUNT and finding.replay:
+        blocks += [doc.Paragraph("This file replays it:"), doc.ShellCommand(finding.replay)]
     if finding.fix:
         blocks.append(doc.Paragraph((doc.Phrase("Fix: ", strong=True), *_coded(finding.fix))))
     title = f"{'FAIL' if finding.verdict == 'fail' else finding.verdict} {finding.id}"
@@ -221,10 +236,10 @@ def _probes_in_brief(probes: Sequence[Finding]) -> doc.Block:
 
 
 def _method(found: Verified) -> doc.Paragraph:
-    if not found.runs:
+    if not (runs := [run for each in found.scenarios if each.id != HUNT for run in each.runs]):
         return doc.Paragraph("None was played.")
-    start = found.runs[0].start
-    patience = between([f"{each:g}" for each in sorted({run.start.patience for run in found.runs})])
+    start = runs[0].start
+    patience = between([f"{each:g}" for each in sorted({run.start.patience for run in runs})])
     return doc.Paragraph(
         f"Faults were timed from a job that took {seconds(found.record.job_s)}. Each run had "
         f"{counted(len(start.devices), 'mobile app')}, with every safeguard and short timers. A "

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from chaoslab_reports.analysis.timeline import OperationTimeline, timeline_of
 from chaoslab_reports.analysis.verification import (
+    HUNT,
     HistoryOf,
     ProbeRecord,
     ScenarioResult,
@@ -33,6 +34,11 @@ _KEEP_A_DAY = (
     "Keep each key, and each job's end, for at least 24 hours. If your apps never come back so "
     "late, accept `day-away`."
 )
+_RACES = {
+    "duplicated": "If it does so already, look for a race: let a unique index decide which of two "
+    "submits is the first, and not a look beforehand.",
+    "missed": "Look for a race at a job's end: subscribe to its events, and then read its state.",
+}
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,8 @@ def of_probe(probe: ProbeRecord) -> Finding:
 def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf) -> Finding:
     told = (scenario.id, scenario.verdict, scenario.accepted)
     size = counted(sum(len(run.operations) for run in scenario.runs), "operation")
+    if scenario.id == HUNT and scenario.verdict != "fail":
+        return _of_hunt(scenario, found)
     if scenario.verdict == "pass":
         return Finding(*told, f"{scenario.words}. No harm came to {size}.")
     trials = [trial for trial in scenario.trials if trial.verdict == scenario.verdict]
@@ -117,6 +125,9 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
     )
     where = listed(f"HTTP/{trial.http}" for trial in trials)
     summary = f"{scenario.words}. {capital(harms)}, on {where}."
+    if scenario.hunt:
+        faults = "; ".join(run.start.faults) or "no fault at all"
+        summary += f"\nSchedule {scenario.hunt.schedules} did it, and shrank to: {faults}."
     example = timeline_of(history_of(run), next(each.id for each in run.operations if each.harms))
     found_causes = dict.fromkeys(
         capital(re.sub(r"^in \d+ operations?, ", "", cause)) + "."
@@ -124,16 +135,38 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
         for cause in causes(HistoryIndex(history_of(each)), each.operations)
     )
     fixes = list(found_causes)
-    if scenario.id == "restart":
+    if scenario.id == "restart" or (scenario.hunt and "restart" in run.start.fault_traits):
         fixes.append(_KEEP_JOBS)
     elif scenario.id == "day-away":
         fixes = [_KEEP_A_DAY]
+    elif scenario.hunt:
+        fixes += [_RACES[harm] for harm in harms_in(scenario.runs) if harm in _RACES]
     elif not fixes or "missed" in harms_in(scenario.runs):
         fixes.append(_FIND_AGAIN)
     proof = why(example)
     if prefix := run.start.operation_prefix:
         proof += f" Its `{{operation}}` was {prefix}{example.operation.id}."
     return Finding(*told, summary, (proof,), " ".join(fixes), run.replay, example)
+
+
+def _of_hunt(scenario: ScenarioResult, found: Verified) -> Finding:
+    """A hunt that has no harm to show."""
+    told, hunt = (scenario.id, scenario.verdict, scenario.accepted), scenario.hunt
+    replay = scenario.runs[0].replay if scenario.runs else ""
+    if hunt is None:
+        return Finding(*told, f"{scenario.words}.", tuple(_doubts(Trial("", None), found)))
+    if hunt.harmful:
+        doubt = f"Schedule {hunt.schedules} did harm, but its replay did not fail."
+        return Finding(*told, f"{scenario.words}.", (doubt,), replay=replay)
+    if hunt.problem:
+        return Finding(*told, f"{scenario.words}.", (hunt.problem,), replay=replay)
+    said = [
+        f"{scenario.words}. No harm came to {counted(hunt.operations, 'operation')} in "
+        f"{counted(hunt.survived, 'schedule')}."
+    ]
+    said += [f"The harm in {hunt.apart} more is accepted, or unavoidable."] * bool(hunt.apart)
+    said += [f"It left out what is known of {listed(hunt.without)}."] * bool(hunt.without)
+    return Finding(*told, " ".join([*said, "`chaoslab hunt --target` tries many more."]))
 
 
 def not_tried(found: Verified) -> dict[str, str]:
