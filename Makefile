@@ -75,6 +75,7 @@ soak: .venv/installed-dev
 	CHAOSLAB_KILLS=100 $(BIN)/pytest -s tests/server/test_kill.py
 	CHAOSLAB_CASES=5000 $(BIN)/pytest -s --timeout=0 tests/lab/systems/target/test_no_false_pass.py
 	$(BIN)/chaoslab hunt --strategy default --schedules 10000
+	$(BIN)/chaoslab hunt --scenario examples/clients/job-client.toml --strategy job-client --schedules 10000
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
