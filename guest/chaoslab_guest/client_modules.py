@@ -5,17 +5,15 @@ A guest's own modules are in `sys.modules` only during its steps.
 
 import importlib
 import importlib.util
-import site
 import sys
-import sysconfig
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from chaoslab_guest import host
+from chaoslab_guest import guards, host, ordering
 
 _own: dict[host.Guest, dict[str, ModuleType]] = {}
 _shared: set[str] = set()
+_own_places: set[str] = set()  # the client's file or package, even if that is installed
 
 
 def install() -> None:
@@ -27,13 +25,15 @@ def install() -> None:
 def load(file: Path) -> ModuleType:
     """Imports the client for the guest that is running, or else stops the run."""
     try:
-        return _import(file)
+        module = _import(file)
     except BaseException as error:
         advice = (
             f"\nThat was in {sys.executable}. If the client has an interpreter of its own, name it "
             "as `python` beside `client`."
         ) * isinstance(error, ModuleNotFoundError)
         host.stop(f"{file.name} failed as it was imported.\n{host.user_traceback(error)}{advice}")
+    ordering.hash_own_classes_by_number()
+    return module
 
 
 def _import(file: Path) -> ModuleType:
@@ -44,6 +44,7 @@ def _import(file: Path) -> ModuleType:
     if str(root) not in sys.path:
         sys.path.insert(0, str(root))
     name = ".".join(packages if file.stem == "__init__" else [*packages, file.stem])
+    _own_places.add(f"{root / packages[0]}" if packages else str(file))
     if packages:
         return importlib.import_module(name)
     name = "__client__" if name in sys.modules else name
@@ -73,7 +74,7 @@ def _take_out() -> None:
 
 
 def _is_own(module: object) -> bool:
-    """Whether it is Python source from outside the interpreter's own folders."""
+    """Whether it is Python source from outside the installed libraries."""
     spec = getattr(module, "__dict__", {}).get("__spec__")
     if spec is None:
         return False
@@ -81,12 +82,4 @@ def _is_own(module: object) -> bool:
         places = [spec.origin] * spec.origin.endswith(".py")
     else:  # a folder with no __init__.py. Its parent package may have been taken out already.
         places = getattr(spec.submodule_search_locations, "_path", [])
-    return any(not place.startswith(_library_folders()) for place in places)
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    folders = [paths["stdlib"], *site.getsitepackages(), site.getusersitepackages()]
-    folders += [each for each in sys.path if each.endswith(("site-packages", "dist-packages"))]
-    return tuple(f"{folder}/" for folder in (*folders, Path(__file__).parent))
+    return any(guards.is_own(each) or each.startswith(tuple(_own_places)) for each in places)

@@ -7,10 +7,11 @@ from typing import Any
 
 from chaoslab.config.errors import ConfigError, Unexpected, located, show
 from chaoslab.config.interpreters import find_interpreter
-from chaoslab.config.spelling import suggestion
+from chaoslab.config.spelling import find, suggestion
 from chaoslab.config.tables import key_error, place
 
-INTERPRETERS = {".py": "python", ".js": "node", ".mjs": "node", ".cjs": "node"}  # each one's key
+# The key that names the interpreter of each kind of file.
+INTERPRETERS = {".py": "python", **dict.fromkeys((".js", ".mjs", ".cjs", ".ts", ".mts"), "node")}
 CLIENT_KEYS = ("client", "python", "node")
 
 
@@ -49,6 +50,18 @@ def read_client(
                 raise ConfigError(f"{show(base.file.name)} is run by `{fitting}`")
             interpreter = find_interpreter(keys[key], folder)
     return ClientModule(base.file, interpreter)
+
+
+def with_absolute_paths(value: Any, key: str = "") -> Any:
+    """A scenario's tables, with each path of a client as it counts from the working folder."""
+    if isinstance(value, dict):
+        return {name: with_absolute_paths(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_absolute_paths(each, key) for each in value]
+    # A sweep has such keys too, with dots in them.
+    if isinstance(value, str) and (found := find(key.rpartition(".")[2], CLIENT_KEYS)):
+        return str((_module if found == "client" else find_interpreter)(value.strip(), Path()))
+    return value
 
 
 def _module(typed: str, folder: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,11 +13,13 @@ from typing import Any
 from chaoslab.config import limits
 from chaoslab.config.document import read_text, read_toml
 from chaoslab.config.errors import ConfigError, listed, located, printable
+from chaoslab.config.from_dict import text_of
 from chaoslab.config.quantities import parse_float, read_count
 from chaoslab.config.spelling import find, fold, nearest
 from chaoslab.config.tables import TOP, key_error, place
 from chaoslab.config.times import write_range, write_time
 from chaoslab.gateway.settings import GatewaySettings
+from chaoslab.scenario.client import ClientModule, with_absolute_paths
 from chaoslab.scenario.expect import read_expect
 from chaoslab.scenario.faults import read_faults
 from chaoslab.scenario.model import STACK_KEYS, Scenario
@@ -81,7 +84,10 @@ def parse(text: str, name: str, origin: str | None = None, folder: Path = Path()
 
 def without_file(text: str, name: str) -> Scenario:
     """Reads a scenario whose only file will be the copy in its run folder."""
-    return _with_each_point(parse(text, name), lambda each: replace(each, argument=""))
+    scenario = parse(text, name)
+    if any(isinstance(each, ClientModule) for each in scenario.strategies.values()):
+        scenario = parse(text_of(with_absolute_paths(tomllib.loads(text)), name), name)
+    return _with_each_point(scenario, lambda each: replace(each, argument=""))
 
 
 def with_devices(scenario: Scenario, count: int) -> Scenario:
