@@ -65,10 +65,11 @@ def with_absolute_paths(value: Any, key: str = "") -> Any:
 
 
 def _module(typed: str, folder: Path) -> Path:
-    file = (folder / Path(typed).expanduser()).resolve()
+    # Unlike pathlib's, these functions do not raise for a name that cannot exist.
+    file = Path(os.path.realpath(folder / os.path.expanduser(typed)))  # noqa: PTH111
     if file.suffix not in INTERPRETERS:
         raise Unexpected(typed, 'a .py, .js or .mjs file, such as "client.py"')
-    if not os.path.isfile(file):  # noqa: PTH113 (it does not raise for an impossible name)
+    if not os.path.isfile(file):  # noqa: PTH113
         beside = [each.name for each in file.parent.glob(f"*{file.suffix}")]
         hint = suggestion(file.name, beside)
         raise ConfigError(f"there is no file {file}{hint}")

@@ -127,8 +127,8 @@ def _judge(
     shown_at = operation.ends_shown[0].at if operation.ends_shown else None
     fetches = tuple((j.id, judge_fetch(j, patience, history)) for j in operation.jobs if real_app)
     outcome = _as_fetched(operation, fetches) if real_app else _as_shown(operation, job, patience)
-    if history.start.client and outcome != "undecided" and shows_wrong_job(operation):
-        outcome = "wrong"
+    if history.start.client:
+        outcome = _as_named(outcome, operation, history)
     if done_at is None or real_app:
         notice = None
     elif shown_at is None or outcome == "wrong":
@@ -302,14 +302,17 @@ def _as_shown(operation: OperationRecord, job: JobRecord | None, patience: Patie
     return "lost" if job.forgotten else "undecided"
 
 
-def shows_wrong_job(operation: OperationRecord) -> bool:
-    """Whether the screen gave an end for a job that is not the operation's, or did not so end."""
-    jobs = {job.id: job for job in operation.jobs}
-    return any(
-        shown.job not in jobs or _contradicts(shown, [jobs[shown.job]])
-        for shown in operation.ends_shown
-        if shown.job
-    )
+def _as_named(outcome: Outcome, operation: OperationRecord, history: HistoryIndex) -> Outcome:
+    """The outcome of a user's client, given which job it says that each end is of."""
+    for shown in (each for each in operation.ends_shown if each.job):
+        # A target's file may take a whole URL for the ID, of which the client shows a part.
+        named = [job for job in operation.jobs if shown.job in (job.id, *job.id.split("/"))]
+        unseen = history.start.on_target and operation.unexplained_submits
+        if not named and unseen and shown.job not in history.jobs:
+            return "undecided"  # it may have looked up a job that the gateway never saw
+        if outcome != "undecided" and (not named or _contradicts(shown, named)):
+            return "wrong"
+    return outcome
 
 
 def _agrees(shown: EndShown, job: JobRecord) -> bool:

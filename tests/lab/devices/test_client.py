@@ -61,6 +61,14 @@ AIOHTTP = """
 """
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """One for all the tests, so that they share the process that has imported the libraries."""
+    folder = tmp_path_factory.mktemp("client")
+    (folder / "helper.py").write_text("launches = 0")
+    return folder
+
+
 def logged(played):
     return [(event.at, event.text) for event in played.of(h.Logged)]
 
@@ -88,32 +96,32 @@ def explained(played, operation="d0-1"):
     ],
     ids=lambda text: text.split('"')[1],
 )
-def test_the_example_meets_each_fault_and_holds(tmp_path, faults):
-    played = play_client(tmp_path, SOUND, faults + EXPECT)
+def test_the_example_meets_each_fault_and_holds(folder, faults):
+    played = play_client(folder, SOUND, faults + EXPECT)
     assert (played.run.verdict, played["exposed"]) == ("pass", 1), played.run.reasons
 
 
 @pytest.mark.parametrize("faults", [NAT_DROP, KILL, fault("suspend", "5s", "1m")])
-def test_aiohttp_and_websockets_run_unmodified(tmp_path, faults, monkeypatch):
+def test_aiohttp_and_websockets_run_unmodified(folder, faults, monkeypatch):
     for name in ("HTTP_PROXY", "all_proxy", "ws_proxy"):
         monkeypatch.setenv(name, "http://proxy.invalid:3128")
-    played = play_client(tmp_path, AIOHTTP, faults + EXPECT)
+    played = play_client(folder, AIOHTTP, faults + EXPECT)
     assert played.run.verdict == "pass", played.run.reasons
     assert [each.split()[0] for each in played.run.start.client_stacks] == ["aiohttp", "websockets"]
     assert played["progress_seen"] is None  # it reports none, which is not the same as seeing none
 
 
-def test_the_report_names_the_real_stack_and_no_model(tmp_path):
-    played = play_client(tmp_path, SOUND)
+def test_the_report_names_the_real_stack_and_no_model(folder):
+    played = play_client(folder, SOUND)
     said = ran_on([played.run.start])
     assert said.startswith("client.py ran on httpx 0.")
     assert said.endswith(", HTTP/1.1.")
     assert (played["progress_seen"], played["requests"]) == (1, 2)
 
 
-def test_one_seed_gives_one_history(tmp_path):
+def test_one_seed_gives_one_history(folder):
     first, again, other = (
-        play_client(tmp_path, SOUND, LOST + KILL, count=3, seed=seed).events for seed in (1, 1, 2)
+        play_client(folder, SOUND, LOST + KILL, count=3, seed=seed).events for seed in (1, 1, 2)
     )
     assert first == again != other
 
@@ -126,28 +134,28 @@ def test_one_seed_gives_one_history(tmp_path):
         ([NEW_KEY, OWN_BODY], "a retry with a new key"),
     ],
 )
-def test_duplicates_are_counted_whatever_the_body_and_key(tmp_path, flaws, cause):
-    played = play_client(tmp_path, changed(*flaws), LOST + EXPECT)
+def test_duplicates_are_counted_whatever_the_body_and_key(folder, flaws, cause):
+    played = play_client(folder, changed(*flaws), LOST + EXPECT)
     assert played.run.verdict == "fail"
     assert played["duplicate_jobs"] == len(played.of(h.AnswerDiscarded)) > 0
     assert f"Cause: {cause}." in explained(played)
 
 
-def test_a_dead_stream_that_is_never_left_is_a_missed_result(tmp_path):
-    played = play_client(tmp_path, changed(("read=WATCHDOG_S", "read=None")), NAT_DROP)
+def test_a_dead_stream_that_is_never_left_is_a_missed_result(folder):
+    played = play_client(folder, changed(("read=WATCHDOG_S", "read=None")), NAT_DROP)
     assert played.outcomes == ["missed"]
     assert "Cause: a dead connection, unnoticed." in explained(played)
     assert not timeline_of(played.events, "d0-1").remedies
 
 
-def test_what_is_only_in_memory_goes_with_a_kill(tmp_path):
+def test_what_is_only_in_memory_goes_with_a_kill(folder):
     source = changed(("device.storage", "memory"), ("device: Any", "memory = {}"))
-    assert play_client(tmp_path, source, KILL).outcomes == ["missed"]
+    assert play_client(folder, source, KILL).outcomes == ["missed"]
 
 
-def test_quick_retries_are_a_storm(tmp_path):
+def test_quick_retries_are_a_storm(folder):
     source = changed(("wait + random.uniform(0, ceiling)", "0.5"))
-    assert play_client(tmp_path, source, fault("outage", "5s", "30s"))["storming"] == 1
+    assert play_client(folder, source, fault("outage", "5s", "30s"))["storming"] == 1
 
 
 @pytest.mark.parametrize(
@@ -158,24 +166,24 @@ def test_quick_retries_are_a_storm(tmp_path):
         'news["status"], saved["job"][::-1]',
     ],
 )
-def test_a_false_screen_is_wrong(tmp_path, shown):
-    played = play_client(tmp_path, changed(('news["status"], saved["job"]', shown)))
+def test_a_false_screen_is_wrong(folder, shown):
+    played = play_client(folder, changed(('news["status"], saved["job"]', shown)))
     assert played.outcomes == ["wrong"]
 
 
-def test_one_key_for_every_operation_shows_the_first_job_for_all(tmp_path):
+def test_one_key_for_every_operation_shows_the_first_job_for_all(folder):
     source = changed(("str(uuid.uuid4())", '"the key"'), OWN_BODY)
-    played = play_client(tmp_path, source, devices="operations = 2")
+    played = play_client(folder, source, devices="operations = 2")
     assert played.outcomes == ["shown", "wrong"]
 
 
-def test_overlapping_operations_are_told_apart_without_their_names(tmp_path):
-    played = play_client(tmp_path, changed(OWN_BODY), LOST + EXPECT, devices=OVERLAP)
+def test_overlapping_operations_are_told_apart_without_their_names(folder):
+    played = play_client(folder, changed(OWN_BODY), LOST + EXPECT, devices=OVERLAP)
     assert (played.run.verdict, played["shown"]) == ("pass", 3), played.run.reasons
 
 
-def test_a_submit_that_could_be_of_several_operations_is_never_a_pass(tmp_path):
-    played = play_client(tmp_path, changed(OWN_BODY, NO_KEY), LOST + EXPECT, devices=OVERLAP)
+def test_a_submit_that_could_be_of_several_operations_is_never_a_pass(folder):
+    played = play_client(folder, changed(OWN_BODY, NO_KEY), LOST + EXPECT, devices=OVERLAP)
     assert played.run.verdict == "inconclusive"
     assert "could not tell which" in played.run.reasons[0]
 
@@ -193,7 +201,7 @@ def test_a_submit_that_could_be_of_several_operations_is_never_a_pass(tmp_path):
         ("device.storage['n'] = 1", "raised TypeError: storage holds text"),
     ],
 )
-def test_a_crash_fails_a_run_that_is_otherwise_sound(tmp_path, line, said):
+def test_a_crash_fails_a_run_that_is_otherwise_sound(folder, line, said):
     source = f"""{SOUND}
 import sys, threading
 sound_tap = tap
@@ -203,13 +211,13 @@ def tap(operation, body):
     sound_tap(operation, body)
     {line}
 """
-    played = play_client(tmp_path, source, EXPECT)
+    played = play_client(folder, source, EXPECT)
     assert (played.run.verdict, played["shown"], played["crashed"]) == ("fail", 1, 1)
     assert f"in 1 operation, client.py {said}" in played.run.reasons[1]
     assert f"client.py {said}" in explained(played)
 
 
-def test_a_failed_task_that_is_awaited_later_is_no_crash(tmp_path):
+def test_a_failed_task_that_is_awaited_later_is_no_crash(folder):
     source = f"""{SOUND}
 sound_tap = tap
 async def boom(): raise KeyError
@@ -219,12 +227,12 @@ async def tap(operation, body):
     await asyncio.sleep(10)
     await asyncio.gather(task, return_exceptions=True)
 """
-    assert play_client(tmp_path, source, EXPECT).run.verdict == "pass"
+    assert play_client(folder, source, EXPECT).run.verdict == "pass"
 
 
-def test_a_client_that_shows_nothing_is_never_a_pass(tmp_path):
+def test_a_client_that_shows_nothing_is_never_a_pass(folder):
     source = changed(("device.show(", "(lambda *_: None)("))
-    played = play_client(tmp_path, source, "[[expect]]\nduplicate_jobs = 0")
+    played = play_client(folder, source, "[[expect]]\nduplicate_jobs = 0")
     assert played.run.verdict == "inconclusive"
     assert "never showed an end" in played.run.reasons[0]
 
@@ -251,12 +259,6 @@ TICKING = """
     def went_away(): print("away")
     def came_back(): print("back")
 """
-
-
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "helper.py").write_text("launches = 0")
-    return tmp_path
 
 
 def test_suspension_stops_timers_but_not_the_wall_clock(folder):
@@ -303,30 +305,30 @@ def test_a_client_in_a_package_may_import_from_it(folder):
     ],
     ids=["import", "no tap", "arguments", "another host", "unasked"],
 )
-def test_a_client_that_cannot_be_judged_stops_the_run(tmp_path, source, said):
+def test_a_client_that_cannot_be_judged_stops_the_run(folder, source, said):
     with pytest.raises(UsageError, match=said):
-        play_client(tmp_path, source, devices='start = "5s"')
+        play_client(folder, source, devices='start = "5s"')
 
 
-def test_http2_is_really_spoken_or_the_run_is_inconclusive(tmp_path):
+def test_http2_is_really_spoken_or_the_run_is_inconclusive(folder):
     rest = f'[network]\nhttp = "2"\n{LOST}{EXPECT}'
-    played = play_client(tmp_path, SOUND, rest)
+    played = play_client(folder, SOUND, rest)
     assert played.run.verdict == "inconclusive"
     assert "about HTTP/2, but client.py spoke HTTP/1.1" in played.run.reasons[0]
     played = play_client(
-        tmp_path, changed(("timeout=10", "timeout=10, http1=False, http2=True")), rest
+        folder, changed(("timeout=10", "timeout=10, http1=False, http2=True")), rest
     )
     assert (played.run.verdict, played.run.start.client_protocols) == ("pass", ("2",))
 
 
-def test_against_the_users_own_server(tmp_path):
-    target, for_shop = write_shop(tmp_path / "shop"), (*FOR_SHOP, SHOP_NEWS)
+def test_against_the_users_own_server(folder):
+    target, for_shop = write_shop(folder / "shop"), (*FOR_SHOP, SHOP_NEWS)
     rest = LOST + fault("kill", "3s", "10s") + EXPECT
-    played = play_client(tmp_path, changed(*for_shop), rest, target=target, count=2)
+    played = play_client(folder, changed(*for_shop), rest, target=target, count=2)
     assert played.run.verdict == "pass", played.run.reasons
-    played = play_client(tmp_path, changed(*for_shop, NEW_KEY), rest, target=target)
+    played = play_client(folder, changed(*for_shop, NEW_KEY), rest, target=target)
     assert played.run.verdict == "fail"
-    assert played["duplicate_jobs"] == len(played.of(h.AnswerDiscarded)) > 0
+    assert played["duplicate_jobs"] == len(played.of(h.SubmitForwarded)) - 1 > 0
 
 
 LOGIN_APP = """
@@ -353,6 +355,7 @@ app = "tasks:app"
 headers = { Authorization = "Bearer {token}" }
 [[setup]]
 path = "/login"
+method = "POST"
 capture = { token = "token" }
 [submit]
 path = "/tasks"
@@ -384,15 +387,15 @@ POLLING = """
 """
 
 
-def test_a_target_with_a_login_and_jobs_that_are_urls(tmp_path):
-    (tmp_path / "tasks.py").write_text(LOGIN_APP)
-    (target := tmp_path / "target.toml").write_text(LOGIN_TARGET)
-    played = play_client(tmp_path, POLLING, EXPECT, target=target)
+def test_a_target_with_a_login_and_jobs_that_are_urls(folder):
+    (folder / "tasks.py").write_text(LOGIN_APP)
+    (target := folder / "target.toml").write_text(LOGIN_TARGET)
+    played = play_client(folder, POLLING, EXPECT, target=target)
     assert played.run.verdict == "pass", played.run.reasons
     assert {each.route for each in played.of(h.Attempted)} == {"submit", "status"}
     assert "Authorization" in repr(played.events)
     assert "s3cret" not in repr(played.events)
     # Its ID is the client's own key, so it cannot show that the work was begun again.
-    played = play_client(tmp_path, POLLING, LOST + EXPECT, target=target)
+    played = play_client(folder, POLLING, LOST + EXPECT, target=target)
     assert played.run.verdict == "inconclusive"
     assert "only echoes" in played.run.reasons[0]

@@ -34,7 +34,7 @@ def test_what_cannot_apply_is_refused(tmp_path, table, said):
 
 
 def test_a_written_scenario_finds_the_client_from_its_own_folder(tmp_path):
-    keys = f'python = "{sys.executable}"\nserver_flaws = "no-replay"'
+    keys = f'python = "{sys.executable}"\nserver_flaws = "memory-only"'
     scenario = load(str(write_client(tmp_path, "", keys=keys)))
     (elsewhere := tmp_path / "found" / "here").mkdir(parents=True)
     text = write_scenario(scenario, elsewhere)

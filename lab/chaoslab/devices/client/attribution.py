@@ -40,6 +40,7 @@ class Attribution:
 
     def __init__(self) -> None:
         self.operations: dict[str, KnownOperation] = {}  # by name, the oldest first
+        self.wrote_elsewhere = False  # a request that may have made a job was on no known route
         self._waiting: dict[KnownOperation, None] = {}  # a set that keeps its order
         self._by_key: dict[str, Claim] = {}
         self._guesses: list[Claim] = []
@@ -53,6 +54,11 @@ class Attribution:
     def is_in_doubt(self) -> bool:
         """Whether it had to guess at a submit's operation, and the screen never bore that out."""
         return bool(self._guesses)
+
+    @property
+    def may_miss_submits(self) -> bool:
+        """Whether the client may be making its jobs by a route that the lab does not know."""
+        return self.wrote_elsewhere and not any(o.submitted for o in self.operations.values())
 
     def tapped(self, operation: str, name: str) -> None:
         known = self.operations.setdefault(name, KnownOperation(operation, name))

@@ -132,6 +132,9 @@ class ClientConnection:
     def _begin(self, head: RequestHead, http: HttpVersion) -> "_Exchange":
         exchange = self._on_their_way[head.stream] = _Exchange(self, head)
         self.around.on_request(self._stack, http, exchange.route)
+        self.around.attribution.wrote_elsewhere |= (
+            exchange.route == "other" and head.method != "GET"
+        )
         return exchange
 
     def _accept(self, to_link: Sink) -> Sink:

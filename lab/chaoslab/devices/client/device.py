@@ -84,7 +84,6 @@ class ClientDevice(AppDevice["_ClientApp"]):
         super().__init__(index, route, recorder)
         self.host, self.gateway = host, gateway
         self.api, self.attribution = client_api(host.spec, index), Attribution()
-        self.asked = False  # it has sent a request that the lab does not know the route of
         self._lives = count(1)
         self._crashes = 0
         self._early_crashes: list[tuple[str, str]] = []  # before any tap
@@ -126,9 +125,8 @@ class ClientDevice(AppDevice["_ClientApp"]):
         if self.app:
             self.app.before_end()
         super().record_end()
-        operations = self.attribution.operations.values()
         doubts = [_GUESSED] * self.attribution.is_in_doubt
-        doubts += [_NO_SUBMIT] * (self.asked and not any(each.submitted for each in operations))
+        doubts += [_NO_SUBMIT] * self.attribution.may_miss_submits
         for reason in doubts:
             self.recorder.add(h.Doubted(self.recorder.now(), reason))
         for problem, _ in self._early_crashes[:1]:
@@ -255,7 +253,6 @@ class _ClientApp:
         self._stack = words
 
     def _note_request(self, stack: str, http: HttpVersion, route: str) -> None:
-        self._device.asked |= route == "other"
         used, recorder = (stack, http, route == "socket"), self._device.recorder
         if used not in self._host.stacks_used:
             self._host.stacks_used.add(used)

@@ -15,9 +15,11 @@ from chaoslab.systems.target.job_tracker import JobTracker
 from chaoslab.systems.target.session import Session
 from chaoslab.systems.target.stream_witness import StreamWitness, Told
 from chaoslab.target_file.account import StepAnswer, TargetAccount
+from chaoslab.target_file.api import is_made_from
+from chaoslab.target_file.matcher import ParsedRequest, RouteMatcher
 from chaoslab_clients.api import JobHandle, Route
 from chaoslab_clients.http.content_encoding import Decoder
-from chaoslab_clients.http.events import RequestHead, ResponseHead
+from chaoslab_clients.http.events import Headers, RequestHead, ResponseHead
 from chaoslab_clients.http.messages import Request, Response, SetupFailed, Unreadable
 from chaoslab_clients.http.sse import ServerEvent
 from chaoslab_reports.history import events as h
@@ -107,8 +109,14 @@ class TargetObserver(SubmitObserver):
         owner = account.copied(head.request.headers.get("cookie", ""))
         owner.heard(head)
         self._tracker.job_seen(event.operation, job, owner)
-        echoed = self.session.api.is_echo(job, head.request)
+        echoed = self.session.api.is_echo(job, head.request) or self._echoes_key(job, head.request)
         return msgspec.structs.replace(event, job=job.id, echoed=echoed)
+
+    def _echoes_key(self, job: JobHandle, submit: Request) -> bool:
+        """Whether the ID is made from a key of any form, as a user's client may send."""
+        head = RequestHead(0, submit.method, submit.target, Headers.of(submit.headers))
+        key = RouteMatcher(self.session.target).key(ParsedRequest.of(head), submit.body)
+        return key is not None and is_made_from(job.id, key)
 
 
 def _about(request: RequestHead) -> tuple[str, str]:
