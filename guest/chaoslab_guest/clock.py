@@ -26,9 +26,9 @@ def _ticks() -> int:
     global reads
     reads += 1
     guest = host.guest
-    ticks = guest.reads
+    ticks = guest.ticks
     if ticks < _MOST_TICKS:
-        guest.reads = ticks + 1
+        guest.ticks = ticks + 1
     return ticks
 
 

@@ -28,7 +28,7 @@ class Guest:
         self.number, self.seed, self.options = number, seed, options
         self.now = 0.0  # its monotonic time
         self.wall = 0.0  # seconds since the epoch of the run
-        self.reads = 0  # of its finer clocks, at this instant
+        self.ticks = 0  # the microseconds by which reading has put its finer clocks ahead
         self.entropy = random.Random(f"{seed} entropy")  # stands in for the system's
         self.random = random.Random(f"{seed} random")  # the random module's own generator
         self.numbers = itertools.count()  # that its objects hash by
@@ -153,8 +153,7 @@ def _take_step() -> "scheduler.Threads":
         if body := _body:
             new.threads.spawn(lambda: body(new))
     guest = _guests[number]
-    if wall != guest.wall:
-        guest.reads = 0
+    guest.ticks = max(0, guest.ticks - int((now - guest.now) * 1e6))
     guest.now = guest.threads.now = now
     guest.wall = wall
     for hook in before_step:

@@ -24,7 +24,8 @@ _CLASSES = {
     "asyncio.protocols": "BaseProtocol",
     "asyncio.streams": "StreamWriter",
     "queue": "Queue",
-    "threading": "Event",
+    "threading": "Event Thread",
+    "concurrent.futures._base": "Future",
     "anyio._core._synchronization": "Event",
     "anyio._core._tasks": "CancelScope",
     "anyio.streams.memory": "MemoryObjectSendStream MemoryObjectReceiveStream",
@@ -49,12 +50,6 @@ def _number(value: object, given: int | None = None) -> int:
     except TypeError:  # it has slots, and none for a weak reference
         return address
     return number
-
-
-def hash_by_number(cls: Any) -> None:
-    """For a class with no instance in a set yet. Its subclasses follow."""
-    if cls.__hash__ is _address:
-        cls.__hash__ = _number
 
 
 def hash_own_classes_by_number() -> None:
@@ -90,9 +85,11 @@ class Task(asyncio.Task[Any], Future):
 
 
 def _number_classes(names: str, module: Any) -> None:
+    """Their subclasses follow."""
     for name in names.split():
-        if hasattr(module, name):
-            hash_by_number(getattr(module, name))
+        cls = getattr(module, name, None)
+        if cls and cls.__hash__ is _address:
+            cls.__hash__ = _number
 
 
 def install() -> None:

@@ -11,6 +11,7 @@ from chaoslab_guest.patching import after_import, replace_functions
 
 draws = 0  # from any source, by anything in this process
 
+_CORES = 4  # thread pools are sized by it, and a run must replay on another machine
 _FIRST_PID = 1 << 23  # past any real one, so that a signal sent to it hits no stranger
 _seed, _kill = random.Random.seed, os.kill
 
@@ -43,6 +44,9 @@ class _Sources:
             return host.real_getpid()
         return _FIRST_PID + zlib.crc32(host.guest.seed.encode()) % _FIRST_PID
 
+    def cpu_count(self) -> int:
+        return _CORES
+
     def kill(self, pid: int, signal: int, /) -> None:
         _kill(_real_pid(pid), signal)
 
@@ -74,6 +78,8 @@ def install() -> None:
         os.urandom: _sources.urandom,
         getattr(os, "getrandom", os.urandom): _sources.urandom,
         os.getpid: _sources.getpid,
+        os.cpu_count: _sources.cpu_count,
+        getattr(os, "process_cpu_count", os.cpu_count): _sources.cpu_count,
         os.kill: _sources.kill,
         random.random: _sources.random,
         random.getrandbits: _sources.getrandbits,

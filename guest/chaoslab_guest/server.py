@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.utils import formatdate
+from functools import partial
 from typing import Any, NoReturn
 
 import uvicorn
@@ -43,19 +45,9 @@ class _State(ServerState):
         pass
 
 
-class _UvicornLog(logging.Filter):
-    """Drops Uvicorn's own chatter, and holds back its errors until the app has started."""
-
-    def __init__(self) -> None:
-        self.held: list[str] | None = []
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        if not record.pathname.startswith(_UVICORN_FOLDER):
-            return True  # apps often borrow this logger
-        if record.levelno >= logging.ERROR and self.held is not None:
-            self.held.append(record.getMessage())
-            return False
-        return record.levelno >= logging.WARNING
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """Drops Uvicorn's own chatter. Apps often borrow its logger, and their lines stay."""
+    return record.levelno >= logging.WARNING or not record.pathname.startswith(_UVICORN_FOLDER)
 
 
 def prepare() -> None:
@@ -102,23 +94,24 @@ def _taking_tasks(loop: VirtualLoop) -> Iterator[None]:
 
 
 async def _serve(entry: str, app: Any, config: uvicorn.Config) -> None:
-    log = _UvicornLog()
-    logging.getLogger("uvicorn.error").addFilter(log)
+    logging.getLogger("uvicorn.error").addFilter(_is_worth_showing)
     config.app, config.factory = lambda: app, True
     config.load()
     server = uvicorn.Server(config)
     server.server_state = _State(config)
     server.lifespan = config.lifespan_class(config)
-    try:
-        await server.startup()
-    except SystemExit:
-        server.should_exit = True
-    if server.should_exit:
-        assert log.held
-        host.stop("\n".join([f"{entry} failed in its lifespan's startup.", *log.held[:-1]]))
-    log.held = None
+    server.lifespan.send = partial(_send_or_stop, entry, server.lifespan.send)
+    await server.startup()
     host.guest.send(["ready"])
     await asyncio.get_running_loop().create_future()
+
+
+async def _send_or_stop(entry: str, send: Any, message: Any) -> None:
+    if message["type"] == "lifespan.startup.failed":
+        error = sys.exception()  # frameworks report a failure while they handle it
+        cause = host.user_traceback(error) if error else message.get("message", "")
+        host.stop(f"{entry} failed in its lifespan's startup.\n{cause}")
+    await send(message)
 
 
 def _stop_polling_for_shutdown(sse: Any) -> None:

@@ -6,14 +6,12 @@ import errno
 import fcntl
 import functools
 import importlib
-import itertools
 import operator
 import queue
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from types import GenericAlias
 from typing import Any
 
@@ -51,8 +49,6 @@ def install() -> None:
         return call_soon(*args, **options)
 
     asyncio.BaseEventLoop.call_soon_threadsafe = call_soon_threadsafe  # type: ignore
-    _hash_by_number(Future)
-    _hash_by_number(threading.Thread)
     scheduler.on_kill.append(_abandon_imports)
 
 
@@ -210,16 +206,6 @@ class SimpleQueue:
         return len(self._items)
 
     __class_getitem__: Any = classmethod(GenericAlias)
-
-
-def _hash_by_number(kind: Any) -> None:
-    """Makes a set of these objects come in the same order in every run, wherever they are."""
-    numbers = itertools.count()
-
-    def number(self: Any) -> Any:
-        return vars(self).setdefault("_chaoslab_number", next(numbers))
-
-    kind.__hash__ = number
 
 
 def _abandon_imports(killed: scheduler.Threads) -> None:

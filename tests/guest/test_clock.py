@@ -56,8 +56,11 @@ def test_reads_at_one_instant_differ_as_they_do_in_life(evaluate):
     import datetime, time
     clocks = time.time, time.time_ns, time.perf_counter, datetime.datetime.now
     result = [clock() < clock() < clock() for clock in clocks]
+    last = max(time.time() for _ in range(500))
+    time.sleep(0.0001)
+    result.append(last < time.time())
     """
-    assert evaluate(source) == [True] * 4
+    assert evaluate(source) == [True] * 5
 
 
 def test_every_timeout_takes_virtual_time(evaluate):
@@ -115,6 +118,22 @@ def test_pydantic_keeps_its_classes_and_asks_the_virtual_clock(evaluate):
     result += [problem(*case) for case in cases]
     """
     assert evaluate(source) == [None, "datetime_past", None, "datetime_future", None, "date_future"]
+
+
+def test_clocks_serve_as_the_defaults_of_models(evaluate):
+    source = """
+    import datetime, time, uuid
+    import pydantic, sqlalchemy
+
+    clocks = time.time, datetime.datetime.now, datetime.date.today, uuid.uuid4
+    field = lambda clock: pydantic.Field(default_factory=clock)
+    result = [
+        [type(pydantic.create_model("M", at=(object, field(clock)))().at).__name__,
+         type(sqlalchemy.Column(default=clock).default.arg(None)).__name__]
+        for clock in clocks
+    ]
+    """
+    assert evaluate(source) == [[name] * 2 for name in ("float", "datetime", "date", "UUID")]
 
 
 def test_files_age_on_virtual_time_and_across_a_restart(evaluate):
