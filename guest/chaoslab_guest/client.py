@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from chaoslab_guest import client_modules, host
+from chaoslab_guest import client_modules, host, ordering
 from chaoslab_guest.patching import after_import
 
 _REQUIRED = {"launch": ("device",), "tap": ("operation", "body")}
@@ -86,6 +86,7 @@ def main(settings: dict[str, Any], options: dict[str, Any]) -> None:
     # Imported outside the loop, as a script's modules are.
     module = client_modules.load(Path(settings["entry"]))
     _check_contract(module, Path(settings["entry"]).name)
+    ordering.hash_own_classes_by_number()
     app = _App(module, loop, crashes)
     for kind in ("tap", *_SIGNALS):
         guest.handlers[kind] = partial(loop.call_soon_threadsafe, app.call, kind)
