@@ -19,8 +19,9 @@ const patched = new WeakSet();
  */
 export function nextResult() {
   while (held.length) {
-    const { deliver } = held.shift();
-    if (deliver) return deliver;
+    const place = held.shift();
+    if (place.deliver) return place.deliver;
+    place.passed = true; // it waits for a later call that it made itself
   }
   return undefined;
 }
@@ -56,9 +57,13 @@ function holdMethods(instance) {
 
 function callAndHold(real, self, args) {
   const place = {};
+  const hold = (deliver) => {
+    place.deliver = deliver;
+    if (place.passed) held.push(place);
+  };
   const callback = args.at(-1);
   if (typeof callback === "function") {
-    args[args.length - 1] = (...results) => (place.deliver = () => callback(...results));
+    args[args.length - 1] = (...results) => hold(() => callback(...results));
     held.push(place);
     return real.apply(self, args);
   }
@@ -68,9 +73,9 @@ function callAndHold(real, self, args) {
   return new Promise((resolve, reject) => {
     const done = (value) => {
       if (["FileHandle", "Dir"].includes(value?.constructor?.name)) holdMethods(value);
-      place.deliver = () => resolve(value);
+      hold(() => resolve(value));
     };
-    result.then(done, (error) => (place.deliver = () => reject(error)));
+    result.then(done, (error) => hold(() => reject(error)));
   });
 }
 

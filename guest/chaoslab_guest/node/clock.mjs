@@ -184,12 +184,19 @@ function installMonotonicClock() {
   };
   process.hrtime.bigint = () => BigInt(nanoseconds());
   const now = () => Math.round(uptime() * 1e9) / 1e6;
-  const { mark } = performance;
+  const { mark, measure } = performance;
   Object.defineProperties(Object.getPrototypeOf(performance), {
     now: { value: now },
     timeOrigin: { get: () => (host.settings.epoch + host.copy.launched.wall) * 1000 },
     mark: {
       value: (name, options) => mark.call(performance, name, { startTime: now(), ...options }),
+    },
+    measure: {
+      value(name, start = 0, end = now()) {
+        const span = typeof start === "object" ? start : { start, end };
+        const isOpen = span.end === undefined && span.duration === undefined;
+        return measure.call(performance, name, isOpen ? { ...span, end } : span);
+      },
     },
     markResourceTiming: { value() {} }, // one buffer would hold the requests of every copy
   });

@@ -129,6 +129,7 @@ function requireFile(file) {
     path: folder,
     exports: {},
     loaded: false,
+    parent: {}, // older scripts run their main function if they have none
     children: [],
     require,
   };

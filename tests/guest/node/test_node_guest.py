@@ -168,10 +168,11 @@ def test_every_kind_of_timer_waits_on_virtual_time(tapped):
 
 def test_only_the_wall_clock_moves_during_a_suspension(tapped):
     copy = tapped("""say([Date.now(), +new Date(), Date.parse(Date()), performance.now(),
-        Number(process.hrtime.bigint()) / 1e6, process.hrtime([1, 5e8]), +new Date(5)]);""")
+        Number(process.hrtime.bigint()) / 1e6, process.hrtime([1, 5e8]), +new Date(5),
+        performance.measure("since launch").duration]);""")
     copy.now, copy.away = 2, 3600
     wall = (EPOCH + 3602) * 1000
-    assert copy.tap().said[1] == [wall, wall, wall, 2000, 2000, [0, 5e8], 5]
+    assert copy.tap().said[1] == [wall, wall, wall, 2000, 2000, [0, 5e8], 5, 2000]
 
 
 def test_random_numbers_come_from_the_seed_alone(process_of):
@@ -196,6 +197,7 @@ def test_work_on_other_threads_ends_in_its_step_and_in_the_order_of_the_calls(ta
         crypto.subtle.digest("SHA-256", new Uint8Array(1)).then(() => say("digest"));
         fs.promises.readFile(import.meta.filename).then(() => say("read"));
         fs.stat("missing", (error) => say(error.code));
+        fs.realpath(import.meta.filename, () => say("made of other calls"));
         zlib.brotliCompress("a", () => say("brotli"));
         zlib.gunzip("not gzip", (error) => say(error.code));
         import("node:os").then(() => say("import"));
@@ -206,8 +208,8 @@ def test_work_on_other_threads_ends_in_its_step_and_in_the_order_of_the_calls(ta
         port2.postMessage("port");""",
         'import { pbkdf2 } from "crypto"; import fs from "fs"; import zlib from "zlib";',
     )
-    assert set(copy.said[:-4]) == {"brotli", "Z_DATA_ERROR", "import", "wasm", "blob", "port"}
-    assert copy.said[-4:] == ["slow", "digest", "read", "ENOENT"]
+    assert set(copy.said[:-5]) == {"brotli", "Z_DATA_ERROR", "import", "wasm", "blob", "port"}
+    assert copy.said[-5:] == ["slow", "digest", "read", "ENOENT", "made of other calls"]
 
 
 def test_copies_share_no_modules_globals_or_connections(process_of):
