@@ -16,8 +16,9 @@ def test_a_built_wheel_runs_in_any_folder(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(installed)
     packages = {path.name for path in installed.glob("chaoslab*") if "-" not in path.name}
-    parts = ("clients", "reports", "scenarios", "server")
+    parts = ("clients", "guest", "reports", "scenarios", "server")
     assert packages == {"chaoslab", *(f"chaoslab_{part}" for part in parts)}
+    assert (installed / "chaoslab_guest" / "node" / "main.mjs").is_file()
     assert len(list(installed.glob("chaoslab_scenarios/*"))) == len(
         list(PROJECT.glob("scenarios/*"))
     )
