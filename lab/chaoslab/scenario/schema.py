@@ -189,8 +189,8 @@ KEYS: dict[str, dict[str, ValueType[Any]]] = {
     STRATEGY: {
         "base": _LATER.means("The strategy or preset to start from"),
         "client": _PATH.means(
-            "Your own Python, JavaScript or TypeScript file, relative to this file. Of the keys below, it "
-            "takes `python`, `node` and `server_flaws`"
+            "Your own Python, JavaScript or TypeScript module, relative to this file. Of the keys "
+            "below, it takes `python`, `node` and `server_flaws`"
         ),
         "python": _PATH.means("The interpreter of a Python `client`, if not the lab's"),
         "node": _PATH.means("That of a JavaScript `client`, if not `node`"),
