@@ -65,6 +65,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         """The lab's messages have scheduled their own callbacks."""
 
     def _write_to_self(self) -> None:
+        scheduler.require_turn()
         if self._parked:
             self._parked.wake()
 

@@ -97,8 +97,7 @@ class Thread:
 
     def wake(self) -> None:
         """Makes the thread runnable, if it is parked."""
-        if _get_ident() != _holder:
-            _refuse_foreign_thread()
+        require_turn()
         if self._ticket:
             self._ticket = 0
             self._woken = True
@@ -221,8 +220,7 @@ def deadline(timeout: float) -> float:
 def park_until(due: float | None) -> bool:
     """As `park`, up to a time on the guest's monotonic clock."""
     global _holder
-    if _get_ident() != _holder:
-        _refuse_foreign_thread()
+    require_turn()
     thread = _current
     threads = thread.threads
     thread._woken, thread.calls_in_a_row = False, 0
@@ -254,7 +252,10 @@ def _pick(threads: Threads) -> Thread:
     return thread
 
 
-def _refuse_foreign_thread() -> None:
+def require_turn() -> None:
+    """Stops the run if the caller is a thread that this scheduler did not start."""
+    if _get_ident() == _holder:
+        return
     stop(
         "A thread that compiled code started has called into Python. It runs on real time, where "
         "the lab cannot follow it. Replace that library with a fake, or use the live engine."
