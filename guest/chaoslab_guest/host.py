@@ -59,6 +59,8 @@ class Guest:
 
     def _slow_down(self, seconds: float) -> None:
         self.threads.slowness = seconds
+        # So that spells at other times draw other delays, and a hunt meets many orders of events.
+        self.threads.random.seed(f"{self.seed} slow at {self.now:.6f}")
 
 
 guest = Guest(-1, "", {})  # the one that runs; before the first step, a stand-in

@@ -51,6 +51,7 @@ def _pause(share_of_slowness: float) -> None:
         return
     seconds = SHORTEST_S * math.exp(_SPREAD * threads.random.random())
     if threads.slowness:
-        seconds += threads.slowness * share_of_slowness * threads.random.uniform(0.5, 1.5)
+        # With a long tail, as in life, so that one call can overtake another that began before it.
+        seconds += threads.slowness * share_of_slowness * (0.25 + threads.random.expovariate(4 / 3))
     scheduler.sleep(seconds)
     thread.calls_in_a_row = calls

@@ -259,7 +259,7 @@ def test_work_handed_to_a_thread_takes_time_on_either_side_and_more_when_slow(se
     assert all(0.0001 <= before + after <= 0.003 for before, after in gaps)
     assert {before > after for before, after in gaps} == {True, False}
     served.step(["slow", 1])
-    assert min(served.json("/gaps")) >= 0.25
+    assert min(served.json("/gaps")) >= 0.125
     served.step(["slow", 0])
     assert sum(served.json("/gaps")) <= 0.003
 

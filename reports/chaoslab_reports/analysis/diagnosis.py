@@ -35,6 +35,7 @@ DelayKind = Literal[
     "turned-away",  # tries that no retry could mend, and the pauses after them
     "backoff",
     "idle",
+    "not-told",  # a target's stream stayed open and alive, long after the job's end
     "under-way",  # on a live connection that lost nothing
     "unknown",
 ]
@@ -58,7 +59,7 @@ HarmKind = Literal[
     "unexplained",
 ]
 # Why an idempotency key did not stop a duplicate.
-KeyFailure = Literal["none", "new", "not-saved", "not-honoured", "unknown"]
+KeyFailure = Literal["none", "new", "not-saved", "not-honoured", "raced", "unknown"]
 # How much the history holds: "old" is from before connections and packets were recorded.
 Evidence = Literal["full", "old", "real-app", "client"]
 
@@ -75,6 +76,8 @@ _EXCUSED = ("away", "cut-off")  # no patience is spent meanwhile
 # No history records these, so a test holds them to the lab's faults and to the clients.
 _KILL = "kill"
 _WORTH_RETRYING = ("408", "409", "425", "429")
+_DELAYING = ("network", "backlog")
+_TOLD_WITHIN_S = 5.0
 _SAME_MOMENT_S = 0.05
 _TELLING_SHARE = 0.25  # of the patience; less does not explain why a real app ran out of it
 
@@ -260,9 +263,22 @@ def _pieces(case: Case, until: float) -> Iterator[Cause]:
                 held.started_at <= made <= at < ended for made, ended in others
             ):
                 cause = replace(cause, kind="other-job")
+            elif cause.kind == "under-way" and _was_not_told(case, held, ended_at):
+                cause = replace(cause, kind="not-told")
         else:
             cause = between_attempts(at, last, more=bool(waiting))
         yield replace(cause, spans=((start, end),))
+
+
+def _was_not_told(case: Case, attempt: h.Attempted, ended_at: float) -> bool:
+    """Whether a subscription waited on for an end that nothing of the lab's was holding up."""
+    start, since = case.history.start, max(ended_at, attempt.started_at)
+    if not start.on_target or attempt.route not in STREAM_ROUTES:
+        return False
+    delayed_until = max((w.end for w in case.windows if w.began.kind in _DELAYING), default=0.0)
+    keys = set(start.settings or ()) - {"network.http"}
+    is_plain_path = not any(key.startswith(("network.", "proxy.")) for key in keys)
+    return is_plain_path and attempt.at - max(since, delayed_until) > _TOLD_WITHIN_S
 
 
 def _under(case: Case, attempt: h.Attempted, at: float) -> Cause:
@@ -369,7 +385,10 @@ def _of_duplicates(case: Case) -> Iterator[Cause]:
     if case.operation.jobs_created > len(jobs):
         # Work was counted that no job of its own accounts for. On a target, a submit may hide one.
         ours = not case.history.start.on_target or (case.sees_network and not repeats)
-        yield Cause("server-repeated" if ours else "repeat-unknown")
+        if repeats and not ours and _key_failure(case, (0.0, math.inf)) == "raced":
+            yield replace(repeats[0][1], key="raced")
+        else:
+            yield Cause("server-repeated" if ours else "repeat-unknown")
     found: dict[object, Cause] = {}
     for number, job in enumerate(jobs[1:], 1):
         sent = [cause for at, cause in repeats if at <= job.created_at]
@@ -383,6 +402,18 @@ def _of_duplicates(case: Case) -> Iterator[Cause]:
 
 
 def _key_failure(case: Case, between: Span) -> KeyFailure:
+    failure = _as_keyed(case, between)
+    return "raced" if failure == "not-honoured" and _were_served_together(case) else failure
+
+
+def _were_served_together(case: Case) -> bool:
+    """Whether a target had all of the operation's submits at once, and answered them all."""
+    sent = [e.at for e in case.events if isinstance(e, h.SubmitForwarded)]
+    answered = [answer.at for answer in case.record.answers]
+    return 1 < len(sent) == len(answered) and max(sent) <= min(answered)
+
+
+def _as_keyed(case: Case, between: Span) -> KeyFailure:
     on = case.safeguards
     if case.evidence == "client":
         read = (e for e in case.events if isinstance(e, h.SubmitRead) and e.at <= between[1])

@@ -150,6 +150,8 @@ def _relaunched(case: Case) -> list[str]:
 
 
 def _against_duplicate(case: Case, cause: Cause) -> list[str]:
+    if cause.key == "raced":
+        return []
     (first, second), start = cause.spans[0], case.history.start
     if "idempotency_key" not in case.safeguards or _server_died(case, first, second):
         return []

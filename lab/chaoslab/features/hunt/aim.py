@@ -5,10 +5,11 @@ arrives or the job ends, and the fault is then put there. The file has only plai
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
+from typing import TypeVar
 
 from chaoslab.config.times import Range
 from chaoslab.faults.deploy import DeployOptions
@@ -22,8 +23,12 @@ from chaoslab.scenario.model import Scenario
 from chaoslab.scenario.write import write_scenario
 from chaoslab_reports.history import events as h
 
+Item = TypeVar("Item")
+
 LONGEST_ABSENCE_S = 23 * 3600.0  # a sound server may forget a key or a result after a day
 _DELAY_S = SlowServerOptions.delay
+# In turn. A submit comes most often, since it has a gap after each thing that it stores.
+_RESTART_AT = ("job", "answer", "submit", "end", "submit", "after", "submit", "answer", "end")
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -70,9 +75,22 @@ class Shot:
             return ()
         return (_lasting("slow-server", max(0, math.floor(around - 1)), math.ceil(around + 2)),)
 
+    def varied(self, slow: tuple[Fault, ...]) -> tuple[Fault, ...]:
+        """A slow spell that begins a little later, and so draws other delays."""
+        later = self.number % 100 / 1000
+        return tuple(
+            replace(each, at=Range.exactly(round(each.at.low + later, 3))) for each in slow
+        )
+
 
 # Gives None where it cannot be tried.
 Aim = Callable[[Shot], Scenario | None]
+
+
+def in_turn(rota: Sequence[Item], number: int) -> tuple[Item, int]:
+    """The item whose turn it is, counting from 0, and how many turns it has had before."""
+    rounds, place = divmod(number, len(rota))
+    return rota[place], rounds * rota.count(rota[place]) + rota[:place].count(rota[place])
 
 
 @lru_cache(maxsize=1024)
@@ -140,20 +158,24 @@ def subscription_at_the_end(shot: Shot) -> Scenario | None:
     late = round(max(seen.ended, waiting[-1]) + 0.5, 2)
     if not (after := shot.scout(*before, *slow, _lasting("backlog", since, late))):
         return None
-    # The race is somewhere in the time that the server takes from a request to its first news.
-    margin = _DELAY_S if slow else _DELAY_S / 50
-    served_in = min(after.told - late, 1.0)
-    released = shot.between(seen.ended - served_in - margin, seen.ended + margin)
+    # A request that comes this early reads the job's state at about the moment when that changes.
+    served_in = after.told - late if after.told - late < 2 else 0.0
+    spread = 5 * _DELAY_S if slow else _DELAY_S / 2
+    if shot.number % 4 == 2:  # for a server that does much between reading it and sending it
+        spread += served_in
+    off = shot.between(-1, 1)
+    released = round(seen.ended - served_in + spread * off * (1 + abs(off)) / 2, 6)
     if released <= waiting[-1]:  # a job so brief that only a slow server could bring them together
-        return shot.having(*slow) if slow else None
-    return shot.having(*before, _lasting("backlog", since, released), *slow)
+        return shot.having(*shot.varied(slow)) if slow else None
+    return shot.having(*before, _lasting("backlog", since, released), *shot.varied(slow))
 
 
 def restart(shot: Shot) -> Scenario | None:
     """A restart in the submit, just after its answer, in the job, at the job's end or after it."""
     if not (shot.may_use("restart") and (calm := shot.scout())):
         return None
-    random, moment = shot.random, ("job", "answer", "submit", "end", "after")[shot.number % 5]
+    moment, turn = in_turn(_RESTART_AT, shot.number)
+    random, shot = shot.random, replace(shot, number=turn)
     around = calm.ended if moment == "end" else calm.submitted
     faults = shot.slow(around, wanted=moment in ("answer", "submit", "end"))
     if not (seen := shot.scout(*faults)):
@@ -166,7 +188,7 @@ def restart(shot: Shot) -> Scenario | None:
         "after": round(seen.ended + log_uniform(random, 0.1, 10), 2),
     }[moment]
     # An app that had no answer brings its key to the new server.
-    loses_answer = shot.number % 2 == 1 and moment != "submit"
+    loses_answer = turn % 2 == (moment != "answer") and moment != "submit"
     if loses_answer and shot.may_use("lost-response", "key-replay"):
         faults += (_lasting("lost-response", _just_before(seen.submitted), math.ceil(at + 0.1)),)
     elif moment == "after" and shot.may_use("kill"):

@@ -273,10 +273,7 @@ def _findings(hunt: Hunt, number: int, drawn: Trial, shrunk: Trial) -> str:
     if again := schedule.devices.tap_again_after:
         lines.append(f"  a second tap after {write_range(again)}")
     if hunt.tries_server and strategy_of(schedule).watchdog is None:
-        lines.append(
-            "The app has no watchdog, which would hide a lost end behind a delay. No fault here "
-            "silences a connection, so it needs none."
-        )
+        lines.append("  no watchdog, which would hide a lost end; no fault here calls for one")
     return "\n".join(lines)
 
 

@@ -90,9 +90,7 @@ class Hunt:
 
     def schedule(self, number: int) -> Scenario:
         """The schedule of that number, from 1. It does not depend on which were drawn before."""
-        round_, place = divmod(number - 1, len(self.aims))
-        chosen = self.aims[place]
-        turn = round_ * self.aims.count(chosen) + self.aims[:place].count(chosen)
+        chosen, turn = aim.in_turn(self.aims, number - 1)
         if chosen is aim.long_absence and turn >= _FIRST_ABSENCES:
             turn, skipped = divmod(turn, _THEN_ONE_IN)
             chosen, turn = None if skipped else chosen, turn + _FIRST_ABSENCES - 1

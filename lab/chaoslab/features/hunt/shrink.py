@@ -12,6 +12,7 @@ from chaoslab.features.hunt.server import REFERENCE, REPLAY_SEED, Server
 from chaoslab.features.hunt.trial import Trial, try_schedule
 from chaoslab.plan.plan import make_plan
 from chaoslab.scenario.model import STACK_KEYS, DeviceSettings, JobSettings, Scenario
+from chaoslab.scenario.write import changed_keys
 
 
 def shrink(trial: Trial, choices: Choices = ALL_CHOICES, server: Server = REFERENCE) -> Trial:
@@ -22,9 +23,11 @@ def shrink(trial: Trial, choices: Choices = ALL_CHOICES, server: Server = REFERE
     tried = set()
     while True:
         for schedule in _plainer(trial, choices):
-            if server.target:  # which decides what its jobs are like
+            key: object = schedule.devices, schedule.job, schedule.faults, schedule.network
+            if server.target:
+                # It decides what its jobs are like. Its runs cost more, so no step is tried twice.
                 schedule = replace(schedule, job=trial.schedule.job)
-            key = schedule.devices, schedule.job, schedule.faults, schedule.network
+                key = _keys(schedule) ^ _keys(trial.schedule)
             if key in tried:
                 continue
             tried.add(key)
@@ -37,6 +40,10 @@ def shrink(trial: Trial, choices: Choices = ALL_CHOICES, server: Server = REFERE
                 break
         else:
             return trial
+
+
+def _keys(schedule: Scenario) -> frozenset[tuple[str, object]]:
+    return frozenset(changed_keys(schedule, schedule.compare[0]).items())
 
 
 def _plainer(trial: Trial, choices: Choices) -> Iterator[Scenario]:

@@ -88,6 +88,7 @@ class JobTracker:
     preflight: Preflight
     say: Callable[[str], None]
     nursery: trio.Nursery
+    longest_pause: float = 0.0  # between questions about a job whose end is not yet due
 
     def __post_init__(self) -> None:
         # A stream may tell of an end some time before the status route does, or the count.
@@ -119,6 +120,8 @@ class JobTracker:
             # The first job may be that of an earlier submit, whose answer nobody read.
             watched = self._jobs[job.id] = self._new_job(operation, job, owner)
             watched.running_at = self._first_submit_at.pop(operation, now)
+            watched.due_at = watched.running_at + self.preflight.took
+            watched.longest_pause = self.longest_pause
             self.controls.job_began()
             self.recorder.add(h.JobCreated(now, operation, job.id))
             self.nursery.start_soon(self._watch, watched, lambda: False)

@@ -56,7 +56,7 @@ class TargetSystem(System):
         )
 
     async def start(self, nursery: trio.Nursery) -> None:
-        self._tracker = tracker = self._new_tracker(nursery)
+        self._tracker = tracker = self._new_tracker(nursery, _longest_pause(self._spec))
         origin_of, balancer = partial(_origin_of, self._target), Balancer(self._target)
 
         def dial(device: int, request: RequestHead, incoming: Sink) -> Sink:
@@ -106,6 +106,16 @@ class TargetSystem(System):
         )
         events = sorted([*events, *found], key=lambda event: event.at)
         return [start, *(redacted(event, self._target.redact) for event in events), end]
+
+
+def _longest_pause(spec: RunSpec) -> float:
+    """How seldom the lab may ask about a job that is not yet due.
+
+    Its questions are most of what an app's run costs. A run that only asks whether apps recover
+    from its faults can do with dating an early end to a tenth of its patience.
+    """
+    is_about_recovery = spec.target and spec.target.app and spec.scenario.patience_after_faults
+    return spec.scenario.patience / 10 if is_about_recovery else 0.0
 
 
 def _origin_of(target: Target, request: RequestHead) -> str:

@@ -29,6 +29,10 @@ class WatchedJob(StatusPoller):
         self.created_at = recorder.now()
         self.started_by = self.created_at  # its `job_timeout` counts from then
         self.stuck = self.revised = False
+        self.due_at, self.longest_pause = 0.0, 0.0  # it may be asked about less often until then
+
+    def pause(self) -> float:
+        return max(super().pause(), min((self.due_at - self._clock()) / 2, self.longest_pause))
 
 
 class UnaskedJob(WatchedJob):

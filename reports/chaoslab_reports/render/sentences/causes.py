@@ -65,6 +65,11 @@ _CAUSES: dict[DelayKind | HarmKind, tuple[str, str]] = {
     ),
     "backoff": ("waiting to retry", "The app paused for {time} in all, after {failure}."),
     "idle": ("the app was not asking", "It had no request under way for {time}."),
+    "not-told": (
+        "the server did not send the end",
+        "The {route} was open and alive for {time} after the job had ended. If it opened just as "
+        "the job ended, look for a wait between reading the job's state and subscribing.",
+    ),
     "under-way": (
         "requests under way",
         "The {route} took {time}, with no lost packet or dead connection. That is the link's "
@@ -113,6 +118,11 @@ _KEYS: dict[KeyFailure | None, tuple[str, str]] = {
     "not-honoured": (
         " with the same key",
         " The server made another job all the same: it had forgotten the key, or ignores keys.",
+    ),
+    "raced": (
+        " with the same key",
+        " The server had both submits at once, and did the work twice. Look for a wait between "
+        "looking the key up and storing it, or for keys that each replica keeps to itself.",
     ),
     "unknown": ("", " Whether it had a key is not recorded."),
 }

@@ -81,6 +81,7 @@ def runs(name: str):
     return {"runs": sum(n for (n,) in sql("SELECT runs FROM reports WHERE name = ?", name))}
 
 
+sql("PRAGMA journal_mode = WAL")
 sql(
     "CREATE TABLE IF NOT EXISTS reports (id PRIMARY KEY, "
     f"key {'' if FLAW == 'key-race' else 'UNIQUE'}, name, made, "
