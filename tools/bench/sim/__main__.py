@@ -1,6 +1,6 @@
 """python -m tools.bench.sim [ROW...]: records the figures, or exits 1 if one misses its target.
 
-All the rows take about 5 minutes, and 1.3 GB of memory.
+All the rows take about 8 minutes, and 1.3 GB of memory.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import sys
 
 from tools.bench.figure import machine, record
 
-from . import commands, requests, runs
+from . import commands, own_code, requests, runs
 
 ROWS = {
     "requests": requests.figures,
@@ -19,6 +19,10 @@ ROWS = {
     "asleep": runs.asleep,
     "small": commands.small_run,
     "help": commands.help_text,
+    "app": own_code.app,
+    "verify": own_code.verify,
+    "hunt": own_code.hunt,
+    "clients": own_code.clients,
 }
 
 

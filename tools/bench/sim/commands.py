@@ -34,11 +34,12 @@ job = { duration = "2m" }
 class Cost(NamedTuple):
     cpu_s: float
     peak_bytes: int
+    guest_bytes: int  # the peak of its largest process with a user's code
 
 
 def scale() -> Iterator[Figure]:
     # The small runs go on both sides of the large one, in case the machine's speed drifts.
-    costs = [_run(devices) for devices in (1, 1_000, 10_000, 1_000, 1)]
+    costs = [cost_of(SCALE, "--devices", str(count)) for count in (1, 1_000, 10_000, 1_000, 1)]
     ones, thousands, large = costs[::4], costs[1::2], costs[2]
     fixed, small = (median(cost.cpu_s for cost in pair) for pair in (ones, thousands))
     # Starting up and drawing cost the same at any size, which flatters the plain ratio.
@@ -67,7 +68,7 @@ def scale() -> Iterator[Figure]:
 def small_run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as out:
         command = [*CHAOSLAB, "run", "nat-drop", "--devices", "1", "--out", out]
-        rounds = [(_times([*command, "--no-report"])[0], _times(command)[0]) for _ in range(5)]
+        rounds = [(times([*command, "--no-report"])[0], times(command)[0]) for _ in range(5)]
     ours, drawn = map(median, zip(*rounds, strict=True))
     yield Figure(
         "Four runs of one device",
@@ -83,7 +84,7 @@ def small_run() -> Iterator[Figure]:
 
 def help_text() -> Iterator[Figure]:
     rounds = [
-        (*_times([*CHAOSLAB, "--help"]), *_times([sys.executable, "-c", "pass"])) for _ in range(15)
+        (*times([*CHAOSLAB, "--help"]), *times([sys.executable, "-c", "pass"])) for _ in range(15)
     ]
     ours, our_wall, python, python_wall = map(median, zip(*rounds, strict=True))
     yield Figure(
@@ -97,7 +98,7 @@ def help_text() -> Iterator[Figure]:
     )
 
 
-def _times(command: list[str]) -> tuple[float, float]:
+def times(command: list[str]) -> tuple[float, float]:
     """CPU seconds, and seconds on the wall clock."""
     before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     subprocess.run(command, capture_output=True, check=True)
@@ -105,24 +106,29 @@ def _times(command: list[str]) -> tuple[float, float]:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall_s
 
 
-def _run(devices: int) -> Cost:
+def cost_of(scenario: str, *options: str) -> Cost:
+    """What `chaoslab run` takes for a scenario with one strategy."""
     with tempfile.TemporaryDirectory() as scratch:
         file, out, log = (Path(scratch, name) for name in ("scale.toml", "out", "log"))
-        file.write_text(SCALE)
-        command = [*CHAOSLAB, "run", str(file), "--devices", str(devices), "--out", str(out)]
+        file.write_text(scenario)
+        command = [*CHAOSLAB, "run", str(file), *options, "--out", str(out)]
         with log.open("wb") as said, subprocess.Popen(command, stdout=said, stderr=said) as process:
-            tree, peak = psutil.Process(process.pid), 0
+            tree, peak, guest = psutil.Process(process.pid), 0, 0
             while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-                peak = max(peak, _resident_bytes(tree))
+                whole, largest_guest = _resident_bytes(tree)
+                peak, guest = max(peak, whole), max(guest, largest_guest)
                 time.sleep(0.1)
         _, status, usage = ended  # which counts the workers too
         if status:
             raise SystemExit(f"The benchmark's run failed:\n{log.read_text()}")
         require_all_shown(*RunFolder.open(out).assess())
-    return Cost(usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * MAXRSS_BYTES))
+    return Cost(usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * MAXRSS_BYTES), guest)
 
 
-def _resident_bytes(tree: psutil.Process) -> int:
+def _resident_bytes(tree: psutil.Process) -> tuple[int, int]:
+    """Of all its processes, and of the largest guest."""
     with suppress(psutil.NoSuchProcess):
-        return sum(each.memory_info().rss for each in [tree, *tree.children(recursive=True)])
-    return 0
+        sizes = {each: each.memory_info().rss for each in [tree, *tree.children(recursive=True)]}
+        guests = [size for each, size in sizes.items() if "chaoslab_guest" in str(each.cmdline())]
+        return sum(sizes.values()), max(guests, default=0)
+    return 0, 0
