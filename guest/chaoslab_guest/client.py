@@ -6,6 +6,7 @@ import os
 import platform
 import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Coroutine, Iterator, MutableMapping
 from functools import cache, partial
@@ -14,7 +15,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from chaoslab_guest import client_modules, host, ordering
+from chaoslab_guest import client_modules, guards, host, ordering
 from chaoslab_guest.patching import after_import
 
 _REQUIRED = {"launch": ("device",), "tap": ("operation", "body")}
@@ -156,7 +157,12 @@ class _Crashes:
         _crashes[guest] = self
 
     def report(self, error: BaseException) -> None:
-        self._guest.send(["crash", host.user_traceback(error)])
+        """Sends the exception, and then the client's own calls that led to it."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        said = "".join(traceback.format_exception_only(error)).strip()
+        frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+        self._guest.send(["crash", said + guards.describe(frames).removeprefix(", at:")])
 
     def release_unreachable(self) -> None:
         """Lets go of the failed tasks that the client has no way to await."""

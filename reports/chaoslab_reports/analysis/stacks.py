@@ -1,5 +1,6 @@
 """What runs were made on: the protocol, and the client stack of each kind of device."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypedDict, get_args
 
@@ -67,14 +68,13 @@ def set_apart(own: Sequence[RunStarted], every: Sequence[RunStarted]) -> str:
 
 def ran_on(starts: Sequence[RunStarted], kind: DeviceKind | None = None) -> str:
     """The sentence that names all that in a report or a chart, for one kind of device or both."""
-    own = dict.fromkeys(_client_ran_on(start) for start in starts if start.client_stacks)
+    clients = defaultdict[str, dict[str, None]](dict)  # by what they ran on
+    for start in (start for start in starts if start.client_stacks):
+        protocols = listed([f"HTTP/{each}" for each in start.client_protocols])
+        clients[f"{listed(start.client_stacks)}, {protocols}"][start.client] = None
+    own = (f"{listed(names)} ran on {stack}." for stack, names in clients.items())
     modelled = _models_ran_on([start for start in starts if not start.client], kind)
     return " ".join(filter(None, [modelled, *own]))
-
-
-def _client_ran_on(start: RunStarted) -> str:
-    protocols = listed([f"HTTP/{each}" for each in start.client_protocols])
-    return f"{start.client} ran on {listed(start.client_stacks)}, {protocols}."
 
 
 def _models_ran_on(starts: Sequence[RunStarted], kind: DeviceKind | None) -> str:

@@ -102,13 +102,8 @@ def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[D
 
 
 def _of_client(history: HistoryIndex) -> Iterator[Doubt]:
-    """Doubts about a user's own client."""
+    """The doubt that a user's own client did not speak the scenario's protocol."""
     start = history.start
-    if start.client and not any(each.ends_shown for each in history.operations.values()):
-        yield Doubt(
-            f"{start.client} never showed an end: call `device.show` with the operation and "
-            '"completed", "failed" or "error"'
-        )
     spoken = {each.http for each in history.stacks_used if not each.websocket}
     if start.asked_protocol and (others := spoken - {start.asked_protocol}):
         yield Doubt(

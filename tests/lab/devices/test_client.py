@@ -142,8 +142,9 @@ def test_duplicates_are_counted_whatever_the_body_and_key(folder, flaws, cause):
 
 
 def test_a_dead_stream_that_is_never_left_is_a_missed_result(folder):
-    played = play_client(folder, changed(("read=WATCHDOG_S", "read=None")), NAT_DROP)
-    assert played.outcomes == ["missed"]
+    control = "[[expect]]\nmissed_terminal = 1"
+    played = play_client(folder, changed(("read=WATCHDOG_S", "read=None")), NAT_DROP + control)
+    assert (played.outcomes, played.run.verdict) == (["missed"], "pass")
     assert "Cause: a dead connection, unnoticed." in explained(played)
     assert not timeline_of(played.events, "d0-1").remedies
 
@@ -234,7 +235,7 @@ def test_a_client_that_shows_nothing_is_never_a_pass(folder):
     source = changed(("device.show(", "(lambda *_: None)("))
     played = play_client(folder, source, "[[expect]]\nduplicate_jobs = 0")
     assert played.run.verdict == "inconclusive"
-    assert "never showed an end" in played.run.reasons[0]
+    assert "never showed anything" in played.run.reasons[0]
 
 
 TICKING = """

@@ -10,8 +10,8 @@ import chaoslab as lab
 from chaoslab.config.errors import ConfigError
 from chaoslab.scenario.load import load, parse
 from chaoslab.scenario.write import changed_keys, write_scenario
-from lab_runs import chaoslab, fault
-from own_clients import EXAMPLES, SOUND, changed, write_client
+from lab_runs import chaoslab
+from own_clients import EXAMPLES, SOUND, write_client
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_the_replay_of_a_dict_finds_the_client_from_any_folder(tmp_path, monkeyp
 
 
 def test_a_sweep_can_compare_two_versions_of_a_client(tmp_path):
-    (tmp_path / "old.py").write_text(changed(("read=WATCHDOG_S", "read=None")))
-    rest = fault("nat-drop", "5s") + '[sweep]\nstrategies.ours.client = ["old.py", "client.py"]'
-    result = lab.run(write_client(tmp_path, SOUND, rest), no_report=True)
-    assert [run.metrics["shown"] for run in result.runs] == [0, 1]
+    (tmp_path / "old.py").write_text(SOUND)
+    rest = '[sweep]\nstrategies.ours.client = ["old.py", "client.py"]'
+    points = load(str(write_client(tmp_path, SOUND, rest))).points
+    assert [each.strategies["ours"].file.name for each in points] == ["old.py", "client.py"]

@@ -54,6 +54,7 @@ class ClientHost:
         self.file = file = spec.client.file
         self.spec, self.folder, self.scheduler = spec, folder, scheduler
         self.output = Output(recorder.add, recorder.now)
+        self.is_silent = True  # no copy has shown anything, or crashed
         self.numbers = count()  # of guests
         self.stacks_used = set[tuple[str, str, bool]]()
         program = Program("client", str(file), file.parent, spec.client.interpreter)
@@ -108,7 +109,7 @@ class ClientDevice(AppDevice["_ClientApp"]):
 
     def crashed(self, problem: str, traceback: str = "") -> None:
         """Records what went wrong in the client, against every operation that is waiting."""
-        self._crashes += 1
+        self._crashes, self.host.is_silent = self._crashes + 1, False
         if self._crashes > _MOST_CRASHES * max(1, len(self.attribution.operations)):
             return
         if not self.attribution.operations:
@@ -129,6 +130,9 @@ class ClientDevice(AppDevice["_ClientApp"]):
         doubts += [_NO_SUBMIT] * self.attribution.may_miss_submits
         for reason in doubts:
             self.recorder.add(h.Doubted(self.recorder.now(), reason))
+        if self.host.is_silent and not self.index:
+            reason = f"{self.host.file.name} never showed anything: it must call `device.show`"
+            self.recorder.add(h.Doubted(self.recorder.now(), reason, "nothing"))
         for problem, _ in self._early_crashes[:1]:
             said = self.host.fit_to_store(problem)[:_LONGEST_PROBLEM]
             reason = f"on a device that was never tapped, the client {said}"
@@ -241,13 +245,8 @@ class _ClientApp:
             self._process.save(name, text)
 
     def _crash(self, traceback: str) -> None:
-        lines = traceback.strip().splitlines() or ["an exception"]
-        if self._host.process.program.is_javascript:
-            said = lines[0]
-        else:  # the message follows the last frame, and may have several lines
-            frames = [number for number, line in enumerate(lines) if line.startswith("  ")]
-            said = lines[min(frames[-1] + 1, len(lines) - 1)] if frames else lines[0]
-        self._device.crashed(f"raised {said}", traceback)
+        summary, _, rest = traceback.strip().partition("\n")
+        self._device.crashed(f"raised {summary}", traceback if rest else "")
 
     def _note_stack(self, words: str) -> None:
         self._stack = words
@@ -259,7 +258,7 @@ class _ClientApp:
             recorder.add(h.StackUsed(recorder.now(), *used))
 
     def _show(self, name: object, status: object, job: object, progress: object) -> None:
-        device, process = self._device, self._process
+        device, process, self._host.is_silent = self._device, self._process, False
         operation = device.attribution.operations.get(name) if isinstance(name, str) else None
         if operation is None:
             return device.crashed(f"showed {json.dumps(name)}, an operation that was never tapped")
