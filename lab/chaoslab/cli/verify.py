@@ -17,7 +17,8 @@ def verify(
 ) -> None:
     """Test your own job API with the probes and short scenarios, for one verdict.
 
-    It makes about 40 real jobs. Choose a body whose job takes a few seconds and reports progress.
+    On sockets it makes about 40 real jobs. An `app` also meets a day away and a short hunt. Choose
+    a body whose job takes a few seconds and reports progress.
     """
     from chaoslab.features.verify.run import verify_target
     from chaoslab.target_file.load import load_target

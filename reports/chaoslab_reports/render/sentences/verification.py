@@ -89,7 +89,10 @@ def headline(found: Verified) -> str:
         return "Nothing breaks but what the file accepts"
     if found.verdict == "pass":
         return "Every result reached the screen, and no fault did harm"
-    if harms and any(s.verdict == "fail" and not s.accepted for s in found.scenarios):
+    broken = [s.id for s in found.scenarios if s.verdict == "fail" and not s.accepted]
+    if harms and broken == [HUNT]:
+        return f"With faults at just the wrong moment, {harms}"
+    if harms and broken:
         return f"Even with a careful app, {harms}"
     return "This API breaks a promise that apps rely on"
 
@@ -128,6 +131,8 @@ def of_scenario(scenario: ScenarioResult, found: Verified, history_of: HistoryOf
     if scenario.hunt:
         faults = "; ".join(run.start.faults) or "no fault at all"
         summary += f"\nSchedule {scenario.hunt.schedules} did it, and shrank to: {faults}."
+        if any(on.get("watchdog") is False for on in run.start.safeguards.values()):
+            summary += " Its app trusted the stream, and had no watchdog."
     example = timeline_of(history_of(run), next(each.id for each in run.operations if each.harms))
     found_causes = dict.fromkeys(
         capital(re.sub(r"^in \d+ operations?, ", "", cause)) + "."
