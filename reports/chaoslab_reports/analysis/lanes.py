@@ -15,7 +15,7 @@ Lane = Literal["person", "app", "network", "server"]
 LANES: tuple[Lane, ...] = get_args(Lane)
 
 _PERSON = h.Tapped | h.MessageSent | h.ProgressShown | h.EndShown
-_APP = h.Attempted | h.Accepted | h.ReaderStopped | h.AnswerBegan | h.EndFetched
+_APP = h.Attempted | h.Accepted | h.ReaderStopped | h.AnswerBegan | h.EndFetched | h.ClientCrashed
 _NETWORK = (
     h.RequestSeen
     | h.Disrupted

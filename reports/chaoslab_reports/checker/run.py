@@ -26,7 +26,7 @@ from chaoslab_reports.stats.confidence import Part
 
 Metrics = dict[str, float | None]  # each metric's value, by name
 
-_DIVERGED = "two plays of one seed differed, so a replay may not give these results"
+_DIVERGED = "two runs of one seed differed, so a replay may not give these results"
 _UNSTATED = " (on a target, harm is expected only where an [[expect]] table says so)"
 
 

@@ -8,6 +8,12 @@ import tomllib
 import pytest
 
 import chaoslab as api
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.spec import RunSpec
+from chaoslab.scenario.load import parse
+from chaoslab.systems.target.against import against_app
+from chaoslab.target_file.load import load_target
+from chaoslab_reports.history.index import HistoryIndex
 from lab_runs import chaoslab
 from shop_app import write_shop
 from small_app import SECRET, TARGET, write_small
@@ -87,11 +93,30 @@ def test_what_an_app_prints_stays_text(restarted):
     assert "\x1b" not in told
 
 
+@pytest.mark.parametrize(("seconds", "most_questions"), [(20, 20), (5, 200)])
+def test_a_job_is_seldom_asked_about_and_yet_an_early_end_is_timed(
+    seconds, most_questions, tmp_path
+):
+    """The first job of each life takes a minute, and the second three times `seconds`."""
+    edits = {
+        "    for job[": f"    pause = 20 if len(jobs) == 1 else {seconds}\n    for job[",
+        "sleep(1)": "sleep(pause)",
+        "    job = jobs.get(": '    print("asked", request.path_params["id"])\n    job = jobs.get(',
+    }
+    scenario = parse('duration = "2m"\n[devices]\ncount = 2\nstart = "0s..2s"', "test")
+    target = load_target(str(write_small(tmp_path, edits)))
+    index = HistoryIndex(simulate(against_app(RunSpec(scenario, "default"), target)))
+    second = list(index.jobs.values())[1]
+    true_end = second.created_at + 3 * seconds
+    assert true_end - 0.3 < second.ended.running_at <= true_end <= second.ended.at + 1e-5
+    assert 0 < sum(second.id in each.text for each in index.logged) < most_questions
+
+
 def test_an_app_that_is_not_repeatable_is_found_out_in_every_run(tmp_path):
     target = write_small(tmp_path, {"uuid.uuid4().hex": "os.getcwd()[-8:] + str(len(jobs))"})
     words = ("calm", "--strategy", "default", "--devices", 1, "--seeds", 2, "--no-report")
     done = chaoslab("run", *words, "--target", target, "--out", tmp_path / "out")
-    assert "Two plays of one seed differed" in done.stdout
+    assert "Two runs of one seed differed" in done.stdout
     assert "The usual causes" in done.stdout
     for run in results(tmp_path / "out")["runs"]:
         assert run["diverged"]["here"].startswith("JobCreated at ")

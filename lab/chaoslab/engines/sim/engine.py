@@ -1,6 +1,7 @@
 """One run on the virtual clock."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import IO
 
@@ -16,6 +17,7 @@ from chaoslab.systems.reference.system import ReferenceSystem
 from chaoslab.systems.target.app import booted
 from chaoslab.systems.target.job_tracker import ControlJobs
 from chaoslab.systems.target.system import TargetSystem
+from chaoslab.systems.target.watched_job import EndedUnseen
 from chaoslab_reports.history.events import Event, RunEnded
 from chaoslab_reports.history.stored import Writer
 
@@ -36,7 +38,7 @@ def simulate_into(file: IO[bytes], spec: RunSpec) -> None:
 def _simulate(spec: RunSpec, keep: Callable[[Event], None]) -> None:
     with ungrouped():
         if spec.target:
-            for event in run_seeded(partial(_play_against_app, spec), spec.seed):
+            for event in _history_against_app(spec):
                 keep(event)
             return
         keep(spec.first_event())
@@ -45,7 +47,15 @@ def _simulate(spec: RunSpec, keep: Callable[[Event], None]) -> None:
         keep(RunEnded(spec.scenario.duration))
 
 
-async def _play_against_app(spec: RunSpec, scheduler: Scheduler) -> list[Event]:
+def _history_against_app(spec: RunSpec) -> list[Event]:
+    """Asks about jobs only near their usual end. If one is early, it begins anew, and asks on."""
+    with suppress(EndedUnseen), ungrouped():
+        punctual = spec.scenario.devices.count
+        return run_seeded(partial(_play_against_app, spec, punctual), spec.seed)
+    return run_seeded(partial(_play_against_app, spec, 0), spec.seed)
+
+
+async def _play_against_app(spec: RunSpec, punctual: int, scheduler: Scheduler) -> list[Event]:
     """The history of a run against an `app`. It is whole only once the jobs are seen out."""
     assert spec.target is not None
     try:
@@ -55,7 +65,7 @@ async def _play_against_app(spec: RunSpec, scheduler: Scheduler) -> list[Event]:
             recorder.events += app.printed
             app.output.keep, app.output.now = recorder.add, recorder.now
             wiring = Wiring(spec, scheduler, recorder)
-            await wiring.play(TargetSystem(spec, scheduler, recorder, ControlJobs()))
+            await wiring.play(TargetSystem(spec, scheduler, recorder, ControlJobs(punctual)))
             return await wiring.history(recorder.events, spec.scenario.duration)
     finally:
         scheduler.clear()

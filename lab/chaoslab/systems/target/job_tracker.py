@@ -11,10 +11,16 @@ from chaoslab.config.times import write_time
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.execution_log import LogReader
 from chaoslab.systems.target.preflight import follow_to_end
-from chaoslab.systems.target.session import GONE, RateLimiter, Session, TargetError
+from chaoslab.systems.target.session import (
+    GONE,
+    MOST_REQUESTS_PER_S,
+    RateLimiter,
+    Session,
+    TargetError,
+)
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.systems.target.stream_witness import Told
-from chaoslab.systems.target.watched_job import LOG_LAG_S, UnaskedJob, WatchedJob
+from chaoslab.systems.target.watched_job import LOG_LAG_S, PunctualJob, UnaskedJob, WatchedJob
 from chaoslab.target_file.account import TargetAccount
 from chaoslab.target_file.model import Preflight
 from chaoslab.target_file.template import slots
@@ -33,10 +39,12 @@ class ControlJobs:
     """The control jobs and the rate limiter, which all runs of a command share.
 
     A control is a job without faults, made after a run, to tell a fault's work from its load's.
+    With `punctual`, which is how many may run at once, each job is a `PunctualJob`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, punctual: int = 0) -> None:
         self.pace = RateLimiter()
+        self.punctual = punctual
         self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
         self._running = self._most_running = 0
         self._ends: list[EndState] | None = None
@@ -141,6 +149,10 @@ class JobTracker:
 
     def _new_job(self, operation: str, job: JobHandle, owner: TargetAccount) -> WatchedJob:
         session = self.session.for_account(owner)
+        if self._can_ask and self.controls.punctual:
+            due_at = self._first_submit_at.get(operation, self.recorder.now()) + self.preflight.took
+            queue_s = self.controls.punctual / MOST_REQUESTS_PER_S
+            return PunctualJob(session, job, operation, self.recorder, due_at, queue_s)
         if self._can_ask:
             return WatchedJob(session, job, operation, self.recorder)
         siblings = self._unasked.setdefault(operation, [])

@@ -7,7 +7,7 @@ import trio
 
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.execution_log import LoggedWork
-from chaoslab.systems.target.session import Session, TargetError
+from chaoslab.systems.target.session import POLL_S, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller, StatusReading
 from chaoslab.systems.target.stream_witness import Told
 from chaoslab_clients.api import JobHandle
@@ -33,6 +33,48 @@ class WatchedJob(StatusPoller):
 
     def pause(self) -> float:
         return max(super().pause(), min((self.due_at - self._clock()) / 2, self.longest_pause))
+
+
+class EndedUnseen(Exception):
+    """A `PunctualJob` was not found running, so the lab cannot say when that changed."""
+
+
+class PunctualJob(WatchedJob):
+    """A job that is left alone until shortly before it is due, which spares most questions.
+
+    That is only for a run that can be played again: it raises EndedUnseen if the job was early.
+    `queue_s` is the longest that a question may wait for its turn.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        job: JobHandle,
+        operation: str,
+        recorder: Recorder,
+        due_at: float,
+        queue_s: float,
+    ) -> None:
+        super().__init__(session, job, operation, recorder)
+        # A usual job was timed by polling, and so may be over that much sooner.
+        self._close_from = due_at - 2 * POLL_S
+        self._left_until = self._close_from - queue_s
+        self._was_left = False
+
+    def learn(self, reading: StatusReading) -> None:
+        if self._was_left and (reading.end or reading.problem):
+            raise EndedUnseen
+        self._was_left = False
+        super().learn(reading)
+
+    def pause(self) -> float:
+        usual, now = super().pause(), self._clock()
+        if self.problem:
+            return usual
+        if self._left_until - now > usual:
+            self._was_left = True
+            return self._left_until - now
+        return max(usual, self._close_from - now)
 
 
 class UnaskedJob(WatchedJob):

@@ -12,7 +12,7 @@ from chaoslab_reports.render.sentences.own_code import MOST_EXCEPTIONS, divergen
 def own_code_sections(
     runs: Sequence[Run], in_probes: Sequence[LoggedException] = ()
 ) -> Iterator[doc.Section]:
-    """The exceptions that it logged, and how two plays of one seed differed, if either happened."""
+    """The exceptions that it logged, and how two runs of one seed differed, if either happened."""
     if found := list(exceptions_of(runs, in_probes)):
         told: list[doc.Block] = [
             doc.Section(
@@ -30,4 +30,4 @@ def own_code_sections(
             doc.Code([*map(str.strip, same)], "text") if quoted else doc.Paragraph(" ".join(same))
             for quoted, same in groupby(lines, lambda line: line.startswith(" "))
         )
-        yield doc.chapter("diverged", "Two plays of one seed differed", *blocks)
+        yield doc.chapter("diverged", "Two runs of one seed differed", *blocks)

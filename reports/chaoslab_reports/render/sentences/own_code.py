@@ -1,4 +1,4 @@
-"""What the lab saw of a user's own code, in words: its output, and two plays that differed."""
+"""What the lab saw of a user's own code, in words: its output, and two runs that differed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -58,8 +58,9 @@ def divergence_of(runs: Sequence[Run]) -> list[str]:
     if not parted:
         return []
     run, diverged = min(parted, key=lambda pair: pair[1].other_verdict == pair[0].verdict)
-    which = f"It happened in {counted(len(parted), 'run')}, such as" if parted[1:] else "It was"
-    lines = [f"{which} {run_name(run.start)}.", *divergence_lines(diverged)]
+    others = f", as did {counted(len(parted) - 1, 'other')}" * bool(parted[1:])
+    lines = [f"{run_name(run.start)} went another way when it was run again{others}."]
+    lines += divergence_lines(diverged)
     if diverged.other_verdict != run.verdict:
         verdicts = f"{run.verdict} and {diverged.other_verdict}"
         lines.insert(-1, f"Their verdicts were {verdicts}, and the worse counts.")
@@ -68,7 +69,7 @@ def divergence_of(runs: Sequence[Run]) -> list[str]:
 
 def divergence_lines(diverged: Diverged) -> list[str]:
     return [
-        f"Two plays of one seed first part at {diverged.at:.3f} s.",
+        f"Two runs of one seed first part at {diverged.at:.3f} s.",
         f"  one has:   {diverged.here}",
         f"  the other: {diverged.there}",
         _LIKELY_CAUSES,
