@@ -79,8 +79,9 @@ class RunSpec:
 
     @property
     def client(self) -> ClientModule | None:
-        """The user's own client, if that is the strategy."""
-        return self.strategy if isinstance(self.strategy, ClientModule) else None
+        """The user's own client, if that is the strategy. A real app's run has no strategy."""
+        strategy = self.scenario.strategies.get(self.strategy_name)
+        return strategy if isinstance(strategy, ClientModule) else None
 
     @property
     def transports(self) -> list[Transport]:

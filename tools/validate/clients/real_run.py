@@ -138,7 +138,7 @@ class _Stage:
 
 
 def _description(case: Case, index: int, port: int) -> dict[str, object]:
-    scenario, strategy, stack = case.spec.scenario, case.spec.strategy, case.stack
+    scenario, strategy, stack = case.spec.scenario, case.spec.require_model(), case.stack
     return {
         "host": stack.name if stack.browser else "okhttp",
         # Firefox renews the connections of all its pages at once.
