@@ -91,10 +91,12 @@ def seal(role: str) -> None:
 
 def refuse(what: str) -> NoReturn:
     """Stops the run, because the user's code tried to do `what`, such as "connect to db:5432"."""
+    is_local = _role == "server" and re.match(r"connect to (localhost|127\.0\.0\.1):\d+$", what)
     _stop(
         f"The {_subject()} tried to {what}{where() or '.'}\n"
         "That is outside the virtual clock, so no verdict could be trusted. The call was not made. "
         + _WAYS_OUT[_role]
+        + (" If the app was calling its own URL, use httpx.ASGITransport." if is_local else "")
     )
 
 
@@ -127,7 +129,7 @@ def describe(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, line in frames:
         if is_own(file := frame.f_code.co_filename):
             own.append((frame, line))
-        elif "-packages" in file and not own and not file.startswith(_OURS):
+        elif _is_installed(file) and not own and not file.startswith(_OURS):
             libraries.append((frame, line))
     shown = traceback.StackSummary.extract(reversed(libraries[:1] + own[:_MOST_FRAMES]))
     return ", at:\n" + "".join(shown.format()).rstrip() if shown else ""
@@ -135,7 +137,11 @@ def describe(frames: Iterable[tuple[FrameType, int]]) -> str:
 
 def is_own(file: str) -> bool:
     """Whether a source file is the user's own, and not a library's."""
-    return not (file.startswith(("<", _STANDARD_LIBRARY, _OURS)) or "-packages" in file)
+    return not (file.startswith(("<", _STANDARD_LIBRARY, _OURS)) or _is_installed(file))
+
+
+def _is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

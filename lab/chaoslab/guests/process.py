@@ -62,7 +62,7 @@ class GuestProcess:
         self.program = program
         self._folder, self._epoch, self._is_apart = folder, epoch, _is_apart
         self._running: _Running | None = None
-        self._is_killed = False
+        self._ending: BaseException | None = None  # which each of its guests is told
 
     def step(
         self, guest: int, now: float, wall: float, messages: list[Any]
@@ -71,21 +71,24 @@ class GuestProcess:
 
         Raises UsageError, with the process ended, if it stops the run, dies or passes a limit.
         """
-        if self._is_killed:
-            raise UsageError(f"{self.program.entry} has been stopped.")
-        if self._running is None:
-            server = _server_for(self.program, self._is_apart)
-            self._running = _Running(server, self.program, self._folder, self._epoch)
+        if self._ending:
+            raise self._ending
         try:
+            if self._running is None:
+                server = _server_for(self.program, self._is_apart)
+                self._running = _Running(server, self.program, self._folder, self._epoch)
             return self._running.step(guest, now, wall, messages)
-        except BaseException:
-            self._running.is_reusable = False
+        except BaseException as error:
+            self._ending = error
+            if self._running:
+                self._running.is_reusable = False
             self.kill()
             raise
 
     def kill(self) -> None:
         """Ends all its guests, and returns once they have gone. It may be called again."""
-        running, self._running, self._is_killed = self._running, None, True
+        self._ending = self._ending or UsageError(f"{self.program.entry} has been stopped.")
+        running, self._running = self._running, None
         if running:
             running.close()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import chaoslab_guest
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
-_LIBRARY = re.compile(r"^<|-packages/|/lib/python3\.\d+t?/")
+_LIBRARY = re.compile(r"^<|/(site|dist)-packages/|/lib/python3\.\d+t?/")
 _GUEST_PACKAGE = str(Path(chaoslab_guest.__file__).parent)
 _MOST_FRAMES = 6
 

@@ -102,13 +102,13 @@ def test_a_process_apart_has_other_addresses(lives):
 
 def test_an_interpreter_that_does_not_start_is_told(tmp_path):
     python = tmp_path / "python"
-    process = GuestProcess(Program("server", "app:app", tmp_path, python), tmp_path)
+    program = Program("server", "app:app", tmp_path, python)
     with pytest.raises(UsageError, match=r"Cannot run .*python: No such file"):
-        process.step(0, 0, 0, [])
+        GuestProcess(program, tmp_path).step(0, 0, 0, [])
     python.write_text("#!/bin/sh\necho broken; exit 1")
     python.chmod(0o755)
     with pytest.raises(UsageError, match=r"has ended\. It said:\nbroken"):
-        process.step(0, 0, 0, [])
+        GuestProcess(program, tmp_path).step(0, 0, 0, [])
 
 
 def test_windows_is_refused(tmp_path, monkeypatch):

@@ -101,3 +101,17 @@ def test_the_factor_must_be_a_number(folder, monkeypatch):
     monkeypatch.setenv("CHAOSLAB_CODE_LIMITS", "lots")
     with pytest.raises(UsageError, match="CHAOSLAB_CODE_LIMITS must be a number above 0"):
         run_script(folder, "")
+
+
+def test_every_copy_of_a_client_is_told_why_their_process_ended(tmp_path):
+    (tmp_path / "client.py").write_text(
+        "import asyncio\n"
+        "def tap(operation, body): ...\n"
+        "async def launch(device):\n"
+        "    await asyncio.gather(*(asyncio.open_connection('lab.invalid', 80) for _ in range(60)))"
+    )
+    process = GuestProcess(Program("client", str(tmp_path / "client.py"), tmp_path), tmp_path)
+    options = {"address": "http://lab.invalid", "headers": {}, "storage": {}, "http": "1.1"}
+    for copy in (1, 2):
+        with pytest.raises(UsageError, match="opens more than 50 connections at one instant"):
+            process.step(copy, 0, 0, [["start", "1", options]])
