@@ -18,6 +18,7 @@ async def work(job):
 async def submit(request):
     body, key = await request.json(), request.headers["idempotency-key"]
     print("submit", request.headers["x-request"], request.headers["authorization"])
+    print("\\x1b[1m".join(request.headers["authorization"]))
     if key not in keys or keys[key][2] < time.time() - KEY_LIFETIME_S:
         job = {"id": uuid.uuid4().hex, "state": "running", "step": 0}
         jobs[job["id"]], keys[key] = job, (job, body, time.time())

@@ -12,7 +12,6 @@ from chaoslab_reports.wording import counted
 
 _HEADER = "Traceback (most recent call last):"
 _MOST_KINDS, _MOST_LINES, _LONGEST_LINE = 20, 30, 300
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _GUTTER = re.compile(r"^ +(?:\|(?: |$)|\+.*)")  # of an exception group
 _FRAME = re.compile(r' +File "(.*)", line (\d+)(?:, in (.*))?')
 _HEADING = re.compile("error|exception|fail", re.IGNORECASE)  # a logger's words before one
@@ -71,8 +70,8 @@ def merged(exceptions: Iterable[LoggedException]) -> list[LoggedException]:
 
 
 def pieces_of(event: Logged) -> Iterator[str | LoggedException]:
-    """Each line that has any text, without colours, and each chain of tracebacks as one."""
-    text = _COLOUR.sub("", event.text)
+    """Each line that has any text, and each chain of tracebacks as one."""
+    text = event.text
     if rf"{_HEADER}\n" in text:  # inside a line of JSON
         text = text.replace(r"\n", "\n").replace(r"\"", '"')
     lines = deque(text.splitlines())

@@ -60,13 +60,13 @@ def test_a_replay_command_gives_the_same_bytes_and_no_secret_is_stored(restarted
     first, again = ((home / each / entry["history"]).read_bytes() for each in ("out", "again"))
     assert first == again
     assert b"submit " in gzip.decompress(first)
-    assert SECRET.encode() not in gzip.decompress(first)
+    assert SECRET.encode() not in gzip.decompress(first).replace(rb"\u001b[1m", b"")
 
 
 def test_an_exception_is_in_every_output_and_explain_has_it_at_its_time(restarted):
     home, done = restarted
     for text in (done.stdout, (home / "out/summary.md").read_text()):
-        assert "KeyError in small.py, line 30, in events" in text
+        assert "KeyError in small.py, line 31, in events" in text
     assert "KeyError" in (home / "out/junit.xml").read_text()
     [logged] = results(home / "out")["runs"][0]["exceptions"]
     told = chaoslab("explain", "out", "--trace", "trace.json", cwd=home).stdout

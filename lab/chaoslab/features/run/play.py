@@ -14,6 +14,7 @@ from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
 from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.render.outputs import Report, report_of
 from chaoslab_reports.render.terminal import print_document
 from chaoslab_reports.wording import counted
@@ -69,7 +70,7 @@ def play_and_report(
             print_document(report_of(failed, folder.history_of).document)
             status = 1
     if stop:
-        raise CutShort(str(stop), status or stop.status)
+        raise CutShort(str(stop), status if status == EXIT_STATUS["fail"] else stop.status)
     return status
 
 

@@ -305,6 +305,8 @@ class Session:
             if self.api.is_answer(route, status) if route else status == 200:
                 return reader(response)
             problem = f"it answered {status}. {_ADVICE.get(status, '')}".strip()
+            if self.target.app:
+                problem = problem.replace("`base_url` and ", "")
             if status in (401, 403) and self.target.setup:
                 problem += " Check too that the request sends what [[setup]] captures."
             if status == 404 and route != "submit" and len(self.target.replicas) > 1:
