@@ -124,6 +124,14 @@ def test_an_app_that_is_not_repeatable_is_found_out_in_every_run(tmp_path):
         assert any("one seed differed" in each for each in run["limitations"])
 
 
+def test_an_exception_that_stops_the_first_job_is_shown_without_libraries(tmp_path):
+    target = write_small(tmp_path, {"    if key not in": "    1 / 0\n    if key not in"})
+    done = chaoslab("run", "calm", "--strategy", "default", "--target", target, cwd=tmp_path)
+    assert (done.returncode, done.stderr.split()[-3:]) == (2, ["division", "by", "zero"])
+    assert "in submit" in done.stderr
+    assert "site-packages" not in done.stderr
+
+
 def test_a_check_gives_one_result_and_shows_what_the_app_raised(restarted):
     first, again = (chaoslab("check", restarted[0] / "target.toml", "--json") for _ in range(2))
     assert (first.returncode, first.stdout) == (0, again.stdout)

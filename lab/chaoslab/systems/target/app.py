@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from chaoslab.config.errors import printable
 from chaoslab.config.times import write_time
 from chaoslab.errors import UsageError
 from chaoslab.guests.folder import working_folder
@@ -18,6 +19,7 @@ from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Inbox, Sink
 from chaoslab.systems.target.execution_log import LogReader
 from chaoslab.target_file.model import ExecutionsLog, Target
+from chaoslab_reports.checker.tracebacks import pieces_of
 from chaoslab_reports.history.events import Logged
 
 _LAST_LINES = 25
@@ -130,8 +132,10 @@ class AppDeployment:
 
     def last_words(self) -> str:
         """The end of what it has printed outside a run, to add to a message."""
-        lines = "\n".join(each.text for each in self.printed[-_LAST_LINES:]).splitlines()
-        shown = [self._target.redact.excerpt(line, 300) for line in lines[-_LAST_LINES:]]
+        last = (Logged(0.0, self._target.redact(each.text)) for each in self.printed[-_LAST_LINES:])
+        pieces = (piece for each in last for piece in pieces_of(each))
+        lines = [line for p in pieces for line in ([p] if isinstance(p, str) else p.lines)]
+        shown = [printable(line) for line in lines[-_LAST_LINES:]]
         return "".join(["\nIts output ended:" * bool(shown), *(f"\n  {line}" for line in shown)])
 
     def _launch(self, replica: int) -> _Life:
