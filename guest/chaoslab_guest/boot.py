@@ -43,6 +43,7 @@ def serve(lab: socket.socket, settings: dict[str, Any]) -> None:
     host.epoch = settings["epoch"]
     files.begin(settings["folder"], settings["path"])
     file_times.begin()
+    sqlite.begin()
     sys.path.insert(0, settings["path"])
     role = importlib.import_module(f"chaoslab_guest.{settings['role']}")
     if settings["role"] == "client":

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 import uuid
 import zlib
 from typing import Any
@@ -73,6 +74,23 @@ def _show_psutil_the_real_pid(psutil: Any) -> None:
     psutil.Process.__init__ = lambda self, pid=None: original(self, _real_pid(pid))
 
 
+def _uuid7(
+    timestamp: int | None = None, nanos: int | None = None, *, nanoseconds: int | None = None
+) -> int:
+    if nanoseconds is None:
+        nanoseconds = time.time_ns() if timestamp is None else timestamp * 10**9 + (nanos or 0)
+    milliseconds, rest = divmod(nanoseconds, 10**6)
+    tail = int.from_bytes(_sources.urandom(8)) >> 2
+    return milliseconds << 80 | 7 << 76 | rest // 1000 << 64 | 2 << 62 | tail
+
+
+def _seed_uuid_utils(compiled: Any) -> None:
+    """LangChain's and LangGraph's IDs come from Rust, which asks the system for both its parts."""
+    compiled._uuid4_int, compiled._uuid7_int = lambda: uuid.uuid4().int, _uuid7
+    compiled.uuid4 = lambda: compiled.UUID(int=uuid.uuid4().int)
+    compiled.uuid7 = lambda *args, **options: compiled.UUID(int=_uuid7(*args, **options))
+
+
 def install() -> None:
     replacements: dict[Any, object] = {
         os.urandom: _sources.urandom,
@@ -92,4 +110,5 @@ def install() -> None:
             setattr(owner, name, getattr(_sources, name))
     # uuid1 would ask the system's own library, and run a program to learn the hardware address.
     vars(uuid).update(_generate_time_safe=None, _node=0x02_00_00_00_00_01)
+    after_import("uuid_utils._uuid_utils", _seed_uuid_utils)
     after_import("psutil", _show_psutil_the_real_pid)

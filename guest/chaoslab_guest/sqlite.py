@@ -16,7 +16,8 @@ from chaoslab_guest import files, latency, scheduler
 from chaoslab_guest.locks import RLock
 
 _JULIAN_MS_AT_UNIX_EPOCH = 210_866_760_000_000
-_CANNOT_OPEN = 14
+_CANNOT_OPEN, _READ_ONLY_JOURNAL = 14, 0x801
+_after_fork: list[Callable[[], object]] = []
 _kept: list[object] = []  # what SQLite has pointers to
 
 
@@ -43,6 +44,12 @@ def install() -> None:
 
     for name in ("sqlite3", "sqlite3.dbapi2"):
         vars(sys.modules[name]).update(connect=connect, Connection=connection, Cursor=cursor)
+
+
+def begin() -> None:
+    """Makes SQLite forget any random numbers that it drew before the fork."""
+    for forget in _after_fork:
+        forget()
 
 
 def _classes(sqlite3: Any) -> tuple[type, type]:
@@ -194,6 +201,11 @@ def _replace_vfs(connection: Any) -> bool:
         if status == 0 and file[0]:
             file[0] = addressof(without_sync(file[0]))
         return status
+
+    # SQLite seeds itself anew whenever a new process first tries to open a file.
+    no_file = (address * vfs.szOsFile)()
+    no_opening = (addressof(vfs), b"/dev/null/none", no_file, _READ_ONLY_JOURNAL, None)
+    _after_fork.append(functools.partial(real_open, *no_opening))
 
     naming = (address, c_char_p, c_int, address)
     real_full_path = CFUNCTYPE(c_int, *naming)(vfs.xFullPathname)
