@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import trio
 
 from chaoslab.errors import LabError, UsageError
+from chaoslab.guests.idling import Idling
 from chaoslab.guests.process import GuestProcess
 from chaoslab.runtime.scheduler import Scheduler, Timer
 from chaoslab.runtime.streams import Sink
@@ -61,6 +62,7 @@ class Guest:
         self._over = trio.Event()
         self._failure: BaseException | None = None
         self.after_step: Callable[[], None] = lambda: None
+        self.idling: Idling | None = None
         self.post("start", seed, dict(options or {}))
 
     async def run(self) -> None:
@@ -154,6 +156,8 @@ class Guest:
         try:
             due, answers, output = self._process.step(self._number, now, wall, messages)
             self._due = math.inf if due is None else due
+            if self.idling:
+                self._due = self.idling.next_step(now, self._due, spoke=bool(messages or answers))
             if output:
                 self._on_output(output)
             self.after_step()

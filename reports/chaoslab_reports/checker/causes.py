@@ -15,6 +15,10 @@ _HIDDEN_ABORTS = (
     "the job's ID; with an [executions] route, it passes the abort on"
 )
 _FAILED_ANYWAY = "some jobs failed, and no fault is known to be why; `failed_jobs` counts them"
+_TIMERS_PUT_OFF = (
+    "the app kept polling through a long silence, so its timers fired late then. An expiry that "
+    "reads the clock was tested, but not one that counts ticks"
+)
 _NOT_MISSED = ("wrong", "refused", "lost")
 _MOST_CRASHES = 3  # different ones, in a verdict
 _STORED_FROM = 3  # equal errors in a row, which no passing fault would give
@@ -39,6 +43,7 @@ def limitations(history: HistoryIndex, operations: list[Operation]) -> list[str]
     failed = history.start.jobs_succeed and any(
         o.failed_jobs and not o.failed_by_fault for o in operations
     )
+    unseen += [_TIMERS_PUT_OFF] * history.timers_put_off
     return [*unseen, *[_FAILED_ANYWAY] * failed, *history.start.limitations]
 
 

@@ -491,6 +491,10 @@ class Logged(Event, frozen=True):
     device: int | None = None
 
 
+class TimersPutOff(Event, frozen=True):
+    """A replica of an app was polling with nothing to do, so its timers began to fire late."""
+
+
 class Diverged(Event, frozen=True):
     """A second play of the seed first differed from this one then. It is recorded last."""
 

@@ -153,6 +153,7 @@ class HistoryIndex:
         self.lags: list[h.LabLagged] = []
         self.doubts: list[h.Doubted] = []
         self.logged: list[h.Logged] = []
+        self.timers_put_off = False
         self.diverged: h.Diverged | None = None
         self.discarded: list[h.AnswerDiscarded] = []
         # By device: when the gateway refused a request, in a history that does not say whose doing
@@ -301,6 +302,8 @@ class HistoryIndex:
                 self.doubts.append(event)
             case h.Logged():
                 self.logged.append(event)
+            case h.TimersPutOff():
+                self.timers_put_off = True
             case h.Diverged():
                 self.diverged = event
             case h.StackUsed():

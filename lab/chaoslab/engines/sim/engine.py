@@ -18,7 +18,7 @@ from chaoslab.systems.target.app import booted
 from chaoslab.systems.target.job_tracker import ControlJobs
 from chaoslab.systems.target.system import TargetSystem
 from chaoslab.systems.target.watched_job import EndedUnseen
-from chaoslab_reports.history.events import Event, RunEnded
+from chaoslab_reports.history.events import Event, RunEnded, TimersPutOff
 from chaoslab_reports.history.stored import Writer
 
 
@@ -64,6 +64,9 @@ async def _play_against_app(spec: RunSpec, punctual: int, scheduler: Scheduler) 
             recorder = Recorder(lambda: scheduler.now() - began)
             recorder.events += app.printed
             app.output.keep, app.output.now = recorder.add, recorder.now
+            devices = spec.scenario.devices
+            jobs = devices.count * devices.operations
+            app.spare_polling(jobs, lambda: recorder.add(TimersPutOff(recorder.now())))
             wiring = Wiring(spec, scheduler, recorder)
             await wiring.play(TargetSystem(spec, scheduler, recorder, ControlJobs(punctual)))
             return await wiring.history(recorder.events, spec.scenario.duration)

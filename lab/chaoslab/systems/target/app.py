@@ -1,6 +1,6 @@
 """A target's `app`, run on the virtual clock: its replicas, their folder and their lives."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -13,6 +13,7 @@ from chaoslab.config.times import write_time
 from chaoslab.errors import UsageError
 from chaoslab.guests.folder import working_folder
 from chaoslab.guests.guest import Guest
+from chaoslab.guests.idling import Idling
 from chaoslab.guests.output import Output
 from chaoslab.guests.process import GuestProcess, Program
 from chaoslab.runtime.scheduler import Scheduler
@@ -71,6 +72,7 @@ class AppDeployment:
         self._delays: list[float] = []  # likewise
         self.printed: list[Logged] = []  # until a run takes `output` over
         self.output = Output(self.printed.append, lambda: 0.0)
+        self._idling: Callable[[], Idling | None] = lambda: None
         self.log: LogReader | None = None
         if isinstance(log := target.executions, ExecutionsLog):
             self.log = LogReader(replace(log, file=folder / log.file))
@@ -89,6 +91,13 @@ class AppDeployment:
     def _tell_delay(self, lives: list[_Life]) -> None:
         for life in lives:
             life.guest.post("slow", max(self._delays, default=0.0))
+
+    def spare_polling(self, jobs: int, on_first: Callable[[], object]) -> None:
+        """Lets the replicas idle after a silence in which that many jobs could run in turn."""
+        after_s = jobs * self._target.job_timeout
+        self._idling = lambda: Idling(after_s, self._scheduler.now(), on_first)
+        for life in self._lives:
+            life.guest.idling = self._idling()
 
     def dial(self, replica: int, incoming: Sink) -> Sink:
         """Opens a connection to a replica. They count from 0, and round again."""
@@ -145,6 +154,7 @@ class AppDeployment:
         numbered = replica + 1 if len(self._target.replicas) > 1 else None
         output = self.output.writer(self._folder, replica=numbered)
         guest = Guest(process, 0, self._scheduler, seed, {"ready": ready.set}, output)
+        guest.idling = self._idling()
         if self.log:
             guest.after_step = self.log.refresh_exactly
         self._nursery.start_soon(self._watch, guest)
