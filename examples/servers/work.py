@@ -15,9 +15,11 @@ LEDGER = Path(os.environ.get("LEDGER", "ledger.log")).absolute()
 
 
 def record(event: str, operation: str) -> None:
+    line = f"{event} {operation} {time.time():.3f}\n"
     # One short append, so that the lines of two replicas never mix.
     with LEDGER.open("a") as ledger:
-        ledger.write(f"{event} {operation} {time.time():.3f}\n")
+        ledger.write(line)
+    print(f"ledger: {line}", end="")  # on the virtual clock, the file goes when its run ends
 
 
 async def work(operation: str, after: int | None = None) -> AsyncIterator[int]:

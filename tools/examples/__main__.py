@@ -1,11 +1,13 @@
 """Verifies the examples and audits the verdicts. With no names, it also writes the findings."""
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 from pathlib import Path
 
 from chaoslab.errors import LabError
@@ -13,24 +15,28 @@ from chaoslab.features.verify.folder import stored_verification
 from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.analysis.verification import judge
 from tools.results import tables
-from tools.results.pages import updating
+from tools.results.pages import RESULTS, updating
 
-from .audit import Audited, audit_probes, audit_run, read_ledger
-from .servers import EXAMPLES, Example, Finished, install, verify
+from .audit import Audited, audit_probes, audit_run
+from .ledgers import ledger_of_probes, ledger_on_disk, printed_ledger
+from .servers import EXAMPLES, Example, Finished, Refused, install, verify
 
 OUT = Path(__file__).parents[2] / "runs/examples"
-DATA = "data/real-servers.csv"
+DATA = {"live": "data/real-servers.csv", "sim": "data/real-servers-sim.csv"}
 JOB_S, QUICK_JOB_S = 5, 2
 _AT_ONCE = 3  # they mostly wait
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
-def audit(example: Example, finished: Finished, *, reads_ledger: bool) -> list[Audited]:
+def audit(
+    example: Example, finished: Finished, *, engine: str, reads_ledger: bool
+) -> list[Audited]:
     """Every verdict of one `verify`: the probes', the runs', and last the overall one."""
     record, folder = stored_verification(finished.results), RunFolder.open(finished.results)
     assert record is not None
     verified = judge(record, folder.assess(), folder.history_of)
-    ledger = read_ledger(finished.ledger.read_text("utf-8"))
+    on_sim = engine == "sim"
+    ledger = ledger_of_probes(finished, verified.probes) if on_sim else ledger_on_disk(finished)
     audited = audit_probes(verified.probes, ledger, uploads=example.uploads)
     problems = [f"the password is in {file}" for file in finished.leaks]
     for scenario in verified.scenarios:
@@ -40,7 +46,8 @@ def audit(example: Example, finished: Finished, *, reads_ledger: bool) -> list[A
                 continue
             named = {run.start.operation_prefix + each.id: each for each in run.operations}
             name = run.start.scenario
-            audited.append(audit_run(name, trial.verdict, named, ledger, reads_ledger=reads_ledger))
+            own = printed_ledger(folder.history_of(run)) if on_sim else ledger
+            audited.append(audit_run(name, trial.verdict, named, own, reads_ledger=reads_ledger))
     if finished.exit_status != _EXIT_STATUS[verified.verdict]:
         problems.append(f"the exit status is {finished.exit_status}")
     if verified.verdict != "fail" and reads_ledger:
@@ -66,11 +73,21 @@ def table_row(example: Example, reads_ledger: bool, each: Audited) -> tables.Row
     }
 
 
-def measure(example: Example, reads_ledger: bool, job_s: float) -> list[tables.Row]:
-    scratch = OUT / (example.name + "-no-log" * (not reads_ledger))
+def measure(example: Example, engine: str, reads_ledger: bool, job_s: float) -> list[tables.Row]:
+    scratch = OUT / (example.name + "-sim" * (engine == "sim") + "-no-log" * (not reads_ledger))
     shutil.rmtree(scratch, ignore_errors=True)
-    finished = verify(example, scratch, job_s=job_s, reads_ledger=reads_ledger)
-    *audited, overall = everything = audit(example, finished, reads_ledger=reads_ledger)
+    must_be_refused = engine == "sim" and example.refused_for
+    try:
+        finished = verify(example, scratch, engine=engine, job_s=job_s, reads_ledger=reads_ledger)
+    except Refused as refusal:
+        if not (must_be_refused and re.search(rf"(?s){must_be_refused}.*live", str(refusal))):
+            raise
+        print(f"{scratch.name}: refused, for {must_be_refused}", flush=True)
+        return [table_row(example, reads_ledger, Audited("overall", "refused"))]
+    if must_be_refused:
+        raise LabError(f"{scratch.name} reaches {must_be_refused}, and was not refused.")
+    everything = audit(example, finished, engine=engine, reads_ledger=reads_ledger)
+    *audited, overall = everything
     lines = [
         f"{scratch.name}: {overall.verdict}, "
         f"with {sum(bool(each.work) for each in audited)} verdicts checked against the ledger"
@@ -79,16 +96,30 @@ def measure(example: Example, reads_ledger: bool, job_s: float) -> list[tables.R
         names = [each.check for each in audited if each.verdict == verdict]
         lines += [f"  {verdict}: {', '.join(names)}"] * bool(names)
     lines += [f"  WRONG {each.check}: {it}" for each in everything for it in each.disagreements]
+    rows = [table_row(example, reads_ledger, each) for each in everything]
+    if engine == "sim":
+        lines += unlike_live(rows, tables.read(RESULTS / DATA["live"]))
     print("\n".join(lines), flush=True)
-    return [table_row(example, reads_ledger, each) for each in everything]
+    return rows
 
 
-def _measure_all(examples: Sequence[Example], *, quick: bool) -> list[tables.Row]:
+def unlike_live(rows: Sequence[tables.Row], live: Sequence[tables.Row]) -> Iterator[str]:
+    """A line for each verdict that is not the one recorded on sockets."""
+    name = itemgetter("server", "lab_reads_ledger", "check")
+    recorded = {name(row): row["verdict"] for row in live}
+    for row in rows:
+        if (there := recorded.get(name(row), row["verdict"])) != row["verdict"]:
+            yield f"  UNLIKE LIVE {row['check']}: {row['verdict']} here, and {there} there"
+
+
+def _measure_all(examples: Sequence[Example], engine: str, *, quick: bool) -> list[tables.Row]:
     job_s, readings = (QUICK_JOB_S, [True]) if quick else (JOB_S, [True, False])
+    cases = [(each, engine, reads, job_s) for each in examples for reads in readings]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(install, {each.folder: each for each in examples}.values()))
-        tried = [pool.submit(measure, e, reads, job_s) for e in examples for reads in readings]
-    return [row for each in tried for row in each.result()]
+        # On the virtual clock, one `verify` already uses every core.
+        measured = (map if engine == "sim" else pool.map)(lambda case: measure(*case), cases)
+        return [row for rows in measured for row in rows]
 
 
 def main() -> None:
@@ -99,22 +130,26 @@ def main() -> None:
         action="store_true",
         help=f"with {QUICK_JOB_S} s jobs, and only with [executions]",
     )
+    parser.add_argument("--engine", choices=DATA, help="by default, both")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in EXAMPLES]:
         parser.error(f"there is no example {unknown[0]}. There are {', '.join(EXAMPLES)}")
     examples = [EXAMPLES[name] for name in dict.fromkeys(options.names or EXAMPLES)]
-    if any(each.preset == "fastapi" for each in examples) and not shutil.which("redis-server"):
+    engines = [options.engine] if options.engine else list(DATA)
+    needs_redis = "live" in engines and any(each.preset == "fastapi" for each in examples)
+    if needs_redis and not shutil.which("redis-server"):
         sys.exit("The FastAPI examples need redis-server on PATH.")
     try:
-        rows = _measure_all(examples, quick=options.quick)
+        rows = {engine: _measure_all(examples, engine, quick=options.quick) for engine in engines}
     except (LabError, subprocess.SubprocessError) as error:
         sys.exit(str(error))
-    if any(row["disagreements"] for row in rows):
+    if any(row["disagreements"] for engine in engines for row in rows[engine]):
         sys.exit(f"The lab and a ledger disagree. The reports and ledgers are in {OUT}.")
     if not (options.names or options.quick):
         with updating() as results:
-            tables.write(results / DATA, rows)
-            tables.note_conditions(results / DATA, {"job_s": JOB_S})
+            for engine in engines:
+                tables.write(results / DATA[engine], rows[engine])
+                tables.note_conditions(results / DATA[engine], {"job_s": JOB_S})
 
 
 if __name__ == "__main__":

@@ -32,8 +32,7 @@ class Exporter(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
-if __name__ == "__main__":
-    port = int(sys.argv[1])
+def create_app(port: int = 80) -> Starlette:
     card = AgentCard(
         name="exports",
         description="Makes reports, slowly",
@@ -51,5 +50,9 @@ if __name__ == "__main__":
         skills=[{"id": "export", "name": "Export", "description": "A report", "tags": ["report"]}],
     )
     handler = DefaultRequestHandler(Exporter(), InMemoryTaskStore(), card)
-    app = Starlette(routes=create_jsonrpc_routes(handler, "/"))
-    uvicorn.run(app, host="127.0.0.1", port=port, log_level="warning")
+    return Starlette(routes=create_jsonrpc_routes(handler, "/"))
+
+
+if __name__ == "__main__":
+    port = int(sys.argv[1])
+    uvicorn.run(create_app(port), host="127.0.0.1", port=port, log_level="warning")

@@ -1,5 +1,6 @@
 """A graph with one slow node, on the in-memory server that `langgraph dev` runs: `app.py PORT`."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -28,12 +29,32 @@ async def export(state: Export) -> Export:
     return state
 
 
+# With a key, the server reports its usage.
+for name in [name for name in os.environ if name.startswith("LANG") and name.endswith("_KEY")]:
+    del os.environ[name]
+
 graph = StateGraph(Export).add_node(export).add_edge(START, "export").compile()
 
+
+def create_app() -> object:
+    """The server's ASGI app, with the settings that `run_server` gives it below."""
+    os.environ.update(
+        LANGSERVE_GRAPHS=json.dumps({"export": f"{__file__}:graph"}),
+        N_JOBS_PER_WORKER="200",
+        LANGGRAPH_DISABLE_FILE_PERSISTENCE="true",
+        LANGGRAPH_ALLOW_BLOCKING="true",
+        LANGGRAPH_RUNTIME_EDITION="inmem",
+        LANGSMITH_LANGGRAPH_API_VARIANT="local_dev",
+        MIGRATIONS_PATH="__inmem",
+        DATABASE_URI=":memory:",
+        REDIS_URI="fake",
+    )
+    from langgraph_api.server import app
+
+    return app
+
+
 if __name__ == "__main__":
-    # With a key, the server reports its usage.
-    for name in [name for name in os.environ if name.startswith("LANG") and name.endswith("_KEY")]:
-        del os.environ[name]
     run_server(
         port=int(sys.argv[1]),
         graphs={"export": f"{__file__}:graph"},

@@ -48,6 +48,7 @@ async def export(reference: str, ctx: Context) -> str:
     return "exported"
 
 
+app = server.streamable_http_app(event_store=MemoryEventStore())
+
 if __name__ == "__main__":
-    app = server.streamable_http_app(event_store=MemoryEventStore())
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

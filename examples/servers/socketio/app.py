@@ -53,7 +53,8 @@ async def status(request: Request) -> JSONResponse:
     return JSONResponse({"error": "No such job"}, 404)
 
 
+routes = [Route("/jobs", submit, methods=["POST"]), Route("/jobs/{job_id}", status)]
+app = socketio.ASGIApp(server, Starlette(routes=routes))
+
 if __name__ == "__main__":
-    routes = [Route("/jobs", submit, methods=["POST"]), Route("/jobs/{job_id}", status)]
-    app = socketio.ASGIApp(server, Starlette(routes=routes))
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")
