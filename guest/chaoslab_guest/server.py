@@ -57,6 +57,7 @@ def prepare() -> None:
     import uvicorn.protocols.websockets.wsproto_impl  # noqa: F401
 
     after_import("sse_starlette.sse", _stop_polling_for_shutdown)
+    after_import("gradio.queueing", _poll_as_on_windows)
 
 
 def main(entry: str) -> NoReturn:
@@ -123,3 +124,14 @@ def _stop_polling_for_shutdown(sse: Any) -> None:
     for name in ("_poll_for_shutdown", "_shutdown_watcher"):
         if hasattr(sse, name):
             setattr(sse, name, wait_for_good)
+
+
+def _poll_as_on_windows(queueing: Any) -> None:
+    """Gradio looks at its empty queue each millisecond, but on Windows only every 50."""
+    original = queueing.Queue.__init__
+
+    def init(queue: Any, *args: Any, **options: Any) -> None:
+        original(queue, *args, **options)
+        queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.05, 0.1
+
+    queueing.Queue.__init__ = init
