@@ -24,10 +24,11 @@ _LINE = 100  # what a line of output counts as at least: the lab keeps more than
 _SENT_AT_ONCE = 100e6
 _SENT = 1e9
 _CONNECTIONS_AT_ONCE = 1000
-# Steps with no input. A guest earns some each second, and as many again for each connection that
-# it has had, until it has been silent for a while.
+# Steps with no input. A guest earns some each second, and more for each connection that it has
+# had, until it has been silent for a while.
 _WAKES = 100_000
-_WAKES_A_SECOND = 100
+_WAKES_A_SECOND = {"server": 2000, "client": 100}  # Gradio polls each millisecond
+_WAKES_FOR_A_CONNECTION = 100
 _SILENCE_S = 600
 
 
@@ -38,8 +39,9 @@ class Exceeded(Exception):
 class Limits:
     """What one process has used of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, role: str) -> None:
         self._pid, self._scale = 0, _scale()
+        self._wakes_a_second = _WAKES_A_SECOND[role]
         self._process: Any = None
         self._look_at = time.monotonic() + LOOK_EVERY_S
         self._cpu_s = self._cpu_before_step_s = self._blocked_s = 0.0
@@ -110,8 +112,9 @@ class Limits:
                 raise Exceeded(f"opens more than {most:,.0f} connections at one instant")
             activity.connections += sum(message[0] in ("accept", "opened") for message in given)
         if not given:
-            shares = 1 + (activity.connections if now - activity.spoke_at < _SILENCE_S else 0)
-            earned = (now - activity.woke_at) * shares * _WAKES_A_SECOND * self._scale
+            connections = activity.connections if now - activity.spoke_at < _SILENCE_S else 0
+            rate = self._wakes_a_second + connections * _WAKES_FOR_A_CONNECTION
+            earned = (now - activity.woke_at) * rate * self._scale
             self._wakes_left = min(self._wakes_left + earned, _WAKES * self._scale) - 1
             activity.woke_at = now
 
@@ -121,9 +124,8 @@ class Limits:
         if self._wakes_left >= 0:
             return None
         return (
-            f"has timers so dense that the run does not get on: it has woken "
-            f"{_WAKES * self._scale:,.0f} times more than the {_WAKES_A_SECOND * self._scale:g} a "
-            "second that it may, for itself and for each connection. Wait for an event, or poll "
+            "has timers so dense that the run does not get on: it keeps waking more than "
+            f"{self._wakes_a_second * self._scale:,.0f} times a second. Wait for an event, or poll "
             "less often"
         )
 

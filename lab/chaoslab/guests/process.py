@@ -149,7 +149,7 @@ class _Running:
         self._server, self._program = server, program
         # Node cannot fork and is slow to start, but it can drop all that a run has left in it.
         self.is_reusable = program.is_javascript
-        self._limits = Limits()
+        self._limits = Limits(program.role)
         self._child = server.spawn(folder, notes)
         self._limits.follow(self._child.pid)
         self._text = codecs.getincrementaldecoder("utf-8")("replace").decode

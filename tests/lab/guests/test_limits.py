@@ -70,7 +70,7 @@ def test_an_endless_answer_is_stopped(folder):
 
 
 def test_polling_for_long_is_no_runaway(folder):
-    assert run_script(folder, HEAD + "for _ in range(6000): time.sleep(0.25)") == ""
+    assert run_script(folder, HEAD + "for _ in range(6000): time.sleep(0.02)") == ""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the states of threads")
