@@ -144,7 +144,7 @@ class _Crashes:
 
     def __init__(self, guest: host.Guest, loop: asyncio.AbstractEventLoop) -> None:
         self._guest = guest
-        self._failed: list[Any] = []  # tasks whose exception nobody has asked for yet
+        self._failed: dict[Any, float] = {}  # tasks whose exception is unread, and since when
         create_task = loop.create_task
 
         def create_watched_task(*arguments: Any, **options: Any) -> Any:
@@ -156,30 +156,31 @@ class _Crashes:
         loop.set_exception_handler(self._handle)
         _crashes[guest] = self
 
-    def report(self, error: BaseException) -> None:
+    def report(self, error: BaseException, seconds_ago: float = 0.0) -> None:
         """Sends the exception, and then the client's own calls that led to it."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         said = "".join(traceback.format_exception_only(error)).strip()
         frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-        self._guest.send(["crash", said + guards.describe(frames).removeprefix(", at:")])
+        text = said + guards.describe(frames).removeprefix(", at:")
+        self._guest.send(["crash", text, seconds_ago])
 
     def release_unreachable(self) -> None:
         """Lets go of the failed tasks that the client has no way to await."""
         if self._failed:
-            held = [weakref.ref(task) for task in self._failed if task._log_traceback]
-            self._failed = []
-            self._failed = [task for each in held if (task := each())]
+            held = {weakref.ref(t): at for t, at in self._failed.items() if t._log_traceback}
+            self._failed = {}
+            self._failed = {task: at for each, at in held.items() if (task := each())}
 
     def report_unheard(self) -> None:
         """At the end of the life, reports the failed tasks that it kept and never awaited."""
-        for task in self._failed:
+        for task, at in self._failed.items():
             if task._log_traceback:
-                self.report(task.exception())
+                self.report(task.exception(), self._guest.wall - at)
 
     def _note_end(self, task: Any) -> None:
         if task._log_traceback:
-            self._failed.append(task)
+            self._failed[task] = self._guest.wall
 
     def _handle(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error, future = context.get("exception"), context.get("future")

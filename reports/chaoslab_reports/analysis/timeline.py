@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import msgspec
+
 from chaoslab_reports.analysis.diagnosis import (
     STILL_WAITING,
     Case,
@@ -179,7 +181,8 @@ def _entries(
             case h.SubmitAbandoned():
                 like = (event.hidden,)
             case h.ClientCrashed():
-                bad, like = True, (event.problem,)
+                began, bad, like = event.at - event.seconds_ago, True, (event.problem,)
+                event = msgspec.structs.replace(event, at=began)
             case h.ReaderStopped():
                 bad = True
             case h.SentOnDeadConnection():

@@ -517,6 +517,7 @@ class ClientCrashed(Event, frozen=True):
     operation: str
     problem: str  # one line
     traceback: str = ""
+    seconds_ago: float = 0.0  # it was in a task that the client might yet have awaited
 
 
 # The rest are recorded only of a real app, but that a user's client has `SubmitRead` too.

@@ -1,5 +1,7 @@
 """A user's own Python client on the lab's devices."""
 
+import re
+
 import pytest
 
 from chaoslab.errors import UsageError
@@ -215,7 +217,7 @@ def tap(operation, body):
     played = play_client(folder, source, EXPECT)
     assert (played.run.verdict, played["shown"], played["crashed"]) == ("fail", 1, 1)
     assert f"in 1 operation, client.py {said}" in played.run.reasons[1]
-    assert f"client.py {said}" in explained(played)
+    assert re.search(rf" [01]\.0\d\d s device client.py {re.escape(said)}", explained(played))
 
 
 def test_a_failed_task_that_is_awaited_later_is_no_crash(folder):

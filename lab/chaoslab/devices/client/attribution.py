@@ -1,5 +1,6 @@
 """Works out which of a device's operations each request is for, from the request alone."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -13,11 +14,12 @@ class KnownOperation:
 
     id: str
     name: str  # as the client knows it
+    tapped_at: float
     jobs: dict[str, JobHandle] = field(default_factory=dict)  # that answers to its submits named
     shown_job: str | None = None
     unsent_tap: bool = True  # no submit has followed its last tap
     submitted: bool = False
-    ended: bool = False  # on the screen
+    ended_at: float = math.inf  # on the screen
 
     def is_named_in(self, text: str) -> bool:
         # A key may be made from it, as in "order-d0-1-try2".
@@ -50,6 +52,12 @@ class Attribution:
         """Those with no end on the screen, or if there is none, the last that was tapped."""
         return list(self._waiting) or [*self.operations.values()][-1:]
 
+    def waiting_at(self, at: float) -> list[KnownOperation]:
+        """As `waiting` was then, or else the first that was tapped afterwards."""
+        every = list(self.operations.values())
+        tapped = [each for each in every if each.tapped_at <= at]
+        return [each for each in tapped if at < each.ended_at] or tapped[-1:] or every[:1]
+
     @property
     def is_in_doubt(self) -> bool:
         """Whether it had to guess at a submit's operation, and the screen never bore that out."""
@@ -60,19 +68,20 @@ class Attribution:
         """Whether the client may be making its jobs by a route that the lab does not know."""
         return self.wrote_elsewhere and not any(o.submitted for o in self.operations.values())
 
-    def tapped(self, operation: str, name: str) -> None:
-        known = self.operations.setdefault(name, KnownOperation(operation, name))
+    def tapped(self, operation: str, name: str, at: float) -> None:
+        known = self.operations.setdefault(name, KnownOperation(operation, name, at))
         known.unsent_tap = True
         self._waiting[known] = None
 
-    def shown(self, operation: KnownOperation, job: str | None, *, ended: bool) -> None:
+    def shown(self, operation: KnownOperation, job: str | None) -> None:
         operation.shown_job = job or operation.shown_job
         self._guesses = [
             g for g in self._guesses if not (g.operation is operation and job in g.jobs)
         ]
-        if ended:
-            operation.ended = True
-            self._waiting.pop(operation, None)
+
+    def ended(self, operation: KnownOperation, at: float) -> None:
+        operation.ended_at = min(operation.ended_at, at)
+        self._waiting.pop(operation, None)
 
     def of_submit(self, text: str, key: str | None) -> Claim | None:
         """Whose a submit is: by its name, else by its key, else by which operations lack a job.

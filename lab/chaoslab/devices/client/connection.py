@@ -1,5 +1,6 @@
 """A connection of a user's client across the link, and the record of each request on it."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -61,7 +62,7 @@ class ClientConnection:
         self._opened_at = -1.0
         self.problem = "cut short"  # why the requests on it were cut
         # Nothing says what it is being opened for, so it counts only where that is plain.
-        waiting = [each for each in around.attribution.waiting if not each.ended]
+        waiting = [each for each in around.attribution.waiting if each.ended_at == math.inf]
         self._opening = around.process.open(waiting[0].id, "connect") if len(waiting) == 1 else None
         self._began_at = around.process.recorder.now()
         self._usage = ConnectionUse(self._opening)

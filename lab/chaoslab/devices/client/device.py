@@ -97,7 +97,8 @@ class ClientDevice(AppDevice["_ClientApp"]):
         await self.wait_for_foreground()
 
     def tap(self, submission: Submission) -> None:
-        self.attribution.tapped(submission.operation, self.api.name_of(submission.operation))
+        operation = submission.operation
+        self.attribution.tapped(operation, self.api.name_of(operation), self.recorder.now())
         while self._early_crashes:
             self.crashed(*self._early_crashes.pop(0))
         super().tap(submission)
@@ -107,8 +108,8 @@ class ClientDevice(AppDevice["_ClientApp"]):
             self.app.before_end()
         super().kill()
 
-    def crashed(self, problem: str, traceback: str = "") -> None:
-        """Records what went wrong in the client, against every operation that is waiting."""
+    def crashed(self, problem: str, traceback: str = "", seconds_ago: float = 0.0) -> None:
+        """Records what went wrong in the client, against every operation that was waiting."""
         self._crashes, self.host.is_silent = self._crashes + 1, False
         if self._crashes > _MOST_CRASHES * max(1, len(self.attribution.operations)):
             return
@@ -117,10 +118,9 @@ class ClientDevice(AppDevice["_ClientApp"]):
             return
         problem = self.host.fit_to_store(problem)[:_LONGEST_PROBLEM]
         traceback = self.host.fit_to_store(traceback)[-_LONGEST_TRACEBACK:]
-        for operation in self.attribution.waiting:
-            self.recorder.add(
-                h.ClientCrashed(self.recorder.now(), operation.id, problem, traceback)
-            )
+        now = self.recorder.now()
+        for operation in self.attribution.waiting_at(now - seconds_ago):
+            self.recorder.add(h.ClientCrashed(now, operation.id, problem, traceback, seconds_ago))
 
     def record_end(self) -> None:
         if self.app:
@@ -244,9 +244,9 @@ class _ClientApp:
         else:
             self._process.save(name, text)
 
-    def _crash(self, traceback: str) -> None:
+    def _crash(self, traceback: str, seconds_ago: float = 0.0) -> None:
         summary, _, rest = traceback.strip().partition("\n")
-        self._device.crashed(f"raised {summary}", traceback if rest else "")
+        self._device.crashed(f"raised {summary}", traceback if rest else "", round(seconds_ago, 6))
 
     def _note_stack(self, words: str) -> None:
         self._stack = words
@@ -270,7 +270,9 @@ class _ClientApp:
         shown = None if job in (None, "") else _as_the_lab_knows(str(job), operation)
         if shown and shown != operation.shown_job and shown not in operation.jobs:
             process.accepted(operation.id, shown)
-        device.attribution.shown(operation, shown, ended=status in (*_ENDS, "error"))
+        device.attribution.shown(operation, shown)
+        if status in (*_ENDS, "error"):
+            device.attribution.ended(operation, device.recorder.now())
         if status == "error":
             process.error(operation.id)
         elif status in _ENDS:
