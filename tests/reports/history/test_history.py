@@ -52,6 +52,7 @@ MessageStored WebhookDelivered JobCreated JobProgressed JobEnded JobStuck Contro
 JobUnconfirmed JobForgotten StepBegan StepEnded FaultBegan FaultEnded Exposed AnswerDiscarded
 LabLagged ExecutionsCounted Doubted RequestSent SubmitRead SubmitUndelivered AnswerBegan EndFetched
 NewsUnread JobUnended Disrupted SentOnDeadConnection ReaderStopped
+Logged Diverged StackUsed ClientCrashed
 """
 
 
