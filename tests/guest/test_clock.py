@@ -88,7 +88,7 @@ def test_every_timeout_takes_virtual_time(evaluate):
         lambda: select_with(selectors.SelectSelector),
         lambda: select_with(selectors.PollSelector),
         lambda: select_with(selectors.DefaultSelector),
-        lambda: multiprocessing.Event().wait(600),
+        lambda: multiprocessing.get_context("fork").Event().wait(600),
         schedule,
         be_woken,
     ):
