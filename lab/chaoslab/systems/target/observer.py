@@ -45,6 +45,7 @@ class TargetObserver(SubmitObserver):
         )
         self.session, self.now = session, recorder.now
         self._salt, self._tracker = salt, tracker
+        self._matcher = RouteMatcher(session.target)
         self._accounts: dict[int, TargetAccount] = {}
 
     def __call__(self, device: int, request: RequestHead, body: bytes) -> ResponseObserver:
@@ -115,7 +116,7 @@ class TargetObserver(SubmitObserver):
     def _echoes_key(self, job: JobHandle, submit: Request) -> bool:
         """Whether the ID is made from a key of any form, as a user's client may send."""
         head = RequestHead(0, submit.method, submit.target, Headers.of(submit.headers))
-        key = RouteMatcher(self.session.target).key(ParsedRequest.of(head), submit.body)
+        key = self._matcher.key(ParsedRequest.of(head), submit.body)
         return key is not None and is_made_from(job.id, key)
 
 
