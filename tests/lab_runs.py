@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import chdir, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import pytest
@@ -50,6 +50,12 @@ def play(text, strategy="default", seed=1):
 def try_in_turn(schedules, hunt, number):
     """Stands in for a hunt's draw. It is here so that a worker that is not forked can import it."""
     return try_schedule(schedules[number - 1])
+
+
+def with_the_harm_taken_out(trial, **options):
+    """Stands in for a hunt's shrinker, to give a case that does not replay."""
+    devices = replace(trial.schedule.devices, tap_again_after=None)
+    return replace(trial, schedule=replace(trial.schedule, devices=devices))
 
 
 def one_device(

@@ -276,7 +276,9 @@ def _was_not_told(case: Case, attempt: h.Attempted, ended_at: float) -> bool:
     if not start.on_target or attempt.route not in STREAM_ROUTES:
         return False
     delayed_until = max((w.end for w in case.windows if w.began.kind in _DELAYING), default=0.0)
-    keys = set(start.settings or ()) - {"network.http"}
+    settings = start.settings or {}
+    is_near = isinstance(rtt := settings.get("network.rtt"), int | float) and rtt < _SAME_MOMENT_S
+    keys = set(settings) - {"network.http", *["network.rtt"] * is_near}
     is_plain_path = not any(key.startswith(("network.", "proxy.")) for key in keys)
     return is_plain_path and attempt.at - max(since, delayed_until) > _TOLD_WITHIN_S
 

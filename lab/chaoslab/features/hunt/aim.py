@@ -12,6 +12,7 @@ from random import Random
 from typing import TypeVar
 
 from chaoslab.config.times import Range
+from chaoslab.engines.sim.engine import simulate
 from chaoslab.faults.deploy import DeployOptions
 from chaoslab.faults.record import Fault, log_uniform
 from chaoslab.faults.slow_server import SlowServerOptions
@@ -29,6 +30,7 @@ LONGEST_ABSENCE_S = 23 * 3600.0  # a sound server may forget a key or a result a
 _DELAY_S = SlowServerOptions.delay
 # In turn. A submit comes most often, since it has a gap after each thing that it stores.
 _RESTART_AT = ("job", "answer", "submit", "end", "submit", "after", "submit", "answer", "end")
+_BRIEF_S, _NEARBY_RTT_S = 1.0, 0.002
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -43,15 +45,23 @@ class Moments:
     told: float  # the end left for the device
 
 
+class ScoutingFailed(Exception):
+    """A run that was only meant to time things went wrong, and so is worth judging itself."""
+
+    def __init__(self, schedule: Scenario) -> None:
+        self.schedule = schedule
+
+
 @dataclass(frozen=True)
 class Shot:
-    """One try at an aim. Tries with one number and one `calm` schedule differ only by `random`."""
+    """One try at an aim."""
 
     calm: Scenario  # one device, one operation and no fault
     server: Server
     number: int  # among the tries of this aim and strategy, from 0
     shift: float  # the same for all of those, and another for each seed
     random: Random
+    delay: float = _DELAY_S  # of its slow spell
 
     def between(self, low: float, high: float) -> float:
         """A time in that span. Each try falls into the widest gap that the earlier ones left."""
@@ -63,17 +73,20 @@ class Shot:
     def having(self, *faults: Fault) -> Scenario:
         return replace(self.calm, faults=faults)
 
-    def scout(self, *faults: Fault) -> Moments | None:
-        """The moments of a run with these faults, or None if its job was not seen to end."""
+    def scout(self, *faults: Fault) -> Moments:
+        """The moments of a run with these faults. Raises ScoutingFailed."""
         schedule = self.having(*faults)
         duration = time_needed(schedule, self.server)
-        return _scout(self.server, write_scenario(replace(schedule, duration=duration)))
+        if moments := _scout(self.server, write_scenario(replace(schedule, duration=duration))):
+            return moments
+        raise ScoutingFailed(schedule)
 
     def slow(self, around: float, *, wanted: bool = True) -> tuple[Fault, ...]:
         """A slow spell, in which a gap of one `await` is wide enough to hit, for an app."""
         if not (wanted and self.server.target):
             return ()
-        return (_lasting("slow-server", max(0, math.floor(around - 1)), math.ceil(around + 2)),)
+        spell = _lasting("slow-server", max(0, math.floor(around - 1)), math.ceil(around + 2))
+        return (replace(spell, options=SlowServerOptions(self.delay)),)
 
     def varied(self, slow: tuple[Fault, ...]) -> tuple[Fault, ...]:
         """A slow spell that begins a little later, and so draws other delays."""
@@ -95,8 +108,11 @@ def in_turn(rota: Sequence[Item], number: int) -> tuple[Item, int]:
 
 @lru_cache(maxsize=1024)
 def _scout(server: Server, text: str) -> Moments | None:
-    spec = server.spec_of(text)
-    events = server.play(text)
+    try:
+        spec = server.spec_of(text)
+        events = simulate(spec)
+    except Exception:
+        return None  # its trial says what went wrong
 
     def first(*kinds: type[h.Event]) -> float | None:
         return next((event.at for event in events if isinstance(event, kinds)), None)
@@ -122,25 +138,29 @@ def two_submits(shot: Shot) -> Scenario | None:
     """Two taps whose submits reach the server at one instant, or one while the other is served."""
     target = shot.server.target
     has_key = may_have_key(shot.calm) and (not target or target.submit.has_key)
-    if not (has_key and shot.may_use(DOUBLE_TAP, "key-concurrent") and (calm := shot.scout())):
+    if not (has_key and shot.may_use(DOUBLE_TAP, "key-concurrent")):
         return None
+    calm = shot.scout()
     faults = shot.slow(calm.submitted, wanted=shot.number % 4 != 0)
+    devices = shot.calm.devices
     if shot.number % 4 < 2:
-        gap = 0.05
+        # Two requests drift apart on their way through a framework, so several pairs try at once.
+        gap, devices = 0.05, replace(devices, count=3 + shot.number // 4 % 3)
+        faults = shot.varied(faults)
         released = calm.submitted + shot.random.randint(50, 150) / 100
         faults += (_lasting("backlog", _just_before(calm.submitted), round(released, 2)),)
-    elif seen := shot.scout(*faults):
-        gap = shot.between(0, seen.answered - seen.submitted + _DELAY_S)
     else:
-        return None
-    devices = replace(shot.calm.devices, tap_again_after=Range.exactly(gap))
+        seen = shot.scout(*faults)
+        gap = shot.between(0, seen.answered - seen.submitted + _DELAY_S)
+    devices = replace(devices, tap_again_after=Range.exactly(gap))
     return replace(shot.having(*faults), devices=devices)
 
 
 def subscription_at_the_end(shot: Shot) -> Scenario | None:
     """The last request before the job's end is queued, and is being served just as it ends."""
-    if not (calm := shot.scout()):
-        return None
+    if 0 < shot.server.job_s < _BRIEF_S:
+        shot = _from_nearby(shot)
+    calm = shot.scout()
     before: tuple[Fault, ...] = ()
     waiting = [at for at in calm.requests if at < calm.ended]
     # A stream that resumes takes another path through a server than a new one.
@@ -148,19 +168,17 @@ def subscription_at_the_end(shot: Shot) -> Scenario | None:
         halfway = Range.exactly(round((calm.answered + calm.ended) / 2, 1))
         before = (Fault("deploy", halfway, options=DeployOptions(drain=0.0)),)
     slow = shot.slow(calm.ended, wanted=shot.number % 6 != 5)
-    if not (seen := shot.scout(*before, *slow)):
-        return None
+    seen = shot.scout(*before, *slow)
     # One that came any later would be too late for its own answer to be measured.
     waiting = [at for at in seen.requests if at < seen.ended - 0.2] or list(seen.requests[:1])
     if not waiting:
         return None
-    since = _just_before(waiting[-1])
+    since = max(_just_before(waiting[-1]), seen.submitted + _NEARBY_RTT_S / 2)
     late = round(max(seen.ended, waiting[-1]) + 0.5, 2)
-    if not (after := shot.scout(*before, *slow, _lasting("backlog", since, late))):
-        return None
+    after = shot.scout(*before, *slow, _lasting("backlog", since, late))
     # A request that comes this early reads the job's state at about the moment when that changes.
     served_in = after.told - late if after.told - late < 2 else 0.0
-    spread = 5 * _DELAY_S if slow else _DELAY_S / 2
+    spread = 5 * shot.delay if slow else _DELAY_S / 2
     if shot.number % 4 == 2:  # for a server that does much between reading it and sending it
         spread += served_in
     off = shot.between(-1, 1)
@@ -170,16 +188,27 @@ def subscription_at_the_end(shot: Shot) -> Scenario | None:
     return shot.having(*before, _lasting("backlog", since, released), *shot.varied(slow))
 
 
+def _from_nearby(shot: Shot) -> Shot:
+    """The try for a job that would be over before a distant or slowed app could subscribe."""
+    calm, start = shot.calm, Range.exactly(shot.calm.devices.start.low + 2)
+    network, devices = replace(calm.network, rtt=_NEARBY_RTT_S), replace(calm.devices, start=start)
+    shot = replace(shot, calm=replace(calm, network=network, devices=devices))
+    seen = shot.scout()  # since the preflight times a job only roughly
+    return replace(
+        shot, delay=min(_DELAY_S, max(0.0001, round((seen.ended - seen.answered) / 50, 4)))
+    )
+
+
 def restart(shot: Shot) -> Scenario | None:
     """A restart in the submit, just after its answer, in the job, at the job's end or after it."""
-    if not (shot.may_use("restart") and (calm := shot.scout())):
+    if not shot.may_use("restart"):
         return None
+    calm = shot.scout()
     moment, turn = in_turn(_RESTART_AT, shot.number)
     random, shot = shot.random, replace(shot, number=turn)
     around = calm.ended if moment == "end" else calm.submitted
     faults = shot.slow(around, wanted=moment in ("answer", "submit", "end"))
-    if not (seen := shot.scout(*faults)):
-        return None
+    seen = shot.scout(*faults)
     at = {
         "job": round(random.uniform(seen.answered, max(seen.answered, seen.ended)), 2),
         "answer": seen.answered + shot.between(0.0001, 4 * _DELAY_S),
@@ -200,7 +229,7 @@ def restart(shot: Shot) -> Scenario | None:
 def long_absence(shot: Shot) -> Scenario | None:
     """The app comes back after minutes or hours: with only its key, or for its job's result."""
     kinds = [kind for kind in ("kill", "suspend") if shot.may_use(kind)]
-    if not (kinds and shot.may_use(DAY_AWAY) and (calm := shot.scout())):
+    if not (kinds and shot.may_use(DAY_AWAY)):
         return None
     # The longest comes first, since it finds all that a shorter one would.
     away = round(log_uniform(shot.random, 300, LONGEST_ABSENCE_S))
@@ -208,5 +237,5 @@ def long_absence(shot: Shot) -> Scenario | None:
     kind = kinds[0] if shot.number < 2 else shot.random.choice(kinds)
     if shot.number % 2 or not shot.may_use("key-replay", "key-after-finish", "lost-response"):
         return shot.having(Fault(kind, lasts=away_for, after="accepted"))
-    answer_on_its_way = round(calm.answered + shot.calm.network.rtt / 4, 2)
+    answer_on_its_way = round(shot.scout().answered + shot.calm.network.rtt / 4, 2)
     return shot.having(Fault(kind, Range.exactly(answer_on_its_way), away_for))

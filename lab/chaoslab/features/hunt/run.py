@@ -83,7 +83,8 @@ def hunt_for_harm(
             title = f"Trying {counted(schedules, 'schedule')}"
             with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
                 search.run(pool, schedules, show_progress)
-                shown = search.shrunk or (search.first if search.hunt.runs_own_code else None)
+                is_doubled = search.hunt.runs_own_code and not search.broken
+                shown = search.shrunk or (search.first if is_doubled else None)
                 work = partial(_replay, search.hunt)
                 replay = pool.submit(work, shown.schedule).result() if shown else _Replay([], None)
         except (KeyboardInterrupt, LabError) as error:
@@ -150,7 +151,10 @@ def _conclude(search: Search, replay: _Replay, out: OutFolder | None) -> int:
         which = f"Inconclusive: {counted(count, 'schedule')} could not be judged. In the first,"
         if search.broken:
             which = f"Schedule {search.tried + 1:,} could not be judged:"
-        raise LabError(f"{which} {unjudged.problem}\nReplay: {_command(path, hunt.server)}")
+        if unjudged.code_stopped:
+            which = f"Schedule {search.tried + 1:,} was stopped."
+        error = UsageError if unjudged.code_stopped else LabError
+        raise error(f"{which} {unjudged.problem}\nReplay: {_command(path, hunt.server)}")
     if not search.met_a_fault:
         but = " that it survived" * bool(search.apart)
         raise LabError(
@@ -326,7 +330,7 @@ def _scope(hunt: Hunt) -> str:
         lines = [f"{drawn}, with models of {models}."]
         lines[0] += " iOS is unmeasured." * (choices["kind"] != ("web",))
     if target and target.accept:
-        lines.append(f"They left out what [check] accepts: {listed(target.accept)}.")
+        lines.append(f"They allowed for what [check] accepts: {listed(target.accept)}.")
     if target and not (target.executions or target.submit.harmless_repeats):
         lines.append(f"Note: {UNOBSERVED}.")
     return "\n".join(lines)

@@ -9,6 +9,7 @@ from typing import get_args
 
 from chaoslab.config.times import Range
 from chaoslab.engines.sim.pool import Pool, worker_pool
+from chaoslab.errors import UsageError
 from chaoslab.features.hunt import aim
 from chaoslab.features.hunt.accepted import left_out
 from chaoslab.features.hunt.draw import (
@@ -94,8 +95,11 @@ class Hunt:
         if chosen is aim.long_absence and turn >= _FIRST_ABSENCES:
             turn, skipped = divmod(turn, _THEN_ONE_IN)
             chosen, turn = None if skipped else chosen, turn + _FIRST_ABSENCES - 1
-        if chosen and (aimed := self._aimed(chosen, turn, number)):
-            return aimed
+        try:
+            if chosen and (aimed := self._aimed(chosen, turn, number)):
+                return aimed
+        except aim.ScoutingFailed as failure:
+            return failure.schedule
         blank = random_stream(self.seed, "schedule", number, "strategy").choice(self.blanks)
         without = left_out(self.server.accept)
         return draw_schedule(blank, self.seed, number, self.choices, self.server.job_s, without)
@@ -123,7 +127,8 @@ class Hunt:
         shot = aim.Shot(calm, self.server, turn, shift, random)
         if self.tries_server and chosen is _END and "patience" not in calm.stated:
             # A server that always takes its time over the news is slow, and has lost nothing.
-            usual = math.floor(seen.told - seen.ended) if (seen := shot.scout()) else 0
+            seen = shot.scout()
+            usual = math.floor(seen.told - seen.ended)
             shot = replace(shot, calm=replace(calm, patience=calm.patience + max(0, usual)))
         return chosen(shot)
 
@@ -150,7 +155,7 @@ class Search:
     first: Trial | None = None  # schedule 1
     harmful: Trial | None = None  # the schedule after those, as it was drawn
     shrunk: Trial | None = None
-    broken: Trial | None = None  # the schedule after those, if the lab failed on it
+    broken: Trial | None = None  # the schedule after those, if it could not be played
     apart: list[Trial] = field(default_factory=list)
     no_remedy: Trial | None = None  # the first such, shrunk
 
@@ -191,4 +196,6 @@ def short_hunt(target: Target, *, schedules: int, without: Collection[str] = ())
     search = Search(Hunt.of_server(NO_FILE, server_of(target, without), 1, choices_of(NO_FILE, {})))
     with worker_pool(schedules) as pool:
         search.run(pool, schedules, lambda share: None)
+    if search.broken and search.broken.code_stopped:
+        raise UsageError(search.broken.problem)
     return search

@@ -48,6 +48,7 @@ class Trial:
     met_a_fault: bool = False
     problem: str = ""  # why it could not be judged; unless it is `apart`, that ends the hunt
     apart: Apart | None = None
+    code_stopped: bool = False  # the problem is the user's code: it spun, say, or reached outside
 
 
 class _UnrestrictedDevices(DeviceSettings):
@@ -102,8 +103,8 @@ def _judge(schedule: Scenario, server: Server, play: Callable[[Scenario], list[E
         schedule = replace(schedule, duration=duration)
         try:
             events = play(schedule)
-        except UsageError:
-            raise  # the user's code cannot be run, whatever the schedule
+        except UsageError as error:
+            return Trial(schedule, problem=str(error), code_stopped=True)
         except Exception:
             return Trial(schedule, problem=f"the lab itself failed:\n{traceback.format_exc()}")
         history = HistoryIndex(events)

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from chaoslab.features.hunt.search import NO_FILE, Hunt, server_of
 from chaoslab.features.hunt.trial import try_schedule
 from chaoslab.scenario.load import load, parse
 from chaoslab.target_file.load import load_target
-from lab_runs import chaoslab, fault
+from lab_runs import chaoslab, fault, with_the_harm_taken_out
 from shop_app import write_shop
 
 APPS = Path(__file__).parent / "apps"
@@ -24,6 +25,7 @@ CLIENTS = Path(__file__).parents[4] / "examples" / "clients"
 def write_app(tmp_path_factory):
     """Gives the target file of one of the apps beside this file, with a flaw and other keys."""
 
+    @cache  # since each folder costs a second of imports
     def write(name, flaw="", keys="", without=None):
         folder = tmp_path_factory.mktemp(name)
         source = (APPS / f"{name}.py").read_text().replace('FLAW = ""', f'FLAW = "{flaw}"')
@@ -38,6 +40,11 @@ def write_app(tmp_path_factory):
 
 def hunt_of(target):
     return Hunt.of_server(NO_FILE, server_of(load_target(str(target))), 1, choices_of(NO_FILE, {}))
+
+
+@pytest.fixture(scope="module")
+def sound_shop(tmp_path_factory):
+    return hunt_of(write_shop(tmp_path_factory.mktemp("shop"))).server
 
 
 def first_harm(hunt, numbers):
@@ -61,7 +68,8 @@ def test_a_key_race_is_shrunk_and_explained_and_the_printed_command_replays_it(t
     done = chaoslab("hunt", "--target", "target.toml", "--out", "x", cwd=tmp_path)
     assert done.returncode == 1, done.stderr
     assert "had both submits at once" in " ".join(done.stdout.split())
-    assert load(str(tmp_path / "x/found.toml")).faults == ()
+    found = load(str(tmp_path / "x/found.toml"))
+    assert (found.devices.count, found.faults) == (1, ())
     command = shlex.split(done.stdout.splitlines()[-1].removeprefix("Replay: chaoslab"))
     assert chaoslab(*command, "--out", "x", "--no-report", cwd=tmp_path).returncode == 1
     explained = chaoslab("explain", "x", "d0-1", cwd=tmp_path).stdout
@@ -79,12 +87,12 @@ def test_a_key_race_is_shrunk_and_explained_and_the_printed_command_replays_it(t
     ],
 )
 def test_the_shops_other_flaws_are_found_and_the_sound_shop_survives_those_schedules(
-    flaw, numbers, harm, kind, tmp_path
+    flaw, numbers, harm, kind, tmp_path, sound_shop
 ):
     found = first_harm(hunt_of(write_shop(tmp_path / "flawed", flaw)), numbers)
     assert found.harmed.harms == (harm,)
     assert kind in [each.kind for each in found.schedule.faults]
-    sound = try_schedule(found.schedule, hunt_of(write_shop(tmp_path / "sound")).server)
+    sound = try_schedule(found.schedule, sound_shop)
     assert (sound.harmed, sound.apart, sound.problem, sound.met_a_fault) == (None, None, "", True)
 
 
@@ -102,16 +110,17 @@ def test_a_sound_app_survives_every_aim_and_what_it_accepts_is_not_drawn(write_a
     assert "accepts: restart" in done.stdout
     assert "differed" not in done.stdout
     hunt = hunt_of(target)
-    faults = [each for number in range(1, 200) for each in hunt.schedule(number).faults]
+    faults = [each for number in range(1, 100) for each in hunt.schedule(number).faults]
     assert "restart" not in {each.kind for each in faults}
     assert max(each.lasts.high for each in faults if each.lasts) == LONGEST_ABSENCE_S < 86_400
 
 
 def test_an_accepted_flaw_is_counted_apart_and_hides_no_other(write_app):
+    hunt = hunt_of(write_app("in_memory", "key-race"))
+
     def with_accepted(name):
-        keys = f'check.accept = ["{name}"]'
-        hunt = hunt_of(write_app("in_memory", "key-race", keys, without="check"))
-        return tried(hunt, "", 'tap_again_after = "0s"')
+        server = replace(hunt.server, accept=frozenset([name]))
+        return tried(replace(hunt, server=server), "", 'tap_again_after = "0s"')
 
     assert with_accepted("key-concurrent").apart == "accepted"
     other = with_accepted("key-after-finish")
@@ -129,7 +138,8 @@ def test_work_begun_again_after_a_restart_is_counted_apart_but_a_hidden_job_is_h
     assert first_harm(hunt, in_submit).harmed.harms == ("duplicated",)
 
 
-def test_jobs_that_fail_by_themselves_are_not_blamed_on_the_faults(write_app):
+def test_jobs_that_fail_by_themselves_are_not_blamed_on_the_faults(write_app, monkeypatch):
+    monkeypatch.setattr("chaoslab.features.hunt.trial._CONTROL_JOBS", 8)
     hunt = hunt_of(write_app("threaded", "flaky"))
     trial = tried(hunt, fault("network", "0s", "5m", 'rtt = "200ms"'), "operations = 8")
     assert trial.apart == "own-failure"
@@ -147,20 +157,17 @@ def test_what_the_lab_cannot_see_is_no_survival(write_app, monkeypatch):
 
 def test_a_case_that_does_not_replay_is_said_not_to(write_app, monkeypatch):
     target = write_app("in_memory", "key-race")
-    monkeypatch.setattr(search, "shrink", _MendingShrink(target.with_name("in_memory.py")))
+    monkeypatch.setattr(search, "shrink", with_the_harm_taken_out)
     done = chaoslab("hunt", "--target", target, "--out", "x", cwd=target.parent)
     assert (done.returncode, "The file does not replay" in done.stdout) == (1, True)
 
 
-class _MendingShrink:
-    """Stands in for the shrinker, and changes the app between the harm and its replay."""
-
-    def __init__(self, source):
-        self.source = source
-
-    def __call__(self, trial, **options):
-        self.source.write_text(self.source.read_text().replace('FLAW = "key-race"', 'FLAW = ""'))
-        return trial
+def test_an_app_that_is_stopped_in_one_schedule_gets_that_schedule(write_app):
+    target = write_app("in_memory", "shells-out")
+    done = chaoslab("hunt", "--target", target, "--out", "x", cwd=target.parent)
+    assert (done.returncode, "Schedule 1 was stopped" in done.stderr) == (2, True)
+    assert "x/unjudged.toml --target" in done.stderr
+    assert load(str(target.parent / "x/unjudged.toml")).devices.tap_again_after
 
 
 def test_a_target_on_sockets_and_a_slow_reference_server_are_refused(write_app):

@@ -1,6 +1,7 @@
 """Quart with a WebSocket, and a store in memory whose calls take no time. Tests set FLAW."""
 
 import asyncio
+import subprocess
 import uuid
 from collections import Counter, defaultdict
 
@@ -41,6 +42,8 @@ async def submit():
     if video == new:
         stored[video] = "running"
         tasks.append(asyncio.create_task(convert(video, name)))
+    elif FLAW == "shells-out":
+        subprocess.run(["true"])  # noqa: ASYNC221
     return {"id": video}, 202
 
 
