@@ -264,7 +264,9 @@ def test_an_outage_that_cuts_a_submit_is_not_blamed_on_the_device():
     assert "leave" not in told
 
 
-@pytest.mark.parametrize("sample", sorted(p.name for p in STORED.iterdir() if p.is_dir()))
+@pytest.mark.parametrize(
+    "sample", sorted(p.name for kind in ("runs", "proxy") for p in STORED.glob(f"{kind}-*"))
+)
 def test_a_history_without_the_evidence_says_so(sample, tmp_path):
     shutil.copytree(STORED / sample, tmp_path / "out")
     told = chaoslab("explain", "out", "--trace", "trace.json", cwd=tmp_path)
