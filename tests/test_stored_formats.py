@@ -64,6 +64,14 @@ def test_histories_of_format_2_with_real_stacks():
     assert [effect.exposed for effect in run.fault_effects] == [1, 4, 4, 6]
 
 
+def test_histories_of_format_2_with_a_users_app():
+    """One run of an app that printed a line, and whose job IDs did not come from the seed."""
+    events = decode((STORED / "history-format-2-app.jsonl.gz").read_bytes())
+    assert {h.Logged, h.Diverged} <= set(map(type, events))
+    run = assess(events)
+    assert (run.verdict, run.diverged.other_verdict) == ("pass", "pass")
+
+
 def test_a_verification_of_format_1(tmp_path):
     """Of a server on sockets that keeps its jobs in memory, with `kill` accepted."""
     folder = shutil.copytree(STORED / "verify-format-1", tmp_path / "verified")

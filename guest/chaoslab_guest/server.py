@@ -4,6 +4,8 @@ import asyncio
 import logging
 import os
 import sys
+import traceback
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.utils import formatdate
@@ -21,6 +23,7 @@ from chaoslab_guest.patching import after_import
 from chaoslab_guest.transport import network
 
 _UVICORN_FOLDER = os.path.dirname(uvicorn.__file__) + os.sep  # noqa: PTH120
+_AWAITED_WITHIN_S = 1.0
 
 
 class _State(ServerState):
@@ -67,6 +70,7 @@ def main(entry: str) -> NoReturn:
         entry, host=LAB, http="h11", ws="wsproto", interface="asgi3", access_log=False
     )
     loop = VirtualLoop()
+    _log_unawaited_failures(loop)
     with _taking_tasks(loop):
         app = load_application(entry)
     hash_own_classes_by_number()
@@ -77,6 +81,30 @@ def main(entry: str) -> NoReturn:
     except BaseException as error:
         host.stop(f"{entry} stopped its event loop.\n{host.user_traceback(error)}")
     raise AssertionError("serving never ends")
+
+
+def _log_unawaited_failures(loop: asyncio.AbstractEventLoop) -> None:
+    """Logs the exception of a task that the app holds on to, as asyncio does only once it is freed.
+
+    A job whose task has died would otherwise just never end, with no word on why.
+    """
+    create_task = loop.create_task
+
+    def create_watched_task(*arguments: Any, **options: Any) -> Any:
+        task = create_task(*arguments, **options)
+        task.add_done_callback(note_end)
+        return task
+
+    def note_end(task: Any) -> None:
+        if task._log_traceback:
+            loop.call_later(_AWAITED_WITHIN_S, log, weakref.ref(task))
+
+    def log(reference: Any) -> None:
+        if (task := reference()) and task._log_traceback:
+            heading = f"A task failed {_AWAITED_WITHIN_S:g} s ago, and nothing has awaited it:"
+            print(heading, "".join(traceback.format_exception(task.exception())), sep="\n")
+
+    loop.create_task = create_watched_task  # type: ignore[method-assign]
 
 
 @contextmanager

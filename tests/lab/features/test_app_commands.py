@@ -124,11 +124,15 @@ def test_an_app_that_is_not_repeatable_is_found_out_in_every_run(tmp_path):
         assert any("one seed differed" in each for each in run["limitations"])
 
 
-def test_an_exception_that_stops_the_first_job_is_shown_without_libraries(tmp_path):
-    target = write_small(tmp_path, {"    if key not in": "    1 / 0\n    if key not in"})
+@pytest.mark.parametrize(
+    ("line", "function"), [("    if key not in", "submit"), ('    job["state"] = ', "work")]
+)
+def test_an_exception_that_stops_the_first_job_is_shown_without_libraries(line, function, tmp_path):
+    """The app holds on to the task of `work`, so asyncio itself would never tell."""
+    target = write_small(tmp_path, {line: f"    1 / 0\n{line}"})
     done = chaoslab("run", "calm", "--strategy", "default", "--target", target, cwd=tmp_path)
     assert (done.returncode, done.stderr.split()[-3:]) == (2, ["division", "by", "zero"])
-    assert "in submit" in done.stderr
+    assert f"in {function}" in done.stderr
     assert "site-packages" not in done.stderr
 
 
