@@ -53,6 +53,7 @@ JobUnconfirmed JobForgotten StepBegan StepEnded FaultBegan FaultEnded Exposed An
 LabLagged ExecutionsCounted Doubted RequestSent SubmitRead SubmitUndelivered AnswerBegan EndFetched
 NewsUnread JobUnended Disrupted SentOnDeadConnection ReaderStopped
 Logged Diverged StackUsed ClientCrashed
+TimersPutOff
 """
 
 
