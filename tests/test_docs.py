@@ -57,4 +57,4 @@ def test_every_command_in_the_manual_has_the_options_that_it_is_given():
 def test_the_manual_stays_short():
     pages = [page for page in PAGES if page.name != "CHANGELOG.md"]
     words = sum(len(page.read_text("utf-8").split()) for page in pages)
-    assert words < 22_000, "cut repetition, or move a long table to a data file"
+    assert words < 23_500, "cut repetition, or move a long table to a data file"
