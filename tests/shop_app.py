@@ -6,7 +6,8 @@ SHOP = Path(__file__).parents[1] / "examples" / "apps" / "shop"
 
 _SNAPSHOT_FIRST = """
 async def follow(order_id, sent):
-    step = (await load(order_id))["step"]
+    async with db.execute("SELECT step FROM orders WHERE id = ?", [order_id]) as cursor:
+        (step,) = await cursor.fetchone()
     queue = asyncio.Queue()
     listeners[order_id].add(queue)
     try:

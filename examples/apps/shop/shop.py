@@ -35,8 +35,8 @@ listeners: defaultdict[str, set[asyncio.Queue[int]]] = defaultdict(set)
 
 
 async def select(query: str, *values: object) -> list[aiosqlite.Row]:
-    async with db.execute(query, values) as cursor:
-        return list(await cursor.fetchall())
+    # While a cursor is open, its connection cannot write after another replica has.
+    return list(await db.execute_fetchall(query, values))
 
 
 async def change(statement: str, *values: object) -> bool:

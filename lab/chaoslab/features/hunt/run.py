@@ -18,7 +18,9 @@ from chaoslab.features.hunt.search import NO_FILE, Hunt, Search, server_of
 from chaoslab.features.hunt.server import REFERENCE, Server
 from chaoslab.features.hunt.strategies import strategy_of
 from chaoslab.features.hunt.trial import Apart, Trial
+from chaoslab.plan.possible import require_possible
 from chaoslab.plan.selection import require_strategy
+from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.describe import describe_fault
@@ -112,6 +114,7 @@ def _hunt_of(
         )
     if strategy is not None:
         blank = _blank_for(strategy, source, file)
+        require_possible(RunSpec(replace(blank, argument="--strategy"), blank.compare[0]), target)
         return Hunt.of_strategy(blank, server_of(target, blank=blank), seed, choices)
     if source.own_strategies:
         raise UsageError(

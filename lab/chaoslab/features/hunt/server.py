@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from chaoslab.engines.sim.engine import simulate
-from chaoslab.plan.possible import require_possible
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import parse
 from chaoslab.scenario.model import Scenario
@@ -34,7 +33,6 @@ class Server:
         text = schedule if isinstance(schedule, str) else write_scenario(schedule)
         scenario = parse(text, "found")
         spec = RunSpec(scenario, scenario.compare[0], "sim", seed)
-        require_possible(spec, self.target)
         return against_app(spec, self.target) if self.target else spec
 
     def play(self, schedule: Scenario | str, seed: int = REPLAY_SEED) -> list[Event]:

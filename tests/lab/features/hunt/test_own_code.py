@@ -96,6 +96,10 @@ def test_the_shops_other_flaws_are_found_and_the_sound_shop_survives_those_sched
     assert (sound.harmed, sound.apart, sound.problem, sound.met_a_fault) == (None, None, "", True)
 
 
+def test_two_replicas_of_the_shop_survive_submits_that_reach_them_together(tmp_path):
+    assert first_harm(hunt_of(write_shop(tmp_path, keys="replicas = 2")), [11, 51]) is None
+
+
 def test_races_across_an_await_that_takes_no_time_are_found(write_app):
     assert first_harm(hunt_of(write_app("in_memory", "key-race")), [1]).harmed.duplicates == 1
     lost = first_harm(hunt_of(write_app("in_memory", "lost-end")), aimed_at_the_end(400))
