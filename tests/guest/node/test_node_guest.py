@@ -256,6 +256,17 @@ def test_a_commonjs_client_gets_storage_and_signals_after_its_launch(process_of)
     assert copy.of_kind("store") == [(1, "new", "1"), (1, "old", None)]
 
 
+def test_typescript_runs_where_node_can_strip_its_types(process_of, tapped):
+    can = tapped('say("stripTypeScriptTypes" in Module)', 'import Module from "module";').said[0]
+    source = 'export const tap = () => {}, launch = (d: any): void => d.show("op", "typed");'
+    process = process_of({"client.ts": source})
+    if can:
+        assert Copy(process).said == ["typed"]
+    else:
+        with pytest.raises(UsageError, match=r"TypeScript, which needs Node 22\.13"):
+            Copy(process)
+
+
 def test_a_killed_copy_runs_no_clean_up(tapped):
     copy = tapped(
         """
