@@ -20,8 +20,9 @@ from fnmatch import fnmatch
 from functools import update_wrapper
 from typing import Any
 
-# What an app reads by a relative path, and without which it would silently be another app.
-SETTINGS = (".env*", "*.toml", "*.yaml", "*.yml", "*.ini", "static", "templates")
+# Relative paths lead to the project's files, or the app would silently run without its settings.
+# But not to these, which an earlier run of it has left.
+_LEFT_BEHIND = ("*.db", "*.sqlite*", "*-wal", "*-shm", "*-journal", "*.log")
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _READS = ("to_read", "to_list", "to_inspect")
@@ -34,15 +35,17 @@ class _Overlay:
     def __init__(self, folder: str, project: str) -> None:
         self._folder, self._project = os.path.realpath(folder) + os.sep, project
         self._shadows = os.path.join(self._folder, ".outside")
-        self._settings = {
-            name for name in os.listdir(project) if any(fnmatch(name, each) for each in SETTINGS)
-        }
+        self._inherited = {
+            name
+            for name in os.listdir(project)
+            if not any(fnmatch(name, each) for each in _LEFT_BEHIND)
+        } - {".tmp", ".outside", *os.listdir(folder)}
 
     def absolute(self, path: str) -> str:
         path = os.path.abspath(path)
         inside = path.removeprefix(self._folder)
-        is_setting = inside.partition(os.sep)[0] in self._settings
-        return os.path.join(self._project, inside) if is_setting else path
+        is_inherited = inside.partition(os.sep)[0] in self._inherited
+        return os.path.join(self._project, inside) if is_inherited else path
 
     def to_read(self, path: str) -> str:
         return self._entry(path) if os.path.isdir(self._shadows) else path

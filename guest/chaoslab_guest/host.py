@@ -36,6 +36,7 @@ class Guest:
         self.address: tuple[str, int] | None = None  # the one that it may connect to
         self.network: Any = None  # its `transport.Network`, made on first use
         self.outbox: list[Message] = []
+        self.told_long_wait: float | None = None
         # By kind of message. They run between threads, so they must not block.
         self.handlers: dict[str, Callable[..., object]] = {
             "slow": self._slow_down,
@@ -134,6 +135,10 @@ def _exchange(next_timer: float | None) -> "scheduler.Threads":
         if guest.number >= 0:
             for hook in after_step:
                 hook()
+            due = guest.threads.end_of_long_wait()
+            if _body is None and not guest.outbox and due != guest.told_long_wait:
+                guest.told_long_wait = due
+                guest.send(["long_wait", due])
             answer, guest.outbox = _line([next_timer, guest.outbox]), []
             assert _lab
             _lab.sendall(answer)

@@ -39,6 +39,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def time(self) -> float:
         return host.guest.now
 
+    def call_at(self, when: float, *arguments: Any, **keywords: Any) -> asyncio.TimerHandle:
+        host.guest.threads.note_wait(when)  # parking tells only of the loop's first timer
+        return super().call_at(when, *arguments, **keywords)
+
     def select(self, timeout: float | None) -> None:
         """Is called between two turns, where a selector would look at its sockets."""
         guest = host.guest

@@ -21,6 +21,9 @@ _real_start_joinable = getattr(_thread, "start_joinable_thread", None)  # from P
 _real_sentinel: Any = getattr(_thread, "_set_sentinel", None)  # until then
 _get_ident = _thread.get_ident
 
+# A shorter wait may be polling, which the lab puts off in a long silence.
+_LONG_WAIT_S = 0.6
+
 Exchange = Callable[[float | None], "Threads"]
 
 
@@ -37,6 +40,18 @@ class Threads:
         self.members: list[Thread] = []
         self._runnable: list[Thread] = []
         self._timers: list[tuple[float, int, Thread]] = []
+        self._long_waits: list[float] = []  # when each is over, even if it was cancelled
+
+    def note_wait(self, due: float) -> None:
+        if _LONG_WAIT_S < due - self.now < math.inf:
+            heapq.heappush(self._long_waits, due)
+
+    def end_of_long_wait(self) -> float | None:
+        """The next time at which the guest must be stepped, however idle it is."""
+        waits = self._long_waits
+        while waits and waits[0] <= self.now:
+            heapq.heappop(waits)
+        return waits[0] if waits else None
 
     def spawn(self, function: Callable[[], object]) -> "Thread":
         """Starts a thread, which runs when its turn comes. The first is the one that serves."""
@@ -227,6 +242,7 @@ def park_until(due: float | None) -> bool:
     thread._ticket = ticket = next(_tickets)
     if due is not None and due != math.inf:
         heapq.heappush(threads._timers, (due, ticket, thread))
+        threads.note_wait(due)
     following = _pick(threads)
     if following is not thread:
         following._turn.release()

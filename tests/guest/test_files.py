@@ -96,13 +96,14 @@ def test_a_database_beside_the_code_starts_each_run_as_the_user_left_it(tmp_path
     assert contents(project) == before
 
 
-def test_settings_are_found_by_a_relative_path_and_data_is_not(tmp_path):
+def test_a_relative_path_finds_the_projects_files_but_not_an_old_database(tmp_path):
     project = project_in(tmp_path / "project")
     (project / ".env").write_text("KEY_TTL=60")
+    (project / "jobs.db").touch()
     code = """
-        print(open('.env').read(), os.path.exists('a.txt'), os.path.exists('data'))
+        print(open('.env').read(), open('data/b.txt').read(), os.path.exists('jobs.db'))
         open('.env', 'w').close()
         print(tempfile.gettempdir().startswith(os.getcwd()))
     """
-    assert play(code, project, tmp_path / "work") == "KEY_TTL=60 False False\nTrue\n"
+    assert play(code, project, tmp_path / "work") == "KEY_TTL=60 data/b.txt False\nTrue\n"
     assert (project / ".env").read_text() == "KEY_TTL=60"

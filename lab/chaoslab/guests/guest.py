@@ -57,6 +57,7 @@ class Guest:
         self._sinks: dict[int, Sink] = {}  # by connection: for what the guest sends
         self._accepted = count(1)
         self._due = self._wakes_at = math.inf  # in its time, and in the lab's
+        self._long_wait = math.inf  # the first of a server's timers that is not just polling
         self._wake = Timer()
         self._paused = False
         self._over = trio.Event()
@@ -156,8 +157,11 @@ class Guest:
         try:
             due, answers, output = self._process.step(self._number, now, wall, messages)
             self._due = math.inf if due is None else due
+            if answers and answers[0][0] == "long_wait":  # which comes alone
+                self._long_wait = answers.pop()[1] or math.inf
             if self.idling:
-                self._due = self.idling.next_step(now, self._due, spoke=bool(messages or answers))
+                spoke = bool(messages or answers)
+                self._due = self.idling.next_step(now, self._due, self._long_wait, spoke=spoke)
             if output:
                 self._on_output(output)
             self.after_step()

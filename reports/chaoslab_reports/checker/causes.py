@@ -16,8 +16,8 @@ _HIDDEN_ABORTS = (
 )
 _FAILED_ANYWAY = "some jobs failed, and no fault is known to be why; `failed_jobs` counts them"
 _TIMERS_PUT_OFF = (
-    "the app kept polling through a long silence, so its timers fired late then. An expiry that "
-    "reads the clock was tested, but not one that counts ticks"
+    "the app kept polling through a long silence, so its waits of under 0.6 s were stretched. An "
+    "expiry that counts such waits was not tested"
 )
 _NOT_MISSED = ("wrong", "refused", "lost")
 _MOST_CRASHES = 3  # different ones, in a verdict

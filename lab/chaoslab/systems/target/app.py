@@ -75,7 +75,12 @@ class AppDeployment:
         self._idling: Callable[[], Idling | None] = lambda: None
         self.log: LogReader | None = None
         if isinstance(log := target.executions, ExecutionsLog):
-            self.log = LogReader(replace(log, file=folder / log.file))
+            file = folder / log.file
+            # What the working folder has is not looked for in the project.
+            if (target.folder / log.file.parts[0]).exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.touch()
+            self.log = LogReader(replace(log, file=file))
 
     @contextmanager
     def slowed(self, delay: float) -> Iterator[None]:
