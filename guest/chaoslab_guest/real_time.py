@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from chaoslab_guest import host, scheduler
+from chaoslab_guest import guards, host, scheduler
 from chaoslab_guest.patching import after_import, replace_functions, set_on_builtin_type
 
 _Result = TypeVar("_Result")
@@ -134,6 +134,11 @@ def _refuse_cache(module: Any) -> None:
     )
 
 
+def _refuse_uptime(path: object, *_: object) -> None:
+    if path == "/proc/uptime":
+        _stop("The code reads /proc/uptime, which tells real time.", "Use time.monotonic(), or")
+
+
 def _patch_pydantic(types: Any) -> None:
     """pydantic-core asks the real clock whether a date is past or future."""
     for name in ("PastDate", "FutureDate", "PastDatetime", "FutureDatetime"):
@@ -186,4 +191,5 @@ def install() -> None:
         after_import(module, partial(_refuse_event_loop, names))
     for module in _COMPILED_CACHES:
         after_import(module, _refuse_cache)
+    guards.on_audit["open"].append(_refuse_uptime)
     after_import("pydantic.types", _patch_pydantic)

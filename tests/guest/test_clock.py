@@ -163,6 +163,11 @@ def test_files_age_on_virtual_time_and_across_a_restart(evaluate):
     [
         ("import signal; signal.alarm(0); signal.setitimer(0, 5)", "signal.setitimer"),
         ("import signal; signal.alarm(5)", "signal.alarm"),
+        ("import pathlib; pathlib.Path('/proc/uptime').read_text()", "/proc/uptime"),
+        (
+            "open('cachebox.py', 'w').close(); __import__('sys').path += '.'; import cachebox",
+            "cachetools",
+        ),
         (
             "import ctypes, os; ctypes.CDLL(None).creat(b'key', 0o600); os.path.getmtime('key')",
             "st_mtime of a file that was written by compiled code",

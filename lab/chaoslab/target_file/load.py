@@ -25,6 +25,7 @@ from chaoslab.target_file.routes import (
     read_submit,
 )
 from chaoslab.target_file.schema import read_tables
+from chaoslab.target_file.settings_secrets import settings_redactor
 from chaoslab.target_file.template import fill, fill_data, slots
 from chaoslab_clients.http.messages import split_url
 
@@ -89,7 +90,10 @@ def parse_target(
             argument=argument,
             **{key: tables[key] for key in _TIMEOUTS if key in tables},
         )
-        return replace(target, redact=_redactor(target, tables))
+        redact = _redactor(target, tables)
+        if app:
+            redact = settings_redactor(folder, environment) | redact
+        return replace(target, redact=redact)
 
 
 def remote_origins(target: Target) -> list[str]:

@@ -1,12 +1,14 @@
 """The device that runs a user's client, and the process that all copies of that share."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from chaoslab.devices.client.api import client_api
 from chaoslab.devices.client.attribution import Attribution, KnownOperation
@@ -26,6 +28,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.target_file.matcher import has_word
+from chaoslab.target_file.settings_secrets import settings_redactor
 from chaoslab_clients.api import Submission
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
@@ -53,7 +56,10 @@ class ClientHost:
         assert spec.client is not None
         self.file = file = spec.client.file
         self.spec, self.folder, self.scheduler = spec, folder, scheduler
-        self.output = Output(recorder.add, recorder.now)
+        self._redact = settings_redactor(file.parent, os.environ)
+        self.output = Output(
+            lambda line: recorder.add(replace(line, text=self._redact(line.text))), recorder.now
+        )
         self.is_silent = True  # no copy has shown anything, or crashed
         self.numbers = count()  # of guests
         self.stacks_used = set[tuple[str, str, bool]]()
@@ -62,7 +68,7 @@ class ClientHost:
 
     def fit_to_store(self, text: str) -> str:
         """The client's words without secrets, or the working folder's name, which is random."""
-        text = text.replace(str(self.folder), ".")
+        text = self._redact(text.replace(str(self.folder), "."))
         return self.spec.target.redact(text) if self.spec.target else text
 
 
