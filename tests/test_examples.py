@@ -6,8 +6,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from tools.examples.__main__ import unlike_live
 from tools.examples.audit import Work, audit_probes, audit_run, read_ledger
-from tools.examples.servers import EXAMPLES
+from tools.examples.servers import EXAMPLES, as_app
 
 import chaoslab
 from chaoslab.target_file.load import parse_target
@@ -41,6 +42,25 @@ def test_a_preset_loads_with_and_without_its_log_and_so_does_its_example(example
     assert load(preset).executions is None
     assert load(f"{head}[executions]{log.replace('# ', '')}").executions
     assert load((example.folder / example.file).read_text("utf-8")).start
+
+
+@each_example
+def test_an_example_as_an_app_has_the_same_replicas_and_paths(example):
+    text = (example.folder / example.file).read_text("utf-8")
+    live, sim = tomllib.loads(text), tomllib.loads(as_app(text, example.app))
+    urls = [live["base_url"]] if isinstance(live["base_url"], str) else live["base_url"]
+    assert (sim["app"], sim["replicas"], "start" in sim) == (example.app, len(urls), False)
+    prefix = re.sub(r"http://[^/]+", "", urls[0])
+    assert sim["submit"]["path"] == prefix + live["submit"]["path"]
+
+
+def test_a_verdict_unlike_the_live_one_is_named():
+    def rows(**verdicts):
+        same = {"server": "a", "lab_reads_ledger": "yes"}
+        return [same | {"check": check, "verdict": said} for check, said in verdicts.items()]
+
+    found = unlike_live(rows(kill="pass", cors="pass", hunt="fail"), rows(kill="fail", cors="pass"))
+    assert list(found) == ["  UNLIKE LIVE kill: pass here, and fail there"]
 
 
 @each_example

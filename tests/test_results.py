@@ -53,6 +53,7 @@ def test_values_come_back_from_a_data_file(tmp_path):
         ("clients.csv", {"agreement": "DIFFERENT"}, "0 of 181"),
         ("real-servers.csv", {"disagreements": 1}, "The ledgers contradict none"),
         ("real-servers.csv", {"verdict": "pass"}, "Nothing is replayed"),
+        ("real-servers-sim.csv", {"verdict": "pass"}, "All"),
         ("speed.csv", {"target_is": "missed"}, "meets all its targets"),
     ],
 )
