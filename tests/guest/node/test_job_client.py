@@ -51,6 +51,12 @@ def test_it_survives_a_fault_only_with_its_safeguard(tmp_path, faults, safeguard
     assert harmed(safeguard) == [True, True]
 
 
+def test_nobody_taps_again_for_an_end_that_came_during_a_suspension(tmp_path):
+    away = fault("suspend", "15s", "10s", 'connections = "kept"')
+    played = play(scenario(tmp_path, f'devices.tap_again_after = "20s"\n{away}'), "js")
+    assert [operation.harms for operation in played.run.operations] == [(), ()]
+
+
 def test_a_process_that_has_played_other_runs_gives_the_history_of_a_new_one(tmp_path):
     faults = [
         fault("offline", "0s", "4s"),

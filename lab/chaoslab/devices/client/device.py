@@ -102,6 +102,12 @@ class ClientDevice(AppDevice["_ClientApp"]):
     async def get_ready(self) -> None:
         await self.wait_for_foreground()
 
+    async def wait_for_foreground(self) -> None:
+        await super().wait_for_foreground()
+        # The client reads what waited for it before any tap, so the person must see that first.
+        assert self.app is not None
+        self.app.guest.catch_up()
+
     def tap(self, submission: Submission) -> None:
         operation = submission.operation
         self.attribution.tapped(operation, self.api.name_of(operation), self.recorder.now())
