@@ -15,7 +15,8 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
-from chaoslab_guest import client_modules, guards, host, ordering
+from chaoslab_guest import client_modules, guards, host
+from chaoslab_guest.client_lives import Lives
 from chaoslab_guest.patching import after_import
 
 _REQUIRED = {"launch": ("device",), "tap": ("operation", "body")}
@@ -77,7 +78,7 @@ class Device:
 
 def main(settings: dict[str, Any], options: dict[str, Any]) -> None:
     """Runs on the guest's own thread, until the guest is killed."""
-    _prepare()
+    lives = _prepare(settings["folder"], settings["path"])
     guest, url = host.current(), urlsplit(options["address"])
     guest.address = url.hostname or "", url.port or 80
     loop = asyncio.new_event_loop()
@@ -87,11 +88,15 @@ def main(settings: dict[str, Any], options: dict[str, Any]) -> None:
     # Imported outside the loop, as a script's modules are.
     module = client_modules.load(Path(settings["entry"]))
     _check_contract(module, Path(settings["entry"]).name)
-    ordering.hash_own_classes_by_number()
     app = _App(module, loop, crashes)
     for kind in ("tap", *_SIGNALS):
         guest.handlers[kind] = partial(loop.call_soon_threadsafe, app.call, kind)
-    guest.handlers["ending"] = crashes.report_unheard
+
+    def end() -> None:
+        crashes.report_unheard()
+        lives.end()
+
+    guest.handlers["ending"] = end
     app.launch(Device(guest, options))
     while True:
         try:
@@ -239,15 +244,15 @@ def _stack_of(library: str) -> str:
 
 
 @cache
-def _prepare() -> None:
+def _prepare(folder: str, project: str) -> Lives:
     """What every copy in the process shares."""
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         del os.environ[name]
     os.environ["NO_PROXY"] = "*"  # or macOS would go by its own settings
     after_import("ssl", _load_no_certificates)
-    client_modules.install()
     host.after_step.insert(0, _after_step)
     threading.excepthook = _report_thread
+    return Lives(folder, project)
 
 
 def _load_no_certificates(ssl: Any) -> None:

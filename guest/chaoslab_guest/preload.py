@@ -23,6 +23,7 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from chaoslab_guest import clock, guards, host, randomness, scheduler, seccomp
+from chaoslab_guest.client_packages import holds_no_state
 
 # With the first, the second is all but sure to be imported when the first request is served.
 _IMPORTED_LATER = {"anyio": "anyio._backends._asyncio", "httpx": "httpcore"}
@@ -70,6 +71,7 @@ class _Rehearsal:
     def __init__(self, notes: int, settings: dict[str, Any]) -> None:
         self._notes, self._folder = notes, settings["folder"]
         self._package = settings["entry"].partition(":")[0].partition(".")[0]
+        self._is_client = settings["role"] == "client"
         self._environment = dict(os.environ)
         self._under_way: list[_Import | None] = [None]  # None for the user's own modules
         self._namespaces: dict[str, tuple[object, dict[str, object]]] = {}
@@ -83,7 +85,8 @@ class _Rehearsal:
         if name in sys.modules:
             return _find_and_load(name, import_)
         outer = self._under_way[-1]
-        this = None if self.is_own(name.partition(".")[0]) else _Import(name, [])
+        is_per_life = not outer and self._is_per_life(name)
+        this = None if is_per_life or self.is_own(name.partition(".")[0]) else _Import(name, [])
         if this and outer:
             outer.within.append(this)
         elif this:
@@ -120,6 +123,10 @@ class _Rehearsal:
                     importlib.import_module(second)
         return module
 
+    def _is_per_life(self, module: str) -> bool:
+        """The lives of a client share a process, so each imports most libraries for itself."""
+        return self._is_client and not holds_no_state(module)
+
     def _is_lasting(self, folder: str) -> bool:
         return folder.startswith(os.sep) and not folder.startswith(self._folder)
 
@@ -135,6 +142,8 @@ class _Rehearsal:
 
     def _remember_libraries(self) -> None:
         for name, module in sys.modules.copy().items():
+            if self._is_per_life(name):
+                continue
             if type(module) is ModuleType and not name.startswith("chaoslab_guest"):
                 namespace = vars(module)
                 if not guards.is_own(namespace.get("__file__") or "<built in>"):

@@ -6,11 +6,11 @@ from chaoslab.guests.process import GuestProcess, Program
 from guest_driver import PYTHON
 
 CLIENT = """
-import asyncio, concurrent.futures, sys, threading, time
+import asyncio, concurrent.futures, logging, sys, threading, time
 
-# What a library would keep in its module, which every client shares.
-pool = vars(sys).setdefault("pool", concurrent.futures.ThreadPoolExecutor(1))
-lock = vars(sys).setdefault("lock", threading.Lock())
+# What a library would keep in its objects, which every client shares.
+pool = vars(logging.root).setdefault("pool", concurrent.futures.ThreadPoolExecutor(1))
+lock = vars(logging.root).setdefault("lock", threading.Lock())
 
 def launch(given):
     global device
@@ -94,7 +94,7 @@ def test_a_shared_pool_works_for_a_client_that_did_not_start_it(clients):
 
 
 @pytest.mark.parametrize(("operation", "done_at"), [("hold", 20), ("load", 10)])
-def test_a_client_waits_for_a_lock_or_an_import_that_another_has(clients, operation, done_at):
+def test_a_client_waits_for_anothers_lock_but_not_for_its_import(clients, operation, done_at):
     clients.tap(1, operation)
     clients.tap(2, operation)
     clients.wait(60)

@@ -130,11 +130,15 @@ class Guest:
 
     def kill(self) -> None:
         """Ends one guest of a process that goes on. None of its code runs again."""
+        self.interrupt("kill")
+        self.end()
+
+    def interrupt(self, *message: object) -> None:
+        """Steps it at once, even if it is paused, with this message in place of any that wait."""
         if not self._over.is_set():
             self._wake.cancel()
-            self._unsent = [["kill"]]
+            self._unsent = [list(message)]
             self._step()
-        self.end()
 
     def end(self) -> None:
         """Steps it no more, and closes its connections, as the system does for a dead process."""

@@ -211,9 +211,11 @@ class _ClientApp:
                 "store": self._store,
                 "crash": self._crash,
                 "stack": self._note_stack,
+                "doubt": self._doubt,
             },
             host.output.writer(host.folder, device=device.index),
             {
+                "device": device.index,
                 "address": api.address,
                 "headers": api.headers(),
                 "storage": dict(device.disk),
@@ -243,9 +245,9 @@ class _ClientApp:
 
     def before_end(self) -> None:
         """Lets it take what reached it at this instant, and own up to errors that it never read."""
-        if not self._host.process.program.is_javascript:
-            self.guest.post("ending")
         self.guest.catch_up()
+        if not self._host.process.program.is_javascript:
+            self.guest.interrupt("ending")
 
     def _connect(self, number: int) -> None:
         ClientConnection(self._around, self.guest, number, self._stack)
@@ -259,6 +261,10 @@ class _ClientApp:
     def _crash(self, traceback: str, seconds_ago: float = 0.0) -> None:
         summary, _, rest = traceback.strip().partition("\n")
         self._device.crashed(f"raised {summary}", traceback if rest else "", round(seconds_ago, 6))
+
+    def _doubt(self, reason: str) -> None:
+        recorder = self._device.recorder
+        recorder.add(h.Doubted(recorder.now(), reason))
 
     def _note_stack(self, words: str) -> None:
         self._stack = words
