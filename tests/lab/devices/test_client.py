@@ -402,3 +402,35 @@ def test_a_target_with_a_login_and_jobs_that_are_urls(folder):
     played = play_client(folder, POLLING, LOST + EXPECT, target=target)
     assert played.run.verdict == "inconclusive"
     assert "only echoes" in played.run.reasons[0]
+
+
+@pytest.mark.parametrize("refusal", [403, 404])
+@pytest.mark.parametrize("shown", ["completed", "failed"])
+def test_a_client_whose_jobs_the_lab_may_not_read_is_never_a_pass(folder, refusal, shown):
+    """It logs in as another user, and the server keeps each user's jobs from the others."""
+    app = changed(
+        ('    assert authorization == "Bearer s3cret-t0ken-value"\n', ""),
+        (
+            "jobs[idempotency_key] = time.time() + 5",
+            "jobs[authorization, n := len(jobs)] = time.time() + 5",
+        ),
+        ("{idempotency_key}", "job-{n}"),
+        ('"/tasks/{name}"', '"/tasks/job-{n}"'),
+        (
+            "status(name: str): return",
+            "status(n: int, authorization: str = Header()):\n"
+            f"    if (name := (authorization, n)) not in jobs: raise HTTPException({refusal})\n"
+            "    return",
+        ),
+        source=LOGIN_APP,
+    )
+    (folder / "tasks.py").write_text(app)
+    (target := folder / "target.toml").write_text(LOGIN_TARGET)
+    client = changed(
+        ("headers=given.headers", 'headers={"Authorization": "Bearer another"}'),
+        ('"completed", key', f'"{shown}"'),
+        source=POLLING,
+    )
+    played = play_client(folder, client, EXPECT, target=target)
+    # A 404 looks to the lab like a job that the server has lost.
+    assert played.run.verdict == ("fail" if refusal == 404 else "inconclusive")
