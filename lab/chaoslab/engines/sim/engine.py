@@ -50,12 +50,11 @@ def _simulate(spec: RunSpec, keep: Callable[[Event], None]) -> None:
 def _history_against_app(spec: RunSpec) -> list[Event]:
     """Asks about jobs only near their usual end. If one is early, it begins anew, and asks on."""
     with suppress(EndedUnseen), ungrouped():
-        punctual = spec.scenario.devices.count
-        return run_seeded(partial(_play_against_app, spec, punctual), spec.seed)
-    return run_seeded(partial(_play_against_app, spec, 0), spec.seed)
+        return run_seeded(partial(_play_against_app, spec, True), spec.seed)
+    return run_seeded(partial(_play_against_app, spec, False), spec.seed)
 
 
-async def _play_against_app(spec: RunSpec, punctual: int, scheduler: Scheduler) -> list[Event]:
+async def _play_against_app(spec: RunSpec, punctual: bool, scheduler: Scheduler) -> list[Event]:
     """The history of a run against an `app`. It is whole only once the jobs are seen out."""
     assert spec.target is not None
     try:
@@ -68,7 +67,9 @@ async def _play_against_app(spec: RunSpec, punctual: int, scheduler: Scheduler) 
             jobs = devices.count * devices.operations
             app.spare_polling(jobs, lambda: recorder.add(TimersPutOff(recorder.now())))
             wiring = Wiring(spec, scheduler, recorder)
-            await wiring.play(TargetSystem(spec, scheduler, recorder, ControlJobs(punctual)))
+            await wiring.play(
+                TargetSystem(spec, scheduler, recorder, ControlJobs(punctual=punctual))
+            )
             return await wiring.history(recorder.events, spec.scenario.duration)
     finally:
         scheduler.clear()

@@ -13,7 +13,6 @@ from chaoslab.systems.target.execution_log import LogReader
 from chaoslab.systems.target.preflight import follow_to_end
 from chaoslab.systems.target.session import (
     GONE,
-    MOST_REQUESTS_PER_S,
     RateLimiter,
     Session,
     TargetError,
@@ -39,11 +38,11 @@ class ControlJobs:
     """The control jobs and the rate limiter, which all runs of a command share.
 
     A control is a job without faults, made after a run, to tell a fault's work from its load's.
-    With `punctual`, which is how many may run at once, each job is a `PunctualJob`.
+    With `punctual`, each job is a `PunctualJob`, whose few questions need no spacing.
     """
 
-    def __init__(self, punctual: int = 0) -> None:
-        self.pace = RateLimiter()
+    def __init__(self, *, punctual: bool = False) -> None:
+        self.pace = RateLimiter(math.inf) if punctual else RateLimiter()
         self.punctual = punctual
         self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
         self._running = self._most_running = 0
@@ -151,8 +150,7 @@ class JobTracker:
         session = self.session.for_account(owner)
         if self._can_ask and self.controls.punctual:
             due_at = self._first_submit_at.get(operation, self.recorder.now()) + self.preflight.took
-            queue_s = self.controls.punctual / MOST_REQUESTS_PER_S
-            return PunctualJob(session, job, operation, self.recorder, due_at, queue_s)
+            return PunctualJob(session, job, operation, self.recorder, due_at)
         if self._can_ask:
             return WatchedJob(session, job, operation, self.recorder)
         siblings = self._unasked.setdefault(operation, [])

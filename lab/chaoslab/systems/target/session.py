@@ -68,9 +68,9 @@ def retry_after(response: Response) -> float:
 class RateLimiter:
     """Spaces the lab's own questions, so that they are a bounded load and leave the apps room."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_per_s: float = MOST_REQUESTS_PER_S) -> None:
         self.was_limited = False
-        self._gap = 1 / MOST_REQUESTS_PER_S
+        self._gap = 1 / most_per_s
         self._free_at = self._held_until = 0.0
         self._queue = trio.StrictFIFOLock()
 
@@ -81,6 +81,8 @@ class RateLimiter:
 
     async def wait(self) -> None:
         """Waits for this question's turn."""
+        if not self._gap:
+            return
         async with self._queue:
             while True:
                 await trio.sleep_until(max(self._free_at, self._held_until))

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 
 import trio
 
@@ -43,23 +44,23 @@ class PunctualJob(WatchedJob):
     """A job that is left alone until shortly before it is due, which spares most questions.
 
     That is only for a run that can be played again: it raises EndedUnseen if the job was early.
-    `queue_s` is the longest that a question may wait for its turn.
     """
 
     def __init__(
-        self,
-        session: Session,
-        job: JobHandle,
-        operation: str,
-        recorder: Recorder,
-        due_at: float,
-        queue_s: float,
+        self, session: Session, job: JobHandle, operation: str, recorder: Recorder, due_at: float
     ) -> None:
         super().__init__(session, job, operation, recorder)
+        self.due_at = due_at
         # A usual job was timed by polling, and so may be over that much sooner.
-        self._close_from = due_at - 2 * POLL_S
-        self._left_until = self._close_from - queue_s
+        self._left_for = due_at - 2 * POLL_S - recorder.now()
         self._was_left = False
+
+    async def poll(self, is_settled: Callable[[], bool] = lambda: False) -> None:
+        left_for, self._left_for = self._left_for, 0.0
+        if left_for > 0:
+            self._was_left = True
+            await trio.sleep(left_for)
+        await super().poll(is_settled)
 
     def learn(self, reading: StatusReading) -> None:
         if self._was_left and (reading.end or reading.problem):
@@ -68,13 +69,7 @@ class PunctualJob(WatchedJob):
         super().learn(reading)
 
     def pause(self) -> float:
-        usual, now = super().pause(), self._clock()
-        if self.problem:
-            return usual
-        if self._left_until - now > usual:
-            self._was_left = True
-            return self._left_until - now
-        return max(usual, self._close_from - now)
+        return max(POLL_S, min(2 * POLL_S, self.due_at - self._clock()))
 
 
 class UnaskedJob(WatchedJob):
