@@ -23,6 +23,10 @@ from typing import Any
 # Relative paths lead to the project's files, or the app would silently run without its settings.
 # But not to these, which an earlier run of it has left.
 _LEFT_BEHIND = ("*.db", "*.sqlite*", "*-wal", "*-shm", "*-journal", "*.log")
+_STARTS_EMPTY = (
+    "chaoslab: {} starts empty in each run. To start from a copy of your own, open it by an "
+    "absolute path."
+)
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _READS = ("to_read", "to_list", "to_inspect")
@@ -46,6 +50,11 @@ class _Overlay:
         inside = path.removeprefix(self._folder)
         is_inherited = inside.partition(os.sep)[0] in self._inherited
         return os.path.join(self._project, inside) if is_inherited else path
+
+    def hides(self, path: str) -> bool:
+        """Whether a path in the working folder has a namesake in the project."""
+        inside = os.path.abspath(path).removeprefix(self._folder)
+        return not os.path.isabs(inside) and os.path.exists(os.path.join(self._project, inside))
 
     def to_read(self, path: str) -> str:
         return self._entry(path) if os.path.isdir(self._shadows) else path
@@ -132,6 +141,8 @@ def begin(folder: str, project: str) -> None:
 def private(database: str) -> str:
     """The path by which SQLite, which does its own writing, is to open a database."""
     *_, path = (_located(database + part, "to_write") for part in _SQLITE_PARTS)
+    if _overlay and not os.path.exists(database) and _overlay.hides(database):
+        print(_STARTS_EMPTY.format(os.path.basename(database)), file=sys.stderr)
     return str(path)
 
 
@@ -208,6 +219,8 @@ def _by_following(*_: object, follow_symlinks: bool = True, **__: object) -> str
 
 def install() -> None:
     """Replaces the file functions, before any library can keep one. They wait for `begin`."""
+    # These write past the overlay. Without them, `dbm` and `shelve` use a format that does not.
+    sys.modules.update(dict.fromkeys(("_dbm", "_gdbm")))  # type: ignore[arg-type]
     builtins.open = io.open = _Redirected(io.open, file=_by_mode)
     purposes: dict[str, dict[str, str | Callable[..., str]]] = {
         "open": {"path": _by_flags},

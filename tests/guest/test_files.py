@@ -107,3 +107,24 @@ def test_a_relative_path_finds_the_projects_files_but_not_an_old_database(tmp_pa
     """
     assert play(code, project, tmp_path / "work") == "KEY_TTL=60 data/b.txt False\nTrue\n"
     assert (project / ".env").read_text() == "KEY_TTL=60"
+
+
+def test_a_shelf_beside_the_code_is_not_written_there(tmp_path):
+    project = project_in(tmp_path / "project")
+    before = contents(project)
+    add = """
+        import shelve
+        sys.modules['dbm.sqlite3'] = None  # which is redirected with the rest of SQLite
+        with shelve.open(str(here / 'keys')) as keys:
+            print(len(keys))
+            keys[str(len(keys))] = 1
+    """
+    assert [play(add, project, tmp_path / run) for run in "aab"] == ["0\n", "1\n", "0\n"]
+    assert contents(project) == before
+
+
+def test_an_app_is_told_why_its_database_is_empty(tmp_path):
+    project = project_in(tmp_path / "project")
+    (project / "app.db").touch()
+    code = "sys.stderr = sys.stdout; files.private('app.db'); files.private('new.db')"
+    assert play(code, project, tmp_path / "work").count("starts empty") == 1

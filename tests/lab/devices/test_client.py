@@ -334,6 +334,30 @@ def test_against_the_users_own_server(folder):
     assert played["duplicate_jobs"] == len(played.of(h.SubmitForwarded)) - 1 > 0
 
 
+TOO_SOON = """
+    import asyncio, httpx
+
+    def launch(given):
+        global device
+        device = given
+
+    async def tap(operation, body):
+        async with httpx.AsyncClient() as http:
+            made = await http.post(f"{device.address}/orders", json=body,
+                                   headers={"Idempotency-Key": operation})
+        await asyncio.sleep(%s)
+        device.show(operation, "completed", made.json()["id"])
+"""
+
+
+@pytest.mark.parametrize(("waits", "outcome"), [(0, "wrong"), (8, "wrong"), (11, "shown")])
+def test_an_end_that_is_shown_before_the_users_server_has_it_is_wrong(folder, waits, outcome):
+    played = play_client(folder, TOO_SOON % waits, target=write_shop(folder / "shop"))
+    (operation,) = played.run.operations
+    assert operation.outcome == outcome
+    assert operation.server_done_at - operation.submitted_at > 10
+
+
 LOGIN_APP = """
 import time
 from fastapi import FastAPI, Header, HTTPException

@@ -30,6 +30,9 @@ from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 
 _SAY_AFTER_S = 2.0
 _LOG_EVERY_S = 0.1
+# On the virtual clock no load delays a status, so an end that is shown sooner is shown too soon. An
+# app may announce it just before storing it. A user's client is itself on trial.
+_APP_LEAD_S, _CLIENT_LEAD_S = 1.0, 0.1
 _LEAST_CONTROLS, _MOST_CONTROLS = 5, 200
 _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 
@@ -96,6 +99,7 @@ class JobTracker:
     say: Callable[[str], None]
     nursery: trio.Nursery
     longest_pause: float = 0.0  # between questions about a job whose end is not yet due
+    users_client: bool = False
 
     def __post_init__(self) -> None:
         # A stream may tell of an end some time before the status route does, or the count.
@@ -108,6 +112,10 @@ class JobTracker:
         self._accounts: dict[str, TargetAccount] = {}  # by operation: its device's
         self._unasked: dict[str, list[UnaskedJob]] = {}  # by operation
         self._can_ask = "status" in self.session.target.routes
+        # By how much a screen may show an end before the lab's own witness has it.
+        self._lead = self._status_lag if self._can_ask else LOG_LAG_S
+        if self.session.target.app:
+            self._lead = _CLIENT_LEAD_S if self.users_client else _APP_LEAD_S
         # A log may be rotated, and then loses what was not read. An app's is read at each step.
         if self.session.log and not self.session.target.app:
             self.nursery.start_soon(_keep_reading, self.session.log)
@@ -313,8 +321,7 @@ class JobTracker:
         if watched.end:
             at = watched.ended_at
             # A device that was told of the end before the lab asked dates it more closely.
-            lag = self._status_lag if self._can_ask else LOG_LAG_S
-            if shown and shown.at >= watched.running_at - lag:
+            if shown and shown.at >= watched.running_at - self._lead:
                 at = max(watched.created_at, min(at, shown.at - trip))
             if at > end:
                 return None

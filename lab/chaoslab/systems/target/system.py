@@ -56,7 +56,9 @@ class TargetSystem(System):
         )
 
     async def start(self, nursery: trio.Nursery) -> None:
-        self._tracker = tracker = self._new_tracker(nursery, _longest_pause(self._spec))
+        self._tracker = tracker = self._new_tracker(
+            nursery, _longest_pause(self._spec), bool(self._spec.client)
+        )
         origin_of, balancer = partial(_origin_of, self._target), Balancer(self._target)
 
         def dial(device: int, request: RequestHead, incoming: Sink) -> Sink:
