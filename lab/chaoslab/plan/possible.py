@@ -15,6 +15,8 @@ def require_possible(spec: RunSpec, target: Target | None) -> None:
             raise UsageError(
                 f"{scenario.origin}: the `{fault.kind}` fault needs a --target with `app`."
             )
+    if scenario.uptime and not (target and target.app):
+        raise UsageError(f"{scenario.origin}: `uptime` needs a --target with `app`.")
     if target is None:
         return
     for fault in (fault for fault in scenario.faults if fault.type.hits.needs_own_server):

@@ -8,7 +8,7 @@ import msgspec
 
 from chaoslab.config.errors import listed, show
 from chaoslab.config.spelling import find
-from chaoslab.config.times import Range
+from chaoslab.config.times import Range, write_time
 from chaoslab.errors import UsageError
 from chaoslab.faults.record import SERVER
 from chaoslab.plan.timers import timer_conflicts
@@ -228,6 +228,9 @@ class RunSpec:
         unused = ("job", "server") if self.target else ()
         assumed = [pair for subject, pair in assumptions(scenario).items() if subject not in unused]
         assumed += [kind.assumption for kind in kinds.values() if kind.assumption]
+        if scenario.uptime:
+            since = f"the app booted at midnight UTC, {write_time(scenario.uptime)} before the run"
+            assumed.append(("Uptime", since))
         assumed += [_OWN_CLIENT] * bool(self.client)
         assumed += preset_limits(scenario, self.strategy_name)
         if self.nginx:

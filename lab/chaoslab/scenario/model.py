@@ -234,6 +234,11 @@ class Scenario:
     patience_after_faults: Annotated[
         Flag, "Start `patience` only when the last fault has healed"
     ] = False
+    uptime: Annotated[
+        float,
+        values.seconds(0, limits.LONGEST_TIME),
+        "How long a target's `app` has been up at 0 s",
+    ] = 0.0
     devices: DeviceSettings = field(default_factory=DeviceSettings)
     job: JobSettings = field(default_factory=JobSettings)
     messages: MessageSettings = field(default_factory=MessageSettings)

@@ -17,7 +17,7 @@ from chaoslab.scenario.schema import EXPECT, FAULT, FAULT_KEYS, KEYS, SECTIONS, 
 from chaoslab_clients.strategy import BUILT_IN, NO_REMEDIES
 from chaoslab_reports.checker.metrics import METRICS
 
-_SETUP = ("duration", "patience", "patience_after_faults")
+_SETUP = ("duration", "patience", "patience_after_faults", "uptime")
 
 
 def write_scenario(scenario: Scenario, folder: Path | None = None) -> str:
@@ -28,7 +28,7 @@ def write_scenario(scenario: Scenario, folder: Path | None = None) -> str:
     changed = changed_fields(scenario)
     top: dict[str, object] = {
         key: changed[key]
-        for key in ("description", "duration", "compare", "patience", "patience_after_faults")
+        for key in dict.fromkeys(("description", "duration", "compare", *_SETUP))
         if key in changed
     }
     tables = [write_table("", top, KEYS[TOP])]

@@ -59,9 +59,13 @@ async def _play_against_app(spec: RunSpec, punctual: bool, scheduler: Scheduler)
     assert spec.target is not None
     try:
         async with booted(spec.target, scheduler, spec.seed) as app:
+            put_off: list[Event] = []
+            if spec.scenario.uptime:
+                app.spare_polling(0, lambda: put_off.append(TimersPutOff(0.0)))
+                await trio.sleep(spec.scenario.uptime)
             began = scheduler.now()
             recorder = Recorder(lambda: scheduler.now() - began)
-            recorder.events += app.printed
+            recorder.events += [*app.printed, *put_off]
             app.output.keep, app.output.now = recorder.add, recorder.now
             devices = spec.scenario.devices
             jobs = devices.count * devices.operations

@@ -27,6 +27,9 @@ from chaoslab_reports.history import events as h
 Item = TypeVar("Item")
 
 LONGEST_ABSENCE_S = 23 * 3600.0  # a sound server may forget a key or a result after a day
+# An app boots at midnight. Absences that begin after these uptimes both span a midnight and a day
+# of uptime, and in one of them any daily clean-up meets a key that is at least 11 hours old.
+NIGHT_UPTIME_S, NOON_UPTIME_S = 1.5 * 3600, 13.5 * 3600
 _DELAY_S = SlowServerOptions.delay
 # In turn. A submit comes most often, since it has a gap after each thing that it stores.
 _RESTART_AT = ("job", "answer", "submit", "end", "submit", "after", "submit", "answer", "end")
@@ -231,9 +234,13 @@ def long_absence(shot: Shot) -> Scenario | None:
     kinds = [kind for kind in ("kill", "suspend") if shot.may_use(kind)]
     if not (kinds and shot.may_use(DAY_AWAY)):
         return None
+    if shot.server.target:
+        # The day away of `verify` begins at night, and its short hunt has only the first two.
+        uptime = NIGHT_UPTIME_S if shot.number // 2 % 2 else NOON_UPTIME_S
+        shot = replace(shot, calm=replace(shot.calm, uptime=uptime))
     # The longest comes first, since it finds all that a shorter one would.
     away = round(log_uniform(shot.random, 300, LONGEST_ABSENCE_S))
-    away_for = Range.exactly(LONGEST_ABSENCE_S if shot.number < 2 else float(away))
+    away_for = Range.exactly(LONGEST_ABSENCE_S if shot.number < 4 else float(away))
     kind = kinds[0] if shot.number < 2 else shot.random.choice(kinds)
     if shot.number % 2 or not shot.may_use("key-replay", "key-after-finish", "lost-response"):
         return shot.having(Fault(kind, lasts=away_for, after="accepted"))

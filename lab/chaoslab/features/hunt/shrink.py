@@ -49,6 +49,7 @@ def _keys(schedule: Scenario) -> frozenset[tuple[str, object]]:
 def _plainer(trial: Trial, choices: Choices) -> Iterator[Scenario]:
     """Schedules that are one step plainer, the biggest steps first."""
     schedule, faults = trial.schedule, trial.schedule.faults
+    yield replace(schedule, uptime=0.0)
     yield from _harmed_device_alone(trial)
     for count in range(1, schedule.devices.count):
         for kind in ("web", "mobile") if schedule.devices.kind == "mixed" else ():

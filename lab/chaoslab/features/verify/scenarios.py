@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from chaoslab.config.from_dict import name_and_text
 from chaoslab.config.times import write_time
 from chaoslab.features.check.results import CheckResult
+from chaoslab.features.hunt.aim import LONGEST_ABSENCE_S, NIGHT_UPTIME_S
 from chaoslab.plan.spec import RunSpec
 from chaoslab.scenario.load import without_file
 from chaoslab.systems.target.against import against_app
@@ -32,8 +33,6 @@ _WATCHDOG_S = 4.0
 _BRIEF_S = 3.0  # a job any shorter could be over before a fault that is timed from the run's start
 _SET_UP_S = 4.0  # for all the apps to log in, so that a fault finds them at their jobs
 _PATIENCE_S = 20.0  # beyond one request that times out
-# A sound server may forget a key or a result after 24 hours, as the lab's own does a key.
-_AWAY_S = 23 * 3600
 
 Table = dict[str, Any]
 
@@ -123,7 +122,7 @@ def _scenario(name: str, target: Target, known: Known) -> Table:
     # runs and the probes, and it is only an upper limit.
     jobs = DEVICES if target.app else jobs_made(target)
     duration = 2 * jobs * known.job_s + target.job_timeout + 2 * patience
-    duration += {"restart": target.start_timeout, "day-away": _AWAY_S}.get(name, 0)
+    duration += {"restart": target.start_timeout, "day-away": LONGEST_ABSENCE_S}.get(name, 0)
     start = _SET_UP_S * bool(target.setup)
     devices: Table = {"count": DEVICES, "kind": "mobile", "start": _range(start, start + 0.5)}
     if name == "double-tap":
@@ -134,6 +133,7 @@ def _scenario(name: str, target: Target, known: Known) -> Table:
         "duration": _time(math.ceil(duration)),
         "patience": _time(patience),
         "patience_after_faults": True,
+        **({"uptime": write_time(NIGHT_UPTIME_S)} if name == "day-away" else {}),
         "compare": [STRATEGY],
         "devices": devices,
         **({"faults": faults} if faults else {}),
@@ -150,6 +150,7 @@ def _faults(name: str, target: Target, known: Known, start: float) -> list[Table
     # A submit that is cut off could only be judged after `job_timeout`.
     all_accepted = start + 1 + 1.5 * known.submit_s
     shared_at = all_accepted + took / 4
+    away_for = write_time(LONGEST_ABSENCE_S)
     match name:
         case "lost-response":
             return [{"kind": name, "answers": 1}]
@@ -166,9 +167,9 @@ def _faults(name: str, target: Target, known: Known, start: float) -> list[Table
         case "day-away" if known.keys_hold:
             # The app has no answer when it leaves, so it repeats its key and then asks.
             lost = {"kind": "lost-response", "at": _time(start), "for": _time(all_accepted + 0.5)}
-            return [lost, {"kind": "kill", "at": _time(all_accepted), "for": write_time(_AWAY_S)}]
+            return [lost, {"kind": "kill", "at": _time(all_accepted), "for": away_for}]
         case "day-away":
-            return [{"kind": "kill", "after": "accepted", "for": write_time(_AWAY_S)}]
+            return [{"kind": "kill", "after": "accepted", "for": away_for}]
         case "restart":
             # A brief job is over by then, so its app is kept away, and asks the new server.
             away = [{"kind": "kill", "after": "accepted", "for": _time(4 + known.submit_s)}] * brief

@@ -58,6 +58,40 @@ def test_a_key_must_last_a_day_and_what_is_known_is_not_hunted(
     assert (tmp_path / "out/summary.md").read_text() == before
 
 
+PURGING = """
+import threading
+
+def purge():
+    time.sleep({first_h} * 3600)
+    while True:
+        for key in [key for key in keys if keys[key][2] < time.time() - {kept_h} * 3600]:
+            del keys[key]
+        time.sleep(86400)
+
+threading.Thread(target=purge, daemon=True).start()
+app = """
+
+
+@pytest.mark.parametrize(
+    ("first_h", "kept_h", "failed"),
+    [(24, 22, ["day-away"]), (1, 10, ["hunt"]), (24, 24, [])],
+    ids=["at midnight", "in the hour that the day away leaves out", "sound"],
+)
+def test_a_daily_clean_up_is_met_at_any_hour(first_h, kept_h, failed, tmp_path, monkeypatch):
+    monkeypatch.setattr(hunt, "SCHEDULES", 3)
+    monkeypatch.setattr(scenarios, "SCENARIOS", {"restart": "", "day-away": "", "hunt": ""})
+    edits = {"app = ": PURGING.format(first_h=first_h, kept_h=kept_h)}
+    write_small(tmp_path, edits, tables='[check]\naccept = ["restart"]')
+    chaoslab("verify", "target.toml", "--out", "out", "--no-report", cwd=tmp_path)
+    found = verdicts(tmp_path / "out")
+    assert [name for name in ("day-away", "hunt") if found[name] != "pass"] == failed
+    for name in failed:
+        replay = ("run", f"out/scenarios/{name}.toml", "--out", "again", "--no-report")
+        assert chaoslab(*replay, "--target", "target.toml", cwd=tmp_path).returncode == 1
+        refused = chaoslab(*replay, cwd=tmp_path)
+        assert (refused.returncode, "`uptime` needs a --target" in refused.stderr) == (2, True)
+
+
 def test_what_the_hunt_finds_is_a_file_in_the_folder_that_replays(tmp_path):
     target, out = load_target(str(write_small(tmp_path))), tmp_path / "out"
     with claim(out) as claimed:
