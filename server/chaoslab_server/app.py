@@ -17,7 +17,7 @@ from werkzeug.routing import MapAdapter, WebsocketMismatch
 
 from chaoslab_server.http.access import Access, Account, authorization_header
 from chaoslab_server.http.documents import problem_response
-from chaoslab_server.http.middleware import with_clean_ends
+from chaoslab_server.http.middleware import HttpConnection, with_clean_ends
 from chaoslab_server.http.origins import admit_origins
 from chaoslab_server.http.routes.demo import add_demo_routes
 from chaoslab_server.http.routes.jobs import add_job_routes
@@ -132,6 +132,8 @@ def _require_backend_of_unfinished_jobs(store: Store, backend: str) -> None:
 
 
 class _App(QuartTrio):
+    asgi_http_class = HttpConnection
+
     def create_url_adapter(self, request: BaseRequestWebsocket | None) -> MapAdapter | None:
         # No route depends on the host, and Quart answers 500 to one that it cannot encode.
         if request is None:

@@ -15,7 +15,7 @@ from chaoslab.gateway.buffering import (
 )
 from chaoslab.gateway.errors import ErrorAnswer, ErrorRule, When
 from chaoslab.gateway.settings import GatewaySettings
-from chaoslab.gateway.upstream import Upstream, UpstreamConnection
+from chaoslab.gateway.upstream import Upstream, UpstreamConnection, connect
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler, Timer
 from chaoslab.runtime.streams import Sink
@@ -375,9 +375,9 @@ class _Exchange:
             self._drop_server()
             self.restart_timer()
             return
-        if self._server:
+        if self._server and self._server.reusable:
             self._connection.kept.append(self._server)
-            self._server = None
+        self._server = None
         self._release()
 
     def broke(self) -> None:
@@ -443,7 +443,9 @@ class _Exchange:
         self.restart_timer()
         if not (self._server and self._server.reusable):
             self._drop_server()
-            self._server = UpstreamConnection(upstream, connection.device, request, self._scheduler)
+            self._server = connect(
+                upstream, connection.device, request, self._scheduler, is_whole=not self.receiving
+            )
         self._server.expect(handler, observer)
         self._server.send(request, body, more=self.receiving)
 

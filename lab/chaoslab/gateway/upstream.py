@@ -1,6 +1,7 @@
 """The server behind the gateway: how to reach it, who reads its responses, and one connection."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -56,6 +57,18 @@ class ResponseObserver(Protocol):
         """Its connection has closed, and it has not ended."""
 
 
+class Receiver(Protocol):
+    """Takes a response as events, from a server in this process."""
+
+    def take(self, event: HttpEvent) -> None: ...
+
+    def close(self) -> None:
+        """No more of it will come."""
+
+
+# Gives a whole request to a server in this process. What it returns tells the server to give up.
+Call = Callable[[RequestHead, bytes, Receiver], Callable[[], None]]
+
 # The request to send on and the handler for its response, or else the status to refuse it with.
 Translation = tuple[RequestHead, ResponseHandler] | int
 
@@ -73,48 +86,29 @@ class Upstream:
     translate: Callable[[RequestHead, ResponseHandler], Translation] = lambda *both: both
     # Given a device and its request, the operation that the request is for, if that can be told.
     operation_of: Callable[[int, RequestHead], str | None] = lambda device, request: None
+    call: Call | None = None  # which spares both ends the writing and parsing of HTTP
 
 
-class UpstreamConnection:
-    """A connection to the server, and the sink for what that sends.
+class UpstreamConnection(ABC):
+    """A way to the server that carries one exchange at a time, whatever the device speaks."""
 
-    As in nginx, it carries one exchange at a time in HTTP/1.1, whatever the device speaks.
-    """
-
-    def __init__(
-        self, upstream: Upstream, device: int, first: RequestHead, scheduler: Scheduler
-    ) -> None:
-        self._upstream = upstream
+    def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._handler: ResponseHandler | None = None
         self._observer: ResponseObserver | None = None
-        self._stream = self._received = 0
-        self._idle_since = 0.0
         self._sending = self._tunnelling = self._aborted = self._closed = False
-        self._server = upstream.dial(device, first, self)
-        self._codec: ClientCodec = Http1Client(self._server.feed)
 
     @property
     def reusable(self) -> bool:
-        fresh = self._scheduler.now() - self._idle_since <= self._upstream.reuse_within
-        return fresh and self._codec.has_room and not self._closed
+        return False
 
     def expect(self, handler: ResponseHandler, observer: ResponseObserver | None) -> None:
         """Begins an exchange, whose response goes to these two."""
         self._handler, self._observer = handler, observer
-        self._stream, self._received = self._codec.new_stream(), 0
 
+    @abstractmethod
     def send(self, head: RequestHead | None, data: bytes, *, more: bool) -> None:
-        """Sends the next part of the request, in one write."""
-        stream, self._sending = self._stream, more and not self._tunnelling
-        events: list[HttpEvent] = []
-        if head:
-            events.append(RequestHead(stream, head.method, head.target, head.headers))
-        if data:
-            events.append(Data(stream, data))
-        if not more:
-            events.append(EndOfMessage(stream))
-        self._codec.send(*events)
+        """Sends the next part of the request."""
 
     def abandon(self) -> None:
         """Gives up the response. The server is told so, unless an observer needs its answer."""
@@ -124,33 +118,10 @@ class UpstreamConnection:
         else:
             self._close()
 
-    def feed(self, data: bytes) -> None:
-        if self._closed:
-            return
-        self._received += len(data)
-        if self._codec.has_room:
-            self._close()  # such as a 408 on a connection that was only being kept
-        elif self._received > self._upstream.most_bytes:
-            self._upstream.on_too_large()
-            self._close()
-        else:
-            self._codec.receive(data)
-            try:
-                while not self._closed and (event := self._codec.next_event()):
-                    self._take(event)
-                if self._aborted and self._observer and not self._observer.outlives_device:
-                    self._close()  # it has now seen all that it was waiting for
-            except ProtocolError:
-                self._close()
-
     def close(self) -> None:
-        self.feed(b"")  # a body with no stated length ends with its connection
         self._close()
 
-    def reset(self, error: OSError) -> None:
-        self._close()
-
-    def _take(self, event: HttpEvent) -> None:
+    def take(self, event: HttpEvent) -> None:
         handler, observer = self._handler, self._observer
         if isinstance(event, Data):
             if observer:
@@ -165,7 +136,7 @@ class UpstreamConnection:
                 handler.began(event)
         else:
             self._handler = self._observer = None
-            self._idle_since, keep = self._scheduler.now(), handler and self._codec.has_room
+            keep = self._rest() and handler
             if observer:
                 observer.ended()
             if handler:
@@ -173,18 +144,127 @@ class UpstreamConnection:
             if not keep:
                 self._close()
 
+    def _rest(self) -> bool:
+        """Notes that a response has ended, and says whether another exchange could follow."""
+        return False
+
+    @abstractmethod
+    def _hang_up(self) -> None: ...
+
+    def _close_if_unwanted(self) -> None:
+        if self._aborted and self._observer and not self._observer.outlives_device:
+            self._close()  # it has now seen all that it was waiting for
+
     def _abort(self) -> None:
         if self._observer and not self._closed:
             self._aborted = True
             self._observer.abandoned()
-            if not self._observer.outlives_device:
-                self._close()
+            self._close_if_unwanted()
 
     def _close(self) -> None:
         if not self._closed:
             self._closed = True
-            self._server.close()
+            self._hang_up()
             if self._observer:
                 self._observer.broke()
             if self._handler:
                 self._handler.broke()
+
+
+def connect(
+    upstream: Upstream, device: int, first: RequestHead, scheduler: Scheduler, *, is_whole: bool
+) -> UpstreamConnection:
+    """A new way to the server for a request. Only a plain one that `is_whole` can be a call."""
+    if upstream.call and is_whole and not ("upgrade" in first.headers or "expect" in first.headers):
+        return _CallConnection(upstream.call, scheduler)
+    return _Http1Connection(upstream, device, first, scheduler)
+
+
+class _CallConnection(UpstreamConnection):
+    """One call of a server in this process, and its `Receiver`."""
+
+    def __init__(self, call: Call, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._call = call
+        self._give_up: Callable[[], None] | None = None
+
+    def send(self, head: RequestHead | None, data: bytes, *, more: bool) -> None:
+        assert head is not None
+        self._give_up = self._call(head, data, self)
+
+    def take(self, event: HttpEvent) -> None:
+        if not self._closed:
+            super().take(event)
+            self._close_if_unwanted()
+
+    def _hang_up(self) -> None:
+        give_up, self._give_up = self._give_up, None
+        if give_up:
+            give_up()
+
+
+class _Http1Connection(UpstreamConnection):
+    """A connection in HTTP/1.1, as nginx makes, and the sink for what the server sends on it."""
+
+    def __init__(
+        self, upstream: Upstream, device: int, first: RequestHead, scheduler: Scheduler
+    ) -> None:
+        super().__init__(scheduler)
+        self._upstream = upstream
+        self._stream = self._received = 0
+        self._idle_since = 0.0
+        self._server = upstream.dial(device, first, self)
+        self._codec: ClientCodec = Http1Client(self._server.feed)
+
+    @property
+    def reusable(self) -> bool:
+        fresh = self._scheduler.now() - self._idle_since <= self._upstream.reuse_within
+        return fresh and self._codec.has_room and not self._closed
+
+    def expect(self, handler: ResponseHandler, observer: ResponseObserver | None) -> None:
+        super().expect(handler, observer)
+        self._stream, self._received = self._codec.new_stream(), 0
+
+    def send(self, head: RequestHead | None, data: bytes, *, more: bool) -> None:
+        """Sends it in one write."""
+        stream, self._sending = self._stream, more and not self._tunnelling
+        events: list[HttpEvent] = []
+        if head:
+            events.append(RequestHead(stream, head.method, head.target, head.headers))
+        if data:
+            events.append(Data(stream, data))
+        if not more:
+            events.append(EndOfMessage(stream))
+        self._codec.send(*events)
+
+    def feed(self, data: bytes) -> None:
+        if self._closed:
+            return
+        self._received += len(data)
+        if self._codec.has_room:
+            self._close()  # such as a 408 on a connection that was only being kept
+        elif self._received > self._upstream.most_bytes:
+            self._upstream.on_too_large()
+            self._close()
+        else:
+            self._codec.receive(data)
+            try:
+                while not self._closed and (event := self._codec.next_event()):
+                    self.take(event)
+                self._close_if_unwanted()
+            except ProtocolError:
+                self._close()
+
+    def close(self) -> None:
+        self.feed(b"")  # a body with no stated length ends with its connection
+        self._close()
+
+    def reset(self, error: OSError) -> None:
+        self._close()
+
+    def _rest(self) -> bool:
+        self._idle_since = self._scheduler.now()
+        return self._codec.has_room
+
+    def _hang_up(self) -> None:
+        self._server.close()

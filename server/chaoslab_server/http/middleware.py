@@ -15,10 +15,15 @@ from hypercorn.typing import (
     WebsocketScope,
 )
 from quart_trio import QuartTrio
+from quart_trio.asgi import TrioASGIHTTPConnection
 
 # Closing a socket while the peer still sends resets it, which can destroy our last words unread.
 # This is how long the peer gets to finish.
 LINGER_SECONDS = 5
+
+# An ASGI extension: the body is one message, and a disconnect cancels the app. Such a request needs
+# no second task to listen for either.
+WHOLE_REQUEST = "chaoslab.whole_request"
 
 _ANSWERED = "chaoslab.answered"
 
@@ -40,8 +45,9 @@ def with_clean_ends(app: QuartTrio) -> ASGIFramework:
     async def wrapped(scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
         if scope["type"] != "lifespan":
             scope["path"] = _routable(scope["path"])
-            exchange = _Exchange(receive, send, takes_messages(scope))
-            receive, send = exchange.receive, exchange.send
+            if WHOLE_REQUEST not in scope["extensions"]:
+                exchange = _Exchange(receive, send, takes_messages(scope))
+                receive, send = exchange.receive, exchange.send
         try:
             await app(scope, receive, send)
         finally:
@@ -49,6 +55,19 @@ def with_clean_ends(app: QuartTrio) -> ASGIFramework:
                 answered["event"].set()
 
     return wrapped
+
+
+class HttpConnection(TrioASGIHTTPConnection):
+    """Quart's handler of one request, which knows `WHOLE_REQUEST`."""
+
+    async def __call__(self, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
+        if WHOLE_REQUEST not in self.scope["extensions"]:
+            await super().__call__(receive, send)
+            return
+        request, message = self._create_request_from_scope(send), await receive()
+        assert message["type"] == "http.request"
+        request.body.set_result(message["body"])
+        await self._send_response(send, await self.app.handle_request(request))
 
 
 @dataclass

@@ -7,10 +7,12 @@ from collections.abc import Callable
 
 import trio
 
+from chaoslab.gateway.upstream import Receiver
 from chaoslab.plan.plan import random_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, MemoryStream, Sink
+from chaoslab.systems.reference.asgi_call import AsgiCall
 from chaoslab.systems.reference.flaws import (
     FlawedWebhooks,
     loses_store,
@@ -19,6 +21,7 @@ from chaoslab.systems.reference.flaws import (
     with_stream_flaws,
 )
 from chaoslab.systems.reference.provider import Provider
+from chaoslab_clients.http.events import RequestHead
 from chaoslab_reports.history.events import (
     Event,
     JobCreated,
@@ -50,7 +53,8 @@ class ObservedServer:
         self.queue_name = self._store.queue_name()
         self._unfinished: dict[str, None] = {}  # a set that keeps its order
         self._serve: Callable[[MemoryStream], None] | None = None
-        self._streams: dict[MemoryStream, None] = {}
+        self._start_call: Callable[[AsgiCall], None] | None = None
+        self._streams: dict[MemoryStream | AsgiCall, None] = {}
         self._life = trio.CancelScope()
         self._crashes = 0
         self._changed = trio.lowlevel.ParkingLot()
@@ -84,9 +88,18 @@ class ObservedServer:
             self._serve(stream)
         return stream.inbox
 
+    def call(self, head: RequestHead, body: bytes, receiver: Receiver) -> Callable[[], None]:
+        """Gives the app a request, with no HTTP in between. It is an `Upstream`'s `call`."""
+        call = AsgiCall(head, body, receiver)
+        if self._start_call is None:
+            call.close()
+        else:
+            self._start_call(call)
+        return call.give_up
+
     async def crash(self) -> None:
         self._crashes += 1
-        self._serve = None
+        self._serve = self._start_call = None
         # The sockets go first, so that no clean-up code gets a last word.
         for stream in list(self._streams):
             stream.close()
@@ -134,13 +147,23 @@ class ObservedServer:
                 self._streams[stream] = None
                 nursery.start_soon(serve, stream)
 
+            async def answer(call: AsgiCall) -> None:
+                try:
+                    await call.run(app)
+                finally:
+                    del self._streams[call]
+
+            def start_call(call: AsgiCall) -> None:
+                self._streams[call] = None
+                nursery.start_soon(answer, call, name="request")
+
             await trio.lowlevel.checkpoint_if_cancelled()
-            self._serve = start_serving
+            self._serve, self._start_call = start_serving, start_call
             self._changed.unpark_all()
             try:
                 await trio.sleep_forever()
             finally:
-                self._serve = None
+                self._serve = self._start_call = None
 
     def _new_store(self) -> Store:
         return Store(None, on_event=self._observe, on_message=self._observe_message)

@@ -7,7 +7,7 @@ import trio
 from chaoslab.gateway.gateway import Gateway
 from chaoslab.gateway.observer import SubmitObserver
 from chaoslab.gateway.settings import GatewaySettings
-from chaoslab.gateway.upstream import Upstream
+from chaoslab.gateway.upstream import Call, Upstream
 from chaoslab.interfaces import System
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.reactor import Reactor
@@ -36,7 +36,7 @@ class ReferenceSystem(System):
     async def start(self, nursery: trio.Nursery) -> None:
         scenario, reactor = self._spec.scenario, self._scheduler
         if not isinstance(reactor, Reactor):
-            await self._start_server(nursery, self.server.dial)
+            await self._start_server(nursery, self.server.dial, self.server.call)
             return
         port = reactor.listen(self.server.dial)
         await self._start_server(nursery, partial(reactor.dial, port))
@@ -52,19 +52,28 @@ class ReferenceSystem(System):
         if self.worker:
             self.worker.record_ledger()
 
-    async def _start_server(self, nursery: trio.Nursery, dial: Dial) -> None:
+    async def _start_server(
+        self, nursery: trio.Nursery, dial: Dial, call: Call | None = None
+    ) -> None:
         settings = self._spec.scenario.proxy
-        self.gateway = reference_gateway(settings, dial, self._scheduler, self._recorder)
+        self.gateway = reference_gateway(settings, dial, self._scheduler, self._recorder, call)
         nursery.start_soon(self.server.run, dial)
         await self.server.wait_until_up()
 
 
 def reference_gateway(
-    proxy: GatewaySettings, dial: Dial, scheduler: Scheduler, recorder: Recorder
+    proxy: GatewaySettings,
+    dial: Dial,
+    scheduler: Scheduler,
+    recorder: Recorder,
+    call: Call | None = None,
 ) -> Gateway:
     """A gateway in front of the reference server, which `dial` reaches."""
     observer = SubmitObserver(ReferenceApi(), lambda request: ORIGIN, recorder, hides_aborts=False)
     upstream = Upstream(
-        lambda device, request, sink: dial(sink), observer, operation_of=observer.operation_of
+        lambda device, request, sink: dial(sink),
+        observer,
+        operation_of=observer.operation_of,
+        call=call,
     )
     return Gateway(proxy, upstream, scheduler, recorder)
