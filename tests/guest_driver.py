@@ -33,10 +33,11 @@ class Served:
         self.timer, answers, output = self.process.step(0, self.now, self.now, list(messages))
         self.steps += 1
         self.output += output
+        self.answers = [answer for answer in answers if answer != ["ready"]]
         for kind, *rest in answers:
             if kind == "ready":
                 self.ready_at = self.now
-            elif kind == "data":
+            elif kind == "data" and rest[0] in self.received:
                 self.received[rest[0]] += rest[1].encode("latin-1")
             elif kind in ("close", "reset"):
                 self.closed_at[rest[0]] = self.now
@@ -81,3 +82,16 @@ class Served:
         head, body = self.response(self.request(path, method, body))
         assert head.status_code == 200, self.output
         return json.loads(body)
+
+
+def printed(serve, source, **options):
+    """The `result` that `source` leaves, when a guest imports it."""
+    tail = """
+import json
+print("result:", json.dumps(result))
+
+async def app(scope, receive, send):
+    pass
+"""
+    output = serve(textwrap.dedent(source) + tail, **options).output
+    return json.loads(output.partition("result:")[2].splitlines()[0])

@@ -129,6 +129,7 @@ class App:
 
     entry: str  # module:name
     python: Path | None = None  # None is the lab's own
+    folder: Path | None = None  # to import it from; None is that of the target's file
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,6 +163,11 @@ class Target:
     def can_restart(self) -> bool:
         """Whether its server is the lab's to kill."""
         return bool(self.start or self.app)
+
+    @property
+    def hides_repeated_work(self) -> bool:
+        """Whether work could run twice under one job ID, and do harm, without the lab seeing it."""
+        return not (self.executions or self.submit.harmless_repeats)
 
     @property
     def logs_ends(self) -> bool:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.systems.target.session import GONE, POLL_S, Session, TargetError
+from chaoslab.systems.target.session import BUSY, GONE, POLL_S, Session, TargetError
 from chaoslab.target_file.selector import Answer, as_text
 from chaoslab_clients.api import JobHandle
 from chaoslab_clients.follower import NOT_FOUND_GRACE_S
 from chaoslab_clients.http.messages import Request, Response
 from chaoslab_clients.platform import EndState
+
+_SLOWING = 0.05  # so a day costs a few hundred questions
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class StatusPoller:
         self.gave_up = False
         self._session = session
         self._clock = clock
+        self._news: object = None  # what the last answer came to
+        self._news_since = clock()
 
     async def poll(self, is_settled: Callable[[], bool] = lambda: False) -> None:
         """Asks until the job ends, `gave_up` is set, or it has asked since `is_settled`."""
@@ -69,6 +73,8 @@ class StatusPoller:
         reading = StatusReading(
             now - (trio.current_time() - sent_at), now, response, end, state, problem
         )
+        if (news := (state, problem and (problem.status or 0))) != self._news:
+            self._news, self._news_since = news, now
         self.learn(reading)
         return reading
 
@@ -86,8 +92,11 @@ class StatusPoller:
             self.running_at, self.state = reading.asked_at, reading.state
 
     def pause(self) -> float:
-        """The time until the next question."""
-        return POLL_S
+        """The time until the next question. It grows once the answer has long been the same."""
+        target = self._session.target
+        is_refused = self.problem is not None and self.problem.status not in (None, *BUSY)
+        usual = target.answer_timeout if is_refused else target.job_timeout
+        return max(POLL_S, (self._clock() - self._news_since - usual) * _SLOWING)
 
 
 async def wait_for_end(
