@@ -130,3 +130,51 @@ def test_the_readers_follow_pipelined_exchanges_however_they_are_cut(step):
 
 def test_only_the_start_of_a_response_has_a_status_to_peek_at():
     assert [peek_status(data) for data in (OK, OK[1:], b"5\r\nhello\r\n")] == [200, None, None]
+
+
+CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n2;x=y\r\nh\n\r\n1\r\ni\r\n0\r\nTrailer: t\r\n\r\n"
+
+
+@pytest.mark.parametrize("step", [1, 2, 1000])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        CHUNKED,
+        b"Content-Length: 9\r\n" + CHUNKED,
+        b"Content-Length: 3\r\nContent-Length: 3\r\n\r\nh\ni",
+        b"Content-Length: 3\n\nh\ni",
+        # As Java's client and `curl --http2` send every first request.
+        b"Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 3\r\n\r\nh\ni",
+        b"Connection: Upgrade\r\nUpgrade: h2c\r\n" + CHUNKED,
+    ],
+)
+def test_a_body_ends_where_it_should_however_it_is_framed_and_cut(rest, step):
+    reader, data = RequestReader(), b"POST / HTTP/1.1\r\nHost: a\r\n" + rest + GET
+    parts = (data[start : start + step] for start in range(0, len(data), step))
+    _, *body, end, following, _ = [event for part in parts for event in reader.read(part)]
+    assert b"".join(each.data for each in body) == b"h\ni"
+    assert (end, following) == (EndOfMessage(1), RequestHead(2, "GET", "/", HOST))
+
+
+@pytest.mark.parametrize(
+    ("request_line", "rest"),
+    [
+        (b"GET / HTTP/1.1", b"Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n"),
+        (b"GET / HTTP/1.0", b"Connection: close\r\n\r\nhi"),
+    ],
+)
+def test_an_answer_of_no_stated_length_is_framed_as_its_client_can_read(request_line, rest):
+    written = []
+    server = Http1Server(written.append)
+    events(server, request_line + b"\r\nHost: a\r\n\r\n")
+    server.send(ResponseHead(1, 200, Headers([])), Data(1, b"hi"), EndOfMessage(1))
+    assert written == [b"HTTP/1.1 200 \r\n" + rest]
+
+
+@pytest.mark.parametrize(
+    ("target", "header"),
+    [("/", {"A": "b\r\nC: d"}), ("/", {"A": "b\rc"}), ("/", {"A b": "c"}), ("/ HTTP/1.1", {})],
+)
+def test_no_text_can_add_to_a_head(target, header):
+    with pytest.raises(ProtocolError):
+        Http1Client().send(RequestHead(1, "GET", target, Headers.of({"Host": "a"} | header)))
