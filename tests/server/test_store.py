@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from chaoslab_server import Store, StoreError
+from chaoslab_server import Job, Store, StoreError
 from chaoslab_server.store import schema
 from server.wire import running
 
@@ -221,3 +221,10 @@ def test_a_file_that_cannot_be_made_private_is_refused(tmp_path, monkeypatch):
     path.chmod(0o666)
     monkeypatch.setattr(Path, "chmod", not_ours)
     assert_refused_untouched(path, "Serve it as its owner")
+
+
+def test_stores_in_memory_share_neither_jobs_nor_a_queue():
+    one, other = Store(None), Store(None)
+    one.add_job(Job("job", None, 1, 0, False), None)
+    assert (other.job("job"), Store(None).job("job")) == (None, None)
+    assert one.queue_name() != other.queue_name()

@@ -6,12 +6,13 @@ import sqlite3
 import stat
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import trio
 
-from chaoslab_server.store.schema import APPLICATION_ID, FORMAT_VERSION, migrate
+from chaoslab_server.store.schema import APPLICATION_ID, FORMAT_VERSION, NEW_QUEUE_NAME, migrate
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,9 @@ def open_database(path: Path | None) -> sqlite3.Connection:
     """Open, create or migrate the database, and keep it locked until it is closed."""
     if path is None:
         database = sqlite3.connect(":memory:")
-        migrate(database, 0)
+        _blank_database().backup(database)
+        with database:
+            database.execute(f"UPDATE queue SET name = {NEW_QUEUE_NAME}")
         return database
     try:
         return _open_file(path)
@@ -45,6 +48,15 @@ async def keep_trying(write: Callable[[], Written]) -> Written:
         except sqlite3.OperationalError as error:
             logger.error("Cannot write to the job store yet: %s", error)
             await trio.sleep(_WRITE_RETRY_SECONDS)
+
+
+@cache
+def _blank_database() -> sqlite3.Connection:
+    """What a database in memory starts as. To copy it is far quicker than to take every step."""
+    database = sqlite3.connect(":memory:", check_same_thread=False)
+    with database:
+        migrate(database, 0)
+    return database
 
 
 def _open_file(path: Path) -> sqlite3.Connection:

@@ -6,6 +6,7 @@ A new file takes every step too, so that it cannot differ from a migrated one.
 import sqlite3
 
 APPLICATION_ID = int.from_bytes(b"CLAB")
+NEW_QUEUE_NAME = "'chaoslab-' || lower(hex(randomblob(8)))"
 
 _FORMAT_1 = (
     """CREATE TABLE jobs (
@@ -104,7 +105,7 @@ _FORMAT_3 = (
     ) WITHOUT ROWID""",
     # Servers that share a back end must not take each other's jobs.
     "CREATE TABLE queue (name TEXT NOT NULL)",
-    "INSERT INTO queue VALUES ('chaoslab-' || lower(hex(randomblob(8))))",
+    f"INSERT INTO queue VALUES ({NEW_QUEUE_NAME})",
 )
 
 _FORMAT_4 = (
