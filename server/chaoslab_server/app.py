@@ -7,9 +7,11 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import NoReturn
 
 from hypercorn.typing import ASGIFramework
 from quart import Response
+from quart.routing import QuartRule
 from quart.wrappers.base import BaseRequestWebsocket
 from quart_trio import QuartTrio
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
@@ -39,6 +41,7 @@ from chaoslab_server.model import POOL
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store.database import StoreError
 from chaoslab_server.store.store import Store
+from chaoslab_server.timers import TRIO_TIMERS, Timers
 
 
 def unguessable_id() -> str:
@@ -57,6 +60,7 @@ def create_app(
     ledger: Ledger = no_ledger,
     saga_for: SagaFor = saga_for,
     loopback_only: bool = False,
+    timers: Timers = TRIO_TIMERS,
 ) -> ASGIFramework:
     """Make the API. Jobs run inside its lifespan, which begins by resuming the unfinished ones.
 
@@ -82,10 +86,10 @@ def create_app(
         contextvars.Context().run(app.nursery.start_soon, task)
 
     admit_origins(app, settings.allowed_origins, loopback_only=loopback_only)
-    log = EventLog(store, now, settings.batch_size)
+    log = EventLog(store, now, settings.batch_size, timers)
     access = Access(store, settings, account)
     # The pool is always there, to finish the jobs that it had before a change of back end.
-    pool = EmbeddedPool(store, log, settings, now, spawn, saga_for, ledger)
+    pool = EmbeddedPool(store, log, settings, now, spawn, saga_for, ledger, timers)
     backends: dict[str, JobRunner] = {POOL: pool}
     if settings.worker_secret is not None:
         backends[settings.backend] = outbox = JobOutbox(store, settings, saga_for)
@@ -131,8 +135,19 @@ def _require_backend_of_unfinished_jobs(store: Store, backend: str) -> None:
             )
 
 
+class _Rule(QuartRule):
+    """A route that is only ever matched. Compiling its URL builders took most of `create_app`."""
+
+    def _compile_builder(self, append_unknown: bool = True) -> Callable[..., NoReturn]:
+        def refuse(*values: object, **named: object) -> NoReturn:
+            raise NotImplementedError("For url_for, take url_rule_class out of the app.")
+
+        return refuse
+
+
 class _App(QuartTrio):
     asgi_http_class = HttpConnection
+    url_rule_class = _Rule  # type: ignore[assignment]
 
     def create_url_adapter(self, request: BaseRequestWebsocket | None) -> MapAdapter | None:
         # No route depends on the host, and Quart answers 500 to one that it cannot encode.

@@ -5,8 +5,7 @@ The pool runs it on Trio and the other back ends on asyncio, so it waits only th
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from chaoslab_server.ledger import Ledger
@@ -40,26 +39,22 @@ def _timed(bench: Bench, timeout: float, move_deadline: Callable[[float], None])
     """
     deadline = bench.now() + timeout
 
-    @contextmanager
-    def stopped_from(time: float) -> Iterator[None]:
+    async def stopped_from(time: float, wait: Awaitable[None]) -> None:
         nonlocal deadline
         if time >= deadline:  # the work's own time runs out first
-            yield
-            return
+            return await wait
         move_deadline(math.inf)
         try:
-            yield
+            await wait
         finally:
             deadline += max(bench.now() - time, 0)
             move_deadline(deadline)
 
-    async def sleep_until(due: float) -> None:
-        with stopped_from(max(due, bench.now())):
-            await bench.sleep_until(due)
+    def sleep_until(due: float) -> Awaitable[None]:
+        return stopped_from(max(due, bench.now()), bench.sleep_until(due))
 
-    async def report(progress: float) -> None:
-        with stopped_from(bench.now()):
-            await bench.report(progress)
+    def report(progress: float) -> Awaitable[None]:
+        return stopped_from(bench.now(), bench.report(progress))
 
     move_deadline(deadline)
     return Bench(bench.now, sleep_until, report, bench.ledger)

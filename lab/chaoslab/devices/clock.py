@@ -1,28 +1,57 @@
 """An app's time, which stops while the app is suspended, and is throttled in a hidden tab."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from types import TracebackType
+from typing import Self
 
 import trio
 
+from chaoslab.runtime.scheduler import Alarm
+from chaoslab.runtime.timers import TimeLimit, Waiter, trio_scheduler
 from chaoslab_clients.platform import TimeLimitError
 
 THROTTLED_EVERY_S = 60.0
 
 
+class _Sleep:
+    def __init__(self, clock: "AppClock", seconds: float) -> None:
+        self._clock, self._due = clock, clock.now() + seconds  # in the app's time
+        self.waiter = Waiter()
+        self.alarm = Alarm(trio_scheduler(), self.waiter.wake)
+        self.follow_clock()
+
+    def follow_clock(self) -> None:
+        self.alarm.set(self._clock.deadline(self._due))
+
+
 class _Timeout:
-    def __init__(self, clock: "AppClock") -> None:
-        self._clock = clock
-        self._due = math.inf  # in the app's time
-        self.scope = trio.CancelScope()
+    def __init__(self, clock: "AppClock", seconds: float | None) -> None:
+        self._clock, self._limit = clock, TimeLimit()
+        self.restart(seconds)
 
     def restart(self, seconds: float | None) -> None:
         self._due = math.inf if seconds is None else self._clock.now() + seconds
         self.follow_clock()
 
     def follow_clock(self) -> None:
-        self.scope.deadline = self._clock.deadline(self._due)
+        self._limit.deadline = self._clock.deadline(self._due)
+
+    def __enter__(self) -> Self:
+        self._clock._timers[self] = None
+        self._limit.__enter__()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        del self._clock._timers[self]
+        if self._limit.__exit__(kind, error, traceback) and self._limit.cancelled_caught:
+            self._clock._on_timeout()
+            raise TimeLimitError("timed out") from None
 
 
 class AppClock:
@@ -33,7 +62,7 @@ class AppClock:
         self._stopped_for = 0.0
         self._stopped_at: float | None = None
         self._throttled_at: float | None = None
-        self._timeouts: dict[_Timeout, None] = {}  # a set that keeps its order
+        self._timers: dict[_Sleep | _Timeout, None] = {}  # a set that keeps its order
         self._waiting = trio.lowlevel.ParkingLot()
 
     def now(self) -> float:
@@ -53,17 +82,17 @@ class AppClock:
         return max(at, self._throttled_at + wake_ups * THROTTLED_EVERY_S)
 
     async def sleep(self, seconds: float) -> None:
-        with self._scope(seconds):
-            await trio.sleep_forever()
+        self._timers[sleep := _Sleep(self, seconds)] = None
+        try:
+            await sleep.waiter.wait()
+        finally:
+            del self._timers[sleep]
+            sleep.alarm.cancel()
+        await trio.lowlevel.checkpoint_if_cancelled()
         await self.running()
 
-    @contextmanager
-    def timeout(self, seconds: float | None) -> Iterator[_Timeout]:
-        with self._scope(seconds) as timeout:
-            yield timeout
-        if timeout.scope.cancelled_caught:
-            self._on_timeout()
-            raise TimeLimitError("timed out")
+    def timeout(self, seconds: float | None) -> _Timeout:
+        return _Timeout(self, seconds)
 
     async def running(self) -> None:
         """Waits while the app is suspended. Whatever wakes the app's code calls this first."""
@@ -87,16 +116,5 @@ class AppClock:
         self._move_deadlines()
 
     def _move_deadlines(self) -> None:
-        for timeout in self._timeouts:
-            timeout.follow_clock()
-
-    @contextmanager
-    def _scope(self, seconds: float | None) -> Iterator[_Timeout]:
-        timeout = _Timeout(self)
-        timeout.restart(seconds)
-        self._timeouts[timeout] = None
-        try:
-            with timeout.scope:
-                yield timeout
-        finally:
-            del self._timeouts[timeout]
+        for timer in self._timers:
+            timer.follow_clock()

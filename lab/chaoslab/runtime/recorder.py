@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import trio
 
+from chaoslab.runtime.timers import Waiter
 from chaoslab_reports.history.events import Event
 
 
@@ -22,7 +23,10 @@ class Recorder:
         return round(self._clock(), 6)
 
     async def sleep_until(self, at: float) -> None:
-        await trio.sleep(max(0.0, at - self._clock()))
+        if (seconds := at - self._clock()) > 0:
+            await Waiter().wait_until(trio.current_time() + seconds)
+        else:
+            await trio.lowlevel.checkpoint()
 
     def note_lateness(self, due: float) -> None:
         """Notes that a fault due then has just begun or ended. On a virtual clock, none is late."""

@@ -1,20 +1,20 @@
 """Callbacks at set times. The link and the gateway use it in place of tasks of their own."""
 
-import heapq
 import math
 from collections.abc import Callable
+from heapq import heappop, heappush
 from itertools import count
 
+import msgspec
 import trio
 
+Action = Callable[[], object]
 
-class Timer:
+
+class Timer(msgspec.Struct, eq=False):
     """An action that is scheduled, and can be cancelled."""
 
-    __slots__ = ("action",)
-
-    def __init__(self, action: Callable[[], object] | None = None) -> None:
-        self.action = action
+    action: Action | None = None
 
     def cancel(self) -> None:
         self.action = None
@@ -33,28 +33,35 @@ class Scheduler:
         self._order = count()
         self._sleep: trio.CancelScope | None = None
 
-    def after(self, delay: float, action: Callable[[], object]) -> Timer:
+    def after(self, delay: float, action: Action) -> Timer:
+        return self.at(self.now() + delay, action)
+
+    def at(self, due: float, action: Action) -> Timer:
         timer = Timer(action)
-        heapq.heappush(self._timers, (self.now() + delay, next(self._order), timer))
+        heappush(self._timers, (due, next(self._order), timer))
         if self._sleep is not None and self._timers[0][2] is timer:
-            self._sleep.relative_deadline = delay
+            self._sleep.relative_deadline = max(0.0, due - self.now())
         return timer
 
     def clear(self) -> None:
         self._timers.clear()
 
     def next_due(self) -> float:
-        while self._timers and not self._timers[0][2].pending:
-            heapq.heappop(self._timers)
-        return self._timers[0][0] if self._timers else math.inf
+        timers = self._timers
+        while timers:
+            due, _, timer = timers[0]
+            if timer.action is not None:
+                return due
+            heappop(timers)
+        return math.inf
 
     def run_due(self) -> None:
         # The margin absorbs rounding, which could leave a timer for ever a hair in the future.
-        limit = self.now() + 1e-9
-        while self._timers and self._timers[0][0] <= limit:
-            timer = heapq.heappop(self._timers)[2]
-            action, timer.action = timer.action, None
-            if action is not None:
+        timers, limit = self._timers, self.now() + 1e-9
+        while timers and timers[0][0] <= limit:
+            timer = heappop(timers)[2]
+            if (action := timer.action) is not None:
+                timer.action = None
                 action()
 
     async def run(self) -> None:
@@ -64,3 +71,32 @@ class Scheduler:
                 await trio.sleep_forever()
             self._sleep = None
             self.run_due()
+
+
+class Alarm:
+    """An action whose time is often moved. Putting it off leaves the scheduler's queue alone."""
+
+    __slots__ = ("_action", "_scheduler", "_timer", "_timer_due", "due")
+
+    def __init__(self, scheduler: Scheduler, action: Action) -> None:
+        self._scheduler, self._action = scheduler, action
+        self._timer = Timer()
+        self.due = self._timer_due = math.inf
+
+    def set(self, due: float) -> None:
+        self.due = due
+        if due < self._timer_due:
+            self._timer.cancel()
+            self._timer, self._timer_due = self._scheduler.at(due, self._ring), due
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+        self.due = self._timer_due = math.inf
+
+    def _ring(self) -> None:
+        was_put_off, self._timer_due = self.due > self._timer_due, math.inf
+        if was_put_off:
+            self.set(self.due)
+        else:
+            self.due = math.inf
+            self._action()

@@ -9,6 +9,8 @@ from typing import Protocol
 
 import trio
 
+from chaoslab.runtime.timers import Waiter
+
 
 class Sink(Protocol):
     """One direction of a connection. After `close` or `reset` it ignores all that it is given."""
@@ -36,18 +38,17 @@ class Inbox:
     def __init__(self) -> None:
         self._unread = bytearray()
         self._error: OSError | None = None
-        self._reader = trio.lowlevel.ParkingLot()
+        self._reader = Waiter()
         self.ended = False
 
     def feed(self, data: bytes) -> None:
         if not self.ended:
             self._unread += data
-            if self._reader:
-                self._reader.unpark_all()
+            self._reader.wake()
 
     def close(self) -> None:
         self.ended = True
-        self._reader.unpark_all()
+        self._reader.wake()
 
     def reset(self, error: OSError) -> None:
         if not self.ended:
@@ -64,8 +65,8 @@ class Inbox:
 
     async def wait_until_readable(self) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
-        while not self.readable:
-            await self._reader.park()
+        while not (self._unread or self.ended):
+            await self._reader.wait()
 
     async def receive(self) -> bytes:
         """All that has arrived, or b"" after a close. Bytes come before the error behind them."""

@@ -10,6 +10,7 @@ import trio
 import trio._core._run as trio_core
 
 from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.timers import TRIO_SCHEDULER
 
 Result = TypeVar("Result")
 
@@ -27,21 +28,21 @@ class _VirtualClock(trio.abc.Clock):
         self.scheduler = Scheduler(self.current_time)
 
     def start_clock(self) -> None:
-        pass
+        TRIO_SCHEDULER.set(self.scheduler)
 
     def current_time(self) -> float:
         return self._now
 
     def deadline_to_sleep_time(self, deadline: float) -> float:
-        runnable = trio_core.GLOBAL_RUN_CONTEXT.runner.runq
-        while not runnable:
-            due = self.scheduler.next_due()
-            if min(due, deadline) == math.inf:
+        runnable, scheduler = trio_core.GLOBAL_RUN_CONTEXT.runner.runq, self.scheduler
+        while not runnable and (due := scheduler.next_due()) <= deadline and due < math.inf:
+            if due > self._now:
+                self._now = due
+            scheduler.run_due()
+        if not runnable:
+            if deadline == math.inf:
                 return math.inf
-            self._now = max(self._now, min(due, deadline))
-            if deadline < due:
-                break
-            self.scheduler.run_due()
+            self._now = max(self._now, deadline)
         return 0.0
 
 

@@ -9,6 +9,7 @@ from chaoslab_server.model import QUEUED, STARTED, Job, JobEvent
 from chaoslab_server.saga import StepFailure
 from chaoslab_server.store.store import Store
 from chaoslab_server.store.tables import FailedAttempt
+from chaoslab_server.timers import Timers, Waiter
 
 
 class EventLog:
@@ -17,19 +18,23 @@ class EventLog:
     A waiter then reads at its own pace, so it needs no queue, and a slow one holds up nobody.
     """
 
-    def __init__(self, store: Store, now: Callable[[], float], batch_size: int) -> None:
+    def __init__(
+        self, store: Store, now: Callable[[], float], batch_size: int, timers: Timers
+    ) -> None:
         self.store = store
         self.batch_size = batch_size
         self._now = now
-        # Made by the first waiter and removed when set, so an ended job leaves nothing here.
-        self._next_event: defaultdict[str, trio.Event] = defaultdict(trio.Event)
+        self._timers = timers
+        # Made by the first waiter and removed when woken, so an ended job leaves nothing here.
+        self._next_event: defaultdict[str, set[Waiter]] = defaultdict(set)
         self._end: defaultdict[str, trio.Event] = defaultdict(trio.Event)
 
     def append(self, job: Job, event: JobEvent, last_failure: FailedAttempt | None = None) -> None:
         self.store.add_event(job, event, now=self._now(), last_failure=last_failure)
-        _wake(self._next_event, job.id)
-        if event.is_end:
-            _wake(self._end, job.id)
+        for waiter in self._next_event.pop(job.id, ()):
+            waiter.wake()
+        if event.is_end and job.id in self._end:
+            self._end.pop(job.id).set()
 
     def advance(self, job: Job, progress: float) -> None:
         """Log progress, unless it is a repeat or comes late, as a worker's report may."""
@@ -51,19 +56,19 @@ class EventLog:
             self.append(job, newest := STARTED)
         return newest
 
-    async def wait_for_event(self, job_id: str) -> None:
-        """Wait for the next event of a job that has not ended."""
-        await self._next_event[job_id].wait()
+    async def wait_for_event(self, job_id: str, seconds: float) -> None:
+        """Wait at most that long for the next event of a job that has not ended."""
+        waiters = self._next_event[job_id]
+        waiters.add(waiter := self._timers.waiter())
+        try:
+            await waiter.wait_until(self._timers.now() + seconds)
+        finally:
+            waiters.remove(waiter)
 
     async def wait_for_end(self, job_id: str) -> JobEvent:
         if not self.store.newest_event(job_id).is_end:
             await self._end[job_id].wait()
         return self.store.newest_event(job_id)
-
-
-def _wake(waiters: dict[str, trio.Event], job_id: str) -> None:
-    if (signal := waiters.pop(job_id, None)) is not None:
-        signal.set()
 
 
 class LogReader:
@@ -85,8 +90,7 @@ class LogReader:
         """The next batch, or an empty one if nothing happens for `wait` seconds."""
         events = self._unread()
         if not events and wait > 0:
-            with trio.move_on_after(wait):
-                await self._log.wait_for_event(self.job_id)
+            await self._log.wait_for_event(self.job_id, wait)
             events = self._unread()
         if events:
             self._cursor = events[-1].id

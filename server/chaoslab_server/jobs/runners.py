@@ -26,6 +26,7 @@ from chaoslab_server.settings import Settings
 from chaoslab_server.store.database import keep_trying
 from chaoslab_server.store.store import Store
 from chaoslab_server.store.tables import Callback, FailedAttempt
+from chaoslab_server.timers import Timers
 from chaoslab_server.work import Bench, try_work
 
 logger = logging.getLogger(__name__)
@@ -95,6 +96,7 @@ class EmbeddedPool:
     spawn: Spawn
     saga_for: SagaFor
     ledger: Ledger
+    timers: Timers
     _queue: deque[Job] = field(default_factory=deque, init=False)
     _workers: int = field(default=0, init=False)
 
@@ -149,8 +151,9 @@ class EmbeddedPool:
         # its last event.
         void = job.multi_step or (previous is not None and previous.newest_event == newest.id)
         done = 0 if void else job.seconds_until(newest)
-        bench = Bench(trio.current_time, trio.sleep_until, partial(self._report, job), self.ledger)
-        with trio.CancelScope() as limit:
+        sleep_until = self.timers.waiter().wait_until
+        bench = Bench(self.timers.now, sleep_until, partial(self._report, job), self.ledger)
+        with self.timers.time_limit() as limit:
             return await try_work(step, attempt, bench, partial(setattr, limit, "deadline"), done)
         return "timeout"
 

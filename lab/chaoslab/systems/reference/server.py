@@ -12,6 +12,7 @@ from chaoslab.plan.plan import random_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, MemoryStream, Sink
+from chaoslab.runtime.timers import TimeLimit, Waiter, trio_scheduler
 from chaoslab.systems.reference.asgi_call import AsgiCall
 from chaoslab.systems.reference.flaws import (
     FlawedWebhooks,
@@ -36,6 +37,7 @@ from chaoslab_server import Job, JobEvent, Settings, Store, create_app, hosted
 from chaoslab_server.ledger import LedgerMark, no_ledger
 from chaoslab_server.saga import SagaStep
 from chaoslab_server.signatures import new_secret
+from chaoslab_server.timers import Timers
 
 
 class ObservedServer:
@@ -132,6 +134,7 @@ class ObservedServer:
             fulfil=webhooks.fulfil,
             ledger=ledger if self._keeps_ledger else no_ledger,
             saga_for=sagas_with(self._flaws),
+            timers=Timers(trio_scheduler().now, Waiter, TimeLimit),
         )
         app = with_stream_flaws(webhooks.around(app), self._flaws)
         async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:

@@ -1,0 +1,98 @@
+"""Sleeps and time limits for tasks, kept by a scheduler.
+
+Trio's own cost several times as much, since each sleep is a cancel scope and ends in an exception.
+"""
+
+from types import TracebackType
+from typing import Self
+
+import trio
+from trio.lowlevel import Abort, RunVar, Task
+
+from chaoslab.runtime.scheduler import Alarm, Scheduler
+
+# The scheduler that goes by Trio's clock, in this run of Trio.
+TRIO_SCHEDULER = RunVar[Scheduler]("scheduler")
+
+
+def trio_scheduler() -> Scheduler:
+    """The virtual clock's scheduler. On any other clock, the first call starts one."""
+    try:
+        return TRIO_SCHEDULER.get()
+    except LookupError:
+        TRIO_SCHEDULER.set(scheduler := Scheduler(trio.lowlevel.current_clock().current_time))
+        trio.lowlevel.spawn_system_task(scheduler.run)
+        return scheduler
+
+
+class Waiter:
+    """Where one task at a time waits to be woken."""
+
+    __slots__ = ("_task",)
+
+    def __init__(self) -> None:
+        self._task: Task | None = None
+
+    def wake(self) -> None:
+        if (task := self._task) is not None:
+            self._task = None
+            trio.lowlevel.reschedule(task)
+
+    @trio.lowlevel.enable_ki_protection
+    async def wait(self) -> None:
+        assert self._task is None, "another task is waiting here"
+        self._task = trio.lowlevel.current_task()
+        await trio.lowlevel.wait_task_rescheduled(self._abort)
+
+    async def wait_until(self, deadline: float) -> None:
+        """Waits to be woken, or for that time on Trio's clock."""
+        timer = trio_scheduler().at(deadline, self.wake)
+        try:
+            await self.wait()
+        finally:
+            timer.cancel()
+        await trio.lowlevel.checkpoint_if_cancelled()  # as may have happened since it was woken
+
+    def _abort(self, raise_cancel: object) -> Abort:
+        self._task = None
+        return Abort.SUCCEEDED
+
+
+class TimeLimit:
+    """A cancel scope whose deadline is cheap to move."""
+
+    __slots__ = ("_alarm", "_now", "_scope")
+
+    def __init__(self) -> None:
+        scheduler, self._scope = trio_scheduler(), trio.CancelScope()
+        self._alarm, self._now = Alarm(scheduler, self._scope.cancel), scheduler.now
+
+    @property
+    def deadline(self) -> float:
+        return self._alarm.due
+
+    @deadline.setter
+    def deadline(self, deadline: float) -> None:
+        if deadline > self._now():
+            self._alarm.set(deadline)
+        else:
+            self._scope.cancel()
+
+    @property
+    def cancelled_caught(self) -> bool:
+        return self._scope.cancelled_caught
+
+    @trio.lowlevel.enable_ki_protection
+    def __enter__(self) -> Self:
+        self._scope.__enter__()
+        return self
+
+    @trio.lowlevel.enable_ki_protection
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        self._alarm.cancel()
+        return self._scope.__exit__(kind, error, traceback)

@@ -1,0 +1,75 @@
+"""The scheduler's sleeps and time limits, on the virtual clock and on one of Trio's own."""
+
+import math
+
+import pytest
+import trio
+from trio.testing import MockClock
+
+from chaoslab.runtime.scheduler import Alarm
+from chaoslab.runtime.timers import TimeLimit, Waiter, trio_scheduler
+from chaoslab.runtime.virtual_clock import run_seeded
+
+
+@pytest.fixture(params=["virtual", "trio"])
+def run(request):
+    if request.param == "virtual":
+        return lambda main: run_seeded(lambda scheduler: main(), 1)
+    return lambda main: trio.run(main, clock=MockClock(autojump_threshold=0))
+
+
+@pytest.mark.parametrize(
+    ("moves", "rings"),
+    [([9], [9]), ([3], [3]), ([math.inf], []), ([math.inf, 7], [7]), ([9, 2], [2])],
+)
+def test_an_alarm_rings_once_at_the_time_last_set(run, moves, rings):
+    heard = []
+
+    async def main():
+        alarm = Alarm(trio_scheduler(), lambda: heard.append(trio.current_time()))
+        alarm.set(5)
+        await trio.sleep(1)
+        for due in moves:
+            alarm.set(due)
+        await trio.sleep(20)
+
+    run(main)
+    assert heard == rings
+
+
+def test_a_wait_that_was_cut_short_does_not_end_the_next(run):
+    async def main():
+        waiter = Waiter()
+        trio_scheduler().at(1, waiter.wake)
+        await waiter.wait_until(5)
+        woken_at = trio.current_time()
+        with trio.move_on_at(2):
+            await waiter.wait_until(6)
+        await waiter.wait_until(8)
+        return woken_at, trio.current_time()
+
+    assert run(main) == (1, 8)
+
+
+def test_a_task_cancelled_as_its_sleep_ends_goes_no_further(run):
+    async def main():
+        waiter = Waiter()
+        with trio.CancelScope() as scope:
+            trio_scheduler().at(1, lambda: (waiter.wake(), scope.cancel()))
+            await waiter.wait_until(1)
+        return scope.cancelled_caught
+
+    assert run(main)
+
+
+@pytest.mark.parametrize("deadline", [1, 2, 9])
+def test_a_time_limit_follows_its_deadline(run, deadline):
+    async def main():
+        with TimeLimit() as limit:
+            limit.deadline = 5
+            await trio.sleep(1)
+            limit.deadline = deadline
+            await trio.sleep_forever()
+        return limit.cancelled_caught, trio.current_time()
+
+    assert run(main) == (True, deadline)
