@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from chaoslab_guest import scheduler
+from chaoslab_guest import guards, scheduler
 
 Message = list[Any]
 
@@ -28,7 +28,7 @@ class Guest:
         self.number, self.seed, self.options = number, seed, options
         self.now = 0.0  # its monotonic time
         self.wall = 0.0  # seconds since the epoch of the run
-        self.reads = 0  # of its finer clocks, at this instant
+        self.ticks = 0  # the microseconds by which reading has put its finer clocks ahead
         self.entropy = random.Random(f"{seed} entropy")  # stands in for the system's
         self.random = random.Random(f"{seed} random")  # the random module's own generator
         self.numbers = itertools.count()  # that its objects hash by
@@ -37,7 +37,10 @@ class Guest:
         self.network: Any = None  # its `transport.Network`, made on first use
         self.outbox: list[Message] = []
         # By kind of message. They run between threads, so they must not block.
-        self.handlers: dict[str, Callable[..., object]] = {"slow": self._slow_down}
+        self.handlers: dict[str, Callable[..., object]] = {
+            "slow": self._slow_down,
+            "locate": guards.stop_in_own_code,
+        }
         self.waiting: list[Message] = []  # for a handler to be set
 
     def send(self, message: Message) -> None:
@@ -56,10 +59,13 @@ class Guest:
 
     def _slow_down(self, seconds: float) -> None:
         self.threads.slowness = seconds
+        # So that spells at other times draw other delays, and a hunt meets many orders of events.
+        self.threads.random.seed(f"{self.seed} slow at {self.now:.6f}")
 
 
 guest = Guest(-1, "", {})  # the one that runs; before the first step, a stand-in
 epoch = 1_767_225_600.0  # Unix time at 0 s, until the lab says
+before_step: list[Callable[[], None]] = []
 after_step: list[Callable[[], None]] = []
 
 _guests: dict[int, Guest] = {}
@@ -149,10 +155,11 @@ def _take_step() -> "scheduler.Threads":
         if body := _body:
             new.threads.spawn(lambda: body(new))
     guest = _guests[number]
-    if wall != guest.wall:
-        guest.reads = 0
+    guest.ticks = max(0, guest.ticks - int((now - guest.now) * 1e6))
     guest.now = guest.threads.now = now
     guest.wall = wall
+    for hook in before_step:
+        hook()
     if ["kill"] in messages:
         guest.threads.kill()
         guest.waiting.clear()

@@ -59,7 +59,7 @@ class Guest:
         self._wake = Timer()
         self._paused = False
         self._over = trio.Event()
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
         self.after_step: Callable[[], None] = lambda: None
         self.post("start", seed, dict(options or {}))
 
@@ -119,6 +119,20 @@ class Guest:
             if at < math.inf:
                 self._wake = self._scheduler.after(max(0.0, at - now), self._step)
 
+    def catch_up(self) -> None:
+        """Takes at once the step that its messages of this instant are waiting for."""
+        if self._unsent and self._wake.pending:
+            self._wake.cancel()
+            self._step()
+
+    def kill(self) -> None:
+        """Ends one guest of a process that goes on. None of its code runs again."""
+        if not self._over.is_set():
+            self._wake.cancel()
+            self._unsent = [["kill"]]
+            self._step()
+        self.end()
+
     def end(self) -> None:
         """Steps it no more, and closes its connections, as the system does for a dead process."""
         self._halt()
@@ -145,7 +159,7 @@ class Guest:
             self.after_step()
             for kind, *arguments in answers:
                 self._handlers[kind](*arguments)
-        except (UsageError, LabError) as error:
+        except (UsageError, LabError, KeyboardInterrupt) as error:
             self._failure = error
             self._halt()
         self.follow_clock()

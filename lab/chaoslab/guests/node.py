@@ -26,6 +26,7 @@ _FLAGS = (
     "--disable-wasm-trap-handler",
     # V8's cache would keep every ES module, and with it every killed copy.
     "--no-compilation-cache",
+    "--trace-sigint",  # to say where a client spins
     "--max-old-space-size=2048",
     "--max-semi-space-size=16",
 )
@@ -52,6 +53,13 @@ def environment() -> dict[str, str]:
     kept = {name: text for name, text in os.environ.items() if not _LEFT_OUT.fullmatch(name)}
     # The package `ws` would load its optional native addons, which are refused.
     return {"TZ": "UTC", **kept, "WS_NO_BUFFER_UTIL": "1", "WS_NO_UTF_8_VALIDATE": "1"}
+
+
+def users_frames(printed: str) -> str:
+    """The frames of the user's code, from the stack that Node prints when it is interrupted."""
+    frames = re.findall(r"^ +at .*:\d+:\d+\)?$", printed, re.MULTILINE)
+    own = (str(_MAIN.parent), _MAIN.parent.as_uri(), "(node:", "at node:")
+    return "\n".join(frame for frame in frames if not any(part in frame for part in own))
 
 
 @cache

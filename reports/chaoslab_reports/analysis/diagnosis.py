@@ -35,6 +35,7 @@ DelayKind = Literal[
     "turned-away",  # tries that no retry could mend, and the pauses after them
     "backoff",
     "idle",
+    "not-told",  # a target's stream stayed open and alive, long after the job's end
     "under-way",  # on a live connection that lost nothing
     "unknown",
 ]
@@ -49,6 +50,8 @@ HarmKind = Literal[
     "forgotten",
     "forged-webhook",
     "false-end",
+    "misreported",  # by a user's client, which the lab cannot see into
+    "crashed",
     "not-resumed",
     "quick-retries",  # these two made a storm
     "quick-polls",
@@ -56,9 +59,9 @@ HarmKind = Literal[
     "unexplained",
 ]
 # Why an idempotency key did not stop a duplicate.
-KeyFailure = Literal["none", "new", "not-saved", "not-honoured", "unknown"]
+KeyFailure = Literal["none", "new", "not-saved", "not-honoured", "raced", "unknown"]
 # How much the history holds: "old" is from before connections and packets were recorded.
-Evidence = Literal["full", "old", "real-app"]
+Evidence = Literal["full", "old", "real-app", "client"]
 
 STREAM_ROUTES = ("events", "poll", "socket")
 DEAD: tuple[DelayKind, ...] = (
@@ -73,6 +76,8 @@ _EXCUSED = ("away", "cut-off")  # no patience is spent meanwhile
 # No history records these, so a test holds them to the lab's faults and to the clients.
 _KILL = "kill"
 _WORTH_RETRYING = ("408", "409", "425", "429")
+_DELAYING = ("network", "backlog")
+_TOLD_WITHIN_S = 5.0
 _SAME_MOMENT_S = 0.05
 _TELLING_SHARE = 0.25  # of the patience; less does not explain why a real app ran out of it
 
@@ -128,7 +133,14 @@ class Case:
     @property
     def evidence(self) -> Evidence:
         start = self.history.start
-        return "real-app" if start.real_app else "full" if start.safeguards else "old"
+        if start.real_app or start.client:
+            return "real-app" if start.real_app else "client"
+        return "full" if start.safeguards else "old"
+
+    @property
+    def sees_network(self) -> bool:
+        """Whether each of its requests is recorded, with what befell its connection."""
+        return self.evidence in ("full", "client")
 
     @property
     def attempts(self) -> list[h.Attempted]:
@@ -251,9 +263,22 @@ def _pieces(case: Case, until: float) -> Iterator[Cause]:
                 held.started_at <= made <= at < ended for made, ended in others
             ):
                 cause = replace(cause, kind="other-job")
+            elif cause.kind == "under-way" and _was_not_told(case, held, ended_at):
+                cause = replace(cause, kind="not-told")
         else:
             cause = between_attempts(at, last, more=bool(waiting))
         yield replace(cause, spans=((start, end),))
+
+
+def _was_not_told(case: Case, attempt: h.Attempted, ended_at: float) -> bool:
+    """Whether a subscription waited on for an end that nothing of the lab's was holding up."""
+    start, since = case.history.start, max(ended_at, attempt.started_at)
+    if not start.on_target or attempt.route not in STREAM_ROUTES:
+        return False
+    delayed_until = max((w.end for w in case.windows if w.began.kind in _DELAYING), default=0.0)
+    keys = set(start.settings or ()) - {"network.http"}
+    is_plain_path = not any(key.startswith(("network.", "proxy.")) for key in keys)
+    return is_plain_path and attempt.at - max(since, delayed_until) > _TOLD_WITHIN_S
 
 
 def _under(case: Case, attempt: h.Attempted, at: float) -> Cause:
@@ -266,7 +291,7 @@ def _under(case: Case, attempt: h.Attempted, at: float) -> Cause:
         return Cause("lost-packets", attempts=(attempt,))
     if is_turned_away(attempt):
         return Cause("turned-away", attempts=(attempt,))
-    return Cause("under-way" if case.evidence == "full" else "unknown", attempts=(attempt,))
+    return Cause("under-way" if case.sees_network else "unknown", attempts=(attempt,))
 
 
 def _dead_kind(attempt: h.Attempted, dead: h.DeadConnection) -> DelayKind:
@@ -278,7 +303,7 @@ def _dead_kind(attempt: h.Attempted, dead: h.DeadConnection) -> DelayKind:
         return "dead-until-watchdog" if attempt.route in STREAM_ROUTES else "dead-until-timeout"
     if attempt.result == STILL_WAITING:
         return "dead-unnoticed"
-    return "dead-until-left" if attempt.ok else "dead-until-stack"
+    return "dead-until-left" if attempt.ok or attempt.result == h.ABANDONED else "dead-until-stack"
 
 
 def _of_harms(case: Case, pieces: Sequence[Cause]) -> Iterator[Cause]:
@@ -287,6 +312,8 @@ def _of_harms(case: Case, pieces: Sequence[Cause]) -> Iterator[Cause]:
             found = list(_of_duplicates(case))
         elif harm in ("missed", "lost", "wrong", "refused"):
             found = _of_outcome(case, pieces)
+        elif harm == "crashed":
+            found = [Cause("crashed")]
         elif harm == "garbled":
             found = [_of_messages(case)]
         elif harm == "storming":
@@ -317,7 +344,9 @@ def _of_outcome(case: Case, pieces: Sequence[Cause]) -> list[Cause]:
         and (e.job, e.says, e.forged, e.accepted) == (shown.job, shown.state, True, True)
         for e in case.events
     )
-    return [Cause("forged-webhook" if forged else "false-end")]
+    if forged:
+        return [Cause("forged-webhook")]
+    return [Cause("misreported" if case.evidence == "client" else "false-end")]
 
 
 def _after_failure(case: Case, kind: HarmKind, attempt: h.Attempted | None) -> Cause:
@@ -355,8 +384,11 @@ def _of_duplicates(case: Case) -> Iterator[Cause]:
     jobs, repeats = case.record.jobs, sorted(_repeats(case), key=lambda pair: pair[0])
     if case.operation.jobs_created > len(jobs):
         # Work was counted that no job of its own accounts for. On a target, a submit may hide one.
-        ours = not case.history.start.on_target or (case.evidence == "full" and not repeats)
-        yield Cause("server-repeated" if ours else "repeat-unknown")
+        ours = not case.history.start.on_target or (case.sees_network and not repeats)
+        if repeats and not ours and _key_failure(case, (0.0, math.inf)) == "raced":
+            yield replace(repeats[0][1], key="raced")
+        else:
+            yield Cause("server-repeated" if ours else "repeat-unknown")
     found: dict[object, Cause] = {}
     for number, job in enumerate(jobs[1:], 1):
         sent = [cause for at, cause in repeats if at <= job.created_at]
@@ -364,13 +396,28 @@ def _of_duplicates(case: Case) -> Iterator[Cause]:
             span = (jobs[0].created_at, job.created_at)
             cause = replace(sent[-1], spans=(span,), key=_key_failure(case, span))
         else:
-            cause = Cause("server-repeated" if case.evidence == "full" else "repeat-unknown")
+            cause = Cause("server-repeated" if case.sees_network else "repeat-unknown")
         found.setdefault((cause.kind, cause.key), cause)
     yield from found.values()
 
 
 def _key_failure(case: Case, between: Span) -> KeyFailure:
+    failure = _as_keyed(case, between)
+    return "raced" if failure == "not-honoured" and _were_served_together(case) else failure
+
+
+def _were_served_together(case: Case) -> bool:
+    """Whether a target had all of the operation's submits at once, and answered them all."""
+    sent = [e.at for e in case.events if isinstance(e, h.SubmitForwarded)]
+    answered = [answer.at for answer in case.record.answers]
+    return 1 < len(sent) == len(answered) and max(sent) <= min(answered)
+
+
+def _as_keyed(case: Case, between: Span) -> KeyFailure:
     on = case.safeguards
+    if case.evidence == "client":
+        read = (e for e in case.events if isinstance(e, h.SubmitRead) and e.at <= between[1])
+        return _as_sent([each.key for each in read])
     if case.evidence != "full":
         return "unknown"
     if not on.get("idempotency_key"):
@@ -379,6 +426,15 @@ def _key_failure(case: Case, between: Span) -> KeyFailure:
         return "new"
     killed = any(kill.began.at <= between[1] for kill in case.kills)
     return "not-saved" if killed and not on["persist"] else "not-honoured"
+
+
+def _as_sent(keys: list[int | None]) -> KeyFailure:
+    """Why submits with these keys made two jobs. No key is recorded where none could be found."""
+    if not keys:
+        return "unknown"
+    if not any(keys):
+        return "none"
+    return "not-honoured" if len(set(keys)) == 1 else "new"
 
 
 def _of_storm(case: Case) -> Cause:

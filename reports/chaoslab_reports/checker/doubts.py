@@ -14,6 +14,8 @@ from chaoslab_reports.history.events import BY_HAND, OLD_PROXY, FaultTraits, Rea
 from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
 
+COUNT_WOULD_SETTLE = "an [executions] route would settle it"
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -42,7 +44,7 @@ def doubts_of(history: HistoryIndex, operations: list[Operation]) -> list[Doubt]
     if history.start.real_app:
         found = [*_of_real_app(history, operations), *found]
     else:
-        found += _of_faults(history, operations)
+        found += [*_of_client(history), *_of_faults(history, operations)]
         if not history.start.on_target:
             return found
         found += [*_of_submits(history), *_of_target(history, operations)]
@@ -99,6 +101,22 @@ def _of_faults(history: HistoryIndex, operations: list[Operation]) -> Iterator[D
         yield Doubt(reason, idle_fault=True)
 
 
+def _of_client(history: HistoryIndex) -> Iterator[Doubt]:
+    """Doubts about a user's own client."""
+    start = history.start
+    if start.client and not any(each.ends_shown for each in history.operations.values()):
+        yield Doubt(
+            f"{start.client} never showed an end: call `device.show` with the operation and "
+            '"completed", "failed" or "error"'
+        )
+    spoken = {each.http for each in history.stacks_used if not each.websocket}
+    if start.asked_protocol and (others := spoken - {start.asked_protocol}):
+        yield Doubt(
+            f"the scenario is about HTTP/{start.asked_protocol}, but {start.client} spoke "
+            f"HTTP/{min(others)}. Its address has no TLS, so HTTP/2 needs prior knowledge"
+        )
+
+
 def _of_real_app(history: HistoryIndex, operations: list[Operation]) -> Iterator[Doubt]:
     if not history.requests:
         yield Doubt("no request came: point the app at the proxy's address")
@@ -143,7 +161,7 @@ def _of_submits(history: HistoryIndex) -> Iterator[Doubt]:
         return
     uncounted = [each for each in history.operations.values() if each.executions is None]
     could_count = not (history.counts_executions or history.start.real_app)
-    remedy = "; an [executions] route would settle it" * could_count
+    remedy = f"; {COUNT_WOULD_SETTLE}" * could_count
     if unexplained := sum(each.unexplained_submits for each in uncounted):
         yield Doubt(
             f"{unexplained:,} of the submits that were sent to the target got a 5xx, no answer "

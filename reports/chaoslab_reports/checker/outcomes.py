@@ -60,6 +60,7 @@ class Operation:
     may_be_late: bool  # it was shown, but its job's end is not dated closely enough to say in time
     failed_by_fault: bool = False
     harmless_repeats: bool = False
+    crashes: int = 0  # of a user's client
     harms: tuple[str, ...] = ()  # the word of each `Harm` that befell it
     # The rest is for a real app. Jobs are named by their IDs.
     suspected_duplicates: int = 0
@@ -126,6 +127,8 @@ def _judge(
     shown_at = operation.ends_shown[0].at if operation.ends_shown else None
     fetches = tuple((j.id, judge_fetch(j, patience, history)) for j in operation.jobs if real_app)
     outcome = _as_fetched(operation, fetches) if real_app else _as_shown(operation, job, patience)
+    if history.start.client:
+        outcome = _as_named(outcome, operation, history)
     if done_at is None or real_app:
         notice = None
     elif shown_at is None or outcome == "wrong":
@@ -144,6 +147,8 @@ def _judge(
         elif shown_at > healed_at:
             recovery = shown_at - healed_at
     made, seen = _progress(operation, job, away, history.end)
+    if history.start.client and not history.shows_progress:
+        made = 0  # it need not report progress, so none is not known to be unseen
     wait = math.inf
     if shown_at is not None and outcome in ("shown", "missed"):
         wait = time_outside(operation.tap.at, shown_at, away)
@@ -183,6 +188,7 @@ def _judge(
         failed_jobs=sum(each.state == "failed" for each in wanted),
         may_be_late=outcome == "shown" and job is not None and patience.may_be_late(job, shown_at),
         harmless_repeats=harmless,
+        crashes=len(operation.crashes),
         suspected_duplicates=0 if harmless else suspected,
         fetches=fetches,
     )
@@ -294,6 +300,19 @@ def _as_shown(operation: OperationRecord, job: JobRecord | None, patience: Patie
     if shown and any(_agrees(shown, made) for made in operation.jobs):
         return "shown"
     return "lost" if job.forgotten else "undecided"
+
+
+def _as_named(outcome: Outcome, operation: OperationRecord, history: HistoryIndex) -> Outcome:
+    """The outcome of a user's client, given which job it says that each end is of."""
+    for shown in (each for each in operation.ends_shown if each.job):
+        # A target's file may take a whole URL for the ID, of which the client shows a part.
+        named = [job for job in operation.jobs if shown.job in (job.id, *job.id.split("/"))]
+        unseen = history.start.on_target and operation.unexplained_submits
+        if not named and unseen and shown.job not in history.jobs:
+            return "undecided"  # it may have looked up a job that the gateway never saw
+        if outcome != "undecided" and (not named or _contradicts(shown, named)):
+            return "wrong"
+    return outcome
 
 
 def _agrees(shown: EndShown, job: JobRecord) -> bool:

@@ -4,6 +4,7 @@ import gzip
 import os
 import re
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -167,10 +168,11 @@ def test_every_kind_of_timer_waits_on_virtual_time(tapped):
 
 def test_only_the_wall_clock_moves_during_a_suspension(tapped):
     copy = tapped("""say([Date.now(), +new Date(), Date.parse(Date()), performance.now(),
-        Number(process.hrtime.bigint()) / 1e6, process.hrtime([1, 5e8]), +new Date(5)]);""")
+        Number(process.hrtime.bigint()) / 1e6, process.hrtime([1, 5e8]), +new Date(5),
+        performance.measure("since launch").duration]);""")
     copy.now, copy.away = 2, 3600
     wall = (EPOCH + 3602) * 1000
-    assert copy.tap().said[1] == [wall, wall, wall, 2000, 2000, [0, 5e8], 5]
+    assert copy.tap().said[1] == [wall, wall, wall, 2000, 2000, [0, 5e8], 5, 2000]
 
 
 def test_random_numbers_come_from_the_seed_alone(process_of):
@@ -195,6 +197,7 @@ def test_work_on_other_threads_ends_in_its_step_and_in_the_order_of_the_calls(ta
         crypto.subtle.digest("SHA-256", new Uint8Array(1)).then(() => say("digest"));
         fs.promises.readFile(import.meta.filename).then(() => say("read"));
         fs.stat("missing", (error) => say(error.code));
+        fs.realpath(import.meta.filename, () => say("made of other calls"));
         zlib.brotliCompress("a", () => say("brotli"));
         zlib.gunzip("not gzip", (error) => say(error.code));
         import("node:os").then(() => say("import"));
@@ -205,8 +208,8 @@ def test_work_on_other_threads_ends_in_its_step_and_in_the_order_of_the_calls(ta
         port2.postMessage("port");""",
         'import { pbkdf2 } from "crypto"; import fs from "fs"; import zlib from "zlib";',
     )
-    assert set(copy.said[:-4]) == {"brotli", "Z_DATA_ERROR", "import", "wasm", "blob", "port"}
-    assert copy.said[-4:] == ["slow", "digest", "read", "ENOENT"]
+    assert set(copy.said[:-5]) == {"brotli", "Z_DATA_ERROR", "import", "wasm", "blob", "port"}
+    assert copy.said[-5:] == ["slow", "digest", "read", "ENOENT", "made of other calls"]
 
 
 def test_copies_share_no_modules_globals_or_connections(process_of):
@@ -280,6 +283,41 @@ def test_killed_copies_are_freed(process_of):
     assert Copy(process, 100).step(["came_back"]).said[0] < 400e6
 
 
+PROCESS_ID = 'import fs from "fs"; const pid = fs.readlinkSync("/proc/self");'
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize(
+    ("leaves", "is_reused"),
+    [
+        ("globalThis.left = 1;", True),
+        ("process.left = 1;", False),
+        ("Array.prototype.left = 1;", False),
+        ("process.stdout.left = 1;", False),
+    ],
+)
+def test_the_next_run_gets_the_process_only_if_it_is_as_good_as_new(process_of, leaves, is_reused):
+    found = "globalThis.left ?? [].left ?? process.left ?? process.stdout.left ?? Math.random()"
+    copies = []
+    for edit in "ab":
+        on_tap = f"say({found}); {leaves} console.log(pid, '{edit}'); await fetch(url);"
+        copies.append(Copy(process_of(client(on_tap, PROCESS_ID))).tap().accept())
+        copies[-1].process.kill()
+    assert copies[0].messages == copies[1].messages
+    (first, a), (second, b) = (copy.output.split() for copy in copies)
+    assert (first == second, a, b) == (is_reused, "a", "b")
+
+
+@pytest.mark.parametrize(
+    ("spin", "where"),
+    [("for (;;);", r"It was at:\n +at .*client\.mjs:\d"), ("for (;;) await null;", "")],
+)
+def test_a_client_that_spins_is_stopped(monkeypatch, tapped, spin, where):
+    monkeypatch.setenv("CHAOSLAB_CODE_LIMITS", "0.05")
+    with pytest.raises(UsageError, match=rf"(?s)client\.mjs spins.*{where}"):
+        tapped(spin)
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -306,6 +344,7 @@ def test_an_error_that_nothing_catches_is_reported_with_its_line(tapped, code):
         ('require("child_process").execSync("true")', 'child_process.execSync("true")'),
         ('new (require("worker_threads").Worker)("", { eval: true })', "worker_threads.Worker"),
         ('await require("fs/promises").writeFile("saved", "")', "changed the file saved"),
+        ('require("diagnostics_channel").subscribe("a", say)', "diagnostics_channel.subscribe"),
         ("process.exit(0)", "process.exit(0)"),
     ],
 )
@@ -342,8 +381,8 @@ def test_a_missing_or_old_node_says_what_is_needed(tmp_path, monkeypatch):
     program = Program("client", str(tmp_path / "client.js"), tmp_path)
     monkeypatch.setenv("PATH", os.fspath(tmp_path))
     with pytest.raises(UsageError, match=r"needs Node 20\.18 or newer, and there is no `node`"):
-        GuestProcess(program, tmp_path)
+        GuestProcess(program, tmp_path).step(0, 0, 0, [])
     (tmp_path / "node").write_text("#!/bin/sh\necho v18.19.0\n")
     (tmp_path / "node").chmod(0o755)
     with pytest.raises(UsageError, match=r"needs Node 20\.18 or newer, but .* v18\.19\.0"):
-        GuestProcess(program, tmp_path)
+        GuestProcess(program, tmp_path).step(0, 0, 0, [])

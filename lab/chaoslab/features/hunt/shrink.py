@@ -8,32 +8,42 @@ from typing import Any
 from chaoslab.config.times import Range
 from chaoslab.faults.record import Fault, plainer_times
 from chaoslab.features.hunt.draw import ALL_CHOICES, Choices, with_key
-from chaoslab.features.hunt.trial import REPLAY_SEED, Trial, try_schedule
+from chaoslab.features.hunt.server import REFERENCE, REPLAY_SEED, Server
+from chaoslab.features.hunt.trial import Trial, try_schedule
 from chaoslab.plan.plan import make_plan
 from chaoslab.scenario.model import STACK_KEYS, DeviceSettings, JobSettings, Scenario
+from chaoslab.scenario.write import changed_keys
 
 
-def shrink(trial: Trial, choices: Choices = ALL_CHOICES) -> Trial:
+def shrink(trial: Trial, choices: Choices = ALL_CHOICES, server: Server = REFERENCE) -> Trial:
     """The plainest schedule that still does harm. None is tried twice, so this ends.
 
-    Harm that has a remedy never shrinks into harm that has none, nor the other way round.
+    Harm never shrinks into what is counted apart, nor the other way round.
     """
     tried = set()
     while True:
         for schedule in _plainer(trial, choices):
-            key = schedule.devices, schedule.job, schedule.faults, schedule.network
+            key: object = schedule.devices, schedule.job, schedule.faults, schedule.network
+            if server.target:
+                # It decides what its jobs are like. Its runs cost more, so no step is tried twice.
+                schedule = replace(schedule, job=trial.schedule.job)
+                key = _keys(schedule) ^ _keys(trial.schedule)
             if key in tried:
                 continue
             tried.add(key)
             can_hit = all(f.type.can_hit(*schedule.devices.kinds()) for f in schedule.faults)
             if schedule == trial.schedule or not can_hit:
                 continue
-            other = try_schedule(schedule)
-            if other.harmed and other.no_remedy == trial.no_remedy:
+            other = try_schedule(schedule, server)
+            if other.harmed and other.apart == trial.apart:
                 trial = other
                 break
         else:
             return trial
+
+
+def _keys(schedule: Scenario) -> frozenset[tuple[str, object]]:
+    return frozenset(changed_keys(schedule, schedule.compare[0]).items())
 
 
 def _plainer(trial: Trial, choices: Choices) -> Iterator[Scenario]:

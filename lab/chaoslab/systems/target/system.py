@@ -1,7 +1,7 @@
 """A target as the `System` of a run: its gateway, and all that the lab learns of its jobs."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 
 import msgspec
@@ -56,7 +56,7 @@ class TargetSystem(System):
         )
 
     async def start(self, nursery: trio.Nursery) -> None:
-        self._tracker = tracker = self._new_tracker(nursery)
+        self._tracker = tracker = self._new_tracker(nursery, _longest_pause(self._spec))
         origin_of, balancer = partial(_origin_of, self._target), Balancer(self._target)
 
         def dial(device: int, request: RequestHead, incoming: Sink) -> Sink:
@@ -85,6 +85,10 @@ class TargetSystem(System):
         )
         self.gateway = Gateway(self._spec.scenario.proxy, upstream, self._scheduler, self._recorder)
 
+    def slowed(self, delay: float) -> AbstractContextManager[None]:
+        is_app = isinstance(self.server, AppDeployment)
+        return running_app().slowed(delay) if is_app else super().slowed(delay)
+
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
         """The history of a run that is over, with what became of the jobs, and with no secret."""
         start, *events, end = history
@@ -102,6 +106,16 @@ class TargetSystem(System):
         )
         events = sorted([*events, *found], key=lambda event: event.at)
         return [start, *(redacted(event, self._target.redact) for event in events), end]
+
+
+def _longest_pause(spec: RunSpec) -> float:
+    """How seldom the lab may ask about a job that is not yet due.
+
+    Its questions are most of what an app's run costs. A run that only asks whether apps recover
+    from its faults can do with dating an early end to a tenth of its patience.
+    """
+    is_about_recovery = spec.target and spec.target.app and spec.scenario.patience_after_faults
+    return spec.scenario.patience / 10 if is_about_recovery else 0.0
 
 
 def _origin_of(target: Target, request: RequestHead) -> str:
