@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
+
 JobStatus = Literal["queued", "processing", "completed", "failed"]
 Poison = Literal["crash", "hang"]
 StepName = Literal["reserve", "charge", "ship"]
@@ -11,8 +13,7 @@ StepName = Literal["reserve", "charge", "ship"]
 POOL = "pool"
 
 
-@dataclass(frozen=True, slots=True)
-class JobEvent:
+class JobEvent(msgspec.Struct, frozen=True):
     """One entry in a job's log. IDs count from 1, without gaps."""
 
     id: int
@@ -27,8 +28,9 @@ class JobEvent:
         """The event that a report makes after this one, or None if it is a repeat or too late."""
         if self.is_end or (status == "processing" and progress <= self.progress):
             return None
-        final = {"completed": 1, "failed": self.progress}
-        return JobEvent(self.id + 1, status, final.get(status, progress))
+        if status in ("completed", "failed"):
+            progress = 1 if status == "completed" else self.progress
+        return JobEvent(self.id + 1, status, progress)
 
 
 QUEUED = JobEvent(1, "queued", 0)

@@ -85,8 +85,9 @@ class Access:
     def job(self, job_id: str, request: BaseRequestWebsocket, *, by_token: bool = True) -> Job:
         """The caller's job. Someone else's is answered just as one that does not exist."""
         job = self.store.job(job_id)
-        token = request.args.get("token", "") if by_token else ""
-        if job is not None and (job.owner is None or _matches(token, job.token)):
+        if job is not None and job.owner is None:
+            return job
+        if job is not None and by_token and _matches(request.args.get("token", ""), job.token):
             return job
         # Also asked for an unknown job: if `account` refuses, that must not tell the two apart.
         caller = self.owner(request)

@@ -1,11 +1,11 @@
 """The JSON that the server reads and sends, and the cursors in a request."""
 
-import json
 import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import TypeVar
 
+import msgspec
 import trio
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import from_json
@@ -20,7 +20,9 @@ _CURSOR = re.compile(r"[0-9]{1,18}")
 
 Model = TypeVar("Model", bound=BaseModel)
 
-encode = json.JSONEncoder(separators=(",", ":")).encode
+
+def encode(document: Mapping[str, object]) -> str:
+    return msgspec.json.encode(document).decode()
 
 
 class StrictModel(BaseModel):

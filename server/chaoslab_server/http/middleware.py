@@ -14,6 +14,7 @@ from hypercorn.typing import (
     Scope,
     WebsocketScope,
 )
+from quart.typing import ResponseTypes
 from quart_trio import QuartTrio
 from quart_trio.asgi import TrioASGIHTTPConnection
 
@@ -64,10 +65,14 @@ class HttpConnection(TrioASGIHTTPConnection):
         if WHOLE_REQUEST not in self.scope["extensions"]:
             await super().__call__(receive, send)
             return
+        await self._send_response(send, await self._answer(receive, send))
+
+    async def _answer(self, receive: ASGIReceiveCallable, send: ASGISendCallable) -> ResponseTypes:
+        """The response. A stream then goes on without its request in memory."""
         request, message = self._create_request_from_scope(send), await receive()
         assert message["type"] == "http.request"
         request.body.set_result(message["body"])
-        await self._send_response(send, await self.app.handle_request(request))
+        return await self.app.handle_request(request)
 
 
 @dataclass

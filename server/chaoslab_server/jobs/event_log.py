@@ -23,6 +23,7 @@ class EventLog:
     ) -> None:
         self.store = store
         self.batch_size = batch_size
+        self.appended = 0  # events of any job, since the server started
         self._now = now
         self._timers = timers
         # Made by the first waiter and removed when woken, so an ended job leaves nothing here.
@@ -31,6 +32,7 @@ class EventLog:
 
     def append(self, job: Job, event: JobEvent, last_failure: FailedAttempt | None = None) -> None:
         self.store.add_event(job, event, now=self._now(), last_failure=last_failure)
+        self.appended += 1
         for waiter in self._next_event.pop(job.id, ()):
             waiter.wake()
         if event.is_end and job.id in self._end:
@@ -82,13 +84,14 @@ class LogReader:
         self.job_id = job.id
         self.ended = False
         self._log = log
+        self._caught_up_at: int | None = None  # the log's `appended` when nothing was left to read
         newest = log.store.newest_event(job.id)
         furthest = newest.id - 1 if newest.is_end else newest.id
         self._cursor = furthest if after is None else min(after, furthest)
 
     async def read(self, wait: float) -> list[JobEvent]:
         """The next batch, or an empty one if nothing happens for `wait` seconds."""
-        events = self._unread()
+        events = [] if self._caught_up_at == self._log.appended else self._unread()
         if not events and wait > 0:
             await self._log.wait_for_event(self.job_id, wait)
             events = self._unread()
@@ -98,4 +101,7 @@ class LogReader:
         return events
 
     def _unread(self) -> list[JobEvent]:
-        return self._log.store.events(self.job_id, after=self._cursor, limit=self._log.batch_size)
+        log = self._log
+        events = log.store.events(self.job_id, after=self._cursor, limit=log.batch_size)
+        self._caught_up_at = log.appended if len(events) < log.batch_size else None
+        return events
