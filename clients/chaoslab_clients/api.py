@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
+import msgspec
+
 from chaoslab_clients.http.client import Account
 from chaoslab_clients.http.messages import Request, Response, is_event_stream
 from chaoslab_clients.http.sse import EventParser, ServerEvent, SseParser
@@ -35,8 +37,7 @@ class JobHandle:
     cursor: str | None = None  # the first that it had, where a stream opens only by one
 
 
-@dataclass(frozen=True)
-class JobUpdate:
+class JobUpdate(msgspec.Struct, frozen=True):
     """News of a job. `cursor` is where to resume after it."""
 
     end: EndState | None

@@ -133,8 +133,9 @@ class ReferenceApi(JobApi):
 
 
 def _get(job: JobHandle, route: str, headers: dict[str, str], **parameters: str | None) -> Request:
-    query = urlencode({name: value for name, value in parameters.items() if value})
-    return Request("GET", ORIGIN, f"/jobs/{quote(job.id)}{route}{query and '?'}{query}", headers)
+    given = {name: value for name, value in parameters.items() if value}
+    query = f"?{urlencode(given)}" if given else ""
+    return Request("GET", ORIGIN, f"/jobs/{quote(job.id)}{route}{query}", headers)
 
 
 def _read(content: str | bytes, shape: type[_Document]) -> _Document:

@@ -154,7 +154,7 @@ class _OriginPool:
 
     async def open(self, request: Request) -> OpenResponse:
         if self._slots:
-            await self._slots.acquire()
+            await _acquire(self._slots)
         try:
             return await self._send_until_answered(request)
         except BaseException:
@@ -242,3 +242,12 @@ class _OriginPool:
     def _free_slot(self) -> None:
         if self._slots:
             self._slots.release()
+
+
+async def _acquire(slots: trio.Semaphore) -> None:
+    """Takes a slot. If one is free, that costs no turn of Trio's loop."""
+    await trio.lowlevel.checkpoint_if_cancelled()
+    try:
+        slots.acquire_nowait()
+    except trio.WouldBlock:
+        await slots.acquire()

@@ -1,7 +1,6 @@
 """One connection of a client, in either version of HTTP, and the responses that come on it."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
@@ -61,7 +60,7 @@ class _Stream:
 
     id: int
     uploads: bool  # its body takes time to write, and the read timeout starts only then
-    unread: deque[HttpEvent] = field(default_factory=deque)
+    unread: list[HttpEvent] = field(default_factory=list)
     reader: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
     answered: bool = False  # some of the response has come
     ended: bool = False
@@ -122,7 +121,7 @@ class HttpConnection(ABC):
                 await self._wait_within(self._timeout, stream)
             else:
                 await self._wait_for_more(stream)
-        event = stream.unread.popleft()
+        event = stream.unread.pop(0)
         if isinstance(event, StreamReset):
             if event.refused:
                 raise StreamRefused("stream refused")

@@ -2,16 +2,16 @@
 
 import codecs
 import re
-from dataclasses import dataclass
 from typing import Protocol
+
+import msgspec
 
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, TooLarge
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
-@dataclass(frozen=True)
-class ServerEvent:
+class ServerEvent(msgspec.Struct, frozen=True):
     """One whole event of a stream."""
 
     name: str

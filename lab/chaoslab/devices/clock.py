@@ -18,11 +18,11 @@ class _Sleep:
     def __init__(self, clock: "AppClock", seconds: float) -> None:
         self._clock, self._due = clock, clock.now() + seconds  # in the app's time
         self.waiter = Waiter()
-        self.alarm = Alarm(trio_scheduler(), self.waiter.wake)
+        self.alarm = Alarm(trio_scheduler())
         self.follow_clock()
 
     def follow_clock(self) -> None:
-        self.alarm.set(self._clock.deadline(self._due))
+        self.alarm.set(self._clock.deadline(self._due), self.waiter.wake)
 
 
 class _Timeout:

@@ -72,7 +72,8 @@ class LinkSocket:
     async def receive(self) -> bytes:
         await self._incoming.wait_until_readable()
         await self._reader_clock.running()
-        return await self._incoming.receive()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        return self._incoming.take()
 
     def close(self) -> None:
         self._outgoing.close()

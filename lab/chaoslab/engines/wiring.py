@@ -73,7 +73,7 @@ class Wiring:
             for fault in self.plan.system_faults:
                 self.faults.add(nursery, fault, self._system, since)
         for device in self.devices:
-            nursery.start_soon(self._play, device, since)
+            nursery.start_soon(self._play, nursery, device, since)
 
     def standing(self) -> Standing:
         """How far the part of the run that is in this process has got."""
@@ -131,13 +131,12 @@ class Wiring:
             route = self.route(index)
             self.devices.append(ClientDevice(host, index, route, system.gateway, self.recorder))
 
-    async def _play(self, device: Device, since: Moment | None) -> None:
+    async def _play(self, nursery: trio.Nursery, device: Device, since: Moment | None) -> None:
         planned = self.plan.devices[device.index]
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(device.run)
-            await device.get_ready()
-            for fault in planned.faults:
-                after = fault.fault.after
-                self.faults.add(nursery, fault, device, device.next_time(after) if after else since)
-            if isinstance(device, ControlledDevice):
-                await Person(self.spec, device).play(planned.operations, nursery)
+        nursery.start_soon(device.run)
+        await device.get_ready()
+        for fault in planned.faults:
+            after = fault.fault.after
+            self.faults.add(nursery, fault, device, device.next_time(after) if after else since)
+        if isinstance(device, ControlledDevice):
+            await Person(self.spec, device).play(planned.operations, nursery)

@@ -1,6 +1,5 @@
 """The gateway, its connections from devices, and the exchanges that it forwards on them."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,7 +16,7 @@ from chaoslab.gateway.errors import ErrorAnswer, ErrorRule, When
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.gateway.upstream import Upstream, UpstreamConnection, connect
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.scheduler import Scheduler, Timer
+from chaoslab.runtime.scheduler import Alarm, Scheduler, Timer
 from chaoslab.runtime.streams import Sink
 from chaoslab_clients.http.events import (
     Data,
@@ -182,7 +181,7 @@ class _DeviceConnection:
         self.codec: ServerCodec = Http1Server(to_device.feed)
         self.kept: list[UpstreamConnection] = []  # idle, for its next requests
         self.closed = self.used = self._reading = self._draining = False
-        self._recent: deque[str] = deque(maxlen=RECENT_OPERATIONS)  # those that it has served
+        self._recent: list[str] = []  # the operations that it has served
         self._first_bytes: bytes | None = b""  # None once the protocol is known
         self._to_device = to_device
         self._exchanges: dict[int, _Exchange] = {}
@@ -243,6 +242,7 @@ class _DeviceConnection:
         operation = self._exchanges.pop(stream).operation
         if operation and operation not in self._recent:
             self._recent.append(operation)
+            del self._recent[:-RECENT_OPERATIONS]
         self._rest()
 
     def _choose_protocol(self, first_bytes: bytes) -> bytes:
@@ -313,7 +313,7 @@ class _Exchange:
         self._held: list[HttpEvent] = []
         self._held_bytes = 0
         self._gather = 0.0
-        self._timer = self._cap_timer = Timer()
+        self._timer, self._cap_timer = Alarm(gateway.scheduler), Timer()
 
     def take(self, event: HttpEvent) -> None:
         """Takes more of the request from the device, or its word that it has given up."""
@@ -405,13 +405,12 @@ class _Exchange:
         self._drop_server()
 
     def restart_timer(self) -> None:
-        self._timer.cancel()
-        if self._connection.closed:
-            return
-        if not self._answering:
-            self._timer = self._scheduler.after(KEEP_ALIVE_S, self._abort)
-        elif self._settings.idle_timeout:
-            self._timer = self._scheduler.after(self._settings.idle_timeout, self._time_out)
+        seconds = self._settings.idle_timeout if self._answering else KEEP_ALIVE_S
+        if seconds and not self._connection.closed:
+            action = self._time_out if self._answering else self._abort
+            self._timer.set(self._scheduler.now() + seconds, action)
+        else:
+            self._timer.cancel()
 
     def _forward_or_queue(self) -> None:
         gateway = self._gateway

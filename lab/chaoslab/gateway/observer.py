@@ -54,8 +54,10 @@ class SubmitObserver:
         if operation := request.headers.get(OPERATION_HEADER):
             return operation
         known = self._operations[device]
-        words = map(unquote, _BETWEEN_WORDS.split(request.target))
-        named = {known[word] for word in words if word in known}
+        words = _BETWEEN_WORDS.split(request.target)
+        if "%" in request.target:
+            words = list(map(unquote, words))
+        named = {known[word] for word in known.keys() & words}
         return named.pop() if len(named) == 1 else None
 
     def _forwarded(self, operation: str, request: RequestHead, body: bytes) -> Request:

@@ -129,7 +129,8 @@ class ResponseLoser:
         if self._answers is None:
             # A SETTINGS frame begins with a zero, and no status line does.
             self._answers = _Http2Answers() if data[:1] == b"\0" else _Http1Answers()
-        faults = [exposure for exposure in self._path.losing_responses if not exposure.is_spent]
+        losing = self._path.losing_responses
+        faults = losing and [exposure for exposure in losing if not exposure.is_spent]
         if not faults:
             self._answers.skip(data)
             self._to_device.feed(data)

@@ -105,7 +105,7 @@ class PacketPath:
         self.losing_responses: list[ExposureTracker] = []
         self.meter = RadioMeter(scheduler.now)
         self.random = random
-        self._bottlenecks = {True: _Bottleneck(scheduler), False: _Bottleneck(scheduler)}
+        self._bottlenecks: dict[bool, _Bottleneck] = {}  # up and down, once there is a limit
         self._bursts: GilbertLoss | None = None
         self._conditions = Conditions(conditions.rtt)
         self.conditions = conditions
@@ -120,6 +120,8 @@ class PacketPath:
         if (loss, burst) != (self._conditions.loss, self._conditions.loss_burst):
             self._bursts = GilbertLoss(self.random, loss, burst) if burst and 0 < loss < 1 else None
         self._conditions = conditions
+        if conditions.bandwidth and not self._bottlenecks:
+            self._bottlenecks = {up: _Bottleneck(self.scheduler) for up in (True, False)}
         for bottleneck in self._bottlenecks.values():
             bottleneck.set_rate(conditions.bandwidth)
 

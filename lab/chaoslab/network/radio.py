@@ -14,14 +14,14 @@ class RadioMeter:
     def __init__(self, now: Callable[[], float]) -> None:
         self.radio = Radio()
         self._now = now
-        self._bytes = {True: 0, False: 0}  # up, and down
+        self._bytes = [0, 0]  # down, and up
         self._last_at = -math.inf
         self._wakes = 0
         self._transfer_s = self._tail_s = 0.0
 
     @property
     def bytes(self) -> int:
-        return sum(self._bytes.values())
+        return sum(self._bytes)
 
     def count(self, size: int, *, up: bool) -> None:
         """Counts a packet. It pays for a whole tail; the next takes back what it cuts short."""

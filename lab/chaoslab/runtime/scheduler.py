@@ -74,29 +74,31 @@ class Scheduler:
 
 
 class Alarm:
-    """An action whose time is often moved. Putting it off leaves the scheduler's queue alone."""
+    """A timer that is often set again. Putting it off leaves the scheduler's queue alone."""
 
     __slots__ = ("_action", "_scheduler", "_timer", "_timer_due", "due")
 
-    def __init__(self, scheduler: Scheduler, action: Action) -> None:
-        self._scheduler, self._action = scheduler, action
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._action: Action | None = None
         self._timer = Timer()
         self.due = self._timer_due = math.inf
 
-    def set(self, due: float) -> None:
-        self.due = due
+    def set(self, due: float, action: Action) -> None:
+        self.due, self._action = due, action
         if due < self._timer_due:
-            self._timer.cancel()
+            self._timer.action = None
             self._timer, self._timer_due = self._scheduler.at(due, self._ring), due
 
     def cancel(self) -> None:
-        self._timer.cancel()
+        self._action = self._timer.action = None
         self.due = self._timer_due = math.inf
 
     def _ring(self) -> None:
-        was_put_off, self._timer_due = self.due > self._timer_due, math.inf
+        action, due, was_put_off = self._action, self.due, self.due > self._timer_due
+        assert action is not None
+        self.cancel()
         if was_put_off:
-            self.set(self.due)
+            self.set(due, action)
         else:
-            self.due = math.inf
-            self._action()
+            action()

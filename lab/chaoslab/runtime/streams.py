@@ -77,8 +77,11 @@ class Inbox:
             await self._reader.wait()
 
     async def receive(self) -> bytes:
-        """All that has arrived, or b"" after a close. Bytes come before the error behind them."""
         await self.wait_until_readable()
+        return self.take()
+
+    def take(self) -> bytes:
+        """All that has arrived, or b"" after a close. Bytes come before the error behind them."""
         if not self._unread and self._error:
             raise self._error
         data = bytes(self._unread)

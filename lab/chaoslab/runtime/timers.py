@@ -65,7 +65,7 @@ class TimeLimit:
 
     def __init__(self) -> None:
         scheduler, self._scope = trio_scheduler(), trio.CancelScope()
-        self._alarm, self._now = Alarm(scheduler, self._scope.cancel), scheduler.now
+        self._alarm, self._now = Alarm(scheduler), scheduler.now
 
     @property
     def deadline(self) -> float:
@@ -74,7 +74,7 @@ class TimeLimit:
     @deadline.setter
     def deadline(self, deadline: float) -> None:
         if deadline > self._now():
-            self._alarm.set(deadline)
+            self._alarm.set(deadline, self._scope.cancel)
         else:
             self._scope.cancel()
 

@@ -29,6 +29,8 @@ class _VirtualClock(trio.abc.Clock):
 
     def start_clock(self) -> None:
         TRIO_SCHEDULER.set(self.scheduler)
+        # There are none, and Trio's own kind of dict is slow to say so at every step of a task.
+        trio_core.GLOBAL_RUN_CONTEXT.runner.instruments = {}  # type: ignore[assignment]
 
     def current_time(self) -> float:
         return self._now

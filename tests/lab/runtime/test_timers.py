@@ -26,11 +26,11 @@ def test_an_alarm_rings_once_at_the_time_last_set(run, moves, rings):
     heard = []
 
     async def main():
-        alarm = Alarm(trio_scheduler(), lambda: heard.append(trio.current_time()))
-        alarm.set(5)
+        alarm = Alarm(trio_scheduler())
+        alarm.set(5, lambda: heard.append("the first action"))
         await trio.sleep(1)
         for due in moves:
-            alarm.set(due)
+            alarm.set(due, lambda: heard.append(trio.current_time()))
         await trio.sleep(20)
 
     run(main)

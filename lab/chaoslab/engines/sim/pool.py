@@ -213,7 +213,7 @@ def estimate_cost(spec: RunSpec) -> float:
 
 def tune_collector() -> None:
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.set_threshold(100_000, 4, 20)
 
 
 def _work(pipe: Connection) -> None:

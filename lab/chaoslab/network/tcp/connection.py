@@ -10,7 +10,7 @@ from chaoslab.network.path import HEADER_BYTES, PacketPath
 from chaoslab.network.tcp.congestion import FIRST_WINDOW
 from chaoslab.network.tcp.endpoint import Endpoint
 from chaoslab.network.tcp.packets import Ack
-from chaoslab.runtime.scheduler import Timer
+from chaoslab.runtime.scheduler import Action, Timer
 from chaoslab.runtime.streams import Dial, Sink, connection_reset
 from chaoslab_clients.stacks import KeepAlive
 
@@ -102,31 +102,8 @@ class TcpConnection:
         self._stranded = True
 
     def _carry(
-        self,
-        up: bool,
-        payload: int,
-        trips: float,
-        arrive: Callable[[], None],
-        *,
-        relayed: bool = False,
+        self, up: bool, payload: int, trips: float, arrive: Action, relayed: bool = False
     ) -> None:
-        def cross_nat() -> None:
-            now, nat_idle = self._scheduler.now(), self._options.nat_idle
-            if nat_idle and self.established and now - self._active_at > nat_idle:
-                self._silent, self._relay_swallows = True, False
-                self.usage.note_death(self._active_at + nat_idle, None)
-            if self._silent and not (relayed and self._relay_swallows):
-                return
-            if not self._silent:
-                self._active_at = now
-            if not up:
-                self._heard_at = now
-                self._path.meter.count(payload + HEADER_BYTES, up=False)
-            arrive()
-            if self._stalled_until and self._has_delivered(*self._stalled_until):
-                self._stalled_until = None
-                self.usage.note_recovery(now)
-
         if self._stranded and up:
             return
         for exposure in self._path.changed_by:
@@ -136,18 +113,37 @@ class TcpConnection:
             reply = partial(self._path.carry, False, 0, 0.5, self._nat_reset_arrived)
             self._path.carry(True, payload, 0.5, reply)
         else:
+            cross_nat = partial(self._cross_nat, up, payload, arrive, relayed)
             self._path.carry(up, payload, trips, cross_nat, self._lost)
+
+    def _cross_nat(self, up: bool, payload: int, arrive: Action, relayed: bool) -> None:
+        now, nat_idle = self._scheduler.now(), self._options.nat_idle
+        if nat_idle and self.established and now - self._active_at > nat_idle:
+            self._silent, self._relay_swallows = True, False
+            self.usage.note_death(self._active_at + nat_idle, None)
+        if not self._silent:
+            self._active_at = now
+        elif not (relayed and self._relay_swallows):
+            return
+        if not up:
+            self._heard_at = now
+            self._path.meter.count(payload + HEADER_BYTES, up=False)
+        arrive()
+        if self._stalled_until and self._has_delivered(*self._stalled_until):
+            self._stalled_until = None
+            self.usage.note_recovery(now)
 
     def _lost(self) -> None:
         """Notes a lost packet, unless nothing waits for it, as for a keep-alive."""
-        up, down = (end.sender.offset if end.sender else 0 for end in (self.device, self.gateway))
+        device, gateway = self.device.sender, self.gateway.sender
+        up, down = device.offset if device else 0, gateway.offset if gateway else 0
         if not self._has_delivered(up, down):
             self._stalled_until = up, down
             self.usage.note_loss(self._scheduler.now())
 
     def _has_delivered(self, up: int, down: int) -> bool:
         device, gateway = self.device.sender, self.gateway.sender
-        return bool(device and gateway and device.has_delivered(up) and gateway.has_delivered(down))
+        return bool(device and gateway and device.acked >= up and gateway.acked >= down)
 
     def _nat_reset_arrived(self) -> None:
         if not self._stranded:

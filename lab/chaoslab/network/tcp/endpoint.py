@@ -24,8 +24,12 @@ class Carry(Protocol):
     """Sends one packet towards the other end, where `arrive` is called unless it is lost."""
 
     def __call__(
-        self, payload: int, trips: float, arrive: Callable[[], None], *, relayed: bool = False
+        self, payload: int, trips: float, arrive: Callable[[], None], relayed: bool = False
     ) -> None: ...
+
+
+def _nothing(*given: object) -> None:
+    pass
 
 
 class Reassembly:
@@ -70,9 +74,9 @@ class Endpoint:
         self.owner: Sink | None = None
         self.closed = False  # by its owner, or by an error
         self.dead = False  # it has no state left, and answers every packet with a reset
-        self.accept: Callable[[Ack], None] = lambda ack: None  # ends the handshake, if it can
+        self.accept: Callable[[Ack], None] = _nothing  # ends the handshake, if it can
         self._greeting_sent = self._greeting_due = 0
-        self._on_greeted: Callable[[], None] = lambda: None
+        self._on_greeted: Callable[[], None] = _nothing
         self._stream = Reassembly()
         self._acked = 0  # how much of it the other end has been sent word of
         self._echo = 0.0
@@ -136,7 +140,7 @@ class Endpoint:
     def send_reset(self) -> None:
         relayed = self._path.relayed
         arrive = partial(self.peer.fail, connection_reset())
-        self._carry(0, 0.0 if relayed else 0.5, arrive, relayed=relayed)
+        self._carry(0, 0.0 if relayed else 0.5, arrive, relayed)
 
     def _die(self) -> None:
         self.dead = True
@@ -169,7 +173,7 @@ class Endpoint:
             self._answering = True
         arrive = partial(self.peer._arrive, segment, ack, 1 - trips)
         # A relay carries each byte once, so it cannot swallow one that is sent again.
-        self._carry(len(segment.data), trips, arrive, relayed=relayed and not segment.resent)
+        self._carry(len(segment.data), trips, arrive, relayed and not segment.resent)
 
     def _ack_arrived(self, offset: int, ack: Ack) -> None:
         if self.sender is None:
@@ -222,7 +226,8 @@ class Endpoint:
         if self._greeting_due:
             self._greeting_due = max(0, self._greeting_due - len(arrived))
             if not self._greeting_due:
-                self._on_greeted()
+                greeted, self._on_greeted = self._on_greeted, _nothing
+                greeted()
         if data and self.owner:
             self.owner.feed(data)
         if fin and self.owner:

@@ -1,12 +1,11 @@
 """What the two ends of a connection send each other."""
 
-from dataclasses import dataclass
+import msgspec
 
 SEGMENT_BYTES = 1448
 
 
-@dataclass(slots=True)
-class Segment:
+class Segment(msgspec.Struct, gc=False):
     """A run of the stream's bytes, and what its sender knows of it."""
 
     start: int  # its offset in the stream
@@ -20,8 +19,7 @@ class Segment:
     lost: bool = False
 
 
-@dataclass(slots=True)
-class Ack:
+class Ack(msgspec.Struct, gc=False):
     """What every packet, with data or without, says of the stream that goes the other way."""
 
     received: int  # all before this offset has arrived

@@ -48,7 +48,7 @@ class Sender:
         self._window = CongestionWindow(first_window)
         self._unsent = bytearray()
         self._unacked: list[Segment] = []
-        self._acked = self.offset = self._turn = 0
+        self.acked = self.offset = self._turn = 0
         self._closing = self._fin_sent = False
         self._state: RecoveryState = "open"
         self._latest = Segment(0, 0, b"", fin=False)  # the last sent of those known to have arrived
@@ -63,10 +63,6 @@ class Sender:
     @property
     def idle(self) -> bool:
         return not self._unacked
-
-    def has_delivered(self, offset: int) -> bool:
-        """Whether all before that offset is acknowledged."""
-        return self._acked >= offset
 
     def write(self, data: bytes) -> None:
         self._unsent += data
@@ -92,7 +88,7 @@ class Sender:
         while room > 0 and self._has_more():
             self._send_new(now)
             room -= 1
-        window.note_use(len(self._unacked), room <= 0, self._acked, self.offset)
+        window.note_use(len(self._unacked), room <= 0, self.acked, self.offset)
         if room < at_first and (self._state == "open" or not self._timer.pending):
             self._set_timer(self._unacked[0].sent_at + self._round_trip.timeout - now)
 
@@ -100,15 +96,15 @@ class Sender:
         """Take in what a packet from the other end says [tcp_ack]."""
         if self._probed is not None and ack.received >= self._probed:
             self._judge_probe(ack, self._probed)
-        if not self._unacked or ack.received < self._acked:
+        if not self._unacked or ack.received < self.acked:
             return
-        self._acked = ack.received
+        self.acked = ack.received
         first, now = self._unacked[0], self._scheduler.now()
-        if self._acked == first.end == self.offset and self._state == "open" and not first.resent:
+        if self.acked == first.end == self.offset and self._state == "open" and not first.resent:
             # The usual case, kept quick: one segment was out, and it arrived.
             self._unacked.clear()
             self._timer.cancel()
-            self._round_trip.add(max(now - first.sent_at, least_sample), self._acked, self.offset)
+            self._round_trip.add(max(now - first.sent_at, least_sample), self.acked, self.offset)
             self._timeouts = 0
             self._window.grow(1, now, self._round_trip.least)
             self.flush()
@@ -121,7 +117,7 @@ class Sender:
         if not (done or newly_held):
             return
         if (since := self._sample_start(ack, done, newly_held)) is not None:
-            self._round_trip.add(max(now - since, least_sample), self._acked, self.offset)
+            self._round_trip.add(max(now - since, least_sample), self.acked, self.offset)
         if done:
             self._timeouts, self._progress_at = 0, now
         if ack.held or self._state != "open" or any(s.resent for s in arrived):
@@ -184,7 +180,7 @@ class Sender:
                 segment.lost = False
         elif self._state == "doubting":
             self._state = "open"  # until the gap is found again
-        elif self._state != "open" and self._acked >= self._recovered_at:
+        elif self._state != "open" and self.acked >= self._recovered_at:
             if needless:
                 window.undo_cut()
             elif self._state == "recovering":
