@@ -32,32 +32,32 @@ class Bench:
     ledger: Ledger
 
 
-def _timed(bench: Bench, timeout: float, move_deadline: Callable[[float], None]) -> Bench:
-    """Start an attempt's timeout, and give a bench on which it counts the work's own time alone.
+class _AttemptTimeout:
+    """An attempt's timeout, which counts the work's own time alone.
 
     It stops while the worker stores a report, and while a busy worker is late in waking the work.
     """
-    deadline = bench.now() + timeout
 
-    async def stopped_from(time: float, wait: Awaitable[None]) -> None:
-        nonlocal deadline
-        if time >= deadline:  # the work's own time runs out first
+    def __init__(self, bench: Bench, seconds: float, move: Callable[[float], None]) -> None:
+        self._bench, self._move = bench, move
+        self._deadline = bench.now() + seconds
+        move(self._deadline)
+
+    def sleep_until(self, due: float) -> Awaitable[None]:
+        return self._stopped_from(max(due, self._bench.now()), self._bench.sleep_until(due))
+
+    def report(self, progress: float) -> Awaitable[None]:
+        return self._stopped_from(self._bench.now(), self._bench.report(progress))
+
+    async def _stopped_from(self, time: float, wait: Awaitable[None]) -> None:
+        if time >= self._deadline:  # the work's own time runs out first
             return await wait
-        move_deadline(math.inf)
+        self._move(math.inf)
         try:
             await wait
         finally:
-            deadline += max(bench.now() - time, 0)
-            move_deadline(deadline)
-
-    def sleep_until(due: float) -> Awaitable[None]:
-        return stopped_from(max(due, bench.now()), bench.sleep_until(due))
-
-    def report(progress: float) -> Awaitable[None]:
-        return stopped_from(bench.now(), bench.report(progress))
-
-    move_deadline(deadline)
-    return Bench(bench.now, sleep_until, report, bench.ledger)
+            self._deadline += max(self._bench.now() - time, 0)
+            self._move(self._deadline)
 
 
 async def try_work(
@@ -71,8 +71,10 @@ async def try_work(
 
     The caller's event loop times it out, at the time last given to `move_deadline`.
     """
+    timeout = _AttemptTimeout(bench, step.timeout, move_deadline)
+    timed = Bench(bench.now, timeout.sleep_until, timeout.report, bench.ledger)
     try:
-        await work(step, attempt, _timed(bench, step.timeout, move_deadline), seconds_done)
+        await work(step, attempt, timed, seconds_done)
     except Refused:
         return "refused"
     except RequestedCrash:

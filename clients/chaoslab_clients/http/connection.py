@@ -117,6 +117,8 @@ class HttpConnection(ABC):
 
     async def _next_event(self, stream: _Stream) -> HttpEvent:
         while not stream.unread:
+            if self._sort_one():
+                continue
             if self._timeout:
                 await self._wait_within(self._timeout, stream)
             else:
@@ -172,12 +174,11 @@ class Http1Connection(HttpConnection):
         return self._codec.new_stream()
 
     async def _wait_for_more(self, stream: _Stream) -> None:
-        if not self._sort_one():
-            data = await self.socket.receive()
-            if not data and not stream.answered:
-                raise ConnectionResetError("connection closed")
-            stream.answered = True
-            self._codec.receive(data)
+        data = await self.socket.receive()
+        if not data and not stream.answered:
+            raise ConnectionResetError("connection closed")
+        stream.answered = True
+        self._codec.receive(data)
 
     def _abandon(self, stream: _Stream) -> None:
         if not stream.ended:

@@ -103,7 +103,7 @@ class PacketPath:
         self.offline = False
         self.changed_by: list[ExposureTracker] = []  # the faults that set the conditions now
         self.losing_responses: list[ExposureTracker] = []
-        self.meter = RadioMeter(scheduler.now)
+        self.meter = RadioMeter()
         self.random = random
         self._bottlenecks: dict[bool, _Bottleneck] = {}  # up and down, once there is a limit
         self._bursts: GilbertLoss | None = None
@@ -139,27 +139,21 @@ class PacketPath:
             self._travel(up, size, trips, arrive, lost)
 
     def _travel(self, up: bool, size: int, trips: float, arrive: _Then, lost: _Then) -> None:
+        now, conditions, bursts = self.scheduler.now(), self._conditions, self._bursts
         if up:
-            self.meter.count(size, up=True)
-        conditions = self._conditions
-        if self._bursts is None:
-            if self.random.random() >= conditions.loss and not self.offline:
-                self.scheduler.after(trips * conditions.rtt, arrive)
-            else:
-                lost()
-        elif self.offline:
-            lost()
+            self.meter.count(size, now, up=True)
+        if bursts is None:
+            is_lost = self.random.random() < conditions.loss or self.offline
+        elif up:
+            is_lost = self.offline or bursts.is_bad(now)
         else:
             # The radio is at the device: a packet meets it first going up, and last coming down.
             # That is also the one place where a relayed packet is at its true time.
-            if not up:
-                self.scheduler.after(
-                    trips * conditions.rtt, partial(self._land, self._bursts, arrive, lost)
-                )
-            elif not self._bursts.is_bad(self.scheduler.now()):
-                self.scheduler.after(trips * conditions.rtt, arrive)
-            else:
-                lost()
+            is_lost, arrive = self.offline, partial(self._land, bursts, arrive, lost)
+        if is_lost:
+            lost()
+        else:
+            self.scheduler.at(now + trips * conditions.rtt, arrive)
 
     def _land(self, bursts: GilbertLoss, arrive: _Then, lost: _Then) -> None:
         (lost if bursts.is_bad(self.scheduler.now()) else arrive)()

@@ -1,7 +1,6 @@
 """A device's traffic, and the energy that a model of its radio would spend on it."""
 
 import math
-from collections.abc import Callable
 
 from chaoslab.network.settings import Radio
 
@@ -11,9 +10,8 @@ TRANSFER_S = 0.1  # a packet keeps the radio at transfer power this long, and th
 class RadioMeter:
     """Counts one device's bytes, and the time that its radio spends in each state."""
 
-    def __init__(self, now: Callable[[], float]) -> None:
+    def __init__(self) -> None:
         self.radio = Radio()
-        self._now = now
         self._bytes = [0, 0]  # down, and up
         self._last_at = -math.inf
         self._wakes = 0
@@ -23,10 +21,9 @@ class RadioMeter:
     def bytes(self) -> int:
         return sum(self._bytes)
 
-    def count(self, size: int, *, up: bool) -> None:
+    def count(self, size: int, now: float, *, up: bool) -> None:
         """Counts a packet. It pays for a whole tail; the next takes back what it cuts short."""
         self._bytes[up] += size
-        now = self._now()
         if (gap := now - self._last_at) > 0:
             self._last_at, tail = now, self.radio.tail
             if gap <= TRANSFER_S:

@@ -55,14 +55,19 @@ class Scheduler:
             heappop(timers)
         return math.inf
 
-    def run_due(self) -> None:
+    def run_due(self) -> float:
+        """Runs the actions that are due, and gives the time of the next."""
         # The margin absorbs rounding, which could leave a timer for ever a hair in the future.
         timers, limit = self._timers, self.now() + 1e-9
-        while timers and timers[0][0] <= limit:
-            timer = heappop(timers)[2]
-            if (action := timer.action) is not None:
+        while timers:
+            due, _, timer = timers[0]
+            if (action := timer.action) is not None and due > limit:
+                return due
+            heappop(timers)
+            if action is not None:
                 timer.action = None
                 action()
+        return math.inf
 
     async def run(self) -> None:
         """Runs actions as they fall due, for ever. The virtual clock does so itself."""

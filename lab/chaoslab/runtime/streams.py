@@ -72,12 +72,12 @@ class Inbox:
         return len(self._unread)
 
     async def wait_until_readable(self) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
         while not (self._unread or self.ended):
             await self._reader.wait()
 
     async def receive(self) -> bytes:
         await self.wait_until_readable()
+        await trio.lowlevel.checkpoint_if_cancelled()
         return self.take()
 
     def take(self) -> bytes:

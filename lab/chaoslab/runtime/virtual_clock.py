@@ -37,10 +37,11 @@ class _VirtualClock(trio.abc.Clock):
 
     def deadline_to_sleep_time(self, deadline: float) -> float:
         runnable, scheduler = trio_core.GLOBAL_RUN_CONTEXT.runner.runq, self.scheduler
-        while not runnable and (due := scheduler.next_due()) <= deadline and due < math.inf:
+        due = scheduler.next_due()
+        while not runnable and due <= deadline and due < math.inf:
             if due > self._now:
                 self._now = due
-            scheduler.run_due()
+            due = scheduler.run_due()
         if not runnable:
             if deadline == math.inf:
                 return math.inf

@@ -9,10 +9,9 @@ WAKE, BURST, TAIL = 0.26 * 1.21, 0.1 * 1.2, 10 * 1.06
 
 
 def joules(*packets):
-    now = 0.0
-    meter = RadioMeter(lambda: now)
-    for now, size, up in packets:  # noqa: B007
-        meter.count(size, up=up)
+    meter = RadioMeter()
+    for now, size, up in packets:
+        meter.count(size, now, up=up)
     return meter.joules()
 
 

@@ -127,7 +127,7 @@ class TcpConnection:
             return
         if not up:
             self._heard_at = now
-            self._path.meter.count(payload + HEADER_BYTES, up=False)
+            self._path.meter.count(payload + HEADER_BYTES, now, up=False)
         arrive()
         if self._stalled_until and self._has_delivered(*self._stalled_until):
             self._stalled_until = None
@@ -147,7 +147,7 @@ class TcpConnection:
 
     def _nat_reset_arrived(self) -> None:
         if not self._stranded:
-            self._path.meter.count(HEADER_BYTES, up=False)
+            self._path.meter.count(HEADER_BYTES, self._scheduler.now(), up=False)
             self.device.fail(connection_reset())
 
     def _send_syn(self) -> None:

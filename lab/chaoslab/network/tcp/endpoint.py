@@ -99,7 +99,8 @@ class Endpoint:
 
     def send_ack(self, trips: float = 0.5, *, duplicate: bool = False) -> None:
         offset = self.sender.offset if self.sender else 0
-        self._carry(0, trips, partial(self.peer._ack_arrived, offset, self._ack(duplicate)))
+        ack = self._ack(self._path.scheduler.now(), duplicate)
+        self._carry(0, trips, partial(self.peer._ack_arrived, offset, ack))
 
     def greet(self, size: int) -> None:
         self._greeting_sent = size
@@ -158,17 +159,15 @@ class Endpoint:
             wait = SAME_INSTANT_RELAYED_S if self._path.relayed else SAME_INSTANT_S
             self._flush = self._path.scheduler.after(wait, sender.flush)
 
-    def _ack(self, duplicate: bool = False) -> Ack:
+    def _ack(self, now: float, duplicate: bool = False) -> Ack:
         self._delayed_ack.cancel()
         self._acked = self._stream.received
-        return Ack(
-            self._acked, self._stream.held, duplicate, self._path.scheduler.now(), self._echo
-        )
+        return Ack(self._acked, self._stream.held, duplicate, now, self._echo)
 
     def _transmit(self, segment: Segment) -> None:
         relayed = self._path.relayed and segment.start >= self._greeting_sent
         trips = 0.0 if relayed else 0.5
-        ack = self._ack()
+        ack = self._ack(segment.sent_at)
         if ack.sent_at - self._data_at < DELAYED_ACK_S:
             self._answering = True
         arrive = partial(self.peer._arrive, segment, ack, 1 - trips)

@@ -107,7 +107,8 @@ class Sender:
             self._round_trip.add(max(now - first.sent_at, least_sample), self.acked, self.offset)
             self._timeouts = 0
             self._window.grow(1, now, self._round_trip.least)
-            self.flush()
+            if self._unsent or self._closing:
+                self.flush()
             return
         done = []
         while self._unacked and self._unacked[0].end <= ack.received:
@@ -280,15 +281,15 @@ class Sender:
     def _set_timer(self, timeout_in: float) -> None:
         """Sets the timeout, or on an open connection a probe first [tcp_schedule_loss_probe]."""
         self._timer.cancel()
-        if self._state != "open":
-            self._timer = self._scheduler.after(self._round_trip.timeout, self._time_out)
-            return
-        # The acknowledgement of a lone segment may be delayed.
-        margin = MIN_MARGIN_S if len(self._unacked) == 1 else PROBE_MARGIN_S
-        wait = 2 * self._round_trip.smoothed + margin
-        self._timer = self._scheduler.after(
-            min(wait, timeout_in) if timeout_in > 0 else wait, self._probe
-        )
+        if self._state == "open":
+            # The acknowledgement of a lone segment may be delayed.
+            margin = MIN_MARGIN_S if len(self._unacked) == 1 else PROBE_MARGIN_S
+            wait, action = 2 * self._round_trip.smoothed + margin, self._probe
+            if 0 < timeout_in < wait:
+                wait = timeout_in
+        else:
+            wait, action = self._round_trip.timeout, self._time_out
+        self._timer = self._scheduler.at(self._scheduler.now() + wait, action)
 
     def _probe(self) -> None:
         if self._probed is None:
