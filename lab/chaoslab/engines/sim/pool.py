@@ -213,7 +213,12 @@ def estimate_cost(spec: RunSpec) -> float:
 
 def tune_collector() -> None:
     gc.freeze()
-    gc.set_threshold(100_000, 4, 20)
+    pace_collector(0)
+
+
+def pace_collector(devices: int) -> None:
+    """Collects as seldom in a large run as in one of 1,000, or its cost would outgrow the run's."""
+    gc.set_threshold(100 * max(devices, 1_000), 4, 20)
 
 
 def _work(pipe: Connection) -> None:
@@ -265,6 +270,7 @@ def _run_apart(spec: RunSpec) -> tuple[bytes, float]:
 
 def _run(spec: RunSpec) -> tuple[bytes, float]:
     gc.collect()  # what the last run left; after a worker's final run it would be wasted
+    pace_collector(spec.scenario.devices.count)
     began = time.perf_counter()
     try:
         # It has no name, so however the process ends, no half of a history is left behind.
