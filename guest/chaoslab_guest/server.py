@@ -4,6 +4,8 @@ import asyncio
 import logging
 import os
 import sys
+import traceback
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email.utils import formatdate
@@ -21,6 +23,7 @@ from chaoslab_guest.patching import after_import
 from chaoslab_guest.transport import network
 
 _UVICORN_FOLDER = os.path.dirname(uvicorn.__file__) + os.sep  # noqa: PTH120
+_AWAITED_WITHIN_S = 1.0
 
 
 class _State(ServerState):
@@ -57,6 +60,7 @@ def prepare() -> None:
     import uvicorn.protocols.websockets.wsproto_impl  # noqa: F401
 
     after_import("sse_starlette.sse", _stop_polling_for_shutdown)
+    after_import("gradio.queueing", _poll_as_on_windows)
 
 
 def main(entry: str) -> NoReturn:
@@ -66,6 +70,7 @@ def main(entry: str) -> NoReturn:
         entry, host=LAB, http="h11", ws="wsproto", interface="asgi3", access_log=False
     )
     loop = VirtualLoop()
+    _log_unawaited_failures(loop)
     with _taking_tasks(loop):
         app = load_application(entry)
     hash_own_classes_by_number()
@@ -76,6 +81,30 @@ def main(entry: str) -> NoReturn:
     except BaseException as error:
         host.stop(f"{entry} stopped its event loop.\n{host.user_traceback(error)}")
     raise AssertionError("serving never ends")
+
+
+def _log_unawaited_failures(loop: asyncio.AbstractEventLoop) -> None:
+    """Logs the exception of a task that the app holds on to, as asyncio does only once it is freed.
+
+    A job whose task has died would otherwise just never end, with no word on why.
+    """
+    create_task = loop.create_task
+
+    def create_watched_task(*arguments: Any, **options: Any) -> Any:
+        task = create_task(*arguments, **options)
+        task.add_done_callback(note_end)
+        return task
+
+    def note_end(task: Any) -> None:
+        if task._log_traceback:
+            loop.call_later(_AWAITED_WITHIN_S, log, weakref.ref(task))
+
+    def log(reference: Any) -> None:
+        if (task := reference()) and task._log_traceback:
+            heading = f"A task failed {_AWAITED_WITHIN_S:g} s ago, and nothing has awaited it:"
+            print(heading, "".join(traceback.format_exception(task.exception())), sep="\n")
+
+    loop.create_task = create_watched_task  # type: ignore[method-assign]
 
 
 @contextmanager
@@ -123,3 +152,14 @@ def _stop_polling_for_shutdown(sse: Any) -> None:
     for name in ("_poll_for_shutdown", "_shutdown_watcher"):
         if hasattr(sse, name):
             setattr(sse, name, wait_for_good)
+
+
+def _poll_as_on_windows(queueing: Any) -> None:
+    """Gradio looks at its empty queue each millisecond, but on Windows only every 50."""
+    original = queueing.Queue.__init__
+
+    def init(queue: Any, *args: Any, **options: Any) -> None:
+        original(queue, *args, **options)
+        queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.05, 0.1
+
+    queueing.Queue.__init__ = init

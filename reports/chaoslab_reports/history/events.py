@@ -491,6 +491,10 @@ class Logged(Event, frozen=True):
     device: int | None = None
 
 
+class TimersPutOff(Event, frozen=True):
+    """A replica of an app was polling with nothing to do, so its timers began to fire late."""
+
+
 class Diverged(Event, frozen=True):
     """A second play of the seed first differed from this one then. It is recorded last."""
 
@@ -513,6 +517,7 @@ class ClientCrashed(Event, frozen=True):
     operation: str
     problem: str  # one line
     traceback: str = ""
+    seconds_ago: float = 0.0  # it was in a task that the client might yet have awaited
 
 
 # The rest are recorded only of a real app, but that a user's client has `SubmitRead` too.

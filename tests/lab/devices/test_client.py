@@ -1,5 +1,7 @@
 """A user's own Python client on the lab's devices."""
 
+import re
+
 import pytest
 
 from chaoslab.errors import UsageError
@@ -142,8 +144,9 @@ def test_duplicates_are_counted_whatever_the_body_and_key(folder, flaws, cause):
 
 
 def test_a_dead_stream_that_is_never_left_is_a_missed_result(folder):
-    played = play_client(folder, changed(("read=WATCHDOG_S", "read=None")), NAT_DROP)
-    assert played.outcomes == ["missed"]
+    control = "[[expect]]\nmissed_terminal = 1"
+    played = play_client(folder, changed(("read=WATCHDOG_S", "read=None")), NAT_DROP + control)
+    assert (played.outcomes, played.run.verdict) == (["missed"], "pass")
     assert "Cause: a dead connection, unnoticed." in explained(played)
     assert not timeline_of(played.events, "d0-1").remedies
 
@@ -214,7 +217,7 @@ def tap(operation, body):
     played = play_client(folder, source, EXPECT)
     assert (played.run.verdict, played["shown"], played["crashed"]) == ("fail", 1, 1)
     assert f"in 1 operation, client.py {said}" in played.run.reasons[1]
-    assert f"client.py {said}" in explained(played)
+    assert re.search(rf" [01]\.0\d\d s device client.py {re.escape(said)}", explained(played))
 
 
 def test_a_failed_task_that_is_awaited_later_is_no_crash(folder):
@@ -234,7 +237,7 @@ def test_a_client_that_shows_nothing_is_never_a_pass(folder):
     source = changed(("device.show(", "(lambda *_: None)("))
     played = play_client(folder, source, "[[expect]]\nduplicate_jobs = 0")
     assert played.run.verdict == "inconclusive"
-    assert "never showed an end" in played.run.reasons[0]
+    assert "never showed anything" in played.run.reasons[0]
 
 
 TICKING = """

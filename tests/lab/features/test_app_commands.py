@@ -8,6 +8,12 @@ import tomllib
 import pytest
 
 import chaoslab as api
+from chaoslab.engines.sim.engine import simulate
+from chaoslab.plan.spec import RunSpec
+from chaoslab.scenario.load import parse
+from chaoslab.systems.target.against import against_app
+from chaoslab.target_file.load import load_target
+from chaoslab_reports.history.index import HistoryIndex
 from lab_runs import chaoslab
 from shop_app import write_shop
 from small_app import SECRET, TARGET, write_small
@@ -54,13 +60,13 @@ def test_a_replay_command_gives_the_same_bytes_and_no_secret_is_stored(restarted
     first, again = ((home / each / entry["history"]).read_bytes() for each in ("out", "again"))
     assert first == again
     assert b"submit " in gzip.decompress(first)
-    assert SECRET.encode() not in gzip.decompress(first)
+    assert SECRET.encode() not in gzip.decompress(first).replace(rb"\u001b[1m", b"")
 
 
 def test_an_exception_is_in_every_output_and_explain_has_it_at_its_time(restarted):
     home, done = restarted
     for text in (done.stdout, (home / "out/summary.md").read_text()):
-        assert "KeyError in small.py, line 30, in events" in text
+        assert "KeyError in small.py, line 31, in events" in text
     assert "KeyError" in (home / "out/junit.xml").read_text()
     [logged] = results(home / "out")["runs"][0]["exceptions"]
     told = chaoslab("explain", "out", "--trace", "trace.json", cwd=home).stdout
@@ -87,16 +93,47 @@ def test_what_an_app_prints_stays_text(restarted):
     assert "\x1b" not in told
 
 
+@pytest.mark.parametrize(("seconds", "most_questions"), [(20, 20), (5, 200)])
+def test_a_job_is_seldom_asked_about_and_yet_an_early_end_is_timed(
+    seconds, most_questions, tmp_path
+):
+    """The first job of each life takes a minute, and the second three times `seconds`."""
+    edits = {
+        "    for job[": f"    pause = 20 if len(jobs) == 1 else {seconds}\n    for job[",
+        "sleep(1)": "sleep(pause)",
+        "    job = jobs.get(": '    print("asked", request.path_params["id"])\n    job = jobs.get(',
+    }
+    scenario = parse('duration = "2m"\n[devices]\ncount = 2\nstart = "0s..2s"', "test")
+    target = load_target(str(write_small(tmp_path, edits)))
+    index = HistoryIndex(simulate(against_app(RunSpec(scenario, "default"), target)))
+    second = list(index.jobs.values())[1]
+    true_end = second.created_at + 3 * seconds
+    assert true_end - 0.3 < second.ended.running_at <= true_end <= second.ended.at + 1e-5
+    assert 0 < sum(second.id in each.text for each in index.logged) < most_questions
+
+
 def test_an_app_that_is_not_repeatable_is_found_out_in_every_run(tmp_path):
     target = write_small(tmp_path, {"uuid.uuid4().hex": "os.getcwd()[-8:] + str(len(jobs))"})
     words = ("calm", "--strategy", "default", "--devices", 1, "--seeds", 2, "--no-report")
     done = chaoslab("run", *words, "--target", target, "--out", tmp_path / "out")
-    assert "Two plays of one seed differed" in done.stdout
+    assert "Two runs of one seed differed" in done.stdout
     assert "The usual causes" in done.stdout
     for run in results(tmp_path / "out")["runs"]:
         assert run["diverged"]["here"].startswith("JobCreated at ")
         assert run["diverged"]["here"] != run["diverged"]["there"]
         assert any("one seed differed" in each for each in run["limitations"])
+
+
+@pytest.mark.parametrize(
+    ("line", "function"), [("    if key not in", "submit"), ('    job["state"] = ', "work")]
+)
+def test_an_exception_that_stops_the_first_job_is_shown_without_libraries(line, function, tmp_path):
+    """The app holds on to the task of `work`, so asyncio itself would never tell."""
+    target = write_small(tmp_path, {line: f"    1 / 0\n{line}"})
+    done = chaoslab("run", "calm", "--strategy", "default", "--target", target, cwd=tmp_path)
+    assert (done.returncode, done.stderr.split()[-3:]) == (2, ["division", "by", "zero"])
+    assert f"in {function}" in done.stderr
+    assert "site-packages" not in done.stderr
 
 
 def test_a_check_gives_one_result_and_shows_what_the_app_raised(restarted):

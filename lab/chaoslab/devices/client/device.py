@@ -1,12 +1,14 @@
 """The device that runs a user's client, and the process that all copies of that share."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from chaoslab.devices.client.api import client_api
 from chaoslab.devices.client.attribution import Attribution, KnownOperation
@@ -26,6 +28,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.target_file.matcher import has_word
+from chaoslab.target_file.settings_secrets import settings_redactor
 from chaoslab_clients.api import Submission
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
@@ -53,7 +56,11 @@ class ClientHost:
         assert spec.client is not None
         self.file = file = spec.client.file
         self.spec, self.folder, self.scheduler = spec, folder, scheduler
-        self.output = Output(recorder.add, recorder.now)
+        self._redact = settings_redactor(file.parent, os.environ)
+        self.output = Output(
+            lambda line: recorder.add(replace(line, text=self._redact(line.text))), recorder.now
+        )
+        self.is_silent = True  # no copy has shown anything, or crashed
         self.numbers = count()  # of guests
         self.stacks_used = set[tuple[str, str, bool]]()
         program = Program("client", str(file), file.parent, spec.client.interpreter)
@@ -61,7 +68,7 @@ class ClientHost:
 
     def fit_to_store(self, text: str) -> str:
         """The client's words without secrets, or the working folder's name, which is random."""
-        text = text.replace(str(self.folder), ".")
+        text = self._redact(text.replace(str(self.folder), "."))
         return self.spec.target.redact(text) if self.spec.target else text
 
 
@@ -95,8 +102,15 @@ class ClientDevice(AppDevice["_ClientApp"]):
     async def get_ready(self) -> None:
         await self.wait_for_foreground()
 
+    async def wait_for_foreground(self) -> None:
+        await super().wait_for_foreground()
+        # The client reads what waited for it before any tap, so the person must see that first.
+        assert self.app is not None
+        self.app.guest.catch_up()
+
     def tap(self, submission: Submission) -> None:
-        self.attribution.tapped(submission.operation, self.api.name_of(submission.operation))
+        operation = submission.operation
+        self.attribution.tapped(operation, self.api.name_of(operation), self.recorder.now())
         while self._early_crashes:
             self.crashed(*self._early_crashes.pop(0))
         super().tap(submission)
@@ -106,9 +120,9 @@ class ClientDevice(AppDevice["_ClientApp"]):
             self.app.before_end()
         super().kill()
 
-    def crashed(self, problem: str, traceback: str = "") -> None:
-        """Records what went wrong in the client, against every operation that is waiting."""
-        self._crashes += 1
+    def crashed(self, problem: str, traceback: str = "", seconds_ago: float = 0.0) -> None:
+        """Records what went wrong in the client, against every operation that was waiting."""
+        self._crashes, self.host.is_silent = self._crashes + 1, False
         if self._crashes > _MOST_CRASHES * max(1, len(self.attribution.operations)):
             return
         if not self.attribution.operations:
@@ -116,10 +130,9 @@ class ClientDevice(AppDevice["_ClientApp"]):
             return
         problem = self.host.fit_to_store(problem)[:_LONGEST_PROBLEM]
         traceback = self.host.fit_to_store(traceback)[-_LONGEST_TRACEBACK:]
-        for operation in self.attribution.waiting:
-            self.recorder.add(
-                h.ClientCrashed(self.recorder.now(), operation.id, problem, traceback)
-            )
+        now = self.recorder.now()
+        for operation in self.attribution.waiting_at(now - seconds_ago):
+            self.recorder.add(h.ClientCrashed(now, operation.id, problem, traceback, seconds_ago))
 
     def record_end(self) -> None:
         if self.app:
@@ -129,6 +142,9 @@ class ClientDevice(AppDevice["_ClientApp"]):
         doubts += [_NO_SUBMIT] * self.attribution.may_miss_submits
         for reason in doubts:
             self.recorder.add(h.Doubted(self.recorder.now(), reason))
+        if self.host.is_silent and not self.index:
+            reason = f"{self.host.file.name} never showed anything: it must call `device.show`"
+            self.recorder.add(h.Doubted(self.recorder.now(), reason, "nothing"))
         for problem, _ in self._early_crashes[:1]:
             said = self.host.fit_to_store(problem)[:_LONGEST_PROBLEM]
             reason = f"on a device that was never tapped, the client {said}"
@@ -240,14 +256,9 @@ class _ClientApp:
         else:
             self._process.save(name, text)
 
-    def _crash(self, traceback: str) -> None:
-        lines = traceback.strip().splitlines() or ["an exception"]
-        if self._host.process.program.is_javascript:
-            said = lines[0]
-        else:  # the message follows the last frame, and may have several lines
-            frames = [number for number, line in enumerate(lines) if line.startswith("  ")]
-            said = lines[min(frames[-1] + 1, len(lines) - 1)] if frames else lines[0]
-        self._device.crashed(f"raised {said}", traceback)
+    def _crash(self, traceback: str, seconds_ago: float = 0.0) -> None:
+        summary, _, rest = traceback.strip().partition("\n")
+        self._device.crashed(f"raised {summary}", traceback if rest else "", round(seconds_ago, 6))
 
     def _note_stack(self, words: str) -> None:
         self._stack = words
@@ -259,7 +270,7 @@ class _ClientApp:
             recorder.add(h.StackUsed(recorder.now(), *used))
 
     def _show(self, name: object, status: object, job: object, progress: object) -> None:
-        device, process = self._device, self._process
+        device, process, self._host.is_silent = self._device, self._process, False
         operation = device.attribution.operations.get(name) if isinstance(name, str) else None
         if operation is None:
             return device.crashed(f"showed {json.dumps(name)}, an operation that was never tapped")
@@ -271,7 +282,9 @@ class _ClientApp:
         shown = None if job in (None, "") else _as_the_lab_knows(str(job), operation)
         if shown and shown != operation.shown_job and shown not in operation.jobs:
             process.accepted(operation.id, shown)
-        device.attribution.shown(operation, shown, ended=status in (*_ENDS, "error"))
+        device.attribution.shown(operation, shown)
+        if status in (*_ENDS, "error"):
+            device.attribution.ended(operation, device.recorder.now())
         if status == "error":
             process.error(operation.id)
         elif status in _ENDS:

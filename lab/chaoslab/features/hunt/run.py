@@ -18,7 +18,9 @@ from chaoslab.features.hunt.search import NO_FILE, Hunt, Search, server_of
 from chaoslab.features.hunt.server import REFERENCE, Server
 from chaoslab.features.hunt.strategies import strategy_of
 from chaoslab.features.hunt.trial import Apart, Trial
+from chaoslab.plan.possible import require_possible
 from chaoslab.plan.selection import require_strategy
+from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.client import ClientModule
 from chaoslab.scenario.describe import describe_fault
@@ -83,7 +85,8 @@ def hunt_for_harm(
             title = f"Trying {counted(schedules, 'schedule')}"
             with progress_bar(title) as show_progress, worker_pool(schedules) as pool:
                 search.run(pool, schedules, show_progress)
-                shown = search.shrunk or (search.first if search.hunt.runs_own_code else None)
+                is_doubled = search.hunt.runs_own_code and not search.broken
+                shown = search.shrunk or (search.first if is_doubled else None)
                 work = partial(_replay, search.hunt)
                 replay = pool.submit(work, shown.schedule).result() if shown else _Replay([], None)
         except (KeyboardInterrupt, LabError) as error:
@@ -111,6 +114,7 @@ def _hunt_of(
         )
     if strategy is not None:
         blank = _blank_for(strategy, source, file)
+        require_possible(RunSpec(replace(blank, argument="--strategy"), blank.compare[0]), target)
         return Hunt.of_strategy(blank, server_of(target, blank=blank), seed, choices)
     if source.own_strategies:
         raise UsageError(
@@ -150,7 +154,10 @@ def _conclude(search: Search, replay: _Replay, out: OutFolder | None) -> int:
         which = f"Inconclusive: {counted(count, 'schedule')} could not be judged. In the first,"
         if search.broken:
             which = f"Schedule {search.tried + 1:,} could not be judged:"
-        raise LabError(f"{which} {unjudged.problem}\nReplay: {_command(path, hunt.server)}")
+        if unjudged.code_stopped:
+            which = f"Schedule {search.tried + 1:,} was stopped."
+        error = UsageError if unjudged.code_stopped else LabError
+        raise error(f"{which} {unjudged.problem}\nReplay: {_command(path, hunt.server)}")
     if not search.met_a_fault:
         but = " that it survived" * bool(search.apart)
         raise LabError(
@@ -326,7 +333,7 @@ def _scope(hunt: Hunt) -> str:
         lines = [f"{drawn}, with models of {models}."]
         lines[0] += " iOS is unmeasured." * (choices["kind"] != ("web",))
     if target and target.accept:
-        lines.append(f"They left out what [check] accepts: {listed(target.accept)}.")
+        lines.append(f"They allowed for what [check] accepts: {listed(target.accept)}.")
     if target and not (target.executions or target.submit.harmless_repeats):
         lines.append(f"Note: {UNOBSERVED}.")
     return "\n".join(lines)

@@ -1,6 +1,6 @@
 """A target's `app`, run on the virtual clock: its replicas, their folder and their lives."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -8,16 +8,19 @@ from pathlib import Path
 
 import trio
 
+from chaoslab.config.errors import printable
 from chaoslab.config.times import write_time
 from chaoslab.errors import UsageError
 from chaoslab.guests.folder import working_folder
 from chaoslab.guests.guest import Guest
+from chaoslab.guests.idling import Idling
 from chaoslab.guests.output import Output
 from chaoslab.guests.process import GuestProcess, Program
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.streams import Inbox, Sink
 from chaoslab.systems.target.execution_log import LogReader
 from chaoslab.target_file.model import ExecutionsLog, Target
+from chaoslab_reports.checker.tracebacks import pieces_of
 from chaoslab_reports.history.events import Logged
 
 _LAST_LINES = 25
@@ -69,9 +72,15 @@ class AppDeployment:
         self._delays: list[float] = []  # likewise
         self.printed: list[Logged] = []  # until a run takes `output` over
         self.output = Output(self.printed.append, lambda: 0.0)
+        self._idling: Callable[[], Idling | None] = lambda: None
         self.log: LogReader | None = None
         if isinstance(log := target.executions, ExecutionsLog):
-            self.log = LogReader(replace(log, file=folder / log.file))
+            file = folder / log.file
+            # What the working folder has is not looked for in the project.
+            if (target.folder / log.file.parts[0]).exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.touch()
+            self.log = LogReader(replace(log, file=file))
 
     @contextmanager
     def slowed(self, delay: float) -> Iterator[None]:
@@ -87,6 +96,13 @@ class AppDeployment:
     def _tell_delay(self, lives: list[_Life]) -> None:
         for life in lives:
             life.guest.post("slow", max(self._delays, default=0.0))
+
+    def spare_polling(self, jobs: int, on_first: Callable[[], object]) -> None:
+        """Lets the replicas idle after a silence in which that many jobs could run in turn."""
+        after_s = jobs * self._target.job_timeout
+        self._idling = lambda: Idling(after_s, self._scheduler.now(), on_first)
+        for life in self._lives:
+            life.guest.idling = self._idling()
 
     def dial(self, replica: int, incoming: Sink) -> Sink:
         """Opens a connection to a replica. They count from 0, and round again."""
@@ -130,8 +146,10 @@ class AppDeployment:
 
     def last_words(self) -> str:
         """The end of what it has printed outside a run, to add to a message."""
-        lines = "\n".join(each.text for each in self.printed[-_LAST_LINES:]).splitlines()
-        shown = [self._target.redact.excerpt(line, 300) for line in lines[-_LAST_LINES:]]
+        last = (Logged(0.0, self._target.redact(each.text)) for each in self.printed[-_LAST_LINES:])
+        pieces = (piece for each in last for piece in pieces_of(each))
+        lines = [line for p in pieces for line in ([p] if isinstance(p, str) else p.lines)]
+        shown = [printable(line) for line in lines[-_LAST_LINES:]]
         return "".join(["\nIts output ended:" * bool(shown), *(f"\n  {line}" for line in shown)])
 
     def _launch(self, replica: int) -> _Life:
@@ -141,6 +159,7 @@ class AppDeployment:
         numbered = replica + 1 if len(self._target.replicas) > 1 else None
         output = self.output.writer(self._folder, replica=numbered)
         guest = Guest(process, 0, self._scheduler, seed, {"ready": ready.set}, output)
+        guest.idling = self._idling()
         if self.log:
             guest.after_step = self.log.refresh_exactly
         self._nursery.start_soon(self._watch, guest)
