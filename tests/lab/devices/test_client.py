@@ -334,6 +334,30 @@ def test_against_the_users_own_server(folder):
     assert played["duplicate_jobs"] == len(played.of(h.SubmitForwarded)) - 1 > 0
 
 
+TOO_SOON = """
+    import asyncio, httpx
+
+    def launch(given):
+        global device
+        device = given
+
+    async def tap(operation, body):
+        async with httpx.AsyncClient() as http:
+            made = await http.post(f"{device.address}/orders", json=body,
+                                   headers={"Idempotency-Key": operation})
+        await asyncio.sleep(%s)
+        device.show(operation, "completed", made.json()["id"])
+"""
+
+
+@pytest.mark.parametrize(("waits", "outcome"), [(0, "wrong"), (8, "wrong"), (11, "shown")])
+def test_an_end_that_is_shown_before_the_users_server_has_it_is_wrong(folder, waits, outcome):
+    played = play_client(folder, TOO_SOON % waits, target=write_shop(folder / "shop"))
+    (operation,) = played.run.operations
+    assert operation.outcome == outcome
+    assert operation.server_done_at - operation.submitted_at > 10
+
+
 LOGIN_APP = """
 import time
 from fastapi import FastAPI, Header, HTTPException
@@ -402,3 +426,35 @@ def test_a_target_with_a_login_and_jobs_that_are_urls(folder):
     played = play_client(folder, POLLING, LOST + EXPECT, target=target)
     assert played.run.verdict == "inconclusive"
     assert "only echoes" in played.run.reasons[0]
+
+
+@pytest.mark.parametrize("refusal", [403, 404])
+@pytest.mark.parametrize("shown", ["completed", "failed"])
+def test_a_client_whose_jobs_the_lab_may_not_read_is_never_a_pass(folder, refusal, shown):
+    """It logs in as another user, and the server keeps each user's jobs from the others."""
+    app = changed(
+        ('    assert authorization == "Bearer s3cret-t0ken-value"\n', ""),
+        (
+            "jobs[idempotency_key] = time.time() + 5",
+            "jobs[authorization, n := len(jobs)] = time.time() + 5",
+        ),
+        ("{idempotency_key}", "job-{n}"),
+        ('"/tasks/{name}"', '"/tasks/job-{n}"'),
+        (
+            "status(name: str): return",
+            "status(n: int, authorization: str = Header()):\n"
+            f"    if (name := (authorization, n)) not in jobs: raise HTTPException({refusal})\n"
+            "    return",
+        ),
+        source=LOGIN_APP,
+    )
+    (folder / "tasks.py").write_text(app)
+    (target := folder / "target.toml").write_text(LOGIN_TARGET)
+    client = changed(
+        ("headers=given.headers", 'headers={"Authorization": "Bearer another"}'),
+        ('"completed", key', f'"{shown}"'),
+        source=POLLING,
+    )
+    played = play_client(folder, client, EXPECT, target=target)
+    # A 404 looks to the lab like a job that the server has lost.
+    assert played.run.verdict == ("fail" if refusal == 404 else "inconclusive")

@@ -13,7 +13,6 @@ from chaoslab.systems.target.execution_log import LogReader
 from chaoslab.systems.target.preflight import follow_to_end
 from chaoslab.systems.target.session import (
     GONE,
-    MOST_REQUESTS_PER_S,
     RateLimiter,
     Session,
     TargetError,
@@ -31,6 +30,9 @@ from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 
 _SAY_AFTER_S = 2.0
 _LOG_EVERY_S = 0.1
+# On the virtual clock no load delays a status, so an end that is shown sooner is shown too soon. An
+# app may announce it just before storing it. A user's client is itself on trial.
+_APP_LEAD_S, _CLIENT_LEAD_S = 1.0, 0.1
 _LEAST_CONTROLS, _MOST_CONTROLS = 5, 200
 _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 
@@ -39,11 +41,11 @@ class ControlJobs:
     """The control jobs and the rate limiter, which all runs of a command share.
 
     A control is a job without faults, made after a run, to tell a fault's work from its load's.
-    With `punctual`, which is how many may run at once, each job is a `PunctualJob`.
+    With `punctual`, each job is a `PunctualJob`, whose few questions need no spacing.
     """
 
-    def __init__(self, punctual: int = 0) -> None:
-        self.pace = RateLimiter()
+    def __init__(self, *, punctual: bool = False) -> None:
+        self.pace = RateLimiter(math.inf) if punctual else RateLimiter()
         self.punctual = punctual
         self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
         self._running = self._most_running = 0
@@ -97,6 +99,7 @@ class JobTracker:
     say: Callable[[str], None]
     nursery: trio.Nursery
     longest_pause: float = 0.0  # between questions about a job whose end is not yet due
+    users_client: bool = False
 
     def __post_init__(self) -> None:
         # A stream may tell of an end some time before the status route does, or the count.
@@ -109,6 +112,10 @@ class JobTracker:
         self._accounts: dict[str, TargetAccount] = {}  # by operation: its device's
         self._unasked: dict[str, list[UnaskedJob]] = {}  # by operation
         self._can_ask = "status" in self.session.target.routes
+        # By how much a screen may show an end before the lab's own witness has it.
+        self._lead = self._status_lag if self._can_ask else LOG_LAG_S
+        if self.session.target.app:
+            self._lead = _CLIENT_LEAD_S if self.users_client else _APP_LEAD_S
         # A log may be rotated, and then loses what was not read. An app's is read at each step.
         if self.session.log and not self.session.target.app:
             self.nursery.start_soon(_keep_reading, self.session.log)
@@ -151,8 +158,7 @@ class JobTracker:
         session = self.session.for_account(owner)
         if self._can_ask and self.controls.punctual:
             due_at = self._first_submit_at.get(operation, self.recorder.now()) + self.preflight.took
-            queue_s = self.controls.punctual / MOST_REQUESTS_PER_S
-            return PunctualJob(session, job, operation, self.recorder, due_at, queue_s)
+            return PunctualJob(session, job, operation, self.recorder, due_at)
         if self._can_ask:
             return WatchedJob(session, job, operation, self.recorder)
         siblings = self._unasked.setdefault(operation, [])
@@ -315,8 +321,7 @@ class JobTracker:
         if watched.end:
             at = watched.ended_at
             # A device that was told of the end before the lab asked dates it more closely.
-            lag = self._status_lag if self._can_ask else LOG_LAG_S
-            if shown and shown.at >= watched.running_at - lag:
+            if shown and shown.at >= watched.running_at - self._lead:
                 at = max(watched.created_at, min(at, shown.at - trip))
             if at > end:
                 return None
