@@ -5,8 +5,7 @@ The pool runs it on Trio and the other back ends on asyncio, so it waits only th
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from chaoslab_server.ledger import Ledger
@@ -33,36 +32,32 @@ class Bench:
     ledger: Ledger
 
 
-def _timed(bench: Bench, timeout: float, move_deadline: Callable[[float], None]) -> Bench:
-    """Start an attempt's timeout, and give a bench on which it counts the work's own time alone.
+class _AttemptTimeout:
+    """An attempt's timeout, which counts the work's own time alone.
 
     It stops while the worker stores a report, and while a busy worker is late in waking the work.
     """
-    deadline = bench.now() + timeout
 
-    @contextmanager
-    def stopped_from(time: float) -> Iterator[None]:
-        nonlocal deadline
-        if time >= deadline:  # the work's own time runs out first
-            yield
-            return
-        move_deadline(math.inf)
+    def __init__(self, bench: Bench, seconds: float, move: Callable[[float], None]) -> None:
+        self._bench, self._move = bench, move
+        self._deadline = bench.now() + seconds
+        move(self._deadline)
+
+    def sleep_until(self, due: float) -> Awaitable[None]:
+        return self._stopped_from(max(due, self._bench.now()), self._bench.sleep_until(due))
+
+    def report(self, progress: float) -> Awaitable[None]:
+        return self._stopped_from(self._bench.now(), self._bench.report(progress))
+
+    async def _stopped_from(self, time: float, wait: Awaitable[None]) -> None:
+        if time >= self._deadline:  # the work's own time runs out first
+            return await wait
+        self._move(math.inf)
         try:
-            yield
+            await wait
         finally:
-            deadline += max(bench.now() - time, 0)
-            move_deadline(deadline)
-
-    async def sleep_until(due: float) -> None:
-        with stopped_from(max(due, bench.now())):
-            await bench.sleep_until(due)
-
-    async def report(progress: float) -> None:
-        with stopped_from(bench.now()):
-            await bench.report(progress)
-
-    move_deadline(deadline)
-    return Bench(bench.now, sleep_until, report, bench.ledger)
+            self._deadline += max(self._bench.now() - time, 0)
+            self._move(self._deadline)
 
 
 async def try_work(
@@ -76,8 +71,10 @@ async def try_work(
 
     The caller's event loop times it out, at the time last given to `move_deadline`.
     """
+    timeout = _AttemptTimeout(bench, step.timeout, move_deadline)
+    timed = Bench(bench.now, timeout.sleep_until, timeout.report, bench.ledger)
     try:
-        await work(step, attempt, _timed(bench, step.timeout, move_deadline), seconds_done)
+        await work(step, attempt, timed, seconds_done)
     except Refused:
         return "refused"
     except RequestedCrash:

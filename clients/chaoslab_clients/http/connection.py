@@ -1,7 +1,6 @@
 """One connection of a client, in either version of HTTP, and the responses that come on it."""
 
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
@@ -61,7 +60,7 @@ class _Stream:
 
     id: int
     uploads: bool  # its body takes time to write, and the read timeout starts only then
-    unread: deque[HttpEvent] = field(default_factory=deque)
+    unread: list[HttpEvent] = field(default_factory=list)
     reader: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
     answered: bool = False  # some of the response has come
     ended: bool = False
@@ -118,11 +117,13 @@ class HttpConnection(ABC):
 
     async def _next_event(self, stream: _Stream) -> HttpEvent:
         while not stream.unread:
+            if self._sort_one():
+                continue
             if self._timeout:
                 await self._wait_within(self._timeout, stream)
             else:
                 await self._wait_for_more(stream)
-        event = stream.unread.popleft()
+        event = stream.unread.pop(0)
         if isinstance(event, StreamReset):
             if event.refused:
                 raise StreamRefused("stream refused")
@@ -173,12 +174,11 @@ class Http1Connection(HttpConnection):
         return self._codec.new_stream()
 
     async def _wait_for_more(self, stream: _Stream) -> None:
-        if not self._sort_one():
-            data = await self.socket.receive()
-            if not data and not stream.answered:
-                raise ConnectionResetError("connection closed")
-            stream.answered = True
-            self._codec.receive(data)
+        data = await self.socket.receive()
+        if not data and not stream.answered:
+            raise ConnectionResetError("connection closed")
+        stream.answered = True
+        self._codec.receive(data)
 
     def _abandon(self, stream: _Stream) -> None:
         if not stream.ended:

@@ -24,8 +24,12 @@ class Carry(Protocol):
     """Sends one packet towards the other end, where `arrive` is called unless it is lost."""
 
     def __call__(
-        self, payload: int, trips: float, arrive: Callable[[], None], *, relayed: bool = False
+        self, payload: int, trips: float, arrive: Callable[[], None], relayed: bool = False
     ) -> None: ...
+
+
+def _nothing(*given: object) -> None:
+    pass
 
 
 class Reassembly:
@@ -70,9 +74,9 @@ class Endpoint:
         self.owner: Sink | None = None
         self.closed = False  # by its owner, or by an error
         self.dead = False  # it has no state left, and answers every packet with a reset
-        self.accept: Callable[[Ack], None] = lambda ack: None  # ends the handshake, if it can
+        self.accept: Callable[[Ack], None] = _nothing  # ends the handshake, if it can
         self._greeting_sent = self._greeting_due = 0
-        self._on_greeted: Callable[[], None] = lambda: None
+        self._on_greeted: Callable[[], None] = _nothing
         self._stream = Reassembly()
         self._acked = 0  # how much of it the other end has been sent word of
         self._echo = 0.0
@@ -95,7 +99,8 @@ class Endpoint:
 
     def send_ack(self, trips: float = 0.5, *, duplicate: bool = False) -> None:
         offset = self.sender.offset if self.sender else 0
-        self._carry(0, trips, partial(self.peer._ack_arrived, offset, self._ack(duplicate)))
+        ack = self._ack(self._path.scheduler.now(), duplicate)
+        self._carry(0, trips, partial(self.peer._ack_arrived, offset, ack))
 
     def greet(self, size: int) -> None:
         self._greeting_sent = size
@@ -136,7 +141,7 @@ class Endpoint:
     def send_reset(self) -> None:
         relayed = self._path.relayed
         arrive = partial(self.peer.fail, connection_reset())
-        self._carry(0, 0.0 if relayed else 0.5, arrive, relayed=relayed)
+        self._carry(0, 0.0 if relayed else 0.5, arrive, relayed)
 
     def _die(self) -> None:
         self.dead = True
@@ -154,22 +159,20 @@ class Endpoint:
             wait = SAME_INSTANT_RELAYED_S if self._path.relayed else SAME_INSTANT_S
             self._flush = self._path.scheduler.after(wait, sender.flush)
 
-    def _ack(self, duplicate: bool = False) -> Ack:
+    def _ack(self, now: float, duplicate: bool = False) -> Ack:
         self._delayed_ack.cancel()
         self._acked = self._stream.received
-        return Ack(
-            self._acked, self._stream.held, duplicate, self._path.scheduler.now(), self._echo
-        )
+        return Ack(self._acked, self._stream.held, duplicate, now, self._echo)
 
     def _transmit(self, segment: Segment) -> None:
         relayed = self._path.relayed and segment.start >= self._greeting_sent
         trips = 0.0 if relayed else 0.5
-        ack = self._ack()
+        ack = self._ack(segment.sent_at)
         if ack.sent_at - self._data_at < DELAYED_ACK_S:
             self._answering = True
         arrive = partial(self.peer._arrive, segment, ack, 1 - trips)
         # A relay carries each byte once, so it cannot swallow one that is sent again.
-        self._carry(len(segment.data), trips, arrive, relayed=relayed and not segment.resent)
+        self._carry(len(segment.data), trips, arrive, relayed and not segment.resent)
 
     def _ack_arrived(self, offset: int, ack: Ack) -> None:
         if self.sender is None:
@@ -222,7 +225,8 @@ class Endpoint:
         if self._greeting_due:
             self._greeting_due = max(0, self._greeting_due - len(arrived))
             if not self._greeting_due:
-                self._on_greeted()
+                greeted, self._on_greeted = self._on_greeted, _nothing
+                greeted()
         if data and self.owner:
             self.owner.feed(data)
         if fin and self.owner:
