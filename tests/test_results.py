@@ -54,7 +54,6 @@ def test_values_come_back_from_a_data_file(tmp_path):
         ("real-servers.csv", {"disagreements": 1}, "The ledgers contradict none"),
         ("real-servers.csv", {"verdict": "pass"}, "Nothing is replayed"),
         ("real-servers-sim.csv", {"verdict": "pass"}, "All"),
-        ("speed.csv", {"target_is": "missed"}, "meets all its targets"),
     ],
 )
 def test_data_that_contradicts_a_page_is_refused(results, name, changes, words):
@@ -70,7 +69,7 @@ def test_a_benchmark_replaces_its_own_row_and_no_other(results):
     pairs = zip(*(tables.read(at / "speed.csv") for at in (DATA, results / "data")), strict=True)
     (changed,) = [new for old, new in pairs if new != old]
     assert (changed["result"], changed["target_is"]) == (1.5, "met")
-    assert "missed" not in (results / "speed.md").read_text("utf-8")
+    assert "| 1.5 | at least 1.0 |" in (results / "speed.md").read_text("utf-8").replace("1.50", "1.5")
 
 
 def test_the_checks_replace_their_own_conditions_and_no_others(results, tmp_path):

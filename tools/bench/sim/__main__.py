@@ -1,4 +1,4 @@
-"""python -m tools.bench.sim [ROW...]: records the figures, or exits 1 if one misses its target.
+"""python -m tools.bench.sim [ROW...]: records the figures, and exits 1 if one misses its target.
 
 All the rows take about 8 minutes, and 1.3 GB of memory.
 """
@@ -13,6 +13,7 @@ from . import commands, own_code, requests, runs
 
 ROWS = {
     "requests": requests.figures,
+    "before": runs.before,
     "hour": runs.hour,
     "http2": runs.http2,
     "scale": commands.scale,
@@ -38,10 +39,8 @@ def main() -> int:
         for figure in ROWS[name]():
             print(f"\n{name}: {figure}", flush=True)
             figures.append(figure)
-    if not all(figure.holds for figure in figures):
-        return 1
     record("sim", figures)
-    return 0
+    return int(not all(figure.holds for figure in figures))
 
 
 if __name__ == "__main__":

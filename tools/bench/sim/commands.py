@@ -51,8 +51,8 @@ def scale() -> Iterator[Figure]:
         f"{large.cpu_s:.1f} CPU s; beyond the cost of one device, the ratio is {growth:.1f}",
         f"{small:.1f} CPU s for 1,000 devices, and {fixed:.1f} for one",
         f"{large.cpu_s / small:.1f}",
-        "at most 12",
-        large.cpu_s / small <= 12,
+        "at most 11",
+        large.cpu_s / small <= 11,
     )
     yield Figure(
         "Memory for 10,000 devices",
@@ -60,8 +60,8 @@ def scale() -> Iterator[Figure]:
         f"{large.peak_bytes / 1e9:.2f} GB",
         f"{max(cost.peak_bytes for cost in thousands) / 1e9:.2f} GB for 1,000 devices",
         f"{large.peak_bytes / 1e9:.2f} GB",
-        "at most 1.5 GB",
-        large.peak_bytes <= 1.5e9,
+        "at most 0.6 GB",
+        large.peak_bytes <= 0.6e9,
     )
 
 

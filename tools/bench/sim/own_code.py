@@ -1,16 +1,10 @@
 """A user's own app and clients on the virtual clock."""
 
 import gc
-import io
 import json
-import os
-import subprocess
-import sys
-import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -26,13 +20,12 @@ from chaoslab_reports.checker.run import assess
 from chaoslab_reports.history.stored import decode
 from tools.bench.figure import Figure
 
+from .baseline import BASELINE, ROOT, at_baseline
 from .commands import CHAOSLAB, cost_of, times
 from .runs import ROUNDS, require_all_shown
 
-ROOT = Path(__file__).parents[3]
 IN_MEMORY = Path(__file__).parent / "app" / "target.toml"
 SHOP = ROOT / "examples" / "apps" / "shop" / "target.toml"
-BASELINE = "9e99a63"  # the last commit before the lab was laid out anew
 SCHEDULES = 200
 
 STREAMS = """
@@ -53,22 +46,14 @@ strategies.ours.client = {client}
 devices = {{ count = {count}, start = "0s..10s" }}
 job = {{ duration = "2m" }}
 """
-# The baseline's own benchmark times each scenario that it is sent.
-TIME_AT_BASELINE = """
-import json, sys
-from tools.bench.sim.runs import RunSpec, parse, timed, worker_pool
-with worker_pool(1) as pool:
-    for line in sys.stdin:
-        print(timed(pool, RunSpec(parse(json.loads(line), "streams"), "default")).cpu_s, flush=True)
-"""
 
 
 def app() -> Iterator[Figure]:
     found = {}
-    with _baseline() as time_at_baseline, worker_pool(1) as pool:
+    with at_baseline() as time_at_baseline, worker_pool(1) as pool:
         for target, scenario in SCENARIOS.items():
             rounds = [
-                (pool.submit(_time_app, target).result(), time_at_baseline(scenario))
+                (pool.submit(_time_app, target).result(), time_at_baseline(scenario, "default"))
                 for _ in range(1 + ROUNDS)
             ][1:]  # the first warms both up
             ours, theirs = map(median, zip(*rounds, strict=True))
@@ -134,34 +119,6 @@ def clients() -> Iterator[Figure]:
             "at most 500 MB",
             0 < many.guest_bytes <= 500e6,
         )
-
-
-@contextmanager
-def _baseline() -> Iterator[Callable[[str], float]]:
-    """Gives what times a scenario with the lab as it was at the baseline's commit."""
-    archive = subprocess.run(["git", "archive", BASELINE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        raise SystemExit(f"This benchmark needs a clone that has the commit {BASELINE}.")
-    with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(folder, filter="data")
-        parts = [str(Path(folder, part)) for part in ("lab", "server", "clients", "reports")]
-        with subprocess.Popen(
-            [sys.executable, "-c", TIME_AT_BASELINE],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(parts)},
-            text=True,
-        ) as lab:
-
-            def time_scenario(scenario: str) -> float:
-                assert lab.stdin
-                assert lab.stdout
-                print(json.dumps(scenario), file=lab.stdin, flush=True)
-                return float(lab.stdout.readline())
-
-            yield time_scenario
 
 
 def _time_app(file: Path) -> float:

@@ -53,6 +53,6 @@ def _figure(spec: RunSpec, mix: str) -> Figure:
         f"{max(ratios):.2f}",
         f"{median(server_rates):,.0f} requests per CPU s",
         f"{median(ratios):.2f}",
-        "at least 0.5, aiming at 1.0",
-        median(ratios) >= 0.5,
+        "at least 1.2",
+        median(ratios) >= 1.2,
     )

@@ -16,6 +16,8 @@ from chaoslab_reports.history.events import Event
 from chaoslab_reports.history.stored import decode
 from tools.bench.figure import Figure
 
+from .baseline import BASELINE, at_baseline
+
 ROUNDS = 5
 
 HOUR = """
@@ -37,6 +39,11 @@ BOTH_PROTOCOLS = {
     "polling": ("naive-poll", 'job = { duration = "20s" }'),
     "10% loss": ("default", 'job = { duration = "30s" }\nnetwork.loss = "10%"'),
     "uploads": ("default", 'job = { duration = "2s", upload = "200kB" }'),
+}
+AGAINST_BASELINE = {
+    "streams": BOTH_PROTOCOLS["streams"],
+    "polling": BOTH_PROTOCOLS["polling"],
+    "30% loss": ("default", 'job = { duration = "30s" }\nnetwork.loss = "30%"'),
 }
 
 
@@ -119,6 +126,29 @@ def http2() -> Iterator[Figure]:
         "at most 1.5",
         all(ratio <= 1.5 for _, _, ratio in found),
     )
+
+
+def before() -> Iterator[Figure]:
+    with at_baseline() as time_at_baseline, worker_pool(1) as pool:
+        for name, (strategy, keys) in AGAINST_BASELINE.items():
+            text = f'duration = "15m"\n{keys}'
+            spec = RunSpec(parse(text, "bench"), strategy)
+            rounds = [
+                (timed(pool, spec).cpu_s, time_at_baseline(text, strategy))
+                for _ in range(1 + ROUNDS)
+            ][1:]  # the first warms both up
+            now, then = map(median, zip(*rounds, strict=True))
+            ratio = median(new / old for new, old in rounds)
+            yield Figure(
+                f"Time with {name}, over that at commit {BASELINE}",
+                "100 devices each follow one job on HTTP/1.1. The two versions take turns, and it "
+                f"is the median ratio of {ROUNDS} rounds, without the report.",
+                f"{now:.2f} CPU s",
+                f"{then:.2f} CPU s",
+                f"{ratio:.2f}",
+                "at most 0.5",
+                ratio <= 0.5,
+            )
 
 
 def _time_run(spec: RunSpec) -> tuple[float, bytes]:
