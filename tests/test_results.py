@@ -69,7 +69,9 @@ def test_a_benchmark_replaces_its_own_row_and_no_other(results):
     pairs = zip(*(tables.read(at / "speed.csv") for at in (DATA, results / "data")), strict=True)
     (changed,) = [new for old, new in pairs if new != old]
     assert (changed["result"], changed["target_is"]) == (1.5, "met")
-    assert "| 1.5 | at least 1.0 |" in (results / "speed.md").read_text("utf-8").replace("1.50", "1.5")
+    assert "| 1.5 | at least 1.0 |" in (results / "speed.md").read_text("utf-8").replace(
+        "1.50", "1.5"
+    )
 
 
 def test_the_checks_replace_their_own_conditions_and_no_others(results, tmp_path):

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-import msgspec
-
 JobStatus = Literal["queued", "processing", "completed", "failed"]
 Poison = Literal["crash", "hang"]
 StepName = Literal["reserve", "charge", "ship"]
@@ -13,7 +11,8 @@ StepName = Literal["reserve", "charge", "ship"]
 POOL = "pool"
 
 
-class JobEvent(msgspec.Struct, frozen=True):
+@dataclass(frozen=True, slots=True)
+class JobEvent:
     """One entry in a job's log. IDs count from 1, without gaps."""
 
     id: int

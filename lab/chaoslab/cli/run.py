@@ -103,16 +103,16 @@ def run(
     from chaoslab.systems.reference.backends.requirements import moved_to, require_backends
     from chaoslab.target_file.load import load_target
 
+    if nginx and target:
+        raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
+    if backend and target:
+        raise UsageError("--backend runs the jobs of the lab's own server, not of a --target.")
     api = load_target(target) if target else None
     given = {"--target": api and not api.app, "--nginx": nginx, "--workers": workers, "--web": web}
     given[f"--backend {backend}"] = backend in OUTSIDE_BACKENDS
     live_only = [option for option, value in given.items() if value]
     if live_only and engine == "sim":
         raise UsageError(f"{live_only[0]} needs real sockets, so it cannot go with --engine sim.")
-    if nginx and target:
-        raise UsageError("--nginx stands in front of the lab's own server, not of a --target.")
-    if backend and target:
-        raise UsageError("--backend runs the jobs of the lab's own server, not of a --target.")
     if api and api.app and (real := live_only + ["--engine live"] * (engine == "live")):
         raise UsageError(
             f"{real[0]} needs real sockets, and the `app` of {target} runs on the virtual clock. "

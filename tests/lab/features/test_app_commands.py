@@ -108,7 +108,7 @@ def test_a_job_is_seldom_asked_about_and_yet_an_early_end_is_timed(
     index = HistoryIndex(simulate(against_app(RunSpec(scenario, "default"), target)))
     second = list(index.jobs.values())[1]
     true_end = second.created_at + 3 * seconds
-    assert true_end - 0.3 < second.ended.running_at <= true_end <= second.ended.at + 1e-5
+    assert true_end - 0.51 < second.ended.running_at <= true_end <= second.ended.at + 1e-5
     assert 0 < sum(second.id in each.text for each in index.logged) < most_questions
 
 

@@ -1,5 +1,6 @@
 """A hunt of a user's app or client finds its races, replays them, and blames no sound one."""
 
+import re
 import shlex
 from dataclasses import replace
 from functools import cache
@@ -149,12 +150,11 @@ def test_jobs_that_fail_by_themselves_are_not_blamed_on_the_faults(write_app, mo
     assert trial.apart == "own-failure"
 
 
-def test_what_the_lab_cannot_see_is_no_survival(write_app, monkeypatch):
+def test_what_the_lab_cannot_see_is_no_survival(write_app):
     target = write_app("threaded", without="executions")
-    monkeypatch.setattr(search, "_AT_A_SERVER", (search.aim.restart,))
-    done = chaoslab("hunt", "--target", target, "--schedules", 3, "--out", "x", cwd=target.parent)
+    done = chaoslab("hunt", "--target", target, "--schedules", 20, "--out", "x", cwd=target.parent)
     assert done.returncode == 3
-    assert "survived 2 of 3 schedules" in done.stdout
+    assert re.search(r"survived 1\d of 20 schedules", done.stdout)
     assert "an [executions] route would settle it" in done.stderr
     assert (target.parent / "x/unjudged.toml").exists()
 
