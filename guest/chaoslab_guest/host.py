@@ -58,8 +58,8 @@ class Guest:
                 handler(*message[1:])
         return len(self.waiting) < len(messages)
 
-    def _slow_down(self, seconds: float) -> None:
-        self.threads.slowness = seconds
+    def _slow_down(self, seconds: float, write_delay: float = 0.0) -> None:
+        self.threads.slowness, self.threads.write_delay = seconds, write_delay
         # So that spells at other times draw other delays, and a hunt meets many orders of events.
         self.threads.random.seed(f"{self.seed} slow at {self.now:.6f}")
 

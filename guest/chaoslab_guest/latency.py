@@ -19,6 +19,15 @@ def call() -> None:
     _pause(1)
 
 
+def write() -> None:
+    """A change is about to be made visible.
+
+    In life it first waits for the disk, and a read that began later still sees the old state.
+    """
+    if seconds := scheduler.current().threads.write_delay:
+        scheduler.sleep(seconds)
+
+
 def take_work() -> None:
     """This thread is about to begin work that was handed to it.
 

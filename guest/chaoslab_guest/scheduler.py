@@ -34,6 +34,7 @@ class Threads:
         self.now = 0.0
         self.owner: Any = None
         self.slowness = 0.0  # the seconds that a slow database adds to a call, on average
+        self.write_delay = 0.0  # and to a write, before others can see it
         self.random = Random(f"threads/{seed}")
         self.killed = False
         self.serving: Thread | None = None  # the one that runs the guest's event loop

@@ -7,6 +7,7 @@ long, and every one of its date functions tells the virtual time.
 
 import functools
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +18,9 @@ from chaoslab_guest.locks import RLock
 
 _JULIAN_MS_AT_UNIX_EPOCH = 210_866_760_000_000
 _CANNOT_OPEN, _READ_ONLY_JOURNAL = 14, 0x801
+_COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
+_WRITE = re.compile(rf"(?is){_COMMENTS}(?:WITH\b.*?\)\s*)?(?:INSERT|UPDATE|DELETE|REPLACE)\s")
+_COMMIT = re.compile(rf"(?is){_COMMENTS}(?:COMMIT|END)\b")
 _after_fork: list[Callable[[], object]] = []
 _kept: list[object] = []  # what SQLite has pointers to
 
@@ -64,6 +68,8 @@ def _classes(sqlite3: Any) -> tuple[type, type]:
         @functools.wraps(method)
         def call(self: Any, /, *args: Any, **options: Any) -> Any:
             with lock_of(self):
+                if takes_time and args and _makes_visible(self.connection, args[0]):
+                    latency.write()
                 result = method(self, *args, **options)
             if takes_time:
                 latency.call()
@@ -77,11 +83,13 @@ def _classes(sqlite3: Any) -> tuple[type, type]:
     def connections(cursor: Any) -> RLock:
         return cursor.connection._turn  # type: ignore[no-any-return]
 
-    def ending(method: Any) -> Any:
+    def ending(method: Any, commits: bool) -> Any:
         @functools.wraps(method)
         def call(self: Any, /, *args: Any) -> Any:
             with self._turn:
                 was_open = self.in_transaction
+                if was_open and commits:
+                    latency.write()
                 result = method(self, *args)
             if was_open:
                 latency.call()
@@ -114,12 +122,18 @@ def _classes(sqlite3: Any) -> tuple[type, type]:
     for name in ("fetchone", "fetchmany", "fetchall", "__next__", "close"):
         setattr(Cursor, name, in_turn(getattr(real_cursor, name), connections, False))
     for name in ("commit", "rollback", "__exit__"):
-        setattr(Connection, name, ending(getattr(real_connection, name)))
+        setattr(Connection, name, ending(getattr(real_connection, name), name != "rollback"))
     for name in ("close", "backup", "blobopen", "create_function", "set_trace_callback"):
         setattr(Connection, name, in_turn(getattr(real_connection, name), own, False))
     for kind in (Connection, Cursor):
         kind.__module__, kind.__qualname__ = "sqlite3", kind.__name__
     return Connection, Cursor
+
+
+def _makes_visible(connection: Any, statement: object) -> bool:
+    """Whether it commits, or writes outside a transaction."""
+    pattern = _COMMIT if connection.in_transaction else _WRITE
+    return isinstance(statement, str) and bool(pattern.match(statement))
 
 
 def _replace_vfs(connection: Any) -> bool:

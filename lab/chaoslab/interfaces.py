@@ -119,8 +119,8 @@ class System(ABC):
         """Drains whatever holds the devices' connections, and at its end cuts those left."""
         return self.gateway.draining(fault)
 
-    def slowed(self, delay: float) -> AbstractContextManager[None]:
-        """Makes each small step of the server's code take about that long, meanwhile."""
+    def slowed(self, delay: float, write_delay: float) -> AbstractContextManager[None]:
+        """Makes each small step of the server's code take about `delay`, and a write longer."""
         raise UsageError("The `slow-server` fault needs a target file with `app`.")
 
     def record_end(self) -> None:  # noqa: B027 (most have nothing)

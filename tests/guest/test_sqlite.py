@@ -226,3 +226,24 @@ def hold():
     one.process.kill()
     assert json.loads(other.response(waiting)[1]) == 1  # what was committed, with no fsync
     assert other.now < 3.2
+
+
+def test_a_slow_write_waits_before_others_can_see_it_and_a_read_does_not(serve):
+    source = """
+    import sqlite3, time
+    from chaoslab_guest import scheduler
+
+    scheduler.current().threads.write_delay = 1
+    db = sqlite3.connect("db", isolation_level=None)
+    db.execute("create table t (n)")
+    result = []
+    for step in [
+        "/* why */ insert into t values (1)", "with n as (select 2) update t set n = 2",
+        "select replace (n, 1, 2) from t", "begin", "delete from t", "commit",
+        "begin", db.commit, "begin", db.rollback,
+    ]:
+        before = time.monotonic()
+        step() if callable(step) else db.execute(step)
+        result.append(round(time.monotonic() - before))
+    """
+    assert printed(serve, source) == [1, 1, 0, 0, 0, 1, 0, 1, 0, 0]

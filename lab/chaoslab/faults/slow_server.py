@@ -20,15 +20,19 @@ class SlowServerOptions(FaultOptions):
         values.seconds(0.0001, 1),
         "The mean time that each of those takes",
     ] = 0.01
+    write_delay: Annotated[
+        float, values.seconds(0, 1), "How long a write to SQLite waits before others can see it"
+    ] = 0.0
 
     def details(self) -> list[str]:
-        return [f"about {write_time(self.delay)} at each await"]
+        writes = [f"{write_time(self.write_delay)} before each write"] * bool(self.write_delay)
+        return [f"about {write_time(self.delay)} at each await", *writes]
 
 
 async def inject(
     options: SlowServerOptions, system: System, exposure: ExposureTracker
 ) -> Injection:
-    with system.slowed(options.delay):
+    with system.slowed(options.delay, options.write_delay):
         yield Injected("server")
 
 

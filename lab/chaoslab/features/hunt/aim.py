@@ -31,6 +31,7 @@ LONGEST_ABSENCE_S = 23 * 3600.0  # a sound server may forget a key or a result a
 # of uptime, and in one of them any daily clean-up meets a key that is at least 11 hours old.
 NIGHT_UPTIME_S, NOON_UPTIME_S = 1.5 * 3600, 13.5 * 3600
 _DELAY_S = SlowServerOptions.delay
+_WRITE_IN_DELAYS = 6
 # In turn. A submit comes most often, since it has a gap after each thing that it stores.
 _RESTART_AT = ("job", "answer", "submit", "end", "submit", "after", "submit", "answer", "end")
 _BRIEF_S, _NEARBY_RTT_S = 1.0, 0.002
@@ -84,12 +85,15 @@ class Shot:
             return moments
         raise ScoutingFailed(schedule)
 
-    def slow(self, around: float, *, wanted: bool = True) -> tuple[Fault, ...]:
+    def slow(
+        self, around: float, *, wanted: bool = True, writes: bool = False
+    ) -> tuple[Fault, ...]:
         """A slow spell, in which a gap of one `await` is wide enough to hit, for an app."""
         if not (wanted and self.server.target):
             return ()
         spell = _lasting("slow-server", max(0, math.floor(around - 1)), math.ceil(around + 2))
-        return (replace(spell, options=SlowServerOptions(self.delay)),)
+        options = SlowServerOptions(self.delay, round(_WRITE_IN_DELAYS * self.delay * writes, 4))
+        return (replace(spell, options=options),)
 
     def varied(self, slow: tuple[Fault, ...]) -> tuple[Fault, ...]:
         """A slow spell that begins a little later, and so draws other delays."""
@@ -170,7 +174,9 @@ def subscription_at_the_end(shot: Shot) -> Scenario | None:
     if (shot.number % 5 == 4 or not waiting) and calm.ended - calm.answered > 4:
         halfway = Range.exactly(round((calm.answered + calm.ended) / 2, 1))
         before = (Fault("deploy", halfway, options=DeployOptions(drain=0.0)),)
-    slow = shot.slow(calm.ended, wanted=shot.number % 6 != 5)
+    # A slow write lets a read overtake it, but hides the races that the write must win.
+    sweep, sweeps = shot.number // 4, shot.number % 4 == 2
+    slow = shot.slow(calm.ended, wanted=shot.number % 6 != 5, writes=sweeps and sweep % 4 != 3)
     seen = shot.scout(*before, *slow)
     # One that came any later would be too late for its own answer to be measured.
     waiting = [at for at in seen.requests if at < seen.ended - 0.2] or list(seen.requests[:1])
@@ -182,10 +188,12 @@ def subscription_at_the_end(shot: Shot) -> Scenario | None:
     # A request that comes this early reads the job's state at about the moment when that changes.
     served_in = after.told - late if after.told - late < 2 else 0.0
     spread = 5 * shot.delay if slow else _DELAY_S / 2
-    if shot.number % 4 == 2:  # for a server that does much between reading it and sending it
-        spread += served_in
     off = shot.between(-1, 1)
     released = round(seen.ended - served_in + spread * off * (1 + abs(off)) / 2, 6)
+    if sweeps and served_in:
+        # The gap may lie at any earlier step of the request: where it subscribes, if the end is
+        # published before it is stored, or where it reads, if much follows that.
+        released = replace(shot, number=sweep).between(seen.ended - served_in, seen.ended)
     if released <= waiting[-1]:  # a job so brief that only a slow server could bring them together
         return shot.having(*shot.varied(slow)) if slow else None
     return shot.having(*before, _lasting("backlog", since, released), *shot.varied(slow))

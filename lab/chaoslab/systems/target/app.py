@@ -69,7 +69,7 @@ class AppDeployment:
         self._lives: list[_Life] = []
         self._life_numbers = count(1)
         self._crashes = 0  # that are in force
-        self._delays: list[float] = []  # likewise
+        self._delays: list[tuple[float, float]] = []  # likewise
         self.printed: list[Logged] = []  # until a run takes `output` over
         self.output = Output(self.printed.append, lambda: 0.0)
         self._idling: Callable[[], Idling | None] = lambda: None
@@ -83,19 +83,20 @@ class AppDeployment:
             self.log = LogReader(replace(log, file=file))
 
     @contextmanager
-    def slowed(self, delay: float) -> Iterator[None]:
+    def slowed(self, delay: float, write_delay: float) -> Iterator[None]:
         """Slows every replica meanwhile. Of two delays, the longer counts."""
-        self._delays.append(delay)
+        self._delays.append((delay, write_delay))
         self._tell_delay(self._lives)
         try:
             yield
         finally:
-            self._delays.remove(delay)
+            self._delays.remove((delay, write_delay))
             self._tell_delay(self._lives)
 
     def _tell_delay(self, lives: list[_Life]) -> None:
+        longest = [max(each) for each in zip((0.0, 0.0), *self._delays, strict=True)]
         for life in lives:
-            life.guest.post("slow", max(self._delays, default=0.0))
+            life.guest.post("slow", *longest)
 
     def spare_polling(self, jobs: int, on_first: Callable[[], object]) -> None:
         """Lets the replicas idle after a silence in which that many jobs could run in turn."""

@@ -87,9 +87,9 @@ class TargetSystem(System):
         )
         self.gateway = Gateway(self._spec.scenario.proxy, upstream, self._scheduler, self._recorder)
 
-    def slowed(self, delay: float) -> AbstractContextManager[None]:
-        is_app = isinstance(self.server, AppDeployment)
-        return running_app().slowed(delay) if is_app else super().slowed(delay)
+    def slowed(self, delay: float, write_delay: float) -> AbstractContextManager[None]:
+        slowed = self.server.slowed if isinstance(self.server, AppDeployment) else super().slowed
+        return slowed(delay, write_delay)
 
     async def complete(self, history: list[h.Event]) -> list[h.Event]:
         """The history of a run that is over, with what became of the jobs, and with no secret."""

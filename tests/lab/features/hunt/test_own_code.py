@@ -106,6 +106,13 @@ def test_races_across_an_await_that_takes_no_time_are_found(write_app):
     assert (lost.harmed.never_shown, lost.schedule.compare) == (True, ("trusting-websocket",))
 
 
+def test_an_end_that_is_published_before_it_is_stored_is_found(write_app):
+    found = first_harm(hunt_of(write_app("published", "publish-first")), aimed_at_the_end(200))
+    assert found.harmed.harms == ("missed",)
+    sound = try_schedule(found.schedule, hunt_of(write_app("published")).server)
+    assert (sound.harmed, sound.problem) == (None, "")
+
+
 def test_a_sound_app_survives_every_aim_and_what_it_accepts_is_not_drawn(write_app):
     target = write_app("in_memory")
     done = chaoslab("hunt", "--target", target, "--schedules", 12, cwd=target.parent)
