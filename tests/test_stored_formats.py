@@ -83,6 +83,15 @@ def test_a_verification_of_format_1(tmp_path):
     assert (len(results["scenarios"]), len(results["runs"])) == (9, 17)
 
 
+def test_a_verification_of_format_2(tmp_path):
+    """Of an app that loses an end between a snapshot and subscribing, which only the hunt finds."""
+    folder = shutil.copytree(STORED / "verify-format-2", tmp_path / "verified")
+    assert chaoslab("report", folder).returncode == 1
+    scenarios = json.loads((folder / "results.json").read_text())["scenarios"]
+    failed = [each["id"] for each in scenarios if each["verdict"] == "fail"]
+    assert (failed, len(scenarios)) == (["hunt"], 11)
+
+
 def test_advice_of_format_1():
     advice = stored_advice(STORED / "advice-format-1")
     assert (advice.recommendation.watchdog, advice.per_day) == (15, 50_000)
