@@ -195,7 +195,8 @@ class Http1Server(_Http1):
     """The server's end. A pipelined request stays unread until the one before it is answered."""
 
     _is_server = True
-    _going_away = _peer_is_old = _owes_continue = False
+    _going_away = _owes_continue = False
+    _peer_is_old = True  # until a request says otherwise, since some refusals come before any
     holds_data = False
 
     @property
@@ -235,6 +236,7 @@ class Http1Server(_Http1):
             lines += [] if self._peer_is_old else [(b"Transfer-Encoding", b"chunked")]
             self._to_send = self._to_send and (_AT_CLOSE if self._peer_is_old else _CHUNKED)
         options = [] if self._going_away else _options(headers)
+        self._closing |= self._peer_is_old
         if self._closing or self._going_away:
             lines = [line for line in lines if line[0].lower() != b"connection"]
             lines += [
