@@ -4,6 +4,7 @@ import errno
 import math
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from typing import Any, Protocol
 
@@ -13,7 +14,7 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.guests.idling import Idling
 from chaoslab.guests.process import GuestProcess
 from chaoslab.runtime.scheduler import Scheduler, Timer
-from chaoslab.runtime.streams import Sink
+from chaoslab.runtime.streams import CallbackSink, Sink
 
 Handlers = Mapping[str, Callable[..., object]]
 
@@ -89,14 +90,19 @@ class Guest:
     def join(self, connection: int, incoming: Sink) -> Sink:
         """Gives `incoming` what the guest sends on a connection, and gives the sink for replies."""
         self._sinks[connection] = incoming
-        return _ToGuest(self, connection)
+        return CallbackSink(
+            partial(self._send_data, connection),
+            partial(self._hang_up, connection, "close"),
+            lambda error: self._hang_up(connection, "reset", _errno_name(error)),
+        )
 
-    def is_open(self, connection: int) -> bool:
-        return connection in self._sinks
+    def _send_data(self, connection: int, data: bytes) -> None:
+        if data and connection in self._sinks:
+            self.post("data", connection, data.decode("latin-1"))
 
-    def hang_up(self, connection: int, *message: object) -> None:
+    def _hang_up(self, connection: int, how: str, *details: object) -> None:
         if self._sinks.pop(connection, None) is not None:
-            self.post(*message)
+            self.post(how, connection, *details)
 
     def pause(self) -> None:
         """Stops stepping it. Messages wait."""
@@ -188,25 +194,6 @@ class Guest:
         if (sink := self._sinks.pop(connection, None)) is not None:
             code = getattr(errno, name)
             sink.reset(OSError(code, os.strerror(code)))
-
-
-class _ToGuest:
-    """The sink for what the lab sends to a guest on one connection."""
-
-    __slots__ = ("_connection", "_guest")
-
-    def __init__(self, guest: Guest, connection: int) -> None:
-        self._guest, self._connection = guest, connection
-
-    def feed(self, data: bytes) -> None:
-        if data and self._guest.is_open(self._connection):
-            self._guest.post("data", self._connection, data.decode("latin-1"))
-
-    def close(self) -> None:
-        self._guest.hang_up(self._connection, "close", self._connection)
-
-    def reset(self, error: OSError) -> None:
-        self._guest.hang_up(self._connection, "reset", self._connection, _errno_name(error))
 
 
 def _errno_name(error: OSError) -> str:

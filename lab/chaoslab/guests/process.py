@@ -58,9 +58,9 @@ def apart() -> Iterator[None]:
 class GuestProcess:
     """A process that runs a user's code, one step at a time. It starts at its first step."""
 
-    def __init__(self, program: Program, folder: Path, *, epoch: float = EPOCH) -> None:
+    def __init__(self, program: Program, folder: Path) -> None:
         self.program = program
-        self._folder, self._epoch, self._is_apart = folder, epoch, _is_apart
+        self._folder, self._is_apart = folder, _is_apart
         self._running: _Running | None = None
         self._ending: BaseException | None = None  # which each of its guests is told
 
@@ -76,7 +76,7 @@ class GuestProcess:
         try:
             if self._running is None:
                 server = _server_for(self.program, self._is_apart)
-                self._running = _Running(server, self.program, self._folder, self._epoch)
+                self._running = _Running(server, self.program, self._folder)
             return self._running.step(guest, now, wall, messages)
         except BaseException as error:
             self._ending = error
@@ -122,7 +122,7 @@ def _rehearse(server: ForkServer, program: Program, notes: int) -> None:
     """Boots the program once, in a folder of its own, for the server to learn what it imports."""
     options = {"address": "http://rehearsal.invalid", "headers": {}, "storage": {}, "http": "1.1"}
     start = ["start", "rehearsal", options if program.role == "client" else {}]
-    with working_folder() as folder, closing(_Running(server, program, folder, EPOCH, notes)) as it:
+    with working_folder() as folder, closing(_Running(server, program, folder, notes)) as it:
         try:
             timer, answers, _ = it.step(0, 0.0, 0.0, [start])
             for _ in range(1000):
@@ -139,12 +139,7 @@ class _Running:
     """A guest process that has started, under watch."""
 
     def __init__(
-        self,
-        server: ForkServer,
-        program: Program,
-        folder: Path,
-        epoch: float,
-        notes: int | None = None,
+        self, server: ForkServer, program: Program, folder: Path, notes: int | None = None
     ) -> None:
         self._server, self._program = server, program
         # Node cannot fork and is slow to start, but it can drop all that a run has left in it.
@@ -161,7 +156,7 @@ class _Running:
         self._poll.register(self._child.socket, select.POLLIN)
         self._poll.register(self._child.output, select.POLLIN)
         settings = {"role": program.role, "entry": program.entry, "path": str(program.path)}
-        self._unsent = _encode(settings | {"folder": str(folder), "epoch": epoch}) + b"\n"
+        self._unsent = _encode(settings | {"folder": str(folder), "epoch": EPOCH}) + b"\n"
 
     def step(
         self, guest: int, now: float, wall: float, messages: list[Any]

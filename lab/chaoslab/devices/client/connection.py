@@ -26,10 +26,6 @@ from chaoslab_clients.http.messages import Request, Response, Unreadable
 from chaoslab_clients.stacks import HttpVersion
 from chaoslab_reports.history import events as h
 
-_UNNAMED = (
-    "a submit lacked the operation's name, by which the target's file finds its work; send the "
-    "body that `tap` is given"
-)
 # A short job ID, such as "1", would be found in these by chance.
 _NAME_NOTHING = frozenset((
     "host", "cookie", "user-agent", "accept", "accept-language", "content-length", "last-event-id",
