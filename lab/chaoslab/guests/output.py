@@ -8,7 +8,7 @@ from chaoslab_reports.history.events import Logged
 
 MOST_CHARACTERS = 8_000_000  # of one run
 _LONGEST_LINE = 1 << 16
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in the middle of a secret, one would hide it
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in the middle of a secret, one would hide it
 _ADDRESS = re.compile(r"\b0x(?:[0-9a-f]{9,12}|0000[0-9a-f]{12})\b")  # as in a repr
 
 
@@ -35,7 +35,7 @@ class Output:
             unended = unended[:_LONGEST_LINE]
             if newline:
                 self._room -= len(lines) + 1
-                text = _ADDRESS.sub("0x...", _COLOUR.sub("", lines).replace(name, "."))
+                text = _ADDRESS.sub("0x...", COLOUR.sub("", lines).replace(name, "."))
                 if self._room < 0:
                     text = f"(Output past {MOST_CHARACTERS:,} characters is not kept.)"
                 self.keep(Logged(self.now(), text, replica, device))

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from chaoslab.guests.output import COLOUR
 from chaoslab.target_file.model import ExecutionsLog
 from chaoslab_clients.platform import EndState
 
@@ -16,7 +17,6 @@ _LONGEST_LINE = 1 << 20
 _MOST_OPERATIONS, _MOST_ENDS = 1_000_000, 1000
 _TAIL_BYTES = 256
 _NAME = re.compile(r"chaoslab-[\w-]{0,200}[^\W_]")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class LogReader:
                 break  # it is still being written
             self._offset += len(line)
             if b"chaoslab-" in line:
-                self._take(_COLOUR.sub("", line.decode(errors="replace")))
+                self._take(COLOUR.sub("", line.decode(errors="replace")))
         file.seek(start := max(0, self._offset - _TAIL_BYTES))
         self._tail = file.read(self._offset - start)
 

@@ -11,12 +11,7 @@ from chaoslab.config.times import write_time
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.target.execution_log import LogReader
 from chaoslab.systems.target.preflight import follow_to_end
-from chaoslab.systems.target.session import (
-    GONE,
-    RateLimiter,
-    Session,
-    TargetError,
-)
+from chaoslab.systems.target.session import GONE, RateLimiter, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.systems.target.stream_witness import Told
 from chaoslab.systems.target.watched_job import LOG_LAG_S, PunctualJob, UnaskedJob, WatchedJob
@@ -156,11 +151,9 @@ class JobTracker:
 
     def _new_job(self, operation: str, job: JobHandle, owner: TargetAccount) -> WatchedJob:
         session = self.session.for_account(owner)
-        if self._can_ask and self.controls.punctual:
-            due_at = self._first_submit_at.get(operation, self.recorder.now()) + self.preflight.took
-            return PunctualJob(session, job, operation, self.recorder, due_at)
         if self._can_ask:
-            return WatchedJob(session, job, operation, self.recorder)
+            kind = PunctualJob if self.controls.punctual else WatchedJob
+            return kind(session, job, operation, self.recorder)
         siblings = self._unasked.setdefault(operation, [])
         return UnaskedJob(session, job, operation, self.recorder, siblings)
 

@@ -46,18 +46,13 @@ class PunctualJob(WatchedJob):
     That is only for a run that can be played again: it raises EndedUnseen if the job was early.
     """
 
-    def __init__(
-        self, session: Session, job: JobHandle, operation: str, recorder: Recorder, due_at: float
-    ) -> None:
-        super().__init__(session, job, operation, recorder)
-        self.due_at = due_at
-        # A usual job was timed by polling, and so may be over that much sooner.
-        self._left_for = due_at - 2 * POLL_S - recorder.now()
-        self._was_left = False
+    _is_new, _was_left = True, False
 
     async def poll(self, is_settled: Callable[[], bool] = lambda: False) -> None:
-        left_for, self._left_for = self._left_for, 0.0
-        if left_for > 0:
+        is_new, self._is_new = self._is_new, False
+        # A usual job was timed by polling, and so may be over that much sooner.
+        left_for = self.due_at - 2 * POLL_S - self.created_at
+        if is_new and left_for > 0:
             self._was_left = True
             await trio.sleep(left_for)
         await super().poll(is_settled)
