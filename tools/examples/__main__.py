@@ -33,7 +33,6 @@ def audit(
 ) -> list[Audited]:
     """Every verdict of one `verify`: the probes', the runs', and last the overall one."""
     record, folder = stored_verification(finished.results), RunFolder.open(finished.results)
-    assert record is not None
     verified = judge(record, folder.assess(), folder.history_of)
     on_sim = engine == "sim"
     ledger = ledger_of_probes(finished, verified.probes) if on_sim else ledger_on_disk(finished)

@@ -9,11 +9,10 @@ from chaoslab.cli.options import Folder
 
 def report(folder: Folder) -> None:
     """Rebuild measures, charts and pages from stored runs."""
-    from chaoslab.features.advise.advice import stored_advice
-    from chaoslab.features.run.play import report_on
-    from chaoslab.features.verify.folder import report_on_verification, stored_verification
+    from chaoslab.features.run.report import report_on
+    from chaoslab.store.manifest import Manifest
     from chaoslab.store.out_folder import UNFINISHED, recover
-    from chaoslab.store.run_folder import PROXY_HISTORY, RunFolder
+    from chaoslab.store.run_folder import ADVICE, PROXY_HISTORY, VERIFICATION, RunFolder
 
     recover(folder)
     if (later := folder / UNFINISHED).is_dir():
@@ -23,10 +22,14 @@ def report(folder: Folder) -> None:
 
         raise typer.Exit(report_on_proxy(folder))
     runs = RunFolder.open(folder)
-    if verification := stored_verification(folder):
-        raise typer.Exit(report_on_verification(runs, verification))
-    if advice := stored_advice(folder):
+    listed = Manifest(folder).names
+    if VERIFICATION in listed:
+        from chaoslab.features.verify.folder import report_on_verification, stored_verification
+
+        raise typer.Exit(report_on_verification(runs, stored_verification(folder)))
+    if ADVICE in listed and (folder / ADVICE).is_file():
+        from chaoslab.features.advise.advice import stored_advice
         from chaoslab.features.advise.run import report_on_advice
 
-        raise typer.Exit(report_on_advice(runs, advice, runs.assess()))
+        raise typer.Exit(report_on_advice(runs, stored_advice(folder), runs.assess()))
     raise typer.Exit(report_on(runs))

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, TypeVar
 
-import trio
-
 from chaoslab.errors import LabError, UsageError
 
 Result = TypeVar("Result")
@@ -59,6 +57,8 @@ def _noting_stops() -> Iterator[None]:
 
 def run_interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
     """Runs `main` on Trio, `interruptibly`."""
+    import trio  # slow, and a command that only reads results has no use for it
+
     with ungrouped():
         return trio.run(interruptibly, main)
 
@@ -69,6 +69,8 @@ async def interruptibly(main: Callable[[], Awaitable[Result]]) -> Result:
     On SIGINT or SIGTERM it is cancelled, and then KeyboardInterrupt is raised. Left to Python, that
     exception lands in whatever code is running, which may swallow it.
     """
+    import trio
+
     with trio.open_signal_receiver(*_STOPS) as signals, _noting_stops():
 
         async def cancel_on_signal() -> None:

@@ -9,11 +9,10 @@ from chaoslab.features.advise.rates import Rate
 from chaoslab.features.advise.search import Search
 from chaoslab.features.advise.settings import Settings
 from chaoslab.features.advise.usual import UsualPick
-from chaoslab.store.manifest import Manifest
+from chaoslab.store.run_folder import ADVICE
 from chaoslab.store.versioned import read_versioned
 from chaoslab_reports.history.events import DeviceKind
 
-ADVICE = "advice.json"
 FORMAT = 1
 
 
@@ -45,9 +44,5 @@ class Advice(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
 
-def stored_advice(folder: Path) -> Advice | None:
-    """None if the folder's runs are not from `advise`, or from before it stored its advice."""
-    file = folder / ADVICE
-    if not file.is_file() or ADVICE not in Manifest(folder).names:
-        return None
-    return read_versioned(file, Advice, FORMAT)
+def stored_advice(folder: Path) -> Advice:
+    return read_versioned(folder / ADVICE, Advice, FORMAT)

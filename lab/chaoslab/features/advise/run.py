@@ -9,7 +9,7 @@ from pathlib import Path
 from chaoslab.engines.sim.pool import run_all
 from chaoslab.errors import LabError, UsageError, writing
 from chaoslab.features.advise import sentences
-from chaoslab.features.advise.advice import ADVICE, FORMAT, Advice
+from chaoslab.features.advise.advice import FORMAT, Advice
 from chaoslab.features.advise.forecast import Forecast, cases_of, forecast
 from chaoslab.features.advise.report import SLIDES, advice_document, report_files
 from chaoslab.features.advise.search import Search, search
@@ -28,7 +28,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import uninterrupted
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab.store.run_folder import ADVICE, REPORT, RunFolder
 from chaoslab.store.shell_quoting import run_command
 from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
 from chaoslab_reports.checker.run import Run

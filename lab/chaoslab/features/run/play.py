@@ -8,14 +8,15 @@ from pathlib import Path
 from chaoslab.engines.live.cluster.layout import Layout, allow_open_files
 from chaoslab.errors import CutShort, LabError, UsageError
 from chaoslab.features.run.prepare_workers import announce
+from chaoslab.features.run.report import report_on
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.progress import progress_bar
 from chaoslab.scenario.load import say_what_it_hides
 from chaoslab.store.baseline import read_baseline
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import REPORT, RunFolder
+from chaoslab.store.run_folder import RunFolder
 from chaoslab_reports.analysis.overall_verdict import EXIT_STATUS
-from chaoslab_reports.render.outputs import Report, report_of
+from chaoslab_reports.render.outputs import report_of
 from chaoslab_reports.render.terminal import print_document
 from chaoslab_reports.wording import counted
 
@@ -72,29 +73,6 @@ def play_and_report(
     if stop:
         raise CutShort(str(stop), status if status == EXIT_STATUS["fail"] else stop.status)
     return status
-
-
-def report_on(folder: RunFolder, *, draw: bool = True) -> int:
-    """Writes the result files, prints the table and gives the exit status.
-
-    `draw` adds the page and its charts.
-    """
-    runs = folder.assess()
-    if not runs:
-        raise LabError(f"No run in {folder.path} finished, so there is nothing to report.")
-    if draw:
-        print("Drawing the report...", file=sys.stderr)
-    comparison = folder.compare(runs)
-    report = report_of(runs, folder.history_of, unfinished=folder.unfinished, comparison=comparison)
-    return publish(folder, report, draw=draw)
-
-
-def publish(folder: RunFolder, report: Report, *, draw: bool) -> int:
-    """Writes a report's files, prints it and gives its exit status."""
-    folder.publish(report.files(draw=draw))
-    print_document(report.document)
-    print(f"Report: {folder.path / REPORT}" if draw else f"Results: {folder.path}")
-    return report.exit_status
 
 
 def _sim_engine(specs: Sequence[RunSpec]) -> Play:

@@ -2,21 +2,15 @@
 
 from pathlib import Path
 
-from chaoslab.features.run.play import publish
-from chaoslab.store.manifest import Manifest
-from chaoslab.store.run_folder import RunFolder
+from chaoslab.features.run.report import publish
+from chaoslab.store.run_folder import VERIFICATION, RunFolder
 from chaoslab.store.shell_quoting import as_argument
 from chaoslab.store.versioned import read_versioned
 from chaoslab_reports.analysis.verification import FORMAT, Verification, judge
 from chaoslab_reports.render.verification_outputs import verification_report
 
-VERIFICATION = "verify.json"
 
-
-def stored_verification(folder: Path) -> Verification | None:
-    """None if the folder is not from `verify`."""
-    if VERIFICATION not in Manifest(folder).names:
-        return None
+def stored_verification(folder: Path) -> Verification:
     return read_versioned(folder / VERIFICATION, Verification, FORMAT)
 
 

@@ -20,7 +20,6 @@ from chaoslab.features.run.play import play_and_report, play_live, require_live
 from chaoslab.features.run.prepare_target import about, job_time
 from chaoslab.features.verify import scenarios
 from chaoslab.features.verify.folder import (
-    VERIFICATION,
     report_on_verification,
     stored_verification,
 )
@@ -28,7 +27,7 @@ from chaoslab.features.verify.hunt import hunt_into
 from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timing import time_needed
 from chaoslab.store.out_folder import claim
-from chaoslab.store.run_folder import INDEX, PUBLISHED, RunFolder
+from chaoslab.store.run_folder import INDEX, PUBLISHED, VERIFICATION, RunFolder
 from chaoslab.systems.target.against import run_against
 from chaoslab.systems.target.deployment import started
 from chaoslab.systems.target.preflight import run_preflight
@@ -125,7 +124,6 @@ async def time_a_submit(target: Target) -> float:
 
 def _report(folder: RunFolder, *, draw: bool) -> int:
     verification = stored_verification(folder.path)  # a hunt has added to it, if it ended
-    assert verification is not None
     return report_on_verification(folder, verification, draw=draw)
 
 

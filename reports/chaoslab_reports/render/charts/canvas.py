@@ -1,4 +1,4 @@
-"""What every chart is drawn on: a canvas that is laid out in inches, and the marks of faults."""
+"""What every chart is drawn on: a canvas that is laid out in inches."""
 
 import io
 import math
@@ -6,17 +6,18 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.style
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon, Rectangle
 from matplotlib.transforms import Affine2D, BboxTransformTo, ScaledTranslation
 
-from chaoslab_reports.history.index import FaultWindow
-from chaoslab_reports.history.spans import merge
 from chaoslab_reports.render.charts.styles import (
     BODY,
     FOOTNOTE,
@@ -29,12 +30,11 @@ from chaoslab_reports.render.charts.styles import (
 )
 from chaoslab_reports.render.document import Chart
 from chaoslab_reports.render.escaping import printable
-from chaoslab_reports.wording import listed
 
-MARGIN = 0.15
+MARGIN, WIDTH = 0.15, 5.2
 
 _LEFT, _MARK = 2 * MARGIN, 0.2  # of labelled rows
-_SHADE, _STROKE = "#e4e0ea", "#9c8fb3"  # of faults
+_PNG = {"compress_level": 2}  # on flat colour and text, more takes longer and saves nothing
 _TITLE_PER_INCH, _LEAST_TITLE_PER_INCH = 1.9, 1.35  # points, for each inch of a page's width
 
 
@@ -50,6 +50,7 @@ def house_style() -> Iterator[None]:
         "svg.hashsalt": "chaoslab",
         "axes.spines.top": False,
         "axes.spines.right": False,
+        "axes.titley": 1,  # none has a title, but each would be measured to find it a place
         "grid.color": RULE,
         "axes.axisbelow": True,
         "lines.solid_capstyle": "butt",  # or a bar would reach past its value
@@ -58,6 +59,42 @@ def house_style() -> Iterator[None]:
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         yield
+
+
+class _Text(NamedTuple):
+    """One line, and the start of its baseline."""
+
+    line: str
+    x: float
+    y: float
+    font: Font
+    angle: float = 0
+
+
+class _Texts(Artist):
+    """All the lines of text that are written on a canvas.
+
+    Their places are known. Text artists would measure each line again for every format.
+    """
+
+    zorder = 3
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[_Text] = []
+
+    def draw(self, renderer: RendererBase) -> None:
+        faces = {
+            font: FontProperties(size=font.size, weight="bold" if font.bold else "normal")
+            for font in {text.font for text in self.lines}
+        }
+        height, context = renderer.get_canvas_width_height()[1], renderer.new_gc()
+        starts = self.get_transform().transform([(text.x, text.y) for text in self.lines])
+        for text, (x, y) in zip(self.lines, starts, strict=True):
+            context.set_foreground(text.font.colour)
+            y = height - y if renderer.flipy() else y
+            renderer.draw_text(context, x, y, text.line, faces[text.font], text.angle)
+        context.restore()
 
 
 class Canvas:
@@ -70,7 +107,7 @@ class Canvas:
         self,
         title: str,
         subtitle: str,
-        width: float = 5.2,
+        width: float = WIDTH,
         size: float = 10.5,
         subtitle_size: float = 0,
     ) -> None:
@@ -78,6 +115,9 @@ class Canvas:
         self.figure = Figure()
         corner = ScaledTranslation(0, 1, BboxTransformTo(self.figure.bbox))
         self.inches = Affine2D().scale(1, -1) + self.figure.dpi_scale_trans + corner
+        self._texts = _Texts()
+        self._texts.set_transform(self.inches)
+        self.figure.add_artist(self._texts)
         self._axes: list[tuple[Axes, float, float, float, float]] = []
         self.y = MARGIN
         self.paragraph(title, Font(size, bold=True))
@@ -93,9 +133,17 @@ class Canvas:
         """Writes downwards from `y`, wrapped to `width`, and gives the height that it takes."""
         lines = font.wrap(text, width)
         for index, line in enumerate(lines):
-            written = self.figure.text(x, font.baseline(y, index), line, transform=self.inches)
-            written.set(size=font.size, color=font.colour, weight="bold" if font.bold else "normal")
+            self._texts.lines.append(_Text(line, x, font.baseline(y, index), font))
         return len(lines) * font.leading
+
+    def centre(self, line: str, x: float, baseline: float, font: Font) -> None:
+        """Writes one line, with its middle at `x`."""
+        if line:
+            self._texts.lines.append(_Text(line, x - font.measure(line) / 2, baseline, font))
+
+    def upwards(self, line: str, baseline: float, y: float, font: Font) -> None:
+        """Writes one line from the bottom up, with its middle at `y`."""
+        self._texts.lines.append(_Text(line, baseline, y + font.measure(line) / 2, font, 90))
 
     def box(self, x: float, width: float, height: float, fill: str) -> None:
         """A box that hangs from `y`. It goes behind any text, even text that is already there."""
@@ -114,6 +162,10 @@ class Canvas:
         line = Line2D(*zip(*points, strict=True), color=colour, transform=self.inches)
         line.set(**settings)
         self.figure.add_artist(line)
+
+    def area(self, points: Sequence[tuple[float, float]], colour: str, **settings: Any) -> None:
+        """Fills the shape that has those corners."""
+        self.figure.add_artist(Polygon(points, color=colour, transform=self.inches, **settings))
 
     def axes(self, height: float, left: float = 0.7, width: float | None = None) -> Axes:
         """Axes that hang from `y`. Without a `width` they reach across the canvas."""
@@ -151,7 +203,7 @@ class Canvas:
         self._set_height(total := self.y + MARGIN)
         png, svg = io.BytesIO(), io.BytesIO()
         # Fewer dots for a very tall canvas, which would otherwise take hundreds of megabytes.
-        self.figure.savefig(png, format="png", dpi=min(150, 9000 / total))
+        self.figure.savefig(png, format="png", dpi=min(150, 9000 / total), pil_kwargs=_PNG)
         self.figure.savefig(svg, format="svg", metadata={"Date": None})
         return Chart(printable(self.title), png.getvalue(), svg.getvalue(), self.width)
 
@@ -224,22 +276,3 @@ class PageCanvas(Canvas):
         undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
         self.figure.savefig(content, format=file_format, dpi=page.dpi, metadata=undated)
         return content.getvalue()
-
-
-def shade_faults(axes: Axes, windows: Sequence[FaultWindow], unit_s: float = 1) -> None:
-    """Marks faults on a time axis, whose unit is `unit_s` seconds."""
-    across = axes.get_xaxis_transform()
-    spans = merge((w.began.at / unit_s, w.end / unit_s) for w in windows if w.began.lasts)
-    bars = [(start, end - start) for start, end in spans]
-    axes.broken_barh(bars, (0, 1), transform=across, color=_SHADE, linewidth=0.5, zorder=0)
-    moments = sorted({round(w.began.at, 1) / unit_s for w in windows if not w.began.lasts})
-    axes.vlines(moments, 0, 1, transform=across, color=_STROKE, linewidth=1.2, zorder=0.2)
-
-
-def fault_key(windows: Sequence[FaultWindow]) -> str:
-    keys = []
-    for lasts, look in ((True, "Shaded"), (False, "Purple line")):
-        kinds = dict.fromkeys(w.began.kind for w in windows if w.began.lasts == lasts)
-        if kinds:
-            keys.append(f"{look}: {listed(kinds)}.")
-    return " ".join(keys)

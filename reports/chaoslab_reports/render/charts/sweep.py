@@ -5,12 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_hex
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
@@ -331,39 +328,12 @@ def _lines_key(readings: list[PointReading], scale: Scale) -> str:
     return " ".join(note for note, applies in notes.items() if applies)
 
 
-class _Texts(Artist):
-    """Draws thousands of short lines of text at once.
-
-    As Text artists, laying them out would take most of a minute.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.set_zorder(3)
-        self._lines: list[tuple[str, Font]] = []
-        self._starts: list[tuple[float, float]] = []
-
-    def add(self, text: str, centre: float, baseline: float, font: Font) -> None:
-        if text:
-            self._lines.append((text, font))
-            self._starts.append((centre - font.measure(text) / 2, baseline))
-
-    def label(self, text: str, centre: float, top: float, width: float) -> int:
-        """Adds wrapped text, and gives its number of lines."""
-        lines = SMALL.wrap(text, width)
-        for index, line in enumerate(lines):
-            self.add(line, centre, SMALL.baseline(top, index), SMALL)
-        return len(lines)
-
-    def draw(self, renderer: RendererBase) -> None:
-        fonts = {font.size: FontProperties(size=font.size) for font in (SMALL, _BAND)}
-        height, context = renderer.get_canvas_width_height()[1], renderer.new_gc()
-        starts = self.get_transform().transform(self._starts)
-        for (text, font), (x, y) in zip(self._lines, starts, strict=True):
-            context.set_foreground(font.colour)
-            y = height - y if renderer.flipy() else y
-            renderer.draw_text(context, x, y, text, fonts[font.size], 0)
-        context.restore()
+def _label(canvas: Canvas, text: str, centre: float, top: float, width: float) -> int:
+    """Writes wrapped and centred text, and gives its number of lines."""
+    lines = SMALL.wrap(text, width)
+    for index, line in enumerate(lines):
+        canvas.centre(line, centre, SMALL.baseline(top, index), SMALL)
+    return len(lines)
 
 
 def _heat_maps(sweep: SweepResults, scale: Scale, canvas_for: Callable[[float], Canvas]) -> Canvas:
@@ -378,14 +348,14 @@ def _heat_maps(sweep: SweepResults, scale: Scale, canvas_for: Callable[[float], 
     canvas = canvas_for(max(_WIDTH, left + len(columns.labels) * least + MARGIN))
     width = (canvas.width - MARGIN - left) / len(columns.labels)
     lefts = {label: left + index * width for index, label in enumerate(columns.labels)}
-    texts, boxes, fills = _Texts(), [], []
+    boxes, fills = [], []
     for name in sweep.strategies:
         canvas.paragraph(sweep.labels[name], Font(10, bold=True))
         canvas.paragraph(f"Across: {columns.words}. Down: {rows.words}.", FOOTNOTE)
-        heads = [texts.label(c, x + width / 2, canvas.y, width - 0.04) for c, x in lefts.items()]
+        heads = [_label(canvas, c, x + width / 2, canvas.y, width - 0.04) for c, x in lefts.items()]
         canvas.y += max(heads) * SMALL.leading + 0.03
         for row in rows.labels:
-            lines = texts.label(row, (MARGIN + left) / 2, canvas.y + 0.09, _LABEL)
+            lines = _label(canvas, row, (MARGIN + left) / 2, canvas.y + 0.09, _LABEL)
             top, canvas.y = canvas.y, canvas.y + _ROW + (lines - 1) * SMALL.leading
             for column, x in lefts.items():
                 point = (row, column) if turned else (column, row)
@@ -393,12 +363,11 @@ def _heat_maps(sweep: SweepResults, scale: Scale, canvas_for: Callable[[float], 
                 (fill, ink), (value, interval) = _colours(reading, scale), _words(reading, metric)
                 boxes.append([(x, top), (x + width, top), (x + width, canvas.y), (x, canvas.y)])
                 fills.append(fill)
-                texts.add(value, x + width / 2, top + 0.16, Font(SMALL.size, ink))
-                texts.add(interval, x + width / 2, top + 0.29, Font(_BAND.size, ink))
+                canvas.centre(value, x + width / 2, top + 0.16, Font(SMALL.size, ink))
+                canvas.centre(interval, x + width / 2, top + 0.29, Font(_BAND.size, ink))
         canvas.y += 0.14
-    for artist in (PolyCollection(boxes, facecolors=fills, edgecolors="white"), texts):
-        artist.set_transform(canvas.inches)
-        canvas.figure.add_artist(artist)
+    cells = PolyCollection(boxes, facecolors=fills, edgecolors="white", transform=canvas.inches)
+    canvas.figure.add_artist(cells)
     return canvas
 
 
