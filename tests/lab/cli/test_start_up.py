@@ -30,3 +30,11 @@ def test_help_imports_no_engine_server_or_report(tmp_path, arguments):
     imported = set(imports_of(*arguments, cwd=tmp_path))
     assert "typer" in imported
     assert not {"trio", "quart", "chaoslab_reports", "chaoslab.engines"} & imported
+
+
+def test_reading_results_imports_no_engine_or_server(tmp_path):
+    imports_of("run", "nat-drop", "--devices", 1, "--no-report", "--out", "out", cwd=tmp_path)
+    for command in ("report", "explain"):
+        assert not {"trio", "quart", "chaoslab.engines"} & {
+            *imports_of(command, "out", cwd=tmp_path)
+        }
