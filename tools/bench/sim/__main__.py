@@ -9,11 +9,12 @@ import sys
 
 from tools.bench.figure import machine, record
 
-from . import commands, own_code, requests, runs
+from . import commands, headline, own_code, requests, runs
 
 ROWS = {
     "requests": requests.figures,
     "before": runs.before,
+    "headline": headline.figures,
     "hour": runs.hour,
     "http2": runs.http2,
     "scale": commands.scale,

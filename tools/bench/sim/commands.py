@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -33,6 +33,7 @@ job = { duration = "2m" }
 
 class Cost(NamedTuple):
     cpu_s: float
+    wall_s: float
     peak_bytes: int
     guest_bytes: int  # the peak of its largest process with a user's code
 
@@ -98,10 +99,10 @@ def help_text() -> Iterator[Figure]:
     )
 
 
-def times(command: list[str]) -> tuple[float, float]:
+def times(command: list[str], env: Mapping[str, str] | None = None) -> tuple[float, float]:
     """CPU seconds, and seconds on the wall clock."""
     before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(command, capture_output=True, check=True)
+    subprocess.run(command, capture_output=True, check=True, env=env)
     after, wall_s = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter() - began
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall_s
 
@@ -109,20 +110,31 @@ def times(command: list[str]) -> tuple[float, float]:
 def cost_of(scenario: str, *options: str) -> Cost:
     """What `chaoslab run` takes for a scenario with one strategy."""
     with tempfile.TemporaryDirectory() as scratch:
-        file, out, log = (Path(scratch, name) for name in ("scale.toml", "out", "log"))
+        file, out = Path(scratch, "scale.toml"), Path(scratch, "out")
         file.write_text(scenario)
-        command = [*CHAOSLAB, "run", str(file), *options, "--out", str(out)]
-        with log.open("wb") as said, subprocess.Popen(command, stdout=said, stderr=said) as process:
-            tree, peak, guest = psutil.Process(process.pid), 0, 0
-            while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-                whole, largest_guest = _resident_bytes(tree)
-                peak, guest = max(peak, whole), max(guest, largest_guest)
-                time.sleep(0.1)
+        cost = watched([*CHAOSLAB, "run", str(file), *options, "--out", str(out)])
+        require_all_shown(*RunFolder.open(out).assess())
+    return cost
+
+
+def watched(command: list[str], env: Mapping[str, str] | None = None) -> Cost:
+    """What a command takes, with the memory of its processes read ten times a second."""
+    began = time.perf_counter()
+    with (
+        tempfile.TemporaryFile("w+") as said,
+        subprocess.Popen(command, stdout=said, stderr=said, env=env) as process,
+    ):
+        tree, peak, guest = psutil.Process(process.pid), 0, 0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            whole, largest_guest = _resident_bytes(tree)
+            peak, guest = max(peak, whole), max(guest, largest_guest)
+            time.sleep(0.1)
         _, status, usage = ended  # which counts the workers too
         if status:
-            raise SystemExit(f"The benchmark's run failed:\n{log.read_text()}")
-        require_all_shown(*RunFolder.open(out).assess())
-    return Cost(usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * MAXRSS_BYTES), guest)
+            said.seek(0)
+            raise SystemExit(f"The benchmark's run failed:\n{said.read()}")
+    cpu_s, wall_s = usage.ru_utime + usage.ru_stime, time.perf_counter() - began
+    return Cost(cpu_s, wall_s, max(peak, usage.ru_maxrss * MAXRSS_BYTES), guest)
 
 
 def _resident_bytes(tree: psutil.Process) -> tuple[int, int]:
