@@ -10,6 +10,7 @@ RUN apt-get update \
 COPY --from=toxiproxy /go/bin/server /usr/local/bin/toxiproxy-server
 COPY pyproject.toml constraints.txt README.md /source/
 COPY clients /source/clients
+COPY guest /source/guest
 COPY lab /source/lab
 COPY reports /source/reports
 COPY scenarios /source/scenarios
