@@ -1,4 +1,5 @@
-# worker ── toxiproxy ── master (the gateway) ── nginx ── server. See docs/how-to/run-at-scale.md.
+# worker (devices, Toxiproxy, gateway) ── nginx ── server, with a master for the workers.
+# See docs/how-to/run-at-scale.md.
 name: chaoslab
 
 x-service: &service
@@ -35,15 +36,6 @@ services:
       <<: *health
       test: [CMD, curl, --silent, --noproxy, "*", "http://nginx:8080/"]
 
-  toxiproxy:
-    <<: *service
-    command: toxiproxy-server -host 0.0.0.0 -port 8474
-    environment:
-      LOG_LEVEL: error
-    healthcheck:
-      <<: *health
-      test: [CMD, curl, --silent, --fail, --noproxy, "*", "http://toxiproxy:8474/version"]
-
   master:
     <<: *service
     command: >-
@@ -60,12 +52,12 @@ services:
 
   worker:
     <<: *service
-    command: chaoslab worker master:5557 --toxiproxy toxiproxy:8474
+    command: chaoslab worker master:5557
     environment: *token
     deploy:
       replicas: ${WORKERS:-2}
     depends_on:
-      toxiproxy: { condition: service_healthy }
+      nginx: { condition: service_healthy }
 
   # The same API on another back end: `docker compose up bullmq-server`. See docs/how-to/run-the-server.md.
   bullmq-server:

@@ -60,8 +60,7 @@ def main(services, scratch):
         (scratch / "ended.json").write_bytes(run_one_job(services))
         return
     ended = {name: [each.wait(120) for each in started[name]] for name in ("master", "worker")}
-    proxies = subprocess.check_output(["curl", "-s", "--noproxy", "*", "toxiproxy:8474/proxies"])
-    (scratch / "ended.json").write_text(json.dumps(ended | {"proxies": json.loads(proxies)}))
+    (scratch / "ended.json").write_text(json.dumps(ended))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,7 @@ def config(tmp_path):
 @pytest.mark.programs
 def test_ports_are_published_on_loopback_only(config):
     services = json.loads(config().stdout)["services"]
-    assert set(services) == {"server", "nginx", "toxiproxy", "master", "worker"}
+    assert set(services) == {"server", "nginx", "master", "worker"}
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert [(port["host_ip"], port["target"]) for port in ports] == [("127.0.0.1", 8089)]
     assert not any("network_mode" in service for service in services.values())
@@ -64,6 +65,8 @@ def test_the_dockerfile_copies_what_exists_and_pins_the_labs_toxiproxy():
     copied = " ".join(re.findall(r"^COPY (?!--from)(.*) \S+$", text, re.MULTILINE)).split()
     allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
     assert sorted(copied) == sorted(allowed)
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    assert {each.partition("/")[0] for each in wheel["targets"]["wheel"]["packages"]} < set(copied)
     assert all((ROOT / name).exists() for name in copied)
     assert f"{toxiproxy_program.MODULE}/cmd/server@v{toxiproxy_program.VERSION}" in text
 
@@ -108,7 +111,8 @@ def test_its_commands_run_a_scenario_and_leave_the_report_in_the_mounted_folder(
     (programs / "nginx").symlink_to(needs(nginx.find(), "nginx"))
     done = run_services(json.loads(config().stdout)["services"], tmp_path, programs)
     ended, out = json.loads((tmp_path / "ended.json").read_text()), tmp_path / "runs" / "compose"
-    assert (ended["worker"], ended["proxies"]) == ([0, 0], {}), done.stdout
+    assert ended["worker"] == [0, 0], done.stdout
+    assert "Each worker carries a gateway" in done.stdout
     assert ended["master"] == [0] or "fell behind its clock" in " ".join(done.stdout.split())
     runs = json.loads((out / "results.json").read_text())["runs"]
     shown = {run["strategy"]: run["metrics"]["shown"] for run in runs}

@@ -17,7 +17,7 @@ def worker(
         str, typer.Argument(metavar="MASTER", help="HOST[:PORT] of `chaoslab run --workers`.")
     ],
     toxiproxy: Annotated[
-        str | None, option("HOST[:PORT]", "Use this running Toxiproxy, and start none.")
+        str | None, option("PORT", "Use the Toxiproxy that is running on this host.")
     ] = None,
 ) -> None:
     """Carry a share of a live run's devices.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from chaoslab.gateway import ABOUT_HEADER, OPERATION_HEADER
@@ -12,6 +13,7 @@ from chaoslab.gateway.buffering import (
     ends_with_connection,
     head_size,
 )
+from chaoslab.gateway.counter import OwnCounter, RequestCounter
 from chaoslab.gateway.errors import ErrorAnswer, ErrorRule, When
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.gateway.upstream import Upstream, UpstreamConnection, connect
@@ -69,7 +71,7 @@ class Gateway:
         self._backlogs: list[int] = []  # faults
         self._queue: dict[_Exchange, None] = {}  # a set that keeps its order
         self._error_rules: list[ErrorRule] = []
-        self._second = self._requests_this_second = 0
+        self.counter: RequestCounter = OwnCounter()
 
     def accept(self, device: int, to_device: Sink, upstream: Upstream | None = None) -> Sink:
         """Takes a new connection, perhaps with an upstream of its own, and gives its sink."""
@@ -137,22 +139,20 @@ class Gateway:
         del self._connections[connection]
         self._recorder.add(ConnectionClosed(self._recorder.now(), connection.device))
 
-    def _admit(self, device: int, request: RequestHead) -> ErrorAnswer | None:
-        """Counts the request, and gives the answer to refuse it with, if any."""
-        now = self._recorder.now()
-        if int(now) != self._second:
-            self._second, self._requests_this_second = int(now), 0
-        self._requests_this_second += 1
-        refusal = self._refusal(request) or self._injected_error(device, request, "before")
+    def _admit(
+        self, device: int, request: RequestHead, counted_at: float, place: int
+    ) -> ErrorAnswer | None:
+        """Records the request, and gives the answer to refuse it with, if any."""
+        refusal = self._refusal(request, place) or self._injected_error(device, request, "before")
         path, status = request.target.partition("?")[0], refusal.status if refusal else None
-        self._recorder.add(RequestSeen(now, device, request.method, path, status))
+        self._recorder.add(RequestSeen(counted_at, device, request.method, path, status))
         return refusal
 
-    def _refusal(self, request: RequestHead) -> ErrorAnswer | None:
+    def _refusal(self, request: RequestHead, place: int) -> ErrorAnswer | None:
         """A refusal by a setting or an outage. What [proxy] would refuse anyway is no fault's."""
-        count, usual = self._requests_this_second, self._usual
-        if self.settings.capacity and count > self.settings.capacity:
-            anyway = usual.capacity and count > usual.capacity
+        usual = self._usual
+        if self.settings.capacity and place > self.settings.capacity:
+            anyway = usual.capacity and place > usual.capacity
             return ErrorAnswer(503, 1, () if anyway else (self.set_by["capacity"],))
         if self._outages:
             return ErrorAnswer(502, faults=tuple(self._outages))
@@ -307,7 +307,7 @@ class _Exchange:
         self._request, self._stream = request, request.stream
         self._body = bytearray()  # what has come of it and not gone on
         self._server: UpstreamConnection | None = None
-        self._forwarded = False
+        self._counted = self._forwarded = self._stopped = False
         self._answering = False  # it has been forwarded, and the response has not ended
         self._head_sent = self._tunnelling = self._ends_with_server = False
         self._held: list[HttpEvent] = []
@@ -399,6 +399,7 @@ class _Exchange:
 
     def stop(self) -> None:
         """Lets go of its timers and its server, and tells the device nothing."""
+        self._stopped = True
         self._timer.cancel()
         self._cap_timer.cancel()
         self._gateway._queue.pop(self, None)
@@ -423,6 +424,14 @@ class _Exchange:
             self.report(gateway._backlogs[0], "queued")
 
     def forward(self) -> None:
+        if not self._counted:
+            self._counted, now = True, self._gateway._recorder.now()
+            self._gateway.counter.count(int(now), partial(self._go_on, now))
+
+    def _go_on(self, counted_at: float, place: int) -> None:
+        if self._stopped:  # while a shared counter was being asked
+            self._gateway._admit(self._connection.device, self._request, counted_at, place)
+            return
         self._forwarded = self._answering = True
         connection, upstream, body = self._connection, self._connection.upstream, self._take_body()
         self._server = connection.kept.pop() if connection.kept else None
@@ -431,7 +440,7 @@ class _Exchange:
             self.cut(translation)
             return
         request, handler = translation
-        if refusal := self._gateway._admit(connection.device, request):
+        if refusal := self._gateway._admit(connection.device, request, counted_at, place):
             self._answer_for_server(refusal, "refused")
             return
         self._start_cap()

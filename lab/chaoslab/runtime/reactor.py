@@ -189,16 +189,6 @@ class Reactor(Scheduler):
         self._selector.register(listener, READ, partial(self._accept, listener, dial))
         return int(listener.getsockname()[1])
 
-    def answer(self, connection: socket.socket, dial: Dial, already_read: bytes = b"") -> None:
-        if self._stopped:
-            connection.close()
-            return
-        connection.setblocking(False)
-        sink = SocketSink(connection, self._selector, self._flush_soon)
-        sink.incoming = dial(sink)
-        if already_read:
-            sink.incoming.feed(already_read)
-
     def _flush_soon(self, sink: SocketSink) -> None:
         """Puts a flush off to the end of the turn, so that writes share a segment on the link."""
         if not (self._in_turn or self._unflushed):
@@ -220,4 +210,6 @@ class Reactor(Scheduler):
 
     def _accept(self, listener: socket.socket, dial: Dial, events: int) -> None:
         for connection in accept_all(listener):
-            self.answer(connection, dial)
+            connection.setblocking(False)
+            sink = SocketSink(connection, self._selector, self._flush_soon)
+            sink.incoming = dial(sink)

@@ -120,10 +120,10 @@ async def _reset(stream: trio.abc.Stream) -> None:
     await trio.aclose_forcefully(stream)
 
 
-async def splice(one: trio.SocketStream, other: trio.SocketStream, for_other: bytes = b"") -> None:
+async def splice(one: trio.abc.Stream, other: trio.abc.Stream, for_one: bytes = b"") -> None:
     """Joins two streams, until both have closed."""
     to_one, to_other = Inbox(), Inbox()
-    to_other.feed(for_other)
+    to_one.feed(for_one)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(pump, one, to_one, to_other)
         nursery.start_soon(pump, other, to_other, to_one)

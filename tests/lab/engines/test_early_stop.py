@@ -80,7 +80,7 @@ def test_each_run_with_a_restart_has_the_target_to_itself():
 
 def test_the_devices_process_gets_the_options_and_the_preflight():
     spec = spec_of(with_stacks(load("calm"), http="2", mobile="okhttp"), 3)
-    there = Assignment.of(spec, [1, 2, 3, 4]).spec()
+    there = Assignment.of(spec, {}).spec()
     assert (there.scenario.stack_keys, there.preflight) == (
         spec.scenario.stack_keys,
         spec.preflight,

@@ -5,8 +5,8 @@ import requests
 import trio
 import trio.testing
 
-from chaoslab.engines.live.device_side import _ReportingRecorder
 from chaoslab.engines.live.lag import SITE_TURNS, let_lag_be_noted, watch_loop
+from chaoslab.engines.live.shard import _ReportingRecorder
 from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.engines.wiring import Wiring

@@ -93,7 +93,7 @@ async def test_a_worker_that_goes_silent_is_lost(autojump_clock):
     lost = pytest.RaisesExc(WorkerLost, match="worker 1 was silent")
     with theirs, pytest.RaisesGroup(lost):
         async with trio.open_nursery() as nursery:
-            Hosts(1, ["an order"], nursery).add("worker 1", trio.SocketStream(ours))
+            Hosts(1, 1, lambda send: print, nursery).add("worker 1", trio.SocketStream(ours))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from shaped_api import shaped_api
 pytestmark = [pytest.mark.programs, pytest.mark.wall_clock]
 
 TOKEN = "a-token-for-the-tests"
+TLS_ALERT = b"\x15"
 SCENARIO = """
 duration = "{duration}"
 compare = ["careful", "naive"]
@@ -153,14 +154,9 @@ def test_the_lag_of_every_part_is_reported(spread):
     assert "The lab's own lag was at most" in spread["said"]
     with (spread["out"] / "lag.csv").open() as file:
         parts = sorted(row["part"].partition(" (")[0] for row in csv.DictReader(file))
-    assert parts == [
-        *(
-            f"{part} of worker {n}"
-            for part in ("Toxiproxy", "the devices' process", "the faults")
-            for n in (1, 2)
-        ),
-        "the gateway and server",
-    ]
+    each = ("Toxiproxy of", "the devices' process of", "the faults of", "the master, as seen by")
+    of_workers = [f"{part} worker {n}" for part in each for n in (1, 2)]
+    assert parts == sorted([*of_workers, "the gateway and server"])
 
 
 def test_the_web_page_shows_the_workers_and_cannot_stop_the_run(spread):
@@ -193,7 +189,7 @@ def cut_short(tmp_path_factory):
         seen["unprepared"] = unprepared.communicate(timeout=60)[1], unprepared.returncode
         with socket.create_connection(("127.0.0.1", port), timeout=30) as browser:
             browser.sendall(b"GET /predictions HTTP/1.1\r\n\r\n")
-            seen["browser"] = browser.recv(1)
+            seen["browser"] = browser.recv(100)
         survivor = start("worker", port, **variables)  # the place is still free
         wait_until_under_way(master)
         victim.kill()
@@ -218,6 +214,6 @@ def test_a_targets_secrets_are_handed_to_nobody(cut_short):
     said, status = cut_short["unprepared"]
     assert status == 2
     assert "needs API_TOKEN, API_URL, STREAM_URL" in said
-    assert cut_short["browser"] == b""
+    assert cut_short["browser"][:1] in (b"", TLS_ALERT)
     stored = b"".join(path.read_bytes() for path in cut_short["out"].rglob("*.*"))
     assert cut_short["secret"] not in cut_short["master"][0] + stored.decode(errors="replace")

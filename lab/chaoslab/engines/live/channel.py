@@ -1,16 +1,20 @@
 """What the engine and a devices' process say to each other, one JSON message a line."""
 
+import math
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 import trio
 
-from chaoslab.engines.wiring import Standing
+from chaoslab.engines.live.early_stop import JobCount, Progress
 from chaoslab.plan.spec import RunSpec
-from chaoslab.runtime.sockets import Address
+from chaoslab.runtime.sockets import Address, pump
+from chaoslab.runtime.streams import CallbackSink, Inbox
 from chaoslab.scenario.load import parse, with_devices, with_stacks
 from chaoslab.target_file.load import parse_target
 from chaoslab.target_file.model import Preflight
+from chaoslab_clients.platform import EndState
 from chaoslab_reports.history.events import AnyEvent
 
 
@@ -20,8 +24,6 @@ class HostSettings(msgspec.Struct, frozen=True):
     engine_fd: int
     toxiproxy: Address
     # The rest is for a worker.
-    master: Address | None = None
-    ticket: str = ""  # lets its connections in at the master's port
     name: str = ""
     prefix: str = ""  # of its proxies' names, since workers may share a Toxiproxy
 
@@ -32,14 +34,15 @@ class HostSettings(msgspec.Struct, frozen=True):
 
 
 class Assignment(msgspec.Struct):
-    """One run, and the gateway's port for each of its devices."""
+    """One run, as a devices' process needs it."""
 
     name: str
     file_name: str
     source: str
     strategy: str
     seed: int
-    ports: list[int]  # unused on a worker, whose devices all come in by the master's port
+    devices: int
+    ports: dict[int, int]  # the gateway's, by device; a worker opens its own
     job_s: float
     target: str | None  # the file's text; its variables come from each host's own environment
     salt: str
@@ -48,7 +51,7 @@ class Assignment(msgspec.Struct):
     folder: str  # of the target's file, whose uploads each host reads for itself
 
     @classmethod
-    def of(cls, spec: RunSpec, ports: list[int]) -> "Assignment":
+    def of(cls, spec: RunSpec, ports: dict[int, int]) -> "Assignment":
         scenario = spec.scenario
         return cls(
             name=scenario.name,
@@ -56,6 +59,7 @@ class Assignment(msgspec.Struct):
             source=scenario.source,
             strategy=spec.strategy_name,
             seed=spec.seed,
+            devices=scenario.devices.count,
             ports=ports,
             job_s=scenario.job.duration.high,
             target=spec.target.source if spec.target else None,
@@ -68,7 +72,7 @@ class Assignment(msgspec.Struct):
     def spec(self) -> RunSpec:
         whole = parse(self.source, self.file_name)
         named = next(each for each in (whole, *whole.points) if each.name == self.name)
-        scenario = with_stacks(with_devices(named, len(self.ports)), **self.stacks)
+        scenario = with_stacks(with_devices(named, self.devices), **self.stacks)
         if self.target is None:
             return RunSpec(scenario, self.strategy, "live", self.seed)
         target = parse_target(self.target, "the target", folder=Path(self.folder))
@@ -89,6 +93,9 @@ class Setup(msgspec.Struct, tag=True):
 
     assignments: list[Assignment]
     shards: list[list[int]]  # for each run, the devices that live in this process
+    own_gateways: bool  # whether it is to carry a gateway for each, and reach the target itself
+    number: int  # its own among the hosts, from 1
+    hosts: int
 
 
 class Ready(msgspec.Struct, tag=True):
@@ -108,17 +115,18 @@ class TimeAsked(msgspec.Struct, tag=True):
 
 
 class TimeTold(msgspec.Struct, tag=True):
-    """The master's clock, in answer to a `TimeAsked`."""
+    """The master's clock, in answer to a `TimeAsked`, and when a job last ended on any host."""
 
     asked_at: float
     at: float
+    last_job_end_at: float
 
 
 class Reached(msgspec.Struct, tag=True):
-    """How far this process's devices have got in a run on a target. Sent when that changes."""
+    """How far this process has got in a run on a target. Sent when that changes."""
 
     run: int
-    standing: Standing
+    progress: Progress
 
 
 class Stop(msgspec.Struct, tag=True):
@@ -127,8 +135,12 @@ class Stop(msgspec.Struct, tag=True):
     run: int
 
 
+class Stopped(msgspec.Struct, tag=True):
+    """This process has stopped playing a run. Its gateway may still have jobs to see out."""
+
+
 class Finished(msgspec.Struct, tag=True):
-    """The events of the devices of one run."""
+    """This process's part of one run: its devices' events, or with a gateway, a whole history."""
 
     run: int
     at: float
@@ -136,29 +148,115 @@ class Finished(msgspec.Struct, tag=True):
     lags: dict[str, float] = {}  # the worst so far, by part
 
 
-Message = Spawned | Setup | Ready | Start | TimeAsked | TimeTold | Reached | Stop | Finished
+class Dismissed(msgspec.Struct, tag=True):
+    """The engine has all of this process's runs."""
+
+
+class Dialled(msgspec.Struct, tag=True):
+    """A worker's device has opened a connection to the master's gateway."""
+
+    connection: int
+    run: int
+    device: int
+
+
+class Carried(msgspec.Struct, tag=True):
+    """Bytes on such a connection, in either direction."""
+
+    connection: int
+    data: bytes
+
+
+class HungUp(msgspec.Struct, tag=True):
+    """The end of such a connection, from either side."""
+
+    connection: int
+    reset: bool
+
+
+class PlacesAsked(msgspec.Struct, tag=True):
+    """A worker's gateway has had that many more requests in that second of a run."""
+
+    run: int
+    second: int
+    requests: int
+
+
+class PlacesTold(msgspec.Struct, tag=True):
+    """How many requests all gateways had counted in the second before those asked about."""
+
+    run: int
+    taken: int
+
+
+class JobsCounted(msgspec.Struct, tag=True):
+    """The jobs that a worker's gateways have seen. Sent when that changes."""
+
+    count: JobCount
+
+
+class ControlsAsked(msgspec.Struct, tag=True):
+    """Jobs have failed, so a worker needs to know how jobs without faults end."""
+
+
+class ControlsTold(msgspec.Struct, tag=True):
+    """The answer to `ControlsAsked`."""
+
+    ends: list[EndState]
+
+
+class Said(msgspec.Struct, tag=True):
+    """News for the user, who is at the master."""
+
+    news: str
+
+
+Tunnelled = Dialled | Carried | HungUp
+WorkerRequest = TimeAsked | Tunnelled | PlacesAsked | JobsCounted | ControlsAsked | Said
+Message = (
+    Spawned
+    | Setup
+    | Ready
+    | Start
+    | Reached
+    | Stop
+    | Stopped
+    | Finished
+    | Dismissed
+    | WorkerRequest
+    | TimeTold
+    | PlacesTold
+    | ControlsTold
+)
+Send = Callable[[Message], None]
+
+_DECODER = msgspec.json.Decoder(Message)
 
 
 class Channel:
     """One end of the connection between the engine and a devices' process."""
 
-    def __init__(self, stream: trio.abc.Stream) -> None:
+    def __init__(self, stream: trio.abc.Stream, patience: float = math.inf) -> None:
+        self.patience = patience  # the longest silence
         self._stream = stream
-        self._unread = bytearray()
-        self._sending = trio.Lock()
+        self._unsent = Inbox()
 
-    async def send(self, message: Message) -> None:
-        async with self._sending:
-            await self._stream.send_all(msgspec.json.encode(message) + b"\n")
+    def send(self, message: Message) -> None:
+        """Queues a message, which leaves while `run` is running."""
+        self._unsent.feed(msgspec.json.encode(message) + b"\n")
 
-    async def receive(self) -> Message:
-        """The next message. Raises BrokenResourceError once the other process has gone."""
-        data: bytes | bytearray = self._unread
-        while b"\n" not in data:
-            data = await self._stream.receive_some(1 << 20)
-            if not data:
-                raise trio.BrokenResourceError
-            self._unread += data
-        line, _, self._unread = self._unread.partition(b"\n")
-        message: Message = msgspec.json.decode(line, type=Message)
-        return message
+    async def run(self, take: Send) -> None:
+        """Carries messages until the other end has gone. Raises TooSlowError if it falls silent."""
+        unread = bytearray()
+
+        def feed(data: bytes) -> None:
+            silence.relative_deadline = self.patience
+            whole, newline, rest = data.rpartition(b"\n")
+            if newline:
+                for message in _DECODER.decode_lines(unread + whole):
+                    take(message)
+                unread.clear()
+            unread.extend(rest)
+
+        with trio.fail_after(self.patience) as silence:
+            await pump(self._stream, self._unsent, CallbackSink(feed, lambda: None, lambda _: None))

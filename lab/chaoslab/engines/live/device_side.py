@@ -9,166 +9,49 @@ import math
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections import deque
 from contextlib import suppress
-from functools import partial
+from functools import cache
 
 import msgspec
 import trio
 
-from chaoslab.engines.live.channel import (
-    Assignment,
-    Channel,
-    Finished,
-    HostSettings,
-    Message,
-    Reached,
-    Ready,
-    Setup,
-    Spawned,
-    Start,
-    Stop,
-    TimeAsked,
-    TimeTold,
-)
+from chaoslab.engines.live import channel as m
 from chaoslab.engines.live.clock import RunClock, WorkerClock
-from chaoslab.engines.live.early_stop import LOOK_EVERY_S
+from chaoslab.engines.live.cluster.shared import SharedJobs
+from chaoslab.engines.live.cluster.tunnel import Tunnel
 from chaoslab.engines.live.lag import (
     DEVICE_TURNS,
+    SITE_TURNS,
     calm_the_collector,
-    let_lag_be_noted,
     note_lag,
     watch_loop,
     watch_program,
 )
 from chaoslab.engines.live.locust import SETTINGS_VARIABLE
+from chaoslab.engines.live.shard import LocustRequest, Shard, Surroundings
 from chaoslab.engines.live.toxiproxy.api import ToxiproxyApi
-from chaoslab.engines.live.toxiproxy.relay import ToxiproxyRelay
-from chaoslab.engines.wiring import Wiring
 from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.interrupts import run_interruptibly
-from chaoslab.runtime.reactor import Reactor
-from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.sockets import LOOPBACK, Address
-from chaoslab.runtime.streams import Sink
-from chaoslab_reports.history.events import Attempted, Doubted, Event
 
 _ASK_TIME_EVERY_S = 0.1
 _TELL_LOCUST_EVERY_S = 0.25  # a line for each request would wake Locust for each
 _MASTER_SILENT_S = 60
 
 
-# A request's name, its milliseconds, and its error if it failed.
-_Request = tuple[str, float, str | None]
-
-
-class _ReportingRecorder(Recorder):
-    """Passes requests on for Locust's statistics, and counts a late fault as lag."""
-
-    def __init__(
-        self,
-        clock: RunClock,
-        report: Callable[[Attempted], None],
-        lags: dict[str, float],
-        where: str,
-    ) -> None:
-        super().__init__(clock)
-        self._report = report
-        self._lags = lags
-        self._part = f"the faults{where}"
-
-    def note_lateness(self, due: float) -> None:
-        note_lag(self._part, [self], self.now() - due, self._lags)
-
-    def add(self, event: Event) -> None:
-        super().add(event)
-        if isinstance(event, Attempted) and not self.stopped:
-            self._report(event)
-
-
-class Shard:
-    """The devices of one run that live in this process."""
-
-    def __init__(
-        self,
-        run: int,
-        assignment: Assignment,
-        devices: list[int],
-        host: HostSettings,
-        clock: RunClock,
-        tell_locust: Callable[[_Request], None],
-        lags: dict[str, float],
-    ) -> None:
-        self.devices = devices
-        self.recorder = _ReportingRecorder(clock, self._report, lags, host.where)
-        self.playing = trio.CancelScope()  # cancelling it ends the run early
-        self._run = run
-        self._assignment = assignment
-        self._host = host
-        self._clock = clock
-        self._tell_locust = tell_locust
-        self._spec = assignment.spec()
-        self._scheduler = Reactor(clock)
-        self._wiring = Wiring(self._spec, self._scheduler, self.recorder)
-
-    async def prepare(self, api: ToxiproxyApi) -> None:
-        host, wiring = self._host, self._wiring
-        for index in self.devices:
-            relay = ToxiproxyRelay(api, partial(self._dial, index), self._spec.scenario.network.rtt)
-            gateway = host.master or Address(LOOPBACK, self._assignment.ports[index])
-            name = f"{host.prefix}run{self._run}-device{index}"
-            await relay.prepare(name, gateway, spares=len(wiring.plan.devices[index].faults))
-            wiring.add_simulated_device(index, relay)
-
-    async def play(self, send: Callable[[Message], Awaitable[None]]) -> Finished:
-        recorder = self.recorder
-        await recorder.sleep_until(0)
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._scheduler.run)
-            self._wiring.begin(nursery)
-            if self._spec.target:
-                nursery.start_soon(self._tell_standing, send)
-            with self.playing:
-                await recorder.sleep_until(self._spec.scenario.duration)
-            await let_lag_be_noted(DEVICE_TURNS)
-            for doubt in self._clock.doubts():
-                recorder.add(Doubted(recorder.now(), f"{self._host.name} {doubt}"))
-            self._wiring.end()
-            ended_at = recorder.now()
-            nursery.cancel_scope.cancel()
-        return Finished(self._run, ended_at, recorder.events)
-
-    async def _tell_standing(self, send: Callable[[Message], Awaitable[None]]) -> None:
-        told = "busy"
-        while True:
-            await trio.sleep(LOOK_EVERY_S)
-            if (standing := self._wiring.standing()) != told:
-                told = standing
-                with trio.CancelScope(shield=True):  # half a message would garble the next
-                    await send(Reached(self._run, standing))
-
-    def _dial(self, index: int, port: int, device: Sink) -> Sink:
-        host = self._host
-        connection = self._scheduler.dial(port, device, host.toxiproxy.host)
-        if host.master:
-            # Beyond the link, so these bytes are not counted as the device's.
-            connection.feed(f"{host.ticket} device {self._run} {index}\n".encode())
-        return connection
-
-    def _report(self, event: Attempted) -> None:
-        error, target = None if event.ok else event.result, self._spec.target
-        name = f"{event.route} in {self._assignment.name}/{self._assignment.strategy}"
-        error = target.redact(error) if error and target else error  # Locust's page shows it
-        self._tell_locust((name, (event.at - event.started_at) * 1000, error))
-
-
 class _Devices:
-    def __init__(self, host: HostSettings) -> None:
+    def __init__(self, host: m.HostSettings) -> None:
         self._host = host
-        self._engine = Channel(trio.SocketStream(trio.socket.socket(fileno=host.engine_fd)))
-        self._clock = WorkerClock() if host.master else RunClock()
-        self._post, self._mail = trio.open_memory_channel[Message](math.inf)
-        self._requests: list[_Request] = []
+        stream = trio.SocketStream(trio.socket.socket(fileno=host.engine_fd))
+        self._engine = m.Channel(stream, _MASTER_SILENT_S if host.name else math.inf)
+        self._clock = WorkerClock() if host.name else RunClock()
+        self._post, self._mail = trio.open_memory_channel[m.Message](math.inf)
+        self._tunnel = Tunnel(self._engine.send)
+        self._jobs: SharedJobs | None = None
+        self._started = trio.Event()
+        self._times_asked = deque[float]()  # and not yet told
+        self._lags: dict[str, float] = {}
+        self._requests: list[LocustRequest] = []
         self._shards: list[Shard] = []
         self._finished = 0
         self._all_returned = False
@@ -176,76 +59,101 @@ class _Devices:
     async def run(self) -> None:
         """Plays what the engine assigns, until the engine has gone."""
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._play)
-            if self._host.master:
+            nursery.start_soon(self._play, nursery)
+            if self._host.name:
                 nursery.start_soon(self._ask_time)
-            await self._hear_engine()
+            with suppress(trio.TooSlowError):
+                await self._engine.run(self._take)
+            if not self._all_returned:
+                raise LabError("The master ended the run early, or cannot be reached.")
             nursery.cancel_scope.cancel()
 
-    async def _hear_engine(self) -> None:
-        try:
-            while True:
-                with trio.fail_after(_MASTER_SILENT_S if self._host.master else math.inf):
-                    message = await self._engine.receive()
-                if isinstance(message, TimeTold) and isinstance(self._clock, WorkerClock):
-                    self._clock.compare(message.asked_at, message.at)
-                elif isinstance(message, Stop):
-                    self._shards[message.run].playing.cancel()
-                else:
-                    self._post.send_nowait(message)
-        except (trio.BrokenResourceError, trio.TooSlowError):
-            if not self._all_returned:
-                raise LabError("The master ended the run early, or cannot be reached.") from None
-
-    async def _send(self, message: Message) -> None:
-        with suppress(trio.BrokenResourceError):  # `_hear_engine` finds out too
-            await self._engine.send(message)
+    def _take(self, message: m.Message) -> None:
+        match message:
+            case m.Carried() | m.HungUp():
+                self._tunnel.take(message)
+            case m.PlacesTold(run, taken):
+                counter = self._shards[run].counter
+                assert counter is not None
+                counter.told(taken)
+            case m.TimeTold():
+                self._take_time(message)
+            case m.ControlsTold(ends):
+                assert self._jobs is not None
+                self._jobs.told(ends)
+            case m.Stop(run):
+                self._shards[run].playing.cancel()
+            case m.Dismissed():
+                self._all_returned = True
+            case _:
+                self._post.send_nowait(message)
 
     async def _ask_time(self) -> None:
         while True:
-            await self._send(TimeAsked(time.monotonic()))
+            self._times_asked.append(now := time.monotonic())
+            self._engine.send(m.TimeAsked(now))
             await trio.sleep(_ASK_TIME_EVERY_S)
+            self._note_master_lag()  # it may never answer before the run ends
 
-    async def _play(self) -> None:
-        host, lags = self._host, dict[str, float]()
-        await self._send(Spawned(await _count_users()))
-        setup = await self._mail.receive()
-        assert isinstance(setup, Setup)
-        api = ToxiproxyApi(host.toxiproxy)
-        shards = self._shards = [
-            Shard(
-                run, assignment, setup.shards[run], host, self._clock, self._requests.append, lags
-            )
-            for run, assignment in enumerate(setup.assignments)
-        ]
-        for shard in shards:
+    def _take_time(self, told: m.TimeTold) -> None:
+        assert isinstance(self._clock, WorkerClock)
+        self._clock.compare(told.asked_at, told.at)
+        self._note_master_lag()
+        self._times_asked.popleft()
+        if self._jobs:
+            self._jobs.last_end_at = max(self._jobs.last_end_at, told.last_job_end_at)
+
+    def _note_master_lag(self) -> None:
+        """Notes how long the oldest question has waited, as requests behind it have."""
+        recorders = [shard.recorder for shard in self._shards if shard.waits_for_master]
+        if recorders and self._times_asked and self._started.is_set():
+            waited = min(time.monotonic() - self._times_asked[0], self._clock())
+            note_lag(f"the master, as seen by {self._host.name}", recorders, waited, self._lags)
+
+    async def _prepare(self, setup: m.Setup, api: ToxiproxyApi, nursery: trio.Nursery) -> None:
+        send = self._engine.send
+        around = Surroundings(self._host, self._clock, send, self._requests.append, self._lags)
+        if setup.own_gateways:
+            self._jobs = SharedJobs(self._clock, setup, send)
+            nursery.start_soon(self._jobs.keep_telling)
+        say_once = cache(lambda news: send(m.Said(news)))
+        for run, assignment in enumerate(setup.assignments):
+            shard = Shard(run, assignment, setup.shards[run], around)
+            if self._jobs:
+                await shard.carry_gateway(nursery, self._started, self._jobs, say_once)
+            elif self._host.name:
+                shard.use_tunnel(self._tunnel)
             await shard.prepare(api)
+            self._shards.append(shard)
+
+    async def _play(self, nursery: trio.Nursery) -> None:
+        host, lags, send = self._host, self._lags, self._engine.send
+        send(m.Spawned(await _count_users()))
+        setup, api = await self._mail.receive(), ToxiproxyApi(host.toxiproxy)
+        assert isinstance(setup, m.Setup)
+        await self._prepare(setup, api, nursery)
         calm_the_collector()
-        await self._send(Ready())
+        send(m.Ready())
         start = await self._mail.receive()
-        assert isinstance(start, Start)
+        assert isinstance(start, m.Start)
         self._clock.start(start.epoch)
+        self._started.set()
+        turns = SITE_TURNS if setup.own_gateways else DEVICE_TURNS
 
         async def play(shard: Shard) -> None:
-            finished = await shard.play(self._send)
-            finished.lags = lags
-            await self._send(finished)
+            send(await shard.play(turns))
             self._finished += len(shard.devices)
 
-        recorders = [shard.recorder for shard in shards]
-        async with trio.open_nursery() as telling:
-            telling.start_soon(self._tell_locust)
-            async with trio.open_nursery() as watching:
-                part = f"the devices' process{host.where}"
-                watching.start_soon(watch_loop, part, recorders, DEVICE_TURNS, lags)
-                watching.start_soon(
-                    watch_program, f"Toxiproxy{host.where}", recorders, api.ping, lags
-                )
-                async with trio.open_nursery() as playing:
-                    for shard in shards:
-                        playing.start_soon(play, shard)
-                self._all_returned = True
-                watching.cancel_scope.cancel()
+        recorders = [shard.recorder for shard in self._shards]
+        nursery.start_soon(self._tell_locust)
+        async with trio.open_nursery() as watching:
+            part = f"the devices' process{host.where}"
+            watching.start_soon(watch_loop, part, recorders, turns, lags)
+            watching.start_soon(watch_program, f"Toxiproxy{host.where}", recorders, api.ping, lags)
+            async with trio.open_nursery() as playing:
+                for shard in self._shards:
+                    playing.start_soon(play, shard)
+            watching.cancel_scope.cancel()
 
     async def _tell_locust(self) -> None:
         async with trio.lowlevel.FdStream(os.dup(sys.stdout.fileno())) as locust:
@@ -267,7 +175,7 @@ async def _count_users() -> int:
 
 
 async def _main() -> None:
-    await _Devices(msgspec.json.decode(os.environ[SETTINGS_VARIABLE], type=HostSettings)).run()
+    await _Devices(msgspec.json.decode(os.environ[SETTINGS_VARIABLE], type=m.HostSettings)).run()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Ends a run on a target before its `duration`, once more time could not change an outcome."""
 
-import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import trio
 
@@ -16,50 +16,97 @@ _LINGER_S = 1.0  # besides a few round trips, for a submit that is still on the 
 _LEAST_FIRST: tuple[Standing, ...] = ("busy", "waiting", "gave up", "shown")
 
 
+class JobCount(NamedTuple):
+    """What a `CountedJobs` has seen."""
+
+    running: int = 0
+    most_running: int = 0
+    changed_at: float = 0.0
+    last_end_at: float = 0.0
+
+
 class CountedJobs(ControlJobs):
     """The jobs of all the runs that share a target, since one run's may queue behind another's."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__()
-        self.unended = 0
         self.changed_at = 0.0
         self._clock = clock
 
     def job_began(self) -> None:
         super().job_began()
-        self.unended, self.changed_at = self.unended + 1, self._clock()
+        self.changed_at = self._clock()
 
     def job_ended(self, at: float) -> None:
         super().job_ended(at)
-        self.unended, self.changed_at = self.unended - 1, self._clock()
+        self.changed_at = self._clock()
+
+    def count(self) -> JobCount:
+        return JobCount(self.running, self.most_running, self.changed_at, self.last_end_at)
+
+    def add_change(self, old: JobCount, new: JobCount) -> None:
+        """Takes in what another host has seen since it last said."""
+        self.running += new.running - old.running
+        self.most_running += new.most_running - old.most_running
+        self.changed_at = max(self.changed_at, new.changed_at)
+        self.last_end_at = max(self.last_end_at, new.last_end_at)
+
+
+class Progress(NamedTuple):
+    """How far a part of a run has got."""
+
+    standing: Standing = "busy"
+    answer_due_by: float = 0.0  # until then, the target may yet answer a submit with a duplicate
+
+
+def least(parts: Sequence[Progress]) -> Progress:
+    """The progress of the whole."""
+    standing = min((part.standing for part in parts), key=_LEAST_FIRST.index)
+    return Progress(standing, max(part.answer_due_by for part in parts))
+
+
+class UnansweredSubmits:
+    """Follows a gateway's events for the submits that the target has yet to answer."""
+
+    def __init__(self, gateway: Recorder, answer_timeout: float) -> None:
+        self._gateway, self._answer_timeout = gateway, answer_timeout
+        self._read = self._unanswered = 0
+        self._last_submit_at = 0.0
+
+    def due_by(self) -> float:
+        """When the last of them will be overdue, or 0 if there are none."""
+        for event in self._gateway.events[self._read :]:
+            if isinstance(event, SubmitForwarded):
+                self._unanswered, self._last_submit_at = self._unanswered + 1, event.at
+            self._unanswered -= isinstance(event, SubmitAnswered)
+        self._read = len(self._gateway.events)
+        return self._last_submit_at + self._answer_timeout if self._unanswered > 0 else 0.0
 
 
 class EarlyStop:
     """Decides for one run. A stop that comes too soon leaves operations undecided, never passed."""
 
-    def __init__(self, spec: RunSpec, jobs: CountedJobs, gateway: Recorder) -> None:
+    def __init__(self, spec: RunSpec, jobs: CountedJobs, clock: Callable[[], float]) -> None:
         assert spec.target is not None
         assert spec.preflight is not None
         self._spec, self._target, self._took = spec, spec.target, spec.preflight.took
-        self._jobs, self._gateway = jobs, gateway
+        self._jobs, self._clock = jobs, clock
         self._standing: Standing = "busy"
         self._since = 0.0
-        self._read = self._unanswered = 0
-        self._last_submit_at = -math.inf
 
-    async def wait(self, standings: Callable[[], Sequence[Standing]]) -> None:
-        """Returns when the run can stop. `standings` gives one for each process that it is in."""
+    async def wait(self, parts: Callable[[], Sequence[Progress]]) -> None:
+        """Returns when the run can stop. `parts` gives one for each process that it is in."""
         while True:
             await trio.sleep(LOOK_EVERY_S)
-            if self._is_due(standings()):
+            if self._is_due(*least(parts())):
                 return
 
-    def _is_due(self, parts: Sequence[Standing]) -> bool:
-        now, standing = self._gateway.now(), min(parts, key=_LEAST_FIRST.index)
+    def _is_due(self, standing: Standing, answer_due_by: float) -> bool:
+        now = self._clock()
         if standing != self._standing:
             self._standing, self._since = standing, now
         held, quiet = now - self._since, now - self._jobs.changed_at
-        scenario, unended = self._spec.scenario, self._jobs.unended
+        scenario, unended = self._spec.scenario, self._jobs.running
         if standing == "busy" or held < _LINGER_S + 3 * scenario.network.rtt:
             return False
         if standing == "waiting":
@@ -68,16 +115,7 @@ class EarlyStop:
             awaited = self._target.job_timeout if can_learn_ends else patience + self._took
             limit = max(patience, awaited) if unended else patience
             return self._spec.stops_at_patience and held > patience and quiet > limit
-        if self._awaits_answer(now):
+        if now < answer_due_by:
             return False
         # An error on the screen is right or wrong by the job's end. A forgotten job has none.
         return standing == "shown" or not unended or quiet > 2 * self._took + 5
-
-    def _awaits_answer(self, now: float) -> bool:
-        """Whether the target may yet answer a submit, with a job that would be a duplicate."""
-        for event in self._gateway.events[self._read :]:
-            if isinstance(event, SubmitForwarded):
-                self._unanswered, self._last_submit_at = self._unanswered + 1, event.at
-            self._unanswered -= isinstance(event, SubmitAnswered)
-        self._read = len(self._gateway.events)
-        return self._unanswered > 0 and now < self._last_submit_at + self._target.answer_timeout

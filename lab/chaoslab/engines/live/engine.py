@@ -1,4 +1,7 @@
-"""The live engine: runs side by side, on the wall clock. This process holds their systems."""
+"""The live engine: runs side by side, on the wall clock.
+
+This process holds their systems, unless workers carry a target's gateways.
+"""
 
 import socket
 import sys
@@ -14,6 +17,9 @@ from chaoslab.engines.live.channel import Assignment, Finished, HostSettings
 from chaoslab.engines.live.clock import RunClock
 from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S, Layout
 from chaoslab.engines.live.cluster.listener import MasterListener
+from chaoslab.engines.live.cluster.merge import merge
+from chaoslab.engines.live.cluster.offer import Offer, tie_to_master
+from chaoslab.engines.live.cluster.services import Services
 from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
 from chaoslab.engines.live.hosts import Hosts, WorkerLost
 from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
@@ -25,6 +31,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.plan.timing import expected_length, turns
 from chaoslab.runtime.interrupts import run_interruptibly
 from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
+from chaoslab.runtime.streams import Sink
 from chaoslab_reports.history.events import Doubted, RunEnded
 from chaoslab_reports.history.stored import encode
 
@@ -110,10 +117,11 @@ class _Engine:
         self._keep = keep
         self._show_progress = show_progress
         self._clock = RunClock()
-        self._jobs = jobs = CountedJobs(self._clock)
+        self._jobs = CountedJobs(self._clock)
         self._started = trio.Event()
-        say_once = cache(_say)
-        self._sides = [SystemSide(spec, self._clock, jobs, say_once) for spec in specs.values()]
+        self._say_once = cache(_say)
+        self._specs = list(specs.values())
+        self._sides: list[SystemSide] = []  # none if the workers have them
         self._indexes = list(specs)
         self._unfinished = dict(specs)
         self._users = sum(spec.scenario.devices.count for spec in specs.values())
@@ -121,20 +129,20 @@ class _Engine:
 
     async def run(self, toxiproxy: Path | None) -> None:
         async with trio.open_nursery() as background:
-            assignments = [
-                Assignment.of(
-                    side.spec, await background.start(side.run, self._started, bool(toxiproxy))
-                )
-                for side in self._sides
-            ]
-            hosts = Hosts(self._layout.workers or 1, assignments, background)
+            services = Services(self._specs, self._jobs, self._accept, self._say_once, background)
+            hosts = Hosts(
+                self._layout.workers or 1, len(self._specs), services.for_worker, background
+            )
             async with trio.open_nursery() as locust:
                 if toxiproxy:
                     port = await background.start(run_toxiproxy, toxiproxy, self._scratch)
                     locust.start_soon(self._run_here, hosts, Address(LOOPBACK, port))
-                else:
-                    await self._gather_workers(hosts, background, locust)
-                await self._play(hosts)
+                carried = not toxiproxy and await self._gather_workers(hosts, background, locust)
+                assignments = [
+                    Assignment.of(spec, {} if carried else await self._host(spec, background))
+                    for spec in self._specs
+                ]
+                await self._play(hosts, assignments)
                 # A worker may die with its histories returned, and Locust would wait for it.
                 locust.cancel_scope.relative_deadline = _LAST_STATISTICS_S
             background.cancel_scope.cancel()
@@ -148,6 +156,16 @@ class _Engine:
         for index, spec in self._unfinished.items():
             self._keep(index, encode([spec.first_event(), Doubted(at, reason), RunEnded(at)]), at)
 
+    async def _host(self, spec: RunSpec, nursery: trio.Nursery) -> dict[int, int]:
+        """Starts a run's system in this process, and gives the ports for this machine's devices."""
+        self._sides.append(side := SystemSide(spec, self._clock, self._jobs, self._say_once))
+        devices = range(0 if self._layout.workers else spec.scenario.devices.count)
+        ports: dict[int, int] = await nursery.start(side.run, self._started, devices)
+        return ports
+
+    def _accept(self, run: int, device: int, to_device: Sink) -> Sink:
+        return self._sides[run].gateway.accept(device, to_device)
+
     async def _run_here(self, hosts: Hosts, toxiproxy: Address) -> None:
         ours, theirs = socket.socketpair()
         # Held open here too, so that a death is told by Locust's status and log.
@@ -158,53 +176,72 @@ class _Engine:
 
     async def _gather_workers(
         self, hosts: Hosts, background: trio.Nursery, locust: trio.Nursery
-    ) -> None:
+    ) -> bool:
+        """Waits for the workers, and says whether they are to carry the gateways."""
         layout, port = self._layout, free_port()
-        await background.start(MasterListener(layout, self._sides, hosts, port, _say).run)
+        listener = MasterListener(layout, Offer.of(self._specs, layout.workers), hosts, port, _say)
+        await background.start(listener.run)
         options = leading_options(self._users, layout.web)
         options += ["--master", "--expect-workers", str(layout.workers)]
         options += ["--master-bind-host", LOOPBACK, "--master-bind-port", str(port)]
         locust.start_soon(run_locust, options, self._scratch)
         with trio.move_on_after(JOIN_WITHIN_S):
-            return await hosts.all_joined.wait()
-        raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {JOIN_WITHIN_S} s.")
+            await hosts.all_joined.wait()
+        if not hosts.complete:
+            raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {JOIN_WITHIN_S} s.")
+        if self._specs[0].target is None:
+            return False
+        reason = tie_to_master(self._specs) or next(iter(listener.obstacles), "")
+        _say(
+            f"Every request goes through the master, since {reason}."
+            if reason
+            else "Each worker carries a gateway, and reaches the target itself."
+        )
+        return not reason
 
-    async def _play(self, hosts: Hosts) -> None:
+    async def _play(self, hosts: Hosts, assignments: list[Assignment]) -> None:
         calm_the_collector()
         with trio.move_on_after(_OVERDUE_S + self._users / 10) as setting_up:
             await hosts.all_joined.wait()
-            self._clock.start(await hosts.start())
+            self._clock.start(await hosts.start(assignments, own_gateways=not self._sides))
         if setting_up.cancelled_caught:
             raise LabError("Locust did not get its devices ready in time.")
         self._started.set()
         recorders = [side.recorder for side in self._sides]
         async with trio.open_nursery() as storing, trio.open_nursery() as watching:
-            watching.start_soon(self._tick)
-            part = "the gateway and server"
-            watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
-            for run in (run for run, side in enumerate(self._sides) if side.spec.target):
+            watching.start_soon(self._tick, hosts)
+            if recorders:
+                part = "the gateway and server"
+                watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
+            for run in (run for run, spec in enumerate(self._specs) if spec.target):
                 watching.start_soon(self._stop_early, hosts, run)
-            for _ in self._sides:
+            for _ in self._specs:
                 storing.start_soon(self._store, await hosts.next_finished())
             watching.cancel_scope.cancel()
         self.lags |= hosts.lags
         self._show_progress(1.0)
 
-    async def _tick(self) -> None:
-        longest = max(side.spec.scenario.duration for side in self._sides)
-        while self._clock() < longest + _OVERDUE_S:
+    async def _tick(self, hosts: Hosts) -> None:
+        longest = max(spec.scenario.duration for spec in self._specs)
+        while hosts.playing:
+            if self._clock() > longest + _OVERDUE_S:
+                raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
             self._show_progress(min(0.99, max(0.0, self._clock() / self._expected_s)))
             await trio.sleep(0.5)
-        raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
 
     async def _stop_early(self, hosts: Hosts, run: int) -> None:
-        side = self._sides[run]
-        stop = EarlyStop(side.spec, self._jobs, side.recorder)
-        await stop.wait(lambda: [side.standing(), *hosts.standings(run)])
-        await hosts.stop(run)
+        own = self._sides[run : run + 1]
+        stop = EarlyStop(self._specs[run], self._jobs, self._clock)
+        await stop.wait(lambda: [*(side.progress() for side in own), *hosts.progress(run)])
+        hosts.stop(run)
 
-    async def _store(self, finished: Finished) -> None:
-        events = await self._sides[finished.run].finish(finished)
-        index = self._indexes[finished.run]
-        self._keep(index, await trio.to_thread.run_sync(encode, events), finished.at)
+    async def _store(self, parts: list[Finished]) -> None:
+        run, at = parts[0].run, max(part.at for part in parts)
+        if self._sides:
+            of_devices = [event for part in parts for event in part.events]
+            events = await self._sides[run].finish(Finished(run, at, of_devices))
+        else:
+            events = await trio.to_thread.run_sync(merge, [part.events for part in parts])
+        index = self._indexes[run]
+        self._keep(index, await trio.to_thread.run_sync(encode, events), at)
         del self._unfinished[index]

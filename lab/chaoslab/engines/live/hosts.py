@@ -3,28 +3,15 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
-import msgspec
 import trio
 
-from chaoslab.engines.live.channel import (
-    Assignment,
-    Channel,
-    Finished,
-    Message,
-    Reached,
-    Ready,
-    Setup,
-    Spawned,
-    Start,
-    Stop,
-    TimeAsked,
-    TimeTold,
-)
-from chaoslab.engines.wiring import Standing
+from chaoslab.engines.live import channel as m
+from chaoslab.engines.live.early_stop import Progress
 from chaoslab.errors import LabError
 
 _SILENT_AT_FIRST_S = 120  # its programs are starting
@@ -39,10 +26,12 @@ class WorkerLost(LabError):
 @dataclass
 class _Host:
     name: str  # empty for this machine
-    channel: Channel
+    channel: m.Channel
+    serve: Callable[[m.WorkerRequest], None]
     users: int = 0
+    runs_stopped: int = 0
     runs_finished: int = 0
-    standings: dict[int, Standing] = field(default_factory=dict)  # by run
+    progress: dict[int, Progress] = field(default_factory=dict)  # by run
 
 
 def split(sizes: Sequence[int], users: Sequence[int]) -> list[list[list[int]]]:
@@ -59,18 +48,27 @@ def split(sizes: Sequence[int], users: Sequence[int]) -> list[list[list[int]]]:
 
 
 class Hosts:
-    """Starts every host together, and gathers the events that they return."""
+    """Starts every host together, and gathers the events that they return.
 
-    def __init__(self, expected: int, assignments: list[Assignment], nursery: trio.Nursery) -> None:
+    `service_for` takes the way to one host, and gives what serves that host's requests.
+    """
+
+    def __init__(
+        self,
+        expected: int,
+        runs: int,
+        service_for: Callable[[m.Send], Callable[[m.WorkerRequest], None]],
+        nursery: trio.Nursery,
+    ) -> None:
         self.lags: dict[str, float] = {}
         self.all_joined = trio.Event()
         self._expected = expected
-        self._assignments = assignments
+        self._runs = runs
+        self._service_for = service_for
         self._nursery = nursery
         self._hosts: list[_Host] = []
-        self._parts = defaultdict[int, list[Finished]](list)
-        self._silence_s = _SILENT_AT_FIRST_S
-        self._post, self._mail = trio.open_memory_channel[Message](math.inf)
+        self._parts = defaultdict[int, list[m.Finished]](list)
+        self._post, self._mail = trio.open_memory_channel[m.Message](math.inf)
 
     def __len__(self) -> int:
         return len(self._hosts)
@@ -79,81 +77,82 @@ class Hosts:
     def complete(self) -> bool:
         return self.all_joined.is_set()
 
-    def add(self, name: str, stream: trio.SocketStream) -> None:
-        self._hosts.append(_Host(name, Channel(stream)))
+    @property
+    def playing(self) -> bool:
+        return any(host.runs_stopped < self._runs for host in self._hosts)
+
+    def add(self, name: str, stream: trio.abc.Stream) -> None:
+        """Takes in a host. A worker is first told its name, in a line of its own."""
+        # On this machine, the engine sees the process itself die.
+        channel = m.Channel(stream, _SILENT_AT_FIRST_S if name else math.inf)
+        self._hosts.append(_Host(name, channel, self._service_for(channel.send)))
         self._nursery.start_soon(self._hear, self._hosts[-1], stream)
         if len(self) == self._expected:
             self.all_joined.set()
 
-    async def start(self) -> float:
+    async def start(self, assignments: list[m.Assignment], own_gateways: bool) -> float:
         """Starts the runs once all are ready, and gives the monotonic time at which they do."""
-        await self._from_each(Spawned)
-        sizes = [len(assignment.ports) for assignment in self._assignments]
+        await self._from_each(m.Spawned)
+        sizes = [assignment.devices for assignment in assignments]
         users = [host.users for host in self._hosts]
         if sum(users) != sum(sizes):
             raise LabError(f"Locust started {sum(users)} users for {sum(sizes)} devices.")
-        for host, shard in zip(self._hosts, split(sizes, users), strict=True):
-            await self._tell(host, Setup(self._assignments, shard))
-        await self._from_each(Ready)
-        self._silence_s = _SILENT_S
+        for index, shard in enumerate(split(sizes, users)):
+            setup = m.Setup(assignments, shard, own_gateways, index + 1, len(self))
+            self._hosts[index].channel.send(setup)
+        await self._from_each(m.Ready)
         epoch = time.monotonic() + _LEAD_S
         for host in self._hosts:
-            await self._tell(host, Start(epoch))
+            host.channel.patience = _SILENT_S if host.name else math.inf
+            host.channel.send(m.Start(epoch))
         return epoch
 
-    def standings(self, run: int) -> list[Standing]:
-        return [host.standings.get(run, "busy") for host in self._hosts]
+    def progress(self, run: int) -> list[Progress]:
+        return [host.progress.get(run, Progress()) for host in self._hosts]
 
-    async def stop(self, run: int) -> None:
+    def stop(self, run: int) -> None:
         for host in self._hosts:
-            await self._tell(host, Stop(run))
+            host.channel.send(m.Stop(run))
 
-    async def next_finished(self) -> Finished:
-        """The next run of which every host has returned its part."""
-        parts = self._parts
+    async def next_finished(self) -> list[m.Finished]:
+        """The parts of the next run of which every host has returned its own."""
         while True:
             part = await self._mail.receive()
-            assert isinstance(part, Finished)
+            assert isinstance(part, m.Finished)
             self.lags |= part.lags
-            parts[part.run].append(part)
-            if len(parts[part.run]) == len(self):
-                whole = parts.pop(part.run)
-                events = [event for each in whole for event in each.events]
-                return Finished(part.run, max(each.at for each in whole), events)
+            self._parts[part.run].append(part)
+            if len(self._parts[part.run]) == len(self):
+                return self._parts.pop(part.run)
 
-    async def _from_each(self, kind: type[Message]) -> None:
+    async def _from_each(self, kind: type[m.Message]) -> None:
         for _ in self._hosts:
             message = await self._mail.receive()
             assert isinstance(message, kind)
 
-    async def _tell(self, host: _Host, message: Message) -> None:
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):  # `_hear` finds out too
-            await host.channel.send(message)
-
-    async def _hear(self, host: _Host, stream: trio.SocketStream) -> None:
+    async def _hear(self, host: _Host, stream: trio.abc.Stream) -> None:
+        how = "died, or lost its connection"
         try:
-            await self._hear_until_lost(host)
+            with suppress(trio.BrokenResourceError):
+                if host.name:
+                    await stream.send_all(host.name.encode() + b"\n")
+            await host.channel.run(partial(self._take, host))
         except trio.TooSlowError:
-            how = f"was silent for {self._silence_s} s"
-        except (trio.BrokenResourceError, msgspec.DecodeError):
-            how = "died, or lost its connection"
-        finally:
-            stream.socket.close()
-        if host.runs_finished < len(self._assignments):
+            how = f"was silent for {host.channel.patience} s"
+        if host.runs_finished < self._runs:
             raise WorkerLost(f"{host.name} {how}")
 
-    async def _hear_until_lost(self, host: _Host) -> None:
-        while True:
-            # On this machine, the engine sees the process itself die.
-            with trio.fail_after(self._silence_s if host.name else math.inf):
-                message = await host.channel.receive()
-            if isinstance(message, TimeAsked):
-                await host.channel.send(TimeTold(message.at, time.monotonic()))
-                continue
-            if isinstance(message, Reached):
-                host.standings[message.run] = message.standing
-                continue
-            if isinstance(message, Spawned):
+    def _take(self, host: _Host, message: m.Message) -> None:
+        if isinstance(message, m.WorkerRequest):
+            host.serve(message)
+        elif isinstance(message, m.Reached):
+            host.progress[message.run] = message.progress
+        elif isinstance(message, m.Stopped):
+            host.runs_stopped += 1
+        else:
+            if isinstance(message, m.Spawned):
                 host.users = message.users
-            host.runs_finished += isinstance(message, Finished)
+            elif isinstance(message, m.Finished):
+                host.runs_finished += 1
+                if host.runs_finished == self._runs:
+                    host.channel.send(m.Dismissed())
             self._post.send_nowait(message)

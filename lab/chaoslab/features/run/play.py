@@ -84,7 +84,8 @@ def _sim_engine(specs: Sequence[RunSpec]) -> Play:
 def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:
     """The live engine. It refuses here, before any folder is touched, if it could not run."""
     toxiproxy = require_live(layout)
-    allow_open_files(sum(spec.scenario.devices.count for spec in specs))
+    if not layout.workers:
+        allow_open_files(sum(spec.scenario.devices.count for spec in specs))
     announce(layout)
     return partial(play_live, dict(enumerate(specs)), toxiproxy, layout)
 

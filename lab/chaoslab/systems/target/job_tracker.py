@@ -30,6 +30,10 @@ _LOG_EVERY_S = 0.1
 _APP_LEAD_S, _CLIENT_LEAD_S = 1.0, 0.1
 _LEAST_CONTROLS, _MOST_CONTROLS = 5, 200
 _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
+SAME_JOB_ID = (
+    "the target gave two operations the same job ID; check `job_id`, and put {operation} in the "
+    "body if it merges equal requests"
+)
 
 
 class ControlJobs:
@@ -42,24 +46,25 @@ class ControlJobs:
     def __init__(self, *, punctual: bool = False) -> None:
         self.pace = RateLimiter(math.inf) if punctual else RateLimiter()
         self.punctual = punctual
-        self.last_end_at = -math.inf  # of the runs' own jobs: a worker may have come free then
-        self._running = self._most_running = 0
+        self.suffix = ""  # of the names of the lab's own jobs, where it makes them on several hosts
+        self.last_end_at = 0.0  # of the runs' own jobs: a worker may have come free then
+        self.running = self.most_running = 0
         self._ends: list[EndState] | None = None
         self._turn = trio.Lock()
 
     def job_began(self) -> None:
-        self._running += 1
-        self._most_running = max(self._most_running, self._running)
+        self.running += 1
+        self.most_running = max(self.most_running, self.running)
 
     def job_ended(self, at: float) -> None:
-        self._running -= 1
+        self.running -= 1
         self.last_end_at = at
 
     async def under_load(self, session: Session, streams: Sequence[str]) -> list[EndState]:
         """How jobs end when as many run at once as did in the runs. They are tried only once."""
         async with self._turn:
             if self._ends is None:
-                count = min(max(self._most_running, _LEAST_CONTROLS), _MOST_CONTROLS)
+                count = min(max(self.most_running, _LEAST_CONTROLS), _MOST_CONTROLS)
                 names = [f"control-{number + 1}" for number in range(count)]
                 self._ends = await _try_jobs(session, names, streams)
             return self._ends
@@ -136,11 +141,7 @@ class JobTracker:
             self.recorder.add(h.JobCreated(now, operation, job.id))
             self.nursery.start_soon(self._watch, watched, lambda: False)
         elif self._jobs[job.id].operation != operation:
-            self.doubt(
-                "the target gave two operations the same job ID; check `job_id`, and put "
-                "{operation} in the body if it merges equal requests",
-                "delay",
-            )
+            self.doubt(SAME_JOB_ID, "delay")
         else:
             self._first_submit_at.pop(operation, None)
 
@@ -246,9 +247,14 @@ class JobTracker:
 
         await self._watch(watched, is_settled)
 
+    async def _try_job(self, name: str) -> bool:
+        """Whether one more job, without faults, comes to an end."""
+        names = [name + self.controls.suffix]
+        return bool(await _try_jobs(self.session, names, self.preflight.streams))
+
     async def _confirm_stuck(self, overdue: list[WatchedJob]) -> None:
         """Marks jobs as stuck if a new one overtakes them, and so they are not just queued."""
-        if not await _try_jobs(self.session, ["control"], self.preflight.streams):
+        if not await self._try_job("control"):
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
                 "The target has stopped, or is still working through the lab's jobs: try fewer "
@@ -278,7 +284,7 @@ class JobTracker:
                 (times if known.unexplained_submits else queued_until).append(at_worst)
         if queued_until:
             # The work of an answered submit is in the queue, and so ahead of one more job.
-            if await _try_jobs(self.session, ["last"], self.preflight.streams):
+            if await self._try_job("last"):
                 queued_until = [min(max(queued_until), self.recorder.now() + 1.5 * took)]
             times += queued_until
         until = max(times, default=0.0)

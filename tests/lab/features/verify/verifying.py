@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
+from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop, Progress, UnansweredSubmits
 from chaoslab.engines.wiring import Wiring
 from chaoslab.features.check.results import CheckResult, Probe, ProbeResult
 from chaoslab.features.verify import scenarios
@@ -35,8 +35,11 @@ async def play_together(specs, scheduler):
             for planned in wiring.plan.devices:
                 wiring.add_simulated_device(planned.index)
             wiring.begin(nursery)
+            submits = UnansweredSubmits(recorder, spec.target.answer_timeout)
             with trio.move_on_after(spec.scenario.duration):
-                await EarlyStop(spec, jobs, recorder).wait(lambda: [wiring.standing()])
+                await EarlyStop(spec, jobs, clock).wait(
+                    lambda: [Progress(wiring.standing(), submits.due_by())]
+                )
             wiring.end()
             nursery.cancel_scope.cancel()
         histories[spec.scenario.name] = await wiring.history(recorder.events, recorder.now())

@@ -8,16 +8,19 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import trio
 
 from chaoslab.engines.live.channel import HostSettings
-from chaoslab.engines.live.cluster.handshake import Offer, ask, hear_offer, own_version, take_place
-from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S, allow_open_files
+from chaoslab.engines.live.cluster.handshake import Secured, ask, secure
+from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S
+from chaoslab.engines.live.cluster.offer import JOIN, LOCUST, Offer, consider
 from chaoslab.engines.live.locust.process import run_locust
 from chaoslab.engines.live.toxiproxy.api import ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
 from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.sockets import LOOPBACK, Address, listen, splice
+from chaoslab.target_file.origins import is_loopback
 
 _ANSWER_S = 30
 _TIDY_S = 30
@@ -28,42 +31,78 @@ async def work(
 ) -> None:
     """Joins a master and plays its shard of the runs.
 
-    `toxiproxy` is the program to start, or the API of one that is running.
+    `toxiproxy` is the program to start, or the API of one that is running on this host.
     """
     prefix = f"chaoslab-{secrets.token_hex(4)}-"
     async with trio.open_nursery() as background:
         if isinstance(toxiproxy, Path):
             relay = Address(LOOPBACK, await background.start(run_toxiproxy, toxiproxy, folder))
         else:
-            relay = await _resolve(toxiproxy)
+            relay = await _on_this_host(toxiproxy)
         api = ToxiproxyApi(relay)
         await api.ping()
-        say(f"Waiting for the master at {master}...")
-        stream = await _reach(master)
         try:
-            peer = Address(*stream.socket.getpeername())
             # Whatever can be refused is refused before it has a place, so another can take that.
-            try:
-                with trio.fail_after(_ANSWER_S):
-                    offer = await hear_offer(stream, token)
-                    _require_fit(offer)
-                    await _require_way(api, prefix, peer, offer.ticket)
-                    name = await take_place(stream)
-            except (trio.BrokenResourceError, trio.TooSlowError):
-                raise LabError(f"{master} did not answer as a chaoslab master does.") from None
-            say(f"Joined as {name}, for up to {offer.devices:,} devices.")
-            listener, port = await listen()
-            tunnel = partial(_tunnel, peer, offer.ticket)
-            background.start_soon(trio.serve_listeners, tunnel, [listener])
-            host = HostSettings(stream.socket.fileno(), relay, peer, offer.ticket, name, prefix)
-            options = ["--worker", "--master-host", LOOPBACK, "--master-port", str(port)]
-            await run_locust(options, folder, host)
+            await _require_way(api, prefix)
+            say(f"Waiting for the master at {master}...")
+            async with await _reach(master) as connection:
+                stream, name = await _join(master, connection, token, say)
+                peer = Address(*connection.socket.getpeername())
+                listener, port = await listen()
+                background.start_soon(
+                    trio.serve_listeners, partial(_tunnel, peer, token), [listener]
+                )
+                ours, theirs = trio.socket.socketpair()
+                with theirs:
+                    async with trio.open_nursery() as carrying:
+                        carrying.start_soon(splice, stream, trio.SocketStream(ours))
+                        host = HostSettings(theirs.fileno(), relay, name, prefix)
+                        options = [
+                            "--worker",
+                            "--master-host",
+                            LOOPBACK,
+                            "--master-port",
+                            str(port),
+                        ]
+                        await run_locust(options, folder, host, **_authorities())
+                        carrying.cancel_scope.cancel()
         finally:
-            stream.socket.close()
             if isinstance(toxiproxy, Address):
                 with trio.move_on_after(_TIDY_S, shield=True), suppress(LabError):
                     await api.remove_proxies(prefix)
         background.cancel_scope.cancel()
+
+
+async def _join(
+    master: Address, connection: trio.SocketStream, token: str, say: Callable[[str], None]
+) -> tuple[Secured, str]:
+    """Takes a place, and gives the name that the master knows this worker by."""
+    try:
+        with trio.fail_after(_ANSWER_S):
+            stream = await secure(connection, token)
+            offer = msgspec.json.decode(await ask(stream, JOIN), type=Offer)
+            name = await ask(stream, msgspec.json.encode(await consider(offer, connection)))
+    except (trio.BrokenResourceError, trio.TooSlowError, msgspec.DecodeError):
+        raise LabError(f"{master} did not answer as a master of this release does.") from None
+    if not name:
+        raise UsageError("The master has all the workers that it asked for. Raise its --workers.")
+    say(f"Joined as {name.decode()}, for up to {offer.devices:,} devices.")
+    return stream, name.decode()
+
+
+def _authorities() -> dict[str, str]:
+    """The variables that name trusted authorities, for a process in another folder."""
+    named = (name for name in ("SSL_CERT_FILE", "SSL_CERT_DIR") if os.environ.get(name))
+    return {name: str(Path(os.environ[name]).absolute()) for name in named}
+
+
+async def _on_this_host(toxiproxy: Address) -> Address:
+    if not is_loopback(toxiproxy.host):
+        raise UsageError(
+            f"--toxiproxy {toxiproxy}: Toxiproxy has no TLS, so it must be on this host's "
+            "loopback. Give its port alone, or leave the option out to have one started."
+        )
+    return await _resolve(toxiproxy)
 
 
 async def _resolve(address: Address) -> Address:
@@ -90,35 +129,26 @@ async def _reach(master: Address) -> trio.SocketStream:
     )
 
 
-def _require_fit(offer: Offer) -> None:
-    if offer.version != own_version():
-        raise UsageError(
-            f"The master has {offer.version}, and this worker {own_version()}. Install the same."
-        )
-    if unset := [name for name in offer.variables if not os.environ.get(name, "").strip()]:
-        raise UsageError(
-            f"The master's target file needs {', '.join(unset)}. Values are not handed out: set "
-            "them here as they are on the master."
-        )
-    allow_open_files(offer.devices)
-
-
-async def _require_way(api: ToxiproxyApi, prefix: str, master: Address, ticket: str) -> None:
-    """Checks for a path through Toxiproxy to the master.
+async def _require_way(api: ToxiproxyApi, prefix: str) -> None:
+    """Checks for a path through Toxiproxy and back.
 
     Without one, this worker's devices would seem to have met a network fault.
     """
-    port = await api.create_proxy(f"{prefix}trial", master)
-    with trio.move_on_after(_ANSWER_S / 3), suppress(OSError, trio.BrokenResourceError):
-        async with await trio.open_tcp_stream(api.host, port) as stream:
-            if await ask(stream, f"{ticket} echo".encode()) == b"echo":
+    listener, port = await listen()
+    async with listener:
+        entrance = await api.create_proxy(f"{prefix}trial", Address(LOOPBACK, port))
+        with trio.move_on_after(_ANSWER_S / 3), suppress(OSError):
+            async with await trio.open_tcp_stream(api.host, entrance), await listener.accept():
                 return
     raise UsageError(
-        f"There is no way through Toxiproxy at {api.host} to the master at {master}. This host "
-        "must reach all of Toxiproxy's ports, and Toxiproxy the master."
+        f"There is no way through Toxiproxy at {api.host} and back. It must share this worker's "
+        "network, as a container does with `--network host`."
     )
 
 
-async def _tunnel(master: Address, ticket: str, locust: trio.SocketStream) -> None:
+async def _tunnel(master: Address, token: str, locust: trio.SocketStream) -> None:
     with suppress(OSError, trio.BrokenResourceError):  # Locust tries again
-        await splice(locust, await trio.open_tcp_stream(*master), f"{ticket} locust\n".encode())
+        async with locust, await trio.open_tcp_stream(*master) as connection:
+            stream = await secure(connection, token)
+            await ask(stream, LOCUST)
+            await splice(locust, stream)
