@@ -85,7 +85,7 @@ def _options(
 def main() -> None:
     """The program: sets up its process, and exits with the command's status."""
     # Imports and results are many objects and little garbage, so looking for it often is a waste.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     # CI cancels with SIGTERM, which deserves the same tidying up as Ctrl-C.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -13,9 +13,10 @@ from chaoslab_reports.checker.metrics.record import MeanOf, PercentileOf, ShareO
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.run import Run
 from chaoslab_reports.checker.verdicts import Verdict, speaks_of
+from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.events import DeviceKind, Expectation
 from chaoslab_reports.stats.comparison import ALPHA, compare_counts
-from chaoslab_reports.stats.confidence import percentile, ratio
+from chaoslab_reports.stats.confidence import Estimate, percentile, ratio
 
 Standing = Literal["held up", "went wrong", "unclear"]
 
@@ -104,6 +105,7 @@ class StrategyResult:
         # These come from `compare_harm`, once the scenario's other results are known.
         self.worse_than: list[str] = []  # the strategies that did significantly less harm
         self.missed_few = False  # its missed results are rare, and so few that they rank nobody
+        self._estimates: dict[str, Estimate | None] = {}
 
     @property
     def did_harm(self) -> bool:
@@ -164,6 +166,12 @@ class StrategyResult:
     def least_sample(self) -> int:
         """The fewest operations that the standing rests on."""
         return (self.tally.exposed or self.tally).size
+
+    def estimate(self, metric: str) -> Estimate | None:
+        """The metric over all the runs, with its interval. Sentences and charts share it."""
+        if metric not in self._estimates:
+            self._estimates[metric] = estimate(metric, self.runs)
+        return self._estimates[metric]
 
     def per_seed(self, metric: str) -> list[float]:
         """The metric in each run, lowest first."""

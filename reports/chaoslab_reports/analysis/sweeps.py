@@ -9,7 +9,6 @@ from typing import NamedTuple
 from chaoslab_reports.analysis.strategy_result import StrategyResult
 from chaoslab_reports.analysis.sweep_keys import key_words, value_words
 from chaoslab_reports.checker.metrics import METRICS
-from chaoslab_reports.estimates import estimate
 from chaoslab_reports.history.events import RunStarted, SweepPoint, SweptKey
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Estimate
@@ -167,7 +166,7 @@ def _axis(keys: Sequence[SweptKey], start: RunStarted) -> ResultAxis:
 
 def reading_of(metric: str, result: StrategyResult) -> PointReading | None:
     """A result's estimate, and how far it can be trusted. None if there is nothing to measure."""
-    found = estimate(metric, result.runs)
+    found = result.estimate(metric)
     if found is None:
         return None
     allowed_for = METRICS[metric].interval_allows_for_undecided

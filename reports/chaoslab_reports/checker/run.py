@@ -21,7 +21,7 @@ from chaoslab_reports.history.events import (
     HistoryError,
     RunStarted,
 )
-from chaoslab_reports.history.index import FaultWindow, HistoryIndex, requests_per_second
+from chaoslab_reports.history.index import FaultWindow, HistoryIndex
 from chaoslab_reports.stats.confidence import Part
 
 Metrics = dict[str, float | None]  # each metric's value, by name
@@ -123,7 +123,7 @@ def assess(
         operations=operations,
         metrics=measured(None),
         metrics_by_kind={kind: measured(kind) for kind in kinds},
-        requests_per_second=dict(requests_per_second(history.requests)),
+        requests_per_second=dict(history.requests_per_second),
         by_device={
             name: metric.estimator.parts(scope(None))
             for name, metric in metrics.items()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chaoslab_reports.history.index import HistoryIndex, OperationRecord, requests_per_second
+from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 
 # That is 30 a minute. Any backoff is quick at first, so a few quick retries are no storm: one from
 # 1 s to 15 s, with full jitter, sends about 8 in that time.
@@ -38,8 +38,7 @@ def overloaded_seconds(history: HistoryIndex) -> set[int]:
     """The whole seconds in which the gateway got more requests than its capacity."""
     if not (capacity := history.start.capacity):
         return set()
-    counts = requests_per_second(history.requests)
-    return {second for second, count in counts.items() if count > capacity}
+    return {second for second, count in history.requests_per_second.items() if count > capacity}
 
 
 def pressure_of(operation: OperationRecord, overloaded: set[int]) -> Pressure:

@@ -5,6 +5,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -132,10 +133,6 @@ class FaultWindow:
     number: int = 0  # in the order in which they began
 
 
-def requests_per_second(requests: Iterable[h.RequestSeen]) -> Counter[int]:
-    return Counter(int(request.at) for request in requests)
-
-
 class HistoryIndex:
     """Reads a history's events once, and keeps only those that a measure needs."""
 
@@ -188,6 +185,18 @@ class HistoryIndex:
         self.last_fault_end = max((window.end for window in self.windows), default=0.0)
         if self.start.real_app:
             self._infer_operations()
+
+    @cached_property
+    def request_times(self) -> dict[int, list[float]]:
+        """When each device's requests reached the gateway, in order. Some devices have none."""
+        times = defaultdict[int, list[float]](list)
+        for request in self.requests:
+            times[request.device].append(request.at)
+        return {device: sorted(own) for device, own in times.items()}
+
+    @cached_property
+    def requests_per_second(self) -> Counter[int]:
+        return Counter(int(request.at) for request in self.requests)
 
     def windows_on(self, device: int) -> list[FaultWindow]:
         """The faults on that device, and those on all."""

@@ -1,6 +1,7 @@
 """Arithmetic on stretches of time."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 
 Span = tuple[float, float]
@@ -35,6 +36,11 @@ def length(spans: Iterable[Span]) -> float:
 def time_outside(start: float, end: float, spans: list[Span]) -> float:
     """How much of the time from `start` to `end` lies outside the merged `spans`."""
     return max(0.0, end - start - length(intersect([(start, end)], spans)))
+
+
+def count_within(spans: list[Span], moments: list[float]) -> int:
+    """How many of the sorted moments are covered by spans, which must not overlap."""
+    return sum(bisect_left(moments, end) - bisect_left(moments, start) for start, end in spans)
 
 
 def covers(spans: list[Span], moment: float) -> bool:

@@ -48,6 +48,11 @@ class Scope:
     def requests(self) -> list[RequestSeen]:
         return [request for request in self.history.requests if request.device in self.devices]
 
+    @cached_property
+    def request_times(self) -> dict[int, list[float]]:
+        times = self.history.request_times
+        return {device: own for device, own in times.items() if device in self.devices}
+
     def total(self, count: Callable[[Operation], int]) -> int:
         return sum(map(count, self.operations))
 
@@ -97,6 +102,15 @@ class Times(NamedTuple):
     unknown: int  # the run ended too soon to tell
 
 
+def _pool(every: Iterable[Times]) -> Times:
+    known: list[float] = []
+    unknown = 0
+    for times in every:
+        known += times.known
+        unknown += times.unknown
+    return Times(known, unknown)
+
+
 class PercentileOf(NamedTuple):
     """Estimates a metric as a percentile of the pooled times, bounded by order statistics."""
 
@@ -106,12 +120,11 @@ class PercentileOf(NamedTuple):
     never_if_overdue: bool = False  # in the interval, an overdue job has had its time
 
     def pooled(self, operations: Iterable[Operation]) -> Times:
-        each = [*map(self.times, operations)]
-        return Times([t for times in each for t in times.known], sum(t.unknown for t in each))
+        return _pool(map(self.times, operations))
 
     def sample(self, operations: Iterable[Operation]) -> list[float]:
         """What the metric is a percentile of. Whatever had not come by the run's end ranks last."""
-        known, unknown = self._replace(times=self.so_far or self.times).pooled(operations)
+        known, unknown = _pool(map(self.so_far or self.times, operations))
         return [*known, *[math.inf] * unknown]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from chaoslab_reports.checker.metrics.record import (
     BYTES,
@@ -26,11 +26,19 @@ from chaoslab_reports.checker.metrics.record import (
 from chaoslab_reports.checker.outcomes import Operation
 from chaoslab_reports.checker.storms import STORM_REQUESTS, STORM_WITHIN_S, overloaded_seconds
 from chaoslab_reports.history.events import ConnectionOpened, Expectation
-from chaoslab_reports.history.index import requests_per_second
-from chaoslab_reports.history.spans import Span, covers, intersect, length, merge, subtract
+from chaoslab_reports.history.spans import Span, count_within, intersect, length, merge, subtract
 from chaoslab_reports.stats.comparison import Margin
 from chaoslab_reports.stats.confidence import Part, percentile, ratio
 from chaoslab_reports.wording import number
+
+
+def _requests(scope: Scope) -> Counter[int]:
+    return Counter({device: len(times) for device, times in scope.request_times.items()})
+
+
+def _peak_rps(scope: Scope) -> int:
+    per_second = Counter(map(int, chain.from_iterable(scope.request_times.values())))
+    return max(per_second.values(), default=0)
 
 
 def _connections(scope: Scope) -> Counter[int]:
@@ -61,12 +69,14 @@ def _under_fault(scope: Scope) -> dict[int, Part]:
     for operation in scope.operations:
         until = history.end if operation.shown_at is None else operation.shown_at
         waiting[operation.device].append((operation.submitted_at, until))
+    parts: dict[int, Part] = {}
     for device, spans in waiting.items():
         exposed = intersect(merge(spans), history.under(device, lambda fault: fault.lasts))
         # An app that is not running cannot storm, and its time would only water the rate down.
-        waiting[device] = subtract(exposed, history.under(device, lambda fault: fault.stops_app))
-    sent = Counter(r.device for r in scope.requests if covers(waiting.get(r.device, []), r.at))
-    return {device: (sent[device], length(spans) / 60) for device, spans in waiting.items()}
+        running = subtract(exposed, history.under(device, lambda fault: fault.stops_app))
+        sent = count_within(running, scope.request_times.get(device, []))
+        parts[device] = sent, length(running) / 60
+    return parts
 
 
 def _storm_rate(scope: Scope) -> float | None:
@@ -108,9 +118,9 @@ METRICS = (
         label="requests per operation",
         meaning="Requests that reached the gateway, including those it refused",
         unit=COUNT,
-        measure=lambda scope: len(scope.requests),
+        measure=lambda scope: _requests(scope).total(),
         bounds=rising,
-        estimator=MeanOf(lambda s: s.per_operation(Counter(each.device for each in s.requests))),
+        estimator=MeanOf(lambda s: s.per_operation(_requests(s))),
         baseline=CostThreshold("requests per operation", Margin(relative=0.25, absolute=1), number),
     ),
     Metric(
@@ -127,7 +137,7 @@ METRICS = (
         label="peak requests a second",
         meaning="Requests in the busiest whole second",
         unit=COUNT,
-        measure=lambda scope: max(requests_per_second(scope.requests).values(), default=0),
+        measure=_peak_rps,
         bounds=rising,
         estimator=OverSeeds(),
     ),

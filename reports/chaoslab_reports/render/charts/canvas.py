@@ -12,11 +12,13 @@ import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.transforms import Affine2D, BboxTransformTo, ScaledTranslation
+from PIL import Image
 
 from chaoslab_reports.render.charts.styles import (
     BODY,
@@ -34,7 +36,7 @@ from chaoslab_reports.render.escaping import printable
 MARGIN, WIDTH = 0.15, 5.2
 
 _LEFT, _MARK = 2 * MARGIN, 0.2  # of labelled rows
-_PNG = {"compress_level": 2}  # on flat colour and text, more takes longer and saves nothing
+_CAPTION = 0.28  # how far under its axis, past one line of ticks
 _TITLE_PER_INCH, _LEAST_TITLE_PER_INCH = 1.9, 1.35  # points, for each inch of a page's width
 
 
@@ -170,6 +172,8 @@ class Canvas:
     def axes(self, height: float, left: float = 0.7, width: float | None = None) -> Axes:
         """Axes that hang from `y`. Without a `width` they reach across the canvas."""
         axes = self.figure.add_axes((0, 0, 1, 1))  # placed once the figure's height is known
+        # Left to Matplotlib, every tick would be measured to find the caption its place.
+        axes.xaxis.set_label_coords(0.5, -_CAPTION / height)
         self._axes.append((axes, left, self.y, width or self.width - left - 2 * MARGIN, height))
         self.y += height
         return axes
@@ -201,11 +205,20 @@ class Canvas:
 
     def finish(self) -> Chart:
         self._set_height(total := self.y + MARGIN)
-        png, svg = io.BytesIO(), io.BytesIO()
-        # Fewer dots for a very tall canvas, which would otherwise take hundreds of megabytes.
-        self.figure.savefig(png, format="png", dpi=min(150, 9000 / total), pil_kwargs=_PNG)
+        svg = io.BytesIO()
         self.figure.savefig(svg, format="svg", metadata={"Date": None})
-        return Chart(printable(self.title), png.getvalue(), svg.getvalue(), self.width)
+        # Fewer dots for a very tall canvas, which would otherwise take hundreds of megabytes.
+        png = self._png(min(150, 9000 / total))
+        return Chart(printable(self.title), png, svg.getvalue(), self.width)
+
+    def _png(self, dpi: float) -> bytes:
+        """Without the alpha channel that Matplotlib would add, which is slow to compress."""
+        self.figure.set_dpi(dpi)
+        pixels, size = FigureCanvasAgg(self.figure).print_to_buffer()  # type: ignore[no-untyped-call]
+        picture, png = Image.frombytes("RGB", size, pixels, "raw", "RGBX"), io.BytesIO()
+        # On flat colour and text, a higher level takes longer and saves nothing.
+        picture.save(png, "png", compress_level=2, dpi=(dpi, dpi))
+        return png.getvalue()
 
 
 class DoesNotFit(Exception):
@@ -273,6 +286,8 @@ class PageCanvas(Canvas):
         """The file, as "png", "svg" or "pdf". It has no date, so one chart has one content."""
         page, content = self.page, io.BytesIO()
         self._set_height(page.height if page.is_filled else min(page.height, self.y + MARGIN))
-        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(file_format)
+        if file_format == "png":
+            return self._png(page.dpi)
+        undated = {"Date" if file_format == "svg" else "CreationDate": None}
         self.figure.savefig(content, format=file_format, dpi=page.dpi, metadata=undated)
         return content.getvalue()
