@@ -1,4 +1,4 @@
-"""Runs the app on Hypercorn. Every use of Hypercorn's internals is in this file.
+"""Runs the app on Hypercorn. The server's every use of its internals is in this file.
 
 Its own `serve` will not do. It keeps a socket for the whole keep-alive time after the peer has
 closed it, cannot stop while a reader is stalled, and lets one connection's error end them all.
@@ -53,7 +53,7 @@ _PIECE_BYTES = 16 * 1024
 # Room for the longest `data` with every character escaped, which takes up to twelve.
 _MAX_CHANNEL_MESSAGE = 32 * 1024
 # The WebSocket close frame with code 1009, "message too big".
-_TOO_BIG = b"\x88\x02\x03\xf1"
+TOO_BIG = b"\x88\x02\x03\xf1"
 # What Hypercorn answers, without asking the app, to a request that it cannot parse.
 _BARE_REFUSAL = re.compile(
     rb"HTTP/1\.1 (4\d\d) \r\ncontent-length: 0\r\nconnection: close\r\n\r\n", re.IGNORECASE
@@ -72,6 +72,12 @@ def hypercorn_config() -> Config:
     config.keep_alive_max_requests = sys.maxsize
     config.websocket_max_message_size = 4096
     return config
+
+
+def set_message_limit(stream: WSStream) -> None:
+    """Give a WebSocket its route's limit. Hypercorn's setting is one limit for every route."""
+    if takes_messages(stream.scope):
+        stream.buffer.max_length = _MAX_CHANNEL_MESSAGE
 
 
 async def serve(
@@ -122,11 +128,10 @@ async def hosted(
     async def interruptible(
         scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable
     ) -> None:
-        if takes_messages(scope):
-            # Hypercorn's setting is one limit for every route.
+        if scope["type"] == "websocket":
             assert isinstance(send, MethodType)
             assert isinstance(send.__self__, WSStream)
-            send.__self__.buffer.max_length = _MAX_CHANNEL_MESSAGE
+            set_message_limit(send.__self__)
         if scope.get("http_version") == "2":
             send = partial(_send_on_http2, scope["state"][_CONNECTION], send)
         try:
@@ -225,7 +230,7 @@ class _Connection(TCPServer):
             except (trio.BrokenResourceError, trio.ClosedResourceError):
                 # The reader may never notice: it is paused while a pipelined request waits.
                 self._over.set()
-        if data == _TOO_BIG:
+        if data == TOO_BIG:
             # Having refused a message, Hypercorn would go on collecting it without limit.
             self._over.set()
 

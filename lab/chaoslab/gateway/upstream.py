@@ -66,8 +66,17 @@ class Receiver(Protocol):
         """No more of it will come."""
 
 
-# Gives a whole request to a server in this process. What it returns tells the server to give up.
-Call = Callable[[RequestHead, bytes, Receiver], Callable[[], None]]
+class Callee(Protocol):
+    """A server in this process, at work on one request."""
+
+    def feed(self, data: bytes) -> None:
+        """Takes a tunnel's data, after status 101."""
+
+    def give_up(self) -> None: ...
+
+
+# Gives a whole request to a server in this process. If it asks for an upgrade, it is to WebSocket.
+Call = Callable[[RequestHead, bytes, Receiver], Callee]
 
 # The request to send on and the handler for its response, or else the status to refuse it with.
 Translation = tuple[RequestHead, ResponseHandler] | int
@@ -174,10 +183,25 @@ class UpstreamConnection(ABC):
 def connect(
     upstream: Upstream, device: int, first: RequestHead, scheduler: Scheduler, *, is_whole: bool
 ) -> UpstreamConnection:
-    """A new way to the server for a request. Only a plain one that `is_whole` can be a call."""
-    if upstream.call and is_whole and not ("upgrade" in first.headers or "expect" in first.headers):
+    """A new way to the server for a request. Only one that `is_whole` can be a call."""
+    if upstream.call and is_whole and _can_be_called(first):
         return _CallConnection(upstream.call, scheduler)
     return _Http1Connection(upstream, device, first, scheduler)
+
+
+def _can_be_called(request: RequestHead) -> bool:
+    """Whether it is a plain request or a sound WebSocket handshake. Others need a real host."""
+    headers = request.headers
+    if "expect" in headers:
+        return False
+    return "upgrade" not in headers or (
+        request.method == "GET"
+        and headers["upgrade"].lower() == "websocket"
+        and headers.get("connection", "").lower() == "upgrade"
+        and headers.get("sec-websocket-version") == "13"
+        and "sec-websocket-key" in headers
+        and not ("content-length" in headers or "transfer-encoding" in headers)
+    )
 
 
 class _CallConnection(UpstreamConnection):
@@ -186,11 +210,13 @@ class _CallConnection(UpstreamConnection):
     def __init__(self, call: Call, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
         self._call = call
-        self._give_up: Callable[[], None] | None = None
+        self._callee: Callee | None = None
 
     def send(self, head: RequestHead | None, data: bytes, *, more: bool) -> None:
-        assert head is not None
-        self._give_up = self._call(head, data, self)
+        if head:
+            self._callee = self._call(head, data, self)
+        elif self._callee:
+            self._callee.feed(data)
 
     def take(self, event: HttpEvent) -> None:
         if not self._closed:
@@ -198,9 +224,9 @@ class _CallConnection(UpstreamConnection):
             self._close_if_unwanted()
 
     def _hang_up(self) -> None:
-        give_up, self._give_up = self._give_up, None
-        if give_up:
-            give_up()
+        callee, self._callee = self._callee, None
+        if callee:
+            callee.give_up()
 
 
 class _Http1Connection(UpstreamConnection):

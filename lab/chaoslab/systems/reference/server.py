@@ -10,13 +10,14 @@ from typing import Any
 import trio
 
 from chaoslab.gateway import MAKES_FOR_HEADER
-from chaoslab.gateway.upstream import Receiver
+from chaoslab.gateway.upstream import Callee, Receiver
 from chaoslab.plan.plan import random_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.streams import Dial, MemoryStream, Sink
 from chaoslab.runtime.timers import TimeLimit, Waiter, trio_scheduler
-from chaoslab.systems.reference.asgi_call import AsgiCall
+from chaoslab.systems.reference.asgi_call import AsgiCall, AsgiExchange
+from chaoslab.systems.reference.asgi_socket import AsgiSocket
 from chaoslab.systems.reference.flaws import (
     FlawedWebhooks,
     loses_store,
@@ -61,8 +62,8 @@ class ObservedServer:
         self.queue_name = self._store.queue_name()
         self._unfinished: dict[str, None] = {}  # a set that keeps its order
         self._serve: Callable[[MemoryStream], None] | None = None
-        self._start_call: Callable[[AsgiCall], None] | None = None
-        self._streams: dict[MemoryStream | AsgiCall, None] = {}
+        self._start_call: Callable[[AsgiExchange], None] | None = None
+        self._streams: dict[MemoryStream | AsgiExchange, None] = {}
         self._life = trio.CancelScope()
         self._crashes = 0
         self._changed = trio.lowlevel.ParkingLot()
@@ -96,14 +97,15 @@ class ObservedServer:
             self._serve(stream)
         return stream.inbox
 
-    def call(self, head: RequestHead, body: bytes, receiver: Receiver) -> Callable[[], None]:
+    def call(self, head: RequestHead, body: bytes, receiver: Receiver) -> Callee:
         """Gives the app a request, with no HTTP in between. It is an `Upstream`'s `call`."""
-        call = AsgiCall(head, body, receiver)
+        upgrades = "upgrade" in head.headers
+        call = AsgiSocket(head, receiver) if upgrades else AsgiCall(head, body, receiver)
         if self._start_call is None:
             call.close()
         else:
             self._start_call(call)
-        return call.give_up
+        return call
 
     async def crash(self) -> None:
         self._crashes += 1
@@ -157,13 +159,13 @@ class ObservedServer:
                 self._streams[stream] = None
                 nursery.start_soon(serve, stream)
 
-            async def answer(call: AsgiCall) -> None:
+            async def answer(call: AsgiExchange) -> None:
                 try:
                     await call.run(app)
                 finally:
                     del self._streams[call]
 
-            def start_call(call: AsgiCall) -> None:
+            def start_call(call: AsgiExchange) -> None:
                 self._streams[call] = None
                 nursery.start_soon(answer, call, name="request")
 
