@@ -18,6 +18,7 @@ from chaoslab.errors import LabError
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK
 from chaoslab.runtime.streams import Dial, Inbox, Sink, connection_reset
+from chaoslab.runtime.timers import running
 
 _ROUNDS = 8  # a packet crosses a relayed link in a chain of actions with no delay
 
@@ -155,17 +156,31 @@ class Reactor(Scheduler):
     async def run(self) -> None:
         """Serves until cancelled, which closes every socket and tells no sink."""
         try:
-            while True:
-                with trio.move_on_after(max(0.0, self.next_due() - self.now())) as self._sleep:
+            with running(self):
+                while True:
                     await trio.lowlevel.wait_readable(self._selector.fileno())
-                self._sleep = None
-                self._turn()
+                    self._in_turn = True
+                    for key, events in self._selector.select(0):
+                        key.data(events)
+                    self.run_due()
         finally:
             self._stopped = True
             for key in self._selector.get_map().values():
                 assert isinstance(key.fileobj, socket.socket)
                 key.fileobj.close()
             self._selector.close()
+
+    def run_due(self) -> float:
+        """Ends a turn: runs the actions that are due, and sends what has been written."""
+        self._in_turn = True
+        for _ in range(_ROUNDS):
+            if (due := super().run_due()) > self.now():
+                break
+        self._in_turn = False
+        for sink in self._unflushed:
+            sink.flush()
+        self._unflushed.clear()
+        return due
 
     def dial(self, port: int, incoming: Sink, host: str = LOOPBACK) -> Sink:
         """Connects to another part of the lab. What is written meanwhile waits."""
@@ -194,19 +209,6 @@ class Reactor(Scheduler):
         if not (self._in_turn or self._unflushed):
             self.after(0, lambda: None)
         self._unflushed[sink] = None
-
-    def _turn(self) -> None:
-        self._in_turn = True
-        for key, events in self._selector.select(0):
-            key.data(events)
-        for _ in range(_ROUNDS):
-            if self.next_due() > self.now():
-                break
-            self.run_due()
-        self._in_turn = False
-        for sink in self._unflushed:
-            sink.flush()
-        self._unflushed.clear()
 
     def _accept(self, listener: socket.socket, dial: Dial, events: int) -> None:
         for connection in accept_all(listener):

@@ -6,7 +6,6 @@ from heapq import heappop, heappush
 from itertools import count
 
 import msgspec
-import trio
 
 Action = Callable[[], object]
 
@@ -31,7 +30,7 @@ class Scheduler:
         self.now = now
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = count()
-        self._sleep: trio.CancelScope | None = None
+        self.on_sooner: Callable[[float], None] | None = None  # told of each new first time
 
     def after(self, delay: float, action: Action) -> Timer:
         return self.at(self.now() + delay, action)
@@ -39,8 +38,8 @@ class Scheduler:
     def at(self, due: float, action: Action) -> Timer:
         timer = Timer(action)
         heappush(self._timers, (due, next(self._order), timer))
-        if self._sleep is not None and self._timers[0][2] is timer:
-            self._sleep.relative_deadline = max(0.0, due - self.now())
+        if self.on_sooner is not None and self._timers[0][2] is timer:
+            self.on_sooner(due)
         return timer
 
     def clear(self) -> None:
@@ -68,14 +67,6 @@ class Scheduler:
                 timer.action = None
                 action()
         return math.inf
-
-    async def run(self) -> None:
-        """Runs actions as they fall due, for ever. The virtual clock does so itself."""
-        while True:
-            with trio.move_on_after(max(0.0, self.next_due() - self.now())) as self._sleep:
-                await trio.sleep_forever()
-            self._sleep = None
-            self.run_due()
 
 
 class Alarm:

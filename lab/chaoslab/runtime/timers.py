@@ -3,6 +3,8 @@
 Trio's own cost several times as much, since each sleep is a cancel scope and ends in an exception.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
@@ -10,6 +12,7 @@ import trio
 from trio.lowlevel import Abort, RunVar, Task
 
 from chaoslab.runtime.scheduler import Alarm, Scheduler
+from chaoslab.runtime.trio_loop import join_loop
 
 # The scheduler that goes by Trio's clock, in this run of Trio.
 TRIO_SCHEDULER = RunVar[Scheduler]("scheduler")
@@ -21,8 +24,44 @@ def trio_scheduler() -> Scheduler:
         return TRIO_SCHEDULER.get()
     except LookupError:
         TRIO_SCHEDULER.set(scheduler := Scheduler(trio.lowlevel.current_clock().current_time))
-        trio.lowlevel.spawn_system_task(scheduler.run)
+        join_loop(scheduler)
         return scheduler
+
+
+@contextmanager
+def running(scheduler: Scheduler) -> Iterator[None]:
+    """Runs a scheduler that has a clock of its own. An action's error ends the block with it."""
+    trios = trio_scheduler()
+    alarm, errors = Alarm(trios), list[Exception]()
+
+    def wake_at(due: float) -> None:
+        alarm.set(due - scheduler.now() + trios.now(), run_due)
+
+    def run_due() -> None:
+        scheduler.on_sooner = None
+        try:
+            wake_at(scheduler.run_due())
+            scheduler.on_sooner = wake_at
+        except Exception as error:
+            errors.append(error)
+            block.cancel()
+
+    wake_at(scheduler.next_due())
+    scheduler.on_sooner = wake_at
+    try:
+        with trio.CancelScope() as block:
+            yield
+    finally:
+        scheduler.on_sooner = None
+        alarm.cancel()
+        if errors:
+            raise errors[0]
+
+
+async def run_scheduler(scheduler: Scheduler) -> None:
+    """Keeps it `running` until cancelled."""
+    with running(scheduler):
+        await trio.sleep_forever()
 
 
 class Waiter:

@@ -1,4 +1,4 @@
-"""Trio on a virtual clock, with a seeded scheduler. The one place that uses Trio's internals."""
+"""Trio on a virtual clock, with a seeded scheduler. It uses Trio's internals."""
 
 import math
 import secrets

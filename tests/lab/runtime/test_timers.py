@@ -6,8 +6,8 @@ import pytest
 import trio
 from trio.testing import MockClock
 
-from chaoslab.runtime.scheduler import Alarm
-from chaoslab.runtime.timers import TimeLimit, Waiter, trio_scheduler
+from chaoslab.runtime.scheduler import Alarm, Scheduler
+from chaoslab.runtime.timers import TimeLimit, Waiter, run_scheduler, running, trio_scheduler
 from chaoslab.runtime.virtual_clock import run_seeded
 
 
@@ -73,3 +73,37 @@ def test_a_time_limit_follows_its_deadline(run, deadline):
         return limit.cancelled_caught, trio.current_time()
 
     assert run(main) == (True, deadline)
+
+
+def test_a_scheduler_on_its_own_clock_runs_only_while_it_is_kept_running(run):
+    heard = []
+
+    async def main():
+        scheduler = Scheduler(lambda: trio.current_time() - 100)
+
+        def hear():
+            heard.append(trio.current_time())
+
+        scheduler.after(5, hear)
+        with running(scheduler):
+            await trio.sleep(1)
+            scheduler.after(1, hear)
+            scheduler.after(2, lambda: scheduler.after(1, hear))
+            scheduler.after(9, hear)
+            await trio.sleep(6)
+        scheduler.after(1, hear)
+        await trio.sleep(20)
+
+    run(main)
+    assert heard == [2, 4, 5]
+
+
+def test_an_actions_error_comes_out_of_the_task_that_runs_its_scheduler(run):
+    async def main():
+        scheduler = Scheduler(trio.current_time)
+        scheduler.after(3, lambda: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await run_scheduler(scheduler)
+        return trio.current_time()
+
+    assert run(main) == 3

@@ -18,6 +18,7 @@ from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK, listen, pump
 from chaoslab.runtime.streams import Inbox
+from chaoslab.runtime.timers import run_scheduler
 from chaoslab.systems.reference import nginx
 from chaoslab_reports.history.events import ConnectionClosed, ConnectionOpened, LabLagged
 from tools.validate.clients import firewall
@@ -103,7 +104,7 @@ class _Stage:
         for relay in self._firewalls:
             await relay.reset()  # those of the page, so that the app starts with no connection
         self._began, recorder.stopped = trio.current_time(), False
-        self._nursery.start_soon(wiring.scheduler.run)
+        self._nursery.start_soon(run_scheduler, wiring.scheduler)
         wiring.begin(self._nursery)
         await recorder.sleep_until(wiring.spec.scenario.duration)
         wiring.end()

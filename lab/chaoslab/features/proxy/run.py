@@ -21,6 +21,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.ordering import Moment
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.runtime.timers import run_scheduler
 from chaoslab.scenario.describe import assumptions, describe_fault, preset_limits
 from chaoslab.scenario.model import Scenario
 from chaoslab.target_file.model import Target
@@ -75,7 +76,7 @@ class ProxyRun:
         certificate: Certificate | None = None,
     ) -> None:
         wiring, self._nursery = self._wiring, nursery
-        nursery.start_soon(wiring.scheduler.run)
+        nursery.start_soon(run_scheduler, wiring.scheduler)
         await wiring.start_system(self.system, nursery)
         route, agent = wiring.route(0), self._stack.user_agent * self._guesses_stack
         self.app = RealApp(route, self.system, self.faults, listeners, certificate, agent)

@@ -38,8 +38,9 @@ class ReferenceSystem(System):
         if not isinstance(reactor, Reactor):
             await self._start_server(nursery, self.server.dial, self.server.call)
             return
+        # Hypercorn reads every request here. Only other programs need a socket to reach it.
+        await self._start_server(nursery, self.server.dial)
         port = reactor.listen(self.server.dial)
-        await self._start_server(nursery, partial(reactor.dial, port))
         if not scenario.server.backend.embedded:
             self.worker = ObservedWorker(self._spec, self._recorder)
             await nursery.start(self.worker.run, self.server, f"http://{LOOPBACK}:{port}")
