@@ -3,11 +3,15 @@
 import csv
 import json
 import os
+import select
 import shutil
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -217,3 +221,90 @@ def test_a_targets_secrets_are_handed_to_nobody(cut_short):
     assert cut_short["browser"][:1] in (b"", TLS_ALERT)
     stored = b"".join(path.read_bytes() for path in cut_short["out"].rglob("*.*"))
     assert cut_short["secret"] not in cut_short["master"][0] + stored.decode(errors="replace")
+
+
+OVER_CAPACITY = """
+duration = "30s"
+compare = ["eager"]
+patience = "8s"
+devices = { count = 6, start = "0s..1s" }
+proxy.capacity = 9
+strategies.eager = { base = "poll", poll_interval = "200ms" }
+"""
+
+
+@contextmanager
+def wiretap(port):
+    """A way to that port. Gives its own, and the bytes that have gone either way."""
+    heard = bytearray()
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as onward:
+                other = {self.request: onward, onward: self.request}
+                while data := (end := select.select(other, [], [])[0][0]).recv(1 << 16):
+                    heard.extend(data)
+                    other[end].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_address[1], heard
+        server.shutdown()
+
+
+def connected_to(port, process):
+    return any(each.raddr and each.raddr.port == port for each in process.net_connections())
+
+
+@pytest.fixture(scope="module")
+def carried(tmp_path_factory):
+    """A run on a target, over its capacity and through an outage. One worker is overheard."""
+    needs_toxiproxy()
+    folder, port = tmp_path_factory.mktemp("carried"), free_port()
+    file, seen = folder / "busy.toml", {"out": folder / "out"}
+    file.write_text(OVER_CAPACITY + fault("outage", "3s", "1s"))
+    target = Path(__file__).parents[3] / "examples" / "targets" / "stream-url.toml"
+    with shaped_api() as variables, processes(folder) as start, wiretap(port) as (tap, heard):
+        options = ("--target", target, "--workers", 2, "--listen", port, "--out", seen["out"])
+        master = start("run", file, *options, **variables)
+        workers = [start("worker", port, **variables)]
+        while "Joined" not in (line := master.stderr.readline()):
+            assert line
+        workers.append(start("worker", tap, **variables))
+        wait_until_under_way(master)
+        seen["master_asks"] = connected_to(int(variables["API_URL"].rpartition(":")[2]), master)
+        seen["said"] = "".join(master.communicate(timeout=90))
+        seen["workers"] = [(each.communicate(timeout=60)[1], each.returncode) for each in workers]
+    return seen | {"heard": bytes(heard), "secret": variables["API_TOKEN"]}
+
+
+def test_workers_reach_a_target_themselves_and_stop_once_it_is_decided(carried):
+    assert [status for _, status in carried["workers"]] == [0, 0], carried["workers"]
+    assert not carried["master_asks"]
+    run, _ = runs_in(carried["out"])["eager"]
+    assert [(each.outcome, each.jobs_created) for each in run.operations] == [("shown", 1)] * 6
+    assert run.simulated_s < 30
+
+
+def test_capacity_is_that_of_all_the_gateways_together(carried):
+    requests = [e for e in runs_in(carried["out"])["eager"][1] if isinstance(e, h.RequestSeen)]
+    came = Counter(int(each.at) for each in requests)
+    over = Counter(int(each.at) for each in requests if each.refused_with == 503)
+    assert over == Counter({second: max(0, count - 9) for second, count in came.items()})
+    assert over.total() > 0
+
+
+def test_an_outage_is_one_window_and_closes_every_gateway(carried):
+    events = runs_in(carried["out"])["eager"][1]
+    began, ended = (e for e in events if isinstance(e, h.FaultBegan | h.FaultEnded))
+    requests = [e for e in events if isinstance(e, h.RequestSeen)]
+    assert (began.at >= 3, ended.at >= 4) == (True, True)
+    assert {e.refused_with for e in requests if began.at + 0.5 < e.at < 3.9} <= {502, 503}
+    assert any(e.refused_with == 502 for e in requests)
+
+
+def test_nothing_that_crosses_to_the_master_can_be_read(carried):
+    assert len(carried["heard"]) > 10_000
+    for word in (carried["secret"], TOKEN, "predictions", "Tapped", "eager", "heartbeat"):
+        assert word.encode() not in carried["heard"]

@@ -5,12 +5,13 @@ import os
 
 from chaoslab.engines.live.lag import TOLERATED_S
 from tools.bench.figure import Figure, machine, record
-from tools.bench.live import generator, streams
+from tools.bench.live import generator, master, streams
 
 TARGET_RATIO = 1.0
 TARGET_DEVICES = 2000
 BASELINE_DEVICES = 100
 SECONDS = 10
+MOST_MASTER_GROWTH = 1.2
 
 
 def generator_figure(ours: generator.Rate, theirs: generator.Rate) -> Figure:
@@ -46,9 +47,32 @@ def streams_figure(found: streams.Streams, baseline: streams.Streams) -> Figure:
     )
 
 
+def master_figure() -> Figure:
+    def told(load: master.Load) -> str:
+        return (
+            f"{load.cpu_share:.1%} of a core at {load.requests_per_s:,.0f} requests a second, "
+            f"and {load.cpu_after_s:.1f} CPU s after the run"
+        )
+
+    light, heavy = master.under_polling(1), master.under_polling(0.05)
+    counting = master.under_polling(0.05, capacity=100_000)
+    ratio, load = heavy.cpu_share / light.cpu_share, heavy.requests_per_s / light.requests_per_s
+    return Figure(
+        "The master's CPU time under more requests to a target",
+        f"{master.WORKERS} workers, as separate processes, carry {master.DEVICES} devices that poll "
+        f"`chaoslab serve` every second, and then every 50 ms. The master and its Locust are timed "
+        f"for {master.SECONDS} s of each run. Afterwards it takes in the histories and judges them.",
+        f"{told(heavy)}; with `capacity`, {told(counting)}",
+        told(light),
+        f"{ratio:.1f} times, for {load:.0f} times the requests",
+        f"at most {MOST_MASTER_GROWTH}",
+        ratio <= MOST_MASTER_GROWTH,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.bench.live", description=__doc__)
-    parser.add_argument("--only", choices=["generator", "streams"])
+    parser.add_argument("--only", choices=["generator", "streams", "master"])
     parser.add_argument("--seconds", type=float, default=SECONDS, help="of polling, for each side")
     parser.add_argument("--devices", type=int, default=TARGET_DEVICES, help="with streams")
     options = parser.parse_args()
@@ -56,17 +80,20 @@ def main() -> None:
         parser.error("--seconds must be at least 2")
     print(f"{machine()}; load average {os.getloadavg()[0]:.1f} before this", flush=True)
     figures = []
-    if options.only != "streams":
+    if options.only in (None, "generator"):
         rates = generator.of_the_lab(options.seconds), generator.of_fast_http_user(options.seconds)
         if all(rate.kept_pace for rate in rates):
             figures.append(generator_figure(*rates))
             print(figures[-1], flush=True)
         else:
             print("The request rate is UNKNOWN, since the machine was too busy to keep the pace.")
-    if options.only != "generator":
+    if options.only in (None, "streams"):
         found = streams.in_calm(options.devices)
         figures.append(streams_figure(found, streams.in_calm(BASELINE_DEVICES)))
         print(f"{figures[-1]}\n  verdict   {found.verdict}; {found.lagging_part} lagged most")
+    if options.only in (None, "master"):
+        figures.append(master_figure())
+        print(figures[-1])
     # Other sizes are for trying things out.
     if (options.seconds, options.devices) == (SECONDS, TARGET_DEVICES):
         record("live", figures)

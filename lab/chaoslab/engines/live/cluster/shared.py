@@ -8,7 +8,7 @@ from functools import partial
 import trio
 
 from chaoslab.engines.live.channel import ControlsAsked, JobsCounted, PlacesAsked, Send, Setup
-from chaoslab.engines.live.early_stop import LOOK_EVERY_S, CountedJobs
+from chaoslab.engines.live.early_stop import LOOK_EVERY_S, CountedJobs, JobCount
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.systems.target.session import MOST_REQUESTS_PER_S, RateLimiter, Session
 from chaoslab_clients.platform import EndState
@@ -72,7 +72,7 @@ class SharedJobs(CountedJobs):
 
     async def keep_telling(self) -> None:
         """Tells the master of the jobs, since it decides when a run can stop."""
-        told = self.count()
+        told = JobCount()
         while True:
             await trio.sleep(LOOK_EVERY_S)
             if self.count() != told:
