@@ -5,6 +5,7 @@ closed it, cannot stop while a reader is stalled, and lets one connection's erro
 """
 
 import logging
+import math
 import re
 import socket
 import sys
@@ -185,6 +186,20 @@ async def _interrupt() -> None:
     raise KeyboardInterrupt
 
 
+class _IdleLimit:
+    """Stands in for the task that Hypercorn starts and cancels around each request."""
+
+    def __init__(self, seconds: float) -> None:
+        self.scope = trio.CancelScope()
+        self._seconds = seconds
+
+    async def restart(self, *unused: object) -> None:
+        self.scope.deadline = trio.current_time() + self._seconds
+
+    async def stop(self) -> None:
+        self.scope.deadline = math.inf
+
+
 class _Connection(TCPServer):
     """One connection, which lets go of everything once either end is done or it is cancelled."""
 
@@ -193,6 +208,7 @@ class _Connection(TCPServer):
         self.state[_CONNECTION] = self  # Hypercorn copies this into each request's scope
         self.send_timeout = send_timeout
         self._over = trio.Event()
+        self.idle_task = self._idle = _IdleLimit(self.config.keep_alive_timeout)  # type: ignore[assignment]
 
     def drop(self) -> None:
         self._over.set()
@@ -201,7 +217,8 @@ class _Connection(TCPServer):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.run)
             try:
-                await self._over.wait()
+                with self._idle.scope:
+                    await self._over.wait()
             finally:
                 nursery.cancel_scope.cancel()
                 # Writes are shielded, so only closing the stream ends a stalled one.
@@ -217,19 +234,25 @@ class _Connection(TCPServer):
             await self._write(event.data)
 
     async def _write(self, data: bytes) -> None:
-        async with self.send_lock:
-            try:
-                for start in range(0, len(data), _PIECE_BYTES):
-                    # Hypercorn's state is only sound if a write that has begun also ends.
-                    with trio.move_on_after(self.send_timeout, shield=True) as limit:
-                        await self.stream.send_all(data[start : start + _PIECE_BYTES])
-                    if limit.cancelled_caught:
-                        # At once, so that nothing can follow the piece that was cut short.
-                        await trio.aclose_forcefully(self.stream)
-                        raise trio.BrokenResourceError
-            except (trio.BrokenResourceError, trio.ClosedResourceError):
-                # The reader may never notice: it is paused while a pipelined request waits.
-                self._over.set()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        try:
+            self.send_lock.acquire_nowait()  # which costs no turn of Trio's loop
+        except trio.WouldBlock:
+            await self.send_lock.acquire()
+        try:
+            for start in range(0, len(data), _PIECE_BYTES):
+                # Hypercorn's state is only sound if a write that has begun also ends.
+                with trio.move_on_after(self.send_timeout, shield=True) as limit:
+                    await self.stream.send_all(data[start : start + _PIECE_BYTES])
+                if limit.cancelled_caught:
+                    # At once, so that nothing can follow the piece that was cut short.
+                    await trio.aclose_forcefully(self.stream)
+                    raise trio.BrokenResourceError
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
+            # The reader may never notice: it is paused while a pipelined request waits.
+            self._over.set()
+        finally:
+            self.send_lock.release()
         if data == TOO_BIG:
             # Having refused a message, Hypercorn would go on collecting it without limit.
             self._over.set()

@@ -21,7 +21,8 @@ DEVICE_TURNS = 12
 def calm_the_collector() -> None:
     """Makes full garbage collections rare. One over thousands of devices would stop the loop."""
     gc.freeze()
-    gc.set_threshold(10_000, 2, 100)
+    # Most of what outlives one collection is a stream, so -1 spares it a second look while young.
+    gc.set_threshold(10_000, -1, 400)
 
 
 async def watch_loop(
