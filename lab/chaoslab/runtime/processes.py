@@ -52,7 +52,7 @@ async def run_supervised(
     name: str, command: list[str], folder: Path, env: dict[str, str], fds: Sequence[int] = ()
 ) -> None:
     """Runs a supervised program, with its log in `folder`. Raises LabError if it fails."""
-    log = folder / f"{name}.log"
+    log = log_of(name, folder)
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
     with log.open("wb") as output, trio.CancelScope(shield=True):
         process = await trio.lowlevel.open_process(
@@ -76,6 +76,10 @@ async def run_supervised(
             await process.stdin.aclose()
     if status:
         raise death_of(name, status, log)
+
+
+def log_of(name: str, folder: Path) -> Path:
+    return folder / f"{name}.log"
 
 
 def death_of(name: str, status: int, log: Path) -> LabError:

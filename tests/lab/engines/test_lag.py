@@ -1,3 +1,5 @@
+import socket
+from contextlib import ExitStack
 from unittest import mock
 
 import pytest
@@ -13,6 +15,7 @@ from chaoslab.engines.wiring import Wiring
 from chaoslab.errors import LabError
 from chaoslab.network.route import Relay
 from chaoslab.plan.spec import RunSpec
+from chaoslab.runtime.interrupts import ungrouped
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import LOOPBACK, Address
@@ -88,3 +91,26 @@ async def test_the_toxics_of_one_instant_go_to_toxiproxy_together(nursery, tmp_p
     assert [proxies[name]["toxics"][0]["attributes"]["latency"] for name in names] == [9] * 40
     with pytest.raises(LabError, match="404"):
         await api.set_toxics("unknown", toxics, {})
+
+
+@pytest.mark.programs
+@pytest.mark.parametrize("proxies", [1, 2])  # the last file goes to an accept, or to a dial
+async def test_toxiproxy_out_of_files_is_the_labs_failure(tmp_path, proxies):
+    limited = tmp_path / "limited"
+    limited.write_text(f'#!/bin/sh\nulimit -n 24\nexec "{needs_toxiproxy()}" "$@"\n')
+    limited.chmod(0o755)
+
+    async def use_up_its_files(sockets):
+        upstream = Address(
+            *sockets.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()
+        )
+        async with trio.open_nursery() as nursery:
+            port = await nursery.start(run_toxiproxy, limited, tmp_path)
+            api = ToxiproxyApi(Address(LOOPBACK, port))
+            ports = [await api.create_proxy(f"device{n}", upstream) for n in range(proxies)]
+            for _ in range(20):
+                sockets.enter_context(socket.create_connection((LOOPBACK, ports[0])))
+
+    expected = pytest.raises(LabError, match="Toxiproxy ran out of open files")
+    with ExitStack() as sockets, expected, ungrouped(), trio.fail_after(60):
+        await use_up_its_files(sockets)

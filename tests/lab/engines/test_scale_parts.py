@@ -130,5 +130,5 @@ def test_a_low_limit_on_open_files_is_raised_or_named(monkeypatch):
     monkeypatch.setattr(resource, "setrlimit", lambda kind, new: limits.append(new))
     allow_open_files(100)
     assert limits[-1] == (4096, 4096)
-    with pytest.raises(UsageError, match=r"need about 16256 open files, and the limit is 4096"):
+    with pytest.raises(UsageError, match=r"need at least 6256 open files, and the limit is 4096"):
         allow_open_files(2000)

@@ -15,7 +15,9 @@ TOXIPROXY_PORT = 8474
 JOIN_WITHIN_S = 300  # how long the master and its workers wait for each other
 
 _SHORTEST_TOKEN = 16
-_FILES_PER_DEVICE = 8  # in the gateway's process: a listener, and three sockets per connection
+# The least, in Toxiproxy: a listener, and two sockets for one connection. Faults and further
+# connections take more, and a part of the lab that runs out says so.
+_FILES_PER_DEVICE = 3
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,12 @@ def allow_open_files(devices: int) -> None:
     if soft == resource.RLIM_INFINITY:
         return
     # macOS calls its hard limit infinite, and then refuses more than it likes.
-    for wanted in (needed, 8 * needed) if hard == resource.RLIM_INFINITY else (hard,):
+    for wanted in (needed, 3 * needed, 24 * needed) if hard == resource.RLIM_INFINITY else (hard,):
         if soft < wanted:
             with suppress(ValueError, OSError):
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     if (allowed := resource.getrlimit(resource.RLIMIT_NOFILE)[0]) < needed:
         raise UsageError(
-            f"{devices} live devices need about {needed} open files, and the limit is {allowed}. "
-            "Raise it (`ulimit -Hn`), or use fewer --devices."
+            f"{devices} live devices need at least {needed} open files, and the limit is "
+            f"{allowed}. Raise it (`ulimit -Hn`), or use fewer --devices."
         )

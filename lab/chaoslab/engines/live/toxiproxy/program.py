@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -15,7 +14,7 @@ import trio
 
 from chaoslab.engines.live.toxiproxy.api import ToxiproxyApi
 from chaoslab.errors import LabError, UsageError
-from chaoslab.runtime.processes import run_server
+from chaoslab.runtime.processes import log_of, run_server
 from chaoslab.runtime.sockets import LOOPBACK, Address, free_port
 
 VERSION = "2.11.0"
@@ -23,6 +22,9 @@ MODULE = "github.com/Shopify/toxiproxy/v2"
 RELEASE_URL = f"https://github.com/Shopify/toxiproxy/releases/download/v{VERSION}"
 INSTALL_HINT = "Run `chaoslab doctor --install`, or set TOXIPROXY_SERVER to the program."
 
+_NAME = "toxiproxy-server"
+_NO_FILES = b"too many open files"
+_READ_LOG_EVERY_S = 0.1
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -40,7 +42,7 @@ def find() -> Path | None:
                 "and run `chaoslab doctor --install`."
             )
     else:
-        found = shutil.which("toxiproxy-server") or shutil.which(cached_path())
+        found = shutil.which(_NAME) or shutil.which(cached_path())
     return Path(found).absolute() if found else None
 
 
@@ -133,6 +135,23 @@ async def run_toxiproxy(
             return True
         return False
 
-    command, env = [str(program), "-host", LOOPBACK, "-port", str(port)], {"LOG_LEVEL": "error"}
-    ready = partial(task_status.started, port)
-    await run_server("toxiproxy-server", command, folder, env, answers, ready)
+    def ready() -> None:
+        nursery.start_soon(_watch_log, log_of(_NAME, folder))
+        task_status.started(port)
+
+    command = [str(program), "-host", LOOPBACK, "-port", str(port)]
+    # The lab's own processes need cores too, and Go's idle threads spin on any that they have.
+    env = {"LOG_LEVEL": "warn", "GOMAXPROCS": str(max(1, (os.cpu_count() or 1) // 2))}
+    async with trio.open_nursery() as nursery:
+        await run_server(_NAME, command, folder, env, answers, ready)
+
+
+async def _watch_log(log: Path) -> None:
+    """Raises once Toxiproxy is out of files. It would go on, and pass for a bad network."""
+    with log.open("rb") as file:
+        said = b""
+        while _NO_FILES not in (said := said[-len(_NO_FILES) :] + file.read()):  # noqa: ASYNC110
+            await trio.sleep(_READ_LOG_EVERY_S)
+    raise LabError(
+        "Toxiproxy ran out of open files. Raise the limit (`ulimit -Hn`), or use fewer --devices."
+    )
