@@ -8,7 +8,7 @@ from tools.bench.figure import Figure, machine, record
 from tools.bench.live import generator, master, streams
 
 TARGET_RATIO = 1.0
-TARGET_DEVICES = 2000
+TARGET_DEVICES = 5000
 BASELINE_DEVICES = 100
 SECONDS = 10
 MOST_MASTER_GROWTH = 1.2
@@ -19,9 +19,10 @@ def generator_figure(ours: generator.Rate, theirs: generator.Rate) -> Figure:
     return Figure(
         "Request rate on `live`, over that of Locust's `FastHttpUser`",
         f"On each side, {generator.USERS} users poll a job's status on the reference server every "
-        f"{generator.INTERVAL_S} s, for {SECONDS} s after a warm-up. The lab's CPU time is that of "
-        "Locust and the devices' process, which also runs each app, models its TCP and records its "
-        "history. Servers and Toxiproxy are not counted.",
+        f"{generator.INTERVAL_S} s, for {SECONDS} s after a warm-up. Each side's best of "
+        f"{generator.ROUNDS} alternating rounds counts. The lab's CPU time is that of Locust and "
+        "the devices' process, which also runs each app, models its TCP and records its history. "
+        "Servers and Toxiproxy are not counted.",
         f"{ours.per_cpu_s:,.0f} requests per CPU s",
         f"{theirs.per_cpu_s:,.0f} requests per CPU s",
         f"{ratio:.2f}",
@@ -41,7 +42,7 @@ def streams_figure(found: streams.Streams, baseline: streams.Streams) -> Figure:
         "and subscribes within the first 10 s.",
         told(found),
         told(baseline),
-        f"{found.open_at_once:,}",
+        f"{found.open_at_once:,}" + ("" if found.verdict == "pass" else f", {found.verdict}"),
         f"{TARGET_DEVICES:,}",
         found.open_at_once >= TARGET_DEVICES and found.verdict == "pass",
     )
@@ -81,8 +82,7 @@ def main() -> None:
     print(f"{machine()}; load average {os.getloadavg()[0]:.1f} before this", flush=True)
     figures = []
     if options.only in (None, "generator"):
-        rates = generator.of_the_lab(options.seconds), generator.of_fast_http_user(options.seconds)
-        if all(rate.kept_pace for rate in rates):
+        if rates := generator.best_of_each(options.seconds):
             figures.append(generator_figure(*rates))
             print(figures[-1], flush=True)
         else:

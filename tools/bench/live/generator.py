@@ -17,6 +17,7 @@ from tools.bench.live.played import play
 USERS = 100
 INTERVAL_S = 0.25
 WARM_UP_S = 3
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,15 @@ class Rate:
     @property
     def per_cpu_s(self) -> float:
         return self.requests / self.cpu_s
+
+
+def best_of_each(seconds: float) -> tuple[Rate, Rate] | None:
+    """The lab's best rate and Locust's, in the rounds where both kept the pace, if any."""
+    rounds = [(of_the_lab(seconds), of_fast_http_user(seconds)) for _ in range(ROUNDS)]
+    if not (paced := [both for both in rounds if all(rate.kept_pace for rate in both)]):
+        return None
+    ours, theirs = (max(side, key=lambda rate: rate.per_cpu_s) for side in zip(*paced, strict=True))
+    return ours, theirs
 
 
 def of_the_lab(seconds: float) -> Rate:
