@@ -40,15 +40,14 @@ _FIRST_WINDOW = 65535
 _MOST_HUFFMAN_BYTES = 8 << 10
 _MOST_LIST_BYTES = 2 * MOST_HEAD_BYTES  # HPACK counts 32 more for each line
 _PEER_ERRORS = (h2.exceptions.H2Error, HyperframeError, hpack.HPACKError, ValueError, KeyError)
+_GOAWAY = (ConnectionInputs.SEND_GOAWAY, ConnectionInputs.RECV_GOAWAY)
 
 
 class _GracefulStates(H2ConnectionStateMachine):
     """h2 takes GOAWAY for the connection's end. By RFC 9113, the open streams go on."""
 
     def process_input(self, input_: ConnectionInputs) -> list[h2.events.Event]:
-        if input_ in (ConnectionInputs.SEND_GOAWAY, ConnectionInputs.RECV_GOAWAY):
-            return []
-        return super().process_input(input_)
+        return [] if input_ in _GOAWAY else super().process_input(input_)
 
 
 class _Encoder(hpack.Encoder):
@@ -61,10 +60,18 @@ class _Encoder(hpack.Encoder):
 
 @dataclass(slots=True)
 class _Unsent:
-    """What one stream's flow control holds back."""
+    """What one stream has yet to send. Flow control may hold back its data."""
 
+    head: RequestHead | ResponseHead | None = None
     data: bytearray = field(default_factory=bytearray)
     ends: bool = False
+
+
+def _configuration(*, client_side: bool) -> H2Configuration:
+    # To normalize what comes in is only to join its cookies, which `_request` does.
+    return H2Configuration(
+        client_side, validate_outbound_headers=False, normalize_inbound_headers=False
+    )
 
 
 class _Http2:
@@ -97,8 +104,9 @@ class _Http2:
         try:
             for event in self._h2.receive_data(data):
                 self._take(event)
-            for stream in [stream for stream, unsent in self._sending.items() if unsent.data]:
-                self._send_data(stream)
+            for stream, unsent in list(self._sending.items()):
+                if unsent.data:
+                    self._send_unsent(stream, unsent)
         except _PEER_ERRORS as error:
             self._problem = f"bad HTTP/2: {error!r}"
         self._flush()
@@ -111,21 +119,19 @@ class _Http2:
         return None
 
     def send(self, *events: HttpEvent) -> None:
-        # What is for a stream that the peer has reset is dropped: word of that is on its way.
-        events = () if self._problem else tuple(e for e in events if e.stream in self._sending)
-        for event in events:
-            if isinstance(event, Data):
-                self._sending[event.stream].data += event.data
-            elif isinstance(event, EndOfMessage):
-                self._sending[event.stream].ends = True
-        for event in events:
-            if isinstance(event, RequestHead | ResponseHead):
-                unsent = self._sending[event.stream]
-                if bodiless := unsent.ends and not unsent.data:
-                    del self._sending[event.stream]
-                self._h2.send_headers(event.stream, _fields(event), end_stream=bodiless)
-        for stream in dict.fromkeys(e.stream for e in events if e.stream in self._sending):
-            self._send_data(stream)
+        given: dict[int, _Unsent] = {}
+        for event in () if self._problem else events:
+            # What is for a stream that the peer has reset is dropped: word of that is on its way.
+            if unsent := self._sending.get(event.stream):
+                given[event.stream] = unsent
+                if isinstance(event, Data):
+                    unsent.data += event.data
+                elif isinstance(event, EndOfMessage):
+                    unsent.ends = True
+                elif not isinstance(event, StreamReset):
+                    unsent.head = event
+        for stream, unsent in given.items():
+            self._send_unsent(stream, unsent)
         self._flush()
 
     def abort(self, stream: int) -> None:
@@ -138,10 +144,13 @@ class _Http2:
         if not self._problem and (state := self._h2.streams.get(stream)) and not state.closed:
             self._h2.reset_stream(stream, code)
 
-    def _send_data(self, stream: int) -> None:
-        """Sends as much of the stream's body as its window lets through."""
-        unsent, connection = self._sending[stream], self._h2
-        while unsent.data or unsent.ends:
+    def _send_unsent(self, stream: int, unsent: _Unsent) -> None:
+        """Sends the stream's head, and as much of its body as its window lets through."""
+        connection, last = self._h2, False
+        if head := unsent.head:
+            unsent.head, last = None, unsent.ends and not unsent.data
+            connection.send_headers(stream, _fields(head), end_stream=last)
+        while (unsent.data or unsent.ends) and not last:
             room = connection.local_flow_control_window(stream)
             if room <= 0 and unsent.data:
                 return
@@ -149,9 +158,8 @@ class _Http2:
             del unsent.data[: len(part)]
             last = unsent.ends and not unsent.data
             connection.send_data(stream, part, end_stream=last)
-            if last:
-                del self._sending[stream]
-                return
+        if last:
+            del self._sending[stream]
 
     def _flush(self) -> None:
         if data := self._h2.data_to_send():
@@ -173,7 +181,7 @@ class _Http2:
 class Http2Server(_Http2):
     """The server's end."""
 
-    _config = H2Configuration(client_side=False, validate_outbound_headers=False)
+    _config = _configuration(client_side=False)
     _abort_code = ErrorCodes.INTERNAL_ERROR
 
     def __init__(self, write: Callable[[bytes], object]) -> None:
@@ -214,7 +222,7 @@ class Http2Server(_Http2):
 class Http2Client(_Http2):
     """The client's end. `window` is how much of a response may be on its way."""
 
-    _config = H2Configuration(client_side=True, validate_outbound_headers=False)
+    _config = _configuration(client_side=True)
     _abort_code = ErrorCodes.CANCEL
 
     def __init__(self, write: Callable[[bytes], object], window: int) -> None:
