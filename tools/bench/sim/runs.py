@@ -44,7 +44,13 @@ AGAINST_BASELINE = {
     "streams": BOTH_PROTOCOLS["streams"],
     "polling": BOTH_PROTOCOLS["polling"],
     "30% loss": ("default", 'job = { duration = "30s" }\nnetwork.loss = "30%"'),
+    "long polls": BOTH_PROTOCOLS["long polls"],
+    "WebSocket": ("websocket", 'job = { duration = "2m" }'),
+    "two-way WebSocket": ("websocket", 'job = { duration = "1m" }\nmessages.every = "5s"'),
 }
+# The baseline has only HTTP/1.1. HTTP/2 may take 1.5 times the half that is asked of that.
+ON_HTTP2_TOO = ("streams", "polling")
+SHARE_OF_BASELINE = {"1.1": 0.5, "2": 0.75}
 
 
 class Timed(NamedTuple):
@@ -129,25 +135,28 @@ def http2() -> Iterator[Figure]:
 
 
 def before() -> Iterator[Figure]:
+    cases = [(name, "1.1") for name in AGAINST_BASELINE] + [(name, "2") for name in ON_HTTP2_TOO]
     with at_baseline() as time_at_baseline, worker_pool(1) as pool:
-        for name, (strategy, keys) in AGAINST_BASELINE.items():
+        for name, http in cases:
+            (strategy, keys), most = AGAINST_BASELINE[name], SHARE_OF_BASELINE[http]
             text = f'duration = "15m"\n{keys}'
-            spec = RunSpec(parse(text, "bench"), strategy)
+            spec = RunSpec(parse(f'{text}\nnetwork.http = "{http}"', "bench"), strategy)
             rounds = [
                 (timed(pool, spec).cpu_s, time_at_baseline(text, strategy))
                 for _ in range(1 + ROUNDS)
             ][1:]  # the first warms both up
             now, then = map(median, zip(*rounds, strict=True))
             ratio = median(new / old for new, old in rounds)
+            on, then_on = (" on HTTP/2", " on HTTP/1.1") if http == "2" else ("", "")
             yield Figure(
-                f"Time with {name}, over that at commit {BASELINE}",
-                "100 devices each follow one job on HTTP/1.1. The two versions take turns, and it "
-                f"is the median ratio of {ROUNDS} rounds, without the report.",
+                f"Time with {name}{on}, over that{then_on} at commit {BASELINE}",
+                f"100 devices each follow one job on HTTP/{http}. The two versions take turns, and "
+                f"it is the median ratio of {ROUNDS} rounds, without the report.",
                 f"{now:.2f} CPU s",
                 f"{then:.2f} CPU s",
                 f"{ratio:.2f}",
-                "at most 0.5",
-                ratio <= 0.5,
+                f"at most {most}",
+                ratio <= most,
             )
 
 
