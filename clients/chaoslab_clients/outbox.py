@@ -44,7 +44,8 @@ class Outbox:
         self.conversation.waiting.append(data)
         self._flush()
         self._save()
-        self.wake()
+        if self._by_post or self._written is None:  # or else the open socket has taken it
+            self.wake()
 
     def note_cursor(self, cursor: str) -> None:
         self.conversation.cursor = cursor
@@ -92,8 +93,7 @@ class Outbox:
         pending, backoff = self._pending, self._requester.new_backoff()
         while not pending.done_with:
             await self._requester.obey_retry_after()
-            by_post = pending.finished or not self._over_socket
-            if not (by_post and pending.job and self.conversation.waiting):
+            if not (self._by_post and pending.job and self.conversation.waiting):
                 await self._changed.park()
                 continue
             try:
@@ -103,6 +103,10 @@ class Outbox:
                 if failure.final:
                     return
                 await self._requester.pause(backoff, failure)
+
+    @property
+    def _by_post(self) -> bool:
+        return self._pending.finished or not self._over_socket
 
     async def _post(self, job: JobHandle) -> None:
         conversation, platform = self.conversation, self._platform

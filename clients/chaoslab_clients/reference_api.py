@@ -1,6 +1,5 @@
 """The requests of the reference job API, and what its answers mean."""
 
-import json
 from collections.abc import Sequence
 from typing import TypeVar, get_args
 from urllib.parse import quote, urlencode
@@ -16,7 +15,6 @@ ORIGIN = "https://api.example"
 
 _JSON = {"Content-Type": "application/json"}
 _ENDS: dict[str, EndState] = {end: end for end in get_args(EndState)}
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 _Document = TypeVar("_Document")
 
 
@@ -69,7 +67,7 @@ class ReferenceApi(JobApi):
         if key:
             headers["Idempotency-Key"] = f'"{key}"'
         upload = {"upload": "x" * submission.upload_bytes} if submission.upload_bytes else {}
-        body = _encode(submission.body | upload).encode()
+        body = msgspec.json.encode(submission.body | upload)
         return Request("POST", ORIGIN, "/jobs/sync" if wait else "/jobs", headers, body)
 
     def lookup(self, submission: Submission) -> Request:
@@ -96,13 +94,13 @@ class ReferenceApi(JobApi):
         return Subscription(_get(job, "/channel", {}, token=job.token, resume=sender, after=after))
 
     def channel_message(self, number: int, data: str) -> str:
-        return _encode({"seq": number, "data": data})
+        return msgspec.json.encode({"seq": number, "data": data}).decode()
 
     def post_messages(
         self, job: JobHandle, sender: str, first: int, data: Sequence[str]
     ) -> Request:
         messages = [{"seq": number, "data": each} for number, each in enumerate(data, first)]
-        body = _encode({"sender": sender, "messages": messages}).encode()
+        body = msgspec.json.encode({"sender": sender, "messages": messages})
         return Request(
             "POST", ORIGIN, f"/jobs/{quote(job.id)}/messages", _JSON | self._account, body
         )

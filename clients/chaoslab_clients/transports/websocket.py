@@ -46,7 +46,7 @@ async def follow(follower: Follower) -> None:
                 raise Failure("connection closed")
             protocol.receive_data(data)
             for event in protocol.events():
-                if isinstance(event, events.TextMessage | events.BytesMessage):
+                if isinstance(event, events.Message):
                     # Some servers send their JSON in binary frames.
                     message += event.data.encode() if isinstance(event.data, str) else event.data
                     if len(message) > MAX_BODY_BYTES:
