@@ -149,6 +149,22 @@ def test_heads_that_servers_send_in_http_1_cross_whole(status, headers, body):
     assert (events[0].status, size(events), events[-1]) == (status, len(body), EndOfMessage(stream))
 
 
+def test_cookies_in_several_lines_reach_the_server_as_one():
+    pair = Pair()
+    stream = pair.client.new_stream()
+    lines = [(b"host", b"a"), (b"cookie", b"a=1"), (b"accept", b"*/*"), (b"cookie", b"b=2")]
+    pair.client.send(RequestHead(stream, "GET", "/", Headers(lines)), EndOfMessage(stream))
+    head, _ = pair.to_server()
+    assert [value for name, value in head.headers.lines if name == b"cookie"] == [b"a=1; b=2"]
+
+
+def test_a_value_that_would_be_two_lines_in_http_1_is_refused():
+    pair = Pair()
+    pair.request(accept="*/*\r\nx-more: 1")
+    with pytest.raises(ProtocolError, match="Illegal character"):
+        pair.to_server()
+
+
 @pytest.mark.parametrize("towards", ["server", "client"])
 def test_damaged_bytes_raise_nothing_but_a_protocol_error(towards):
     random, errors = Random(1), 0
