@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +14,7 @@ from chaoslab.errors import UsageError
 if TYPE_CHECKING:
     from chaoslab_reports.analysis.timeline import OperationTimeline
     from chaoslab_reports.checker.run import Run
-    from chaoslab_reports.history.events import Event
+    from chaoslab_reports.history.events import Event, RunStarted
 
 
 def explain(
@@ -56,14 +57,7 @@ def explain(
         raise UsageError(f"--trace: found {trace}, expected a name that ends in .json.")
     chart_file = Export("--chart", chart) if chart else None
     trace_file = Export("--trace", trace) if trace else None
-    runs, history_of = _open(path)
-    if in_sweep := [run for run in runs if run.start.point and run.start.point.sweep == scenario]:
-        runs, scenario = in_sweep, None
-    for key, value in (("scenario", scenario), ("strategy", strategy), ("seed", seed)):
-        present = list(dict.fromkeys(getattr(run.start, key) for run in runs))
-        if value is not None and value not in present:
-            raise UsageError(f"--{key}: {path} has no such run of {value!r}; it has {present}.")
-        runs = [run for run in runs if value in (None, getattr(run.start, key))]
+    runs, history_of = _open(path, partial(_chosen, path, scenario, strategy, seed))
     every = [(run, each) for run in runs for each in run.operations]
     if not (found := [pair for pair in every if wanted in (None, pair[1].id)]):
         hint = f" Its first is {every[0][1].id}." if every else ""
@@ -101,8 +95,29 @@ def explain(
         print(f"Trace: {trace}")
 
 
-def _open(path: Path) -> "tuple[list[Run], Callable[[Run], Iterable[Event]]]":
-    """The folder's runs, and the way to each one's history."""
+def _chosen(
+    path: Path,
+    scenario: str | None,
+    strategy: str | None,
+    seed: int | None,
+    starts: "list[RunStarted]",
+) -> list[int]:
+    """The places of the runs that the options ask for."""
+    chosen = dict(enumerate(starts))
+    if in_sweep := {at: s for at, s in chosen.items() if s.point and s.point.sweep == scenario}:
+        chosen, scenario = in_sweep, None
+    for key, value in (("scenario", scenario), ("strategy", strategy), ("seed", seed)):
+        present = list(dict.fromkeys(getattr(start, key) for start in chosen.values()))
+        if value is not None and value not in present:
+            raise UsageError(f"--{key}: {path} has no such run of {value!r}; it has {present}.")
+        chosen = {at: start for at, start in chosen.items() if value in (None, getattr(start, key))}
+    return list(chosen)
+
+
+def _open(
+    path: Path, choose: "Callable[[list[RunStarted]], list[int]]"
+) -> "tuple[list[Run], Callable[[Run], Iterable[Event]]]":
+    """The folder's chosen runs, and the way to each one's history. No other run is checked."""
     from chaoslab.store.out_folder import recover
     from chaoslab.store.run_folder import PROXY_HISTORY, RunFolder
     from chaoslab_reports.checker.run import assess
@@ -112,14 +127,15 @@ def _open(path: Path) -> "tuple[list[Run], Callable[[Run], Iterable[Event]]]":
     recover(path)
     if not (file := path / PROXY_HISTORY).is_file():
         folder = RunFolder.open(path)
-        runs = folder.assess()
+        runs = folder.assess(choose(folder.starts()))
         folder.save_cache()
         return runs, folder.history_of
     try:
         events = decode_proxy_history(file.read_bytes())
-        return [assess(events)], lambda run: events
+        run = assess(events)
     except HistoryError as error:
         raise UsageError(f"Cannot use {file}: {error}") from error
+    return [run for _ in choose([run.start])], lambda _: events
 
 
 def _picture(timeline: "OperationTimeline", suffix: str) -> bytes:

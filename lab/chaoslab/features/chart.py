@@ -13,7 +13,6 @@ from chaoslab.config.spelling import find, pick
 from chaoslab.errors import UsageError
 from chaoslab.store.export import Export
 from chaoslab.store.run_folder import RunFolder
-from chaoslab_clients.transports import TRANSPORTS
 from chaoslab_reports.analysis.result_matrix import ResultMatrix
 from chaoslab_reports.checker.metrics import METRICS
 from chaoslab_reports.checker.run import Run
@@ -121,6 +120,8 @@ def _choose(starts: list[RunStarted], choice: Choice) -> list[RunStarted]:
 
 def _strategy(typed: str, names: list[str]) -> str:
     """A strategy by its name, or a transport's own by the words that label it."""
+    from chaoslab_clients.transports import TRANSPORTS  # slow to import
+
     own = {
         name: each.strategy
         for each in TRANSPORTS.values()

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from chaoslab_reports.history import events as h
-from chaoslab_reports.render.charts.styles import styles_for
+from chaoslab_reports.render.charts.styles import BODY, styles_for
 from chaoslab_reports.render.outputs import report_of
 from reports.made_up_histories import CONTROL, REMEDY, History
 from reports.rendered import MARKUP, Page, chart_text, published
@@ -148,3 +148,21 @@ def test_under_an_outage_the_chart_of_times_shows_recovery(comparison):
     text = chart_text(comparison["charts/notice-tunnel.svg"])
     assert "careful: median 2.0 s, p99 2.0 s" in text
     assert "Time since the last fault ended" in text
+
+
+def test_a_bar_of_requests_reads_true_against_the_labels_of_both_axes():
+    history = History().operations(1, shown=32).fault("outage", 5, 30, cuts_off=True)
+    history.add(*[h.RequestSeen(20.5, 0, "GET", "/")] * 17)
+    name = "charts/requests-tunnel.svg"
+    svg = published(history, only=[name])[name].decode()
+    found = re.findall(r'translate\(([\d.]+) ([\d.]+)\)">(\d+)<', svg)
+    labels = [(int(text), float(x) + BODY.measure(text) * 36, float(y)) for x, y, text in found]
+    lowest = max(y for *_, y in labels)
+    (_, left), *_, (latest, right) = ((value, x) for value, x, y in labels if y == lowest)
+    (_, base), *_, (most, top) = ((value, y) for value, _, y in labels if y < lowest)
+    outline = re.search(r'd="([^"]*)" style="[^"]*stroke-width: 0.4', svg)[1]
+    corners = [(float(y), float(x)) for x, y in re.findall(r"([\d.]+) ([\d.]+)", outline)]
+    (peak, start), (_, end), *_, (floor, _) = sorted(set(corners))
+    assert (floor - peak) / (base - top) * most == pytest.approx(17, abs=0.01)
+    seconds = [(x - left) / (right - left) * latest for x in (start, end)]
+    assert seconds == pytest.approx([20, 21], abs=0.01)
