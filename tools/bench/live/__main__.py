@@ -55,19 +55,20 @@ def master_figure() -> Figure:
             f"and {load.cpu_after_s:.1f} CPU s after the run"
         )
 
-    light, heavy = master.under_polling(1), master.under_polling(0.05)
-    counting = master.under_polling(0.05, capacity=100_000)
+    light, heavy = master.under_polling(1), master.under_polling(0.1)
+    counting = master.under_polling(0.1, capacity=100_000)
     ratio, load = heavy.cpu_share / light.cpu_share, heavy.requests_per_s / light.requests_per_s
     return Figure(
         "The master's CPU time under more requests to a target",
-        f"{master.WORKERS} workers, as separate processes, carry {master.DEVICES} devices that poll "
-        f"`chaoslab serve` every second, and then every 50 ms. The master and its Locust are timed "
-        f"for {master.SECONDS} s of each run. Afterwards it takes in the histories and judges them.",
+        f"{master.WORKERS} workers, as separate processes, carry {master.DEVICES} devices that "
+        "poll `chaoslab serve` every second, and then ten times as often. The master and its "
+        f"Locust are timed for {master.SECONDS} s of each run. Afterwards it takes in the "
+        "histories and judges them.",
         f"{told(heavy)}; with `capacity`, {told(counting)}",
         told(light),
         f"{ratio:.1f} times, for {load:.0f} times the requests",
         f"at most {MOST_MASTER_GROWTH}",
-        ratio <= MOST_MASTER_GROWTH,
+        ratio <= MOST_MASTER_GROWTH and load > 4,
     )
 
 

@@ -49,7 +49,7 @@ def under_polling(interval_s: float, capacity: int | None = None) -> Load:
         devices = {{ count = {DEVICES}, start = "0s..2s", operations = 100, think = "1s" }}
         network.rtt = "10ms"
         proxy.capacity = {capacity or "false"}
-        strategies.polling = {{ base = "poll", poll_interval = "{interval_s}s" }}
+        strategies.polling = {{ base = "naive-poll", poll_interval = "{interval_s}s" }}
     """
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch, ExitStack() as running:
         folder, port = Path(scratch), str(free_port())
