@@ -15,7 +15,7 @@ Route = Literal["submit", "status", "events", "poll", "socket"]
 AnyRoute = Route | Literal["lookup", "messages"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Submission:
     """What a tap asks for."""
 
@@ -26,7 +26,7 @@ class Submission:
     two_way: bool = False  # the person writes to the job, and every event of the job matters
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class JobHandle:
     """What an app holds in order to follow a job."""
 
@@ -45,7 +45,7 @@ class JobUpdate(msgspec.Struct, frozen=True):
     progress: float | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Subscription:
     """How to open a WebSocket."""
 

@@ -1,5 +1,6 @@
 """The app: its life cycle, and each operation from the tap to its end on the screen."""
 
+from collections.abc import Awaitable
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -60,7 +61,7 @@ class App:
             Pending.new(submission, self.strategy, self.platform)
         )
         operation.save()  # before anything can come between the tap and its record
-        self._nursery.start_soon(operation.tap)
+        self._nursery.start_soon(operation.tap, name="tap")
 
     def send(self, operation: str, data: str) -> bool:
         """Takes the person's message, if the app has that operation open, and says whether."""
@@ -99,7 +100,7 @@ class AppOperation:
         self._fallback = fallback[0] if fallback else None
         self._pending = pending
         self._id = pending.submission.operation
-        self._followed: set[str] = set()
+        self._followed: list[str] = []  # jobs
         self._flows: list[trio.CancelScope] = []
         self._interruptible: list[trio.CancelScope] = []
         self._requester = Requester(
@@ -114,12 +115,12 @@ class AppOperation:
     def finished(self) -> bool:
         return self._pending.finished
 
-    async def carry_on(self) -> None:
+    def carry_on(self) -> Awaitable[None]:
         """Takes it up again after a relaunch."""
-        await self._flow(self._pending.job, came_back=True)
+        return self._flow(self._pending.job, came_back=True)
 
-    async def tap(self) -> None:
-        await self._flow(None, came_back=False)
+    def tap(self) -> Awaitable[None]:
+        return self._flow(None, came_back=False)
 
     def came_back(self) -> None:
         if self._strategy.reconcile:
@@ -134,11 +135,11 @@ class AppOperation:
             try:
                 follower = self._follower_of(job) if job else await self._submit()
                 if follower and (follower.end or follower.job.id not in self._followed):
-                    self._followed.add((job := follower.job).id)
+                    self._followed.append((job := follower.job).id)
                     self._finish(job, await self._follow(follower, came_back=came_back))
             except Failure:
                 if job:  # a second tap that is still submitting must be able to follow it
-                    self._followed.discard(job.id)
+                    self._followed = [each for each in self._followed if each != job.id]
                 if self._flows == [flow] and not self.finished:
                     self._platform.screen.error(self._id)
                     self._forget()

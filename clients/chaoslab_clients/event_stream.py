@@ -23,8 +23,10 @@ class EventStream:
 
     async def read(self) -> list[ServerEvent] | None:
         """The events of the next chunk, or None once it has ended properly. A cut raises."""
-        unread, self.unread = self.unread, []
-        return unread or await self._read_on()
+        if self.unread:
+            unread, self.unread = self.unread, []
+            return unread
+        return None if self._ended else self._parse(await self._response.read())
 
     async def read_job(self) -> JobHandle:
         """Reads a submit's stream until that names its job. Raises Unreadable if it never does."""
@@ -33,7 +35,7 @@ class EventStream:
             raise Unreadable("the answer is not a stream of the kind that the app reads")
         job = api.find_job(self.head, None)
         while job is None:
-            if (events := await self._read_on()) is None:
+            if self._ended or (events := self._parse(await self._response.read())) is None:
                 raise Unreadable("the stream ended before any event had named the job")
             self.unread += events
             job = next(filter(None, (api.find_job(self.head, each) for each in events)), None)
@@ -42,10 +44,7 @@ class EventStream:
                 raise TooLarge("no event in the stream's first 1 MiB names the job")
         return job
 
-    async def _read_on(self) -> list[ServerEvent] | None:
-        if self._ended:
-            return None
-        chunk = await self._response.read()
+    def _parse(self, chunk: bytes) -> list[ServerEvent] | None:
         self._ended = not chunk
         events = self.parser.feed(chunk)
         return events if events or chunk else None

@@ -18,7 +18,7 @@ def new_sender(random: Random) -> str:
     return f"{random.getrandbits(64):016x}"
 
 
-@dataclass
+@dataclass(slots=True)
 class Conversation:
     """Where a two-way operation stands, in each direction."""
 
@@ -28,7 +28,7 @@ class Conversation:
     waiting: list[str] = field(default_factory=list)  # those after that
 
 
-@dataclass
+@dataclass(slots=True)
 class Pending:
     """An operation as it is stored, from its tap until nothing is left to do."""
 

@@ -114,7 +114,7 @@ class NetworkLog(Protocol):
         """Notes that the stack's stream reader will not reconnect."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Platform:
     """All that a device gives to its app."""
 

@@ -52,7 +52,7 @@ class Failure(Exception):
         return isinstance(self.__cause__, OSError | ProtocolError) and not self.timed_out
 
 
-@dataclass
+@dataclass(slots=True)
 class Requester:
     """Makes the requests of one operation, and holds them all back after a `Retry-After`.
 

@@ -4,7 +4,6 @@ device ── link ── gateway ── system
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from random import Random
@@ -32,11 +31,11 @@ class Device(ABC):
         self.route = route
         self.recorder = recorder
         self.turns = Turns()
-        self._milestones = defaultdict[Milestone, Moment](lambda: Moment(recorder))
+        self._milestones: dict[Milestone, Moment] = {}
 
     def next_time(self, milestone: Milestone) -> Moment:
         """The moment at which the device will next reach that milestone."""
-        return self._milestones[milestone]
+        return self._milestones.setdefault(milestone, Moment(self.recorder))
 
     def reach(self, milestone: Milestone, at: float | None = None) -> None:
         if moment := self._milestones.pop(milestone, None):

@@ -83,7 +83,7 @@ def create_app(
 
     def spawn(task: Callable[[], Awaitable[None]]) -> None:
         # An empty context, or the task would keep the request that made it in memory.
-        contextvars.Context().run(app.nursery.start_soon, task)
+        contextvars.Context().run(lambda: app.nursery.start_soon(task, name="background"))
 
     admit_origins(app, settings.allowed_origins, loopback_only=loopback_only)
     log = EventLog(store, now, settings.batch_size, timers)

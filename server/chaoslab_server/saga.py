@@ -18,7 +18,7 @@ FIRST_RETRY_DELAY, MAX_RETRY_DELAY = 1.0, 60.0
 FailureCause = Literal["refused", "crash", "timeout"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SagaStep:
     """One step or one compensation, with all that a worker needs to attempt it."""
 
@@ -50,7 +50,7 @@ class SagaStep:
             yield self.seconds * (share * self.parts - self.position), round(share, 6)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class StepFailure:
     """The step at which a job failed for good."""
 
@@ -59,7 +59,7 @@ class StepFailure:
     attempts: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Saga:
     """All that one job asks of a worker."""
 

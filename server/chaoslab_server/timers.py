@@ -1,6 +1,6 @@
 """The waits that every event of every job goes through. A simulation can bring its own."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +11,7 @@ import trio
 class Waiter(Protocol):
     """Where one task at a time waits."""
 
-    async def wait_until(self, deadline: float) -> None:
+    def wait_until(self, deadline: float) -> Awaitable[None]:
         """Wait to be woken, or for that time."""
 
     def wake(self) -> None: ...

@@ -22,7 +22,7 @@ class RequestedCrash(Exception):
     """A crash that the job's body asked for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Bench:
     """What the work may use of its worker: a clock, progress reports and the ledger."""
 

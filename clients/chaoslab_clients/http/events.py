@@ -7,6 +7,7 @@ response with status 101, the data in both directions is the tunnel's, and has n
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 # Browsers take heads up to this size, and real cookies do pass the parsers' own limits.
@@ -19,15 +20,21 @@ class ProtocolError(Exception):
     """The peer broke the rules of HTTP, or closed in mid-message. The connection is lost."""
 
 
+@lru_cache(maxsize=128)
+def _read_line(line: tuple[bytes, bytes]) -> tuple[tuple[bytes, bytes], str, str]:
+    """A line, its name and its value. Most lines recur, and so all heads share one copy."""
+    return line, line[0].decode().lower(), line[1].decode("latin-1")
+
+
 class Headers(dict[str, str]):
     """Header values by lower-case name, to read. `lines` is what is sent, in its order and case."""
 
     __slots__ = ("lines",)
 
     def __init__(self, lines: Iterable[tuple[bytes, bytes]]) -> None:
-        self.lines = list(lines)
-        for raw_name, raw_value in self.lines:
-            name, value = raw_name.decode().lower(), raw_value.decode("latin-1")
+        self.lines: list[tuple[bytes, bytes]] = []
+        for line, name, value in map(_read_line, lines):
+            self.lines.append(line)
             if name in self and _LISTS.fullmatch(name):
                 value = f"{self[name]}, {value}"
             self[name] = value

@@ -23,7 +23,7 @@ class TooLarge(Unreadable):
     """A body, event or message over `MAX_BODY_BYTES`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Request:
     """A request as an app asks for it, before any connection or version of HTTP is chosen."""
 
@@ -53,7 +53,7 @@ class Request:
         return list({name.lower(): (name.encode(), text.encode()) for name, text in pairs}.values())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Response:
     """A response's head, and its body once that has been read."""
 

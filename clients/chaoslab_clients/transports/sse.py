@@ -1,19 +1,20 @@
 """Server-sent events, through the stack's own reader: EventSource, or a library like it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 
 from chaoslab_clients.event_stream import EventStream
 from chaoslab_clients.follower import Follower, Transport
 from chaoslab_clients.http.messages import Response, Unreadable
+from chaoslab_clients.http.sse import ServerEvent
 from chaoslab_clients.platform import TimeLimitError, Timeout
 from chaoslab_clients.requester import Failure
 from chaoslab_clients.stacks import StreamEnding
 
 
-async def follow(follower: Follower) -> None:
-    await _EventSource(follower).listen()
+def follow(follower: Follower) -> Awaitable[None]:
+    return _EventSource(follower).listen()
 
 
 async def read_answer(
@@ -109,18 +110,23 @@ class _EventSource:
             follower.stream_answered = True
             stream = EventStream(follower.api, response)
             while not follower.end:
-                if (events := await stream.read()) is None:
+                if not self._take(await stream.read(), watchdog):
                     self._ending = "end"
                     await _take_ending(follower, stream)
-                for event in events or ():
-                    update = follower.api.read_event(event)
-                    follower.heard(watchdog)
-                    self._heard_at = follower.clock.now()
-                    follower.take(update)
                 if stream.parser.retry_ms is not None:
                     self._retry = stream.parser.retry_ms / 1000
                 if closes_it and not follower.end:
                     raise Failure("opened again")
+
+    def _take(self, events: list[ServerEvent] | None, watchdog: Timeout) -> bool:
+        """Takes in what a read has brought, and says whether the stream goes on."""
+        follower = self._follower
+        for event in events or ():
+            update = follower.api.read_event(event)
+            follower.heard(watchdog)
+            self._heard_at = follower.clock.now()
+            follower.take(update)
+        return events is not None
 
     def _check(self, head: Response) -> None:
         """Raises if the answer is no stream. A page is not told what it was."""

@@ -8,7 +8,7 @@ from typing import Self
 import trio
 
 from chaoslab.runtime.scheduler import Alarm
-from chaoslab.runtime.timers import TimeLimit, Waiter, trio_scheduler
+from chaoslab.runtime.timers import TimeLimit, Waiter, Waiters, trio_scheduler
 from chaoslab_clients.platform import TimeLimitError
 
 THROTTLED_EVERY_S = 60.0
@@ -59,22 +59,20 @@ class AppClock:
 
     def __init__(self, on_timeout: Callable[[], None] = lambda: None) -> None:
         self._on_timeout = on_timeout
+        self.wall_time = trio_scheduler().now
         self._stopped_for = 0.0
         self._stopped_at: float | None = None
         self._throttled_at: float | None = None
         self._timers: dict[_Sleep | _Timeout, None] = {}  # a set that keeps its order
-        self._waiting = trio.lowlevel.ParkingLot()
+        self._waiting = Waiters()
 
     def now(self) -> float:
-        at = trio.current_time() if self._stopped_at is None else self._stopped_at
+        at = self.wall_time() if self._stopped_at is None else self._stopped_at
         return at - self._stopped_for
 
     @property
     def is_stopped(self) -> bool:
         return self._stopped_at is not None
-
-    def wall_time(self) -> float:
-        return trio.current_time()
 
     def deadline(self, due: float) -> float:
         """When a timer that is set for the app's time `due` will fire, on Trio's clock."""
@@ -101,22 +99,22 @@ class AppClock:
     async def running(self) -> None:
         """Waits while the app is suspended. Whatever wakes the app's code calls this first."""
         while self._stopped_at is not None:
-            await self._waiting.park()
+            await self._waiting.wait()
 
     def stop(self) -> None:
-        self._stopped_at = trio.current_time()
+        self._stopped_at = self.wall_time()
         self._move_deadlines()
 
     def start(self) -> None:
         assert self._stopped_at is not None
-        self._stopped_for += trio.current_time() - self._stopped_at
+        self._stopped_for += self.wall_time() - self._stopped_at
         self._stopped_at = None
         self._move_deadlines()
-        self._waiting.unpark_all()
+        self._waiting.wake_all()
 
     def throttle(self, on: bool) -> None:
         """Makes timers wait for the next whole minute from now, or lets the overdue ones fire."""
-        self._throttled_at = trio.current_time() if on else None
+        self._throttled_at = self.wall_time() if on else None
         self._move_deadlines()
 
     def _move_deadlines(self) -> None:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 import trio
@@ -12,6 +11,7 @@ from chaoslab.devices.process import AppProcess
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.timers import Waiter, Waiters
 from chaoslab_clients.api import Submission
 from chaoslab_reports.history.events import Traffic
 
@@ -29,7 +29,7 @@ class RunningApp(Protocol):
 A = TypeVar("A", bound=RunningApp)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Life(Generic[A]):
     app: A
     process: AppProcess
@@ -45,7 +45,7 @@ class AppDevice(ControlledDevice, Generic[A]):
         self.disk: dict[str, str] = {}
         self._life: _Life[A] | None = None
         self._suspensions = self._kills = self._hidings = 0
-        self._changed = trio.lowlevel.ParkingLot()
+        self._changed = Waiters()
 
     @property
     def app(self) -> A | None:
@@ -69,17 +69,19 @@ class AppDevice(ControlledDevice, Generic[A]):
     async def run(self) -> None:
         while True:
             while self._suspensions or self._kills:
-                await self._changed.park()
+                await self._changed.wait()
             async with trio.open_nursery() as nursery:
-                accepted = partial(self.reach, "accepted")
-                process = AppProcess(self.recorder, self.disk, accepted, self.ends_shown.add)
+                process = AppProcess(self.recorder, self.disk, self._accepted, self.ends_shown.add)
                 self._life = _Life(self._launch(process, nursery), process, nursery.cancel_scope)
-                self._changed.unpark_all()
-                await trio.sleep_forever()
+                self._changed.wake_all()
+                await Waiter().wait()  # until a kill
+
+    def _accepted(self) -> None:
+        self.reach("accepted")
 
     async def wait_for_foreground(self) -> None:
         while self._suspensions or self._hidings or self._life is None:
-            await self._changed.park()
+            await self._changed.wait()
 
     def tap(self, submission: Submission) -> None:
         assert self.app is not None
@@ -102,7 +104,7 @@ class AppDevice(ControlledDevice, Generic[A]):
             self.signal_return()
             self.clock.start()
             self._pace_changed()
-            self._changed.unpark_all()
+            self._changed.wake_all()
 
     def hide(self) -> None:
         self._leave()
@@ -117,7 +119,7 @@ class AppDevice(ControlledDevice, Generic[A]):
             self.signal_return()
             self.clock.throttle(False)
             self._pace_changed()
-            self._changed.unpark_all()
+            self._changed.wake_all()
 
     def signal_return(self) -> None:
         if self.app and not self._suspensions:
@@ -133,7 +135,7 @@ class AppDevice(ControlledDevice, Generic[A]):
 
     def relaunch(self) -> None:
         self._kills -= 1
-        self._changed.unpark_all()
+        self._changed.wake_all()
 
     def record_end(self) -> None:
         if self._life:

@@ -7,7 +7,7 @@ from chaoslab.devices.lifecycle import AppDevice
 from chaoslab.devices.process import AppProcess, note_stack_timeout
 from chaoslab.devices.sockets import AppNetwork
 from chaoslab.network.route import DeviceRoute
-from chaoslab.plan.plan import PlannedDevice, random_stream
+from chaoslab.plan.plan import PlannedDevice, sparse_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.app import App
@@ -24,7 +24,7 @@ class SimulatedDevice(AppDevice[App]):
         self._api = spec.api_of(planned.index)
         self._strategy = spec.require_model()
         self._logs_in = bool(spec.target and spec.target.setup)
-        self._random = random_stream(spec.seed, planned.index, "app")
+        self._random = sparse_stream(spec.seed, planned.index, "app")
         self._stack = spec.stack_of(planned.kind)
         self._http = spec.scenario.network.http
         self._stack_clock = AppClock(note_stack_timeout)

@@ -17,7 +17,7 @@ from chaoslab.devices.simulated import SimulatedDevice
 from chaoslab.engines.fault_scheduler import FaultScheduler
 from chaoslab.interfaces import ControlledDevice, Device, System
 from chaoslab.network.route import DeviceRoute, Relay
-from chaoslab.plan.plan import make_plan, random_stream
+from chaoslab.plan.plan import make_plan, random_stream, sparse_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.ordering import Moment
 from chaoslab.runtime.recorder import Recorder
@@ -56,7 +56,7 @@ class Wiring:
             relay = Relay(partial(self._system.gateway.accept, index))
         scenario = self.spec.scenario
         stack = self.spec.stack_of(self.plan.devices[index].kind)
-        random = random_stream(self.spec.seed, index, "link")
+        random = sparse_stream(self.spec.seed, index, "link")
         route = DeviceRoute(self.scheduler, random, scenario.network, relay, stack)
         route.link.path.meter.radio = scenario.radio
         return route
@@ -73,7 +73,7 @@ class Wiring:
             for fault in self.plan.system_faults:
                 self.faults.add(nursery, fault, self._system, since)
         for device in self.devices:
-            nursery.start_soon(self._play, nursery, device, since)
+            nursery.start_soon(self._play, nursery, device, since, name="plan")
 
     def standing(self) -> Standing:
         """How far the part of the run that is in this process has got."""
@@ -133,7 +133,7 @@ class Wiring:
 
     async def _play(self, nursery: trio.Nursery, device: Device, since: Moment | None) -> None:
         planned = self.plan.devices[device.index]
-        nursery.start_soon(device.run)
+        nursery.start_soon(device.run, name="device")
         await device.get_ready()
         for fault in planned.faults:
             after = fault.fault.after

@@ -73,14 +73,14 @@ class ConnectionUse:
         self.death: Death | None = None
         self.stalls: list[Stall] = []  # the last ends at infinity while it lasts
         self.keeps_alive = True  # False withholds the stack's TCP keep-alives from it
-        self.on_http1_request: Callable[[], None] = lambda: None
+        self.on_http1_request: Callable[[], None] | None = None
 
     def carry(self, exchange: AppRequest | None, stream: int | None = None) -> None:
         """Notes a request that goes out on the connection."""
-        if stream is None:
-            self.on_http1_request()
-        else:
+        if stream is not None:
             self.exchanges = {key: each for key, each in self.exchanges.items() if each.is_open}
+        elif self.on_http1_request:
+            self.on_http1_request()
         if exchange:
             self.exchanges[stream] = exchange
             for exposure in self.killed_by:

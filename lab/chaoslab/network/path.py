@@ -16,7 +16,7 @@ HEADER_BYTES = 52  # IPv4, and TCP with timestamps
 _Then = Callable[[], None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Conditions:
     """How good a path is at one time."""
 
@@ -104,7 +104,8 @@ class PacketPath:
         self.changed_by: list[ExposureTracker] = []  # the faults that set the conditions now
         self.losing_responses: list[ExposureTracker] = []
         self.meter = RadioMeter()
-        self.random = random
+        self._random = random
+        self._draws_owed = 0  # by packets that could not be lost
         self._bottlenecks: dict[bool, _Bottleneck] = {}  # up and down, once there is a limit
         self._bursts: GilbertLoss | None = None
         self._conditions = Conditions(conditions.rtt)
@@ -118,7 +119,11 @@ class PacketPath:
     def conditions(self, conditions: Conditions) -> None:
         loss, burst = conditions.loss, conditions.loss_burst
         if (loss, burst) != (self._conditions.loss, self._conditions.loss_burst):
-            self._bursts = GilbertLoss(self.random, loss, burst) if burst and 0 < loss < 1 else None
+            random = self._random
+            self._bursts = GilbertLoss(random, loss, burst) if burst and 0 < loss < 1 else None
+        while loss and self._draws_owed:
+            self._draws_owed -= 1
+            self._random.random()
         self._conditions = conditions
         if conditions.bandwidth and not self._bottlenecks:
             self._bottlenecks = {up: _Bottleneck(self.scheduler) for up in (True, False)}
@@ -142,8 +147,12 @@ class PacketPath:
         now, conditions, bursts = self.scheduler.now(), self._conditions, self._bursts
         if up:
             self.meter.count(size, now, up=True)
-        if bursts is None:
-            is_lost = self.random.random() < conditions.loss or self.offline
+        if not conditions.loss:
+            # Each packet has a draw, but a path that never loses one needs no generator.
+            self._draws_owed += 1
+            is_lost = self.offline
+        elif bursts is None:
+            is_lost = self._random.random() < conditions.loss or self.offline
         elif up:
             is_lost = self.offline or bursts.is_bad(now)
         else:

@@ -12,18 +12,21 @@ class RadioMeter:
 
     def __init__(self) -> None:
         self.radio = Radio()
-        self._bytes = [0, 0]  # down, and up
+        self._bytes_up = self._bytes_down = 0
         self._last_at = -math.inf
         self._wakes = 0
         self._transfer_s = self._tail_s = 0.0
 
     @property
     def bytes(self) -> int:
-        return sum(self._bytes)
+        return self._bytes_up + self._bytes_down
 
     def count(self, size: int, now: float, *, up: bool) -> None:
         """Counts a packet. It pays for a whole tail; the next takes back what it cuts short."""
-        self._bytes[up] += size
+        if up:
+            self._bytes_up += size
+        else:
+            self._bytes_down += size
         if (gap := now - self._last_at) > 0:
             self._last_at, tail = now, self.radio.tail
             if gap <= TRANSFER_S:
@@ -36,7 +39,7 @@ class RadioMeter:
     def joules(self) -> float:
         radio = self.radio
         # A watt for each Mbit/s is a joule for each Mbit.
-        per_megabit = self._bytes[True] * radio.up_power + self._bytes[False] * radio.down_power
+        per_megabit = self._bytes_up * radio.up_power + self._bytes_down * radio.down_power
         return (
             self._wakes * radio.wake * radio.wake_power
             + self._transfer_s * radio.transfer_power

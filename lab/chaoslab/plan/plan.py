@@ -6,11 +6,12 @@ from random import Random
 
 from chaoslab.config.times import Range
 from chaoslab.faults.record import Fault
+from chaoslab.runtime.chance import sparse_random
 from chaoslab.scenario.model import Scenario
 from chaoslab_reports.history.events import DeviceKind
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PlannedOperation:
     """One tap of a person, and the job that it asks for."""
 
@@ -22,7 +23,7 @@ class PlannedOperation:
     poisoned: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PlannedFault:
     """A fault with the times that were drawn for one device, or for the system."""
 
@@ -32,7 +33,7 @@ class PlannedFault:
     lasts: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class PlannedDevice:
     """All that is to happen on one device."""
 
@@ -42,7 +43,7 @@ class PlannedDevice:
     faults: list[PlannedFault]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Plan:
     """All that is to happen in a run. Every strategy and engine gets the same."""
 
@@ -52,7 +53,16 @@ class Plan:
 
 def random_stream(seed: int, *purpose: object) -> Random:
     """Random numbers for one purpose alone, so that a draw for one never shifts another."""
-    return Random("/".join(map(str, (seed, *purpose))))
+    return Random(_seed_for(seed, *purpose))
+
+
+def sparse_stream(seed: int, *purpose: object) -> Random:
+    """The same numbers as `random_stream`, for a holder that may draw few or none."""
+    return sparse_random(_seed_for(seed, *purpose))
+
+
+def _seed_for(*parts: object) -> str:
+    return "/".join(map(str, parts))
 
 
 def make_plan(scenario: Scenario, seed: int) -> Plan:
@@ -93,8 +103,8 @@ def time_fault(index: int, fault: Fault, random: Random) -> PlannedFault:
 
 def _operations(scenario: Scenario, seed: int, device: int) -> list[PlannedOperation]:
     devices, job = scenario.devices, scenario.job
-    uses = ("taps", "again", "jobs", "poison")
-    taps, again, jobs, poison = (random_stream(seed, device, use) for use in uses)
+    taps, jobs = random_stream(seed, device, "taps"), random_stream(seed, device, "jobs")
+    again, poison = sparse_stream(seed, device, "again"), sparse_stream(seed, device, "poison")
     operations: list[PlannedOperation] = []
     at = _draw(devices.start, taps)
     while len(operations) < devices.operations and at < scenario.duration:
@@ -104,7 +114,7 @@ def _operations(scenario: Scenario, seed: int, device: int) -> list[PlannedOpera
             tap_again_after=devices.tap_again_after and _draw(devices.tap_again_after, again),
             job_duration=_draw(job.duration, jobs),
             job_fails=jobs.random() < job.failure_rate,
-            poisoned=poison.random() < job.poison_rate,
+            poisoned=job.poison_rate > 0 and poison.random() < job.poison_rate,
         )
         operations.append(operation)
         # From the job's planned end and not from the screen, so that strategies tap alike.

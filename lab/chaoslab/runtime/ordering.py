@@ -9,6 +9,7 @@ from typing import NamedTuple
 import trio
 
 from chaoslab.runtime.recorder import Recorder
+from chaoslab.runtime.timers import Waiters
 
 
 class Phase(IntEnum):
@@ -35,7 +36,7 @@ class Turns:
 
     def __init__(self) -> None:
         self._booked: list[Turn] = []
-        self._waiting = trio.lowlevel.ParkingLot()
+        self._waiting = Waiters()
 
     @contextmanager
     def booked(self, at: float, phase: Phase, number: int) -> Iterator[Turn]:
@@ -52,12 +53,12 @@ class Turns:
         # Tasks that were started or woken together with this one book their turns first.
         await trio.lowlevel.checkpoint()
         while self._booked[0] < turn:
-            await self._waiting.park()
+            await self._waiting.wait()
 
     def give_up(self, turn: Turn) -> None:
         if turn in self._booked:
             self._booked.remove(turn)
-            self._waiting.unpark_all()
+            self._waiting.wake_all()
 
 
 class Moment:

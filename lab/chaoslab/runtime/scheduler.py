@@ -23,6 +23,9 @@ class Timer(msgspec.Struct, eq=False):
         return self.action is not None
 
 
+NO_TIMER = Timer()  # what a holder of timers has before its first
+
+
 class Scheduler:
     """A queue of timed actions. Those due together run in the order in which they were added."""
 
@@ -77,7 +80,7 @@ class Alarm:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._action: Action | None = None
-        self._timer = Timer()
+        self._timer = NO_TIMER
         self.due = self._timer_due = math.inf
 
     def set(self, due: float, action: Action) -> None:

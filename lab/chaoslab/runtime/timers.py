@@ -1,14 +1,16 @@
 """Sleeps and time limits for tasks, kept by a scheduler.
 
 Trio's own cost several times as much, since each sleep is a cancel scope and ends in an exception.
+`Waiter` uses Trio's internals.
 """
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Generator, Iterator
 from contextlib import contextmanager
-from types import TracebackType
-from typing import Self
+from types import TracebackType, coroutine
+from typing import Any, Self
 
 import trio
+from trio._core._traps import WaitTaskRescheduled
 from trio.lowlevel import Abort, RunVar, Task
 
 from chaoslab.runtime.scheduler import Alarm, Scheduler
@@ -78,23 +80,49 @@ class Waiter:
             trio.lowlevel.reschedule(task)
 
     @trio.lowlevel.enable_ki_protection
-    async def wait(self) -> None:
-        assert self._task is None, "another task is waiting here"
-        self._task = trio.lowlevel.current_task()
-        await trio.lowlevel.wait_task_rescheduled(self._abort)
+    @coroutine
+    def wait(self) -> Generator[Any, Any, None]:
+        (yield self._sleep()).unwrap()
 
-    async def wait_until(self, deadline: float) -> None:
+    @trio.lowlevel.enable_ki_protection
+    @coroutine
+    def wait_until(self, deadline: float) -> Generator[Any, Any, None]:
         """Waits to be woken, or for that time on Trio's clock."""
         timer = trio_scheduler().at(deadline, self.wake)
         try:
-            await self.wait()
+            (yield self._sleep()).unwrap()
         finally:
             timer.cancel()
-        await trio.lowlevel.checkpoint_if_cancelled()  # as may have happened since it was woken
+        # It may have been cancelled since it was woken.
+        yield from trio.lowlevel.checkpoint_if_cancelled().__await__()  # noqa: ASYNC105
+
+    def _sleep(self) -> WaitTaskRescheduled:
+        """What to yield to Trio's loop. Its public way costs each waiting task three frames."""
+        assert self._task is None, "another task is waiting here"
+        self._task = trio.lowlevel.current_task()
+        return WaitTaskRescheduled(self._abort)
 
     def _abort(self, raise_cancel: object) -> Abort:
         self._task = None
         return Abort.SUCCEEDED
+
+
+class Waiters:
+    """Where any number of tasks wait to be woken, in a fifth of the memory of a `ParkingLot`."""
+
+    __slots__ = ("_waiting",)
+
+    def __init__(self) -> None:
+        self._waiting: tuple[Waiter, ...] = ()
+
+    def wait(self) -> Awaitable[None]:
+        self._waiting += (waiter := Waiter(),)
+        return waiter.wait()
+
+    def wake_all(self) -> None:
+        waiting, self._waiting = self._waiting, ()
+        for waiter in waiting:
+            waiter.wake()
 
 
 class TimeLimit:

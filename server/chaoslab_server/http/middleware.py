@@ -23,7 +23,7 @@ from quart_trio.asgi import TrioASGIHTTPConnection
 LINGER_SECONDS = 5
 
 # An ASGI extension: the body is one message, and a disconnect cancels the app. Such a request needs
-# no second task to listen for either.
+# no second task to listen for either. Its scope is emptied once the response is ready.
 WHOLE_REQUEST = "chaoslab.whole_request"
 
 _ANSWERED = "chaoslab.answered"
@@ -44,15 +44,17 @@ def with_clean_ends(app: QuartTrio) -> ASGIFramework:
     """The ASGI app around Quart's, which passes each request through an `_Exchange`."""
 
     async def wrapped(scope: Scope, receive: ASGIReceiveCallable, send: ASGISendCallable) -> None:
-        if scope["type"] != "lifespan":
-            scope["path"] = _routable(scope["path"])
-            if WHOLE_REQUEST not in scope["extensions"]:
-                exchange = _Exchange(receive, send, takes_messages(scope))
-                receive, send = exchange.receive, exchange.send
+        if scope["type"] == "lifespan":
+            await app.asgi_app(scope, receive, send)
+            return
+        scope["path"], extensions = _routable(scope["path"]), scope["extensions"]
+        if WHOLE_REQUEST not in extensions:
+            exchange = _Exchange(receive, send, takes_messages(scope))
+            receive, send = exchange.receive, exchange.send
         try:
-            await app(scope, receive, send)
+            await app.asgi_app(scope, receive, send)
         finally:
-            if scope["type"] != "lifespan" and (answered := scope["extensions"].get(_ANSWERED)):
+            if answered := extensions.get(_ANSWERED):
                 answered["event"].set()
 
     return wrapped
@@ -72,7 +74,9 @@ class HttpConnection(TrioASGIHTTPConnection):
         request, message = self._create_request_from_scope(send), await receive()
         assert message["type"] == "http.request"
         request.body.set_result(message["body"])
-        return await self.app.handle_request(request)
+        response = await self.app.handle_request(request)
+        self.scope.clear()  # type: ignore[attr-defined]
+        return response
 
 
 @dataclass

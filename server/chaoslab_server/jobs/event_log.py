@@ -58,14 +58,15 @@ class EventLog:
             self.append(job, newest := STARTED)
         return newest
 
-    async def wait_for_event(self, job_id: str, seconds: float) -> None:
-        """Wait at most that long for the next event of a job that has not ended."""
+    async def wait_for_event(self, job_id: str, seconds: float) -> bool:
+        """Wait at most that long for an unfinished job's next event, and say whether it came."""
         waiters = self._next_event[job_id]
         waiters.add(waiter := self._timers.waiter())
         try:
             await waiter.wait_until(self._timers.now() + seconds)
         finally:
             waiters.remove(waiter)
+        return self._next_event.get(job_id) is not waiters
 
     async def wait_for_end(self, job_id: str) -> JobEvent:
         if not self.store.newest_event(job_id).is_end:
@@ -93,8 +94,10 @@ class LogReader:
         """The next batch, or an empty one if nothing happens for `wait` seconds."""
         events = [] if self._caught_up_at == self._log.appended else self._unread()
         if not events and wait > 0:
-            await self._log.wait_for_event(self.job_id, wait)
-            events = self._unread()
+            if await self._log.wait_for_event(self.job_id, wait):
+                events = self._unread()
+            else:
+                self._caught_up_at = self._log.appended
         if events:
             self._cursor = events[-1].id
             self.ended = events[-1].is_end

@@ -1,6 +1,7 @@
 """Loss in bursts."""
 
 import math
+from functools import partial
 from itertools import groupby
 from random import Random
 from statistics import mean
@@ -67,3 +68,15 @@ def test_a_relayed_link_meets_the_same_bursts():
         return [mean(each < limit for each in seconds) for limit in (0.35, 0.9, 1.5, 3, math.inf)]
 
     assert requests(BenchWithRelay, True) == pytest.approx(requests(Bench, False), abs=0.05)
+
+
+def test_a_packet_has_the_same_draw_whatever_the_loss_was_before():
+    def losses(loss_before):
+        path, lost = Bench(loss=loss_before, random=Random(3)).path, []
+        for number in range(60):
+            if number == 30:
+                path.conditions, lost = Conditions(0.1, 0.5), []
+            path.carry(True, 0, 0.5, lambda: None, partial(lost.append, number))
+        return lost
+
+    assert losses(0.0) == losses(0.2) != []

@@ -7,7 +7,14 @@ import trio
 from trio.testing import MockClock
 
 from chaoslab.runtime.scheduler import Alarm, Scheduler
-from chaoslab.runtime.timers import TimeLimit, Waiter, run_scheduler, running, trio_scheduler
+from chaoslab.runtime.timers import (
+    TimeLimit,
+    Waiter,
+    Waiters,
+    run_scheduler,
+    running,
+    trio_scheduler,
+)
 from chaoslab.runtime.virtual_clock import run_seeded
 
 
@@ -107,3 +114,22 @@ def test_an_actions_error_comes_out_of_the_task_that_runs_its_scheduler(run):
         return trio.current_time()
 
     assert run(main) == 3
+
+
+def test_all_waiters_are_woken_but_one_that_has_left(run):
+    async def main():
+        waiters, woken = Waiters(), []
+
+        async def wait(patience):
+            with trio.move_on_after(patience):
+                await waiters.wait()
+                woken.append((patience, trio.current_time()))
+
+        async with trio.open_nursery() as nursery:
+            for patience in (1, 5, 6):
+                nursery.start_soon(wait, patience)
+            await trio.sleep(2)
+            waiters.wake_all()
+        return sorted(woken)
+
+    assert run(main) == [(5, 2), (6, 2)]

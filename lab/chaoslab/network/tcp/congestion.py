@@ -21,7 +21,7 @@ class CongestionWindow:
         self._peak = self._curve_base = 0
         self._curve_began: float | None = None
         self._reno = 0.0
-        self._before = size, self.threshold
+        self._size_before, self._threshold_before = size, self.threshold  # the last cut
         self._delivered = self.sent = 0  # since the last cut
         self._most_used = self._round_ends = 0
         self._filled = False
@@ -57,7 +57,8 @@ class CongestionWindow:
         return min(max((target - self.size) / self.size, 0.0 if self._peak else 0.05), 0.5)
 
     def cut(self) -> None:
-        self._before = self.size, max(self.threshold, self.size * 3 // 4)
+        self._size_before = self.size
+        self._threshold_before = max(self.threshold, self.size * 3 // 4)
         self.threshold = max(2, int(self.size * CUBIC_BETA))
         self._peak = int(self.size * (1 + CUBIC_BETA) / 2) if self.size < self._peak else self.size
         self._curve_began = None
@@ -67,14 +68,14 @@ class CongestionWindow:
         self.size, self._peak, self._curve_began = 1, 0, None
 
     def undo_cut(self) -> None:
-        size, threshold = self._before
-        self.size, self.threshold = max(self.size, size), max(self.threshold, threshold)
+        self.size = max(self.size, self._size_before)
+        self.threshold = max(self.threshold, self._threshold_before)
 
     def ease_down(self, delivered: int, in_flight: int, going_well: bool) -> None:
         """Sizes it while recovering, to send in proportion to arrivals [tcp_cwnd_reduction]."""
         self._delivered += delivered
         if in_flight > self.threshold:
-            room = math.ceil(self._delivered * self.threshold / self._before[0]) - self.sent
+            room = math.ceil(self._delivered * self.threshold / self._size_before) - self.sent
         else:
             room = max(self._delivered - self.sent, delivered) + going_well
             room = min(room, self.threshold - in_flight)

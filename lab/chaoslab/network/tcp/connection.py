@@ -10,7 +10,7 @@ from chaoslab.network.path import HEADER_BYTES, PacketPath
 from chaoslab.network.tcp.congestion import FIRST_WINDOW
 from chaoslab.network.tcp.endpoint import Endpoint
 from chaoslab.network.tcp.packets import Ack
-from chaoslab.runtime.scheduler import Action, Timer
+from chaoslab.runtime.scheduler import NO_TIMER, Action
 from chaoslab.runtime.streams import Dial, Sink, connection_reset
 from chaoslab_clients.stacks import KeepAlive
 
@@ -23,7 +23,7 @@ CLIENT_HELLO_BYTES = 517
 SERVER_HELLO_BYTES = 3500
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TcpOptions:
     """What all the connections of one link have in common."""
 
@@ -54,22 +54,22 @@ class TcpConnection:
         self._path = path
         self._scheduler = path.scheduler
         self._options = options
-        self._dial = dial
         self._app = app
         self._on_open = on_open
         self._on_over = on_over
-        self.device = Endpoint(path, partial(self._carry, True), self._end_closed)
-        self.gateway = Endpoint(path, partial(self._carry, False), self._end_closed)
+        carry, end_closed = self._carry, self._end_closed
+        self.device = Endpoint(path, carry, end_closed, up=True)
+        self.gateway = Endpoint(path, carry, end_closed, up=False)
         self.device.peer, self.gateway.peer = self.gateway, self.device
         self.device.owner = app
-        self.gateway.accept = self._accept
+        self.gateway.accept = partial(self._accept, dial)
         self._silent = self._relay_swallows = self._nat_resets = self._stranded = False
         self._active_at = self._heard_at = self._scheduler.now()
         self._first_syn_at: float | None = None  # when the first SYN to arrive was sent
         self._syns: list[float] = []  # when each was sent
         self._syn_acks: list[float] = []
         self._syn_ack_timeouts = 0
-        self._syn_timer = self._syn_ack_timer = self._keep_alive_timer = Timer()
+        self._syn_timer = self._syn_ack_timer = self._keep_alive_timer = NO_TIMER
         # After a loss: the offsets, up and down, whose acknowledgement ends the stall.
         self._stalled_until: tuple[int, int] | None = None
         self._early_until = 0.0  # when keep-alives change to their usual pace
@@ -201,12 +201,12 @@ class TcpConnection:
         else:
             self._on_open()
 
-    def _accept(self, ack: Ack) -> None:
+    def _accept(self, dial: Dial, ack: Ack) -> None:
         if self.gateway.dead or self._first_syn_at is None:
             return
         self._syn_ack_timer.cancel()
         window = first_window(self._syn_acks, ack) if self._syn_ack_timeouts else FIRST_WINDOW
-        self.gateway.establish(ack, window, self._dial(self.gateway))
+        self.gateway.establish(ack, window, dial(self.gateway))
         if self._options.tls:
             answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
             self.gateway.expect_greeting(CLIENT_HELLO_BYTES, answer)

@@ -10,7 +10,7 @@ from typing import Protocol
 from chaoslab.network.path import PacketPath
 from chaoslab.network.tcp.packets import SEGMENT_BYTES, Ack, Segment
 from chaoslab.network.tcp.sender import Sender
-from chaoslab.runtime.scheduler import Timer
+from chaoslab.runtime.scheduler import NO_TIMER, Action
 from chaoslab.runtime.streams import Sink, connection_reset
 
 # Writes this close together share a segment. On the wall clock, "at once" takes longer.
@@ -24,7 +24,7 @@ class Carry(Protocol):
     """Sends one packet towards the other end, where `arrive` is called unless it is lost."""
 
     def __call__(
-        self, payload: int, trips: float, arrive: Callable[[], None], relayed: bool = False
+        self, up: bool, payload: int, trips: float, arrive: Action, relayed: bool = False
     ) -> None: ...
 
 
@@ -66,8 +66,9 @@ class Endpoint:
 
     peer: "Endpoint"
 
-    def __init__(self, path: PacketPath, carry: Carry, on_closed: Callable[[], None]) -> None:
+    def __init__(self, path: PacketPath, carry: Carry, on_closed: Action, *, up: bool) -> None:
         self._path = path
+        self._up = up  # the way that its packets go
         self._carry = carry
         self._on_closed = on_closed
         self.sender: Sender | None = None  # None until the TCP handshake is done
@@ -82,7 +83,7 @@ class Endpoint:
         self._echo = 0.0
         self._data_at = -math.inf
         self._answering = False  # it has been replying at once, so a reply can carry the ACK
-        self._flush = self._delayed_ack = Timer()
+        self._flush = self._delayed_ack = NO_TIMER
 
     @property
     def delivered(self) -> int:
@@ -95,12 +96,12 @@ class Endpoint:
         # Relayed data can overtake the last packet of the handshake.
         sample = max(scheduler.now() - ack.echo, self._path.conditions.rtt)
         self.sender = Sender(scheduler, sample, window, self._transmit, self.time_out)
-        self._echo, self.owner = ack.sent_at, owner
+        self._echo, self.owner, self.accept = ack.sent_at, owner, _nothing
 
     def send_ack(self, trips: float = 0.5, *, duplicate: bool = False) -> None:
         offset = self.sender.offset if self.sender else 0
         ack = self._ack(self._path.scheduler.now(), duplicate)
-        self._carry(0, trips, partial(self.peer._ack_arrived, offset, ack))
+        self._carry(self._up, 0, trips, partial(self.peer._ack_arrived, offset, ack))
 
     def greet(self, size: int) -> None:
         self._greeting_sent = size
@@ -141,7 +142,7 @@ class Endpoint:
     def send_reset(self) -> None:
         relayed = self._path.relayed
         arrive = partial(self.peer.fail, connection_reset())
-        self._carry(0, 0.0 if relayed else 0.5, arrive, relayed)
+        self._carry(self._up, 0, 0.0 if relayed else 0.5, arrive, relayed)
 
     def _die(self) -> None:
         self.dead = True
@@ -172,7 +173,7 @@ class Endpoint:
             self._answering = True
         arrive = partial(self.peer._arrive, segment, ack, 1 - trips)
         # A relay carries each byte once, so it cannot swallow one that is sent again.
-        self._carry(len(segment.data), trips, arrive, relayed and not segment.resent)
+        self._carry(self._up, len(segment.data), trips, arrive, relayed and not segment.resent)
 
     def _ack_arrived(self, offset: int, ack: Ack) -> None:
         if self.sender is None:

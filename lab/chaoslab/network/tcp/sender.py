@@ -14,7 +14,7 @@ from chaoslab.network.tcp.congestion import (
     RttEstimator,
 )
 from chaoslab.network.tcp.packets import SEGMENT_BYTES, Ack, Segment
-from chaoslab.runtime.scheduler import Scheduler, Timer
+from chaoslab.runtime.scheduler import NO_TIMER, Scheduler
 
 
 def give_up_after(retries: int) -> float:
@@ -28,6 +28,8 @@ GIVE_UP_AFTER_CLOSE_S = give_up_after(8)  # tcp_orphan_retries, as it is in effe
 
 # When later packets show up a gap, it is "doubting" until it takes that for a loss.
 RecoveryState = Literal["open", "doubting", "recovering", "timed out"]
+
+_NOTHING = Segment(0, 0, b"", fin=False)
 
 
 class Sender:
@@ -51,12 +53,12 @@ class Sender:
         self.acked = self.offset = self._turn = 0
         self._closing = self._fin_sent = False
         self._state: RecoveryState = "open"
-        self._latest = Segment(0, 0, b"", fin=False)  # the last sent of those known to have arrived
+        self._latest = _NOTHING  # the last sent of those known to have arrived
         self._recovered_at = 0  # the offset whose acknowledgement makes the state open again
         self._first_resent_at = math.inf  # in this recovery
         self._probed: int | None = None  # the offset at the last probe, until its outcome is known
         self._probe_was_resent = False
-        self._timer = Timer()
+        self._timer = NO_TIMER
         self._timeouts = 0
         self._progress_at = self._sent_at = scheduler.now()
 

@@ -72,10 +72,10 @@ class AsgiCall(AsgiExchange):
         self._body = body
         self._cancel_scope = trio.CancelScope()
 
-    async def run(self, app: ASGIFramework) -> None:
+    def _scope(self) -> Any:
         head = self._head
         path, _, query = head.target.partition("?")
-        scope: Any = {
+        return {
             "type": "http",
             "asgi": _VERSIONS,
             "http_version": "1.1",
@@ -91,9 +91,11 @@ class AsgiCall(AsgiExchange):
             "state": {},
             "extensions": {WHOLE_REQUEST: {}},
         }
+
+    async def run(self, app: ASGIFramework) -> None:
         try:
             with self._cancel_scope:
-                await app(scope, self._receive, self._send)
+                await app(self._scope(), self._receive, self._send)
         except Exception:
             logger.exception("The app failed")
             if not self._began:

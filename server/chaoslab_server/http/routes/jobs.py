@@ -21,7 +21,7 @@ from chaoslab_server.http.documents import (
 )
 from chaoslab_server.http.submit import Dispatcher
 from chaoslab_server.jobs.event_log import EventLog, LogReader
-from chaoslab_server.model import Job
+from chaoslab_server.model import Job, JobEvent
 from chaoslab_server.settings import Settings
 from chaoslab_server.store.store import Store
 
@@ -164,10 +164,10 @@ async def _server_sent_events(reader: LogReader, heartbeat: float) -> AsyncItera
     """A log as an event stream. Quart closes the generator when its subscriber leaves."""
     wait = 0.0
     while not reader.ended:
-        events = await reader.read(wait)
+        yield _in_event_stream(reader.job_id, await reader.read(wait))
         wait = heartbeat
-        text = "".join(
-            f"id: {event.id}\ndata: {encode(event_document(reader.job_id, event))}\n\n"
-            for event in events
-        )
-        yield text.encode() if events else b"event: heartbeat\ndata: {}\n\n"
+
+
+def _in_event_stream(job_id: str, events: list[JobEvent]) -> bytes:
+    texts = [f"id: {each.id}\ndata: {encode(event_document(job_id, each))}\n\n" for each in events]
+    return "".join(texts).encode() or b"event: heartbeat\ndata: {}\n\n"
