@@ -215,10 +215,10 @@ class _OriginPool:
     def _pooled(self) -> HttpConnection | None:
         oldest = self._clock.now() - self._stack.idle_lifetime.get(self._version, math.inf)
         for connection, used_at in reversed(list(self._connections.items())):
-            if connection.is_idle and (used_at < oldest or not connection.has_room):
-                self._drop(connection)
-            elif connection.has_room:
+            if connection.has_room and not (used_at < oldest and connection.is_idle):
                 return connection
+            if connection.is_idle:
+                self._drop(connection)
         return None
 
     def _finish(self, connection: HttpConnection) -> None:

@@ -61,7 +61,7 @@ class _Stream:
     id: int
     uploads: bool  # its body takes time to write, and the read timeout starts only then
     unread: list[HttpEvent] = field(default_factory=list)
-    reader: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
+    reader: trio.lowlevel.ParkingLot | None = None  # where another task reads the socket
     answered: bool = False  # some of the response has come
     ended: bool = False
 
@@ -146,7 +146,7 @@ class HttpConnection(ABC):
         event = self._codec.next_event()
         if event and (stream := self._streams.get(event.stream)) and not stream.ended:
             stream.unread.append(event)
-            stream.ended = isinstance(event, EndOfMessage | StreamReset)
+            stream.ended = isinstance(event, (EndOfMessage, StreamReset))
             stream.answered |= isinstance(event, ResponseHead)
             if stream.reader:
                 stream.reader.unpark_all()
@@ -167,7 +167,7 @@ class Http1Connection(HttpConnection):
     @property
     def has_room(self) -> bool:
         # Whatever comes on an idle connection says that the server has finished with it.
-        return self.is_idle and self._codec.has_room and not self.socket.readable
+        return not self._streams and self._codec.has_room and not self.socket.readable
 
     def _new_stream(self) -> int:
         self.socket.begin_request(None)
@@ -231,7 +231,8 @@ class Http2Connection(HttpConnection):
             self._tasks.cancel()
             self.socket.close()
             for stream in self._streams.values():
-                stream.reader.unpark_all()
+                if stream.reader:
+                    stream.reader.unpark_all()
 
     def _new_stream(self) -> int:
         stream = self._codec.new_stream()
@@ -243,6 +244,8 @@ class Http2Connection(HttpConnection):
     async def _wait_for_more(self, stream: _Stream) -> None:
         if self._error:
             raise copy(self._error)  # each stream's own, or they would share a traceback
+        if stream.reader is None:
+            stream.reader = trio.lowlevel.ParkingLot()
         await stream.reader.park()
         await self.socket.wait_for_app()
 

@@ -17,8 +17,9 @@ class Decoder:
     """An incremental decoder of one body, given its message's headers."""
 
     def __init__(self, headers: Mapping[str, str]) -> None:
-        names = headers.get("content-encoding", "").lower().replace(",", " ").split()
-        codings = [name for name in names if name in _COMPRESSIONS]
+        codings = []
+        if names := headers.get("content-encoding"):
+            codings = [n for n in names.lower().replace(",", " ").split() if n in _COMPRESSIONS]
         self.gzipped = len(codings) == 1 and codings[0] in _GZIP
         self.understood = self.gzipped or not codings
         self._member: zlib._Decompress | None = None  # one that has begun and not ended

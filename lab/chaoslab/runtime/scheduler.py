@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 
 import msgspec
 
 Action = Callable[[], object]
+
+_LEAST_PRUNED = 256  # a shorter queue is quick, whatever is in it
 
 
 class Timer(msgspec.Struct, eq=False):
@@ -33,12 +35,15 @@ class Scheduler:
         self.now = now
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = count()
+        self._prune_at = _LEAST_PRUNED
         self.on_sooner: Callable[[float], None] | None = None  # told of each new first time
 
     def after(self, delay: float, action: Action) -> Timer:
         return self.at(self.now() + delay, action)
 
     def at(self, due: float, action: Action) -> Timer:
+        if len(self._timers) > self._prune_at:
+            self._prune()
         timer = Timer(action)
         heappush(self._timers, (due, next(self._order), timer))
         if self.on_sooner is not None and self._timers[0][2] is timer:
@@ -70,6 +75,12 @@ class Scheduler:
                 timer.action = None
                 action()
         return math.inf
+
+    def _prune(self) -> None:
+        """Drops cancelled timers. Nearly every time limit ends as one, long before it is due."""
+        self._timers[:] = [entry for entry in self._timers if entry[2].action is not None]
+        heapify(self._timers)
+        self._prune_at = max(_LEAST_PRUNED, 2 * len(self._timers))
 
 
 class Alarm:

@@ -42,7 +42,7 @@ class TwoClocks:
         readings = []
         while self.now < seconds:
             self.exchange(there, back)
-            readings.append((self.clock(), self.now - epoch))
+            readings.append((self.clock.now(), self.now - epoch))
             self.now += 1
         return readings
 
@@ -73,9 +73,9 @@ def test_a_clock_at_the_wrong_rate_is_doubted(rate):
 def test_a_correction_never_takes_the_clock_back():
     two = TwoClocks(rate=2)
     two.run(3)
-    before = two.clock()
+    before = two.clock.now()
     two.exchange(0.001, 0.001)
-    assert two.clock() >= before
+    assert two.clock.now() >= before
 
 
 def test_a_distant_worker_is_doubted():

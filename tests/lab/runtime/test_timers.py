@@ -133,3 +133,21 @@ def test_all_waiters_are_woken_but_one_that_has_left(run):
         return sorted(woken)
 
     assert run(main) == [(5, 2), (6, 2)]
+
+
+def test_many_cancelled_timers_leave_the_others_in_order(run):
+    heard, dues = [], [number * 7 % 1000 for number in range(1000)]
+
+    async def main():
+        scheduler = trio_scheduler()
+
+        def add_all():
+            for due in dues:
+                scheduler.at(2 + due, lambda: heard.append(trio.current_time() - 2))
+                scheduler.at(2.5 + due, lambda: heard.append("cancelled")).cancel()
+
+        scheduler.at(1, add_all)
+        await trio.sleep(2000)
+
+    run(main)
+    assert heard == sorted(dues)

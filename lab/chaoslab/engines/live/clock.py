@@ -16,7 +16,7 @@ class RunClock:
     def __init__(self) -> None:
         self.epoch = time.monotonic()
 
-    def __call__(self) -> float:
+    def now(self) -> float:
         return time.monotonic() - self.epoch
 
     def start(self, epoch: float) -> None:
@@ -43,7 +43,7 @@ class WorkerClock(RunClock):
         self._worst_drift = 0.0
         self._latest = -math.inf
 
-    def __call__(self) -> float:
+    def now(self) -> float:
         # It stands still for a moment where a correction would take it back.
         self._latest = max(self._latest, self._own() + self.offset - self.epoch)
         return self._latest

@@ -107,14 +107,14 @@ class _Devices:
         """Notes how long the oldest question has waited, as requests behind it have."""
         recorders = [shard.recorder for shard in self._shards if shard.waits_for_master]
         if recorders and self._times_asked and self._started.is_set():
-            waited = min(time.monotonic() - self._times_asked[0], self._clock())
+            waited = min(time.monotonic() - self._times_asked[0], self._clock.now())
             note_lag(f"the master, as seen by {self._host.name}", recorders, waited, self._lags)
 
     async def _prepare(self, setup: m.Setup, api: ToxiproxyApi, nursery: trio.Nursery) -> None:
         send = self._engine.send
         around = Surroundings(self._host, self._clock, send, self._requests.append, self._lags)
         if setup.own_gateways:
-            self._jobs = SharedJobs(self._clock, setup, send)
+            self._jobs = SharedJobs(self._clock.now, setup, send)
             nursery.start_soon(self._jobs.keep_telling)
         say_once = cache(lambda news: send(m.Said(news)))
         for run, assignment in enumerate(setup.assignments):

@@ -117,7 +117,7 @@ class _Engine:
         self._keep = keep
         self._show_progress = show_progress
         self._clock = RunClock()
-        self._jobs = CountedJobs(self._clock)
+        self._jobs = CountedJobs(self._clock.now)
         self._started = trio.Event()
         self._say_once = cache(_say)
         self._specs = list(specs.values())
@@ -152,13 +152,13 @@ class _Engine:
 
         The other devices' part of a history would give plausible and wrong figures.
         """
-        at = round(max(0.0, self._clock()), 6) if self._started.is_set() else 0.0
+        at = round(max(0.0, self._clock.now()), 6) if self._started.is_set() else 0.0
         for index, spec in self._unfinished.items():
             self._keep(index, encode([spec.first_event(), Doubted(at, reason), RunEnded(at)]), at)
 
     async def _host(self, spec: RunSpec, nursery: trio.Nursery) -> dict[int, int]:
         """Starts a run's system in this process, and gives the ports for this machine's devices."""
-        self._sides.append(side := SystemSide(spec, self._clock, self._jobs, self._say_once))
+        self._sides.append(side := SystemSide(spec, self._clock.now, self._jobs, self._say_once))
         devices = range(0 if self._layout.workers else spec.scenario.devices.count)
         ports: dict[int, int] = await nursery.start(side.run, self._started, devices)
         return ports
@@ -224,14 +224,14 @@ class _Engine:
     async def _tick(self, hosts: Hosts) -> None:
         longest = max(spec.scenario.duration for spec in self._specs)
         while hosts.playing:
-            if self._clock() > longest + _OVERDUE_S:
+            if self._clock.now() > longest + _OVERDUE_S:
                 raise LabError(f"The devices had not finished {_OVERDUE_S} s after the runs' end.")
-            self._show_progress(min(0.99, max(0.0, self._clock() / self._expected_s)))
+            self._show_progress(min(0.99, max(0.0, self._clock.now() / self._expected_s)))
             await trio.sleep(0.5)
 
     async def _stop_early(self, hosts: Hosts, run: int) -> None:
         own = self._sides[run : run + 1]
-        stop = EarlyStop(self._specs[run], self._jobs, self._clock)
+        stop = EarlyStop(self._specs[run], self._jobs, self._clock.now)
         await stop.wait(lambda: [*(side.progress() for side in own), *hosts.progress(run)])
         hosts.stop(run)
 

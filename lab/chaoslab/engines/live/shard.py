@@ -42,7 +42,7 @@ class _ReportingRecorder(Recorder):
 
     def __init__(
         self,
-        clock: RunClock,
+        clock: Callable[[], float],
         report: Callable[[Attempted], None],
         lags: dict[str, float],
         where: str,
@@ -69,7 +69,7 @@ class Shard:
     ) -> None:
         self.devices = devices
         self.recorder = _ReportingRecorder(
-            around.clock, self._report, around.lags, around.host.where
+            around.clock.now, self._report, around.lags, around.host.where
         )
         self.playing = trio.CancelScope()  # cancelling it ends the run early
         self.counter: SharedCounter | None = None
@@ -77,7 +77,7 @@ class Shard:
         self._assignment = assignment
         self._around = around
         self._spec = assignment.spec()
-        self._scheduler = Reactor(around.clock)
+        self._scheduler = Reactor(around.clock.now)
         self._wiring = Wiring(self._spec, self._scheduler, self.recorder)
         self._ports = assignment.ports  # of the gateway, by device
         self._side: SystemSide | None = None
@@ -100,7 +100,7 @@ class Shard:
         say: Callable[[str], None],
     ) -> None:
         """Gives the devices a gateway in this process, which reaches the target itself."""
-        side = self._side = SystemSide(self._spec, self._around.clock, jobs, say)
+        side = self._side = SystemSide(self._spec, self._around.clock.now, jobs, say)
         self._ports = await nursery.start(side.run, started, self.devices)
         if capacity := self._spec.scenario.proxy.capacity:
             self.counter = SharedCounter(self._run, capacity, self._around.send, side.reactor)

@@ -6,7 +6,6 @@ from functools import partial
 import trio
 
 from chaoslab.engines.live.channel import Finished
-from chaoslab.engines.live.clock import RunClock
 from chaoslab.engines.live.early_stop import Progress, UnansweredSubmits
 from chaoslab.engines.wiring import Wiring
 from chaoslab.gateway.gateway import Gateway
@@ -24,7 +23,11 @@ class SystemSide:
     """One run's wiring without its devices, which connect through Toxiproxy."""
 
     def __init__(
-        self, spec: RunSpec, clock: RunClock, controls: ControlJobs, say: Callable[[str], None]
+        self,
+        spec: RunSpec,
+        clock: Callable[[], float],
+        controls: ControlJobs,
+        say: Callable[[str], None],
     ) -> None:
         self.spec = spec
         self.recorder = recorder = Recorder(clock)
