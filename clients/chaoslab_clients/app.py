@@ -15,7 +15,7 @@ from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Request, Unreadable
 from chaoslab_clients.outbox import Outbox
 from chaoslab_clients.pending import Pending, new_key
-from chaoslab_clients.platform import EndState, Platform, Timeout
+from chaoslab_clients.platform import EndState, Platform, Tasks, Timeout
 from chaoslab_clients.requester import Failure, Requester
 from chaoslab_clients.strategy import Strategy
 from chaoslab_clients.transports import poll, sse
@@ -29,9 +29,9 @@ class App:
     It takes up the operations that an earlier launch had saved.
     """
 
-    def __init__(
-        self, platform: Platform, api: JobApi, strategy: Strategy, nursery: trio.Nursery
-    ) -> None:
+    __slots__ = ("_operations", "_tasks", "api", "http", "platform", "strategy")
+
+    def __init__(self, platform: Platform, api: JobApi, strategy: Strategy, tasks: Tasks) -> None:
         self.platform = platform
         self.api = api
         self.strategy = strategy
@@ -40,14 +40,14 @@ class App:
             platform.stack_clock,
             platform.stack,
             platform.http,
-            nursery,
+            tasks,
             strategy.ping_on(platform.stack),
             api.account,
         )
-        self._nursery = nursery
+        self._tasks = tasks
         self._operations: dict[str, AppOperation] = {}
         for text in platform.storage.saved():
-            nursery.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
+            tasks.start_soon(self._add(msgspec.json.decode(text, type=Pending)).carry_on)
 
     async def log_in(self) -> None:
         """Tries to, once. If that fails, the first request will."""
@@ -61,7 +61,7 @@ class App:
             Pending.new(submission, self.strategy, self.platform)
         )
         operation.save()  # before anything can come between the tap and its record
-        self._nursery.start_soon(operation.tap, name="tap")
+        self._tasks.start_soon(operation.tap)
 
     def send(self, operation: str, data: str) -> bool:
         """Takes the person's message, if the app has that operation open, and says whether."""
@@ -83,7 +83,7 @@ class App:
         operation = AppOperation(self, pending)
         self._operations[pending.submission.operation] = operation
         if operation.outbox:
-            self._nursery.start_soon(operation.outbox.post_messages)
+            self._tasks.start_soon(operation.outbox.post_messages)
         return operation
 
 
@@ -93,6 +93,11 @@ class AppOperation:
     Each tap starts a flow of its own, and the first flow to learn the end shows it.
     """
 
+    __slots__ = (
+        "_api", "_fallback", "_flows", "_followed", "_id", "_interruptible", "_pending",
+        "_platform", "_requester", "_steps", "_strategy", "_transport", "outbox",
+    )  # fmt: skip
+
     def __init__(self, app: App, pending: Pending) -> None:
         platform, api, strategy = app.platform, app.api, app.strategy
         self._platform, self._api, self._strategy = platform, api, strategy
@@ -101,8 +106,9 @@ class AppOperation:
         self._pending = pending
         self._id = pending.submission.operation
         self._followed: list[str] = []  # jobs
-        self._flows: list[trio.CancelScope] = []
-        self._interruptible: list[trio.CancelScope] = []
+        self._flows = 0
+        self._steps: list[trio.CancelScope] = []  # each flow's submitting or following
+        self._interruptible: list[trio.CancelScope] = []  # those that coming back starts again
         self._requester = Requester(
             platform, app.http, api, strategy, self._id, pending.not_before, self._save_not_before
         )
@@ -130,30 +136,39 @@ class AppOperation:
     async def _flow(self, job: JobHandle | None, *, came_back: bool) -> None:
         if self.finished:
             return
-        with trio.CancelScope() as flow:
-            self._flows.append(flow)
-            try:
-                follower = self._follower_of(job) if job else await self._submit()
-                if follower and (follower.end or follower.job.id not in self._followed):
-                    self._followed.append((job := follower.job).id)
-                    self._finish(job, await self._follow(follower, came_back=came_back))
-            except Failure:
-                if job:  # a second tap that is still submitting must be able to follow it
-                    self._followed = [each for each in self._followed if each != job.id]
-                if self._flows == [flow] and not self.finished:
-                    self._platform.screen.error(self._id)
-                    self._forget()
-            finally:
-                self._flows.remove(flow)
+        self._flows += 1
+        try:
+            follower = self._follower_of(job) if job else await self._submit()
+            if follower and (follower.end or follower.job.id not in self._followed):
+                self._followed.append((job := follower.job).id)
+                await self._follow(follower, came_back=came_back)
+                if follower.end:
+                    self._finish(job, follower.end)
+        except Failure:
+            if job:  # a second tap that is still submitting must be able to follow it
+                self._followed = [each for each in self._followed if each != job.id]
+            if self._flows == 1 and not self.finished:
+                self._platform.screen.error(self._id)
+                self._forget()
+        finally:
+            self._flows -= 1
+
+    def _new_step(self) -> trio.CancelScope:
+        """A scope that is cancelled once the operation has finished."""
+        self._steps = [each for each in self._steps if not each.cancel_called]
+        self._steps.append(scope := trio.CancelScope())
+        return scope
 
     async def _submit(self) -> Follower | None:
-        """The follower of the job, or None if a held submit has itself brought the end."""
+        """The follower of the job, or None if the end has come meanwhile, as by a held submit."""
         # Sending it again early is safe only with a key, and must not use up counted retries.
         restartable = self._pending.key is not None and self._strategy.retries is None
         restartable &= self._api.takes_keys or not self._api.submit_streams
         streamed: list[Follower] = []  # once a submit's stream has given a way back to its job
         while not streamed:
-            with trio.CancelScope() as scope:
+            if self.finished:
+                return None
+            with self._new_step() as scope:
                 if restartable:
                     self._interruptible.append(scope)
                 return await self._submit_with_retries(streamed, scope)
@@ -251,13 +266,12 @@ class AppOperation:
         transport = self._transport if is_open else poll.TRANSPORT
         return Follower(self._requester, job, transport, self._fallback, self.outbox)
 
-    async def _follow(self, follower: Follower, *, came_back: bool) -> EndState:
-        while follower.end is None:
-            with trio.CancelScope() as scope:
+    async def _follow(self, follower: Follower, *, came_back: bool) -> None:
+        while not (follower.end or self.finished):
+            with self._new_step() as scope:
                 self._interruptible.append(scope)
                 await follower.run(came_back=came_back)
             came_back = True
-        return follower.end
 
     def _save_not_before(self, until: float) -> None:
         self._pending.not_before = until
@@ -279,5 +293,5 @@ class AppOperation:
         self.save()
         if self.outbox:
             self.outbox.wake()
-        for flow in self._flows:
-            flow.cancel()
+        for step in self._steps:
+            step.cancel()

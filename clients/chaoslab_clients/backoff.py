@@ -51,6 +51,8 @@ BACKOFFS = {
 class Backoff:
     """The growing delays of one retry loop."""
 
+    __slots__ = ("_policy", "_random", "_uncapped")
+
     def __init__(self, policy: BackoffPolicy, random: Random) -> None:
         self._policy = policy
         self._random = random

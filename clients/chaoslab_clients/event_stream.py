@@ -11,6 +11,8 @@ _EVENT_BYTES = 64  # what even an empty one costs to keep
 class EventStream:
     """The answer of the events route, or of a submit that streams. It must be closed."""
 
+    __slots__ = ("_api", "_ended", "_response", "head", "parser", "unread")
+
     def __init__(self, api: JobApi, response: OpenResponse) -> None:
         self.head = response.head
         self.parser = api.parser(response.head)

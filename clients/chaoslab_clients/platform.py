@@ -1,5 +1,6 @@
 """What an app needs from the device that it runs on."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from random import Random
@@ -103,6 +104,12 @@ class LogEntry(Protocol):
     """A request or stream that has begun."""
 
     def finish(self, result: str, *, ok: bool, timed_out: bool = False) -> None: ...
+
+
+class Tasks(Protocol):
+    """Where an app starts its tasks, which end with it. A Trio nursery is one."""
+
+    def start_soon(self, async_fn: Callable[[], Awaitable[object]], /) -> None: ...
 
 
 class NetworkLog(Protocol):

@@ -43,7 +43,7 @@ class Device(ABC):
 
     @abstractmethod
     async def run(self) -> None:
-        """Keeps the app going, until cancelled."""
+        """Sets the app going. It goes on until the nursery that this task is in is cancelled."""
 
     async def get_ready(self) -> None:  # noqa: B027 (most are)
         """Does what comes before the person's taps and the device's faults."""

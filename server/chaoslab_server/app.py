@@ -14,6 +14,7 @@ from quart import Response
 from quart.routing import QuartRule
 from quart.wrappers.base import BaseRequestWebsocket
 from quart_trio import QuartTrio
+from quart_trio.wrappers import TrioRequest
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
 from werkzeug.routing import MapAdapter, WebsocketMismatch
 
@@ -145,7 +146,14 @@ class _Rule(QuartRule):
         return refuse
 
 
+class _Request(TrioRequest):
+    @property
+    def blueprints(self) -> list[str]:
+        return []  # there are none, and Quart works that out anew for each kind of hook
+
+
 class _App(QuartTrio):
+    request_class = _Request
     asgi_http_class = HttpConnection
     url_rule_class = _Rule  # type: ignore[assignment]
 

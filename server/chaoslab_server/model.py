@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
+
 JobStatus = Literal["queued", "processing", "completed", "failed"]
 Poison = Literal["crash", "hang"]
 StepName = Literal["reserve", "charge", "ship"]
@@ -11,8 +13,7 @@ StepName = Literal["reserve", "charge", "ship"]
 POOL = "pool"
 
 
-@dataclass(frozen=True, slots=True)
-class JobEvent:
+class JobEvent(msgspec.Struct, frozen=True, gc=False):
     """One entry in a job's log. IDs count from 1, without gaps."""
 
     id: int

@@ -38,6 +38,8 @@ class _AttemptTimeout:
     It stops while the worker stores a report, and while a busy worker is late in waking the work.
     """
 
+    __slots__ = ("_bench", "_deadline", "_move")
+
     def __init__(self, bench: Bench, seconds: float, move: Callable[[float], None]) -> None:
         self._bench, self._move = bench, move
         self._deadline = bench.now() + seconds

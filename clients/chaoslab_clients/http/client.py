@@ -21,7 +21,7 @@ from chaoslab_clients.http.connection import (
     Unanswered,
 )
 from chaoslab_clients.http.messages import Request, Response, Unreadable, redirected
-from chaoslab_clients.platform import Clock, Connector, TimeLimitError
+from chaoslab_clients.platform import Clock, Connector, Tasks, TimeLimitError
 from chaoslab_clients.stacks import PLAIN, HttpVersion, Stack
 
 MOST_REDIRECTS = 5
@@ -62,7 +62,7 @@ class HttpClient:
     clock: Clock
     stack: Stack = PLAIN
     version: HttpVersion = "1.1"
-    nursery: trio.Nursery | None = None
+    nursery: Tasks | None = None
     ping: float | None = None  # between the pings that a native app has asked for
     account: Account | None = None
 

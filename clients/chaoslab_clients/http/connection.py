@@ -23,7 +23,7 @@ from chaoslab_clients.http.events import (
 from chaoslab_clients.http.http1 import Http1Client
 from chaoslab_clients.http.http2 import Http2Client
 from chaoslab_clients.http.messages import MAX_BODY_BYTES, Request, Response, TooLarge
-from chaoslab_clients.platform import Clock, Socket, TimeLimitError
+from chaoslab_clients.platform import Clock, Socket, Tasks, TimeLimitError
 from chaoslab_clients.stacks import SilencePing, Stack
 
 SHUNNED_AFTER_S = 1.0  # OkHttp's wait for the PING that it sends after a read has timed out
@@ -203,7 +203,7 @@ class Http2Connection(HttpConnection):
         timeout: ReadTimeout | None,
         stack: Stack,
         clock: Clock,
-        nursery: trio.Nursery,
+        nursery: Tasks,
         ping: float | None,
     ) -> None:
         super().__init__(socket, timeout)
@@ -215,7 +215,7 @@ class Http2Connection(HttpConnection):
         self._shunned_from: float | None = None
         self._error: OSError | ProtocolError | None = None
         self._tasks = trio.CancelScope()
-        nursery.start_soon(self._run, ping)
+        nursery.start_soon(lambda: self._run(ping))
 
     @property
     def has_room(self) -> bool:

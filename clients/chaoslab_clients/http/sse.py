@@ -30,6 +30,8 @@ class EventParser(Protocol):
 class SseParser:
     """Parses one response. `retry_ms` is how long the server asks a reconnection to wait."""
 
+    __slots__ = ("_after_cr", "_data", "_decoder", "_id", "_line", "_name", "retry_ms")
+
     def __init__(self) -> None:
         self.retry_ms: int | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")

@@ -45,6 +45,10 @@ async def _take_ending(follower: Follower, stream: EventStream) -> None:
 class _EventSource:
     """One source, from its making until the app closes it. It may connect more than once."""
 
+    __slots__ = (
+        "_ending", "_follower", "_heard_at", "_left_alone", "_reader", "_reconnected", "_retry",
+    )  # fmt: skip
+
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
         self._reader = follower.safeguards.reader_on(follower.platform.stack)

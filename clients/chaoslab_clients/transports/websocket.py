@@ -1,6 +1,7 @@
 """WebSocket. As with the standard API, the app never sees why a handshake was refused."""
 
 from contextlib import closing, nullcontext, suppress
+from functools import partial
 
 import trio
 from wsproto import ConnectionType, WSConnection, events
@@ -117,7 +118,7 @@ class _Pings:
 
     def start(self) -> None:
         if self._http.ping and self._http.nursery:
-            self._http.nursery.start_soon(self._run, self._http.ping)
+            self._http.nursery.start_soon(partial(self._run, self._http.ping))
 
     def close(self) -> None:
         self._scope.cancel()

@@ -26,6 +26,8 @@ class _Sleep:
 
 
 class _Timeout:
+    __slots__ = ("_clock", "_due", "_limit")
+
     def __init__(self, clock: "AppClock", seconds: float | None) -> None:
         self._clock, self._limit = clock, TimeLimit()
         self.restart(seconds)
@@ -38,7 +40,7 @@ class _Timeout:
         self._limit.deadline = self._clock.deadline(self._due)
 
     def __enter__(self) -> Self:
-        self._clock._timers[self] = None
+        self._clock._timers.append(self)
         self._limit.__enter__()
         return self
 
@@ -48,7 +50,7 @@ class _Timeout:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        del self._clock._timers[self]
+        self._clock._timers.remove(self)
         if self._limit.__exit__(kind, error, traceback) and self._limit.cancelled_caught:
             self._clock._on_timeout()
             raise TimeLimitError("timed out") from None
@@ -57,13 +59,18 @@ class _Timeout:
 class AppClock:
     """The clock and timers that an app is given."""
 
+    __slots__ = (
+        "_on_timeout", "_stopped_at", "_stopped_for", "_throttled_at", "_timers", "_waiting",
+        "wall_time",
+    )  # fmt: skip
+
     def __init__(self, on_timeout: Callable[[], None] = lambda: None) -> None:
         self._on_timeout = on_timeout
         self.wall_time = trio_scheduler().now
         self._stopped_for = 0.0
         self._stopped_at: float | None = None
         self._throttled_at: float | None = None
-        self._timers: dict[_Sleep | _Timeout, None] = {}  # a set that keeps its order
+        self._timers: list[_Sleep | _Timeout] = []
         self._waiting = Waiters()
 
     def now(self) -> float:
@@ -84,11 +91,11 @@ class AppClock:
         return max(at, self._throttled_at + wake_ups * THROTTLED_EVERY_S)
 
     async def sleep(self, seconds: float) -> None:
-        self._timers[sleep := _Sleep(self, seconds)] = None
+        self._timers.append(sleep := _Sleep(self, seconds))
         try:
             await sleep.waiter.wait()
         finally:
-            del self._timers[sleep]
+            self._timers.remove(sleep)
             sleep.alarm.cancel()
         await trio.lowlevel.checkpoint_if_cancelled()
         await self.running()

@@ -1,6 +1,7 @@
 """The operating system of a device in the lab, which launches, suspends and kills its app."""
 
 from abc import abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -11,8 +12,9 @@ from chaoslab.devices.process import AppProcess
 from chaoslab.interfaces import ControlledDevice
 from chaoslab.network.route import DeviceRoute
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.timers import Waiter, Waiters
+from chaoslab.runtime.timers import Waiters
 from chaoslab_clients.api import Submission
+from chaoslab_clients.platform import Tasks
 from chaoslab_reports.history.events import Traffic
 
 
@@ -29,11 +31,39 @@ class RunningApp(Protocol):
 A = TypeVar("A", bound=RunningApp)
 
 
+class _AppTasks:
+    """The tasks of one life. A nursery of its own would cost each device a task to hold it open."""
+
+    __slots__ = ("_cancelled", "_scopes", "nursery")
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self.nursery = nursery
+        self._scopes: list[trio.CancelScope] = []
+        self._cancelled = False
+
+    def start_soon(self, async_fn: Callable[[], Awaitable[object]]) -> None:
+        if not self._cancelled:
+            self._scopes.append(scope := trio.CancelScope())
+            self.nursery.start_soon(self._run, async_fn, scope, name="app")
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        for scope in self._scopes:
+            scope.cancel()
+
+    async def _run(
+        self, async_fn: Callable[[], Awaitable[object]], scope: trio.CancelScope
+    ) -> None:
+        with scope:
+            await async_fn()
+        self._scopes.remove(scope)
+
+
 @dataclass(slots=True)
 class _Life(Generic[A]):
     app: A
     process: AppProcess
-    scope: trio.CancelScope
+    tasks: _AppTasks
 
 
 class AppDevice(ControlledDevice, Generic[A]):
@@ -53,8 +83,8 @@ class AppDevice(ControlledDevice, Generic[A]):
         return self._life.app if self._life else None
 
     @abstractmethod
-    def _launch(self, process: AppProcess, nursery: trio.Nursery) -> A:
-        """Starts a life, whose tasks go in the nursery."""
+    def _launch(self, process: AppProcess, tasks: Tasks) -> A:
+        """Starts a life."""
 
     @abstractmethod
     def _destroy(self, app: A) -> None:
@@ -67,14 +97,15 @@ class AppDevice(ControlledDevice, Generic[A]):
         """Called when `clock` has been stopped, started or throttled."""
 
     async def run(self) -> None:
-        while True:
-            while self._suspensions or self._kills:
-                await self._changed.wait()
-            async with trio.open_nursery() as nursery:
-                process = AppProcess(self.recorder, self.disk, self._accepted, self.ends_shown.add)
-                self._life = _Life(self._launch(process, nursery), process, nursery.cancel_scope)
-                self._changed.wake_all()
-                await Waiter().wait()  # until a kill
+        """Launches the app as soon as it may. Its tasks go in the nursery that this one is in."""
+        while self._suspensions or self._kills:
+            await self._changed.wait()
+        nursery = trio.lowlevel.current_task().parent_nursery
+        assert nursery is not None
+        tasks = _AppTasks(nursery)
+        process = AppProcess(self.recorder, self.disk, self._accepted, self.ends_shown.add)
+        self._life = _Life(self._launch(process, tasks), process, tasks)
+        self._changed.wake_all()
 
     def _accepted(self) -> None:
         self.reach("accepted")
@@ -131,7 +162,8 @@ class AppDevice(ControlledDevice, Generic[A]):
         if life:
             life.process.cut_off("app killed")
             self._destroy(life.app)
-            life.scope.cancel()
+            life.tasks.cancel()
+            life.tasks.nursery.start_soon(self.run)
 
     def relaunch(self) -> None:
         self._kills -= 1

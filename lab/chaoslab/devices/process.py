@@ -22,6 +22,11 @@ from chaoslab_reports.history.events import (
 class LogEntry:
     """One request or stream, and what befell the connections that it used."""
 
+    __slots__ = (
+        "_process", "_resent_at", "_stack_timed_out_at", "_uses", "operation", "route",
+        "started_at",
+    )  # fmt: skip
+
     def __init__(self, process: "AppProcess", operation: str, route: str) -> None:
         self._process = process
         self.operation = operation
@@ -82,6 +87,8 @@ def note_stack_timeout() -> None:
 
 class AppProcess:
     """An app's storage, screen and network log, which write what it does to the history."""
+
+    __slots__ = ("_alive", "_disk", "_on_accepted", "_on_end_shown", "open_entries", "recorder")
 
     def __init__(
         self,

@@ -1,7 +1,5 @@
 """The simulated device, which runs the lab's own app."""
 
-import trio
-
 from chaoslab.devices.clock import AppClock
 from chaoslab.devices.lifecycle import AppDevice
 from chaoslab.devices.process import AppProcess, note_stack_timeout
@@ -11,7 +9,7 @@ from chaoslab.plan.plan import PlannedDevice, sparse_stream
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
 from chaoslab_clients.app import App
-from chaoslab_clients.platform import Platform
+from chaoslab_clients.platform import Platform, Tasks
 
 
 class SimulatedDevice(AppDevice[App]):
@@ -42,7 +40,7 @@ class SimulatedDevice(AppDevice[App]):
         if not self._stack.browser and self.clock.is_stopped != self._stack_clock.is_stopped:
             (self._stack_clock.stop if self.clock.is_stopped else self._stack_clock.start)()
 
-    def _launch(self, process: AppProcess, nursery: trio.Nursery) -> App:
+    def _launch(self, process: AppProcess, tasks: Tasks) -> App:
         platform = Platform(
             clock=self.clock,
             stack_clock=self._stack_clock,
@@ -54,7 +52,7 @@ class SimulatedDevice(AppDevice[App]):
             stack=self._stack,
             http=self._http,
         )
-        return App(platform, self._api, self._strategy, nursery)
+        return App(platform, self._api, self._strategy, tasks)
 
     def _destroy(self, app: App) -> None:
         self._network.close_all()

@@ -10,34 +10,41 @@ from chaoslab.runtime.streams import Inbox
 
 
 class _Incoming(Inbox):
-    def __init__(self) -> None:
-        super().__init__()
-        self.settled = trio.Event()  # the connection has opened, or failed to
+    is_open = False
 
-    def close(self) -> None:
-        super().close()
-        self.settled.set()
+    def open(self) -> None:
+        self.is_open = True
+        self._reader.wake()
+
+    async def wait_until_settled(self) -> None:
+        """Waits until the connection has opened, or failed to."""
+        while not (self.is_open or self.ended):
+            await self.wait_for_change()
 
 
 class LinkSocket:
     """An app's end of one TCP connection across the link."""
 
+    __slots__ = (
+        "_clock", "_incoming", "_outgoing", "_reader_clock", "_registry", "_stack_clock", "_usage",
+    )  # fmt: skip
+
     def __init__(
-        self, link: Link, clock: AppClock, stack_clock: AppClock, registry: dict["LinkSocket", None]
+        self, link: Link, clock: AppClock, stack_clock: AppClock, registry: list["LinkSocket"]
     ) -> None:
         self._clock = self._reader_clock = clock
         self._stack_clock = stack_clock
         self._incoming = _Incoming()
         entry = CURRENT_EXCHANGE.get()
         self._usage = ConnectionUse(entry)
-        self._outgoing = link.connect(self._incoming, self._incoming.settled.set, usage=self._usage)
+        self._outgoing = link.connect(self._incoming, self._incoming.open, usage=self._usage)
         if entry:
             entry.use(self._usage)
         self._registry = registry
-        registry[self] = None
+        registry.append(self)
 
     async def wait_until_open(self) -> None:
-        await self._incoming.settled.wait()
+        await self._incoming.wait_until_settled()
         await self._clock.running()
         if self._incoming.ended:
             await self._incoming.receive()  # raises the error, if there is one
@@ -70,7 +77,8 @@ class LinkSocket:
         self._outgoing.feed(data)
 
     async def receive(self) -> bytes:
-        await self._incoming.wait_until_readable()
+        while not self._incoming.readable:
+            await self._incoming.wait_for_change()
         await self._reader_clock.running()
         await trio.lowlevel.checkpoint_if_cancelled()
         return self._incoming.take()
@@ -78,16 +86,19 @@ class LinkSocket:
     def close(self) -> None:
         self._outgoing.close()
         self._incoming.close()
-        self._registry.pop(self, None)
+        if self in self._registry:
+            self._registry.remove(self)
 
 
 class AppNetwork:
     """The sockets of an app."""
 
+    __slots__ = ("_clock", "_link", "_sockets", "_stack_clock")
+
     def __init__(self, link: Link, clock: AppClock, stack_clock: AppClock) -> None:
         self._link = link
         self._clock, self._stack_clock = clock, stack_clock
-        self._sockets: dict[LinkSocket, None] = {}  # a set that keeps its order
+        self._sockets: list[LinkSocket] = []
 
     async def connect(self, origin: str) -> LinkSocket:
         """Opens a connection to the gateway, which finds the origin by the Host header."""

@@ -18,7 +18,7 @@ from chaoslab.gateway.errors import ErrorAnswer, ErrorRule, When
 from chaoslab.gateway.settings import GatewaySettings
 from chaoslab.gateway.upstream import Upstream, UpstreamConnection, connect
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.runtime.scheduler import Alarm, Scheduler, Timer
+from chaoslab.runtime.scheduler import NO_TIMER, Alarm, Scheduler
 from chaoslab.runtime.streams import Sink
 from chaoslab_clients.http.events import (
     Data,
@@ -313,7 +313,7 @@ class _Exchange:
         self._held: list[HttpEvent] = []
         self._held_bytes = 0
         self._gather = 0.0
-        self._timer, self._cap_timer = Alarm(gateway.scheduler), Timer()
+        self._timer, self._cap_timer = Alarm(gateway.scheduler), NO_TIMER
 
     def take(self, event: HttpEvent) -> None:
         """Takes more of the request from the device, or its word that it has given up."""

@@ -66,6 +66,8 @@ class Death(NamedTuple):
 class ConnectionUse:
     """What one connection is used for now, its losses, and the faults that have killed it."""
 
+    __slots__ = ("death", "exchanges", "keeps_alive", "killed_by", "on_http1_request", "stalls")
+
     def __init__(self, exchange: AppRequest | None = None) -> None:
         # By stream. None is the one request at a time of HTTP/1.1, or the one that is connecting.
         self.exchanges: dict[int | None, AppRequest] = {None: exchange} if exchange else {}

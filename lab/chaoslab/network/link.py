@@ -19,13 +19,15 @@ _MOST_UNREAD_BYTES = 1 << 16
 class Link:
     """Opens one device's TCP connections over its path, and keeps those that are alive."""
 
+    __slots__ = ("_connections", "_dial", "_options", "interceptors", "path")
+
     def __init__(self, path: PacketPath, options: TcpOptions, dial: Dial) -> None:
         self.path = path
         self._options = options
         self._dial = dial
         # Captive portals, by their faults. The latest takes every new connection.
         self.interceptors: dict[ExposureTracker, Dial] = {}
-        self._connections: dict[TcpConnection, None] = {}  # a set that keeps its order
+        self._connections: list[TcpConnection] = []
 
     def connect(
         self,
@@ -57,7 +59,7 @@ class Link:
         connection = TcpConnection(
             self.path, self._options, interceptor or accept, app, on_open, self._forget, usage
         )
-        self._connections[connection] = None
+        self._connections.append(connection)
         return connection.device
 
     def live_uses(self) -> set[ConnectionUse]:
@@ -105,11 +107,14 @@ class Link:
                 connection.device.send_reset()
 
     def _forget(self, connection: TcpConnection) -> None:
-        self._connections.pop(connection, None)
+        if connection in self._connections:
+            self._connections.remove(connection)
 
 
 class ResponseLoser:
     """Passes on what the gateway sends, or resets the connection while responses are being lost."""
+
+    __slots__ = ("_answers", "_lost", "_path", "_to_device", "_usage", "to_gateway")
 
     def __init__(self, path: PacketPath, usage: ConnectionUse, dial: Dial, to_device: Sink) -> None:
         self._path = path

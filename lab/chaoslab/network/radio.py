@@ -10,6 +10,10 @@ TRANSFER_S = 0.1  # a packet keeps the radio at transfer power this long, and th
 class RadioMeter:
     """Counts one device's bytes, and the time that its radio spends in each state."""
 
+    __slots__ = (
+        "_bytes_down", "_bytes_up", "_last_at", "_tail_s", "_transfer_s", "_wakes", "radio",
+    )  # fmt: skip
+
     def __init__(self) -> None:
         self.radio = Radio()
         self._bytes_up = self._bytes_down = 0

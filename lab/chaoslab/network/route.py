@@ -44,6 +44,8 @@ class Relay:
 class DeviceRoute:
     """One device's link and relay. Faults may overlap, so each kind is counted or stacked here."""
 
+    __slots__ = ("_changes", "_offline", "_relay", "_usual", "link")
+
     def __init__(
         self, scheduler: Scheduler, random: Random, network: Network, relay: Relay, stack: Stack
     ) -> None:

@@ -34,6 +34,8 @@ class Turn(NamedTuple):
 class Turns:
     """A queue for what is planned. Left to Trio, its order would differ between strategies."""
 
+    __slots__ = ("_booked", "_waiting")
+
     def __init__(self) -> None:
         self._booked: list[Turn] = []
         self._waiting = Waiters()

@@ -4,7 +4,7 @@ A connection is two sinks, one for each direction.
 """
 
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
 import trio
@@ -71,12 +71,12 @@ class Inbox:
     def backlog(self) -> int:
         return len(self._unread)
 
-    async def wait_until_readable(self) -> None:
-        while not (self._unread or self.ended):
-            await self._reader.wait()
+    def wait_for_change(self) -> Awaitable[None]:
+        return self._reader.wait()
 
     async def receive(self) -> bytes:
-        await self.wait_until_readable()
+        while not self.readable:
+            await self.wait_for_change()
         await trio.lowlevel.checkpoint_if_cancelled()
         return self.take()
 

@@ -27,7 +27,7 @@ class EventLog:
         self._now = now
         self._timers = timers
         # Made by the first waiter and removed when woken, so an ended job leaves nothing here.
-        self._next_event: defaultdict[str, set[Waiter]] = defaultdict(set)
+        self._next_event: defaultdict[str, list[Waiter]] = defaultdict(list)
         self._end: defaultdict[str, trio.Event] = defaultdict(trio.Event)
 
     def append(self, job: Job, event: JobEvent, last_failure: FailedAttempt | None = None) -> None:
@@ -61,12 +61,13 @@ class EventLog:
     async def wait_for_event(self, job_id: str, seconds: float) -> bool:
         """Wait at most that long for an unfinished job's next event, and say whether it came."""
         waiters = self._next_event[job_id]
-        waiters.add(waiter := self._timers.waiter())
+        waiters.append(waiter := self._timers.waiter())
         try:
             await waiter.wait_until(self._timers.now() + seconds)
         finally:
-            waiters.remove(waiter)
-        return self._next_event.get(job_id) is not waiters
+            if not (came := self._next_event.get(job_id) is not waiters):
+                waiters.remove(waiter)
+        return came
 
     async def wait_for_end(self, job_id: str) -> JobEvent:
         if not self.store.newest_event(job_id).is_end:
@@ -80,6 +81,8 @@ class LogReader:
     It starts after the event `after`, or from now on for None. It always reaches the end event,
     however far ahead `after` is.
     """
+
+    __slots__ = ("_caught_up_at", "_cursor", "_log", "ended", "job_id")
 
     def __init__(self, log: EventLog, job: Job, after: int | None) -> None:
         self.job_id = job.id

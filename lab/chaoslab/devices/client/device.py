@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-import trio
 from msgspec.structs import replace
 
 from chaoslab.devices.client.api import client_api
@@ -33,6 +32,7 @@ from chaoslab_clients.api import Submission
 from chaoslab_clients.http.client import HttpClient
 from chaoslab_clients.http.events import ProtocolError
 from chaoslab_clients.http.messages import Unreadable
+from chaoslab_clients.platform import Tasks
 from chaoslab_clients.stacks import HttpVersion
 from chaoslab_reports.history import events as h
 
@@ -150,10 +150,10 @@ class ClientDevice(AppDevice["_ClientApp"]):
             reason = f"on a device that was never tapped, the client {said}"
             self.recorder.add(h.Doubted(self.recorder.now(), reason, "nothing"))
 
-    def _launch(self, process: AppProcess, nursery: trio.Nursery) -> "_ClientApp":
+    def _launch(self, process: AppProcess, tasks: Tasks) -> "_ClientApp":
         seed = f"{self.host.spec.seed} client {self.index} {next(self._lives)}"
         app = _ClientApp(self, process, seed)
-        nursery.start_soon(app.run)
+        tasks.start_soon(app.run)
         return app
 
     def _destroy(self, app: "_ClientApp") -> None:

@@ -1,5 +1,6 @@
 """One hunt: which schedule each number stands for, and the search through them."""
 
+import gc
 import math
 import uuid
 from collections.abc import Callable, Collection
@@ -188,6 +189,7 @@ class Search:
 
 
 def _try_number(hunt: Hunt, number: int) -> Trial:
+    gc.collect(0)  # the last schedule's cycles, which is cheaper while they are in the CPU's cache
     return try_schedule(hunt.schedule(number), hunt.server)
 
 

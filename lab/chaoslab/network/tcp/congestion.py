@@ -14,6 +14,11 @@ CUBIC_ALPHA = 3 * (1 - CUBIC_BETA) / (1 + CUBIC_BETA)  # segments a round trip, 
 class CongestionWindow:
     """How many segments may be in flight."""
 
+    __slots__ = (
+        "_credit", "_curve_base", "_curve_began", "_delivered", "_filled", "_most_used", "_peak",
+        "_reno", "_round_ends", "_size_before", "_threshold_before", "sent", "size", "threshold",
+    )  # fmt: skip
+
     def __init__(self, size: int) -> None:
         self.size = size
         self.threshold = MAX_WINDOW
@@ -92,6 +97,10 @@ class CongestionWindow:
 
 class RttEstimator:
     """The round trip, and a timeout that rises at once and falls slowly [tcp_rtt_estimator]."""
+
+    __slots__ = (
+        "_deviation", "_margin", "_round_ends", "_round_margin", "least", "smoothed", "timeout",
+    )  # fmt: skip
 
     def __init__(self, sample: float) -> None:
         self.smoothed = self.least = sample

@@ -40,6 +40,13 @@ def first_window(sent: list[float], ack: Ack) -> int:
 class TcpConnection:
     """Joins the device's endpoint to the gateway's. It sends its first SYN when it is made."""
 
+    __slots__ = (
+        "_active_at", "_app", "_early_until", "_first_syn_at", "_heard_at", "_keep_alive_timer",
+        "_nat_resets", "_on_open", "_on_over", "_options", "_path", "_relay_swallows", "_scheduler",
+        "_silent", "_stalled_until", "_stranded", "_syn_ack_timeouts", "_syn_ack_timer",
+        "_syn_acks", "_syn_timer", "_syns", "device", "gateway", "usage",
+    )  # fmt: skip
+
     def __init__(
         self,
         path: PacketPath,
@@ -192,6 +199,7 @@ class TcpConnection:
         self._syn_timer.cancel()
         self._active_at = self._scheduler.now()
         self.device.establish(ack, first_window(self._syns, ack), self._app)
+        self._syns.clear()
         self.device.send_ack()
         if self._options.keep_alive:
             self._keep_alive(self._options.keep_alive, 0)

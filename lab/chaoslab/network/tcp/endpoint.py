@@ -35,6 +35,8 @@ def _nothing(*given: object) -> None:
 class Reassembly:
     """Puts segments in order. They may overlap, since small ones are merged when sent again."""
 
+    __slots__ = ("_waiting", "held", "received")
+
     def __init__(self) -> None:
         self.received = 0
         self.held: tuple[tuple[int, int], ...] = ()
@@ -63,6 +65,12 @@ class Reassembly:
 
 class Endpoint:
     """One end, and the sink that its owner writes to. Its bytes may open with a TLS handshake."""
+
+    __slots__ = (
+        "_acked", "_answering", "_carry", "_data_at", "_delayed_ack", "_echo", "_flush",
+        "_greeting_due", "_greeting_sent", "_on_closed", "_on_greeted", "_path", "_stream", "_up",
+        "accept", "closed", "dead", "owner", "peer", "sender",
+    )  # fmt: skip
 
     peer: "Endpoint"
 

@@ -35,6 +35,13 @@ _NOTHING = Segment(0, 0, b"", fin=False)
 class Sender:
     """Cuts written bytes into segments, and sends each until it is acknowledged."""
 
+    __slots__ = (
+        "_closing", "_fin_sent", "_first_resent_at", "_give_up", "_latest", "_probe_was_resent",
+        "_probed", "_progress_at", "_recovered_at", "_round_trip", "_scheduler", "_sent_at",
+        "_state", "_timeouts", "_timer", "_transmit", "_turn", "_unacked", "_unsent", "_window",
+        "acked", "offset",
+    )  # fmt: skip
+
     def __init__(
         self,
         scheduler: Scheduler,
@@ -106,6 +113,7 @@ class Sender:
             # The usual case, kept quick: one segment was out, and it arrived.
             self._unacked.clear()
             self._timer.cancel()
+            self._timer = NO_TIMER
             self._round_trip.add(max(now - first.sent_at, least_sample), self.acked, self.offset)
             self._timeouts = 0
             self._window.grow(1, now, self._round_trip.least)
