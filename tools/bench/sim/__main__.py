@@ -9,12 +9,13 @@ import sys
 
 from tools.bench.figure import machine, record
 
-from . import commands, headline, own_code, requests, runs
+from . import commands, headline, hunt, own_code, requests, runs
 
 ROWS = {
     "requests": requests.figures,
     "before": runs.before,
     "headline": headline.figures,
+    "hunt": hunt.figures,
     "hour": runs.hour,
     "http2": runs.http2,
     "scale": commands.scale,
@@ -23,7 +24,7 @@ ROWS = {
     "help": commands.help_text,
     "app": own_code.app,
     "verify": own_code.verify,
-    "hunt": own_code.hunt,
+    "app-hunt": own_code.hunt,
     "clients": own_code.clients,
 }
 
