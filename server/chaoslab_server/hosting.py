@@ -10,7 +10,7 @@ import re
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from types import MethodType
@@ -19,10 +19,10 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.events import Event, RawData
+from hypercorn.events import Closed, Event, RawData
 from hypercorn.protocol.ws_stream import WSStream
 from hypercorn.trio.lifespan import Lifespan
-from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import (
     ASGIFramework,
@@ -118,12 +118,13 @@ async def serve(
 
 @asynccontextmanager
 async def hosted(
-    app: ASGIFramework, send_timeout: float = SEND_TIMEOUT
+    app: ASGIFramework, send_timeout: float | None = SEND_TIMEOUT
 ) -> AsyncIterator[Callable[[trio.abc.Stream], Awaitable[None]]]:
     """Start `app`, and give a function that serves one connection and then closes it.
 
     The stream needs a `socket` with `family`, `getpeername` and `getsockname`. Leaving the block
     stops the jobs where they are. A reader that stalls for `send_timeout` seconds is dropped.
+    None is for streams in memory, whose writes never wait.
     """
 
     async def interruptible(
@@ -175,7 +176,7 @@ async def _send_on_http2(
     connection: "_Connection", send: ASGISendCallable, message: ASGISendEvent
 ) -> None:
     """Send, or drop a reader that grants no window. On HTTP/2 no write to the socket waits."""
-    with trio.move_on_after(connection.send_timeout):
+    with trio.move_on_after(connection.send_timeout or math.inf):
         await send(message)
         return
     connection.drop()
@@ -203,7 +204,7 @@ class _IdleLimit:
 class _Connection(TCPServer):
     """One connection, which lets go of everything once either end is done or it is cancelled."""
 
-    def __init__(self, send_timeout: float, *arguments: Any) -> None:
+    def __init__(self, send_timeout: float | None, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state[_CONNECTION] = self  # Hypercorn copies this into each request's scope
         self.send_timeout = send_timeout
@@ -236,29 +237,36 @@ class _Connection(TCPServer):
     async def _write(self, data: bytes) -> None:
         await trio.lowlevel.checkpoint_if_cancelled()
         try:
-            self.send_lock.acquire_nowait()  # which costs no turn of Trio's loop
-        except trio.WouldBlock:
-            await self.send_lock.acquire()
-        try:
+            if self.send_timeout is None:
+                await self.stream.send_all(data)
+            else:
+                await self._write_within(self.send_timeout, data)
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
+            # The reader may never notice: it is paused while a pipelined request waits.
+            self._over.set()
+        if data == TOO_BIG:
+            # Having refused a message, Hypercorn would go on collecting it without limit.
+            self._over.set()
+
+    async def _write_within(self, seconds: float, data: bytes) -> None:
+        async with self.send_lock:
             for start in range(0, len(data), _PIECE_BYTES):
                 # Hypercorn's state is only sound if a write that has begun also ends.
-                with trio.move_on_after(self.send_timeout, shield=True) as limit:
+                with trio.move_on_after(seconds, shield=True) as limit:
                     await self.stream.send_all(data[start : start + _PIECE_BYTES])
                 if limit.cancelled_caught:
                     # At once, so that nothing can follow the piece that was cut short.
                     await trio.aclose_forcefully(self.stream)
                     raise trio.BrokenResourceError
-        except (trio.BrokenResourceError, trio.ClosedResourceError):
-            # The reader may never notice: it is paused while a pipelined request waits.
-            self._over.set()
-        finally:
-            self.send_lock.release()
-        if data == TOO_BIG:
-            # Having refused a message, Hypercorn would go on collecting it without limit.
-            self._over.set()
 
     async def _read_data(self) -> None:
-        await super()._read_data()
+        # Hypercorn's own sets up a time limit for each read, even where there is none.
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            data = None
+            while data != b"":
+                data = bytes(await self.stream.receive_some(MAX_RECV))
+                await self.protocol.handle(RawData(data))
+        await self.protocol.handle(Closed())
         self._over.set()
 
     async def _close(self) -> None:

@@ -1,4 +1,6 @@
+import gc
 import socket
+import weakref
 from contextlib import ExitStack
 from unittest import mock
 
@@ -7,7 +9,7 @@ import requests
 import trio
 import trio.testing
 
-from chaoslab.engines.live.lag import SITE_TURNS, let_lag_be_noted, watch_loop
+from chaoslab.engines.live.lag import SITE_TURNS, calm_collector, let_lag_be_noted, watch_loop
 from chaoslab.engines.live.shard import _ReportingRecorder
 from chaoslab.engines.live.toxiproxy.api import Toxic, ToxiproxyApi
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
@@ -114,3 +116,23 @@ async def test_toxiproxy_out_of_files_is_the_labs_failure(tmp_path, proxies):
     expected = pytest.raises(LabError, match="Toxiproxy ran out of open files")
     with ExitStack() as sockets, expected, ungrouped(), trio.fail_after(60):
         await use_up_its_files(sockets)
+
+
+def test_garbage_is_set_aside_only_as_devices_start_and_only_until_the_end():
+    class Loop:
+        def __init__(self):
+            self.itself = self
+
+    def garbage_before_many_objects():
+        garbage = weakref.ref(Loop())
+        kept.extend([] for _ in range(50_000))
+        return garbage
+
+    kept, before = [], (gc.get_threshold(), list(gc.callbacks))
+    with calm_collector(devices=10):
+        early, late = garbage_before_many_objects(), garbage_before_many_objects()
+        assert early() is not None
+        assert late() is None
+    gc.collect()
+    assert early() is None
+    assert (gc.get_threshold(), gc.callbacks) == before

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector
+from chaoslab.engines.live.lag import SITE_TURNS, calm_collector
 from chaoslab.engines.wiring import Wiring
 from chaoslab.network.exposure import ConnectionUse
 from chaoslab.network.link import ResponseLoser
@@ -209,13 +209,13 @@ async def _play(cases: Sequence[Case], recordings: Recordings, scratch: Path) ->
             while not (versions := (await runtimes.hear()).get("versions")):
                 pass  # lag, which does no harm yet
         recordings.note_versions(versions | {"nginx": nginx.version_of(nginx.require())})
-        calm_the_collector()
-        nursery.start_soon(watch_screens)
-        nursery.start_soon(watch_own_lag)
-        # The shorter cases have the first half of the longest one in which to start.
-        stagger = max(_LEAST_STAGGER_S, cases[0].spec.scenario.duration / 2 / len(cases))
-        async with trio.open_nursery() as playing:
-            for stage in stages:
-                playing.start_soon(stage.play, recordings)
-                await trio.sleep(stagger)
+        with calm_collector():
+            nursery.start_soon(watch_screens)
+            nursery.start_soon(watch_own_lag)
+            # The shorter cases have the first half of the longest one in which to start.
+            stagger = max(_LEAST_STAGGER_S, cases[0].spec.scenario.duration / 2 / len(cases))
+            async with trio.open_nursery() as playing:
+                for stage in stages:
+                    playing.start_soon(stage.play, recordings)
+                    await trio.sleep(stagger)
         nursery.cancel_scope.cancel()

@@ -10,7 +10,7 @@ import os
 import sys
 import time
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 
 import msgspec
@@ -23,7 +23,7 @@ from chaoslab.engines.live.cluster.tunnel import Tunnel
 from chaoslab.engines.live.lag import (
     DEVICE_TURNS,
     SITE_TURNS,
-    calm_the_collector,
+    calm_collector,
     note_lag,
     watch_loop,
     watch_program,
@@ -41,6 +41,7 @@ _MASTER_SILENT_S = 60
 
 class _Devices:
     def __init__(self, host: m.HostSettings) -> None:
+        self.closing = ExitStack()
         self._host = host
         stream = trio.SocketStream(trio.socket.socket(fileno=host.engine_fd))
         self._engine = m.Channel(stream, _MASTER_SILENT_S if host.name else math.inf)
@@ -132,7 +133,7 @@ class _Devices:
         setup, api = await self._mail.receive(), ToxiproxyApi(host.toxiproxy)
         assert isinstance(setup, m.Setup)
         await self._prepare(setup, api, nursery)
-        calm_the_collector()
+        self.closing.enter_context(calm_collector(sum(map(len, setup.shards))))
         send(m.Ready())
         start = await self._mail.receive()
         assert isinstance(start, m.Start)
@@ -175,7 +176,9 @@ async def _count_users() -> int:
 
 
 async def _main() -> None:
-    await _Devices(msgspec.json.decode(os.environ[SETTINGS_VARIABLE], type=m.HostSettings)).run()
+    devices = _Devices(msgspec.json.decode(os.environ[SETTINGS_VARIABLE], type=m.HostSettings))
+    with devices.closing:
+        await devices.run()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from chaoslab.engines.live.cluster.offer import Offer, tie_to_master
 from chaoslab.engines.live.cluster.services import Services
 from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
 from chaoslab.engines.live.hosts import Hosts, WorkerLost
-from chaoslab.engines.live.lag import SITE_TURNS, calm_the_collector, watch_loop, write_lags
+from chaoslab.engines.live.lag import SITE_TURNS, calm_collector, watch_loop, write_lags
 from chaoslab.engines.live.locust.process import leading_options, run_locust
 from chaoslab.engines.live.system_side import SystemSide
 from chaoslab.engines.live.toxiproxy.program import run_toxiproxy
@@ -200,7 +200,7 @@ class _Engine:
         return not reason
 
     async def _play(self, hosts: Hosts, assignments: list[Assignment]) -> None:
-        calm_the_collector()
+        self.closing.enter_context(calm_collector(self._users if self._sides else 0))
         with trio.move_on_after(_OVERDUE_S + self._users / 10) as setting_up:
             await hosts.all_joined.wait()
             self._clock.start(await hosts.start(assignments, own_gateways=not self._sides))

@@ -3,7 +3,8 @@
 import csv
 import gc
 import io
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import trio
 
@@ -17,12 +18,32 @@ _PERIOD_S = 0.1
 SITE_TURNS = 40
 DEVICE_TURNS = 12
 
+_OBJECTS_PER_DEVICE = 300  # about what a device with one stream holds, in each process
+_THRESHOLDS = (10_000, -1, 400)  # with -1, what outlives one collection is old at once
 
-def calm_the_collector() -> None:
-    """Makes full garbage collections rare. One over thousands of devices would stop the loop."""
+
+@contextmanager
+def calm_collector(devices: int = 0) -> Iterator[None]:
+    """Keeps garbage collections short, and full ones rare, since they stop the loop.
+
+    What the devices make as they start mostly lasts, so it is set aside unread until the end.
+    """
+
+    def set_aside(phase: str, info: object) -> None:
+        if gc.get_threshold()[0] > _THRESHOLDS[0]:
+            gc.freeze()
+            gc.set_threshold(*_THRESHOLDS)
+
+    before = gc.get_threshold()
     gc.freeze()
-    # Most of what outlives one collection is a stream, so -1 spares it a second look while young.
-    gc.set_threshold(10_000, -1, 400)
+    gc.set_threshold(_THRESHOLDS[0] + _OBJECTS_PER_DEVICE * devices, *_THRESHOLDS[1:])
+    gc.callbacks.append(set_aside)
+    try:
+        yield
+    finally:
+        gc.callbacks.remove(set_aside)
+        gc.set_threshold(*before)
+        gc.unfreeze()
 
 
 async def watch_loop(

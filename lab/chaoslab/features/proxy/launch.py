@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import trio
 
 from chaoslab.config.errors import printable
-from chaoslab.engines.live.lag import DEVICE_TURNS, calm_the_collector, watch_loop
+from chaoslab.engines.live.lag import DEVICE_TURNS, calm_collector, watch_loop
 from chaoslab.errors import UsageError
 from chaoslab.features.proxy import folder
 from chaoslab.features.proxy.control import NOT_OURS, ControlServer
@@ -90,7 +90,7 @@ def proxy_until_stopped(
         stack.enter_context(started(api))
         display = Display()
         run = ProxyRun(setting, api, seed, display.show)
-        calm_the_collector()
+        stack.enter_context(calm_collector())
         sys.setswitchinterval(_SWITCH_THREADS_S)
         try:
             with single_keys() as keyboard:

@@ -146,7 +146,7 @@ class ObservedServer:
         )
         app = with_stream_flaws(webhooks.around(app), self._flaws)
         app = _noting_operations(app) if self._reads_tags else app
-        async with hosted(app, math.inf) as serve_connection, trio.open_nursery() as nursery:
+        async with hosted(app, None) as serve_connection, trio.open_nursery() as nursery:
             webhooks.nursery = nursery
 
             async def serve(stream: MemoryStream) -> None:

@@ -140,8 +140,8 @@ async def run_toxiproxy(
         task_status.started(port)
 
     command = [str(program), "-host", LOOPBACK, "-port", str(port)]
-    # The lab's own processes need cores too, and Go's idle threads spin on any that they have.
-    env = {"LOG_LEVEL": "warn", "GOMAXPROCS": str(max(1, (os.cpu_count() or 1) // 2))}
+    # Each of its collections reads the stacks of a dozen goroutines for every connection.
+    env = {"LOG_LEVEL": "warn", "GOGC": "300"}
     async with trio.open_nursery() as nursery:
         await run_server(_NAME, command, folder, env, answers, ready)
 
