@@ -85,13 +85,18 @@ class RunCache:
     def assess(self, name: str, history: bytes, *, by_kind: bool) -> Run:
         """The run that a stored history gives: from the cache, or else from the checker."""
         key = hashlib.sha256(b"%b%a%b" % (_CODE or b"", list(METRICS), history)).digest()
-        entry = self._entries.get(name)
-        if entry and entry.key == key and entry.by_kind >= by_kind and (run := _load(entry.run)):
+        if run := self._known(name, key, by_kind):
             return run if by_kind else replace(run, metrics_by_kind={})
         run = assess(read(io.BytesIO(history)), by_kind=by_kind)
         self._unsaved[name] = key, by_kind, run
         self._checked_bytes += len(history)
         return run
+
+    def _known(self, name: str, key: bytes, by_kind: bool) -> Run | None:
+        if (unsaved := self._unsaved.get(name)) and unsaved[0] == key and unsaved[1] >= by_kind:
+            return unsaved[2]
+        entry = self._entries.get(name)
+        return _load(entry.run) if entry and entry.key == key and entry.by_kind >= by_kind else None
 
     def save(self, folder: Path, names: Collection[str]) -> None:
         """Stores the runs of those histories, if that will spare the next command any time."""

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
@@ -175,6 +175,11 @@ class RunFolder:
             except BaseException:
                 entry.wall_s = None
                 raise
+
+    def check_ahead(self, index: int, encoded_history: bytes) -> None:
+        """Does now what `assess` would for a run that was kept, and leaves any fault to it."""
+        with suppress(history.HistoryError):
+            self._cache.assess(self._index.runs[index].history, encoded_history, by_kind=True)
 
     def publish(self, files: Iterable[tuple[str, bytes]]) -> None:
         """Stores the report's files. With those, new runs are whole and replace the earlier."""

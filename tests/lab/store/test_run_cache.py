@@ -136,3 +136,8 @@ def test_small_runs_that_replace_large_ones_leave_none(folder, monkeypatch):
     assert (folder / CACHE).exists()
     chaoslab("run", "calm", "--strategy", "default", "--devices", 1, "--no-report", "--out", folder)
     assert not (folder / CACHE).exists()
+
+
+def test_a_run_that_was_checked_while_others_played_is_not_checked_again(tmp_path, checked):
+    chaoslab("run", "calm", "--devices", 1, "--no-report", "--out", tmp_path / "a")
+    assert len(checked) == RunFolder.open(tmp_path / "a").finished > 1

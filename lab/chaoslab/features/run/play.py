@@ -78,7 +78,15 @@ def play_and_report(
 def _sim_engine(specs: Sequence[RunSpec]) -> Play:
     from chaoslab.engines.sim.twice import run_all_and_compare
 
-    return lambda folder, show_progress: run_all_and_compare(specs, folder.keep, show_progress)
+    def play(folder: RunFolder, show_progress: Callable[[float], None]) -> None:
+        def keep(index: int, history: bytes, wall_s: float) -> None:
+            folder.keep(index, history, wall_s)
+            if folder.unfinished:  # afterwards it would have one core, while the others idle
+                folder.check_ahead(index, history)
+
+        run_all_and_compare(specs, keep, show_progress)
+
+    return play
 
 
 def _live_engine(specs: Sequence[RunSpec], layout: Layout) -> Play:
