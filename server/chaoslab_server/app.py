@@ -10,8 +10,9 @@ from functools import partial
 from typing import NoReturn
 
 from hypercorn.typing import ASGIFramework
-from quart import Response
+from quart import Quart, Response
 from quart.routing import QuartRule
+from quart.sessions import NullSession, SessionInterface
 from quart.wrappers.base import BaseRequestWebsocket
 from quart_trio import QuartTrio
 from quart_trio.wrappers import TrioRequest
@@ -152,7 +153,15 @@ class _Request(TrioRequest):
         return []  # there are none, and Quart works that out anew for each kind of hook
 
 
+class _NoSessions(SessionInterface):
+    _none = NullSession()
+
+    async def open_session(self, app: Quart, request: BaseRequestWebsocket) -> NullSession:
+        return self._none
+
+
 class _App(QuartTrio):
+    session_interface = _NoSessions()  # type: ignore[assignment]
     request_class = _Request
     asgi_http_class = HttpConnection
     url_rule_class = _Rule  # type: ignore[assignment]

@@ -136,6 +136,8 @@ class HttpClient:
 class _OriginPool:
     """The connections to one origin."""
 
+    __slots__ = ("_client", "_clock", "_connections", "_origin", "_slots", "_stack", "_version")
+
     def __init__(self, client: HttpClient, origin: str) -> None:
         self._client, self._origin = client, origin
         self._stack, self._clock, self._version = client.stack, client.clock, client.version

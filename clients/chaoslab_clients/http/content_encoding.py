@@ -16,6 +16,8 @@ _COMPRESSIONS = (*_GZIP, "br", "compress", "dcb", "dcz", "deflate", "x-compress"
 class Decoder:
     """An incremental decoder of one body, given its message's headers."""
 
+    __slots__ = ("_member", "gzipped", "understood")
+
     def __init__(self, headers: Mapping[str, str]) -> None:
         codings = []
         if names := headers.get("content-encoding"):

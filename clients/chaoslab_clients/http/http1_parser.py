@@ -74,6 +74,8 @@ def take_head(buffer: bytearray, most_bytes: int, *, of_request: bool) -> Head |
 class Chunks:
     """A chunked body."""
 
+    __slots__ = ("_chunk_ended", "_data", "_parser", "ended")
+
     def __init__(self) -> None:
         self.ended = self._chunk_ended = False
         self._data = b""

@@ -174,6 +174,11 @@ class _DeviceConnection:
     Its first bytes choose the protocol, as ALPN does in a real TLS handshake.
     """
 
+    __slots__ = (
+        "_draining", "_exchanges", "_first_bytes", "_keep_alive", "_reading", "_recent",
+        "_to_device", "closed", "codec", "device", "gateway", "kept", "upstream", "used",
+    )  # fmt: skip
+
     def __init__(self, gateway: Gateway, device: int, to_device: Sink, upstream: Upstream) -> None:
         self.gateway = gateway
         self.device = device
@@ -296,6 +301,13 @@ class _DeviceConnection:
 
 class _Exchange:
     """One request on its way to the server, and the `ResponseHandler` for what comes back."""
+
+    __slots__ = (
+        "_answering", "_body", "_came_at", "_cap_timer", "_connection", "_counted",
+        "_ends_with_server", "_forwarded", "_gateway", "_gather", "_head_sent", "_held",
+        "_held_bytes", "_request", "_scheduler", "_server", "_set_by", "_settings", "_stopped",
+        "_stream", "_timer", "_tunnelling", "operation", "receiving",
+    )  # fmt: skip
 
     def __init__(self, connection: _DeviceConnection, request: RequestHead) -> None:
         self.receiving = True  # more of the request is to come

@@ -66,6 +66,16 @@ async def run_scheduler(scheduler: Scheduler) -> None:
         await trio.sleep_forever()
 
 
+class _Woken:
+    """The outcome of every wait that is not cancelled. Trio's own can be unwrapped only once."""
+
+    def unwrap(self) -> None:
+        pass
+
+
+_WOKEN: Any = _Woken()
+
+
 class Waiter:
     """Where one task at a time waits to be woken."""
 
@@ -77,7 +87,7 @@ class Waiter:
     def wake(self) -> None:
         if (task := self._task) is not None:
             self._task = None
-            trio.lowlevel.reschedule(task)
+            trio.lowlevel.reschedule(task, _WOKEN)
 
     @trio.lowlevel.enable_ki_protection
     @coroutine

@@ -197,6 +197,7 @@ class TcpConnection:
             self.device.send_ack()
             return
         self._syn_timer.cancel()
+        self._syn_timer = NO_TIMER
         self._active_at = self._scheduler.now()
         self.device.establish(ack, first_window(self._syns, ack), self._app)
         self._syns.clear()
@@ -214,6 +215,7 @@ class TcpConnection:
             return
         self._syn_ack_timer.cancel()
         window = first_window(self._syn_acks, ack) if self._syn_ack_timeouts else FIRST_WINDOW
+        self._syn_acks, self._syn_ack_timer = [], NO_TIMER
         self.gateway.establish(ack, window, dial(self.gateway))
         if self._options.tls:
             answer = partial(self.gateway.greet, SERVER_HELLO_BYTES)
