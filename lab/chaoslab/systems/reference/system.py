@@ -1,4 +1,4 @@
-"""The reference server as the `System` of a run: in memory, or behind sockets on loopback."""
+"""The reference server as the `System` of a run, with sockets for any other programs."""
 
 from functools import partial
 
