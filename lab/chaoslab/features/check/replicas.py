@@ -1,7 +1,7 @@
 """Aims the probes' requests at replicas, so that state in one process's memory is always met."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 
 from chaoslab.features.check.results import WORST_FIRST, ProbeResult
 from chaoslab_clients.http.messages import Request
@@ -16,7 +16,8 @@ class _PinnedRequest(Request):
 
 def pinned(request: Request, replica: int) -> Request:
     """The request, for one replica alone. Its answer, and any copy of it, remember which."""
-    return replace(_PinnedRequest(**vars(request)), replica=replica)
+    values = {each.name: getattr(request, each.name) for each in fields(Request)}
+    return _PinnedRequest(**values, replica=replica)
 
 
 def replica_of(request: Request) -> int | None:
