@@ -1,7 +1,7 @@
 """Aims the probes' requests at replicas, so that state in one process's memory is always met."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from chaoslab.features.check.results import WORST_FIRST, ProbeResult
 from chaoslab_clients.http.messages import Request
