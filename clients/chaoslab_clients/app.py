@@ -105,7 +105,7 @@ class AppOperation:
         self._fallback = fallback[0] if fallback else None
         self._pending = pending
         self._id = pending.submission.operation
-        self._followed: list[str] = []  # jobs
+        self._followed: tuple[str, ...] = ()  # jobs
         self._flows = 0
         self._steps: list[trio.CancelScope] = []  # each flow's submitting or following
         self._interruptible: list[trio.CancelScope] = []  # those that coming back starts again
@@ -140,13 +140,13 @@ class AppOperation:
         try:
             follower = self._follower_of(job) if job else await self._submit()
             if follower and (follower.end or follower.job.id not in self._followed):
-                self._followed.append((job := follower.job).id)
+                self._followed += ((job := follower.job).id,)
                 await self._follow(follower, came_back=came_back)
                 if follower.end:
                     self._finish(job, follower.end)
         except Failure:
             if job:  # a second tap that is still submitting must be able to follow it
-                self._followed = [each for each in self._followed if each != job.id]
+                self._followed = tuple(each for each in self._followed if each != job.id)
             if self._flows == 1 and not self.finished:
                 self._platform.screen.error(self._id)
                 self._forget()

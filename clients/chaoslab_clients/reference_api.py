@@ -60,7 +60,11 @@ class ReferenceApi(JobApi):
     """
 
     def __init__(self, authorization: str | None = None) -> None:
-        self._account = {"Authorization": authorization} if authorization else {}
+        self._authorization = authorization
+
+    @property
+    def _account(self) -> dict[str, str]:
+        return {"Authorization": self._authorization} if self._authorization else {}
 
     def submit(self, submission: Submission, key: str | None, *, wait: bool) -> Request:
         headers = _JSON | self._account | submission.headers

@@ -61,7 +61,10 @@ class ControlledDevice(Device):
 
     def __init__(self, index: int, route: DeviceRoute, recorder: Recorder) -> None:
         super().__init__(index, route, recorder)
-        self.ends_shown: set[str] = set()  # operations
+        self.ends_shown: dict[str, None] = {}  # operations; an empty set is four times the size
+
+    def note_end(self, operation: str) -> None:
+        self.ends_shown[operation] = None
 
     @abstractmethod
     async def wait_for_foreground(self) -> None: ...

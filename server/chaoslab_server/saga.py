@@ -44,7 +44,8 @@ class SagaStep:
         if self.position == 0:
             yield 0.0, 0.0
         slices = self.progress_events + 1
-        first, last = (slices * part // self.parts for part in (self.position, self.position + 1))
+        first = slices * self.position // self.parts
+        last = slices * (self.position + 1) // self.parts
         for event in range(first + 1, min(last, self.progress_events) + 1):
             share = event / slices
             yield self.seconds * (share * self.parts - self.position), round(share, 6)

@@ -103,7 +103,7 @@ class AppDevice(ControlledDevice, Generic[A]):
         nursery = trio.lowlevel.current_task().parent_nursery
         assert nursery is not None
         tasks = _AppTasks(nursery)
-        process = AppProcess(self.recorder, self.disk, self._accepted, self.ends_shown.add)
+        process = AppProcess(self.recorder, self.disk, self._accepted, self.note_end)
         self._life = _Life(self._launch(process, tasks), process, tasks)
         self._changed.wake_all()
 

@@ -70,4 +70,4 @@ class RealDevice(ControlledDevice):
             self.reach("accepted")
         elif update["status"] in ("completed", "failed", "error"):
             self.recorder.add(EndShown(at, operation, update["status"], job))
-            self.ends_shown.add(operation)
+            self.note_end(operation)

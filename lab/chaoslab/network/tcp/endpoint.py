@@ -1,8 +1,7 @@
 """One end of a TCP connection: ordered delivery, acknowledgements, closing and resets."""
 
 import math
-from bisect import insort
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Protocol
@@ -40,7 +39,7 @@ class Reassembly:
     def __init__(self) -> None:
         self.received = 0
         self.held: tuple[tuple[int, int], ...] = ()
-        self._waiting: list[Segment] = []
+        self._waiting: Sequence[Segment] = ()
 
     def add(self, segment: Segment) -> list[tuple[bytes, bool]]:
         """The data that is now in order, each piece with whether the stream ends there."""
@@ -50,8 +49,7 @@ class Reassembly:
         ready = []
         waiting: list[Segment] = []
         held: list[tuple[int, int]] = []
-        insort(self._waiting, segment, key=attrgetter("start"))
-        for each in self._waiting:
+        for each in sorted((*self._waiting, segment), key=attrgetter("start")):
             if each.start > self.received:
                 waiting.append(each)
                 start, end = held.pop() if held and each.start <= held[-1][1] else (each.start, 0)
@@ -103,7 +101,7 @@ class Endpoint:
         scheduler = self._path.scheduler
         # Relayed data can overtake the last packet of the handshake.
         sample = max(scheduler.now() - ack.echo, self._path.conditions.rtt)
-        self.sender = Sender(scheduler, sample, window, self._transmit, self.time_out)
+        self.sender = Sender(scheduler, sample, window, self)
         self._echo, self.owner, self.accept = ack.sent_at, owner, _nothing
 
     def send_ack(self, trips: float = 0.5, *, duplicate: bool = False) -> None:
@@ -173,7 +171,7 @@ class Endpoint:
         self._acked = self._stream.received
         return Ack(self._acked, self._stream.held, duplicate, now, self._echo)
 
-    def _transmit(self, segment: Segment) -> None:
+    def transmit(self, segment: Segment) -> None:
         relayed = self._path.relayed and segment.start >= self._greeting_sent
         trips = 0.0 if relayed else 0.5
         ack = self._ack(segment.sent_at)

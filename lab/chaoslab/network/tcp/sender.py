@@ -4,8 +4,7 @@ Names in brackets are the kernel's functions, in net/ipv4/tcp_input.c and its ne
 """
 
 import math
-from collections.abc import Callable
-from typing import Literal
+from typing import Literal, Protocol
 
 from chaoslab.network.tcp.congestion import (
     MAX_TIMEOUT_S,
@@ -32,27 +31,29 @@ RecoveryState = Literal["open", "doubting", "recovering", "timed out"]
 _NOTHING = Segment(0, 0, b"", fin=False)
 
 
+class SendingEnd(Protocol):
+    """The endpoint that a sender works for."""
+
+    def transmit(self, segment: Segment) -> None: ...
+
+    def time_out(self) -> None: ...
+
+
 class Sender:
     """Cuts written bytes into segments, and sends each until it is acknowledged."""
 
     __slots__ = (
-        "_closing", "_fin_sent", "_first_resent_at", "_give_up", "_latest", "_probe_was_resent",
+        "_closing", "_end", "_fin_sent", "_first_resent_at", "_latest", "_probe_was_resent",
         "_probed", "_progress_at", "_recovered_at", "_round_trip", "_scheduler", "_sent_at",
-        "_state", "_timeouts", "_timer", "_transmit", "_turn", "_unacked", "_unsent", "_window",
+        "_state", "_timeouts", "_timer", "_turn", "_unacked", "_unsent", "_window",
         "acked", "offset",
     )  # fmt: skip
 
     def __init__(
-        self,
-        scheduler: Scheduler,
-        first_sample: float,
-        first_window: int,
-        transmit: Callable[[Segment], None],
-        give_up: Callable[[], None],
+        self, scheduler: Scheduler, first_sample: float, first_window: int, end: SendingEnd
     ) -> None:
         self._scheduler = scheduler
-        self._transmit = transmit
-        self._give_up = give_up
+        self._end = end
         self._round_trip = RttEstimator(first_sample)
         self._window = CongestionWindow(first_window)
         self._unsent = bytearray()
@@ -286,7 +287,7 @@ class Sender:
         segment.turn = self._turn
         segment.sent_at = self._sent_at = now
         self._window.sent += 1
-        self._transmit(segment)
+        self._end.transmit(segment)
 
     def _set_timer(self, timeout_in: float) -> None:
         """Sets the timeout, or on an open connection a probe first [tcp_schedule_loss_probe]."""
@@ -314,7 +315,7 @@ class Sender:
     def _time_out(self) -> None:
         limit = GIVE_UP_AFTER_CLOSE_S if self._closing else GIVE_UP_S
         if self._scheduler.now() - self._progress_at >= limit:
-            self._give_up()
+            self._end.time_out()
             return
         if self._state == "open" or (self._state == "timed out" and not self._timeouts):
             self._enter("timed out")
