@@ -136,3 +136,13 @@ def test_garbage_is_set_aside_only_as_devices_start_and_only_until_the_end():
     gc.collect()
     assert early() is None
     assert (gc.get_threshold(), gc.callbacks) == before
+
+
+@pytest.mark.parametrize(("stall_at", "noted"), [(4.75, True), (5.25, False)])
+async def test_a_stall_is_lag_only_if_it_begins_before_the_end(autojump_clock, stall_at, noted):
+    recorder, worst = Recorder(trio.current_time), {}
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(watch_loop, "loop", [recorder], SITE_TURNS, worst, 5)
+        await trio.sleep(stall_at)
+        autojump_clock.jump(2)
+    assert (bool(recorder.events), worst["loop"] > 1) == (noted, noted)

@@ -212,7 +212,9 @@ class _Engine:
             watching.start_soon(self._tick, hosts)
             if recorders:
                 part = "the gateway and server"
-                watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags)
+                # After the end, all the devices hang up at once, which delays nothing.
+                left = max(spec.scenario.duration for spec in self._specs) - self._clock.now()
+                watching.start_soon(watch_loop, part, recorders, SITE_TURNS, self.lags, left)
             for run in (run for run, spec in enumerate(self._specs) if spec.target):
                 watching.start_soon(self._stop_early, hosts, run)
             for _ in self._specs:

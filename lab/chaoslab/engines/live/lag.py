@@ -3,6 +3,7 @@
 import csv
 import gc
 import io
+import math
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -47,14 +48,18 @@ def calm_collector(devices: int = 0) -> Iterator[None]:
 
 
 async def watch_loop(
-    part: str, recorders: Iterable[Recorder], turns: int, worst: dict[str, float] | None = None
+    part: str,
+    recorders: Iterable[Recorder],
+    turns: int,
+    worst: dict[str, float] | None = None,
+    seconds: float = math.inf,
 ) -> None:
-    """Times that many turns of Trio's loop, again and again.
+    """Times that many turns of Trio's loop, again and again for `seconds`.
 
     Under load no single turn is slow, but a request waits for every one of its turns.
     """
-    while True:
-        due = trio.current_time() + _PERIOD_S
+    until = trio.current_time() + seconds
+    while (due := trio.current_time() + _PERIOD_S) <= until:
         await trio.sleep_until(due)
         for _ in range(turns):
             await trio.lowlevel.checkpoint()

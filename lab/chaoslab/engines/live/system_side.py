@@ -72,6 +72,10 @@ class SystemSide:
         """The history. This half stops after the devices, to have the cause of all they saw."""
         self._wiring.end()
         self._scope.cancel()
-        own = [e for e in self.recorder.events if e.at <= devices.at or isinstance(e, LabLagged)]
+        own = [e for e in self.recorder.events if _began_at(e) <= devices.at]
         events = sorted([*own, *devices.events], key=lambda event: event.at)
         return await self._wiring.history(events, devices.at)
+
+
+def _began_at(event: Event) -> float:
+    return event.at - event.seconds if isinstance(event, LabLagged) else event.at
