@@ -68,7 +68,7 @@ class TargetApi(JobApi):
         self._tagged = tagged
         self.html_seen = False  # on such a route
         self._refuses_html = refuses_html
-        self._salt = salt
+        self.salt = salt
         # The last few, to say why no end was recognised. None is a `state` that matched nothing.
         self.states_seen: dict[Route, dict[str | None, None]] = {route: {} for route in TABLES}
 
@@ -121,7 +121,7 @@ class TargetApi(JobApi):
 
     def name_of(self, operation: str) -> str:
         """The name that the target knows an operation by."""
-        return f"chaoslab-{self._salt}-{operation}"
+        return f"chaoslab-{self.salt}-{operation}"
 
     def can_open(self, route: Route, cursor: str | None = None) -> bool:
         spec = self.target.routes.get(route)
@@ -156,7 +156,7 @@ class TargetApi(JobApi):
         return {**self._values(job_id=job.id, cursor=cursor), **job.values}
 
     def _salted(self, key: str) -> str:
-        digest = hashlib.sha256(f"{self._salt}/{key}".encode()).digest()
+        digest = hashlib.sha256(f"{self.salt}/{key}".encode()).digest()
         return str(uuid.UUID(bytes=digest[:16], version=4))
 
     def is_answer(self, route: Route, status: int) -> bool:

@@ -1,7 +1,10 @@
 """The parts by which workers share a run: the handshake, the tunnel, the count and the merge."""
 
 from collections import Counter
+from contextlib import suppress
+from functools import partial
 from random import Random
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -15,7 +18,7 @@ from chaoslab.engines.live.cluster.services import Services
 from chaoslab.engines.live.cluster.shared import ASK_EVERY_S, SharedCounter, SharedJobs
 from chaoslab.engines.live.cluster.tunnel import Tunnel
 from chaoslab.engines.live.cluster.worker import work
-from chaoslab.engines.live.early_stop import CountedJobs, JobCount
+from chaoslab.engines.live.early_stop import CountedJobs
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.interrupts import ungrouped
@@ -103,7 +106,7 @@ def test_the_tunnel_keeps_connections_apart_and_a_reset_a_reset():
 def test_gateways_together_admit_what_one_would_however_uneven_their_load(seed):
     random, now, asked = Random(seed), 0.0, []
     scheduler, capacity = Scheduler(lambda: now), random.choice((1, 3, 50, 400))
-    services = Services([], CountedJobs(lambda: now), None, print, None)
+    services = Services([], 4, CountedJobs(lambda: now), None, print, None)
 
     def gateway(away):
         serve = services.for_worker(lambda m: scheduler.after(away, lambda: counter.told(m.taken)))
@@ -139,12 +142,11 @@ def test_gateways_together_admit_what_one_would_however_uneven_their_load(seed):
 
 def test_the_master_adds_up_the_workers_jobs_and_says_when_one_last_ended():
     jobs, told = CountedJobs(lambda: 0.0), []
-    one, other = (Services([], jobs, None, print, None).for_worker(told.append) for _ in range(2))
-    one(m.JobsCounted(JobCount(3, 3, 1.0, 0.0)))
-    other(m.JobsCounted(JobCount(4, 4, 1.5, 0.0)))
-    one(m.JobsCounted(JobCount(1, 3, 5.0, 4.9)))
+    one, other = (Services([], 2, jobs, None, print, None).for_worker(told.append) for _ in "12")
+    one(m.JobsChanged([(1.0, 1), (1.1, 1), (4.9, -1)]))
+    other(m.JobsChanged([(1.5, 1), (3.0, -1)]))
     other(m.TimeAsked(0.0))
-    assert (jobs.count(), told[0].last_job_end_at) == (JobCount(5, 7, 5.0, 4.9), 4.9)
+    assert (jobs.running, told[0].last_job_end_at) == (1, 4.9)
 
 
 def history(end, *events, precision=0.1):
@@ -200,17 +202,27 @@ async def connected():
         yield f"http://{LOOPBACK}:{port}", connection
 
 
-async def test_a_worker_says_whether_it_can_reach_the_target(connected, monkeypatch):
-    url, connection = connected
+async def test_a_worker_says_whether_it_can_use_the_target(nursery, monkeypatch):
+    async def answer(status, stream):
+        with suppress(trio.BrokenResourceError):
+            await stream.receive_some()
+            body = b'{"id": "1"}'
+            head = b"HTTP/1.1 %d X\r\nLocation: /prints/1\r\nConnection: close\r\n\r\n" % status
+            async with stream:
+                await stream.send_all(head + body)
 
-    async def obstacle(url, **changes):
-        monkeypatch.setenv("API_URL", url)
+    async def obstacle(status, **changes):
+        listener, port = await listen()
+        nursery.start_soon(trio.serve_listeners, partial(answer, status), [listener])
+        monkeypatch.setenv("API_URL", url := f"http://{LOOPBACK}:{port if status else free_port()}")
         offer = msgspec.structs.replace(Offer.of(specs_on(url), 2), **changes)
-        return (await consider(offer, connection)).obstacle
+        async with await trio.open_tcp_stream(LOOPBACK, port) as connection:
+            return (await consider(offer, connection)).obstacle
 
-    assert await obstacle(url) == ""
-    assert await obstacle(url, host="elsewhere") == "the target is on the master's loopback"
-    assert "cannot connect" in await obstacle(f"http://{LOOPBACK}:{free_port()}")
+    assert await obstacle(202) == ""
+    assert await obstacle(202, host="elsewhere") == "the target is on the master's loopback"
+    assert "it answered 403" in await obstacle(403)
+    assert "cannot connect" in await obstacle(0)
 
 
 async def test_a_worker_whose_variables_lead_elsewhere_is_refused(connected, monkeypatch):
@@ -227,27 +239,54 @@ def test_a_restart_or_a_log_keeps_the_gateway_with_the_master():
     assert tie_to_master(specs_on(url, more=log)) == "it reads the target's log"
 
 
-def test_controls_run_once_and_as_many_at_once_as_all_workers_had():
-    api, specs = FlawedApi(), specs_on("http://127.0.0.1:9")
+SESSION = SimpleNamespace(api=SimpleNamespace(salt="s"))
 
-    def worker(services, number):
-        def take(told):
-            jobs.told(told.ends)
 
-        setup = m.Setup([], [], True, number, 2)
-        jobs = SharedJobs(trio.current_time, setup, services.for_worker(take))
-        for _ in range(6):
-            jobs.job_began()
-        return jobs
+def with_workers(api, count, play):
+    """What `play(number, jobs)` gives for each of that many workers of one master."""
+    found = {}
+
+    async def work(services, number):
+        jobs = SharedJobs(count, services.for_worker(lambda answer: jobs.told(answer)))
+        found[number] = await play(number, jobs)
 
     async def main(scheduler):
+        specs, jobs = specs_on("http://127.0.0.1:9"), CountedJobs(trio.current_time)
         async with trio.open_nursery() as nursery:
-            services = Services(specs, CountedJobs(trio.current_time), None, print, nursery)
-            one, other = worker(services, 1), worker(services, 2)
-            nursery.start_soon(other.keep_telling)
-            await trio.sleep(1)
-            ends = [await each.under_load(None, ()) for each in (one, other)]
-            nursery.cancel_scope.cancel()
-        return ends
+            services = Services(specs, count, jobs, None, print, nursery)
+            for number in range(count):
+                nursery.start_soon(work, services, number)
 
-    assert (against(api, main), len(api.made)) == ([["completed"] * 12] * 2, 12)
+    against(api, main)
+    return [found[number] for number in range(count)]
+
+
+@pytest.mark.parametrize(("apart_s", "at_once"), [(0, 12), (10, 6)])
+def test_controls_run_once_and_as_many_at_once_as_the_workers_had_together(apart_s, at_once):
+    async def play(number, jobs):
+        for at, change in [(number * apart_s, 1), (number * apart_s + 5, -1)] * 6:
+            jobs.note(at, change)
+        await jobs.latest(SESSION, 0)
+        return await jobs.under_load(SESSION, ())
+
+    assert with_workers(api := FlawedApi(), 2, play) == [["completed"] * at_once] * 2
+    assert len(api.made) == at_once
+
+
+@pytest.mark.parametrize(("needing", "made"), [((), 0), ((0, 2), 1)])
+def test_no_gateway_counts_executions_before_all_have_seen_their_jobs_out(needing, made):
+    async def play(number, jobs):
+        began = trio.current_time()
+        await trio.sleep(100 * number)
+        ended = await jobs.one_more(SESSION, "last", (), needed=number in needing)
+        return ended, trio.current_time() - began > 199, await jobs.latest(SESSION, 7 * number)
+
+    assert with_workers(api := FlawedApi(), 3, play) == [(bool(made), True, 14)] * 3
+    assert len(api.made) == made
+
+
+def test_a_control_that_never_ends_is_no_proof_that_jobs_complete():
+    async def play(number, jobs):
+        return await jobs.under_load(SESSION, ())
+
+    assert with_workers(FlawedApi(job_s=1e6), 1, play) == [["failed"] * 5]

@@ -90,7 +90,7 @@ def test_every_device_has_one_host_and_runs_meet_alike_hosts():
 
 async def test_a_worker_that_goes_silent_is_lost(autojump_clock):
     ours, theirs = trio.socket.socketpair()
-    lost = pytest.RaisesExc(WorkerLost, match="worker 1 was silent")
+    lost = pytest.RaisesExc(WorkerLost, match="worker 1 was not heard")
     with theirs, pytest.RaisesGroup(lost):
         async with trio.open_nursery() as nursery:
             Hosts(1, 1, lambda send: print, nursery).add("worker 1", trio.SocketStream(ours))

@@ -212,6 +212,7 @@ def test_a_worker_that_dies_makes_the_run_inconclusive(cut_short):
     said, status = cut_short["survivor"]
     assert status == 3
     assert "The master ended the run early" in said
+    assert "Locust died" not in said
 
 
 def test_a_targets_secrets_are_handed_to_nobody(cut_short):

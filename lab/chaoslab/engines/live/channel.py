@@ -7,15 +7,18 @@ from pathlib import Path
 import msgspec
 import trio
 
-from chaoslab.engines.live.early_stop import JobCount, Progress
+from chaoslab.engines.live.early_stop import Progress
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.sockets import Address, pump
 from chaoslab.runtime.streams import CallbackSink, Inbox
 from chaoslab.scenario.load import parse, with_devices, with_stacks
+from chaoslab.systems.target.controls import JobChange
 from chaoslab.target_file.load import parse_target
 from chaoslab.target_file.model import Preflight
 from chaoslab_clients.platform import EndState
 from chaoslab_reports.history.events import AnyEvent
+
+MASTER_GONE = "The master ended the run early, or cannot be reached."
 
 
 class HostSettings(msgspec.Struct, frozen=True):
@@ -94,7 +97,6 @@ class Setup(msgspec.Struct, tag=True):
     assignments: list[Assignment]
     shards: list[list[int]]  # for each run, the devices that live in this process
     own_gateways: bool  # whether it is to carry a gateway for each, and reach the target itself
-    number: int  # its own among the hosts, from 1
     hosts: int
 
 
@@ -189,10 +191,26 @@ class PlacesTold(msgspec.Struct, tag=True):
     taken: int
 
 
-class JobsCounted(msgspec.Struct, tag=True):
-    """The jobs that a worker's gateways have seen. Sent when that changes."""
+class JobsChanged(msgspec.Struct, tag=True):
+    """The jobs that a worker's gateways have seen begin and end since it last said."""
 
-    count: JobCount
+    changes: list[JobChange]
+
+
+class Waiting(msgspec.Struct, tag=True):
+    """A gateway waits for the others of the run with that salt, to go on concluding it."""
+
+    salt: str
+    at: float  # its own part in `Gathered.latest`
+    job: str  # the name of one more job that it needs, if any
+
+
+class Gathered(msgspec.Struct, tag=True):
+    """All of a run's gateways were waiting, and the master has tried any job that they needed."""
+
+    salt: str
+    latest: float
+    job_ended: bool
 
 
 class ControlsAsked(msgspec.Struct, tag=True):
@@ -212,7 +230,7 @@ class Said(msgspec.Struct, tag=True):
 
 
 Tunnelled = Dialled | Carried | HungUp
-WorkerRequest = TimeAsked | Tunnelled | PlacesAsked | JobsCounted | ControlsAsked | Said
+WorkerRequest = TimeAsked | Tunnelled | PlacesAsked | JobsChanged | Waiting | ControlsAsked | Said
 Message = (
     Spawned
     | Setup
@@ -227,6 +245,7 @@ Message = (
     | TimeTold
     | PlacesTold
     | ControlsTold
+    | Gathered
 )
 Send = Callable[[Message], None]
 

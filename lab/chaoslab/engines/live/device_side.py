@@ -66,7 +66,7 @@ class _Devices:
             with suppress(trio.TooSlowError):
                 await self._engine.run(self._take)
             if not self._all_returned:
-                raise LabError("The master ended the run early, or cannot be reached.")
+                raise LabError(m.MASTER_GONE)
             nursery.cancel_scope.cancel()
 
     def _take(self, message: m.Message) -> None:
@@ -79,9 +79,9 @@ class _Devices:
                 counter.told(taken)
             case m.TimeTold():
                 self._take_time(message)
-            case m.ControlsTold(ends):
+            case m.ControlsTold() | m.Gathered():
                 assert self._jobs is not None
-                self._jobs.told(ends)
+                self._jobs.told(message)
             case m.Stop(run):
                 self._shards[run].playing.cancel()
             case m.Dismissed():
@@ -115,7 +115,7 @@ class _Devices:
         send = self._engine.send
         around = Surroundings(self._host, self._clock, send, self._requests.append, self._lags)
         if setup.own_gateways:
-            self._jobs = SharedJobs(self._clock.now, setup, send)
+            self._jobs = SharedJobs(setup.hosts, send)
             nursery.start_soon(self._jobs.keep_telling)
         say_once = cache(lambda news: send(m.Said(news)))
         for run, assignment in enumerate(setup.assignments):

@@ -8,21 +8,12 @@ import trio
 from chaoslab.engines.wiring import Standing
 from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.target.job_tracker import ControlJobs
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab_reports.history.events import SubmitAnswered, SubmitForwarded
 
 LOOK_EVERY_S = 0.25
 _LINGER_S = 1.0  # besides a few round trips, for a submit that is still on the link
 _LEAST_FIRST: tuple[Standing, ...] = ("busy", "waiting", "gave up", "shown")
-
-
-class JobCount(NamedTuple):
-    """What a `CountedJobs` has seen."""
-
-    running: int = 0
-    most_running: int = 0
-    changed_at: float = 0.0
-    last_end_at: float = 0.0
 
 
 class CountedJobs(ControlJobs):
@@ -33,23 +24,9 @@ class CountedJobs(ControlJobs):
         self.changed_at = 0.0
         self._clock = clock
 
-    def job_began(self) -> None:
-        super().job_began()
+    def note(self, at: float, change: int) -> None:
+        super().note(at, change)
         self.changed_at = self._clock()
-
-    def job_ended(self, at: float) -> None:
-        super().job_ended(at)
-        self.changed_at = self._clock()
-
-    def count(self) -> JobCount:
-        return JobCount(self.running, self.most_running, self.changed_at, self.last_end_at)
-
-    def add_change(self, old: JobCount, new: JobCount) -> None:
-        """Takes in what another host has seen since it last said."""
-        self.running += new.running - old.running
-        self.most_running += new.most_running - old.most_running
-        self.changed_at = max(self.changed_at, new.changed_at)
-        self.last_end_at = max(self.last_end_at, new.last_end_at)
 
 
 class Progress(NamedTuple):

@@ -129,10 +129,9 @@ class _Engine:
 
     async def run(self, toxiproxy: Path | None) -> None:
         async with trio.open_nursery() as background:
-            services = Services(self._specs, self._jobs, self._accept, self._say_once, background)
-            hosts = Hosts(
-                self._layout.workers or 1, len(self._specs), services.for_worker, background
-            )
+            count, specs = self._layout.workers or 1, self._specs
+            services = Services(specs, count, self._jobs, self._accept, self._say_once, background)
+            hosts = Hosts(count, len(specs), services.for_worker, background)
             async with trio.open_nursery() as locust:
                 if toxiproxy:
                     port = await background.start(run_toxiproxy, toxiproxy, self._scratch)

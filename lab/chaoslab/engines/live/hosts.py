@@ -97,9 +97,8 @@ class Hosts:
         users = [host.users for host in self._hosts]
         if sum(users) != sum(sizes):
             raise LabError(f"Locust started {sum(users)} users for {sum(sizes)} devices.")
-        for index, shard in enumerate(split(sizes, users)):
-            setup = m.Setup(assignments, shard, own_gateways, index + 1, len(self))
-            self._hosts[index].channel.send(setup)
+        for host, shard in zip(self._hosts, split(sizes, users), strict=True):
+            host.channel.send(m.Setup(assignments, shard, own_gateways, len(self)))
         await self._from_each(m.Ready)
         epoch = time.monotonic() + _LEAD_S
         for host in self._hosts:
@@ -137,7 +136,7 @@ class Hosts:
                     await stream.send_all(host.name.encode() + b"\n")
             await host.channel.run(partial(self._take, host))
         except trio.TooSlowError:
-            how = f"was silent for {host.channel.patience} s"
+            how = f"was not heard for {host.channel.patience} s"
         if host.runs_finished < self._runs:
             raise WorkerLost(f"{host.name} {how}")
 

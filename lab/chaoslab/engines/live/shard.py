@@ -19,7 +19,7 @@ from chaoslab.engines.wiring import Wiring
 from chaoslab.runtime.reactor import Reactor
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.runtime.sockets import LOOPBACK, Address
-from chaoslab.systems.target.job_tracker import ControlJobs
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab_reports.history.events import Attempted, Doubted, Event
 
 # A request's name, its milliseconds, and its error if it failed.

@@ -14,7 +14,7 @@ from chaoslab.plan.spec import RunSpec
 from chaoslab.runtime.reactor import Reactor
 from chaoslab.runtime.recorder import Recorder
 from chaoslab.systems.reference.system import ReferenceSystem
-from chaoslab.systems.target.job_tracker import ControlJobs
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab.systems.target.system import TargetSystem
 from chaoslab_reports.history.events import Event, LabLagged
 

@@ -15,7 +15,7 @@ from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.systems.reference.system import ReferenceSystem
 from chaoslab.systems.target.app import booted
-from chaoslab.systems.target.job_tracker import ControlJobs
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab.systems.target.system import TargetSystem
 from chaoslab.systems.target.watched_job import EndedUnseen
 from chaoslab_reports.history.events import Event, RunEnded, TimersPutOff

@@ -66,7 +66,8 @@ def _require_consent(
     # The target's jobs may be quicker than the scenario's, and leave room for more taps.
     plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
     apps_leave = any(spec.apps_leave for spec in specs)
-    jobs = 1 + apps_leave + sum(len(device.operations) for plan in plans for device in plan.devices)
+    taps = sum(len(device.operations) for plan in plans for device in plan.devices)
+    jobs = 1 + apps_leave + workers + taps
     would = (
         f"make about {jobs:,} real jobs there, up to as many again if some fail, and one more for "
         "each duplicate"

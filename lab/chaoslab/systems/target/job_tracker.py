@@ -1,17 +1,15 @@
 """The true fate of a run's jobs on a target: their ends, their executions, and what is in doubt."""
 
-import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
 
 from chaoslab.config.times import write_time
 from chaoslab.runtime.recorder import Recorder
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab.systems.target.execution_log import LogReader
-from chaoslab.systems.target.preflight import follow_to_end
-from chaoslab.systems.target.session import GONE, RateLimiter, Session, TargetError
+from chaoslab.systems.target.session import GONE, Session, TargetError
 from chaoslab.systems.target.status_poller import StatusPoller
 from chaoslab.systems.target.stream_witness import Told
 from chaoslab.systems.target.watched_job import LOG_LAG_S, PunctualJob, UnaskedJob, WatchedJob
@@ -19,7 +17,6 @@ from chaoslab.target_file.account import TargetAccount
 from chaoslab.target_file.model import Preflight
 from chaoslab.target_file.template import slots
 from chaoslab_clients.api import JobHandle
-from chaoslab_clients.platform import EndState
 from chaoslab_reports.history import events as h
 from chaoslab_reports.history.index import HistoryIndex, OperationRecord
 
@@ -28,64 +25,11 @@ _LOG_EVERY_S = 0.1
 # On the virtual clock no load delays a status, so an end that is shown sooner is shown too soon. An
 # app may announce it just before storing it. A user's client is itself on trial.
 _APP_LEAD_S, _CLIENT_LEAD_S = 1.0, 0.1
-_LEAST_CONTROLS, _MOST_CONTROLS = 5, 200
 _MOST_DOUBTS = 3  # of each reach, since they may differ only in a job's name
 SAME_JOB_ID = (
     "the target gave two operations the same job ID; check `job_id`, and put {operation} in the "
     "body if it merges equal requests"
 )
-
-
-class ControlJobs:
-    """The control jobs and the rate limiter, which all runs of a command share.
-
-    A control is a job without faults, made after a run, to tell a fault's work from its load's.
-    With `punctual`, each job is a `PunctualJob`, whose few questions need no spacing.
-    """
-
-    def __init__(self, *, punctual: bool = False) -> None:
-        self.pace = RateLimiter(math.inf) if punctual else RateLimiter()
-        self.punctual = punctual
-        self.suffix = ""  # of the names of the lab's own jobs, where it makes them on several hosts
-        self.last_end_at = 0.0  # of the runs' own jobs: a worker may have come free then
-        self.running = self.most_running = 0
-        self._ends: list[EndState] | None = None
-        self._turn = trio.Lock()
-
-    def job_began(self) -> None:
-        self.running += 1
-        self.most_running = max(self.most_running, self.running)
-
-    def job_ended(self, at: float) -> None:
-        self.running -= 1
-        self.last_end_at = at
-
-    async def under_load(self, session: Session, streams: Sequence[str]) -> list[EndState]:
-        """How jobs end when as many run at once as did in the runs. They are tried only once."""
-        async with self._turn:
-            if self._ends is None:
-                count = min(max(self.most_running, _LEAST_CONTROLS), _MOST_CONTROLS)
-                names = [f"control-{number + 1}" for number in range(count)]
-                self._ends = await _try_jobs(session, names, streams)
-            return self._ends
-
-
-async def _try_jobs(session: Session, names: list[str], streams: Sequence[str]) -> list[EndState]:
-    """The ends of jobs run side by side, and followed as in the preflight.
-
-    One with no end is left out.
-    """
-    ends: list[EndState] = []
-
-    async def run(name: str) -> None:
-        with suppress(TargetError):
-            job = await session.submit(name)
-            ends.append(await follow_to_end(session, job, *streams[:1]))
-
-    async with trio.open_nursery() as nursery:
-        for name in names:
-            nursery.start_soon(run, name)
-    return ends
 
 
 @dataclass
@@ -137,7 +81,7 @@ class JobTracker:
             watched.running_at = self._first_submit_at.pop(operation, now)
             watched.due_at = watched.running_at + self.preflight.took
             watched.longest_pause = self.longest_pause
-            self.controls.job_began()
+            self.controls.note(now, 1)
             self.recorder.add(h.JobCreated(now, operation, job.id))
             self.nursery.start_soon(self._watch, watched, lambda: False)
         elif self._jobs[job.id].operation != operation:
@@ -171,8 +115,7 @@ class JobTracker:
             for watched in awaited:
                 nursery.start_soon(self._see_out, watched, shown.get(watched.job.id), end)
         unended = (job for job in awaited if not (job.end or job.problem or job.job.id in shown))
-        if overdue := list(unended):
-            await self._confirm_stuck(overdue)
+        await self._confirm_stuck(list(unended))
         await self._let_settle(jobs, history)
         events: list[h.Event] = []
         made: dict[str, list[WatchedJob]] = {operation: [] for operation in operations}
@@ -247,14 +190,13 @@ class JobTracker:
 
         await self._watch(watched, is_settled)
 
-    async def _try_job(self, name: str) -> bool:
-        """Whether one more job, without faults, comes to an end."""
-        names = [name + self.controls.suffix]
-        return bool(await _try_jobs(self.session, names, self.preflight.streams))
+    async def _one_more(self, name: str, needed: bool) -> bool:
+        streams = self.preflight.streams
+        return await self.controls.one_more(self.session, name, streams, needed=needed)
 
     async def _confirm_stuck(self, overdue: list[WatchedJob]) -> None:
         """Marks jobs as stuck if a new one overtakes them, and so they are not just queued."""
-        if not await self._try_job("control"):
+        if not await self._one_more("control", bool(overdue)) and overdue:
             self.doubt(
                 "jobs outlasted `job_timeout`, and one more without faults did not end either. "
                 "The target has stopped, or is still working through the lab's jobs: try fewer "
@@ -282,12 +224,10 @@ class JobTracker:
             if (known.unexplained_submits or known.repeats_echo) and not is_logged:
                 at_worst = self._last_submit_at[name] + target.job_timeout
                 (times if known.unexplained_submits else queued_until).append(at_worst)
-        if queued_until:
-            # The work of an answered submit is in the queue, and so ahead of one more job.
-            if await self._try_job("last"):
-                queued_until = [min(max(queued_until), self.recorder.now() + 1.5 * took)]
-            times += queued_until
-        until = max(times, default=0.0)
+        # The work of an answered submit is in the queue, and so ahead of one more job.
+        if await self._one_more("last", bool(queued_until)) and queued_until:
+            queued_until = [min(max(queued_until), self.recorder.now() + 1.5 * took)]
+        until = await self.controls.latest(self.session, max(times + queued_until, default=0.0))
         if until > self.recorder.now() + _SAY_AFTER_S:
             self._say_waiting()
         await self.recorder.sleep_until(until)
@@ -348,7 +288,7 @@ class JobTracker:
     async def _watch(self, watched: WatchedJob, is_settled: Callable[[], bool]) -> None:
         await watched.poll(is_settled)
         if watched.end:
-            self.controls.job_ended(watched.ended_at)
+            self.controls.note(watched.ended_at, -1)
 
     async def _count(
         self, operation: str, jobs: list[WatchedJob], end: float, events: list[h.Event]

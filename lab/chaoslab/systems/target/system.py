@@ -17,8 +17,9 @@ from chaoslab.runtime.scheduler import Scheduler
 from chaoslab.runtime.sockets import dial_with
 from chaoslab.runtime.streams import Sink
 from chaoslab.systems.target.app import AppDeployment, running_app
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab.systems.target.deployment import Deployment, deployment_of
-from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
+from chaoslab.systems.target.job_tracker import JobTracker
 from chaoslab.systems.target.network import Balancer, open_stream
 from chaoslab.systems.target.observer import TargetObserver
 from chaoslab.systems.target.session import Session

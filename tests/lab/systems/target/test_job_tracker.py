@@ -7,7 +7,8 @@ import trio
 from msgspec.structs import replace
 
 from chaoslab.runtime.recorder import Recorder
-from chaoslab.systems.target.job_tracker import ControlJobs, JobTracker
+from chaoslab.systems.target.controls import ControlJobs
+from chaoslab.systems.target.job_tracker import JobTracker
 from chaoslab.systems.target.session import RateLimiter, Session
 from chaoslab.target_file.load import parse_target
 from chaoslab.target_file.model import Preflight

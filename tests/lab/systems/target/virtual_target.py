@@ -14,7 +14,7 @@ from chaoslab.runtime.streams import Inbox
 from chaoslab.runtime.virtual_clock import run_seeded
 from chaoslab.scenario.load import parse
 from chaoslab.systems.target import network
-from chaoslab.systems.target.job_tracker import ControlJobs
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab.systems.target.preflight import run_preflight
 from chaoslab.systems.target.system import TargetSystem
 from chaoslab.target_file.load import parse_target

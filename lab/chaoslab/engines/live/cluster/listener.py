@@ -79,7 +79,7 @@ class MasterListener:
         host = "".join(filter(str.isprintable, accepted.host))[:64]
         name = f"worker {len(self._hosts) + 1} ({host})"
         if accepted.obstacle:
-            self.obstacles.append(f"{name} cannot reach the target: {accepted.obstacle}")
+            self.obstacles.append(f"{name} cannot use the target: {accepted.obstacle}")
         self._hosts.add(name, stream)
         self._say(f"Joined: {name}, of {self._layout.workers}.")
         return True

@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from chaoslab.engines.live.cluster.layout import allow_open_files
 from chaoslab.errors import UsageError
 from chaoslab.plan.spec import RunSpec
 from chaoslab.systems.target.network import open_stream
+from chaoslab.systems.target.preflight import follow_to_end
+from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.target_file.load import parse_target, remote_origins
 from chaoslab.target_file.model import ExecutionsLog, Target
 
 JOIN, LOCUST = b"join", b"locust"  # what a connection is for
-_REACH_S = 10
+_REACH_S, _SUBMIT_S = 10, 30
 
 
 class OfferedTarget(msgspec.Struct):
@@ -27,6 +30,7 @@ class OfferedTarget(msgspec.Struct):
     source: str
     folder: str
     variables: list[str]
+    stays_with_master: bool  # whatever a worker could reach
     addresses: str  # a digest of where the master's variables make it lead
 
 
@@ -43,7 +47,10 @@ class Offer(msgspec.Struct):
         devices, offered = sum(spec.scenario.devices.count for spec in specs), None
         if target := specs[0].target:
             variables = sorted(name[1:] for name in target.variables)
-            offered = OfferedTarget(target.source, str(target.folder), variables, _digest(target))
+            stays = bool(tie_to_master(specs))
+            offered = OfferedTarget(
+                target.source, str(target.folder), variables, stays, _digest(target)
+            )
         return cls(_own_version(), socket.gethostname(), -(-devices // workers), offered)
 
 
@@ -78,13 +85,13 @@ async def consider(offer: Offer, connection: trio.SocketStream) -> Acceptance:
             f"The master has {offer.version}, and this worker {_own_version()}. Install the same."
         )
     allow_open_files(offer.devices)
-    host = socket.gethostname()
-    if offer.target is None:
+    host, target = socket.gethostname(), offer.target and _own_target(offer.target)
+    if not (offer.target and target) or offer.target.stays_with_master:
         return Acceptance(host, "")
     # A tunnel looks like loopback too, and a container may have its host's name.
     ends = connection.socket.getsockname()[0], connection.socket.getpeername()[0]
     is_with_master = host == offer.host and ends[0] == ends[1]
-    return Acceptance(host, await _obstacle(_own_target(offer.target), is_with_master))
+    return Acceptance(host, await _obstacle(target, is_with_master))
 
 
 def _own_target(offered: OfferedTarget) -> Target:
@@ -111,8 +118,14 @@ async def _obstacle(target: Target, is_with_master: bool) -> str:
         with trio.fail_after(_REACH_S):
             for origin, replica in (*places, *((other, 0) for other in target.origins[1:])):
                 await trio.aclose_forcefully(await open_stream(target, origin, replica))
-    except OSError as error:
-        return str(error)
+        # It may let anybody connect, and still serve only certain addresses.
+        with closing(Session(target)) as session, trio.fail_after(_SUBMIT_S):
+            job = await session.submit("worker")
+            # So that it is not in the run's way, if it is short.
+            with trio.move_on_after(_REACH_S), suppress(TargetError):
+                await follow_to_end(session, job)
+    except (OSError, TargetError) as error:
+        return str(error).rstrip(".")
     except trio.TooSlowError:
-        return f"no connection within {_REACH_S} s"
+        return "it did not answer in time"
     return ""

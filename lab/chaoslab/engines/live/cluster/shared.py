@@ -7,9 +7,18 @@ from functools import partial
 
 import trio
 
-from chaoslab.engines.live.channel import ControlsAsked, JobsCounted, PlacesAsked, Send, Setup
-from chaoslab.engines.live.early_stop import LOOK_EVERY_S, CountedJobs, JobCount
+from chaoslab.engines.live.channel import (
+    ControlsAsked,
+    ControlsTold,
+    Gathered,
+    JobsChanged,
+    PlacesAsked,
+    Send,
+    Waiting,
+)
+from chaoslab.engines.live.early_stop import LOOK_EVERY_S
 from chaoslab.runtime.scheduler import Scheduler
+from chaoslab.systems.target.controls import ControlJobs
 from chaoslab.systems.target.session import MOST_REQUESTS_PER_S, RateLimiter, Session
 from chaoslab_clients.platform import EndState
 
@@ -57,34 +66,53 @@ class SharedCounter:
         self._unasked = {}
 
 
-class SharedJobs(CountedJobs):
-    """The jobs of a worker's gateways. Only the master knows the whole load, so it runs controls.
+class SharedJobs(ControlJobs):
+    """A worker's `ControlJobs`. Only the master knows the whole load, so it makes the jobs.
 
     The workers divide the lab's own questions, which then come to no more than one gateway's.
     """
 
-    def __init__(self, clock: Callable[[], float], setup: Setup, send: Send) -> None:
-        super().__init__(clock)
-        self.pace = RateLimiter(MOST_REQUESTS_PER_S / setup.hosts)
-        self.suffix = f"-of-worker-{setup.number}"
+    def __init__(self, workers: int, send: Send) -> None:
+        super().__init__()
+        self.pace = RateLimiter(MOST_REQUESTS_PER_S / workers)
         self._send = send
-        self._told = trio.Event()
+        self._ends_told = trio.Event()
+        self._answers: dict[str, trio.MemorySendChannel[Gathered]] = {}  # by salt
 
     async def keep_telling(self) -> None:
         """Tells the master of the jobs, since it decides when a run can stop."""
-        told = JobCount()
         while True:
             await trio.sleep(LOOK_EVERY_S)
-            if self.count() != told:
-                self._send(JobsCounted(told := self.count()))
+            self._tell_changes()
+
+    async def one_more(
+        self, session: Session, name: str, streams: Sequence[str], *, needed: bool
+    ) -> bool:
+        return (await self._gather(Waiting(session.api.salt, 0, name * needed))).job_ended
+
+    async def latest(self, session: Session, at: float) -> float:
+        return (await self._gather(Waiting(session.api.salt, at, ""))).latest
 
     async def under_load(self, session: Session, streams: Sequence[str]) -> list[EndState]:
-        self._send(JobsCounted(self.count()))
         self._send(ControlsAsked())
-        await self._told.wait()
+        await self._ends_told.wait()
         assert self._ends is not None
         return self._ends
 
-    def told(self, ends: list[EndState]) -> None:
-        self._ends = ends
-        self._told.set()
+    def told(self, answer: ControlsTold | Gathered) -> None:
+        if isinstance(answer, Gathered):
+            self._answers.pop(answer.salt).send_nowait(answer)
+        else:
+            self._ends = answer.ends
+            self._ends_told.set()
+
+    def _tell_changes(self) -> None:
+        if self._changes:
+            self._send(JobsChanged(self._changes))
+            self._changes = []
+
+    async def _gather(self, waiting: Waiting) -> Gathered:
+        self._answers[waiting.salt], answers = trio.open_memory_channel[Gathered](1)
+        self._tell_changes()
+        self._send(waiting)
+        return await answers.receive()

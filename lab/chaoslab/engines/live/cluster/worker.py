@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 import trio
 
-from chaoslab.engines.live.channel import HostSettings
+from chaoslab.engines.live.channel import MASTER_GONE, HostSettings
 from chaoslab.engines.live.cluster.handshake import Secured, ask, secure
 from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S
 from chaoslab.engines.live.cluster.offer import JOIN, LOCUST, Offer, consider
@@ -22,7 +22,8 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.sockets import LOOPBACK, Address, listen, splice
 from chaoslab.target_file.origins import is_loopback
 
-_ANSWER_S = 30
+_ANSWER_S = 60  # which takes in its trial of the target
+_WAY_S = 10
 _TIDY_S = 30
 
 
@@ -52,25 +53,33 @@ async def work(
                 background.start_soon(
                     trio.serve_listeners, partial(_tunnel, peer, token), [listener]
                 )
-                ours, theirs = trio.socket.socketpair()
-                with theirs:
-                    async with trio.open_nursery() as carrying:
-                        carrying.start_soon(splice, stream, trio.SocketStream(ours))
-                        host = HostSettings(theirs.fileno(), relay, name, prefix)
-                        options = [
-                            "--worker",
-                            "--master-host",
-                            LOOPBACK,
-                            "--master-port",
-                            str(port),
-                        ]
-                        await run_locust(options, folder, host, **_authorities())
-                        carrying.cancel_scope.cancel()
+                options = ["--worker", "--master-host", LOOPBACK, "--master-port", str(port)]
+                await _play(
+                    stream,
+                    partial(HostSettings, toxiproxy=relay, name=name, prefix=prefix),
+                    options,
+                    folder,
+                )
         finally:
             if isinstance(toxiproxy, Address):
                 with trio.move_on_after(_TIDY_S, shield=True), suppress(LabError):
                     await api.remove_proxies(prefix)
         background.cancel_scope.cancel()
+
+
+async def _play(
+    master: Secured, settings: Callable[[int], HostSettings], options: list[str], folder: Path
+) -> None:
+    """Runs Locust and its devices' process, whose messages go to the master through this one."""
+    ours, theirs = trio.socket.socketpair()
+    with theirs:
+        async with trio.open_nursery() as carrying:
+            carrying.start_soon(splice, master, trio.SocketStream(ours))
+            try:
+                await run_locust(options, folder, settings(theirs.fileno()), **_authorities())
+            except LabError as error:
+                raise LabError(MASTER_GONE) if MASTER_GONE in str(error) else error from None
+            carrying.cancel_scope.cancel()
 
 
 async def _join(
@@ -137,7 +146,7 @@ async def _require_way(api: ToxiproxyApi, prefix: str) -> None:
     listener, port = await listen()
     async with listener:
         entrance = await api.create_proxy(f"{prefix}trial", Address(LOOPBACK, port))
-        with trio.move_on_after(_ANSWER_S / 3), suppress(OSError):
+        with trio.move_on_after(_WAY_S), suppress(OSError):
             async with await trio.open_tcp_stream(api.host, entrance), await listener.accept():
                 return
     raise UsageError(
