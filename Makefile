@@ -19,6 +19,7 @@ backends: .venv/installed-dev
 	$(BIN)/python -m tools.backends
 
 examples: .venv/installed
+	$(BIN)/chaoslab doctor --install
 	$(BIN)/python -m tools.examples $(EXAMPLES)
 
 live: .venv/installed
