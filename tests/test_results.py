@@ -64,14 +64,14 @@ def test_data_that_contradicts_a_page_is_refused(results, name, changes, words):
     assert (results / "data" / name).read_bytes() == (DATA / name).read_bytes()
 
 
-def test_a_benchmark_replaces_its_own_row_and_no_other(results):
-    record("live", [generator_figure(Rate(300, 1, 1), Rate(200, 1, 1))], results)
+@pytest.mark.parametrize(("requests", "target_is"), [(300, "met"), (50, "missed")])
+def test_a_benchmark_replaces_its_own_row_and_no_other(results, requests, target_is):
+    record("live", [generator_figure(Rate(requests, 1, 1), Rate(200, 1, 1))], results)
     pairs = zip(*(tables.read(at / "speed.csv") for at in (DATA, results / "data")), strict=True)
     (changed,) = [new for old, new in pairs if new != old]
-    assert (changed["result"], changed["target_is"]) == (1.5, "met")
-    assert "| 1.5 | at least 1.0 |" in (results / "speed.md").read_text("utf-8").replace(
-        "1.50", "1.5"
-    )
+    assert (changed["result"], changed["target_is"]) == (requests / 200, target_is)
+    page = (results / "speed.md").read_text("utf-8")
+    assert (f"| {requests / 200} | at least 1.0 |" in page) == (target_is == "missed")
 
 
 def test_the_checks_replace_their_own_conditions_and_no_others(results, tmp_path):

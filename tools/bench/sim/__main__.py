@@ -1,6 +1,6 @@
 """python -m tools.bench.sim [ROW...]: records the figures, and exits 1 if one misses its target.
 
-All the rows take about 8 minutes, and 1.3 GB of memory.
+All the rows take about 10 minutes, and 1.3 GB of memory.
 """
 
 import argparse
