@@ -19,6 +19,7 @@ from quart_trio.wrappers import TrioRequest
 from werkzeug.exceptions import BadRequest, HTTPException, ServiceUnavailable
 from werkzeug.routing import MapAdapter, WebsocketMismatch
 
+from chaoslab_server.default_backend import POOL
 from chaoslab_server.http.access import Access, Account, authorization_header
 from chaoslab_server.http.documents import problem_response
 from chaoslab_server.http.middleware import HttpConnection, with_clean_ends
@@ -39,7 +40,6 @@ from chaoslab_server.jobs.runners import (
     saga_for,
 )
 from chaoslab_server.ledger import Ledger, no_ledger
-from chaoslab_server.model import POOL
 from chaoslab_server.settings import DEFAULT_SETTINGS, Settings
 from chaoslab_server.store.database import StoreError
 from chaoslab_server.store.store import Store

@@ -5,12 +5,11 @@ from typing import Literal
 
 import msgspec
 
+from chaoslab_server.default_backend import POOL
+
 JobStatus = Literal["queued", "processing", "completed", "failed"]
 Poison = Literal["crash", "hang"]
 StepName = Literal["reserve", "charge", "ship"]
-
-# The back end inside the server. The database has this name as a default.
-POOL = "pool"
 
 
 class JobEvent(msgspec.Struct, frozen=True, gc=False):

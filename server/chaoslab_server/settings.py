@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 from chaoslab_server.backends import BACKENDS
-from chaoslab_server.model import POOL
+from chaoslab_server.default_backend import POOL
 from chaoslab_server.saga import FIRST_RETRY_DELAY
 from chaoslab_server.signatures import check_secret
 

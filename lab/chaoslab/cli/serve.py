@@ -9,7 +9,7 @@ import typer
 from chaoslab.cli.options import option
 from chaoslab_clients.registry import merged
 from chaoslab_server.backends import OUTSIDE_BACKENDS, BackendName
-from chaoslab_server.model import POOL
+from chaoslab_server.default_backend import POOL
 
 
 def serve(

@@ -23,9 +23,9 @@ from chaoslab_server.backends.record import (
     TIMEOUT_RANGE,
     ServeOption,
 )
+from chaoslab_server.default_backend import POOL
 from chaoslab_server.http.access import Account, authorization_header, jwt_subject
 from chaoslab_server.ledger import Ledger, LedgerFile, no_ledger
-from chaoslab_server.model import POOL
 from chaoslab_server.settings import check_operator_token, read_origin
 from chaoslab_server.signatures import check_secret, new_secret
 

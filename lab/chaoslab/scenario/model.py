@@ -35,7 +35,8 @@ from chaoslab_clients.strategy import Strategy
 from chaoslab_reports.history.events import DeviceKind, Expectation, SweepPoint, SweptKey
 from chaoslab_server.backends import BACKENDS, BackendName
 from chaoslab_server.backends.record import DEFAULT_TIMEOUT, TIMEOUT_RANGE, Backend
-from chaoslab_server.model import POOL, Poison, StepName
+from chaoslab_server.default_backend import POOL
+from chaoslab_server.model import Poison, StepName
 
 Engine = Literal["sim", "live"]
 DeviceMix = Literal["web", "mobile", "mixed"]

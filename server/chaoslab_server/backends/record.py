@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from chaoslab_server.model import POOL
+from chaoslab_server.default_backend import POOL
 
 DEFAULT_CONCURRENCY = 100
 # Seconds of silence after which a worker's steps go to another.

@@ -9,11 +9,12 @@ from pydantic import Field
 from werkzeug.datastructures import Headers
 from werkzeug.exceptions import BadRequest, Forbidden, UnprocessableEntity
 
+from chaoslab_server.default_backend import POOL
 from chaoslab_server.http.access import Submitter, digest
 from chaoslab_server.http.documents import StrictModel, read_model, read_object
 from chaoslab_server.http.random_keys import looks_random
 from chaoslab_server.jobs.runners import JobRunner
-from chaoslab_server.model import POOL, Job, Poison, StepName
+from chaoslab_server.model import Job, Poison, StepName
 from chaoslab_server.settings import Settings
 from chaoslab_server.store.store import IdempotencyKey, Store
 

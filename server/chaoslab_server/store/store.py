@@ -10,7 +10,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from chaoslab_server.model import POOL, QUEUED, Job, JobEvent
+from chaoslab_server.default_backend import POOL
+from chaoslab_server.model import QUEUED, Job, JobEvent
 from chaoslab_server.store.database import open_database
 from chaoslab_server.store.expiry import Expiry
 from chaoslab_server.store.tables import (

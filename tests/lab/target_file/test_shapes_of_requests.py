@@ -134,7 +134,7 @@ def test_a_captured_id_is_hidden_without_garbling_one_that_starts_as_it_does(loa
     ("code", "text", "status"),
     [(-32001, "No task", 404), (1, "Job not found", 404), (-32601, "Method not found", 200)],
 )
-def test_a_json_rpc_error_may_say_that_a_job_is_gone(load, code, text, status):
+async def test_a_json_rpc_error_may_say_that_a_job_is_gone(load, code, text, status):
     session = Session(load(SUBMIT + STATUS))
     body = json.dumps({"jsonrpc": "2.0", "error": {"code": code, "message": text}}).encode()
     answer = Response(session.api.status(JobHandle("1")), 200, {}, body)

@@ -14,6 +14,7 @@ from quart import Quart, Response, request
 from werkzeug.exceptions import BadRequest, Forbidden, Unauthorized
 
 from chaoslab_server.backends.protocol import EndedQuery, OutboxCursor, WorkerPayload, WorkerUpdate
+from chaoslab_server.default_backend import POOL
 from chaoslab_server.http.documents import (
     StrictModel,
     empty_response,
@@ -25,7 +26,7 @@ from chaoslab_server.http.documents import (
 from chaoslab_server.http.middleware import when_answered
 from chaoslab_server.jobs.event_log import EventLog
 from chaoslab_server.jobs.runners import ExternalJobs, JobOutbox
-from chaoslab_server.model import POOL, Job
+from chaoslab_server.model import Job
 from chaoslab_server.settings import Settings
 from chaoslab_server.signatures import verify_webhook
 from chaoslab_server.store.store import Store
