@@ -19,6 +19,7 @@ from chaoslab_reports.history.stored import decode, decode_proxy_history
 from chaoslab_reports.render.markdown import to_markdown
 from chaoslab_reports.render.proxy_json import proxy_result
 from chaoslab_server import Store
+from chaoslab_server.saga import Checkpoint, LastAttempt, Place
 from chaoslab_server.store.schema import FORMAT_VERSION
 from lab_runs import chaoslab
 from server.wire import ANN, BO, OPERATOR, SECRET, running, sse_ids
@@ -273,3 +274,10 @@ async def test_a_server_carries_on_from_format_4(tmp_path, autojump_clock):
             assert ends == ["completed", "processing", "completed"]
             await trio.sleep(2)
             assert store.failures.is_dead_letter("job5")
+
+
+def test_a_database_of_format_5_has_an_sqs_jobs_place(tmp_path):
+    with closing(Store(restored(tmp_path, 5))) as store:
+        [job] = store.outbox(after=0, limit=9).values()
+        place = Place(Checkpoint(done=1), LastAttempt(2, running_since=12.5))
+        assert (job.backend, store.checkpoints.place_of(job)) == ("sqs", place)

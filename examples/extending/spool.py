@@ -8,14 +8,13 @@ goes in a module of its own. Test it with `pytest tests/backends/test_contract.p
 
 import asyncio
 import os
-import time
 from pathlib import Path
 
 import msgspec
 
 from chaoslab_server.backends.record import Backend, ServeOption
-from chaoslab_server.backends.worker import LastAttempt, QueueState, Worker
-from chaoslab_server.saga import Checkpoint, FailureCause, Saga, retry_delay
+from chaoslab_server.backends.worker import QueueState, Worker
+from chaoslab_server.saga import Place, Saga
 
 BACKEND = Backend(
     "spool",
@@ -34,8 +33,7 @@ class SpooledJob(msgspec.Struct):
     """What a job's file holds."""
 
     saga: Saga
-    checkpoint: Checkpoint
-    last: LastAttempt
+    place: Place
 
 
 class Spool:
@@ -51,7 +49,7 @@ class Spool:
 
     async def offer(self, saga: Saga) -> QueueState:
         if not (path := self._folder / f"{saga.job}.json").exists():
-            _save(path, SpooledJob(saga, Checkpoint(), LastAttempt(0)))
+            _save(path, SpooledJob(saga, Place()))
             self._waiting.put_nowait(path)
         return "under way"
 
@@ -63,28 +61,20 @@ class Spool:
             path = await self._waiting.get()
             job = msgspec.json.decode(path.read_bytes(), type=SpooledJob)
             if "no-checkpoints" in self._worker.config.flaws:
-                job.checkpoint = Checkpoint()
+                job.place = Place(last=job.place.last)
             if not await self._worker.has_ended(job.saga.job):  # an offer can come late
                 await self._run(job, path)
             path.unlink()
 
     async def _run(self, job: SpooledJob, path: Path) -> None:
-        while step := job.checkpoint.next_step(job.saga):
-            number = self._worker.attempt_after(job.last)
-            cause: FailureCause | None = "crash"  # if its worker died in the last attempt
-            if number <= step.attempts:
-                job.last = LastAttempt(number, running_since=time.time())
-                _save(path, job)
-                cause = await self._worker.attempt(step, number)
-            if cause in ("crash", "timeout") and number < step.attempts:
-                job.last = LastAttempt(number)
-                _save(path, job)
-                await asyncio.sleep(retry_delay(number))
-            else:
-                job.checkpoint = job.checkpoint.after(cause, min(number, step.attempts))
-                job.last = LastAttempt(0)
-                _save(path, job)
-        await self._worker.report_end(job.saga.job, job.checkpoint.failure)
+        async def keep(place: Place) -> None:
+            _save(path, SpooledJob(job.saga, place))
+
+        place, delay = await self._worker.carry_on(job.saga, job.place, keep)
+        while delay is not None:
+            await asyncio.sleep(delay)
+            place, delay = await self._worker.carry_on(job.saga, place, keep)
+        await self._worker.report_end(job.saga.job, place.checkpoint.failure)
 
 
 def _save(path: Path, job: SpooledJob) -> None:

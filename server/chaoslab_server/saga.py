@@ -90,6 +90,26 @@ class Checkpoint:
         return Checkpoint(0, StepFailure(self.done, failed_by, attempts))
 
 
+@dataclass(frozen=True)
+class LastAttempt:
+    """A step's newest attempt, as a worker in another process counts them.
+
+    A back end's own count will not do: it takes a restart of the server for a failure of the step.
+    """
+
+    attempt: int
+    # In seconds since 1970. None once the attempt has failed by itself, and not by being cut short.
+    running_since: float | None = None
+
+
+@dataclass(frozen=True)
+class Place:
+    """All that another worker needs to go on with a saga."""
+
+    checkpoint: Checkpoint = Checkpoint()
+    last: LastAttempt = LastAttempt(0)  # at its next step
+
+
 def retry_delay(failures: int, first: float = FIRST_RETRY_DELAY) -> float:
     """Seconds until the next attempt: doubling, up to the cap. A `first` beyond the cap stays."""
     return max(first, min(first * 2.0 ** min(failures - 1, 64), MAX_RETRY_DELAY))

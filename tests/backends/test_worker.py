@@ -8,9 +8,9 @@ import msgspec
 import pytest
 
 from chaoslab_server.backends.protocol import OutboxCursor, OutboxPage, WorkerConfig
-from chaoslab_server.backends.worker import LastAttempt, OutboxRelay, Worker
+from chaoslab_server.backends.worker import OutboxRelay, Worker
 from chaoslab_server.ledger import no_ledger
-from chaoslab_server.saga import Saga, SagaStep
+from chaoslab_server.saga import LastAttempt, Saga, SagaStep
 
 CONFIG = WorkerConfig("any", {}, "", concurrency=1, timeout=1, server_started=100)
 

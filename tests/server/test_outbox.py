@@ -98,3 +98,31 @@ async def test_a_job_stays_with_the_back_end_that_accepted_it(store, autojump_cl
     for other in (Settings(), Settings(backend="temporal", worker_secret=WORKER)):
         with pytest.raises(StoreError, match="--workers bullmq"):
             create_app(store, other)
+
+
+async def test_a_workers_place_is_kept_until_the_end_and_the_first_replaces_none(store):
+    first = {
+        "checkpoint": {"done": 0, "failure": None},
+        "last": {"attempt": 0, "running_since": None},
+    }
+    later = {
+        "checkpoint": {"done": 1, "failure": {"position": 2, "cause": "crash", "attempts": 3}},
+        "last": {"attempt": 2, "running_since": 12.5},
+    }
+
+    async def after(*places, job="job1"):
+        for place in places:
+            await signed(client, "/outbox/place", {"job": job, "place": place})
+        stored = (await signed(client, "/outbox/job", {"job": job})).json
+        return stored["saga"] and stored["saga"]["job"], stored["place"]
+
+    async with running(store, **ON_BULLMQ) as client:
+        await client.post({})
+        assert await after() == ("job1", None)
+        assert await after(first) == ("job1", first)
+        assert await after(later, first) == ("job1", later)
+        for route in ("/outbox/job", "/outbox/place"):
+            assert (await signed(client, route, {"job": "job1"}, SECRET)).status == 401
+        await report(client, "job1", "completed")
+        assert await after(later) == await after(later, job="unknown") == (None, None)
+    assert store.checkpoints.place_of(store.job("job1")) is None

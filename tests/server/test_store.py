@@ -56,12 +56,12 @@ async def test_jobs_and_keys_outlive_the_process_but_no_credential_is_kept(
     assert (end["id"], end["status"]) == ("job2", "completed")
 
 
-def test_an_empty_file_becomes_a_store_of_format_4(tmp_path):
+def test_an_empty_file_becomes_a_store_of_format_5(tmp_path):
     path = tmp_path / "jobs.db"
     path.touch()
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (4,)
+        assert database.execute("PRAGMA user_version").fetchone() == (5,)
         assert database.execute("PRAGMA application_id").fetchone() == (0x434C4142,)
 
 
@@ -69,18 +69,18 @@ def test_a_newer_format_is_refused(tmp_path):
     path = tmp_path / "jobs.db"
     Store(path).close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 5")
-    assert_refused_untouched(path, "has format 5")
+        database.execute("PRAGMA user_version = 6")
+    assert_refused_untouched(path, "has format 6")
 
 
 def test_a_newer_format_that_a_crash_left_in_the_log_is_refused(tmp_path):
     live, crashed = tmp_path / "live", tmp_path / "crashed"
     live.mkdir()
     with closing(Store(live / "jobs.db")) as store:
-        store._database.execute("PRAGMA user_version = 5")
+        store._database.execute("PRAGMA user_version = 6")
         shutil.copytree(live, crashed)
-    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 4
-    assert_refused_untouched(crashed / "jobs.db", "has format 5")
+    assert int.from_bytes((crashed / "jobs.db").read_bytes()[60:64]) == 5
+    assert_refused_untouched(crashed / "jobs.db", "has format 6")
 
 
 async def test_a_crash_in_mid_checkpoint_loses_nothing(tmp_path, autojump_clock):
@@ -115,7 +115,7 @@ def test_a_migration_happens_whole_or_not_at_all(tmp_path, monkeypatch, journal)
     monkeypatch.undo()
     with closing(Store(path)):
         # In the main file already, where an older release looks before it touches anything.
-        assert int.from_bytes(path.read_bytes()[60:64]) == 4
+        assert int.from_bytes(path.read_bytes()[60:64]) == 5
 
 
 def test_a_migration_that_is_killed_is_done_again(tmp_path):

@@ -18,13 +18,19 @@ import redis.asyncio
 from redis.exceptions import RedisError
 
 from chaoslab_server.backends.worker import (
-    LastAttempt,
     QueueState,
     Worker,
     complain,
     until_it_works,
 )
-from chaoslab_server.saga import ENDLESS_ATTEMPTS, Saga, SagaStep, StepFailure, retry_delay
+from chaoslab_server.saga import (
+    ENDLESS_ATTEMPTS,
+    LastAttempt,
+    Saga,
+    SagaStep,
+    StepFailure,
+    retry_delay,
+)
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from chaoslab_server.saga import Saga, StepFailure
+from chaoslab_server.saga import Place, Saga, StepFailure
 
 PAGE_SIZE = 100
 READY = b"ready\n"
@@ -43,10 +43,24 @@ class OutboxPage(msgspec.Struct):
         return OutboxCursor(self.next, self.sagas[-1].job) if self.sagas else asked
 
 
-class EndedQuery(msgspec.Struct):
-    """Asks whether a job has ended."""
+class JobQuery(msgspec.Struct):
+    """Asks about one job."""
 
     job: str
+
+
+class StoredJob(msgspec.Struct):
+    """A job's saga, unless it has ended or is unknown, and its place, if one was stored."""
+
+    saga: Saga | None = None
+    place: Place | None = None
+
+
+class PlaceUpdate(msgspec.Struct):
+    """A job's place, for the server to keep."""
+
+    job: str
+    place: Place
 
 
 class WorkerUpdate(msgspec.Struct, rename="camel"):

@@ -24,12 +24,13 @@ from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.worker import Worker as TemporalWorker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from chaoslab_server.backends.worker import LastAttempt, QueueState, Worker, until_it_works
+from chaoslab_server.backends.worker import QueueState, Worker, until_it_works
 from chaoslab_server.saga import (
     ENDLESS_SECONDS,
     FIRST_RETRY_DELAY,
     MAX_RETRY_DELAY,
     FailureCause,
+    LastAttempt,
     Saga,
     SagaStep,
     StepFailure,

@@ -17,15 +17,25 @@ import msgspec
 
 from chaoslab_server.backends.protocol import (
     PAGE_SIZE,
-    EndedQuery,
+    JobQuery,
     OutboxCursor,
     OutboxPage,
+    PlaceUpdate,
+    StoredJob,
     WorkerConfig,
     WorkerPayload,
     WorkerUpdate,
 )
 from chaoslab_server.ledger import Ledger
-from chaoslab_server.saga import FailureCause, Saga, SagaStep, StepFailure
+from chaoslab_server.saga import (
+    FailureCause,
+    LastAttempt,
+    Place,
+    Saga,
+    SagaStep,
+    StepFailure,
+    retry_delay,
+)
 from chaoslab_server.work import Bench, try_work
 
 logger = logging.getLogger(__name__)
@@ -49,18 +59,6 @@ class JobQueue(Protocol):
 
     async def work(self) -> None:
         """Run jobs for ever. None may finish there before the server has stored its end."""
-
-
-@dataclass(frozen=True)
-class LastAttempt:
-    """A step's newest attempt, which the back end keeps for us.
-
-    Its own count will not do, since that takes a restart of the server for a failure of the step.
-    """
-
-    attempt: int
-    # In seconds since 1970. None once the attempt has failed by itself, and not by being cut short.
-    running_since: float | None = None
 
 
 class Worker:
@@ -96,6 +94,37 @@ class Worker:
         except TimeoutError:
             return "timeout"
 
+    async def carry_on(
+        self, saga: Saga, place: Place, keep: Callable[[Place], Awaitable[None]]
+    ) -> tuple[Place, float | None]:
+        """Attempt steps from that place, for a back end that has no notion of steps or attempts.
+
+        Gives the new place, and the seconds until the next attempt, or None if the saga is over.
+        `keep` stores each place from which a later worker may have to go on.
+        """
+        while step := (checkpoint := place.checkpoint).next_step(saga):
+            number = self.attempt_after(place.last)
+            cause: FailureCause | None = "crash"  # if its worker died in the last attempt
+            if number <= step.attempts:
+                await keep(Place(checkpoint, LastAttempt(number, running_since=time.time())))
+                cause = await self.attempt(step, number)
+            if cause in ("crash", "timeout") and number < step.attempts:
+                await keep(place := Place(checkpoint, LastAttempt(number)))
+                return place, retry_delay(number)
+            place = Place(checkpoint.after(cause, min(number, step.attempts)))
+        await keep(place)
+        return place, None
+
+    async def stored(self, job: str) -> StoredJob:
+        """What the server has of a job, for a back end that can keep nothing of one."""
+        ask = partial(self._post, "/outbox/job", JobQuery(job))
+        return msgspec.json.decode(await until_it_works("ask the server", ask), type=StoredJob)
+
+    async def store(self, job: str, place: Place) -> None:
+        """Have the server keep the job's place. The first place replaces no other."""
+        send = partial(self._post, "/outbox/place", PlaceUpdate(job, place))
+        await until_it_works("report to the server", send)
+
     async def outbox(self, cursor: OutboxCursor) -> OutboxPage:
         """Ask for a page of jobs. One that ends meanwhile can still be on it."""
         ended = self._ended_since[request := object()] = set()
@@ -110,7 +139,7 @@ class Worker:
         """Whether the server has stored the job's end. It is not asked about one in its outbox."""
         if job in self._unfinished:
             return False
-        ask = partial(self._post, "/outbox/ended", EndedQuery(job))
+        ask = partial(self._post, "/outbox/ended", JobQuery(job))
         answer = await until_it_works("ask the server", ask)
         return msgspec.json.decode(answer, type=dict[str, bool])["ended"]
 

@@ -9,10 +9,16 @@ from typing import Protocol
 
 import trio
 
-from chaoslab_server.backends.protocol import PAGE_SIZE, OutboxCursor, OutboxPage
+from chaoslab_server.backends.protocol import (
+    PAGE_SIZE,
+    OutboxCursor,
+    OutboxPage,
+    PlaceUpdate,
+    StoredJob,
+)
 from chaoslab_server.jobs.event_log import EventLog
 from chaoslab_server.ledger import Ledger
-from chaoslab_server.model import QUEUED, STARTED, Job, JobEvent, StepName
+from chaoslab_server.model import POOL, QUEUED, STARTED, Job, JobEvent, StepName
 from chaoslab_server.saga import (
     ENDLESS_ATTEMPTS,
     ENDLESS_SECONDS,
@@ -166,8 +172,8 @@ class JobOutbox:
     """The transactional outbox, where jobs wait for a back end in another process until they end.
 
     It is the unfinished jobs themselves, so a job is in it by the commit that accepts it. Nothing
-    is ever marked as sent. The relay offers a job again after any doubt, and the back end, which
-    knows it by the job's own ID, takes it once.
+    is ever marked as sent. The relay offers a job again after any doubt, and the back end's queue
+    takes it once: it knows the job by its ID, or else by the place that it has stored here.
     """
 
     store: Store
@@ -181,6 +187,20 @@ class JobOutbox:
     def has_ended(self, job_id: str) -> bool:
         """Whether its end is stored. An unknown job's is not: its compensation may yet be due."""
         return self.store.job(job_id) is not None and self.store.newest_event(job_id).is_end
+
+    def stored(self, job_id: str) -> StoredJob:
+        if (job := self._unfinished(job_id)) is None:
+            return StoredJob()
+        return StoredJob(self.saga_for(job, self.settings), self.store.checkpoints.place_of(job))
+
+    def keep(self, update: PlaceUpdate) -> None:
+        if job := self._unfinished(update.job):
+            self.store.checkpoints.save_place(job, update.place)
+
+    def _unfinished(self, job_id: str) -> Job | None:
+        job = self.store.job(job_id)
+        is_ours = job is not None and job.backend != POOL
+        return job if is_ours and not self.store.newest_event(job_id).is_end else None
 
     async def page(self, cursor: OutboxCursor) -> OutboxPage:
         """The jobs after the cursor. It waits a moment if there is none yet."""

@@ -117,7 +117,13 @@ _FORMAT_4 = (
     "CREATE INDEX jobs_by_silence ON jobs (heard_at) WHERE external = 1 AND ended = 0",
 )
 
-_FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
+_FORMAT_5 = (
+    # The newest attempt at the next step, of a job whose back end cannot keep that.
+    "ALTER TABLE checkpoints ADD COLUMN last_attempt INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE checkpoints ADD COLUMN running_since REAL",
+)
+
+_FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5)
 FORMAT_VERSION = len(_FORMATS)
 
 

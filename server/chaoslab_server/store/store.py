@@ -190,7 +190,7 @@ class Store:
                 )
                 if job.external:
                     self.callbacks.close_for(job)
-                if job.multi_step:
+                if job.multi_step or job.backend != POOL:
                     self.checkpoints.close_for(job)
             elif job.external:
                 self.callbacks.hear_of(job.id, now)

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from typing import Literal, TypeVar
 
 from chaoslab_server.model import Job, JobStatus
-from chaoslab_server.saga import Checkpoint, StepFailure
+from chaoslab_server.saga import Checkpoint, LastAttempt, Place, StepFailure
 
 logger = logging.getLogger(__name__)
 
@@ -64,26 +64,33 @@ class FailureTable(_Table):
 
 
 class CheckpointTable(_Table):
-    """How far the pool has come with each many-step job. Other back ends keep that themselves."""
+    """How far jobs have come: the pool's of many steps, and those of a back end that asks."""
 
     def of(self, job: Job) -> Checkpoint:
-        if not job.multi_step:
-            return Checkpoint()
-        row = self._database.execute(
-            "SELECT done, position, cause, attempts FROM checkpoints WHERE job_id = ?", (job.id,)
-        ).fetchone()
-        if row is None:
-            return Checkpoint()
-        return Checkpoint(row[0], None if row[1] is None else StepFailure(*row[1:]))
+        place = self.place_of(job) if job.multi_step else None
+        return place.checkpoint if place else Checkpoint()
 
     def save(self, job: Job, checkpoint: Checkpoint) -> None:
+        self.save_place(job, Place(checkpoint))
+
+    def place_of(self, job: Job) -> Place | None:
+        rows = self._database.execute("SELECT * FROM checkpoints WHERE job_id = ?", (job.id,))
+        if (row := rows.fetchone()) is None:
+            return None
+        failure = None if row[2] is None else StepFailure(*row[2:5])
+        return Place(Checkpoint(row[1], failure), LastAttempt(*row[5:]))
+
+    def save_place(self, job: Job, place: Place) -> None:
         """Commit it, and forget failed attempts, so that the next step has all of its own."""
+        checkpoint = place.checkpoint
         failure = astuple(checkpoint.failure) if checkpoint.failure else (None, None, None)
+        # The first place only says that the job was handed over, and can come after the second.
+        clash = "IGNORE" if place == Place() else "REPLACE"
         with self._database:
             self._database.execute("DELETE FROM failures WHERE job_id = ?", (job.id,))
             self._database.execute(
-                "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)",
-                (job.id, checkpoint.done, *failure),
+                f"INSERT OR {clash} INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (job.id, checkpoint.done, *failure, *astuple(place.last)),
             )
 
     def close_for(self, job: Job) -> None:

@@ -13,7 +13,13 @@ from pydantic import Field
 from quart import Quart, Response, request
 from werkzeug.exceptions import BadRequest, Forbidden, Unauthorized
 
-from chaoslab_server.backends.protocol import EndedQuery, OutboxCursor, WorkerPayload, WorkerUpdate
+from chaoslab_server.backends.protocol import (
+    JobQuery,
+    OutboxCursor,
+    PlaceUpdate,
+    WorkerPayload,
+    WorkerUpdate,
+)
 from chaoslab_server.default_backend import POOL
 from chaoslab_server.http.documents import (
     StrictModel,
@@ -140,7 +146,16 @@ def add_outbox_routes(app: Quart, outbox: JobOutbox, secret: str, now: Callable[
 
     @app.post("/outbox/ended")
     async def ended() -> Response:
-        return json_response({"ended": outbox.has_ended((await read(EndedQuery)).job)})
+        return json_response({"ended": outbox.has_ended((await read(JobQuery)).job)})
+
+    @app.post("/outbox/job")
+    async def stored() -> Response:
+        return json_response(msgspec.to_builtins(outbox.stored((await read(JobQuery)).job)))
+
+    @app.post("/outbox/place")
+    async def keep_place() -> Response:
+        outbox.keep(await read(PlaceUpdate))
+        return empty_response(204, {})
 
 
 def _decode(body: bytes, kind: type[FromWorker]) -> FromWorker:
