@@ -15,5 +15,5 @@ COPY lab /source/lab
 COPY reports /source/reports
 COPY scenarios /source/scenarios
 COPY server /source/server
-RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[bullmq,temporal]"
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[bullmq,sqs,temporal]"
 WORKDIR /lab

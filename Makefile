@@ -7,7 +7,7 @@ INTERPRETERS ?= python3.11 python3.12 python3.13 python3.14
 APP_LIBRARIES := aiohttp aiosqlite django fastapi gevent httpx quart-trio 'sqlalchemy[asyncio]' \
 	sse-starlette uvloop websockets
 
-.PHONY: compare findings backends examples live validate bench interpreters programs test test-all snapshots docs soak lint lock
+.PHONY: compare findings backends examples live validate bench elasticmq interpreters programs test test-all snapshots docs soak lint lock
 
 compare: .venv/installed
 	$(BIN)/chaoslab run
@@ -15,7 +15,7 @@ compare: .venv/installed
 findings: .venv/installed
 	$(BIN)/python -m tools.findings
 
-backends: .venv/installed-dev
+backends: .venv/installed-dev elasticmq
 	$(BIN)/python -m tools.backends
 
 examples: .venv/installed
@@ -39,6 +39,12 @@ programs: .venv/installed-dev
 	-npm ci --silent --no-audit --no-fund --prefix tools/validate/clients
 	-npm ci --silent --no-audit --no-fund --prefix tests/guest/node
 	-mvn --quiet --batch-mode --file tools/validate/clients/okhttp/pom.xml
+	-$(MAKE) --no-print-directory elasticmq
+
+elasticmq: $(BIN)/elasticmq
+
+$(BIN)/elasticmq: $(wildcard tools/elasticmq/*) | $(BIN)/pip
+	tools/elasticmq/install .venv
 
 # These only compute, so each core gets a worker. Work stealing keeps a file's tests mostly together.
 test: .venv/installed-dev
@@ -106,5 +112,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,bullmq,temporal]'
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev,bullmq,sqs,temporal]'
 	@touch $@

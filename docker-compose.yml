@@ -102,8 +102,32 @@ services:
     volumes:
       - temporal:/data
 
+  sqs-server:
+    <<: *service
+    profiles: [sqs]
+    command: >-
+      chaoslab serve --host 0.0.0.0 --port 8003 --db data/jobs.db --ledger data/ledger.jsonl
+      --workers sqs --allow-anonymous
+    environment: # ElasticMQ takes any credentials
+      AWS_ENDPOINT_URL_SQS: http://elasticmq:9324
+      AWS_DEFAULT_REGION: elasticmq
+      AWS_ACCESS_KEY_ID: unused
+      AWS_SECRET_ACCESS_KEY: unused
+    ports:
+      - 127.0.0.1:8003:8003
+    volumes:
+      - sqs-server:/lab/data
+    depends_on: [elasticmq]
+
+  elasticmq:
+    build: tools/elasticmq
+    profiles: [sqs]
+    init: true
+    command: elasticmq -Dnode-address.host=elasticmq -Drest-stats.enabled=false
+
 volumes:
   bullmq-server:
   redis:
+  sqs-server:
   temporal-server:
   temporal:

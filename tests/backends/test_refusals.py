@@ -73,7 +73,7 @@ def test_a_key_that_cannot_take_effect(line, reason):
     ("options", "reason"),
     [
         ("pool --redis redis://127.0.0.1", "--redis has no effect without --workers bullmq."),
-        ("pool --worker-timeout 5", "no effect without --workers bullmq or temporal"),
+        ("pool --worker-timeout 5", "no effect without --workers bullmq, temporal or sqs"),
         ("bullmq --temporal 127.0.0.1", "no effect"),
         ("bullmq --namespace mine", "no effect"),
         ("bullmq", "needs --redis, or CHAOSLAB_REDIS_URL"),
@@ -85,6 +85,9 @@ def test_a_key_that_cannot_take_effect(line, reason):
         ("bullmq --redis redis://127.0.0.1?timeout=3", "not a Redis URL"),
         ("bullmq --redis 6379", "not a Redis URL"),
         ("bullmq --worker-timeout nan", "from 1 to 3600"),
+        ("bullmq --sqs-queue jobs", "--sqs-queue has no effect without --workers sqs."),
+        ("sqs --sqs-queue jobs.fifo", "this is a FIFO queue"),
+        ("sqs --sqs-queue http://sesame@127.0.0.1/0/jobs", "takes a queue's name"),
         ("bullmq --concurrency 1001", "at most 1,000"),
     ],
 )

@@ -88,7 +88,9 @@ class Stack:
         self._log.unlink(missing_ok=True)
         self._server = _Killable(
             self._nursery,
-            lambda: run_supervised("serve", command, self.folder, dict(launch.environment)),
+            lambda: run_supervised(
+                "serve", command, self.folder, dict(launch.environment), hidden=launch.hidden
+            ),
         )
         await until(lambda: "Serving" in self.said)
 

@@ -16,7 +16,7 @@ from .runs import chaoslab, folder_of
 from .table import cost_rows, run_rows, safeguard_rows
 
 HOME = Path("runs/findings")
-LIVE_ONLY = ("polling-storm-short", "worker-crash")
+LIVE_ONLY = ("polling-storm-short", "visibility-timeout", "worker-crash")
 # Their harm is rare or their devices are few, so one seed would leave too much to chance.
 ON_FIVE_SEEDS = ("packet-loss", "upload-suspend")
 VARIANTS = (

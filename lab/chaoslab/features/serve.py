@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
+from chaoslab.config.errors import listed
 from chaoslab.engines.live.cluster.layout import read_address
 from chaoslab.errors import UsageError
 from chaoslab.runtime.interrupts import run_interruptibly
@@ -49,7 +50,7 @@ def read_backend(
             if option in ("worker-timeout", *(each.name for each in backend.options))
         ]
         if name not in takers:
-            raise UsageError(f"--{option} has no effect without --workers {' or '.join(takers)}.")
+            raise UsageError(f"--{option} has no effect without --workers {listed(takers)}.")
     if (backend := BACKENDS[name]).embedded:
         return None
     require_installed(backend, private=False)

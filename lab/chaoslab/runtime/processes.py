@@ -49,11 +49,21 @@ def supervised(command: Sequence[str]) -> list[str]:
 
 
 async def run_supervised(
-    name: str, command: list[str], folder: Path, env: dict[str, str], fds: Sequence[int] = ()
+    name: str,
+    command: list[str],
+    folder: Path,
+    env: dict[str, str],
+    fds: Sequence[int] = (),
+    hidden: Sequence[str] = (),
 ) -> None:
-    """Runs a supervised program, with its log in `folder`. Raises LabError if it fails."""
+    """Runs a supervised program, with its log in `folder`. Raises LabError if it fails.
+
+    It inherits no variable whose name starts with one of `hidden`.
+    """
     log = log_of(name, folder)
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
+    inherited = {
+        k: v for k, v in os.environ.items() if not k.startswith((*_NOT_INHERITED, *hidden))
+    }
     with log.open("wb") as output, trio.CancelScope(shield=True):
         process = await trio.lowlevel.open_process(
             supervised(command),

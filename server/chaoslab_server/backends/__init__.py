@@ -12,6 +12,7 @@ MODULES = (
     "pool",
     "bullmq",
     "temporal",
+    "sqs",
 )
 
 _RECORDS = {module: import_module(f"{__name__}.{module}").BACKEND for module in MODULES}

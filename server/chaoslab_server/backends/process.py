@@ -1,7 +1,6 @@
 """Starts and stops a back end's worker process, from Trio."""
 
 import logging
-import os
 import subprocess
 import sys
 import time
@@ -36,7 +35,7 @@ async def worker_process(
             stdout=subprocess.PIPE,
             stderr=log,
             cwd=folder,
-            env={**os.environ, **(environment or {})},
+            env=environment,
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
     assert process.stdin is not None

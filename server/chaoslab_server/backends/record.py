@@ -38,6 +38,12 @@ class Launch:
     files: Mapping[str, str] = field(default_factory=dict)  # written to its working folder
     options: Mapping[str, str] = field(default_factory=dict)  # as if typed after `chaoslab serve`
     environment: Mapping[str, str] = field(default_factory=dict)  # added to the worker's
+    hidden: tuple[str, ...] = ()  # the starts of the names of variables that it must not inherit
+
+    def environment_from(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """The worker's whole environment."""
+        kept = {name: text for name, text in inherited.items() if not name.startswith(self.hidden)}
+        return {**kept, **self.environment}
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ class ServerProgram:
     # From a host and a port. It keeps its data in its working folder, and must wait for the disk
     # at each commit, as the reference server does, so that they compare fairly.
     launch: Callable[[str, int], Launch]
+    # For a hosted service. Its speed says nothing of that, so it need not keep its data.
+    stands_in: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,16 @@ import pytest
 from lab_runs import chaoslab_process
 
 ONLY_FOR_DRAWING = {"matplotlib", "numpy", "PIL"}
-ONLY_FOR_LIVE = {"locust", "gevent", "toxiproxy", "pooch", "bullmq", "temporalio", "aiohttp"}
+ONLY_FOR_LIVE = {
+    "locust",
+    "gevent",
+    "toxiproxy",
+    "pooch",
+    "bullmq",
+    "temporalio",
+    "boto3",
+    "aiohttp",
+}
 
 
 def imports_of(*arguments, cwd):

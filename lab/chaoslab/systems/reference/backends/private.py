@@ -1,5 +1,6 @@
 """A back end of the lab's own on loopback, and the worker process of one live run."""
 
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -122,12 +123,12 @@ class ObservedWorker:
         raise LabError(f"The worker did not reach its back end within {_STARTUP_S} s.")
 
     async def _keep_alive(self, config: WorkerConfig, folder: Path, launch: Launch) -> None:
-        log = folder / "worker.log"
+        log, environment = folder / "worker.log", launch.environment_from(os.environ)
         while True:
             while self._crashes:
                 await self._changed.park()
             with trio.CancelScope() as self._life, log.open("wb") as output:
-                async with worker_process(config, output, folder, launch.environment) as process:
+                async with worker_process(config, output, folder, environment) as process:
                     self._ready = await became_ready(process)
                     self._changed.unpark_all()
                     status = await process.wait()
