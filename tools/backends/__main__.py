@@ -24,7 +24,7 @@ from chaoslab_server.backends.record import DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT
 from tools.results import tables
 from tools.results.pages import updating
 
-from . import crash, pace
+from . import crash, pace, visibility
 from .crash import Crash, crash_trial
 from .stack import Stack, stack_of
 
@@ -52,6 +52,11 @@ class Row:
     paces: list[float] = field(default_factory=list)
 
 
+def _stands_in(backend: str) -> bool:
+    program = BACKENDS[backend].program
+    return program is not None and program.stands_in
+
+
 async def measure(folder: Path) -> dict[tuple[int, str], Row]:
     rows = defaultdict[tuple[int, str], Row](Row)
 
@@ -72,9 +77,10 @@ async def measure(folder: Path) -> dict[tuple[int, str], Row]:
 
         stacks = [await started(backend, backend) for backend in BACKENDS]
         print("Counting jobs a second...", file=sys.stderr)
+        timed = [stack for stack in stacks if not _stands_in(stack.backend)]
         # In turns, so that a change in the machine's speed meets all alike. Round 0 warms up.
         for number in range(ROUNDS + 1):
-            for steps, stack in ((steps, stack) for steps in SHAPES for stack in stacks):
+            for steps, stack in ((steps, stack) for steps in SHAPES for stack in timed):
                 found = await pace.jobs_per_second(stack, steps, PACE_S if number else 1)
                 rows[steps, stack.backend].paces += [found] if number else []
         for (steps, backend), row in rows.items():
@@ -116,13 +122,13 @@ def table_row(steps: int, backend: str, row: Row) -> tables.Row:
         found[f"{name}_least_s"] = min(times, default=None)
         found[f"{name}_most_s"] = max(times, default=None)
     for name, of in (("median", statistics.median), ("least", min), ("most", max)):
-        found[f"jobs_per_s_{name}"] = round(of(row.paces))
+        found[f"jobs_per_s_{name}"] = round(of(row.paces)) if row.paces else None
     return found
 
 
 def _conditions() -> dict[str, object]:
     versions = (
-        f"{each.modules[0]} {version(each.modules[0])} on {program.title} {_version_of(program)}"
+        f"{each.modules[0]} {version(each.modules[0])} on {program.title} {version_of(program)}"
         for each in BACKENDS.values()
         if (program := each.program)
     )
@@ -136,7 +142,7 @@ def _conditions() -> dict[str, object]:
     }
 
 
-def _version_of(program: ServerProgram) -> str:
+def version_of(program: ServerProgram) -> str:
     said = subprocess.check_output([str(find_program(program)), "--version"], text=True)
     return str(re.findall(program.version_pattern, said)[0])
 
@@ -149,12 +155,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="chaoslab-") as scratch:
         try:
             rows = run_interruptibly(partial(measure, Path(scratch)))
+            outlasted = list(visibility.rows(Path(scratch)))
         except LabError as error:
             sys.exit(f"The page is left as it was. {error}")
     with updating() as results:
         path = results / "data/backends.csv"
         tables.write(path, [table_row(*key, rows[key]) for key in sorted(rows, key=itemgetter(0))])
         tables.note_conditions(path, _conditions())
+        tables.write(results / "data/visibility-timeout.csv", outlasted)
 
 
 if __name__ == "__main__":

@@ -226,7 +226,7 @@ def remedies(advice: Advice) -> Iterator[str]:
     if advice.steps > 1:
         yield (
             f"For {advice.steps:,} steps, the usual advice adds a workflow engine, which was not "
-            "tested here: docs/results/findings.md#bullmq-or-temporal."
+            "tested here: docs/results/findings.md#which-back-end."
         )
 
 
