@@ -68,7 +68,7 @@ BACKEND = Backend(
         stands_in=True,
     ),
     flaws={
-        NO_EXTENSION: "does not extend an SQS message's visibility timeout, and runs it again when it "
-        "comes back"
+        NO_EXTENSION: "does not extend an SQS message's visibility timeout, and runs it again "
+        "when it comes back"
     },
 )
