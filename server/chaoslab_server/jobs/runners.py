@@ -16,9 +16,10 @@ from chaoslab_server.backends.protocol import (
     PlaceUpdate,
     StoredJob,
 )
+from chaoslab_server.default_backend import POOL
 from chaoslab_server.jobs.event_log import EventLog
 from chaoslab_server.ledger import Ledger
-from chaoslab_server.model import POOL, QUEUED, STARTED, Job, JobEvent, StepName
+from chaoslab_server.model import QUEUED, STARTED, Job, JobEvent, StepName
 from chaoslab_server.saga import (
     ENDLESS_ATTEMPTS,
     ENDLESS_SECONDS,
