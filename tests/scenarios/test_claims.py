@@ -29,7 +29,8 @@ DEVICES = {
 }
 
 
-@pytest.mark.parametrize("name", built_in_names())
+# tests/backends/test_sqs.py has the one that needs a real program at every point.
+@pytest.mark.parametrize("name", sorted(set(built_in_names()) - {"visibility-timeout"}))
 def test_a_built_in_scenario_meets_its_expectations(name):
     specs = select_runs([name], [], engine="sim", seeds=[1], devices=DEVICES.get(name, 20))
     # tests/backends has the points that need real programs.
