@@ -19,7 +19,7 @@ from chaoslab_server.backends.protocol import StoredJob, WorkerConfig
 from chaoslab_server.backends.sqs_client import Delivery, SqsClient, SqsError
 from chaoslab_server.backends.sqs_queue import SqsQueue
 from chaoslab_server.backends.worker import Worker
-from chaoslab_server.saga import Place, Saga, SagaStep
+from chaoslab_server.saga import FIRST_RETRY_DELAY, Place, Saga, SagaStep
 
 STEPS = ("reserve", "charge", "ship")
 SECRET = "sesame"
@@ -33,9 +33,8 @@ class UnrulyQueue:
 
     async def send(self, body, delay=0):
         if self.random.random() > 0.15:
-            self.waiting += [
-                (str(next(self.numbers)), body) for _ in range(self.random.choice((1, 2)))
-            ]
+            copies = [(str(next(self.numbers)), body) for _ in range(self.random.choice((1, 2)))]
+            asyncio.get_running_loop().call_later(delay, lambda: self.waiting.extend(copies))
 
     async def receive(self, most):
         await asyncio.sleep(0.002)
@@ -51,12 +50,17 @@ class UnrulyQueue:
         await asyncio.sleep(self.random.random() * 0.01)
 
 
-async def run_unruly(seed):
+async def run_unruly(seed, steps=STEPS, fail_attempts=0, waiting=()):
+    """Gives how 20 jobs ended, and their ledger. With messages `waiting`, no job is offered."""
     random, marks, places, ends = Random(seed), defaultdict(list), {}, {}
-    sagas = {
-        job: Saga(job, [SagaStep(job, name, random.random() * 0.03, 1, 60) for name in STEPS], [])
-        for job in map(str, range(20))
-    }
+
+    def step(job, name):
+        return SagaStep(job, name, random.random() * 0.03, 2, 60, fail_attempts=fail_attempts)
+
+    def ledger(step, what):
+        marks[step.job].append((step.name, what, time.monotonic()))
+
+    sagas = {job: Saga(job, [step(job, name) for name in steps], []) for job in map(str, range(20))}
 
     async def post(path, document):
         await asyncio.sleep(random.random() * 0.005)
@@ -73,11 +77,12 @@ async def run_unruly(seed):
         return b""
 
     config = WorkerConfig("sqs", {}, "", concurrency=5, timeout=0.01, queue="ours")
-    worker = Worker(config, post, lambda step, what: marks[step.job].append((step.name, what)))
-    queue = SqsQueue(worker, UnrulyQueue(random))
+    sqs = UnrulyQueue(random)
+    sqs.waiting += [(body, body) for body in waiting]
+    queue = SqsQueue(Worker(config, post, ledger), sqs)
     working, deadline = asyncio.create_task(queue.work()), time.monotonic() + 60
     while len(ends) < len(sagas) and time.monotonic() < deadline and not working.done():
-        for job in sagas.keys() - ends.keys():
+        for job in () if waiting else sagas.keys() - ends.keys():
             await queue.offer(sagas[job])
         await asyncio.sleep(0.01)
     await asyncio.sleep(0.1)  # for copies that come after the end
@@ -93,7 +98,22 @@ def test_no_job_is_lost_and_no_step_runs_twice_whatever_is_delivered():
     once = [(step, what) for step in STEPS for what in ("effect", "over")]
     for ends, marks in asyncio.run(main()):
         assert list(ends.values()) == ["completed"] * 20
-        assert list(marks.values()) == [once] * 20
+        assert [[mark[:2] for mark in job] for job in marks.values()] == [once] * 20
+
+
+@pytest.mark.wall_clock
+def test_a_copy_of_a_message_does_not_cut_the_wait_for_a_retry_short():
+    ends, marks = asyncio.run(run_unruly(1, steps=["charge"], fail_attempts=1))
+    assert list(ends.values()) == ["completed"] * 20
+    for _, failed, retried, _ in marks.values():
+        assert retried[2] - failed[2] > 0.99 * FIRST_RETRY_DELAY
+
+
+@pytest.mark.wall_clock
+def test_a_message_as_the_first_release_stored_it_is_run():
+    stored = [f'{{"server":"ours","job":"{job}","due":1798761600.5}}' for job in range(20)]
+    ends, _ = asyncio.run(run_unruly(1, waiting=stored))
+    assert list(ends.values()) == ["completed"] * 20
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ class SqsQueue:
         self._unsent = asyncio.Queue[tuple[str, bool]]()  # jobs, and whether they were lost
         # For each job that is not running: by when its message should be there to receive.
         self._expected: dict[str, float] = {}
+        self._retry_at: dict[str, float] = {}  # for each job that waits for its next attempt
         self._drained_to = 0.0  # every message that was visible by then has been received
         sqs.on_made = self._send_all_again
 
@@ -137,14 +138,18 @@ class SqsQueue:
             else:
                 await self._sqs.delete(delivery)
             return
+        if message.due < self._retry_at.get(job, 0):  # a copy of one that has had its attempt
+            await self._sqs.delete(delivery)
+            return
         self._running[job] = delivery
         self._expected.pop(job, None)
+        self._retry_at.pop(job, None)
         delay = await self._run(job, delivery)
         if self._running.get(job) is delivery:
             del self._running[job]
         if delay is not None:
             # A new message, so that the count of receipts is only of those that nobody saw out.
-            self._expected[job] = math.inf
+            self._expected[job], self._retry_at[job] = math.inf, time.time() + delay
             await self._send(job, math.ceil(delay))
         await self._sqs.delete(delivery)
 
