@@ -13,7 +13,7 @@ import trio
 from chaoslab.engines.live import channel as m
 from chaoslab.engines.live.cluster import handshake
 from chaoslab.engines.live.cluster.merge import merge
-from chaoslab.engines.live.cluster.offer import Offer, consider, tie_to_master
+from chaoslab.engines.live.cluster.offer import Offer, _try_job, consider, tie_to_master
 from chaoslab.engines.live.cluster.services import Services
 from chaoslab.engines.live.cluster.shared import ASK_EVERY_S, SharedCounter, SharedJobs
 from chaoslab.engines.live.cluster.tunnel import Tunnel
@@ -206,7 +206,7 @@ async def test_a_worker_says_whether_it_can_use_the_target(nursery, monkeypatch)
     async def answer(status, stream):
         with suppress(trio.BrokenResourceError):
             await stream.receive_some()
-            body = b'{"id": "1"}'
+            body = b'{"id": "1", "phase": "printed"}'
             head = b"HTTP/1.1 %d X\r\nLocation: /prints/1\r\nConnection: close\r\n\r\n" % status
             async with stream:
                 await stream.send_all(head + body)
@@ -223,6 +223,16 @@ async def test_a_worker_says_whether_it_can_use_the_target(nursery, monkeypatch)
     assert await obstacle(202, host="elsewhere") == "the target is on the master's loopback"
     assert "it answered 403" in await obstacle(403)
     assert "cannot connect" in await obstacle(0)
+
+
+def test_a_workers_trial_job_is_over_before_it_joins():
+    async def main(scheduler):
+        spec = specs_on("http://127.0.0.1:9")[0]
+        await _try_job(spec.target, spec.preflight)
+        return [job.phase for job in api.made]
+
+    api = FlawedApi(job_s=25)
+    assert against(api, main) == ["printed"]
 
 
 async def test_a_worker_whose_variables_lead_elsewhere_is_refused(connected, monkeypatch):

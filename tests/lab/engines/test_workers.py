@@ -224,6 +224,22 @@ def test_a_targets_secrets_are_handed_to_nobody(cut_short):
     assert cut_short["secret"] not in cut_short["master"][0] + stored.decode(errors="replace")
 
 
+def test_a_worker_with_other_secrets_cannot_go_through_the_master(tmp_path):
+    needs_toxiproxy()
+    port = free_port()
+    target = Path(__file__).parents[3] / "examples" / "targets" / "stream-url.toml"
+    (file := tmp_path / "short.toml").write_text(SCENARIO.format(duration="15s"))
+    with shaped_api() as variables, processes(tmp_path) as start:
+        master = start(
+            "run", file, "--target", target, "--workers", 1, "--listen", port, **variables
+        )
+        start("worker", port, **variables | {"API_TOKEN": "the-workers-own"})
+        said = " ".join("".join(master.communicate(timeout=60)).split())
+    assert "set the target's variables on worker 1" in said
+    assert master.returncode == 3
+    assert "the-workers-own" not in said
+
+
 OVER_CAPACITY = """
 duration = "30s"
 compare = ["eager"]

@@ -18,7 +18,7 @@ from chaoslab.engines.live.clock import RunClock
 from chaoslab.engines.live.cluster.layout import JOIN_WITHIN_S, Layout
 from chaoslab.engines.live.cluster.listener import MasterListener
 from chaoslab.engines.live.cluster.merge import merge
-from chaoslab.engines.live.cluster.offer import Offer, tie_to_master
+from chaoslab.engines.live.cluster.offer import Offer, tie_to_master, values_of
 from chaoslab.engines.live.cluster.services import Services
 from chaoslab.engines.live.early_stop import CountedJobs, EarlyStop
 from chaoslab.engines.live.hosts import Hosts, WorkerLost
@@ -184,13 +184,23 @@ class _Engine:
         options += ["--master", "--expect-workers", str(layout.workers)]
         options += ["--master-bind-host", LOOPBACK, "--master-bind-port", str(port)]
         locust.start_soon(run_locust, options, self._scratch)
-        with trio.move_on_after(JOIN_WITHIN_S):
+        target = self._specs[0].target
+        patience = JOIN_WITHIN_S + round(target.job_timeout if target else 0)  # for a trial job
+        with trio.move_on_after(patience):
             await hosts.all_joined.wait()
+            await listener.wait_for_trials()
         if not hosts.complete:
-            raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {JOIN_WITHIN_S} s.")
-        if self._specs[0].target is None:
+            raise LabError(f"{len(hosts)} of {layout.workers} workers joined in {patience} s.")
+        if target is None:
             return False
         reason = tie_to_master(self._specs) or next(iter(listener.obstacles), "")
+        unlike = [name for name, values in listener.values.items() if values != values_of(target)]
+        if reason and unlike:
+            # The master's gateway could neither hide their values, nor ask about their jobs.
+            raise LabError(
+                f"Every request must go through the master, since {reason}. So set the target's "
+                f"variables on {unlike[0]} as they are on the master."
+            )
         _say(
             f"Every request goes through the master, since {reason}."
             if reason

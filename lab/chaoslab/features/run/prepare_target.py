@@ -67,7 +67,7 @@ def _require_consent(
     plans = (make_plan(spec.lasting(0).scenario, spec.seed) for spec in specs)
     apps_leave = any(spec.apps_leave for spec in specs)
     taps = sum(len(device.operations) for plan in plans for device in plan.devices)
-    jobs = 1 + apps_leave + workers + taps
+    jobs = 1 + apps_leave + workers + taps + len(specs) * bool(target.executions)
     would = (
         f"make about {jobs:,} real jobs there, up to as many again if some fail, and one more for "
         "each duplicate"

@@ -221,12 +221,20 @@ class JobTracker:
         queued_until: list[float] = []
         for name, known in history.operations.items() if target.executions else ():
             is_logged = self.session.log and self.session.logged(name).started >= known.submits
-            if (known.unexplained_submits or known.repeats_echo) and not is_logged:
+            # Even a repeat that is answered with the first job's ID may have queued the work again.
+            if (known.unexplained_submits or known.acted_submits > 1) and not is_logged:
                 at_worst = self._last_submit_at[name] + target.job_timeout
                 (times if known.unexplained_submits else queued_until).append(at_worst)
         # The work of an answered submit is in the queue, and so ahead of one more job.
         if await self._one_more("last", bool(queued_until)) and queued_until:
             queued_until = [min(max(queued_until), self.recorder.now() + 1.5 * took)]
+        elif queued_until:
+            self.doubt(
+                "one more job after the run was refused or did not end, so the work of a repeated "
+                "submit may still be queued, and not yet counted. Try fewer devices, or a longer "
+                "`job_timeout`",
+                "nothing",
+            )
         until = await self.controls.latest(self.session, max(times + queued_until, default=0.0))
         if until > self.recorder.now() + _SAY_AFTER_S:
             self._say_waiting()

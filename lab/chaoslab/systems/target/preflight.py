@@ -50,7 +50,9 @@ async def run_preflight(
         found = await (_try_one_job if can_ask else _try_each_stream)(target, tried)
         if found.state == "completed":
             if target.submit.stream and target.routes["events"].can_open:
+                over_by = trio.current_time() + found.took
                 await _try_resuming(target)
+                await trio.sleep_until(over_by)  # or it would hold a place that the run needs
             cancels = apps_leave and can_ask and await _cancels_unwatched(target, found.took)
             return replace(found, failures=failures, cancels_unwatched=cancels)
     note = "every job failed even without faults, so the run cannot show whether a fault fails one"

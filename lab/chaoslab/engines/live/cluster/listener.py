@@ -32,6 +32,8 @@ class MasterListener:
         say: Callable[[str], None],
     ) -> None:
         self.obstacles: list[str] = []  # to the workers' reaching the target themselves
+        self.values: dict[str, str] = {}  # by worker: a digest of its variables
+        self._considering = 0
         self._layout = layout
         self._offer = offer
         self._hosts = hosts
@@ -54,6 +56,11 @@ class MasterListener:
                         stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
                         nursery.start_soon(self._greet, stream)
 
+    async def wait_for_trials(self) -> None:
+        """Waits until no worker is trying a job, as one too many may be."""
+        while self._considering:  # noqa: ASYNC110
+            await trio.sleep(0.1)
+
     async def _greet(self, connection: trio.SocketStream) -> None:
         joined = False
         try:
@@ -61,28 +68,37 @@ class MasterListener:
                 stream = await admit(connection, self._key, self._layout.token)
                 if stream is None:
                     self._say("A worker with another token was refused.")
-                elif (purpose := await read_line(stream)) == JOIN:
+                    return
+                purpose, greeting.deadline = await read_line(stream), float("inf")
+                if purpose == JOIN:
                     joined = await self._join(stream)
                 elif purpose == LOCUST:
-                    greeting.deadline = float("inf")
                     await splice(stream, await self._reach_locust(), b"\n")
         finally:
             if not joined:
                 connection.socket.close()
 
     async def _join(self, stream: Secured) -> bool:
-        answer = await ask(stream, msgspec.json.encode(self._offer))
-        accepted = msgspec.json.decode(answer, type=Acceptance)
-        if self._hosts.complete:
+        accepted = None if self._hosts.complete else await self._make_offer(stream)
+        if accepted is None or self._hosts.complete:
             await stream.send_all(b"\n")
             return False
         host = "".join(filter(str.isprintable, accepted.host))[:64]
         name = f"worker {len(self._hosts) + 1} ({host})"
         if accepted.obstacle:
             self.obstacles.append(f"{name} cannot use the target: {accepted.obstacle}")
+        self.values[name] = accepted.values
         self._hosts.add(name, stream)
         self._say(f"Joined: {name}, of {self._layout.workers}.")
         return True
+
+    async def _make_offer(self, stream: Secured) -> Acceptance:
+        self._considering += 1
+        try:
+            answer = await ask(stream, msgspec.json.encode(self._offer))
+        finally:
+            self._considering -= 1
+        return msgspec.json.decode(answer, type=Acceptance)
 
     async def _reach_locust(self) -> trio.SocketStream:
         while True:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import socket
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from chaoslab.systems.target.network import open_stream
 from chaoslab.systems.target.preflight import follow_to_end
 from chaoslab.systems.target.session import Session, TargetError
 from chaoslab.target_file.load import parse_target, remote_origins
-from chaoslab.target_file.model import ExecutionsLog, Target
+from chaoslab.target_file.model import ExecutionsLog, Preflight, Target
 
 JOIN, LOCUST = b"join", b"locust"  # what a connection is for
 _REACH_S, _SUBMIT_S = 10, 30
@@ -32,6 +32,7 @@ class OfferedTarget(msgspec.Struct):
     variables: list[str]
     stays_with_master: bool  # whatever a worker could reach
     addresses: str  # a digest of where the master's variables make it lead
+    preflight: Preflight
 
 
 class Offer(msgspec.Struct):
@@ -48,8 +49,10 @@ class Offer(msgspec.Struct):
         if target := specs[0].target:
             variables = sorted(name[1:] for name in target.variables)
             stays = bool(tie_to_master(specs))
+            preflight = specs[0].preflight
+            assert preflight is not None
             offered = OfferedTarget(
-                target.source, str(target.folder), variables, stays, _digest(target)
+                target.source, str(target.folder), variables, stays, _addresses(target), preflight
             )
         return cls(_own_version(), socket.gethostname(), -(-devices // workers), offered)
 
@@ -59,14 +62,23 @@ class Acceptance(msgspec.Struct):
 
     host: str
     obstacle: str  # to its reaching the target itself, if there is one
+    values: str  # a digest of its variables
 
 
 def _own_version() -> str:
     return f"chaoslab {version('chaoslab')} with Locust {version('locust')}"
 
 
-def _digest(target: Target) -> str:
-    return hashlib.sha256(msgspec.json.encode([target.replicas, target.origins])).hexdigest()
+def _digest(content: object) -> str:
+    return hashlib.sha256(ascii(content).encode()).hexdigest()
+
+
+def _addresses(target: Target) -> str:
+    return _digest([target.replicas, target.origins])
+
+
+def values_of(target: Target | None) -> str:
+    return _digest(target and sorted(target.variables.items()))
 
 
 def tie_to_master(specs: Sequence[RunSpec]) -> str:
@@ -85,13 +97,14 @@ async def consider(offer: Offer, connection: trio.SocketStream) -> Acceptance:
             f"The master has {offer.version}, and this worker {_own_version()}. Install the same."
         )
     allow_open_files(offer.devices)
-    host, target = socket.gethostname(), offer.target and _own_target(offer.target)
+    host, target = socket.gethostname(), _own_target(offer.target) if offer.target else None
     if not (offer.target and target) or offer.target.stays_with_master:
-        return Acceptance(host, "")
+        return Acceptance(host, "", values_of(target))
     # A tunnel looks like loopback too, and a container may have its host's name.
     ends = connection.socket.getsockname()[0], connection.socket.getpeername()[0]
     is_with_master = host == offer.host and ends[0] == ends[1]
-    return Acceptance(host, await _obstacle(target, is_with_master))
+    obstacle = await _obstacle(target, offer.target.preflight, is_with_master)
+    return Acceptance(host, obstacle, values_of(target))
 
 
 def _own_target(offered: OfferedTarget) -> Target:
@@ -101,7 +114,7 @@ def _own_target(offered: OfferedTarget) -> Target:
             "them here as they are on the master."
         )
     target = parse_target(offered.source, "the master's target", folder=Path(offered.folder))
-    if _digest(target) != offered.addresses:
+    if _addresses(target) != offered.addresses:
         raise UsageError(
             "With this worker's variables, the target file leads to another address than on the "
             f"master. Set {', '.join(offered.variables)} here as on the master."
@@ -109,7 +122,7 @@ def _own_target(offered: OfferedTarget) -> Target:
     return target
 
 
-async def _obstacle(target: Target, is_with_master: bool) -> str:
+async def _obstacle(target: Target, preflight: Preflight, is_with_master: bool) -> str:
     # Elsewhere, whatever listens at a loopback address is not the target.
     if not is_with_master and set(remote_origins(target)) != {*target.replicas, *target.origins}:
         return "the target is on the master's loopback"
@@ -119,13 +132,22 @@ async def _obstacle(target: Target, is_with_master: bool) -> str:
             for origin, replica in (*places, *((other, 0) for other in target.origins[1:])):
                 await trio.aclose_forcefully(await open_stream(target, origin, replica))
         # It may let anybody connect, and still serve only certain addresses.
-        with closing(Session(target)) as session, trio.fail_after(_SUBMIT_S):
-            job = await session.submit("worker")
-            # So that it is not in the run's way, if it is short.
-            with trio.move_on_after(_REACH_S), suppress(TargetError):
-                await follow_to_end(session, job)
+        await _try_job(target, preflight)
     except (OSError, TargetError) as error:
         return str(error).rstrip(".")
     except trio.TooSlowError:
         return "it did not answer in time"
     return ""
+
+
+async def _try_job(target: Target, preflight: Preflight) -> None:
+    """Makes a job and sees it out, or it would hold a place that the run's own jobs need."""
+    with closing(Session(target)) as session:
+        with trio.fail_after(_SUBMIT_S):
+            job = await session.submit("worker")
+        over_by = trio.current_time() + 1.5 * preflight.took
+        try:
+            await follow_to_end(session, job, *preflight.streams[:1])
+        except TargetError:
+            await trio.sleep_until(over_by)
+            raise

@@ -22,7 +22,7 @@ from chaoslab.errors import LabError, UsageError
 from chaoslab.runtime.sockets import LOOPBACK, Address, listen, splice
 from chaoslab.target_file.origins import is_loopback
 
-_ANSWER_S = 60  # which takes in its trial of the target
+_ANSWER_S = 60
 _WAY_S = 10
 _TIDY_S = 30
 
@@ -89,8 +89,14 @@ async def _join(
     try:
         with trio.fail_after(_ANSWER_S):
             stream = await secure(connection, token)
-            offer = msgspec.json.decode(await ask(stream, JOIN), type=Offer)
-            name = await ask(stream, msgspec.json.encode(await consider(offer, connection)))
+            offered = await ask(stream, JOIN)
+        if name := offered:  # an empty line says that the master is full
+            offer = msgspec.json.decode(offered, type=Offer)
+            if offer.target and not offer.target.stays_with_master:
+                say("Trying one job on the target...")
+            acceptance = await consider(offer, connection)
+            with trio.fail_after(_ANSWER_S):
+                name = await ask(stream, msgspec.json.encode(acceptance))
     except (trio.BrokenResourceError, trio.TooSlowError, msgspec.DecodeError):
         raise LabError(f"{master} did not answer as a master of this release does.") from None
     if not name:
