@@ -297,6 +297,16 @@ def test_no_gateway_counts_executions_before_all_have_seen_their_jobs_out(needin
 
 def test_a_control_that_never_ends_is_no_proof_that_jobs_complete():
     async def play(number, jobs):
+        for _ in range(3):
+            jobs.note(0, 1)
+        await jobs.latest(SESSION, 0)
         return await jobs.under_load(SESSION, ())
 
-    assert with_workers(FlawedApi(job_s=1e6), 1, play) == [["failed"] * 5]
+    assert with_workers(FlawedApi(job_s=1e6), 1, play) == [["failed"] * 3]
+
+
+def test_controls_beyond_the_runs_load_may_outlast_the_timeout_in_a_queue():
+    async def play(number, jobs):
+        return await jobs.under_load(SESSION, ())
+
+    assert with_workers(FlawedApi("one-worker", job_s=15), 1, play) == [["completed"] * 2]

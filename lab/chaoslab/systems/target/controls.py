@@ -46,7 +46,7 @@ class ControlJobs:
         self, session: Session, name: str, streams: Sequence[str], *, needed: bool
     ) -> bool:
         """Whether one more job comes to an end. It is made only if some gateway needs it."""
-        return needed and any(await _try_jobs(session, [name], streams))
+        return needed and bool(await _try_jobs(session, [name], streams))
 
     async def latest(self, session: Session, at: float) -> float:
         """The latest of the times that the run's gateways give."""
@@ -55,8 +55,8 @@ class ControlJobs:
     async def under_load(self, session: Session, streams: Sequence[str]) -> list[EndState]:
         """How jobs end when as many run at once as did in the runs. They are tried only once.
 
-        One that never ends counts as failed, and so does each by which refusals left that load
-        unreached: neither is proof that such jobs complete.
+        One that is refused or never ends is no proof that such jobs complete. So if fewer end than
+        the runs had at once, the rest count as failed.
         """
         async with self._turn:
             if self._ends is None:
@@ -64,28 +64,23 @@ class ControlJobs:
                 count = min(max(most, _LEAST_CONTROLS), _MOST_CONTROLS)
                 names = [f"control-{number + 1}" for number in range(count)]
                 ends = await _try_jobs(session, names, streams)
-                ends += [None] * (max(min(most, count), 1) - len(ends))
-                self._ends = [end or "failed" for end in ends]
+                ends += ["failed"] * (max(min(most, count), 1) - len(ends))
+                self._ends = ends
             return self._ends
 
 
-async def _try_jobs(
-    session: Session, names: list[str], streams: Sequence[str]
-) -> list[EndState | None]:
+async def _try_jobs(session: Session, names: list[str], streams: Sequence[str]) -> list[EndState]:
     """The ends of jobs run side by side, and followed as in the preflight.
 
-    One that is refused is left out. They take the users in turn, as devices do.
+    One with no end is left out. They take the users in turn, as devices do.
     """
-    ends: list[EndState | None] = []
+    ends: list[EndState] = []
 
     async def run(user: int, name: str) -> None:
         # With a new salt, since a device has signed up under each name that the run's gives.
         own = Session(session.target, pace=session.pace, user=user)
         with closing(own), suppress(TargetError):
-            job, end = await own.submit(name), None
-            with suppress(TargetError):
-                end = await follow_to_end(own, job, *streams[:1])
-            ends.append(end)
+            ends.append(await follow_to_end(own, await own.submit(name), *streams[:1]))
 
     async with trio.open_nursery() as nursery:
         for user, name in enumerate(names):
