@@ -163,8 +163,8 @@ def outlasted(tmp_path_factory):
 
 def test_only_a_worker_that_does_not_extend_repeats_its_jobs(outlasted):
     runs = json.loads((outlasted / "out" / "results.json").read_text())["runs"]
-    remedy, control = (run["metrics"] for run in runs)
-    assert (remedy["shown"], remedy["steps_repeated"]) == (4, 0)
+    *remedies, control = (run["metrics"] for run in runs)
+    assert [(each["shown"], each["steps_repeated"]) for each in remedies] == [(4, 0)] * 2
     assert (control["shown"], control["steps_repeated"] >= 4) == (4, True)
 
 

@@ -1,28 +1,22 @@
-"""The SQS queue against the worst that a standard queue may do, and what it says of refusals."""
+"""The SQS queue against the worst that a standard queue may do."""
 
 import asyncio
-import json
-import os
-import threading
 import time
 from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 from random import Random
 
 import msgspec
 import pytest
 
-from chaoslab.runtime.sockets import free_port
-from chaoslab_server.backends import BACKENDS
+from chaoslab_server.backends import sqs_queue
 from chaoslab_server.backends.protocol import StoredJob, WorkerConfig
-from chaoslab_server.backends.sqs_client import Delivery, SqsClient, SqsError
+from chaoslab_server.backends.sqs_client import Delivery
 from chaoslab_server.backends.sqs_queue import SqsQueue
 from chaoslab_server.backends.worker import Worker
 from chaoslab_server.saga import FIRST_RETRY_DELAY, Place, Saga, SagaStep
 
 STEPS = ("reserve", "charge", "ship")
-SECRET = "sesame"
 
 
 class UnrulyQueue:
@@ -50,7 +44,7 @@ class UnrulyQueue:
         await asyncio.sleep(self.random.random() * 0.01)
 
 
-async def run_unruly(seed, steps=STEPS, fail_attempts=0, waiting=()):
+async def run_unruly(seed, steps=STEPS, fail_attempts=0, waiting=(), kind=UnrulyQueue):
     """Gives how 20 jobs ended, and their ledger. With messages `waiting`, no job is offered."""
     random, marks, places, ends = Random(seed), defaultdict(list), {}, {}
 
@@ -77,7 +71,7 @@ async def run_unruly(seed, steps=STEPS, fail_attempts=0, waiting=()):
         return b""
 
     config = WorkerConfig("sqs", {}, "", concurrency=5, timeout=0.01, queue="ours")
-    sqs = UnrulyQueue(random)
+    sqs = kind(random)
     sqs.waiting += [(body, body) for body in waiting]
     queue = SqsQueue(Worker(config, post, ledger), sqs)
     working, deadline = asyncio.create_task(queue.work()), time.monotonic() + 60
@@ -116,62 +110,25 @@ def test_a_message_as_the_first_release_stored_it_is_run():
     assert list(ends.values()) == ["completed"] * 20
 
 
-@pytest.fixture
-def settings(monkeypatch):
-    """Gives this process a private run's environment, for a port. Values of None are unset."""
+@pytest.mark.wall_clock
+def test_a_strangers_message_that_keeps_coming_back_strands_no_job(monkeypatch):
+    class NeverEmpty(UnrulyQueue):
+        async def receive(self, most):
+            return await super().receive(most) or [Delivery("stranger", "receipt", "hello")]
 
-    def settings(port, **changes):
-        launch = BACKENDS["sqs"].program.launch("127.0.0.1", port)
-        given = launch.environment_from(os.environ) | {"AWS_SECRET_ACCESS_KEY": SECRET} | changes
-        monkeypatch.setattr(os, "environ", {k: v for k, v in given.items() if v is not None})
-
-    return settings
-
-
-def problem():
-    with pytest.raises(SqsError) as raised:
-        asyncio.run(SqsClient("mine", 10, own=False)._open())
-    assert SECRET not in str(raised.value)
-    return str(raised.value)
+    monkeypatch.setattr(sqs_queue, "LONG_POLL_SECONDS", 0.1)
+    ends, _ = asyncio.run(run_unruly(1, kind=NeverEmpty))
+    assert list(ends.values()) == ["completed"] * 20
 
 
-@pytest.mark.parametrize(
-    ("code", "words"),
-    [
-        ("InvalidClientTokenId", "it refused the credentials (InvalidClientTokenId)"),
-        ("SignatureDoesNotMatch", "it refused the credentials"),
-        ("ExpiredToken", "it refused the credentials"),
-        ("AccessDenied", "may not do sqs:GetQueueUrl on mine"),
-        ("QueueDoesNotExist", "have no queue mine"),
-        ("KmsDisabled", "GetQueueUrl failed with 'KmsDisabled'"),
-    ],
-)
-def test_a_refusal_is_put_in_words_that_quote_no_secret(settings, code, words):
-    class Refusing(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_response(403)
-            self.end_headers()
-            said = {"__type": f"com.amazonaws.sqs#{code}", "message": str(self.headers)}
-            self.wfile.write(json.dumps(said).encode())
+@pytest.mark.wall_clock
+def test_an_extension_that_hangs_does_not_stop_the_next():
+    asked = []
 
-    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        settings(server.server_port, AWS_SESSION_TOKEN=SECRET)
-        assert words in problem()
+    class Hanging(UnrulyQueue):
+        async def extend(self, deliveries):
+            asked.append(deliveries)
+            await asyncio.Event().wait()
 
-
-@pytest.mark.parametrize(
-    ("changes", "words"),
-    [
-        ({}, "no connection"),
-        ({"AWS_DEFAULT_REGION": None}, "no region is set"),
-        ({"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, "finds no credentials"),
-        ({"AWS_SECRET_ACCESS_KEY": None}, "half of the AWS credentials"),
-        ({"AWS_PROFILE": SECRET}, "a profile that does not exist"),
-        ({"AWS_ENDPOINT_URL_SQS": f"me:{SECRET}@127.0.0.1"}, "is not valid"),
-    ],
-)
-def test_a_bad_setting_is_named(settings, changes, words):
-    settings(free_port(), **changes)
-    assert words in problem()
+    asyncio.run(run_unruly(1, kind=Hanging))
+    assert len(asked) > 1

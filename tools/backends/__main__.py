@@ -29,16 +29,16 @@ from .crash import Crash, crash_trial
 from .stack import Stack, stack_of
 
 SHAPES = (1, 3)
-ROUNDS = 3
+ROUNDS = len(crash.KILLS_AT_S)
 PACE_S = 5
 MOST_SPREAD = 2
 SHORT_TIMEOUT_S = 2
 METHODS = {
     "method_of_kills": f"In each of {ROUNDS} rounds, {crash.JOBS} jobs of {crash.JOB_S} s arrive "
     f"{crash.ARRIVAL_GAP_S} s apart, and one in {crash.REFUSE_EVERY} is refused at its last step. "
-    "The worker gets kill -9 meanwhile, and another starts 1 s later. A step takes effect as it "
-    "begins, which is the worst case for repeats. Recovery runs from the kill until the last step "
-    "that was cut short is taken up.",
+    "The worker gets kill -9 meanwhile, or in the last round just after, and another starts 1 s "
+    "later. A step takes effect as it begins, which is the worst case for repeats. Recovery runs "
+    "from the kill until the last step that was cut short is taken up.",
     "method_of_jobs_per_s": f"In each of {ROUNDS} rounds of {PACE_S} s, {pace.CALLERS} callers "
     "each wait for a job that takes no time, through the whole API, and then send the next. Every "
     "store waits for the disk, and all processes share the cores.",
@@ -63,8 +63,8 @@ async def measure(folder: Path) -> dict[tuple[int, str], Row]:
     async def crash_often(stack: Stack, *, hurried: bool) -> None:
         for steps in SHAPES:
             row = rows[steps, stack.backend]
-            for number in range(ROUNDS):
-                trial = await crash_trial(stack, steps, f"{steps}-{number}")
+            for number, kill_at in enumerate(crash.KILLS_AT_S):
+                trial = await crash_trial(stack, steps, f"{steps}-{number}", kill_at)
                 if trial.run.reasons:
                     raise LabError(f"A trial on {stack.backend} was unsound: {trial.run.reasons}")
                 (row.hurried if hurried else row.crashes).append(trial)

@@ -17,8 +17,9 @@ JOBS = 60
 ARRIVAL_GAP_S = 0.1
 JOB_S = 3
 REFUSE_EVERY = 3
-# Late enough for compensations to be under way too, and between two arrivals.
-KILL_AT_S = 4.55
+# One for each round. Compensations are under way by then. The last is after every arrival, which
+# leaves whatever request the worker had open at its back end unanswered.
+KILLS_AT_S = (4.55, 4.55, 6.25)
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Crash:
         return sum(cut.attempt.effect for each in self.run.operations for cut in each.work.cuts)
 
 
-async def crash_trial(stack: Stack, steps: int, name: str) -> Crash:
+async def crash_trial(stack: Stack, steps: int, name: str, kill_at: float = KILLS_AT_S[0]) -> Crash:
     began = time.time()
     events: list[h.Event] = []
     ends: dict[str, bool | None] = {}  # whether each job ended as asked
@@ -82,7 +83,7 @@ async def crash_trial(stack: Stack, steps: int, name: str) -> Crash:
     async with trio.open_nursery() as nursery:
         for number in range(JOBS):
             nursery.start_soon(operate, number)
-        await trio.sleep(KILL_AT_S)
+        await trio.sleep(kill_at)
         await stack.kill_worker()
         killed_at = now()
         events.append(

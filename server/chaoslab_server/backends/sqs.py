@@ -5,7 +5,7 @@ import re
 
 from chaoslab_server.backends.record import Backend, Launch, ServeOption, ServerProgram
 
-NO_EXTENSION = "no-visibility-extension"
+NO_EXTENSION, NO_CHECK = "no-visibility-extension", "no-redelivery-check"
 
 
 def _read_name(name: str) -> str:
@@ -69,6 +69,7 @@ BACKEND = Backend(
     ),
     flaws={
         NO_EXTENSION: "does not extend an SQS message's visibility timeout, and runs it again "
-        "when it comes back"
+        "when it comes back",
+        NO_CHECK: "runs an SQS message again if it comes back, as a second worker would",
     },
 )

@@ -6,10 +6,10 @@ The limits here are those of Amazon SQS's API reference.
 import asyncio
 import json
 import logging
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import boto3
@@ -27,6 +27,8 @@ LONG_POLL_SECONDS = 20  # the longest
 MAX_RECEIVES = 5  # of a message that nobody deletes, before the dead-letter queue gets it
 _RETENTION = {"MessageRetentionPeriod": str(14 * 86400)}  # the longest
 _THREADS = 16
+_COPY_TRIES = 5  # a second apart. The job's end waits for them.
+_REREAD_SECONDS = 5  # between readings of credentials that are refused
 
 _NO_QUEUE = ("QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
 _NO_PERMISSION = ("AccessDenied", "AccessDeniedException")
@@ -73,6 +75,7 @@ class SqsClient:
         self._name, self._visibility, self._own = name, visibility, own
         self._threads = ThreadPoolExecutor(_THREADS)
         self._sdk: Any = None
+        self._sdk_dropped_at = 0.0
         self._url = self._dead_letter_queue = ""
         self._opening = asyncio.Lock()
 
@@ -87,7 +90,8 @@ class SqsClient:
         answer = await self._insist(
             "receive_message",
             MaxNumberOfMessages=min(most, BATCH),
-            WaitTimeSeconds=LONG_POLL_SECONDS,
+            # A dead worker's poll must be over before its messages are back, or it hides them anew.
+            WaitTimeSeconds=max(1, min(LONG_POLL_SECONDS, self._visibility // 2)),
             VisibilityTimeout=self._visibility,
         )
         found = answer.get("Messages", ())
@@ -99,39 +103,65 @@ class SqsClient:
             {"Id": str(n), "ReceiptHandle": each.receipt, "VisibilityTimeout": self._visibility}
             for n, each in enumerate(deliveries)
         ]
-        await self._try("change_message_visibility_batch", QueueUrl=self._url, Entries=entries)
+        action = "change_message_visibility_batch"
+        answer = await self._try(action, QueueUrl=self._url, Entries=entries) or {}
+        # The sender's fault is a stale receipt, as of a job that has just ended.
+        if not all(each.get("SenderFault") for each in answer.get("Failed", ())):
+            problem = SqsError("if that goes on, running jobs' messages go to the dead letters.")
+            complain("SQS did not extend a visibility timeout", problem)
 
     async def delete(self, delivery: Delivery) -> None:
         await self._try("delete_message", QueueUrl=self._url, ReceiptHandle=delivery.receipt)
 
     async def copy_to_dead_letters(self, delivery: Delivery) -> None:
         name = self._dead_letter_queue
-        if name and (found := await self._try("get_queue_url", QueueName=name)):
-            await self._try("send_message", QueueUrl=found["QueueUrl"], MessageBody=delivery.body)
+        for tries_left in reversed(range(_COPY_TRIES if name else 0)):
+            try:
+                url = await self._find(name, self._make_dead_letter_queue)
+                await self._call("send_message", QueueUrl=url, MessageBody=delivery.body)
+            except SqsError as error:
+                if tries_left:
+                    await asyncio.sleep(1)
+                else:
+                    complain("A dead letter is in the API alone, and not in SQS", error)
+            else:
+                return
 
     async def _open(self) -> None:
         async with self._opening:
             if self._url:
                 return
-            try:
-                url = (await self._call("get_queue_url", QueueName=self._name))["QueueUrl"]
-            except SqsError as error:
-                if not (self._own and error.code in _NO_QUEUE):
-                    raise
-                url = await self._make()
-                self.on_made()
+            url = await self._find(self._name, self._make)
             policy = json.loads(await self._attribute(url, "RedrivePolicy") or "{}")
             self._dead_letter_queue = policy.get("deadLetterTargetArn", "").rpartition(":")[2]
             if not policy:
                 logger.warning("%s has no redrive policy, so no dead-letter queue.", self._name)
             self._url = url
 
+    async def _find(self, name: str, make: Callable[[], Awaitable[str]]) -> str:
+        """A queue's URL. One of the lab's own is made if it is missing."""
+        try:
+            answer = await self._call("get_queue_url", QueueName=name)
+        except SqsError as error:
+            if self._own and error.code in _NO_QUEUE:
+                return await make()
+            raise
+        if "QueueUrl" not in answer:
+            raise SqsError("what answers is not SQS. Check AWS_ENDPOINT_URL_SQS, and any proxy.")
+        return str(answer["QueueUrl"])
+
     async def _make(self) -> str:
-        create = partial(self._call, "create_queue")
-        dead = await create(QueueName=f"{self._name}-dead", Attributes=_RETENTION)
-        arn = await self._attribute(dead["QueueUrl"], "QueueArn")
+        arn = await self._attribute(await self._make_dead_letter_queue(), "QueueArn")
         policy = json.dumps({"deadLetterTargetArn": arn, "maxReceiveCount": MAX_RECEIVES})
-        made = await create(QueueName=self._name, Attributes=_RETENTION | {"RedrivePolicy": policy})
+        url = await self._create(self._name, RedrivePolicy=policy)
+        self.on_made()
+        return url
+
+    async def _make_dead_letter_queue(self) -> str:
+        return await self._create(f"{self._name}-dead")
+
+    async def _create(self, name: str, **attributes: str) -> str:
+        made = await self._call("create_queue", QueueName=name, Attributes=_RETENTION | attributes)
         return str(made["QueueUrl"])
 
     async def _attribute(self, url: str, name: str) -> str:
@@ -170,15 +200,20 @@ class SqsClient:
                 retries={"total_max_attempts": 1},
                 max_pool_connections=_THREADS,
             )
-            self._sdk = self._sdk or boto3.Session().client("sqs", config=config)
-            return getattr(self._sdk, action)(**arguments)
+            client = self._sdk = self._sdk or boto3.Session().client("sqs", config=config)
+            return getattr(client, action)(**arguments)
 
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, call)
         except Exception as error:
-            raise self._explained(error) from None
+            queue = str(arguments.get("QueueName") or arguments["QueueUrl"]).rpartition("/")[2]
+            problem, now = self._explained(error, queue), time.monotonic()
+        # The SDK reads a credentials file only once.
+        if problem.code in _BAD_CREDENTIALS and now > self._sdk_dropped_at + _REREAD_SECONDS:
+            self._sdk, self._sdk_dropped_at = None, now
+        raise problem
 
-    def _explained(self, error: Exception) -> SqsError:
+    def _explained(self, error: Exception, queue: str) -> SqsError:
         if not isinstance(error, sdk.ClientError):
             known = (text for kind, text in _SETTING_PROBLEMS.items() if isinstance(error, kind))
             return SqsError(next(known, f"the AWS SDK raised {type(error).__name__}."))
@@ -187,10 +222,11 @@ class SqsClient:
             # SQS says the same of a queue that the credentials may not see.
             check = "Make it, or check --sqs-queue and what the credentials may see."
             remedy = "It will be made again." if self._own else check
-            return SqsError(f"this account and region have no queue {self._name}. {remedy}", code)
+            return SqsError(f"this account and region have no queue {queue}. {remedy}", code)
         if code in _BAD_CREDENTIALS:
-            return SqsError(f"it refused the credentials ({code}). Renew them.", code)
+            remedy = "Renew them, and start again if they are in the environment."
+            return SqsError(f"it refused the credentials ({code}). {remedy}", code)
         if code in _NO_PERMISSION:
-            needed = f"sqs:{action.removesuffix('Batch')} on {self._name}"
+            needed = f"sqs:{action.removesuffix('Batch')} on {queue}"
             return SqsError(f"the credentials may not do {needed}. Allow that.", code)
         return SqsError(f"{action} failed with {code[:80]!r}.", code)

@@ -12,8 +12,8 @@ from functools import partial
 
 import msgspec
 
-from chaoslab_server.backends.sqs import NO_EXTENSION
-from chaoslab_server.backends.sqs_client import BATCH, Delivery, SqsClient
+from chaoslab_server.backends.sqs import NO_CHECK, NO_EXTENSION
+from chaoslab_server.backends.sqs_client import BATCH, LONG_POLL_SECONDS, Delivery, SqsClient
 from chaoslab_server.backends.worker import QueueState, Worker, complain
 from chaoslab_server.saga import Place, Saga
 
@@ -44,6 +44,7 @@ class SqsQueue:
     def __init__(self, worker: Worker, sqs: SqsClient) -> None:
         self._worker, self._config, self._sqs = worker, worker.config, sqs
         self._extends = NO_EXTENSION not in worker.config.flaws
+        self._checks = self._extends and NO_CHECK not in worker.config.flaws
         self._running: dict[str, Delivery] = {}
         self._runs: set[asyncio.Task[None]] = set()
         self._unsent = asyncio.Queue[tuple[str, bool]]()  # jobs, and whether they were lost
@@ -51,6 +52,7 @@ class SqsQueue:
         self._expected: dict[str, float] = {}
         self._retry_at: dict[str, float] = {}  # for each job that waits for its next attempt
         self._drained_to = 0.0  # every message that was visible by then has been received
+        self._worked_at = time.time()  # when a job last began or ended here
         sqs.on_made = self._send_all_again
 
     async def offer(self, saga: Saga) -> QueueState:
@@ -105,6 +107,9 @@ class SqsQueue:
                 await asyncio.wait(self._runs, return_when=asyncio.FIRST_COMPLETED)
                 continue
             asked_at = time.time()
+            # Messages that bring no work, such as a stranger's, may leave no poll empty.
+            if (quiet_since := asked_at - LONG_POLL_SECONDS) > self._worked_at:
+                self._drained_to = max(self._drained_to, quiet_since)
             if not (deliveries := await self._sqs.receive(free)):
                 self._drained_to = asked_at
             for delivery in deliveries:
@@ -113,10 +118,12 @@ class SqsQueue:
 
     async def _keep_extending(self) -> None:
         while True:
-            await asyncio.sleep(self._config.timeout / 3)
             held = list(self._running.values())
             batches = (held[at : at + BATCH] for at in range(0, len(held), BATCH))
-            await asyncio.gather(*map(self._sqs.extend, batches))
+            calls = [self._tasks.create_task(self._sqs.extend(batch)) for batch in batches]
+            await asyncio.sleep(self._config.timeout / 3)
+            for call in calls:  # one that hangs must not hold up the next
+                call.cancel()
 
     async def _take(self, delivery: Delivery) -> None:
         try:
@@ -124,15 +131,12 @@ class SqsQueue:
         except msgspec.DecodeError:
             message = None
         if message is None or message.server != self._config.queue:
-            problem = ValueError(
-                "it is left to the redrive policy. Give each server its own queue."
-            )
+            problem = ValueError("it is left there. Give each server its own queue.")
             complain("A message in the queue is not this server's", problem)
             return
         job = message.job
         self._drained_to = max(self._drained_to, message.due - _DISORDER_SECONDS)
-        # A worker that extends nothing has no claim on a message that is back.
-        if (held := self._running.get(job)) and (self._extends or held.id != delivery.id):
+        if (held := self._running.get(job)) and (self._checks or held.id != delivery.id):
             if held.id == delivery.id:
                 held.receipt = delivery.receipt
             else:
@@ -144,7 +148,9 @@ class SqsQueue:
         self._running[job] = delivery
         self._expected.pop(job, None)
         self._retry_at.pop(job, None)
+        self._worked_at = time.time()
         delay = await self._run(job, delivery)
+        self._worked_at = time.time()
         if self._running.get(job) is delivery:
             del self._running[job]
         if delay is not None:
