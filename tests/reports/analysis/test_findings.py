@@ -49,6 +49,13 @@ def measures(*histories):
         ([], "No run finished"),
         ([good("a"), bad("b")], '"a" does the least harm; "b" does more'),
         ([good("a"), good("b")], '"a" and "b" tie, with little or no harm'),
+        (
+            [
+                good("a"),
+                History(strategy="b", steps=1).operations(10).step("work", 1).step("work", 3),
+            ],
+            '"a" and "b" tie in the app, but only "b" repeated work',
+        ),
         ([good("a"), good("a", "lift"), good("b")], '"a" did no harm in tunnel and lift'),
         ([good("a"), good("b"), bad("b", "lift")], '"b" did harm in lift'),
         (

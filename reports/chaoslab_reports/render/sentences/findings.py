@@ -63,7 +63,7 @@ def headline(matrix: ResultMatrix) -> str:
     elif harmful:
         parts.append(f"{_names(matrix, harmful)} did harm, but the sample gives no ranking")
     elif found.front:
-        parts.append(f"{_names(matrix, found.front)} tie, with little or no harm")
+        parts.append(_all_tie(matrix, found.front))
     if found.behind:
         parts.append(_behind(matrix, found.behind, "more" if found.front else "more harm"))
     if proven := [name for name in found.unclear if name in found.harmful]:
@@ -71,6 +71,15 @@ def headline(matrix: ResultMatrix) -> str:
     if rest := [name for name in found.unclear if name not in proven]:
         parts.append(who(rest, "is unclear", "are unclear"))
     return "; ".join(parts)
+
+
+def _all_tie(matrix: ResultMatrix, names: Sequence[str]) -> str:
+    """A repeated step is not ranked as harm, but may be all that tells strategies apart."""
+    repeated = {run.start.strategy for run in matrix.runs if run.metrics["steps_repeated"]}
+    tie, some = f"{_names(matrix, names)} tie", [name for name in names if name in repeated]
+    if 0 < len(some) < len(names):
+        return f"{tie} in the app, but only {_names(matrix, some)} repeated work"
+    return f"{tie}, with little or no harm"
 
 
 def _behind(matrix: ResultMatrix, behind: dict[str, list[str]], more: str) -> str:
