@@ -1,4 +1,4 @@
-"""Runs all the probes, in the time of two jobs.
+"""Runs all the probes, in the time of two jobs, or three if executions are counted.
 
 The first job is left in peace, with a subscriber throughout. It shows how long a job takes and how
 it usually ends. The probes that disturb a job then each get their own, and run side by side.
@@ -56,7 +56,7 @@ Results = dict[str, ProbeResult]
 def usual_jobs(target: Target) -> int:
     """About how many jobs a check makes. Each transport needs one of its own to leave."""
     transports = sum(route in target.routes for route in STREAM_PROBES)
-    return 5 + max(1, transports) + bool(target.submit.files)
+    return 5 + max(1, transports) + bool(target.submit.files) + bool(target.executions)
 
 
 async def run_probes(target: Target, silence_s: float = SILENCE_S) -> CheckResult:

@@ -41,7 +41,7 @@ from chaoslab_reports.history.index import HistoryIndex
 from chaoslab_reports.wording import counted
 
 _TIMED_JOBS = 3  # one is followed, one is left unwatched, and one only times its submit
-_PROBES_S = 5.0  # besides their two jobs
+_PROBES_S = 5.0  # besides their jobs
 
 
 def verify_target(target: Target, out: Path | None, *, allow_remote: bool, draw: bool) -> int:
@@ -71,7 +71,8 @@ def _prepare_live(target: Target, *, allow_remote: bool) -> Path | None:
     making = f"about {jobs} real jobs, or up to {2 * jobs + MOST_JOBS} if much goes wrong"
     require_permission(target, allow_remote=allow_remote, would=f"make {making}")
     toxiproxy = require_live(Layout())
-    lengths, besides = ("nine", "25 s") if target.start else ("seven", "15 s")
+    lengths, besides = (9, "25 s") if target.start else (7, "15 s")
+    lengths += 2 * bool(target.executions)  # one more job before each count
     _say(f"This makes {making}. It takes about {lengths} times as long as a job, and {besides}.")
     return toxiproxy
 
@@ -153,7 +154,7 @@ def _probe(target: Target, preflight: Preflight | TargetError) -> CheckResult:
         took = preflight.took
         best = scenarios.transports_of(target)[0]
         specs = scenarios.make_specs(target, preflight, best, scenarios.Known(took, 0.0, True))
-        likely = 2 * took + _PROBES_S + time_needed(specs)[0]
+        likely = (2 + bool(target.executions)) * took + _PROBES_S + time_needed(specs)[0]
         queued = likely + (usual_jobs(target) + scenarios.jobs_made(target) - 3) * took
         _say(
             f"It {preflight.state} in {took:.1f} s. The rest should take {about(likely)}, or "

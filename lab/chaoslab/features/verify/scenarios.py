@@ -74,7 +74,8 @@ def planned_runs(target: Target) -> dict[str, dict[str, str]]:
 
 
 def jobs_made(target: Target) -> int:
-    return DEVICES * sum(map(len, planned_runs(target).values()))
+    """About how many. Where executions are counted, a run with a repeat ends with one more."""
+    return (DEVICES + bool(target.executions)) * sum(map(len, planned_runs(target).values()))
 
 
 def left_out(target: Target, used: Transport) -> Iterator[tuple[str, str]]:

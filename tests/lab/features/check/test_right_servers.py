@@ -145,10 +145,10 @@ def test_an_unusual_server_neither_fails_nor_passes_untried(name):
 
 
 @pytest.mark.parametrize("counted", [False, True])
-def test_it_takes_the_time_of_two_jobs(counted):
+def test_it_takes_the_time_of_two_jobs_and_a_third_before_a_count(counted):
     result = check_varied(seconds=20, counted=counted)
     assert result.status == 0, result
-    assert 40 < result.took < 45
+    assert 40 < result.took - 20 * counted < 45
 
 
 @pytest.mark.parametrize("counted", [False, True])
@@ -156,4 +156,4 @@ def test_a_job_that_is_queued_behind_the_labs_others_is_not_overdue(counted):
     edits = {"[submit]": 'job_timeout = "25s"\n[submit]'}
     result = check_varied(edits, seconds=20, one_worker=True, counted=counted)
     assert result.unusual == SHORT, result
-    assert result.took < 20 * 4 + 5
+    assert result.took < 20 * (4 + 2 * counted) + 5

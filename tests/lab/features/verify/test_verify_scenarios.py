@@ -51,7 +51,7 @@ def test_every_fault_meets_a_sound_api_and_does_no_harm(kind, job_s, within_s):
     assert [each.id for each in tried.found.scenarios] == [*SCENARIOS][:-3]
     assert {run.metrics["exposed"] for run in tried.found.runs} == {2}
     assert {run.start.protocols for run in tried.found.runs} == {("1.1",), ("2",)}
-    assert (len(api.made), set(api.runs.values())) == (35 + 4 * (kind == "key-as-id"), {1})
+    assert (len(api.made), set(api.runs.values())) == (39, {1})
     assert tried.took < within_s
     assert "`start`" in tried.results["not_tried"]["restart"]
 

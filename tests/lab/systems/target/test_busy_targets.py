@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from flawed_api import FlawedApi
+from lab.features.check.checking import check, on_virtual_clock
 from lab.systems.target.virtual_target import run_against, run_on
 
 LOST_RESPONSE = """
@@ -55,6 +56,27 @@ def test_a_repeat_that_may_still_be_queued_is_waited_for(others_s, reruns, verdi
     tried = run_against(SharedQueue(others_s, reruns), LOST_RESPONSE, executions=True)
     assert tried.run.verdict == verdict
     assert tried["duplicate_jobs"] == (verdict == "fail")
+
+
+class RerunsEndedJobs(SharedQueue):
+    async def _submit(self, connection, key, body):
+        if getattr(self._keys.get(key), "is_over", False):
+            self.nursery.start_soon(self._later, body["ticket"])
+        return await FlawedApi._submit(self, connection, key, body)
+
+    async def _later(self, ticket):
+        await trio.sleep(2)  # so behind the probes' other jobs
+        await self._queued(ticket)
+
+
+@pytest.mark.parametrize(
+    ("others_s", "reruns", "verdict"),
+    [(20, True, "fail"), (20, False, "pass"), (1000, True, "unknown")],
+)
+def test_the_probes_wait_for_it_too(others_s, reruns, verdict):
+    with on_virtual_clock(RerunsEndedJobs(others_s, reruns)) as api:
+        found = check(api.target("http://127.0.0.1:9", executions=True))
+    assert found["key-after-finish"].verdict == verdict
 
 
 class OneJobForEachUser(FlawedApi):

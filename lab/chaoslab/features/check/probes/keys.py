@@ -119,6 +119,8 @@ class KeyProbes:
         found, confirm = self._results, self._executions.confirm
         if self._replay is None:
             return found
+        if self._client.target.executions and self._jobs.first.has_ended:
+            await self._executions.drain_queue()
         first = self._first.operation
         found["key-replay"] = await confirm(found["key-replay"], first, count=self._count_at_end)
         found["key-concurrent"] = await confirm(found["key-concurrent"], *self._raced)

@@ -64,6 +64,18 @@ class ExecutionCounter:
     def __init__(self, jobs: ProbeJobs) -> None:
         self.jobs, self._client = jobs, jobs.client
         self._unrepeated = 1  # how often the work ran for a submit that was not repeated
+        self._may_be_queued = False
+
+    async def drain_queue(self) -> None:
+        """Sees one more job out, which is behind any work that a repeat has queued again."""
+        try:
+            last = self.jobs.track_answer(await self.jobs.new_job("last"))
+        except TargetError:
+            self._may_be_queued = True
+        else:
+            await last.over.wait()
+            await trio.sleep(COUNT_LAG_S)
+            self._may_be_queued = not last.has_ended
 
     async def count(self, operation: str) -> Count:
         """How often the work ran, once the operation's jobs are over."""
@@ -84,6 +96,8 @@ class ExecutionCounter:
             return _uncounted("the job failed, and [executions] counted 0.", USE_SUCCEEDING_BODY)
         if count <= len(jobs) and not all(tracked.has_ended for tracked in tracked_jobs):
             return _uncounted("the job did not end.", "")
+        if count <= len(jobs) and self._may_be_queued:
+            return _uncounted("one more job was refused or did not end, so work may be queued.", "")
         return count or _uncounted("[executions] counted 0 for a job that had ended.", _CORRECT)
 
     async def probe_work_once(
