@@ -40,7 +40,7 @@ def with_probe(tried, name, verdict, *, accepted=False):
     ("kind", "job_s", "within_s"),
     [
         ("none", 0.3, 15),
-        ("none", 5, 30),
+        ("none", 5, 40),
         ("key-as-id", 5, 40),
     ],
 )

@@ -59,6 +59,11 @@ def test_a_repeat_that_may_still_be_queued_is_waited_for(others_s, reruns, verdi
 
 
 class RerunsEndedJobs(SharedQueue):
+    async def _answer(self, connection, head, body):
+        if head.method == b"OPTIONS":
+            return await connection.reply(405, {})
+        return await super()._answer(connection, head, body)
+
     async def _submit(self, connection, key, body):
         if getattr(self._keys.get(key), "is_over", False):
             self.nursery.start_soon(self._later, body["ticket"])
