@@ -13,7 +13,7 @@ NEVER_SEEN_RUNNING = unknown("events-live", "events-shared") | {
     "status-cache": "warn",
 }
 EVERY_REPEAT = {"key-concurrent": "fail", "key-after-finish": "fail", "key-abandoned": "unknown"}
-NO_END = unknown("work-once", "key-concurrent", "key-abandoned", "events-drop")
+NO_END = unknown("work-once", "key-concurrent", "key-after-finish", "key-abandoned", "events-drop")
 
 # By flaw: the probe that fails, words of its evidence, and what follows for other probes.
 FLAWS = {
