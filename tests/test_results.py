@@ -10,7 +10,8 @@ import pytest
 from tools import error_rates
 from tools.backends.__main__ import Row, table_row
 from tools.bench.figure import record
-from tools.bench.live.__main__ import generator_figure
+from tools.bench.live import streams
+from tools.bench.live.__main__ import generator_figure, streams_figure
 from tools.bench.live.generator import Rate
 from tools.results import tables
 from tools.results.pages import PAGES, RESULTS, render, updating
@@ -73,7 +74,7 @@ def test_a_benchmark_replaces_its_own_row_and_no_other(results, requests, target
     (changed,) = [new for old, new in pairs if new != old]
     assert (changed["result"], changed["target_is"]) == (requests / 200, target_is)
     page = (results / "speed.md").read_text("utf-8")
-    assert (f"| {requests / 200} | at least 1.0 |" in page) == (target_is == "missed")
+    assert (f": {requests / 200} (at least 1.0)" in page) == (target_is == "missed")
 
 
 def test_the_checks_replace_their_own_conditions_and_no_others(results, tmp_path):
@@ -104,3 +105,23 @@ def test_an_error_rate_is_measured_as_published():
     assert error_rates.table_row("count", "intervals", False) == pytest.approx(
         tables.read(DATA / "error-rates.csv")[4], abs=0.051
     )
+
+
+@pytest.mark.parametrize(
+    ("most", "tried", "result", "holds"),
+    [
+        (5000, [5000], "5,000", True),
+        (3500, [5000, 4000, 3000], "3,000", False),
+        (500, [5000, 4000, 3000, 2000, 1000], "0", False),
+    ],
+)
+def test_only_a_run_that_passed_counts_as_streams_held(monkeypatch, most, tried, result, holds):
+    def in_calm(devices):
+        lag, verdict = (0.1, "pass") if devices <= most else (3.0, "inconclusive")
+        return streams.Streams(devices, devices, devices, lag, "Toxiproxy", verdict)
+
+    monkeypatch.setattr(streams, "in_calm", in_calm)
+    tries = streams.down_from(5000)
+    figure = streams_figure(tries, in_calm(100))
+    assert [each.devices for each in tries] == tried
+    assert (figure.result, figure.holds) == (result, holds)

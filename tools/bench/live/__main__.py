@@ -31,20 +31,25 @@ def generator_figure(ours: generator.Rate, theirs: generator.Rate) -> Figure:
     )
 
 
-def streams_figure(found: streams.Streams, baseline: streams.Streams) -> Figure:
+def streams_figure(tries: list[streams.Streams], baseline: streams.Streams) -> Figure:
     def told(each: streams.Streams) -> str:
-        return f"{each.shown:,} of {each.devices:,} shown, with {each.lag_s:.2g} s of lag"
+        return (
+            f"{each.shown:,} of {each.devices:,} shown, with {each.lag_s:.2g} s of lag in "
+            f"{each.lagging_part}: {each.verdict}"
+        )
 
+    held = tries[-1].held
     return Figure(
         "Streams open at once on `live`",
         f"`calm` runs with SSE on one machine, through Toxiproxy, for {streams.DURATION_S} s. "
         f"Every result must be shown, with less than {TOLERATED_S} s of lag. Every device submits "
-        "and subscribes within the first 10 s.",
-        told(found),
+        "and subscribes within the first 10 s. Until a run passes, the next has "
+        f"{streams.STEP:,} fewer devices.",
+        "; ".join(map(told, tries)),
         told(baseline),
-        f"{found.open_at_once:,}" + ("" if found.verdict == "pass" else f", {found.verdict}"),
+        f"{held:,}",
         f"{TARGET_DEVICES:,}",
-        found.open_at_once >= TARGET_DEVICES and found.verdict == "pass",
+        held >= TARGET_DEVICES,
     )
 
 
@@ -80,6 +85,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.seconds < 2:
         parser.error("--seconds must be at least 2")
+    if options.devices < 1:
+        parser.error("--devices must be at least 1")
     print(f"{machine()}; load average {os.getloadavg()[0]:.1f} before this", flush=True)
     figures = []
     if options.only in (None, "generator"):
@@ -89,9 +96,9 @@ def main() -> None:
         else:
             print("The request rate is UNKNOWN, since the machine was too busy to keep the pace.")
     if options.only in (None, "streams"):
-        found = streams.in_calm(options.devices)
-        figures.append(streams_figure(found, streams.in_calm(BASELINE_DEVICES)))
-        print(f"{figures[-1]}\n  verdict   {found.verdict}; {found.lagging_part} lagged most")
+        tries = streams.down_from(options.devices)
+        figures.append(streams_figure(tries, streams.in_calm(BASELINE_DEVICES)))
+        print(figures[-1], flush=True)
     if options.only in (None, "master"):
         figures.append(master_figure())
         print(figures[-1])

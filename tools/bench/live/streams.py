@@ -11,6 +11,7 @@ from chaoslab_reports.history.events import Attempted
 from tools.bench.live.played import play
 
 DURATION_S = 45  # `calm` has no job that ends after 40 s
+STEP = 1000
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,20 @@ class Streams:
     lag_s: float
     lagging_part: str
     verdict: str
+
+    @property
+    def held(self) -> int:
+        return self.open_at_once if self.verdict == "pass" else 0
+
+
+def down_from(devices: int) -> list[Streams]:
+    """Ever smaller runs, up to the first that passes."""
+    tries = []
+    for count in range(devices, 0, -STEP):
+        tries.append(in_calm(count))
+        if tries[-1].held:
+            break
+    return tries
 
 
 def in_calm(devices: int) -> Streams:
